@@ -1,0 +1,127 @@
+"""The agent's side of the control socket."""
+
+from collections.abc import Sequence
+import contextlib
+import os
+import select
+import socket
+import threading
+
+from channelsvc.relay import link, protocol
+from channelsvc.relay.codec import Message
+from channelsvc.relay.directory import Directory
+from channelsvc.relay.link import Rejected
+
+__all__ = ["Rejected", "RelayClient", "RelayGone"]
+
+
+class RelayGone(ConnectionError):
+    """The relay is absent, died or was upgraded.
+
+    Make a new client and compare its ``holdings`` with the plan.
+    """
+
+
+class RelayClient:
+    """A blocking connection to the relay, which threads may share.
+
+    The constructor and every method but ``close`` may raise ``RelayGone``.
+    """
+
+    def __init__(self, state_path: str, timeout: float = 60) -> None:
+        self._lock = threading.Lock()
+        path = os.path.join(state_path, protocol.DIRECTORY)
+        try:
+            with (
+                contextlib.closing(Directory(path)) as directory,
+                contextlib.ExitStack() as undo,
+            ):
+                self._calls, self._events = (
+                    link.Link(
+                        undo.enter_context(
+                            directory.connect(protocol.CONTROL_SOCKET, timeout)
+                        ),
+                        timeout,
+                    )
+                    for _ in range(2)
+                )
+                self._events.call(protocol.Subscribe(), protocol.Done)
+                undo.pop_all()
+        except OSError as error:
+            raise RelayGone(f"no relay answers in {path}: {error}") from error
+
+    def holdings(self) -> protocol.Holdings:
+        """Return what the relay serves now."""
+        return self._call(protocol.GetHoldings(), protocol.Holdings)
+
+    def apply(self, change: protocol.Change) -> None:
+        """Make a change, or raise ``Rejected`` and make none of it.
+
+        On return, revoked connections are reset and removed listeners are
+        closed, so their ports can be bound again.
+        """
+        self._call(change, protocol.Done)
+
+    def listen(
+        self, listeners: Sequence[tuple[protocol.Listener, socket.socket]]
+    ) -> dict[str, str]:
+        """Hand over bound sockets, and return why any tags were not taken.
+
+        Their bindings must have been applied. The relay gets copies: close
+        the sockets afterwards. See ``listening.prepare`` for their options.
+        """
+        failures: dict[str, str] = {}
+        for start in range(0, len(listeners), link.MAX_DESCRIPTORS):
+            batch = listeners[start : start + link.MAX_DESCRIPTORS]
+            failures |= self._call(
+                protocol.Listen(tuple(listener for listener, _ in batch)),
+                protocol.Listening,
+                [sock.fileno() for _, sock in batch],
+            ).failures
+        return failures
+
+    def counters(self) -> protocol.Counters:
+        """Return usage and backend health."""
+        return self._call(protocol.GetCounters(), protocol.Counters)
+
+    def wait(self, timeout: float | None) -> protocol.NewsWanted | None:
+        """Return the next request for news, or None after the time-out.
+
+        Call it from one thread. It raises as soon as the relay goes.
+        """
+        try:
+            poller = select.poll()
+            poller.register(self._events, select.POLLIN)
+            if not poller.poll(None if timeout is None else timeout * 1000):
+                return None
+            return self._events.receive(protocol.NewsWanted)[0]
+        except (OSError, ValueError) as error:
+            raise RelayGone(f"lost the relay: {error}") from error
+
+    def confirm_news(self, request: protocol.NewsWanted) -> None:
+        """Say that callers read after ``wait`` gave this have been applied.
+
+        Callers that are still unknown are then refused for good, so say
+        nothing when the inventory could not be read.
+        """
+        self._call(protocol.NewsDelivered(request), protocol.Done)
+
+    def close(self) -> None:
+        """Hang up, waking a thread that waits. The relay serves on."""
+        for each in (self._calls, self._events):
+            with contextlib.suppress(OSError):
+                each.socket.shutdown(socket.SHUT_RDWR)
+            each.close()
+
+    def _call(
+        self,
+        request: object,
+        answer: type[Message],
+        descriptors: Sequence[int] = (),
+    ) -> Message:
+        with self._lock:
+            try:
+                return self._calls.call(request, answer, descriptors)
+            except link.Broken as error:
+                self.close()
+                raise RelayGone(f"lost the relay: {error}") from error

@@ -1,0 +1,58 @@
+"""The socket options that the relay relies on."""
+
+import contextlib
+import socket
+import struct
+
+# Linux's numbers, which Python does not name in every release.
+IP_PKTINFO = 8
+SO_RCVBUFFORCE = 33
+TCP_SAVE_SYN = 27
+TCP_SAVED_SYN = 28
+
+BACKLOG = 4096
+DATAGRAM_QUEUE_BYTES = 2 * 2**20
+
+#: ``SO_LINGER`` values: whether ``close`` resets the peer.
+CLOSE_RESETS = struct.pack("ii", 1, 0)
+CLOSE_FINISHES = struct.pack("ii", 0, 0)
+
+
+def prepare(sock: socket.socket) -> None:
+    """Set a listener's options. Call it before ``bind``.
+
+    Accepted connections inherit them, which saves seven system calls each.
+    """
+    sock.setblocking(False)
+    if sock.family == socket.AF_INET6:
+        sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+    if sock.type == socket.SOCK_STREAM:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # 2 keeps the Ethernet header too, whose source is our witness.
+        sock.setsockopt(socket.IPPROTO_TCP, TCP_SAVE_SYN, 2)
+        prepare_for_long_life(sock)
+        return
+    if sock.family == socket.AF_INET6:
+        sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+    else:
+        sock.setsockopt(socket.IPPROTO_IP, IP_PKTINFO, 1)
+    for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+        sock.setsockopt(socket.SOL_SOCKET, option, DATAGRAM_QUEUE_BYTES)
+    # Without privileges, net.core.rmem_max has the last word.
+    with contextlib.suppress(PermissionError):
+        sock.setsockopt(
+            socket.SOL_SOCKET, SO_RCVBUFFORCE, DATAGRAM_QUEUE_BYTES
+        )
+
+
+def prepare_for_long_life(sock: socket.socket) -> None:
+    """Notice a dead TCP peer in two minutes, and reset it if we crash.
+
+    A FIN from a dying relay would pass a cut stream off as a whole one.
+    """
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, CLOSE_RESETS)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 6)
