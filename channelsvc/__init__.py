@@ -1,0 +1,1 @@
+"""Operator services for VMs on isolated OpenStack networks."""

@@ -1,0 +1,50 @@
+"""Configuration options: one module per group, each with ``OPTS``."""
+
+from collections.abc import Sequence
+import importlib
+import importlib.metadata
+import pkgutil
+
+from oslo_config import cfg
+from oslo_log import log
+
+PROJECT = "channelsvc"
+
+
+def version() -> str:
+    """Return the installed release."""
+    return importlib.metadata.version(PROJECT)
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    """Return every group with its options, for oslo-config-generator too."""
+    groups = []
+    for found in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        groups.append((getattr(module, "GROUP", found.name), module.OPTS))
+    return groups
+
+
+def new() -> cfg.ConfigOpts:
+    """Return a configuration with all options registered, not yet parsed."""
+    conf = cfg.ConfigOpts()
+    for group, options in list_opts():
+        conf.register_opts(options, None if group == "DEFAULT" else group)
+    log.register_options(conf)
+    return conf
+
+
+def parse(
+    conf: cfg.ConfigOpts,
+    arguments: Sequence[str] | None,
+    default_config_files: list[str] | None = None,
+) -> cfg.ConfigOpts:
+    """Read the command line, and the files that it names, into ``conf``."""
+    conf(
+        None if arguments is None else list(arguments),
+        project=PROJECT,
+        version=version(),
+        default_config_files=default_config_files,
+        validate_default_values=True,
+    )
+    return conf

@@ -1,0 +1,1 @@
+"""Types and rules that every part shares. Nothing here does I/O."""

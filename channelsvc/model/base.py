@@ -1,0 +1,63 @@
+"""The base of every model, and its errors in words that users can act on."""
+
+import reprlib
+
+import pydantic
+
+_short = reprlib.Repr()
+_short.maxstring = 80
+_short.maxlevel = 2
+
+# A value under one of these names is never echoed in an error.
+_SECRET_FIELDS = frozenset({"signing_secret", "client_key", "headers"})
+
+
+class Model(pydantic.BaseModel):
+    """Immutable and strict: ``80.0`` is no port and a typo is no field."""
+
+    model_config = pydantic.ConfigDict(
+        strict=True, extra="forbid", frozen=True, hide_input_in_errors=True
+    )
+
+
+def quote(value: object) -> str:
+    """Show a user's value in a message: escaped, on one line, and short."""
+    return _short.repr(value)
+
+
+def field_path(location: tuple[int | str, ...]) -> str:
+    """Spell a location as users would: ``backends[0].host``."""
+    path = ""
+    for step in location:
+        if isinstance(step, int):
+            path += f"[{step}]"
+        elif step != "[key]":
+            plain = step.isprintable() and len(step) <= 64
+            path += f".{step if plain else quote(step)}"
+    return path.removeprefix(".")
+
+
+def explain(
+    error: pydantic.ValidationError,
+) -> list[tuple[tuple[int | str, ...], str]]:
+    """Return each fault's location, and a line with its field and cause."""
+    faults = []
+    for fault in error.errors(include_url=False):
+        location = fault["loc"]
+        if fault["type"] == "missing":
+            cause = "is required"
+        elif fault["type"] == "extra_forbidden":
+            cause = "is not a field that can be set"
+        elif fault["type"] == "value_error":
+            cause = str(fault["ctx"]["error"])
+        else:
+            cause = fault["msg"][0].lower() + fault["msg"][1:]
+            if (
+                location
+                and not isinstance(fault["input"], dict | list)
+                and _SECRET_FIELDS.isdisjoint(location)
+            ):
+                cause += f", not {quote(fault['input'])}"
+        path = field_path(location)
+        faults.append((location, f"{path}: {cause}" if path else cause))
+    return faults

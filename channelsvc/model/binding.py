@@ -1,0 +1,59 @@
+"""A binding: one channel, open on one network."""
+
+import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from channelsvc.model import text
+from channelsvc.model.base import Model
+
+Mode = Literal["link_local", "port"]
+Decision = Literal["approved", "pending", "rejected"]
+
+LINK_LOCAL_IPV4 = "169.254.169.254"
+LINK_LOCAL_IPV6 = "fe80::a9fe:a9fe"
+
+
+class BindingSettings(Model):
+    """The part of a binding that hosts need in order to serve it."""
+
+    channel_id: text.Uuid = Field(description="The channel to open.")
+    mode: Mode = Field(
+        default="link_local",
+        description="Serve on the link-local address, or on a Neutron port "
+        "of the binding's own.",
+    )
+    port_ids: Annotated[list[text.Uuid], AfterValidator(text.distinct)] = (
+        Field(
+            default=[],
+            max_length=256,
+            description="Admit only these Neutron ports; all when empty.",
+        )
+    )
+
+
+class BindingSpec(BindingSettings):
+    """Everything that a network's owner sets."""
+
+    network_id: text.Uuid = Field(description="The network to open it on.")
+    subnet_id: text.Uuid | None = Field(
+        default=None, description="In port mode, the subnet of the port."
+    )
+    ip_address: text.Address | None = Field(
+        default=None, description="In port mode, the address of the port."
+    )
+
+
+class Binding(BindingSpec):
+    """A stored binding."""
+
+    id: text.Uuid = Field(description="The binding's id.")
+    project_id: text.ProjectId = Field(description="The network's project.")
+    decision: Decision = Field(description="What the channel's owner said.")
+    rule_id: text.Uuid | None = Field(
+        default=None, description="The rule that made it, if one did."
+    )
+    revision: int = Field(description="Grows with each change.")
+    created_at: datetime.datetime = Field(description="When it was made.")
+    updated_at: datetime.datetime = Field(description="When it last changed.")

@@ -1,0 +1,71 @@
+"""The inventory: what Neutron, or the static file, says about a network."""
+
+from channelsvc.model import text
+from channelsvc.model.base import Model
+
+
+class AddressPair(Model):
+    """More addresses that a port may send from."""
+
+    cidr: text.Cidr
+    #: The port's own MAC when None.
+    mac_address: text.Mac | None = None
+
+
+class Port(Model):
+    """A port that can send: bound, and not one of Neutron's own."""
+
+    id: text.Uuid
+    project_id: text.ProjectId
+    fixed_ips: list[text.Address] = []
+    mac_address: text.Mac | None = None
+    address_pairs: list[AddressPair] = []
+    #: False when it can send from any address: port security is off, or it
+    #: is an SR-IOV or bare metal port.
+    filtered: bool = True
+    #: A server that is confirmed to exist in the port's project.
+    instance_id: text.Uuid | None = None
+    #: The port names a server, but Nova could not be asked about it yet.
+    instance_pending: bool = False
+
+
+class Subnet(Model):
+    id: text.Uuid
+    cidr: text.Cidr
+    gateway_ip: text.Address | None = None
+    enable_dhcp: bool = True
+
+
+class Network(Model):
+    """A network with its ports."""
+
+    id: text.Uuid
+    name: str = ""
+    project_id: text.ProjectId
+    tags: list[str] = []
+    shared: bool = False
+    external: bool = False
+    #: The operator owns it, so other projects' ports on it can be named.
+    trusted: bool = False
+    mtu: int | None = None
+    subnets: list[Subnet] = []
+    ports: list[Port] = []
+    #: The strings by which a host recognises that it carries the network.
+    anchors: list[str] = []
+    #: Hosts that must carry it whether or not they report an anchor.
+    hosts: list[str] = []
+
+
+def namespace_anchor(name: str) -> str:
+    """A namespace by name: ``ovnmeta-ID``, ``qdhcp-ID`` or a static one."""
+    return f"namespace:{name}"
+
+
+def device_anchor(name: str) -> str:
+    """A router's ``qr-`` device, which Neutron names after its port."""
+    return f"device:{name}"
+
+
+def gateway_anchor(host: str) -> str:
+    """The networks with a ``port`` mode binding placed on a host."""
+    return f"gateway:{host}"

@@ -1,0 +1,55 @@
+"""What a host tells the conductors about itself."""
+
+from typing import Literal
+
+from channelsvc.model.base import Model
+
+
+class Usage(Model):
+    """A binding's traffic on one host since its relay started."""
+
+    active_connections: int = 0
+    connections: int = 0
+    refused: int = 0
+    bytes_from_guests: int = 0
+    bytes_to_guests: int = 0
+
+
+class BackendHealth(Model):
+    host: str
+    port: int | None = None
+    healthy: bool
+    detail: str = ""
+
+
+class BindingReport(Model):
+    """How one binding fares on one host."""
+
+    id: str
+    #: The revisions of the binding and its channel that were applied.
+    revision: int
+    channel_revision: int
+    #: ``waiting`` is for a site that Neutron is still setting up.
+    state: Literal["serving", "waiting", "partial", "failed"]
+    #: The cause, for the binding's users: it names no host and no backend.
+    detail: str = ""
+    #: The addresses that it listens on.
+    addresses: list[str] = []
+    usage: Usage = Usage()
+    backends: list[BackendHealth] = []
+
+
+class Report(Model):
+    """A heartbeat, with all of a host's state or what has changed."""
+
+    host: str
+    version: str
+    #: Seconds until the next one at the latest.
+    interval: int
+    gateway: bool = False
+    #: When true, what the report leaves out is gone from the host.
+    full: bool = False
+    anchors: list[str] = []
+    lost_anchors: list[str] = []
+    bindings: list[BindingReport] = []
+    dropped_bindings: list[str] = []

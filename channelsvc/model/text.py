@@ -1,0 +1,123 @@
+"""Checked scalars: names, ids, addresses and free text."""
+
+import ipaddress
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from channelsvc.model.base import quote
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# Project ids travel in headers, TLVs and "|"-separated signed text.
+_PROJECT_ID = re.compile(r"[!-{}~]{1,64}")
+_MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
+_LABEL = r"(?!-)[A-Za-z0-9_-]{1,63}(?<!-)"
+_HOST_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*\.?")
+# Resolvers read "127.1" and "0x7f000001" as addresses, not names.
+_NUMERIC_END = re.compile(r"(^|\.)([0-9]+|0[xX][0-9a-fA-F]*)\.?\Z")
+
+
+def printable(value: str) -> str:
+    """Refuse control characters; all other text is legal."""
+    if found := _CONTROL.search(value):
+        raise ValueError(
+            f"has the control character U+{ord(found.group()):04X} at "
+            f"position {found.start()}; remove it"
+        )
+    return value
+
+
+def _name(value: str) -> str:
+    if not value.strip():
+        raise ValueError("must not be blank")
+    return printable(value)
+
+
+def _tag(value: str) -> str:
+    if "," in value or "/" in value:
+        raise ValueError(f"{quote(value)} must not contain ',' or '/'")
+    return _name(value)
+
+
+def uuid(value: str) -> str:
+    """Return a UUID in its canonical, lower-case form."""
+    if not _UUID.fullmatch(value.lower()):
+        raise ValueError(f"{quote(value)} is not a UUID")
+    return value.lower()
+
+
+def project_id(value: str) -> str:
+    """Check a project id. Keystone's are opaque, so case is kept."""
+    if not _PROJECT_ID.fullmatch(value):
+        raise ValueError(
+            f"{quote(value)} is not a project id: use 1 to 64 printable "
+            "ASCII characters, with no space or '|'"
+        )
+    return value
+
+
+def _mac(value: str) -> str:
+    mac = value.lower().replace("-", ":")
+    if not _MAC.fullmatch(mac):
+        raise ValueError(
+            f"{quote(value)} is not a MAC address such as fa:16:3e:00:00:01"
+        )
+    return mac
+
+
+def _address(value: str) -> str:
+    try:
+        address = ipaddress.ip_address(value)
+    except ValueError:
+        raise ValueError(f"{quote(value)} is not an IP address") from None
+    if isinstance(address, ipaddress.IPv6Address):
+        # A scope id is free text, and names a device of one host.
+        if address.scope_id is not None:
+            raise ValueError(f"{quote(value)} must not have a scope id")
+        return str(address.ipv4_mapped or address)
+    return str(address)
+
+
+def _cidr(value: str) -> str:
+    try:
+        network = ipaddress.ip_network(value, strict=False)
+    except ValueError:
+        network = None
+    if network is None or "%" in value:
+        raise ValueError(f"{quote(value)} is not an IP address or a CIDR")
+    return str(network)
+
+
+def _host(value: str) -> str:
+    if ":" in value or _NUMERIC_END.search(value):
+        return _address(value)
+    if not _HOST_NAME.fullmatch(value):
+        raise ValueError(f"{quote(value)} is not an IP address or a host name")
+    return value
+
+
+def distinct(values: list[object]) -> list[object]:
+    """Refuse a list that names something twice."""
+    seen = set()
+    for value in values:
+        if value in seen:
+            raise ValueError(f"lists {quote(value)} twice")
+        seen.add(value)
+    return values
+
+
+Name = Annotated[str, Field(max_length=255), AfterValidator(_name)]
+Description = Annotated[str, Field(max_length=1024), AfterValidator(printable)]
+Tag = Annotated[str, Field(max_length=60), AfterValidator(_tag)]
+Tags = Annotated[list[Tag], Field(max_length=50), AfterValidator(distinct)]
+Uuid = Annotated[
+    str, Field(json_schema_extra={"format": "uuid"}), AfterValidator(uuid)
+]
+ProjectId = Annotated[str, AfterValidator(project_id)]
+Mac = Annotated[str, AfterValidator(_mac)]
+Address = Annotated[str, AfterValidator(_address)]
+Cidr = Annotated[str, AfterValidator(_cidr)]
+Host = Annotated[str, Field(max_length=253), AfterValidator(_host)]
+PortNumber = Annotated[int, Field(ge=1, le=65535)]

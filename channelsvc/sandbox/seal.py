@@ -1,0 +1,84 @@
+"""Cutting a process off from the machine's network.
+
+169.254.169.254 is a real metadata address on many machines. Nothing in the
+sandbox makes a network or dials an address until the process is sealed.
+"""
+
+import os
+import pathlib
+import subprocess
+
+from channelsvc import netns
+
+# Holds the sealed namespace's identity, so that children know it too.
+_MARK = "CHANNELSVC_SEALED"
+
+
+class SealError(Exception):
+    """The process is not sealed, or cannot be."""
+
+
+def _namespace() -> str:
+    return os.readlink("/proc/thread-self/ns/net")
+
+
+def is_sealed() -> bool:
+    return os.environ.get(_MARK) == _namespace()
+
+
+def require() -> None:
+    """Refuse to go on in the machine's own network namespace."""
+    if not is_sealed():
+        raise SealError("this must run inside sealed namespaces")
+
+
+def seal() -> None:
+    """Move into new network and mount namespaces, unless already there.
+
+    The new world has a loopback device and an empty /run. Without root it
+    needs a user namespace too, which only a single thread can make.
+    """
+    if is_sealed():
+        return
+    try:
+        _unshare()
+    except OSError as error:
+        raise SealError(
+            f"cannot make namespaces ({error.strerror}): run as root, or "
+            "allow unprivileged user namespaces"
+        ) from None
+    os.environ["PATH"] = (
+        os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
+    )
+    for command in (
+        ["mount", "--make-rprivate", "/"],
+        ["mount", "-t", "tmpfs", "-o", "mode=755", "sandbox", "/run"],
+        ["ip", "link", "set", "lo", "up"],
+    ):
+        try:
+            subprocess.run(command, check=True, capture_output=True, text=True)
+        except FileNotFoundError:
+            raise SealError(f"{command[0]} is not installed") from None
+        except subprocess.CalledProcessError as error:
+            raise SealError(
+                f"{' '.join(command)}: {error.stderr.strip()}; run as root, "
+                "or allow unprivileged user namespaces"
+            ) from None
+    # No proxy can be reached from here.
+    for name in list(os.environ):
+        if name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
+            del os.environ[name]
+    os.environ[_MARK] = _namespace()
+
+
+def _unshare() -> None:
+    flags = netns.CLONE_NEWNET | netns.CLONE_NEWNS
+    try:
+        netns.unshare(flags)
+    except PermissionError:
+        user, group = os.geteuid(), os.getegid()
+        netns.unshare(flags | netns.CLONE_NEWUSER)
+        process = pathlib.Path("/proc/self")
+        (process / "setgroups").write_text("deny")
+        (process / "uid_map").write_text(f"0 {user} 1")
+        (process / "gid_map").write_text(f"0 {group} 1")
