@@ -15,7 +15,8 @@ LOG = logging.getLogger(__name__)
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 16
-MAX_VALUES = 5_000_000
+# Aliases may multiply a file's values, but only so far.
+MAX_EXTRA_VALUES = 100_000
 
 Content = TypeVar("Content", bound=pydantic.BaseModel)
 Location = tuple[int | str, ...]
@@ -58,8 +59,9 @@ def load(path: str, model: type[Content], secret: bool = False) -> Content:
 
 def _parse(data: bytes, model: type[Content], secret: bool) -> Content:
     root = _compose(data)
+    values = _Reader(len(data) + MAX_EXTRA_VALUES).read(root, 0)
     try:
-        return model.model_validate(_Reader().read(root, 0), strict=False)
+        return model.model_validate(values, strict=False)
     except pydantic.ValidationError as error:
         location, message = base.explain(error)[0]
         if secret and len(location) > 1:
@@ -96,12 +98,12 @@ def _compose(data: bytes) -> yaml.Node:
 class _Reader:
     """Turns nodes into text, lists and dicts, within the limits."""
 
-    def __init__(self) -> None:
-        self._values = 0
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
 
     def read(self, node: yaml.Node, depth: int) -> object:
-        self._values += 1
-        if depth > MAX_DEPTH or self._values > MAX_VALUES:
+        self._budget -= 1
+        if depth > MAX_DEPTH or self._budget < 0:
             raise _Fault(_line(node), "aliases expand without bound")
         if isinstance(node, yaml.SequenceNode):
             return [self.read(item, depth + 1) for item in node.value]

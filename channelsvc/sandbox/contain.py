@@ -1,0 +1,71 @@
+"""Running the sandbox so that nothing of it can outlive it."""
+
+from collections.abc import Callable
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from typing import NoReturn
+
+from channelsvc import netns
+from channelsvc.sandbox import seal
+
+_PR_SET_PDEATHSIG = 1
+
+
+def run(work: Callable[[], int]) -> int:
+    """Run ``work`` sealed, in a PID namespace, and return its exit status.
+
+    The relay and HAProxy are built to survive whoever started them. Here
+    the kernel ends them with the namespace, even after ``kill -9``, and the
+    networks and files go with the last process.
+    """
+    seal.seal()
+    netns.unshare(netns.CLONE_NEWPID)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    return _reap_until(_fork(lambda: _init(work)))
+
+
+def _init(work: Callable[[], int]) -> int:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if subprocess.call(["mount", "-t", "proc", "proc", "/proc"]):
+        print(
+            "Cannot mount /proc in the sandbox: run as root", file=sys.stderr
+        )
+        return 1
+
+    def interruptible() -> int:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        return work()
+
+    return _reap_until(_fork(interruptible))
+
+
+def _fork(work: Callable[[], int]) -> int:
+    sys.stdout.flush()
+    return os.fork() or _exit_after(work)
+
+
+def _exit_after(work: Callable[[], int]) -> NoReturn:
+    status = 1
+    try:
+        status = work()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:
+        status = 128 + signal.SIGPIPE
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _reap_until(child: int) -> int:
+    while True:
+        pid, status = os.wait()
+        if pid == child:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
