@@ -1,0 +1,47 @@
+"""The agent's own directory, and how files in it are written."""
+
+import fcntl
+import os
+import pathlib
+from typing import BinaryIO
+
+DIRECTORY = "agent"
+
+
+def directory(state_path: str) -> pathlib.Path:
+    """Return the directory, which only the agent's user can enter."""
+    path = pathlib.Path(state_path, DIRECTORY)
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def replace(path: pathlib.Path, content: bytes, durable: bool = False) -> None:
+    """Write a file with mode 0600, so that readers see all of it or none."""
+    draft = path.with_name(f"{path.name}.new")
+    try:
+        with open(draft, "wb", opener=_private) as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def lock(state_path: str) -> BinaryIO:
+    """Claim ``state_path`` until the returned file is closed."""
+    file = open(directory(state_path) / "lock", "ab", opener=_private)  # noqa: SIM115
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise OSError(
+            f"another agent is running with state_path {state_path}; stop "
+            "it, or give this one a state_path of its own"
+        ) from None
+    return file
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

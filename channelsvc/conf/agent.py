@@ -1,0 +1,56 @@
+"""Options of the [agent] group."""
+
+from oslo_config import cfg
+
+OPTS: list[cfg.Opt] = [
+    cfg.BoolOpt(
+        "gateway",
+        default=False,
+        help="Offer to hold the Neutron ports of bindings in port mode. The "
+        "host must run Open vSwitch under Neutron's agent or ovn-controller.",
+    ),
+    cfg.BoolOpt(
+        "spawn",
+        default=False,
+        help="Start the data plane's processes when they are absent, and "
+        "again when they crash. They outlive the agent. Leave it off where "
+        "each has a systemd unit or a container of its own.",
+    ),
+    cfg.StrOpt(
+        "spawn_user",
+        default="nobody",
+        help="The user that spawned processes run as, with no capabilities.",
+    ),
+    cfg.IntOpt(
+        "report_interval",
+        default=10,
+        min=1,
+        max=3600,
+        help="Seconds between heartbeats, which also carry usage and backend "
+        "health. A change of status is reported at once.",
+    ),
+    cfg.IntOpt(
+        "resync_interval",
+        default=60,
+        min=1,
+        help="Seconds between checks of the whole plan with a conductor. It "
+        "bounds how long a change waits when its hint was lost.",
+    ),
+    cfg.IntOpt(
+        "resolve_interval",
+        default=30,
+        min=1,
+        help="Seconds between look-ups of each backend's name.",
+    ),
+    cfg.StrOpt(
+        "integration_bridge",
+        default="br-int",
+        help="The Open vSwitch bridge that a gateway plugs its ports into.",
+    ),
+    cfg.StrOpt(
+        "ovsdb_connection",
+        sample_default="unix:/run/openvswitch/db.sock",
+        help="How a gateway reaches the local Open vSwitch database. When "
+        "unset, ovs-vsctl uses its own default.",
+    ),
+]
