@@ -36,8 +36,8 @@ class Subnet(Model):
     enable_dhcp: bool = True
 
 
-class Network(Model):
-    """A network with its ports."""
+class NetworkSummary(Model):
+    """What lists show of a network, and what rules match on."""
 
     id: text.Uuid
     name: str = ""
@@ -45,6 +45,11 @@ class Network(Model):
     tags: list[str] = []
     shared: bool = False
     external: bool = False
+
+
+class Network(NetworkSummary):
+    """A network with its ports."""
+
     #: The operator owns it, so other projects' ports on it can be named.
     trusted: bool = False
     mtu: int | None = None
@@ -54,11 +59,17 @@ class Network(Model):
     anchors: list[str] = []
     #: Hosts that must carry it whether or not they report an anchor.
     hosts: list[str] = []
+    #: Why no guest could reach the link-local address, if that is certain.
+    obstacle: str = ""
 
 
 def namespace_anchor(name: str) -> str:
     """A namespace by name: ``ovnmeta-ID``, ``qdhcp-ID`` or a static one."""
     return f"namespace:{name}"
+
+
+#: OVN makes this namespace only on hosts where Neutron has a VM's port.
+OVN_ANCHOR_PREFIX = namespace_anchor("ovnmeta-")
 
 
 def device_anchor(name: str) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import pydantic
+
 from channelsvc.model.base import Model
 
 
@@ -53,3 +55,12 @@ class Report(Model):
     lost_anchors: list[str] = []
     bindings: list[BindingReport] = []
     dropped_bindings: list[str] = []
+
+
+class Receipt(Model):
+    """A conductor's answer to a report."""
+
+    model_config = pydantic.ConfigDict(extra="ignore")
+
+    #: The conductors have missed something: send a full report at once.
+    send_full: bool = False

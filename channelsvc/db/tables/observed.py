@@ -1,0 +1,125 @@
+"""What is copied from the inventory and from agents, not set by users.
+
+Times are seconds since the epoch. Rows that name a binding have no foreign
+key, because they must outlive it: a report may be late, and a port has to be
+deleted from Neutron first.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from channelsvc.db.tables import metadata
+
+_DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
+
+
+def _table(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        *columns,
+        mysql_engine="InnoDB",
+        mysql_charset="utf8mb4",
+        mysql_collate="utf8mb4_bin",
+    )
+
+
+def _part_of(name: str, owner: str, length: int) -> sa.Column[Any]:
+    return sa.Column(
+        name,
+        sa.String(length),
+        sa.ForeignKey(owner, ondelete="CASCADE"),
+        primary_key=True,
+    )
+
+
+networks = _table(
+    "networks",
+    sa.Column("id", sa.String(36), primary_key=True),
+    sa.Column("name", sa.String(255), nullable=False, index=True),
+    sa.Column("project_id", sa.String(64), nullable=False, index=True),
+    sa.Column("shared", sa.Boolean, nullable=False),
+    sa.Column("external", sa.Boolean, nullable=False),
+    sa.Column("obstacle", sa.Text, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    # Of the whole inventory entry, to notice a change without reading it.
+    sa.Column("digest", sa.String(64), nullable=False),
+    # When the read that this copy came from began.
+    sa.Column("read_at", sa.Double, nullable=False),
+)
+
+# Apart from `networks`, whose rows are locked and rewritten by every bind.
+network_documents = _table(
+    "network_documents",
+    _part_of("network_id", "networks.id", 36),
+    sa.Column("inventory", _DOCUMENT, nullable=False),
+    # The inventory's share of the network's plan.
+    sa.Column("plan", _DOCUMENT, nullable=False),
+)
+
+network_tags = _table(
+    "network_tags",
+    _part_of("network_id", "networks.id", 36),
+    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("tag", sa.String(255), nullable=False, index=True),
+)
+
+network_anchors = _table(
+    "network_anchors",
+    _part_of("network_id", "networks.id", 36),
+    sa.Column("anchor", sa.String(300), primary_key=True, index=True),
+)
+
+network_hosts = _table(
+    "network_hosts",
+    _part_of("network_id", "networks.id", 36),
+    sa.Column("host", sa.String(255), primary_key=True),
+)
+
+agents = _table(
+    "agents",
+    sa.Column("host", sa.String(255), primary_key=True),
+    sa.Column("version", sa.String(255), nullable=False),
+    sa.Column("gateway", sa.Boolean, nullable=False),
+    sa.Column("report_interval", sa.Integer, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("reported_at", sa.Double, nullable=False),
+    sa.Column("steady_since", sa.Double, nullable=False),
+    # The last report's number; null from a gap until the next full report.
+    sa.Column("report_sequence", sa.BigInteger),
+)
+
+agent_anchors = _table(
+    "agent_anchors",
+    _part_of("host", "agents.host", 255),
+    sa.Column("anchor", sa.String(300), primary_key=True, index=True),
+)
+
+binding_reports = _table(
+    "binding_reports",
+    _part_of("host", "agents.host", 255),
+    sa.Column("binding_id", sa.String(36), primary_key=True, index=True),
+    sa.Column("report", _DOCUMENT, nullable=False),
+)
+
+leases = _table(
+    "leases",
+    sa.Column("name", sa.String(64), primary_key=True),
+    sa.Column("holder", sa.String(300), nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+placements = _table(
+    "placements",
+    sa.Column("binding_id", sa.String(36), primary_key=True),
+    sa.Column("network_id", sa.String(36), nullable=False, index=True),
+    # The gateway that Neutron has bound the port to.
+    sa.Column("host", sa.String(255), index=True),
+    sa.Column("port", sa.Text),
+    # Why the binding cannot be served, for its users.
+    sa.Column("fault", sa.Text, nullable=False),
+    # Someone deleted the port. It is never made again.
+    sa.Column("lost", sa.Boolean, nullable=False),
+)

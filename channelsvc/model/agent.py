@@ -1,0 +1,32 @@
+"""An agent, as its reports show it."""
+
+from channelsvc.model.base import Model
+
+#: An agent counts as gone once this many of its reports are overdue.
+MISSED_REPORTS = 3
+
+
+class Agent(Model):
+    """Times are seconds since the epoch, by the conductors' clocks."""
+
+    host: str
+    version: str
+    gateway: bool
+    #: Seconds between its reports.
+    interval: int
+    created_at: float
+    reported_at: float
+    #: When its present run of punctual reports began.
+    steady_since: float
+
+    @property
+    def patience(self) -> float:
+        """Seconds of silence after which it counts as gone."""
+        return MISSED_REPORTS * self.interval
+
+    def alive(self, now: float) -> bool:
+        return now - self.reported_at <= self.patience
+
+    def punctual(self, now: float) -> bool:
+        """Tell whether it has not missed even one report."""
+        return now - self.reported_at <= 1.5 * self.interval

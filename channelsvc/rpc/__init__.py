@@ -1,0 +1,1 @@
+"""The versioned messages between API, conductors and agents."""

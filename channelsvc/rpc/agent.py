@@ -1,0 +1,90 @@
+"""Hints, cast to every agent.
+
+Versions:
+
+* 1.0: ``networks_changed``.
+"""
+
+from collections.abc import Callable
+from concurrent import futures
+import logging
+import threading
+
+import oslo_messaging
+
+from channelsvc.model.hint import Change, Hint
+from channelsvc.rpc import transport as bus
+from channelsvc.rpc import wire
+
+LOG = logging.getLogger(__name__)
+
+TOPIC = "channelsvc-agent"
+VERSION = "1.0"
+
+_CHANGES_PER_CAST = 500
+
+
+class AgentClient:
+    """Casts hints from a thread of its own, so no request waits on the bus."""
+
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
+        target = oslo_messaging.Target(
+            exchange=bus.EXCHANGE, topic=TOPIC, version="1.0", fanout=True
+        )
+        self._client = oslo_messaging.get_rpc_client(
+            transport, target, retry=0
+        )
+        self._sender = futures.ThreadPoolExecutor(1, "hints")
+        self._lock = threading.Lock()
+        self._unsent: dict[str, Change] = {}
+
+    def notify(self, hint: Hint) -> None:
+        """Send a hint soon. Call this after the commit; it never fails."""
+        with self._lock:
+            idle = not self._unsent
+            for change in hint.changes:
+                queued = self._unsent.get(change.network_id)
+                if queued is None or queued.revision <= change.revision:
+                    self._unsent[change.network_id] = change
+            if idle and self._unsent:
+                self._sender.submit(self._send, bus.request_ids())
+
+    def flush(self) -> None:
+        """Wait until the hints given so far have been sent or dropped."""
+        self._sender.submit(lambda: None).result()
+
+    def _send(self, request_ids: dict[str, str | None]) -> None:
+        with self._lock:
+            changes, self._unsent = list(self._unsent.values()), {}
+        try:
+            for start in range(0, len(changes), _CHANGES_PER_CAST):
+                hint = Hint(changes=changes[start : start + _CHANGES_PER_CAST])
+                self._client.cast(
+                    request_ids, "networks_changed", hint=wire.dump(hint)
+                )
+        except Exception as error:  # Drivers raise their libraries' own.
+            LOG.warning(
+                "Could not tell agents about %d networks; their next resync "
+                "will: %s",
+                len(changes),
+                error,
+            )
+
+
+class _Endpoint:
+    target = oslo_messaging.Target(version=VERSION)
+
+    def __init__(self, on_hint: Callable[[Hint], None]) -> None:
+        self._on_hint = on_hint
+
+    def networks_changed(self, context: object, hint: str) -> None:
+        self._on_hint(Hint.model_validate_json(hint))
+
+
+def hint_server(
+    transport: oslo_messaging.Transport,
+    host: str,
+    on_hint: Callable[[Hint], None],
+) -> oslo_messaging.MessageHandlingServer:
+    """Return a server of hints. ``start()`` blocks until the broker is up."""
+    return bus.server(transport, TOPIC, host, _Endpoint(on_hint))
