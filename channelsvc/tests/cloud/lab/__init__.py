@@ -1,0 +1,6 @@
+"""A throwaway OpenStack in sealed namespaces, behind ``tools/cloud``.
+
+Keystone, Neutron, Nova, Placement, RabbitMQ and MariaDB run unpatched on two
+hosts, each a set of namespaces with an Open vSwitch of its own. Only the
+hypervisor (Nova's fake driver) and the image service are not real.
+"""

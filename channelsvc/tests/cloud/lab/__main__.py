@@ -1,0 +1,121 @@
+"""The command line of ``tools/cloud``."""
+
+import argparse
+import os
+import pathlib
+import sys
+
+from channelsvc.tests import daemon
+from channelsvc.tests.cloud.lab import cache, inside, keystone, neutron, seal
+
+_REENTER = [sys.executable, "-m", str(__package__), "--inside"]
+
+
+def _up(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+    cloud.create(arguments.backend, arguments.lifetime)
+    status = 1
+    try:
+        status = cloud.run([*_REENTER, "up", arguments.backend])
+    finally:
+        if status:
+            cloud.destroy()
+            print(f"The logs are in {cloud.state}/log", file=sys.stderr)
+    return status
+
+
+def _down(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+    cloud.destroy()
+    return 0
+
+
+def _enter(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+    return cloud.run([*_REENTER, *sys.argv[1:]])
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tools/cloud",
+        description="Run a throwaway OpenStack in sealed namespaces.",
+    )
+    parser.add_argument(
+        "--state",
+        type=pathlib.Path,
+        default=cache.DIRECTORY / "state",
+        help="the cloud's data and logs (default: .cloud/state)",
+    )
+    parser.add_argument(
+        "--inside", action="store_true", help=argparse.SUPPRESS
+    )
+    parser.set_defaults(outer=_enter)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    booting = argparse.ArgumentParser(add_help=False)
+    booting.add_argument(
+        "backend", choices=neutron.BACKENDS, nargs="?", default="ovn"
+    )
+    booting.add_argument(
+        "--lifetime",
+        type=int,
+        default=7200,
+        metavar="SECONDS",
+        help="end the cloud after this long (default: %(default)s)",
+    )
+    acting = argparse.ArgumentParser(add_help=False)
+    acting.add_argument(
+        "-u", "--user", choices=["admin", *keystone.ROLES], default="admin"
+    )
+
+    command = commands.add_parser("up", parents=[booting], help="boot a cloud")
+    command.set_defaults(outer=_up, inner=inside.boot)
+    command = commands.add_parser("down", help="end it, and keep its logs")
+    command.set_defaults(outer=_down)
+
+    command = commands.add_parser(
+        "exec", parents=[acting], help="run a command or a shell, logged in"
+    )
+    command.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND")
+    command.set_defaults(inner=inside.execute)
+
+    command = commands.add_parser(
+        "plug", parents=[acting], help="boot a server, as netns NAME"
+    )
+    command.add_argument("name", type=_guest_name, metavar="NAME")
+    command.add_argument("network", metavar="NETWORK")
+    command.add_argument("--no-dhcp", action="store_true")
+    command.set_defaults(inner=inside.plug)
+    command = commands.add_parser("unplug", help="delete a server and port")
+    command.add_argument("name", type=_guest_name, metavar="NAME")
+    command.set_defaults(inner=inside.unplug)
+
+    for verb in ("start", "stop", "restart"):
+        command = commands.add_parser(verb, help=f"{verb} one service")
+        command.add_argument("service", metavar="SERVICE")
+        command.set_defaults(inner=inside.control)
+    return parser
+
+
+def _guest_name(text: str) -> str:
+    if not (text.isascii() and text.isalnum() and len(text) <= 12):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} cannot name a device: use up to 12 letters and digits"
+        )
+    return text
+
+
+def main() -> int | str:
+    arguments = _parser().parse_args()
+    if os.geteuid() != 0:
+        return "tools/cloud: Open vSwitch and Neutron need root: use sudo"
+    try:
+        if arguments.inside:
+            arguments.inner(arguments)
+            return 0
+        return int(arguments.outer(seal.Seal(arguments.state), arguments))
+    except (seal.SealError, daemon.DaemonError, OSError) as error:
+        return f"tools/cloud: {error}"
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,17 @@
+"""Where things are inside the cloud. The files in etc/ rely on the same."""
+
+import pathlib
+
+SOURCE = pathlib.Path(__file__).parent
+CHECKOUT = SOURCE.parents[3]
+GUIDE_FILES = CHECKOUT / "doc/source/install/files"
+
+STATE = pathlib.Path("/run/cloud")
+"""The state directory, mounted here so that socket paths stay short."""
+ETC = STATE / "etc"
+LOG = STATE / "log"
+BIN = STATE / "venv/bin"
+
+CONTROLLER_ADDRESS = "192.0.2.1"
+KEYSTONE_URL = "http://controller:5000/v3"
+REGION = "RegionOne"

@@ -1,0 +1,131 @@
+"""Neutron, with either the OVN or the Open vSwitch mechanism driver."""
+
+import abc
+import os
+
+from channelsvc.tests import daemon
+from channelsvc.tests.cloud.lab import accounts, hosts, layout, stores, wsgi
+
+
+class Neutron(abc.ABC):
+    name: str
+    agent_count: int
+
+    @abc.abstractmethod
+    def prepare(self) -> None:
+        """Set up what must exist before Neutron starts."""
+
+    def rpc_servers(self) -> list[daemon.Daemon]:
+        return []
+
+    @abc.abstractmethod
+    def agents(self) -> list[daemon.Daemon]: ...
+
+    @property
+    def _files(self) -> list[str]:
+        return ["neutron.conf", f"{self.name}.ini", "guide/neutron.conf"]
+
+    def api(self) -> daemon.Daemon:
+        return wsgi.service(
+            "neutron",
+            "neutron.wsgi.api",
+            9696,
+            OS_NEUTRON_CONFIG_DIR=str(layout.ETC),
+            OS_NEUTRON_CONFIG_FILES=";".join(self._files),
+            # Outside uWSGI, Neutron reads its worker count from this.
+            ASGI_WORKERS="1",
+        )
+
+    def _program(
+        self, name: str, *files: str, host: hosts.Host = hosts.CONTROLLER
+    ) -> daemon.Daemon:
+        return host.service(
+            name,
+            layout.BIN / name,
+            *(
+                f"--config-file={layout.ETC / file}"
+                for file in (*self._files, *files)
+            ),
+            # Agents start privsep-helper by name.
+            PATH=f"{layout.BIN}:{os.environ['PATH']}",
+            OS_OVS__LOCAL_IP=host.tunnel_address,
+        )
+
+    def agents_alive(self) -> bool:
+        agents = accounts.user("admin").network.get("/agents")
+        return sum(agent["alive"] for agent in agents) >= self.agent_count
+
+
+class Ovn(Neutron):
+    name = "ovn"
+    agent_count = 3
+
+    def prepare(self) -> None:
+        for name in ("nb", "sb"):
+            database = layout.STATE / f"ovn-{name}.db"
+            socket = database.with_suffix(".sock")
+            schema = f"/usr/share/ovn/ovn-{name}.ovsschema"
+            daemon.run("ovsdb-tool", "create", database, schema)
+            hosts.CONTROLLER.service(
+                f"ovn-{name}",
+                *("ovsdb-server", database, "-vsyslog:off"),
+                f"--remote=punix:{socket}",
+                ready=socket.exists,
+            ).start()
+        hosts.CONTROLLER.service(
+            "ovn-northd",
+            *("ovn-northd", "-vsyslog:off"),
+            f"--ovnnb-db=unix:{layout.STATE}/ovn-nb.sock",
+            f"--ovnsb-db=unix:{layout.STATE}/ovn-sb.sock",
+        ).launch()
+        for host in hosts.ALL:
+            host.shell(f"""
+                ovs-vsctl set open . \
+                external_ids:system-id=$(</proc/sys/kernel/random/uuid) \
+                external_ids:hostname={host.name} \
+                external_ids:ovn-remote=unix:{layout.STATE}/ovn-sb.sock \
+                external_ids:ovn-encap-type=geneve \
+                external_ids:ovn-encap-ip={host.tunnel_address} \
+                external_ids:ovn-bridge-datapath-type=netdev \
+                external_ids:ovn-bridge-mappings=provider:br-provider
+            """)
+
+    def agents(self) -> list[daemon.Daemon]:
+        return [
+            self._program("neutron-ovn-metadata-agent", "metadata.ini"),
+            *(
+                host.service(
+                    "ovn-controller", "ovn-controller", "-vsyslog:off"
+                )
+                for host in hosts.ALL
+            ),
+        ]
+
+
+class OpenVSwitch(Neutron):
+    name = "ovs"
+    agent_count = 5
+
+    def prepare(self) -> None:
+        """The agents make what they need."""
+
+    def rpc_servers(self) -> list[daemon.Daemon]:
+        server = self._program("neutron-rpc-server")
+        server.ready = lambda: stores.has_queues(
+            "q-plugin", "q-l3-plugin", "q-reports-plugin"
+        )
+        return [server]
+
+    def agents(self) -> list[daemon.Daemon]:
+        return [
+            self._program("neutron-dhcp-agent"),
+            self._program("neutron-l3-agent"),
+            self._program("neutron-metadata-agent", "metadata.ini"),
+            *(
+                self._program("neutron-openvswitch-agent", host=host)
+                for host in hosts.ALL
+            ),
+        ]
+
+
+BACKENDS = {backend.name: backend for backend in (Ovn(), OpenVSwitch())}

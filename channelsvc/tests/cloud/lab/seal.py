@@ -1,0 +1,86 @@
+"""The namespaces that hold a cloud, seen from outside.
+
+The cloud has no link to the machine's network. When its first process ends,
+the kernel ends all the others, so nothing is left behind.
+"""
+
+from collections.abc import Sequence
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+
+from channelsvc.tests import daemon
+from channelsvc.tests.cloud.lab import cache, layout
+
+_INIT = f"""
+mount -t tmpfs -o mode=755 run /run
+mkdir {layout.STATE} /run/lock /run/netns /run/openvswitch /run/ovn
+mount --bind "$1" {layout.STATE}
+mount --bind {layout.ETC}/hosts /etc/hosts
+touch {layout.STATE}/sealed
+sleep "$2" & wait
+"""
+
+
+class SealError(Exception):
+    """The state directory does not hold what the command needs."""
+
+
+class Seal:
+    def __init__(self, state: pathlib.Path) -> None:
+        self.state = state.resolve()
+
+    def _init(self, lifetime: int = 0) -> daemon.Daemon:
+        return daemon.Daemon(
+            "init",
+            [
+                *("unshare", "--net", "--mount", "--uts", "--ipc", "--pid"),
+                *("--fork", "--kill-child", "--mount-proc"),
+                *("bash", "-ec", _INIT, "init", self.state, str(lifetime)),
+            ],
+            self.state / "log",
+            ready=(self.state / "sealed").exists,
+        )
+
+    def create(self, backend: str, lifetime: int) -> None:
+        """Make empty namespaces that end by themselves after `lifetime`."""
+        if self._init().pid:
+            raise SealError(f"a cloud is running in {self.state}: run down")
+        if (self.state / "backend").exists():
+            shutil.rmtree(self.state)
+        elif self.state.exists() and any(self.state.iterdir()):
+            raise SealError(f"{self.state} holds other files: name another")
+        virtualenv = cache.virtualenv()
+        shutil.copytree(layout.SOURCE / "etc", self.state / "etc")
+        (self.state / "backend").write_text(backend)
+        shutil.copytree(layout.GUIDE_FILES, self.state / "etc/guide")
+        (self.state / "venv").symlink_to(virtualenv)
+        (self.state / "tmp").mkdir()
+        self._init(lifetime).start()
+
+    def destroy(self) -> None:
+        """End every process. The logs stay until the next boot."""
+        self._init().kill()
+
+    def run(self, command: Sequence[str]) -> int:
+        """Run a command inside, with a clean environment."""
+        pid = self._init().pid
+        if not pid:
+            raise SealError(f"no cloud is running in {self.state}: run up")
+        scripts = pathlib.Path(sys.executable).parent
+        environment = {
+            "PATH": f"{scripts}:/usr/sbin:/usr/bin:/sbin:/bin",
+            "HOME": str(layout.STATE),
+            "LANG": "C.UTF-8",
+            "TMPDIR": str(layout.STATE / "tmp"),
+            # Lets channelsvc.sandbox make namespaces in here.
+            "CHANNELSVC_SEALED": os.readlink(f"/proc/{pid}/ns/net"),
+        }
+        entry = [
+            *("nsenter", f"--target={pid}", "--net", "--mount", "--uts"),
+            *("--ipc", f"--pid=/proc/{pid}/ns/pid_for_children"),
+            f"--wdns={pathlib.Path.cwd()}",
+        ]
+        return subprocess.call([*entry, *command], env=environment)
