@@ -12,6 +12,13 @@ _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _AUTHORITY = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
 _PEM = re.compile(r"[\r\n\t -~]*")
 
+#: The most that a channel's headers may add to a request. HAProxy keeps this
+#: much of each buffer free, and backends refuse much more.
+MAX_HEADER_BYTES = 12288
+# The longest value of a template's field, and HAProxy's cost of one header.
+_FIELD_BYTES = 64
+_HEADER_OVERHEAD = 8
+
 # These frame the message or the connection: setting one breaks HTTP.
 _FRAMING_HEADERS = frozenset(
     {
@@ -64,6 +71,16 @@ def _template(value: str) -> str:
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:
     text.distinct([fold_header(name) for name in headers])
+    size = sum(len(name) + _HEADER_OVERHEAD for name in headers) + sum(
+        len(part.encode()) if isinstance(part, str) else _FIELD_BYTES
+        for value in headers.values()
+        for part in template.parse(value)
+    )
+    if size > MAX_HEADER_BYTES:
+        raise ValueError(
+            f"could add {size} bytes to a request, counting {_FIELD_BYTES} "
+            f"for each field; shorten them to {MAX_HEADER_BYTES} in all"
+        )
     return headers
 
 

@@ -1,0 +1,25 @@
+"""An http channel as one host serves it."""
+
+from collections.abc import Mapping, Sequence
+import dataclasses
+
+from channelsvc.model.http import HttpSettings
+from channelsvc.model.plan import ChannelPlan
+
+
+class Unservable(Exception):
+    """A channel cannot be served. The text names no backend and no secret."""
+
+
+@dataclasses.dataclass(frozen=True)
+class HttpChannel:
+    """A channel's plan, and where its backends are now."""
+
+    plan: ChannelPlan
+    #: The literal addresses of each backend's ``host``. A backend that has
+    #: none here is left out.
+    addresses: Mapping[str, Sequence[str]]
+
+    @property
+    def http(self) -> HttpSettings:
+        return self.plan.http or HttpSettings()

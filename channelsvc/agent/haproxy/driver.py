@@ -1,0 +1,268 @@
+"""Keeping a running HAProxy in step with the host's http channels."""
+
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+
+from oslo_config import cfg
+
+from channelsvc.agent.haproxy import config, files, master
+from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
+from channelsvc.agent.haproxy.master import Processes, Unavailable
+from channelsvc.agent.haproxy.statistics import Statistics, Tally
+
+__all__ = ["PID_FILE", "HAProxy", "Unavailable"]
+
+LOG = logging.getLogger(__name__)
+
+PID_FILE = "haproxy.pid"
+
+_SBIN = "/usr/local/sbin:/usr/sbin:/sbin"
+# How long HAProxy may stay silent, and how long a reload may take in all.
+_ABSENCE_SECONDS = 10
+_RELOAD_SECONDS = 60
+
+
+class HAProxy:
+    """The host's HAProxy, whoever started it. Threads may share this."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        #: HAProxy's working directory. All of its paths are relative, since
+        #: this one may be too long for a socket or closed to its user.
+        self.directory = os.path.abspath(
+            os.path.join(conf.state_path, "haproxy")
+        )
+        self._options = conf.haproxy
+        self._settings = config.Settings(
+            **{
+                field.name: conf.haproxy[field.name]
+                for field in dataclasses.fields(config.Settings)
+            }
+        )
+        self._master = master.Master(self.directory)
+        self._tally = Tally(self._master)
+        self._lock = threading.Lock()
+        self._channels: dict[str, HttpChannel] = {}
+        # Whether HAProxy's own check passed each section.
+        self._loads: dict[config.Section, bool] = {}
+
+    def prepare(self, owner: tuple[int, int] | None = None) -> None:
+        """Make what HAProxy needs to start, and keep what is there.
+
+        :param owner: the uid and gid that it will be spawned with.
+        """
+        os.makedirs(self.directory, 0o700, exist_ok=True)
+        if owner:
+            os.chown(self.directory, *owner)
+            os.chmod(self.directory, 0o700)
+        path = os.path.join(self.directory, config.CONFIG_FILE)
+        if not os.path.exists(path) or not os.path.getsize(path):
+            files.write(
+                self.directory, config.render([], self._settings).files
+            )
+
+    def command(self) -> list[str]:
+        """Return the command that runs it, in ``directory``."""
+        return [
+            self._executable(),
+            *("-W", "-f", config.CONFIG_FILE, "-p", PID_FILE),
+            *("-S", f"unix@{master.SOCKET},mode,600"),
+        ]
+
+    def running(self) -> bool:
+        """Return whether it answers. It may not, briefly, in a reload."""
+        try:
+            with self._lock:
+                return self._master.processes().worker is not None
+        except Unavailable:
+            return False
+
+    def apply(self, channels: Sequence[HttpChannel]) -> dict[str, str]:
+        """Serve exactly these channels, and return when that is so.
+
+        :returns: the fault of each channel that had to be left out.
+        :raises Unavailable: if HAProxy does not take them. They are on disk,
+            so it serves them when it next starts.
+        """
+        with self._lock:
+            sections, faults = self._sections(channels)
+            wanted = config.render(sections, self._settings)
+            if not self._serves(wanted):
+                with contextlib.suppress(Unavailable):
+                    # The last chance to read a worker that ends at once.
+                    self._collect()
+                files.write(self.directory, wanted.files)
+                self._retire(self._reload(wanted))
+                files.prune(self.directory, wanted.files)
+            self._channels = {
+                channel.plan.id: channel
+                for channel in channels
+                if channel.plan.id not in faults
+            }
+            return faults
+
+    def statistics(self) -> Statistics:
+        """Return the counters and backend health of the channels served.
+
+        :raises Unavailable: if HAProxy does not answer.
+        """
+        with self._lock:
+            return self._collect()
+
+    def _collect(self) -> Statistics:
+        return self._tally.collect(self._master.processes(), self._channels)
+
+    def _executable(self) -> str:
+        name = self._options.executable
+        found = shutil.which(name) or shutil.which(name, path=_SBIN)
+        if found is None:
+            raise Unavailable(
+                f"there is no program {name!r}: install HAProxy 2.6 or "
+                "later, or set [haproxy] executable"
+            )
+        return os.path.abspath(str(found))
+
+    def _sections(
+        self, channels: Sequence[HttpChannel]
+    ) -> tuple[list[config.Section], dict[str, str]]:
+        """Return the sections that load, and the other channels' faults."""
+        sections, faults = {}, {}
+        for channel in channels:
+            try:
+                sections[channel.plan.id] = config.section(
+                    channel, self._settings
+                )
+            except Unservable as fault:
+                faults[channel.plan.id] = str(fault)
+        self._check(
+            [each for each in sections.values() if each not in self._loads]
+        )
+        self._loads = {each: self._loads[each] for each in sections.values()}
+        for channel_id, section in sections.items():
+            if not self._loads[section]:
+                faults[channel_id] = (
+                    "HAProxy cannot load the channel's settings: check the "
+                    "certificates and key in http.tls; the agent's log has "
+                    "the cause"
+                )
+        return [each for each, loads in self._loads.items() if loads], faults
+
+    def _check(self, sections: list[config.Section]) -> None:
+        """Find which sections load, by halving a batch that does not."""
+        if not sections:
+            return
+        complaint = self._complaint(sections)
+        if complaint is None:
+            self._loads.update(dict.fromkeys(sections, True))
+        elif len(sections) > 1:
+            self._check(sections[: len(sections) // 2])
+            self._check(sections[len(sections) // 2 :])
+        elif general := self._complaint([]):
+            raise Unavailable(
+                "HAProxy refuses even a configuration with no channels; "
+                f"check its release and the [haproxy] options: {general}"
+            )
+        else:
+            title = sections[0].text.partition("\n")[0]
+            LOG.error("HAProxy cannot load %s: %s", title, complaint)
+            self._loads[sections[0]] = False
+
+    def _complaint(self, sections: list[config.Section]) -> str | None:
+        # Not in HAProxy's directory, where its user could swap a script.
+        with tempfile.TemporaryDirectory() as scratch:
+            files.write(scratch, config.render(sections, self._settings).files)
+            try:
+                result = subprocess.run(
+                    [self._executable(), "-c", "-f", config.CONFIG_FILE],
+                    cwd=scratch,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    # With no terminal, an encrypted key cannot prompt.
+                    start_new_session=True,
+                    timeout=_RELOAD_SECONDS,
+                )
+            except subprocess.TimeoutExpired as error:
+                raise Unavailable(str(error)) from error
+        if result.returncode < 0:
+            raise Unavailable(
+                f"HAProxy's check died of signal {-result.returncode}"
+            )
+        if result.returncode == 0:
+            return None
+        return " ".join(result.stderr.decode(errors="replace").split())
+
+    def _serves(self, wanted: config.Configuration) -> bool:
+        try:
+            processes = self._master.processes()
+            # After a failed reload the files on disk are not the worker's.
+            return not processes.failed and self._settled(processes, wanted)
+        except Unavailable:
+            return False
+
+    def _settled(
+        self, processes: Processes, wanted: config.Configuration
+    ) -> bool:
+        """Return whether the wanted rules decide every new request."""
+        if processes.worker is None:
+            return False
+        info = self._master.info(processes.worker)
+        return info.get("description") == wanted.digest and all(
+            self._master.info(worker).get("Stopping") != "0"
+            for worker in processes.old_workers[-1:]
+        )
+
+    def _reload(self, wanted: config.Configuration) -> Processes:
+        started = heard = time.monotonic()
+        asked: tuple[int, float] | None = None
+        while (now := time.monotonic()) < started + _RELOAD_SECONDS:
+            try:
+                processes = self._master.processes()
+                heard = now
+                reloaded = asked is not None and processes.reloads != asked[0]
+                if reloaded and processes.failed:
+                    break
+                if not processes.failed and self._settled(processes, wanted):
+                    return processes
+                # A request that comes during a start or a reload is lost.
+                if processes.worker and (asked is None or now > asked[1] + 5):
+                    self._master.reload()
+                    asked = processes.reloads, time.monotonic()
+            except Unavailable:
+                if now > heard + _ABSENCE_SECONDS:
+                    raise
+            time.sleep(0.005)
+        raise Unavailable(
+            f"HAProxy did not load {self.directory}/{config.CONFIG_FILE}; "
+            "its log has the cause"
+        )
+
+    def _retire(self, processes: Processes) -> None:
+        """End surplus old workers, sparing those with requests under way."""
+        surplus = len(processes.old_workers) - self._options.max_old_workers
+        if surplus <= 0:
+            return
+        if not processes.local:
+            LOG.warning(
+                "Cannot end %d old HAProxy workers from another PID namespace",
+                surplus,
+            )
+            return
+        for worker in sorted(processes.old_workers, key=self._busy)[:surplus]:
+            LOG.info("Ending the surplus old HAProxy worker %d", worker)
+            try:
+                os.kill(worker, signal.SIGTERM)
+            except ProcessLookupError:
+                pass
+            except PermissionError:
+                LOG.warning("Ending an old HAProxy worker needs CAP_KILL")
+
+    def _busy(self, worker: int) -> bool:
+        return " fe=guests " in self._master.ask(worker, "show sess")

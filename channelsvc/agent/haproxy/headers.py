@@ -1,0 +1,113 @@
+"""The headers that a backend gets from us, and never from a guest."""
+
+import base64
+from collections.abc import Iterable, Iterator
+
+from channelsvc.agent.haproxy import allow, quoting
+from channelsvc.agent.haproxy.channel import HttpChannel
+from channelsvc.agent.haproxy.refusals import Refusal
+from channelsvc.model import template
+from channelsvc.model.http import fold_header
+
+# Ours, and those that backends take on trust from whichever proxy is in
+# front of them. A trailing "-" stands for every name that starts so.
+_RESERVED = ("x-channel-", "x-forwarded-", "forwarded", "x-real-ip")
+_HOP_BY_HOP = (
+    "connection",
+    "http2-settings",
+    "keep-alive",
+    "proxy-connection",
+    "upgrade",
+)
+
+
+def checks(channel: HttpChannel) -> Iterator[str]:
+    """Yield the rules that mark requests which go for our headers."""
+    names = _any_spelling(_reserved(channel), r"[^a-z0-9,\s]")
+    yield f"acl reserved_trailer req.hdr(trailer) -m reg -i '{names}'"
+    yield Refusal.RESERVED_TRAILER.when("reserved_trailer")
+    if channel.http.headers or channel.plan.signing_secret:
+        # A backend would echo the channel's credentials to the guest.
+        yield Refusal.METHOD.when("{ method -m str -i TRACE TRACK }")
+
+
+def rewrites(channel: HttpChannel) -> Iterator[str]:
+    """Yield the rules that drop the guest's claims and add our own."""
+    http = channel.http
+    yield "acl has_body req.hdr(transfer-encoding) -m found"
+    yield "acl has_body req.hdr_val(content-length) gt 0"
+    if http.websocket:
+        yield (
+            "http-request set-var(txn.websocket) bool(true) if !has_body "
+            "{ method GET } { req.fhdr(upgrade) -m str -i websocket }"
+        )
+    names = _any_spelling([*_reserved(channel), *_HOP_BY_HOP], "[^a-z0-9]")
+    yield f"http-request del-header '{names}' -m reg"
+    if http.websocket:
+        yield "acl websocket var(txn.websocket) -m found"
+        yield "http-request add-header Connection upgrade if websocket"
+        yield "http-request add-header Upgrade websocket if websocket"
+    if not http.keep_alive_after_body:
+        # A backend that leaves a body unread takes it for the next request.
+        yield "http-request add-header Connection close if has_body"
+    for field, name in template.IDENTITY_HEADERS.items():
+        yield _add(name, f"{{{field}}}")
+    for name, value in http.headers.items():
+        yield _add(name, value)
+    if channel.plan.signing_secret:
+        yield from _signature(channel.plan.signing_secret)
+    if http.host:
+        yield from _host(http.host)
+
+
+def _reserved(channel: HttpChannel) -> list[str]:
+    names = [*_RESERVED]
+    if channel.http.allow:
+        names += allow.OVERRIDE_HEADERS
+    # "$" marks the end, since a channel's own name may finish with "-".
+    return names + [f"{fold_header(name)}$" for name in channel.http.headers]
+
+
+def _any_spelling(folded_names: Iterable[str], separator: str) -> str:
+    choices = "|".join(
+        name if name.endswith(("-", "$")) else f"{name}$"
+        for name in folded_names
+    )
+    return f"^(?:{choices.replace('-', separator)})"
+
+
+def _add(name: str, value: str) -> str:
+    pieces = []
+    needs = {}
+    for part in template.parse(value) or [""]:
+        if isinstance(part, str):
+            pieces.append(quoting.literal(part))
+        else:
+            pieces.append(f"%[var(sess.{part.field})]")
+            needs[f"{{ var(sess.{part.field}) -m found }}"] = None
+    rule = f"http-request add-header {quoting.word(name)} {''.join(pieces)}"
+    return f"{rule} if {' '.join(needs)}" if needs else rule
+
+
+def _signature(secret: str) -> Iterator[str]:
+    key = base64.b64encode(secret.encode()).decode()
+    signed = "".join(
+        f",concat(|,sess.{field})" for field in template.IDENTITY_HEADERS
+    )
+    yield "http-request set-var(txn.time) date"
+    yield (
+        "http-request add-header X-Channel-Signature t=%[var(txn.time)],"
+        f"v1=%[var(txn.time){signed},hmac(sha256,{key}),hex,lower]"
+    )
+
+
+def _host(host: str) -> Iterator[str]:
+    yield "http-request set-var(txn.dialled) req.fhdr(host)"
+    yield f"http-request set-header Host {quoting.literal(host)}"
+    # The backend redirects to the name that it was given, which the guest
+    # cannot reach.
+    yield (
+        "http-response replace-header Location "
+        f"'(?i)^https?://{quoting.pattern(host)}([/?#].*)?$' "
+        r"'http://%[var(txn.dialled)]\1' if { var(txn.dialled) -m found }"
+    )

@@ -1,0 +1,98 @@
+"""HAProxy's master socket, through which every worker can be reached."""
+
+import contextlib
+import dataclasses
+import re
+import socket
+import struct
+
+from channelsvc.relay.directory import Directory
+
+SOCKET = "master.sock"
+
+_TIMEOUT = 10
+_PROCESS = re.compile(
+    r"^(\d+)\s+(master|worker)\s+(\d+)(?: \[failed: (\d+)\])?", re.MULTILINE
+)
+_CREDENTIALS = struct.Struct("iII")
+
+
+class Unavailable(ConnectionError):
+    """HAProxy is absent, or did not do as asked in time."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Processes:
+    """The master's children."""
+
+    #: How often the master has reloaded, and whether the last try failed.
+    reloads: int
+    failed: bool
+    #: None for a moment during a start.
+    worker: int | None
+    #: The workers that are finishing their connections, oldest first.
+    old_workers: tuple[int, ...]
+    #: Whether these ids mean the same processes here: not so from another
+    #: PID namespace.
+    local: bool
+
+
+class Master:
+    """Asks one question on each connection."""
+
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
+
+    def processes(self) -> Processes:
+        answer, peer = self._exchange("show proc")
+        current, _, old = answer.partition("# old workers")
+        found = _PROCESS.findall(current)
+        if not found:
+            raise Unavailable("HAProxy's master did not list its workers")
+        (pid, _, reloads, failures), *workers = found
+        by_age = sorted(_PROCESS.findall(old), key=lambda row: -int(row[2]))
+        return Processes(
+            reloads=int(reloads),
+            failed=bool(int(failures or 0)),
+            worker=int(workers[0][0]) if workers else None,
+            old_workers=tuple(int(row[0]) for row in by_age),
+            local=peer == int(pid),
+        )
+
+    def ask(self, worker: int, command: str) -> str:
+        """Return a worker's answer, or an error's text if it has gone."""
+        return self._exchange(f"@!{worker} {command}")[0]
+
+    def info(self, worker: int) -> dict[str, str]:
+        """Return a worker's ``show info``; nothing if it has gone."""
+        lines = self.ask(worker, "show info").splitlines()
+        return dict(line.split(": ", 1) for line in lines if ": " in line)
+
+    def reload(self) -> None:
+        """Ask for a reload. Only ``processes`` tells how it went."""
+        # Before 2.7 the master drops the connection instead of answering.
+        with contextlib.suppress(Unavailable):
+            self._exchange("reload")
+
+    def _exchange(self, command: str) -> tuple[str, int]:
+        """Return the answer, and the id of the process that listens."""
+        try:
+            with (
+                contextlib.closing(Directory(self._directory)) as directory,
+                directory.connect(SOCKET, _TIMEOUT) as sock,
+            ):
+                peer, _, _ = _CREDENTIALS.unpack(
+                    sock.getsockopt(
+                        socket.SOL_SOCKET,
+                        socket.SO_PEERCRED,
+                        _CREDENTIALS.size,
+                    )
+                )
+                sock.sendall(f"{command}\n".encode())
+                sock.shutdown(socket.SHUT_WR)
+                with sock.makefile("rb") as answer:
+                    return answer.read().decode(errors="replace"), peer
+        except OSError as error:
+            raise Unavailable(
+                f"no HAProxy answers in {self._directory}: {error}"
+            ) from error

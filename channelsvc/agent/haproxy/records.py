@@ -1,0 +1,62 @@
+"""Access records: one line of JSON for each request.
+
+HAProxy sends them without blocking, and drops what the reader cannot take.
+"""
+
+from collections.abc import Iterator
+
+from channelsvc.agent.haproxy import quoting
+from channelsvc.model import template
+
+# A record must fit its datagram, or it would be cut and stop being JSON.
+# Escaping makes a byte six at most.
+_PATH_BYTES = 512
+_METHOD_BYTES = 32
+_RECORD_BYTES = 4096
+
+# Where each text field comes from. One that is missing is null.
+_OF_CONNECTION = {
+    field: f"var(sess.{field})"
+    for field in template.IDENTITY_HEADERS
+    if field != "ip"
+}
+_OF_REQUEST = {
+    "method": f"method,bytes(0,{_METHOD_BYTES})",
+    # The query is left out, since it often holds credentials.
+    "path": f"path,bytes(0,{_PATH_BYTES})",
+}
+
+
+def rules(destination: str | None) -> Iterator[str]:
+    """Yield the frontend's lines that write records to ``destination``."""
+    if not destination:
+        return
+    if destination == "-":
+        yield f"log stderr len {_RECORD_BYTES} format raw local0 info"
+    else:
+        target = quoting.word(destination)
+        yield f"log {target} len {_RECORD_BYTES} local0 info"
+    yield "log-tag channelsvc-http"
+    fields = ['"time":%Ts.%ms', '"protocol":"http"']
+    for action, scope, sources in (
+        ("tcp-request session", "sess", _OF_CONNECTION),
+        ("http-request", "txn", _OF_REQUEST),
+    ):
+        for name, source in sources.items():
+            yield (
+                f"{action} set-var-fmt({scope}.json_{name}) "
+                f"'\"%[{source},json(utf8s)]\"' if {{ {source} -m found }}"
+            )
+            fields.append(f'"{name}":%[var({scope}.json_{name},null)]')
+    fields += [
+        '"source":"%ci"',
+        '"port":%fp',
+        '"status":%ST',
+        '"reason":"%[var(txn.refusal,none)]"',
+        '"backend":"%si:%sp"',
+        '"bytes_from_guest":%U',
+        '"bytes_to_guest":%B',
+        '"milliseconds":%Ta',
+        '"ending":"%ts"',
+    ]
+    yield f"log-format '{{{','.join(fields)}}}'"

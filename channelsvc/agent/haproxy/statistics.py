@@ -1,0 +1,137 @@
+"""Counters and backend health, carried across HAProxy's reloads."""
+
+import collections
+from collections.abc import Iterator, Mapping
+import csv
+import dataclasses
+import re
+
+from channelsvc.agent.haproxy import config, refusals, servers
+from channelsvc.agent.haproxy.channel import HttpChannel
+from channelsvc.agent.haproxy.master import Master, Processes
+from channelsvc.model.report import BackendHealth
+
+_REFUSAL = re.compile(r"key=([^|\s]+)\|(\w+) .*gpc0=(\d+)")
+
+# Each column of "show stat" that is kept, as a kind and a label.
+_COLUMNS = {
+    **{f"hrsp_{n}xx": ("responses", f"{n}xx") for n in range(1, 6)},
+    "econ": ("backend_errors", "connect"),
+    "eresp": ("backend_errors", "response"),
+    "wretr": ("backend_errors", "retry"),
+    "wredis": ("backend_errors", "retry"),
+}
+
+#: A channel's id, a kind and a label.
+_Key = tuple[str, str, str]
+_Row = dict[str, str]
+
+
+@dataclasses.dataclass
+class ChannelStatistics:
+    """One channel on this host. Counters only grow while the agent runs."""
+
+    active_requests: int = 0
+    #: By class of status, such as ``2xx``. Includes refusals.
+    responses: dict[str, int] = dataclasses.field(default_factory=dict)
+    #: By ``refusals.Refusal.reason``.
+    refused: dict[str, int] = dataclasses.field(default_factory=dict)
+    #: By ``connect``, ``response`` or ``retry``.
+    backend_errors: dict[str, int] = dataclasses.field(default_factory=dict)
+    #: One for each backend of the plan, in its order.
+    backends: list[BackendHealth] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass
+class Statistics:
+    """All of a host's http channels."""
+
+    channels: dict[str, ChannelStatistics]
+    reloads: int
+    old_workers: int
+
+
+class Tally:
+    """Adds up what each worker has counted, since each starts from zero."""
+
+    def __init__(self, master: Master) -> None:
+        self._master = master
+        self._totals = collections.Counter[_Key]()
+        self._seen: dict[int, dict[_Key, int]] = {}
+
+    def collect(
+        self, processes: Processes, channels: Mapping[str, HttpChannel]
+    ) -> Statistics:
+        """Read every worker. Channels that are left out are forgotten."""
+        found = {each: ChannelStatistics() for each in channels}
+        states: dict[tuple[str, str], _Row] = {}
+        workers = [*processes.old_workers]
+        if processes.worker:
+            workers.append(processes.worker)
+        self._seen = {each: self._seen.get(each, {}) for each in workers}
+        for worker in workers:
+            counts = collections.Counter[_Key]()
+            for channel_id, row in self._rows(worker):
+                if row["svname"] != "BACKEND":
+                    states[channel_id, row["svname"]] = row
+                elif channel_id in found:
+                    found[channel_id].active_requests += int(row["scur"])
+                    for column, (kind, label) in _COLUMNS.items():
+                        counts[channel_id, kind, label] += int(row[column])
+            table = self._master.ask(worker, f"show table {refusals.TABLE}")
+            for channel_id, reason, count in _REFUSAL.findall(table):
+                counts[channel_id, "refused", reason] = int(count)
+            self._add(self._seen[worker], counts)
+        for key, total in list(self._totals.items()):
+            channel_id, kind, label = key
+            if channel_id in found:
+                getattr(found[channel_id], kind)[label] = total
+            else:
+                del self._totals[key]
+        for channel_id, channel in channels.items():
+            found[channel_id].backends = list(_health(channel, states))
+        return Statistics(found, processes.reloads, len(processes.old_workers))
+
+    def _rows(self, worker: int) -> Iterator[tuple[str, _Row]]:
+        answer = self._master.ask(worker, "show stat").removeprefix("# ")
+        for row in csv.DictReader(answer.splitlines()):
+            # A worker may end in the middle of its answer.
+            name = row.get("pxname", "")
+            if name.startswith(config.PROXY_PREFIX) and None not in (
+                row.values()
+            ):
+                yield name.removeprefix(config.PROXY_PREFIX), row
+
+    def _add(self, seen: dict[_Key, int], counts: Mapping[_Key, int]) -> None:
+        for key, count in counts.items():
+            if (growth := count - seen.get(key, 0)) > 0:
+                self._totals[key] += growth
+                seen[key] = count
+
+
+def _health(
+    channel: HttpChannel, states: Mapping[tuple[str, str], _Row]
+) -> Iterator[BackendHealth]:
+    """A backend is healthy while any of its addresses is."""
+    known = servers.servers(channel)
+    for backend in channel.plan.backends:
+        faults = [
+            _fault(states.get((channel.plan.id, server.name), {}))
+            for server in known
+            if server.backend == backend
+        ] or ["its name has no usable address"]
+        yield BackendHealth(
+            host=backend.host,
+            port=backend.port,
+            healthy=not all(faults),
+            detail=faults[0] if all(faults) else "",
+        )
+
+
+def _fault(row: _Row) -> str:
+    if not row.get("status", "").startswith("DOWN"):
+        return ""
+    # A fixed phrase of HAProxy's: the backend's own words are not passed on.
+    code = row["check_code"]
+    cause = row["check_desc"] or "down"
+    return f"{cause} ({code})" if code else cause

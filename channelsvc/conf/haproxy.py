@@ -1,0 +1,67 @@
+"""Options of the [haproxy] group."""
+
+from oslo_config import cfg
+
+OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "executable",
+        default="haproxy",
+        help="The HAProxy program, 2.6 or later: a path, or a name to look "
+        "for in PATH and the sbin directories. The agent checks each "
+        "configuration with it, so it must be the release that serves.",
+    ),
+    cfg.IntOpt(
+        "threads",
+        default=1,
+        min=1,
+        max=64,
+        help="The threads that serve HTTP channels on this host.",
+    ),
+    cfg.IntOpt(
+        "max_descriptors",
+        default=131072,
+        min=1024,
+        help="The most file descriptors that HAProxy uses. A guest's "
+        "connection takes two.",
+    ),
+    cfg.IntOpt(
+        "rate_per_guest",
+        default=50000,
+        min=1,
+        max=2**31 - 1,
+        help="The requests a second that one guest may make on a channel "
+        "that sets no rate_per_guest of its own.",
+    ),
+    cfg.IntOpt(
+        "header_timeout",
+        default=10,
+        min=1,
+        max=3600,
+        help="The seconds that a guest has to send a request's headers.",
+    ),
+    cfg.IntOpt(
+        "connect_timeout",
+        default=5,
+        min=1,
+        max=3600,
+        help="The seconds to wait for a connection to one backend before "
+        "trying the next.",
+    ),
+    cfg.IntOpt(
+        "max_old_workers",
+        default=16,
+        min=1,
+        help="Each change to an HTTP channel starts a new HAProxy worker, "
+        "and the old one stays until its connections end. Past this many, "
+        "the oldest that has only idle connections is ended, or else the "
+        "oldest of all.",
+    ),
+    cfg.StrOpt(
+        "access_log",
+        regex=r"^(-|/[\w./-]+|([0-9.]+|\[[0-9A-Fa-f:]+\]):[0-9]+)\Z",
+        help="Where to send a JSON record of each HTTP request: - for "
+        "HAProxy's standard error, the path of a syslog socket such as "
+        "/dev/log, or the ADDRESS:PORT of a UDP syslog server. None are "
+        "written when unset.",
+    ),
+]
