@@ -8,6 +8,8 @@ import socketserver
 import struct
 import threading
 
+LOOPBACK = "127.0.0.1"
+
 _PROXY_SIGNATURE = b"\r\n\r\n\x00\r\nQUIT\n"
 _PROXY_FIELDS = {
     0xE1: "channel_id",
@@ -36,18 +38,21 @@ def read_proxy_header(stream: io.BufferedIOBase) -> dict[str, str]:
 
 
 class Backend(socketserver.ThreadingMixIn, socketserver.TCPServer):
-    """A server on the sealed loopback, in a thread of its own."""
+    """A server in the sealed world, in a thread of its own."""
 
     daemon_threads = True
     request_queue_size = 1024
 
     def __init__(
-        self, name: str, handler: type[socketserver.BaseRequestHandler]
+        self,
+        name: str,
+        handler: type[socketserver.BaseRequestHandler],
+        host: str = LOOPBACK,
     ) -> None:
-        super().__init__(("127.0.0.1", 0), handler)
+        super().__init__((host, 0), handler)
         self.name = name
         self.port: int = self.server_address[1]
-        self.address = f"127.0.0.1:{self.port}"
+        self.address = f"{host}:{self.port}"
         threading.Thread(
             target=self.serve_forever, args=(0.05,), daemon=True
         ).start()
@@ -113,16 +118,16 @@ class _DatagramEcho(socketserver.DatagramRequestHandler):
         _echo_lines(self.server.name, self.rfile, self.wfile)
 
 
-def http_backend(name: str) -> Backend:
+def http_backend(name: str, host: str = LOOPBACK) -> Backend:
     """Answer each GET with the request's ``X-`` headers."""
-    return Backend(name, _HeaderEcho)
+    return Backend(name, _HeaderEcho, host)
 
 
-def tcp_backend(name: str) -> Backend:
+def tcp_backend(name: str, host: str = LOOPBACK) -> Backend:
     """Expect PROXY v2, then answer each line with the caller."""
-    return Backend(name, _StreamEcho)
+    return Backend(name, _StreamEcho, host)
 
 
-def udp_backend(name: str) -> Backend:
+def udp_backend(name: str, host: str = LOOPBACK) -> Backend:
     """Expect PROXY v2, then answer the datagram with the caller."""
-    return DatagramBackend(name, _DatagramEcho)
+    return DatagramBackend(name, _DatagramEcho, host)

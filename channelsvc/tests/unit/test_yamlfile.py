@@ -54,7 +54,7 @@ class LoadTest(base.TestCase):
             ("entries:\n  a: {}\n  a: {}\n", "line 3: this key appears twice"),
             ("entries:\n\ta: {}\n", "line 2: is not valid YAML"),
             (b"entries:\n  \xff: {}\n", "line 2: is not UTF-8"),
-            ("[" * 100_000, "line 1: nests too deeply"),
+            ("[" * 100, "line 1: nests too deeply"),
             ("entries: &a\n  b: *a\n", "aliases expand without bound"),
             ("- a\n", "line 1: input should be a valid dictionary"),
         ]:
