@@ -33,10 +33,7 @@ def prepare(sock: socket.socket) -> None:
         sock.setsockopt(socket.IPPROTO_TCP, TCP_SAVE_SYN, 2)
         prepare_for_long_life(sock)
         return
-    if sock.family == socket.AF_INET6:
-        sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
-    else:
-        sock.setsockopt(socket.IPPROTO_IP, IP_PKTINFO, 1)
+    sock.setsockopt(*_pktinfo_option(sock), 1)
     for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
         sock.setsockopt(socket.SOL_SOCKET, option, DATAGRAM_QUEUE_BYTES)
     # Without privileges, net.core.rmem_max has the last word.
@@ -46,7 +43,7 @@ def prepare(sock: socket.socket) -> None:
         )
 
 
-def prepare_for_long_life(sock: socket.socket) -> None:
+def prepare_for_long_life(sock: socket.SocketType) -> None:
     """Notice a dead TCP peer in two minutes, and reset it if we crash.
 
     A FIN from a dying relay would pass a cut stream off as a whole one.
@@ -56,3 +53,24 @@ def prepare_for_long_life(sock: socket.socket) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 6)
+
+
+def objection(sock: socket.socket, protocol: str) -> str | None:
+    """Return why a socket cannot listen for a channel, if it cannot."""
+    if sock.family not in (socket.AF_INET, socket.AF_INET6):
+        return "the socket is neither IPv4 nor IPv6"
+    if sock.type == socket.SOCK_STREAM and protocol != "udp":
+        if not sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            return "the socket is not listening"
+        prepared = sock.getsockopt(socket.IPPROTO_TCP, TCP_SAVE_SYN)
+    elif sock.type == socket.SOCK_DGRAM and protocol in ("udp", "tcp_udp"):
+        prepared = sock.getsockopt(*_pktinfo_option(sock))
+    else:
+        return f"the socket is of the wrong type for a {protocol} channel"
+    return None if prepared else "the socket was not prepared"
+
+
+def _pktinfo_option(sock: socket.socket) -> tuple[int, int]:
+    if sock.family == socket.AF_INET6:
+        return socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO
+    return socket.IPPROTO_IP, IP_PKTINFO

@@ -59,7 +59,7 @@ class Channel:
     require: Requirement = "project"
     proxy_protocol: bool = False
     source_address: Literal["guest", "stable"] = "guest"
-    #: Seconds; 0 means never. None means never for TCP and 60 for UDP.
+    #: Seconds; 0 means never. None means 60 for UDP, and else never.
     idle_timeout: float | None = None
     limits: Limits = Limits()
     health_check: HealthCheck | None = None

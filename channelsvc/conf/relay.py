@@ -1,0 +1,98 @@
+"""Options of the [relay] group."""
+
+from oslo_config import cfg
+
+from channelsvc.relay.settings import Settings
+
+OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "user",
+        default=Settings.user,
+        help="The user that a relay started as root becomes.",
+    ),
+    cfg.StrOpt(
+        "agent_user",
+        help="The user that the agent runs as. Root and the user that "
+        "started the relay may always use its control socket.",
+    ),
+    cfg.IntOpt(
+        "workers",
+        default=Settings.workers,
+        min=1,
+        max=64,
+        help="The number of processes that carry traffic. Each network is "
+        "served by one of them, and each can use one core.",
+    ),
+    cfg.IntOpt(
+        "connections_per_guest",
+        default=Settings.connections_per_guest,
+        min=1,
+        help="The connections, and as many UDP flows, that a guest may have "
+        "open to a channel that sets no such limit.",
+    ),
+    cfg.IntOpt(
+        "connections_per_network",
+        default=Settings.connections_per_network,
+        min=1,
+        help="The connections, and as many UDP flows, that a network may "
+        "have open to a channel that sets no such limit.",
+    ),
+    cfg.IntOpt(
+        "connection_rate_per_guest",
+        default=Settings.connection_rate_per_guest,
+        min=1,
+        help="The connections and UDP flows that a guest may open each "
+        "second to a channel that sets no rate.",
+    ),
+    cfg.IntOpt(
+        "datagram_rate_per_guest",
+        default=Settings.datagram_rate_per_guest,
+        min=1,
+        help="The datagrams that a guest may send each second to a channel "
+        "that sets no rate.",
+    ),
+    cfg.IntOpt(
+        "max_descriptors",
+        default=Settings.max_descriptors,
+        min=64,
+        help="The file descriptors that traffic may use on this host, shared "
+        "evenly among the workers. A connection takes two; a UDP flow and a "
+        "listener take one. A worker's RLIMIT_NOFILE applies too.",
+    ),
+    cfg.IntOpt(
+        "max_buffer_mib",
+        default=Settings.max_buffer_mib,
+        min=1,
+        help="The memory, in the kernel and in the relay, that connections "
+        "may fill on this host, shared evenly among the workers. Above it, "
+        "the guests that hold most have their fullest connections reset.",
+    ),
+    cfg.IntOpt(
+        "socket_buffer_kib",
+        default=Settings.socket_buffer_kib,
+        min=128,
+        max=65536,
+        help="The size of each socket buffer of a busy connection. Raise it "
+        "for distant backends. The kernel allows at most twice "
+        "net.core.rmem_max and net.core.wmem_max.",
+    ),
+    cfg.FloatOpt(
+        "connect_timeout",
+        default=Settings.connect_timeout,
+        min=0.1,
+        help="Seconds to wait for a TCP backend before trying the next.",
+    ),
+    cfg.FloatOpt(
+        "hold_timeout",
+        default=Settings.hold_timeout,
+        min=0.1,
+        max=10,
+        help="Seconds for which an unknown caller waits while the agent asks "
+        "for news of its network.",
+    ),
+    cfg.StrOpt(
+        "access_log",
+        help="A file or FIFO that gets a JSON line for each connection and "
+        "UDP flow, or - for standard error. By default there is none.",
+    ),
+]

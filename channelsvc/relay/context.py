@@ -1,0 +1,69 @@
+"""What all sessions of one worker share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+import os
+
+from channelsvc.relay import limits, protocol
+from channelsvc.relay.directory import Directory
+from channelsvc.relay.loop import Loop
+from channelsvc.relay.memory import MemoryCeiling
+from channelsvc.relay.records import AccessLog
+from channelsvc.relay.settings import Settings
+from channelsvc.relay.side import Pipe
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What was opened before privileges were dropped."""
+
+    settings: Settings
+    #: The directories of HAProxy and the bridge, by protocol.
+    directories: dict[str, Directory]
+    access_log: int | None = None
+
+
+#: For each protocol that another process serves: its directory and socket.
+LOCAL_SERVICES = {
+    "http": ("haproxy", "http.sock"),
+    "rpc": ("bridge", "guests.sock"),
+}
+
+
+class Context:
+    """A worker's loop, ceilings and log."""
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        loop: Loop,
+        ask_for_news: Callable[[protocol.NewsWanted], None],
+    ) -> None:
+        self.settings = settings = surroundings.settings
+        self._directories = surroundings.directories
+        self.loop = loop
+        self.ask_for_news = ask_for_news
+        self.pipe = Pipe()
+        self.descriptors = limits.DescriptorCeiling(
+            min(
+                settings.max_descriptors // settings.workers,
+                limits.spare_descriptors(),
+            )
+        )
+        self.memory = MemoryCeiling(
+            settings.max_buffer_mib * 2**20 // settings.workers
+        )
+        self.access_log = None
+        if surroundings.access_log is not None:
+            self.access_log = AccessLog(surroundings.access_log)
+        #: Closed to make room for accepting a caller in order to refuse it.
+        self.spare: int | None = None
+        self.restock()
+
+    def local_socket(self, protocol: str) -> str:
+        """Return the path of the service that takes a protocol."""
+        return self._directories[protocol] / LOCAL_SERVICES[protocol][1]
+
+    def restock(self) -> None:
+        if self.spare is None:
+            self.spare = os.dup(self.pipe.reader)

@@ -1,0 +1,92 @@
+"""Upgrade in place: both halves of the conversation.
+
+The old relay sends copies, and the new one touches none of them. So until the
+very last message either can fail, and the old relay just resumes.
+"""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+
+from channelsvc.relay import link, protocol, saved, systemd
+from channelsvc.relay.crew import Crew
+from channelsvc.relay.instance import Instance
+
+LOG = logging.getLogger(__name__)
+
+#: The longest that a hung successor can keep traffic standing still.
+PATIENCE = 10
+
+
+def give(
+    successor: link.Link, pid: int, crew: Crew, instance: Instance
+) -> bool:
+    """Hand everything over, and tell whether this relay is now done."""
+    successor.socket.settimeout(PATIENCE)
+    try:
+        # Traffic still flows during this part, which is most of the work.
+        for message, descriptors in crew.desired.replay(crew.desired.networks):
+            successor.call(message, protocol.Done, descriptors)
+        for batch, descriptors in crew.freeze():
+            successor.call(batch, protocol.Done, descriptors)
+        successor.call(
+            saved.Deeds(crew.counters()),
+            protocol.Done,
+            [instance.pid_file, instance.control.fileno()],
+        )
+        successor.send(protocol.Done())
+    except Exception as error:
+        LOG.error("Relay %d failed to take over; serving on: %s", pid, error)
+        crew.resume()
+        # Its copies would keep closed connections and listeners open. The
+        # pid is 0 when it is in another pid namespace.
+        if pid and isinstance(error.__cause__, TimeoutError):
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        return False
+    systemd.notify(f"MAINPID={pid}")
+    LOG.info("Relay %d has taken over", pid)
+    return True
+
+
+def take(predecessor: link.Link, crew: Crew) -> Instance:
+    """Load frozen workers with all that the running relay has.
+
+    :raises OSError: or ``ValueError``, and the running relay serves on.
+    """
+    predecessor.send(saved.TakeOver())
+    instance = None
+    while instance is None:
+        message, descriptors = predecessor.receive(
+            protocol.Change,
+            protocol.Listen,
+            saved.Sessions,
+            saved.Deeds,
+            protocol.Refused,
+        )
+        if link.LOST in descriptors:
+            raise OSError("out of file descriptors; raise LimitNOFILE")
+        match message:
+            case protocol.Change():
+                crew.apply(message)
+            case protocol.Listen():
+                failures = crew.listen(message, descriptors).failures
+                for reason in failures.values():
+                    raise OSError(f"cannot take over a listener: {reason}")
+            case saved.Sessions():
+                crew.adopt(message, descriptors)
+                link.close_all(descriptors)
+            case saved.Deeds():
+                crew.inherit(message.counters)
+                pid_file, control = descriptors
+                instance = Instance(pid_file, socket.socket(fileno=control))
+            case protocol.Refused():
+                raise OSError(f"the running relay refused: {message.reason}")
+        if not crew.whole:
+            raise OSError("a worker failed while taking over")
+        predecessor.send(protocol.Done())
+    predecessor.receive(protocol.Done)
+    predecessor.close()
+    return instance

@@ -1,0 +1,97 @@
+"""Totals that outlive bindings, workers and upgrades."""
+
+from collections.abc import Iterable, Mapping
+import dataclasses
+
+from channelsvc.relay import protocol
+from channelsvc.relay.protocol import Usage
+
+
+class Ledger:
+    """Keeps the past; workers count only what they have carried."""
+
+    def __init__(self) -> None:
+        self._bindings: dict[str, Usage] = {}
+        self._channels: dict[str, Usage] = {}
+        self._records_dropped = 0
+        self.worker_restarts = 0
+
+    def inherit(self, counters: protocol.Counters) -> None:
+        """Start from the last relay's totals."""
+        for ours, theirs in (
+            (self._bindings, counters.bindings),
+            (self._channels, counters.channels),
+        ):
+            for key, usage in theirs.items():
+                _add(ours, key, _closed(usage))
+        self._records_dropped = counters.access_records_dropped
+        self.worker_restarts = counters.worker_restarts
+
+    def keep(
+        self,
+        last: protocol.Counters,
+        bindings: Mapping[str, protocol.Binding],
+    ) -> None:
+        """Keep the last word on bindings that a worker counts no longer."""
+        for binding_id, usage in last.bindings.items():
+            if binding := bindings.get(binding_id):
+                _add(self._bindings, binding_id, _closed(usage))
+                _add(self._channels, binding.channel_id, _closed(usage))
+        self._records_dropped += last.access_records_dropped
+
+    def forget(self, exact: protocol.Change) -> None:
+        for binding_id in exact.removed_bindings:
+            self._bindings.pop(binding_id, None)
+        for channel_id in exact.removed_channels:
+            self._channels.pop(channel_id, None)
+
+    def total(
+        self,
+        reports: Iterable[protocol.Counters],
+        bindings: Mapping[str, protocol.Binding],
+    ) -> protocol.Counters:
+        """Add the workers' present reports to the past."""
+        by_binding, by_channel = dict(self._bindings), dict(self._channels)
+        backends: dict[object, protocol.BackendHealth] = {}
+        buffered, dropped = 0, self._records_dropped
+        for report in reports:
+            for binding_id, usage in report.bindings.items():
+                _add(by_binding, binding_id, usage)
+                _add(by_channel, bindings[binding_id].channel_id, usage)
+            for health in report.backends:
+                key = (health.channel_id, health.address, health.port)
+                if key not in backends or not health.healthy:
+                    backends[key] = health
+            buffered += report.buffered_bytes
+            dropped += report.access_records_dropped
+        return protocol.Counters(
+            by_binding,
+            by_channel,
+            tuple(backends.values()),
+            buffered,
+            dropped,
+            self.worker_restarts,
+        )
+
+
+def _closed(usage: Usage) -> Usage:
+    return dataclasses.replace(usage, open_connections=0, open_flows=0)
+
+
+def _add(totals: dict[str, Usage], key: str, more: Usage) -> None:
+    """Replace an entry by a sum, and alter neither of its terms."""
+    if key not in totals:
+        totals[key] = more
+        return
+    total = Usage()
+    for field in dataclasses.fields(Usage):
+        ours = getattr(totals[key], field.name)
+        theirs = getattr(more, field.name)
+        if isinstance(ours, dict):
+            both = {
+                k: ours.get(k, 0) + theirs.get(k, 0) for k in ours | theirs
+            }
+            setattr(total, field.name, both)
+        else:
+            setattr(total, field.name, ours + theirs)
+    totals[key] = total

@@ -1,0 +1,44 @@
+"""How much the kernel holds for a socket."""
+
+import socket
+import struct
+from typing import NamedTuple
+
+_SO_MEMINFO = 55
+_MEMINFO = struct.Struct("9I")
+
+
+class Queues(NamedTuple):
+    """Bytes of kernel memory, overhead included."""
+
+    unread: int
+    unread_limit: int
+    #: Not yet sent, or not yet acknowledged.
+    unsent: int
+    unsent_limit: int
+    #: Packets that were dropped on arrival, ever.
+    drops: int
+
+
+def measure(sock: socket.SocketType) -> Queues:
+    unread, unread_limit, in_flight, unsent_limit, _, queued, _, _, drops = (
+        _MEMINFO.unpack(
+            sock.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size)
+        )
+    )
+    return Queues(
+        unread, unread_limit, max(in_flight, queued), unsent_limit, drops
+    )
+
+
+def cap(source: socket.SocketType, sink: socket.SocketType, size: int) -> None:
+    """Fix the two queues of one direction at ``size`` bytes each.
+
+    Left to the kernel's tuning, one stalled connection held 8 MB.
+    """
+    # The kernel doubles what it is asked for.
+    source.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size // 2)
+    sink.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, size // 2)
+    if source.family != socket.AF_UNIX:
+        # Without tuning, the window would stay at its first 64 KiB.
+        source.setsockopt(socket.IPPROTO_TCP, socket.TCP_WINDOW_CLAMP, size)

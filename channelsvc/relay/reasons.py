@@ -1,0 +1,47 @@
+"""Why a caller was refused or a session ended.
+
+These words are metric labels and appear in access records.
+"""
+
+from typing import Literal
+
+Reason = Literal[
+    # Admission. The first three also end a live session.
+    "source_not_allowed",
+    "identity_too_weak",
+    "port_not_allowed",
+    "identity_unknown",
+    # Limits.
+    "guest_limit",
+    "network_limit",
+    "rate_limit",
+    "bandwidth_limit",
+    "descriptor_ceiling",
+    "memory_ceiling",
+    "queue_full",
+    "too_large",
+    # Endings.
+    "finished",
+    "idle",
+    "guest_reset",
+    "backend_reset",
+    "backend_unreachable",
+    "identity_changed",
+    "unbound",
+    "evicted",
+    "internal_error",
+]
+
+Verdict = Literal["ok", "deny", "later", "busy"]
+
+
+def verdict(refusal: Reason | None) -> Verdict:
+    """Return the word by which HAProxy chooses its answer."""
+    match refusal:
+        case None:
+            return "ok"
+        case "source_not_allowed" | "identity_too_weak" | "port_not_allowed":
+            return "deny"
+        case "identity_unknown":
+            return "later"
+    return "busy"

@@ -1,0 +1,67 @@
+"""What one relay says to the next when it is upgraded in place.
+
+Two releases meet here, so ``protocol``'s rules for changes apply.
+"""
+
+from dataclasses import dataclass
+
+from channelsvc.relay import protocol, side
+from channelsvc.relay.reasons import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class TakeOver:
+    """A new relay, its workers running, asks for everything."""
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    state: side.State
+    pending: bytes
+    carried: int
+    deaf: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """A connection or a flow."""
+
+    #: The tag of its listener.
+    tag: str
+    #: How many of the message's descriptors are its own: a connection's
+    #: guest socket, and then the upstream socket if there is one.
+    descriptors: int
+    source: str
+    source_port: int
+    destination: str
+    started_at: float
+    active_at: float
+    held: bool
+    mac: bytes | None
+    #: Project, port and instance.
+    identity: tuple[str, ...]
+    refusal: Reason | None
+    backend: protocol.Backend | None
+    #: A connection that is open: the guest's side, then the upstream's.
+    sides: tuple[Side, ...] = ()
+    large_buffers: bool = False
+    #: A flow: the device that it came by, its bytes each way, and the
+    #: datagrams that it keeps while it is held.
+    scope: int = 0
+    bytes_from_guest: int = 0
+    bytes_to_guest: int = 0
+    datagrams: tuple[bytes, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Sessions:
+    """A batch, with the descriptors of each in order."""
+
+    sessions: tuple[Session, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Deeds:
+    """The last message. The lock and the control socket travel with it."""
+
+    counters: protocol.Counters

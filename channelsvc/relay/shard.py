@@ -1,0 +1,180 @@
+"""The networks that one worker serves, and changes to them."""
+
+from collections.abc import Iterator, Sequence
+import socket
+
+from channelsvc.relay import admission, link, protocol, saved
+from channelsvc.relay.context import Context
+from channelsvc.relay.listener import Listener
+from channelsvc.relay.served import ServedBinding, ServedChannel, ServedNetwork
+from channelsvc.relay.tcp_listener import TcpListener
+from channelsvc.relay.udp_listener import UdpListener
+
+TICK_SECONDS = 0.5
+_SESSIONS_PER_BATCH = link.MAX_DESCRIPTORS // 2
+_NO_ROOM = "the relay is out of file descriptors"
+
+
+class Shard:
+    """Takes changes that ``desired`` has checked and spelled out."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._channels: dict[str, ServedChannel] = {}
+        self._networks: dict[str, ServedNetwork] = {}
+        self._bindings: dict[str, ServedBinding] = {}
+        self._listeners: dict[str, Listener] = {}
+        #: Only these are ticked, so that an idle network costs nothing.
+        self._busy: set[Listener] = set()
+        context.loop.later(TICK_SECONDS, self._tick)
+
+    def apply(self, change: protocol.Change) -> protocol.Counters:
+        """Make a change, and return the last usage of removed bindings."""
+        last_usage = self._remove(change)
+        touched: set[ServedBinding] = set()
+        for channel in change.channels:
+            if served_channel := self._channels.get(channel.id):
+                served_channel.configure(channel)
+                touched.update(served_channel.bindings)
+            else:
+                self._channels[channel.id] = ServedChannel(
+                    self._context, channel
+                )
+        for network in change.networks:
+            if served_network := self._networks.get(network.id):
+                served_network.callers = admission.index(network)
+                touched.update(served_network.bindings)
+            else:
+                self._networks[network.id] = ServedNetwork(
+                    self._context, network
+                )
+        for binding in change.bindings:
+            if served_binding := self._bindings.get(binding.id):
+                served_binding.gate = admission.Gate(binding)
+                touched.add(served_binding)
+            else:
+                self._add_binding(binding)
+        for each in touched:
+            for session in list(each.sessions):
+                session.safely(session.review)
+        return protocol.Counters(bindings=last_usage)
+
+    def listen(
+        self, request: protocol.Listen, descriptors: Sequence[int]
+    ) -> protocol.Listening:
+        failures = {}
+        for listener, descriptor in zip(
+            request.listeners, descriptors, strict=True
+        ):
+            if descriptor == link.LOST:
+                failures[listener.tag] = _NO_ROOM
+                continue
+            sock = socket.SocketType(fileno=descriptor)
+            is_tcp = sock.type == socket.SOCK_STREAM
+            self._listeners[listener.tag] = (
+                TcpListener if is_tcp else UdpListener
+            )(
+                self._context,
+                self._bindings[listener.binding_id],
+                listener.tag,
+                sock,
+                self._busy,
+            )
+        return protocol.Listening(failures)
+
+    def hear_news(self, request: protocol.NewsWanted) -> None:
+        if network := self._networks.get(request.network_id):
+            network.room.hear_news(request.asked_at)
+
+    def counters(self) -> protocol.Counters:
+        unused, log = protocol.Usage(), self._context.access_log
+        return protocol.Counters(
+            bindings={
+                binding.id: binding.usage
+                for binding in self._bindings.values()
+                if binding.usage != unused
+            },
+            backends=tuple(
+                health
+                for channel in self._channels.values()
+                for health in channel.health()
+            ),
+            buffered_bytes=self._context.memory.used,
+            access_records_dropped=log.dropped if log else 0,
+        )
+
+    def save(self) -> Iterator[tuple[saved.Sessions, list[int]]]:
+        """Yield every session, in batches. The loop must not turn between."""
+        sessions = [
+            session
+            for binding in self._bindings.values()
+            for session in binding.sessions
+        ]
+        for start in range(0, len(sessions), _SESSIONS_PER_BATCH):
+            batch = sessions[start : start + _SESSIONS_PER_BATCH]
+            states, owned = zip(*(each.save() for each in batch), strict=True)
+            yield saved.Sessions(states), [n for each in owned for n in each]
+
+    def adopt(self, batch: saved.Sessions, descriptors: Sequence[int]) -> None:
+        if link.LOST in descriptors:
+            raise OSError(_NO_ROOM)
+        sockets = (_non_blocking(descriptor) for descriptor in descriptors)
+        for state in batch.sessions:
+            listener = self._listeners[state.tag]
+            listener.adopt(
+                state, [next(sockets) for _ in range(state.descriptors)]
+            )
+            self._busy.add(listener)
+
+    def adopt_health(self, backends: Sequence[protocol.BackendHealth]) -> None:
+        """Keep out the backends that failed the last relay's checks."""
+        for health in backends:
+            channel = self._channels[health.channel_id]
+            if channel.settings.health_check and not health.healthy:
+                backend = protocol.Backend(health.address, health.port)
+                channel.pool.member(backend).ailment = health.detail
+
+    def _add_binding(self, binding: protocol.Binding) -> None:
+        served = self._bindings[binding.id] = ServedBinding(
+            binding,
+            self._channels[binding.channel_id],
+            self._networks[binding.network_id],
+        )
+        served.channel.add(served)
+        served.network.bindings.append(served)
+
+    def _remove(self, change: protocol.Change) -> dict[str, protocol.Usage]:
+        for tag in change.removed_listeners:
+            # One that was lost on the way here is absent.
+            if listener := self._listeners.pop(tag, None):
+                listener.close()
+                self._busy.discard(listener)
+        last_usage = {}
+        for binding_id in change.removed_bindings:
+            binding = self._bindings.pop(binding_id)
+            binding.channel.remove(binding)
+            binding.network.bindings.remove(binding)
+            last_usage[binding_id] = binding.usage
+        for network_id in change.removed_networks:
+            del self._networks[network_id]
+        for channel_id in change.removed_channels:
+            del self._channels[channel_id]
+        return last_usage
+
+    def _tick(self) -> None:
+        loop = self._context.loop
+        loop.later(TICK_SECONDS, self._tick)
+        self._context.memory.enforce()
+        for binding in {listener.binding for listener in self._busy}:
+            binding.tick(loop.now)
+        self._busy -= {
+            listener
+            for listener in self._busy
+            if not (listener.binding.sessions or listener.binding.allowances)
+        }
+
+
+def _non_blocking(descriptor: int) -> socket.SocketType:
+    sock = socket.SocketType(fileno=descriptor)
+    sock.setblocking(False)
+    return sock

@@ -1,0 +1,93 @@
+"""Accepting connections."""
+
+import contextlib
+import errno
+import os
+import socket
+
+from channelsvc.relay import addresses, listening, saved
+from channelsvc.relay.connection import Connection
+from channelsvc.relay.listener import BATCH, Listener
+from channelsvc.relay.loop import READABLE
+
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+_REST_SECONDS = 0.1
+#: Linux keeps no more of a SYN's headers than this, or none at all.
+_MAX_SYN_BYTES = 1024
+
+
+class TcpListener(Listener):
+    """Turns each accepted socket into a ``Connection``."""
+
+    __slots__ = ()
+
+    def on_ready(self, events: int) -> None:
+        self.busy.add(self)
+        family = self.socket.family
+        for _ in range(BATCH):
+            try:
+                # The public accept spends longer wrapping the socket than
+                # the kernel spends accepting it.
+                descriptor, source = self.socket._accept()  # type: ignore[attr-defined]
+            except BlockingIOError:
+                return
+            except OSError as error:
+                if error.errno == errno.ECONNABORTED:
+                    continue
+                if error.errno in _SHORTAGES and self._shed():
+                    continue
+                self._rest()
+                return
+            sock = socket.SocketType(family, socket.SOCK_STREAM, 0, descriptor)
+            sock.setblocking(False)
+            try:
+                syn = sock.getsockopt(
+                    socket.IPPROTO_TCP, listening.TCP_SAVED_SYN, _MAX_SYN_BYTES
+                )
+            except OSError:
+                # Padding a SYN must not be a way to lose the witness.
+                sock.close()
+                self.binding.count_refused("too_large")
+                continue
+            connection = Connection(
+                self,
+                sock,
+                source,
+                self.address or sock.getsockname()[0],
+                addresses.sender_mac(syn),
+            )
+            connection.safely(connection.arrive)
+
+    def adopt(
+        self, state: saved.Session, sockets: list[socket.SocketType]
+    ) -> None:
+        source = (state.source, state.source_port)
+        Connection(
+            self, sockets[0], source, state.destination, state.mac
+        ).restore(state, sockets[1] if len(sockets) > 1 else None)
+
+    def _shed(self) -> bool:
+        """Out of descriptors: refuse a caller, so that it does not hang."""
+        context = self.context
+        shed = False
+        if context.spare is not None:
+            os.close(context.spare)
+            context.spare = None
+            with contextlib.suppress(OSError):
+                os.close(self.socket._accept()[0])  # type: ignore[attr-defined]
+                self.binding.count_refused("descriptor_ceiling")
+                shed = True
+        with contextlib.suppress(OSError):
+            context.restock()
+        return shed
+
+    def _rest(self) -> None:
+        """Look away for a moment from a socket that stays ready."""
+        loop = self.context.loop
+
+        def wake() -> None:
+            if self.socket.fileno() >= 0:
+                loop.watch(self.socket.fileno(), READABLE, self.on_ready)
+
+        loop.forget(self.socket.fileno())
+        loop.later(_REST_SECONDS, wake)
