@@ -4,12 +4,15 @@ from collections.abc import Sequence
 import contextlib
 import os
 import pathlib
+import re
 import select
 import signal
 import subprocess
 import sys
 
 from channelsvc.agent import files
+from channelsvc.relay import protocol
+from channelsvc.relay.client import RelayClient
 
 _RECORD = ".process"
 
@@ -144,6 +147,21 @@ class Process:
         return handle if self.pid == pid else None
 
 
+def adopt_relay(state_path: str) -> bool:
+    """Record the relay that answers, since an upgrade changes its pid."""
+    try:
+        with contextlib.closing(RelayClient(state_path, 10)) as client:
+            pid = client.holdings().pid
+        command = pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return False
+    # It may have named a pid of another PID namespace, or have lied.
+    if not re.search(rb"channelsvc(-|\.cmd\.)relay", command):
+        return False
+    Process(state_path, protocol.DIRECTORY).adopt(pid)
+    return True
+
+
 def stop_spawned(state_path: str) -> list[str]:
     """End every process spawned for ``state_path``, and return their names.
 
@@ -153,6 +171,8 @@ def stop_spawned(state_path: str) -> list[str]:
         return []
     with files.lock(state_path):
         records = sorted(files.directory(state_path).glob(f"*{_RECORD}"))
+        if any(record.stem == protocol.DIRECTORY for record in records):
+            adopt_relay(state_path)
         return [
             record.stem
             for record in records

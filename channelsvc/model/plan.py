@@ -36,6 +36,14 @@ class BindingPlan(BindingSettings):
     port: PortPlan | None = None
 
 
+class UnreadableBinding(Model):
+    """A binding whose settings, or whose channel's, need a newer release."""
+
+    id: str
+    revision: int
+    channel_revision: int
+
+
 class NetworkPlan(Model):
     id: str
     #: Grows with every change to anything in this plan or its channels.
@@ -46,6 +54,8 @@ class NetworkPlan(Model):
     callers: list[Caller] = []
     #: Empty when the host should serve nothing here, or the network is gone.
     bindings: list[BindingPlan] = []
+    #: Never sent: the reader lists here what it left out of ``bindings``.
+    unreadable: list[UnreadableBinding] = []
 
 
 class PlanRequest(Model):

@@ -1,0 +1,151 @@
+"""From a channel's backends to the addresses that may be dialled. No I/O."""
+
+from collections.abc import Callable, Iterable
+import dataclasses
+import ipaddress
+
+from channelsvc.model.plan import ChannelPlan
+from channelsvc.relay import protocol
+
+#: The most addresses of one name that are used.
+MAX_ADDRESSES = 16
+
+_THIS_NETWORK = ipaddress.ip_network("0.0.0.0/8")
+_BROADCAST = ipaddress.ip_address("255.255.255.255")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Resolved:
+    """A channel as the data plane gets it."""
+
+    plan: ChannelPlan
+    #: By each backend's ``host``.
+    addresses: dict[str, tuple[str, ...]]
+    #: Why some backends have none, by ``host``.
+    faults: dict[str, str]
+    #: A name has yet to be looked up.
+    pending: bool = False
+
+    @property
+    def usable(self) -> bool:
+        return self.plan.protocol == "rpc" or any(self.addresses.values())
+
+    @property
+    def settled(self) -> bool:
+        """False while it has no backend only because none is looked up."""
+        return self.usable or not self.pending
+
+
+def names(channel: ChannelPlan) -> set[str]:
+    """Return the backends' hosts that need looking up."""
+    return {each.host for each in channel.backends if not _literal(each.host)}
+
+
+def permitted(
+    addresses: Iterable[str], allowed_cidrs: list[str] | None
+) -> tuple[str, ...]:
+    """Return the addresses to use, of one family.
+
+    IPv4 is preferred: a server often listens on only that half of its name,
+    and a datagram sent to the other half would be lost.
+    """
+    kept = [_unmapped(address) for address in addresses]
+    if allowed_cidrs is not None:
+        allowed = [ipaddress.ip_network(cidr) for cidr in allowed_cidrs]
+        kept = [
+            address
+            for address in kept
+            if any(address in cidr for cidr in allowed)
+            and not _special(address)
+        ]
+    kept = [address for address in kept if address.version == 4] or kept
+    return tuple(dict.fromkeys(map(str, kept)))[:MAX_ADDRESSES]
+
+
+def resolve(
+    channel: ChannelPlan,
+    answer: Callable[[str], tuple[str, ...] | None],
+    previous: Resolved | None = None,
+) -> Resolved:
+    """Apply the resolver's answers and the channel's guard.
+
+    While a new name is looked up the previous backends stay in use, under
+    the new settings: a slow name server must not delay a revocation.
+    """
+    found = {
+        each.host: (each.host,) if _literal(each.host) else answer(each.host)
+        for each in channel.backends
+    }
+    pending = None in found.values()
+    if pending and previous and previous.usable:
+        channel = channel.model_copy(
+            update={"backends": previous.plan.backends}
+        )
+        found = dict(previous.addresses)
+    addresses, faults = {}, {}
+    for host, candidates in found.items():
+        addresses[host] = permitted(candidates or (), channel.allowed_cidrs)
+        if candidates == ():
+            faults[host] = "its name does not resolve"
+        elif candidates and not addresses[host]:
+            faults[host] = "its address is not one that the channel may use"
+    return Resolved(channel, addresses, faults, pending)
+
+
+def for_relay(channel: Resolved) -> protocol.Channel:
+    """Return what the relay needs to know of a channel."""
+    plan = channel.plan
+    common = protocol.Channel(
+        id=plan.id,
+        protocol=plan.protocol,
+        ports=tuple(plan.ports),
+        balance=plan.balance,
+        require="instance" if plan.protocol == "rpc" else plan.require,
+        proxy_protocol=plan.proxy_protocol,
+        source_address=plan.source_address,
+        idle_timeout=plan.idle_timeout,
+        limits=protocol.Limits(**plan.limits.model_dump()),
+    )
+    if plan.protocol == "http":
+        # The extra second lets HAProxy's 504 out before the relay closes.
+        idle = plan.idle_seconds("tcp")
+        return dataclasses.replace(common, idle_timeout=idle and idle + 1)
+    check = plan.health_check
+    return dataclasses.replace(
+        common,
+        backends=tuple(
+            protocol.Backend(address, each.port, each.weight, each.backup)
+            for each in plan.backends
+            for address in channel.addresses[each.host]
+        ),
+        health_check=protocol.HealthCheck(**check.model_dump())
+        if check
+        else None,
+    )
+
+
+def _literal(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _unmapped(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    address = ipaddress.ip_address(text)
+    if isinstance(address, ipaddress.IPv6Address):
+        return address.ipv4_mapped or address
+    return address
+
+
+def _special(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
+    """Tell whether dialling it reaches the host itself, or no one server."""
+    return (
+        address.is_loopback
+        or address.is_link_local
+        or address.is_unspecified
+        or address.is_multicast
+        or address in _THIS_NETWORK
+        or address == _BROADCAST
+    )

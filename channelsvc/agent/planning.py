@@ -1,0 +1,136 @@
+"""Deciding what to do about one network. Nothing here does any I/O."""
+
+from collections.abc import Iterator, Mapping
+import dataclasses
+from dataclasses import field
+
+from channelsvc.agent.sites.site import Endpoint, Listener, Site
+from channelsvc.model.channel import TRANSPORTS
+from channelsvc.model.plan import BindingPlan, ChannelPlan
+from channelsvc.relay import protocol
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Wanted:
+    """A binding, with what serving it on this host involves."""
+
+    binding: BindingPlan
+    channel: ChannelPlan
+    sites: list[Site]
+    #: False while a guest that connected would find nothing behind it.
+    may_open: bool = True
+
+    def listeners(self, site: Site) -> Iterator[Listener]:
+        for transport in TRANSPORTS[self.channel.protocol]:
+            for port in self.channel.ports:
+                if not site.reserved_for(transport, port):
+                    for endpoint in site.endpoints:
+                        yield Listener(
+                            self.binding.id, endpoint, transport, port
+                        )
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Desired:
+    """What one network should have."""
+
+    network_id: str
+    #: False for a saved plan, which may be older than what the relay holds.
+    fresh: bool
+    bindings: list[Wanted] = field(default_factory=list)
+    callers: bytes = b"[]"
+    cidrs: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(slots=True)
+class Held:
+    """What the relay has of one network."""
+
+    #: None when an earlier agent sent them.
+    callers: bytes | None = None
+    bindings: dict[str, protocol.Binding] = field(default_factory=dict)
+    listeners: set[Listener] = field(default_factory=set)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Observed:
+    """What one network has."""
+
+    held: Held | None = None
+    #: Held listeners whose namespace or device is gone.
+    deaf: frozenset[Listener] = frozenset()
+
+
+@dataclasses.dataclass(slots=True)
+class Actions:
+    """What to do about one network, in the order to do it."""
+
+    network_id: str
+    close: set[Listener] = field(default_factory=set)
+    unbind: set[str] = field(default_factory=set)
+    remove_network: bool = False
+    callers: bytes | None = None
+    bind: list[protocol.Binding] = field(default_factory=list)
+    open: set[Listener] = field(default_factory=set)
+
+
+def plan(desired: Desired, observed: Observed) -> Actions:
+    """Return the least that makes a network as it should be.
+
+    Until the plan is fresh that only ever adds, but for closing listeners
+    that hear nothing and would keep a deleted namespace alive.
+    """
+    held = observed.held or Held()
+    actions = Actions(desired.network_id, close=set(observed.deaf))
+    if not desired.bindings:
+        actions.remove_network = desired.fresh and observed.held is not None
+        return actions
+
+    if observed.held is None or (
+        desired.fresh and held.callers != desired.callers
+    ):
+        actions.callers = desired.callers
+    listeners: set[Listener] = set()
+    for wanted in desired.bindings:
+        binding = _for_relay(desired, wanted.binding)
+        before = held.bindings.get(binding.id)
+        if before is None or (desired.fresh and before != binding):
+            actions.bind.append(binding)
+        its = {
+            each for site in wanted.sites for each in wanted.listeners(site)
+        }
+        listeners |= its
+        if wanted.may_open:
+            actions.open |= its - held.listeners
+    if desired.fresh:
+        actions.close |= held.listeners - listeners
+        actions.unbind = held.bindings.keys() - {
+            wanted.binding.id for wanted in desired.bindings
+        }
+    return actions
+
+
+def plan_routes(
+    site: Site, bound: bool, fresh: bool
+) -> Mapping[Endpoint, bool]:
+    """Return the routes to add (True) to a router's site, or to remove."""
+    if site.kind != "qrouter":
+        return {}
+    wanted = set(site.endpoints if bound else ())
+    changes = dict.fromkeys(wanted - set(site.routes), True)
+    for route in set(site.routes) - wanted:
+        # A standby must drop its routes even while no conductor answers.
+        if fresh or route not in site.endpoints:
+            changes[route] = False
+    return changes
+
+
+def _for_relay(desired: Desired, binding: BindingPlan) -> protocol.Binding:
+    return protocol.Binding(
+        id=binding.id,
+        channel_id=binding.channel_id,
+        network_id=desired.network_id,
+        port_ids=tuple(binding.port_ids) or None,
+        # Routers can reach a port of ours from other networks.
+        source_cidrs=desired.cidrs if binding.mode == "port" else None,
+    )

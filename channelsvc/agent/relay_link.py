@@ -1,0 +1,105 @@
+"""Staying connected to whichever process is the relay now."""
+
+from collections.abc import Callable
+import logging
+import threading
+
+from oslo_config import cfg
+
+from channelsvc.agent import processes, settings
+from channelsvc.agent.supervisor import Supervisor
+from channelsvc.relay import protocol
+from channelsvc.relay.client import RelayClient, RelayGone
+
+LOG = logging.getLogger(__name__)
+
+_TIMEOUT = 30
+# Seconds between attempts: brisk while a relay is likely to be starting.
+_PAUSES = (0.02,) * 150 + (0.25,)
+
+
+class RelayLink:
+    """Connects, and connects again, in a thread that also hears of news.
+
+    ``on_change`` is called when ``client`` has changed.
+    """
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        on_change: Callable[[], None],
+        on_news_wanted: Callable[[protocol.NewsWanted], None],
+    ) -> None:
+        #: None while no relay answers.
+        self.client: RelayClient | None = None
+        self._conf = conf
+        self._on_change = on_change
+        self._on_news_wanted = on_news_wanted
+        self._process = processes.Process(conf.state_path, protocol.DIRECTORY)
+        self._supervisor = Supervisor(self._process, self._launch)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(
+            target=self._run, name="relay", daemon=True
+        )
+
+    def counters(self) -> protocol.Counters:
+        if (client := self.client) is None:
+            raise RelayGone("the relay is not running")
+        return client.counters()
+
+    def start(self) -> None:
+        if self._conf.agent.spawn:
+            self._supervisor.start()
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._supervisor.stop()
+        self._stopping.set()
+        if client := self.client:
+            client.close()
+        if self._thread.is_alive():
+            self._thread.join(5)
+
+    def _launch(self) -> None:
+        if not processes.adopt_relay(self._conf.state_path):
+            path = settings.write(self._conf, "relay", ["relay"])
+            self._process.spawn(
+                processes.python(
+                    "channelsvc.cmd.relay",
+                    f"--config-file={path}",
+                    f"--user={self._conf.agent.spawn_user}",
+                )
+            )
+
+    def _run(self) -> None:
+        failures = 0
+        while not self._stopping.is_set():
+            try:
+                client = RelayClient(self._conf.state_path, _TIMEOUT)
+            except RelayGone as error:
+                self._use(None)
+                if failures == len(_PAUSES):
+                    LOG.warning("Waiting for the relay: %s", error)
+                self._stopping.wait(_PAUSES[min(failures, len(_PAUSES) - 1)])
+                failures += 1
+            else:
+                failures = 0
+                self._follow(client)
+
+    def _follow(self, client: RelayClient) -> None:
+        LOG.info("Connected to the relay")
+        self._use(client)
+        try:
+            while not self._stopping.is_set():
+                if request := client.wait(5):
+                    self._on_news_wanted(request)
+        except RelayGone as error:
+            if not self._stopping.is_set():
+                LOG.info("Reconnecting: %s", error)
+        finally:
+            client.close()
+
+    def _use(self, client: RelayClient | None) -> None:
+        if client is not self.client:
+            self.client = client
+            self._on_change()

@@ -1,0 +1,186 @@
+"""Telling the conductors what has changed, and that this host is alive."""
+
+from collections.abc import Callable, Iterable
+import itertools
+import logging
+import threading
+import time
+
+from oslo_config import cfg
+
+from channelsvc import conf as options
+from channelsvc.agent.runner import Clock, Marks, Runner, TryAgain
+from channelsvc.agent.traffic import Traffic
+from channelsvc.agent.verdict import SERVING, Status
+from channelsvc.model.report import BindingReport, Report, Usage
+from channelsvc.rpc import conductor as rpc
+
+LOG = logging.getLogger(__name__)
+
+#: The most bindings in one heartbeat whose only news is their usage. Each
+#: costs a write in the database; the longest overdue go first.
+USAGE_PER_HEARTBEAT = 100
+
+
+class Reporter:
+    """Sends differences, and everything when the conductors ask for it."""
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        conductor: rpc.ConductorClient,
+        anchors: Callable[[], set[str]],
+        sample: Callable[[], Traffic],
+        on_recovery: Callable[[], None],
+        clock: Clock = time.monotonic,
+    ) -> None:
+        #: Set once a conductor has taken the first report.
+        self.reported = threading.Event()
+        self._conf = conf
+        self._conductor = conductor
+        self._anchors = anchors
+        self._sample = sample
+        self._on_recovery = on_recovery
+        self._clock = clock
+        self._version = options.version()
+        self._lock = threading.Lock()
+        self._statuses: dict[str, Status] = {}
+        self._by_network: dict[str, set[str]] = {}
+        self._changed = Marks()
+        self._begun = self._cut_off = False
+        self._full = True
+        self._sent_anchors: set[str] = set()
+        self._traffic = Traffic({}, {})
+        self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
+        self._heartbeat_at = clock()
+        self.runner = Runner(
+            "Reporting", self._report, spacing=0.02, clock=clock
+        )
+
+    def begin(self) -> None:
+        """Start reporting: until now the statuses were incomplete."""
+        if not self._begun:
+            self._begun = True
+            self.runner.trigger()
+
+    def networks(self) -> set[str]:
+        """Return the networks that have any status."""
+        with self._lock:
+            return set(self._by_network)
+
+    def update(self, network_id: str, statuses: Iterable[Status]) -> None:
+        """Replace the statuses of a network's bindings."""
+        new = {status.id: status for status in statuses}
+        with self._lock:
+            changed = self._by_network.pop(network_id, set()) - new.keys()
+            for binding_id in changed:
+                del self._statuses[binding_id]
+            for binding_id, status in new.items():
+                before = self._statuses.get(binding_id)
+                if status != before:
+                    _log(network_id, before, status)
+                    self._statuses[binding_id] = status
+                    changed.add(binding_id)
+            if new:
+                self._by_network[network_id] = set(new)
+        if changed:
+            self._changed.add(changed)
+            self.runner.trigger()
+
+    def _report(self) -> None:
+        if not self._begun:
+            return
+        heartbeat = self._clock() >= self._heartbeat_at
+        if heartbeat:
+            interval = self._conf.agent.report_interval
+            self._heartbeat_at = self._clock() + interval
+            self._take_sample()
+        self.runner.trigger(self._heartbeat_at - self._clock())
+        # Statuses first, so that none arrives ahead of its site's anchor.
+        changed = self._changed.take()
+        with self._lock:
+            ids = set(self._statuses) if self._full else changed
+            statuses = {each: self._statuses.get(each) for each in ids}
+        anchors = self._anchors()
+        if self._full or heartbeat or changed or anchors != self._sent_anchors:
+            self._send(statuses, anchors)
+
+    def _send(
+        self, statuses: dict[str, Status | None], anchors: set[str]
+    ) -> None:
+        full, self._full = self._full, True  # Stays so if this one is lost.
+        before = set() if full else self._sent_anchors
+        report = Report(
+            host=self._conf.host,
+            version=self._version,
+            interval=self._conf.agent.report_interval,
+            gateway=self._conf.agent.gateway,
+            full=full,
+            anchors=sorted(anchors - before),
+            lost_anchors=sorted(before - anchors),
+            bindings=[
+                self._describe(each) for each in statuses.values() if each
+            ],
+            dropped_bindings=[key for key in statuses if not statuses[key]],
+        )
+        try:
+            receipt = self._conductor.report(report)
+        except rpc.Unavailable as error:
+            self._cut_off = True
+            raise TryAgain(error) from None
+        self._full, self._sent_anchors = receipt.send_full, anchors
+        if self._full:
+            self.runner.trigger()
+        if self._cut_off:
+            self._cut_off = False
+            self._on_recovery()
+        self.reported.set()
+
+    def _take_sample(self) -> None:
+        before, now = self._traffic, self._sample()
+        self._traffic = now
+        for binding_id in now.usage.keys() | before.usage.keys():
+            if now.usage.get(binding_id) != before.usage.get(binding_id):
+                self._unsent_usage.setdefault(binding_id)
+        for binding_id in list(
+            itertools.islice(self._unsent_usage, USAGE_PER_HEARTBEAT)
+        ):
+            del self._unsent_usage[binding_id]
+            self._changed.add([binding_id])
+        if now.health != before.health:
+            with self._lock:
+                self._changed.add(
+                    status.id
+                    for status in self._statuses.values()
+                    if now.health.get(status.channel_id)
+                    != before.health.get(status.channel_id)
+                )
+
+    def _describe(self, status: Status) -> BindingReport:
+        counts = self._traffic.usage.get(status.id)
+        return BindingReport(
+            id=status.id,
+            revision=status.revision,
+            channel_revision=status.channel_revision,
+            state=status.outcome.state,
+            detail=status.outcome.detail,
+            addresses=list(status.addresses),
+            usage=Usage(**counts._asdict()) if counts else Usage(),
+            backends=self._traffic.health.get(status.channel_id, []),
+        )
+
+
+def _log(network_id: str, before: Status | None, now: Status) -> None:
+    previous = before.outcome if before else SERVING
+    troubled = ("partial", "failed")
+    if now.outcome.state in troubled and now.outcome != previous:
+        LOG.warning(
+            "Binding %s on network %s: %s",
+            now.id,
+            network_id,
+            now.outcome.detail,
+        )
+    elif now.outcome == SERVING and previous.state in troubled:
+        LOG.info(
+            "Binding %s on network %s is served again", now.id, network_id
+        )

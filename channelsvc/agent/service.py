@@ -1,0 +1,190 @@
+"""The agent's parts, and which of them wakes which."""
+
+from collections.abc import Callable, Iterable
+import contextlib
+import logging
+import threading
+
+from oslo_config import cfg
+import oslo_messaging
+
+from channelsvc.agent import files, traffic
+from channelsvc.agent.fetcher import Fetcher
+from channelsvc.agent.http_front import HttpFront
+from channelsvc.agent.reconciler import Parts, Reconciler
+from channelsvc.agent.relay_link import RelayLink
+from channelsvc.agent.reporter import Reporter
+from channelsvc.agent.resolver import Resolver
+from channelsvc.agent.runner import Runner, TryAgain
+from channelsvc.agent.saved import SavedPlan
+from channelsvc.agent.sites.gateway import Gateway
+from channelsvc.agent.sites.watcher import Watcher
+from channelsvc.agent.store import Store
+from channelsvc.relay import privileges, protocol
+from channelsvc.rpc import agent as hints
+from channelsvc.rpc.conductor import ConductorClient
+
+LOG = logging.getLogger(__name__)
+
+# Seconds between writes of the saved plan.
+_SAVE_SPACING = 0.25
+
+
+class Agent:
+    """One host's agent. Stopping it leaves the data plane serving."""
+
+    def __init__(
+        self, conf: cfg.ConfigOpts, transport: oslo_messaging.Transport
+    ) -> None:
+        self._conf = conf
+        self._running = contextlib.ExitStack()
+        conductor = ConductorClient(transport)
+        self._store = store = Store(self._plan_changed)
+        self._watcher = Watcher(self._namespace_changed)
+        self._resolver = Resolver(
+            conf.agent.resolve_interval, self._answers_changed
+        )
+        self._saved = SavedPlan(conf.state_path, store, self._resolver)
+        self._saver = Runner(
+            "Saving the plan", self._saved.save, spacing=_SAVE_SPACING
+        )
+        self._fetcher = Fetcher(
+            conf, conductor, store, self._anchors, self._news_came
+        )
+        self._reporter = Reporter(
+            conf, conductor, self._anchors, self._sample, self._fetcher.resync
+        )
+        self._relay = RelayLink(conf, self._wake, self._fetcher.want_news)
+        self._front = HttpFront(conf, lambda ids: self._wake(channels=ids))
+        self._gateway = Gateway(conf, self._watcher.namespace, self._wake)
+        self._reconciler = Reconciler(
+            Parts(
+                store,
+                self._watcher,
+                self._resolver,
+                self._relay,
+                self._front,
+                self._gateway,
+                self._reporter,
+            )
+        )
+        self._transport = transport
+        self._hint_server: oslo_messaging.MessageHandlingServer | None = None
+        self._subscriber = Runner("Subscribing to hints", self._subscribe)
+
+    def start(self) -> None:
+        """Start serving, without waiting for the broker or a conductor."""
+        if self._conf.agent.spawn:
+            privileges.account(self._conf.agent.spawn_user)  # It must exist.
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(files.lock(self._conf.state_path))
+            stack.callback(self._save_at_last)
+            for part in (self._relay, self._front, self._watcher):
+                stack.callback(part.stop)
+                part.start()
+            if self._saved.load():
+                LOG.info("Serving the saved plan until a conductor answers")
+            stack.callback(self._unsubscribe)
+            for runner in (
+                self._saver,
+                self._gateway.runner,
+                self._reconciler.runner,
+            ):
+                stack.callback(runner.stop)
+                runner.start()
+            # These may be deep in a call to a broker that is down.
+            for runner in (
+                self._subscriber,
+                self._resolver.runner,
+                self._fetcher.runner,
+                self._fetcher.news_runner,
+                self._reporter.runner,
+            ):
+                stack.callback(runner.stop, 0.5)
+                runner.start()
+            self._running = stack.pop_all()
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def wait_reported(self, timeout: float | None) -> bool:
+        """Wait until a conductor has this host's first report."""
+        return self._reporter.reported.wait(timeout)
+
+    def _wake(
+        self,
+        networks: Iterable[str] = (),
+        channels: Iterable[str] = (),
+        anchors: Iterable[str] = (),
+    ) -> None:
+        inbox = self._reconciler.inbox
+        inbox.networks.add(networks)
+        inbox.channels.add(channels)
+        inbox.anchors.add(anchors)
+        self._reconciler.runner.trigger()
+
+    def _anchors(self) -> set[str]:
+        return self._watcher.anchors()
+
+    def _plan_changed(
+        self, networks: set[str], channels: set[str], anchors: set[str]
+    ) -> None:
+        self._wake(networks, channels, anchors)
+        self._saver.trigger()
+
+    def _answers_changed(self, channels: set[str]) -> None:
+        self._wake(channels=channels)
+        self._saver.trigger()
+
+    def _namespace_changed(
+        self, name: str, before: set[str], now: set[str]
+    ) -> None:
+        self._gateway.notice(name)
+        self._wake(anchors=before | now)
+        if now != before:
+            self._fetcher.ask_about(now - before)
+            self._reporter.runner.trigger()
+
+    def _news_came(self, requests: list[protocol.NewsWanted]) -> None:
+        for request in requests:
+            self._reconciler.inbox.news.put(request)
+        self._wake()
+
+    def _sample(self) -> traffic.Traffic:
+        channels = list(self._reconciler.channels.values())
+        counters, health = protocol.Counters(), {}
+        with contextlib.suppress(OSError):
+            counters = self._relay.counters()
+        if any(channel.plan.protocol == "http" for channel in channels):
+            with contextlib.suppress(OSError):
+                found = self._front.haproxy.statistics().channels
+                health = {key: found[key].backends for key in found}
+        return traffic.summarise(channels, counters, health)
+
+    def _subscribe(self) -> None:
+        server = hints.hint_server(
+            self._transport, self._conf.host, self._fetcher.hear
+        )
+        try:
+            server.start()
+        except Exception as error:  # Drivers raise their libraries' own.
+            raise TryAgain(error) from None
+        self._hint_server = server
+        self._fetcher.resync()
+
+    def _unsubscribe(self) -> None:
+        if server := self._hint_server:
+            _briefly(lambda: (server.stop(), server.wait()))
+
+    def _save_at_last(self) -> None:
+        try:
+            self._saved.save()
+        except (OSError, TryAgain) as error:
+            LOG.warning("The plan was not saved: %s", error)
+
+
+def _briefly(work: Callable[[], object]) -> None:
+    """Wait a little for work that a dead broker could hold up for good."""
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(5)

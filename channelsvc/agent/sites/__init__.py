@@ -1,0 +1,1 @@
+"""Where a host can listen: the only code that knows OVN from OVS."""

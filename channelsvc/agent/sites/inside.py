@@ -1,0 +1,94 @@
+"""Brief visits to a named namespace: to look, to listen and to route."""
+
+import collections
+from collections.abc import Iterator
+import contextlib
+import errno
+import os
+import socket
+
+from channelsvc import netns
+from channelsvc.agent.sites import netlink, site
+from channelsvc.relay import listening
+
+# Linux's numbers, which Python does not name in every release.
+_IP_FREEBIND = 15
+_SO_BINDTOIFINDEX = 62
+
+
+def path(name: str) -> str:
+    return os.path.join(netns.DIRECTORY, name)
+
+
+@contextlib.contextmanager
+def opened(name: str) -> Iterator[int]:
+    # O_NONBLOCK: whatever has that name, opening it must not hang.
+    descriptor = os.open(path(name), os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def look(name: str, descriptor: int) -> site.Namespace:
+    """Read a namespace's devices, their addresses and our routes."""
+    addresses = collections.defaultdict(list)
+    routes = collections.defaultdict(list)
+    with netns.entered(descriptor), netlink.Connection() as kernel:
+        links = sorted(kernel.links())
+        for index, address in kernel.addresses():
+            addresses[index].append(address)
+        if site.kind_of(name) == "qrouter":
+            for index, address in kernel.local_routes():
+                routes[index].append(address)
+    devices = tuple(
+        site.Device(*link, tuple(addresses[index]), tuple(routes[index]))
+        for link in links
+        for index in [link.ifindex]
+    )
+    return site.Namespace(name, os.fstat(descriptor).st_ino, devices)
+
+
+def listen(listener: site.Listener) -> socket.socket:
+    """Return a bound socket, ready for the relay."""
+    endpoint = listener.endpoint
+    is_tcp = listener.transport == "tcp"
+    with _at(endpoint):
+        sock = socket.socket(
+            socket.AF_INET6 if ":" in endpoint.address else socket.AF_INET,
+            socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM,
+        )
+    try:
+        listening.prepare(sock)
+        sock.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+        if endpoint.device:
+            # In a router, this is what keeps its other networks out.
+            sock.setsockopt(
+                socket.SOL_SOCKET, _SO_BINDTOIFINDEX, endpoint.device
+            )
+        sock.bind((endpoint.address, listener.port))
+        if is_tcp:
+            sock.listen(listening.BACKLOG)
+    except OSError:
+        sock.close()
+        raise
+    return sock
+
+
+def add_route(endpoint: site.Endpoint) -> None:
+    with _at(endpoint), netlink.Connection() as kernel:
+        kernel.add_local_route(endpoint.device, endpoint.address)
+
+
+def remove_route(endpoint: site.Endpoint) -> None:
+    with _at(endpoint), netlink.Connection() as kernel:
+        kernel.remove_local_route(endpoint.device, endpoint.address)
+
+
+@contextlib.contextmanager
+def _at(endpoint: site.Endpoint) -> Iterator[None]:
+    with opened(endpoint.namespace) as descriptor:
+        if os.fstat(descriptor).st_ino != endpoint.inode:
+            raise FileNotFoundError(errno.ENOENT, "the namespace was replaced")
+        with netns.entered(descriptor):
+            yield

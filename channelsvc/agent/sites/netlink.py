@@ -1,0 +1,215 @@
+"""The few rtnetlink messages that watching namespaces needs.
+
+Every namespace is read at start-up and again in the background, so this
+decodes only the fields in use. See rtnetlink(7) for the layouts.
+"""
+
+from collections.abc import Iterator
+import errno
+import os
+import socket
+import struct
+from typing import NamedTuple, Self
+
+#: Marks the routes that we add, so that we find them with no saved state.
+ROUTE_PROTOCOL = 169
+
+_HEADER = struct.Struct("=IHHII")
+_ATTRIBUTE = struct.Struct("=HH")
+_LINK = struct.Struct("=BxHiII")
+_ADDRESS = struct.Struct("=BBBBI")
+_ROUTE = struct.Struct("=BBBBBBBBI")
+_FAMILY = bytes(4)
+_INTEGER = struct.Struct("=i")
+
+_ERROR, _DONE = 2, 3
+_GET_LINK, _GET_ADDRESS = 18, 22
+_NEW_ROUTE, _DELETE_ROUTE, _GET_ROUTE = 24, 25, 26
+_NEW_NSID, _GET_NSID = 88, 90
+_REQUEST, _ACK, _DUMP, _CREATE, _APPEND = 0x1, 0x4, 0x300, 0x400, 0x800
+
+_IFLA_IFNAME = 3
+_IFA_ADDRESS, _IFA_LOCAL = 1, 2
+_RTA_DST, _RTA_OIF = 1, 4
+_NETNSA_NSID, _NETNSA_FD = 1, 3
+_IFF_UP, _IFA_F_DADFAILED = 0x1, 0x8
+_TABLE_LOCAL, _SCOPE_HOST, _RTN_LOCAL = 255, 254, 2
+
+_SOL_NETLINK, _LISTEN_ALL_NSID = 270, 8
+# Links, and the addresses and routes of both families.
+_GROUPS = 0x1 | 0x10 | 0x40 | 0x100 | 0x400
+_EVENT_QUEUE_BYTES = 4 * 2**20
+
+
+class Link(NamedTuple):
+    ifindex: int
+    name: str
+    up: bool
+
+
+class Connection:
+    """Requests to the namespace that the calling thread is in.
+
+    It keeps that namespace alive, so hold it only briefly.
+    """
+
+    def __init__(self) -> None:
+        self._socket = _open()
+        self._socket.settimeout(10)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._socket.close()
+
+    def links(self) -> Iterator[Link]:
+        for body in self._ask(_GET_LINK, _DUMP, bytes(_LINK.size)):
+            _, _, index, flags, _ = _LINK.unpack_from(body)
+            name = _find(body, _LINK.size, _IFLA_IFNAME).rstrip(b"\0")
+            yield Link(index, os.fsdecode(name), bool(flags & _IFF_UP))
+
+    def addresses(self) -> Iterator[tuple[int, str]]:
+        """Yield each usable address with its device's index."""
+        for body in self._ask(_GET_ADDRESS, _DUMP, bytes(_ADDRESS.size)):
+            family, _, flags, _, index = _ADDRESS.unpack_from(body)
+            if family in _FAMILIES and not flags & _IFA_F_DADFAILED:
+                packed = _find(body, _ADDRESS.size, _IFA_LOCAL) or _find(
+                    body, _ADDRESS.size, _IFA_ADDRESS
+                )
+                yield index, socket.inet_ntop(family, packed)
+
+    def local_routes(self) -> Iterator[tuple[int, str]]:
+        """Yield the device's index and the address of each route of ours."""
+        for body in self._ask(_GET_ROUTE, _DUMP, bytes(_ROUTE.size)):
+            family, _, _, _, table, protocol, *_ = _ROUTE.unpack_from(body)
+            ours = (table, protocol) == (_TABLE_LOCAL, ROUTE_PROTOCOL)
+            if ours and family in _FAMILIES:
+                device = _find(body, _ROUTE.size, _RTA_OIF)
+                packed = _find(body, _ROUTE.size, _RTA_DST)
+                if device and packed:
+                    (index,) = _INTEGER.unpack(device)
+                    yield index, socket.inet_ntop(family, packed)
+
+    def add_local_route(self, index: int, address: str) -> None:
+        """Deliver an address locally, beside other devices' routes for it."""
+        flags = _CREATE | _APPEND
+        self._do(_NEW_ROUTE, flags, _route(index, address), errno.EEXIST)
+
+    def remove_local_route(self, index: int, address: str) -> None:
+        self._do(_DELETE_ROUTE, 0, _route(index, address), errno.ESRCH)
+
+    def identify(self, descriptor: int) -> int:
+        """Return the number by which ``Events`` names another namespace."""
+        body = _FAMILY + _pack(_NETNSA_FD, _INTEGER.pack(descriptor))
+        any_number = _pack(_NETNSA_NSID, _INTEGER.pack(-1))
+        self._do(_NEW_NSID, 0, body + any_number, errno.EEXIST)
+        (answer,) = self._ask(_GET_NSID, _ACK, body)
+        return int(
+            _INTEGER.unpack(_find(answer, len(_FAMILY), _NETNSA_NSID))[0]
+        )
+
+    def _do(self, kind: int, flags: int, body: bytes, harmless: int) -> None:
+        try:
+            self._ask(kind, flags | _ACK, body)
+        except OSError as error:
+            if error.errno != harmless:
+                raise
+
+    def _ask(self, kind: int, flags: int, body: bytes) -> list[bytes]:
+        length = _HEADER.size + len(body)
+        self._socket.send(
+            _HEADER.pack(length, kind, flags | _REQUEST, 0, 0) + body
+        )
+        answers: list[bytes] = []
+        while True:
+            data, start = self._socket.recv(2**16), 0
+            while start < len(data):
+                length, kind, *_ = _HEADER.unpack_from(data, start)
+                answer = data[start + _HEADER.size : start + length]
+                if kind in (_ERROR, _DONE):
+                    if number := -_INTEGER.unpack_from(answer)[0]:
+                        raise OSError(number, os.strerror(number))
+                    return answers
+                answers.append(answer)
+                start += _aligned(length)
+
+
+class Events:
+    """Tells which identified namespaces changed, through one socket.
+
+    A socket inside each would keep it alive after Neutron deleted it.
+    """
+
+    def __init__(self) -> None:
+        self._socket = _open()
+        try:
+            self._socket.setblocking(False)
+            self._socket.setsockopt(
+                socket.SOL_SOCKET, socket.SO_RCVBUF, _EVENT_QUEUE_BYTES
+            )
+            self._socket.setsockopt(_SOL_NETLINK, _LISTEN_ALL_NSID, 1)
+            self._socket.bind((0, _GROUPS))
+        except OSError:
+            self._socket.close()
+            raise
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def read(self) -> set[int] | None:
+        """Return the namespaces' numbers, or None if events were lost."""
+        numbers: set[int] = set()
+        # Bounded, so that a busy host's own routes cannot starve the rest.
+        for _ in range(4096):
+            try:
+                _, extras, _, _ = self._socket.recvmsg(1, 64)
+            except BlockingIOError:
+                break
+            except OSError as error:
+                if error.errno == errno.ENOBUFS:
+                    return None
+                raise
+            numbers.update(_INTEGER.unpack(data)[0] for _, _, data in extras)
+        return numbers
+
+
+_FAMILIES = (socket.AF_INET, socket.AF_INET6)
+
+
+def _open() -> socket.socket:
+    return socket.socket(
+        socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE
+    )
+
+
+def _aligned(length: int) -> int:
+    return (length + 3) & ~3
+
+
+def _pack(kind: int, value: bytes) -> bytes:
+    return _ATTRIBUTE.pack(_ATTRIBUTE.size + len(value), kind) + value
+
+
+def _find(body: bytes, start: int, wanted: int) -> bytes:
+    """Return an attribute's value, or nothing."""
+    while start < len(body):
+        length, kind = _ATTRIBUTE.unpack_from(body, start)
+        if kind == wanted:
+            return body[start + _ATTRIBUTE.size : start + length]
+        start += _aligned(length)
+    return b""
+
+
+def _route(index: int, address: str) -> bytes:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    packed = socket.inet_pton(family, address)
+    kind = (_TABLE_LOCAL, ROUTE_PROTOCOL, _SCOPE_HOST, _RTN_LOCAL)
+    return (
+        _ROUTE.pack(family, 8 * len(packed), 0, 0, *kind, 0)
+        + _pack(_RTA_DST, packed)
+        + _pack(_RTA_OIF, _INTEGER.pack(index))
+    )

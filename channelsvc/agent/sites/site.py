@@ -1,0 +1,194 @@
+"""What a namespace holds, and the sites that follow from that. No I/O."""
+
+import dataclasses
+import json
+from typing import Literal, NamedTuple, Self
+
+from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.channel import Transport
+from channelsvc.model.network import device_anchor, namespace_anchor
+
+Kind = Literal["static", "ovnmeta", "qdhcp", "qrouter", "port"]
+
+#: Begins the names of the namespaces that gateways make.
+OWN_PREFIX = "channelsvc-port-"
+
+USE_PORT_MODE = "bind the channel in port mode instead"
+
+# Neutron's services exit if their port is taken, so it must stay free even
+# while they are not running.
+_RESERVED: dict[Kind, dict[tuple[Transport, int], str]] = {
+    "ovnmeta": {("tcp", 80): "metadata"},
+    "qdhcp": {
+        ("tcp", 80): "metadata",
+        ("tcp", 53): "DNS",
+        ("udp", 53): "DNS",
+        ("tcp", 67): "DHCP",
+        ("udp", 67): "DHCP",
+        ("tcp", 547): "DHCP",
+        ("udp", 547): "DHCP",
+    },
+    "qrouter": {
+        ("tcp", 80): "metadata",
+        ("tcp", 9697): "metadata",
+        ("udp", 9697): "metadata",
+    },
+}
+
+_LACKS: dict[Kind, str] = {
+    "static": f"the network's namespace does not hold {LINK_LOCAL_IPV4} on "
+    "a device that is up; add the address there",
+    "ovnmeta": f"Neutron has not set up {LINK_LOCAL_IPV4} on this network, "
+    f"which needs a subnet with DHCP; enable DHCP, or {USE_PORT_MODE}",
+    "qdhcp": f"Neutron has not set up {LINK_LOCAL_IPV4} on this network, "
+    "which needs a router, or enable_isolated_metadata in the DHCP agent; "
+    f"add one, or {USE_PORT_MODE}",
+    "qrouter": "the router's port on this network is down or has no "
+    f"address; bring it up, or {USE_PORT_MODE}",
+}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Device:
+    index: int
+    name: str
+    up: bool = True
+    addresses: tuple[str, ...] = ()
+    #: The addresses that routes of ours deliver locally on this device.
+    routes: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Namespace:
+    """A named namespace, as last seen."""
+
+    name: str
+    #: Tells it from an earlier one of that name while anything holds that.
+    inode: int
+    devices: tuple[Device, ...] = ()
+    #: Why it cannot be entered.
+    fault: str = ""
+
+
+class Endpoint(NamedTuple):
+    """An address in one life of a namespace, on one device or on any (0)."""
+
+    namespace: str
+    inode: int
+    device: int
+    address: str
+
+    def exists_in(self, namespace: Namespace | None) -> bool:
+        """Tell whether a socket bound here could still hear anything."""
+        return (
+            namespace is not None
+            and namespace.inode == self.inode
+            and self.device in (0, *(each.index for each in namespace.devices))
+        )
+
+
+class Listener(NamedTuple):
+    """One socket. The relay keeps it as a tag, for the next agent to read."""
+
+    binding_id: str
+    endpoint: Endpoint
+    transport: Transport
+    port: int
+
+    @property
+    def tag(self) -> str:
+        return json.dumps([1, *self], separators=(",", ":"))
+
+    @classmethod
+    def from_tag(cls, tag: str) -> Self | None:
+        """Return None for a tag that this release did not write."""
+        try:
+            version, binding_id, endpoint, transport, port = json.loads(tag)
+            listener = cls(binding_id, Endpoint(*endpoint), transport, port)
+        except (ValueError, TypeError):
+            return None
+        return listener if version == 1 else None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Site:
+    """A place where one network's guests can be heard."""
+
+    kind: Kind
+    #: Where to listen, which can begin before the address is there.
+    endpoints: tuple[Endpoint, ...] = ()
+    #: Why guests cannot reach it, or cannot yet.
+    lacks: str = ""
+    #: The endpoints for which a local route of ours is in place.
+    routes: tuple[Endpoint, ...] = ()
+
+    def reserved_for(self, transport: Transport, port: int) -> str | None:
+        """Return the service of Neutron's that needs a port here."""
+        return _RESERVED.get(self.kind, {}).get((transport, port))
+
+
+def kind_of(name: str) -> Kind:
+    if name.startswith(OWN_PREFIX):
+        return "port"
+    for kind in _RESERVED:
+        if name.startswith(f"{kind}-"):
+            return kind
+    return "static"
+
+
+def is_router_anchor(anchor: str) -> bool:
+    return anchor.startswith(device_anchor(""))
+
+
+def find(namespace: Namespace) -> dict[str, Site]:
+    """Return a namespace's link-local sites, by anchor."""
+    kind = kind_of(namespace.name)
+    if kind == "port":
+        return {}
+    if kind == "qrouter":
+        return {
+            device_anchor(device.name): _router_site(namespace, device)
+            for device in namespace.devices
+            if device.name.startswith("qr-")
+        }
+    return {namespace_anchor(namespace.name): _plain_site(namespace, kind)}
+
+
+def _plain_site(namespace: Namespace, kind: Kind) -> Site:
+    """A namespace that serves one network and holds the address itself."""
+    if namespace.fault:
+        return Site(
+            kind,
+            lacks=f"the network's namespace cannot be used: {namespace.fault}",
+        )
+    place = namespace.name, namespace.inode
+    # Listening ahead of the address serves a new guest's very first packet,
+    # and keeps connections through a moment without it.
+    endpoints = [Endpoint(*place, 0, LINK_LOCAL_IPV4)]
+    ready = False
+    for device in namespace.devices:
+        if LINK_LOCAL_IPV6 in device.addresses:
+            endpoints.append(Endpoint(*place, device.index, LINK_LOCAL_IPV6))
+        ready |= device.up and LINK_LOCAL_IPV4 in device.addresses
+    return Site(kind, tuple(endpoints), "" if ready else _LACKS[kind])
+
+
+def _router_site(namespace: Namespace, device: Device) -> Site:
+    """One network's device in a router, which has no link-local address."""
+    place = namespace.name, namespace.inode, device.index
+    # Follow the router's own addresses. A standby of an HA router has none,
+    # and must not answer ARP for ours with the MAC that the primary uses.
+    addresses = {
+        LINK_LOCAL_IPV6 if ":" in address else LINK_LOCAL_IPV4
+        for address in device.addresses
+        if device.up and not address.startswith("fe80:")
+    }
+    highly_available = any(
+        each.name.startswith("ha-") for each in namespace.devices
+    )
+    return Site(
+        "qrouter",
+        tuple(Endpoint(*place, address) for address in sorted(addresses)),
+        "" if addresses or highly_available else _LACKS["qrouter"],
+        tuple(Endpoint(*place, address) for address in device.routes),
+    )
