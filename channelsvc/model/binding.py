@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from channelsvc.model import text
+from channelsvc.model import rpc, text
 from channelsvc.model.base import Model
 
 Mode = Literal["link_local", "port"]
@@ -31,12 +31,30 @@ class BindingSettings(Model):
             description="Admit only these Neutron ports; all when empty.",
         )
     )
+    server_id: text.Uuid | None = Field(
+        default=None,
+        description="For an rpc channel, the one server to serve.",
+    )
+    alias: rpc.Alias | None = Field(
+        default=None,
+        description="The server's {alias} in the channel's topic. Only the "
+        "channel's owner may set it.",
+    )
+    link: rpc.Link | None = Field(
+        default=None,
+        description="How a server with no network is reached; virtio_serial "
+        "by default.",
+    )
 
 
 class BindingSpec(BindingSettings):
     """Everything that a network's owner sets."""
 
-    network_id: text.Uuid = Field(description="The network to open it on.")
+    network_id: text.Uuid | None = Field(
+        default=None,
+        description="The network to open it on. Required, unless there is a "
+        "server_id.",
+    )
     subnet_id: text.Uuid | None = Field(
         default=None, description="In port mode, the subnet of the port."
     )
@@ -54,6 +72,28 @@ class Binding(BindingSpec):
     rule_id: text.Uuid | None = Field(
         default=None, description="The rule that made it, if one did."
     )
+    mandatory: bool = Field(
+        default=False, description="A mandatory rule wants it on this network."
+    )
+    withdrawn: bool = Field(
+        default=False,
+        description="The project has lost its access to the channel.",
+    )
+    conflict: str | None = Field(
+        default=None, description="Why it does not hold the channel's ports."
+    )
     revision: int = Field(description="Grows with each change.")
     created_at: datetime.datetime = Field(description="When it was made.")
     updated_at: datetime.datetime = Field(description="When it last changed.")
+
+    @property
+    def scope_id(self) -> str:
+        """The network, or the server that stands in for one."""
+        return self.network_id or self.server_id or ""
+
+    @property
+    def admitted(self) -> bool:
+        """Tell whether hosts serve it, given that its channel is enabled."""
+        return self.decision == "approved" and not (
+            self.withdrawn or self.conflict
+        )

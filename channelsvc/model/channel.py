@@ -185,6 +185,11 @@ class Channel(ChannelSpec):
 
     id: text.Uuid = Field(description="The channel's id.")
     project_id: text.ProjectId = Field(description="The project that owns it.")
+    delegated: bool = Field(
+        default=False,
+        description="Its project manages it, and its backends are confined "
+        "to the backend_cidrs of that project's quota.",
+    )
     revision: int = Field(description="Grows with each change.")
     created_at: datetime.datetime = Field(description="When it was made.")
     updated_at: datetime.datetime = Field(description="When it last changed.")

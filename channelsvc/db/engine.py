@@ -1,0 +1,149 @@
+"""The database: connections, transactions and their retries."""
+
+from collections.abc import Callable, Iterator
+import contextlib
+import os
+import random
+import threading
+import time
+from typing import TypeVar
+
+from oslo_config import cfg
+from oslo_db import exception
+from oslo_db.sqlalchemy import engines
+import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import DBAPIConnection
+
+from channelsvc.conf.database import ENGINE_OPTIONS
+from channelsvc.db.keys import Keys
+from channelsvc.db.tables.intent import intent_lock
+
+Result = TypeVar("Result")
+
+#: What a database that is down, busy or not synced raises.
+FAILURES = (exception.DBError, sa.exc.DBAPIError, sa.exc.TimeoutError)
+
+_ATTEMPTS = 10
+_DRIVER_DEFAULTS = {
+    "sqlite": {"timeout": "30"},
+    "mysql": {"charset": "utf8mb4", "connect_timeout": "5"},
+    "postgresql": {"connect_timeout": "5"},
+}
+
+
+def lock_intent(connection: sa.Connection) -> None:
+    """Wait for, and hold until the commit, the turn to change intent.
+
+    Quotas, port claims, sharing and rules all span rows, some of which may
+    not exist yet. Such changes are rare and short, so they take turns. It is
+    an update, because Galera does not replicate ``FOR UPDATE``.
+    """
+    connection.execute(
+        intent_lock.update().values(turn=intent_lock.c.turn + 1)
+    )
+
+
+class Database:
+    """Connects on first use, so that a service can start before SQL does."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self.keys = Keys(os.path.join(conf.state_path, "fernet-keys"))
+        url = _url(conf.database.connection)
+        try:
+            self.engine: sa.Engine = engines.create_engine(
+                url,
+                sqlite_fk=True,
+                max_retries=0,
+                **{name: conf.database[name] for name in ENGINE_OPTIONS},
+            )
+        except (ImportError, sa.exc.NoSuchModuleError) as error:
+            raise ValueError(
+                f"[database] connection needs a driver: {error}. Install "
+                "channelsvc[mysql] or channelsvc[postgresql]"
+            ) from None
+        # Statements carry users' text and ciphertext; errors reach logs.
+        self.engine.hide_parameters = True
+        self._sqlite = url.get_backend_name() == "sqlite"
+        # SQLite's own wait polls, and lets a writer starve.
+        self._writer = threading.Lock()
+        if self._sqlite:
+            sa.event.listen(self.engine, "connect", _use_log)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """Read from one snapshot."""
+        with self.engine.connect() as connection:
+            if not self._sqlite:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            with connection.begin():
+                yield connection
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """Commit on success. Each statement sees all that is committed."""
+        if not self._sqlite:
+            with self.engine.connect() as connection:
+                connection.execution_options(isolation_level="READ COMMITTED")
+                with connection.begin():
+                    yield connection
+            return
+        with self._writer, self.engine.connect() as connection:
+            # A deferred BEGIN, which oslo.db sends unless it finds this
+            # mark, fails at once when a reader turns writer.
+            connection.info["in_transaction"] = True
+            with connection.begin():
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+
+    def write(self, work: Callable[[sa.Connection], Result]) -> Result:
+        """Run ``work`` in a transaction, again if that deadlocks."""
+        for attempt in range(1, _ATTEMPTS):
+            try:
+                with self.writing() as connection:
+                    return work(connection)
+            except exception.DBDeadlock:
+                time.sleep(random.uniform(0, 0.02 * attempt))
+        with self.writing() as connection:
+            return work(connection)
+
+    def change(self, work: Callable[[sa.Connection], Result]) -> Result:
+        """Like :meth:`write`, for work that changes or depends on intent."""
+
+        def in_turn(connection: sa.Connection) -> Result:
+            lock_intent(connection)
+            return work(connection)
+
+        return self.write(in_turn)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _url(connection: str | None) -> sa.URL:
+    try:
+        url = sa.make_url(connection or "")
+    except (sa.exc.ArgumentError, ValueError):
+        # The library's message would quote the password.
+        raise ValueError(
+            "[database] connection must be set to a URL such as "
+            "mysql+pymysql://USER:PASSWORD@HOST/channelsvc"
+        ) from None
+    if url.get_backend_name() == "mariadb":
+        # The same dialect, but oslo.db and our tables know it by this name.
+        url = url.set(drivername=url.drivername.replace("mariadb", "mysql", 1))
+    backend = url.get_backend_name()
+    if backend == "sqlite" and url.database in (None, "", ":memory:"):
+        raise ValueError(
+            "[database] connection must name a file for SQLite, such as "
+            "sqlite:////var/lib/channelsvc/channelsvc.db"
+        )
+    query = {**_DRIVER_DEFAULTS.get(backend, {}), **url.query}
+    if backend == "mysql":
+        # Guides often say charset=utf8, which cannot hold all of Unicode.
+        query["charset"] = "utf8mb4"
+    return url.set(query=query)
+
+
+def _use_log(connection: DBAPIConnection, _: object) -> None:
+    """With SQLite's write-ahead log, readers and the writer never block."""
+    connection.cursor().execute("PRAGMA journal_mode=WAL")

@@ -1,0 +1,118 @@
+"""The Fernet keys that encrypt secrets in SQL.
+
+The directory is laid out like Keystone's. The file with the highest number
+encrypts, and all decrypt. ``0`` is the next key, which every controller holds
+before any of them uses it.
+"""
+
+import contextlib
+import os
+import tempfile
+
+from cryptography import fernet
+
+_STAGED = 0
+
+
+class KeysError(ValueError):
+    """The keys are missing, or are not those that the database needs."""
+
+
+class Keys:
+    """Reads the directory again whenever it changes."""
+
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self._cached: tuple[object, list[fernet.Fernet]] = (None, [])
+
+    def encrypt(self, plain: str) -> str:
+        return self._load()[0].encrypt(plain.encode()).decode()
+
+    def decrypt(self, token: str) -> str:
+        try:
+            return fernet.MultiFernet(self._load()).decrypt(token).decode()
+        except fernet.InvalidToken:
+            raise KeysError(
+                f"no key in {self.directory} decrypts a stored secret; copy "
+                "that directory from a controller that works"
+            ) from None
+
+    def is_current(self, token: str) -> bool:
+        """Tell whether a token was made with the key that now encrypts."""
+        try:
+            self._load()[0].decrypt(token)
+        except fernet.InvalidToken:
+            return False
+        return True
+
+    def create(self) -> None:
+        """Make the first keys, unless there are some."""
+        os.makedirs(self.directory, mode=0o700, exist_ok=True)
+        if not self._numbers():
+            self._generate(1)
+            self._generate(_STAGED)
+
+    def rotate(self) -> int:
+        """Start to encrypt with the staged key; return its new number."""
+        self._load()
+        numbers = self._numbers()
+        if _STAGED not in numbers:
+            self._generate(_STAGED)
+        number = numbers[0] + 1
+        os.link(self._path(_STAGED), self._path(number))
+        self._generate(_STAGED)
+        return number
+
+    def prune(self) -> list[int]:
+        """Delete all but the current and staged keys; return their numbers."""
+        old = [number for number in self._numbers()[1:] if number != _STAGED]
+        for number in old:
+            os.unlink(self._path(number))
+        return old
+
+    def _path(self, number: int) -> str:
+        return os.path.join(self.directory, str(number))
+
+    def _numbers(self) -> list[int]:
+        names = os.listdir(self.directory)
+        return sorted(
+            (int(name) for name in names if name.isdecimal()), reverse=True
+        )
+
+    def _generate(self, number: int) -> None:
+        owner = os.stat(self.directory)
+        descriptor, draft = tempfile.mkstemp(dir=self.directory)
+        with open(descriptor, "wb") as file:
+            if os.geteuid() == 0:
+                # Root must not lock the service out by rotating its keys.
+                os.fchown(descriptor, owner.st_uid, owner.st_gid)
+            file.write(fernet.Fernet.generate_key())
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, self._path(number))
+
+    def _load(self) -> list[fernet.Fernet]:
+        try:
+            contents = self._read()
+            if contents != self._cached[0]:
+                self._cached = contents, list(map(fernet.Fernet, contents))
+        except (OSError, ValueError) as error:
+            raise KeysError(
+                f"cannot use the keys in {self.directory}: {error}. Run "
+                "'channelsvc-manage db sync' as the service's user, or copy "
+                "the directory from another controller"
+            ) from None
+        return self._cached[1]
+
+    def _read(self) -> list[bytes]:
+        contents = []
+        for number in self._numbers():
+            # An old key may be pruned between the listing and the read.
+            with (
+                contextlib.suppress(FileNotFoundError),
+                open(self._path(number), "rb") as file,
+            ):
+                contents.append(file.read().strip())
+        if not contents:
+            raise ValueError("there are none")
+        return contents

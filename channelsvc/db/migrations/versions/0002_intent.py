@@ -1,0 +1,120 @@
+"""Create the tables of channels, bindings, rules and quotas."""
+
+from typing import Any
+
+from alembic import op
+import sqlalchemy as sa
+
+from channelsvc.db.tables.columns import Document, Exact, Moment
+
+revision = "0002"
+down_revision = "0001"
+
+
+def _create(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
+    return op.create_table(
+        name,
+        *items,
+        mysql_engine="InnoDB",
+        mysql_charset="utf8mb4",
+        mysql_collate="utf8mb4_bin",
+    )
+
+
+def _reference(name: str, owner: str, **options: Any) -> sa.Column[str]:
+    key = sa.ForeignKey(owner, ondelete="CASCADE")
+    return sa.Column(name, sa.String(36), key, **options)
+
+
+def _history() -> list[sa.Column[Any]]:
+    return [
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("created_at", Moment, nullable=False),
+        sa.Column("updated_at", Moment, nullable=False),
+    ]
+
+
+def upgrade() -> None:
+    _create(
+        "channels",
+        sa.Column("id", sa.String(36), primary_key=True),
+        sa.Column("project_id", sa.String(64), nullable=False, index=True),
+        sa.Column("name", Exact(255), nullable=False, index=True),
+        sa.Column("protocol", sa.String(16), nullable=False),
+        sa.Column("visibility", sa.String(16), nullable=False),
+        sa.Column("approval", sa.String(16), nullable=False),
+        sa.Column("enabled", sa.Boolean, nullable=False),
+        sa.Column("delegated", sa.Boolean, nullable=False),
+        sa.Column("settings", Document, nullable=False),
+        sa.Column("secrets", Document),
+        *_history(),
+        sa.Index("ix_channels_page", "created_at", "id"),
+    )
+    _create(
+        "channel_tags",
+        _reference("channel_id", "channels.id", primary_key=True),
+        sa.Column("tag", Exact(60), primary_key=True, index=True),
+    )
+    _create(
+        "channel_projects",
+        _reference("channel_id", "channels.id", primary_key=True),
+        sa.Column("project_id", sa.String(64), primary_key=True, index=True),
+    )
+    _create(
+        "rules",
+        sa.Column("id", sa.String(36), primary_key=True),
+        _reference("channel_id", "channels.id", nullable=False, index=True),
+        sa.Column("name", Exact(255), nullable=False),
+        sa.Column("mandatory", sa.Boolean, nullable=False),
+        sa.Column("enabled", sa.Boolean, nullable=False),
+        sa.Column("settings", Document, nullable=False),
+        *_history(),
+    )
+    _create(
+        "bindings",
+        sa.Column("id", sa.String(36), primary_key=True),
+        _reference("channel_id", "channels.id", nullable=False),
+        _reference("scope_id", "networks.id", nullable=False),
+        sa.Column("network_id", sa.String(36)),
+        sa.Column("server_id", sa.String(36), index=True),
+        sa.Column("project_id", sa.String(64), nullable=False),
+        sa.Column("mode", sa.String(16), nullable=False, index=True),
+        sa.Column("alias", sa.String(64)),
+        sa.Column("decision", sa.String(16), nullable=False),
+        sa.Column("rule_id", sa.String(36)),
+        sa.Column("settings", Document, nullable=False),
+        *_history(),
+        sa.UniqueConstraint(
+            "scope_id", "channel_id", name="uniq_bindings_scope"
+        ),
+        sa.UniqueConstraint("channel_id", "alias", name="uniq_bindings_alias"),
+        sa.Index("ix_bindings_page", "created_at", "id"),
+        sa.Index("ix_bindings_project_page", "project_id", "created_at", "id"),
+        sa.Index("ix_bindings_channel_page", "channel_id", "created_at", "id"),
+        sa.Index("ix_bindings_rule_page", "rule_id", "created_at", "id"),
+    )
+    _create(
+        "claims",
+        _reference("network_id", "networks.id", primary_key=True),
+        sa.Column("transport", sa.String(3), primary_key=True),
+        sa.Column("port", sa.Integer, primary_key=True, autoincrement=False),
+        _reference("binding_id", "bindings.id", nullable=False, index=True),
+    )
+    _create(
+        "opt_outs",
+        _reference("network_id", "networks.id", primary_key=True),
+        _reference("channel_id", "channels.id", primary_key=True, index=True),
+    )
+    _create(
+        "quotas",
+        sa.Column("project_id", sa.String(64), primary_key=True),
+        sa.Column("channels", sa.Integer),
+        sa.Column("bindings", sa.Integer),
+        sa.Column("backend_cidrs", Document, nullable=False),
+    )
+    lock = _create(
+        "intent_lock",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("turn", sa.BigInteger, nullable=False),
+    )
+    op.bulk_insert(lock, [{"id": 1, "turn": 0}])

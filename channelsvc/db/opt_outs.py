@@ -1,0 +1,39 @@
+"""The channels that networks' owners do not want rules to bind."""
+
+import collections
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from channelsvc.batches import batches
+from channelsvc.db.tables.intent import opt_outs
+
+
+def of_networks(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> collections.defaultdict[str, set[str]]:
+    """Return the ids of the channels that each network has opted out of."""
+    found = collections.defaultdict(set)
+    for batch in batches(network_ids):
+        for network_id, channel_id in connection.execute(
+            opt_outs.select().where(opt_outs.c.network_id.in_(batch))
+        ):
+            found[network_id].add(channel_id)
+    return found
+
+
+def remove(
+    connection: sa.Connection, network_id: str, channel_id: str
+) -> None:
+    connection.execute(
+        opt_outs.delete().filter_by(
+            network_id=network_id, channel_id=channel_id
+        )
+    )
+
+
+def add(connection: sa.Connection, network_id: str, channel_id: str) -> None:
+    remove(connection, network_id, channel_id)
+    connection.execute(
+        opt_outs.insert().values(network_id=network_id, channel_id=channel_id)
+    )

@@ -1,0 +1,129 @@
+"""What users set: channels, bindings, rules and quotas."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from channelsvc.db.tables import metadata
+from channelsvc.db.tables.columns import Document, Exact, Moment
+
+
+def _table(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        *items,
+        mysql_engine="InnoDB",
+        mysql_charset="utf8mb4",
+        mysql_collate="utf8mb4_bin",
+    )
+
+
+def _reference(name: str, owner: str, **options: Any) -> sa.Column[str]:
+    key = sa.ForeignKey(owner, ondelete="CASCADE")
+    return sa.Column(name, sa.String(36), key, **options)
+
+
+def _history() -> list[sa.Column[Any]]:
+    return [
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("created_at", Moment, nullable=False),
+        sa.Column("updated_at", Moment, nullable=False),
+    ]
+
+
+channels = _table(
+    "channels",
+    sa.Column("id", sa.String(36), primary_key=True),
+    sa.Column("project_id", sa.String(64), nullable=False, index=True),
+    sa.Column("name", Exact(255), nullable=False, index=True),
+    sa.Column("protocol", sa.String(16), nullable=False),
+    sa.Column("visibility", sa.String(16), nullable=False),
+    sa.Column("approval", sa.String(16), nullable=False),
+    sa.Column("enabled", sa.Boolean, nullable=False),
+    sa.Column("delegated", sa.Boolean, nullable=False),
+    # JSON of the fields that nothing searches by, less the secret ones.
+    sa.Column("settings", Document, nullable=False),
+    # A Fernet token of the secret ones; null when there are none.
+    sa.Column("secrets", Document),
+    *_history(),
+    sa.Index("ix_channels_page", "created_at", "id"),
+)
+
+channel_tags = _table(
+    "channel_tags",
+    _reference("channel_id", "channels.id", primary_key=True),
+    sa.Column("tag", Exact(60), primary_key=True, index=True),
+)
+
+channel_projects = _table(
+    "channel_projects",
+    _reference("channel_id", "channels.id", primary_key=True),
+    sa.Column("project_id", sa.String(64), primary_key=True, index=True),
+)
+
+rules = _table(
+    "rules",
+    sa.Column("id", sa.String(36), primary_key=True),
+    _reference("channel_id", "channels.id", nullable=False, index=True),
+    sa.Column("name", Exact(255), nullable=False),
+    sa.Column("mandatory", sa.Boolean, nullable=False),
+    sa.Column("enabled", sa.Boolean, nullable=False),
+    sa.Column("settings", Document, nullable=False),
+    *_history(),
+)
+
+bindings = _table(
+    "bindings",
+    sa.Column("id", sa.String(36), primary_key=True),
+    _reference("channel_id", "channels.id", nullable=False),
+    # The network or, for a binding with none, the server.
+    _reference("scope_id", "networks.id", nullable=False),
+    sa.Column("network_id", sa.String(36)),
+    sa.Column("server_id", sa.String(36), index=True),
+    sa.Column("project_id", sa.String(64), nullable=False),
+    sa.Column("mode", sa.String(16), nullable=False, index=True),
+    sa.Column("alias", sa.String(64)),
+    sa.Column("decision", sa.String(16), nullable=False),
+    sa.Column("rule_id", sa.String(36)),
+    sa.Column("settings", Document, nullable=False),
+    *_history(),
+    sa.UniqueConstraint("scope_id", "channel_id", name="uniq_bindings_scope"),
+    sa.UniqueConstraint("channel_id", "alias", name="uniq_bindings_alias"),
+    sa.Index("ix_bindings_page", "created_at", "id"),
+    sa.Index("ix_bindings_project_page", "project_id", "created_at", "id"),
+    sa.Index("ix_bindings_channel_page", "channel_id", "created_at", "id"),
+    sa.Index("ix_bindings_rule_page", "rule_id", "created_at", "id"),
+)
+
+# Its primary key is what lets only one binding hold a port.
+claims = _table(
+    "claims",
+    _reference("network_id", "networks.id", primary_key=True),
+    sa.Column("transport", sa.String(3), primary_key=True),
+    sa.Column("port", sa.Integer, primary_key=True, autoincrement=False),
+    _reference("binding_id", "bindings.id", nullable=False, index=True),
+)
+
+# Channels that a network's owner does not want rules to bind.
+opt_outs = _table(
+    "opt_outs",
+    _reference("network_id", "networks.id", primary_key=True),
+    _reference("channel_id", "channels.id", primary_key=True, index=True),
+)
+
+quotas = _table(
+    "quotas",
+    sa.Column("project_id", sa.String(64), primary_key=True),
+    # Null means the configured default.
+    sa.Column("channels", sa.Integer),
+    sa.Column("bindings", sa.Integer),
+    sa.Column("backend_cidrs", Document, nullable=False),
+)
+
+# One row, which every change of these tables updates first.
+intent_lock = _table(
+    "intent_lock",
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("turn", sa.BigInteger, nullable=False),
+)

@@ -1,0 +1,80 @@
+"""Refusals. Each has an HTTP status and a code that never changes."""
+
+from collections.abc import Sequence
+
+
+class Refusal(Exception):
+    """A request cannot be met; the message says why, and what to do."""
+
+    status = 400
+    code = "channel.invalid"
+
+    def faults(self) -> Sequence[str]:
+        return [str(self)]
+
+
+class Invalid(Refusal):
+    """Bad input. Each fault starts with the field that it is about."""
+
+    def __init__(self, *faults: str) -> None:
+        super().__init__("; ".join(faults))
+        self._faults = faults
+
+    def faults(self) -> Sequence[str]:
+        return self._faults
+
+
+class Unauthenticated(Refusal):
+    status, code = 401, "channel.unauthenticated"
+
+
+class Forbidden(Refusal):
+    status, code = 403, "channel.forbidden"
+
+
+class BackendForbidden(Forbidden):
+    code = "channel.backend_forbidden"
+
+
+class Mandatory(Forbidden):
+    code = "channel.mandatory"
+
+
+class NotFound(Refusal):
+    status, code = 404, "channel.not_found"
+
+
+class Conflict(Refusal):
+    status, code = 409, "channel.conflict"
+
+
+class AlreadyBound(Conflict):
+    code = "channel.already_bound"
+
+
+class PortConflict(Conflict):
+    code = "channel.port_conflict"
+
+
+class InUse(Conflict):
+    code = "channel.in_use"
+
+
+class OverQuota(Conflict):
+    code = "channel.over_quota"
+
+
+class Stale(Refusal):
+    status, code = 412, "channel.stale"
+
+
+class TooLarge(Refusal):
+    status, code = 413, "channel.too_large"
+
+
+class NotJson(Refusal):
+    status, code = 415, "channel.not_json"
+
+
+class Unavailable(Refusal):
+    status, code = 503, "channel.unavailable"

@@ -1,0 +1,76 @@
+"""What a project may have, and where its own channels may lead."""
+
+from collections.abc import Iterable, Iterator
+import ipaddress
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from channelsvc.model import text
+from channelsvc.model.base import Model
+
+UNLIMITED = -1
+
+Allowance = Annotated[int, Field(ge=UNLIMITED, le=2**31 - 1)]
+
+# Each of these reaches the host itself or its neighbours, whatever the routes.
+_ADMINS_ONLY = tuple(
+    ipaddress.ip_network(cidr)
+    for cidr in (
+        "0.0.0.0/8",
+        "127.0.0.0/8",
+        "169.254.0.0/16",
+        "224.0.0.0/3",
+        "::/96",
+        "::ffff:0:0/96",
+        "fe80::/10",
+        "ff00::/8",
+    )
+)
+
+
+class QuotaSpec(Model):
+    """What an admin sets for a project."""
+
+    channels: Allowance | None = Field(
+        default=None,
+        description="The most channels; -1 for no limit, null for the default.",
+    )
+    bindings: Allowance | None = Field(
+        default=None,
+        description="The most bindings, not counting those that rules make; "
+        "-1 for no limit, null for the default.",
+    )
+    backend_cidrs: Annotated[
+        list[text.Cidr], AfterValidator(text.distinct)
+    ] = Field(
+        default=[],
+        max_length=64,
+        description="With any, the project may create channels whose "
+        "backends are inside these.",
+    )
+
+
+def for_admins_only(address: str) -> bool:
+    """Tell whether no delegated channel may ever lead to an address."""
+    parsed = ipaddress.ip_address(address)
+    return any(parsed in network for network in _ADMINS_ONLY)
+
+
+def allowed_cidrs(backend_cidrs: Iterable[str]) -> list[str]:
+    """Return a project's CIDRs, less the addresses that are for admins."""
+    return [part for cidr in backend_cidrs for part in _permitted(cidr)]
+
+
+def _permitted(cidr: str) -> Iterator[str]:
+    network = ipaddress.ip_network(cidr)
+    clashes = [
+        reserved.prefixlen
+        for reserved in _ADMINS_ONLY
+        if reserved.version == network.version and reserved.overlaps(network)
+    ]
+    if not clashes:
+        yield cidr
+    elif min(clashes) > network.prefixlen:
+        for half in network.subnets():
+            yield from _permitted(str(half))
