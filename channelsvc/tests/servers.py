@@ -17,7 +17,7 @@ import fixtures
 
 from channelsvc.tests import daemon
 
-USER = "stack"
+USER = "openstack"
 PASSWORD = "secret"  # reachable only inside the seal
 
 

@@ -5,14 +5,26 @@ import os
 import pathlib
 import sys
 
+from channelsvc.sandbox import stage
 from channelsvc.tests import daemon
-from channelsvc.tests.cloud.lab import cache, inside, keystone, neutron, seal
+from channelsvc.tests.cloud.lab import (
+    accounts,
+    cache,
+    inside,
+    layout,
+    neutron,
+    seal,
+)
 
 _REENTER = [sys.executable, "-m", str(__package__), "--inside"]
 
 
 def _up(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
     cloud.create(arguments.backend, arguments.lifetime)
+    return _boot(cloud, arguments)
+
+
+def _boot(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
     status = 1
     try:
         status = cloud.run([*_REENTER, "up", arguments.backend])
@@ -26,6 +38,30 @@ def _up(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
 def _down(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
     cloud.destroy()
     return 0
+
+
+def _briefly(
+    cloud: seal.Seal, arguments: argparse.Namespace, *command: str
+) -> int:
+    cloud.create(arguments.backend, arguments.lifetime)
+    try:
+        return _boot(cloud, arguments) or cloud.run(command)
+    finally:
+        cloud.destroy()
+
+
+def _demo(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+    return _briefly(cloud, arguments, *_REENTER, "demo")
+
+
+def _test(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+    return _briefly(
+        cloud,
+        arguments,
+        *("stestr", "--repo-url", str(layout.STATE), "--top-dir", "."),
+        *("--test-path", "channelsvc/tests/cloud", "run", "--serial"),
+        *arguments.filters,
+    )
 
 
 def _enter(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
@@ -62,13 +98,30 @@ def _parser() -> argparse.ArgumentParser:
     )
     acting = argparse.ArgumentParser(add_help=False)
     acting.add_argument(
-        "-u", "--user", choices=["admin", *keystone.ROLES], default="admin"
+        "-u",
+        "--user",
+        choices=["admin", *accounts.TENANTS, *accounts.SERVICE_USERS],
+        default="admin",
     )
 
     command = commands.add_parser("up", parents=[booting], help="boot a cloud")
     command.set_defaults(outer=_up, inner=inside.boot)
     command = commands.add_parser("down", help="end it, and keep its logs")
     command.set_defaults(outer=_down)
+    command = commands.add_parser(
+        "deploy", help="install and start the channel service in it"
+    )
+    command.set_defaults(inner=inside.deploy)
+
+    command = commands.add_parser(
+        "demo", parents=[booting], help="boot a cloud, show the demo, end it"
+    )
+    command.set_defaults(outer=_demo, inner=inside.show_demo)
+    command = commands.add_parser(
+        "test", parents=[booting], help="boot a cloud, run its tests, end it"
+    )
+    command.add_argument("filters", nargs="*", metavar="REGEX")
+    command.set_defaults(outer=_test)
 
     command = commands.add_parser(
         "exec", parents=[acting], help="run a command or a shell, logged in"
@@ -111,7 +164,12 @@ def main() -> int | str:
             arguments.inner(arguments)
             return 0
         return int(arguments.outer(seal.Seal(arguments.state), arguments))
-    except (seal.SealError, daemon.DaemonError, OSError) as error:
+    except (
+        seal.SealError,
+        daemon.DaemonError,
+        stage.StepFailed,
+        OSError,
+    ) as error:
         return f"tools/cloud: {error}"
     except KeyboardInterrupt:
         return 130

@@ -1,6 +1,8 @@
 """The cloud's users, and REST calls made with their real tokens."""
 
 import functools
+import os
+import subprocess
 from typing import Any
 
 from keystoneauth1 import adapter, session
@@ -50,6 +52,8 @@ class User:
     def __init__(self, name: str) -> None:
         self.name = name
         self.project_name = "service" if name in SERVICE_USERS else name
+        # With Bob on the internal endpoints, each test uses both APIs.
+        self.interface = "internal" if name == "bob" else "public"
         self.session = session.Session(
             v3.Password(
                 layout.KEYSTONE_URL,
@@ -64,10 +68,13 @@ class User:
         self.identity = self._api("identity")
         self.network = self._api("network", "/v2.0")
         self.compute = self._api("compute")
+        self.placement = self._api("placement")
         self.channel = self._api("channel", "/v1")
 
     def _api(self, service_type: str, prefix: str = "") -> Api:
-        client = adapter.Adapter(self.session, service_type=service_type)
+        client = adapter.Adapter(
+            self.session, service_type=service_type, interface=self.interface
+        )
         return Api(client, prefix)
 
     @property
@@ -84,7 +91,17 @@ class User:
             "OS_PROJECT_NAME": self.project_name,
             "OS_USER_DOMAIN_ID": "default",
             "OS_PROJECT_DOMAIN_ID": "default",
+            "OS_INTERFACE": self.interface,
         }
+
+    def openstack(self, *words: str) -> subprocess.CompletedProcess[str]:
+        """Run the real command line client."""
+        return subprocess.run(
+            ["openstack", *words],
+            env=os.environ | self.environment,
+            capture_output=True,
+            text=True,
+        )
 
 
 @functools.cache

@@ -21,7 +21,9 @@ SWITCH_DATABASE = "unix:/run/openvswitch/db.sock"
 _BECOME = """
 hostname "$1"
 mount -t sysfs sys /sys
-for name in netns openvswitch ovn; do mount -t tmpfs run /run/$name; done
+for path in /run/{netns,openvswitch,ovn} {/etc,/var/lib}/channelsvc; do
+    mount -t tmpfs -o mode=755 host $path
+done
 mount --make-shared /run/netns
 ip link set lo up
 """
@@ -41,6 +43,12 @@ class Host:
         return f"198.51.100.{self.number}"
 
     @property
+    def root(self) -> pathlib.Path:
+        """The host's file system, as seen from the controller."""
+        pid = "self" if self == CONTROLLER else _gateway_holder().pid
+        return pathlib.Path(f"/proc/{pid}/root")
+
+    @property
     def _entry(self) -> list[str]:
         if self == CONTROLLER:
             return []
@@ -53,6 +61,9 @@ class Host:
     def shell(self, script: str, *arguments: str) -> str:
         return self.run("bash", "-ec", script, "shell", *arguments)
 
+    def name_for(self, service: str) -> str:
+        return service if self == CONTROLLER else f"{service}@{self.name}"
+
     def service(
         self,
         name: str,
@@ -60,11 +71,13 @@ class Host:
         ready: Callable[[], bool] = lambda: True,
         **environment: str,
     ) -> daemon.Daemon:
-        """Describe a process on this host. Its name is the cloud's for it."""
-        if self != CONTROLLER:
-            name = f"{name}@{self.name}"
+        """Describe a process on this host."""
         return daemon.Daemon(
-            name, [*self._entry, *command], layout.LOG, environment, ready
+            self.name_for(name),
+            [*self._entry, *command],
+            layout.LOG,
+            environment,
+            ready,
         )
 
     def namespaces(self) -> list[str]:
@@ -139,3 +152,4 @@ def create() -> None:
             ip link set management up
             {mute("provider")}
         """)
+    CONTROLLER.shell(f"ip address add {layout.BACKEND_ADDRESS}/32 dev lo")

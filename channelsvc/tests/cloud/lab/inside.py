@@ -3,11 +3,26 @@
 import argparse
 import os
 
-from channelsvc.tests.cloud.lab import accounts, guests, openstack, seal
+from channelsvc.tests.cloud.lab import (
+    accounts,
+    demo,
+    deployment,
+    guests,
+    openstack,
+    seal,
+)
 
 
 def boot(arguments: argparse.Namespace) -> None:
     openstack.boot()
+
+
+def deploy(arguments: argparse.Namespace) -> None:
+    deployment.start()
+
+
+def show_demo(arguments: argparse.Namespace) -> None:
+    demo.show()
 
 
 def execute(arguments: argparse.Namespace) -> None:

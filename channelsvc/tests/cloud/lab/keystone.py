@@ -10,14 +10,12 @@ CATALOGUE = {
     "compute": "http://controller:8774/v2.1",
     "placement": "http://controller:8778",
     "image": "http://controller:9292",
-    "channel": "http://controller:9797",
 }
 ROLES = {
     "alice": ["member"],
     "bob": ["member"],
     "neutron": ["service"],
     "nova": ["service", "admin"],
-    "channelsvc": ["service"],
 }
 
 

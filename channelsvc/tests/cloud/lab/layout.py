@@ -13,5 +13,6 @@ LOG = STATE / "log"
 BIN = STATE / "venv/bin"
 
 CONTROLLER_ADDRESS = "192.0.2.1"
+BACKEND_ADDRESS = "192.0.2.10"
 KEYSTONE_URL = "http://controller:5000/v3"
 REGION = "RegionOne"

@@ -64,5 +64,6 @@ def create_flavor() -> None:
 
 
 def can_schedule() -> bool:
-    """Nova lists a hypervisor only once it is mapped to a cell."""
-    return bool(accounts.user("admin").compute.get("/os-hypervisors"))
+    """Tell whether the hypervisor has given Placement its inventory."""
+    providers = accounts.user("admin").placement.get("/resource_providers")
+    return any(provider["generation"] for provider in providers)

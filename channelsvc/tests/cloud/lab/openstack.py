@@ -7,6 +7,8 @@ import time
 from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon, servers
 from channelsvc.tests.cloud.lab import (
+    access,
+    deployment,
     hosts,
     keystone,
     layout,
@@ -46,7 +48,12 @@ def _agents() -> list[daemon.Daemon]:
 def services() -> dict[str, Service]:
     """Return what can be stopped and started, by name."""
     named = {each.name: each for each in (*_apis(), *_servers(), *_agents())}
-    return {"rabbitmq": stores.BROKER, "mariadb": stores.DATABASE, **named}
+    return {
+        "rabbitmq": stores.BROKER,
+        "mariadb": stores.DATABASE,
+        **named,
+        **deployment.services(),
+    }
 
 
 def _await(condition: Callable[[], bool], what: str) -> None:
@@ -66,6 +73,7 @@ def boot() -> None:
         print(f"[{time.monotonic() - began:3.0f} s] {news}", flush=True)
 
     driver = backend()
+    access.open_the_way()
     hosts.create()
     stores.BROKER.prepare()
     stores.BROKER.launch()
@@ -80,8 +88,9 @@ def boot() -> None:
         api.launch()
     keystone.service().wait()
     keystone.populate()
-    for service in (stores.BROKER, *_apis()):
-        service.wait()
+    for api in _apis():
+        api.wait()
+    stores.BROKER.wait()
     say("RabbitMQ and the APIs are up")
 
     # A call sent before its queue exists is lost, and retried a minute later.

@@ -33,6 +33,13 @@ STEPS = {
 }
 
 
+# The scheduler would take a minute to discover the compute host.
+MAP_HOST = """
+    insert into nova_api.host_mappings (cell_id, host)
+    select id, 'controller' from nova_api.cell_mappings where name = 'cell1'
+"""
+
+
 def _manage(program: str) -> None:
     settings = layout.ETC / f"{program.partition('-')[0]}.conf"
     for step in STEPS[program]:
@@ -43,7 +50,7 @@ def _manage(program: str) -> None:
 
 def start(database: servers.MariaDB) -> None:
     """Start the server with every OpenStack schema in place."""
-    saved = cache.schemas(repr((DATABASES, STEPS)))
+    saved = cache.schemas(repr((DATABASES, STEPS, MAP_HOST, database.url(""))))
     if saved.exists():
         shutil.copytree(saved, database.data)
     database.prepare()
@@ -54,6 +61,7 @@ def start(database: servers.MariaDB) -> None:
         database.create_database(name, charset="utf8mb3")
     with concurrent.futures.ThreadPoolExecutor() as pool:
         list(pool.map(_manage, STEPS))
+    database.execute(MAP_HOST)
     database.stop()
     partial = saved.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)

@@ -18,7 +18,14 @@ _INIT = f"""
 mount -t tmpfs -o mode=755 run /run
 mkdir {layout.STATE} /run/lock /run/netns /run/openvswitch /run/ovn
 mount --bind "$1" {layout.STATE}
-mount --bind {layout.ETC}/hosts /etc/hosts
+# What is installed in here must not reach the machine's own directories.
+for path in /etc /var/lib; do
+    mkdir -p /run/overlay$path/upper /run/overlay$path/work
+    layers=upperdir=/run/overlay$path/upper,workdir=/run/overlay$path/work
+    mount -t overlay -o lowerdir=$path,$layers overlay $path
+done
+mkdir -p /etc/channelsvc /var/lib/channelsvc
+cp --remove-destination {layout.ETC}/hosts /etc/hosts
 touch {layout.STATE}/sealed
 sleep "$2" & wait
 """
@@ -58,6 +65,8 @@ class Seal:
         shutil.copytree(layout.GUIDE_FILES, self.state / "etc/guide")
         (self.state / "venv").symlink_to(virtualenv)
         (self.state / "tmp").mkdir()
+        (self.state / "tmp").chmod(0o1777)
+        self.state.chmod(0o755)
         self._init(lifetime).start()
 
     def destroy(self) -> None:
@@ -65,7 +74,7 @@ class Seal:
         self._init().kill()
 
     def run(self, command: Sequence[str]) -> int:
-        """Run a command inside, with a clean environment."""
+        """Run a command inside, from the checkout, in a clean environment."""
         pid = self._init().pid
         if not pid:
             raise SealError(f"no cloud is running in {self.state}: run up")
@@ -81,6 +90,6 @@ class Seal:
         entry = [
             *("nsenter", f"--target={pid}", "--net", "--mount", "--uts"),
             *("--ipc", f"--pid=/proc/{pid}/ns/pid_for_children"),
-            f"--wdns={pathlib.Path.cwd()}",
+            f"--wdns={layout.CHECKOUT}",
         ]
         return subprocess.call([*entry, *command], env=environment)

@@ -1,6 +1,6 @@
 """Serve an OpenStack API under gunicorn."""
 
-import pathlib
+from collections.abc import Sequence
 import urllib.error
 import urllib.request
 
@@ -8,10 +8,12 @@ from channelsvc.tests import daemon
 from channelsvc.tests.cloud.lab import hosts, layout
 
 
-def answers(port: int) -> bool:
+def answers(port: int, host: hosts.Host = hosts.CONTROLLER) -> bool:
     """Tell whether the application is loaded; the socket opens before."""
     try:
-        urllib.request.urlopen(f"http://controller:{port}/", timeout=5).close()
+        urllib.request.urlopen(
+            f"http://{host.name}:{port}/", timeout=5
+        ).close()
     except urllib.error.HTTPError as error:
         error.close()
         return error.code < 500
@@ -24,16 +26,17 @@ def service(
     name: str,
     module: str,
     port: int,
-    scripts: pathlib.Path = layout.BIN,
+    host: hosts.Host = hosts.CONTROLLER,
+    gunicorn: Sequence[str] = (f"{layout.BIN}/gunicorn",),
     /,
     **environment: str,
 ) -> daemon.Daemon:
-    return hosts.CONTROLLER.service(
+    return host.service(
         name,
-        scripts / "gunicorn",
+        *gunicorn,
         f"--config={layout.ETC}/gunicorn_settings.py",
-        f"--bind={layout.CONTROLLER_ADDRESS}:{port}",
+        f"--bind={host.address}:{port}",
         f"{module}:application",
-        ready=lambda: answers(port),
+        ready=lambda: answers(port, host),
         **environment,
     )

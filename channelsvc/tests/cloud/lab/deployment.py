@@ -1,0 +1,109 @@
+"""Installing the service on both hosts, from the install guide's own files.
+
+Each host runs an API, a conductor and a gateway agent. The catalogue's public
+endpoint is ``channelsvc-api`` on the controller, and its internal endpoint is
+the WSGI application under gunicorn on the other host.
+"""
+
+import pathlib
+import sys
+
+from channelsvc.sandbox import waiting
+from channelsvc.tests import daemon, servers
+from channelsvc.tests.cloud.lab import (
+    accounts,
+    hosts,
+    layout,
+    stores,
+    units,
+    wsgi,
+)
+
+_INSTALLED = layout.STATE / "installed"
+_SETTINGS = "/etc/channelsvc/channelsvc.conf"
+_KEYS = "/var/lib/channelsvc/fernet-keys"
+
+
+def services() -> dict[str, daemon.Daemon]:
+    """Return each process by name, in an order to start them in."""
+    found = [
+        units.Unit("api", hosts.CONTROLLER),
+        wsgi.service(
+            "channelsvc-api",
+            "channelsvc.wsgi.api",
+            9797,
+            hosts.GATEWAY,
+            [*units.confinement("api"), sys.executable, "-m", "gunicorn"],
+        ),
+        *(
+            units.Unit(part, host)
+            for part in ("conductor", "relay", "agent", "haproxy")
+            for host in hosts.ALL
+        ),
+    ]
+    return {service.name: service for service in found}
+
+
+def on_controller(*command: str) -> str:
+    """Run one of the service's commands as the service's user."""
+    return hosts.CONTROLLER.run(
+        *units.confinement("api"),
+        command[0],
+        f"--config-file={_SETTINGS}",
+        *command[1:],
+    )
+
+
+def start() -> None:
+    """Install the service if need be, and start whatever is not running."""
+    if not _INSTALLED.exists():
+        _install()
+    processes = services()
+    # HAProxy fails until an agent has written its first configuration.
+    last = [processes.pop(name) for name in list(processes) if "hapr" in name]
+    for group in (processes.values(), last):
+        for process in group:
+            process.launch()
+        for process in group:
+            process.wait()
+    waiting.until(_agents_alive, "both agents to report", daemon.PATIENCE)
+
+
+def _agents_alive() -> bool:
+    agents = accounts.user("admin").channel.get("/agents")
+    return sum(agent["alive"] for agent in agents) == len(hosts.ALL)
+
+
+def _filled(name: str, host: hosts.Host) -> str:
+    text = (layout.GUIDE_FILES / name).read_text()
+    for placeholder, value in {
+        "CHANNEL_DBPASS": servers.PASSWORD,
+        "CHANNEL_PASS": servers.PASSWORD,
+        "RABBIT_PASS": servers.PASSWORD,
+        "MANAGEMENT_ADDRESS": host.address,
+        "NEUTRON_HOST_NAME": host.name,
+        "PUBLIC_URL": "http://controller:9797",
+        "INTERNAL_URL": "http://gateway:9797",
+    }.items():
+        text = text.replace(placeholder, value)
+    return text
+
+
+def _install() -> None:
+    login = accounts.user("admin").environment
+    daemon.run(
+        *("env", *(f"{name}={value}" for name, value in login.items())),
+        *("bash", "-ec", _filled("keystone.sh", hosts.CONTROLLER)),
+    )
+    accounts.user("admin").session.invalidate()  # The catalogue has changed.
+    stores.DATABASE.execute(_filled("database.sql", hosts.CONTROLLER))
+    for host in hosts.ALL:
+        host.shell(
+            f'cd "$1"\n{_filled("units.sh", host)}', str(layout.CHECKOUT)
+        )
+        for name in ("channelsvc.conf", "agent.conf"):
+            path = pathlib.Path("/etc/channelsvc", name)
+            (host.root / path.relative_to("/")).write_text(_filled(name, host))
+    on_controller("channelsvc-manage", "db", "sync")
+    hosts.CONTROLLER.run("cp", "-aT", _KEYS, f"{hosts.GATEWAY.root}{_KEYS}")
+    _INSTALLED.touch()

@@ -1,0 +1,91 @@
+"""Networks and guests, made through Neutron and Nova as a tenant would."""
+
+import itertools
+import os
+from typing import Any
+
+from channelsvc.sandbox import waiting
+from channelsvc.tests.cloud.lab import accounts, guests, hosts
+
+_serial = itertools.count(1)
+
+
+def unique(prefix: str) -> str:
+    """Return a name short enough for a device."""
+    return f"{prefix}{os.getpid() % 1000}x{next(_serial)}"
+
+
+class Network:
+    """A network with one IPv4 subnet and no router."""
+
+    def __init__(
+        self,
+        owner: accounts.User,
+        name: str = "",
+        cidr: str = "10.0.0.0/24",
+        dhcp: bool = True,
+        **fields: Any,
+    ) -> None:
+        self.owner = owner
+        self.name = name or unique("net")
+        created = owner.network.create("network", name=self.name, **fields)
+        self.id: str = created["id"]
+        self.mtu: int = created["mtu"]
+        self.subnets: list[accounts.Json] = []
+        self.add_subnet(cidr, enable_dhcp=dhcp)
+
+    def add_subnet(self, cidr: str, **fields: Any) -> None:
+        version = 6 if ":" in cidr else 4
+        self.subnets.append(
+            self.owner.network.create(
+                "subnet",
+                network_id=self.id,
+                cidr=cidr,
+                ip_version=version,
+                **fields,
+            )
+        )
+
+    def attach(self, router_id: str) -> None:
+        for subnet in self.subnets:
+            self.owner.network.call(
+                "PUT",
+                f"/routers/{router_id}/add_router_interface",
+                {"subnet_id": subnet["id"]},
+            )
+
+    def create_port(
+        self, address: str = "", user: accounts.User | None = None
+    ) -> str:
+        """Make a port in the project of ``user``, or else of the owner."""
+        chosen = {"fixed_ips": [{"ip_address": address}]} if address else {}
+        user = user or self.owner
+        # Only a network's owner may choose an address.
+        maker = self.owner if address else user
+        port = maker.network.create(
+            "port", network_id=self.id, project_id=user.project_id, **chosen
+        )
+        return str(port["id"])
+
+    def boot(
+        self,
+        guest: guests.Guest,
+        address: str = "",
+        user: accounts.User | None = None,
+    ) -> None:
+        """Boot a server, plug it in and let it take a lease."""
+        port_id = self.create_port(address, user)
+        guests.boot_server(user or self.owner, guest.name, port_id)
+        guest.plug(port_id)
+        guest.lease()
+
+    def metadata_ready(self) -> bool:
+        """Tell whether Neutron has put its link-local address in place."""
+        return any(
+            "169.254.169.254" in hosts.CONTROLLER.run("ip", "-n", name, "addr")
+            for name in hosts.CONTROLLER.namespaces()
+            if name.endswith(self.id)
+        )
+
+    def await_metadata(self) -> None:
+        waiting.until(self.metadata_ready, "Neutron's metadata address", 120)

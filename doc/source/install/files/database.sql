@@ -1,0 +1,2 @@
+CREATE DATABASE channelsvc CHARACTER SET utf8mb4;
+GRANT ALL ON channelsvc.* TO 'channelsvc'@'%' IDENTIFIED BY 'CHANNEL_DBPASS';
