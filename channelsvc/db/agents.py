@@ -41,3 +41,9 @@ def delete(connection: sa.Connection, host: str) -> bool:
     """
     deleted = connection.execute(agents.delete().where(agents.c.host == host))
     return deleted.rowcount > 0
+
+
+def gateways(connection: sa.Connection) -> dict[str, Agent]:
+    """Return the agents that offer to be gateways, alive or not, by host."""
+    query = agents.select().where(agents.c.gateway)
+    return {agent.host: agent for agent in find(connection, query)}

@@ -11,10 +11,12 @@ from channelsvc.batches import batches
 from channelsvc.db.tables.observed import (
     network_anchors,
     network_documents,
+    network_servers,
     network_tags,
     networks,
     placements,
 )
+from channelsvc.model import rpc
 from channelsvc.model.hint import Change, Hint
 from channelsvc.model.network import Network, NetworkSummary, gateway_anchor
 
@@ -94,7 +96,7 @@ def summaries(
     connection: sa.Connection, query: sa.Select[Any]
 ) -> list[NetworkSummary]:
     """Run ``networks.select()``, however narrowed, and add the tags."""
-    rows = connection.execute(query).all()
+    rows = connection.execute(query.where(~networks.c.is_server)).all()
     tags = collections.defaultdict(list)
     for batch in batches(row.id for row in rows):
         for network_id, _, tag in connection.execute(
@@ -143,3 +145,42 @@ def get_many(
             )
         )
     }
+
+
+def server_project(connection: sa.Connection, server_id: str) -> str | None:
+    """Return the project of a server that has a port in the inventory."""
+    return connection.scalar(
+        sa.select(network_servers.c.project_id)
+        .where(network_servers.c.server_id == server_id)
+        .limit(1)
+    )
+
+
+def add_server(
+    connection: sa.Connection, server_id: str, project_id: str
+) -> None:
+    """Lock the row by which a server stands in for a network, making it first.
+
+    Its bindings are then planned, bumped and hinted like any network's.
+    """
+    if lock(connection, [server_id]):
+        return
+    connection.execute(
+        networks.insert().values(
+            id=server_id,
+            name="",
+            project_id=project_id,
+            shared=False,
+            external=False,
+            is_server=True,
+            obstacle="",
+            revision=least_revision(),
+            digest="",
+            read_at=0,
+        )
+    )
+    connection.execute(
+        network_anchors.insert().values(
+            network_id=server_id, anchor=rpc.server_anchor(server_id)
+        )
+    )

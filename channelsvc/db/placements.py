@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 import dataclasses
+from typing import Any
 
 import sqlalchemy as sa
 
+from channelsvc.db.tables.intent import bindings
 from channelsvc.db.tables.observed import placements
 from channelsvc.model.plan import PortPlan
 
@@ -22,6 +24,17 @@ class Placement:
     lost: bool = False
 
 
+def wanted(connection: sa.Connection) -> dict[str, str]:
+    """Return the bindings that should have a port, each with its network.
+
+    One of a disabled channel is among them, so that it keeps its address.
+    """
+    query = sa.select(bindings.c.id, bindings.c.scope_id).where(
+        bindings.c.mode == "port", bindings.c.decision == "approved"
+    )
+    return {row.id: row.scope_id for row in connection.execute(query)}
+
+
 def find(
     connection: sa.Connection, binding_ids: Sequence[str] | None = None
 ) -> dict[str, Placement]:
@@ -29,6 +42,17 @@ def find(
     query = placements.select()
     if binding_ids is not None:
         query = query.where(placements.c.binding_id.in_(binding_ids))
+    return _run(connection, query)
+
+
+def on_host(connection: sa.Connection, host: str) -> dict[str, Placement]:
+    query = placements.select().where(placements.c.host == host)
+    return _run(connection, query)
+
+
+def _run(
+    connection: sa.Connection, query: sa.Select[Any]
+) -> dict[str, Placement]:
     return {
         row.binding_id: Placement(
             row.binding_id,

@@ -151,15 +151,16 @@ def statuses(
     for binding in bindings:
         placement = hosts.placements.get(binding.id)
         if binding.mode == "link_local":
-            names = hosts.carrying(binding.network_id)
-            obstacle = hosts.obstacles.get(binding.network_id, "")
+            carriers = hosts.carrying(binding)
+            obstacle = hosts.obstacles.get(binding.scope_id, "")
         else:
-            names = {placement.host} if placement and placement.host else set()
+            host = placement.host if placement else None
+            carriers = [hosts.carrier(host, binding.id)] if host else []
             obstacle = placement.fault if placement else ""
         derived = status.derive(
             binding,
             channels[binding.channel_id],
-            [hosts.carrier(name, binding.id) for name in names],
+            carriers,
             obstacle,
             show_hosts,
         )
@@ -184,7 +185,7 @@ class _Hosts:
     ) -> None:
         self._now = now
         binding_ids = [binding.id for binding in bindings]
-        network_ids = {binding.network_id for binding in bindings}
+        network_ids = {binding.scope_id for binding in bindings}
         self.placements = placement_queries.find(connection, binding_ids)
         self.obstacles: dict[str, str] = {
             row.id: row.obstacle
@@ -194,13 +195,14 @@ class _Hosts:
                 )
             )
         }
-        self._expected = collections.defaultdict(set)
-        for network_id, host in connection.execute(
+        self._expected: dict[str, dict[str, bool]]
+        self._expected = collections.defaultdict(dict)
+        for network_id, host, idle in connection.execute(
             network_hosts.select().where(
                 network_hosts.c.network_id.in_(network_ids)
             )
         ):
-            self._expected[network_id].add(host)
+            self._expected[network_id][host] = idle
         self._sites = collections.defaultdict(list)
         for network_id, host, anchor in connection.execute(
             sa.select(network_anchors.c.network_id, agent_anchors)
@@ -231,12 +233,22 @@ class _Hosts:
             )
         }
 
-    def carrying(self, network_id: str) -> set[str]:
-        return self._expected[network_id] | {
+    def carrying(self, binding: Binding) -> list[status.Carrier]:
+        sited = {
             host
-            for host, anchor in self._sites[network_id]
+            for host, anchor in self._sites[binding.scope_id]
             if self._counts(self._agents.get(host), anchor)
         }
+        carriers = [self.carrier(host, binding.id) for host in sited]
+        for host, idle in self._expected[binding.scope_id].items():
+            if host in sited:
+                continue
+            carrier = self.carrier(host, binding.id)
+            if carrier.agent != "alive":
+                carriers.append(carrier)
+            elif not idle:
+                carriers.append(status.Carrier(host, "alive", has_site=False))
+        return carriers
 
     def _counts(self, agent: Agent | None, anchor: str) -> bool:
         if agent is None:

@@ -16,7 +16,7 @@ class Port(Model):
     """A port that can send: bound, and not one of Neutron's own."""
 
     id: text.Uuid
-    project_id: text.ProjectId
+    project_id: text.ProjectId | None
     fixed_ips: list[text.Address] = []
     mac_address: text.Mac | None = None
     address_pairs: list[AddressPair] = []
@@ -59,6 +59,8 @@ class Network(NetworkSummary):
     anchors: list[str] = []
     #: Hosts that must carry it whether or not they report an anchor.
     hosts: list[str] = []
+    #: Those of ``hosts`` whose guests here are all stopped.
+    idle_hosts: list[str] = []
     #: Why no guest could reach the link-local address, if that is certain.
     obstacle: str = ""
 

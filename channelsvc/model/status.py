@@ -22,6 +22,10 @@ Status = Literal[
 ]
 
 _HOSTS_NAMED = 5
+_NO_SITE = (
+    "Neutron has not made its metadata namespace; if this lasts, its "
+    "metadata agent is off, so bind in port mode"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Carrier:
     host: str
     agent: Literal["alive", "silent", "missing"]
     report: BindingReport | None = None
+    #: False when Neutron has a guest there, but the agent finds no site.
+    has_site: bool = True
 
 
 class HostStatus(Model):
@@ -106,10 +112,17 @@ def _unserved(binding: Binding, channel: Channel) -> BindingStatus | None:
             status="PENDING_APPROVAL",
             detail="the channel's owner has yet to approve it",
         )
+    if binding.withdrawn:
+        return BindingStatus(
+            status="DISABLED",
+            detail="the channel is no longer shared with this project",
+        )
     if not channel.enabled:
         return BindingStatus(
             status="DISABLED", detail="the channel is disabled"
         )
+    if binding.conflict:
+        return BindingStatus(status="ERROR", detail=binding.conflict)
     return None
 
 
@@ -122,6 +135,8 @@ def _on_host(
         status, detail = "ERROR", "no channel agent is running"
     elif carrier.agent == "silent":
         status, detail = "ERROR", "the channel agent is not reporting"
+    elif not carrier.has_site:
+        status, detail = "BUILD", _NO_SITE
     elif report is None or (report.revision, report.channel_revision) != (
         binding.revision,
         channel.revision,

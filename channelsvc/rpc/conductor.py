@@ -2,7 +2,7 @@
 
 Versions:
 
-* 1.0: ``get_plan``, ``report`` and ``read_network``.
+* 1.0: ``get_plan``, ``report``, ``read_network`` and ``read_server``.
 """
 
 import itertools
@@ -61,12 +61,16 @@ class ConductorClient:
         )
         return Receipt.model_validate_json(str(answer))
 
-    def read_network(self, network_id: str) -> bool:
+    def read_network(self, network_id: str, timeout: float = TIMEOUT) -> bool:
         """Copy a network from the inventory into SQL now; tell if it exists.
 
         Call this outside any transaction.
         """
-        return bool(self._call("read_network", TIMEOUT, network_id=network_id))
+        return bool(self._call("read_network", timeout, network_id=network_id))
+
+    def read_server(self, server_id: str) -> None:
+        """Copy the networks that a server has ports on into SQL now."""
+        self._call("read_server", TIMEOUT, server_id=server_id)
 
     def _call(
         self, method: str, timeout: float, **arguments: object

@@ -41,7 +41,9 @@ def load_plan(text: str) -> HostPlan:
         return HostPlan.model_validate_json(text)
     except pydantic.ValidationError:
         plan = json.loads(text)
-    plan["channels"] = _readable(ChannelPlan, plan.get("channels", []))
+    channels = plan.get("channels", [])
+    revisions = {channel["id"]: channel["revision"] for channel in channels}
+    plan["channels"] = _readable(ChannelPlan, channels)
     channel_ids = {channel["id"] for channel in plan["channels"]}
     for network in plan.get("networks", []):
         wanted = network.get("bindings", [])
@@ -50,7 +52,16 @@ def load_plan(text: str) -> HostPlan:
             for binding in _readable(BindingPlan, wanted)
             if binding["channel_id"] in channel_ids
         ]
-        if len(network["bindings"]) < len(wanted):
+        network["unreadable"] = [
+            {
+                "id": binding["id"],
+                "revision": binding["revision"],
+                "channel_revision": revisions[binding["channel_id"]],
+            }
+            for binding in wanted
+            if binding not in network["bindings"]
+        ]
+        if network["unreadable"]:
             # Staying behind makes the host fetch it again once upgraded.
             network["revision"] -= 1
     plan["networks"] = _readable(NetworkPlan, plan.get("networks", []))

@@ -42,6 +42,9 @@ networks = _table(
     sa.Column("project_id", sa.String(64), nullable=False, index=True),
     sa.Column("shared", sa.Boolean, nullable=False),
     sa.Column("external", sa.Boolean, nullable=False),
+    # It stands for a server that is bound with no network, and is in no
+    # inventory.
+    sa.Column("is_server", sa.Boolean, nullable=False),
     sa.Column("obstacle", sa.Text, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False),
     # Of the whole inventory entry, to notice a change without reading it.
@@ -76,6 +79,14 @@ network_hosts = _table(
     "network_hosts",
     _part_of("network_id", "networks.id", 36),
     sa.Column("host", sa.String(255), primary_key=True),
+    sa.Column("idle", sa.Boolean, nullable=False),
+)
+
+network_servers = _table(
+    "network_servers",
+    _part_of("network_id", "networks.id", 36),
+    sa.Column("server_id", sa.String(36), primary_key=True, index=True),
+    sa.Column("project_id", sa.String(64), nullable=False),
 )
 
 agents = _table(

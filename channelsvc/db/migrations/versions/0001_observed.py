@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("project_id", sa.String(64), nullable=False, index=True),
         sa.Column("shared", sa.Boolean, nullable=False),
         sa.Column("external", sa.Boolean, nullable=False),
+        sa.Column("is_server", sa.Boolean, nullable=False),
         sa.Column("obstacle", sa.Text, nullable=False),
         sa.Column("revision", sa.BigInteger, nullable=False),
         sa.Column("digest", sa.String(64), nullable=False),
@@ -68,6 +69,13 @@ def upgrade() -> None:
         "network_hosts",
         _network_id(),
         sa.Column("host", sa.String(255), primary_key=True),
+        sa.Column("idle", sa.Boolean, nullable=False),
+    )
+    _create(
+        "network_servers",
+        _network_id(),
+        sa.Column("server_id", sa.String(36), primary_key=True, index=True),
+        sa.Column("project_id", sa.String(64), nullable=False),
     )
     _create(
         "agents",

@@ -1,0 +1,1 @@
+"""Builds host plans, follows the inventory and places Neutron ports."""

@@ -1,0 +1,82 @@
+"""The conductor's side of the calls in :mod:`channelsvc.rpc.conductor`."""
+
+from collections.abc import Callable, Collection, Iterator
+import contextlib
+import time
+
+import oslo_messaging
+
+from channelsvc.conductor import plans
+from channelsvc.conductor.loop import OUTAGES, first_line
+from channelsvc.conductor.mirror import retried
+from channelsvc.conductor.refresh import Refresher
+from channelsvc.db import networks, reports
+from channelsvc.db.engine import Database
+from channelsvc.inventory.source import InventoryError, Source
+from channelsvc.model import plan, text
+from channelsvc.model.report import Receipt, Report
+from channelsvc.rpc import conductor as rpc
+from channelsvc.rpc import wire
+
+#: Seconds that a call waits for the inventory; less than its caller waits.
+_INVENTORY_WAIT = 4.0
+#: The relay holds an unknown caller no longer, so a plan need not wait more.
+_CALLER_WAIT = 2.0
+
+
+@contextlib.contextmanager
+def _outages_expected() -> Iterator[None]:
+    """Pass an outage on in one line, and log no traceback for each call."""
+    try:
+        yield
+    except OUTAGES as error:
+        try:
+            raise rpc.Unavailable(first_line(error)) from None
+        except rpc.Unavailable:
+            raise oslo_messaging.ExpectedException() from None
+
+
+class Endpoint:
+    target = oslo_messaging.Target(version=rpc.VERSION)
+
+    def __init__(
+        self,
+        database: Database,
+        source: Source,
+        refresher: Refresher,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._database = database
+        self._source = source
+        self._refresher = refresher
+        self._clock = clock
+
+    @_outages_expected()
+    def get_plan(self, context: object, request: str) -> str:
+        question = plan.PlanRequest.model_validate_json(request)
+        refreshed = self._refresher.refresh(question.refresh, _CALLER_WAIT)
+        return wire.dump(plans.build(self._database, question, refreshed))
+
+    @_outages_expected()
+    def report(self, context: object, report: str, sequence: int) -> str:
+        parsed = Report.model_validate_json(report)
+        return wire.dump(retried(self._store)(parsed, sequence))
+
+    @_outages_expected()
+    def read_network(self, context: object, network_id: str) -> bool:
+        self._read([text.uuid(network_id)])
+        with self._database.reading() as connection:
+            return networks.summary(connection, network_id.lower()) is not None
+
+    @_outages_expected()
+    def read_server(self, context: object, server_id: str) -> None:
+        self._read(self._source.networks_of(text.uuid(server_id)))
+
+    def _read(self, network_ids: Collection[str]) -> None:
+        read = self._refresher.refresh(network_ids, _INVENTORY_WAIT, False)
+        if len(read) < len(network_ids):
+            raise InventoryError("the inventory cannot be read just now")
+
+    def _store(self, report: Report, sequence: int) -> Receipt:
+        with self._database.writing() as connection:
+            return reports.store(connection, report, sequence, self._clock())

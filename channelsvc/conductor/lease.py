@@ -1,0 +1,82 @@
+"""Which conductor leads: follows the inventory and places ports.
+
+The lease saves work; it does not guard data. Two leaders for a moment do no
+harm, since an older reading never replaces a newer one and a spare port is
+swept away.
+"""
+
+from collections.abc import Callable
+import contextlib
+import fcntl
+import itertools
+import logging
+import os
+import time
+import uuid
+
+from channelsvc.db import leases
+from channelsvc.db.engine import Database
+
+LOG = logging.getLogger(__name__)
+
+DURATION = 15.0
+RENEW_INTERVAL = 3.0
+
+_NAME = "conductor"
+
+
+class Lease:
+    def __init__(
+        self,
+        database: Database,
+        host: str,
+        state_path: str,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._database = database
+        self._clock = clock
+        self._files = contextlib.ExitStack()
+        self._holder = f"{host} {self._identity(state_path)}"
+        self._held_until = 0.0
+
+    def held(self) -> bool:
+        return self._clock() < self._held_until
+
+    def renew(self) -> None:
+        """Keep the lease, or take it if it is free."""
+        now = self._clock()
+        with self._database.writing() as connection:
+            won = leases.claim(connection, _NAME, self._holder, now, DURATION)
+        if won != self.held():
+            LOG.info("This conductor %s", "leads" if won else "stands by")
+        self._held_until = now + DURATION if won else 0.0
+
+    def release(self) -> None:
+        """Let another conductor take over at once."""
+        with self._files:
+            if self.held():
+                self._held_until = 0.0
+                with self._database.writing() as connection:
+                    leases.release(connection, _NAME, self._holder)
+
+    def _identity(self, state_path: str) -> str:
+        """Return a name that no running process has, but a dead one may.
+
+        So a conductor that is restarted after a crash need not wait for its
+        own lease to run out.
+        """
+        directory = os.path.join(state_path, "conductor")
+        identity = uuid.uuid4().hex
+        with contextlib.suppress(OSError):
+            os.makedirs(directory, exist_ok=True)
+            for slot in itertools.count():
+                path = os.path.join(directory, f"{slot}.id")
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+                self._files.callback(os.close, descriptor)
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    if saved := os.read(descriptor, len(identity)):
+                        return saved.decode("ascii", "replace")
+                    os.write(descriptor, identity.encode())
+                    break
+        return identity

@@ -1,0 +1,57 @@
+"""Answers a host's question about what to serve."""
+
+import logging
+
+from channelsvc.db import networks, plans
+from channelsvc.db.engine import Database
+from channelsvc.model.plan import HostPlan, NetworkPlan, PlanRequest
+
+LOG = logging.getLogger(__name__)
+
+
+def build(
+    database: Database, request: PlanRequest, refreshed: list[str]
+) -> HostPlan:
+    """Return the networks whose revision is not the one that the host has."""
+    known = request.known
+    while True:
+        with database.reading() as connection:
+            current = plans.revisions(connection, request)
+            behind = [
+                key for key in current if current[key] < known.get(key, 0)
+            ]
+            if not behind:
+                changed = {
+                    key: revision
+                    for key, revision in current.items()
+                    if revision != known.get(key)
+                }
+                served, channels = plans.read(
+                    connection, database.keys, request.host, changed
+                )
+                break
+        _move_past(database, request, behind)
+    gone = [
+        NetworkPlan(id=key, revision=revision + 1)
+        for key, revision in known.items()
+        if key not in current
+    ]
+    return HostPlan(
+        networks=served + gone, channels=channels, refreshed=refreshed
+    )
+
+
+def _move_past(
+    database: Database, request: PlanRequest, network_ids: list[str]
+) -> None:
+    """The host would ignore SQL's revisions, which are lower than its own."""
+    LOG.warning(
+        "Host %s is ahead of the database on %d networks, as after a restore "
+        "from backup; giving them new revisions",
+        request.host,
+        len(network_ids),
+    )
+    at_least = max(request.known[key] for key in network_ids) + 1
+    database.write(
+        lambda connection: networks.bump(connection, network_ids, at_least)
+    )

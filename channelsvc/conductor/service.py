@@ -1,0 +1,163 @@
+"""The conductor: its parts, put together and run."""
+
+from collections.abc import Callable
+import contextlib
+import logging
+import threading
+from typing import Protocol
+
+from oslo_config import cfg
+import oslo_messaging
+
+from channelsvc.conductor import lease
+from channelsvc.conductor.endpoint import Endpoint
+from channelsvc.conductor.file_follower import FileFollower
+from channelsvc.conductor.loop import OUTAGES, Loop, first_line
+from channelsvc.conductor.mirror import Mirror, retried
+from channelsvc.conductor.neutron_follower import NeutronFollower
+from channelsvc.conductor.placer import Placer
+from channelsvc.conductor.port_keeper import PortKeeper
+from channelsvc.conductor.refresh import Refresher
+from channelsvc.db.engine import Database
+from channelsvc.inventory import notifications
+from channelsvc.inventory.neutron import NeutronInventory
+from channelsvc.inventory.neutron_api import NeutronApi
+from channelsvc.inventory.nova import Servers
+from channelsvc.inventory.own_ports import OwnPorts
+from channelsvc.inventory.static import StaticInventory
+from channelsvc.rpc import conductor as rpc
+from channelsvc.rpc import transport as bus
+from channelsvc.rpc.agent import AgentClient
+
+LOG = logging.getLogger(__name__)
+
+#: Seconds that starting and stopping wait for a broker that may be down.
+_BROKER_WAIT = 5.0
+_SWEEP_INTERVAL = 600.0
+
+
+class _Duty(Protocol):
+    """Work that only the leading conductor does."""
+
+    interval: float
+
+    def step(self) -> bool: ...
+
+    def reset(self) -> None: ...
+
+
+class Conductor:
+    def __init__(
+        self, conf: cfg.ConfigOpts, transport: oslo_messaging.Transport
+    ) -> None:
+        """:raises ValueError: if the inventory's options or file are wrong."""
+        options = conf.inventory
+        source, ports = _inventory(conf)
+        self._database = database = Database(conf)
+        hints = AgentClient(transport)
+        mirror = Mirror(source, database, hints)
+        self._refresher = Refresher(lambda ids: mirror.copy(ids).answered())
+        endpoint = Endpoint(database, source, self._refresher)
+        self._servers = [bus.server(transport, rpc.TOPIC, conf.host, endpoint)]
+
+        self._follower: FileFollower | NeutronFollower
+        if isinstance(source, StaticInventory):
+            self._follower = FileFollower(source, database, mirror)
+        else:
+            self._follower = NeutronFollower(
+                source,
+                database,
+                mirror,
+                options.poll_interval,
+                options.idle_poll_interval,
+            )
+            if options.notification_topic:
+                self._servers.append(notifications.listener(conf, self._heard))
+
+        keeper = PortKeeper(ports, database, mirror) if ports else None
+        placer = Placer(keeper, database, hints, options.poll_interval)
+        self._lease = lease.Lease(database, conf.host, conf.state_path)
+        self._loops = [
+            Loop(
+                "renew the lease",
+                retried(self._lease.renew),
+                lease.RENEW_INTERVAL,
+            ),
+            self._when_leading("follow the inventory", self._follower),
+            self._when_leading("place ports", placer),
+            Loop(
+                "forget unbound servers",
+                mirror.forget_unbound_servers,
+                _SWEEP_INTERVAL,
+            ),
+        ]
+
+    def start(self) -> None:
+        """Return once a static inventory is in SQL.
+
+        Neutron, the broker and (with Neutron) the database may be down: the
+        conductor starts anyway, and takes up its work when they return.
+        """
+        if isinstance(self._follower, FileFollower):
+            try:
+                retried(self._lease.renew)()
+                self._follower.step()
+            except OUTAGES as error:
+                raise OSError(
+                    f"cannot write to the database: {first_line(error)}"
+                ) from None
+        self._refresher.start()
+        for loop in self._loops:
+            loop.start()
+        _briefly([server.start for server in self._servers])
+
+    def stop(self) -> None:
+        for loop in reversed(self._loops):
+            loop.stop()
+        with contextlib.suppress(*OUTAGES):
+            self._lease.release()
+        _briefly([server.stop for server in self._servers])
+        _briefly([server.wait for server in self._servers])
+        self._refresher.stop()
+        self._database.close()
+
+    def _heard(self, network_ids: set[str]) -> None:
+        self._refresher.refresh(network_ids, timeout=0)
+
+    def _when_leading(self, job: str, duty: _Duty) -> Loop:
+        def step() -> bool:
+            if self._lease.held():
+                return duty.step()
+            duty.reset()
+            return False
+
+        return Loop(job, step, duty.interval)
+
+
+def _inventory(
+    conf: cfg.ConfigOpts,
+) -> tuple[StaticInventory | NeutronInventory, OwnPorts | None]:
+    options = conf.inventory
+    if options.driver == "static":
+        if not options.file:
+            raise ValueError(
+                "[inventory] file is not set, and the static driver needs it"
+            )
+        return StaticInventory(options.file), None
+    api = NeutronApi(conf)
+    servers = Servers.configured(conf)
+    if servers is None:
+        LOG.warning("[nova] is not set, so no instance id is asserted")
+    source = NeutronInventory(api, servers, options.trusted_projects)
+    return source, OwnPorts(api)
+
+
+def _briefly(jobs: list[Callable[[], None]]) -> None:
+    """Run jobs that block while the broker is down, and wait only a little."""
+    threads = [threading.Thread(target=job, daemon=True) for job in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(_BROKER_WAIT)
+        if thread.is_alive():
+            LOG.warning("The broker is not answering; going on without it")

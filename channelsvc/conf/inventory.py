@@ -1,0 +1,59 @@
+"""Options of the [inventory] group."""
+
+from oslo_config import cfg
+
+OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "driver",
+        default="neutron",
+        choices=[
+            ("neutron", "Neutron, with Nova to confirm instance ids."),
+            ("static", "A YAML file."),
+        ],
+        help="Where networks and their ports come from.",
+    ),
+    cfg.StrOpt(
+        "file",
+        help="The file of the static driver. It is read again when it "
+        "changes, and every conductor needs the same content.",
+    ),
+    cfg.ListOpt(
+        "trusted_projects",
+        default=[],
+        help="Ids of the operator's own projects. On their networks, a port "
+        "of another project is named to backends. A network's owner can pose "
+        "as anyone on it, so never list a tenant.",
+    ),
+    cfg.IntOpt(
+        "poll_interval",
+        default=10,
+        min=1,
+        help="Seconds between reads of Neutron's list of networks, and of "
+        "the ports of each network that has a binding.",
+    ),
+    cfg.IntOpt(
+        "idle_poll_interval",
+        default=600,
+        min=1,
+        help="Seconds between reads of the ports of each network that has "
+        "no binding.",
+    ),
+    cfg.StrOpt(
+        "notification_topic",
+        help="A topic that Neutron sends notifications to for this service "
+        "alone, such as channelsvc_notifications. With it, changes arrive at "
+        "once and not at the next poll. Never share a topic: each message "
+        "reaches only one of its consumers.",
+    ),
+    cfg.StrOpt(
+        "notification_transport_url",
+        secret=True,
+        help="The bus that Neutron sends notifications to. When unset, "
+        "[DEFAULT] transport_url.",
+    ),
+    cfg.StrOpt(
+        "notification_exchange",
+        default="neutron",
+        help="Neutron's control_exchange.",
+    ),
+]

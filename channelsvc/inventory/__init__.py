@@ -1,0 +1,1 @@
+"""Networks, ports and servers: from Neutron and Nova, or from a file."""

@@ -1,0 +1,276 @@
+"""The inventory of a cloud: Neutron's networks, with Nova's word on servers.
+
+A read of any number of networks costs three listings for each batch.
+"""
+
+import collections
+from collections.abc import Callable, Collection, Mapping, Sequence
+import logging
+import re
+import time
+
+from channelsvc.batches import batches
+from channelsvc.inventory import neutron_ports
+from channelsvc.inventory.neutron_api import Json, NeutronApi, Refused
+from channelsvc.inventory.nova import Servers
+from channelsvc.inventory.source import InventoryError, Reading
+from channelsvc.model.network import Network, Port, Subnet
+
+LOG = logging.getLogger(__name__)
+
+#: Ids in one URL; proxies and the client refuse more than 8 kB.
+BATCH = 50
+
+_NETWORK_FIELDS = (
+    "id",
+    "name",
+    "project_id",
+    "tags",
+    "shared",
+    "router:external",
+    "mtu",
+)
+_SUBNET_FIELDS = ("id", "network_id", "cidr", "gateway_ip", "enable_dhcp")
+_KEEP_AGENTS = 60.0
+# Neutron may hold these in a name; PostgreSQL or UTF-8 cannot.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class NeutronInventory:
+    def __init__(
+        self,
+        api: NeutronApi,
+        servers: Servers | None,
+        trusted_projects: Collection[str],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._api = api
+        self._servers = servers
+        self._trusted_projects = frozenset(trusted_projects)
+        self._clock = clock
+        self._diverting: tuple[float, set[str]] | None = None
+        self._doubted: set[str] = set()
+
+    def survey(self) -> dict[str, object]:
+        """Return every network's id, with a value that changes when it does.
+
+        That covers its subnets and tags, but not its ports. A network that
+        is missing here is not thereby gone.
+        """
+        fields = ("id", "project_id", "revision_number", "shared")
+        return {
+            entry["id"]: (entry.get("revision_number"), entry.get("shared"))
+            for entry in self._api.find("networks", fields)
+            if _has_owner(entry)
+        }
+
+    def read(
+        self, network_ids: Sequence[str], previous: Mapping[str, Network]
+    ) -> Reading:
+        found: list[Network] = []
+        gone: list[str] = []
+        for batch in batches(network_ids, BATCH):
+            listed = self._api.find("networks", _NETWORK_FIELDS, id=batch)
+            try:
+                entries = {entry["id"]: entry for entry in listed}
+                for network_id in set(batch) - entries.keys():
+                    if entry := self._api.network(network_id):
+                        entries[network_id] = entry
+                    else:
+                        gone.append(network_id)
+                owned = list(filter(_has_owner, entries.values()))
+                found += self._describe(owned, previous) if owned else []
+            except KeyError as error:
+                raise InventoryError(
+                    f"Neutron's answer lacks the field {error}; its policy "
+                    "must show that to the role 'service'"
+                ) from None
+        return Reading(found, gone)
+
+    def networks_of(self, server_id: str) -> set[str]:
+        fields = ("id", "network_id")
+        ports = self._api.find("ports", fields, device_id=server_id)
+        return {port["network_id"] for port in ports}
+
+    def _describe(
+        self, entries: Sequence[Json], previous: Mapping[str, Network]
+    ) -> list[Network]:
+        ids = [entry["id"] for entry in entries]
+        subnets = self._by_network("subnets", _SUBNET_FIELDS, ids)
+        ports = self._by_network("ports", neutron_ports.FIELDS, ids)
+        trusted = self._trusted(entries)
+        diverting = self._diverting_hosts()
+        instances = self._instances(
+            [port for each in ports.values() for port in each],
+            [
+                port
+                for key in ids
+                if key in previous
+                for port in previous[key].ports
+            ],
+        )
+        found = []
+        for entry in entries:
+            key = entry["id"]
+            try:
+                found.append(
+                    _network(
+                        entry,
+                        subnets[key],
+                        ports[key],
+                        instances,
+                        key in trusted,
+                        diverting,
+                    )
+                )
+            except ValueError as error:
+                LOG.error("Cannot understand network %s: %s", key, error)
+        return found
+
+    def _by_network(
+        self, collection: str, fields: Sequence[str], ids: Sequence[str]
+    ) -> dict[str, list[Json]]:
+        found = collections.defaultdict(list)
+        items = self._api.find(collection, fields, network_id=ids)
+        for item in sorted(items, key=lambda item: item["id"]):
+            found[item["network_id"]].append(item)
+        return found
+
+    def _trusted(self, entries: Sequence[Json]) -> set[str]:
+        """Return the networks that are the operator's."""
+        trusted = {
+            entry["id"]
+            for entry in entries
+            if entry["project_id"] in self._trusted_projects
+        }
+        # `shared` also shows when a tenant shares with our project alone.
+        shared = {entry["id"] for entry in entries if entry["shared"]}
+        if shared := shared - trusted:
+            trusted |= {
+                policy["object_id"]
+                for policy in self._if_allowed(
+                    "rbac_policies",
+                    ("id", "object_id", "action", "target_tenant"),
+                    object_type="network",
+                    object_id=sorted(shared),
+                )
+                if policy["action"] == "access_as_shared"
+                and policy["target_tenant"] == "*"
+            }
+        for network_id in shared - trusted - self._doubted:
+            self._doubted.add(network_id)
+            LOG.warning(
+                "Other projects' guests on the shared network %s will not be "
+                "named. If it is the operator's, add its project to "
+                "[inventory] trusted_projects, or let the role 'service' "
+                "pass Neutron's policy get_rbac_policy",
+                network_id,
+            )
+        return trusted
+
+    def _diverting_hosts(self) -> set[str]:
+        now = self._clock()
+        if self._diverting is None or now - self._diverting[0] > _KEEP_AGENTS:
+            agents = self._if_allowed(
+                "agents",
+                ("id", "host", "configurations"),
+                agent_type="Open vSwitch agent",
+            )
+            self._diverting = (
+                now,
+                {
+                    agent["host"]
+                    for agent in agents
+                    if "metadata_path"
+                    in agent["configurations"].get("extensions", [])
+                },
+            )
+        return self._diverting[1]
+
+    def _if_allowed(
+        self, collection: str, fields: Sequence[str], **filters: object
+    ) -> list[Json]:
+        """List what Neutron's default policy hides from the service role."""
+        try:
+            return self._api.find(collection, fields, **filters)
+        except Refused:
+            return []
+
+    def _instances(
+        self, ports: Sequence[Json], previous: Sequence[Port]
+    ) -> dict[str, tuple[str | None, bool]]:
+        """Return, by port, its confirmed server and whether one is pending."""
+        if self._servers is None:
+            return {}
+        claims = {
+            port["id"]: (server_id, port["project_id"])
+            for port in filter(neutron_ports.can_send, ports)
+            if (server_id := neutron_ports.claimed_server(port))
+        }
+        # What Nova confirmed once stays true, even while Nova is down.
+        projects: dict[str, str | None] = {
+            port.instance_id: port.project_id
+            for port in previous
+            if port.instance_id
+        }
+        claimed = {server_id for server_id, _ in claims.values()}
+        projects |= self._servers.projects(claimed - projects.keys())
+        return {
+            port_id: (
+                server_id
+                if owner and projects.get(server_id) == owner
+                else None,
+                server_id not in projects,
+            )
+            for port_id, (server_id, owner) in claims.items()
+        }
+
+
+def _has_owner(entry: Json) -> bool:
+    """Older releases keep L3 HA's own networks in no project."""
+    return bool(entry.get("project_id"))
+
+
+def _network(
+    entry: Json,
+    subnet_entries: Sequence[Json],
+    ports: Sequence[Json],
+    instances: Mapping[str, tuple[str | None, bool]],
+    trusted: bool,
+    diverting_hosts: Collection[str],
+) -> Network:
+    subnets = [
+        Subnet(
+            id=subnet["id"],
+            cidr=subnet["cidr"],
+            gateway_ip=subnet["gateway_ip"],
+            enable_dhcp=subnet["enable_dhcp"],
+        )
+        for subnet in subnet_entries
+    ]
+    hosts, idle_hosts = neutron_ports.ovn_hosts(ports)
+    return Network(
+        id=entry["id"],
+        name=_storable(entry["name"] or ""),
+        project_id=entry["project_id"],
+        tags=sorted(map(_storable, entry.get("tags", []))),
+        shared=entry["shared"],
+        external=entry.get("router:external", False),
+        trusted=trusted,
+        mtu=entry.get("mtu"),
+        subnets=subnets,
+        ports=[
+            neutron_ports.sender(
+                port, *instances.get(port["id"], (None, False))
+            )
+            for port in filter(neutron_ports.can_send, ports)
+        ],
+        anchors=neutron_ports.anchors(entry["id"], ports),
+        hosts=hosts,
+        idle_hosts=idle_hosts,
+        obstacle=neutron_ports.obstacle(subnets, ports, diverting_hosts),
+    )
+
+
+def _storable(value: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", value)

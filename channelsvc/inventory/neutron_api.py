@@ -1,0 +1,149 @@
+"""Neutron's REST API. No other module imports python-neutronclient."""
+
+from collections.abc import Callable, Iterator, Sequence
+import contextlib
+from typing import Any
+
+from keystoneauth1 import exceptions as keystone_errors
+from keystoneauth1.identity import base as identity
+from neutronclient.common import exceptions as neutron_errors
+from neutronclient.v2_0 import client
+from oslo_config import cfg
+
+from channelsvc.inventory import keystone
+from channelsvc.inventory.source import InventoryError
+
+Json = dict[str, Any]
+
+PAGE = 500
+
+_ROLES = frozenset({"service", "admin"})
+
+
+class Refused(InventoryError):
+    """Neutron understood a request, and said no."""
+
+
+class NeutronApi:
+    """Every method raises :class:`InventoryError` unless it is sure."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        session = keystone.load_session(conf, "neutron")
+        if session is None:
+            raise ValueError(
+                "[neutron] auth_type is not set: give the service's account "
+                "there, or set [inventory] driver = static"
+            )
+        self._session = session
+        self._client = client.Client(
+            session=session, **keystone.adapter_options(conf, "neutron")
+        )
+
+    def project_id(self) -> str | None:
+        """Return the project that owns the ports which we create."""
+        with self._calling("log in"):
+            return self._session.get_project_id()
+
+    def find(
+        self, collection: str, fields: Sequence[str], **filters: object
+    ) -> list[Json]:
+        """Return every page of a collection, such as ``ports``."""
+        path = "/" + collection.replace("_", "-")
+
+        def every_page() -> list[Json]:
+            found: list[Json] = self._client.list(
+                collection, path, fields=fields, limit=PAGE, **filters
+            )[collection]
+            return found
+
+        with self._calling(f"list {collection}"):
+            try:
+                return every_page()
+            except neutron_errors.NotFound:
+                # The item that marked the next page was deleted meanwhile.
+                return every_page()
+
+    def network(self, network_id: str) -> Json | None:
+        """Return a network, or None if Neutron itself says there is none."""
+        with self._calling(f"show network {network_id}"):
+            return _unless_gone(
+                lambda: self._client.show_network(network_id)["network"],
+                neutron_errors.NetworkNotFoundClient,
+            )
+
+    def port(self, port_id: str) -> Json | None:
+        """Return a port, or None if Neutron itself says there is none."""
+        with self._calling(f"show port {port_id}"):
+            return _unless_gone(
+                lambda: self._client.show_port(port_id)["port"],
+                neutron_errors.PortNotFoundClient,
+            )
+
+    def create_port(self, fields: Json) -> Json:
+        with self._calling("create a port"):
+            port: Json = self._client.create_port({"port": fields})["port"]
+            return port
+
+    def bind_port(self, port_id: str, host: str) -> Json | None:
+        """Bind a port to a host; return None if the port is gone."""
+        body = {"port": {"binding:host_id": host}}
+        with self._calling(f"bind port {port_id}"):
+            return _unless_gone(
+                lambda: self._client.update_port(port_id, body)["port"],
+                neutron_errors.PortNotFoundClient,
+            )
+
+    def delete_port(self, port_id: str) -> None:
+        with self._calling(f"delete port {port_id}"):
+            _unless_gone(
+                lambda: self._client.delete_port(port_id),
+                neutron_errors.PortNotFoundClient,
+            )
+
+    @contextlib.contextmanager
+    def _calling(self, action: str) -> Iterator[None]:
+        try:
+            self._check_roles()
+            yield
+        except neutron_errors.NeutronClientException as error:
+            cause = str(error.message).partition("\n")[0][:300]
+            if error.status_code in (400, 403, 404, 409):
+                raise Refused(
+                    f"Neutron refused to {action}: {cause}"
+                ) from None
+            raise InventoryError(
+                f"Neutron failed to {action}: {error.status_code} {cause}"
+            ) from None
+        except (
+            keystone_errors.ClientException,
+            neutron_errors.NeutronException,
+        ) as error:
+            raise InventoryError(
+                f"Neutron could not be asked to {action}: {error}"
+            ) from None
+        except (KeyError, TypeError, AttributeError):
+            raise InventoryError(
+                f"the answer to '{action}' is not Neutron's; check its "
+                "endpoint in the catalogue"
+            ) from None
+
+    def _check_roles(self) -> None:
+        # To a lesser account, Neutron says that others' networks are gone.
+        auth = self._session.auth
+        if isinstance(auth, identity.BaseIdentityPlugin):
+            roles = auth.get_access(self._session).role_names or []
+            if _ROLES.isdisjoint(role.lower() for role in roles):
+                raise InventoryError(
+                    "the account in [neutron] lacks the role 'service' in "
+                    "its project; grant it"
+                )
+
+
+def _unless_gone(
+    call: Callable[[], Json], gone: type[Exception]
+) -> Json | None:
+    """Trust only Neutron's own 404, which is typed; a proxy's is an error."""
+    try:
+        return call()
+    except gone:
+        return None

@@ -1,0 +1,171 @@
+"""What Neutron's ports say about senders, sites and hosts. No I/O."""
+
+from collections.abc import Collection, Sequence
+import contextlib
+from typing import Any
+
+from channelsvc.model import text
+from channelsvc.model.network import (
+    AddressPair,
+    Port,
+    Subnet,
+    device_anchor,
+    namespace_anchor,
+)
+
+Json = dict[str, Any]
+
+FIELDS = (
+    "id",
+    "network_id",
+    "project_id",
+    "status",
+    "mac_address",
+    "fixed_ips",
+    "allowed_address_pairs",
+    "port_security_enabled",
+    "device_id",
+    "device_owner",
+    "binding:host_id",
+    "binding:vif_type",
+    "binding:vif_details",
+    "binding:vnic_type",
+)
+
+# "virtual" is OVN's holder of an address that other ports send from.
+_NOT_PLUGGED = ("unbound", "binding_failed", "virtual")
+_ROUTER_OWNERS = (
+    "network:router_interface",
+    "network:router_interface_distributed",
+    "network:ha_router_replicated_interface",
+)
+# Neutron cuts device names to this length.
+_DEVICE_NAME = 14
+
+
+def is_bound(port: Json) -> bool:
+    return port["binding:vif_type"] not in _NOT_PLUGGED
+
+
+def can_send(port: Json) -> bool:
+    """Tell whether a port is a guest's, and may be sending."""
+    owner: str = port["device_owner"]
+    # Some releases never mark a trunk's subports as bound.
+    return not owner.startswith("network:") and (
+        is_bound(port) or owner == "trunk:subport"
+    )
+
+
+def claimed_server(port: Json) -> str | None:
+    """Return the server that a port says it belongs to."""
+    if port["device_owner"].startswith("compute:"):
+        with contextlib.suppress(ValueError):
+            return text.uuid(port["device_id"])
+    return None
+
+
+def sender(port: Json, instance_id: str | None, pending: bool) -> Port:
+    """Describe a port that can send."""
+    known = Port(
+        id=port["id"],
+        project_id=_project(port),
+        fixed_ips=[each["ip_address"] for each in port["fixed_ips"]],
+        # Without the port security extension, Neutron filters every port.
+        filtered=port.get("port_security_enabled", True) is True
+        and port.get("binding:vnic_type", "normal") == "normal",
+        instance_id=instance_id,
+        instance_pending=pending,
+    )
+    try:
+        return Port(
+            **known.model_dump(exclude={"mac_address", "address_pairs"}),
+            mac_address=port["mac_address"],
+            address_pairs=[
+                AddressPair(
+                    cidr=pair["ip_address"],
+                    mac_address=pair.get("mac_address"),
+                )
+                for pair in port.get("allowed_address_pairs") or []
+            ],
+        )
+    except ValueError:
+        # Tenants write these. A spelling that only Neutron understands must
+        # neither hide the port nor stop its network from being updated.
+        return known.model_copy(update={"filtered": False})
+
+
+def _project(port: Json) -> str | None:
+    with contextlib.suppress(ValueError):
+        return text.project_id(port["project_id"] or "")
+    return None
+
+
+def anchors(network_id: str, ports: Sequence[Json]) -> list[str]:
+    """Return every site that Neutron may make, whichever its backend."""
+    return [
+        namespace_anchor(f"ovnmeta-{network_id}"),
+        namespace_anchor(f"qdhcp-{network_id}"),
+        *(
+            device_anchor(f"qr-{port['id']}"[:_DEVICE_NAME])
+            for port in ports
+            if port["device_owner"] in _ROUTER_OWNERS
+        ),
+    ]
+
+
+def ovn_hosts(ports: Sequence[Json]) -> tuple[list[str], list[str]]:
+    """Return the hosts with a VM under OVN, and those with none running."""
+    guests = [port for port in _virtual_machines(ports) if _on_ovn(port)]
+    hosts = {port["binding:host_id"] for port in guests}
+    running = {
+        port["binding:host_id"]
+        for port in guests
+        if port["status"] == "ACTIVE"
+    }
+    return sorted(hosts), sorted(hosts - running)
+
+
+def obstacle(
+    subnets: Sequence[Subnet],
+    ports: Sequence[Json],
+    diverting_hosts: Collection[str],
+) -> str:
+    """Say why no guest could reach the link-local address, if that is sure.
+
+    :param diverting_hosts: those that run the ``metadata_path`` extension.
+    """
+    owners = {port["device_owner"] for port in ports}
+    guests = _virtual_machines(ports)
+    has_ovn_metadata = "network:distributed" in owners
+    on_ovn = has_ovn_metadata or any(map(_on_ovn, guests))
+    # Under ML2/OVS a router serves the address too, even to static guests.
+    routed = not on_ovn and not owners.isdisjoint(_ROUTER_OWNERS)
+    if subnets and not routed and not any(s.enable_dhcp for s in subnets):
+        cause = "no subnet of the network has DHCP; enable it, or"
+    elif on_ovn and not has_ovn_metadata:
+        cause = "Neutron's metadata service is off on the network;"
+    elif guests and all(
+        port["binding:host_id"] in diverting_hosts for port in guests
+    ):
+        cause = "Neutron's metadata_path extension diverts it;"
+    else:
+        return ""
+    return (
+        f"guests cannot reach the link-local address, because {cause} bind "
+        "in port mode"
+    )
+
+
+def _virtual_machines(ports: Sequence[Json]) -> list[Json]:
+    return [
+        port
+        for port in ports
+        if port["device_owner"].startswith("compute:")
+        and is_bound(port)
+        and port.get("binding:vnic_type", "normal") == "normal"
+    ]
+
+
+def _on_ovn(port: Json) -> bool:
+    details = port.get("binding:vif_details") or {}
+    return "ovn" in details.get("bound_drivers", {}).values()

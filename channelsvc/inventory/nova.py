@@ -1,0 +1,148 @@
+"""Which project each server is in: a port's ``device_id`` can be forged."""
+
+from collections.abc import Callable, Collection
+import logging
+import threading
+import time
+
+from keystoneauth1 import adapter, exceptions
+from oslo_config import cfg
+
+from channelsvc.inventory import keystone
+from channelsvc.inventory.source import InventoryError
+
+LOG = logging.getLogger(__name__)
+
+#: Seconds that a read waits for Nova. Later answers serve the next read.
+PATIENCE = 1.0
+#: Seconds that an answer is kept. A server never changes its project.
+KEEP_FOUND = 3600.0
+KEEP_MISSING = 300.0
+#: Seconds that Nova is left alone after a failure.
+REST = 5.0
+
+_ASKERS = 4
+
+
+class Servers:
+    """Asks Nova in the background, the latest question first.
+
+    So the backlog of a first start never delays a guest that is waiting.
+    """
+
+    def __init__(
+        self,
+        nova: adapter.Adapter,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._nova = nova
+        self._clock = clock
+        self._changed = threading.Condition()
+        self._answers: dict[str, tuple[str | None, float]] = {}
+        self._wanted: dict[str, None] = {}
+        self._asking: set[str] = set()
+        self._askers = 0
+        self._resting_until = self._pruned_at = clock()
+
+    @classmethod
+    def configured(cls, conf: cfg.ConfigOpts) -> "Servers | None":
+        """Return None if ``[nova]`` names no account."""
+        session = keystone.load_session(conf, "nova")
+        if session is None:
+            return None
+        options = keystone.adapter_options(conf, "nova")
+        return cls(adapter.Adapter(session, **options))
+
+    def projects(self, server_ids: Collection[str]) -> dict[str, str | None]:
+        """Return each server's project, or None where there is no server.
+
+        Servers that Nova has not answered for are left out.
+        """
+        with self._changed:
+            now = self._clock()
+            self._prune(now)
+            unknown = set(server_ids) - self._known(server_ids, now).keys()
+            if now >= self._resting_until:
+                for server_id in unknown - self._asking:
+                    self._wanted.pop(server_id, None)
+                    self._wanted[server_id] = None
+                while self._askers < min(_ASKERS, len(self._wanted)):
+                    self._askers += 1
+                    threading.Thread(
+                        target=self._work, name="nova", daemon=True
+                    ).start()
+                self._changed.wait_for(
+                    lambda: (
+                        not any(
+                            key in self._wanted or key in self._asking
+                            for key in unknown
+                        )
+                    ),
+                    PATIENCE,
+                )
+            return self._known(server_ids, now)
+
+    def _known(
+        self, server_ids: Collection[str], now: float
+    ) -> dict[str, str | None]:
+        return {
+            key: answer[0]
+            for key in server_ids
+            if (answer := self._answers.get(key)) and answer[1] > now
+        }
+
+    def _prune(self, now: float) -> None:
+        if now - self._pruned_at > KEEP_MISSING:
+            self._pruned_at = now
+            self._answers = {
+                key: answer
+                for key, answer in self._answers.items()
+                if answer[1] > now
+            }
+
+    def _work(self) -> None:
+        while server_id := self._next():
+            try:
+                project_id = self._ask(server_id)
+            except InventoryError as error:
+                LOG.warning("New guests have no instance id yet: %s", error)
+                with self._changed:
+                    self._resting_until = self._clock() + REST
+                    self._wanted.clear()
+            else:
+                keep = KEEP_FOUND if project_id else KEEP_MISSING
+                with self._changed:
+                    self._answers[server_id] = project_id, self._clock() + keep
+            with self._changed:
+                self._asking.remove(server_id)
+                self._changed.notify_all()
+
+    def _next(self) -> str | None:
+        with self._changed:
+            if not self._wanted:
+                self._askers -= 1
+                return None
+            server_id, _ = self._wanted.popitem()
+            self._asking.add(server_id)
+            return server_id
+
+    def _ask(self, server_id: str) -> str | None:
+        try:
+            reply = self._nova.get(f"/servers/{server_id}", raise_exc=False)
+            if reply.status_code == 200:
+                return str(reply.json()["server"]["tenant_id"])
+            if reply.status_code == 404 and "itemNotFound" in reply.json():
+                return None
+        except exceptions.ClientException as error:
+            raise InventoryError(f"Nova could not be asked: {error}") from None
+        except (ValueError, KeyError, TypeError):
+            raise InventoryError(
+                f"the answer {reply.status_code} is not Nova's; check its "
+                "endpoint in the catalogue"
+            ) from None
+        if reply.status_code == 403:
+            raise InventoryError(
+                "Nova forbids the account in [nova] to show servers; add "
+                "'or role:service' to its policy os_compute_api:servers:show"
+            )
+        raise InventoryError(f"Nova answered {reply.status_code}")
