@@ -1,6 +1,7 @@
 """What all sessions of one worker share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+import contextlib
 from dataclasses import dataclass
 import os
 
@@ -56,14 +57,20 @@ class Context:
         self.access_log = None
         if surroundings.access_log is not None:
             self.access_log = AccessLog(surroundings.access_log)
-        #: Closed to make room for accepting a caller in order to refuse it.
-        self.spare: int | None = None
-        self.restock()
+        self.spare: int | None = os.dup(self.pipe.reader)
 
     def local_socket(self, protocol: str) -> str:
         """Return the path of the service that takes a protocol."""
         return self._directories[protocol] / LOCAL_SERVICES[protocol][1]
 
-    def restock(self) -> None:
-        if self.spare is None:
-            self.spare = os.dup(self.pipe.reader)
+    @contextlib.contextmanager
+    def spare_lent(self) -> Iterator[None]:
+        """Make room for one descriptor, for a moment."""
+        if self.spare is not None:
+            os.close(self.spare)
+            self.spare = None
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                self.spare = os.dup(self.pipe.reader)

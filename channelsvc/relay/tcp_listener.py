@@ -1,6 +1,5 @@
 """Accepting connections."""
 
-import contextlib
 import errno
 import os
 import socket
@@ -10,7 +9,6 @@ from channelsvc.relay.connection import Connection
 from channelsvc.relay.listener import BATCH, Listener
 from channelsvc.relay.loop import READABLE
 
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 _REST_SECONDS = 0.1
 #: Linux keeps no more of a SYN's headers than this, or none at all.
 _MAX_SYN_BYTES = 1024
@@ -26,17 +24,12 @@ class TcpListener(Listener):
         family = self.socket.family
         for _ in range(BATCH):
             try:
-                # The public accept spends longer wrapping the socket than
-                # the kernel spends accepting it.
-                descriptor, source = self.socket._accept()  # type: ignore[attr-defined]
+                descriptor, source = self._accept()
             except BlockingIOError:
                 return
             except OSError as error:
-                if error.errno == errno.ECONNABORTED:
-                    continue
-                if error.errno in _SHORTAGES and self._shed():
-                    continue
-                self._rest()
+                if error.errno != errno.ECONNABORTED:
+                    self._shed()
                 return
             sock = socket.SocketType(family, socket.SOCK_STREAM, 0, descriptor)
             sock.setblocking(False)
@@ -66,20 +59,22 @@ class TcpListener(Listener):
             self, sockets[0], source, state.destination, state.mac
         ).restore(state, sockets[1] if len(sockets) > 1 else None)
 
-    def _shed(self) -> bool:
+    def _shed(self) -> None:
         """Out of descriptors: refuse a caller, so that it does not hang."""
-        context = self.context
-        shed = False
-        if context.spare is not None:
-            os.close(context.spare)
-            context.spare = None
-            with contextlib.suppress(OSError):
-                os.close(self.socket._accept()[0])  # type: ignore[attr-defined]
-                self.binding.count_refused("descriptor_ceiling")
-                shed = True
-        with contextlib.suppress(OSError):
-            context.restock()
-        return shed
+        try:
+            with self.context.spare_lent():
+                os.close(self._accept()[0])
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._rest()
+        else:
+            self.binding.count_refused("descriptor_ceiling")
+
+    def _accept(self) -> tuple[int, tuple[str, int]]:
+        # The public accept spends longer wrapping the socket than the kernel
+        # spends accepting it.
+        return self.socket._accept()  # type: ignore[attr-defined,no-any-return]
 
     def _rest(self) -> None:
         """Look away for a moment from a socket that stays ready."""

@@ -44,7 +44,12 @@ def callers(network):
 
 def echoes(sock, data=b"ping"):
     sock.sendall(data)
-    return sock.recv(len(data), socket.MSG_WAITALL) == data
+    got = sock.recv(len(data))
+    while sock.type == TCP and (more := len(data) - len(got)):
+        if not (part := sock.recv(more)):
+            break
+        got += part
+    return got == data
 
 
 def alive(pid):

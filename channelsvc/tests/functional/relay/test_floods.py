@@ -1,0 +1,120 @@
+"""One guest at its worst, and what the others get meanwhile."""
+
+import contextlib
+import socket
+import threading
+
+from channelsvc.sandbox import waiting
+from channelsvc.tests.functional.relay import harness
+from channelsvc.tests.functional.relay.harness import TCP, UDP, echoes
+
+UDP_SEGMENT = 103
+
+
+class FloodTest(harness.RelayTestCase):
+    def setUp(self):
+        super().setUp()
+        self.blue = self.network("10.0.0.10", "10.0.0.11")
+        self.red = self.network()
+        self.flooder, self.neighbour = self.blue.guests
+
+    def start_serving(self, **options):
+        # One worker, so that the other network shares its fate.
+        self.start(workers=1, **options)
+        for network in (self.blue, self.red):
+            self.serve(network, self.echo_backend())
+
+    @contextlib.contextmanager
+    def flooding(self, step, most):
+        """Repeat a step in a thread, at most so many times."""
+        stop = threading.Event()
+
+        def run():
+            for _ in range(most):
+                if stop.is_set():
+                    return
+                with contextlib.suppress(OSError):
+                    step()
+
+        thread = threading.Thread(target=run)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def until_refused(self, reason):
+        waiting.until(lambda: reason in self.usage(self.blue).refused, reason)
+
+    def assert_others_are_served(self):
+        for guest in (self.neighbour, self.red.guests[0]):
+            for kind in (TCP, UDP) * 10:
+                with guest.connect(harness.PORT, kind=kind) as sock:
+                    self.assertTrue(echoes(sock))
+
+    def test_a_flood_of_connections(self):
+        self.start_serving(connections_per_guest=50)
+        for _ in range(50):
+            self.dial(self.flooder)
+
+        def connect():
+            self.flooder.connect(harness.PORT).close()
+
+        with self.flooding(connect, 20_000):
+            self.until_refused("guest_limit")
+            self.assert_others_are_served()
+
+    def test_a_flood_of_datagrams_is_dropped_in_the_kernel(self):
+        self.start_serving(datagram_rate_per_guest=20)
+        for host in (harness.LINK_LOCAL_IPV4, harness.LINK_LOCAL_IPV6):
+            sock = self.dial(self.flooder, UDP, host)
+            # One call makes 64 datagrams, which outruns any relay.
+            sock.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 100)
+            neighbour = self.dial(self.neighbour, UDP, host)
+            neighbour.settimeout(0.2)
+            before = self.usage(self.blue).refused.get("queue_full", 0)
+            with self.flooding(lambda s=sock: s.send(bytes(6400)), 100_000):
+                waiting.until(
+                    lambda b=before: (
+                        b < self.usage(self.blue).refused.get("queue_full", 0)
+                    ),
+                    "drops",
+                )
+                for guest in (self.neighbour, self.red.guests[0]):
+                    self.assertTrue(echoes(self.dial(guest)))
+                waiting.until(lambda s=neighbour: echoes(s), "the neighbour")
+            again = self.dial(self.flooder, UDP, host)
+            again.settimeout(0.2)
+            waiting.until(lambda s=again: echoes(s), "the flooder's pardon")
+
+    def test_stalled_readers_stay_under_the_memory_ceiling(self):
+        self.start_serving(max_buffer_mib=8)
+        bystander = self.dial(self.neighbour)
+        socks = [self.dial(self.flooder) for _ in range(30)]
+        for sock in socks:
+            sock.setblocking(False)
+
+        def some_were_reset():
+            for sock in socks:
+                with contextlib.suppress(OSError):
+                    sock.send(bytes(2**20))
+            return "memory_ceiling" in self.usage(self.blue).ended
+
+        waiting.until(some_were_reset, "resets")
+        self.assertLessEqual(self.client.counters().buffered_bytes, 8 * 2**20)
+        self.assertTrue(echoes(bystander))
+        self.assert_others_are_served()
+
+    def test_a_low_descriptor_limit_is_shared_out(self):
+        self.start_serving(prefix=["prlimit", "--nofile=400"])
+        socks = []
+        with contextlib.suppress(ConnectionError):
+            for _ in range(200):
+                sock = self.dial(self.flooder)
+                echoes(sock)
+                socks.append(sock)
+        self.until_refused("descriptor_ceiling")
+        self.assertTrue(all(map(echoes, socks)))
+        self.assertTrue(echoes(self.dial(self.neighbour)))
+        self.assertTrue(echoes(self.dial(self.red.guests[0])))

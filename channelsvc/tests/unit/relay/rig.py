@@ -1,0 +1,259 @@
+"""One shard on loopback, turned by hand under a clock that the test moves."""
+
+import contextlib
+import dataclasses
+import os
+import select
+import socket
+import struct
+import tempfile
+import time
+
+from channelsvc.relay import codec, listening, protocol, saved
+from channelsvc.relay.context import LOCAL_SERVICES, Context, Surroundings
+from channelsvc.relay.directory import Directory
+from channelsvc.relay.loop import Loop
+from channelsvc.relay.settings import Settings
+from channelsvc.relay.shard import TICK_SECONDS, Shard
+from channelsvc.tests import base
+
+TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
+ALICE, BOB, STRANGER = "127.0.0.10", "127.0.0.11", "127.0.0.99"
+CALLERS = (
+    protocol.Caller(ALICE, "project", "alice-port", "alice-vm"),
+    protocol.Caller(BOB, "project", "bob-port"),
+)
+
+
+def reset(sock):
+    sock.setsockopt(
+        socket.SOL_SOCKET, socket.SO_LINGER, listening.CLOSE_RESETS
+    )
+    sock.close()
+
+
+def readable(sock):
+    poller = select.poll()
+    poller.register(sock, select.POLLIN)
+    return bool(poller.poll(0))
+
+
+def parse_header(data):
+    """Return a PROXY v2 header's source address, its TLVs and what follows."""
+    assert data[:13] == b"\r\n\r\n\x00\r\nQUIT\n\x21", data
+    (length,) = struct.unpack_from("!H", data, 14)
+    family, size = {1: (socket.AF_INET, 4), 2: (socket.AF_INET6, 16)}[
+        data[13] >> 4
+    ]
+    rest, values = data[20 + 2 * size : 16 + length], {}
+    while rest:
+        kind, count = struct.unpack_from("!BH", rest)
+        values[kind], rest = rest[3 : 3 + count].decode(), rest[3 + count :]
+    source = socket.inet_ntop(family, data[16 : 16 + size])
+    return source, values, data[16 + length :]
+
+
+class Rig(contextlib.ExitStack):
+    """Channel "channel" bound to "network" as "binding"."""
+
+    def __init__(self, access_log=None, **settings):
+        super().__init__()
+        self.now = 1000.0
+        self.questions = []
+        self.path = self.enter_context(tempfile.TemporaryDirectory())
+        directory = self.own(Directory(self.path))
+        self.surroundings = Surroundings(
+            Settings(self.path, workers=1, **settings),
+            dict.fromkeys(LOCAL_SERVICES, directory),
+            access_log,
+        )
+        self.channel = protocol.Channel("channel", "tcp_udp")
+        self.network = protocol.Network("network", CALLERS)
+        self.binding = protocol.Binding("binding", "channel", "network")
+        self.listeners = {}
+        self._start()
+        self.callback(self._stop)
+
+    def own(self, thing):
+        return self.enter_context(contextlib.closing(thing))
+
+    def _start(self):
+        self.loop = Loop(lambda: self.now)
+        self.context = Context(
+            self.surroundings, self.loop, self.questions.append
+        )
+        self.shard = Shard(self.context)
+        self.configure()
+        for tag, sock in self.listeners.items():
+            self._give(tag, sock)
+
+    def _stop(self):
+        """Close its descriptors as a process's death would."""
+        for listener in self.shard._listeners.values():
+            listener.socket.close()
+            for session in listener.binding.sessions:
+                stream = getattr(session, "_stream", None)
+                for sock in (
+                    getattr(session, "_socket", None),
+                    getattr(session, "_upstream", None),
+                    getattr(getattr(session, "_dial", None), "socket", None),
+                    stream and stream.upstream.socket,
+                ):
+                    if sock:
+                        sock.close()
+        self.loop.close()
+        pipe = self.context.pipe
+        for descriptor in filter(
+            None, (pipe.reader, pipe.writer, self.context.spare)
+        ):
+            os.close(descriptor)
+
+    def _give(self, tag, sock):
+        request = protocol.Listen((protocol.Listener(tag, "binding"),))
+        self.shard.listen(request, [os.dup(sock.fileno())])
+
+    def upgrade(self):
+        """Move everything to a new shard, by way of the wire format."""
+        batches = [
+            (codec.encode(batch), [os.dup(each) for each in descriptors])
+            for batch, descriptors in self.shard.save()
+        ]
+        health = self.shard.counters().backends
+        self._stop()
+        self._start()
+        for data, descriptors in batches:
+            self.shard.adopt(codec.decode(data, [saved.Sessions]), descriptors)
+        self.shard.adopt_health(health)
+
+    def configure(self, callers=None, port_ids=None, sources=None, **channel):
+        self.channel = dataclasses.replace(self.channel, **channel)
+        if callers is not None:
+            self.network = protocol.Network("network", callers)
+        if port_ids is not None or sources is not None:
+            self.binding = dataclasses.replace(
+                self.binding, port_ids=port_ids, source_cidrs=sources
+            )
+        self.shard.apply(
+            protocol.Change((self.channel,), (self.network,), (self.binding,))
+        )
+
+    def listen(self, kind=TCP, address=("127.0.0.1", 0)):
+        """Add a listener, and return its port."""
+        sock = self.own(socket.socket(type=kind))
+        listening.prepare(sock)
+        sock.bind(address)
+        if kind == TCP:
+            sock.listen()
+        port = sock.getsockname()[1]
+        self.listeners[f"{kind}:{port}"] = sock
+        self._give(f"{kind}:{port}", sock)
+        return port
+
+    def server(self, kind=TCP, address=("127.0.0.1", 0), listen=True):
+        sock = self.own(socket.socket(type=kind))
+        sock.bind(address)
+        if kind == TCP and listen:
+            sock.listen()
+        return sock
+
+    def local_server(self, protocol_name):
+        sock = self.own(socket.socket(socket.AF_UNIX))
+        sock.bind(self.context.local_socket(protocol_name))
+        sock.listen(1024)
+        return sock
+
+    def dial(self, port, source=ALICE, kind=TCP):
+        sock = self.own(socket.socket(type=kind))
+        sock.bind((source, 0))
+        sock.connect(("127.0.0.1", port))
+        sock.setblocking(False)
+        return sock
+
+    def spin(self):
+        """Turn until nothing is ready, which also shows that it can rest."""
+        for _ in range(10_000):
+            if not self.loop.turn(0):
+                return
+        raise AssertionError("the loop is spinning")
+
+    def until(self, condition):
+        deadline = time.monotonic() + 30
+        while True:
+            self.spin()
+            if result := condition():
+                return result
+            assert time.monotonic() < deadline, f"waited for {condition}"
+            time.sleep(0.001)
+
+    def wait(self, seconds):
+        """Let the clock run."""
+        self.spin()
+        end = self.now + seconds
+        while self.now < end:
+            self.now = min(end, self.now + TICK_SECONDS / 4)
+            self.spin()
+
+    def accept(self, server):
+        self.until(lambda: readable(server))
+        sock = self.own(server.accept()[0])
+        sock.setblocking(False)
+        return sock
+
+    def receive(self, sock):
+        self.until(lambda: readable(sock))
+        return sock.recv(2**16)
+
+    def fill(self, sock):
+        """Write until everything on the way is full; return how much."""
+        total, refusals = 0, 0
+        while refusals < 2:
+            try:
+                total += sock.send(bytes(2**18))
+                refusals = 0
+            except BlockingIOError:
+                refusals += 1
+            self.spin()
+        return total
+
+    @property
+    def usage(self):
+        return self.shard.counters().bindings.get("binding", protocol.Usage())
+
+
+def backend(server, **settings):
+    return protocol.Backend(*server.getsockname(), **settings)
+
+
+class RigTestCase(base.TestCase):
+    """Has a rig with one TCP port and one backend."""
+
+    def setUp(self):
+        super().setUp()
+        self.build()
+
+    def build(self, **settings):
+        self.rig = rig = Rig(**settings)
+        self.addCleanup(self.check_no_bug)
+        self.addCleanup(rig.close)
+        self.server = rig.server()
+        rig.configure(backends=(backend(self.server),))
+        self.port = rig.listen()
+
+    def check_no_bug(self):
+        self.assertEqual("", self.log.output)
+
+    def connect(self, source=ALICE):
+        """Return the guest's end and the backend's of a new connection."""
+        guest = self.rig.dial(self.port, source)
+        return guest, self.rig.accept(self.server)
+
+    def assert_passes(self, sender, receiver, data=b"ping"):
+        sender.send(data)
+        self.assertEqual(data, self.rig.receive(receiver))
+
+    def assert_reset(self, sock):
+        self.assertRaises(ConnectionResetError, self.rig.receive, sock)
+
+    def assert_quiet(self, sock):
+        self.rig.spin()
+        self.assertFalse(readable(sock))

@@ -1,0 +1,124 @@
+"""Who is admitted, who is held, and whose connections a change ends."""
+
+import dataclasses
+
+from channelsvc.relay import holding, protocol
+from channelsvc.relay.protocol import Caller
+from channelsvc.tests.unit.relay import rig
+from channelsvc.tests.unit.relay.rig import ALICE, BOB, CALLERS, STRANGER
+
+
+class AdmissionTest(rig.RigTestCase):
+    def test_refusals(self):
+        for reason, settings in {
+            "identity_too_weak": {"require": "instance"},
+            "port_not_allowed": {"port_ids": ("alice-port",)},
+            "source_not_allowed": {"sources": (f"{ALICE}/32", "fe80::/10")},
+        }.items():
+            self.rig.configure(**settings)
+            self.assert_reset(self.rig.dial(self.port, BOB))
+            self.assertEqual(1, self.rig.usage.refused[reason])
+            self.assert_passes(*self.connect(ALICE))
+        self.assertEqual([], self.rig.questions)
+
+    def test_the_longest_prefix_wins(self):
+        self.rig.configure(
+            callers=(Caller("127.0.0.0/8", "wide"), Caller(f"{BOB}/32")),
+        )
+        self.assert_passes(*self.connect(ALICE))
+        self.assert_reset(self.rig.dial(self.port, BOB))
+
+    def test_a_held_caller_is_served_as_soon_as_it_is_known(self):
+        guest = self.rig.dial(self.port, STRANGER)
+        guest.send(b"early")
+        self.assert_quiet(self.server)
+        self.rig.configure(callers=(Caller(STRANGER, "project"),))
+        backend = self.rig.accept(self.server)
+        self.assertEqual(b"early", self.rig.receive(backend))
+
+    def test_require_network_admits_a_stranger_after_the_hold(self):
+        self.rig.configure(require="network", proxy_protocol=True)
+        self.rig.dial(self.port, STRANGER)
+        self.rig.wait(1.5)
+        self.assert_quiet(self.server)
+        self.rig.wait(1)
+        header = self.rig.receive(self.rig.accept(self.server))
+        self.assertEqual(
+            {0xE1: "channel", 0xE2: "network"}, rig.parse_header(header)[1]
+        )
+
+    def test_port_ids_keep_a_stranger_out_even_so(self):
+        self.rig.configure(require="network", port_ids=("alice-port",))
+        guest = self.rig.dial(self.port, STRANGER)
+        self.rig.wait(3)
+        self.assert_reset(guest)
+
+    def test_strangers_are_bounded_and_so_are_their_questions(self):
+        for _ in range(100):
+            self.rig.dial(self.port, STRANGER)
+            self.rig.wait(0.01)
+        self.assertEqual(
+            {"identity_unknown": 100 - holding.MAX_HELD},
+            self.rig.usage.refused,
+        )
+        self.assert_passes(*self.connect())
+        self.rig.wait(3)
+        self.assertIn(len(self.rig.questions), range(2, 9))
+        # The last caller, too, was asked about.
+        self.assertGreater(self.rig.questions[-1].asked_at, 1000.98)
+
+
+class RevocationTest(rig.RigTestCase):
+    def test_narrowing_ends_only_those_it_shuts_out(self):
+        moved = dataclasses.replace(CALLERS[1], port_id="another")
+        for reason, settings in [
+            ("identity_too_weak", {"require": "instance"}),
+            ("port_not_allowed", {"port_ids": ("alice-port",)}),
+            ("source_not_allowed", {"sources": (ALICE,)}),
+            ("identity_changed", {"callers": (CALLERS[0], moved)}),
+            ("identity_changed", {"callers": CALLERS[:1]}),
+        ]:
+            self.build()
+            alice, bob = self.connect(ALICE), self.connect(BOB)
+            self.rig.configure(**settings)
+            self.assertEqual({reason: 1}, self.rig.usage.ended)
+            for end in bob:
+                self.assert_reset(end)
+            self.assert_passes(*alice)
+
+    def test_other_changes_end_nothing(self):
+        ends = self.connect()
+        other = self.rig.server()
+        new_mac = dataclasses.replace(CALLERS[0], macs=("fa:16:3e:00:00:01",))
+        self.rig.listen()
+        for settings in [
+            {"backends": (rig.backend(other),)},
+            {"callers": (*CALLERS, Caller(STRANGER, "project"))},
+            {"callers": (new_mac,)},
+            {"require": "instance", "port_ids": ("alice-port",)},
+            {"proxy_protocol": True, "source_address": "stable"},
+            {"limits": protocol.Limits(1, 1, 1)},
+        ]:
+            self.rig.configure(**settings)
+            self.rig.wait(1)
+            self.assert_passes(*ends)
+
+    def test_a_guest_that_never_reads_is_cut_off(self):
+        guest, backend = self.connect()
+        self.rig.fill(backend)
+        self.rig.configure(port_ids=())
+        self.assertRaises(ConnectionResetError, guest.send, b"x")
+        self.assertRaises(ConnectionResetError, backend.send, b"x")
+
+    def test_removing_a_listener_ends_its_own_connections(self):
+        staying = self.connect()
+        self.port = self.rig.listen()
+        leaving, _ = self.connect()
+        held = self.rig.dial(self.port, STRANGER)
+        self.rig.spin()
+        tag = f"{rig.TCP}:{self.port}"
+        self.rig.shard.apply(protocol.Change(removed_listeners=(tag,)))
+        self.assert_reset(leaving)
+        self.assert_reset(held)
+        self.rig.wait(3)
+        self.assert_passes(*staying)

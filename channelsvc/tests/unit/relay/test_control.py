@@ -1,0 +1,135 @@
+"""The messages between agent and relay, and the checking of changes."""
+
+import json
+import os
+import socket
+
+from channelsvc.relay import addresses, codec, link, protocol
+from channelsvc.relay.desired import Desired
+from channelsvc.relay.protocol import (
+    Backend,
+    Binding,
+    Caller,
+    Change,
+    Channel,
+    Network,
+)
+from channelsvc.tests import base
+
+CHANNEL = Channel("c", "tcp", (1,), (Backend("::1", 2),))
+NETWORK = Network("n", (Caller("10.0.0.0/24", "p"),))
+BINDING = Binding("b", "c", "n", ("port",))
+EVERYTHING = Change((CHANNEL,), (NETWORK,), (BINDING,))
+
+
+class CodecTest(base.TestCase):
+    def decode(self, **body):
+        data = json.dumps({"type": "Backend", "body": body}).encode()
+        return codec.decode(data, [Backend])
+
+    def test_a_newer_or_older_peer_is_understood(self):
+        self.assertEqual(Backend("a"), self.decode(address="a", colour="red"))
+
+    def test_wrong_types_and_missing_fields_are_refused(self):
+        for body in ({}, {"address": 1}, {"address": "a", "port": True}):
+            self.assertRaises(codec.Malformed, self.decode, **body)
+
+
+class LinkTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.near, self.far = (link.Link(s, 10) for s in socket.socketpair())
+        self.addCleanup(self.near.close)
+        self.addCleanup(self.far.close)
+
+    def test_descriptors_stay_with_their_message(self):
+        self.near.send(EVERYTHING)
+        with open(self.write_file("text")) as file:
+            self.near.send(protocol.Done(), [file.fileno()])
+        self.assertEqual((EVERYTHING, []), self.far.receive(Change))
+        _, (descriptor,) = self.far.receive(protocol.Done)
+        self.addCleanup(os.close, descriptor)
+        self.assertEqual(b"text", os.read(descriptor, 10))
+
+    def test_another_version_or_a_huge_message_breaks_the_link(self):
+        for header, words in [
+            ((2, 0, 0), "speaks 2"),
+            ((1, 0, 2**31), "many"),
+        ]:
+            self.near.socket.send(link.HEADER.pack(*header))
+            error = self.assertRaises(link.Broken, self.far.receive, Change)
+            self.assertIn(words, str(error))
+
+
+class DesiredTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.desired = Desired()
+        self.desired.record(self.desired.spell_out(EVERYTHING))
+
+    def test_saying_it_again_or_removing_nothing_is_no_work(self):
+        for change in (EVERYTHING, Change(removed_bindings=("absent",))):
+            self.assertEqual(Change(), self.desired.spell_out(change))
+
+    def test_a_removal_takes_its_dependants(self):
+        self.desired.add_listener(protocol.Listener("tag", "b"), os.dup(2))
+        exact = self.desired.spell_out(Change(removed_channels=("c",)))
+        self.assertEqual(
+            (("b",), ("tag",)),
+            (exact.removed_bindings, exact.removed_listeners),
+        )
+        self.desired.record(exact)
+        self.assertEqual({}, self.desired.listeners)
+
+    def test_a_replay_builds_the_same(self):
+        copy = Desired()
+        for change, _ in self.desired.replay(["n"]):
+            copy.record(copy.spell_out(change))
+        self.assertEqual(Change(), copy.spell_out(EVERYTHING))
+
+    def test_wrong_changes_are_rejected(self):
+        def channel(**settings):
+            return Change((Channel("d", "tcp", **settings),))
+
+        def caller(*fields, **more):
+            return Change((), (Network("n", (Caller(*fields, **more),)),))
+
+        for words, change in [
+            ("not an IP", channel(backends=(Backend("example.com"),))),
+            ("out of range", channel(backends=(Backend("::1", 65536),))),
+            ("not positive", channel(limits=protocol.Limits(0))),
+            (
+                "path",
+                channel(health_check=protocol.HealthCheck("http", "/\n")),
+            ),
+            ("protocol", Change((Channel("c", "udp"),))),
+            ("not a CIDR", caller("10.0.0.0/33")),
+            ("not an id", caller("10.0.0.1", "a|b")),
+            ("not a MAC", caller("10.0.0.1", macs=("fa:16",))),
+            ("needs channel", Change(bindings=(Binding("x", "d", "n"),))),
+            ("needs channel", Change((), (), (BINDING,), ("c",))),
+            (
+                "changes its channel",
+                Change((Channel("d", "tcp"),), (), (Binding("b", "d", "n"),)),
+            ),
+        ]:
+            error = self.assertRaises(
+                link.Rejected, self.desired.spell_out, change
+            )
+            self.assertIn(words, str(error))
+
+
+class AddressTest(base.TestCase):
+    def test_a_syn_with_no_ethernet_header_has_no_witness(self):
+        frame = bytes(6) + b"sender" + b"\x08\x00" + b"\x45" + bytes(39)
+        self.assertEqual(b"sender", addresses.sender_mac(frame))
+        for syn in (b"", frame[14:], frame[:14]):
+            self.assertIsNone(addresses.sender_mac(syn))
+
+    def test_stable_addresses_differ_by_network_and_guest(self):
+        found = {
+            addresses.stable(network, addresses.pack(address))
+            for network in "ab"
+            for address in ("10.0.0.1", "10.0.0.2", "fe80::1", "fd00::1")
+        }
+        self.assertEqual((8, 2), (len(found), len({a[:8] for a in found})))

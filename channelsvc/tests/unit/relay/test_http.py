@@ -1,0 +1,112 @@
+"""What HAProxy is told, with a plain socket in its place."""
+
+from channelsvc.relay import connection, protocol
+from channelsvc.tests.unit.relay import rig
+from channelsvc.tests.unit.relay.rig import ALICE, BOB, STRANGER
+
+
+class HttpTest(rig.RigTestCase):
+    def setUp(self):
+        super().setUp()
+        self.rig.configure(protocol="http")
+        self.server = self.rig.local_server("http")
+
+    def told(self, haproxy):
+        _, values, _ = rig.parse_header(self.rig.receive(haproxy))
+        return values[0x02], values[0x05]
+
+    def verdict(self):
+        return self.told(self.rig.accept(self.server))[0].split("|")[0]
+
+    def test_an_admitted_caller(self):
+        self.assertEqual(
+            ("ok|channel|network|project|bob-port|", "port:bob-port"),
+            self.told(self.connect(BOB)[1]),
+        )
+
+    def test_a_known_caller_that_falls_short_is_denied_at_once(self):
+        self.rig.configure(require="instance")
+        self.rig.dial(self.port, BOB)
+        self.assertEqual("deny", self.verdict())
+        self.assertEqual([], self.rig.questions)
+
+    def test_only_news_asked_for_after_arrival_turns_later_into_deny(self):
+        self.rig.dial(self.port, STRANGER)
+        self.rig.wait(0.1)
+        self.rig.dial(self.port, STRANGER)
+        self.assert_quiet(self.server)
+
+        self.rig.shard.hear_news(self.rig.questions[0])
+
+        self.assertEqual("deny", self.verdict())
+        self.assert_quiet(self.server)
+        self.rig.wait(2)
+        self.assertEqual("later", self.verdict())
+
+    def test_a_provisional_caller_is_never_denied(self):
+        caller = protocol.Caller(ALICE, "project", "port", provisional=True)
+        self.rig.configure(callers=(caller,), require="instance")
+        self.rig.dial(self.port)
+        self.rig.spin()
+        self.rig.shard.hear_news(self.rig.questions[0])
+        self.assertEqual("later", self.verdict())
+
+    def test_over_a_limit_is_busy_and_cannot_linger(self):
+        self.rig.configure(limits=protocol.Limits(connections_per_guest=1))
+        self.connect()
+        late = self.rig.dial(self.port)
+        self.assertEqual("busy", self.verdict())
+        self.rig.wait(connection.REFUSAL_SECONDS + 1)
+        self.assertEqual(b"", self.rig.receive(late))
+        self.assertEqual({"guest_limit": 1}, self.rig.usage.refused)
+        self.assertEqual(1, self.rig.usage.open_connections)
+
+    def test_refusals_in_progress_are_bounded(self):
+        self.patch(connection, "MAX_REFUSALS", 2)
+        self.rig.configure(port_ids=())
+        self.connect()
+        self.connect()
+        self.assert_reset(self.rig.dial(self.port))
+
+    def test_the_request_rate_is_left_to_haproxy(self):
+        self.rig.configure(limits=protocol.Limits(rate_per_guest=1))
+        for _ in range(3):
+            self.rig.dial(self.port)
+            self.assertEqual("ok", self.verdict())
+
+    def test_an_early_answer_survives_the_rest_of_the_upload(self):
+        guest, haproxy = self.connect()
+        self.rig.fill(guest)
+        haproxy.send(b"413")
+        haproxy.close()
+        for _ in range(3):
+            self.rig.wait(1)
+            guest.send(b"more of the body")
+        self.assertEqual(b"413", self.rig.receive(guest))
+        self.assertEqual(b"", self.rig.receive(guest))
+
+    def test_a_guest_that_never_closes_is_let_go(self):
+        _, haproxy = self.connect()
+        self.told(haproxy)
+        haproxy.close()
+        self.rig.wait(connection.DEAF_SECONDS - 1)
+        self.assertEqual({}, self.rig.usage.ended)
+        self.rig.until(lambda: self.rig.wait(1) or self.rig.usage.ended)
+        self.assertEqual({"finished": 1}, self.rig.usage.ended)
+
+    def test_an_idle_connection_is_closed_politely(self):
+        self.rig.configure(idle_timeout=3)
+        guest, _ = self.connect()
+        self.rig.wait(4)
+        self.assertEqual(b"", self.rig.receive(guest))
+
+    def test_a_caller_waits_out_a_restart_of_haproxy(self):
+        self.rig.configure(protocol="rpc")
+        patient = self.rig.dial(self.port)
+        self.rig.wait(5)
+        self.assert_reset(patient)
+        self.rig.dial(self.port)
+        self.rig.wait(2)
+        server = self.rig.local_server("rpc")
+        self.rig.wait(0.2)
+        self.assertTrue(rig.readable(server))

@@ -1,0 +1,135 @@
+"""Allowances and ceilings on TCP."""
+
+import contextlib
+import os
+import resource
+
+from channelsvc.relay.protocol import Caller, Limits
+from channelsvc.tests.unit.relay import rig
+from channelsvc.tests.unit.relay.rig import ALICE, BOB
+
+
+class AllowanceTest(rig.RigTestCase):
+    def test_connections_of_a_guest_and_of_a_network(self):
+        self.rig.configure(limits=Limits(2, 3))
+        first, _ = self.connect(), self.connect()
+        self.assert_reset(self.rig.dial(self.port))
+        self.connect(BOB)
+        self.assert_reset(self.rig.dial(self.port, BOB))
+        self.assertEqual(
+            {"guest_limit": 1, "network_limit": 1}, self.rig.usage.refused
+        )
+        for end in first:
+            end.close()
+        self.rig.spin()
+        self.assert_passes(*self.connect())
+
+    def test_more_addresses_give_no_more_allowance(self):
+        wide = Caller("127.0.1.0/24", "project")
+        self.rig.configure(callers=(wide, *rig.CALLERS), limits=Limits(1))
+        self.connect("127.0.1.1")
+        self.assert_reset(self.rig.dial(self.port, "127.0.1.2"))
+        self.assert_passes(*self.connect(ALICE))
+
+    def test_rate(self):
+        self.rig.configure(limits=Limits(rate_per_guest=5))
+        for _ in range(2):
+            for _ in range(5):
+                self.connect()
+            self.assert_reset(self.rig.dial(self.port))
+            self.rig.wait(1)
+
+    def test_bandwidth_is_shared_evenly_by_a_guests_connections(self):
+        limits = Limits(bytes_per_second_per_guest=10_000)
+        self.rig.configure(limits=limits, idle_timeout=1)
+        guests = []
+        for source in (ALICE, ALICE, BOB):
+            guest, backend = self.connect(source)
+            backend.send(bytes(60_000))
+            guests.append(guest)
+        for _ in range(400):
+            self.rig.wait(0.01)
+        got = [0, 0, 0]
+
+        def all_arrived():
+            for index, guest in enumerate(guests):
+                with contextlib.suppress(BlockingIOError):
+                    got[index] += len(guest.recv(2**16))
+            return sum(got) == self.rig.usage.bytes_to_guests
+
+        self.rig.until(all_arrived)
+        self.assertAlmostEqual(42_500, got[0] + got[1], delta=1000)
+        self.assertAlmostEqual(got[0], got[1], delta=3000)
+        self.assertAlmostEqual(42_500, got[2], delta=1000)
+
+    def test_nothing_is_remembered_of_a_guest_that_has_gone(self):
+        free = self.rig.context.descriptors.free
+        for end in self.connect():
+            end.close()
+        self.rig.dial(self.port, rig.STRANGER)
+        self.rig.wait(4)
+        self.assertEqual(free, self.rig.context.descriptors.free)
+        self.assertEqual({}, self.rig.shard._bindings["binding"].allowances)
+        self.assertEqual(set(), self.rig.shard._busy)
+
+
+class CeilingTest(rig.RigTestCase):
+    def test_a_guest_cannot_take_the_last_descriptors(self):
+        self.build(max_descriptors=64)
+        for _ in range(40):
+            self.rig.dial(self.port)
+        self.rig.spin()
+        self.assertEqual(25, self.rig.usage.open_connections)
+        self.rig.dial(self.port, BOB)
+        self.rig.spin()
+        self.assertEqual(26, self.rig.usage.open_connections)
+        self.assertEqual({"descriptor_ceiling": 15}, self.rig.usage.refused)
+
+    @contextlib.contextmanager
+    def no_descriptors(self, even_the_spare):
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        highest = max(map(int, os.listdir("/proc/self/fd")))
+        limit = 3 if even_the_spare else highest + 1
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limits[1]))
+        with contextlib.ExitStack() as undo:
+            undo.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+            with contextlib.suppress(OSError):
+                while True:
+                    undo.callback(os.close, os.dup(2))
+            yield
+
+    def test_out_of_descriptors_it_refuses_and_keeps_the_old(self):
+        old = self.connect()
+        late = self.rig.dial(self.port)
+        with self.no_descriptors(even_the_spare=False):
+            self.assert_reset(late)
+            self.assert_passes(*old)
+        self.assert_passes(*self.connect())
+
+    def test_unable_even_to_refuse_it_does_not_spin_and_recovers(self):
+        old = self.connect()
+        late = self.rig.dial(self.port)
+        with self.no_descriptors(even_the_spare=True):
+            self.rig.wait(1)
+            self.assert_passes(*old)
+        self.rig.wait(1)
+        self.assert_passes(late, self.rig.accept(self.server))
+
+    def test_a_stalled_connection_holds_little(self):
+        _, backend = self.connect()
+        self.rig.fill(backend)
+        self.rig.wait(1)
+        buffered = self.rig.shard.counters().buffered_bytes
+        self.assertIn(buffered, range(2**18, 5 * 2**19))
+
+    def test_over_the_memory_ceiling_the_hoarder_pays(self):
+        self.build(max_buffer_mib=2, socket_buffer_kib=128)
+        bob, bobs_backend = self.connect(BOB)
+        self.rig.fill(bobs_backend)
+        for _ in range(16):
+            with contextlib.suppress(ConnectionError):
+                self.rig.fill(self.connect(ALICE)[1])
+        self.rig.wait(1)
+        self.assertLessEqual(self.rig.shard.counters().buffered_bytes, 2**21)
+        self.assertIn(self.rig.usage.ended["memory_ceiling"], range(4, 16))
+        self.assert_passes(bob, bobs_backend)

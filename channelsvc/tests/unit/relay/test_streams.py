@@ -1,0 +1,130 @@
+"""TCP from end to end: endings, stalls, time-outs and contained bugs."""
+
+import contextlib
+import socket
+from unittest import mock
+
+from channelsvc.relay import side
+from channelsvc.tests.unit.relay import rig
+from channelsvc.tests.unit.relay.rig import parse_header
+
+
+class EndingTest(rig.RigTestCase):
+    def test_each_direction_closes_by_itself(self):
+        guest, backend = self.connect()
+        guest.shutdown(socket.SHUT_WR)
+        self.assertEqual(b"", self.rig.receive(backend))
+        self.rig.wait(30)
+        self.assert_passes(backend, guest)
+        backend.close()
+        self.assertEqual(b"", self.rig.receive(guest))
+        self.assertEqual({"finished": 1}, self.rig.usage.ended)
+
+    def test_a_reset_comes_after_the_last_words_and_is_no_eof(self):
+        for ending in ("backend_reset", "guest_reset"):
+            ends = self.connect()
+            hearer, speaker = ends if ending[0] == "b" else reversed(ends)
+            speaker.send(b"goodbye")
+            rig.reset(speaker)
+            self.assertEqual(b"goodbye", self.rig.receive(hearer))
+            self.assert_reset(hearer)
+            self.assertEqual(1, self.rig.usage.ended[ending])
+
+    def test_a_reset_passes_a_stalled_direction(self):
+        guest, backend = self.connect()
+        self.rig.fill(backend)
+        rig.reset(backend)
+        self.rig.until(lambda: self.rig.usage.ended)
+        self.assertRaises(ConnectionError, guest.send, b"x")
+
+    def test_a_sender_learns_that_its_backend_has_closed(self):
+        guest, backend = self.connect()
+        backend.close()
+        self.assertEqual(b"", self.rig.receive(guest))
+        guest.send(b"lost")
+        self.rig.wait(1)
+        self.assertRaises(ConnectionError, guest.send, b"x")
+        self.assertEqual({"backend_reset": 1}, self.rig.usage.ended)
+
+    def test_urgent_data_does_not_end_or_stall_a_spliced_stream(self):
+        guest, backend = self.connect()
+        data = b""
+        for _ in range(2):
+            guest.send(bytes(40_000))
+            guest.send(b"!", socket.MSG_OOB)
+            guest.send(b"end")
+        guest.shutdown(socket.SHUT_WR)
+        while part := self.rig.receive(backend):
+            data += part
+        self.assertEqual(2, data.count(b"end"))
+
+    def test_a_bug_ends_one_connection(self):
+        unlucky, _ = self.connect()
+        guest, backend = self.connect()
+        with mock.patch.object(side.Side, "advance", side_effect=KeyError):
+            unlucky.send(b"x")
+            self.assert_reset(unlucky)
+        self.assert_passes(guest, backend)
+        self.assertEqual({"internal_error": 1}, self.rig.usage.ended)
+        self.assertIn("KeyError", self.log.output)
+        self.log.reset_output()
+
+
+class TimeTest(rig.RigTestCase):
+    def test_idle_time_out_counts_from_the_last_byte(self):
+        self.rig.configure(idle_timeout=5)
+        guest, backend = self.connect()
+        for _ in range(3):
+            self.rig.wait(4)
+            self.assert_passes(backend, guest)
+        self.rig.wait(6)
+        self.assert_reset(guest)
+        self.assertEqual({"idle": 1}, self.rig.usage.ended)
+
+    def test_a_slow_reader_is_not_idle(self):
+        self.rig.configure(idle_timeout=2)
+        guest, backend = self.connect()
+        self.rig.fill(backend)
+        for _ in range(6):
+            with contextlib.suppress(BlockingIOError):
+                guest.recv(2**17)
+            self.rig.wait(1)
+        self.assertEqual({}, self.rig.usage.ended)
+
+    def test_by_default_it_only_probes_both_peers(self):
+        guest, backend = self.connect()
+        self.rig.wait(400)
+        self.assert_passes(guest, backend)
+        ((_, descriptors),) = self.rig.shard.save()
+        for descriptor in descriptors:
+            with socket.fromfd(descriptor, socket.AF_INET, rig.TCP) as sock:
+                option = (socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+                self.assertEqual(1, sock.getsockopt(*option))
+
+
+class HeaderTest(rig.RigTestCase):
+    def test_proxy_header_leaves_out_what_is_not_asserted(self):
+        self.rig.configure(proxy_protocol=True)
+        _, backend = self.connect(rig.BOB)
+        values = {0xE1: "channel", 0xE2: "network", 0xE3: "project"}
+        self.assertEqual(
+            (rig.BOB, {**values, 0xE4: "bob-port"}, b""),
+            parse_header(self.rig.receive(backend)),
+        )
+
+    def test_the_stable_address_never_changes(self):
+        self.rig.configure(proxy_protocol=True, source_address="stable")
+        _, backend = self.connect()
+        # Operators put it in ACLs. sha256("network") starts 3009be769fb8f9.
+        self.assertEqual(
+            "fd30:9be:769f:b8f9::7f00:a",
+            parse_header(self.rig.receive(backend))[0],
+        )
+
+    def test_the_bridge_gets_the_identity_and_then_the_bytes(self):
+        self.rig.configure(protocol="rpc")
+        self.server = self.rig.local_server("rpc")
+        guest, bridge = self.connect()
+        _, values, _ = parse_header(self.rig.receive(bridge))
+        self.assertEqual("alice-vm", values[0xE5])
+        self.assert_passes(guest, bridge)
