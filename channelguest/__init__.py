@@ -1,0 +1,1 @@
+"""An oslo.messaging driver for guests that hold no broker password."""

@@ -1,0 +1,214 @@
+"""The guest's side of the conversation with the bridge."""
+
+import collections
+import logging
+import threading
+import time
+from typing import Protocol
+import uuid
+
+import oslo_messaging
+from oslo_serialization import jsonutils
+
+from channelguest import framing
+from channelguest.address import Address
+from channelguest.framing import Frame
+from channelguest.stream import Stream
+
+LOG = logging.getLogger(__name__)
+
+#: How many message ids are kept, to recognise one that comes again.
+REMEMBERED = 10_000
+_GREETING_PATIENCE = 30.0
+_BUSY_PAUSE = 1.0
+_CLOSING_GRACE = 5.0
+
+# The conversions that oslo.messaging's own drivers make: dates, sets, ids.
+_primitive = jsonutils.to_primitive
+
+
+class Receiver(Protocol):
+    """A server in this process."""
+
+    topic: str
+
+    def accept(self, frame: Frame) -> None: ...
+
+
+class Link:
+    """A session with the bridge, begun again whenever it is lost."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.patience = _GREETING_PATIENCE
+        self._lock = threading.Condition()
+        self._nonce = ""
+        #: The bridge's answer to our latest hello; None outside a session.
+        self._welcome: Frame | None = None
+        self._receivers: list[Receiver] = []
+        self._seen: collections.OrderedDict[str, None] = (
+            collections.OrderedDict()
+        )
+        #: The bridge's answer to each message that is being sent.
+        self._answers: dict[str, Frame | None] = {}
+        self._closed = False
+        self._stream = Stream(address, self._lock, self)
+        self._stream.start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._lock.notify_all()
+        self._stream.stop(_CLOSING_GRACE)
+
+    def abandon(self) -> None:
+        """Let go of the parent's descriptors, in a forked child."""
+        self._stream.abandon()
+
+    def add_receiver(self, receiver: Receiver) -> None:
+        with self._lock:
+            self._receivers.append(receiver)
+            if len(self._receivers) == 1:
+                self._announce()
+
+    def remove_receiver(self, receiver: Receiver) -> None:
+        """On return it is given no more messages."""
+        with self._lock:
+            if receiver in self._receivers:
+                self._receivers.remove(receiver)
+                if not self._receivers and not self._closed:
+                    self._announce()
+                    self._stream.wake()
+
+    def tell(self, frame: Frame) -> None:
+        """Send a reply or a heartbeat. Outside a session nobody awaits it.
+
+        :raises ValueError: if it is more than the bridge takes.
+        """
+        data = framing.encode(frame, _primitive)
+        with self._lock:
+            if self._welcome is not None:
+                _check_size(data, self._welcome)
+                self._stream.write(data)
+
+    def publish(self, frame: Frame, timeout: float | None) -> None:
+        """Send a message, again in each new session, until the broker has it.
+
+        :raises MessageDeliveryFailure: if it is refused, or time runs out.
+        """
+        message_id = uuid.uuid4().hex
+        data = framing.encode(frame | {"id": message_id}, _primitive)
+        deadline = None if timeout is None else time.monotonic() + timeout
+        with self._lock:
+            try:
+                answer = self._exchange(message_id, data, deadline)
+            except ValueError as error:
+                answer = {"type": "refused", "reason": str(error)}
+            finally:
+                self._answers.pop(message_id, None)
+        if answer["type"] != "sent":
+            raise oslo_messaging.MessageDeliveryFailure(
+                f"cannot send to {frame['topic']} through {self.address}: "
+                f"{answer['reason']}"
+            )
+
+    def _exchange(
+        self, message_id: str, data: bytes, deadline: float | None
+    ) -> Frame:
+        sent_in = None
+        resume = 0.0
+        while True:
+            now = time.monotonic()
+            if answer := self._answers.get(message_id):
+                if answer["type"] != "busy":
+                    return answer
+                sent_in, resume = None, now + _BUSY_PAUSE
+            self._answers[message_id] = None
+            if self._closed:
+                raise ValueError("the transport was cleaned up")
+            if self._welcome is None and self.address.is_pipe():
+                raise ValueError("a pipe carries messages to the guest only")
+            if deadline is not None and now >= deadline:
+                raise ValueError(
+                    "the broker has not confirmed it"
+                    if self._welcome
+                    else f"there is no bridge: {self._stream.fault}"
+                )
+            if self._welcome and sent_in != self._nonce and now >= resume:
+                _check_size(data, self._welcome)
+                self._stream.write(data)
+                sent_in = self._nonce
+            self._lock.wait(_BUSY_PAUSE)
+
+    # What follows is called by the stream, with the lock held.
+
+    def wants_pipe(self) -> bool:
+        return bool(self._receivers)
+
+    def opened(self) -> None:
+        # The nonce tells the answer to this hello from what a virtio-serial
+        # port still holds for an earlier process.
+        self.closed()
+        self._nonce = uuid.uuid4().hex
+        self._write(type="hello", version=framing.VERSION, nonce=self._nonce)
+
+    def closed(self) -> None:
+        self._welcome = None
+        self.patience = _GREETING_PATIENCE
+
+    def damaged(self) -> None:
+        # A message may be missing. A new session brings it again, in order.
+        if self._welcome is not None:
+            self.opened()
+
+    def received(self, frame: Frame) -> None:
+        kind = frame["type"]
+        if kind == "reset":
+            self.opened()
+        elif kind == "welcome" and frame["nonce"] == self._nonce:
+            LOG.info("Connected to the bridge at %s", self.address)
+            self._welcome = frame
+            self.patience = frame["patience"]
+            self._stream.fault = "the session was lost"
+            self._announce()
+            self._lock.notify_all()
+        elif kind == "deliver" and (self._welcome or self.address.is_pipe()):
+            self._deliver(frame)
+        elif kind == "ping" and self._welcome:
+            self._write(type="pong")
+        elif kind in ("sent", "busy", "refused") and (
+            frame["id"] in self._answers
+        ):
+            self._answers[frame["id"]] = frame
+            self._lock.notify_all()
+
+    def _deliver(self, frame: Frame) -> None:
+        if not self._receivers:
+            return  # With no receipt, it goes back to its queue.
+        repeat = frame["id"] in self._seen
+        self._write(type="receipt", id=frame["id"], repeat=repeat)
+        if repeat:
+            return
+        self._seen[frame["id"]] = None
+        if len(self._seen) > REMEMBERED:
+            self._seen.popitem(last=False)
+        # The channel chooses the topic, so a lone server need not know it.
+        matching = (
+            each for each in self._receivers if each.topic == frame["topic"]
+        )
+        next(matching, self._receivers[0]).accept(frame)
+
+    def _announce(self) -> None:
+        if self._welcome is not None:
+            self._write(type="listen", active=bool(self._receivers))
+
+    def _write(self, **frame: object) -> None:
+        self._stream.write(framing.encode(frame))
+
+
+def _check_size(data: bytes, welcome: Frame) -> None:
+    if len(data) > welcome["max_bytes"]:
+        raise ValueError(
+            f"the message is {len(data)} bytes, and the bridge takes at most "
+            f"{welcome['max_bytes']}"
+        )

@@ -1,0 +1,1 @@
+"""Guest RPC on a host: who is served, and the links that reach them."""

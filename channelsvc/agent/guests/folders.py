@@ -1,0 +1,86 @@
+"""Servers that are on this host by having a directory here.
+
+Whatever runs such a guest makes the directory and mounts it inside. The
+guest may be able to write there, so a socket or a pipe is made beside it and
+then moved in: nothing that the guest plants is ever followed.
+"""
+
+import contextlib
+import os
+import socket
+
+from channelsvc.bridge import protocol
+from channelsvc.model import rpc, text
+from channelsvc.relay.directory import Directory
+
+_DRAFT = ".draft"
+_BACKLOG = 16
+
+
+class Folders:
+    def __init__(self, path: str) -> None:
+        self._path = os.path.abspath(path)
+
+    def servers(self) -> frozenset[str]:
+        """Return their ids, making the directory of them all if need be."""
+        os.makedirs(self._path, mode=0o700, exist_ok=True)
+        with os.scandir(self._path) as entries:
+            return frozenset(
+                each.name
+                for each in entries
+                if _is_id(each.name) and each.is_dir()
+            )
+
+    def holds(self, guest: protocol.Guest) -> bool:
+        return os.path.lexists(self._place(guest))
+
+    def make(self, guest: protocol.Guest) -> int:
+        """Put a new link in place, and return the bridge's descriptor."""
+        with (
+            contextlib.closing(Directory(self._path)) as directory,
+            contextlib.ExitStack() as undo,
+        ):
+            draft = directory / _DRAFT
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(draft)
+            descriptor = (_pipe if guest.link == "pipe" else _socket)(draft)
+            undo.callback(os.close, descriptor)
+            os.rename(draft, self._place(guest))
+            undo.pop_all()
+        return descriptor
+
+    def remove(self, guest: protocol.Guest) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(self._place(guest))
+
+    def _place(self, guest: protocol.Guest) -> str:
+        assert guest.link != "network"
+        name = rpc.link_name(guest.channel_id, guest.link)
+        return os.path.join(self._path, guest.instance_id, name)
+
+
+def _socket(path: str) -> int:
+    with socket.socket(socket.AF_UNIX) as sock:
+        sock.bind(path)
+        os.chmod(path, 0o666)  # The directory decides who gets this far.
+        sock.listen(_BACKLOG)
+        return sock.detach()
+
+
+def _pipe(path: str) -> int:
+    os.mkfifo(path, 0o600)
+    # The writing end cannot be opened while there is no reader.
+    reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        writer = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+    finally:
+        os.close(reader)
+    os.fchmod(writer, 0o444)
+    return writer
+
+
+def _is_id(name: str) -> bool:
+    try:
+        return text.uuid(name) == name
+    except ValueError:
+        return False

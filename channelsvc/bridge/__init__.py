@@ -1,0 +1,5 @@
+"""The broker's side of guest RPC.
+
+Guests are served on one event loop. Each bus adds two threads, one for each
+of its connections, and the agent's control socket has a thread.
+"""

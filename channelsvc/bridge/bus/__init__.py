@@ -1,0 +1,1 @@
+"""Brokers, as the event loop sees them."""

@@ -1,0 +1,72 @@
+"""What the bridge needs of a broker."""
+
+from collections.abc import Callable
+import dataclasses
+from typing import Protocol
+
+#: Messages that a guest may have had from one queue without a receipt.
+WINDOW = 16
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Queue:
+    """A queue, bound to an exchange by its own name."""
+
+    name: str
+    exchange: str
+    fanout: bool = False
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Letter:
+    """A message to publish. The empty exchange leads to reply queues."""
+
+    exchange: str
+    key: str
+    body: str
+    #: As a notifier does, make its queue, so that it waits for a listener.
+    needs_queue: bool = False
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Delivery:
+    """A message that goes back to its queue unless it is acknowledged."""
+
+    body: bytes
+    #: Seconds after which its sender will have given up.
+    lifetime: float | None
+    acknowledge: Callable[[], None]
+
+
+class Lease(Protocol):
+    """Keeps a guest's queues declared. They stay when it is closed."""
+
+    declared: bool
+    refused: bool
+
+    def close(self) -> None: ...
+
+
+class Subscription(Protocol):
+    def close(self) -> None:
+        """Deliver no more, and put back in order what is unacknowledged."""
+
+
+class Bus(Protocol):
+    """No method blocks. All calls and callbacks are on the event loop."""
+
+    @property
+    def connected(self) -> bool: ...
+
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+    def declare(self, queues: tuple[Queue, ...]) -> Lease: ...
+
+    def subscribe(
+        self, queues: tuple[Queue, ...], deliver: Callable[[Delivery], None]
+    ) -> Subscription: ...
+
+    def publish(self, letter: Letter, done: Callable[[bool], None]) -> None:
+        """Try once, and tell ``done`` whether the broker has taken it."""

@@ -1,0 +1,187 @@
+"""The connection that declares guests' queues and takes from them."""
+
+import asyncio
+from collections.abc import Callable
+import dataclasses
+import functools
+import logging
+from typing import Any
+import zlib
+
+import amqp
+from kombu import compression
+
+from channelsvc.bridge.bus.base import WINDOW, Delivery, Queue
+from channelsvc.bridge.bus.topology import Topology
+from channelsvc.bridge.bus.worker import Worker
+
+LOG = logging.getLogger(__name__)
+
+_RETRY = 2.0
+# Declaring a queue counts as using it, so under an "expires" policy the
+# broker removes only those that no host serves any more.
+_RENEWAL = 300.0
+_REFUSALS = (amqp.ChannelError, amqp.ResourceError)
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Lease:
+    consumer: "Consumer"
+    queues: tuple[Queue, ...]
+    declared: bool = False
+    refused: bool = False
+
+    def close(self) -> None:
+        self.consumer.submit(functools.partial(self.consumer.forget, self))
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Subscription:
+    """One guest's consumers, on an AMQP channel of their own.
+
+    Closing a channel puts its messages back at the head of their queues,
+    where rejecting them may put them at the tail of a quorum queue. And a
+    channel that the broker closes takes no other guest along.
+    """
+
+    consumer: "Consumer"
+    queues: tuple[Queue, ...]
+    deliver: Callable[[Delivery], None]
+    channel: Any = None
+    closed: bool = False
+
+    def close(self) -> None:
+        self.closed = True
+        self.consumer.submit(functools.partial(self.consumer.cancel, self))
+
+    def offer(self, delivery: Delivery) -> None:
+        if not self.closed:
+            self.deliver(delivery)
+
+
+class Consumer(Worker):
+    """Restores its leases and subscriptions on each new connection."""
+
+    def __init__(
+        self,
+        name: str,
+        connect: Callable[[], Any],
+        topology: Topology,
+        loop: asyncio.AbstractEventLoop,
+    ) -> None:
+        super().__init__(f"The consumer of bus {name}", connect)
+        self._topology = topology
+        self._loop = loop
+        self._leases: set[Lease] = set()
+        self._subscriptions: set[Subscription] = set()
+        self._declaring: Any = None
+
+    def keep(self, lease: Lease) -> None:
+        self._leases.add(lease)
+        if self.connection:
+            self.later(0, functools.partial(self._declare, lease))
+
+    def forget(self, lease: Lease) -> None:
+        self._leases.discard(lease)
+
+    def consume(self, subscription: Subscription) -> None:
+        self._subscriptions.add(subscription)
+        if self.connection:
+            self.later(0, functools.partial(self._consume, subscription))
+
+    def cancel(self, subscription: Subscription) -> None:
+        self._subscriptions.discard(subscription)
+        self._hang_up(subscription)
+
+    def on_connect(self) -> None:
+        self._declaring = self.connection.channel()
+        for lease in self._leases:
+            self.keep(lease)
+        for subscription in self._subscriptions:
+            self.consume(subscription)
+
+    def on_disconnect(self) -> None:
+        for lease in self._leases:
+            lease.declared = False
+        for subscription in self._subscriptions:
+            subscription.channel = None
+
+    def _declare(self, lease: Lease) -> None:
+        if lease not in self._leases:
+            return
+        try:
+            for queue in lease.queues:
+                # A fanout queue that nobody reads should expire, not grow.
+                if not (queue.fanout and lease.declared):
+                    self._topology.declare_queue(self._declaring, queue)
+        except _REFUSALS as error:
+            if not lease.refused:
+                LOG.error("Cannot declare %s: %s", queue.name, error)
+            lease.declared, lease.refused = False, True
+        else:
+            lease.declared, lease.refused = True, False
+        self.later(
+            _RENEWAL if lease.declared else _RETRY,
+            functools.partial(self._declare, lease),
+        )
+
+    def _consume(self, subscription: Subscription) -> None:
+        if subscription not in self._subscriptions or subscription.channel:
+            return
+
+        def lost(*_: object) -> None:
+            self.later(
+                _RETRY,
+                functools.partial(self._renew, subscription, channel),
+            )
+
+        channel = None
+        try:
+            for queue in subscription.queues:
+                self._topology.declare_queue(self._declaring, queue)
+            channel = subscription.channel = self.open_channel(lost)
+            channel.basic_qos(0, WINDOW, False)
+            for queue in subscription.queues:
+                channel.basic_consume(
+                    queue.name,
+                    callback=functools.partial(self._receive, subscription),
+                    on_cancel=lost,
+                )
+        except _REFUSALS as error:
+            LOG.warning(
+                "Cannot consume %s: %s", subscription.queues[0].name, error
+            )
+            lost()
+
+    def _renew(self, subscription: Subscription, channel: Any) -> None:
+        if subscription.channel is channel:
+            self._hang_up(subscription)
+            self._consume(subscription)
+
+    def _hang_up(self, subscription: Subscription) -> None:
+        channel, subscription.channel = subscription.channel, None
+        if channel is not None:
+            channel.close()
+
+    def _receive(self, subscription: Subscription, message: Any) -> None:
+        channel, tag = message.channel, message.delivery_tag
+
+        def acknowledge() -> None:
+            if subscription.channel is channel:
+                channel.basic_ack(tag)
+
+        body = bytes(message.body)
+        if method := (message.headers or {}).get("compression"):
+            try:
+                body = compression.decompress(body, method)
+            except (KeyError, OSError, ValueError, zlib.error) as error:
+                LOG.warning("Cannot decompress a message: %r", error)
+        milliseconds = message.properties.get("expiration")
+        self._loop.call_soon_threadsafe(
+            subscription.offer,
+            Delivery(
+                body,
+                int(milliseconds) / 1000 if milliseconds else None,
+                functools.partial(self.submit, acknowledge),
+            ),
+        )

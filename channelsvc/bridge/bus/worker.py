@@ -1,0 +1,161 @@
+"""A thread that owns one connection to RabbitMQ."""
+
+import collections
+from collections.abc import Callable
+import contextlib
+import heapq
+import itertools
+import logging
+import os
+import random
+import select
+import threading
+import time
+from typing import Any
+
+import amqp
+
+LOG = logging.getLogger(__name__)
+
+Job = Callable[[], None]
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 5.0
+_HEARTBEAT_CHECK = 0.5
+
+
+class Worker:
+    """Connects, runs jobs and reads the connection; and connects again.
+
+    Jobs also run while there is no connection, so each must look.
+    """
+
+    def __init__(self, name: str, connect: Callable[[], Any]) -> None:
+        self._name = name
+        self._connect = connect
+        #: The ``amqp.Connection``, or None.
+        self.connection: Any = None
+        self._jobs: collections.deque[Job] = collections.deque()
+        self._timers: list[tuple[float, int, Job]] = []
+        self._order = itertools.count()
+        self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        self._stopping = False
+        self._thread = threading.Thread(
+            target=self._run, name=name, daemon=True
+        )
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, patience: float = 5) -> None:
+        """Run the jobs that wait, and disconnect. Submit none afterwards."""
+        self.submit(self._finish)
+        self._thread.join(patience)
+        if not self._thread.is_alive():
+            os.close(self._bell)
+
+    def submit(self, job: Job) -> None:
+        """Run a job in the thread, after those submitted before it."""
+        self._jobs.append(job)
+        os.eventfd_write(self._bell, 1)
+
+    def later(self, delay: float, job: Job) -> None:
+        """From the thread: run a job later, if this connection lasts."""
+        due = time.monotonic() + delay
+        heapq.heappush(self._timers, (due, next(self._order), job))
+
+    def on_connect(self) -> None:
+        """For subclasses: a new connection has no channels."""
+
+    def on_disconnect(self) -> None:
+        """For subclasses: what was under way is lost."""
+
+    def _finish(self) -> None:
+        self._stopping = True
+
+    def _run(self) -> None:
+        pause, complaint = _FIRST_PAUSE, ""
+        while not self._stopping:
+            try:
+                with contextlib.ExitStack() as stack:
+                    self._open(stack)
+                    pause, complaint = _FIRST_PAUSE, ""
+                    self._serve()
+            except Exception as error:
+                if repr(error) != complaint:
+                    LOG.warning("%s is reconnecting: %r", self._name, error)
+                complaint = repr(error)
+            # Jitter keeps a cloud's bridges from returning in step.
+            self._idle(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def _open(self, stack: contextlib.ExitStack) -> None:
+        owner = self._connect()
+        stack.callback(self._close, owner)
+        self.connection = owner.connection
+        # Waiting for each confirmation would let one guest hold up the rest.
+        self.connection.confirm_publish = False
+        LOG.info("%s is connected", self._name)
+        self.on_connect()
+
+    def _close(self, owner: Any) -> None:
+        connection, self.connection = self.connection, None
+        self._timers.clear()
+        self.on_disconnect()
+        if self._stopping:
+            # The handshake makes sure that the last acknowledgements are in.
+            with contextlib.suppress(OSError, amqp.AMQPError):
+                connection.close()
+        owner.collect()
+
+    def _serve(self) -> None:
+        sock = self.connection.sock
+        poller = select.poll()
+        poller.register(sock, select.POLLIN)
+        poller.register(self._bell, select.POLLIN)
+        # TLS can hold bytes that poll knows nothing of.
+        decrypted = getattr(sock, "pending", lambda: 0)
+        self._check_heartbeat()
+        while not self._stopping:
+            wait = max(self._timers[0][0] - time.monotonic(), 0)
+            ready = dict(poller.poll(0 if decrypted() else wait * 1000))
+            if decrypted() or sock.fileno() in ready:
+                self._read()
+            if self._bell in ready:
+                self._run_jobs()
+            if self._timers[0][0] <= time.monotonic():
+                heapq.heappop(self._timers)[2]()
+
+    def _read(self) -> None:
+        try:
+            self.connection.blocking_read()
+        except amqp.ChannelError as error:
+            # The channel's owner hears of it through ``open_channel``.
+            LOG.warning("The broker closed a channel: %s", error)
+
+    def open_channel(self, on_loss: Job) -> Any:
+        """Open a channel. ``on_loss`` is called if the broker closes it."""
+        channel = self.connection.channel()
+        # The library opens such a channel again, with none of its state.
+        channel.on_open = lambda _: on_loss()
+        channel.auto_decode = False
+        return channel
+
+    def _check_heartbeat(self) -> None:
+        self.later(_HEARTBEAT_CHECK, self._check_heartbeat)
+        self.connection.heartbeat_tick()
+
+    def _idle(self, seconds: float) -> None:
+        poller = select.poll()
+        poller.register(self._bell, select.POLLIN)
+        until = time.monotonic() + seconds
+        while not self._stopping and (left := until - time.monotonic()) > 0:
+            self._run_jobs()
+            if not self._stopping:
+                poller.poll(left * 1000)
+
+    def _run_jobs(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.eventfd_read(self._bell)
+        while self._jobs:
+            self._jobs.popleft()()

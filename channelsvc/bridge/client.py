@@ -1,0 +1,36 @@
+"""The agent's side of the control socket."""
+
+import contextlib
+import os
+
+from channelsvc.bridge import protocol
+from channelsvc.relay.directory import Directory
+from channelsvc.relay.link import Link
+from channelsvc.relay.protocol import Done
+
+
+class BridgeClient:
+    """A blocking connection, for one thread.
+
+    An ``OSError`` from any method means that the bridge is absent or gone.
+    """
+
+    def __init__(self, state_path: str, timeout: float = 30) -> None:
+        path = os.path.join(state_path, protocol.DIRECTORY)
+        with contextlib.closing(Directory(path)) as directory:
+            sock = directory.connect(protocol.CONTROL_SOCKET, timeout)
+        self._link = Link(sock, timeout)
+
+    def apply(self, change: protocol.Change) -> None:
+        """On return, the links of removed guests are closed."""
+        self._link.call(change, Done)
+
+    def attach(self, key: str, descriptor: int) -> None:
+        """Hand over a copy of a guest's link."""
+        self._link.call(protocol.Attach(key), Done, [descriptor])
+
+    def state(self) -> protocol.State:
+        return self._link.call(protocol.GetState(), protocol.State)
+
+    def close(self) -> None:
+        self._link.close()

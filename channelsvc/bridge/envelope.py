@@ -1,0 +1,115 @@
+"""oslo.messaging's format on the broker, as its rabbit driver writes it."""
+
+import dataclasses
+import json
+from typing import Any
+import uuid
+
+_CONTEXT = "_context_"
+# A caller rebuilds an exception only from a module that it allows, and else
+# raises RemoteError. No module can have this name.
+_NO_MODULE = "<guest>"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ReturnAddress:
+    """Where a caller waits. It is never shown to a guest."""
+
+    queue: str
+    message_id: str
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Request:
+    """A cast or a call from the bus."""
+
+    #: The same each time that the broker delivers it.
+    id: str
+    method: str
+    message: dict[str, Any]
+    context: dict[str, Any]
+    #: None for a cast.
+    caller: ReturnAddress | None
+    #: The caller's ``call_monitor_timeout``.
+    heartbeat: float | None
+
+
+def parse(body: bytes | str) -> Request:
+    """Read a message from the broker.
+
+    :raises ValueError: if it is not RPC.
+    """
+    try:
+        fields = json.loads(body)
+        if "oslo.message" in fields:
+            fields = json.loads(fields["oslo.message"])
+        caller = None
+        if fields.get("_msg_id") and fields.get("_reply_q"):
+            caller = ReturnAddress(
+                str(fields["_reply_q"]), str(fields["_msg_id"])
+            )
+        return Request(
+            id=str(fields.get("_unique_id") or uuid.uuid4().hex),
+            method=str(fields["method"]),
+            message={
+                key: value
+                for key, value in fields.items()
+                if not key.startswith("_")
+            },
+            context={
+                key.removeprefix(_CONTEXT): value
+                for key, value in fields.items()
+                if key.startswith(_CONTEXT)
+            },
+            caller=caller,
+            heartbeat=fields.get("_timeout") if caller else None,
+        )
+    except (AttributeError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError(f"not an RPC message: {error!r}") from None
+
+
+def message(
+    fields: dict[str, Any],
+    context: dict[str, Any],
+    unique_id: str,
+    wrapped: bool = True,
+) -> str:
+    """Return a cast or a notification. Old notifiers do not wrap theirs."""
+    packed = {_CONTEXT + key: value for key, value in context.items()}
+    body = json.dumps(fields | packed | {"_unique_id": unique_id})
+    if not wrapped:
+        return body
+    return json.dumps({"oslo.version": "2.0", "oslo.message": body})
+
+
+def result(caller: ReturnAddress, value: Any) -> str:
+    return _reply(caller, result=value)
+
+
+def heartbeat(caller: ReturnAddress) -> str:
+    return _reply(caller, ending=False)
+
+
+def failure(
+    caller: ReturnAddress, name: str, text: str, traceback: list[str]
+) -> str:
+    """Return a reply that raises ``RemoteError``, whatever ``name`` is."""
+    described = {
+        "class": name,
+        "module": _NO_MODULE,
+        "message": text,
+        "tb": traceback,
+        "args": [],
+        "kwargs": {},
+    }
+    return _reply(caller, failure=json.dumps(described))
+
+
+def _reply(caller: ReturnAddress, **fields: Any) -> str:
+    defaults = {
+        "result": None,
+        "failure": None,
+        "ending": True,
+        "_msg_id": caller.message_id,
+    }
+    return message(defaults | fields, {}, uuid.uuid4().hex)

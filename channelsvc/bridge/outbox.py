@@ -1,0 +1,62 @@
+"""Writing to a guest without ever waiting for it."""
+
+import asyncio
+from collections.abc import Callable
+import os
+
+
+class Outbox:
+    """Holds what a descriptor cannot take yet.
+
+    A write that fails drops what is held. The owner learns of the broken
+    link from its own reading or polling.
+    """
+
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        descriptor: int,
+        on_empty: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._loop = loop
+        self._descriptor = descriptor
+        self._on_empty = on_empty
+        self._held = bytearray()
+        self._watching = False
+        #: How many bytes the descriptor has taken in all.
+        self.written = 0
+        self.failed = False
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def send(self, data: bytes) -> None:
+        self._held += data
+        if not self._watching:
+            self._flush()
+
+    def clear(self) -> None:
+        """Drop what is held. The reader recovers from half a frame."""
+        self._held.clear()
+        self.failed = False
+        if self._watching:
+            self._watching = False
+            self._loop.remove_writer(self._descriptor)
+            self._loop.call_soon(self._on_empty)
+
+    def _flush(self) -> None:
+        try:
+            sent = os.write(self._descriptor, self._held)
+        except BlockingIOError:
+            sent = 0
+        except OSError:
+            self.clear()
+            self.failed = True
+            return
+        self.written += sent
+        del self._held[:sent]
+        if not self._held:
+            self.clear()
+        elif not self._watching:
+            self._watching = True
+            self._loop.add_writer(self._descriptor, self._flush)

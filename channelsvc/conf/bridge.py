@@ -1,0 +1,86 @@
+"""Options of the [bridge] group, and of each [bus:NAME] section."""
+
+from oslo_config import cfg
+
+BUS_PREFIX = "bus:"
+
+OPTS: list[cfg.Opt] = [
+    cfg.IntOpt(
+        "max_message_bytes",
+        default=2**20,
+        min=2**16,
+        max=2**26,
+        help="The largest reply, cast or notification that a guest may send.",
+    ),
+    cfg.IntOpt(
+        "max_message_depth",
+        default=32,
+        min=4,
+        max=256,
+        help="How deeply lists and dictionaries may nest in what a guest "
+        "sends, its envelope included.",
+    ),
+    cfg.IntOpt(
+        "rate_per_guest",
+        default=100,
+        min=1,
+        help="Messages a second from one guest, not counting its replies, "
+        "where the channel sets no limit. A faster guest is slowed down.",
+    ),
+    cfg.IntOpt(
+        "bytes_per_second_per_guest",
+        default=4 * 2**20,
+        min=1,
+        help="Bytes a second that are read from one guest, where the channel "
+        "sets no limit.",
+    ),
+    cfg.IntOpt(
+        "guest_timeout",
+        default=60,
+        min=1,
+        max=600,
+        help="Seconds that a guest may be silent, or leave its messages "
+        "unread. Then its calls fail and its casts go back to their queue.",
+    ),
+    cfg.StrOpt(
+        "user",
+        default="nobody",
+        help="The user that a bridge started as root becomes. With [agent] "
+        "spawn, it becomes [agent] spawn_user instead.",
+    ),
+    cfg.StrOpt(
+        "agent_user",
+        help="The user that the agent runs as. The control socket admits "
+        "only this user, root and the user that started the bridge.",
+    ),
+    cfg.StrOpt(
+        "relay_user",
+        help="The user that the relay runs as, whose word on the identity "
+        "of a guest is believed. When unset, [agent] spawn_user if [agent] "
+        "spawn is on. Root and the user that started the bridge are also "
+        "believed.",
+    ),
+]
+
+BUS_OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "transport_url",
+        secret=True,
+        help="The broker, as for [DEFAULT] transport_url. Its query can "
+        "override [oslo_messaging_rabbit] options for this bus alone.",
+    ),
+    cfg.ListOpt(
+        "exchanges",
+        default=[],
+        help="The exchanges on it that rpc channels may use.",
+    ),
+]
+
+
+def bus_groups(conf: cfg.ConfigOpts) -> list[str]:
+    """Register the [bus:NAME] sections, and return their full names."""
+    sections = {*conf.list_all_sections(), *conf}
+    groups = sorted(name for name in sections if name.startswith(BUS_PREFIX))
+    for group in groups:
+        conf.register_opts(BUS_OPTS, group)
+    return groups
