@@ -1,0 +1,109 @@
+"""Bindings: channels that are open on networks."""
+
+from collections.abc import Callable, Iterable, Sequence
+import time
+from typing import Any, Unpack
+
+from channelclient import errors, fields, transport
+from channelclient.collection import Editable
+from channelclient.resources import Binding
+
+_SERVED = ("ACTIVE", "IDLE")
+_FAULTY = ("DEGRADED", "ERROR")
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+
+
+class Bindings(Editable[Binding]):
+    """The bindings of the caller's networks, and of its own channels."""
+
+    _model, _kind = Binding, "binding"
+
+    def __init__(
+        self,
+        api: transport.Transport,
+        clock: Callable[[], float] = time.monotonic,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        super().__init__(api)
+        self._clock = clock
+        self._sleep = sleep
+
+    def create(self, **values: Unpack[fields.NewBinding]) -> Binding:
+        """Open a channel on a network, or to a server."""
+        return self._one("POST", fields=values)
+
+    def update(
+        self,
+        id: str,
+        *,
+        if_match: str | None = None,
+        **changes: Unpack[fields.BindingChanges],
+    ) -> Binding:
+        """Change which ports are admitted."""
+        return self._one("PATCH", id, fields=changes, if_match=if_match)
+
+    def approve(self, id: str) -> Binding:
+        """As the channel's owner, let a binding be served."""
+        return self._one("POST", id, "approve")
+
+    def reject(self, id: str) -> Binding:
+        """As the channel's owner, refuse a binding, or end its service."""
+        return self._one("POST", id, "reject")
+
+    def wait(self, id: str, timeout: float = 60) -> Binding:
+        """Return a binding once it is ACTIVE or IDLE.
+
+        :raises WaitFailed: as soon as it has any other status but BUILD.
+        :raises WaitTimeout: if it is in BUILD after ``timeout`` seconds.
+        """
+        [binding] = self._settled(lambda: [self.get(id)], timeout)
+        if binding.status not in _SERVED:
+            raise _failure(errors.WaitFailed, [binding], "is")
+        return binding
+
+    def wait_all(
+        self, timeout: float = 60, **filters: Any
+    ) -> Sequence[Binding]:
+        """Return the bindings that match, once none is in BUILD.
+
+        One that is pending, rejected or disabled is no failure here.
+
+        :raises WaitFailed: if any is then DEGRADED or in ERROR.
+        :raises WaitTimeout: if any is in BUILD after ``timeout`` seconds.
+        """
+        bindings = self._settled(lambda: self.list(**filters), timeout)
+        if faulty := [each for each in bindings if each.status in _FAULTY]:
+            raise _failure(errors.WaitFailed, faulty, "is")
+        return bindings
+
+    def _settled(
+        self, read: Callable[[], Iterable[Binding]], timeout: float
+    ) -> Sequence[Binding]:
+        deadline = self._clock() + timeout
+        pause = _FIRST_PAUSE
+        while True:
+            bindings = [*read()]
+            building = [each for each in bindings if each.status == "BUILD"]
+            if not building:
+                return bindings
+            if (left := deadline - self._clock()) <= 0:
+                raise _failure(
+                    errors.WaitTimeout,
+                    building,
+                    f"is, after {timeout:g} s, still in",
+                )
+            self._sleep(min(pause, left))
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+
+def _failure(
+    kind: type[errors.WaitFailed], bindings: Sequence[Binding], verb: str
+) -> errors.WaitFailed:
+    first = bindings[0]
+    others = f" (one of {len(bindings)})" if len(bindings) > 1 else ""
+    return kind(
+        f"Binding {first.id}{others} {verb} {first.status}",
+        first.id,
+        first.status,
+        first.status_detail,
+    )

@@ -1,0 +1,74 @@
+"""Channels: the services on offer."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+from channelclient import errors, fields
+from channelclient.collection import Editable, Findable
+from channelclient.resources import Channel
+
+
+class Channels(Findable[Channel], Editable[Channel]):
+    """The channels that the caller owns or may use."""
+
+    _model, _kind = Channel, "channel"
+
+    def create(self, **values: Unpack[fields.NewChannel]) -> Channel:
+        """Offer a new channel."""
+        return self._one("POST", fields=values)
+
+    def update(
+        self,
+        id: str,
+        *,
+        if_match: str | None = None,
+        **changes: Unpack[fields.ChannelChanges],
+    ) -> Channel:
+        """Change the fields that are given, and leave the others."""
+        return self._one("PATCH", id, fields=changes, if_match=if_match)
+
+    def delete(
+        self, id: str, *, if_match: str | None = None, cascade: bool = False
+    ) -> None:
+        """Delete a channel; with ``cascade``, its bindings and rules too."""
+        self._send(
+            "DELETE", id, query={"cascade": cascade or None}, if_match=if_match
+        )
+
+    def add_project(self, id: str, project_id: str) -> None:
+        """Let a project use the channel. A private one becomes shared."""
+        self._send("PUT", id, "projects", project_id)
+
+    def remove_project(self, id: str, project_id: str) -> None:
+        """Withdraw a project's access, which ends its connections."""
+        self._send("DELETE", id, "projects", project_id)
+
+    def tags(self, id: str) -> Sequence[str]:
+        """Return the channel's tags."""
+        return [*self._send("GET", id, "tags").body["tags"]]
+
+    def set_tags(
+        self, id: str, tags: Sequence[str], *, if_match: str | None = None
+    ) -> None:
+        """Replace all of the channel's tags."""
+        self._send("PUT", id, "tags", body={"tags": tags}, if_match=if_match)
+
+    def clear_tags(self, id: str, *, if_match: str | None = None) -> None:
+        """Remove all of the channel's tags."""
+        self._send("DELETE", id, "tags", if_match=if_match)
+
+    def has_tag(self, id: str, tag: str) -> bool:
+        """Tell whether there is such a channel with that tag."""
+        try:
+            self._send("GET", id, "tags", tag)
+        except errors.NotFound:
+            return False
+        return True
+
+    def add_tag(self, id: str, tag: str) -> None:
+        """Add one tag."""
+        self._send("PUT", id, "tags", tag)
+
+    def remove_tag(self, id: str, tag: str) -> None:
+        """Remove one tag."""
+        self._send("DELETE", id, "tags", tag)

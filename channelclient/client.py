@@ -1,0 +1,72 @@
+"""The client of the channel API."""
+
+from typing import TYPE_CHECKING, Self
+
+from keystoneauth1.session import Session
+
+from channelclient import transport
+from channelclient.administration import Agents, Quotas, Rules
+from channelclient.bindings import Bindings
+from channelclient.channels import Channels
+from channelclient.networks import Networks
+
+if TYPE_CHECKING:
+    from openstack.config.cloud_region import CloudRegion
+
+
+class Client:
+    """Talks to the channel service through a keystoneauth session.
+
+    :param endpoint: the service's URL, in place of the catalogue's.
+    :param api_version: the microversion to ask for.
+    :param global_request_id: ties the service's logs to the caller's.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        *,
+        endpoint: str | None = None,
+        interface: str | list[str] = "public",
+        region_name: str | None = None,
+        api_version: str = transport.API_VERSION,
+        global_request_id: str | None = None,
+    ) -> None:
+        api = transport.Transport(
+            session,
+            endpoint=endpoint,
+            interface=interface,
+            region_name=region_name,
+            api_version=api_version,
+            global_request_id=global_request_id,
+        )
+        self.channels = Channels(api)
+        self.bindings = Bindings(api)
+        self.networks = Networks(api)
+        self.rules = Rules(api)
+        self.quotas = Quotas(api)
+        self.agents = Agents(api)
+
+    @classmethod
+    def from_cloud(
+        cls, cloud: str | None = None, region_name: str | None = None
+    ) -> Self:
+        """Use a cloud of clouds.yaml, or else the ``OS_*`` variables."""
+        # Slow to import, and callers that have a session do without it.
+        from openstack import config
+
+        clouds = config.OpenStackConfig()
+        return cls.from_region(clouds.get_one(cloud, region_name=region_name))
+
+    @classmethod
+    def from_region(cls, region: "CloudRegion") -> Self:
+        """Use the settings of an openstacksdk ``Connection.config``."""
+        service = transport.SERVICE_TYPE
+        version = region.get_api_version(service) or ""
+        return cls(
+            region.get_session(),
+            endpoint=region.get_endpoint(service),
+            interface=region.get_interface(service) or "public",
+            region_name=region.get_region_name(service) or None,
+            api_version=version if "." in version else transport.API_VERSION,
+        )

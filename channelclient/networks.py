@@ -1,0 +1,46 @@
+"""Networks, and the whole set of channels on each."""
+
+from collections.abc import Callable, Sequence
+
+from channelclient import collection
+from channelclient.resources import ChannelSet, Network
+
+
+class Networks(collection.Findable[Network]):
+    """The networks that the caller may bind channels to."""
+
+    _model, _kind = Network, "network"
+
+    def channels(self, id: str) -> ChannelSet:
+        """Return the ids of a network's channels, with their ETag."""
+        reply = self._send("GET", id, "channels")
+        return collection.parse(ChannelSet, reply.body, reply.etag)
+
+    def set_channels(
+        self,
+        id: str,
+        channel_ids: Sequence[str],
+        *,
+        if_match: str | None = None,
+    ) -> ChannelSet:
+        """Bind and unbind, all or nothing, to leave exactly these.
+
+        Leaving out a rule's channel opts out of it. The channels of
+        mandatory rules stay.
+        """
+        body = {"channels": channel_ids}
+        reply = self._send("PUT", id, "channels", body=body, if_match=if_match)
+        return collection.parse(ChannelSet, reply.body, reply.etag)
+
+    def edit_channels(
+        self, id: str, change: Callable[[ChannelSet], Sequence[str]]
+    ) -> ChannelSet:
+        """Replace the set by ``change(set)``, losing nobody else's change."""
+
+        def attempt() -> ChannelSet:
+            current = self.channels(id)
+            return self.set_channels(
+                id, change(current), if_match=current.etag
+            )
+
+        return collection.guarded(attempt)

@@ -1,0 +1,372 @@
+"""``openstack channel bind``, ``unbind`` and ``binding``."""
+
+import argparse
+import itertools
+from typing import TYPE_CHECKING, Any
+
+from osc_lib import exceptions
+
+from channelclient import errors
+from channelclient.osc import command, editing, lookup, parsing, waiting
+from channelclient.osc.channel import add_channel_argument
+from channelclient.osc.form import Form
+from channelclient.osc.plurals import Items
+from channelclient.osc.scalars import Value, choice
+
+if TYPE_CHECKING:
+    from channelclient.resources import Binding
+
+_MODES = ["link_local", "port"]
+_STATUSES = [
+    "BUILD",
+    "ACTIVE",
+    "IDLE",
+    "DEGRADED",
+    "ERROR",
+    "PENDING_APPROVAL",
+    "REJECTED",
+    "DISABLED",
+]
+
+_PORTS = Items(
+    "port_ids",
+    "port",
+    "Admit only this Neutron port (name or ID)",
+    "<port>",
+    parsing.name,
+    empty_means_all=True,
+)
+_SUBNET = Value(
+    "subnet_id",
+    "subnet",
+    "The subnet of the binding's port (name or ID). Implies --mode port",
+    "<subnet>",
+    verbs=("create",),
+)
+FORM = Form(
+    {
+        "on a network": [
+            _PORTS,
+            choice(
+                "mode",
+                "mode",
+                _MODES,
+                "Serve on 169.254.169.254 (default), or on a Neutron port of "
+                "the binding's own",
+                verbs=("create",),
+            ),
+            _SUBNET,
+            Value(
+                "ip_address",
+                "ip-address",
+                "The address of the binding's port. Implies --mode port",
+                "<address>",
+                verbs=("create",),
+            ),
+        ],
+        "to a server": [
+            Value(
+                "alias",
+                "alias",
+                "The server's {alias} in the channel's topic",
+                "<alias>",
+                verbs=("create",),
+            ),
+            choice(
+                "link",
+                "link",
+                ["virtio_serial", "unix", "pipe"],
+                "How a server is reached with no network (default: "
+                "virtio_serial)",
+                verbs=("create",),
+            ),
+        ],
+    }
+)
+
+
+def _add_place_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "network", metavar="<network>", nargs="?", help="Network (name or ID)"
+    )
+    parser.add_argument(
+        "--server",
+        metavar="<server>",
+        help="For an rpc channel, one server (name or ID)",
+    )
+
+
+def _need_place(args: argparse.Namespace) -> None:
+    if args.network is None and args.server is None:
+        raise exceptions.CommandError(
+            "Give a network after the channel or, for an rpc channel, --server"
+        )
+
+
+def _is(text: str, id: str | None, name: str | None) -> bool:
+    return text.lower() == id or text == name
+
+
+def _locate(
+    source: command.Command, channel: str, args: argparse.Namespace
+) -> "Binding":
+    """Return a channel's binding on ``args.network`` or ``args.server``.
+
+    It is sought by the names that bindings carry: a channel that is no
+    longer shared is hidden from the network's owner, as the network is from
+    the channel's.
+    """
+    client, network = source.client, args.network
+    filters = {}
+    if args.server is not None:
+        filters["server_id"] = source.cloud.server(args.server)
+    hidden = None
+    if network is not None:
+        try:
+            filters["network_id"] = client.networks.find(network).id
+        except errors.NotFound as error:
+            hidden = error
+            filters["channel_id"] = client.channels.find(channel).id
+    found = [
+        each
+        for each in client.bindings.list(**filters)
+        if _is(channel, each.channel_id, each.channel_name)
+        and (not hidden or _is(network, each.network_id, each.network_name))
+    ]
+    place = f"server {args.server!r}"
+    if network is not None:
+        place = f"network {network!r}"
+    if len(found) > 1:
+        raise exceptions.CommandError(
+            f"More than one binding joins {channel!r} and {place}; use "
+            "'channel binding' with an id: "
+            + ", ".join(each.id for each in found)
+        )
+    if not found:
+        client.channels.find(channel)
+        raise hidden or exceptions.CommandError(
+            f"Channel {channel!r} is not bound to {place}"
+        )
+    return found[0]
+
+
+class Bind(command.ShowOne):
+    """Open a channel on a network, and show the URLs that guests dial.
+
+    This also opts a network back in to a rule's channel.
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_channel_argument(parser)
+        _add_place_arguments(parser)
+        waiting.add_flags(parser)
+        FORM.add_flags(parser, "create")
+
+    def take_action(self, args: argparse.Namespace) -> command.Fields:
+        _need_place(args)
+        values = {"channel_id": self.client.channels.find(args.channel).id}
+        if args.network is not None:
+            values["network_id"] = self.client.networks.find(args.network).id
+        if args.server is not None:
+            values["server_id"] = self.cloud.server(args.server)
+        network_id = values.get("network_id")
+        _PORTS.resolve(args, lambda name: self.cloud.port(name, network_id))
+        _SUBNET.resolve(args, lambda name: self.cloud.subnet(name, network_id))
+        more = FORM.patch(args, "create", {})
+        if more.keys() & {"subnet_id", "ip_address"}:
+            more.setdefault("mode", "port")
+        binding = self.client.bindings.create(**(more | values))
+        return self.show(waiting.for_one(self.client, args, binding))
+
+
+class Unbind(command.Command):
+    """Close a channel on a network, and end its connections.
+
+    If a rule made the binding, this opts the network out of that channel.
+    """
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_channel_argument(parser)
+        _add_place_arguments(parser)
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        _need_place(args)
+        self.client.bindings.delete(_locate(self, args.channel, args).id)
+
+
+class BindingCommand(command.Command):
+    """A command under ``channel binding``."""
+
+    def __new__(
+        cls, app: Any, app_args: Any, cmd_name: str | None = None
+    ) -> Any:
+        # Cliff accepts abbreviations, so it reads "channel bind app blue"
+        # as "channel binding approve blue". But "bind" is a whole command.
+        words = (cmd_name or "").split()
+        if words[1:2] != ["bind"]:
+            return super().__new__(cls)
+        bind = Bind(app, app_args, "channel bind")
+        bind.leading_arguments = words[2:]
+        return bind
+
+
+class OneBinding(BindingCommand):
+    """Takes a binding's id, or its channel and network."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "binding",
+            metavar="<binding>",
+            help="Binding (ID); or, with a network or --server, its channel "
+            "(name or ID)",
+        )
+        _add_place_arguments(parser)
+        super().add_arguments(parser)
+
+    def binding(self, args: argparse.Namespace) -> "Binding":
+        if args.network is not None or args.server is not None:
+            return _locate(self, args.binding, args)
+        return self.client.bindings.get(_binding_id(args.binding))
+
+
+def _binding_id(text: str) -> str:
+    if binding_id := lookup.as_uuid(text):
+        return binding_id
+    raise exceptions.CommandError(
+        f"{text!r} is not a binding id; 'channel binding list' shows them"
+    )
+
+
+class ListBindings(BindingCommand, command.Lister):
+    """List the bindings of your networks, and of your own channels."""
+
+    COLUMNS = {
+        "ID": "id",
+        "Channel": "channel_name",
+        "Network": "network_name",
+        "Status": "status",
+        "Endpoints": "endpoints",
+    }
+    LONG_COLUMNS = {
+        "Status Detail": "status_detail",
+        "Channel ID": "channel_id",
+        "Network ID": "network_id",
+        "Server ID": "server_id",
+        "Project": "project_id",
+        "Mode": "mode",
+        "Rule ID": "rule_id",
+    }
+    FILTERS = [
+        choice("mode", "mode", _MODES, "Only those in this mode"),
+        choice(
+            "decision",
+            "decision",
+            ["approved", "pending", "rejected"],
+            "Only those of which the channel's owner said this",
+        ),
+    ]
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        for kind in ("channel", "network", "server", "rule"):
+            parser.add_argument(
+                f"--{kind}",
+                metavar=f"<{kind}>",
+                help=f"Only those of this {kind} (name or ID)",
+            )
+        parser.add_argument(
+            "--status",
+            metavar="<status>",
+            type=parsing.choice(*_STATUSES),
+            help=f"Only those with this status: {', '.join(_STATUSES)}",
+        )
+        lookup.add_project_flags(parser, "Only those of this project")
+
+    def take_action(self, args: argparse.Namespace) -> command.Table:
+        client, query = self.client, self.query(args)
+        query["project_id"] = self.cloud.project_option(args)
+        if args.server is not None:
+            query["server_id"] = self.cloud.server(args.server)
+        if args.channel is not None:
+            query["channel_id"] = lookup.id_in(client.channels, args.channel)
+        if args.network is not None:
+            query["network_id"] = lookup.id_in(client.networks, args.network)
+        if args.rule is not None:
+            query["rule_id"] = lookup.id_in(client.rules, args.rule)
+        if args.status is None:
+            return self.table(args, client.bindings.list(**query))
+        # The API derives a status as it answers, so it cannot filter by one.
+        everything = client.bindings.list(**(query | {"limit": None}))
+        matches = (each for each in everything if each.status == args.status)
+        return self.table(args, itertools.islice(matches, args.limit))
+
+
+class ShowBinding(OneBinding, command.ShowOne):
+    """Show a binding, with its usage and the health of its backends."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        waiting.add_flags(parser)
+
+    def take_action(self, args: argparse.Namespace) -> command.Fields:
+        return self.show(
+            waiting.for_one(self.client, args, self.binding(args))
+        )
+
+
+class SetBinding(OneBinding, editing.Edit):
+    """Change which ports a binding admits."""
+
+    FORM = FORM
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        waiting.add_flags(parser)
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        change, binding = self.change(args), self.binding(args)
+        _PORTS.resolve(
+            args, lambda name: self.cloud.port(name, binding.network_id)
+        )
+        changed = self.client.bindings.edit(binding.id, change)
+        waiting.for_one(self.client, args, changed)
+
+
+class UnsetBinding(SetBinding):
+    """Remove ports from those that a binding admits."""
+
+    VERB = "unset"
+
+
+class ApproveBinding(OneBinding):
+    """Let a binding of your channel be served."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        waiting.add_flags(parser)
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        approved = self.client.bindings.approve(self.binding(args).id)
+        waiting.for_one(self.client, args, approved)
+
+
+class RejectBinding(OneBinding):
+    """Refuse a binding of your channel, and end its connections."""
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        self.client.bindings.reject(self.binding(args).id)
+
+
+class DeleteBinding(BindingCommand):
+    """Delete bindings by id; "channel unbind" takes names."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "binding", metavar="<binding>", nargs="+", help="Binding (ID)"
+        )
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        self.for_each(
+            args.binding,
+            lambda text: self.client.bindings.delete(_binding_id(text)),
+        )

@@ -1,0 +1,213 @@
+"""``openstack channel``: the services on offer."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from osc_lib import exceptions
+
+from channelclient.osc import (
+    channel_form,
+    command,
+    editing,
+    filters,
+    form,
+    lookup,
+    waiting,
+)
+from channelclient.osc.scalars import OneOf, choice
+
+if TYPE_CHECKING:
+    from channelclient.resources import Channel
+
+
+def add_channel_argument(
+    parser: argparse.ArgumentParser, **options: Any
+) -> None:
+    parser.add_argument(
+        "channel", metavar="<channel>", help="Channel (name or ID)", **options
+    )
+
+
+def _follow_schemes(patch: dict[str, Any], current: dict[str, Any]) -> None:
+    """Make TLS agree with the URLs that were given as backends.
+
+    ``https://`` turns it on. Nothing but ``--no-tls`` turns it off.
+    """
+    schemes = {
+        getattr(backend, "scheme", "kept")
+        for backend in patch.get("backends", ())
+    }
+    if (current or patch)["protocol"] != "http":
+        return
+    stated = "tls" in patch.get("http", {})
+    tls = form.lookup(patch if stated else current, "http.tls") is not None
+    if "https" in schemes and not tls:
+        if stated or schemes & {"http", "kept"}:
+            raise exceptions.CommandError(
+                "--backend: https:// needs TLS, which holds for all of a "
+                "channel's backends or for none; give --tls, or use http://"
+            )
+        patch.setdefault("http", {})["tls"] = {}
+    elif "http" in schemes and tls:
+        raise exceptions.CommandError(
+            "--backend: http:// does not fit a channel that speaks TLS to "
+            "its backends; use https://, or give --no-tls"
+        )
+
+
+class CreateChannel(command.ShowOne):
+    """Offer a service to guests."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("name", metavar="<name>", help="Its name")
+        lookup.add_project_flags(parser, "The project that owns it")
+        channel_form.FORM.add_flags(parser, "create")
+
+    def take_action(self, args: argparse.Namespace) -> command.Fields:
+        values = channel_form.FORM.patch(args, "create", {})
+        _follow_schemes(values, {})
+        if project_id := self.cloud.project_option(args):
+            values["project_id"] = project_id
+        return self.show(self.client.channels.create(**values))
+
+
+class ListChannels(command.Lister):
+    """List the channels that you own or may use."""
+
+    COLUMNS = {
+        "ID": "id",
+        "Name": "name",
+        "Protocol": "protocol",
+        "Ports": "ports",
+        "Visibility": "visibility",
+        "Enabled": "enabled",
+    }
+    LONG_COLUMNS = {
+        "Project": "project_id",
+        "Approval": "approval",
+        "Require": "require",
+        "Backends": "backends",
+        "Tags": "tags",
+        "Description": "description",
+    }
+    FILTERS = [
+        filters.NAME,
+        choice(
+            "protocol",
+            "protocol",
+            channel_form.PROTOCOLS,
+            "Only those with this protocol",
+        ),
+        OneOf(
+            "visibility",
+            {
+                word: (word, f"Only {word} ones")
+                for word in ("private", "shared", "public")
+            },
+        ),
+        filters.ENABLED,
+        *filters.TAGS,
+    ]
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        lookup.add_project_flags(parser, "Only those that this project owns")
+
+    def take_action(self, args: argparse.Namespace) -> command.Table:
+        channels = self.client.channels.list(
+            project_id=self.cloud.project_option(args), **self.query(args)
+        )
+        return self.table(args, channels)
+
+
+class ShowChannel(command.ShowOne):
+    """Show a channel."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_channel_argument(parser)
+
+    def take_action(self, args: argparse.Namespace) -> command.Fields:
+        return self.show(self.client.channels.find(args.channel))
+
+
+class SetChannel(editing.Edit):
+    """Change a channel. Live connections keep the backend that they have."""
+
+    FORM = channel_form.FORM
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_channel_argument(parser)
+        waiting.add_flags(parser, "all of its bindings have the change")
+        super().add_arguments(parser)
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        patch_for = self.change(args)
+
+        def change(current: "Channel") -> dict[str, Any]:
+            if current.backends is None:
+                raise exceptions.CommandError(
+                    f"Channel {current.name!r} is yours to use, but only its "
+                    "owner may change it"
+                )
+            patch = patch_for(current)
+            _follow_schemes(patch, current.to_dict())
+            return patch
+
+        channel_id = self.client.channels.find(args.channel).id
+        self.client.channels.edit(channel_id, change)
+        waiting.for_all(self.client, args, channel_id=channel_id)
+
+
+class UnsetChannel(SetChannel):
+    """Clear a channel's settings, or remove entries from its lists."""
+
+    VERB = "unset"
+
+
+class DeleteChannel(command.Command):
+    """Delete channels."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_channel_argument(parser, nargs="+")
+        parser.add_argument(
+            "--cascade",
+            action="store_true",
+            help="Delete its bindings and rules too, which ends their "
+            "connections",
+        )
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        channels = self.client.channels
+        self.for_each(
+            args.channel,
+            lambda name: channels.delete(
+                channels.find(name).id, cascade=args.cascade
+            ),
+        )
+
+
+class AddProject(command.Command):
+    """Let projects use a channel. A private channel becomes shared."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_channel_argument(parser)
+        lookup.add_project_argument(parser, nargs="+")
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        channel_id = self.client.channels.find(args.channel).id
+        self.for_each(
+            args.project,
+            lambda name: self.apply(
+                channel_id, self.cloud.project(name, args.project_domain)
+            ),
+        )
+
+    def apply(self, channel_id: str, project_id: str) -> None:
+        self.client.channels.add_project(channel_id, project_id)
+
+
+class RemoveProject(AddProject):
+    """Withdraw projects' access to a channel, and end their connections."""
+
+    def apply(self, channel_id: str, project_id: str) -> None:
+        self.client.channels.remove_project(channel_id, project_id)

@@ -1,0 +1,298 @@
+"""A channel's writable fields, and their flags."""
+
+from typing import Any
+
+from channelclient.osc import files, parsing
+from channelclient.osc.form import Field, Form
+from channelclient.osc.plurals import Entries, Items, Tags
+from channelclient.osc.scalars import OneOf, Secret, Switch, Value, choice
+
+PROTOCOLS = ["http", "tcp", "udp", "tcp_udp", "rpc"]
+
+
+def _same_backend(typed: dict[str, Any], stored: dict[str, Any]) -> bool:
+    """A host with no port stands for that host on every port."""
+    return bool(typed["host"].lower() == stored["host"].lower()) and (
+        typed.get("port") in (None, stored.get("port"))
+    )
+
+
+def _same_requests(typed: dict[str, Any], stored: dict[str, Any]) -> bool:
+    """A path with no methods stands for that path with any methods."""
+    return bool(typed["path_prefix"] == stored["path_prefix"]) and (
+        typed["methods"] is None
+        or set(typed["methods"]) == set(stored["methods"] or ())
+    )
+
+
+def _limit(name: str, help: str) -> Value:
+    flag = name.replace("_", "-")
+    return Value(f"limits.{name}", flag, help, "<count>", parsing.integer)
+
+
+def _pem(name: str, help: str) -> Value:
+    return Value(
+        f"http.tls.{name}",
+        f"tls-{name.replace('_', '-')}",
+        f"{help}: a PEM file, or - for standard input. Implies --tls",
+        "<file>",
+        files.text,
+    )
+
+
+_SERVICE: list[Field] = [
+    Value("name", "name", "A new name", "<name>", verbs=("set",)),
+    choice(
+        "protocol",
+        "protocol",
+        PROTOCOLS,
+        "What guests speak; it cannot be changed later",
+        verbs=("create",),
+        required=True,
+    ),
+    Items(
+        "ports",
+        "port",
+        "Ports that guests dial, as in 8082, 8081,8082 or 27000-27009",
+        "<port>",
+        parsing.ports,
+    ),
+    Value("description", "description", "What the service is"),
+    Tags("tags", "tag", "A label to filter by", "<tag>"),
+    OneOf(
+        "enabled",
+        {
+            "enable": (True, "Serve the channel's bindings (default)"),
+            "disable": (False, "Serve nobody, and end live connections"),
+        },
+    ),
+]
+
+_ACCESS: list[Field] = [
+    OneOf(
+        "visibility",
+        {
+            "private": ("private", "Only its own project uses it (default)"),
+            "shared": ("shared", "Projects that are added may use it too"),
+            "public": ("public", "Every project may use it"),
+        },
+    ),
+    choice(
+        "approval",
+        "approval",
+        ["auto", "manual"],
+        "With manual, the owner approves each binding (default: auto)",
+    ),
+    Switch(
+        "delegated",
+        "delegated",
+        "Let its project manage it, with backends only inside the CIDRs of "
+        "that project's quota",
+    ),
+    choice(
+        "require",
+        "require",
+        ["network", "project", "port", "instance"],
+        "The least identity that a caller needs (default: project)",
+    ),
+]
+
+_BACKENDS: list[Field] = [
+    Items(
+        "backends",
+        "backend",
+        "A server behind the channel: HOST, HOST:PORT, [IPV6]:PORT or a "
+        "URL, then optionally ,weight=N and ,backup. With no port, it gets "
+        "the one that the guest dialled",
+        "<backend>",
+        parsing.backends,
+        clearable=False,
+        matches=_same_backend,
+    ),
+    choice(
+        "balance",
+        "balance",
+        ["round_robin", "source"],
+        "With source, a guest stays on one backend (default: round_robin)",
+    ),
+    Switch(
+        "proxy_protocol",
+        "proxy-protocol",
+        "Put a PROXY v2 header with the caller's identity before each TCP "
+        "connection or UDP datagram",
+    ),
+    choice(
+        "source_address",
+        "source-address",
+        ["guest", "stable"],
+        "The source that backends are told: the guest's own address "
+        "(default), or one that is unique to its network and address",
+    ),
+    Value(
+        "health_check.path",
+        "health-check-path",
+        "The path that an http health check gets (default: /)",
+        "<path>",
+    ),
+    Value(
+        "health_check.interval",
+        "health-check-interval",
+        "Time between health checks (default: 10 seconds)",
+        "<seconds>",
+        parsing.seconds,
+    ),
+    choice(
+        "health_check.type",
+        "health-check",
+        ["tcp", "http"],
+        "Probe the backends, and take dead ones out of use",
+        verbs=("create", "set"),
+    ),
+    Value("health_check", "health-check", "", verbs=("unset",)),
+]
+
+_LIMITS: list[Field] = [
+    Value(
+        "idle_timeout",
+        "idle-timeout",
+        "Close what has been silent this long; 0 means never (default: 300 "
+        "seconds for HTTP, never for TCP, 60 for UDP)",
+        "<seconds>",
+        parsing.seconds,
+    ),
+    _limit("connections_per_guest", "Connections and UDP flows of a guest"),
+    _limit(
+        "connections_per_network", "Connections and UDP flows of a network"
+    ),
+    _limit("rate_per_guest", "Requests, connections or datagrams a second"),
+    Value(
+        "limits.bytes_per_second_per_guest",
+        "bytes-per-second-per-guest",
+        "A guest's bandwidth, as in 10MiB (default: unlimited)",
+        "<size>",
+        parsing.size,
+    ),
+]
+
+_HTTP: list[Field] = [
+    Entries(
+        "http.headers",
+        "header",
+        "A header to set on each request, as in 'X-Scope-OrgID: "
+        "{project_id}'. The fields are channel_id, network_id, project_id, "
+        "port_id, instance_id and ip",
+        "<name: template>",
+        parsing.header,
+        fold=str.lower,
+        read=files.headers,
+    ),
+    Items(
+        "http.allow",
+        "allow",
+        "Let through only requests that match an entry, as in 'POST "
+        "/api/v1/push', 'GET,HEAD /' or /v1",
+        "<methods path>",
+        parsing.allowed_requests,
+        matches=_same_requests,
+        empty_means_all=True,
+    ),
+    Value("http.host", "host-header", "Replace the Host header", "<host>"),
+    Value(
+        "http.max_body",
+        "max-body",
+        "The largest request body, as in 16MiB",
+        "<size>",
+        parsing.size,
+    ),
+    Switch("http.websocket", "websocket", "Allow upgrades to WebSocket"),
+    Switch(
+        "http.keep_alive_after_body",
+        "keep-alive-after-body",
+        "Reuse a backend connection after a request with a body. Safe only "
+        "with a backend that always reads bodies",
+    ),
+    Secret(
+        "signing_secret",
+        "signing-secret",
+        "Sign the caller's identity with this key, in X-Channel-Signature",
+        "<secret>",
+        files.Secret,
+    ),
+    _pem("ca_certificate", "The CAs to trust, in place of the host's own"),
+    _pem("client_certificate", "A certificate to show to the backends"),
+    _pem("client_key", "The private key of that certificate"),
+    Value(
+        "http.tls.server_name",
+        "tls-server-name",
+        "The name to verify, in place of each backend's host. Implies --tls",
+        "<name>",
+    ),
+    Switch(
+        "http.tls",
+        "tls",
+        "Speak verified TLS to the backends; https:// in --backend implies it",
+        on={},
+        off=None,
+    ),
+]
+
+_RPC: list[Field] = [
+    Value(
+        "rpc.bus",
+        "rpc-bus",
+        "The NAME of a [bus:NAME] section on the hosts",
+        "<bus>",
+        verbs=("create", "set"),
+    ),
+    Value(
+        "rpc.exchange",
+        "rpc-exchange",
+        "The oslo.messaging exchange",
+        "<exchange>",
+        verbs=("create", "set"),
+    ),
+    Value(
+        "rpc.topic",
+        "rpc-topic",
+        "The guests' topic; it may hold {instance_id} or {alias}",
+        "<topic>",
+        verbs=("create", "set"),
+    ),
+    Items(
+        "rpc.casts",
+        "rpc-cast",
+        "A method that may be cast to the guest (default: *, for all)",
+        "<method>",
+    ),
+    Items(
+        "rpc.calls",
+        "rpc-call",
+        "A method that may be called on the guest",
+        "<method>",
+    ),
+    Entries(
+        "rpc.guest_casts",
+        "rpc-guest-cast",
+        "Methods that the guest may cast to a topic",
+        "<topic>=<method>[,<method>]",
+        parsing.guest_cast,
+        key_metavar="<topic>",
+    ),
+    Items(
+        "rpc.context_keys",
+        "rpc-context-key",
+        "A key of the request context that passes",
+        "<key>",
+    ),
+]
+
+FORM = Form(
+    {
+        "service": _SERVICE,
+        "access": _ACCESS,
+        "backends": _BACKENDS,
+        "limits on each host": _LIMITS,
+        "http channels": _HTTP,
+        "rpc channels": _RPC,
+    }
+)

@@ -1,0 +1,28 @@
+"""Flags that narrow a list. Each one's path is its query parameter."""
+
+from channelclient.osc.form import Field
+from channelclient.osc.scalars import OneOf, Value
+
+
+def either(path: str, yes: str, no: str, opposite: str) -> OneOf:
+    """Return the two flags of a filter that is true or false."""
+    return OneOf(
+        path,
+        {
+            yes: (True, f"Only {path} ones"),
+            no: (False, f"Only {opposite} ones"),
+        },
+    )
+
+
+NAME = Value("name", "name", "Only those with this name", "<name>")
+ENABLED = either("enabled", "enable", "disable", "disabled")
+TAGS: list[Field] = [
+    Value(path, flag, f"{help} of these tags", "<tag>[,<tag>,...]")
+    for path, flag, help in (
+        ("tags", "tags", "Only those with all"),
+        ("tags_any", "any-tags", "Only those with any"),
+        ("not_tags", "not-tags", "Leave out those with all"),
+        ("not_tags_any", "not-any-tags", "Leave out those with any"),
+    )
+]

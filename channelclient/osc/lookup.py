@@ -1,0 +1,145 @@
+"""Turns the names of objects into ids.
+
+An id is taken as it is, with no request: the object may be gone, and a
+standalone service has no Keystone, Neutron or Nova to ask.
+"""
+
+import argparse
+from collections.abc import Callable
+import re
+from typing import TYPE_CHECKING, Any
+import uuid
+
+from keystoneauth1 import exceptions as keystone_errors
+from openstack import exceptions as sdk_errors
+from osc_lib import exceptions
+
+from channelclient import errors
+
+if TYPE_CHECKING:
+    from channelclient.collection import Findable
+
+
+def add_project_flags(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument(
+        "--project", metavar="<project>", help=f"{help} (name or ID)"
+    )
+    add_domain_flag(parser)
+
+
+def add_project_argument(
+    parser: argparse.ArgumentParser, **options: Any
+) -> None:
+    parser.add_argument(
+        "project", metavar="<project>", help="Project (name or ID)", **options
+    )
+    add_domain_flag(parser)
+
+
+def add_domain_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--project-domain",
+        metavar="<project-domain>",
+        help="The domain of the project (name or ID), where several "
+        "projects have its name",
+    )
+
+
+class Cloud:
+    """The services around the channel service, where there are any."""
+
+    def __init__(self, client_manager: Any) -> None:
+        self._clients = client_manager
+
+    def project_option(self, args: argparse.Namespace) -> str | None:
+        """Return the id of ``--project``, if it was given."""
+        if args.project is None:
+            return None
+        return self.project(args.project, args.project_domain)
+
+    def own_project(self) -> str:
+        token = self._clients.auth_ref
+        if token is None or token.project_id is None:
+            raise exceptions.CommandError(
+                "Name the project: only a Keystone token that is scoped to "
+                "one says which is yours"
+            )
+        return str(token.project_id)
+
+    def project(self, name: str, domain: str | None = None) -> str:
+        # An unset shell variable must not turn into "no filter".
+        if not name:
+            raise exceptions.CommandError("The project must not be empty")
+        token = self._clients.auth_ref
+        if token is None:
+            return name
+        if re.fullmatch(r"[0-9a-fA-F]{32}", name):
+            return name.lower()
+        # Keystone lets few users list projects, but all know their own.
+        if domain is None and name in (token.project_id, token.project_name):
+            return str(token.project_id)
+
+        def find(cloud: Any) -> Any:
+            scope = {}
+            if domain is not None:
+                scope["domain_id"] = cloud.identity.find_domain(
+                    domain, ignore_missing=False
+                ).id
+            return cloud.identity.find_project(name, **scope)
+
+        return self._ask("project", name, find)
+
+    def server(self, name: str) -> str:
+        return as_uuid(name) or self._ask(
+            "server", name, lambda cloud: cloud.compute.find_server(name)
+        )
+
+    def port(self, name: str, network_id: str | None) -> str:
+        return as_uuid(name) or self._ask(
+            "port",
+            name,
+            lambda cloud: cloud.network.find_port(name, network_id=network_id),
+        )
+
+    def subnet(self, name: str, network_id: str | None) -> str:
+        return as_uuid(name) or self._ask(
+            "subnet",
+            name,
+            lambda cloud: cloud.network.find_subnet(
+                name, network_id=network_id
+            ),
+        )
+
+    def _ask(self, kind: str, name: str, find: Callable[[Any], Any]) -> str:
+        if self._clients.auth_ref is None:
+            raise exceptions.CommandError(
+                f"{name!r} is not a {kind} id, and without Keystone there is "
+                "no service to look up names in; give the id"
+            )
+        try:
+            found = find(self._clients.sdk_connection) if name else None
+        except (
+            sdk_errors.SDKException,
+            keystone_errors.ClientException,
+        ) as error:
+            raise exceptions.CommandError(
+                f"Cannot look up the {kind} {name!r}, so give its id: "
+                + errors.one_line(str(error))
+            ) from error
+        if found is None:
+            raise exceptions.CommandError(
+                f"No {kind} has the name or id {name!r}"
+            )
+        return str(found.id)
+
+
+def id_in(collection: "Findable[Any]", name: str) -> str:
+    """Return the id of a channel, network or rule, even of a hidden one."""
+    return as_uuid(name) or str(collection.find(name).id)
+
+
+def as_uuid(text: str) -> str | None:
+    try:
+        return str(uuid.UUID(text))
+    except ValueError:
+        return None

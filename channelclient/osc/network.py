@@ -1,0 +1,100 @@
+"""``openstack channel network``: each network's whole set of channels."""
+
+import argparse
+
+from channelclient.osc import (
+    command,
+    editing,
+    filters,
+    lookup,
+    parsing,
+    waiting,
+)
+from channelclient.osc.form import Form
+from channelclient.osc.plurals import Items
+
+_CHANNELS = Items(
+    "channels",
+    "channel",
+    "A channel to have open on the network (name or ID)",
+    "<channel>",
+    parsing.name,
+)
+FORM = Form({"channels": [_CHANNELS]})
+
+
+def _add_network_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "network", metavar="<network>", help="Network (name or ID)"
+    )
+
+
+class ListNetworks(command.Lister):
+    """List the networks that you may bind channels to."""
+
+    COLUMNS = {"ID": "id", "Name": "name", "Channels": "channels"}
+    LONG_COLUMNS = {
+        "Opted Out": "opted_out",
+        "Project": "project_id",
+        "Shared": "shared",
+        "External": "external",
+        "Tags": "tags",
+    }
+    FILTERS = [
+        filters.NAME,
+        filters.either("external", "external", "internal", "internal"),
+        filters.either("shared", "share", "no-share", "unshared"),
+        *filters.TAGS,
+    ]
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        lookup.add_project_flags(parser, "Only those of this project")
+
+    def take_action(self, args: argparse.Namespace) -> command.Table:
+        networks = self.client.networks.list(
+            project_id=self.cloud.project_option(args), **self.query(args)
+        )
+        return self.table(args, networks)
+
+
+class ShowNetwork(command.ShowOne):
+    """Show a network's channels, and those that it has opted out of."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        _add_network_argument(parser)
+
+    def take_action(self, args: argparse.Namespace) -> command.Fields:
+        return self.show(self.client.networks.find(args.network))
+
+
+class SetNetwork(editing.Edit):
+    """Bind and unbind several channels in one step: all of it, or nothing.
+
+    Leaving out a rule's channel opts out of it. The channels of mandatory
+    rules stay.
+    """
+
+    FORM = FORM
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        _add_network_argument(parser)
+        waiting.add_flags(parser, "the network's bindings are served")
+        super().add_arguments(parser)
+
+    def take_action(self, args: argparse.Namespace) -> None:
+        client, change = self.client, self.change(args)
+        _CHANNELS.resolve(
+            args, lambda name: lookup.id_in(client.channels, name)
+        )
+        network_id = client.networks.find(args.network).id
+        client.networks.edit_channels(
+            network_id, lambda current: change(current)["channels"]
+        )
+        waiting.for_all(self.client, args, network_id=network_id)
+
+
+class UnsetNetwork(SetNetwork):
+    """Unbind several channels from a network in one step."""
+
+    VERB = "unset"

@@ -1,0 +1,220 @@
+"""Turns what people type into the values that the API takes.
+
+Only the form is judged here. Ranges and lengths are the API's to judge.
+"""
+
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+import ipaddress
+import re
+from typing import Any
+
+_SCHEME_PORTS = {"http": 80, "https": 443, "tcp": None, "udp": None}
+_BACKEND = re.compile(
+    r"((?P<scheme>[A-Za-z]+)://)?"
+    r"(\[(?P<bracketed>[^\]]+)\]|(?P<host>[^\s:/\[\]@?#=]+))"
+    r"(:(?P<port>[^:/]*))?(?P<path>/.*)?"
+)
+_QUANTITY = re.compile(r"([0-9]{1,18})\s*([a-z]*)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"": 1, "b": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix, base in {"": 1024, "i": 1024, "ib": 1024, "b": 1000}.items()
+}
+
+
+def choice(*values: str) -> Callable[[str], str]:
+    """Return a parser of one of the values, in any case or punctuation."""
+    spellings = {value.lower(): value for value in values}
+
+    def parse(text: str) -> str:
+        try:
+            return spellings[re.sub(r"[-+/,]", "_", text.strip().lower())]
+        except KeyError:
+            raise ArgumentTypeError(
+                f"{text!r} is not one of {', '.join(values)}"
+            ) from None
+
+    return parse
+
+
+def integer(text: str) -> int:
+    """Parse a whole number."""
+    if not re.fullmatch(r"-?[0-9]{1,18}", text.strip()):
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    """Parse a whole number above zero."""
+    if (number := integer(text)) < 1:
+        raise ArgumentTypeError(f"{text!r} must be 1 or more")
+    return number
+
+
+def _quantity(text: str, units: dict[str, int], expected: str) -> int:
+    found = _QUANTITY.fullmatch(text.strip().lower())
+    if not found or found[2] not in units:
+        raise ArgumentTypeError(f"{text!r} is not {expected}")
+    return int(found[1]) * units[found[2]]
+
+
+def seconds(text: str) -> int:
+    """Parse ``90``, ``90s``, ``5m``, ``2h`` or ``1d``."""
+    return _quantity(text, _SECONDS, "a time such as 90, 5m or 2h")
+
+
+def size(text: str) -> int:
+    """Parse bytes: ``16M`` and ``16MiB`` are binary, ``16MB`` is decimal."""
+    return _quantity(text, _BYTES, "a size such as 4096, 64K or 16MiB")
+
+
+def words(text: str) -> list[str]:
+    """Parse ``a,b``."""
+    found = [word.strip() for word in text.split(",") if word.strip()]
+    if not found:
+        raise ArgumentTypeError(f"{text!r} is empty: give a value")
+    return found
+
+
+def name(text: str) -> list[str]:
+    """Parse one name, in which a comma is only a comma."""
+    return [text]
+
+
+def cidrs(text: str) -> list[str]:
+    """Parse addresses and CIDRs into the form in which the API shows them."""
+    try:
+        return [
+            str(ipaddress.ip_network(word, strict=False))
+            for word in words(text)
+        ]
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def _port(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", text.strip()) or not (
+        1 <= int(text) <= 65535
+    ):
+        raise ArgumentTypeError(f"{text!r} is not a port from 1 to 65535")
+    return int(text)
+
+
+def ports(text: str) -> list[int]:
+    """Parse ``8081,8082`` and ``27000-27009``."""
+    found: list[int] = []
+    for word in words(text):
+        ends = re.fullmatch(r"([0-9]+)\s*[-:]\s*([0-9]+)", word)
+        first, last = map(_port, ends.groups() if ends else (word, word))
+        if last < first:
+            raise ArgumentTypeError(f"the range {word!r} runs backwards")
+        found += range(first, last + 1)
+    return found
+
+
+class Backend(dict[str, Any]):
+    """A backend's fields, and the scheme if it was typed as a URL."""
+
+    scheme: str | None = None
+
+
+def _ipv6(text: str) -> str | None:
+    try:
+        address = ipaddress.IPv6Address(text)
+    except ValueError:
+        return None
+    return str(address.ipv4_mapped or address)
+
+
+def _backend(text: str) -> Backend:
+    if bare := _ipv6(text):
+        return Backend(host=bare)
+    if "@" in text:
+        # What stands before the "@" may be a password: do not repeat it.
+        raise ArgumentTypeError(
+            "a backend takes no user name or password; send credentials "
+            "with --header"
+        )
+    found = _BACKEND.fullmatch(text)
+    host = found and (found["host"] or _ipv6(found["bracketed"]))
+    if not found or not host:
+        raise ArgumentTypeError(
+            f"{text!r} is not HOST, HOST:PORT, [IPV6]:PORT or a URL"
+        )
+    if found["path"] not in (None, "/"):
+        raise ArgumentTypeError(
+            f"{text!r} has a path, but requests keep the path that the "
+            "guest sent; leave it out"
+        )
+    backend = Backend(host=host)
+    if found["scheme"]:
+        backend.scheme = choice(*_SCHEME_PORTS)(found["scheme"])
+        if default_port := _SCHEME_PORTS[backend.scheme]:
+            backend["port"] = default_port
+    if found["port"] is not None:
+        backend["port"] = _port(found["port"])
+    return backend
+
+
+def backends(text: str) -> list[Backend]:
+    """Parse ``a:80,weight=2,b:80,backup``: options follow their backend."""
+    found: list[Backend] = []
+    for word in words(text):
+        option, equals, value = word.lower().partition("=")
+        if found and option == "weight" and equals:
+            found[-1]["weight"] = integer(value)
+        elif found and option == "backup":
+            answer = choice("true", "false")(value) if equals else "true"
+            found[-1]["backup"] = answer == "true"
+        elif found and (equals or word.isdigit()):
+            raise ArgumentTypeError(
+                f"{word!r} is not weight=N, backup or another backend"
+            )
+        else:
+            found.append(_backend(word))
+    return found
+
+
+def header(text: str) -> list[tuple[str, str]]:
+    """Parse ``Name: template`` or ``Name=template``."""
+    found = re.fullmatch(r"\s*([^\s:=]+)\s*[:=](.*)", text, re.DOTALL)
+    if not found:
+        # The text may be a secret that lacks only its name.
+        raise ArgumentTypeError("a header must have the form 'Name: value'")
+    return [(found[1], found[2].strip(" \t"))]
+
+
+def allowed_requests(text: str) -> list[dict[str, Any]]:
+    """Parse ``GET,HEAD /path``, ``POST:/path``, ``/path`` or ``GET``."""
+    before, slash, path = text.strip().partition("/")
+    methods = re.findall(r"[^\s,:]+", before.upper())
+    if not slash and not methods:
+        raise ArgumentTypeError(
+            f"{text!r} is not methods and a path, such as 'GET,HEAD /v1'"
+        )
+    return [
+        {
+            "methods": None if methods in ([], ["*"]) else methods,
+            "path_prefix": f"/{path}",
+        }
+    ]
+
+
+def guest_cast(text: str) -> list[tuple[str, list[str]]]:
+    """Parse ``TOPIC=METHOD,METHOD``."""
+    topic, _, methods = text.partition("=")
+    if not topic.strip() or not methods.strip():
+        raise ArgumentTypeError(f"{text!r} is not TOPIC=METHOD[,METHOD]")
+    return [(topic.strip(), words(methods))]
+
+
+def sorting(text: str) -> str:
+    """Parse ``name`` or ``name:desc,id``."""
+    keys = []
+    for word in words(text.lower().replace("-", "_")):
+        key, colon, direction = word.partition(":")
+        direction = choice("asc", "desc")(direction) if colon else "asc"
+        keys.append(f"{key}:{direction}")
+    return ",".join(keys)

@@ -1,0 +1,51 @@
+"""``--wait``: return only when hosts serve what was asked for."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from channelclient.osc import parsing
+
+if TYPE_CHECKING:
+    from channelclient.client import Client
+    from channelclient.resources import Binding
+
+DEFAULT_SECONDS = 120
+
+
+def add_flags(
+    parser: argparse.ArgumentParser,
+    until: str = "the binding is ACTIVE or IDLE, and fail if it is not",
+) -> None:
+    parser.add_argument(
+        "--wait", action="store_true", help=f"Wait until {until}"
+    )
+    parser.add_argument(
+        "--wait-timeout",
+        metavar="<seconds>",
+        type=parsing.seconds,
+        help=f"Give up waiting after this long (default: {DEFAULT_SECONDS} "
+        "seconds). Implies --wait",
+    )
+
+
+def _seconds(args: argparse.Namespace) -> int | None:
+    if args.wait_timeout is not None:
+        return int(args.wait_timeout)
+    return DEFAULT_SECONDS if args.wait else None
+
+
+def for_one(
+    client: "Client", args: argparse.Namespace, binding: "Binding"
+) -> "Binding":
+    """Return the binding: as it is, or once it is served if so asked."""
+    if (seconds := _seconds(args)) is None:
+        return binding
+    return client.bindings.wait(binding.id, seconds)
+
+
+def for_all(
+    client: "Client", args: argparse.Namespace, **filters: str
+) -> None:
+    """Wait, if so asked, for the bindings that match."""
+    if (seconds := _seconds(args)) is not None:
+        client.bindings.wait_all(seconds, **filters)

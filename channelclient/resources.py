@@ -1,0 +1,241 @@
+"""The objects that the API returns.
+
+Fields that a newer server adds are kept, and words such as a status are
+plain strings, so that this client goes on working with it.
+"""
+
+import datetime
+from typing import Any
+
+import pydantic
+
+
+class Part(pydantic.BaseModel):
+    """A read-only piece of an answer."""
+
+    model_config = pydantic.ConfigDict(
+        extra="allow", frozen=True, defer_build=True
+    )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields that the server sent, as JSON values."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Resource(Part):
+    """An object with a URL of its own."""
+
+    _etag: str | None = None
+
+    @property
+    def etag(self) -> str | None:
+        """The value for ``if_match``; None for an entry of a list."""
+        return self._etag
+
+
+class Backend(Part):
+    host: str
+    port: int | None = None
+    weight: int = 1
+    backup: bool = False
+
+
+class Limits(Part):
+    connections_per_guest: int | None = None
+    connections_per_network: int | None = None
+    rate_per_guest: int | None = None
+    bytes_per_second_per_guest: int | None = None
+
+
+class HealthCheck(Part):
+    type: str
+    path: str
+    interval: int
+
+
+class Allow(Part):
+    methods: list[str] | None = None
+    path_prefix: str
+
+
+class Tls(Part):
+    ca_certificate: str | None = None
+    server_name: str | None = None
+    client_certificate: str | None = None
+
+
+class HttpSettings(Part):
+    headers: dict[str, str] = pydantic.Field(default={}, repr=False)
+    allow: list[Allow] = []
+    host: str | None = None
+    max_body: int | None = None
+    tls: Tls | None = None
+    websocket: bool = False
+    keep_alive_after_body: bool = False
+
+
+class RpcSettings(Part):
+    bus: str
+    exchange: str
+    topic: str
+    casts: list[str] = []
+    calls: list[str] = []
+    guest_casts: dict[str, list[str]] = {}
+    context_keys: list[str] = []
+
+
+class Channel(Resource):
+    """A service on offer.
+
+    The fields that default to None are shown only to the channel's owner.
+    """
+
+    id: str
+    name: str
+    description: str
+    project_id: str
+    protocol: str
+    ports: list[int]
+    require: str
+    visibility: str
+    approval: str
+    enabled: bool
+    tags: list[str]
+    created_at: datetime.datetime
+    updated_at: datetime.datetime
+    backends: list[Backend] | None = None
+    balance: str | None = None
+    proxy_protocol: bool | None = None
+    source_address: str | None = None
+    idle_timeout: int | None = None
+    limits: Limits | None = None
+    health_check: HealthCheck | None = None
+    http: HttpSettings | None = None
+    rpc: RpcSettings | None = None
+    signed: bool | None = None
+    delegated: bool | None = None
+    shared_with: list[str] | None = None
+    revision: int | None = None
+
+
+class Usage(Part):
+    active_connections: int = 0
+    connections: int = 0
+    refused: int = 0
+    bytes_from_guests: int = 0
+    bytes_to_guests: int = 0
+
+
+class BackendHealth(Part):
+    host: str
+    port: int | None = None
+    healthy: bool
+    detail: str = ""
+
+
+class HostStatus(Part):
+    host: str
+    status: str
+    detail: str = ""
+
+
+class Binding(Resource):
+    """One channel, open on one network or to one server.
+
+    Only the channel's owner sees ``backends``, and only admins ``hosts``.
+    """
+
+    id: str
+    channel_id: str
+    channel_name: str
+    network_id: str | None = None
+    network_name: str | None = None
+    project_id: str
+    mode: str
+    port_ids: list[str]
+    subnet_id: str | None = None
+    ip_address: str | None = None
+    server_id: str | None = None
+    alias: str | None = None
+    link: str | None = None
+    rule_id: str | None = None
+    mandatory: bool
+    decision: str
+    status: str
+    status_detail: str | None = None
+    endpoints: list[str]
+    usage: Usage
+    backends: list[BackendHealth] | None = None
+    hosts: list[HostStatus] | None = None
+    revision: int
+    created_at: datetime.datetime
+    updated_at: datetime.datetime
+
+
+class Network(Resource):
+    """A network that the caller may bind channels to."""
+
+    id: str
+    name: str
+    project_id: str
+    tags: list[str]
+    shared: bool
+    external: bool
+    channels: list[str]
+    opted_out: list[str]
+
+
+class ChannelSet(Resource):
+    """The ids of all the channels that are bound to a network."""
+
+    channels: list[str]
+
+
+class Rule(Resource):
+    """Binds a channel to every network that matches."""
+
+    id: str
+    name: str
+    description: str
+    channel_id: str
+    channel_name: str
+    all_networks: bool
+    project_ids: list[str]
+    network_tags: list[str]
+    network_ids: list[str]
+    mandatory: bool
+    enabled: bool
+    binding_count: int
+    revision: int
+    created_at: datetime.datetime
+    updated_at: datetime.datetime
+
+
+class QuotaUsage(Part):
+    channels: int
+    bindings: int
+
+
+class Quota(Resource):
+    """What a project may have; -1 means no limit.
+
+    The defaults have no ``project_id`` and no ``usage``.
+    """
+
+    project_id: str | None = None
+    channels: int
+    bindings: int
+    backend_cidrs: list[str] = []
+    usage: QuotaUsage | None = None
+
+
+class Agent(Resource):
+    """The agent of one host."""
+
+    host: str
+    version: str
+    gateway: bool
+    alive: bool
+    interval: int
+    created_at: datetime.datetime
+    reported_at: datetime.datetime

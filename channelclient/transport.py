@@ -1,0 +1,176 @@
+"""Requests to the API: its endpoint, the microversion, and errors."""
+
+from collections.abc import Mapping
+import dataclasses
+from typing import Any
+import urllib.parse
+
+from keystoneauth1 import exceptions as keystone_errors
+from keystoneauth1.session import Session
+import requests
+
+from channelclient import errors
+
+SERVICE_TYPE = "channel"
+#: The newest microversion whose fields this client knows.
+API_VERSION = "1.0"
+#: Seconds to wait for an answer, when the session does not say.
+DEFAULT_TIMEOUT = 60.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    """A successful answer."""
+
+    body: dict[str, Any]
+    etag: str | None
+
+
+def path(*segments: str) -> str:
+    """Join segments, so that no text in one can reach another route."""
+    if not all(segments):
+        raise errors.ChannelError("An id must not be empty")
+    # Requests removes dot segments, even escaped ones, before it sends.
+    if dots := {".", ".."}.intersection(segments):
+        raise errors.ChannelError(f"{dots.pop()!r} is not an id")
+    return "/".join(
+        urllib.parse.quote(segment, safe="", errors="replace")
+        for segment in segments
+    )
+
+
+class Transport:
+    """Sends requests through a keystoneauth session."""
+
+    def __init__(
+        self,
+        session: Session,
+        *,
+        endpoint: str | None,
+        interface: str | list[str],
+        region_name: str | None,
+        api_version: str,
+        global_request_id: str | None,
+    ) -> None:
+        self._session = session
+        self._endpoint = endpoint
+        self._interface = interface
+        self._region_name = region_name
+        self._headers = {
+            "Accept": "application/json",
+            "OpenStack-API-Version": f"{SERVICE_TYPE} {api_version}",
+        }
+        if global_request_id:
+            self._headers["X-OpenStack-Request-ID"] = global_request_id
+
+    def request(
+        self,
+        method: str,
+        route: str,
+        *,
+        query: Mapping[str, Any] | None = None,
+        body: Mapping[str, Any] | None = None,
+        if_match: str | None = None,
+    ) -> Reply:
+        """Send a request to a route under ``/v1``, or raise ChannelError."""
+        headers = dict(self._headers)
+        if if_match is not None:
+            headers["If-Match"] = if_match
+        try:
+            response = self._session.request(
+                f"{self._root()}/v1/{route}{_query_string(query or {})}",
+                method,
+                json=body,
+                headers=headers,
+                raise_exc=False,
+                timeout=self._session.timeout or DEFAULT_TIMEOUT,
+                # Keystoneauth would log a body, secrets and all.
+                log=body is None,
+            )
+        except keystone_errors.HttpError as error:
+            # The API's own errors are not raised: this one is Keystone's.
+            raise errors.for_status(error.http_status)(
+                error.http_status,
+                f"Could not get a token: {error.message}",
+                request_id=error.request_id,
+            ) from error
+        except keystone_errors.ClientException as error:
+            where = f" at {self._endpoint}" if self._endpoint else ""
+            raise errors.Unreachable(
+                f"Cannot reach the channel service{where}: {_cause(error)}"
+            ) from error
+        if response.status_code >= 400:
+            raise _refusal(response)
+        return Reply(_document(response), response.headers.get("ETag"))
+
+    def _root(self) -> str:
+        self._endpoint = self._endpoint or self._session.get_endpoint(
+            service_type=SERVICE_TYPE,
+            interface=self._interface,
+            region_name=self._region_name,
+        )
+        if not self._endpoint:
+            raise keystone_errors.EndpointNotFound("no endpoint is set")
+        if not self._endpoint.lower().startswith(("http://", "https://")):
+            raise keystone_errors.EndpointNotFound(
+                "the endpoint must start with http:// or https://"
+            )
+        return self._endpoint.rstrip("/").removesuffix("/v1")
+
+
+def _query_string(query: Mapping[str, Any]) -> str:
+    pairs = {}
+    for name, value in query.items():
+        if isinstance(value, bool):
+            pairs[name] = str(value).lower()
+        elif isinstance(value, list | tuple):
+            pairs[name] = ",".join(value)
+        elif value is not None:
+            pairs[name] = value
+    encoded = urllib.parse.urlencode(pairs, errors="replace")
+    return f"?{encoded}" if encoded else ""
+
+
+def _cause(error: BaseException) -> str:
+    """Return the first cause, without the four libraries' wrappings."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _document(response: requests.Response) -> dict[str, Any]:
+    if response.status_code == 204:
+        return {}
+    try:
+        document = response.json()
+    except ValueError:
+        document = None
+    if not isinstance(document, dict):
+        raise errors.BadResponse(
+            f"{response.url} did not answer with a JSON object; check that "
+            "the endpoint is that of the channel service"
+        )
+    return document
+
+
+def _refusal(response: requests.Response) -> errors.ApiError:
+    try:
+        entries = response.json()["errors"]
+        code = entries[0].get("code")
+        faults = [
+            errors.Fault(entry.get("field"), str(entry["detail"]))
+            for entry in entries
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        # A proxy's error page, say.
+        code = None
+        faults = [
+            errors.Fault(None, f"{response.url} answered {response.reason}")
+        ]
+    return errors.for_status(response.status_code)(
+        response.status_code,
+        "; ".join(fault.detail for fault in faults),
+        code,
+        response.headers.get("X-OpenStack-Request-ID"),
+        faults,
+    )
