@@ -62,7 +62,7 @@ def rules(entries: Sequence[Allow]) -> Iterator[str]:
         conditions = []
         if entry.methods:
             methods = " ".join(map(quoting.word, entry.methods))
-            yield f"acl methods{number} method -m str -- {methods}"
+            yield f"acl methods{number} method -- {methods}"
             conditions.append(f"methods{number} !overrides")
         if prefix := entry.path_prefix.rstrip("/"):
             yield f"acl prefix{number} path -m reg '^{_spell(prefix)}(?:/|$)'"

@@ -87,7 +87,7 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
         *headers.checks(channel),
         *allow.rules(http.allow),
         *body.checks(http.max_body),
-        Refusal.RATE.when(f"{{ sc0_gpc0_rate ge {rate} }}"),
+        Refusal.RATE_LIMIT.when(f"{{ sc0_gpc0_rate ge {rate} }}"),
         *refusals.answers(),
         # Only admitted requests count, so a guest that is over its rate
         # still gets that rate.
@@ -164,13 +164,11 @@ def _defaults(settings: Settings, idle: int) -> Iterator[str]:
     for kind in ("client", "http-keep-alive", "server"):
         yield f"timeout {kind} {idle + 1}s"
     for status, text in (
-        (400, "The request is not valid HTTP/1, or its headers are too long."),
-        (408, "The request took too long to arrive."),
         (502, "The backend's answer is not valid HTTP."),
         (503, "No backend is available. Try again."),
         (504, "The backend took too long to answer."),
     ):
-        yield f"http-error {refusals.reply(status, text)}"
+        yield f"http-error {refusals.reply(status, text)} hdr Connection close"
     yield ".if version_atleast(3.2)"
     yield "option http-drop-request-trailers"
     yield ".endif"
@@ -199,15 +197,17 @@ def _frontend(settings: Settings) -> Iterator[str]:
     yield "http-request track-sc0 var(sess.allowance) table rates"
     yield "acl admitted var(sess.verdict) -m str ok"
     for refusal, verdict in (
-        (Refusal.UNKNOWN_CALLER, "later"),
+        (Refusal.IDENTITY_UNKNOWN, "later"),
         (Refusal.BUSY, "busy"),
     ):
         yield refusal.when(
             f"!admitted {{ var(sess.verdict) -m str {verdict} }}"
         )
     yield Refusal.DENIED.when("!admitted")
+    # HAProxy 2.6 would pass it on, and some servers take it for a line's end.
+    yield Refusal.BAD_HEADER.when(r"{ req.hdrs -m reg '\x00' }")
     # A 2xx answer to CONNECT would open a raw tunnel.
-    yield Refusal.METHOD.when("{ method -m str -i CONNECT }")
+    yield Refusal.METHOD.when("{ method CONNECT }")
     # An absolute URI becomes its path, so that the backend acts on what the
     # allow-list saw, and cannot be used as a proxy to somewhere else.
     yield "acl plain_target url -m beg /"
@@ -238,6 +238,7 @@ backend successor
 proxy-v2-options authority,unique-id
 
 backend unknown
+    http-request set-var(txn.refusal) str(not_ready)
     http-request deny {refusals.reply(503, "The channel is not ready.")}
 
 backend rates

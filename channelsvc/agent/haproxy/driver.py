@@ -29,6 +29,7 @@ _SBIN = "/usr/local/sbin:/usr/sbin:/sbin"
 # How long HAProxy may stay silent, and how long a reload may take in all.
 _ABSENCE_SECONDS = 10
 _RELOAD_SECONDS = 60
+_RETRY_SECONDS = 5
 
 
 class HAProxy:
@@ -225,14 +226,16 @@ class HAProxy:
         while (now := time.monotonic()) < started + _RELOAD_SECONDS:
             try:
                 processes = self._master.processes()
-                heard = now
+                heard = time.monotonic()
                 reloaded = asked is not None and processes.reloads != asked[0]
                 if reloaded and processes.failed:
                     break
                 if not processes.failed and self._settled(processes, wanted):
                     return processes
                 # A request that comes during a start or a reload is lost.
-                if processes.worker and (asked is None or now > asked[1] + 5):
+                if now > (asked[1] if asked else started) + _RETRY_SECONDS or (
+                    asked is None and self._answers(processes.worker)
+                ):
                     self._master.reload()
                     asked = processes.reloads, time.monotonic()
             except Unavailable:
@@ -243,6 +246,9 @@ class HAProxy:
             f"HAProxy did not load {self.directory}/{config.CONFIG_FILE}; "
             "its log has the cause"
         )
+
+    def _answers(self, worker: int | None) -> bool:
+        return worker is not None and "Pid" in self._master.info(worker)
 
     def _retire(self, processes: Processes) -> None:
         """End surplus old workers, sparing those with requests under way."""

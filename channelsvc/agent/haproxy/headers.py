@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator
+import textwrap
 
 from channelsvc.agent.haproxy import allow, quoting
 from channelsvc.agent.haproxy.channel import HttpChannel
@@ -20,29 +21,42 @@ _HOP_BY_HOP = (
     "upgrade",
 )
 
+# HAProxy passes these on as ordinary headers, but some servers frame by them.
+_FALSE_FRAMING = "content[^a-z0-9-]length$|transfer[^a-z0-9-]encoding$"
+# What may stand between the names in a Trailer header.
+_BETWEEN = r',;"\s'
+# Characters of names in one pattern, which PCRE must compile into 64 KiB.
+_BATCH = 1024
+
 
 def checks(channel: HttpChannel) -> Iterator[str]:
     """Yield the rules that mark requests which go for our headers."""
-    names = _any_spelling(_reserved(channel), r"[^a-z0-9,\s]")
-    yield f"acl reserved_trailer req.hdr(trailer) -m reg -i '{names}'"
+    for names in _patterns(
+        _reserved(channel), f"[^a-z0-9{_BETWEEN}]", f"(?![^{_BETWEEN}])"
+    ):
+        yield (
+            "acl reserved_trailer req.fhdr(trailer) "
+            f"-m reg -i '(?<![^{_BETWEEN}]){names}'"
+        )
     yield Refusal.RESERVED_TRAILER.when("reserved_trailer")
     if channel.http.headers or channel.plan.signing_secret:
         # A backend would echo the channel's credentials to the guest.
-        yield Refusal.METHOD.when("{ method -m str -i TRACE TRACK }")
+        yield Refusal.METHOD.when("{ method,upper -m str TRACE TRACK }")
 
 
 def rewrites(channel: HttpChannel) -> Iterator[str]:
     """Yield the rules that drop the guest's claims and add our own."""
     http = channel.http
     yield "acl has_body req.hdr(transfer-encoding) -m found"
-    yield "acl has_body req.hdr_val(content-length) gt 0"
+    yield "acl has_body req.hdr(content-length) -m reg [1-9]"
     if http.websocket:
         yield (
             "http-request set-var(txn.websocket) bool(true) if !has_body "
             "{ method GET } { req.fhdr(upgrade) -m str -i websocket }"
         )
-    names = _any_spelling([*_reserved(channel), *_HOP_BY_HOP], "[^a-z0-9]")
-    yield f"http-request del-header '{names}' -m reg"
+    dropped = [*_reserved(channel), *_HOP_BY_HOP]
+    for names in _patterns(dropped, "[^a-z0-9]", "$"):
+        yield f"http-request del-header '^(?:{names}|{_FALSE_FRAMING})' -m reg"
     if http.websocket:
         yield "acl websocket var(txn.websocket) -m found"
         yield "http-request add-header Connection upgrade if websocket"
@@ -68,12 +82,14 @@ def _reserved(channel: HttpChannel) -> list[str]:
     return names + [f"{fold_header(name)}$" for name in channel.http.headers]
 
 
-def _any_spelling(folded_names: Iterable[str], separator: str) -> str:
-    choices = "|".join(
-        name if name.endswith(("-", "$")) else f"{name}$"
-        for name in folded_names
+def _patterns(names: Iterable[str], separator: str, end: str) -> Iterator[str]:
+    """Yield patterns that between them match every spelling of the names."""
+    choices = " ".join(
+        name if name.endswith(("-", "$")) else f"{name}$" for name in names
     )
-    return f"^(?:{choices.replace('-', separator)})"
+    for batch in textwrap.wrap(choices, _BATCH, break_on_hyphens=False):
+        spelled = batch.replace("-", separator).replace("$", end)
+        yield f"(?:{spelled.replace(' ', '|')})"
 
 
 def _add(name: str, value: str) -> str:

@@ -11,6 +11,8 @@ from channelsvc.relay.directory import Directory
 SOCKET = "master.sock"
 
 _TIMEOUT = 10
+# A question that reaches a worker as it starts or ends may get no answer.
+_WORKER_TIMEOUT = 2
 _PROCESS = re.compile(
     r"^(\d+)\s+(master|worker)\s+(\d+)(?: \[failed: (\d+)\])?", re.MULTILINE
 )
@@ -60,8 +62,13 @@ class Master:
         )
 
     def ask(self, worker: int, command: str) -> str:
-        """Return a worker's answer, or an error's text if it has gone."""
-        return self._exchange(f"@!{worker} {command}")[0]
+        """Return a worker's answer; an error or nothing if it has gone."""
+        try:
+            return self._exchange(f"@!{worker} {command}", _WORKER_TIMEOUT)[0]
+        except Unavailable as error:
+            if isinstance(error.__cause__, TimeoutError):
+                return ""
+            raise
 
     def info(self, worker: int) -> dict[str, str]:
         """Return a worker's ``show info``; nothing if it has gone."""
@@ -74,12 +81,14 @@ class Master:
         with contextlib.suppress(Unavailable):
             self._exchange("reload")
 
-    def _exchange(self, command: str) -> tuple[str, int]:
+    def _exchange(
+        self, command: str, timeout: float = _TIMEOUT
+    ) -> tuple[str, int]:
         """Return the answer, and the id of the process that listens."""
         try:
             with (
                 contextlib.closing(Directory(self._directory)) as directory,
-                directory.connect(SOCKET, _TIMEOUT) as sock,
+                directory.connect(SOCKET, timeout) as sock,
             ):
                 peer, _, _ = _CREDENTIALS.unpack(
                     sock.getsockopt(

@@ -9,6 +9,8 @@ ones are written as numbers, so each pass sees nothing that it could act on.
 import re
 
 _HARMLESS = re.compile(r"[A-Za-z0-9._/:-]+")
+# Well within the longest argument that HAProxy parses.
+_ARGUMENT = 4096
 
 
 def word(text: str) -> str:
@@ -23,7 +25,12 @@ def literal(text: str) -> str:
     """Spell text as part of a format, such as a header's value."""
     if _HARMLESS.fullmatch(text):
         return text
-    return f"%[bin({text.encode().hex()})]" if text else "%[str()]"
+    digits = text.encode().hex()
+    pieces = [
+        f"%[bin({digits[start : start + _ARGUMENT]})]"
+        for start in range(0, len(digits), _ARGUMENT)
+    ]
+    return "".join(pieces) or "%[str()]"
 
 
 def pattern(text: str) -> str:

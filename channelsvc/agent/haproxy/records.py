@@ -25,6 +25,23 @@ _OF_REQUEST = {
     # The query is left out, since it often holds credentials.
     "path": f"path,bytes(0,{_PATH_BYTES})",
 }
+_OF_RESPONSE = {"backend": "bc_dst", "reason": "var(txn.refusal)"}
+
+# These hold no text of a guest's.
+_PLAIN = {
+    "time": '"%[date,utime(%Y-%m-%dT%H:%M:%S)].'
+    '%[date(0,ms),mod(1000),add(1000),regsub(^1,)]+00:00"',
+    "transport": '"http"',
+    "source": '"%ci"',
+    "source_port": "%cp",
+    "destination": '"%fi"',
+    "destination_port": "%fp",
+    "status": "%ST",
+    "bytes_from_guest": "%U",
+    "bytes_to_guest": "%B",
+    "milliseconds": "%Ta",
+    "ending": '"%ts"',
+}
 
 
 def rules(destination: str | None) -> Iterator[str]:
@@ -35,28 +52,26 @@ def rules(destination: str | None) -> Iterator[str]:
         yield f"log stderr len {_RECORD_BYTES} format raw local0 info"
     else:
         target = quoting.word(destination)
-        yield f"log {target} len {_RECORD_BYTES} local0 info"
+        yield f"log {target} len {_RECORD_BYTES} format local local0 info"
     yield "log-tag channelsvc-http"
-    fields = ['"time":%Ts.%ms', '"protocol":"http"']
+    yield "option dontlognull"
+    fields, without_request = {**_PLAIN}, {**_PLAIN}
     for action, scope, sources in (
         ("tcp-request session", "sess", _OF_CONNECTION),
         ("http-request", "txn", _OF_REQUEST),
+        ("http-after-response", "txn", _OF_RESPONSE),
     ):
         for name, source in sources.items():
             yield (
                 f"{action} set-var-fmt({scope}.json_{name}) "
                 f"'\"%[{source},json(utf8s)]\"' if {{ {source} -m found }}"
             )
-            fields.append(f'"{name}":%[var({scope}.json_{name},null)]')
-    fields += [
-        '"source":"%ci"',
-        '"port":%fp',
-        '"status":%ST',
-        '"reason":"%[var(txn.refusal,none)]"',
-        '"backend":"%si:%sp"',
-        '"bytes_from_guest":%U',
-        '"bytes_to_guest":%B',
-        '"milliseconds":%Ta',
-        '"ending":"%ts"',
-    ]
-    yield f"log-format '{{{','.join(fields)}}}'"
+            fields[name] = f"%[var({scope}.json_{name},null)]"
+            without_request[name] = fields[name] if scope == "sess" else "null"
+    yield f"log-format {_object(fields)}"
+    yield f"error-log-format {_object(without_request)}"
+
+
+def _object(fields: dict[str, str]) -> str:
+    members = ",".join(f'"{name}":{value}' for name, value in fields.items())
+    return f"'{{{members}}}'"

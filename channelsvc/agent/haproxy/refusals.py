@@ -11,10 +11,11 @@ class Refusal(enum.Enum):
     """Each name, in lower case, is a reason in metrics and access records."""
 
     DENIED = 403, "This caller may not use the channel."
-    UNKNOWN_CALLER = 503, "This caller is not known yet. Try again."
+    IDENTITY_UNKNOWN = 503, "This caller is not known yet. Try again."
     BUSY = 503, "Too many connections. Try again."
-    RATE = 503, "Too many requests. Try again."
+    RATE_LIMIT = 503, "Too many requests. Try again."
     BAD_TARGET = 400, "The request target must be a path."
+    BAD_HEADER = 400, "A header holds a NUL byte."
     RESERVED_TRAILER = 400, "A trailer has the name of a reserved header."
     METHOD = 405, "Channels do not carry this method."
     NOT_ALLOWED = 403, "The channel does not allow this method and path."
