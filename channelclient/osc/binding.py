@@ -117,7 +117,7 @@ def _locate(
     the channel's.
     """
     client, network = source.client, args.network
-    filters = {}
+    filters: dict[str, Any] = {}
     if args.server is not None:
         filters["server_id"] = source.cloud.server(args.server)
     hidden = None

@@ -38,6 +38,8 @@ class Parser(argparse.ArgumentParser):
 class Command(command.Command):
     """A command that talks to the channel API."""
 
+    # Cliff would only warn of a flag that is defined twice.
+    conflict_handler = "error"
     #: Arguments that cliff took for part of the command's name.
     leading_arguments: Sequence[str] = ()
 

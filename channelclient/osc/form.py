@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 import dataclasses
 from typing import Any, Literal
 
+from osc_lib import exceptions
+
 Verb = Literal["create", "set", "unset"]
 Flags = argparse._ActionsContainer
 
@@ -75,7 +77,7 @@ def lookup(document: Mapping[str, Any], path: str) -> Any:
 class Form:
     """The writable fields of a resource, under their titles in the help.
 
-    A field that holds others must come after them, so that clearing it wins.
+    A field that holds others must come after them.
     """
 
     def __init__(self, sections: Mapping[str, list[Field]]) -> None:
@@ -111,6 +113,11 @@ class Form:
             holder = patch
             for step in parent.split(".") if parent else ():
                 holder = holder.setdefault(step, {})
+            if value is None and verb != "unset" and name in holder:
+                raise exceptions.CommandError(
+                    f"--no-{field.flag} contradicts the --{field.flag}-* "
+                    "options; give one or the other"
+                )
             if value != {} or name not in holder:
                 holder[name] = value
         return patch

@@ -190,7 +190,8 @@ def allowed_requests(text: str) -> list[dict[str, Any]]:
     """Parse ``GET,HEAD /path``, ``POST:/path``, ``/path`` or ``GET``."""
     before, slash, path = text.strip().partition("/")
     methods = re.findall(r"[^\s,:]+", before.upper())
-    if not slash and not methods:
+    # In "POST api/v1", "api" is a path that lacks its slash, not a method.
+    if not (slash or methods) or (slash and before[-1:].isalnum()):
         raise ArgumentTypeError(
             f"{text!r} is not methods and a path, such as 'GET,HEAD /v1'"
         )
