@@ -12,6 +12,7 @@ import time
 
 from channelsvc.agent import backends, planning, verdict
 from channelsvc.agent.backends import Resolved
+from channelsvc.agent.guests.standing import Standing
 from channelsvc.agent.http_front import HttpFront
 from channelsvc.agent.judge import Judge
 from channelsvc.agent.ledger import Ledger
@@ -48,6 +49,7 @@ class Parts:
     front: HttpFront
     gateway: Gateway
     reporter: Reporter
+    guests: Standing
 
 
 class Inbox:
@@ -132,6 +134,8 @@ class Reconciler:
             statuses = self._judge.statuses(
                 network, its.plan if its else None, faults if ledger else None
             )
+            if its:
+                statuses += self._parts.guests.without_network(its.plan)
             self._parts.reporter.update(network.network_id, statuses)
 
     def _collect(self) -> None:
@@ -202,6 +206,8 @@ class Reconciler:
         link_local = parts.watcher.sites(stored.plan.anchors)
         wanted, wirings = [], {}
         for binding in stored.plan.bindings:
+            if binding.link:  # It needs no site, and no relay.
+                continue
             sites = link_local if binding.mode == "link_local" else []
             if binding.port:
                 wirings[binding.id] = Wiring(binding.port, cidrs)
@@ -224,6 +230,8 @@ class Reconciler:
 
     def _behind(self, wanted: Wanted) -> list[Outcome]:
         """Return how what lies behind a binding's listeners fares."""
+        if wanted.channel.rpc:
+            return [self._parts.guests.behind(wanted.binding, wanted.channel)]
         channel = self.channels[wanted.channel.id]
         return [
             verdict.of_backends(channel),

@@ -10,7 +10,9 @@ import oslo_messaging
 
 from channelsvc.agent import files, traffic
 from channelsvc.agent.fetcher import Fetcher
+from channelsvc.agent.guests.service import Guests
 from channelsvc.agent.http_front import HttpFront
+from channelsvc.agent.metrics import Exporter
 from channelsvc.agent.reconciler import Parts, Reconciler
 from channelsvc.agent.relay_link import RelayLink
 from channelsvc.agent.reporter import Reporter
@@ -57,6 +59,7 @@ class Agent:
         self._relay = RelayLink(conf, self._wake, self._fetcher.want_news)
         self._front = HttpFront(conf, lambda ids: self._wake(channels=ids))
         self._gateway = Gateway(conf, self._watcher.namespace, self._wake)
+        self._guests = Guests(conf, store, self._servers_changed, self._wake)
         self._reconciler = Reconciler(
             Parts(
                 store,
@@ -66,7 +69,11 @@ class Agent:
                 self._front,
                 self._gateway,
                 self._reporter,
+                self._guests.standing,
             )
+        )
+        self._exporter = Exporter(
+            conf, self._relay.counters, self._front.haproxy.statistics
         )
         self._transport = transport
         self._hint_server: oslo_messaging.MessageHandlingServer | None = None
@@ -84,6 +91,9 @@ class Agent:
                 part.start()
             if self._saved.load():
                 LOG.info("Serving the saved plan until a conductor answers")
+            for user in (self._guests, self._exporter):
+                stack.callback(user.stop)
+                user.start()
             stack.callback(self._unsubscribe)
             for runner in (
                 self._saver,
@@ -124,12 +134,13 @@ class Agent:
         self._reconciler.runner.trigger()
 
     def _anchors(self) -> set[str]:
-        return self._watcher.anchors()
+        return self._watcher.anchors() | self._guests.anchors()
 
     def _plan_changed(
         self, networks: set[str], channels: set[str], anchors: set[str]
     ) -> None:
         self._wake(networks, channels, anchors)
+        self._guests.mark(networks, channels)
         self._saver.trigger()
 
     def _answers_changed(self, channels: set[str]) -> None:
@@ -144,6 +155,10 @@ class Agent:
         if now != before:
             self._fetcher.ask_about(now - before)
             self._reporter.runner.trigger()
+
+    def _servers_changed(self, anchors: set[str]) -> None:
+        self._fetcher.ask_about(anchors)
+        self._reporter.runner.trigger()
 
     def _news_came(self, requests: list[protocol.NewsWanted]) -> None:
         for request in requests:

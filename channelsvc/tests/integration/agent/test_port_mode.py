@@ -1,0 +1,265 @@
+"""Gateways on a real Open vSwitch, with the userspace datapath."""
+
+import ipaddress
+import os
+import pathlib
+import socket
+
+import fixtures
+
+from channelsvc import netns
+from channelsvc.agent.sites import commands, site
+from channelsvc.model.identity import Caller
+from channelsvc.model.network import gateway_anchor
+from channelsvc.model.plan import PortPlan
+from channelsvc.sandbox import topology, waiting
+from channelsvc.tests import daemon
+from channelsvc.tests.functional.agent import harness
+
+VLAN = 7
+ADDRESS, ADDRESS6 = "10.0.0.5", "2001:db8::5"
+
+
+class PortModeTest(harness.AgentTestCase):
+    OPTIONS = {"gateway": True}
+
+    def setUp(self):
+        super().setUp()
+        self.start_switch()
+        self.network = self.make_network(with_site=False)
+        self.guest = self.add_guest("10.0.0.10")
+        self.port = PortPlan(
+            id=harness.new_id(),
+            mac_address="fa:16:3e:00:00:05",
+            addresses=[f"{ADDRESS}/24", f"{ADDRESS6}/64"],
+            gateways=["10.0.0.1", "2001:db8::1"],
+            mtu=1400,
+        )
+        self.conductor.placed_on = "node1"
+        self.describe(
+            self.network,
+            [gateway_anchor("node1"), gateway_anchor("node2")],
+            cidrs=["10.0.0.0/24", "10.0.1.0/24", "2001:db8::/64"],
+        )
+
+    def start_switch(self):
+        directory = pathlib.Path(self.temp_dir())
+        self.useFixture(
+            fixtures.EnvironmentVariable("OVS_RUNDIR", str(directory))
+        )
+        database = directory / "conf.db"
+        daemon.run("ovsdb-tool", "create", database)
+        for name, *arguments in (
+            ("ovsdb-server", database, f"--remote=punix:{directory}/db.sock"),
+            ("ovs-vswitchd", "--disable-system"),
+        ):
+            server = daemon.Daemon(
+                name,
+                [name, "-vsyslog:off", *arguments],
+                directory,
+                ready=lambda: daemon.succeeds(
+                    "ovs-vsctl", "--no-wait", "init"
+                ),
+            )
+            self.addCleanup(server.kill)
+            server.start()
+        self.vsctl("add-br br-int -- set Bridge br-int datapath_type=netdev")
+        self.addCleanup(self.remove_leftovers)
+
+    def remove_leftovers(self):
+        for name in self.namespaces():
+            topology.Namespace(name).delete()
+        self.vsctl("del-br br-int")
+        for name in self.veths():
+            daemon.succeeds("ip", "link", "delete", name)
+
+    def vsctl(self, words):
+        return daemon.run("ovs-vsctl", *words.split())
+
+    def add_guest(self, address):
+        guest = topology.Guest(f"vm-{harness.new_id()}", address, None)
+        guest.create()
+        self.addCleanup(guest.delete)
+        self.network.guests.append(guest)
+        tap = f"tap{guest.port_id[:11]}"
+        daemon.run(
+            *f"ip link add {tap} up type veth peer name eth0".split(),
+            *("netns", guest.name),
+        )
+        daemon.run(*guest.command("ethtool", "-K", "eth0", "tx", "off"))
+        self.vsctl(f"add-port br-int {tap} tag={VLAN}")
+        guest.ip(
+            "link set eth0 mtu 1400 up",
+            f"address add {ipaddress.ip_interface((address, 24))} dev eth0",
+            "route add default dev eth0",
+        )
+        return guest
+
+    def plugs(self):
+        names = self.vsctl("list-ports br-int").split()
+        return [name for name in names if name.startswith("chn")]
+
+    def veths(self):
+        return [n for _, n in socket.if_nameindex() if n.startswith("chn")]
+
+    def namespaces(self):
+        names = os.listdir(netns.DIRECTORY)
+        return [name for name in names if name.startswith(site.OWN_PREFIX)]
+
+    def wire(self):
+        """Do what Neutron's agent does about a new port."""
+        (name,) = waiting.until(
+            lambda: self.vsctl(
+                "--bare --columns=name find Port tag=4095"
+            ).split(),
+            "a port on the dead VLAN",
+        )
+        self.vsctl(f"set Port {name} tag={VLAN}")
+        return name
+
+    def bind_port(self, channel=None, state=None):
+        return self.bind(
+            channel or self.channel(),
+            self.network,
+            state,
+            mode="port",
+            port=self.port,
+        )
+
+    def await_nothing_left(self):
+        waiting.until(
+            lambda: not (self.plugs() or self.veths() or self.namespaces()),
+            "the clean-up",
+        )
+
+    def test_a_port_is_plugged_served_and_removed(self):
+        self.start_agent()
+        binding = self.bind_port(self.channel("udp"), "waiting")
+        name = self.wire()
+        report = self.await_state(binding)
+        self.assertEqual([ADDRESS, ADDRESS6], report.addresses)
+        ids = self.vsctl(f"get Interface {name} external_ids")
+        self.assertIn(f'iface-id="{self.port.id}"', ids)
+        link = topology.Namespace(*self.namespaces()).ip("link show eth0")
+        self.assertIn("mtu 1400", link)
+        self.assertIn(self.port.mac_address, link)
+
+        # Replies to datagrams are lost if their checksums are offloaded.
+        self.guest.ip("address add 2001:db8::10/64 dev eth0 nodad")
+        self.describe(
+            self.network,
+            callers=[
+                Caller(
+                    prefix=each, project_id="alice", port_id=self.guest.port_id
+                )
+                for each in ("10.0.0.10/32", "2001:db8::10/128")
+            ],
+        )
+        for host in (ADDRESS, ADDRESS6):
+            self.await_served(self.guest, host=host, kind=socket.SOCK_DGRAM)
+
+        self.unbind(binding, self.network)
+        self.await_nothing_left()
+
+    def test_only_the_networks_own_subnets_are_admitted(self):
+        neighbour = self.add_guest("10.0.1.10")
+        outsider = self.add_guest("10.0.0.1")
+        outsider.ip(
+            "address add 192.0.2.10/32 dev eth0",
+            f"route add {ADDRESS} dev eth0 src 192.0.2.10",
+        )
+        self.start_agent()
+        binding = self.bind_port(self.channel(require="network"))
+        self.wire()
+        self.await_state(binding)
+        self.await_served(neighbour, host=ADDRESS)
+        self.assertRaises(
+            ConnectionResetError, self.assert_served, outsider, host=ADDRESS
+        )
+
+    def test_a_restart_keeps_connections_and_damage_is_mended(self):
+        self.start_agent()
+        binding = self.bind_port()
+        name = self.wire()
+        self.await_served(self.guest, host=ADDRESS)
+        live = self.connect(self.guest, host=ADDRESS)
+        self.agent.stop()
+        self.conductor.reports = {}
+        self.start_agent()
+        self.await_state(binding)
+        self.assertEqual(self.guest.port_id, self.ask(live))
+
+        for damage in (
+            ["ip", "link", "delete", name],
+            ["ip", "netns", "delete", *self.namespaces()],
+            ["ovs-vsctl", "del-port", name],
+        ):
+            daemon.run(*damage)
+            self.wire()
+            self.await_served(self.guest, host=ADDRESS)
+
+    def test_a_second_gateway_takes_over_from_one_that_is_down(self):
+        first = self.start_agent()
+        self.bind_port()
+        old = self.wire()
+        self.await_served(self.guest, host=ADDRESS)
+        self.start_agent(self.agent_conf("node2"))
+        self.assertTrue(self.agent.wait_reported(60))
+        self.assertEqual([old], self.plugs())
+
+        first.stop()
+        self.conductor.placed_on = "node2"
+        self.describe(self.network)
+        new = self.wire()
+        self.assertNotEqual(old, new)
+        self.await_served(self.guest, host=ADDRESS)
+
+        self.start_agent()
+        waiting.until(lambda: len(self.namespaces()) == 1, "it to let go")
+        self.assertEqual([[new], [new]], [self.plugs(), self.veths()])
+        self.assert_served(self.guest, host=ADDRESS)
+
+    def test_nothing_leaks_whichever_step_is_the_last(self):
+        run, budget = commands.run, [0]
+        refused = []
+
+        def interrupted(program, *arguments, **options):
+            if {"add", "add-port", "set", "-batch"} & set(arguments):
+                budget[0] -= 1
+                if budget[0] < 0:
+                    refused.append(arguments)
+                    raise OSError("interrupted")
+            return run(program, *arguments, **options)
+
+        self.useFixture(fixtures.MockPatchObject(commands, "run", interrupted))
+        channel = self.channel()
+        for steps in range(1, 20):
+            budget[0], refused[:] = steps, []
+            self.start_agent()
+            binding = self.bind_port(channel)
+            waiting.until(lambda: refused or self.plugs(), "the last step")
+            self.agent.stop()
+            self.assertEqual(1, len(self.namespaces()))
+            finished = self.plugs()
+
+            self.unbind(binding, self.network)
+            os.unlink(self.saved_plan())
+            self.start_agent()
+            self.await_nothing_left()
+            self.agent.stop()
+            if finished:
+                break
+        self.assertGreater(steps, 4)
+        self.assertTrue(finished)
+
+    def test_a_port_that_outlived_its_namespace_is_removed(self):
+        self.start_agent()
+        binding = self.bind_port()
+        self.wire()
+        self.agent.stop()
+        topology.Namespace(*self.namespaces()).delete()
+        self.unbind(binding, self.network)
+        os.unlink(self.saved_plan())
+
+        self.start_agent()
+        self.await_nothing_left()
