@@ -1,36 +1,26 @@
 """The plan on disk, which a restarted agent serves until it has a fresh one.
 
-The file is lines of JSON. The first is a header, and the second a plan of
-all the channels. Each further pair is a network's plan and its callers, so
-saving encodes no caller again. The header counts the pairs, which gives a
-file that was cut short away.
+The file is lines of JSON: a header with the format and a checksum of the
+rest, the resolver's answers, a plan of all the channels, and then for each
+network its plan and its callers. So no caller is encoded or decoded again.
 """
 
-from collections.abc import Iterator
+import hashlib
 import json
 import logging
 import pathlib
-from typing import Literal
-
-import pydantic
 
 from channelsvc.agent import files
 from channelsvc.agent.resolver import Answers, Resolver
 from channelsvc.agent.runner import TryAgain
 from channelsvc.agent.store import Store, StoredNetwork
-from channelsvc.model.base import Model
 from channelsvc.model.plan import HostPlan
 from channelsvc.rpc import wire
 
 LOG = logging.getLogger(__name__)
 
 FILE = "plan.jsonl"
-
-
-class _Header(Model):
-    format: Literal[1]
-    networks: int
-    answers: dict[str, tuple[pydantic.IPvAnyAddress, ...]]
+FORMAT = 1
 
 
 class SavedPlan:
@@ -46,14 +36,14 @@ class SavedPlan:
     def load(self) -> bool:
         """Fill the store and the resolver; say whether there was a plan."""
         try:
-            plan, answers = _parse(self._path.read_bytes())
+            plan, callers, answers = _decode(self._path.read_bytes())
         except FileNotFoundError:
             return False
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (OSError, ValueError) as error:
             self._set_aside(error)
             return False
         self._resolver.remember(answers)
-        self._store.accept(plan)
+        self._store.restore(plan, callers)
         return True
 
     def save(self) -> None:
@@ -63,9 +53,9 @@ class SavedPlan:
                 return
             networks = list(self._store.networks.values())
             channels = HostPlan(channels=list(self._store.channels.values()))
-        lines = _lines(networks, channels, self._resolver.answers())
+        content = _encode(networks, channels, self._resolver.answers())
         try:
-            files.replace(self._path, b"\n".join(lines), durable=True)
+            files.replace(self._path, content, durable=True)
         except OSError as error:
             # An outdated plan could open again what has since been closed.
             self._path.unlink(missing_ok=True)
@@ -82,36 +72,31 @@ class SavedPlan:
         self._path.replace(aside)
 
 
-def _lines(
+def _encode(
     networks: list[StoredNetwork], channels: HostPlan, answers: Answers
-) -> Iterator[bytes]:
-    header = {"format": 1, "networks": len(networks), "answers": answers}
-    yield json.dumps(header).encode()
-    yield wire.dump(channels).encode()
+) -> bytes:
+    lines = [json.dumps(answers).encode(), wire.dump(channels).encode()]
     for network in networks:
-        yield network.plan.model_dump_json(exclude_defaults=True).encode()
-        yield network.callers
-    yield b""
+        lines += wire.dump(network.plan).encode(), network.callers
+    body = b"\n".join([*lines, b""])
+    return _header(body) + b"\n" + body
 
 
-def _parse(content: bytes) -> tuple[HostPlan, Answers]:
-    first, second, *rest = content.splitlines()
-    header = _Header.model_validate_json(first)
-    if len(rest) != 2 * header.networks:
-        raise ValueError(f"it should hold {header.networks} networks")
-    whole = json.loads(second)
-    whole["networks"] = [
-        json.loads(plan) | {"callers": json.loads(callers)}
-        for plan, callers in zip(rest[::2], rest[1::2], strict=True)
-    ]
-    plan = wire.load_plan(json.dumps(whole))
-    if {
-        binding.channel_id
-        for network in plan.networks
-        for binding in network.bindings
-    } - {channel.id for channel in plan.channels}:
-        raise ValueError("it lacks a channel that is bound")
-    return plan, {
-        name: tuple(map(str, addresses))
-        for name, addresses in header.answers.items()
-    }
+def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
+    header, _, body = content.partition(b"\n")
+    if header != _header(body):
+        raise ValueError(f"it is damaged, or its format is not {FORMAT}")
+    answers, channels, *pairs = body.splitlines()
+    networks = [json.loads(line) for line in pairs[::2]]
+    # Like an answer, it may hold settings of a newer release.
+    whole = json.dumps(json.loads(channels) | {"networks": networks})
+    return (
+        wire.load_plan(whole),
+        {x["id"]: y for x, y in zip(networks, pairs[1::2], strict=True)},
+        {name: tuple(found) for name, found in json.loads(answers).items()},
+    )
+
+
+def _header(body: bytes) -> bytes:
+    digest = hashlib.sha256(body).hexdigest()
+    return json.dumps({"format": FORMAT, "sha256": digest}).encode()

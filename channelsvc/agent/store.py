@@ -93,6 +93,15 @@ class Store:
                     channels.add(channel_id)
             self._replace({plan.id: plan for plan in taken}, channels)
 
+    def restore(self, saved: HostPlan, callers: dict[str, bytes]) -> None:
+        """Take a saved plan, whose callers come apart and still encoded."""
+        with self.lock:
+            self.accept(saved)
+            for network_id, stored in self.networks.items():
+                self.networks[network_id] = StoredNetwork(
+                    stored.plan, callers[network_id]
+                )
+
     def mark_fresh(self) -> None:
         with self.lock:
             if not self.fresh:

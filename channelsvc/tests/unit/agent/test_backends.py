@@ -1,0 +1,101 @@
+import queue
+import threading
+
+from channelsvc.agent import backends
+from channelsvc.agent.resolver import Resolver
+from channelsvc.tests import base
+from channelsvc.tests.unit.agent import samples
+
+ANYWHERE = ["0.0.0.0/0", "::/0"]
+
+
+class GuardTest(base.TestCase):
+    def test_a_delegated_channel_never_reaches_special_addresses(self):
+        ipv4 = ["127.0.0.1", "169.254.169.254", "0.0.0.0", "0.1.2.3"]
+        ipv4 += ["224.0.0.1", "255.255.255.255"]
+        mapped = [f"::ffff:{each}" for each in ipv4]
+        for address in [*ipv4, *mapped, "::1", "::", "fe80::1", "ff02::1"]:
+            self.assertEqual((), backends.permitted([address], ANYWHERE))
+            self.assertEqual(1, len(backends.permitted([address], None)))
+
+    def test_only_addresses_inside_the_cidrs_are_kept(self):
+        found = [
+            "192.0.2.1",
+            "198.51.100.1",
+            "::ffff:192.0.2.2",
+            "2001:db8::1",
+        ]
+        for cidrs, kept in (
+            (["192.0.2.0/24"], ("192.0.2.1", "192.0.2.2")),
+            (["::/0"], ("2001:db8::1",)),
+            ([], ()),
+        ):
+            self.assertEqual(kept, backends.permitted(found, cidrs))
+
+    def test_literal_backends_are_guarded_too(self):
+        channel = samples.channel("127.0.0.1", allowed_cidrs=ANYWHERE)
+        resolved = backends.resolve(channel, {}.get)
+        self.assertEqual((), backends.for_relay(resolved).backends)
+
+    def test_new_settings_do_not_wait_for_a_new_name(self):
+        old = backends.resolve(samples.channel("192.0.2.1"), {}.get)
+        new = samples.channel("slow.example", require="instance")
+        message = backends.for_relay(backends.resolve(new, {}.get, old))
+        self.assertEqual("instance", message.require)
+        self.assertEqual(["192.0.2.1"], [b.address for b in message.backends])
+
+        narrowed = new.model_copy(update={"allowed_cidrs": ["10.0.0.0/8"]})
+        self.assertFalse(backends.resolve(narrowed, {}.get, old).usable)
+
+
+class ResolverTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.clock = samples.Clock()
+        self.changes = queue.SimpleQueue()
+        self.zone = {}
+        self.released = threading.Event()
+        self.addCleanup(self.released.set)
+        self.resolver = Resolver(
+            30, self.changes.put, self.look_up, self.clock
+        )
+
+    def look_up(self, name):
+        if name == "slow":
+            self.released.wait()
+        if name not in self.zone:
+            raise OSError("no such name")
+        return self.zone[name]
+
+    def after(self, seconds):
+        """Return the answer once the look-ups that are then due have ended."""
+        self.clock.now += seconds
+        before = set(threading.enumerate())
+        self.resolver.runner.run_if_due()
+        for thread in set(threading.enumerate()) - before:
+            thread.join()
+        return self.resolver.answer("db")
+
+    def test_the_last_good_answer_stays_until_there_is_another(self):
+        self.resolver.want("c1", ["db"])
+        self.assertIsNone(self.resolver.answer("db"))
+        self.assertEqual((), self.after(0))
+        self.zone["db"] = ("192.0.2.1",)
+        self.assertEqual(("192.0.2.1",), self.after(5))
+        del self.zone["db"]
+        self.assertEqual(("192.0.2.1",), self.after(30))
+        self.zone["db"] = ("192.0.2.2",)
+        self.assertEqual(("192.0.2.1",), self.after(29))
+        self.assertEqual(("192.0.2.2",), self.after(1))
+        self.assertEqual(3, self.changes.qsize())
+
+        self.resolver.want("c1", [])
+        self.assertEqual({}, self.resolver.answers())
+
+    def test_a_look_up_that_hangs_holds_up_no_other(self):
+        self.zone["db"] = ("192.0.2.1",)
+        self.zone["slow"] = ("192.0.2.2",)
+        self.resolver.want("c1", ["slow"])
+        self.resolver.want("c2", ["db"])
+        self.resolver.runner.run_if_due()
+        self.assertEqual({"c2"}, self.changes.get(timeout=60))
