@@ -120,7 +120,9 @@ class PortKeeper:
         with self._database.reading() as connection:
             this_one = intent.bindings.c.id == placed.binding_id
             binding = next(iter(bindings.where(connection, this_one)), None)
-        return binding and self._ports.create(
+        if binding is None:
+            return None
+        return self._ports.create(
             binding.id, binding.scope_id, binding.subnet_id, binding.ip_address
         )
 

@@ -149,11 +149,12 @@ def get_many(
 
 def server_project(connection: sa.Connection, server_id: str) -> str | None:
     """Return the project of a server that has a port in the inventory."""
-    return connection.scalar(
+    project_id: str | None = connection.scalar(
         sa.select(network_servers.c.project_id)
         .where(network_servers.c.server_id == server_id)
         .limit(1)
     )
+    return project_id
 
 
 def add_server(

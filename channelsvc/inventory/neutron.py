@@ -74,7 +74,7 @@ class NeutronInventory:
             try:
                 entries = {entry["id"]: entry for entry in listed}
                 for network_id in set(batch) - entries.keys():
-                    if entry := self._api.network(network_id):
+                    if (entry := self._api.network(network_id)) is not None:
                         entries[network_id] = entry
                     else:
                         gone.append(network_id)

@@ -67,7 +67,7 @@ class NeutronApi:
         """Return a network, or None if Neutron itself says there is none."""
         with self._calling(f"show network {network_id}"):
             return _unless_gone(
-                lambda: self._client.show_network(network_id)["network"],
+                lambda: dict(self._client.show_network(network_id)["network"]),
                 neutron_errors.NetworkNotFoundClient,
             )
 
@@ -75,7 +75,7 @@ class NeutronApi:
         """Return a port, or None if Neutron itself says there is none."""
         with self._calling(f"show port {port_id}"):
             return _unless_gone(
-                lambda: self._client.show_port(port_id)["port"],
+                lambda: dict(self._client.show_port(port_id)["port"]),
                 neutron_errors.PortNotFoundClient,
             )
 
@@ -89,7 +89,7 @@ class NeutronApi:
         body = {"port": {"binding:host_id": host}}
         with self._calling(f"bind port {port_id}"):
             return _unless_gone(
-                lambda: self._client.update_port(port_id, body)["port"],
+                lambda: dict(self._client.update_port(port_id, body)["port"]),
                 neutron_errors.PortNotFoundClient,
             )
 

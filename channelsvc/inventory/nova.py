@@ -45,13 +45,15 @@ class Servers:
         self._resting_until = self._pruned_at = clock()
 
     @classmethod
-    def configured(cls, conf: cfg.ConfigOpts) -> "Servers | None":
+    def configured(
+        cls, conf: cfg.ConfigOpts, clock: Callable[[], float] = time.monotonic
+    ) -> "Servers | None":
         """Return None if ``[nova]`` names no account."""
         session = keystone.load_session(conf, "nova")
         if session is None:
             return None
         options = keystone.adapter_options(conf, "nova")
-        return cls(adapter.Adapter(session, **options))
+        return cls(adapter.Adapter(session, **options), clock)
 
     def projects(self, server_ids: Collection[str]) -> dict[str, str | None]:
         """Return each server's project, or None where there is no server.

@@ -48,7 +48,7 @@ class OwnPorts:
 
     def get(self, port_id: str) -> OwnPort | None:
         port = self._api.port(port_id)
-        return _own(port) if port else None
+        return None if port is None else _own(port)
 
     def create(
         self,
@@ -72,7 +72,7 @@ class OwnPorts:
     def bind(self, port_id: str, host: str) -> OwnPort | None:
         """Ask Neutron to bind a port to a host; return None if it is gone."""
         port = self._api.bind_port(port_id, host)
-        return _own(port) if port else None
+        return None if port is None else _own(port)
 
     def delete(self, port_id: str) -> None:
         self._api.delete_port(port_id)

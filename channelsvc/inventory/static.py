@@ -16,6 +16,7 @@ import time
 from channelsvc import yamlfile
 from channelsvc.inventory import static_file
 from channelsvc.inventory.source import Reading
+from channelsvc.model.base import Model
 from channelsvc.model.network import Network
 
 LOG = logging.getLogger(__name__)
@@ -24,6 +25,10 @@ LOG = logging.getLogger(__name__)
 SETTLE = 1.0
 #: The same for a file that stops in the middle of a line.
 SETTLE_UNFINISHED = 60.0
+
+
+class _Content(Model):
+    networks: dict[str, Network]
 
 
 class StaticInventory:
@@ -37,7 +42,7 @@ class StaticInventory:
         self._settles_at: float | None = None
         self._opened_at: float | None = None
         self._file = yamlfile.WatchedFile(path, self._load)
-        self._networks = self._file.current()
+        self._networks = self._file.current().networks
 
     def current(self) -> tuple[Mapping[str, Network], bool]:
         """Return the last good networks, and whether all others are gone.
@@ -52,7 +57,7 @@ class StaticInventory:
                 self._opened_at = now
             # A program may keep the file open for good, so do not wait long.
             if self._opened_at is None or now - self._opened_at >= SETTLE:
-                self._networks = self._file.current()
+                self._networks = self._file.current().networks
             return self._networks, (
                 self._opened_at is None
                 and self._settles_at is not None
@@ -76,7 +81,7 @@ class StaticInventory:
             if any(port.instance_id == server_id for port in network.ports)
         }
 
-    def _load(self, path: str) -> dict[str, Network]:
+    def _load(self, path: str) -> _Content:
         self._settles_at = None
         networks = static_file.load(path)
         LOG.info("Read %d networks from %s", len(networks), path)
@@ -90,7 +95,7 @@ class StaticInventory:
                 delay,
             )
         self._settles_at = self._clock() + delay
-        return networks
+        return _Content(networks=networks)
 
 
 def _looks_finished(path: str) -> bool:

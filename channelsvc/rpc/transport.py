@@ -20,12 +20,14 @@ class _NoMessageBodies(logging.Filter):
 _NO_MESSAGE_BODIES = _NoMessageBodies()
 
 
-def connect(conf: cfg.ConfigOpts) -> oslo_messaging.Transport:
-    """Return the transport of ``transport_url``; it connects on first use."""
+def connect(
+    conf: cfg.ConfigOpts, url: str | None = None
+) -> oslo_messaging.Transport:
+    """Return the bus at ``url`` or ``transport_url``, not yet connected."""
     driver_log = logging.getLogger("oslo_messaging._drivers.amqpdriver")
     driver_log.addFilter(_NO_MESSAGE_BODIES)
     try:
-        return oslo_messaging.get_rpc_transport(conf)
+        return oslo_messaging.get_rpc_transport(conf, url)
     except (
         oslo_messaging.InvalidTransportURL,
         oslo_messaging.DriverLoadFailure,

@@ -1,0 +1,35 @@
+"""The Neutron inventory over real SQL, talking HTTP to the stand-in."""
+
+import fixtures
+
+from channelsvc.conductor.mirror import Mirror
+from channelsvc.inventory import nova
+from channelsvc.inventory.neutron import NeutronInventory
+from channelsvc.inventory.neutron_api import NeutronApi
+from channelsvc.tests.unit.conductor import base, stand_in
+
+
+class CloudTestCase(base.DatabaseTestCase):
+    def setUp(self):
+        super().setUp()
+        self.useFixture(
+            fixtures.MonkeyPatch("channelsvc.inventory.nova.PATIENCE", 60)
+        )
+        self.cloud = self.useFixture(stand_in.Cloud())
+        self.cloud.configure(self.conf)
+        self.restart()
+
+    def restart(self):
+        """Forget all that a conductor holds in memory."""
+        self.api = NeutronApi(self.conf)
+        servers = nova.Servers.configured(self.conf, self.clock)
+        self.source = NeutronInventory(
+            self.api, servers, ["operator"], self.clock
+        )
+        self.mirror = Mirror(
+            self.source, self.database, self.hints, self.clock
+        )
+
+    def read(self, network_id):
+        self.mirror.copy([network_id])
+        return self.stored(network_id)

@@ -1,0 +1,188 @@
+"""Just enough of Keystone, Neutron and Nova to fail in chosen ways.
+
+It exists for the faults that real ones cannot be made to show: a listing that
+falls short, a proxy's 404, a reply lost after the work was done. The cloud
+tests check everything else against the real services.
+"""
+
+from http import server
+import json
+import threading
+from urllib import parse
+
+import fixtures
+from keystoneauth1 import loading
+
+from channelsvc.tests.unit.conductor.base import new_id
+
+
+class Cloud(fixtures.Fixture):
+    def _setUp(self):
+        self.items = {
+            name: {}
+            for name in (
+                "networks",
+                "subnets",
+                "ports",
+                "rbac_policies",
+                "agents",
+            )
+        }
+        self.servers = {}
+        self.roles = ["service"]
+        #: Hosts that ports can be bound to.
+        self.reachable = {"gateway1", "gateway2"}
+        self.requests = []
+        #: Given "METHOD /path" and the honest answer, returns the one to send.
+        self.tamper = lambda request, answer: answer
+        self.lock = threading.Lock()
+        httpd = server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        httpd.cloud = self
+        self.url = f"http://127.0.0.1:{httpd.server_port}"
+        threading.Thread(target=httpd.serve_forever, args=[0.01]).start()
+        self.addCleanup(httpd.server_close)
+        self.addCleanup(httpd.shutdown)
+
+    def configure(self, conf):
+        for group in "neutron", "nova":
+            options = loading.get_auth_plugin_conf_options("v3password")
+            conf.register_opts(options, group)
+            for name, value in {
+                "auth_type": "v3password",
+                "auth_url": f"{self.url}/v3",
+                "user_id": "channelsvc",
+                "password": "secret",
+                "project_id": "service",
+                "endpoint_override": self.url,
+                "status_code_retry_delay": 0.001,
+            }.items():
+                conf.set_override(name, value, group)
+
+    def fail(self, prefix, answer=(500, {})):
+        """Do the work of matching requests, but send another answer."""
+        self.tamper = lambda request, honest: (
+            answer if request.startswith(prefix) else honest
+        )
+
+    def mend(self):
+        self.tamper = lambda request, answer: answer
+
+    def add(self, collection, **fields):
+        item = {"id": new_id(), "project_id": "alice"} | fields
+        self.items[collection][item["id"]] = item
+        return item
+
+    def add_network(self, dhcp=True, **fields):
+        defaults = {"name": "blue", "shared": False, "revision_number": 1}
+        network = self.add("networks", **defaults | {"mtu": 1442} | fields)
+        self.add(
+            "subnets",
+            id=network["id"],
+            network_id=network["id"],
+            cidr="10.0.0.0/24",
+            gateway_ip="10.0.0.1",
+            enable_dhcp=dhcp,
+        )
+        return network["id"]
+
+    def add_port(self, network_id, **fields):
+        number = len(self.items["ports"]) + 10
+        defaults = {
+            "network_id": network_id,
+            "status": "ACTIVE",
+            "mac_address": f"fa:16:3e:00:00:{number:02x}",
+            "fixed_ips": [
+                {"ip_address": f"10.0.0.{number}", "subnet_id": network_id}
+            ],
+            "device_owner": "compute:nova",
+            "device_id": "",
+            "binding:host_id": "node1",
+            "binding:vif_type": "ovs",
+        }
+        return self.add("ports", **defaults | fields)
+
+    def answer(self, method, path, query, body):
+        if path == "/v3/auth/tokens":
+            return 201, {"token": self._token()}
+        if path.startswith("/servers/"):
+            if project_id := self.servers.get(path.split("/")[2]):
+                return 200, {"server": {"tenant_id": project_id}}
+            return 404, {"itemNotFound": {"code": 404}}
+        name, _, key = path.removeprefix("/v2.0/").partition("/")
+        name = name.replace("-", "_")
+        if method == "POST":
+            return 201, {"port": self._create(body["port"])}
+        if not key:
+            return 200, self._page(name, query)
+        if key not in self.items[name]:
+            return 404, error(f"{name[:-1].title()}NotFound", "not found")
+        if method == "DELETE":
+            del self.items[name][key]
+            return 204, None
+        if method == "PUT":
+            host = body["port"]["binding:host_id"]
+            kind = "ovs" if host in self.reachable else "binding_failed"
+            self.items[name][key] |= body["port"] | {"binding:vif_type": kind}
+        return 200, {name[:-1]: self.items[name][key]}
+
+    def _token(self):
+        return {
+            "methods": ["password"],
+            "expires_at": "2999-01-01T00:00:00Z",
+            "project": {"id": "service"},
+            "roles": [{"id": role, "name": role} for role in self.roles],
+        }
+
+    def _create(self, fields):
+        for fixed_ip in fields.get("fixed_ips", []):
+            fixed_ip.setdefault("subnet_id", fields["network_id"])
+        unbound = {"binding:host_id": "", "binding:vif_type": "unbound"}
+        return self.add_port(project_id="service", **fields, **unbound)
+
+    def _page(self, name, query):
+        filters = query.keys() - {"fields", "limit", "marker"}
+        found = [
+            item
+            for key, item in sorted(self.items[name].items())
+            if key > query.get("marker", [""])[0]
+            and all(item.get(each) in query[each] for each in filters)
+        ]
+        page = found[: int(query["limit"][0])]
+        links = []
+        if page != found:
+            rest = parse.urlencode(query | {"marker": page[-1]["id"]}, True)
+            links = [{"rel": "next", "href": f"{self.url}/?{rest}"}]
+        return {name: page, f"{name}_links": links}
+
+
+def error(kind, message):
+    return {"NeutronError": {"type": kind, "message": message, "detail": ""}}
+
+
+class _Handler(server.BaseHTTPRequestHandler):
+    def respond(self):
+        cloud = self.server.cloud
+        url = parse.urlsplit(self.path)
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = f"{self.command} {self.path}"
+        with cloud.lock:
+            cloud.requests.append(request)
+            honest = cloud.answer(
+                self.command,
+                url.path,
+                parse.parse_qs(url.query),
+                json.loads(sent or "{}"),
+            )
+            status, body = cloud.tamper(request, honest)
+            if not isinstance(body, bytes):
+                body = b"" if body is None else json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("X-Subject-Token", "token")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_POST = do_PUT = do_DELETE = respond
+
+    def log_message(self, *arguments):
+        pass

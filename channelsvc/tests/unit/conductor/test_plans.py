@@ -1,0 +1,192 @@
+"""The copy of the inventory in SQL, and the plans built from it."""
+
+from channelsvc.db import networks, rules
+from channelsvc.model import history
+from channelsvc.model.http import HttpSettings
+from channelsvc.model.network import Subnet
+from channelsvc.model.rule import Rule
+from channelsvc.tests.unit.conductor import base
+from channelsvc.tests.unit.conductor.base import network, new_id, port
+
+BLUE = "namespace:blue"
+
+
+class PlanTest(base.DatabaseTestCase):
+    def test_a_host_gets_only_what_is_behind_its_anchors(self):
+        guest = port()
+        subnet = Subnet(id=new_id(), cidr="10.0.0.0/24")
+        blue = self.put(network(ports=[guest], subnets=[subnet]))
+        channel = self.add_channel(
+            signing_secret="s3cret", http=HttpSettings(headers={"X-A": "b"})
+        )
+        binding = self.bind(blue.id, channel, port_ids=[guest.id])
+        self.bind(self.put(network("red")).id)
+        self.put(network("unbound"))
+
+        plan = self.plan(BLUE, "namespace:unbound", "namespace:unheard-of")
+
+        [served] = plan.networks
+        self.assertEqual(
+            (blue.id, [BLUE], ["10.0.0.0/24"]),
+            (served.id, served.anchors, served.cidrs),
+        )
+        self.assertEqual(
+            [("10.0.0.10/32", guest.id)],
+            [(each.prefix, each.port_id) for each in served.callers],
+        )
+        self.assertEqual(
+            [(binding.id, [guest.id])],
+            [(each.id, each.port_ids) for each in served.bindings],
+        )
+        [sent] = plan.channels
+        self.assertEqual(
+            ("s3cret", {"X-A": "b"}, None),
+            (sent.signing_secret, sent.http.headers, sent.allowed_cidrs),
+        )
+
+    def test_only_admitted_bindings_of_enabled_channels_are_served(self):
+        blue = self.put(network(ports=[port()]))
+        self.bind(blue.id, decision="pending")
+        self.bind(blue.id, decision="rejected")
+        self.bind(blue.id, withdrawn=True)
+        self.bind(blue.id, conflict="another has the port")
+        self.bind(blue.id, mode="port")
+        self.bind(blue.id, self.add_channel(enabled=False))
+        plan = self.plan(BLUE)
+        [served] = plan.networks
+        self.assertEqual(
+            ([], [], []), (served.bindings, served.callers, plan.channels)
+        )
+
+    def test_a_delegated_channel_with_no_cidrs_may_lead_nowhere(self):
+        self.bind(self.put(network()).id, self.add_channel(delegated=True))
+        self.assertEqual([], self.plan(BLUE).channels[0].allowed_cidrs)
+
+    def test_a_known_network_is_answered_only_once_it_changes(self):
+        blue = self.put(network())
+        binding = self.bind(blue.id)
+        known = {blue.id: self.plan(BLUE).networks[0].revision}
+        self.put(blue)
+        self.assertEqual([], self.plan(BLUE, known=known).networks)
+        self.unbind(binding)
+        [changed] = self.plan(known=known).networks
+        self.assertEqual([], changed.bindings)
+        self.assertGreater(changed.revision, known[blue.id])
+
+    def test_revisions_grow_across_removal_and_return(self):
+        blue = self.put(network())
+        self.bind(blue.id)
+        [first] = self.plan(BLUE).networks
+        del self.source[blue.id]
+        self.mirror.copy([blue.id])
+        self.assertEqual([], self.bindings_of(blue.id))
+        self.assertGreater(self.hints.changes[-1].revision, first.revision)
+        [gone] = self.plan(BLUE, known={blue.id: first.revision}).networks
+        self.assertEqual([], gone.bindings)
+        self.bind(self.put(blue).id)
+        [back] = self.plan(BLUE).networks
+        self.assertTrue(first.revision < gone.revision < back.revision)
+
+    def test_the_database_moves_past_a_host_that_is_ahead(self):
+        blue = self.put(network())
+        self.bind(blue.id)
+        ahead = self.plan(BLUE).networks[0].revision + 10**12
+        [moved] = self.plan(BLUE, known={blue.id: ahead}).networks
+        self.assertGreater(moved.revision, ahead)
+        self.assertEqual(1, len(moved.bindings))
+        self.bind(blue.id)
+        self.assertGreater(
+            self.plan(BLUE).networks[0].revision, moved.revision
+        )
+
+    def test_the_number_of_statements_is_constant(self):
+        many = [network(f"n{index}", ports=[port()]) for index in range(12)]
+        self.put(*many)
+        for each in many:
+            self.bind(each.id)
+        anchors = [each.anchors[0] for each in many]
+        self.assertEqual(12, len(self.plan(*anchors).networks))
+        self.assertEqual(
+            len(self.statements(lambda: self.plan(anchors[0]))),
+            len(self.statements(lambda: self.plan(*anchors))),
+        )
+
+    def test_a_server_stands_in_for_a_network_while_it_is_bound(self):
+        server_id = new_id()
+        self.put(network(ports=[port(instance_id=server_id)]))
+        with self.database.writing() as connection:
+            project_id = networks.server_project(connection, server_id)
+            networks.add_server(connection, server_id, project_id)
+            self.assertIsNone(networks.summary(connection, server_id))
+        self.assertEqual("alice", project_id)
+        binding = self.bind(None, server_id=server_id)
+        self.mirror.copy([server_id])
+        self.mirror.forget_unbound_servers()
+        [served] = self.plan(f"server:{server_id}").networks
+        self.assertEqual(server_id, served.bindings[0].server_id)
+        self.unbind(binding)
+        self.mirror.forget_unbound_servers()
+        with self.database.writing() as connection:
+            self.assertEqual([], networks.lock(connection, [server_id]))
+
+
+class MirrorTest(base.DatabaseTestCase):
+    def test_hints_are_cast_only_for_changes_to_bound_networks(self):
+        blue = self.put(network())
+        blue = self.put(blue.model_copy(update={"ports": [port()]}))
+        self.bind(blue.id)
+        self.put(blue)
+        self.assertEqual([], self.hints.changes)
+        self.put(blue.model_copy(update={"anchors": ["device:qr-1"]}))
+        [change] = self.hints.changes
+        self.assertEqual(
+            (blue.id, ["device:qr-1"]), (change.network_id, change.anchors)
+        )
+
+    def test_a_slow_read_does_not_undo_a_later_one(self):
+        old = self.put(network())
+        new = old.model_copy(update={"ports": [port()]})
+        for stale in base.Networks({old.id: old}), base.Networks():
+
+            def overtaken(network_ids, previous, stale=stale):
+                del self.source.read
+                self.clock.now += 1
+                self.put(new)
+                return stale.read(network_ids, previous)
+
+            self.source.read = overtaken
+            self.mirror.copy([old.id])
+            self.assertEqual(new, self.stored(old.id))
+
+    def test_a_copy_made_under_a_wrong_clock_is_replaced(self):
+        self.clock.now += 3600
+        blue = self.put(network())
+        self.clock.now -= 3600
+        self.put(blue.model_copy(update={"name": "renamed"}))
+        self.assertEqual("renamed", self.stored(blue.id).name)
+
+    def test_rules_follow_a_network_as_it_appears_and_changes(self):
+        rule = Rule(
+            **history.new(),
+            channel_id=self.add_channel().id,
+            network_tags=["watched"],
+        )
+        with self.database.writing() as connection:
+            rules.insert(connection, rule)
+        blue = self.put(network(tags=["watched"]))
+        self.assertEqual(
+            [rule.id], [each.rule_id for each in self.bindings_of(blue.id)]
+        )
+        self.put(blue.model_copy(update={"tags": ["Watched"]}))
+        self.assertEqual([], self.bindings_of(blue.id))
+        self.assertEqual(2, len(self.hints.changes))
+
+    def test_a_large_network_with_odd_text_is_stored_whole(self):
+        ports = [port(f"10.0.{n // 250}.{n % 250}") for n in range(1000)]
+        blue = self.put(
+            network("blå 🌊 '%s", tags=["a", "A", "a "], ports=ports)
+        )
+        self.assertEqual(blue, self.stored(blue.id))
+        with self.database.reading() as connection:
+            summary = networks.summary(connection, blue.id)
+        self.assertEqual((blue.name, blue.tags), (summary.name, summary.tags))

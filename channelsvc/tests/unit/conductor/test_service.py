@@ -1,0 +1,150 @@
+"""A running conductor, called over the in-memory bus."""
+
+import json
+import logging
+import queue
+
+import fixtures
+from oslo_context import context
+from oslo_context import fixture as context_fixture
+from oslo_messaging._drivers import amqpdriver
+
+from channelsvc.conductor.service import Conductor
+from channelsvc.db.tables import observed
+from channelsvc.model.hint import Change, Hint
+from channelsvc.model.plan import FORMAT, PlanRequest
+from channelsvc.model.report import Report
+from channelsvc.rpc import agent, conductor, transport, wire
+from channelsvc.sandbox import waiting
+from channelsvc.tests.unit.conductor import base
+from channelsvc.tests.unit.conductor.test_static import (
+    BLUE,
+    BLUE_ID,
+    RED,
+    RED_ID,
+)
+
+
+class ServiceTest(base.DatabaseTestCase):
+    def setUp(self):
+        super().setUp()
+        self.path = self.write_file(BLUE)
+        self.conf.set_override("driver", "static", "inventory")
+        self.conf.set_override("file", self.path, "inventory")
+        self.bus = transport.connect(self.conf, "kombu+memory:///")
+        self.addCleanup(self.bus.cleanup)
+        self.client = conductor.ConductorClient(self.bus)
+
+    def start(self):
+        service = Conductor(self.conf, self.bus)
+        service.start()
+        self.addCleanup(service.stop)
+
+    def listen(self, on_hint):
+        server = agent.hint_server(self.bus, "node1", on_hint)
+        server.start()
+        self.addCleanup(server.wait)
+        self.addCleanup(server.stop)
+
+    def test_from_the_file_to_a_host_and_back(self):
+        self.start()
+        binding = self.bind(BLUE_ID)
+        hints = queue.Queue()
+        self.listen(hints.put)
+        request = PlanRequest(
+            host="node1", anchors=["namespace:blue-gw"], refresh=[BLUE_ID]
+        )
+        plan = self.client.get_plan(request)
+        self.assertEqual(binding.id, plan.networks[0].bindings[0].id)
+        self.assertEqual([BLUE_ID], plan.refreshed)
+
+        beat = Report(host="node1", version="1", interval=10)
+        full = beat.model_copy(update={"full": True})
+        self.assertEqual(
+            [True, False, False],
+            [
+                self.client.report(each).send_full
+                for each in (beat, full, beat)
+            ],
+        )
+
+        self.assertFalse(self.client.read_network(RED_ID))
+        with open(self.path, "w") as file:
+            file.write("networks:\n" + RED)
+        self.assertTrue(self.client.read_network(RED_ID))
+        self.assertEqual(BLUE_ID, hints.get(timeout=60).changes[0].network_id)
+        waiting.until(lambda: not self.bindings_of(BLUE_ID), "the unbind")
+
+        observed.network_anchors.drop(self.database.engine)
+        error = self.assertRaises(
+            conductor.Unavailable, self.client.get_plan, request
+        )
+        self.assertIn("no such table", str(error))
+        self.assertNotIn("Traceback", self.log.output)
+
+    def test_request_ids_travel_and_tokens_do_not(self):
+        heard = queue.Queue()
+        self.listen(lambda hint: heard.put(context.get_current()))
+        self.useFixture(context_fixture.ClearRequestContext())
+        sent = context.RequestContext(auth_token="s3cret", user_id="alice")
+        self.assertNotIn("s3cret", str(transport.request_ids()))
+        change = Change(network_id=BLUE_ID, revision=1)
+        agent.AgentClient(self.bus).notify(Hint(changes=[change]))
+        self.assertEqual(sent.request_id, heard.get(timeout=60).request_id)
+
+    def test_a_dead_broker_fails_calls_and_drops_hints(self):
+        bus = transport.connect(self.conf, "rabbit://u:s3cret@127.0.0.1:1/")
+        self.addCleanup(bus.cleanup)
+        hints = agent.AgentClient(bus)
+        hints.notify(Hint(changes=[Change(network_id=BLUE_ID, revision=1)]))
+        error = self.assertRaises(
+            conductor.Unavailable,
+            conductor.ConductorClient(bus).read_network,
+            BLUE_ID,
+        )
+        hints.flush()
+        self.assertIn("Could not tell agents", self.log.output)
+        self.assertNotIn("s3cret", self.log.output + str(error))
+
+    def test_a_late_reply_is_not_logged(self):
+        log = self.useFixture(fixtures.FakeLogger(level=logging.DEBUG))
+        amqpdriver.ReplyWaiters().put("late", {"result": "s3cret"})
+        self.assertIn("late", log.output)
+        self.assertNotIn("s3cret", log.output)
+
+    def test_bad_configuration_is_named(self):
+        for name, value, cause in [
+            ("file", "/no/such/file", "/no/such/file"),
+            ("file", None, "[inventory] file"),
+            ("driver", "neutron", "[neutron] auth_type"),
+        ]:
+            self.conf.set_override(name, value, "inventory")
+            self.assertIn(
+                cause, str(self.assertRaises(ValueError, self.start))
+            )
+
+
+class WireTest(base.DatabaseTestCase):
+    def setUp(self):
+        super().setUp()
+        blue = self.put(base.network())
+        self.old, self.new = self.bind(blue.id), self.bind(blue.id)
+        self.sent = self.plan(*blue.anchors)
+
+    def test_defaults_are_left_out_but_not_the_format(self):
+        text = wire.dump(self.sent)
+        self.assertEqual(self.sent, wire.load_plan(text))
+        self.assertEqual(FORMAT, json.loads(text)["format"])
+        self.assertEqual(
+            {"id", "revision", "protocol", "ports", "backends"},
+            set(json.loads(text)["channels"][0]),
+        )
+
+    def test_a_lagging_agent_loses_only_what_uses_a_new_field(self):
+        for key in self.new.id, self.new.channel_id:
+            field = f'"id":"{key}"'
+            text = wire.dump(self.sent).replace(field, f'{field},"novel":1')
+            [read] = wire.load_plan(text).networks
+            self.assertEqual([self.old.id], [b.id for b in read.bindings])
+            self.assertEqual([self.new.id], [b.id for b in read.unreadable])
+            self.assertLess(read.revision, self.sent.networks[0].revision)

@@ -1,0 +1,137 @@
+"""The static inventory file, and how edits reach SQL."""
+
+import os
+
+from channelsvc import yamlfile
+from channelsvc.conductor.file_follower import FileFollower
+from channelsvc.conductor.mirror import Mirror
+from channelsvc.inventory import static, static_file
+from channelsvc.tests import base as plain
+from channelsvc.tests.unit.conductor import base
+
+BLUE_ID = "7c1f0a52-5d0e-4f0b-9c55-0d6f5d1f8a01"
+RED_ID = "7c1f0a52-5d0e-4f0b-9c55-0d6f5d1f8a02"
+PORT_ID = "0b9d6c3e-1f5a-4c7e-8a42-6a0c2f3d9b11"
+BLUE = f"""\
+networks:
+  - id: {BLUE_ID}
+    name: blue
+    project_id: 007
+    namespace: blue-gw
+    ports:
+      - id: {PORT_ID}
+        fixed_ips: [10.0.0.10]
+        mac_address: 52:54:00:12:34:56
+        port_security_enabled: false
+        allowed_address_pairs: [10.0.0.99, 10.1.0.0/16]
+"""
+RED = f"""\
+  - id: {RED_ID}
+    name: red
+    project_id: bob
+    namespace: red-gw
+"""
+
+
+class FormatTest(plain.TestCase):
+    def test_a_network_as_windows_saves_it(self):
+        text = BLUE.replace(BLUE_ID, BLUE_ID.upper()).replace("\n", "\r\n")
+        blue = static_file.load(self.write_file("\ufeff" + text))[BLUE_ID]
+        self.assertEqual(
+            ("007", True, ["namespace:blue-gw"]),
+            (blue.project_id, blue.trusted, blue.anchors),
+        )
+        [port] = blue.ports
+        self.assertEqual(
+            ("007", "52:54:00:12:34:56", False),
+            (port.project_id, port.mac_address, port.filtered),
+        )
+        self.assertEqual(
+            ["10.0.0.99/32", "10.1.0.0/16"],
+            [pair.cidr for pair in port.address_pairs],
+        )
+
+    def test_mistakes_are_refused_with_their_line(self):
+        same_port = f"    ports: [{{id: {PORT_ID}, fixed_ips: []}}]\n"
+        for red, line, cause in [
+            (RED.replace(RED_ID, BLUE_ID.upper()), 12, "already the network"),
+            (RED.replace("red-gw", "blue-gw"), 15, "namespace of networks[0]"),
+            (RED + same_port, 16, "port id of networks[0].ports[0]"),
+            (RED.replace("red-gw", "../../proc/1/ns/net"), 15, "give no path"),
+            (RED.replace("red-gw", ".."), 15, "ip netns"),
+            (RED.replace("red-gw", "-all"), 15, "ip netns"),
+            (RED.replace("red-gw", '"a\\n"'), 15, "ip netns"),
+            (RED + "    shard: true\n", 16, "shard"),
+        ]:
+            path = self.write_file(BLUE + red)
+            error = self.assertRaises(
+                yamlfile.FileError, static_file.load, path
+            )
+            self.assertIn(f"line {line}:", str(error))
+            self.assertIn(cause, str(error))
+
+
+class EditTest(base.DatabaseTestCase):
+    def setUp(self):
+        super().setUp()
+        self.path = self.write_file(BLUE + RED)
+        source = static.StaticInventory(self.path, self.clock)
+        mirror = Mirror(source, self.database, self.hints, self.clock)
+        self.follower = FileFollower(source, self.database, mirror, self.clock)
+        self.follower.step()
+        self.bind(RED_ID)
+
+    def edit(self, text):
+        with open(self.path, "w") as file:
+            file.write(text)
+
+    def wait(self, seconds):
+        self.follower.step()
+        self.clock.now += seconds
+        self.follower.step()
+
+    def assert_red_is_bound(self, expected=True):
+        self.assertEqual(expected, bool(self.bindings_of(RED_ID)))
+
+    def test_a_change_is_copied_at_the_next_step(self):
+        self.edit(BLUE + RED.replace("name: red", "name: crimson"))
+        self.follower.step()
+        self.assertEqual("crimson", self.stored(RED_ID).name)
+
+    def test_a_network_taken_out_takes_its_bindings(self):
+        self.edit(BLUE)
+        self.wait(static.SETTLE)
+        self.assert_red_is_bound(False)
+        self.edit("networks: []")
+        self.wait(static.SETTLE)
+        self.assertIsNone(self.stored(BLUE_ID))
+
+    def test_a_bad_or_missing_file_removes_nothing(self):
+        for text in "", "networks:\n", BLUE + "  - id: [", BLUE + RED[:50]:
+            # The last good content is a first half, seen in passing.
+            self.edit(BLUE)
+            self.follower.step()
+            self.edit(text)
+            self.wait(3600)
+            self.assert_red_is_bound()
+        os.unlink(self.path)
+        self.wait(3600)
+        self.assert_red_is_bound()
+        self.assertIn("line 1: the file is empty", self.log.output)
+
+    def test_a_writer_that_stalls_half_way_removes_nothing(self):
+        with open(self.path, "w") as file:
+            print(BLUE, file=file, flush=True)
+            self.wait(3600)
+            self.wait(3600)
+            file.write(RED)
+        self.wait(3600)
+        self.assert_red_is_bound()
+
+    def test_a_file_cut_off_in_a_line_gets_longer_to_be_mended(self):
+        self.edit(BLUE[: BLUE.index("-gw")])
+        self.wait(static.SETTLE_UNFINISHED - 1)
+        self.assert_red_is_bound()
+        self.assertIn("may be cut short", self.log.output)
+        self.wait(1)
+        self.assert_red_is_bound(False)
