@@ -141,11 +141,12 @@ class Stream:
         decoder = framing.Decoder(framing.MAX_BYTES_TO_GUEST)
         one_way = not file.writable()
         heard = time.monotonic()
+        # Read before waiting: a pipe that has no writer is never readable.
+        wait: float | None = 0
         while True:
             writing = selectors.EVENT_WRITE if self._unsent else 0
             selector.modify(file, selectors.EVENT_READ | writing)
-            left = heard + self._peer.patience - time.monotonic()
-            for key, _ in selector.select(None if one_way else max(left, 0)):
+            for key, _ in selector.select(wait):
                 if key.fileobj is self._bell:
                     self._bell.read(_READ_BYTES)
             with self._lock:
@@ -160,8 +161,10 @@ class Stream:
                 if data:
                     heard = time.monotonic()
                     self._decode(decoder, data)
-                elif left <= 0 and not one_way:
+                left = heard + self._peer.patience - time.monotonic()
+                if left <= 0 and not (one_way or data):
                     raise OSError("the other end is silent")
+                wait = None if one_way else max(left, 0)
 
     def _decode(self, decoder: framing.Decoder, data: bytes) -> None:
         decoder.feed(data)

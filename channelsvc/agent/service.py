@@ -73,7 +73,10 @@ class Agent:
             )
         )
         self._exporter = Exporter(
-            conf, self._relay.counters, self._front.haproxy.statistics
+            conf,
+            self._relay.counters,
+            self._front.haproxy.statistics,
+            [self._guests.collector],
         )
         self._transport = transport
         self._hint_server: oslo_messaging.MessageHandlingServer | None = None

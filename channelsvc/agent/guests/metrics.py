@@ -1,26 +1,38 @@
 """The bridge's state as Prometheus metrics."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prometheus_client.metrics_core import (
     CounterMetricFamily,
     GaugeMetricFamily,
     Metric,
 )
+from prometheus_client.registry import Collector
 
 from channelsvc.bridge import protocol
 
 
-def families(state: protocol.State | None) -> Iterator[Metric]:
+class BridgeCollector(Collector):
     """No label names a guest, so the series do not grow with their number."""
+
+    def __init__(self, state: Callable[[], protocol.State | None]) -> None:
+        self._state = state
+
+    def collect(self) -> Iterator[Metric]:
+        return _families(self._state())
+
+
+def _families(state: protocol.State | None) -> Iterator[Metric]:
     yield GaugeMetricFamily(
-        "channel_bridge_up", "Whether the bridge answers.", state is not None
+        "channelsvc_bridge_up",
+        "Whether the bridge answers.",
+        state is not None,
     )
     if state is None:
         return
     buses = GaugeMetricFamily(
-        "channel_rpc_bus_connected",
+        "channelsvc_rpc_bus_connected",
         "Whether the bridge is connected to a bus.",
         labels=["bus"],
     )
@@ -28,7 +40,7 @@ def families(state: protocol.State | None) -> Iterator[Metric]:
         buses.add_metric([name], bus.connected)
     yield buses
     guests = GaugeMetricFamily(
-        "channel_rpc_guests",
+        "channelsvc_rpc_guests",
         "Guests served, by whether an RPC server in them is listening.",
         labels=["state"],
     )
@@ -37,10 +49,10 @@ def families(state: protocol.State | None) -> Iterator[Metric]:
     guests.add_metric(["absent"], counts[False])
     yield guests
     yield _counter(
-        "channel_rpc_messages", "Messages passed.", "kind", state.messages
+        "channelsvc_rpc_messages", "Messages passed.", "kind", state.messages
     )
     yield _counter(
-        "channel_rpc_faults",
+        "channelsvc_rpc_faults",
         "Messages refused, and links that failed.",
         "reason",
         state.faults,
@@ -50,7 +62,7 @@ def families(state: protocol.State | None) -> Iterator[Metric]:
 def _counter(
     name: str, meaning: str, label: str, tally: dict[str, dict[str, int]]
 ) -> Metric:
-    family = CounterMetricFamily(name, meaning, labels=["channel_id", label])
+    family = CounterMetricFamily(name, meaning, labels=["channel", label])
     for channel_id, counts in tally.items():
         for value, count in counts.items():
             family.add_metric([channel_id, value], count)

@@ -7,7 +7,7 @@ import time
 
 from oslo_config import cfg
 
-from channelsvc.agent.guests import roster, spawning
+from channelsvc.agent.guests import metrics, roster, spawning
 from channelsvc.agent.guests.servers import Servers
 from channelsvc.agent.guests.standing import Standing
 from channelsvc.agent.runner import Clock, Marks, Runner
@@ -43,6 +43,7 @@ class Guests:
     ) -> None:
         #: The bridge's last word; None while there is no bridge.
         self.state: protocol.State | None = None
+        self.collector = metrics.BridgeCollector(lambda: self.state)
         self.standing = Standing(clock)
         self._conf = conf
         self._store = store

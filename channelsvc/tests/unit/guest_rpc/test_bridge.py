@@ -1,0 +1,101 @@
+import os
+import pathlib
+
+from channelsvc.bridge import journal
+from channelsvc.bridge.allowance import Allowance
+from channelsvc.bridge.envelope import ReturnAddress
+from channelsvc.bridge.service import Bridge
+from channelsvc.conf import bridge as options
+from channelsvc.tests import base
+
+
+class Allowances(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.now = 0.0
+        self.allowance = Allowance(10, 1000, lambda: self.now)
+
+    def test_a_debt_is_waited_for(self):
+        self.allowance.spend(messages=10)
+        self.assertEqual(0, self.allowance.delay())
+        self.allowance.spend(messages=5, size=3000)
+        self.assertEqual(2, self.allowance.delay())
+        self.now = 2.0
+        self.assertEqual(0, self.allowance.delay())
+
+    def test_no_more_than_a_second_is_saved_up(self):
+        self.now = 3600.0
+        self.allowance.spend(messages=20)
+        self.assertEqual(1, self.allowance.delay())
+
+    def test_a_higher_rate_shortens_the_wait(self):
+        self.allowance.spend(messages=110)
+        self.allowance.set_rates(100, 1000)
+        self.assertEqual(1, self.allowance.delay())
+
+
+class Journals(base.TestCase):
+    def open(self, path):
+        opened = journal.Journal(path)
+        self.addCleanup(opened.close)
+        return opened
+
+    def test_unfinished_calls_outlive_rewrites_and_a_torn_line(self):
+        path = os.path.join(self.temp_dir(), "calls")
+        first = self.open(path)
+        entries = [
+            journal.Entry("main", ReturnAddress("q", str(number)), 1.5)
+            for number in range(3000)
+        ]
+        for number, entry in enumerate(entries):
+            first.begin(entry)
+            if number % 1000:
+                first.end(entry.caller)
+        self.assertLess(pathlib.Path(path).read_text().count("\n"), 1100)
+        with open(path, "a") as file:
+            file.write('["q", "torn", "ma')
+        self.assertEqual(entries[::1000], self.open(path).unfinished())
+
+
+class Configuration(base.TestCase):
+    def with_bus(self, **values):
+        conf = self.make_conf()
+        conf.register_opts(options.BUS_OPTS, "bus:main")
+        given = {"transport_url": "kombu+memory:///", "exchanges": ["x"]}
+        for name, value in (given | values).items():
+            conf.set_override(name, value, "bus:main")
+        return conf
+
+    def test_with_no_bus_it_touches_nothing(self):
+        conf = self.make_conf()
+        bridge = Bridge(conf)
+        bridge.start()
+        bridge.stop()
+        self.assertEqual([], os.listdir(conf.state_path))
+
+    def test_a_wrong_section_is_named_without_its_password(self):
+        rabbit = "rabbit://user:s3cret@broker/"
+        both = "?rabbit_ha_queues=true&rabbit_quorum_queue=true"
+        for values, text in [
+            ({"exchanges": []}, "exchanges must list"),
+            ({"transport_url": None}, "transport_url must be like"),
+            ({"transport_url": "kafka://u:s3cret@h/"}, "must be like"),
+            ({"transport_url": "rabbit://u:s3cret@h:x/"}, "must be like"),
+            ({"transport_url": rabbit + "?typo=1"}, "typo"),
+            ({"transport_url": rabbit + both}, "exclude each other"),
+        ]:
+            conf = self.with_bus(**values)
+            message = str(self.assertRaises(ValueError, Bridge, conf))
+            self.assertIn("[bus:main] ", message)
+            self.assertIn(text, message)
+            self.assertNotIn("s3cret", message)
+
+    def test_a_second_bridge_is_refused_until_the_first_stops(self):
+        conf = self.with_bus()
+        first = Bridge(conf)
+        self.addCleanup(first.stop)
+        first.start()
+        error = self.assertRaises(OSError, Bridge, conf)
+        self.assertIn("another bridge is running", str(error))
+        first.stop()
+        Bridge(conf).stop()

@@ -1,0 +1,157 @@
+"""The agent's side, with a real bridge on the embedded bus."""
+
+import json
+import os
+import pathlib
+import stat
+import uuid
+
+from prometheus_client import CollectorRegistry
+
+from channelsvc.agent.guests.service import Guests
+from channelsvc.agent.store import Store
+from channelsvc.bridge.service import Bridge
+from channelsvc.conf import bridge as options
+from channelsvc.model import rpc
+from channelsvc.model.plan import HostPlan
+from channelsvc.sandbox import waiting
+from channelsvc.tests import base
+
+CHANNEL, BINDING, NETWORK, SERVER, OTHER, PORT = (
+    str(uuid.uuid4()) for _ in range(6)
+)
+KEY = f"{BINDING}/{SERVER}"
+
+
+def plan(revision=1, bound=True, settings=None, **fields):
+    binding = {"id": BINDING, "revision": revision, "channel_id": CHANNEL}
+    network = {
+        "id": SERVER if "link" in fields else NETWORK,
+        "revision": revision,
+        "bindings": [binding | fields] if bound else [],
+        "callers": [
+            {"prefix": "10.0.0.1/32", "instance_id": SERVER, "port_id": PORT},
+            {"prefix": "10.0.0.2/32", "instance_id": OTHER},
+            {"prefix": "10.0.0.3/32"},
+        ],
+    }
+    channel = {
+        "id": CHANNEL,
+        "revision": revision,
+        "protocol": "rpc",
+        "rpc": {"bus": "main", "exchange": "x", "topic": "t"}
+        | (settings or {}),
+    }
+    return HostPlan.model_validate_json(
+        json.dumps({"networks": [network], "channels": [channel]})
+    )
+
+
+class Serving(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.conf = conf = self.make_conf(guests={"libvirt_uri": ""})
+        conf.register_opts(options.BUS_OPTS, "bus:main")
+        conf.set_override("transport_url", "kombu+memory:///", "bus:main")
+        conf.set_override("exchanges", ["x"], "bus:main")
+        self.folder = pathlib.Path(conf.guests.directory, SERVER)
+        self.folder.mkdir(parents=True)
+        self.now = 0.0
+        self.start_bridge()
+        self.start_agent()
+
+    def start_bridge(self):
+        self.bridge = Bridge(self.conf)
+        self.addCleanup(self.bridge.stop)
+        self.bridge.start()
+
+    def start_agent(self, fresh=True):
+        self.store = Store(lambda *marks: self.guests.mark(*marks[:2]))
+        self.guests = Guests(self.conf, self.store, len, len, lambda: self.now)
+        self.addCleanup(self.guests.stop)
+        self.guests.start()
+        if fresh:
+            self.store.mark_fresh()
+
+    def give(self, given, state="serving"):
+        """Store a plan, and return its binding's detail once in a state."""
+        self.store.accept(given)
+        binding, channel = given.networks[0].bindings[0], given.channels[0]
+
+        def reached():
+            self.guests.mark((), ())
+            outcome = self.guests.standing.behind(binding, channel)
+            return outcome.state == state and outcome
+
+        return waiting.until(reached, state).detail
+
+    def served(self):
+        return {key.partition("/")[2] for key in self.guests.state.guests}
+
+    def test_a_network_serves_the_instances_that_its_binding_admits(self):
+        self.give(plan(1))
+        self.assertEqual({SERVER, OTHER}, self.served())
+        self.give(plan(2, port_ids=[PORT]))
+        self.assertEqual({SERVER}, self.served())
+        self.give(plan(3, server_id=OTHER))
+        self.assertEqual({OTHER}, self.served())
+
+    def test_what_cannot_be_served_is_explained(self):
+        server = {"server_id": SERVER, "link": "unix"}
+        for revision, (fields, text) in enumerate(
+            [
+                ({"settings": {"bus": "other"}}, "bus is not configured"),
+                ({"settings": {"exchange": "nova"}}, "does not allow"),
+                ({"settings": {"topic": "{alias}"}}, "with an alias"),
+                ({"link": "virtio_serial"}, "not a libvirt domain"),
+            ]
+        ):
+            given = plan(revision, **server | fields)
+            self.assertIn(text, self.give(given, "failed"))
+
+    def test_a_missing_bridge_is_waited_for_and_a_new_one_served(self):
+        given = plan(server_id=SERVER, link="unix")
+        self.give(given)
+        self.assertEqual({rpc.server_anchor(SERVER)}, self.guests.anchors())
+        self.bridge.stop()
+        self.give(given, "waiting")
+        self.now = 60.0
+        self.assertIn("no bridge is running", self.give(given, "failed"))
+        self.start_bridge()
+        self.give(given)
+        waiting.until(lambda: self.guests.state.guests[KEY].attached, "a link")
+
+    def test_nothing_is_removed_until_the_plan_is_fresh(self):
+        self.give(plan())
+        self.guests.stop()
+        self.start_agent(fresh=False)
+        self.give(plan(port_ids=[PORT]))
+        self.assertEqual({SERVER, OTHER}, self.served())
+        self.store.mark_fresh()
+        waiting.until(lambda: self.served() == {SERVER}, "the removal")
+
+    def test_a_link_replaces_what_a_guest_planted_without_following_it(self):
+        target = pathlib.Path(self.write_file("the host's"))
+        target.chmod(0o600)
+        path = self.folder / rpc.link_name(CHANNEL, "unix")
+        path.symlink_to(target)
+        self.give(plan(server_id=SERVER, link="unix"))
+        self.assertTrue(stat.S_ISSOCK(os.lstat(path).st_mode))
+        self.assertEqual(0o600, stat.S_IMODE(target.stat().st_mode))
+        self.store.accept(plan(2, bound=False, link="unix"))
+        waiting.until(lambda: not path.exists(), "the socket to go")
+
+    def test_metrics(self):
+        registry = CollectorRegistry()
+        registry.register(self.guests.collector)
+        self.give(plan())
+        value = registry.get_sample_value
+        self.assertEqual(
+            2, value("channelsvc_rpc_guests", {"state": "absent"})
+        )
+        self.assertEqual(
+            1, value("channelsvc_rpc_bus_connected", {"bus": "main"})
+        )
+        self.bridge.stop()
+        self.give(plan(), "waiting")
+        self.assertEqual(0, value("channelsvc_bridge_up"))

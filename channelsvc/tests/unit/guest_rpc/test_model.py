@@ -1,0 +1,83 @@
+import json
+
+import pydantic
+
+from channelsvc.model import base as model
+from channelsvc.model import rpc
+from channelsvc.tests import base
+
+ID = "5e2b7d14-9a3c-4e8f-b6d0-1c7a8f4e2d21"
+
+
+def settings(**fields):
+    given = {"bus": "main", "exchange": "trove", "topic": "agent"} | fields
+    return rpc.RpcSettings.model_validate_json(json.dumps(given))
+
+
+class Settings(base.TestCase):
+    def test_the_default_is_casts_to_the_guest_and_nothing_else(self):
+        made = settings()
+        self.assertEqual(
+            (["*"], [], {}, []),
+            (made.casts, made.calls, made.guest_casts, made.context_keys),
+        )
+
+    def test_names_that_could_widen_a_binding_are_refused(self):
+        for field, value, text in [
+            ("topic", "agent.*", "'agent.*' must be words"),
+            ("topic", "#", "must be words"),
+            ("topic", "agent.#.{alias}", "must be words"),
+            ("topic", "a..{alias}", "single dots"),
+            ("topic", "agent\n", "must be words"),
+            ("topic", "{{alias}}", "must be words"),
+            ("topic", "", "must be words"),
+            ("topic", "amq.{alias}", "reserves"),
+            ("topic", "{project_id}", "use one of {instance_id}, {alias}"),
+            ("topic", "a" * 117 + "{alias}", "grow to 181 characters"),
+            ("exchange", "amq.topic", "reserves"),
+            ("exchange", "", "must be words"),
+            ("guest_casts", {"*": ["a"]}, "must be words"),
+            ("calls", ["get_*"], "must be words"),
+            ("calls", ["a", "a"], "twice"),
+        ]:
+            error = self.assertRaises(
+                pydantic.ValidationError, settings, **{field: value}
+            )
+            [(location, line)] = model.explain(error)
+            self.assertEqual(field, location[0])
+            self.assertIn(text, line)
+
+    def test_an_alias_is_one_word(self):
+        adapter = pydantic.TypeAdapter(rpc.Alias)
+        self.assertEqual(ID, adapter.validate_python(ID))
+        for alias in ("", "a.b", "*", "#", "a\n", "\u00e9", "a" * 65):
+            self.assertRaises(ValueError, adapter.validate_python, alias)
+
+    def test_a_topic_is_filled_in(self):
+        made = settings(topic="a.{alias}.{instance_id}")
+        self.assertEqual(f"a.db1.{ID}", made.topic_of(ID, "db1"))
+        self.assertRaises(ValueError, made.topic_of, ID, None)
+
+    def test_a_binding_must_fit_its_channel(self):
+        plain, aliased = settings(), settings(topic="{alias}")
+        for channel, ports, given, field in [
+            (None, [1], {"network_id": ID}, None),
+            (None, [1], {}, "network_id"),
+            (None, [1], {"network_id": ID, "server_id": ID}, "server_id"),
+            (plain, [], {"server_id": ID, "link": "pipe"}, None),
+            (plain, [1], {"network_id": ID}, None),
+            (plain, [], {"network_id": ID}, "network_id"),
+            (plain, [1], {"network_id": ID, "link": "unix"}, "link"),
+            (plain, [1], {"network_id": ID, "alias": "a"}, "alias"),
+            (aliased, [], {"server_id": ID}, "alias"),
+            (aliased, [], {"server_id": ID, "alias": "a"}, None),
+        ]:
+            fields = dict.fromkeys(
+                ("network_id", "server_id", "alias", "link")
+            )
+            try:
+                rpc.check_binding(channel, ports, **fields | given)
+            except ValueError as error:
+                self.assertEqual(field, str(error).partition(":")[0], given)
+            else:
+                self.assertIsNone(field, given)
