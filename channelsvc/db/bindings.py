@@ -40,6 +40,10 @@ def on_networks(
     ]
 
 
+def of_channel(connection: sa.Connection, channel_id: str) -> list[Binding]:
+    return where(connection, bindings.c.channel_id == channel_id)
+
+
 def scopes_of(connection: sa.Connection, channel_id: str) -> list[str]:
     """Return the networks and servers that a channel is bound to."""
     return list(

@@ -42,6 +42,12 @@ def get_many(
     }
 
 
+def of_project(connection: sa.Connection, project_id: str) -> list[Channel]:
+    """Return the channels that a project owns, less their secrets."""
+    query = channels.select().where(channels.c.project_id == project_id)
+    return find(connection, None, query)
+
+
 def allowed_cidrs(
     connection: sa.Connection, some: Iterable[Channel]
 ) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""Models as rows: a column for each searchable field, and JSON for the rest."""
+"""Models as rows: a column for each searchable field, JSON for the rest."""
 
 from collections.abc import Collection
 import json

@@ -1,7 +1,9 @@
 """Quotas, and how much of them projects use."""
 
-from collections.abc import Iterable
+import collections
+from collections.abc import Iterable, Sequence
 import json
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,21 +12,29 @@ from channelsvc.db.tables.intent import bindings, channels, quotas
 from channelsvc.model.quota import QuotaSpec
 
 
-def get_many(
-    connection: sa.Connection, project_ids: Iterable[str]
+def find(
+    connection: sa.Connection, query: sa.Select[Any]
 ) -> dict[str, QuotaSpec]:
-    """Return the quotas of those of the projects that have their own."""
+    """Run ``quotas.select()``, however narrowed; return them by project."""
     return {
         row.project_id: QuotaSpec(
             channels=row.channels,
             bindings=row.bindings,
             backend_cidrs=json.loads(row.backend_cidrs),
         )
-        for batch in batches(project_ids)
-        for row in connection.execute(
-            quotas.select().where(quotas.c.project_id.in_(batch))
-        )
+        for row in connection.execute(query)
     }
+
+
+def get_many(
+    connection: sa.Connection, project_ids: Iterable[str]
+) -> dict[str, QuotaSpec]:
+    """Return the quotas of those of the projects that have their own."""
+    found: dict[str, QuotaSpec] = {}
+    for batch in batches(project_ids):
+        chosen = quotas.c.project_id.in_(batch)
+        found |= find(connection, quotas.select().where(chosen))
+    return found
 
 
 def get(connection: sa.Connection, project_id: str) -> QuotaSpec:
@@ -47,16 +57,21 @@ def save(connection: sa.Connection, project_id: str, quota: QuotaSpec) -> None:
         )
 
 
-def usage(connection: sa.Connection, project_id: str) -> dict[str, int]:
-    """Count what a project holds. Counters would drift; rows cannot."""
-    count = sa.select(sa.func.count())
-    queries = {
-        "channels": count.where(channels.c.project_id == project_id),
-        "bindings": count.where(
-            bindings.c.project_id == project_id, bindings.c.rule_id.is_(None)
-        ),
-    }
-    return {
-        name: connection.execute(query).scalar_one()
-        for name, query in queries.items()
-    }
+def usage(
+    connection: sa.Connection, project_ids: Sequence[str]
+) -> dict[str, collections.Counter[str]]:
+    """Count projects' channels and bindings. Stored counters would drift."""
+    found: dict[str, collections.Counter[str]] = {}
+    for table, counts in (
+        (channels, sa.true()),
+        (bindings, bindings.c.rule_id.is_(None)),
+    ):
+        owner = table.c.project_id
+        found[table.name] = collections.Counter()
+        for project_id, count in connection.execute(
+            sa.select(owner, sa.func.count())
+            .where(owner.in_(project_ids), counts)
+            .group_by(owner)
+        ):
+            found[table.name][project_id] = count
+    return found

@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Iterable
-import dataclasses
 from typing import Any
 
 import sqlalchemy as sa
@@ -23,19 +22,7 @@ from channelsvc.db.tables.intent import rules
 from channelsvc.model import settlement
 from channelsvc.model.binding import Binding
 from channelsvc.model.rule import Rule
-
-
-@dataclasses.dataclass
-class Outcome:
-    """What :func:`apply` did to bindings."""
-
-    created: list[Binding] = dataclasses.field(default_factory=list)
-    updated: list[Binding] = dataclasses.field(default_factory=list)
-    deleted: list[Binding] = dataclasses.field(default_factory=list)
-    #: Every binding on those networks that lacks its ports, by id.
-    clashes: dict[str, settlement.Clash] = dataclasses.field(
-        default_factory=dict
-    )
+from channelsvc.model.settlement import Outcome
 
 
 def find(connection: sa.Connection, query: sa.Select[Any]) -> list[Rule]:
@@ -52,6 +39,10 @@ def where(
     """Return the rules that meet all the conditions, oldest first."""
     query = rules.select().where(*conditions)
     return find(connection, query.order_by(rules.c.created_at, rules.c.id))
+
+
+def of_channel(connection: sa.Connection, channel_id: str) -> list[Rule]:
+    return where(connection, rules.c.channel_id == channel_id)
 
 
 def insert(connection: sa.Connection, rule: Rule) -> None:
@@ -72,7 +63,7 @@ def delete(connection: sa.Connection, rule_id: str) -> None:
 
 def matched_networks(connection: sa.Connection, channel_id: str) -> list[str]:
     """Return the networks that any rule of a channel matches."""
-    some = where(connection, rules.c.channel_id == channel_id)
+    some = of_channel(connection, channel_id)
     if not some:
         return []
     return [

@@ -22,6 +22,23 @@ TRANSPORTS: dict[Protocol, tuple[Transport, ...]] = {
     "rpc": ("tcp",),
 }
 
+#: All that is shown of a channel to a project that only uses it.
+PUBLIC_FIELDS = (
+    "id",
+    "name",
+    "description",
+    "project_id",
+    "protocol",
+    "ports",
+    "require",
+    "visibility",
+    "approval",
+    "enabled",
+    "tags",
+    "created_at",
+    "updated_at",
+)
+
 Limit = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 

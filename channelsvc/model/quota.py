@@ -34,7 +34,8 @@ class QuotaSpec(Model):
 
     channels: Allowance | None = Field(
         default=None,
-        description="The most channels; -1 for no limit, null for the default.",
+        description="The most channels; -1 for no limit, null for the "
+        "default.",
     )
     bindings: Allowance | None = Field(
         default=None,

@@ -28,13 +28,16 @@ class Clash:
     #: None for Neutron.
     holder: Binding | None
 
+    @property
+    def port(self) -> str:
+        return f"{self.claim[0].upper()} port {self.claim[1]}"
+
     def describe(self, channel_name: str | None = None) -> str:
-        port = f"{self.claim[0].upper()} port {self.claim[1]}"
         if self.holder is None:
-            return f"{port} belongs to Neutron's metadata service"
+            return f"{self.port} belongs to Neutron's metadata service"
         named = f"{channel_name!r} " if channel_name else ""
         return (
-            f"{port} is taken by binding {self.holder.id} of channel "
+            f"{self.port} is taken by binding {self.holder.id} of channel "
             f"{named}({self.holder.channel_id})"
         )
 
@@ -46,6 +49,17 @@ class Settlement:
     claims: dict[Claim, str]
     #: By the id of the binding that lost.
     clashes: dict[str, Clash]
+
+
+@dataclasses.dataclass
+class Outcome:
+    """What settling some networks did to bindings."""
+
+    created: list[Binding] = dataclasses.field(default_factory=list)
+    updated: list[Binding] = dataclasses.field(default_factory=list)
+    deleted: list[Binding] = dataclasses.field(default_factory=list)
+    #: Every binding on those networks that lacks its ports, by id.
+    clashes: dict[str, Clash] = dataclasses.field(default_factory=dict)
 
 
 def claims_of(binding: Binding, channel: Channel) -> list[Claim]:

@@ -1,0 +1,1 @@
+"""The REST API. ``routes`` is the way in, and ``deploy`` the stack."""

@@ -1,0 +1,72 @@
+"""Policy: what the caller of one request may do."""
+
+import logging
+import threading
+from typing import Any
+
+from oslo_config import cfg
+from oslo_context import context
+from oslo_policy import policy
+
+from channelsvc import policies
+from channelsvc.model import errors
+
+LOG = logging.getLogger(__name__)
+
+
+class Policy:
+    """The rules in force. An edit of the policy file applies at once."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._enforcer = policies.get_enforcer(conf)
+        # The enforcer has no defaults for a moment while it reloads.
+        self._lock = threading.Lock()
+        try:
+            self._enforcer.load_rules()
+        except (ValueError, AttributeError) as error:
+            raise ValueError(f"the policy file is broken: {error}") from None
+
+    def permits(
+        self, rule: str, target: dict[str, str], credentials: dict[str, Any]
+    ) -> bool:
+        with self._lock:
+            try:
+                self._enforcer.load_rules()
+            except (ValueError, AttributeError, OSError) as error:
+                LOG.error("Keeping the last good policy: %s", error)
+            try:
+                return bool(self._enforcer.enforce(rule, target, credentials))
+            except policy.InvalidScope:
+                return False
+
+
+class Access:
+    """One caller's rights. Each question is put to the policy only once."""
+
+    def __init__(self, rules: Policy, caller: context.RequestContext) -> None:
+        self._policy = rules
+        self.project_id = caller.project_id
+        # oslo.policy compares as text, so None would be the project "None".
+        self._credentials = {
+            key: value
+            for key, value in caller.to_policy_values().items()
+            if value is not None
+        }
+        self._answers: dict[tuple[str, str | None], bool] = {}
+
+    def may(self, rule: str, project_id: str | None = None) -> bool:
+        """:param project_id: whose object it is; by default the caller's."""
+        key = rule, project_id or self.project_id
+        if key not in self._answers:
+            self._answers[key] = self._policy.permits(
+                rule, {"project_id": key[1] or ""}, self._credentials
+            )
+        return self._answers[key]
+
+    def require(
+        self, rule: str, project_id: str | None = None, why: str = ""
+    ) -> None:
+        if not self.may(rule, project_id):
+            raise errors.Forbidden(
+                f"{why or 'your roles do not allow this'} (policy {rule})"
+            )

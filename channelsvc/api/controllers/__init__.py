@@ -1,0 +1,1 @@
+"""A module for each resource. A handler authorises, checks, then acts."""

@@ -1,0 +1,91 @@
+"""Agents."""
+
+import datetime
+import functools
+import time
+
+from pydantic import Field
+import sqlalchemy as sa
+
+from channelsvc.api import lookup, paging, views
+from channelsvc.api.call import Call, Reply
+from channelsvc.db import agents
+from channelsvc.db.change import Change
+from channelsvc.db.tables import observed
+from channelsvc.model.agent import MISSED_REPORTS, Agent
+from channelsvc.policies import agent as policy
+
+
+class AgentQuery(paging.Page):
+    SORT_KEYS = ("host", "version", "created_at")
+
+    host: paging.Text | None = Field(None, description="Only this host.")
+    gateway: bool | None = Field(
+        None, description="Only gateways, or only the others."
+    )
+    alive: bool | None = Field(
+        None, description="Only those that report, or only the silent."
+    )
+
+
+def index(call: Call, query: AgentQuery) -> Reply:
+    """List agents."""
+    call.access.require(policy.SHOW)
+    table, now = observed.agents, time.time()
+    alive = (
+        table.c.reported_at + MISSED_REPORTS * table.c.report_interval >= now
+    )
+    with call.reading() as connection:
+        page, marker = query.fetch(
+            connection,
+            table,
+            functools.partial(agents.find, connection),
+            sa.true(),
+            {True: alive, False: ~alive, None: sa.true()}[query.alive],
+        )
+    return Reply([_view(agent, now) for agent in page], marker=marker)
+
+
+def show(call: Call, host: str) -> Reply:
+    """Show an agent."""
+    with call.reading() as connection:
+        return Reply(_view(_find(call, connection, host), time.time()))
+
+
+def delete(call: Call, host: str) -> Reply:
+    """Forget a retired host, so that it stops counting in statuses.
+
+    An agent that still runs comes back with its next report.
+    """
+
+    def work(change: Change) -> None:
+        agent = _find(call, change.connection, host)
+        call.access.require(policy.DELETE)
+        agents.delete(change.connection, host)
+        change.record("agent", "delete", _view(agent, time.time()))
+
+    call.change(work)
+    return Reply()
+
+
+def _find(call: Call, connection: sa.Connection, host: str) -> Agent:
+    if call.access.may(policy.SHOW) and (
+        agent := agents.get(connection, host)
+    ):
+        return agent
+    raise lookup.missing("agent", host)
+
+
+def _view(agent: Agent, now: float) -> views.AgentView:
+    moment = functools.partial(
+        datetime.datetime.fromtimestamp, tz=datetime.UTC
+    )
+    return views.AgentView(
+        host=agent.host,
+        version=agent.version,
+        gateway=agent.gateway,
+        alive=agent.alive(now),
+        interval=agent.interval,
+        created_at=moment(agent.created_at),
+        reported_at=moment(agent.reported_at),
+    )

@@ -1,0 +1,233 @@
+"""Bindings."""
+
+import functools
+from typing import Any
+
+import pydantic
+from pydantic import Field
+import sqlalchemy as sa
+
+from channelsvc.api import binder, lookup, paging, payload, views
+from channelsvc.api.call import Call, Reply, etag
+from channelsvc.api.controllers import quotas as quota_controller
+from channelsvc.db import bindings, channels, reports
+from channelsvc.db.change import Change
+from channelsvc.db.tables import intent, observed
+from channelsvc.model import errors, text
+from channelsvc.model.base import Model
+from channelsvc.model.binding import Binding, BindingSpec, Decision, Mode
+from channelsvc.model.endpoints import endpoints
+from channelsvc.policies import binding as policy
+from channelsvc.policies import channel as channel_policy
+from channelsvc.policies import network as network_policy
+
+_port_ids: Any = BindingSpec.model_fields["port_ids"]
+BindingUpdate: type[Model] = pydantic.create_model(
+    "BindingUpdate",
+    __base__=Model,
+    __doc__="The fields of a binding that can be changed.",
+    port_ids=(_port_ids.annotation, _port_ids),
+)
+
+
+class BindingQuery(paging.Page):
+    SORT_KEYS = ("created_at", "updated_at", "id", "channel_id", "project_id")
+
+    channel_id: text.Uuid | None = Field(None, description="Of this channel.")
+    network_id: text.Uuid | None = Field(None, description="On this network.")
+    server_id: text.Uuid | None = Field(None, description="Of this server.")
+    project_id: text.ProjectId | None = Field(
+        None, description="On this project's networks."
+    )
+    rule_id: text.Uuid | None = Field(None, description="Made by this rule.")
+    mode: Mode | None = Field(None, description="In this mode.")
+    decision: Decision | None = Field(
+        None, description="With pending, those that wait for approval."
+    )
+
+
+def index(call: Call, query: BindingQuery) -> Reply:
+    """List bindings.
+
+    Lists those on the project's networks, and those of its channels. An
+    admin sees all.
+    """
+    call.access.require(policy.SHOW)
+    # Of the two columns that hold the network, this is the one with an index.
+    scope = intent.bindings.c.scope_id == query.network_id
+    with call.reading() as connection:
+        page, marker = query.fetch(
+            connection,
+            intent.bindings,
+            functools.partial(bindings.find, connection),
+            _visible(call, connection),
+            scope if query.network_id else sa.true(),
+        )
+        return Reply(_views(call, connection, page), marker=marker)
+
+
+def show(call: Call, binding_id: str) -> Reply:
+    """Show a binding."""
+    with call.reading() as connection:
+        return _reply(call, connection, binding_id)
+
+
+def create(call: Call, body: payload.Document) -> Reply:
+    """Bind a channel to a network.
+
+    It answers before any host serves the binding, so watch its ``status``.
+    """
+    spec = payload.parse(BindingSpec, body)
+    if spec.network_id:
+        lookup.fetch_network(call, spec.network_id, fresh=True)
+
+    def work(change: Change) -> Reply:
+        project_id = binder.bind(call, change, spec)
+        scope_id = spec.network_id or spec.server_id or ""
+        (binding,) = binder.settle(call, change, scope_id, [spec.channel_id])
+        if not binding.rule_id:
+            quota_controller.enforce(call, change, project_id, "bindings")
+        return _reply(call, change.connection, binding.id)
+
+    return call.change(work)
+
+
+def update(call: Call, binding_id: str, body: payload.Document) -> Reply:
+    """Change which Neutron ports a binding admits."""
+
+    def work(change: Change) -> Reply:
+        binding, _ = lookup.binding(call, change.connection, binding_id)
+        call.access.require(policy.UPDATE, binding.project_id)
+        call.expect(_etag(binding))
+        spec = payload.patched(BindingUpdate, binding, body)
+        if changes := payload.differences(binding, spec):
+            if binding.mandatory:
+                raise errors.Mandatory(
+                    "port_ids: a mandatory rule opens this channel to the "
+                    "whole network"
+                )
+            if not binding.network_id:
+                raise errors.Invalid(
+                    "port_ids: applies only with a network_id"
+                )
+            change.edit_bindings("update", [binding], **changes)
+        return _reply(call, change.connection, binding_id)
+
+    return call.change(work)
+
+
+def delete(call: Call, binding_id: str) -> Reply:
+    """Delete a binding.
+
+    If a rule wants the channel there, this opts the network out of it.
+    """
+
+    def work(change: Change) -> None:
+        binding, channel = lookup.binding(call, change.connection, binding_id)
+        binder.unbind(call, change, binding, channel)
+        call.expect(_etag(binding))
+        change.settle([binding.scope_id])
+
+    call.change(work)
+    return Reply()
+
+
+def approve(call: Call, binding_id: str) -> Reply:
+    """Approve a binding, as the owner of its channel."""
+    return _decide(call, binding_id, "approve", "approved")
+
+
+def reject(call: Call, binding_id: str) -> Reply:
+    """Reject a binding, as the owner of its channel.
+
+    If it was served, its connections are closed. It gives up its ports.
+    """
+    return _decide(call, binding_id, "reject", "rejected")
+
+
+def _decide(
+    call: Call, binding_id: str, action: str, decision: Decision
+) -> Reply:
+    def work(change: Change) -> Reply:
+        binding, channel = lookup.binding(call, change.connection, binding_id)
+        call.access.require(
+            policy.APPROVE,
+            channel.project_id,
+            f"only the channel's owner may {action} a binding",
+        )
+        call.expect(_etag(binding))
+        if binding.decision != decision:
+            if binding.mandatory:
+                raise errors.Mandatory(
+                    "a mandatory rule wants this binding; change the rule"
+                )
+            change.edit_bindings(action, [binding], decision=decision)
+            binder.settle(call, change, binding.scope_id, [channel.id])
+        return _reply(call, change.connection, binding_id)
+
+    return call.change(work)
+
+
+def _visible(call: Call, connection: sa.Connection) -> sa.ColumnElement[bool]:
+    if call.access.may(policy.LIST_ALL_PROJECTS):
+        return sa.true()
+    own = call.access.project_id
+    visible = intent.bindings.c.project_id == own
+    # As a subquery this would keep every tenant's list off the index.
+    if owned := connection.scalars(
+        sa.select(intent.channels.c.id).filter_by(project_id=own)
+    ).all():
+        visible |= intent.bindings.c.channel_id.in_(owned)
+    return visible
+
+
+def _etag(binding: Binding) -> str:
+    return etag(binding.id, binding.revision)
+
+
+def _reply(call: Call, connection: sa.Connection, binding_id: str) -> Reply:
+    binding, _ = lookup.binding(call, connection, binding_id)
+    return Reply(_views(call, connection, [binding])[0], _etag(binding))
+
+
+def _views(
+    call: Call, connection: sa.Connection, page: list[Binding]
+) -> list[views.BindingView]:
+    may = call.access.may
+    bound = channels.get_many(connection, None, (b.channel_id for b in page))
+    statuses = reports.statuses(
+        connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)
+    )
+    networks = observed.networks.c
+    names = {
+        row.id: row.name
+        for row in connection.execute(
+            sa.select(networks.id, networks.name).where(
+                networks.id.in_({binding.network_id for binding in page})
+            )
+        )
+    }
+    shown = []
+    for binding in page:
+        channel, status = bound[binding.channel_id], statuses[binding.id]
+        sees_backends = may(channel_policy.SHOW_BACKENDS, channel.project_id)
+        sees_network = may(network_policy.SHOW, binding.project_id)
+        detail = status.detail
+        if binding.conflict and not sees_network:
+            detail = detail.replace(binding.conflict, "its port is taken")
+        shown.append(
+            views.BindingView(
+                **dict(binding),
+                channel_name=channel.name,
+                network_name=names.get(binding.network_id)
+                if sees_network
+                else None,
+                endpoints=endpoints(binding, channel, status.addresses),
+                status=status.status,
+                status_detail=detail,
+                usage=status.usage,
+                backends=status.backends if sees_backends else [],
+                hosts=status.hosts,
+            )
+        )
+    return shown

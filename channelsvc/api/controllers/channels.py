@@ -1,0 +1,285 @@
+"""Channels."""
+
+from collections.abc import Callable, Collection
+import functools
+from typing import Literal
+
+from pydantic import Field
+import sqlalchemy as sa
+
+from channelsvc.api import (
+    binder,
+    delegation,
+    lookup,
+    paging,
+    payload,
+    views,
+)
+from channelsvc.api.call import Call, Reply, etag
+from channelsvc.api.controllers import quotas as quota_controller
+from channelsvc.db import bindings, channels, quotas, rules, sharing
+from channelsvc.db.change import Change
+from channelsvc.db.tables import intent
+from channelsvc.model import errors, history, text, tls
+from channelsvc.model.base import Model
+from channelsvc.model.channel import (
+    PUBLIC_FIELDS,
+    Channel,
+    ChannelSpec,
+    Protocol,
+)
+from channelsvc.model.http import Tls
+from channelsvc.policies import channel as policy
+
+
+class ChannelUpdate(ChannelSpec):
+    """The fields of a channel that can be set."""
+
+    delegated: bool | None = Field(
+        default=None,
+        description="Its project manages it, within the backend_cidrs of "
+        "its quota. True for a channel that a tenant creates.",
+    )
+
+
+class ChannelCreate(ChannelUpdate):
+    """A new channel."""
+
+    project_id: text.ProjectId | None = Field(
+        default=None, description="Its owner; the caller's project by default."
+    )
+
+
+class ChannelQuery(paging.TaggedPage):
+    SORT_KEYS = (
+        "created_at",
+        "updated_at",
+        "id",
+        "name",
+        "project_id",
+        "protocol",
+        "visibility",
+    )
+
+    name: paging.Text | None = Field(None, description="Only this name.")
+    project_id: text.ProjectId | None = Field(
+        None, description="Only those that this project owns."
+    )
+    protocol: Protocol | None = Field(None, description="Only this protocol.")
+    visibility: Literal["private", "shared", "public"] | None = Field(
+        None, description="Only this visibility."
+    )
+    enabled: bool | None = Field(
+        None, description="Only enabled, or disabled, channels."
+    )
+
+
+class DeleteQuery(paging.Query):
+    cascade: bool = Field(
+        False, description="Delete its bindings and its rules too."
+    )
+
+
+def index(call: Call, query: ChannelQuery) -> Reply:
+    """List channels.
+
+    Lists those that the caller's project owns or may use. An admin sees all.
+    """
+    call.access.require(policy.USE)
+    with call.reading() as connection:
+        page, marker = query.fetch(
+            connection,
+            intent.channels,
+            functools.partial(channels.find, connection, call.keys),
+            lookup.visible_channels(call),
+            *query.tag_filters(
+                intent.channels.c.id, intent.channel_tags.c.channel_id
+            ),
+        )
+        shares = sharing.projects(connection, (each.id for each in page))
+    shown = [_view(call, each, shares[each.id]) for each in page]
+    return Reply(shown, marker=marker)
+
+
+def show(call: Call, channel_id: str) -> Reply:
+    """Show a channel.
+
+    A project that only uses it sees what it needs to dial it.
+    """
+    with call.reading() as connection:
+        channel = lookup.channel(call, connection, channel_id)
+        return reply(call, connection, channel)
+
+
+def create(call: Call, body: payload.Document) -> Reply:
+    """Create a channel.
+
+    A project other than an admin's needs ``backend_cidrs`` in its quota.
+    """
+    call.access.require(policy.CREATE)
+    own = call.access.project_id
+    if own and not call.access.may(policy.UNRESTRICTED):
+        # Say so first: no mending of the body would help.
+        with call.reading() as connection:
+            cidrs = quotas.get(connection, own).backend_cidrs
+        delegation.require_delegation(own, cidrs)
+    spec = payload.parse(ChannelCreate, body)
+    project_id = spec.project_id or own
+    if project_id is None:
+        raise errors.Invalid("project_id: is required with a system token")
+    call.access.require(policy.CREATE, project_id)
+    delegated = spec.delegated
+    if delegated is None:
+        delegated = not call.access.may(policy.UNRESTRICTED, project_id)
+    if spec.http and spec.http.tls:
+        _check_tls(spec.http.tls)
+
+    def work(change: Change) -> Reply:
+        decided = {"project_id": project_id, "delegated": delegated}
+        channel = Channel(**dict(spec) | decided | history.new())
+        delegation.check(call.access, change, None, channel)
+        channels.insert(change.connection, change.keys, channel)
+        quota_controller.enforce(call, change, project_id, "channels")
+        change.record("channel", "create", channel)
+        return reply(call, change.connection, channel)
+
+    return call.change(work)
+
+
+def update(call: Call, channel_id: str, body: payload.Document) -> Reply:
+    """Change a channel.
+
+    The body is a JSON merge patch. The change reaches every binding.
+    """
+    return edit(call, channel_id, lambda channel: body)
+
+
+def edit(
+    call: Call, channel_id: str, patch: Callable[[Channel], payload.Document]
+) -> Reply:
+    """Apply the patch that ``patch`` makes of a channel's latest state."""
+
+    def work(change: Change) -> Reply:
+        before = controlled(call, change, channel_id, policy.UPDATE)
+        document = patch(before)
+        if document.get("protocol", before.protocol) != before.protocol:
+            raise errors.Invalid(
+                f"protocol: cannot be changed from {before.protocol}; create "
+                "another channel"
+            )
+        spec = payload.patched(ChannelUpdate, before, document)
+        changes = payload.differences(before, spec)
+        if spec.delegated is None:
+            del changes["delegated"]
+        if "http" in changes and spec.http and spec.http.tls:
+            _check_tls(spec.http.tls)
+        after = save(call, change, before, changes) if changes else before
+        return reply(call, change.connection, after)
+
+    return call.change(work)
+
+
+def delete(call: Call, channel_id: str, query: DeleteQuery) -> Reply:
+    """Delete a channel.
+
+    One that has bindings or rules is refused, unless ``cascade`` is true.
+    """
+
+    def work(change: Change) -> None:
+        channel = controlled(call, change, channel_id, policy.DELETE)
+        bound = len(bindings.scopes_of(change.connection, channel_id))
+        ruled = len(rules.of_channel(change.connection, channel_id))
+        if (bound or ruled) and not query.cascade:
+            raise errors.InUse(
+                f"channel {channel.name!r} has {bound} binding(s) and "
+                f"{ruled} rule(s); delete them first, or use cascade"
+            )
+        change.delete_channel(channel)
+
+    call.change(work)
+    return Reply()
+
+
+def controlled(
+    call: Call, change: Change, channel_id: str, rule: str
+) -> Channel:
+    """Return a channel that the caller may change, as they last saw it."""
+    channel = lookup.channel(call, change.connection, channel_id)
+    delegation.require_control(call.access, rule, channel)
+    call.expect(_etag(channel, _shares(change.connection, channel)))
+    return channel
+
+
+def save(
+    call: Call, change: Change, before: Channel, changes: payload.Document
+) -> Channel:
+    """Store changes to a channel, and carry them through to its bindings."""
+    connection = change.connection
+    after = before.model_copy(
+        update=changes | history.next_revision(before.revision)
+    )
+    delegation.check(call.access, change, before, after)
+    channels.update(connection, change.keys, after)
+    change.record("channel", "update", after, changed=sorted(changes))
+    scopes = bindings.scopes_of(connection, after.id)
+    change.scopes.update(scopes)
+    if "ports" in changes:
+        _claim_ports(call, change, after, scopes)
+    if "visibility" in changes:
+        shares = _shares(connection, after)
+        change.follow_access(
+            after,
+            lambda project_id: sharing.may_use(before, shares, project_id),
+        )
+    return after
+
+
+def reply(call: Call, connection: sa.Connection, channel: Channel) -> Reply:
+    shares = _shares(connection, channel)
+    view = _view(call, channel, shares)
+    # A tag of the shares would let a user guess whom else it is shared with.
+    owned = isinstance(view, views.OwnedChannel)
+    return Reply(view, _etag(channel, shares if owned else ()))
+
+
+def _check_tls(settings: Tls) -> None:
+    try:
+        tls.check(settings)
+    except ValueError as error:
+        raise errors.Invalid(str(error)) from None
+
+
+def _claim_ports(
+    call: Call, change: Change, channel: Channel, scopes: list[str]
+) -> None:
+    clashes = change.settle(scopes).clashes
+    for binding in bindings.of_channel(change.connection, channel.id):
+        if binding.network_id and not channel.ports:
+            raise errors.InUse(
+                f"ports: binding {binding.id} is on a network, so guests "
+                "need a port to dial; delete that binding first"
+            )
+        clash = clashes.get(binding.id)
+        # One tenant's port must not hold up a change for all of a rule's.
+        if clash and not (binding.rule_id and clash.holder):
+            raise binder.conflict(call, change, binding, clash)
+
+
+def _shares(connection: sa.Connection, channel: Channel) -> set[str]:
+    return sharing.projects(connection, [channel.id])[channel.id]
+
+
+def _etag(channel: Channel, shares: Collection[str]) -> str:
+    return etag(channel.id, channel.revision, sorted(shares))
+
+
+def _view(call: Call, channel: Channel, shares: Collection[str]) -> Model:
+    if call.access.may(policy.SHOW_BACKENDS, channel.project_id):
+        return views.OwnedChannel(
+            **channel.model_dump(),
+            signed=channel.signing_secret is not None,
+            shared_with=sorted(shares),
+        )
+    return views.OfferedChannel(
+        **{name: getattr(channel, name) for name in PUBLIC_FIELDS}
+    )

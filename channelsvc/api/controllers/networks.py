@@ -1,0 +1,147 @@
+"""Networks, and the set of channels on each."""
+
+import collections
+import functools
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+import sqlalchemy as sa
+
+from channelsvc.api import binder, limits, lookup, paging, payload, views
+from channelsvc.api.call import Call, Reply, etag
+from channelsvc.api.controllers import quotas as quota_controller
+from channelsvc.db import bindings, channels, networks, opt_outs
+from channelsvc.db.change import Change
+from channelsvc.db.tables import intent, observed
+from channelsvc.model import text
+from channelsvc.model.base import Model
+from channelsvc.model.binding import BindingSpec
+from channelsvc.model.network import NetworkSummary
+from channelsvc.policies import binding as binding_policy
+from channelsvc.policies import network as policy
+
+
+class ChannelSet(Model):
+    channels: Annotated[list[text.Uuid], AfterValidator(text.distinct)] = (
+        Field(
+            max_length=limits.CHANNELS_IN_A_SET,
+            description="The ids of all the channels on the network.",
+        )
+    )
+
+
+class NetworkQuery(paging.TaggedPage):
+    SORT_KEYS = ("id", "name", "project_id")
+
+    name: paging.Text | None = Field(None, description="Only this name.")
+    project_id: text.ProjectId | None = Field(
+        None, description="Only those that this project owns."
+    )
+    shared: bool | None = Field(
+        None, description="Only shared, or unshared, networks."
+    )
+    external: bool | None = Field(
+        None, description="Only external, or internal, networks."
+    )
+
+
+def index(call: Call, query: NetworkQuery) -> Reply:
+    """List the networks that the caller may bind."""
+    call.access.require(policy.SHOW)
+    table = observed.networks
+    visible = table.c.project_id == call.access.project_id
+    if call.access.may(policy.LIST_ALL_PROJECTS):
+        visible = sa.true()
+    with call.reading() as connection:
+        page, marker = query.fetch(
+            connection,
+            table,
+            functools.partial(networks.summaries, connection),
+            visible,
+            *query.tag_filters(table.c.id, observed.network_tags.c.network_id),
+        )
+        return Reply(_views(connection, page), marker=marker)
+
+
+def show(call: Call, network_id: str) -> Reply:
+    """Show a network."""
+    return Reply(_read(call, network_id))
+
+
+def show_channels(call: Call, network_id: str) -> Reply:
+    """Show a network's whole set of channels."""
+    return _set_reply(_read(call, network_id).channels)
+
+
+def replace_channels(
+    call: Call, network_id: str, body: payload.Document
+) -> Reply:
+    """Replace a network's whole set of channels.
+
+    Either all of it is done, or none. Bindings that stay are not touched.
+    Leaving out a rule's channel opts out of it, and a mandatory one stays.
+    """
+    wanted = payload.parse(ChannelSet, body).channels
+    lookup.fetch_network(call, network_id, fresh=True)
+
+    def work(change: Change) -> Reply:
+        connection = change.connection
+        network = lookup.network(call, connection, network_id)
+        call.access.require(binding_policy.CREATE, network.project_id)
+        before = {
+            binding.channel_id: binding
+            for binding in bindings.on_networks(connection, [network_id])
+        }
+        call.expect(etag(sorted(before)))
+        unwanted = before.keys() - wanted
+        for channel in channels.get_many(connection, None, unwanted).values():
+            if not before[channel.id].mandatory:
+                binder.unbind(call, change, before[channel.id], channel)
+        added = [each for each in wanted if each not in before]
+        for channel_id in added:
+            spec = BindingSpec(channel_id=channel_id, network_id=network_id)
+            binder.bind(call, change, spec)
+        made = binder.settle(call, change, network_id, added)
+        if not all(binding.rule_id for binding in made):
+            quota_controller.enforce(
+                call, change, network.project_id, "bindings"
+            )
+        return _set_reply(_views(connection, [network])[0].channels)
+
+    return call.change(work)
+
+
+def _read(call: Call, network_id: str) -> views.NetworkView:
+    lookup.fetch_network(call, network_id)
+    with call.reading() as connection:
+        network = lookup.network(call, connection, network_id)
+        return _views(connection, [network])[0]
+
+
+def _set_reply(channel_ids: list[str]) -> Reply:
+    # Rules can bind more than a request may list.
+    shown = ChannelSet.model_construct(channels=channel_ids)
+    return Reply(shown, etag(sorted(channel_ids)))
+
+
+def _views(
+    connection: sa.Connection, page: list[NetworkSummary]
+) -> list[views.NetworkView]:
+    ids = [network.id for network in page]
+    columns = intent.bindings.c
+    bound = collections.defaultdict(list)
+    for network_id, channel_id in connection.execute(
+        sa.select(columns.scope_id, columns.channel_id).where(
+            columns.scope_id.in_(ids)
+        )
+    ):
+        bound[network_id].append(channel_id)
+    declined = opt_outs.of_networks(connection, ids)
+    return [
+        views.NetworkView(
+            **dict(network),
+            channels=sorted(bound[network.id]),
+            opted_out=sorted(declined[network.id]),
+        )
+        for network in page
+    ]

@@ -1,0 +1,46 @@
+"""What needs no token: versions, health and the API's description."""
+
+from channelsvc.api import views
+from channelsvc.api.call import Call, Reply
+from channelsvc.api.middleware import microversion
+from channelsvc.db.tables import intent
+
+
+def versions(call: Call) -> Reply:
+    """List the API's major versions."""
+    return Reply(views.Versions(versions=[_version(call)]))
+
+
+def version(call: Call) -> Reply:
+    """Show version 1 and its range of microversions."""
+    return Reply(_version(call))
+
+
+def health(call: Call) -> Reply:
+    """Check that this API process can reach its database."""
+    with call.reading() as connection:
+        connection.execute(intent.intent_lock.select()).all()
+    return Reply(views.Health(status="OK"))
+
+
+def description(call: Call) -> Reply:
+    """Get the OpenAPI 3.1 document."""
+    # The document is made from the routes, of which this is one.
+    from channelsvc.api import openapi
+
+    servers = [{"url": call.request.application_url}]
+    return Reply(openapi.document() | {"servers": servers})
+
+
+def _version(call: Call) -> views.Version:
+    root = f"{call.request.application_url}/v1/"
+    return views.Version(
+        id="v1.0",
+        status="CURRENT",
+        min_version=microversion.VERSIONS[0],
+        max_version=microversion.VERSIONS[-1],
+        links=[
+            views.Link(rel="self", href=root),
+            views.Link(rel="describedby", href=f"{root}openapi.json"),
+        ],
+    )

@@ -1,0 +1,199 @@
+"""Auto-bind rules."""
+
+import functools
+
+from pydantic import Field
+import sqlalchemy as sa
+
+from channelsvc.api import lookup, paging, payload, views
+from channelsvc.api.call import Call, Reply, etag
+from channelsvc.db import channels, networks, rules, sharing
+from channelsvc.db.change import Change
+from channelsvc.db.tables import intent, observed
+from channelsvc.model import errors, history, settlement, text
+from channelsvc.model.channel import TRANSPORTS, Channel
+from channelsvc.model.rule import Rule, RuleSpec
+from channelsvc.policies import rule as policy
+
+
+class RuleQuery(paging.Page):
+    SORT_KEYS = ("created_at", "updated_at", "id", "name", "channel_id")
+
+    name: paging.Text | None = Field(None, description="Only this name.")
+    channel_id: text.Uuid | None = Field(None, description="Of this channel.")
+    mandatory: bool | None = Field(
+        None, description="Only mandatory, or optional, rules."
+    )
+    enabled: bool | None = Field(
+        None, description="Only enabled, or disabled, rules."
+    )
+
+
+def index(call: Call, query: RuleQuery) -> Reply:
+    """List rules."""
+    call.access.require(policy.SHOW)
+    with call.reading() as connection:
+        page, marker = query.fetch(
+            connection,
+            intent.rules,
+            functools.partial(rules.find, connection),
+            sa.true(),
+        )
+        return Reply(_views(connection, page), marker=marker)
+
+
+def show(call: Call, rule_id: str) -> Reply:
+    """Show a rule."""
+    with call.reading() as connection:
+        return _reply(connection, _find(call, connection, rule_id))
+
+
+def create(call: Call, body: payload.Document) -> Reply:
+    """Create a rule.
+
+    It binds the networks that match now before it answers, and others as
+    they appear. It binds only for projects that may use the channel.
+    """
+    call.access.require(policy.CREATE)
+    spec = payload.parse(RuleSpec, body)
+
+    def work(change: Change) -> Reply:
+        rule = Rule(**dict(spec), **history.new())
+        _check(call, change, None, rule)
+        rules.insert(change.connection, rule)
+        change.record("rule", "create", rule)
+        change.follow_rules(rule.channel_id)
+        return _reply(change.connection, rule)
+
+    return call.change(work)
+
+
+def update(call: Call, rule_id: str, body: payload.Document) -> Reply:
+    """Change a rule.
+
+    Its bindings go from the networks that no longer match.
+    """
+
+    def work(change: Change) -> Reply:
+        rule = before = _find(call, change.connection, rule_id)
+        call.access.require(policy.UPDATE)
+        call.expect(_etag(before))
+        spec = payload.patched(RuleSpec, before, body)
+        if changes := payload.differences(before, spec):
+            if "channel_id" in changes:
+                raise errors.Invalid(
+                    "channel_id: cannot be changed; create another rule"
+                )
+            rule = before.model_copy(
+                update=changes | history.next_revision(before.revision)
+            )
+            _check(call, change, before, rule)
+            rules.update(change.connection, rule)
+            change.record("rule", "update", rule, changed=sorted(changes))
+            change.follow_rules(rule.channel_id)
+        return _reply(change.connection, rule)
+
+    return call.change(work)
+
+
+def delete(call: Call, rule_id: str) -> Reply:
+    """Delete a rule, and the bindings that no other rule wants."""
+
+    def work(change: Change) -> None:
+        rule = _find(call, change.connection, rule_id)
+        call.access.require(policy.DELETE)
+        call.expect(_etag(rule))
+        rules.delete(change.connection, rule_id)
+        change.record("rule", "delete", rule)
+        change.follow_rules(rule.channel_id)
+
+    call.change(work)
+    return Reply()
+
+
+def _find(call: Call, connection: sa.Connection, rule_id: str) -> Rule:
+    if call.access.may(policy.SHOW):
+        for rule in rules.where(connection, intent.rules.c.id == rule_id):
+            return rule
+    raise lookup.missing("rule", rule_id)
+
+
+def _check(
+    call: Call, change: Change, before: Rule | None, rule: Rule
+) -> None:
+    """Refuse a rule, or an addition to one, that could bind nothing."""
+    channel = lookup.channel(call, change.connection, rule.channel_id)
+    if before is None:
+        _check_channel(channel)
+    shares = sharing.projects(change.connection, [channel.id])[channel.id]
+    network_ids = set(rule.network_ids) - set(
+        before.network_ids if before else ()
+    )
+    projects = dict.fromkeys(
+        set(rule.project_ids) - set(before.project_ids if before else ()),
+        "project_ids",
+    )
+    for network in networks.summaries(
+        change.connection,
+        observed.networks.select().where(
+            observed.networks.c.id.in_(network_ids)
+        ),
+    ):
+        projects[network.project_id] = "network_ids"
+    for project_id, field in sorted(projects.items()):
+        if not sharing.may_use(channel, shares, project_id):
+            raise errors.Conflict(
+                f"{field}: project {project_id} may not use channel "
+                f"{channel.name!r}; share it, or make it public, first"
+            )
+    if not (before or projects) and channel.visibility == "private":
+        raise errors.Conflict(
+            f"channel_id: channel {channel.name!r} is private; share it or "
+            "make it public first, or name its own project in project_ids"
+        )
+
+
+def _check_channel(channel: Channel) -> None:
+    if not channel.ports or (channel.rpc and channel.rpc.needs_alias):
+        raise errors.Invalid(
+            f"channel_id: channel {channel.name!r} can be bound only to "
+            "servers, and a rule binds networks"
+        )
+    transport, port = settlement.METADATA
+    if port in channel.ports and transport in TRANSPORTS[channel.protocol]:
+        clash = settlement.Clash(settlement.METADATA, None)
+        raise errors.PortConflict(
+            f"channel_id: rules bind on the link-local address, where "
+            f"{clash.describe()}; give the channel another port"
+        )
+
+
+def _etag(rule: Rule) -> str:
+    return etag(rule.id, rule.revision)
+
+
+def _reply(connection: sa.Connection, rule: Rule) -> Reply:
+    return Reply(_views(connection, [rule])[0], _etag(rule))
+
+
+def _views(
+    connection: sa.Connection, page: list[Rule]
+) -> list[views.RuleView]:
+    bound = channels.get_many(connection, None, (r.channel_id for r in page))
+    made_by = intent.bindings.c.rule_id
+    counts = {
+        row.rule_id: row.total
+        for row in connection.execute(
+            sa.select(made_by, sa.func.count().label("total"))
+            .where(made_by.in_([rule.id for rule in page]))
+            .group_by(made_by)
+        )
+    }
+    return [
+        views.RuleView(
+            **dict(rule),
+            channel_name=bound[rule.channel_id].name,
+            binding_count=counts.get(rule.id, 0),
+        )
+        for rule in page
+    ]

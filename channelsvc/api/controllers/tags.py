@@ -1,0 +1,67 @@
+"""A channel's tags, in the way that all OpenStack APIs offer them."""
+
+from pydantic import Field
+
+from channelsvc.api import lookup, payload
+from channelsvc.api.call import Call, Reply
+from channelsvc.api.controllers import channels
+from channelsvc.model import errors, text
+from channelsvc.model.base import Model, quote
+from channelsvc.model.channel import Channel
+
+
+class TagSet(Model):
+    tags: text.Tags = Field(description="All of the channel's tags.")
+
+
+def index(call: Call, channel_id: str) -> Reply:
+    """List a channel's tags."""
+    with call.reading() as connection:
+        channel = lookup.channel(call, connection, channel_id)
+        etag = channels.reply(call, connection, channel).etag
+    return Reply(TagSet(tags=channel.tags), etag)
+
+
+def replace(call: Call, channel_id: str, body: payload.Document) -> Reply:
+    """Replace a channel's tags."""
+    wanted = payload.parse(TagSet, body)
+    return Reply(wanted, channels.update(call, channel_id, dict(wanted)).etag)
+
+
+def clear(call: Call, channel_id: str) -> Reply:
+    """Remove all of a channel's tags."""
+    channels.update(call, channel_id, {"tags": []})
+    return Reply()
+
+
+def check(call: Call, channel_id: str, tag: str) -> Reply:
+    """Check that a channel has a tag."""
+    with call.reading() as connection:
+        _without(lookup.channel(call, connection, channel_id), tag)
+    return Reply()
+
+
+def add(call: Call, channel_id: str, tag: str) -> Reply:
+    """Add a tag to a channel."""
+    channels.edit(
+        call,
+        channel_id,
+        lambda channel: {"tags": list(dict.fromkeys([*channel.tags, tag]))},
+    )
+    return Reply()
+
+
+def remove(call: Call, channel_id: str, tag: str) -> Reply:
+    """Remove a tag from a channel."""
+    channels.edit(
+        call, channel_id, lambda channel: {"tags": _without(channel, tag)}
+    )
+    return Reply()
+
+
+def _without(channel: Channel, tag: str) -> list[str]:
+    if tag not in channel.tags:
+        raise errors.NotFound(
+            f"channel {channel.name!r} has no tag {quote(tag)}"
+        )
+    return [each for each in channel.tags if each != tag]

@@ -1,0 +1,168 @@
+"""The pecan application: from a request to its route's handler, and back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+import urllib.parse
+from wsgiref.types import WSGIApplication
+
+import pecan
+from pecan import hooks
+import pydantic
+import pydantic_core
+import webob
+import webob.exc
+
+from channelsvc.api import paging, payload, routes
+from channelsvc.api.call import Call, Reply
+from channelsvc.api.middleware import environ
+from channelsvc.api.resources import Resources
+from channelsvc.api.route import Route
+from channelsvc.model import base, errors
+from channelsvc.model.base import quote
+
+_JSON_TYPES = ("application/json", "application/merge-patch+json", "")
+_PARAMETERS = {
+    name: pydantic.TypeAdapter(kind)
+    for name, kind in routes.PARAMETERS.items()
+}
+
+
+def application(resources: Resources) -> WSGIApplication:
+    app: WSGIApplication = pecan.Pecan(
+        _Root(resources),
+        hooks=[_Arguments()],
+        guess_content_type_from_ext=False,
+        use_context_locals=False,
+    )
+    return app
+
+
+class _Arguments(hooks.PecanHook):
+    """Finds the route and checks its input, before pecan guesses at it."""
+
+    def on_route(self, state: Any) -> None:
+        request = state.request
+        route = _route(request)
+        arguments: dict[str, Any] = _path(route, request)
+        query = _query(route.query or paging.Query, request)
+        if route.query:
+            arguments["query"] = query
+        if route.request:
+            if request.content_type.lower() not in _JSON_TYPES:
+                raise errors.NotJson(
+                    f"the body is {quote(request.content_type)}; send it "
+                    "with Content-Type: application/json"
+                )
+            arguments["body"] = payload.read(request.body, route.request.key)
+        request.context = {"route": route, "arguments": arguments}
+        # Left alone, pecan would parse the body again and negotiate a type.
+        request.environ.pop("CONTENT_TYPE", None)
+        request.body = b""
+        request.pecan["content_type"] = "application/json"
+
+
+class _Root:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+
+    @pecan.expose()  # type: ignore[untyped-decorator]
+    def _route(
+        self, remainder: Sequence[str], request: webob.Request
+    ) -> tuple[Callable[..., webob.Response], list[str]]:
+        return self._handle, []
+
+    @pecan.expose(content_type="application/json")  # type: ignore[untyped-decorator]
+    def _handle(self, request: Any, response: Any) -> webob.Response:
+        route = request.context["route"]
+        call = Call(self._resources, request, request.environ[environ.CALLER])
+        reply = route.handler(call, **request.context["arguments"])
+        return _render(route, request, reply)
+
+
+def _route(request: webob.Request) -> Route:
+    try:
+        path = request.path_info
+    except UnicodeError:
+        raise errors.Invalid("the path is not UTF-8") from None
+    methods = routes.at(path)
+    if not methods:
+        raise errors.NotFound(
+            f"there is nothing at {quote(path)}; /v1/openapi.json lists the "
+            "paths"
+        )
+    if "GET" in methods:
+        methods["HEAD"] = methods["GET"]
+    if request.method not in methods:
+        allowed = ", ".join(sorted(methods))
+        raise webob.exc.HTTPMethodNotAllowed(
+            f"{quote(request.method)} does not apply here; use {allowed}",
+            headers={"Allow": allowed},
+        )
+    return methods[request.method]
+
+
+def _path(route: Route, request: webob.Request) -> dict[str, str]:
+    checked = {}
+    for name, value in (route.match(request.path_info) or {}).items():
+        try:
+            checked[name] = _PARAMETERS[name].validate_python(value)
+        except pydantic.ValidationError as error:
+            # Clients try a name as an id first, and search by it on a 404.
+            chosen = route.method == "PUT" and name in ("project_id", "tag")
+            kind = errors.Invalid if chosen else errors.NotFound
+            raise kind(f"{name}: {base.explain(error)[0][1]}") from None
+    return checked
+
+
+def _query(model: type[paging.Query], request: webob.Request) -> paging.Query:
+    try:
+        pairs = list(request.GET.items())
+    except UnicodeError:
+        raise errors.Invalid("the query string is not UTF-8") from None
+    known = [field.alias or name for name, field in model.model_fields.items()]
+    values = {}
+    for name, value in pairs:
+        if name not in known:
+            raise errors.Invalid(
+                f"{quote(name)} is not a query parameter here; there are: "
+                + (", ".join(known) or "none")
+            )
+        if name in values:
+            raise errors.Invalid(f"{name}: is given twice")
+        values[name] = value
+    try:
+        return model.model_validate(values)
+    except pydantic.ValidationError as error:
+        raise payload.invalid(error) from None
+
+
+def _render(
+    route: Route, request: webob.Request, reply: Reply
+) -> webob.Response:
+    shape = route.response
+    if shape is None:
+        return webob.Response(status=route.status)
+    document = reply.value
+    if shape.many:
+        links = _links(request, reply.marker)
+        document = {shape.key: reply.value, f"{shape.key}_links": links}
+    elif shape.key:
+        document = {shape.key: reply.value}
+    response = webob.Response(
+        pydantic_core.to_json(document),
+        status=route.status,
+        content_type="application/json",
+        cache_control="no-store",
+    )
+    response.etag = reply.etag
+    if route.status == 201:
+        created = getattr(reply.value, "id")  # noqa: B009
+        response.location = f"{request.path_url.rstrip('/')}/{created}"
+    return response
+
+
+def _links(request: webob.Request, marker: str | None) -> list[dict[str, str]]:
+    if marker is None:
+        return []
+    query = urllib.parse.urlencode({**request.GET, "marker": marker})
+    return [{"rel": "next", "href": f"{request.path_url}?{query}"}]

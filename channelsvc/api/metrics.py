@@ -1,0 +1,52 @@
+"""Metrics of the whole deployment, counted in SQL at each scrape."""
+
+from collections.abc import Iterator
+import logging
+import time
+
+from prometheus_client import registry
+from prometheus_client.core import GaugeMetricFamily as Gauge
+import sqlalchemy as sa
+
+from channelsvc.db import agents, engine
+from channelsvc.db.tables import intent
+
+LOG = logging.getLogger(__name__)
+
+
+class Census(registry.Collector):
+    def __init__(self, database: engine.Database) -> None:
+        self._database = database
+
+    def collect(self) -> Iterator[Gauge]:
+        gauges = []
+        try:
+            with self._database.reading() as connection:
+                gauges = list(_count(connection))
+        except engine.FAILURES as error:
+            LOG.warning("Could not count for the metrics: %s", error)
+        yield from gauges
+        yield Gauge(
+            "channelsvc_api_database_up",
+            "Whether the database answered this scrape.",
+            value=bool(gauges),
+        )
+
+
+def _count(connection: sa.Connection) -> Iterator[Gauge]:
+    for column in intent.channels.c.protocol, intent.bindings.c.decision:
+        noun = column.table.name
+        gauge = Gauge(
+            f"channelsvc_{noun}", f"All {noun}.", labels=[column.name]
+        )
+        for value, count in connection.execute(
+            sa.select(column, sa.func.count()).group_by(column)
+        ):
+            gauge.add_metric([value], count)
+        yield gauge
+    now = time.time()
+    alive = [agent.alive(now) for agent in agents.find(connection)]
+    gauge = Gauge("channelsvc_agents", "All agents.", labels=["state"])
+    gauge.add_metric(["alive"], alive.count(True))
+    gauge.add_metric(["silent"], alive.count(False))
+    yield gauge

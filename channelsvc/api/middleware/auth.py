@@ -1,0 +1,118 @@
+"""Authentication. Identity comes from the token, never from other headers."""
+
+import functools
+import hashlib
+import hmac
+from wsgiref.types import WSGIApplication
+
+from oslo_config import cfg
+from pydantic import Field
+import webob
+import webob.exc
+
+from channelsvc import yamlfile
+from channelsvc.api import routes
+from channelsvc.api.middleware import environ
+from channelsvc.api.middleware.base import Middleware
+from channelsvc.model import text
+from channelsvc.model.base import Model
+
+_KEYSTONE_TIMEOUT = 10
+
+
+class User(Model):
+    user_id: text.Name
+    project_id: text.ProjectId
+    roles: list[text.Name] = Field(default=[])
+
+
+class TokenFile(Model):
+    tokens: dict[text.Name, User] = Field(default={}, repr=False)
+
+
+class Authentication(Middleware):
+    """Sends all but the public routes through the configured strategy."""
+
+    def __init__(
+        self, application: WSGIApplication, conf: cfg.ConfigOpts
+    ) -> None:
+        super().__init__(application)
+        self._checked: WSGIApplication
+        if conf.api.auth_strategy == "static":
+            self._checked = _StaticTokens(application, conf.api.token_file)
+        else:
+            self._checked = _keystone(_KeystoneUser(application), conf)
+
+    def handle(self, request: webob.Request) -> webob.Response:
+        found = routes.at(request.environ.get("PATH_INFO", "")).values()
+        public = found and all(route.public for route in found)
+        return request.get_response(
+            self.application if public else self._checked
+        )
+
+
+class _StaticTokens(Middleware):
+    def __init__(self, application: WSGIApplication, path: str | None) -> None:
+        super().__init__(application)
+        if not path:
+            raise ValueError(
+                "[api] token_file must be set when auth_strategy is static"
+            )
+        self._file = yamlfile.WatchedFile(
+            path,
+            functools.partial(yamlfile.load, model=TokenFile, secret=True),
+        )
+
+    def handle(self, request: webob.Request) -> webob.Response:
+        given = request.headers.get("X-Auth-Token", "").encode("latin-1")
+        digest = hashlib.sha256(given).digest()
+        # Digests, and no early exit: timing shows neither length nor place.
+        matches = [
+            user
+            for token, user in self._file.current().tokens.items()
+            if hmac.compare_digest(
+                hashlib.sha256(token.encode()).digest(), digest
+            )
+        ]
+        if not matches:
+            return webob.exc.HTTPUnauthorized(
+                headers={"WWW-Authenticate": 'Token realm="channel"'}
+            )
+        caller = request.environ[environ.CALLER]
+        for name, value in matches[0]:
+            setattr(caller, name, value)
+        return request.get_response(self.application)
+
+
+class _KeystoneUser(Middleware):
+    def handle(self, request: webob.Request) -> webob.Response:
+        user = request.environ["keystone.token_auth"].user
+        caller = request.environ[environ.CALLER]
+        caller.user_id = user.user_id
+        caller.user_domain_id = user.user_domain_id
+        caller.project_id = user.project_id
+        caller.project_domain_id = user.project_domain_id
+        caller.domain_id = user.domain_id
+        caller.system_scope = "all" if user.system_scoped else None
+        caller.roles = user.role_names
+        return request.get_response(self.application)
+
+
+def _keystone(
+    application: WSGIApplication, conf: cfg.ConfigOpts
+) -> WSGIApplication:
+    # Half a second of imports, which static authentication does without.
+    from keystonemiddleware import auth_token
+
+    for group, options in auth_token.list_opts():
+        conf.register_opts(options, group)
+    for name, value in {
+        "http_connect_timeout": _KEYSTONE_TIMEOUT,
+        "http_request_max_retries": 1,
+        "service_type": "channel",
+    }.items():
+        conf.set_default(name, value, "keystone_authtoken")
+    checked: WSGIApplication = auth_token.AuthProtocol(
+        application, {"oslo_config_config": conf, "delay_auth_decision": False}
+    )
+    return checked

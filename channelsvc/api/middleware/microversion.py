@@ -1,0 +1,33 @@
+"""The OpenStack-API-Version header."""
+
+import microversion_parse
+import webob
+
+from channelsvc.api.middleware import faults
+from channelsvc.api.middleware.base import Middleware
+from channelsvc.model.base import quote
+
+SERVICE_TYPE = "channel"
+HEADER = "OpenStack-API-Version"
+#: Oldest first. The first applies when a request names none.
+VERSIONS = ["1.0"]
+
+
+class Microversion(Middleware):
+    def handle(self, request: webob.Request) -> webob.Response:
+        try:
+            version = microversion_parse.extract_version(
+                request.headers, SERVICE_TYPE, VERSIONS
+            )
+        except (TypeError, ValueError) as error:
+            return faults.response(
+                request,
+                406 if isinstance(error, ValueError) else 400,
+                f"{HEADER}: {quote(request.headers.get(HEADER))} is not "
+                f"served; ask for '{SERVICE_TYPE} {VERSIONS[0]}' up to "
+                f"'{SERVICE_TYPE} {VERSIONS[-1]}'",
+            )
+        response = request.get_response(self.application)
+        response.headers[HEADER] = f"{SERVICE_TYPE} {version}"
+        response.headers.add("Vary", HEADER)
+        return response

@@ -1,0 +1,206 @@
+"""The OpenAPI 3.1 document, made from the route table and the models."""
+
+import copy
+import functools
+import inspect
+import re
+from typing import Any
+
+import pydantic
+from pydantic import json_schema
+
+from channelsvc.api import paging, routes, views
+from channelsvc.api.middleware import microversion
+from channelsvc.api.route import Route, Shape
+
+Schema = dict[str, Any]
+
+_REFERENCE = "#/components/schemas/"
+_JSON = "application/json"
+_FAULTS = Shape(views.Faults)
+_LINK = Shape(views.Link)
+
+
+class _Schemas(json_schema.GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+@functools.cache
+def document() -> Schema:
+    """Return the document. It is shared, so do not change it."""
+    wanted: dict[tuple[Any, json_schema.JsonSchemaMode], None] = {}
+    for route in routes.ROUTES:
+        if route.request:
+            wanted[route.request.model, "validation"] = None
+        for shape in route.response, _FAULTS, _LINK:
+            if shape:
+                wanted[shape.model, "serialization"] = None
+    found, shared = pydantic.TypeAdapter.json_schemas(
+        [(model, mode, pydantic.TypeAdapter(model)) for model, mode in wanted],
+        ref_template=_REFERENCE + "{model}",
+        schema_generator=_Schemas,
+    )
+    components = shared["$defs"]
+
+    def returned(shape: Shape) -> Schema:
+        item = found[shape.model, "serialization"]
+        if not shape.many:
+            return _wrapped(shape, item)
+        links = found[views.Link, "serialization"]
+        return _object(
+            {
+                f"{shape.key}": {"type": "array", "items": item},
+                f"{shape.key}_links": {
+                    "type": "array",
+                    "items": links,
+                    "description": "The next page, unless this is the last.",
+                },
+            }
+        )
+
+    paths: dict[str, Schema] = {}
+    for route in routes.ROUTES:
+        operation = _operation(route)
+        success: Schema = {"description": "It is done."}
+        if route.response:
+            success["content"] = _content(returned(route.response))
+        operation["responses"] = {str(route.status): success} | {
+            statuses: {"$ref": "#/components/responses/Faults"}
+            for statuses in ("4XX", "503")
+        }
+        if route.request:
+            schema = found[route.request.model, "validation"]
+            if route.method == "PATCH":
+                schema = _patch(schema, components)
+            operation["requestBody"] = {
+                "required": True,
+                "content": _content(_wrapped(route.request, schema)),
+            }
+        paths.setdefault(route.path, {})[route.method.lower()] = operation
+    token = {"type": "apiKey", "in": "header", "name": "X-Auth-Token"}
+    faults = {
+        "description": "It is refused, and nothing has changed.",
+        "content": _content(returned(_FAULTS)),
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Channels for OpenStack",
+            "version": microversion.VERSIONS[-1],
+            "license": {"name": "Apache-2.0", "identifier": "Apache-2.0"},
+        },
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "responses": {"Faults": faults},
+            "securitySchemes": {"token": token},
+        },
+    }
+
+
+def _operation(route: Route) -> Schema:
+    summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n\n")
+    group = route.handler.__module__.rpartition(".")[2]
+    operation = {
+        "operationId": f"{group}_{route.handler.__name__}",
+        "tags": [group],
+        "summary": summary.rstrip("."),
+        "description": " ".join(more.split()),
+        "parameters": _parameters(route),
+    }
+    return operation | ({"security": []} if route.public else {})
+
+
+def _parameters(route: Route) -> list[Schema]:
+    parameters = [
+        {
+            "name": name,
+            "in": "path",
+            "required": True,
+            "description": f"The {name.replace('_', ' ')}.",
+            "schema": pydantic.TypeAdapter(
+                routes.PARAMETERS[name]
+            ).json_schema(),
+        }
+        for name in re.findall(r"{(\w+)}", route.path)
+    ]
+    query = route.query or paging.Query
+    fields = query.model_json_schema(schema_generator=_Schemas)["properties"]
+    for name, field in fields.items():
+        description = field.pop("description")
+        if name == "sort" and issubclass(query, paging.Page):
+            description += f" The keys are {', '.join(query.SORT_KEYS)}."
+        # A query string has no null: a parameter is left out instead.
+        schema = field["anyOf"][0] if "anyOf" in field else field
+        parameters.append(
+            {
+                "name": name,
+                "in": "query",
+                "description": description,
+                "schema": schema,
+            }
+        )
+    if (
+        route.method != "GET"
+        and route.status != 201
+        and "/agents" not in route.path
+    ):
+        parameters.append(
+            {
+                "name": "If-Match",
+                "in": "header",
+                "description": "Refuse with 412 unless this is the ETag.",
+                "schema": {"type": "string"},
+            }
+        )
+    return parameters
+
+
+def _object(properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _wrapped(shape: Shape, schema: Schema) -> Schema:
+    return _object({shape.key: schema}) if shape.key else schema
+
+
+def _content(schema: Schema) -> Schema:
+    return {_JSON: {"schema": schema}}
+
+
+def resolved(schema: Schema, components: Schema) -> Schema:
+    """Return a schema with its own reference, if it is one, followed."""
+    if "$ref" not in schema:
+        return schema
+    named = components[schema["$ref"].removeprefix(_REFERENCE)]
+    rest = {key: value for key, value in schema.items() if key != "$ref"}
+    return {**named, **rest}
+
+
+def _patch(schema: Schema, components: Schema) -> Schema:
+    """Return a merge patch's schema: nothing is required, all may be null."""
+    schema = copy.deepcopy(resolved(schema, components))
+    for keyword in "required", "default", "title":
+        schema.pop(keyword, None)
+    if "anyOf" in schema:
+        schema["anyOf"] = [_patch(one, components) for one in schema["anyOf"]]
+    for name, field in schema.get("properties", {}).items():
+        schema["properties"][name] = _nullable(_patch(field, components))
+    if isinstance(values := schema.get("additionalProperties"), dict):
+        schema["additionalProperties"] = _nullable(values)
+    return schema
+
+
+def _nullable(schema: Schema) -> Schema:
+    null = {"type": "null"}
+    if null in schema.get("anyOf", []):
+        return schema
+    described = {k: schema.pop(k) for k in ["description"] if k in schema}
+    return {"anyOf": [schema, null], **described}

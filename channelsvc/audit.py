@@ -1,0 +1,118 @@
+"""Notifications of every change, sent without making a request wait."""
+
+from collections.abc import Iterable
+import dataclasses
+import logging
+import queue
+import threading
+from typing import Any
+
+from oslo_config import cfg
+from oslo_context import context
+import oslo_messaging
+
+from channelsvc.model.base import Model
+from channelsvc.model.channel import PUBLIC_FIELDS, Channel
+from channelsvc.model.settlement import Outcome
+
+LOG = logging.getLogger(__name__)
+
+#: Of the payload. Fields are only ever added within a major version.
+VERSION = "1.0"
+
+_BACKLOG = 1000
+_CONTEXT_KEYS = ("request_id", "global_request_id", "user_id", "project_id")
+
+
+@dataclasses.dataclass(frozen=True)
+class Event:
+    """One change: ``channel.binding.create``, say."""
+
+    type: str
+    payload: dict[str, Any]
+
+
+def event(resource: str, action: str, subject: Model, **more: Any) -> Event:
+    """Describe a change. Of a channel, tell only what any user may see."""
+    include = set(PUBLIC_FIELDS) if isinstance(subject, Channel) else None
+    fields = subject.model_dump(mode="json", include=include)
+    return Event(
+        f"channel.{resource}.{action}",
+        {"version": VERSION, resource: fields, **more},
+    )
+
+
+def events_of(outcome: Outcome) -> list[Event]:
+    """Describe what rules and port conflicts did to bindings."""
+    return [
+        event("binding", action, binding)
+        for action, bindings in (
+            ("delete", outcome.deleted),
+            ("update", outcome.updated),
+            ("create", outcome.created),
+        )
+        for binding in bindings
+    ]
+
+
+class Audit:
+    """Sends events in order, from a thread of its own."""
+
+    def __init__(self, conf: cfg.ConfigOpts, service: str = "api") -> None:
+        self._transport = oslo_messaging.get_notification_transport(conf)
+        self._notifier = oslo_messaging.Notifier(
+            self._transport, f"channelsvc-{service}.{conf.host}"
+        )
+        self._unsent: queue.Queue[
+            tuple[context.RequestContext, list[Event]] | None
+        ] = queue.Queue()
+        self._lock = threading.Lock()
+        self._sender: threading.Thread | None = None
+
+    def send(self, events: Iterable[Event]) -> None:
+        """Call this after the commit. It never blocks or fails."""
+        batch = list(events)
+        if not (batch and self._notifier.is_enabled()):
+            return
+        if self._unsent.qsize() >= _BACKLOG:
+            LOG.error(
+                "Dropping %d notifications: %d changes already wait for the "
+                "broker",
+                len(batch),
+                _BACKLOG,
+            )
+            return
+        self._unsent.put((_who(), batch))
+        with self._lock:
+            # Started late, since a WSGI server may fork after loading us.
+            if self._sender is None:
+                self._sender = threading.Thread(
+                    target=self._drain, name="audit", daemon=True
+                )
+                self._sender.start()
+
+    def outcome(self, outcome: Outcome) -> None:
+        """Send the events of ``db.rules.apply``."""
+        self.send(events_of(outcome))
+
+    def close(self, timeout: float = 5) -> None:
+        """Give what is unsent a last chance."""
+        with self._lock:
+            sender, self._sender = self._sender, None
+        if sender:
+            self._unsent.put(None)
+            sender.join(timeout)
+            if sender.is_alive():
+                LOG.error("Stopping with notifications unsent")
+
+    def _drain(self) -> None:
+        while item := self._unsent.get():
+            who, batch = item
+            for each in batch:
+                self._notifier.info(who, each.type, each.payload)
+
+
+def _who() -> context.RequestContext:
+    current = context.get_current()
+    known = {key: getattr(current, key, None) for key in _CONTEXT_KEYS}
+    return context.RequestContext(overwrite=False, **known)

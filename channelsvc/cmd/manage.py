@@ -1,0 +1,136 @@
+"""channelsvc-manage: the schema, the encryption keys and deleted projects."""
+
+import argparse
+import collections
+from collections.abc import Sequence
+import sys
+from typing import Any
+
+from oslo_config import cfg
+from oslo_log import log
+
+from channelsvc import conf as options
+from channelsvc.audit import Audit
+from channelsvc.cmd import launch
+from channelsvc.db import change, channels, engine, migration, purge
+from channelsvc.db.engine import Database
+from channelsvc.model import text
+from channelsvc.rpc import transport
+from channelsvc.rpc.agent import AgentClient
+
+
+def _sync(conf: cfg.ConfigOpts, database: Database) -> None:
+    """Create or upgrade the schema, and make keys if there are none."""
+    migration.sync(conf)
+    print(f"The schema is at revision {migration.current(database)}.")
+
+
+def _version(conf: cfg.ConfigOpts, database: Database) -> None:
+    """Print the revision of the schema."""
+    print(migration.current(database) or "none")
+
+
+def _rotate(conf: cfg.ConfigOpts, database: Database) -> None:
+    """Start to encrypt with the staged key, and stage another."""
+    number = database.keys.rotate()
+    print(
+        f"Key {number} now encrypts. Copy {database.keys.directory} to the "
+        "other controllers, then run 'keys prune'."
+    )
+
+
+def _prune(conf: cfg.ConfigOpts, database: Database) -> None:
+    """Encrypt all secrets with the current key, and delete the older keys."""
+    moved = database.change(
+        lambda connection: channels.reencrypt(connection, database.keys)
+    )
+    deleted = database.keys.prune()
+    print(
+        f"Encrypted the secrets of {moved} channel(s) again, and deleted "
+        f"{len(deleted)} old key(s)."
+    )
+
+
+class _DryRun(Exception):
+    """Rolls the transaction back, carrying what it would have done."""
+
+
+def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
+    """Delete the channels, bindings, shares and quota of a project."""
+    project_id = text.project_id(conf.command.project_id)
+    bus = transport.connect(conf)
+
+    def work(pending: change.Change) -> None:
+        purge.purge(pending, project_id)
+        if conf.command.dry_run:
+            raise _DryRun(pending.events)
+
+    try:
+        _, hint, events = change.commit(database, work)
+    except _DryRun as dry_run:
+        (events,) = dry_run.args
+        print("This is a dry run: nothing was changed.")
+    else:
+        agents, audit = AgentClient(bus), Audit(conf, "manage")
+        agents.notify(hint)
+        audit.send(events)
+        agents.flush()
+        audit.close()
+    counts = collections.Counter(event.type for event in events)
+    for kind, count in sorted(counts.items()):
+        _, resource, action = kind.split(".")
+        print(f"{action} {resource}: {count}")
+    if not counts:
+        print(f"Project {project_id} has nothing here.")
+
+
+_COMMANDS = {
+    "db": ("The database.", {"sync": _sync, "version": _version}),
+    "keys": ("The Fernet keys.", {"rotate": _rotate, "prune": _prune}),
+    "project": ("Projects that Keystone has deleted.", {"purge": _purge}),
+}
+
+
+def _add_commands(groups: Any) -> None:
+    for group, (summary, commands) in _COMMANDS.items():
+        parser: argparse.ArgumentParser = groups.add_parser(
+            group, help=summary
+        )
+        actions = parser.add_subparsers(dest="action", required=True)
+        for name, run in commands.items():
+            action = actions.add_parser(name, help=run.__doc__)
+            action.set_defaults(run=run)
+            if run is _purge:
+                action.add_argument("project_id", help="The project's id.")
+                action.add_argument(
+                    "--dry-run",
+                    action="store_true",
+                    help="Only say what would be done.",
+                )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    conf = options.new()
+    conf.register_cli_opt(
+        cfg.SubCommandOpt("command", title="commands", handler=_add_commands)
+    )
+    conf.set_default("use_stderr", True)
+    conf.set_default(
+        "default_log_levels",
+        [*log.get_default_log_levels(), "alembic=WARNING"],
+    )
+    launch.configure(arguments, conf)
+    try:
+        database = Database(conf)
+        try:
+            conf.command.run(conf, database)
+        finally:
+            database.close()
+    except engine.FAILURES as error:
+        cause = str(error).partition("\n")[0]
+        print(f"channelsvc-manage: the database: {cause}", file=sys.stderr)
+        return 1
+    except (OSError, ValueError) as error:
+        print(f"channelsvc-manage: {error}", file=sys.stderr)
+        return 1
+    return 0

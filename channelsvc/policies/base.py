@@ -1,0 +1,43 @@
+"""The personas that the other defaults are written in."""
+
+from oslo_policy import policy
+
+ADMIN = "rule:context_is_admin"
+READER = f"{ADMIN} or rule:project_reader"
+MEMBER = f"{ADMIN} or rule:project_member"
+
+# Keystone implies the lesser roles; a static token file may not.
+RULES = [
+    policy.RuleDefault("context_is_admin", "role:admin", "A cloud admin."),
+    policy.RuleDefault(
+        "project_manager",
+        "role:manager and project_id:%(project_id)s",
+        "A manager of the project that the action is about.",
+    ),
+    policy.RuleDefault(
+        "project_member",
+        "rule:project_manager or (role:member and project_id:%(project_id)s)",
+        "A member or manager of that project.",
+    ),
+    policy.RuleDefault(
+        "project_reader",
+        "rule:project_member or (role:reader and project_id:%(project_id)s)",
+        "A reader, member or manager of that project.",
+    ),
+]
+
+
+def default(
+    name: str, check: str, description: str, *operations: str
+) -> policy.RuleDefault:
+    """Return a documented rule; an operation is ``"METHOD PATH"``."""
+    return policy.DocumentedRuleDefault(
+        name,
+        check,
+        description,
+        [
+            {"method": method, "path": f"/v1{path}"}
+            for method, path in map(str.split, operations)
+        ],
+        scope_types=["system", "project"],
+    )
