@@ -60,6 +60,14 @@ OPTS: list[cfg.Opt] = [
         "listener take one. A worker's RLIMIT_NOFILE applies too.",
     ),
     cfg.IntOpt(
+        "max_flows",
+        default=Settings.max_flows,
+        min=64,
+        help="The UDP flows that may be open on this host, shared evenly "
+        "among the workers. Each takes a port, so keep it well below the "
+        "size of net.ipv4.ip_local_port_range.",
+    ),
+    cfg.IntOpt(
         "max_buffer_mib",
         default=Settings.max_buffer_mib,
         min=1,

@@ -1,5 +1,6 @@
 """Who is calling, and whether they may. No I/O."""
 
+import functools
 from typing import NamedTuple
 
 from channelsvc.relay import addresses, protocol
@@ -29,29 +30,42 @@ class Judgement(NamedTuple):
     doubt: str | None
 
 
-Callers = addresses.PrefixTable[Known]
+Callers = addresses.PrefixTable[str]
 
 NETWORK_ONLY = Identity()
+#: In place of a MAC, and equal to none.
+LOST_WITNESS = b""
 UNKNOWN = "unknown"
 PROVISIONAL = "provisional"
 
 
 def index(network: protocol.Network) -> Callers:
     """Make a network's callers quick to look up, and small."""
-    shared: dict[Known, Known] = {}
+    shared: dict[str, str] = {}
     entries = {}
     for caller in network.callers:
-        known = Known(
-            Identity(
+        # One string takes a quarter of the memory of a ``Known``.
+        entry = "|".join(
+            (
                 caller.project_id or "",
                 caller.port_id or "",
                 caller.instance_id or "",
-            ),
-            tuple(map(addresses.pack_mac, caller.macs)),
-            caller.provisional,
+                "provisional" if caller.provisional else "",
+                *(addresses.pack_mac(mac).hex() for mac in caller.macs),
+            )
         )
-        entries[caller.prefix] = shared.setdefault(known, known)
+        entries[caller.prefix] = shared.setdefault(entry, entry)
     return Callers(entries)
+
+
+@functools.lru_cache(maxsize=1024)
+def _expand(entry: str) -> Known:
+    project_id, port_id, instance_id, provisional, *macs = entry.split("|")
+    return Known(
+        Identity(project_id, port_id, instance_id),
+        tuple(map(bytes.fromhex, macs)),
+        bool(provisional),
+    )
 
 
 class Gate:
@@ -78,8 +92,11 @@ class Gate:
         """Judge a source address. ``mac`` is its witness, if there is one."""
         if self._sources is not None and not self._sources.find(address):
             return Judgement(NETWORK_ONLY, "source_not_allowed", None)
-        known = callers.find(address)
-        if known is None or (mac and known.macs and mac not in known.macs):
+        entry = callers.find(address)
+        known = _expand(entry) if entry else None
+        if known is None or (
+            mac is not None and known.macs and mac not in known.macs
+        ):
             refusal = self._refusal(NETWORK_ONLY, require)
             return Judgement(NETWORK_ONLY, refusal, UNKNOWN)
         refusal = self._refusal(known.identity, require)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 import contextlib
+import dataclasses
 import os
 import select
 import socket
@@ -13,6 +14,8 @@ from channelsvc.relay.directory import Directory
 from channelsvc.relay.link import Rejected
 
 __all__ = ["Rejected", "RelayClient", "RelayGone"]
+
+_NETWORKS_PER_MESSAGE = 50
 
 
 class RelayGone(ConnectionError):
@@ -58,9 +61,18 @@ class RelayClient:
         """Make a change, or raise ``Rejected`` and make none of it.
 
         On return, revoked connections are reset and removed listeners are
-        closed, so their ports can be bound again.
+        closed, so their ports can be bound again. The callers of very many
+        networks go ahead in parts, and stay if the rest is rejected: parsing
+        a thousand at once left the relay's heap twice the size.
         """
-        self._call(change, protocol.Done)
+        networks = change.networks
+        if {each.id for each in networks}.isdisjoint(change.removed_networks):
+            while len(networks) > _NETWORKS_PER_MESSAGE:
+                part = networks[:_NETWORKS_PER_MESSAGE]
+                networks = networks[_NETWORKS_PER_MESSAGE:]
+                self._call(protocol.Change(networks=part), protocol.Done)
+        rest = dataclasses.replace(change, networks=networks)
+        self._call(rest, protocol.Done)
 
     def listen(
         self, listeners: Sequence[tuple[protocol.Listener, socket.socket]]

@@ -94,21 +94,6 @@ class Connection(Session):
             self.active_at = self.context.loop.now
         return buffered
 
-    def tick(self, now: float) -> None:
-        stream = self._stream
-        if self.refusal and now > self.started_at + REFUSAL_SECONDS:
-            self.close("idle")
-        elif self._dial is not None:
-            self._dial.tick(now)
-        elif stream is not None:
-            if self._young and not stream.local:
-                listening.prepare_for_long_life(stream.upstream.socket)
-            self._young = False
-            if stream.guest.state != "reading":
-                stream.settle()
-            if stream.open:
-                self._check_quiet(stream, now - self.active_at)
-
     def save(self) -> tuple[saved.Session, list[int]]:
         sockets, sides = [self._socket], []
         if stream := self._stream:
@@ -222,6 +207,27 @@ class Connection(Session):
         large = self.context.settings.socket_buffer_kib * 1024
         size = large if self._large else memory.SMALL_BUFFER_BYTES
         queues.cap(side.socket, side.other.socket, size)
+
+    def _tick(self, now: float) -> None:
+        stream = self._stream
+        if self.refusal and now > self.started_at + REFUSAL_SECONDS:
+            self.close("idle")
+        elif self._dial is not None:
+            self._dial.tick(now)
+        elif stream is not None:
+            if self._young and not stream.local:
+                # Five system calls that a short connection is spared.
+                listening.prepare_for_long_life(stream.upstream.socket)
+            self._young = False
+            stream.settle()
+            if stream.open:
+                self._check_quiet(stream, now - self.active_at)
+        if self.stage == "closed":
+            return
+        if self.refusal or stream is None or stream.is_ending():
+            self.tick_soon()
+        elif limit := self.binding.channel.settings.idle_timeout:
+            self.context.agenda.at(self, self.active_at + limit)
 
     def _check_quiet(self, stream: Stream, quiet: float) -> None:
         if stream.guest.paused or stream.upstream.paused:

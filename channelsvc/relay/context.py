@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import os
 
 from channelsvc.relay import limits, protocol
-from channelsvc.relay.directory import Directory
+from channelsvc.relay.agenda import Agenda
 from channelsvc.relay.loop import Loop
 from channelsvc.relay.memory import MemoryCeiling
 from channelsvc.relay.records import AccessLog
@@ -19,8 +19,8 @@ class Surroundings:
     """What was opened before privileges were dropped."""
 
     settings: Settings
-    #: The directories of HAProxy and the bridge, by protocol.
-    directories: dict[str, Directory]
+    #: Paths to the sockets of HAProxy and the bridge, by protocol.
+    local_sockets: dict[str, str]
     access_log: int | None = None
 
 
@@ -41,16 +41,19 @@ class Context:
         ask_for_news: Callable[[protocol.NewsWanted], None],
     ) -> None:
         self.settings = settings = surroundings.settings
-        self._directories = surroundings.directories
+        self.local_sockets = surroundings.local_sockets
         self.loop = loop
+        self.agenda = Agenda(loop)
         self.ask_for_news = ask_for_news
         self.pipe = Pipe()
-        self.descriptors = limits.DescriptorCeiling(
+        self.descriptors = limits.Ceiling(
             min(
                 settings.max_descriptors // settings.workers,
                 limits.spare_descriptors(),
             )
         )
+        # Each flow takes one of the host's ephemeral ports.
+        self.flows = limits.Ceiling(settings.max_flows // settings.workers)
         self.memory = MemoryCeiling(
             settings.max_buffer_mib * 2**20 // settings.workers
         )
@@ -58,10 +61,6 @@ class Context:
         if surroundings.access_log is not None:
             self.access_log = AccessLog(surroundings.access_log)
         self.spare: int | None = os.dup(self.pipe.reader)
-
-    def local_socket(self, protocol: str) -> str:
-        """Return the path of the service that takes a protocol."""
-        return self._directories[protocol] / LOCAL_SERVICES[protocol][1]
 
     @contextlib.contextmanager
     def spare_lent(self) -> Iterator[None]:

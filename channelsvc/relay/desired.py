@@ -12,8 +12,7 @@ from channelsvc.relay.link import Rejected
 
 # Ids travel in TLVs, some joined by "|". Five must fit in 255 bytes.
 _ID = re.compile(r"[!-{}~]{1,64}")
-_PATH = re.compile(r"/[!-~]*")
-_NETWORKS_PER_CHANGE = 100
+_NETWORKS_PER_CHANGE = 50
 
 
 class Desired:
@@ -205,7 +204,7 @@ def _check_channel(channel: protocol.Channel) -> None:
         raise ValueError(f"channel {channel.id} has a port out of range")
     if check := channel.health_check:
         amounts.append(check.interval)
-        if not _PATH.fullmatch(check.path):
+        if not check.path.startswith("/"):
             raise ValueError(f"{check.path!r:.80} is not a path to probe")
     amounts += dataclasses.astuple(channel.limits)
     if not all(each is None or 0 < each < 2**63 for each in amounts):

@@ -132,7 +132,7 @@ class LocalDial:
     def __init__(self, caller: Caller, protocol: str) -> None:
         context = caller.context
         self._caller: Caller | None = caller
-        self._path = context.local_socket(protocol)
+        self._path = context.local_sockets[protocol]
         self._deadline = context.loop.now + context.settings.connect_timeout
 
     def start(self) -> None:

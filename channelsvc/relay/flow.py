@@ -23,6 +23,7 @@ MAX_HELD_DATAGRAMS = 64
 #: The last datagram is kept, to be sent again elsewhere, up to this size.
 MAX_RESENT_BYTES = 1500
 
+_RECONSIDER_SECONDS = 1
 _DATAGRAM = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
 # Without IP_RECVERR, Linux keeps "host unreachable" to itself.
 _RECEIVE_ERRORS = {
@@ -70,22 +71,25 @@ class Flow(Session):
         self._last: bytes | None = None
         self._received = self._sent = 0
 
-    def from_guest(self, data: bytes) -> None:
+    def from_guest(self, data: bytes) -> bool:
+        """Take a datagram, and tell whether it is within the guest's rate."""
         if self.stage != "admitted":
             if self.stage == "held":
                 self._keep(data)
-            return
+            return True
         binding = self.binding
         limits = binding.channel.limits
         self.active_at = now = self.context.loop.now
         if not self.allowance.datagrams.take(limits.datagram_cost, now):
             binding.count_refused("rate_limit")
-        elif (
-            not limits.bytes_per_second or self._within_bandwidth(data, True)
-        ) and self._send(data):
+            return False
+        if limits.bytes_per_second and not self._within_bandwidth(data, True):
+            return True
+        if self._send(data):
             self._received += len(data)
             binding.usage.bytes_from_guests += len(data)
             binding.usage.datagrams_from_guests += 1
+        return True
 
     def review(self) -> None:
         super().review()
@@ -94,16 +98,6 @@ class Flow(Session):
             # A flow may never end, so it cannot wait out a removed backend.
             if self.member not in self.binding.channel.pool.members:
                 self._move(self._order()[:1])
-
-    def tick(self, now: float) -> None:
-        channel = self.binding.channel.settings
-        limit = channel.idle_timeout
-        if self.stage != "admitted":
-            return
-        if limit != 0 and now - self.active_at >= (limit or IDLE_SECONDS):
-            self.close("idle")
-        elif self.member is not None:
-            self._reconsider(self.member, now)
 
     def save(self) -> tuple[saved.Session, list[int]]:
         descriptors = [self._upstream.fileno()] if self._upstream else []
@@ -130,6 +124,19 @@ class Flow(Session):
             if self._sent:
                 self._chosen_at = None
 
+    def _tick(self, now: float) -> None:
+        channel = self.binding.channel.settings
+        limit = channel.idle_timeout
+        limit = IDLE_SECONDS if limit is None else limit
+        if limit and now - self.active_at >= limit:
+            self.close("idle")
+            return
+        if limit:
+            self.context.agenda.at(self, self.active_at + limit)
+        if self.member and len(self.binding.channel.pool.members) > 1:
+            self.context.agenda.at(self, now + _RECONSIDER_SECONDS)
+            self._reconsider(self.member, now)
+
     def _over_limit(self) -> Reason | None:
         channel, flows = self.binding.channel, self.allowance.flows
         limits, now = channel.limits, self.context.loop.now
@@ -145,10 +152,14 @@ class Flow(Session):
             oldest.close("evicted")
         if self.binding.usage.open_flows >= limits.per_network:
             return "network_limit"
+        guest = self.binding.network.guest(self.identity)
+        if not self.context.flows.has_room(self.network_id, guest, 1):
+            return "flow_ceiling"
         return None
 
     def _occupy(self, step: int) -> None:
         self.binding.usage.open_flows += step
+        self.context.flows.charge(self.network_id, self.guest, step)
         if step > 0:
             self.allowance.flows[self] = None
         else:

@@ -5,6 +5,8 @@ import os
 import random
 import re
 import socket
+import string
+from urllib import parse
 
 from channelsvc.relay import addresses, protocol, proxy_header
 from channelsvc.relay.backends import Member
@@ -39,8 +41,11 @@ class Probe:
         if self._check.type == "http":
             host, port = self._address
             host = f"[{host}]" if ":" in host else host
+            path = parse.quote(
+                self._check.path, string.punctuation, errors="replace"
+            )
             self._request += (
-                f"GET {self._check.path} HTTP/1.1\r\nHost: {host}:{port}\r\n"
+                f"GET {path} HTTP/1.1\r\nHost: {host}:{port}\r\n"
                 "Connection: close\r\n\r\n"
             ).encode()
         self._socket: socket.socket | None = None
@@ -48,7 +53,8 @@ class Probe:
         self._failed_last = False
         self._stopped = False
         # Hosts get a change at one moment, and must not probe in step.
-        loop.later(random.uniform(0, self._check.interval), self._begin)
+        first = random.uniform(0, min(self._check.interval, MAX_SECONDS))
+        loop.later(first, self._begin)
 
     def stop(self) -> None:
         self._stopped = True

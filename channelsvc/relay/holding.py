@@ -7,13 +7,15 @@ from channelsvc.relay import protocol
 from channelsvc.relay.limits import Bucket
 from channelsvc.relay.loop import Loop
 
-MAX_HELD = 64
-#: A network may ask twice a second, after a burst of five.
+MAX_HELD = 128
+MAX_HELD_PER_ADDRESS = 64
+#: A network may ask twice a second, after a short burst.
 ASK_SECONDS = 0.5
 ASK_BURST_SECONDS = 2.0
 
 
 class Held(Protocol):
+    source: bytes
     started_at: float
 
     def release(self, fresh: bool) -> None: ...
@@ -37,8 +39,9 @@ class WaitingRoom:
         self._asks = Bucket()
         self._asking = False
 
-    def has_room(self) -> bool:
-        return len(self._held) < MAX_HELD
+    def has_room(self, source: bytes) -> bool:
+        same = sum(caller.source == source for caller in self._held)
+        return len(self._held) < MAX_HELD and same < MAX_HELD_PER_ADDRESS
 
     def hold(self, caller: Held, seconds: float) -> None:
         def time_out() -> None:

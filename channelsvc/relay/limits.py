@@ -1,4 +1,4 @@
-"""Allowances of guests and networks, and their share of the descriptors."""
+"""Allowances of guests and networks, and their share of the host."""
 
 from dataclasses import dataclass
 import resource
@@ -103,12 +103,12 @@ class Allowance:
         #: To the guest, and from it.
         self.bandwidth = (Bucket(), Bucket())
 
-    def unused(self, now: float) -> bool:
-        """Tell whether a new allowance would be just the same."""
+    def occupied(self) -> bool:
+        return bool(self.connections or self.flows or self.refusals)
+
+    def full_at(self) -> float:
         buckets = (self.arrivals, self.datagrams, *self.bandwidth)
-        return not (self.connections or self.flows or self.refusals) and all(
-            bucket.full_at <= now for bucket in buckets
-        )
+        return max(bucket.full_at for bucket in buckets)
 
 
 def spare_descriptors() -> int:
@@ -117,8 +117,8 @@ def spare_descriptors() -> int:
     return limit - min(512, limit // 4)
 
 
-class DescriptorCeiling:
-    """Shares out a worker's descriptors so that some are always left.
+class Ceiling:
+    """Shares out descriptors or flows so that some are always left.
 
     Nobody may hold more than a multiple of what is still free. So a guest
     stops at 4/5 of them and a network at 8/9, and the next at as much of the
@@ -137,7 +137,7 @@ class DescriptorCeiling:
         )
 
     def charge(self, network: str, guest: str, count: int) -> None:
-        """Take descriptors, or with a negative count give them back."""
+        """Take some, or with a negative count give them back."""
         self.free -= count
         held = self._held
         for holder in (network, guest):

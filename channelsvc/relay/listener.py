@@ -22,7 +22,6 @@ class Listener(abc.ABC):
     __slots__ = (
         "address",
         "binding",
-        "busy",
         "context",
         "port",
         "socket",
@@ -35,14 +34,11 @@ class Listener(abc.ABC):
         binding: "ServedBinding",
         tag: str,
         sock: socket.SocketType,
-        busy: set["Listener"],
     ) -> None:
         self.context = context
         self.binding = binding
         self.tag = tag
         self.socket = sock
-        #: The worker's set of listeners that need ticks.
-        self.busy = busy
         address, self.port = sock.getsockname()[:2]
         #: None when it listens on all addresses.
         self.address: str | None = (

@@ -1,20 +1,27 @@
 """Keeping one guest's flood from filling a UDP listener's queue.
 
 Neighbours share that queue, and when it is full the kernel drops whatever
-comes. So when it is half full, a socket filter drops the heaviest senders
-until it has drained. Their excess then costs the relay nothing.
+comes. So a socket filter drops a heavy sender's datagrams before they are
+queued: for a moment if it is over its rate, and otherwise from when the queue
+is half full until it has drained. Its excess then costs the relay nothing.
 """
 
 import array
 import collections
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 import contextlib
 import socket
 import struct
 
 from channelsvc.relay import addresses, queues
+from channelsvc.relay.loop import Loop
+from channelsvc.relay.reasons import Reason
 
 MAX_MUTED = 32
+#: Shorter than a rate's burst, so that the sender still gets its rate.
+OVER_RATE_SECONDS = 0.25
+#: An address is heavy when this many datagrams of a batch are its own.
+HEAVY = 16
 
 _SO_ATTACH_FILTER = 26
 _SO_DETACH_FILTER = 27
@@ -26,24 +33,58 @@ _SOURCE_OFFSET = {4: 12, 16: 8}
 _DROP, _KEEP = 0, 2**32 - 1
 
 
-def adjust(
-    sock: socket.SocketType, muted: frozenset[str], senders: list[str]
-) -> frozenset[str]:
-    """Return who is muted, given the senders of the last batch."""
-    queued = queues.measure(sock)
-    if muted and queued.unread <= queued.unread_limit // 8:
-        unmute(sock)
-        return frozenset()
-    if queued.unread > queued.unread_limit // 2 and len(muted) < MAX_MUTED:
-        heavy = {
-            address
-            for address, count in collections.Counter(senders).items()
-            if count >= max(8, len(senders) // 8)
-        }
-        if heavy - muted:
-            muted |= heavy
-            _attach(sock, program(map(addresses.pack, muted)))
-    return muted
+class Muter:
+    """The filter of one listener that has seen a backlog."""
+
+    def __init__(
+        self,
+        sock: socket.SocketType,
+        loop: Loop,
+        drops: int,
+        count_refused: Callable[[Reason, int], None],
+    ) -> None:
+        self._socket = sock
+        self._loop = loop
+        self._drops = drops
+        self._count_refused = count_refused
+        self._serving_time = False
+        self.muted: set[str] = set()
+
+    def adjust(self, senders: list[str], over_rate: list[str]) -> None:
+        """Take note of a batch: who sent each datagram, and each in excess."""
+        queued = queues.measure(self._socket)
+        if lost := (queued.drops - self._drops) % 2**32:
+            self._drops = queued.drops
+            why: Reason = "rate_limit" if self._serving_time else "queue_full"
+            self._count_refused(why, lost)
+        if self._mute(over_rate):
+            if not self._serving_time:
+                self._serving_time = True
+                self._loop.later(OVER_RATE_SECONDS, self._pardon)
+        elif queued.unread > queued.unread_limit // 2:
+            self._mute(senders)
+        elif queued.unread <= queued.unread_limit // 8:
+            self._unmute()
+
+    def _mute(self, senders: list[str]) -> bool:
+        counts = collections.Counter(senders)
+        heavy = {each for each in counts if counts[each] >= HEAVY} - self.muted
+        if not heavy or len(self.muted) >= MAX_MUTED:
+            return False
+        self.muted |= heavy
+        _attach(self._socket, program(map(addresses.pack, self.muted)))
+        return True
+
+    def _unmute(self) -> None:
+        if self.muted and not self._serving_time:
+            self.muted.clear()
+            unmute(self._socket)
+
+    def _pardon(self) -> None:
+        if self._socket.fileno() >= 0:
+            self.adjust([], [])  # Counts the drops so far as over the rate.
+            self._serving_time = False
+            self.adjust([], [])
 
 
 def unmute(sock: socket.SocketType) -> None:

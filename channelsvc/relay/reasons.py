@@ -17,6 +17,7 @@ Reason = Literal[
     "rate_limit",
     "bandwidth_limit",
     "descriptor_ceiling",
+    "flow_ceiling",
     "memory_ceiling",
     "queue_full",
     "too_large",

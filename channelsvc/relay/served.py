@@ -96,6 +96,7 @@ class ServedBinding:
     """A binding with its live sessions and its counters."""
 
     __slots__ = (
+        "_agenda",
         "allowances",
         "channel",
         "gate",
@@ -107,10 +108,12 @@ class ServedBinding:
 
     def __init__(
         self,
+        context: Context,
         binding: protocol.Binding,
         channel: ServedChannel,
         network: ServedNetwork,
     ) -> None:
+        self._agenda = context.agenda
         self.id = binding.id
         self.channel = channel
         self.network = network
@@ -133,9 +136,15 @@ class ServedBinding:
         refused = self.usage.refused
         refused[reason] = refused.get(reason, 0) + count
 
-    def tick(self, now: float) -> None:
-        for session in list(self.sessions):
-            session.safely(session.tick, now)
+    def leave(self, session: "Session") -> None:
+        del self.sessions[session]
+        self._agenda.soon(self)
+
+    def on_tick(self, now: float) -> None:
+        """Forget the guests that have gone and owe nothing."""
         for guest, allowance in list(self.allowances.items()):
-            if allowance.unused(now):
-                del self.allowances[guest]
+            if not allowance.occupied():
+                if allowance.full_at() <= now:
+                    del self.allowances[guest]
+                else:
+                    self._agenda.at(self, allowance.full_at())

@@ -73,8 +73,8 @@ class Session(abc.ABC):
         self.binding.sessions[self] = None
 
     @abc.abstractmethod
-    def tick(self, now: float) -> None:
-        """Check deadlines; called twice a second."""
+    def _tick(self, now: float) -> None:
+        """Act on deadlines, and book the next tick if one is needed."""
 
     @abc.abstractmethod
     def save(self) -> tuple[saved.Session, list[int]]:
@@ -115,19 +115,27 @@ class Session(abc.ABC):
             self.context.loop.report_bug()
             self.close("internal_error")
 
+    def on_tick(self, now: float) -> None:
+        self.safely(self._tick, now)
+
+    def tick_soon(self) -> None:
+        self.context.agenda.soon(self)
+
     def arrive(self) -> None:
         judgement = self.binding.judge(self.source, self.mac)
         if judgement.doubt:
             network = self.binding.network
             network.room.ask_for_news()
             guest = network.guest(judgement.identity)
-            if network.room.has_room() and self._fits(guest):
+            if network.room.has_room(self.source) and self._fits(guest):
                 self._hold(guest)
                 return
         self._decide(judgement, fresh=False)
 
     def release(self, fresh: bool) -> None:
         """End the hold, with news or for lack of time."""
+        if fresh and self.mac == admission.LOST_WITNESS:
+            self.mac = None  # The address's holder is known to be current.
         judgement = self.binding.judge(self.source, self.mac)
         self.safely(self._decide, judgement, fresh)
 
@@ -137,6 +145,7 @@ class Session(abc.ABC):
         if self.stage == "held" and not judgement.doubt:
             self._decide(judgement, fresh=False)
         elif self.stage == "admitted":
+            self.tick_soon()  # Its deadlines may have changed.
             if judgement.identity != self.identity:
                 # A port that only changed its MAC is the same caller.
                 judgement = self.binding.judge(self.source, None)
@@ -152,12 +161,13 @@ class Session(abc.ABC):
             return
         stage, self.stage = self.stage, "closed"
         binding = self.binding
-        del binding.sessions[self]
-        self._charge("")
+        binding.leave(self)
+        self.context.agenda.cancel(self)
         if stage == "held":
             binding.network.room.leave(self)
         elif stage != "new":
             self._occupy(-1)
+        self._charge("")
         if stage == "admitted":
             ended = binding.usage.ended
             ended[reason] = ended.get(reason, 0) + 1
@@ -216,6 +226,7 @@ class Session(abc.ABC):
         self.stage = "refused" if self.refusal else "admitted"
         self._charge(guest)
         self._occupy(1)
+        self.context.agenda.soon(self)
 
     def _header(self, values: bytes | None = None) -> bytes:
         """Return a PROXY header; by default with the identity's TLVs."""

@@ -16,6 +16,7 @@ class Settings:
     connection_rate_per_guest: int = 10_000
     datagram_rate_per_guest: int = 100_000
     max_descriptors: int = 262_144
+    max_flows: int = 16_384
     max_buffer_mib: int = 1024
     socket_buffer_kib: int = 1024
     connect_timeout: float = 4.0

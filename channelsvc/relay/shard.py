@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 import socket
 
 from channelsvc.relay import admission, link, protocol, saved
+from channelsvc.relay.agenda import TICK_SECONDS
 from channelsvc.relay.context import Context
 from channelsvc.relay.listener import Listener
 from channelsvc.relay.served import ServedBinding, ServedChannel, ServedNetwork
 from channelsvc.relay.tcp_listener import TcpListener
 from channelsvc.relay.udp_listener import UdpListener
 
-TICK_SECONDS = 0.5
 _SESSIONS_PER_BATCH = link.MAX_DESCRIPTORS // 2
 _NO_ROOM = "the relay is out of file descriptors"
 
@@ -24,8 +24,6 @@ class Shard:
         self._networks: dict[str, ServedNetwork] = {}
         self._bindings: dict[str, ServedBinding] = {}
         self._listeners: dict[str, Listener] = {}
-        #: Only these are ticked, so that an idle network costs nothing.
-        self._busy: set[Listener] = set()
         context.loop.later(TICK_SECONDS, self._tick)
 
     def apply(self, change: protocol.Change) -> protocol.Counters:
@@ -78,7 +76,6 @@ class Shard:
                 self._bindings[listener.binding_id],
                 listener.tag,
                 sock,
-                self._busy,
             )
         return protocol.Listening(failures)
 
@@ -117,14 +114,13 @@ class Shard:
 
     def adopt(self, batch: saved.Sessions, descriptors: Sequence[int]) -> None:
         if link.LOST in descriptors:
-            raise OSError(_NO_ROOM)
+            raise link.Rejected(_NO_ROOM)
         sockets = (_non_blocking(descriptor) for descriptor in descriptors)
         for state in batch.sessions:
             listener = self._listeners[state.tag]
             listener.adopt(
                 state, [next(sockets) for _ in range(state.descriptors)]
             )
-            self._busy.add(listener)
 
     def adopt_health(self, backends: Sequence[protocol.BackendHealth]) -> None:
         """Keep out the backends that failed the last relay's checks."""
@@ -136,6 +132,7 @@ class Shard:
 
     def _add_binding(self, binding: protocol.Binding) -> None:
         served = self._bindings[binding.id] = ServedBinding(
+            self._context,
             binding,
             self._channels[binding.channel_id],
             self._networks[binding.network_id],
@@ -148,7 +145,6 @@ class Shard:
             # One that was lost on the way here is absent.
             if listener := self._listeners.pop(tag, None):
                 listener.close()
-                self._busy.discard(listener)
         last_usage = {}
         for binding_id in change.removed_bindings:
             binding = self._bindings.pop(binding_id)
@@ -165,13 +161,7 @@ class Shard:
         loop = self._context.loop
         loop.later(TICK_SECONDS, self._tick)
         self._context.memory.enforce()
-        for binding in {listener.binding for listener in self._busy}:
-            binding.tick(loop.now)
-        self._busy -= {
-            listener
-            for listener in self._busy
-            if not (listener.binding.sessions or listener.binding.allowances)
-        }
+        self._context.agenda.run()
 
 
 def _non_blocking(descriptor: int) -> socket.SocketType:

@@ -27,6 +27,8 @@ class Owner(Protocol):
 
     def count(self, side: Side, size: int) -> None: ...
 
+    def tick_soon(self) -> None: ...
+
     def close(self, reason: Reason) -> None: ...
 
 
@@ -83,11 +85,19 @@ class Stream:
         if guest.state == upstream.state == "finished" and self.delivered():
             self.owner.close(self.ending())
             return
+        if self.is_ending():
+            self.owner.tick_soon()
         for side in (guest, upstream):
             wanted = _wanted(side)
             if wanted != side.events:
                 side.events = wanted
                 self.owner.context.loop.change(side.socket.fileno(), wanted)
+
+    def is_ending(self) -> bool:
+        """Tell whether it waits for something that raises no event."""
+        return self.deaf is not None or (
+            self.guest.state == self.upstream.state == "finished"
+        )
 
     def delivered(self) -> bool:
         """Tell whether closing would lose nothing and hide nothing.
@@ -95,11 +105,12 @@ class Stream:
         A reset discards what is queued. A plain close leaves it in the
         kernel, beyond the reach of revocation and of the memory ceiling.
         """
-        return not any(
-            (self.deaf or side.other.carried > COPY_BYTES)
-            and queues.measure(side.socket).unsent
-            for side in self._network_sides()
-        )
+        sides = (self.guest,) if self.local else (self.guest, self.upstream)
+        for side in sides:
+            at_stake = self.deaf or side.other.carried > COPY_BYTES
+            if at_stake and queues.measure(side.socket).unsent:
+                return False
+        return True
 
     def drained(self) -> bool:
         """Tell whether the guest has been given all that was read for it."""
@@ -201,9 +212,6 @@ class Stream:
         if side.state == "reading" and not side.paused:
             with contextlib.suppress(OSError):
                 side.other.socket.send(side.socket.recv(COPY_BYTES))
-
-    def _network_sides(self) -> tuple[Side, ...]:
-        return (self.guest,) if self.local else (self.guest, self.upstream)
 
 
 def _wanted(side: Side) -> int:

@@ -94,11 +94,14 @@ def _open_surroundings(settings: Settings) -> Surroundings:
         # Read and write, so that opening a FIFO does not wait for a reader.
         flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
         access_log = os.open(settings.access_log, flags, 0o640)
-    directories = {
-        kind: _directory(settings, name)
-        for kind, (name, _) in LOCAL_SERVICES.items()
-    }
-    return Surroundings(settings, directories, access_log)
+    local_sockets = {}
+    for kind, (name, entry) in LOCAL_SERVICES.items():
+        try:
+            local_sockets[kind] = _directory(settings, name) / entry
+        except PermissionError:  # Its own user may yet make it.
+            path = os.path.join(settings.state_path, name, entry)
+            local_sockets[kind] = path
+    return Surroundings(settings, local_sockets, access_log)
 
 
 def _open_descriptors() -> set[int]:

@@ -4,13 +4,12 @@ import errno
 import os
 import socket
 
-from channelsvc.relay import addresses, listening, saved
+from channelsvc.relay import addresses, admission, listening, saved
 from channelsvc.relay.connection import Connection
 from channelsvc.relay.listener import BATCH, Listener
 from channelsvc.relay.loop import READABLE
 
 _REST_SECONDS = 0.1
-#: Linux keeps no more of a SYN's headers than this, or none at all.
 _MAX_SYN_BYTES = 1024
 
 
@@ -20,7 +19,6 @@ class TcpListener(Listener):
     __slots__ = ()
 
     def on_ready(self, events: int) -> None:
-        self.busy.add(self)
         family = self.socket.family
         for _ in range(BATCH):
             try:
@@ -33,21 +31,12 @@ class TcpListener(Listener):
                 return
             sock = socket.SocketType(family, socket.SOCK_STREAM, 0, descriptor)
             sock.setblocking(False)
-            try:
-                syn = sock.getsockopt(
-                    socket.IPPROTO_TCP, listening.TCP_SAVED_SYN, _MAX_SYN_BYTES
-                )
-            except OSError:
-                # Padding a SYN must not be a way to lose the witness.
-                sock.close()
-                self.binding.count_refused("too_large")
-                continue
             connection = Connection(
                 self,
                 sock,
                 source,
                 self.address or sock.getsockname()[0],
-                addresses.sender_mac(syn),
+                _witness(sock),
             )
             connection.safely(connection.arrive)
 
@@ -86,3 +75,16 @@ class TcpListener(Listener):
 
         loop.forget(self.socket.fileno())
         loop.later(_REST_SECONDS, wake)
+
+
+def _witness(sock: socket.SocketType) -> bytes | None:
+    """Return the MAC that sent the SYN; None on a link that has no MACs."""
+    try:
+        syn = sock.getsockopt(
+            socket.IPPROTO_TCP, listening.TCP_SAVED_SYN, _MAX_SYN_BYTES
+        )
+    except OSError:  # It was padded with options.
+        syn = b""
+    # Linux saves no SYN that it answered with a cookie. A guest can bring
+    # either about, so neither may be a way round the witness.
+    return addresses.sender_mac(syn) if syn else admission.LOST_WITNESS

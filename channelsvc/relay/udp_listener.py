@@ -13,19 +13,18 @@ _PKTINFO_SPACE = socket.CMSG_SPACE(20)
 class UdpListener(Listener):
     """Keeps a ``Flow`` for each sender and each address that it dials."""
 
-    __slots__ = ("_drops", "_flows", "_muted")
+    __slots__ = ("_drops", "_flows", "_muter")
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._flows: dict[object, Flow] = {}
-        self._muted: frozenset[str] = _NOBODY
+        self._muter: muting.Muter | None = None
         self._drops = queues.measure(self.socket).drops
         muting.unmute(self.socket)  # Its last owner may have left a filter.
 
     def on_ready(self, events: int) -> None:
-        self.busy.add(self)
         sock, flows, address = self.socket, self._flows, self.address
-        senders = []
+        senders, over_rate = [], []
         key: object
         for _ in range(BATCH):
             try:
@@ -46,13 +45,19 @@ class UdpListener(Listener):
                 flow = Flow(self, flows, key, sender, dialled)
                 flow.safely(flow.arrive)
             try:
-                flow.from_guest(data)
+                if not flow.from_guest(data):
+                    over_rate.append(sender[0])
             except Exception:
                 self.context.loop.report_bug()
                 flow.close("internal_error")
-        if self._muted or len(senders) == BATCH:
-            self._muted = muting.adjust(sock, self._muted, senders)
-            self._count_drops()
+        if len(senders) == BATCH or (self._muter and self._muter.muted):
+            self._muter = self._muter or muting.Muter(
+                sock,
+                self.context.loop,
+                self._drops,
+                self.binding.count_refused,
+            )
+            self._muter.adjust(senders, over_rate)
 
     def adopt(
         self, state: saved.Session, sockets: list[socket.SocketType]
@@ -63,16 +68,6 @@ class UdpListener(Listener):
         key = sender if self.address else (sender, state.destination)
         flow = Flow(self, self._flows, key, sender, state.destination)
         flow.restore(state, sockets[0] if sockets else None)
-
-    def _count_drops(self) -> None:
-        drops = queues.measure(self.socket).drops
-        if drops != self._drops:
-            lost = (drops - self._drops) % 2**32
-            self.binding.count_refused("queue_full", lost)
-            self._drops = drops
-
-
-_NOBODY: frozenset[str] = frozenset()
 
 
 def _dialled(pktinfo: bytes) -> str:

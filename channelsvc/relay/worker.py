@@ -92,7 +92,10 @@ class Worker:
             case protocol.Counters():
                 self._shard.adopt_health(order.backends)
             case saved.Sessions():
-                self._shard.adopt(order, descriptors)
+                try:
+                    self._shard.adopt(order, descriptors)
+                except link.Rejected as error:
+                    return protocol.Refused(str(error)), []
             case Freeze():
                 self._frozen = True
                 self._batches = self._batches or self._shard.save()

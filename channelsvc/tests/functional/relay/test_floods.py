@@ -73,11 +73,11 @@ class FloodTest(harness.RelayTestCase):
             sock.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 100)
             neighbour = self.dial(self.neighbour, UDP, host)
             neighbour.settimeout(0.2)
-            before = self.usage(self.blue).refused.get("queue_full", 0)
+            before = self.usage(self.blue).refused.get("rate_limit", 0)
             with self.flooding(lambda s=sock: s.send(bytes(6400)), 100_000):
                 waiting.until(
                     lambda b=before: (
-                        b < self.usage(self.blue).refused.get("queue_full", 0)
+                        b < self.usage(self.blue).refused.get("rate_limit", 0)
                     ),
                     "drops",
                 )

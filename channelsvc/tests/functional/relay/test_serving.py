@@ -1,6 +1,7 @@
 """What needs real tenant networks: addresses, devices and the MAC witness."""
 
 import hashlib
+import pathlib
 import random
 import socket
 import threading
@@ -86,6 +87,17 @@ class ServingTest(harness.RelayTestCase):
         self.assertIn(heir.port_id.encode(), header)
         self.assertNotIn(self.guest.port_id.encode(), header)
 
+    def test_a_syn_cookie_hides_the_witness_so_news_must_vouch(self):
+        self.start(hold_timeout=10)
+        self.serve(self.blue, self.backend)
+        with self.blue.site.entered():
+            pathlib.Path("/proc/sys/net/ipv4/tcp_syncookies").write_text("2")
+        sock = self.dial(self.guest)
+        request = self.client.wait(20)
+        self.assertEqual(0, self.usage(self.blue).connections)
+        self.client.confirm_news(request)
+        self.assertTrue(echoes(sock))
+
     def test_news_that_changes_nothing_ends_the_hold(self):
         self.start(hold_timeout=10)
         self.serve(self.blue, self.backend)
@@ -111,6 +123,20 @@ class ServingTest(harness.RelayTestCase):
         counters = self.client.counters()
         self.assertEqual(1, counters.bindings[self.blue.id].connections)
         self.assertEqual(2, counters.channels["channel"].connections)
+
+    def test_a_change_of_many_networks_arrives_whole(self):
+        ids = tuple(f"network{n}" for n in range(120))
+        self.client.apply(
+            protocol.Change(
+                (protocol.Channel("channel", "tcp"),),
+                tuple(map(protocol.Network, ids)),
+                tuple(protocol.Binding(each, "channel", each) for each in ids),
+            )
+        )
+        self.start()
+        holdings = self.client.holdings()
+        self.assertEqual(ids, holdings.network_ids)
+        self.assertEqual(len(ids), len(holdings.bindings))
 
     def test_it_serves_with_no_agent_and_is_adopted_by_the_next(self):
         self.serve(self.blue, self.backend)

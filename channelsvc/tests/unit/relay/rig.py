@@ -10,11 +10,12 @@ import tempfile
 import time
 
 from channelsvc.relay import codec, listening, protocol, saved
+from channelsvc.relay.agenda import TICK_SECONDS
 from channelsvc.relay.context import LOCAL_SERVICES, Context, Surroundings
 from channelsvc.relay.directory import Directory
 from channelsvc.relay.loop import Loop
 from channelsvc.relay.settings import Settings
-from channelsvc.relay.shard import TICK_SECONDS, Shard
+from channelsvc.relay.shard import Shard
 from channelsvc.tests import base
 
 TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
@@ -64,7 +65,7 @@ class Rig(contextlib.ExitStack):
         directory = self.own(Directory(self.path))
         self.surroundings = Surroundings(
             Settings(self.path, workers=1, **settings),
-            dict.fromkeys(LOCAL_SERVICES, directory),
+            {name: directory / name for name in LOCAL_SERVICES},
             access_log,
         )
         self.channel = protocol.Channel("channel", "tcp_udp")
@@ -158,7 +159,7 @@ class Rig(contextlib.ExitStack):
 
     def local_server(self, protocol_name):
         sock = self.own(socket.socket(socket.AF_UNIX))
-        sock.bind(self.context.local_socket(protocol_name))
+        sock.bind(self.context.local_sockets[protocol_name])
         sock.listen(1024)
         return sock
 

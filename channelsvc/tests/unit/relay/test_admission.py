@@ -53,12 +53,18 @@ class AdmissionTest(rig.RigTestCase):
         self.rig.wait(3)
         self.assert_reset(guest)
 
+    def test_many_addresses_are_bounded_too(self):
+        for host in range(1, holding.MAX_HELD + 3):
+            self.rig.dial(self.port, f"127.0.1.{host}")
+            self.rig.spin()
+        self.assertEqual({"identity_unknown": 2}, self.rig.usage.refused)
+
     def test_strangers_are_bounded_and_so_are_their_questions(self):
         for _ in range(100):
             self.rig.dial(self.port, STRANGER)
             self.rig.wait(0.01)
         self.assertEqual(
-            {"identity_unknown": 100 - holding.MAX_HELD},
+            {"identity_unknown": 100 - holding.MAX_HELD_PER_ADDRESS},
             self.rig.usage.refused,
         )
         self.assert_passes(*self.connect())

@@ -108,7 +108,8 @@ class RetryTest(rig.RigTestCase):
 
     def test_an_http_check_reads_the_status(self):
         self.rig.configure(
-            health_check=HealthCheck("http", "/up", 2), proxy_protocol=True
+            health_check=HealthCheck("http", "/é \n?a=%20", 2),
+            proxy_protocol=True,
         )
         for status, detail in [
             (b"HTTP/1.1 503 No", ""),  # One failure is forgiven.
@@ -121,7 +122,9 @@ class RetryTest(rig.RigTestCase):
             probe = self.rig.accept(self.server)
             request = self.rig.receive(probe)
             self.assertTrue(
-                request.startswith(proxy_header.LOCAL + b"GET /up ")
+                request.startswith(
+                    proxy_header.LOCAL + b"GET /%C3%A9%20%0A?a=%20 "
+                )
             )
             probe.send(status)
             self.assertEqual(b"", self.rig.receive(probe))

@@ -1,11 +1,17 @@
 """The messages between agent and relay, and the checking of changes."""
 
+import contextlib
 import json
 import os
 import socket
 
 from channelsvc.relay import addresses, codec, link, protocol
+from channelsvc.relay.context import Surroundings
+from channelsvc.relay.control import Control, Questions
+from channelsvc.relay.crew import Crew
 from channelsvc.relay.desired import Desired
+from channelsvc.relay.instance import Instance
+from channelsvc.relay.loop import Loop
 from channelsvc.relay.protocol import (
     Backend,
     Binding,
@@ -14,6 +20,7 @@ from channelsvc.relay.protocol import (
     Channel,
     Network,
 )
+from channelsvc.relay.settings import Settings
 from channelsvc.tests import base
 
 CHANNEL = Channel("c", "tcp", (1,), (Backend("::1", 2),))
@@ -100,7 +107,7 @@ class DesiredTest(base.TestCase):
             ("not positive", channel(limits=protocol.Limits(0))),
             (
                 "path",
-                channel(health_check=protocol.HealthCheck("http", "/\n")),
+                channel(health_check=protocol.HealthCheck("http", "up")),
             ),
             ("protocol", Change((Channel("c", "udp"),))),
             ("not a CIDR", caller("10.0.0.0/33")),
@@ -117,6 +124,31 @@ class DesiredTest(base.TestCase):
                 link.Rejected, self.desired.spell_out, change
             )
             self.assertIn(words, str(error))
+
+
+class ControlTest(base.TestCase):
+    def test_only_trusted_users_are_answered(self):
+        for uids, answered in [({os.geteuid()}, True), (set(), False)]:
+            with contextlib.ExitStack() as stack:
+                loop = stack.enter_context(contextlib.closing(Loop()))
+                server, agent = (
+                    stack.enter_context(socket.socket(socket.AF_UNIX))
+                    for _ in range(2)
+                )
+                server.bind("")
+                server.listen()
+                crew = Crew(Surroundings(Settings(""), {}), (), loop, print)
+                Control(loop, crew, Questions(loop), Instance(0, server), uids)
+                agent.connect(server.getsockname())
+                link.Link(agent, 10).send(protocol.GetHoldings())
+                while loop.turn(0):
+                    pass
+                answer = b""
+                with contextlib.suppress(ConnectionResetError):
+                    answer = agent.recv(1000)
+                self.assertEqual(answered, b"Holdings" in answer)
+                agent.close()
+                loop.turn(0)
 
 
 class AddressTest(base.TestCase):

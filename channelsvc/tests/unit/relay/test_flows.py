@@ -108,21 +108,31 @@ class FlowTest(FlowTestCase):
             self.echo(self.dial())
         self.assertEqual({"evicted": 3}, self.rig.usage.ended)
 
+    def test_flows_leave_ports_for_the_host(self):
+        self.build(max_flows=20)
+        for source in [ALICE] * 20 + [BOB]:
+            self.dial(source).send(b"x")
+        self.assertEqual(17, len(self.drain(self.server)))
+        self.assertEqual({"flow_ceiling": 4}, self.rig.usage.refused)
+
     def test_a_flood_is_dropped_before_it_fills_the_neighbours_queue(self):
-        self.rig.configure(limits=protocol.Limits(rate_per_guest=50))
-        flooder, neighbour = self.dial(), self.dial(BOB)
-        got = []
-        for _ in range(40):
-            for _ in range(200):  # Three times what a turn takes away.
-                flooder.send(bytes(1000))
-            neighbour.send(b"bob")
-            self.rig.loop.turn(0)
-            while rig.readable(self.server):
-                got.append(self.server.recv(2000))
-        self.assertEqual(40, (got + self.drain(self.server)).count(b"bob"))
-        self.assertGreater(self.rig.usage.refused["queue_full"], 0)
-        self.rig.wait(1)
-        self.echo(flooder)
+        for rate, reason in [(50, "rate_limit"), (10**6, "queue_full")]:
+            self.build()
+            self.rig.configure(limits=protocol.Limits(rate_per_guest=rate))
+            flooder, neighbour = self.dial(), self.dial(BOB)
+            got = []
+            for turn in range(150):
+                if turn < 40:
+                    for _ in range(200):  # Thrice what a turn takes away.
+                        flooder.send(bytes(1000))
+                    neighbour.send(b"bob")
+                self.rig.loop.turn(0)
+                while rig.readable(self.server):
+                    got.append(self.server.recv(2000))
+            self.assertEqual(40, got.count(b"bob"))
+            self.rig.wait(1)
+            self.assertEqual({reason: 8040 - len(got)}, self.rig.usage.refused)
+            self.echo(flooder)
 
 
 class FailoverTest(FlowTestCase):

@@ -70,7 +70,7 @@ class AllowanceTest(rig.RigTestCase):
         self.rig.wait(4)
         self.assertEqual(free, self.rig.context.descriptors.free)
         self.assertEqual({}, self.rig.shard._bindings["binding"].allowances)
-        self.assertEqual(set(), self.rig.shard._busy)
+        self.assertEqual(0, len(self.rig.context.agenda))
 
 
 class CeilingTest(rig.RigTestCase):

@@ -81,6 +81,13 @@ class TimeTest(rig.RigTestCase):
         self.assert_reset(guest)
         self.assertEqual({"idle": 1}, self.rig.usage.ended)
 
+    def test_a_new_idle_time_out_applies_to_a_live_connection(self):
+        guest, _ = self.connect()
+        self.rig.wait(10)
+        self.rig.configure(idle_timeout=5)
+        self.rig.wait(1)
+        self.assert_reset(guest)
+
     def test_a_slow_reader_is_not_idle(self):
         self.rig.configure(idle_timeout=2)
         guest, backend = self.connect()
@@ -94,6 +101,7 @@ class TimeTest(rig.RigTestCase):
     def test_by_default_it_only_probes_both_peers(self):
         guest, backend = self.connect()
         self.rig.wait(400)
+        self.assertEqual(0, len(self.rig.context.agenda))
         self.assert_passes(guest, backend)
         ((_, descriptors),) = self.rig.shard.save()
         for descriptor in descriptors:

@@ -1,0 +1,180 @@
+"""Each target takes any bytes, and raises only if it finds a fault."""
+
+import argparse
+import contextlib
+import hmac
+import ipaddress
+import socket
+import string
+
+from channelclient import signature
+from channelclient.osc import parsing
+from channelguest import framing
+from channelsvc.bridge import envelope
+from channelsvc.model import template
+from channelsvc.relay import addresses, codec, health, link, protocol, saved
+from channelsvc.relay.desired import Desired
+
+#: Each target by name, with the inputs that it starts from.
+TARGETS = {}
+
+
+def target(*seeds):
+    def register(function):
+        TARGETS[function.__name__] = (function, seeds)
+        return function
+
+    return register
+
+
+_CHANGE = codec.encode(
+    protocol.Change(
+        (
+            protocol.Channel(
+                "c",
+                "tcp",
+                (1,),
+                (protocol.Backend("::1", 2),),
+                health_check=protocol.HealthCheck("http"),
+            ),
+        ),
+        (
+            protocol.Network(
+                "n",
+                (
+                    protocol.Caller(
+                        "10.0.0.0/8", "p", macs=("00:" * 5 + "01",)
+                    ),
+                ),
+            ),
+        ),
+        (protocol.Binding("b", "c", "n", ("p",), ("fe80::/10",)),),
+    )
+)
+_SESSIONS = codec.encode(
+    saved.Sessions(
+        (
+            saved.Session(
+                "t", 1, "::1", 1, "::1", 0, 0, True, b"m", (), None, None
+            ),
+        )
+    )
+)
+
+
+@target(_CHANGE, _SESSIONS)
+def relay_message(data):
+    kinds = (protocol.Change, saved.Sessions)
+    try:
+        message = codec.decode(data, kinds)
+    except codec.Malformed:
+        return
+    assert codec.decode(codec.encode(message), kinds) == message
+    if isinstance(message, protocol.Change):
+        desired = Desired()
+        with contextlib.suppress(link.Rejected):
+            desired.record(desired.spell_out(message))
+        for change, _ in desired.replay(desired.networks):
+            assert desired.spell_out(change) == protocol.Change()
+
+
+@target(link.HEADER.pack(link.VERSION, 0, len(_CHANGE)) + _CHANGE)
+def relay_link(data):
+    near, far = socket.socketpair()
+    with near, far, contextlib.suppress(link.Broken):
+        near.sendall(data)
+        near.shutdown(socket.SHUT_WR)
+        message, descriptors = link.Link(far, 10).receive(protocol.Change)
+        assert isinstance(message, protocol.Change)
+        assert set(descriptors) <= {link.LOST}
+
+
+@target(b"10.1.0.0/16 10.1.2.3", b"fe80::/10 fe80::1")
+def relay_prefix(data):
+    prefix, _, address = data.decode("latin-1").partition(" ")
+    with contextlib.suppress(ValueError):
+        found = addresses.PrefixTable({prefix: 1}).find(
+            addresses.pack(address)
+        )
+        network = ipaddress.ip_network(prefix, strict=False)
+        assert bool(found) == (ipaddress.ip_address(address) in network)
+
+
+@target(bytes(12) + b"\x08\x00\x45", bytes(12) + b"\x86\xdd\x60")
+def relay_syn(data):
+    mac = addresses.sender_mac(data)
+    assert mac is None or (len(mac) == 6 and mac == data[6:12])
+
+
+@target(b"HTTP/1.1 200 OK\r\n", b"HTTP/1.0 503\r\n")
+def relay_health(data):
+    ailment = health.http_ailment(data)
+    if ailment is None:
+        assert data.split()[1][:1] in (b"2", b"3")
+    else:
+        assert ailment.isascii() and ailment.isprintable()
+
+
+@target(b"a {{b}} {project_id}-{ip}")
+def header_template(data):
+    text = data.decode("latin-1")
+    try:
+        parts = template.parse(text)
+    except ValueError:
+        return
+    values = {field: f"<{field}>" for field in template.IDENTITY_HEADERS}
+    filled = "".join(
+        part if isinstance(part, str) else values[part.field] for part in parts
+    )
+    assert filled == string.Formatter().format(text, **values)
+
+
+_SIGNED = signature.Caller("c", "n", "p", None, None, "10.0.0.1")
+_DIGEST = hmac.digest(b"key", b"100|c|n|p|||10.0.0.1", "sha256").hex()
+
+
+@target(f"t=100,v1={_DIGEST}\nc\nn\np\n\n\n10.0.0.1".encode())
+def signed_headers(data):
+    names = (signature.HEADER, *template.IDENTITY_HEADERS.values())
+    headers = dict(
+        zip(names, data.decode("latin-1").split("\n"), strict=False)
+    )
+    with contextlib.suppress(signature.InvalidSignature):
+        assert signature.verify(headers, "key", clock=lambda: 100) == _SIGNED
+
+
+@target(b"\x05" + framing.encode({"type": "hello", "nonce": [1]}) * 2)
+def guest_frames(data):
+    """However it is cut and whatever came first, a good frame is found."""
+    step, last = 1 + int.from_bytes(data[:1]), {"type": "last"}
+    stream = data[1:] + framing.encode(last)
+    decoder, frames = framing.Decoder(limit=200), []
+    for start in range(0, len(stream), step):
+        decoder.feed(stream[start : start + step])
+        while decoder.waiting:
+            if frame := decoder.take():
+                frames.append(frame)
+    assert frames[-1] == last
+
+
+@target(b'{"method": "m", "_msg_id": "i", "_reply_q": "q", "_context_a": 1}')
+def bus_envelope(data):
+    with contextlib.suppress(ValueError):
+        message = envelope.parse(data).message
+        assert not any(key.startswith("_") for key in message)
+
+
+@target(b"http://[::1]:80/,weight=2", b"8081,8082", b"GET,PUT /a", b"2 MiB")
+def command_line(data):
+    for parse in (
+        parsing.allowed_requests,
+        parsing.backends,
+        parsing.cidrs,
+        parsing.header,
+        parsing.ports,
+        parsing.seconds,
+        parsing.size,
+    ):
+        # These are what argparse turns into one line.
+        with contextlib.suppress(argparse.ArgumentTypeError, ValueError):
+            parse(data.decode(errors="surrogateescape"))
