@@ -1,0 +1,57 @@
+"""Bridge, conductor, agent and API, started and stopped together."""
+
+import contextlib
+import logging
+import os
+
+from oslo_config import cfg
+
+from channelsvc.agent import files
+from channelsvc.agent.service import Agent
+from channelsvc.api.server import Server
+from channelsvc.bridge.service import Bridge
+from channelsvc.conductor.service import Conductor
+from channelsvc.db import migration
+from channelsvc.rpc import transport
+from channelsvc.standalone import settings
+
+LOG = logging.getLogger(__name__)
+
+_FIRST_REPORT_SECONDS = 30
+
+
+class Standalone:
+    """The parts that run apart in a cloud, with the same code."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self._running = contextlib.ExitStack()
+        settings.apply_defaults(conf)
+        os.makedirs(conf.state_path, 0o711, exist_ok=True)
+        # A second one must fail before it touches the first one's files.
+        with files.lock(conf.state_path):
+            settings.provide_files(conf)
+            migration.sync(conf)
+
+    def start(self) -> None:
+        bus = transport.connect(self._conf)
+        # Made first, so that a wrong setting spawns no relay.
+        bridge = Bridge(self._conf)
+        conductor = Conductor(self._conf, bus)
+        agent = Agent(self._conf, bus)
+        api = Server(self._conf, bus)
+        with contextlib.ExitStack() as stack:
+            for part in (bridge, conductor, agent):
+                part.start()
+                stack.callback(part.stop)
+            # Until then no host carries any network, and "bind --wait"
+            # would return IDLE for a binding that is about to be served.
+            if not agent.wait_reported(_FIRST_REPORT_SECONDS):
+                LOG.warning("Starting the API before the agent has reported")
+            api.start()
+            stack.callback(api.stop)
+            self._running = stack.pop_all()
+
+    def stop(self) -> None:
+        """Stop, leaving the relay and HAProxy to serve on."""
+        self._running.close()
