@@ -18,7 +18,7 @@ _BATCH = 200
 
 class FileFollower:
     #: Seconds between steps.
-    interval = 0.2
+    interval = 0.25
 
     def __init__(
         self,

@@ -10,13 +10,15 @@ from oslo_db import exception as db_errors
 import sqlalchemy as sa
 
 from channelsvc import conf as options
-from channelsvc.db import inventory, networks, rules
+from channelsvc.audit import Audit
+from channelsvc.db import bindings, inventory, networks, rules
 from channelsvc.db.engine import Database, lock_intent
 from channelsvc.inventory.source import Reading, Source
 from channelsvc.model import identity
 from channelsvc.model.hint import Hint
 from channelsvc.model.network import Network
 from channelsvc.model.plan import NetworkPlan
+from channelsvc.model.settlement import Outcome
 from channelsvc.rpc.agent import AgentClient
 
 LOG = logging.getLogger(__name__)
@@ -43,11 +45,13 @@ class Mirror:
         source: Source,
         database: Database,
         agents: AgentClient,
+        audit: Audit,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._source = source
         self._database = database
         self._agents = agents
+        self._audit = audit
         self._clock = clock
         self._release = options.version()
 
@@ -60,13 +64,14 @@ class Mirror:
         with self._database.reading() as connection:
             previous = networks.get_many(connection, network_ids)
         reading = self._source.read(network_ids, previous)
-        hint = retried(self._write)(network_ids, reading, began)
+        hint, outcome = retried(self._write)(network_ids, reading, began)
         self._agents.notify(hint)
+        self._audit.outcome(outcome)
         return reading
 
     def _write(
         self, network_ids: Sequence[str], reading: Reading, began: float
-    ) -> Hint:
+    ) -> tuple[Hint, Outcome]:
         found = {network.id: network for network in reading.networks}
         digests = {key: self._digest(found[key]) for key in found}
         with self._database.reading() as connection:
@@ -144,20 +149,21 @@ def _apply(
     changed: Sequence[inventory.Entry],
     gone: Collection[str],
     read_at: float,
-) -> Hint:
+) -> tuple[Hint, Outcome]:
+    outcome = Outcome()
     if not (changed or gone):
-        return Hint()
+        return Hint(), outcome
     changed_ids = [entry.network.id for entry in changed]
     served = inventory.bound(connection, [*changed_ids, *gone])
     if changed:
         inventory.store(connection, changed, read_at)
-        rules.apply(connection, changed_ids)
+        outcome = rules.apply(connection, changed_ids)
         served |= inventory.bound(connection, changed_ids)
     hint = networks.bump(connection, [*changed_ids, *gone])
     for network_id in served.intersection(gone):
         LOG.info("Network %s is gone, and its bindings go too", network_id)
+    outcome.deleted += bindings.on_networks(connection, gone)
     inventory.remove(connection, gone)
     # Every agent hears a hint, so none is sent about a network nobody serves.
-    return Hint(
-        changes=[each for each in hint.changes if each.network_id in served]
-    )
+    changes = [each for each in hint.changes if each.network_id in served]
+    return Hint(changes=changes), outcome

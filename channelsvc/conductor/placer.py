@@ -26,9 +26,6 @@ _NO_NEUTRON = "port mode needs Neutron, and this inventory is a static file"
 
 
 class Placer:
-    #: Seconds between steps. Most cost two small queries and nothing else.
-    interval = 0.5
-
     def __init__(
         self,
         keeper: port_keeper.PortKeeper | None,
@@ -38,6 +35,8 @@ class Placer:
         clock: Callable[[], float] = time.time,
     ) -> None:
         """:param keeper: None where there is no Neutron."""
+        #: Seconds between steps. Most cost a few queries and nothing else.
+        self.interval = 0.5 if keeper else 2.0
         self._keeper = keeper
         self._database = database
         self._hints = hints

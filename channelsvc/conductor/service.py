@@ -9,6 +9,7 @@ from typing import Protocol
 from oslo_config import cfg
 import oslo_messaging
 
+from channelsvc.audit import Audit
 from channelsvc.conductor import lease
 from channelsvc.conductor.endpoint import Endpoint
 from channelsvc.conductor.file_follower import FileFollower
@@ -55,7 +56,8 @@ class Conductor:
         source, ports = _inventory(conf)
         self._database = database = Database(conf)
         hints = AgentClient(transport)
-        mirror = Mirror(source, database, hints)
+        self._audit = Audit(conf, "conductor")
+        mirror = Mirror(source, database, hints, self._audit)
         self._refresher = Refresher(lambda ids: mirror.copy(ids).answered())
         endpoint = Endpoint(database, source, self._refresher)
         self._servers = [bus.server(transport, rpc.TOPIC, conf.host, endpoint)]
@@ -119,6 +121,7 @@ class Conductor:
         _briefly([server.stop for server in self._servers])
         _briefly([server.wait for server in self._servers])
         self._refresher.stop()
+        self._audit.close()
         self._database.close()
 
     def _heard(self, network_ids: set[str]) -> None:

@@ -5,8 +5,10 @@ Versions:
 * 1.0: ``get_plan``, ``report``, ``read_network`` and ``read_server``.
 """
 
+from concurrent import futures
 import itertools
 import secrets
+import threading
 
 import oslo_messaging
 
@@ -22,6 +24,10 @@ VERSION = "1.0"
 TIMEOUT = 5.0
 #: A host's first plan can hold thousands of networks.
 PLAN_TIMEOUT = 20.0
+
+# Seconds allowed for reaching the broker, on top of a call's time-out.
+_SENDING = 1.0
+_MOST_STUCK = 4
 
 
 class Unavailable(Exception):
@@ -39,6 +45,8 @@ class ConductorClient:
             transport, target, retry=0
         )
         self._sequence = itertools.count(secrets.randbits(48))
+        self._lock = threading.Lock()
+        self._stuck: list[futures.Future[object]] = []
 
     def get_plan(
         self, request: PlanRequest, timeout: float = PLAN_TIMEOUT
@@ -75,16 +83,41 @@ class ConductorClient:
     def _call(
         self, method: str, timeout: float, **arguments: object
     ) -> object:
-        try:
-            return self._client.prepare(timeout=timeout).call(
-                bus.request_ids(), method, **arguments
-            )
-        except oslo_messaging.MessagingTimeout:
-            raise Unavailable(
-                f"no conductor answered within {timeout:g} s"
-            ) from None
-        except oslo_messaging.RemoteError as error:
-            raise Unavailable(f"the conductor failed: {error.value}") from None
-        except Exception as error:  # Drivers raise their libraries' own.
-            cause = str(error).partition("\n")[0] or type(error).__name__
-            raise Unavailable(f"the call failed: {cause}") from None
+        """Make a call from a thread that can be left behind.
+
+        The library's time-out covers only the wait for a reply. While the
+        broker is down, it tries for ever to declare its reply queue.
+        """
+        with self._lock:
+            self._stuck = [each for each in self._stuck if not each.done()]
+            if len(self._stuck) >= _MOST_STUCK:
+                raise Unavailable("the broker cannot be reached")
+        outcome: futures.Future[object] = futures.Future()
+        request_ids = bus.request_ids()
+
+        def call() -> None:
+            try:
+                client = self._client.prepare(timeout=timeout)
+                outcome.set_result(
+                    client.call(request_ids, method, **arguments)
+                )
+            except Exception as error:  # Drivers raise their libraries' own.
+                outcome.set_exception(error)
+
+        threading.Thread(target=call, name=method, daemon=True).start()
+        if not futures.wait([outcome], timeout + _SENDING).done:
+            with self._lock:
+                self._stuck.append(outcome)
+            raise Unavailable("the broker cannot be reached")
+        if error := outcome.exception():
+            raise Unavailable(_cause(error, timeout))
+        return outcome.result()
+
+
+def _cause(error: BaseException, timeout: float) -> str:
+    if isinstance(error, oslo_messaging.MessagingTimeout):
+        return f"no conductor answered within {timeout:g} s"
+    if isinstance(error, oslo_messaging.RemoteError):
+        return f"the conductor failed: {error.value}"
+    cause = str(error).partition("\n")[0] or type(error).__name__
+    return f"the call failed: {cause}"

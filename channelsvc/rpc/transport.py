@@ -7,6 +7,8 @@ from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
 
+from channelsvc.rpc import memory
+
 EXCHANGE = "channelsvc"
 
 
@@ -24,10 +26,11 @@ def connect(
     conf: cfg.ConfigOpts, url: str | None = None
 ) -> oslo_messaging.Transport:
     """Return the bus at ``url`` or ``transport_url``, not yet connected."""
+    memory.install()
     driver_log = logging.getLogger("oslo_messaging._drivers.amqpdriver")
     driver_log.addFilter(_NO_MESSAGE_BODIES)
     try:
-        return oslo_messaging.get_rpc_transport(conf, url)
+        transport = oslo_messaging.get_rpc_transport(conf, url)
     except (
         oslo_messaging.InvalidTransportURL,
         oslo_messaging.DriverLoadFailure,
@@ -37,6 +40,11 @@ def connect(
             "[DEFAULT] transport_url names no messaging driver; write it "
             "like rabbit://USER:PASSWORD@HOST:5672/"
         ) from None
+    if "oslo_messaging_rabbit" in conf:
+        # The library backs off to 30 s between tries. A gateway that came
+        # back so much later than the others would lose its ports.
+        conf.set_default("rabbit_interval_max", 3, "oslo_messaging_rabbit")
+    return transport
 
 
 def request_ids() -> dict[str, str | None]:

@@ -4,6 +4,7 @@ import uuid
 
 from sqlalchemy import event
 
+from channelsvc import audit
 from channelsvc.conductor import plans
 from channelsvc.conductor.mirror import Mirror
 from channelsvc.db import bindings, channels, migration, networks, reports
@@ -46,10 +47,14 @@ class Clock:
 
 
 class Hints:
-    """Takes the place of the bus, and keeps the changes that were cast."""
+    """Takes the place of the bus, and keeps what was cast and notified."""
 
     def __init__(self):
         self.changes = []
+        self.events = []
+
+    def outcome(self, outcome):
+        self.events += [event.type for event in audit.events_of(outcome)]
 
     def notify(self, hint):
         self.changes += hint.changes
@@ -79,11 +84,14 @@ class DatabaseTestCase(base.TestCase):
         self.addCleanup(self.database.close)
         self.clock = Clock()
         self.hints = Hints()
-        self.source = Networks()
-        self.mirror = Mirror(
-            self.source, self.database, self.hints, self.clock
-        )
+        self.use(Networks())
         self.sequences = {}
+
+    def use(self, source):
+        self.source = source
+        self.mirror = Mirror(
+            source, self.database, self.hints, self.hints, self.clock
+        )
 
     def put(self, *some):
         """Copy networks into SQL, and return the first."""

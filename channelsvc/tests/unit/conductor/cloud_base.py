@@ -2,7 +2,6 @@
 
 import fixtures
 
-from channelsvc.conductor.mirror import Mirror
 from channelsvc.inventory import nova
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi
@@ -23,12 +22,7 @@ class CloudTestCase(base.DatabaseTestCase):
         """Forget all that a conductor holds in memory."""
         self.api = NeutronApi(self.conf)
         servers = nova.Servers.configured(self.conf, self.clock)
-        self.source = NeutronInventory(
-            self.api, servers, ["operator"], self.clock
-        )
-        self.mirror = Mirror(
-            self.source, self.database, self.hints, self.clock
-        )
+        self.use(NeutronInventory(self.api, servers, ["operator"], self.clock))
 
     def read(self, network_id):
         self.mirror.copy([network_id])

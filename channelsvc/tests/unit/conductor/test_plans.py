@@ -80,6 +80,7 @@ class PlanTest(base.DatabaseTestCase):
         del self.source[blue.id]
         self.mirror.copy([blue.id])
         self.assertEqual([], self.bindings_of(blue.id))
+        self.assertEqual(["channel.binding.delete"], self.hints.events)
         self.assertGreater(self.hints.changes[-1].revision, first.revision)
         [gone] = self.plan(BLUE, known={blue.id: first.revision}).networks
         self.assertEqual([], gone.bindings)
@@ -180,6 +181,10 @@ class MirrorTest(base.DatabaseTestCase):
         self.put(blue.model_copy(update={"tags": ["Watched"]}))
         self.assertEqual([], self.bindings_of(blue.id))
         self.assertEqual(2, len(self.hints.changes))
+        self.assertEqual(
+            ["channel.binding.create", "channel.binding.delete"],
+            self.hints.events,
+        )
 
     def test_a_large_network_with_odd_text_is_stored_whole(self):
         ports = [port(f"10.0.{n // 250}.{n % 250}") for n in range(1000)]

@@ -3,6 +3,8 @@
 import json
 import logging
 import queue
+import subprocess
+import sys
 
 import fixtures
 from oslo_context import context
@@ -23,6 +25,24 @@ from channelsvc.tests.unit.conductor.test_static import (
     RED,
     RED_ID,
 )
+
+DEAD_BROKER = """
+import logging
+from channelsvc import conf
+from channelsvc.model.hint import Change, Hint
+from channelsvc.rpc import agent, conductor, transport
+
+logging.basicConfig(level=logging.DEBUG)
+bus = transport.connect(
+    conf.parse(conf.new(), [], []), "rabbit://user:s3cret@127.0.0.1:1/"
+)
+change = Change(network_id="blue", revision=1)
+agent.AgentClient(bus).notify(Hint(changes=[change]))
+try:
+    conductor.ConductorClient(bus).read_network("blue", timeout=0.1)
+except conductor.Unavailable as error:
+    print(error)
+"""
 
 
 class ServiceTest(base.DatabaseTestCase):
@@ -93,18 +113,16 @@ class ServiceTest(base.DatabaseTestCase):
         self.assertEqual(sent.request_id, heard.get(timeout=60).request_id)
 
     def test_a_dead_broker_fails_calls_and_drops_hints(self):
-        bus = transport.connect(self.conf, "rabbit://u:s3cret@127.0.0.1:1/")
-        self.addCleanup(bus.cleanup)
-        hints = agent.AgentClient(bus)
-        hints.notify(Hint(changes=[Change(network_id=BLUE_ID, revision=1)]))
-        error = self.assertRaises(
-            conductor.Unavailable,
-            conductor.ConductorClient(bus).read_network,
-            BLUE_ID,
+        # In a process of its own, which a stuck call must not keep alive.
+        done = subprocess.run(
+            [sys.executable, "-c", DEAD_BROKER],
+            capture_output=True,
+            text=True,
+            check=True,
         )
-        hints.flush()
-        self.assertIn("Could not tell agents", self.log.output)
-        self.assertNotIn("s3cret", self.log.output + str(error))
+        self.assertEqual("the broker cannot be reached\n", done.stdout)
+        self.assertIn("Could not tell agents", done.stderr)
+        self.assertNotIn("s3cret", done.stderr)
 
     def test_a_late_reply_is_not_logged(self):
         log = self.useFixture(fixtures.FakeLogger(level=logging.DEBUG))

@@ -4,7 +4,6 @@ import os
 
 from channelsvc import yamlfile
 from channelsvc.conductor.file_follower import FileFollower
-from channelsvc.conductor.mirror import Mirror
 from channelsvc.inventory import static, static_file
 from channelsvc.tests import base as plain
 from channelsvc.tests.unit.conductor import base
@@ -76,8 +75,10 @@ class EditTest(base.DatabaseTestCase):
         super().setUp()
         self.path = self.write_file(BLUE + RED)
         source = static.StaticInventory(self.path, self.clock)
-        mirror = Mirror(source, self.database, self.hints, self.clock)
-        self.follower = FileFollower(source, self.database, mirror, self.clock)
+        self.use(source)
+        self.follower = FileFollower(
+            source, self.database, self.mirror, self.clock
+        )
         self.follower.step()
         self.bind(RED_ID)
 
