@@ -42,13 +42,13 @@ class Bindings(Editable[Binding]):
         """Change which ports are admitted."""
         return self._one("PATCH", id, fields=changes, if_match=if_match)
 
-    def approve(self, id: str) -> Binding:
+    def approve(self, id: str, *, if_match: str | None = None) -> Binding:
         """As the channel's owner, let a binding be served."""
-        return self._one("POST", id, "approve")
+        return self._one("POST", id, "approve", if_match=if_match)
 
-    def reject(self, id: str) -> Binding:
+    def reject(self, id: str, *, if_match: str | None = None) -> Binding:
         """As the channel's owner, refuse a binding, or end its service."""
-        return self._one("POST", id, "reject")
+        return self._one("POST", id, "reject", if_match=if_match)
 
     def wait(self, id: str, timeout: float = 60) -> Binding:
         """Return a binding once it is ACTIVE or IDLE.

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Self
 
 from keystoneauth1.session import Session
 
-from channelclient import transport
+from channelclient import collection, transport
 from channelclient.administration import Agents, Quotas, Rules
 from channelclient.bindings import Bindings
 from channelclient.channels import Channels
 from channelclient.networks import Networks
+from channelclient.resources import Version
 
 if TYPE_CHECKING:
     from openstack.config.cloud_region import CloudRegion
@@ -32,7 +33,7 @@ class Client:
         api_version: str = transport.API_VERSION,
         global_request_id: str | None = None,
     ) -> None:
-        api = transport.Transport(
+        self._api = api = transport.Transport(
             session,
             endpoint=endpoint,
             interface=interface,
@@ -46,6 +47,11 @@ class Client:
         self.rules = Rules(api)
         self.quotas = Quotas(api)
         self.agents = Agents(api)
+
+    def version(self) -> Version:
+        """Return the range of microversions that the service has."""
+        reply = self._api.request("GET", "")
+        return collection.parse(Version, reply.body.get("version"))
 
     @classmethod
     def from_cloud(

@@ -44,7 +44,7 @@ class WaitFailed(ChannelError):
     """A binding that was waited for is not being served."""
 
     def __init__(
-        self, message: str, binding_id: str, status: str, detail: str | None
+        self, message: str, binding_id: str, status: str, detail: str
     ) -> None:
         super().__init__(f"{message}: {detail}" if detail else message)
         self.binding_id = binding_id

@@ -142,7 +142,8 @@ class HostStatus(Part):
 class Binding(Resource):
     """One channel, open on one network or to one server.
 
-    Only the channel's owner sees ``backends``, and only admins ``hosts``.
+    ``backends`` is empty but for the channel's owner, and ``hosts`` but for
+    admins. ``network_name`` is None for those who may not see the network.
     """
 
     id: str
@@ -161,12 +162,13 @@ class Binding(Resource):
     rule_id: str | None = None
     mandatory: bool
     decision: str
+    withdrawn: bool
     status: str
-    status_detail: str | None = None
+    status_detail: str
     endpoints: list[str]
     usage: Usage
-    backends: list[BackendHealth] | None = None
-    hosts: list[HostStatus] | None = None
+    backends: list[BackendHealth]
+    hosts: list[HostStatus]
     revision: int
     created_at: datetime.datetime
     updated_at: datetime.datetime
@@ -227,6 +229,16 @@ class Quota(Resource):
     bindings: int
     backend_cidrs: list[str] = []
     usage: QuotaUsage | None = None
+
+
+class Version(Resource):
+    """Version 1 of the API, and the microversions that a service has."""
+
+    id: str
+    status: str
+    min_version: str
+    max_version: str
+    links: list[dict[str, str]]
 
 
 class Agent(Resource):

@@ -14,7 +14,7 @@ from channelclient.osc.plurals import Items
 from channelclient.osc.scalars import Value, choice
 
 if TYPE_CHECKING:
-    from channelclient.resources import Binding
+    from channelclient.resources import Binding, Resource
 
 _MODES = ["link_local", "port"]
 _STATUSES = [
@@ -299,6 +299,12 @@ class ListBindings(BindingCommand, command.Lister):
         everything = client.bindings.list(**(query | {"limit": None}))
         matches = (each for each in everything if each.status == args.status)
         return self.table(args, itertools.islice(matches, args.limit))
+
+    def fields(self, resource: "Resource") -> dict[str, Any]:
+        fields = resource.to_dict()
+        # A network may have no name, or none that the caller may see.
+        name = fields.get("network_name") or fields.get("network_id")
+        return fields | {"network_name": name}
 
 
 class ShowBinding(OneBinding, command.ShowOne):

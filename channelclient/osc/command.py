@@ -138,6 +138,10 @@ class Lister(Command, command.Lister):
             query |= field.given(args)
         return query
 
+    def fields(self, resource: "Resource") -> dict[str, Any]:
+        """Return the values from which a row is made."""
+        return resource.to_dict()
+
     def table(
         self, args: argparse.Namespace, resources: Iterable["Resource"]
     ) -> Table:
@@ -149,5 +153,5 @@ class Lister(Command, command.Lister):
                 columns.cell(path, form.lookup(fields, path))
                 for path in shown.values()
             ]
-            for fields in (resource.to_dict() for resource in resources)
+            for fields in map(self.fields, resources)
         ]

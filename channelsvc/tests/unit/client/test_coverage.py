@@ -1,0 +1,201 @@
+"""Fails when the API grows something that the client or the CLI lacks."""
+
+import json
+import typing
+import urllib.parse
+
+import pydantic
+
+from channelclient import fields, resources
+from channelsvc.api import routes, views
+from channelsvc.model.network import Subnet
+from channelsvc.tests import certificates
+from channelsvc.tests.unit.client import base
+from channelsvc.tests.unit.conductor.base import network, new_id
+
+# The API takes these in a PATCH only if they are unchanged.
+FIXED = {"protocol", "channel_id"}
+
+
+def models_in(annotation):
+    if isinstance(annotation, type) and issubclass(
+        annotation, pydantic.BaseModel
+    ):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from models_in(argument)
+
+
+def paths_of(model):
+    """Return the dotted path of each field of a model, at any depth."""
+    paths = set()
+    for name, field in model.model_fields.items():
+        if not field.exclude:
+            paths.add(field.alias or name)
+            for inner in models_in(field.annotation):
+                paths |= {f"{name}.{path}" for path in paths_of(inner)}
+    return paths
+
+
+def paths_in(value):
+    if isinstance(value, list):
+        return {path for item in value for path in paths_in(item)}
+    if not isinstance(value, dict):
+        return set()
+    return set(value) | {
+        f"{name}.{path}" for name in value for path in paths_in(value[name])
+    }
+
+
+def route_of(request):
+    path = urllib.parse.urlsplit(request.url).path
+    return routes.at(path)[request.method]
+
+
+class CoverageTest(base.ApiTestCase):
+    def use_every_flag(self):
+        authority = certificates.Authority()
+        identity = authority.issue("client")
+        file = self.write_file
+        http = (
+            "--port 1 --backend a:1,weight=2,backup --balance source "
+            "--require port --source-address stable --idle-timeout 1h "
+            "--connections-per-guest 1 --connections-per-network 2 "
+            "--rate-per-guest 3 --bytes-per-second-per-guest 1M "
+            "--health-check http --health-check-path /up "
+            f"--health-check-interval 5 --header-file {file('A: b')} "
+            "--allow 'GET /v1' --host-header a --max-body 1K --websocket "
+            "--keep-alive-after-body --tls-server-name a "
+            f"--tls-ca-certificate {file(authority.certificate)} "
+            f"--tls-client-certificate {file(identity.certificate)} "
+            f"--tls-client-key {file(identity.key)} "
+            f"--signing-secret-file {file('hunter2')} --no-proxy-protocol "
+            "--description d --public --approval manual --enable --tag t "
+            "--no-delegated"
+        )
+        rpc = (
+            "--rpc-bus b --rpc-exchange e --rpc-topic g.{alias} --rpc-cast a "
+            "--rpc-call b --rpc-guest-cast t=c --rpc-context-key k"
+        )
+        rule = (
+            "--name r --description d --project alice --network-tag prod "
+            "--network red --no-all-networks --mandatory --enable"
+        )
+        subnet = Subnet(id=new_id(), cidr="10.0.0.0/24")
+        self.put(network("green", subnets=[subnet]))
+        self.report()
+        server, port = new_id(), new_id()
+        web = self.json(f"create web --protocol http --project admin {http}")
+        self.assertNotIn("hunter2", str(web))
+        self.assertEqual(
+            identity.certificate, web["http"]["tls"]["client_certificate"]
+        )
+        for line in (
+            f"set web --name web {http}",
+            f"create guest --protocol rpc {rpc}",
+            f"set guest {rpc}",
+            "add project guest bob",
+            "remove project guest bob",
+            f"bind guest --server {server} --alias a --link UNIX",
+            f"bind web green --subnet {subnet.id} --ip-address 10.0.0.5 "
+            f"--port {port}",
+            "binding set web green --no-port",
+            "binding reject web green",
+            "binding approve web green",
+            f"unbind guest --server {server}",
+            f"rule create web {rule}",
+            f"rule set r {rule}",
+            "network set green --no-channel",
+            f"network show {self.red.id}",
+            "quota set bob --channels 1 --bindings 1 --backend-cidr ::/0",
+            "quota show --default",
+            "agent show node1",
+        ):
+            self.cli(line)
+        tags = "--tags a --any-tags a --not-tags a --not-any-tags a"
+        for line, marker in {
+            f"list --name a --project a --protocol tcp --public --enable "
+            f"{tags} --sort id": web["id"],
+            f"binding list --channel web --network red --server {server} "
+            "--rule r --project a --mode port --decision pending --sort id": (
+                next(self.admin.bindings.list()).id
+            ),
+            f"network list --name a --project a --share --internal {tags} "
+            "--sort id": self.red.id,
+            "rule list --name r --channel web --mandatory --enable "
+            "--sort id": self.admin.rules.find("r").id,
+            "quota list --sort project_id": "bob",
+            "agent list --host a --alive --gateway --sort host": "node1",
+        }.items():
+            self.cli(f"{line} --limit 1 --marker {marker}")
+        for line in (
+            "rule delete r",
+            "quota delete bob",
+            "agent delete node1",
+            "delete web guest --cascade",
+        ):
+            self.cli(line)
+
+    def use_the_tag_routes(self):
+        """The CLI sets tags as a field, along with its other changes."""
+        channels, web = self.admin.channels, self.offer().id
+        channels.set_tags(web, ["a", "b"])
+        channels.add_tag(web, "c d")
+        channels.remove_tag(web, "a")
+        self.assertEqual(["b", "c d"], channels.tags(web))
+        self.assertTrue(channels.has_tag(web, "b"))
+        channels.clear_tags(web)
+        self.assertFalse(channels.has_tag(web, "b"))
+
+    def test_every_route_field_and_filter_can_be_used(self):
+        self.use_every_flag()
+        sent = {route: set() for route in routes.ROUTES}
+        for request in self.requests:
+            route = route_of(request)
+            query = urllib.parse.urlsplit(request.url).query
+            sent[route] |= urllib.parse.parse_qs(query).keys()
+            if route.request:
+                body = json.loads(request.body)
+                sent[route] |= paths_in(body.get(route.request.key, body))
+        lacking = []
+        for route, used in sent.items():
+            wanted = paths_of(route.query) if route.query else set()
+            if route.request and not route.path.endswith("/tags"):
+                wanted |= paths_of(route.request.model)
+            if route.method == "PATCH":
+                wanted -= FIXED
+            lacking += [(route.method, route.path, w) for w in wanted - used]
+        self.assertEqual([], lacking)
+
+        self.use_the_tag_routes()
+        self.assertEqual("1.0", self.admin.version().min_version)
+        unused = set(routes.ROUTES) - set(map(route_of, self.requests))
+        self.assertEqual(
+            {"/", "/healthcheck", "/v1/openapi.json"},
+            {route.path for route in unused},
+        )
+
+    def test_keyword_arguments_are_the_writable_fields(self):
+        for method, path, keywords in (
+            ("POST", "/v1/channels", fields.NewChannel),
+            ("PATCH", "/v1/channels/x", fields.ChannelChanges),
+            ("POST", "/v1/bindings", fields.NewBinding),
+            ("PATCH", "/v1/bindings/x", fields.BindingChanges),
+            ("POST", "/v1/rules", fields.NewRule),
+            ("PATCH", "/v1/rules/x", fields.RuleChanges),
+            ("PATCH", "/v1/quotas/x", fields.QuotaChanges),
+        ):
+            writable = set(routes.at(path)[method].request.model.model_fields)
+            writable -= FIXED if method == "PATCH" else set()
+            self.assertEqual(writable, set(keywords.__annotations__))
+
+    def test_attributes_are_the_readable_fields(self):
+        for view, resource in {
+            views.OwnedChannel: resources.Channel,
+            views.BindingView: resources.Binding,
+            views.NetworkView: resources.Network,
+            views.RuleView: resources.Rule,
+            views.QuotaView: resources.Quota,
+            views.AgentView: resources.Agent,
+        }.items():
+            self.assertEqual(paths_of(view), paths_of(resource))
