@@ -12,6 +12,7 @@ import time
 
 from channelsvc.agent import backends, planning, verdict
 from channelsvc.agent.backends import Resolved
+from channelsvc.agent.fittings import Fittings
 from channelsvc.agent.guests.standing import Standing
 from channelsvc.agent.http_front import HttpFront
 from channelsvc.agent.judge import Judge
@@ -20,7 +21,6 @@ from channelsvc.agent.planning import Desired, Observed, Wanted
 from channelsvc.agent.relay_link import RelayLink
 from channelsvc.agent.reporter import Reporter
 from channelsvc.agent.resolver import Resolver
-from channelsvc.agent.routes import Routes
 from channelsvc.agent.runner import Clock, Marks, Runner, TryAgain
 from channelsvc.agent.sites.gateway import Gateway
 from channelsvc.agent.sites.outlet import Wiring
@@ -72,7 +72,7 @@ class Reconciler:
         self.runner = Runner("Reconciling", self._pass, clock=clock)
         self._parts = parts
         self._clock = clock
-        self._routes = Routes(parts.store, parts.watcher)
+        self._fittings = Fittings(parts.store, parts.watcher)
         self._judge = Judge(self._behind, clock)
         self._ledger: Ledger | None = None
         self._fresh = False
@@ -116,8 +116,8 @@ class Reconciler:
             stored = {each: store.networks.get(each) for each in batch}
             desired = [self._desire(*each) for each in stored.items()]
         for each in filter(None, stored.values()):
-            self._routes.mark(each.plan.anchors)
-        faults = self._routes.mend(self._fresh)
+            self._fittings.mark(each.plan.anchors)
+        faults = self._fittings.mend(self._fresh)
         if ledger:
             if self._fresh:
                 ledger.remove_foreign_listeners()
@@ -143,7 +143,7 @@ class Reconciler:
         while not self.inbox.news.empty():
             self._news.append(self.inbox.news.get())
         anchors = self.inbox.anchors.take()
-        self._routes.mark(anchors)
+        self._fittings.mark(anchors)
         self._channels |= self.inbox.channels.take()
         self._networks |= self.inbox.networks.take() | store.behind(anchors)
         if self._clock() >= self._retry_at:
@@ -152,7 +152,7 @@ class Reconciler:
             self._channels |= set(map(str, self._channel_faults))
         if self._start_over or self._fresh != store.fresh:
             self._start_over, self._fresh = False, store.fresh
-            self._routes.mark(self._parts.watcher.anchors())
+            self._fittings.mark(self._parts.watcher.anchors())
             self._channels.update(store.channels, self.channels)
             self._networks.update(
                 store.networks, self._parts.reporter.networks()
@@ -241,7 +241,7 @@ class Reconciler:
     def _finish(self) -> None:
         """Do what must wait until every marked network is up to date."""
         news, self._news = self._news, []
-        if self._judge.troubled or self._routes.unfinished:
+        if self._judge.troubled or self._fittings.unfinished:
             self.runner.trigger(self._retry_at - self._clock())
         if not self._fresh:
             return

@@ -17,9 +17,9 @@ from channelsvc.rpc import conductor as rpc
 
 LOG = logging.getLogger(__name__)
 
-#: The most bindings in one heartbeat whose only news is their usage. Each
+#: The most bindings in one interval whose only news is their usage. Each
 #: costs a write in the database; the longest overdue go first.
-USAGE_PER_HEARTBEAT = 100
+USAGE_PER_INTERVAL = 100
 
 
 class Reporter:
@@ -30,7 +30,6 @@ class Reporter:
         conf: cfg.ConfigOpts,
         conductor: rpc.ConductorClient,
         anchors: Callable[[], set[str]],
-        sample: Callable[[], Traffic],
         on_recovery: Callable[[], None],
         clock: Clock = time.monotonic,
     ) -> None:
@@ -39,7 +38,6 @@ class Reporter:
         self._conf = conf
         self._conductor = conductor
         self._anchors = anchors
-        self._sample = sample
         self._on_recovery = on_recovery
         self._clock = clock
         self._version = options.version()
@@ -87,23 +85,42 @@ class Reporter:
             self._changed.add(changed)
             self.runner.trigger()
 
+    def update_traffic(self, now: Traffic) -> None:
+        """Take a new sample of usage and health, from one thread."""
+        before, self._traffic = self._traffic, now
+        for binding_id in now.usage.keys() | before.usage.keys():
+            if now.usage.get(binding_id) != before.usage.get(binding_id):
+                self._unsent_usage.setdefault(binding_id)
+        for binding_id in list(
+            itertools.islice(self._unsent_usage, USAGE_PER_INTERVAL)
+        ):
+            del self._unsent_usage[binding_id]
+            self._changed.add([binding_id])
+        if now.health != before.health:
+            with self._lock:
+                self._changed.add(
+                    status.id
+                    for status in self._statuses.values()
+                    if now.health.get(status.channel_id)
+                    != before.health.get(status.channel_id)
+                )
+        self.runner.trigger()
+
     def _report(self) -> None:
         if not self._begun:
             return
-        heartbeat = self._clock() >= self._heartbeat_at
-        if heartbeat:
-            interval = self._conf.agent.report_interval
-            self._heartbeat_at = self._clock() + interval
-            self._take_sample()
-        self.runner.trigger(self._heartbeat_at - self._clock())
         # Statuses first, so that none arrives ahead of its site's anchor.
         changed = self._changed.take()
         with self._lock:
             ids = set(self._statuses) if self._full else changed
             statuses = {each: self._statuses.get(each) for each in ids}
         anchors = self._anchors()
-        if self._full or heartbeat or changed or anchors != self._sent_anchors:
+        due = self._full or self._clock() >= self._heartbeat_at
+        if due or changed or anchors != self._sent_anchors:
+            interval = self._conf.agent.report_interval
+            self._heartbeat_at = self._clock() + interval
             self._send(statuses, anchors)
+        self.runner.trigger(self._heartbeat_at - self._clock())
 
     def _send(
         self, statuses: dict[str, Status | None], anchors: set[str]
@@ -135,26 +152,6 @@ class Reporter:
             self._cut_off = False
             self._on_recovery()
         self.reported.set()
-
-    def _take_sample(self) -> None:
-        before, now = self._traffic, self._sample()
-        self._traffic = now
-        for binding_id in now.usage.keys() | before.usage.keys():
-            if now.usage.get(binding_id) != before.usage.get(binding_id):
-                self._unsent_usage.setdefault(binding_id)
-        for binding_id in list(
-            itertools.islice(self._unsent_usage, USAGE_PER_HEARTBEAT)
-        ):
-            del self._unsent_usage[binding_id]
-            self._changed.add([binding_id])
-        if now.health != before.health:
-            with self._lock:
-                self._changed.add(
-                    status.id
-                    for status in self._statuses.values()
-                    if now.health.get(status.channel_id)
-                    != before.health.get(status.channel_id)
-                )
 
     def _describe(self, status: Status) -> BindingReport:
         counts = self._traffic.usage.get(status.id)

@@ -54,7 +54,11 @@ class Agent:
             conf, conductor, store, self._anchors, self._news_came
         )
         self._reporter = Reporter(
-            conf, conductor, self._anchors, self._sample, self._fetcher.resync
+            conf, conductor, self._anchors, self._fetcher.resync
+        )
+        # Apart from the reporter: a hung process must not stop heartbeats.
+        self._sampler = Runner(
+            "Sampling traffic", self._sample, conf.agent.report_interval
         )
         self._relay = RelayLink(conf, self._wake, self._fetcher.want_news)
         self._front = HttpFront(conf, lambda ids: self._wake(channels=ids))
@@ -105,13 +109,14 @@ class Agent:
             ):
                 stack.callback(runner.stop)
                 runner.start()
-            # These may be deep in a call to a broker that is down.
+            # These may be deep in a call to something that is down.
             for runner in (
                 self._subscriber,
                 self._resolver.runner,
                 self._fetcher.runner,
                 self._fetcher.news_runner,
                 self._reporter.runner,
+                self._sampler,
             ):
                 stack.callback(runner.stop, 0.5)
                 runner.start()
@@ -168,7 +173,7 @@ class Agent:
             self._reconciler.inbox.news.put(request)
         self._wake()
 
-    def _sample(self) -> traffic.Traffic:
+    def _sample(self) -> None:
         channels = list(self._reconciler.channels.values())
         counters, health = protocol.Counters(), {}
         with contextlib.suppress(OSError):
@@ -177,7 +182,9 @@ class Agent:
             with contextlib.suppress(OSError):
                 found = self._front.haproxy.statistics().channels
                 health = {key: found[key].backends for key in found}
-        return traffic.summarise(channels, counters, health)
+        self._reporter.update_traffic(
+            traffic.summarise(channels, counters, health)
+        )
 
     def _subscribe(self) -> None:
         server = hints.hint_server(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 import dataclasses
-import logging
 import math
 import threading
 import time
@@ -12,8 +11,6 @@ import pydantic
 from channelsvc.agent.runner import Clock
 from channelsvc.model.identity import Caller
 from channelsvc.model.plan import ChannelPlan, HostPlan, NetworkPlan
-
-LOG = logging.getLogger(__name__)
 
 #: Seconds that a network's plan is kept after its last site went, in case
 #: the site comes back while no conductor can be reached.
@@ -53,6 +50,7 @@ class Store:
         self._by_channel: dict[str, set[str]] = {}
         # The last revision of each emptied network, and when it came.
         self._emptied: dict[str, tuple[int, float]] = {}
+        self._channel_came: dict[str, float] = {}
         self._siteless_since: dict[str, float] = {}
 
     def behind(self, anchors: Iterable[str]) -> set[str]:
@@ -72,11 +70,12 @@ class Store:
                 if each in self.networks
             }
 
-    def accept(self, answer: HostPlan, asked_at: float = math.inf) -> None:
+    def accept(self, answer: HostPlan, asked_at: float = -math.inf) -> None:
         """Take what is newer in the answer to a request made at a time.
 
-        The first answers replace a saved plan whatever their revisions, so
-        a restart mends an agent that is ahead of a restored database.
+        A lower revision is ignored, with two exceptions. The first answers
+        replace a saved plan. And after the database is restored, networks
+        are given new revisions but channels go back to old ones.
         """
         offered = {channel.id: channel for channel in answer.channels}
         with self.lock:
@@ -86,10 +85,14 @@ class Store:
             channels = set()
             for channel_id in _channel_ids(*taken):
                 new, old = offered[channel_id], self.channels.get(channel_id)
-                if new != old and not (
-                    self.fresh and old and new.revision < old.revision
-                ):
+                overtaken = (
+                    old is not None
+                    and new.revision < old.revision
+                    and asked_at <= self._channel_came[channel_id]
+                )
+                if new != old and not (self.fresh and overtaken):
                     self.channels[channel_id] = new
+                    self._channel_came[channel_id] = self._clock()
                     channels.add(channel_id)
             self._replace({plan.id: plan for plan in taken}, channels)
 
@@ -136,16 +139,7 @@ class Store:
 
     def _takes(self, plan: NetworkPlan, asked_at: float) -> bool:
         if stored := self.networks.get(plan.id):
-            if self.fresh and plan.revision < stored.plan.revision:
-                LOG.warning(
-                    "Ignoring revision %d of network %s, having %d; restart "
-                    "the agent if the database was restored",
-                    plan.revision,
-                    plan.id,
-                    stored.plan.revision,
-                )
-                return False
-            return True
+            return not self.fresh or plan.revision >= stored.plan.revision
         # An answer that was overtaken must not bring a network back, though
         # one that is made again may start its revisions afresh.
         revision, when = self._emptied.get(plan.id, (0, -math.inf))
@@ -175,7 +169,7 @@ class Store:
                 anchors.update(plan.anchors)
         for channel_id in released:
             if channel_id not in self._by_channel:
-                del self.channels[channel_id]
+                del self.channels[channel_id], self._channel_came[channel_id]
                 channels.add(channel_id)
         if networks or channels:
             self._on_change(networks, channels, anchors)

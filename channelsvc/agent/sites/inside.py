@@ -20,6 +20,14 @@ def path(name: str) -> str:
     return os.path.join(netns.DIRECTORY, name)
 
 
+def host_has(device: str) -> bool:
+    """Tell whether the agent's own namespace has a device."""
+    try:
+        return bool(socket.if_nametoindex(device))
+    except OSError:
+        return False
+
+
 @contextlib.contextmanager
 def opened(name: str) -> Iterator[int]:
     # O_NONBLOCK: whatever has that name, opening it must not hang.
@@ -42,9 +50,10 @@ def look(name: str, descriptor: int) -> site.Namespace:
             for index, address in kernel.local_routes():
                 routes[index].append(address)
     devices = tuple(
-        site.Device(*link, tuple(addresses[index]), tuple(routes[index]))
-        for link in links
-        for index in [link.ifindex]
+        site.Device(
+            index, device, up, tuple(addresses[index]), tuple(routes[index])
+        )
+        for index, device, up in links
     )
     return site.Namespace(name, os.fstat(descriptor).st_ino, devices)
 

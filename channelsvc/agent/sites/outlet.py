@@ -1,23 +1,17 @@
 """The namespace and the veth pair that hold one ``port`` mode binding."""
 
 import contextlib
-import ctypes
-import fcntl
 import hashlib
 import ipaddress
 import os
 import pathlib
-import socket
-import struct
 from typing import NamedTuple
 
 from channelsvc import netns
-from channelsvc.agent.sites import commands, inside, site
+from channelsvc.agent.sites import checksums, commands, inside, site
 from channelsvc.model.plan import PortPlan
 
 DEVICE = "eth0"
-
-_SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
 
 # A new namespace inherits the host's IPv4 settings. Ours forwards nothing,
 # takes no routes from guests, and announces itself when its MAC is set.
@@ -78,7 +72,9 @@ class Outlet:
 
     def exists(self) -> bool:
         namespace = self.look()
-        return bool(namespace and _device(namespace) and self._veth_exists())
+        return bool(
+            namespace and _device(namespace) and inside.host_has(self.veth)
+        )
 
     def create(self) -> None:
         """Make the namespace and the pair, over any remains of them."""
@@ -94,8 +90,8 @@ class Outlet:
         _tune(_OUTSIDE, self.veth)
         with inside.opened(self.namespace) as file, netns.entered(file):
             _tune(_INSIDE, DEVICE)
-            if userspace:
-                _compute_checksums()
+        if userspace:
+            checksums.offload(self.namespace, DEVICE, on=False)
         mtu = ("mtu", str(wiring.port.mtu)) if wiring.port.mtu else ()
         commands.run("ip", "link", "set", self.veth, *mtu, "up")
         self._set_link("address", wiring.port.mac_address, *mtu, "up")
@@ -116,14 +112,8 @@ class Outlet:
             "ip", "-n", self.namespace, "link", "set", DEVICE, *settings
         )
 
-    def _veth_exists(self) -> bool:
-        try:
-            return bool(socket.if_nametoindex(self.veth))
-        except OSError:
-            return False
-
     def _delete_veth(self) -> None:
-        if self._veth_exists():
+        if inside.host_has(self.veth):
             commands.run("ip", "link", "delete", self.veth)
 
 
@@ -169,14 +159,3 @@ def _tune(settings: dict[str, int], device: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             path = pathlib.Path("/proc/sys/net", name.format(device))
             path.write_text(str(value))
-
-
-def _compute_checksums() -> None:
-    """``ethtool -K eth0 tx off``: the userspace datapath finishes none."""
-    request = (ctypes.c_uint32 * 2)(_ETHTOOL_STXCSUM, 0)
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
-        fcntl.ioctl(
-            sock,
-            _SIOCETHTOOL,
-            struct.pack("16sP16x", DEVICE.encode(), ctypes.addressof(request)),
-        )

@@ -7,6 +7,7 @@ from channelsvc.agent.sites import netlink
 from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.network import device_anchor, namespace_anchor
 from channelsvc.sandbox import topology, waiting
+from channelsvc.tests import daemon
 from channelsvc.tests.functional.agent import harness
 
 ROUTER_MAC = "fa:16:3e:00:00:01"
@@ -35,6 +36,27 @@ class MetadataNamespaceTest(harness.AgentTestCase):
         )
         self.assert_served(guest)
         self.await_state(binding)
+
+    def test_ovn_on_the_userspace_datapath_gets_whole_checksums(self):
+        network, _ = self.network_in("ovnmeta")
+        network.create_site()
+        network.plug(network.site, ROUTER_MAC, "tap0")
+
+        def offloaded():
+            command = network.site.command("ethtool", "-k", "tap0")
+            return b"tx-checksumming: on" in subprocess.check_output(command)
+
+        self.start_agent()
+        first = self.bind(self.channel(), network)
+        self.assertTrue(offloaded())
+
+        daemon.run("ip", "link", "add", "ovs-netdev", "type", "bridge")
+        self.addCleanup(daemon.run, "ip", "link", "delete", "ovs-netdev")
+        second = self.bind(self.channel("udp"), network)
+        self.assertFalse(offloaded())
+        self.unbind(first, network)
+        self.unbind(second, network)
+        waiting.until(offloaded, "Neutron's setting to be back")
 
     def test_dhcp_keeps_its_ports_even_while_they_are_free(self):
         network, guest = self.network_in("qdhcp")

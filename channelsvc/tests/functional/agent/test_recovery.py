@@ -87,7 +87,7 @@ class RecoveryTest(harness.AgentTestCase):
         for name in ("relay", "haproxy"):
             process = self.process(name)
             before = process.pid
-            os.killpg(before, signal.SIGKILL)
+            process.signal(signal.SIGKILL)
             waiting.until(
                 lambda p=process, b=before: (
                     p.pid not in (None, b) and self.get(self.guest) == 200

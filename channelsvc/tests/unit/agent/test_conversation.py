@@ -105,12 +105,11 @@ class FetcherTest(ConversationTestCase):
 class ReporterTest(ConversationTestCase):
     def setUp(self):
         super().setUp()
-        self.usage, self.recoveries = {}, []
+        self.recoveries = []
         self.subject = reporter.Reporter(
             self.conf,
             self,
             lambda: set(self.anchors),
-            lambda: traffic.Traffic(dict(self.usage), {}),
             lambda: self.recoveries.append(True),
             self.clock,
         )
@@ -160,13 +159,12 @@ class ReporterTest(ConversationTestCase):
         self.assertTrue(self.after(1)[0].full)
 
     def test_usage_is_spread_over_heartbeats_and_none_starves(self):
-        names = [f"b{n}" for n in range(3 * reporter.USAGE_PER_HEARTBEAT)]
+        names = [f"b{n}" for n in range(3 * reporter.USAGE_PER_INTERVAL)]
         self.serve(*names)
         self.after(1)
         told = []
         for count in (1, 2, 3):
-            self.usage = dict.fromkeys(
-                names, traffic.Counts(0, count, 0, 0, 0)
-            )
+            usage = dict.fromkeys(names, traffic.Counts(0, count, 0, 0, 0))
+            self.subject.update_traffic(traffic.Traffic(usage, {}))
             told += [each.id for each in self.after(10)[0].bindings]
         self.assertEqual(sorted(names), sorted(told))

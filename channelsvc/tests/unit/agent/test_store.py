@@ -46,6 +46,11 @@ class StoreTest(base.TestCase):
         self.assertEqual(2, self.store.networks["blue"].plan.revision)
         self.assertEqual(1, self.store.channels[CHANNEL].revision)
 
+    def test_a_restored_database_takes_a_channel_back(self):
+        self.store.mark_fresh()
+        self.store.accept(answer(network(revision=6)), self.clock.now + 1)
+        self.assertEqual(1, self.store.channels[CHANNEL].revision)
+
     def test_an_overtaken_answer_does_not_undo_an_unbind(self):
         self.store.mark_fresh()
         self.store.accept(answer(network(revision=7, bound=False)))
