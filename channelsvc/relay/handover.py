@@ -46,6 +46,7 @@ def give(
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         return False
+    os.dup(successor.fileno())  # Stays open until we exit; see ``see_off``.
     systemd.notify(f"MAINPID={pid}")
     LOG.info("Relay %d has taken over", pid)
     return True
@@ -88,5 +89,14 @@ def take(predecessor: link.Link, crew: Crew) -> Instance:
             raise OSError("a worker failed while taking over")
         predecessor.send(protocol.Done())
     predecessor.receive(protocol.Done)
-    predecessor.close()
     return instance
+
+
+def see_off(predecessor: link.Link) -> None:
+    """Wait for the old relay to exit, before heeding the agent.
+
+    Until then its copies would keep a removed listener's port taken.
+    """
+    predecessor.socket.settimeout(PATIENCE)
+    with contextlib.suppress(OSError), predecessor.socket:
+        predecessor.socket.recv(1)

@@ -55,6 +55,7 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
     gc.freeze()  # Keeps the pages that workers share from being copied.
     try:
         crew.start()
+        predecessor = None
         if isinstance(claimed, socket.socket):
             predecessor = link.Link(claimed, _TAKE_OVER_SECONDS)
             claimed = handover.take(predecessor, crew)
@@ -62,6 +63,8 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
         control = Control(loop, crew, questions, claimed, trusted_uids)
         signals = _catch_signals(loop)
         claimed.announce()
+        if predecessor is not None:
+            handover.see_off(predecessor)
         systemd.notify("READY=1")
         LOG.info("The relay is serving, with %d workers", settings.workers)
         on_ready()
@@ -98,7 +101,7 @@ def _open_surroundings(settings: Settings) -> Surroundings:
     for kind, (name, entry) in LOCAL_SERVICES.items():
         try:
             local_sockets[kind] = _directory(settings, name) / entry
-        except PermissionError:  # Its own user may yet make it.
+        except OSError:  # Its own user may yet make the directory.
             path = os.path.join(settings.state_path, name, entry)
             local_sockets[kind] = path
     return Surroundings(settings, local_sockets, access_log)

@@ -4,8 +4,9 @@ import socket
 from typing import Any
 
 from channelsvc.relay import addresses, muting, queues, saved
-from channelsvc.relay.flow import MAX_DATAGRAM, Flow
+from channelsvc.relay.flow import Flow
 from channelsvc.relay.listener import BATCH, Listener
+from channelsvc.relay.uplink import MAX_DATAGRAM
 
 _PKTINFO_SPACE = socket.CMSG_SPACE(20)
 

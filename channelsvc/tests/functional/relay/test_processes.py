@@ -6,6 +6,8 @@ import pathlib
 import random
 import signal
 import socket
+import subprocess
+import sys
 import threading
 
 from channelsvc.relay import link, privileges, protocol, saved
@@ -14,6 +16,17 @@ from channelsvc.relay.directory import Directory
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.relay import harness
 from channelsvc.tests.functional.relay.harness import TCP, UDP, alive, echoes
+
+HANGING_SUCCESSOR = """
+import time
+from channelsvc.relay import directory, link, protocol, saved
+old = link.Link(directory.Directory(".").connect("control.sock", 60), 60)
+old.send(saved.TakeOver())
+kinds = (protocol.Change, protocol.Listen, saved.Sessions)
+while not isinstance(old.receive(*kinds)[0], saved.Sessions):
+    old.send(protocol.Done())
+time.sleep(120)
+"""
 
 
 class Traffic(contextlib.AbstractContextManager):
@@ -139,6 +152,22 @@ class UpgradeTest(ProcessTestCase):
                 successor.close()
             self.assertTrue(traffic.goes_on(), traffic.failures)
         self.assertEqual(self.relay.pid, self.client.holdings().pid)
+
+    def test_a_successor_that_hangs_is_given_up(self):
+        sock = self.dial(self.guests[0])
+        self.assertTrue(echoes(sock))
+        successor = subprocess.Popen(
+            [sys.executable, "-c", HANGING_SUCCESSOR],
+            cwd=self.state_path / protocol.DIRECTORY,
+        )
+        self.addCleanup(successor.wait)
+        self.addCleanup(successor.kill)
+        waiting.until(
+            lambda: "failed to take over" in self.relay_log.read_text(),
+            "the old relay to give up",
+            90,
+        )
+        self.assertTrue(echoes(sock))
 
     def test_systemd_is_told_of_the_new_main_process(self):
         with socket.socket(socket.AF_UNIX, UDP) as systemd:

@@ -96,7 +96,7 @@ class Rig(contextlib.ExitStack):
                 stream = getattr(session, "_stream", None)
                 for sock in (
                     getattr(session, "_socket", None),
-                    getattr(session, "_upstream", None),
+                    getattr(getattr(session, "_uplink", None), "socket", None),
                     getattr(getattr(session, "_dial", None), "socket", None),
                     stream and stream.upstream.socket,
                 ):

@@ -2,7 +2,7 @@
 
 import random
 
-from channelsvc.relay import flow, protocol
+from channelsvc.relay import flow, protocol, uplink
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB, STRANGER, UDP
 
@@ -154,7 +154,18 @@ class FailoverTest(FlowTestCase):
         self.rig.configure(backends=self.both)
         guest = self.dial()
         self.assert_passes(guest, self.server)
-        self.rig.wait(flow.UNANSWERED_SECONDS + 1)
+        self.rig.wait(uplink.UNANSWERED_SECONDS + 1)
+        self.assert_passes(guest, self.other)
+
+    def test_an_answered_flow_leaves_a_backend_that_fails_its_check(self):
+        self.rig.configure(backends=self.both)
+        guest = self.dial()
+        self.echo(guest)
+        self.rig.server(rig.TCP, self.other.getsockname())
+        self.rig.configure(
+            health_check=protocol.HealthCheck("tcp", interval=2)
+        )
+        self.rig.wait(6)
         self.assert_passes(guest, self.other)
 
     def test_an_answered_flow_stays(self):
