@@ -17,11 +17,17 @@ LOG = logging.getLogger(__name__)
 PATIENCE = 1.0
 #: Seconds that an answer is kept. A server never changes its project.
 KEEP_FOUND = 3600.0
-KEEP_MISSING = 300.0
+KEEP_MISSING = 60.0
 #: Seconds that Nova is left alone after a failure.
 REST = 5.0
 
 _ASKERS = 4
+_REMEDY = (
+    "Nova does not let the account in [nova] look up servers; add "
+    "'or role:service' to its policies os_compute_api:servers:detail, "
+    "os_compute_api:servers:detail:get_all_tenants and "
+    "os_compute_api:servers:allow_all_filters"
+)
 
 
 class Servers:
@@ -129,22 +135,24 @@ class Servers:
             return server_id
 
     def _ask(self, server_id: str) -> str | None:
+        # Showing a server would be simpler, but to anyone except an admin
+        # Nova then says that other projects' servers do not exist.
+        query = {"all_tenants": 1, "uuid": server_id, "limit": 1}
         try:
-            reply = self._nova.get(f"/servers/{server_id}", raise_exc=False)
-            if reply.status_code == 200:
-                return str(reply.json()["server"]["tenant_id"])
-            if reply.status_code == 404 and "itemNotFound" in reply.json():
-                return None
+            reply = self._nova.get("/servers/detail", params=query)
+            found = {
+                server["id"]: str(server["tenant_id"])
+                for server in reply.json()["servers"]
+            }
+        except exceptions.Forbidden:
+            raise InventoryError(_REMEDY) from None
         except exceptions.ClientException as error:
             raise InventoryError(f"Nova could not be asked: {error}") from None
         except (ValueError, KeyError, TypeError):
             raise InventoryError(
-                f"the answer {reply.status_code} is not Nova's; check its "
-                "endpoint in the catalogue"
+                "the answer is not Nova's; check its endpoint in the catalogue"
             ) from None
-        if reply.status_code == 403:
-            raise InventoryError(
-                "Nova forbids the account in [nova] to show servers; add "
-                "'or role:service' to its policy os_compute_api:servers:show"
-            )
-        raise InventoryError(f"Nova answered {reply.status_code}")
+        if found and server_id not in found:
+            # Nova drops, without a word, a filter that policy forbids.
+            raise InventoryError(_REMEDY)
+        return found.get(server_id)

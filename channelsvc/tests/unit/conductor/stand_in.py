@@ -104,10 +104,13 @@ class Cloud(fixtures.Fixture):
     def answer(self, method, path, query, body):
         if path == "/v3/auth/tokens":
             return 201, {"token": self._token()}
-        if path.startswith("/servers/"):
-            if project_id := self.servers.get(path.split("/")[2]):
-                return 200, {"server": {"tenant_id": project_id}}
-            return 404, {"itemNotFound": {"code": 404}}
+        if path == "/servers/detail":
+            found = [
+                {"id": key, "tenant_id": self.servers[key]}
+                for key in query["uuid"]
+                if self.servers.get(key)
+            ]
+            return 200, {"servers": found}
         name, _, key = path.removeprefix("/v2.0/").partition("/")
         name = name.replace("-", "_")
         if method == "POST":

@@ -110,13 +110,14 @@ class NovaTest(cloud_base.CloudTestCase):
         old = self.boot(blue, "alice")
         self.read(blue)
         new = self.boot(blue, "alice")
-        for answer in (500, {}), (404, b"Not Found"), (403, {"forbidden": {}}):
+        unfiltered = {"servers": [{"id": old, "tenant_id": "alice"}]}
+        for answer in (500, {}), (404, b""), (403, {}), (200, unfiltered):
             self.cloud.fail("GET /servers/", answer)
             self.restart()
             self.assertEqual(
                 [(old, False), (None, True)], self.instances(blue)
             )
-        self.assertIn("os_compute_api:servers:show", self.log.output)
+        self.assertIn("servers:allow_all_filters", self.log.output)
         self.cloud.mend()
         self.clock.now += nova.REST
         self.assertEqual([(old, False), (new, False)], self.instances(blue))
