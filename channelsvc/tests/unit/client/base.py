@@ -57,6 +57,7 @@ class ApiTestCase(conductor.DatabaseTestCase):
             "token_file": self.write_file(TOKENS),
         }.items():
             self.conf.set_override(name, value, "api")
+        self.conf.set_override("driver", "static", "inventory")
         server = Server(self.conf, transport.connect(self.conf, "fake:///"))
         server.start()
         self.addCleanup(server.stop)
