@@ -92,7 +92,7 @@ class Fetcher:
                 networks = set(self._store.networks)
         try:
             for request in self._requests(anchors, networks, whole):
-                self._ask(request, rpc.PLAN_TIMEOUT)
+                self._ask(request, rpc.PLAN_TIMEOUT if whole else rpc.TIMEOUT)
         except Exception as error:
             self._resync_at = self._clock()
             if isinstance(error, rpc.Unavailable):

@@ -62,8 +62,12 @@ class Process:
         if user is not None:
             command = python("channelsvc.agent.confine", user, *command)
         self.directory.mkdir(parents=True, exist_ok=True)
-        environment = dict(os.environ)
-        environment.pop("NOTIFY_SOCKET", None)  # It is the agent's.
+        # The notification socket is the agent's, and OS_* may hold passwords.
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name != "NOTIFY_SOCKET" and not name.startswith("OS_")
+        }
         with open(self.log, "ab", opener=_no_follow) as log:
             child = subprocess.Popen(
                 command,
@@ -171,13 +175,17 @@ def stop_spawned(state_path: str) -> list[str]:
         return []
     with files.lock(state_path):
         records = sorted(files.directory(state_path).glob(f"*{_RECORD}"))
-        if any(record.stem == protocol.DIRECTORY for record in records):
-            adopt_relay(state_path)
         return [
-            record.stem
-            for record in records
-            if Process(state_path, record.stem).stop()
+            record.stem for record in records if _stop(state_path, record.stem)
         ]
+
+
+def _stop(state_path: str, name: str) -> bool:
+    process = Process(state_path, name)
+    stopped = process.stop()
+    if name == protocol.DIRECTORY and adopt_relay(state_path):
+        stopped |= process.stop()
+    return stopped
 
 
 def _birth(pid: int) -> str | None:

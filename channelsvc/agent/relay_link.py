@@ -13,6 +13,7 @@ from channelsvc.relay.client import RelayClient, RelayGone
 
 LOG = logging.getLogger(__name__)
 
+_GROUPS = ["relay"]
 _TIMEOUT = 30
 # Seconds between attempts: brisk while a relay is likely to be starting.
 _PAUSES = (0.02,) * 150 + (0.25,)
@@ -49,6 +50,13 @@ class RelayLink:
 
     def start(self) -> None:
         if self._conf.agent.spawn:
+            if self._process.pid and settings.outdated(
+                self._conf, "relay", _GROUPS
+            ):
+                # It takes over every connection, or fails and leaves the
+                # old one serving, for the supervisor to adopt again.
+                LOG.info("Replacing the relay: its settings or release differ")
+                self._spawn()
             self._supervisor.start()
         self._thread.start()
 
@@ -62,14 +70,17 @@ class RelayLink:
 
     def _launch(self) -> None:
         if not processes.adopt_relay(self._conf.state_path):
-            path = settings.write(self._conf, "relay", ["relay"])
-            self._process.spawn(
-                processes.python(
-                    "channelsvc.cmd.relay",
-                    f"--config-file={path}",
-                    f"--user={self._conf.agent.spawn_user}",
-                )
+            self._spawn()
+
+    def _spawn(self) -> None:
+        path = settings.write(self._conf, "relay", _GROUPS)
+        self._process.spawn(
+            processes.python(
+                "channelsvc.cmd.relay",
+                f"--config-file={path}",
+                f"--user={self._conf.agent.spawn_user}",
             )
+        )
 
     def _run(self) -> None:
         failures = 0

@@ -1,10 +1,12 @@
 """Handing the agent's settings on to a process that it spawns."""
 
 from collections.abc import Iterable, Mapping
+import pathlib
 from typing import Any
 
 from oslo_config import cfg
 
+from channelsvc import conf as options
 from channelsvc.agent import files
 
 _SHARED = ("host", "state_path", "debug")
@@ -16,7 +18,24 @@ def write(conf: cfg.ConfigOpts, name: str, groups: Iterable[str]) -> str:
     The agent's own files would not do: some values come from no file, and a
     process that faces guests should not read the database's password.
     """
-    lines = ["[DEFAULT]", *(_line(key, conf[key]) for key in _SHARED)]
+    path = _path(conf, name)
+    files.replace(path, _render(conf, groups))
+    return str(path)
+
+
+def outdated(conf: cfg.ConfigOpts, name: str, groups: Iterable[str]) -> bool:
+    """Tell whether the last file has other values, or is another release's."""
+    path = _path(conf, name)
+    return path.exists() and path.read_bytes() != _render(conf, groups)
+
+
+def _path(conf: cfg.ConfigOpts, name: str) -> pathlib.Path:
+    return files.directory(conf.state_path) / f"{name}.conf"
+
+
+def _render(conf: cfg.ConfigOpts, groups: Iterable[str]) -> bytes:
+    lines = [f"# Written by release {options.version()}.", "[DEFAULT]"]
+    lines += [_line(key, conf[key]) for key in _SHARED]
     for group in groups:
         lines.append(f"[{group}]")
         for key in conf[group]:
@@ -24,9 +43,7 @@ def write(conf: cfg.ConfigOpts, name: str, groups: Iterable[str]) -> str:
             chosen = origin and origin.location != cfg.Locations.opt_default
             if chosen and conf[group][key] is not None:
                 lines.append(_line(key, conf[group][key]))
-    path = files.directory(conf.state_path) / f"{name}.conf"
-    files.replace(path, "\n".join([*lines, ""]).encode())
-    return str(path)
+    return "\n".join([*lines, ""]).encode()
 
 
 def _line(key: str, value: Any) -> str:

@@ -83,8 +83,9 @@ class Store:
                 plan for plan in answer.networks if self._takes(plan, asked_at)
             ]
             channels = set()
-            for channel_id in _channel_ids(*taken):
-                new, old = offered[channel_id], self.channels.get(channel_id)
+            needed = {each: offered[each] for each in _channel_ids(*taken)}
+            for channel_id, new in needed.items():
+                old = self.channels.get(channel_id)
                 overtaken = (
                     old is not None
                     and new.revision < old.revision

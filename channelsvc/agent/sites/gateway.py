@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 import contextlib
+import functools
 import hashlib
 import logging
 import os
@@ -127,7 +128,8 @@ class Gateway:
                 lacks = _NOT_PLUGGED
             self._record(binding_id, lacks)
         if fresh:
-            self._remove_others(set(wanted), plugs)
+            self._forget_others(set(wanted))
+            errors += self._remove_others(set(wanted), plugs)
         if errors:
             raise TryAgain("; ".join(errors))
 
@@ -193,7 +195,7 @@ class Gateway:
             if network_id := self._homes.get(binding_id):
                 self._on_change({network_id})
 
-    def _remove_others(self, wanted: set[str], plugs: dict[str, Plug]) -> None:
+    def _forget_others(self, wanted: set[str]) -> None:
         for known in (
             self._configured,
             self._plugged_at,
@@ -202,11 +204,24 @@ class Gateway:
         ):
             for binding_id in known.keys() - wanted:
                 del known[binding_id]
+
+    def _remove_others(
+        self, wanted: set[str], plugs: dict[str, Plug]
+    ) -> list[str]:
+        """Remove what is ours and not wanted; return what went wrong."""
         kept = {Outlet(self._owner, each).veth for each in wanted}
-        # The switch's database outlives a reboot, and namespaces do not.
-        for name, plug in plugs.items():
-            if plug.owner == self._owner and name not in kept:
-                self._switch.remove(name)
-                LOG.info("Unplugged port %s", plug.port_id)
+        # Listed apart: the switch's database outlives a reboot.
+        removals: list[Callable[[], None]] = [
+            functools.partial(self._switch.remove, name)
+            for name, plug in plugs.items()
+            if plug.owner == self._owner and name not in kept
+        ]
         for binding_id in self._present() - wanted:
-            Outlet(self._owner, binding_id).delete()
+            removals.append(Outlet(self._owner, binding_id).delete)
+        errors = []
+        for remove in removals:
+            try:
+                remove()
+            except OSError as error:
+                errors.append(str(error))
+        return errors

@@ -51,8 +51,8 @@ class Wiring(NamedTuple):
 class Outlet:
     """Its names follow from the owner and the binding, so nothing is saved.
 
-    The namespace is made first and deleted last: whatever is interrupted,
-    it is there to be found. Methods raise ``OSError``.
+    The namespace is made before the pair and deleted after it: whatever is
+    interrupted, it is there to be found. Methods raise ``OSError``.
     """
 
     def __init__(self, owner: str, binding_id: str) -> None:

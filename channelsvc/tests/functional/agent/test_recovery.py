@@ -4,10 +4,12 @@ import json
 import os
 import pathlib
 import signal
+import subprocess
 
 from channelsvc.agent import processes
 from channelsvc.agent.service import Agent
 from channelsvc.model.channel import Backend
+from channelsvc.model.identity import Caller
 from channelsvc.relay import privileges
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.agent import harness
@@ -98,6 +100,54 @@ class RecoveryTest(harness.AgentTestCase):
             status = pathlib.Path(f"/proc/{process.pid}/status").read_text()
             self.assertIn(f"Uid:\t{uid}\t{uid}\t", status)
             self.assertIn("CapPrm:\t0000000000000000", status)
+
+    def test_new_settings_replace_the_relay_and_no_connection(self):
+        self.bind(self.channel(), self.network)
+        live = self.connect(self.guest)
+        self.ask(live)
+        old = self.process("relay").pid
+        self.agent.stop()
+
+        self.conf.set_override("workers", 3, "relay")
+        self.start_agent()
+        log = self.process("relay").log
+        waiting.until(
+            lambda: "with 3 workers" in log.read_text(), "the upgrade"
+        )
+        self.assertNotEqual(old, self.process("relay").pid)
+        self.assertEqual(self.guest.port_id, self.ask(live))
+        self.bind(self.channel(port=1689), self.network)
+
+    def test_a_relay_that_was_upgraded_meanwhile_is_stopped_too(self):
+        self.bind(self.channel(), self.network)
+        self.agent.stop()
+        upgrade = processes.python(
+            "channelsvc.cmd.relay",
+            f"--config-file={self.conf.state_path}/agent/relay.conf",
+            "--user=nobody",
+            "--detach",
+        )
+        with open(self.process("relay").log, "ab") as log:
+            subprocess.run(upgrade, stdout=log, stderr=log, check=True)
+        self.assert_served(self.guest)
+
+        self.assertIn("relay", processes.stop_spawned(self.conf.state_path))
+        self.await_refused(self.guest)
+
+    def test_what_the_relay_refuses_fails_only_its_own_network(self):
+        other = self.make_network()
+        channel = self.channel()
+        self.agent.stop()
+        good = self.bind(channel, self.network, None)
+        bad = self.bind(channel, other, None)
+        self.describe(other, callers=[Caller(prefix="nonsense")])
+
+        self.start_agent()
+        self.await_state(good)
+        self.assertIn("refused", self.await_state(bad, "failed").detail)
+        self.assert_served(self.guest)
+        self.describe(other)
+        self.await_state(bad)
 
     def test_one_state_path_has_one_agent(self):
         for refused in (
