@@ -108,7 +108,7 @@ def _relay(counters: Counters) -> Iterator[Metric]:
             }
             for channel_id, usage in counters.channels.items()
         }
-        return _metric(name, text, ["channel", label], samples)
+        return _metric(name, text, ["channel_id", label], samples)
 
     yield by_channel(
         "open_sessions",
@@ -136,13 +136,13 @@ def _relay(counters: Counters) -> Iterator[Metric]:
     yield _metric(
         "refused_total",
         "Connections and datagrams that were turned away.",
-        ["channel", "reason"],
+        ["channel_id", "reason"],
         {channel_id: usage.refused for channel_id, usage in usages},
     )
     yield _metric(
         "sessions_ended_total",
         "Connections and UDP flows that ended.",
-        ["channel", "reason"],
+        ["channel_id", "reason"],
         {channel_id: usage.ended for channel_id, usage in usages},
     )
     health: dict[str, list[bool]] = {}
@@ -174,7 +174,7 @@ def _haproxy(statistics: Statistics) -> Iterator[Metric]:
     yield _metric(
         "http_active_requests",
         "Requests under way, and open WebSockets.",
-        ["channel"],
+        ["channel_id"],
         {channel_id: each.active_requests for channel_id, each in channels},
     )
     for field, text, label in (
@@ -185,7 +185,7 @@ def _haproxy(statistics: Statistics) -> Iterator[Metric]:
         yield _metric(
             f"http_{field}_total",
             text,
-            ["channel", label],
+            ["channel_id", label],
             {
                 channel_id: getattr(each, field)
                 for channel_id, each in channels
@@ -216,7 +216,7 @@ def _backends(
     return _metric(
         name,
         f"Backends of {protocols} channels, as this host sees them.",
-        ["channel", "state"],
+        ["channel_id", "state"],
         {
             channel_id: {"up": each.count(True), "down": each.count(False)}
             for channel_id, each in health.items()

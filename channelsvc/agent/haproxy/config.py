@@ -1,6 +1,6 @@
 """Rendering: from channels to the files that HAProxy loads. No I/O."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 import dataclasses
 import hashlib
 import re
@@ -20,6 +20,8 @@ from channelsvc.model.http import MAX_HEADER_BYTES
 CONFIG_FILE = "haproxy.cfg"
 #: Where the relay brings the connections of every http channel.
 HTTP_SOCKET = "http.sock"
+#: Tells a new worker which servers are down.
+STATE_FILE = "servers.state"
 #: A channel's proxy is called this, followed by its id.
 PROXY_PREFIX = "channel-"
 
@@ -123,6 +125,21 @@ def render(sections: Sequence[Section], settings: Settings) -> Configuration:
     return Configuration(digest, files)
 
 
+def state(dump: str, channel_ids: Collection[str]) -> dict[str, str]:
+    """Return the state file, given a worker's ``show servers state``.
+
+    Name only channels that have not changed: a server's line also sets its
+    port and whether it uses TLS.
+    """
+    proxies = {f"{PROXY_PREFIX}{each}" for each in channel_ids}
+    down = [
+        line
+        for line in dump.split("\n")[:-1]
+        if len(row := line.split()) > 5 and row[1] in proxies and row[5] == "0"
+    ]
+    return {STATE_FILE: "\n".join(["1", *down, ""])}
+
+
 def _block(title: str, lines: Iterable[str]) -> str:
     return title + "".join(f"\n    {line}" for line in lines) + "\n"
 
@@ -136,6 +153,7 @@ def _global(settings: Settings, with_script: bool) -> Iterator[str]:
     # descriptors are in use.
     yield "tune.pool-low-fd-ratio 90"
     yield "tune.pool-high-fd-ratio 95"
+    yield f"server-state-file {STATE_FILE}"
     yield "spread-checks 20"
     yield "max-spread-checks 1s"
     if with_script:
@@ -163,12 +181,6 @@ def _defaults(settings: Settings, idle: int) -> Iterator[str]:
     # A second more lets a channel's 504 go out first.
     for kind in ("client", "http-keep-alive", "server"):
         yield f"timeout {kind} {idle + 1}s"
-    for status, text in (
-        (502, "The backend's answer is not valid HTTP."),
-        (503, "No backend is available. Try again."),
-        (504, "The backend took too long to answer."),
-    ):
-        yield f"http-error {refusals.reply(status, text)} hdr Connection close"
     yield ".if version_atleast(3.2)"
     yield "option http-drop-request-trailers"
     yield ".endif"
@@ -178,6 +190,13 @@ def _frontend(settings: Settings) -> Iterator[str]:
     yield f"bind unix@{HTTP_SOCKET} mode 660 accept-proxy proto h1"
     # Closing idle connections at a reload would race with their next request.
     yield "option idle-close-on-response"
+    # Not in the defaults, where they corrupt the memory of HAProxy 3.0.0.
+    for status, text in (
+        (502, "The backend's answer is not valid HTTP."),
+        (503, "No backend is available. Try again."),
+        (504, "The backend took too long to answer."),
+    ):
+        yield f"http-error {refusals.reply(status, text)} hdr Connection close"
     for number, field in enumerate(_AUTHORITY, start=1):
         yield (
             f"tcp-request session set-var(sess.{field},ifnotempty) "
@@ -204,7 +223,8 @@ def _frontend(settings: Settings) -> Iterator[str]:
             f"!admitted {{ var(sess.verdict) -m str {verdict} }}"
         )
     yield Refusal.DENIED.when("!admitted")
-    # HAProxy 2.6 would pass it on, and some servers take it for a line's end.
+    # Early releases pass these on, and servers disagree on what they mean.
+    yield Refusal.BAD_HEADER.when("{ req.hdr(content-length) -m len 0 }")
     yield Refusal.BAD_HEADER.when(r"{ req.hdrs -m reg '\x00' }")
     # A 2xx answer to CONNECT would open a raw tunnel.
     yield Refusal.METHOD.when("{ method CONNECT }")

@@ -52,6 +52,7 @@ class HAProxy:
         self._tally = Tally(self._master)
         self._lock = threading.Lock()
         self._channels: dict[str, HttpChannel] = {}
+        self._written: str | None = None
         # Whether HAProxy's own check passed each section.
         self._loads: dict[config.Section, bool] = {}
 
@@ -66,9 +67,8 @@ class HAProxy:
             os.chmod(self.directory, 0o700)
         path = os.path.join(self.directory, config.CONFIG_FILE)
         if not os.path.exists(path) or not os.path.getsize(path):
-            files.write(
-                self.directory, config.render([], self._settings).files
-            )
+            empty = config.render([], self._settings)
+            files.write(self.directory, config.state("", []) | empty.files)
 
     def command(self) -> list[str]:
         """Return the command that runs it, in ``directory``."""
@@ -96,13 +96,15 @@ class HAProxy:
         with self._lock:
             sections, faults = self._sections(channels)
             wanted = config.render(sections, self._settings)
-            if not self._serves(wanted):
-                with contextlib.suppress(Unavailable):
-                    # The last chance to read a worker that ends at once.
-                    self._collect()
-                files.write(self.directory, wanted.files)
-                self._retire(self._reload(wanted))
+            serving = self._serves(wanted)
+            if not serving or wanted.digest != self._written:
+                state = self._hand_over(channels)
+                self._written = None
+                files.write(self.directory, state | wanted.files)
+                if not serving:
+                    self._retire(self._reload(wanted))
                 files.prune(self.directory, wanted.files)
+                self._written = wanted.digest
             self._channels = {
                 channel.plan.id: channel
                 for channel in channels
@@ -116,10 +118,27 @@ class HAProxy:
         :raises Unavailable: if HAProxy does not answer.
         """
         with self._lock:
-            return self._collect()
+            return self._tally.collect(
+                self._master.processes(), self._channels
+            )
 
-    def _collect(self) -> Statistics:
-        return self._tally.collect(self._master.processes(), self._channels)
+    def _hand_over(self, channels: Sequence[HttpChannel]) -> dict[str, str]:
+        """Save what the worker knows, since a reload may end it at once."""
+        dump = ""
+        with contextlib.suppress(Unavailable):
+            processes = self._master.processes()
+            self._tally.collect(processes, self._channels)
+            # After a change that failed, what the worker serves is unknown.
+            if processes.worker and self._written:
+                dump = self._master.ask(processes.worker, "show servers state")
+        return config.state(
+            dump,
+            [
+                each.plan.id
+                for each in channels
+                if each == self._channels.get(each.plan.id)
+            ],
+        )
 
     def _executable(self) -> str:
         name = self._options.executable
@@ -179,7 +198,8 @@ class HAProxy:
     def _complaint(self, sections: list[config.Section]) -> str | None:
         # Not in HAProxy's directory, where its user could swap a script.
         with tempfile.TemporaryDirectory() as scratch:
-            files.write(scratch, config.render(sections, self._settings).files)
+            trial = config.render(sections, self._settings)
+            files.write(scratch, config.state("", []) | trial.files)
             try:
                 result = subprocess.run(
                     [self._executable(), "-c", "-f", config.CONFIG_FILE],

@@ -41,7 +41,7 @@ def checks(channel: HttpChannel) -> Iterator[str]:
     yield Refusal.RESERVED_TRAILER.when("reserved_trailer")
     if channel.http.headers or channel.plan.signing_secret:
         # A backend would echo the channel's credentials to the guest.
-        yield Refusal.METHOD.when("{ method,upper -m str TRACE TRACK }")
+        yield Refusal.METHOD.when("{ method -i TRACE trace track }")
 
 
 def rewrites(channel: HttpChannel) -> Iterator[str]:
@@ -94,7 +94,7 @@ def _patterns(names: Iterable[str], separator: str, end: str) -> Iterator[str]:
 
 def _add(name: str, value: str) -> str:
     pieces = []
-    needs = {}
+    needs: dict[str, None] = {}
     for part in template.parse(value) or [""]:
         if isinstance(part, str):
             pieces.append(quoting.literal(part))

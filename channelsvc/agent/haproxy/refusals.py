@@ -15,7 +15,7 @@ class Refusal(enum.Enum):
     BUSY = 503, "Too many connections. Try again."
     RATE_LIMIT = 503, "Too many requests. Try again."
     BAD_TARGET = 400, "The request target must be a path."
-    BAD_HEADER = 400, "A header holds a NUL byte."
+    BAD_HEADER = 400, "A header holds a NUL byte, or a length is empty."
     RESERVED_TRAILER = 400, "A trailer has the name of a reserved header."
     METHOD = 405, "Channels do not carry this method."
     NOT_ALLOWED = 403, "The channel does not allow this method and path."

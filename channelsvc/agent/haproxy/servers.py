@@ -97,8 +97,9 @@ def rules(channel: HttpChannel) -> Iterator[str]:
     yield f"retries {len(found) - 1}"
     if plan.health_check and plan.health_check.type == "http":
         yield from _http_check(channel, plan.health_check.path, found[0])
-    shared = [*_checking(channel, found), *_tls(channel.http.tls)]
-    if shared:
+    if checking := [*_checking(channel, found)]:
+        yield "load-server-state-from-file global"
+    if shared := [*checking, *_tls(channel.http.tls)]:
         yield f"default-server {' '.join(shared)}"
     if channel.http.tls:
         # From 3.3 the guest's Host header would choose the name to verify.

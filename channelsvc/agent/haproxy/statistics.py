@@ -22,6 +22,8 @@ _COLUMNS = {
     "wredis": ("backend_errors", "retry"),
 }
 
+_ANSWERS = [column for column in _COLUMNS if column.startswith("hrsp_")]
+
 #: A channel's id, a kind and a label.
 _Key = tuple[str, str, str]
 _Row = dict[str, str]
@@ -58,6 +60,9 @@ class Tally:
         self._master = master
         self._totals = collections.Counter[_Key]()
         self._seen: dict[int, dict[_Key, int]] = {}
+        # The servers whose latest connections all failed. Nothing else tells
+        # the health of a channel's only server, unless the channel probes it.
+        self._failing: set[tuple[str, str]] = set()
 
     def collect(
         self, processes: Processes, channels: Mapping[str, HttpChannel]
@@ -74,6 +79,7 @@ class Tally:
             for channel_id, row in self._rows(worker):
                 if row["svname"] != "BACKEND":
                     states[channel_id, row["svname"]] = row
+                    self._observe(self._seen[worker], channel_id, row)
                 elif channel_id in found:
                     found[channel_id].active_requests += int(row["scur"])
                     for column, (kind, label) in _COLUMNS.items():
@@ -81,15 +87,22 @@ class Tally:
             table = self._master.ask(worker, f"show table {refusals.TABLE}")
             for channel_id, reason, count in _REFUSAL.findall(table):
                 counts[channel_id, "refused", reason] = int(count)
-            self._add(self._seen[worker], counts)
+            for key, count in counts.items():
+                if growth := _growth(self._seen[worker], key, count):
+                    self._totals[key] += growth
         for key, total in list(self._totals.items()):
             channel_id, kind, label = key
             if channel_id in found:
                 getattr(found[channel_id], kind)[label] = total
             else:
                 del self._totals[key]
+        self._failing &= states.keys()
+        faults = {
+            server: _fault(row, server in self._failing)
+            for server, row in states.items()
+        }
         for channel_id, channel in channels.items():
-            found[channel_id].backends = list(_health(channel, states))
+            found[channel_id].backends = list(_health(channel, faults))
         return Statistics(found, processes.reloads, len(processes.old_workers))
 
     def _rows(self, worker: int) -> Iterator[tuple[str, _Row]]:
@@ -102,34 +115,47 @@ class Tally:
             ):
                 yield name.removeprefix(config.PROXY_PREFIX), row
 
-    def _add(self, seen: dict[_Key, int], counts: Mapping[_Key, int]) -> None:
-        for key, count in counts.items():
-            if (growth := count - seen.get(key, 0)) > 0:
-                self._totals[key] += growth
-                seen[key] = count
+    def _observe(
+        self, seen: dict[_Key, int], channel_id: str, row: _Row
+    ) -> None:
+        server = channel_id, row["svname"]
+        if _growth(seen, (*server, "failures"), int(row["econ"])):
+            self._failing.add(server)
+        answers = sum(int(row[column]) for column in _ANSWERS)
+        if _growth(seen, (*server, "answers"), answers):
+            self._failing.discard(server)
+
+
+def _growth(seen: dict[_Key, int], key: _Key, count: int) -> int:
+    """Note a worker's count, and return by how much it has grown."""
+    before = seen.get(key, 0)
+    seen[key] = max(before, count)
+    return seen[key] - before
 
 
 def _health(
-    channel: HttpChannel, states: Mapping[tuple[str, str], _Row]
+    channel: HttpChannel, faults: Mapping[tuple[str, str], str]
 ) -> Iterator[BackendHealth]:
     """A backend is healthy while any of its addresses is."""
     known = servers.servers(channel)
     for backend in channel.plan.backends:
-        faults = [
-            _fault(states.get((channel.plan.id, server.name), {}))
+        each = [
+            faults.get((channel.plan.id, server.name), "")
             for server in known
             if server.backend == backend
         ] or ["its name has no usable address"]
         yield BackendHealth(
             host=backend.host,
             port=backend.port,
-            healthy=not all(faults),
-            detail=faults[0] if all(faults) else "",
+            healthy=not all(each),
+            detail=each[0] if all(each) else "",
         )
 
 
-def _fault(row: _Row) -> str:
-    if not row.get("status", "").startswith("DOWN"):
+def _fault(row: _Row, failing: bool) -> str:
+    if row["status"] == "no check" and failing:
+        return "connecting to it failed"
+    if not row["status"].startswith("DOWN"):
         return ""
     # A fixed phrase of HAProxy's: the backend's own words are not passed on.
     code = row["check_code"]

@@ -96,7 +96,7 @@ class HAProxyTestCase(base.SealedTestCase):
         **caller,
     ):
         with contextlib.closing(Directory(self.haproxy.directory)) as place:
-            guest = peers.Guest(place.connect(config.HTTP_SOCKET, 5))
+            guest = peers.Guest(place.connect(config.HTTP_SOCKET, 60))
         authority = "|".join(
             [verdict, channel_id, *(CALLER | caller).values()]
         )

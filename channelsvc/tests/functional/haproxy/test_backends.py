@@ -1,10 +1,12 @@
 """Choosing among backends, checking their health, and TLS to them."""
 
 import collections
+import itertools
 
 from channelclient import signature
 from channelsvc.sandbox import waiting
-from channelsvc.tests.functional.haproxy import base, certificates, peers
+from channelsvc.tests import certificates
+from channelsvc.tests.functional.haproxy import base, peers
 
 
 class BalanceTest(base.HAProxyTestCase):
@@ -55,7 +57,34 @@ class BalanceTest(base.HAProxyTestCase):
             self.serve(base.channel(dead, addresses=addresses))
             guest = self.guest()
             self.assert_refused(guest, guest.ask(), 503)
+            self.assertEqual([False], self.health())
+
+    def test_only_backend_is_used_the_moment_it_returns(self):
+        dead = self.dead_backend()
+        self.serve(base.channel(dead))
+        self.assertEqual(503, self.ask().status)
         self.assertEqual([False], self.health())
+        self.backend(port=dead.port)
+        self.assertEqual(200, self.ask().status)
+        self.assertEqual([True], self.health())
+
+    def test_another_channels_change_does_not_revive_a_backend(self):
+        probes = itertools.count()
+
+        def ailing(message, reader, writer):
+            # Later probes hang, so a new worker cannot find out for itself.
+            if next(probes) == 0 or message.target != "/up":
+                peers.answer(writer, b"ailing", status="500 Broken")
+
+        checked = base.channel(
+            self.backend(behaviour=ailing),
+            self.backend("well"),
+            health_check={"type": "http", "path": "/up"},
+        )
+        self.serve(checked)
+        waiting.until(lambda: self.health() == [False, True], "a failure")
+        self.serve(checked, base.channel(self.backend(), id=base.new_id()))
+        self.assertEqual({b"well": 4}, self.answers(4))
 
     def test_closed_port_does_not_take_a_backend_from_its_other_ports(self):
         first = self.backend("a")

@@ -193,8 +193,9 @@ class IdentityTest(base.HAProxyTestCase):
 
     def test_trace_cannot_echo_the_channels_headers(self):
         backend = self.serve_one(http={"headers": {"Authorization": "secret"}})
-        guest = self.guest()
-        self.assert_refused(guest, guest.ask(method="TRACE"), 405)
+        for method in "TRACE", "Trace", "TRACK":
+            guest = self.guest()
+            self.assert_refused(guest, guest.ask(method=method), 405)
         self.assertEqual([], backend.seen)
 
 

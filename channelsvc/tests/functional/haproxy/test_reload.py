@@ -9,7 +9,8 @@ import threading
 from channelsvc.agent.haproxy import driver
 from channelsvc.relay import privileges
 from channelsvc.sandbox import waiting
-from channelsvc.tests.functional.haproxy import base, certificates, peers
+from channelsvc.tests import certificates
+from channelsvc.tests.functional.haproxy import base, peers
 
 
 class ReloadTest(base.HAProxyTestCase):

@@ -1,0 +1,106 @@
+"""The agent's Prometheus endpoint."""
+
+import http.client
+import pathlib
+import re
+
+from prometheus_client import parser
+
+from channelsvc.agent import metrics
+from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
+from channelsvc.model.report import BackendHealth
+from channelsvc.relay import protocol
+from channelsvc.tests import base
+
+USAGE = protocol.Usage(
+    open_flows=2, connections=5, bytes_to_guests=70, refused={"rate_limit": 3}
+)
+
+
+def relay_counters():
+    return protocol.Counters(
+        bindings={f"binding{n}": USAGE for n in range(1000)},
+        channels={"dns": USAGE},
+        backends=(protocol.BackendHealth("dns", "192.0.2.1", 53, False),),
+    )
+
+
+def haproxy_statistics():
+    web = ChannelStatistics(
+        responses={"2xx": 9},
+        refused={"not_allowed": 4},
+        backends=[BackendHealth(host="web.example", healthy=True)],
+    )
+    return Statistics({"web": web}, reloads=6, old_workers=1)
+
+
+class MetricsTest(base.TestCase):
+    def start(self, relay=relay_counters, **options):
+        conf = self.make_conf(metrics={"port": 0, **options})
+        exporter = metrics.Exporter(conf, relay, haproxy_statistics)
+        exporter.start()
+        self.addCleanup(exporter.stop)
+        return exporter
+
+    def scrape(self, exporter):
+        connection = http.client.HTTPConnection("127.0.0.1", exporter.port)
+        self.addCleanup(connection.close)
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+    def samples(self, text):
+        return {
+            (
+                sample.name.removeprefix("channelsvc_"),
+                *sample.labels.values(),
+            ): (sample.value)
+            for family in parser.text_string_to_metric_families(text)
+            for sample in family.samples
+        }
+
+    def test_figures_are_by_channel_and_reason_only(self):
+        text = self.scrape(self.start())
+        samples = self.samples(text)
+        for key, value in {
+            ("open_sessions", "dns", "udp"): 2,
+            ("sessions_total", "dns", "tcp"): 5,
+            ("bytes_total", "dns", "to_guest"): 70,
+            ("refused_total", "dns", "rate_limit"): 3,
+            ("backends", "dns", "down"): 1,
+            ("http_responses_total", "web", "2xx"): 9,
+            ("http_refused_total", "web", "not_allowed"): 4,
+            ("http_backends", "web", "up"): 1,
+            ("haproxy_reloads_total",): 6,
+            ("up", "relay"): 1,
+        }.items():
+            self.assertEqual(value, samples[key], key)
+        for private in "binding", "192.0.2.1", "web.example":
+            self.assertNotIn(private, text)
+
+    def test_absent_process_hides_only_its_own_figures(self):
+        def absent():
+            raise ConnectionRefusedError
+
+        samples = self.samples(self.scrape(self.start(absent)))
+        self.assertEqual(0, samples["up", "relay"])
+        self.assertEqual(1, samples["up", "haproxy"])
+        self.assertEqual(9, samples["http_responses_total", "web", "2xx"])
+
+    def test_second_agent_on_a_machine_runs_without_metrics(self):
+        first = self.start()
+        self.assertIsNone(self.start(port=first.port).port)
+        self.assertIn("[metrics] port", self.log.output)
+
+    def test_can_be_turned_off(self):
+        self.assertIsNone(self.start(enabled=False).port)
+
+    def test_every_metric_is_documented(self):
+        page = (
+            pathlib.Path(base.__file__)
+            .parents[2]
+            .joinpath("doc/source/admin/monitoring.rst")
+        )
+        names = re.findall(r"TYPE channelsvc_(\w+)", self.scrape(self.start()))
+        self.assertGreater(len(names), 10)
+        for name in names:
+            self.assertIn(f"``channelsvc_{name}``", page.read_text())
