@@ -261,7 +261,7 @@ _RPC: list[Field] = [
     Items(
         "rpc.casts",
         "rpc-cast",
-        "A method that may be cast to the guest (default: *, for all)",
+        "A method that may be cast to the guest (default: all)",
         "<method>",
     ),
     Items(

@@ -60,6 +60,9 @@ def _lines(name: str, value: Any) -> Iterator[str]:
             elif lines:
                 yield f"{key}:"
                 yield from (f"  {line}" for line in lines)
+            elif inner and isinstance(inner, dict):
+                # Such as TLS with nothing but defaults.
+                yield f"{key}: on"
     elif isinstance(value, list) and value:
         if name in _ENTRIES and (
             _ENTRIES[name] is str or isinstance(value[0], dict)

@@ -35,13 +35,11 @@ class PluginTest(testtools.TestCase):
         # The shell's parser runs first, and accepts abbreviations.
         app = shell.OpenStackShell()
         taken = set(app.parser._option_string_actions) - {"-h", "--help"}
-        flags = {
-            flag
-            for entry in COMMANDS
-            for flag in entry.load()(app, None)
-            .get_parser(entry.name)
-            ._option_string_actions
-        }
+        flags = set()
+        for entry in COMMANDS:
+            parser = entry.load()(app, None).get_parser(entry.name)
+            self.assertIn(entry.name, parser.format_help())
+            flags.update(parser._option_string_actions)
         self.assertIn("--wait-timeout", flags)
         self.assertEqual(
             [], [f for f in flags if any(t.startswith(f) for t in taken)]

@@ -98,6 +98,7 @@ class ChannelCommandsTest(base.ApiTestCase):
         ):
             http = self.after(line)["http"] or {}
             self.assertEqual(expected, bool(http.get("tls")), line)
+            self.assertEqual(expected, "tls: on" in self.cli("show web"))
         self.fails("set web --add-backend https://b", "give --tls")
         self.fails("set web --backend https://a,http://b", "give --tls")
         self.fails("set web --tls --backend http://a", "give --no-tls")
