@@ -5,6 +5,9 @@ import time
 
 # Enough for a greeting, however low the rate.
 _LEAST_BURST = 4
+# Bytes are a poor measure of work: a megabyte of empty lists takes far
+# longer than one of text. So no guest gets over a fifth of the loop.
+_WORK_MILLISECONDS_A_SECOND = 200
 
 
 class _Bucket:
@@ -39,16 +42,21 @@ class Allowance:
         self._clock = clock
         self._messages = _Bucket(messages, clock())
         self._bytes = _Bucket(size, clock())
+        self._work = _Bucket(_WORK_MILLISECONDS_A_SECOND, clock())
         self._resume = 0.0
 
     def set_rates(self, messages: int, size: int) -> None:
         self._messages.rate, self._bytes.rate = messages, size
         self.spend()
 
-    def spend(self, messages: int = 0, size: int = 0) -> None:
+    def spend(
+        self, messages: int = 0, size: int = 0, seconds: float = 0
+    ) -> None:
         now = self._clock()
         self._resume = now + max(
-            self._messages.spend(messages, now), self._bytes.spend(size, now)
+            self._messages.spend(messages, now),
+            self._bytes.spend(size, now),
+            self._work.spend(seconds * 1000, now),
         )
 
     def delay(self) -> float:

@@ -34,7 +34,8 @@ class Guest:
     binding_id: str
     channel_id: str
     instance_id: str
-    link: Literal["virtio_serial", "unix", "pipe", "network"]
+    #: None for a server that is elsewhere: only its queues are kept.
+    link: Literal["virtio_serial", "unix", "pipe", "network"] | None
     bus: str
     exchange: str
     topic: str
@@ -47,7 +48,7 @@ class Guest:
 
     @property
     def key(self) -> str:
-        return f"{self.binding_id}/{self.instance_id}"
+        return f"{self.binding_id}/{self.link or 'queues'}/{self.instance_id}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,7 +45,7 @@ class Switchboard:
         if (
             not links
             or links.guest.barred
-            or links.guest.spec.link == "network"
+            or links.guest.spec.link in ("network", None)
         ):
             raise ValueError(f"guest {key} takes no link")
         links.attach(os.dup(descriptor))

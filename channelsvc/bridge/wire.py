@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import time
 from typing import Protocol
 
 from channelguest import framing
@@ -14,8 +15,6 @@ LOG = logging.getLogger(__name__)
 _READ_BYTES = 2**16
 # With this much unread, a guest cannot make us hold more by asking for it.
 _CONGESTED_BYTES = 2**16
-# What a line of garbage is charged, since short ones cost more than bytes.
-_DAMAGE_BYTES = 256
 
 
 class Reader(Protocol):
@@ -94,13 +93,14 @@ class Wire:
                 self._reader.close("the bridge failed on the guest's message")
 
     def _take(self) -> None:
+        began = time.thread_time()
         damage = self._decoder.damage
         frame = self._decoder.take()
         if self._decoder.damage != damage:
-            self._allowance.spend(size=_DAMAGE_BYTES)
             self._reader.damaged()
         if frame is not None:
             self._reader.received(frame)
+        self._allowance.spend(seconds=time.thread_time() - began)
 
     def _resume(self) -> None:
         self._timer = None

@@ -15,4 +15,11 @@ OPTS: list[cfg.Opt] = [
         help="A server is on this host while a directory in here is named "
         "after its id. Its unix sockets and pipes appear in that directory.",
     ),
+    cfg.BoolOpt(
+        "hold_queues",
+        default=False,
+        help="Have this host's bridge declare the queues of every bound "
+        "server in the cloud, so that casts wait for one that is on no host "
+        "yet. Turn it on for one or two hosts. channelsvc-standalone does.",
+    ),
 ]

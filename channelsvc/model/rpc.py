@@ -179,6 +179,11 @@ def check_binding(
         )
 
 
+#: Every bound server has this anchor too. A host asks for plans by it, and
+#: never reports it, when it holds queues for servers that are elsewhere.
+EVERY_SERVER = "server:*"
+
+
 def server_anchor(server_id: str) -> str:
     """A server that a host holds: a libvirt domain, or a directory."""
     return f"server:{server_id}"
@@ -187,7 +192,9 @@ def server_anchor(server_id: str) -> str:
 def link_name(channel_id: str, link: Link) -> str:
     """Return the name of a link's port, socket or pipe."""
     if link == "virtio_serial":
-        return f"org.openstack.channel.{channel_id}"
+        # libvirt names a unix socket after the port, in a directory that
+        # leaves as few as 31 of an address's 107 bytes.
+        return f"channel.{channel_id[:13]}"
     return f"{channel_id}.{'sock' if link == 'unix' else 'pipe'}"
 
 

@@ -43,11 +43,15 @@ def missing_packages() -> list[str]:
 
 def demo() -> int:
     """Tell the story, and return the exit status."""
+    # Imported late: it brings the whole service into this process.
+    from channelsvc.sandbox import guest_rpc
+
     deployment, tenants = _build()
     stage = Stage(deployment.openstack)
     try:
         deployment.start()
         story.tell(stage, *tenants)
+        guest_rpc.tell(stage, tenants[0].guest, f"{_DIRECTORY}/rpc")
     except BrokenPipeError:
         raise
     except (StepFailed, DeploymentError, OSError) as error:

@@ -54,7 +54,7 @@ class Folders:
             os.unlink(self._place(guest))
 
     def _place(self, guest: protocol.Guest) -> str:
-        assert guest.link != "network"
+        assert guest.link == "unix" or guest.link == "pipe"
         name = rpc.link_name(guest.channel_id, guest.link)
         return os.path.join(self._path, guest.instance_id, name)
 

@@ -1,6 +1,8 @@
 """Bringing the bridge into line with the plan."""
 
 from collections.abc import Callable, Iterable
+import dataclasses
+import itertools
 import logging
 import os
 import time
@@ -84,6 +86,10 @@ class Guests:
     def anchors(self) -> set[str]:
         return set(map(rpc.server_anchor, self._here))
 
+    def anchors_of_interest(self) -> set[str]:
+        """Return more anchors to ask about, which the host does not carry."""
+        return {rpc.EVERY_SERVER} if self._conf.guests.hold_queues else set()
+
     def _pass(self) -> None:
         fresh = self._read_store()
         self._ask_bridge()
@@ -141,13 +147,14 @@ class Guests:
             self._on_anchors(set(map(rpc.server_anchor, changed)))
 
     def _choose(self, servers: Servers) -> None:
-        wanted = {
-            guest.key: guest
-            for entries in self._entries.values()
-            for entry in entries
-            for guest in entry.guests
-            if servers.has(guest)
-        }
+        wanted = {}
+        for entry in itertools.chain(*self._entries.values()):
+            for guest in entry.guests:
+                if servers.has(guest):
+                    wanted[guest.key] = guest
+                elif self._conf.guests.hold_queues:
+                    absent = dataclasses.replace(guest, link=None)
+                    wanted[absent.key] = absent
         for key in self._wanted.keys() - wanted.keys():
             servers.remove_link(self._wanted[key])
         self._wanted = wanted

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import dataclasses
 import functools
 
-from kombu import connection, messaging
+from kombu import connection, messaging, transport
 
 from channelsvc.bridge.bus import base
 
@@ -30,7 +30,9 @@ class MemoryBus:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self._connection = connection.Connection("memory://")
+        # The same class as the callers', which the process may have replaced.
+        chosen = transport.TRANSPORT_ALIASES["memory"]
+        self._connection = connection.Connection(transport=chosen)
         self._channel = self._connection.channel()
         # The transport would put these at the tail of their queues.
         self.returned: dict[str, collections.deque[bytes]] = (

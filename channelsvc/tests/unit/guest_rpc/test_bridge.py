@@ -23,6 +23,10 @@ class Allowances(base.TestCase):
         self.now = 2.0
         self.assertEqual(0, self.allowance.delay())
 
+    def test_work_is_limited_to_a_fifth_of_the_time(self):
+        self.allowance.spend(seconds=1.2)
+        self.assertEqual(5, self.allowance.delay())
+
     def test_no_more_than_a_second_is_saved_up(self):
         self.now = 3600.0
         self.allowance.spend(messages=20)

@@ -20,7 +20,7 @@ from channelsvc.tests import base
 CHANNEL, BINDING, NETWORK, SERVER, OTHER, PORT = (
     str(uuid.uuid4()) for _ in range(6)
 )
-KEY = f"{BINDING}/{SERVER}"
+KEY = f"{BINDING}/unix/{SERVER}"
 
 
 def plan(revision=1, bound=True, settings=None, **fields):
@@ -86,7 +86,7 @@ class Serving(base.TestCase):
         return waiting.until(reached, state).detail
 
     def served(self):
-        return {key.partition("/")[2] for key in self.guests.state.guests}
+        return {key.rpartition("/")[2] for key in self.guests.state.guests}
 
     def test_a_network_serves_the_instances_that_its_binding_admits(self):
         self.give(plan(1))
@@ -140,6 +140,20 @@ class Serving(base.TestCase):
         self.assertEqual(0o600, stat.S_IMODE(target.stat().st_mode))
         self.store.accept(plan(2, bound=False, link="unix"))
         waiting.until(lambda: not path.exists(), "the socket to go")
+
+    def test_queues_are_held_for_a_server_that_is_on_no_host(self):
+        self.conf.set_override("hold_queues", True, "guests")
+        given = plan(server_id=SERVER, link="unix")
+        self.give(given)
+        self.folder.rename(self.folder.with_name("gone"))
+        waiting.until(
+            lambda: (
+                not self.guests.standing.without_network(given.networks[0])
+            ),
+            "the host to stop reporting it",
+        )
+        [state] = self.guests.state.guests.values()
+        self.assertEqual((True, False), (state.queued, state.attached))
 
     def test_metrics(self):
         registry = CollectorRegistry()

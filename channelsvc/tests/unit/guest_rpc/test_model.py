@@ -58,6 +58,12 @@ class Settings(base.TestCase):
         self.assertEqual(f"a.db1.{ID}", made.topic_of(ID, "db1"))
         self.assertRaises(ValueError, made.topic_of, ID, None)
 
+    def test_a_port_has_a_name_that_fits_libvirts_socket(self):
+        name = rpc.link_name(ID, "virtio_serial")
+        self.assertEqual("channel.5e2b7d14-9a3c", name)
+        directory = f"/var/lib/libvirt/qemu/channel/target/domain-{2**31}-"
+        self.assertLess(len(f"{directory}{'n' * 20}/{name}"), 108)
+
     def test_a_binding_must_fit_its_channel(self):
         plain, aliased = settings(), settings(topic="{alias}")
         for channel, ports, given, field in [

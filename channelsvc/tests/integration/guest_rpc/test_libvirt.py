@@ -1,0 +1,134 @@
+"""virtio-serial on real libvirt and QEMU, through the whole service."""
+
+import sys
+import uuid
+from xml.etree import ElementTree
+
+import libvirt
+from testtools import content
+
+from channelsvc.agent.guests.hypervisor import Hypervisor as Following
+from channelsvc.agent.guests.hypervisor import Port
+from channelsvc.agent.verdict import Outcome
+from channelsvc.model import rpc
+from channelsvc.sandbox import waiting
+from channelsvc.tests import base
+from channelsvc.tests.integration.guest_rpc import agent, harness, system
+from channelsvc.tests.integration.guest_rpc.hypervisor import Hypervisor
+
+
+def ports_of(domain):
+    targets = ElementTree.fromstring(domain.XMLDesc()).iterfind(
+        "devices/channel/target"
+    )
+    return [each.get("name") for each in targets]
+
+
+class WholeSystem(system.SystemTestCase):
+    def libvirt_uri(self):
+        self.hypervisor = self.useFixture(Hypervisor())
+        return self.hypervisor.uri
+
+    def attached(self):
+        return [x.attached for x in self.bridge_state().guests.values()]
+
+    def test_a_guest_with_no_network_device_answers_through_rabbitmq(self):
+        channel = self.rpc_channel()
+        server_id = str(uuid.uuid4())
+        url = rpc.link_url(channel["id"], "virtio_serial")
+        domain = self.hypervisor.define_guest(
+            server_id, sys.executable, "-P", agent.__file__, url
+        )
+        domain.create()
+        console = self.hypervisor.console
+        self.addCleanup(
+            lambda: self.addDetail(
+                "console", content.text_content(console.read_text())
+            )
+        )
+        waiting.until(lambda: "booted" in console.read_text(), "boot", 400)
+
+        binding = self.bind_server(channel, server_id)
+        self.assertEqual([url], binding["endpoints"])
+        client = self.caller(server=server_id).prepare(timeout=400)
+        for number in range(20):
+            client.cast({}, "note", value=number)
+        self.assertEqual(list(range(20)), client.call({}, "notes"))
+        devices = client.call({}, "read", path="/proc/net/dev").splitlines()
+        self.assertEqual(["lo:"], [line.split()[0] for line in devices[2:]])
+        large = "x" * 500_000
+        self.assertEqual(large, client.call({}, "echo", value=large))
+
+        self.service.kill()  # The bridge is in this process.
+        client.cast({}, "note", value=20)
+        self.service.start()
+        self.assertEqual(list(range(21)), client.call({}, "notes"))
+
+        self.unbind(binding)
+        harness.until(lambda: not ports_of(domain), "the port to go")
+        self.bind_server(channel, server_id)
+        self.assertEqual(1, client.call({}, "echo", value=1))
+
+    def test_ports_follow_the_life_of_a_domain(self):
+        channel = self.rpc_channel()
+        name = rpc.link_name(channel["id"], "virtio_serial")
+        server_id = str(uuid.uuid4())
+        binding = self.bind_server(channel, server_id, "IDLE")
+
+        domain = self.hypervisor.define(server_id, controller=False)
+        self.await_status(binding, "ACTIVE")  # Casts wait while it is off.
+        domain.create()
+        detail = self.await_status(binding, "ERROR")["status_detail"]
+        self.assertIn("hw_qemu_guest_agent=yes", detail)
+
+        for _ in range(2):  # Nova's hard reboot defines the domain anew.
+            domain.destroy()
+            domain.undefine()
+            harness.until(lambda: not any(self.attached()), "the link to go")
+            domain = self.hypervisor.define(server_id)
+            domain.create()
+            harness.until(lambda: self.attached() == [True], "the link")
+            self.assertEqual([name], ports_of(domain))
+            self.await_status(binding, "ACTIVE")
+
+
+class Migration(base.SealedTestCase):
+    TIMEOUT = 600
+
+    def follow(self, hypervisor):
+        following = Following(hypervisor.uri, lambda: None)
+        following.start()
+        self.addCleanup(following.stop)
+        return following
+
+    def connect(self, following, port):
+        def connected():
+            result = following.connect(port)
+            return None if isinstance(result, Outcome) else result
+
+        sock = harness.until(connected, "a connection to the port")
+        self.addCleanup(sock.close)
+        sock.settimeout(harness.PATIENCE)
+        return sock
+
+    def test_the_new_host_connects_to_the_port_that_came_along(self):
+        source, target = (self.useFixture(Hypervisor()) for _ in range(2))
+        old, new = self.follow(source), self.follow(target)
+        port = Port(str(uuid.uuid4()), "channel.test")
+        domain = source.define(port.server_id)
+        domain.create()
+        before = self.connect(old, port)
+
+        moved = domain.migrate3(
+            target.connection,
+            {libvirt.VIR_MIGRATE_PARAM_URI: "tcp://127.0.0.1"},
+            libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE,
+        )
+
+        self.assertEqual(b"", before.recv(1))
+        harness.until(lambda: old.servers == set(), "the source to notice")
+        old.release(port)
+        after = self.connect(new, port)
+        self.assertEqual({port.server_id}, new.servers)
+        self.assertIn(str(target.directory), after.getpeername())
+        self.assertEqual([port.name], ports_of(moved))

@@ -1,0 +1,186 @@
+"""The network, socket and pipe links, through the API and the CLI."""
+
+import json
+import os
+import pathlib
+import signal
+import subprocess
+import sys
+import uuid
+
+import oslo_messaging
+
+from channelsvc.agent import processes
+from channelsvc.agent.guests import spawning
+from channelsvc.conf import bridge as options
+from channelsvc.model import rpc
+from channelsvc.sandbox import seal
+from channelsvc.tests.integration.guest_rpc import agent, harness, system
+
+
+class WholeSystem(system.SystemTestCase):
+    def openstack(self, user, *arguments):
+        done = self.service.openstack(user, "channel", *arguments)
+        self.assertEqual(0, done.returncode, done.stderr)
+        return done.stdout
+
+    def run_agent(self, guest, url):
+        seal.require()
+        with guest.entered():
+            process = subprocess.Popen(
+                [sys.executable, "-P", agent.__file__, url]
+            )
+        self.addCleanup(process.wait)
+        self.addCleanup(process.kill)
+
+    def test_each_instance_on_a_bound_network_is_served_as_itself(self):
+        upward = f"{self.topic}-up"
+        service = self.start_service(upward)
+        channel = self.rpc_channel([5671], guest_casts={upward: ["note"]})
+        bindings = [self.bind(channel, each) for each in self.networks]
+        url = "channel://169.254.169.254:5671/"
+        self.assertIn(url, bindings[0]["endpoints"])
+        # The two have the same address.
+        guests = {self.alice: self.blue, self.bob: self.red}
+        for guest in guests:
+            self.caller(server=guest.instance_id).cast(
+                {}, "note", value=guest.name
+            )
+            self.run_agent(guest, url)
+        for guest, network in guests.items():
+            client = self.caller(server=guest.instance_id)
+            self.assertEqual([guest.name], client.call({}, "notes"))
+            raw = harness.RawGuest(self.connect(guest, 5671)).greet(False)
+            message = {"method": "note", "args": {}}
+            raw.send("cast", id="1", topic=upward, context={}, message=message)
+            raw.expect("sent")
+            self.assertEqual(
+                {
+                    "channel_id": channel["id"],
+                    "channel_network_id": network.id,
+                    "channel_project_id": network.project_id,
+                    "channel_port_id": guest.port_id,
+                    "channel_instance_id": guest.instance_id,
+                    "client_timeout": None,
+                },
+                harness.until(lambda: service.contexts, "the cast").pop(),
+            )
+
+        stranger = self.blue.add_guest("10.0.0.11")
+        self.assertRaises(
+            ConnectionError,
+            lambda: harness.RawGuest(self.connect(stranger, 5671)).greet(),
+        )
+        self.unbind(bindings[1])
+        self.assertRaises(ConnectionError, raw.expect, "deliver")
+        client = self.caller(server=self.alice.instance_id)
+        self.assertEqual(1, client.call({}, "echo", value=1))
+
+    def test_servers_are_bound_by_the_cli_with_an_alias(self):
+        made = self.openstack(
+            "admin",
+            *("create", "agent", "--protocol", "rpc", "--rpc-bus", "main"),
+            *("--rpc-exchange", self.exchange, "--rpc-call", "echo"),
+            *("--rpc-topic", self.topic + ".{alias}", "--public"),
+            *("-f", "json"),
+        )
+        channel = json.loads(made)
+        paths, endpoints = {}, {}
+        for link in ("unix", "pipe"):
+            server_id = str(uuid.uuid4())
+            folder = self.service.state_path / "guests" / server_id
+            folder.mkdir(parents=True)
+            self.openstack(
+                "admin",
+                *("bind", "agent", "--server", server_id, "--link", link),
+                *("--alias", link, "--wait"),
+            )
+            path = paths[link] = folder / rpc.link_name(channel["id"], link)
+            harness.until(path.exists, "the link")
+            client = self.caller(topic=f"{self.topic}.{link}")
+            client.cast({}, "note", value=link)
+            endpoints[link] = self.start_agent(f"channel://{path}").endpoint
+        for link, endpoint in endpoints.items():
+            self.await_notes(endpoint, [link])
+
+        paths["pipe"].unlink()
+        harness.until(paths["pipe"].exists, "a new pipe")
+        client.cast({}, "note", value="again")
+        self.await_notes(endpoints["pipe"], ["pipe", "again"])
+        self.openstack("admin", "unbind", "agent", "--server", server_id)
+        harness.until(lambda: not paths["pipe"].exists(), "the pipe to go")
+
+        client = self.caller(topic=f"{self.topic}.unix")
+        self.assertEqual(1, client.call({}, "echo", value=1))
+        self.edit(channel, rpc={"calls": []})
+        [binding] = self.api("GET", "/bindings")["bindings"]
+        self.await_status(binding)
+        self.assertRaises(oslo_messaging.RemoteError, client.call, {}, "echo")
+        self.edit(channel, rpc={"exchange": "nova"})
+        detail = self.await_status(binding, "ERROR")["status_detail"]
+        self.assertIn("does not allow the channel's exchange", detail)
+
+    def test_casts_wait_for_a_server_that_is_on_no_host_yet(self):
+        channel, server_id = self.rpc_channel(), str(uuid.uuid4())
+        binding = self.bind_server(channel, server_id, "IDLE", link="unix")
+        harness.until(
+            lambda: any(x.queued for x in self.bridge_state().guests.values()),
+            "its queue",
+        )
+        self.caller(server=server_id).cast({}, "note", value="early")
+        self.assertEqual("IDLE", self.reread(binding)["status"])
+        folder = self.service.state_path / "guests" / server_id
+        folder.mkdir()
+        self.await_status(binding)
+        path = folder / rpc.link_name(channel["id"], "unix")
+        booted = self.start_agent(f"channel://{path}")
+        self.await_notes(booted.endpoint, ["early"])
+        self.api("GET", f"/bindings/{binding['id']}/diagnosis")
+
+    def test_who_may_bind_a_server_and_name_it(self):
+        channel = self.rpc_channel()
+        mine = {
+            "channel_id": channel["id"],
+            "server_id": self.alice.instance_id,
+        }
+        for user, extra, status in [
+            ("bob", {}, 404),
+            ("alice", {"alias": "db1"}, 403),
+            ("admin", {"alias": "db.#"}, 400),
+            ("alice", {}, 201),
+            ("alice", {}, 409),
+        ]:
+            body = {"binding": mine | extra}
+            self.api("POST", "/bindings", body, user, status)
+
+
+class Spawned(harness.BusTestCase):
+    def test_the_agent_keeps_an_unprivileged_bridge_running(self):
+        conf = self.make_conf(agent={"spawn": True})
+        conf.register_opts(options.BUS_OPTS, "bus:main")
+        conf.set_override("transport_url", self.url, "bus:main")
+        conf.set_override("exchanges", [self.exchange], "bus:main")
+        process = processes.Process(conf.state_path, "bridge")
+        self.addCleanup(process.stop)
+        supervisor = spawning.supervisor(conf)
+        self.addCleanup(supervisor.stop)
+        supervisor.start()
+        bridge = harness.Bridge(conf.state_path, self.url, self.exchange)
+
+        def connected():
+            state = bridge.state()
+            return state.buses["main"].connected and state.pid
+
+        first = harness.until(connected, "a bridge")
+        os.kill(first, signal.SIGKILL)
+        harness.until(lambda: connected() not in (first, False), "another")
+        supervisor.stop()
+        status = pathlib.Path(f"/proc/{connected()}/status").read_text()
+        self.assertIn("Uid:\t65534\t65534", status)
+        self.assertIn("CapEff:\t0000000000000000", status)
+
+        guest = harness.make_guest(self.exchange, self.topic)
+        bridge.serve(guest)
+        self.start_agent(bridge.url(guest))
+        client = self.caller(server=guest.instance_id)
+        self.assertEqual(1, client.call({}, "echo", value=1))
