@@ -112,6 +112,9 @@ class NeutronInventory:
         found = []
         for entry in entries:
             key = entry["id"]
+            if "tags" not in entry and key in previous:
+                # Hidden by policy is not removed: rules' bindings would go.
+                entry["tags"] = previous[key].tags
             try:
                 found.append(
                     _network(

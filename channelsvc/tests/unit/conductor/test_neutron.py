@@ -1,9 +1,13 @@
 """The Neutron inventory when Neutron or Nova misbehaves, and its polling."""
 
+import oslo_messaging
+
 from channelsvc.conductor.neutron_follower import NeutronFollower
+from channelsvc.conductor.service import Conductor
 from channelsvc.inventory import neutron_api, notifications, nova
 from channelsvc.inventory.source import InventoryError
-from channelsvc.tests import base as plain
+from channelsvc.rpc import transport
+from channelsvc.sandbox import waiting
 from channelsvc.tests.unit.conductor import cloud_base, stand_in
 from channelsvc.tests.unit.conductor.base import new_id
 
@@ -56,6 +60,13 @@ class FaultTest(cloud_base.CloudTestCase):
     def test_a_field_hidden_by_policy_does_not_make_ports_unbound(self):
         del self.guest["binding:vif_type"]
         self.assert_nothing_changes("binding:vif_type")
+
+    def test_tags_hidden_by_policy_are_not_removed(self):
+        entry = self.cloud.items["networks"][self.blue]
+        entry["tags"] = ["watched"]
+        self.read(self.blue)
+        del entry["tags"]
+        self.assertEqual(["watched"], self.read(self.blue).tags)
 
     def test_all_pages_are_read_or_none_counts(self):
         self.patch(neutron_api, "PAGE", 2)
@@ -212,7 +223,34 @@ class PollTest(cloud_base.CloudTestCase):
         self.assertEqual("x", self.stored(blue).name)
 
 
-class NotificationTest(plain.TestCase):
+class NotificationTest(cloud_base.CloudTestCase):
+    def test_a_notification_gets_a_network_read_between_polls(self):
+        for name, value in {
+            "poll_interval": 3600,
+            "notification_topic": "ours",
+            "notification_transport_url": "kombu+memory:///",
+        }.items():
+            self.conf.set_override(name, value, "inventory")
+        blue = self.cloud.add_network()
+        bus = transport.connect(self.conf, "kombu+memory:///")
+        service = Conductor(self.conf, bus)
+        service.start()
+        self.addCleanup(service.stop)
+        waiting.until(lambda: self.stored(blue), "the first poll")
+
+        as_neutron = self.make_conf()
+        transport.connect(as_neutron, "kombu+memory:///")  # Adds the option.
+        as_neutron.set_override("control_exchange", "neutron")
+        theirs = oslo_messaging.get_notification_transport(
+            as_neutron, "kombu+memory:///"
+        )
+        notifier = oslo_messaging.Notifier(
+            theirs, "network.controller", "messagingv2", topics=["ours"]
+        )
+        port = self.cloud.add_port(blue)
+        notifier.info({}, "port.create.end", {"port": port})
+        waiting.until(lambda: self.stored(blue).ports, "the new port")
+
     def test_the_networks_that_a_payload_names(self):
         blue, other = new_id(), new_id()
         on_blue = {"id": other, "network_id": blue}

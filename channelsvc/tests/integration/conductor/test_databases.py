@@ -1,0 +1,91 @@
+"""The conductor's SQL on the servers that production uses."""
+
+from concurrent import futures
+import threading
+import unittest
+
+from testtools import matchers
+
+from channelsvc.conductor import lease
+from channelsvc.conductor.mirror import Mirror, retried
+from channelsvc.tests import base as plain
+from channelsvc.tests import servers
+from channelsvc.tests.unit.conductor import base, test_plans, test_status
+
+CONDUCTORS = 6
+
+
+class RaceTest(base.DatabaseTestCase):
+    """Several conductors at once."""
+
+    def race(self, work):
+        start = threading.Barrier(CONDUCTORS)
+
+        def run(index):
+            start.wait()
+            return work(index)
+
+        with futures.ThreadPoolExecutor(CONDUCTORS) as pool:
+            return list(pool.map(run, range(CONDUCTORS)))
+
+    def test_one_of_many_gets_the_lease(self):
+        def claim(index):
+            own = lease.Lease(
+                self.database, f"host{index}", self.conf.state_path, self.clock
+            )
+            self.addCleanup(own.release)
+            retried(own.renew)()
+            return own.held()
+
+        self.assertEqual(1, sum(self.race(claim)))
+
+    def test_the_latest_of_many_readings_stays(self):
+        some = [base.network(f"n{index}") for index in range(5)]
+        channel = self.add_channel()
+
+        def copy(index):
+            source = base.Networks(
+                (each.id, each.model_copy(update={"mtu": 1000 + index}))
+                for each in some
+            )
+            began = self.clock() + index / 100
+            Mirror(
+                source, self.database, self.hints, self.hints, lambda: began
+            ).copy(list(source))
+            if index == 0:
+                self.bind(some[0].id, channel)
+
+        self.race(copy)
+        self.assertEqual(
+            {1000 + CONDUCTORS - 1},
+            {self.stored(each.id).mtu for each in some},
+        )
+
+
+class ServerTest(plain.SealedTestCase):
+    """Runs the cases above and the unit tests' on one start of a server."""
+
+    TIMEOUT = 600
+
+    def check(self, server):
+        result = unittest.TestResult()
+        for case_type in (
+            RaceTest,
+            test_plans.PlanTest,
+            test_plans.MirrorTest,
+            test_status.StatusTest,
+            test_status.LeaseTest,
+        ):
+            for case in unittest.TestLoader().loadTestsFromTestCase(case_type):
+                url = server.create_database(f"case{result.testsRun}")
+                case.database_url = lambda url=url: url
+                case.run(result)
+        self.assertGreater(result.testsRun, 0)
+        for case, trace in result.errors + result.failures:
+            self.expectThat(trace, matchers.Equals(""), case.id())
+
+    def test_mariadb(self):
+        self.check(self.useFixture(servers.MariaDB()))
+
+    def test_postgresql(self):
+        self.check(self.useFixture(servers.PostgreSQL()))
