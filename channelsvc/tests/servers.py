@@ -212,7 +212,8 @@ class MariaDB(Server):
     def prepare(self) -> None:
         self.directory.mkdir(parents=True, exist_ok=True)
         (self.directory / "account.sql").write_text(
-            f"grant all on *.* to {USER} identified by '{PASSWORD}';\n"
+            f"grant all on *.* to {USER} identified by '{PASSWORD}'"
+            " with grant option;\n"
         )
         if not self.data.exists():
             daemon.run("mariadb-install-db", *self._options, "--skip-test-db")

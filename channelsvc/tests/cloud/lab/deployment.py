@@ -24,24 +24,34 @@ _SETTINGS = "/etc/channelsvc/channelsvc.conf"
 _KEYS = "/var/lib/channelsvc/fernet-keys"
 
 
-def services() -> dict[str, daemon.Daemon]:
-    """Return each process by name, in an order to start them in."""
-    found = [
-        units.Unit("api", hosts.CONTROLLER),
-        wsgi.service(
-            "channelsvc-api",
-            "channelsvc.wsgi.api",
-            9797,
-            hosts.GATEWAY,
-            [*units.confinement("api"), sys.executable, "-m", "gunicorn"],
-        ),
-        *(
-            units.Unit(part, host)
-            for part in ("conductor", "relay", "agent", "haproxy")
-            for host in hosts.ALL
-        ),
+def _stages() -> list[list[daemon.Daemon]]:
+    """Return the processes, in groups that each need the ones before."""
+
+    def everywhere(part: str) -> list[daemon.Daemon]:
+        return [units.Unit(part, host) for host in hosts.ALL]
+
+    application = wsgi.service(
+        "channelsvc-api",
+        "channelsvc.wsgi.api",
+        9797,
+        hosts.GATEWAY,
+        [*units.confinement("api"), sys.executable, "-m", "gunicorn"],
+    )
+    return [
+        [
+            application,
+            units.Unit("api", hosts.CONTROLLER),
+            units.Unit("bridge", hosts.CONTROLLER),
+            *everywhere("conductor"),
+            *everywhere("relay"),
+        ],
+        everywhere("agent"),
+        everywhere("haproxy"),
     ]
-    return {service.name: service for service in found}
+
+
+def services() -> dict[str, daemon.Daemon]:
+    return {each.name: each for stage in _stages() for each in stage}
 
 
 def on_controller(*command: str) -> str:
@@ -58,13 +68,10 @@ def start() -> None:
     """Install the service if need be, and start whatever is not running."""
     if not _INSTALLED.exists():
         _install()
-    processes = services()
-    # HAProxy fails until an agent has written its first configuration.
-    last = [processes.pop(name) for name in list(processes) if "hapr" in name]
-    for group in (processes.values(), last):
-        for process in group:
+    for stage in _stages():
+        for process in stage:
             process.launch()
-        for process in group:
+        for process in stage:
             process.wait()
     waiting.until(_agents_alive, "both agents to report", daemon.PATIENCE)
 
@@ -101,7 +108,7 @@ def _install() -> None:
         host.shell(
             f'cd "$1"\n{_filled("units.sh", host)}', str(layout.CHECKOUT)
         )
-        for name in ("channelsvc.conf", "agent.conf"):
+        for name in ("channelsvc.conf", "agent.conf", "bridge.conf"):
             path = pathlib.Path("/etc/channelsvc", name)
             (host.root / path.relative_to("/")).write_text(_filled(name, host))
     on_controller("channelsvc-manage", "db", "sync")
