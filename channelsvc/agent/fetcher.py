@@ -47,6 +47,8 @@ class Fetcher:
         self._lock = threading.Lock()
         self._news: dict[str, NewsWanted] = {}
         self._resync_at = clock()
+        # A lost call is soon made again, and a slow conductor then has time.
+        self._timeout = rpc.TIMEOUT
         self.runner = Runner("Fetching the plan", self._fetch, clock=clock)
         # News waits on Neutron, which must not hold up a revocation.
         self.news_runner = Runner("Fetching news", self._refresh, clock=clock)
@@ -92,12 +94,13 @@ class Fetcher:
                 networks = set(self._store.networks)
         try:
             for request in self._requests(anchors, networks, whole):
-                self._ask(request, rpc.PLAN_TIMEOUT if whole else rpc.TIMEOUT)
+                self._ask(request, self._timeout)
         except Exception as error:
-            self._resync_at = self._clock()
+            self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
             if isinstance(error, rpc.Unavailable):
                 raise TryAgain(error) from None
             raise
+        self._timeout = rpc.TIMEOUT
         if whole:
             self._store.mark_fresh()
             self._store.forget_siteless(self._all_anchors())

@@ -59,7 +59,7 @@ class Runner:
         self._changed = threading.Condition()
         self._due = self._earliest = clock()
         self._retry = 0.0
-        self._complaint = ""
+        self._complaint: str | None = None
         self._stopping = False
         self._thread = threading.Thread(
             target=self._run, name=name, daemon=True
@@ -101,19 +101,22 @@ class Runner:
         try:
             self._work()
         except Exception as error:
-            self._retry = min(self._retry * 2 or _FIRST_RETRY, _LAST_RETRY)
-            if str(error) != self._complaint and not self._stopping:
-                LOG.warning(
-                    "%s failed and will be retried: %s",
-                    self._name,
-                    error,
-                    exc_info=not isinstance(error, TryAgain),
-                )
-            self._complaint = str(error)
+            failure = error
         else:
             if self._retry:
                 LOG.info("%s works again", self._name)
-            self._retry, self._complaint = 0, ""
+            self._retry, self._complaint = 0, None
+            return
+        # Outside the handler, or oslo.log would repeat the error.
+        if str(failure) != self._complaint and not self._stopping:
+            LOG.warning(
+                "%s failed and will be retried: %s",
+                self._name,
+                failure,
+                exc_info=None if isinstance(failure, TryAgain) else failure,
+            )
+        self._retry = min(self._retry * 2 or _FIRST_RETRY, _LAST_RETRY)
+        self._complaint = str(failure)
 
     def _remaining(self) -> float:
         return max(self._due, self._earliest) - self._clock()

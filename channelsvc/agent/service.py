@@ -51,7 +51,11 @@ class Agent:
             "Saving the plan", self._saved.save, spacing=_SAVE_SPACING
         )
         self._fetcher = Fetcher(
-            conf, conductor, store, self._anchors, self._news_came
+            conf,
+            conductor,
+            store,
+            lambda: self._anchors() | self._guests.anchors_of_interest(),
+            self._news_came,
         )
         self._reporter = Reporter(
             conf, conductor, self._anchors, self._fetcher.resync
