@@ -28,7 +28,7 @@ class HeadersTest(base.TestCase):
     def test_total_size_counts_bytes_and_fields(self):
         for headers in (
             {f"X-{n}": "x" * 2048 for n in range(6)},
-            {name: "\u20ac" * 2048 for name in "AB"},
+            dict.fromkeys("AB", "€" * 2048),
             {"A": "{ip}" * 200},
         ):
             self.assertIn("12288", self.refusal(headers))
