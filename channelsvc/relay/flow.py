@@ -79,8 +79,7 @@ class Flow(Session):
                 self._uplink.choose()
 
     def save(self) -> tuple[saved.Session, list[int]]:
-        upstream = self._uplink.socket
-        descriptors = [upstream.fileno()] if upstream else []
+        descriptors = self._uplink.descriptors()
         state = self._saved(
             len(descriptors),
             scope=self._sender[3] if len(self._sender) > 2 else 0,
@@ -91,7 +90,7 @@ class Flow(Session):
         return state, descriptors
 
     def restore(
-        self, state: saved.Session, upstream: socket.SocketType | None
+        self, state: saved.Session, upstreams: list[socket.SocketType]
     ) -> None:
         self._restore(state)
         self._received = state.bytes_from_guest
@@ -99,8 +98,7 @@ class Flow(Session):
         for data in state.datagrams:
             self._keep(data)
         self._set_prefix()
-        if upstream is not None:
-            self._uplink.attach(upstream, answered=self._sent > 0)
+        self._uplink.restore(upstreams, answered=self._sent > 0)
 
     def _tick(self, now: float) -> None:
         channel = self.binding.channel.settings

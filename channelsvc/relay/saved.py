@@ -29,7 +29,7 @@ class Session:
     #: The tag of its listener.
     tag: str
     #: How many of the message's descriptors are its own: a connection's
-    #: guest socket, and then the upstream socket if there is one.
+    #: guest socket, then the upstream socket, then a flow's former ones.
     descriptors: int
     source: str
     source_port: int

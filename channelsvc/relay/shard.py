@@ -11,7 +11,7 @@ from channelsvc.relay.served import ServedBinding, ServedChannel, ServedNetwork
 from channelsvc.relay.tcp_listener import TcpListener
 from channelsvc.relay.udp_listener import UdpListener
 
-_SESSIONS_PER_BATCH = link.MAX_DESCRIPTORS // 2
+_SESSIONS_PER_BATCH = 64
 _NO_ROOM = "the relay is out of file descriptors"
 
 
@@ -102,15 +102,19 @@ class Shard:
 
     def save(self) -> Iterator[tuple[saved.Sessions, list[int]]]:
         """Yield every session, in batches. The loop must not turn between."""
-        sessions = [
-            session
-            for binding in self._bindings.values()
-            for session in binding.sessions
-        ]
-        for start in range(0, len(sessions), _SESSIONS_PER_BATCH):
-            batch = sessions[start : start + _SESSIONS_PER_BATCH]
-            states, owned = zip(*(each.save() for each in batch), strict=True)
-            yield saved.Sessions(states), [n for each in owned for n in each]
+        states: list[saved.Session] = []
+        descriptors: list[int] = []
+        for binding in self._bindings.values():
+            for session in binding.sessions:
+                state, owned = session.save()
+                crowded = len(descriptors) + len(owned) > link.MAX_DESCRIPTORS
+                if crowded or len(states) == _SESSIONS_PER_BATCH:
+                    yield saved.Sessions(tuple(states)), descriptors
+                    states, descriptors = [], []
+                states.append(state)
+                descriptors += owned
+        if states:
+            yield saved.Sessions(tuple(states)), descriptors
 
     def adopt(self, batch: saved.Sessions, descriptors: Sequence[int]) -> None:
         if link.LOST in descriptors:

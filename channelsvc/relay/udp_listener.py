@@ -68,7 +68,7 @@ class UdpListener(Listener):
             sender += (0, state.scope)
         key = sender if self.address else (sender, state.destination)
         flow = Flow(self, self._flows, key, sender, state.destination)
-        flow.restore(state, sockets[0] if sockets else None)
+        flow.restore(state, sockets)
 
 
 def _dialled(pktinfo: bytes) -> str:

@@ -20,6 +20,10 @@ UNANSWERED_SECONDS = 20
 #: The last datagram is kept, to be sent again elsewhere, up to this size.
 MAX_RESENT_BYTES = 1500
 
+#: After a move, answers from the last few backends still pass for so long.
+FORMER_SECONDS = 5
+MAX_FORMER = 4
+
 _DATAGRAM = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
 # Without IP_RECVERR, Linux keeps "host unreachable" to itself.
 _RECEIVE_ERRORS = {
@@ -31,13 +35,21 @@ _RECEIVE_ERRORS = {
 class Uplink:
     """Sends to the flow's ``member``, and hands its replies to a callback."""
 
-    __slots__ = ("_flow", "_last", "_on_reply", "_silent_since", "socket")
+    __slots__ = (
+        "_flow",
+        "_former",
+        "_last",
+        "_on_reply",
+        "_silent_since",
+        "socket",
+    )
 
     def __init__(
         self, flow: Session, on_reply: Callable[[bytes], None]
     ) -> None:
         self._flow = flow
         self._on_reply = on_reply
+        self._former: tuple[socket.SocketType, ...] = ()
         self._last: bytes | None = None
         #: None once the backend has answered.
         self._silent_since: float | None = None
@@ -47,17 +59,29 @@ class Uplink:
         """Connect to the best backend, or end the flow if there is none."""
         self._move(self._order())
 
-    def attach(self, sock: socket.SocketType, answered: bool = False) -> None:
-        loop = self._flow.context.loop
-        self.socket = sock
-        self._silent_since = None if answered else loop.now
-        loop.watch(sock.fileno(), READABLE, self._on_ready)
+    def descriptors(self) -> list[int]:
+        """Return the socket in use, if any, and then the former ones."""
+        sockets = (self.socket, *self._former)
+        return [each.fileno() for each in sockets if each is not None]
+
+    def restore(
+        self, sockets: list[socket.SocketType], answered: bool
+    ) -> None:
+        """Take up what ``descriptors`` returned in another process."""
+        if sockets:
+            self._attach(sockets[0])
+        for sock in sockets[1:]:
+            self._keep_former(sock)
+        if answered:
+            self._silent_since = None
 
     def close(self) -> None:
         if self.socket is not None:
             self._flow.context.loop.forget(self.socket.fileno())
             self.socket.close()
             self.socket = None
+        for sock in self._former:
+            self._close_former(sock)
 
     def send(self, data: bytes, again: bool = True) -> bool:
         """Send a datagram, or count why it is dropped."""
@@ -110,9 +134,12 @@ class Uplink:
         self._silent_since = self._last = None
         if member.failures:
             member.failures.pop(self._service(), None)
+        self._drain(self.socket)
+
+    def _drain(self, sock: socket.SocketType) -> None:
         for _ in range(BATCH):
             try:
-                data = self.socket.recv(MAX_DATAGRAM)
+                data = sock.recv(MAX_DATAGRAM)
             except OSError:  # A real error is in the error queue too.
                 return
             self._on_reply(data)
@@ -139,7 +166,7 @@ class Uplink:
 
     def _move(self, order: list[Member]) -> None:
         """Connect to the first that has a route, or else end the flow."""
-        self.close()
+        self._detach()
         reason: Reason = "backend_unreachable"
         for member in order:
             address = member.address(self._flow.listener.port)
@@ -155,9 +182,52 @@ class Uplink:
                 self._blame(member, code)
                 continue
             self._flow.member = member
-            self.attach(sock)
+            self._attach(sock)
             return
         self._flow.close(reason)
+
+    def _attach(self, sock: socket.SocketType) -> None:
+        loop = self._flow.context.loop
+        self.socket, self._silent_since = sock, loop.now
+        loop.watch(sock.fileno(), READABLE, self._on_ready)
+
+    def _detach(self) -> None:
+        sock, self.socket = self.socket, None
+        if sock is None:
+            return
+        context = self._flow.context
+        context.loop.forget(sock.fileno())
+        recent = context.loop.now - self._flow.active_at < FORMER_SECONDS
+        if recent and min(context.descriptors.free, context.flows.free) > 0:
+            self._keep_former(sock)
+        else:
+            sock.close()
+
+    def _keep_former(self, sock: socket.SocketType) -> None:
+        """Listen on for a while, since an answer may be on its way."""
+
+        def on_ready(events: int) -> None:
+            self._flow.safely(self._drain, sock)
+            if events & FAILED:
+                self._close_former(sock)
+
+        if len(self._former) == MAX_FORMER:
+            self._close_former(self._former[0])
+        self._former += (sock,)
+        context = self._flow.context
+        context.descriptors.free -= 1
+        context.flows.free -= 1
+        context.loop.watch(sock.fileno(), READABLE, on_ready)
+        context.loop.later(FORMER_SECONDS, lambda: self._close_former(sock))
+
+    def _close_former(self, sock: socket.SocketType) -> None:
+        if sock in self._former:
+            self._former = tuple(s for s in self._former if s is not sock)
+            context = self._flow.context
+            context.descriptors.free += 1
+            context.flows.free += 1
+            context.loop.forget(sock.fileno())
+            sock.close()
 
     def _service(self) -> tuple[str, int]:
         return "udp", self._flow.listener.port

@@ -94,11 +94,13 @@ class Rig(contextlib.ExitStack):
             listener.socket.close()
             for session in listener.binding.sessions:
                 stream = getattr(session, "_stream", None)
+                uplink = getattr(session, "_uplink", None)
                 for sock in (
                     getattr(session, "_socket", None),
-                    getattr(getattr(session, "_uplink", None), "socket", None),
+                    getattr(uplink, "socket", None),
                     getattr(getattr(session, "_dial", None), "socket", None),
                     stream and stream.upstream.socket,
+                    *getattr(uplink, "_former", ()),
                 ):
                     if sock:
                         sock.close()

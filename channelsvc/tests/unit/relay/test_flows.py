@@ -183,6 +183,20 @@ class FailoverTest(FlowTestCase):
         self.rig.configure(backends=self.both[1:])
         self.assert_passes(guest, self.other)
 
+    def test_a_removed_backend_may_still_answer_for_a_moment(self):
+        guest = self.dial()
+        sender = self.echo(guest)
+        free = self.rig.context.descriptors.free
+        for backend in (*self.both[::-1], self.both[1]):
+            self.rig.configure(backends=(backend,))
+        self.rig.upgrade()
+        self.server.sendto(b"in time", sender)
+        self.assertEqual([b"in time"], self.drain(guest))
+        self.rig.wait(uplink.FORMER_SECONDS + 1)
+        self.server.sendto(b"too late", sender)
+        self.assertEqual([], self.drain(guest))
+        self.assertEqual(free, self.rig.context.descriptors.free)
+
     def test_with_all_dead_it_rests_and_then_recovers(self):
         self.rig.configure(backends=self.both)
         self.server.close()
