@@ -9,6 +9,7 @@ from channelclient.administration import Agents, Quotas, Rules
 from channelclient.bindings import Bindings
 from channelclient.channels import Channels
 from channelclient.networks import Networks
+from channelclient.presets import Presets
 from channelclient.resources import Version
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Client:
         self.rules = Rules(api)
         self.quotas = Quotas(api)
         self.agents = Agents(api)
+        self.presets = Presets(api)
 
     def version(self) -> Version:
         """Return the range of microversions that the service has."""

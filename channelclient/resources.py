@@ -118,6 +118,16 @@ class Channel(Resource):
     revision: int | None = None
 
 
+class Preset(Resource):
+    """Give ``channel``, a name and backends to ``channels.create``."""
+
+    name: str
+    description: str
+    notes: str
+    binding_mode: str
+    channel: dict[str, Any]
+
+
 class Usage(Part):
     active_connections: int = 0
     connections: int = 0

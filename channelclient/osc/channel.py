@@ -12,6 +12,7 @@ from channelclient.osc import (
     filters,
     form,
     lookup,
+    preset,
     waiting,
 )
 from channelclient.osc.scalars import OneOf, choice
@@ -60,11 +61,24 @@ class CreateChannel(command.ShowOne):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("name", metavar="<name>", help="Its name")
+        parser.add_argument(
+            "--preset",
+            metavar="<preset>",
+            help="Start from the fields of a preset, which other options "
+            "override; see 'channel preset list'",
+        )
         lookup.add_project_flags(parser, "The project that owns it")
         channel_form.FORM.add_flags(parser, "create")
 
     def take_action(self, args: argparse.Namespace) -> command.Fields:
-        values = channel_form.FORM.patch(args, "create", {})
+        start = {}
+        if args.preset is not None:
+            start = self.client.presets.get(args.preset).channel
+        values = channel_form.FORM.patch(args, "create", start)
+        if start:
+            values = preset.overlay(start, values)
+        if "protocol" not in values:
+            raise exceptions.CommandError("Give --protocol, or a --preset")
         _follow_schemes(values, {})
         if project_id := self.cloud.project_option(args):
             values["project_id"] = project_id

@@ -48,7 +48,6 @@ _SERVICE: list[Field] = [
         PROTOCOLS,
         "What guests speak; it cannot be changed later",
         verbs=("create",),
-        required=True,
     ),
     Items(
         "ports",

@@ -105,6 +105,7 @@ class Lister(Command, command.Lister):
     COLUMNS: dict[str, str]
     LONG_COLUMNS: dict[str, str]
     FILTERS: Sequence[form.Field] = ()
+    PAGED = True
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         for field in self.FILTERS:
@@ -112,6 +113,8 @@ class Lister(Command, command.Lister):
         parser.add_argument(
             "--long", action="store_true", help="List more columns"
         )
+        if not self.PAGED:
+            return
         parser.add_argument(
             "--limit",
             metavar="<count>",

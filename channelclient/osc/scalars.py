@@ -15,7 +15,6 @@ class Value(Field):
     metavar: str = "<text>"
     parse: Callable[[str], Any] = str
     verbs: tuple[Verb, ...] = ("create", "set", "unset")
-    required: bool = False
 
     def add_flags(self, flags: Flags, verb: Verb) -> None:
         if verb not in self.verbs:
@@ -37,7 +36,6 @@ class Value(Field):
             self.flag,
             metavar=self.metavar,
             type=self.parse,
-            required=self.required and verb == "create",
             help=self.help,
         )
 

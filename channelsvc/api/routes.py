@@ -8,6 +8,7 @@ from channelsvc.api.controllers import (
     bindings,
     channels,
     networks,
+    presets,
     quotas,
     root,
     rules,
@@ -17,6 +18,7 @@ from channelsvc.api.controllers import (
 from channelsvc.api.route import Route, Shape
 from channelsvc.model import text
 from channelsvc.model.binding import BindingSpec
+from channelsvc.model.preset import Preset
 from channelsvc.model.quota import QuotaSpec
 from channelsvc.model.rule import RuleSpec
 
@@ -26,6 +28,7 @@ PARAMETERS: dict[str, Any] = {
     "channel_id": text.Uuid,
     "host": text.Name,
     "network_id": text.Uuid,
+    "preset_name": text.Name,
     "project_id": text.ProjectId,
     "rule_id": text.Uuid,
     "tag": text.Tag,
@@ -177,6 +180,18 @@ ROUTES = (
         Shape(views.AgentView, "agent"),
     ),
     Route("DELETE", "/v1/agents/{host}", agents.delete),
+    Route(
+        "GET",
+        "/v1/presets",
+        presets.index,
+        Shape(Preset, "presets", many=True),
+    ),
+    Route(
+        "GET",
+        "/v1/presets/{preset_name}",
+        presets.show,
+        Shape(Preset, "preset"),
+    ),
 )
 
 

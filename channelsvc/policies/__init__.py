@@ -10,6 +10,7 @@ from channelsvc.policies import (
     binding,
     channel,
     network,
+    preset,
     quota,
     rule,
 )
@@ -17,7 +18,7 @@ from channelsvc.policies import (
 
 def list_rules() -> list[policy.RuleDefault]:
     """Return every default, for oslo.policy's generators too."""
-    modules = base, channel, binding, network, rule, quota, agent
+    modules = base, channel, binding, network, rule, quota, agent, preset
     return [default for module in modules for default in module.RULES]
 
 

@@ -108,7 +108,7 @@ class ChannelCommandsTest(base.ApiTestCase):
         self.offer()
         before = self.json("list --long")
         for line, phrase in {
-            "create x --port 1 --backend a": "required: --protocol",
+            "create x --port 1 --backend a": "Give --protocol",
             "create x --protocol ftp": "'ftp' is not one of http, tcp",
             "create x --protocol tcp --backend a": "ports: is required",
             f"create x {WEB} --port 70000": "'70000' is not a port",

@@ -9,6 +9,7 @@ import pydantic
 from channelclient import fields, resources
 from channelsvc.api import routes, views
 from channelsvc.model.network import Subnet
+from channelsvc.model.preset import Preset
 from channelsvc.tests import certificates
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor.base import network, new_id
@@ -110,6 +111,8 @@ class CoverageTest(base.ApiTestCase):
             "quota set bob --channels 1 --bindings 1 --backend-cidr ::/0",
             "quota show --default",
             "agent show node1",
+            "preset list",
+            "preset show dns",
         ):
             self.cli(line)
         tags = "--tags a --any-tags a --not-tags a --not-any-tags a"
@@ -197,5 +200,6 @@ class CoverageTest(base.ApiTestCase):
             views.RuleView: resources.Rule,
             views.QuotaView: resources.Quota,
             views.AgentView: resources.Agent,
+            Preset: resources.Preset,
         }.items():
             self.assertEqual(paths_of(view), paths_of(resource))

@@ -1,0 +1,39 @@
+"""Presets."""
+
+import functools
+from importlib import resources
+
+import yaml
+
+from channelsvc.api.call import Call, Reply
+from channelsvc.model import errors
+from channelsvc.model.base import quote
+from channelsvc.model.preset import Preset
+from channelsvc.policies import preset as policy
+
+
+def index(call: Call) -> Reply:
+    """List presets.
+
+    To use one, add a name and backends to its channel, and create that.
+    """
+    call.access.require(policy.SHOW)
+    return Reply(list(_presets().values()))
+
+
+def show(call: Call, preset_name: str) -> Reply:
+    """Show a preset."""
+    call.access.require(policy.SHOW)
+    if preset := _presets().get(preset_name.lower()):
+        return Reply(preset)
+    raise errors.NotFound(
+        f"there is no preset {quote(preset_name)}; use one of "
+        + ", ".join(_presets())
+    )
+
+
+@functools.cache
+def _presets() -> dict[str, Preset]:
+    source = resources.files("channelsvc.api") / "presets.yaml"
+    entries = yaml.safe_load(source.read_text(encoding="utf-8"))
+    return {each.name: each for each in map(Preset.model_validate, entries)}

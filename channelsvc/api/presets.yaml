@@ -1,0 +1,143 @@
+# The presets that /v1/presets serves. Each is a model.preset.Preset.
+- name: dns
+  description: A DNS resolver
+  notes: >-
+    Backends are recursive resolvers. Under ML2/OVS, Neutron's dnsmasq has
+    port 53 of the link-local address, so bind in port mode there.
+  channel:
+    protocol: tcp_udp
+    ports: [53]
+    # Clients use a new source port, and so a new flow, for each query.
+    idle_timeout: 10
+
+- name: flexlm
+  description: A FlexLM (FlexNet) licence server
+  notes: >-
+    Give the backend no port, and fix the vendor daemon's with PORT=27001 in
+    the licence file. lmgrd tells clients that number, so it must be the same
+    on both sides.
+  channel:
+    protocol: tcp
+    ports: [27000, 27001]
+    balance: source
+    idle_timeout: 0
+
+- name: ironic-inspection
+  description: Ironic's inspection callback, lookup and heartbeat
+  notes: >-
+    Backends are ironic-api servers. Nodes are on no compute host, so bind in
+    port mode. Deployment also dials into the node, which no channel covers.
+  binding_mode: port
+  channel:
+    protocol: http
+    ports: [6385]
+    # A node that is new to Ironic has no Neutron port.
+    require: network
+    http:
+      max_body: 16777216
+      allow:
+        - {methods: [POST], path_prefix: /v1/continue_inspection}
+        - {methods: [GET], path_prefix: /v1/lookup}
+        - {methods: [POST], path_prefix: /v1/heartbeat}
+
+- name: kms
+  description: Windows and Office activation by a KMS host
+  notes: >-
+    Backends are KMS hosts. Any guest that reaches one can activate, so bind
+    with --port to admit only the licensed ones.
+  channel:
+    protocol: tcp
+    ports: [1688]
+    require: port
+    # A KMS host activates only once enough clients have come to it.
+    balance: source
+
+- name: nfs
+  description: An NFSv4 server
+  notes: >-
+    The server sees all guests of a host at one address, so its address lists
+    cannot tell them apart. Give each project a channel and a server of its
+    own. NFSv3 needs more ports, and is not covered.
+  channel:
+    protocol: tcp
+    ports: [2049]
+    balance: source
+    idle_timeout: 0
+
+- name: ntp
+  description: An NTP server
+  notes: >-
+    Backends are NTP servers. A guest stays on one, so that it sees one clock.
+  channel:
+    protocol: udp
+    ports: [123]
+    balance: source
+    idle_timeout: 10
+
+- name: octavia-heartbeat
+  description: Heartbeats from Octavia's amphorae
+  notes: >-
+    Backends are health managers. Set controller_ip_port_list to the binding's
+    address and port. Leave --proxy-protocol off, or the signatures break.
+  channel:
+    protocol: udp
+    ports: [5555]
+
+- name: package-mirror
+  description: A read-only mirror of packages
+  notes: >-
+    Give the backend as a URL, and --host-header if it serves several sites.
+    Guests dial 8081, since port 80 of the link-local address is Neutron's.
+  channel:
+    protocol: http
+    ports: [8081]
+    http:
+      allow:
+        - {methods: [GET, HEAD], path_prefix: /}
+
+- name: prometheus-remote-write
+  description: Prometheus remote write, with a tenant for each project
+  notes: >-
+    Backends are Prometheus, Mimir, Cortex or Thanos receivers. Each push
+    carries the guest's project in X-Scope-OrgID, and guests cannot query.
+  channel:
+    protocol: http
+    ports: [9090]
+    http:
+      headers:
+        X-Scope-OrgID: "{project_id}"
+      allow:
+        - {methods: [POST], path_prefix: /api/v1/write}
+        - {methods: [POST], path_prefix: /api/v1/push}
+        - {methods: [POST], path_prefix: /api/v1/receive}
+
+- name: statsd
+  description: StatsD metrics
+  notes: >-
+    Backends are StatsD servers. A guest stays on one, so that its counters
+    add up. Datagrams arrive unchanged, and so do not name their sender.
+  channel:
+    protocol: tcp_udp
+    ports: [8125]
+    balance: source
+
+- name: swift
+  description: Swift object storage, as for Trove's backups
+  notes: >-
+    Backends are Swift proxy servers. Guests still need a token or a
+    temporary URL.
+  channel:
+    protocol: http
+    ports: [8080]
+    # Swift is silent while it checks the segments of a large object.
+    idle_timeout: 900
+
+- name: syslog
+  description: Syslog over TCP and UDP
+  notes: >-
+    Backends are syslog servers. Messages arrive unchanged. To learn who sent
+    each, add --proxy-protocol and use a server that reads PROXY v2.
+  channel:
+    protocol: tcp_udp
+    ports: [514]
+    balance: source
