@@ -114,5 +114,7 @@ class Audit:
 
 def _who() -> context.RequestContext:
     current = context.get_current()
-    known = {key: getattr(current, key, None) for key in _CONTEXT_KEYS}
+    known: dict[str, Any] = {
+        key: getattr(current, key, None) for key in _CONTEXT_KEYS
+    }
     return context.RequestContext(overwrite=False, **known)

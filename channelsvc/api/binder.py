@@ -25,12 +25,14 @@ def bind(call: Call, change: Change, spec: BindingSpec) -> str:
     """
     connection = change.connection
     channel = lookup.channel(call, connection, spec.channel_id)
-    _check_shape(spec, channel)
+    check_shape(spec, channel)
     owns_channel = call.access.may(policy.APPROVE, channel.project_id)
     network = None
     if spec.network_id:
         network = lookup.network(call, connection, spec.network_id)
         project_id = network.project_id
+        if spec.server_id:
+            _server_project(call, change, spec, channel)
     else:
         project_id = _server_project(call, change, spec, channel)
     if network or not owns_channel:
@@ -42,13 +44,12 @@ def bind(call: Call, change: Change, spec: BindingSpec) -> str:
             "alias: only the channel's owner may set it",
         )
     automatic = channel.approval == "auto" or owns_channel
-    binding = Binding(
-        **dict(spec)
-        | {"link": None if network else spec.link or rpc.DEFAULT_LINK},
-        project_id=project_id,
-        decision="approved" if automatic else "pending",
-        **history.new(),
-    )
+    decided = {
+        "link": None if network else spec.link or rpc.DEFAULT_LINK,
+        "project_id": project_id,
+        "decision": "approved" if automatic else "pending",
+    }
+    binding = Binding.model_validate(dict(spec) | decided | history.new())
     _check_unique(change, binding)
 
     if network is None:
@@ -122,7 +123,8 @@ def _ruled(change: Change, channel: Channel, network: NetworkSummary) -> bool:
     )
 
 
-def _check_shape(spec: BindingSpec, channel: Channel) -> None:
+def check_shape(spec: BindingSpec, channel: Channel) -> None:
+    """Refuse fields that do not go together, or with the channel."""
     try:
         rpc.check_binding(
             channel.rpc,

@@ -12,6 +12,7 @@ from channelsvc.api.middleware import (
     faults,
     microversion,
     observer,
+    url,
 )
 from channelsvc.api.resources import Resources
 
@@ -38,6 +39,7 @@ def application(
 
     app = dispatch.application(resources)
     app = auth.Authentication(app, conf)
+    app = url.Utf8Url(app)
     app = body.BoundedBody(app)
     app = http_proxy_to_wsgi.HTTPProxyToWSGI(app, conf)
     app = faults.Faults(app)

@@ -80,10 +80,7 @@ class _Root:
 
 
 def _route(request: webob.Request) -> Route:
-    try:
-        path = request.path_info
-    except UnicodeError:
-        raise errors.Invalid("the path is not UTF-8") from None
+    path = request.path_info
     methods = routes.at(path)
     if not methods:
         raise errors.NotFound(
@@ -115,13 +112,9 @@ def _path(route: Route, request: webob.Request) -> dict[str, str]:
 
 
 def _query(model: type[paging.Query], request: webob.Request) -> paging.Query:
-    try:
-        pairs = list(request.GET.items())
-    except UnicodeError:
-        raise errors.Invalid("the query string is not UTF-8") from None
     known = [field.alias or name for name, field in model.model_fields.items()]
     values = {}
-    for name, value in pairs:
+    for name, value in request.GET.items():
         if name not in known:
             raise errors.Invalid(
                 f"{quote(name)} is not a query parameter here; there are: "

@@ -40,10 +40,11 @@ def visible_channels(call: Call) -> sa.ColumnElement[bool]:
 
 
 def channel(call: Call, connection: sa.Connection, channel_id: str) -> Channel:
+    """Return a channel, less its secrets."""
     query = intent.channels.select().where(
         intent.channels.c.id == channel_id, visible_channels(call)
     )
-    for found in channels.find(connection, call.keys, query):
+    for found in channels.find(connection, None, query):
         return found
     raise missing("channel", channel_id)
 
@@ -95,7 +96,7 @@ def fetch_network(call: Call, network_id: str, fresh: bool = False) -> None:
     ):
         return
     try:
-        call.resources.read_network(
+        call.resources.conductor.read_network(
             network_id, _REFRESH_TIMEOUT if known else _FIRST_READ_TIMEOUT
         )
     except conductor.Unavailable as error:
@@ -105,3 +106,23 @@ def fetch_network(call: Call, network_id: str, fresh: bool = False) -> None:
                 f"network {network_id} is not known yet, and the inventory "
                 "cannot be asked about it now; try again later"
             ) from None
+
+
+def fetch_server(call: Call, server_id: str) -> None:
+    """Get the ports of a server that has just booted into SQL, if it has any.
+
+    Call this outside any transaction.
+    """
+    if not call.access.may(binding_policy.CREATE):
+        return
+    with call.reading() as connection:
+        if networks.server_project(connection, server_id):
+            return
+    try:
+        call.resources.conductor.read_server(server_id)
+    except conductor.Unavailable as error:
+        LOG.warning("Could not read server %s: %s", server_id, error)
+        raise errors.Unavailable(
+            f"server {server_id} is not known yet, and the inventory cannot "
+            "be asked about it now; try again later"
+        ) from None

@@ -34,6 +34,13 @@ def read(data: bytes, key: str | None) -> Document:
     except ValueError as error:
         raise errors.Invalid(f"the body is not JSON: {error}") from None
     _measure(document)
+    try:
+        json.dumps(document, ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        raise errors.Invalid(
+            f"the body has the lone surrogate "
+            f"U+{ord(error.object[error.start]):04X}, which is not text"
+        ) from None
     if key is not None:
         if not isinstance(document, dict) or list(document) != [key]:
             raise errors.Invalid(

@@ -35,20 +35,28 @@ def _rotate(conf: cfg.ConfigOpts, database: Database) -> None:
     number = database.keys.rotate()
     print(
         f"Key {number} now encrypts. Copy {database.keys.directory} to the "
-        "other controllers, then run 'keys prune'."
+        "other controllers, then run 'keys reencrypt'."
     )
 
 
-def _prune(conf: cfg.ConfigOpts, database: Database) -> None:
-    """Encrypt all secrets with the current key, and delete the older keys."""
+def _reencrypt(conf: cfg.ConfigOpts, database: Database) -> None:
+    """Encrypt all secrets with the current key."""
     moved = database.change(
         lambda connection: channels.reencrypt(connection, database.keys)
     )
-    deleted = database.keys.prune()
-    print(
-        f"Encrypted the secrets of {moved} channel(s) again, and deleted "
-        f"{len(deleted)} old key(s)."
-    )
+    print(f"Moved the secrets of {moved} channel(s) to the current key.")
+
+
+def _prune(conf: cfg.ConfigOpts, database: Database) -> None:
+    """Delete the old keys, unless a secret still needs one."""
+    with database.reading() as connection:
+        tokens = channels.ciphertexts(connection).values()
+    if stale := sum(not database.keys.is_current(each) for each in tokens):
+        raise ValueError(
+            f"the secrets of {stale} channel(s) are not under the current "
+            "key; run 'keys reencrypt' first"
+        )
+    print(f"Deleted {len(database.keys.prune())} old key(s).")
 
 
 class _DryRun(Exception):
@@ -86,7 +94,10 @@ def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
 
 _COMMANDS = {
     "db": ("The database.", {"sync": _sync, "version": _version}),
-    "keys": ("The Fernet keys.", {"rotate": _rotate, "prune": _prune}),
+    "keys": (
+        "The Fernet keys.",
+        {"rotate": _rotate, "reencrypt": _reencrypt, "prune": _prune},
+    ),
     "project": ("Projects that Keystone has deleted.", {"purge": _purge}),
 }
 

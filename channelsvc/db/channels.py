@@ -95,23 +95,26 @@ def delete(connection: sa.Connection, channel_id: str) -> None:
     connection.execute(channels.delete().where(channels.c.id == channel_id))
 
 
-def reencrypt(connection: sa.Connection, keys: Keys) -> int:
-    """Move all secrets to the current key; return how many channels moved."""
+def ciphertexts(connection: sa.Connection) -> dict[str, str]:
+    """Return the encrypted secrets of the channels that have any, by id."""
     query = sa.select(channels.c.id, channels.c.secrets).where(
         channels.c.secrets.is_not(None)
     )
-    stale = [
-        row
-        for row in connection.execute(query)
-        if not keys.is_current(row.secrets)
-    ]
-    for row in stale:
-        connection.execute(
-            channels.update()
-            .where(channels.c.id == row.id)
-            .values(secrets=keys.encrypt(keys.decrypt(row.secrets)))
-        )
-    return len(stale)
+    return {row.id: row.secrets for row in connection.execute(query)}
+
+
+def reencrypt(connection: sa.Connection, keys: Keys) -> int:
+    """Move all secrets to the current key; return how many channels moved."""
+    moved = 0
+    for channel_id, token in ciphertexts(connection).items():
+        if not keys.is_current(token):
+            connection.execute(
+                channels.update()
+                .where(channels.c.id == channel_id)
+                .values(secrets=keys.encrypt(keys.decrypt(token)))
+            )
+            moved += 1
+    return moved
 
 
 def _index_tags(connection: sa.Connection, channel: Channel) -> None:

@@ -26,9 +26,17 @@ FAILURES = (exception.DBError, sa.exc.DBAPIError, sa.exc.TimeoutError)
 _ATTEMPTS = 10
 _DRIVER_DEFAULTS = {
     "sqlite": {"timeout": "30"},
-    "mysql": {"charset": "utf8mb4", "connect_timeout": "5"},
-    "postgresql": {"connect_timeout": "5"},
+    "mysql": {"connect_timeout": "5"},
+    "postgresql": {
+        "connect_timeout": "5",
+        "keepalives_idle": "10",
+        "keepalives_interval": "5",
+        "tcp_user_timeout": "30000",
+    },
 }
+# MySQL's driver would wait for ever on a server that has lost its power.
+# This is longer than InnoDB waits for a lock.
+_MYSQL_TIMEOUTS = {"read_timeout": "60", "write_timeout": "60"}
 
 
 def lock_intent(connection: sa.Connection) -> None:
@@ -46,9 +54,10 @@ def lock_intent(connection: sa.Connection) -> None:
 class Database:
     """Connects on first use, so that a service can start before SQL does."""
 
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
+    def __init__(self, conf: cfg.ConfigOpts, patient: bool = False) -> None:
+        """:param patient: statements may take as long as migrations do."""
         self.keys = Keys(os.path.join(conf.state_path, "fernet-keys"))
-        url = _url(conf.database.connection)
+        url = _url(conf.database.connection, patient)
         try:
             self.engine: sa.Engine = engines.create_engine(
                 url,
@@ -119,7 +128,7 @@ class Database:
         self.engine.dispose()
 
 
-def _url(connection: str | None) -> sa.URL:
+def _url(connection: str | None, patient: bool) -> sa.URL:
     try:
         url = sa.make_url(connection or "")
     except (sa.exc.ArgumentError, ValueError):
@@ -141,6 +150,8 @@ def _url(connection: str | None) -> sa.URL:
     if backend == "mysql":
         # Guides often say charset=utf8, which cannot hold all of Unicode.
         query["charset"] = "utf8mb4"
+        if not patient:
+            query = {**_MYSQL_TIMEOUTS, **query}
     return url.set(query=query)
 
 

@@ -45,12 +45,14 @@ class Keys:
             return False
         return True
 
+    def exist(self) -> bool:
+        return os.path.isdir(self.directory) and bool(self._numbers())
+
     def create(self) -> None:
-        """Make the first keys, unless there are some."""
+        """Make the first keys."""
         os.makedirs(self.directory, mode=0o700, exist_ok=True)
-        if not self._numbers():
-            self._generate(1)
-            self._generate(_STAGED)
+        self._generate(1)
+        self._generate(_STAGED)
 
     def rotate(self) -> int:
         """Start to encrypt with the staged key; return its new number."""

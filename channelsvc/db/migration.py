@@ -7,6 +7,7 @@ from alembic.runtime.migration import MigrationContext
 from oslo_config import cfg
 import sqlalchemy as sa
 
+from channelsvc.db import channels
 from channelsvc.db.engine import Database
 
 
@@ -30,11 +31,21 @@ def current(database: Database) -> str | None:
 
 def sync(conf: cfg.ConfigOpts) -> None:
     """Bring the schema up to date, and make the keys if there are none."""
-    database = Database(conf)
+    database = Database(conf, patient=True)
     try:
-        database.keys.create()
+        # It may be where SQLite's file goes.
+        os.makedirs(conf.state_path, exist_ok=True)
         with database.writing() as connection:
             command.upgrade(_config(connection), "head")
+            encrypted = channels.ciphertexts(connection)
+        if not database.keys.exist():
+            if encrypted:
+                raise ValueError(
+                    f"{database.keys.directory} has no keys, and the "
+                    "database has secrets that new ones could not read; copy "
+                    "that directory from another controller"
+                )
+            database.keys.create()
     except util.CommandError as error:
         raise ValueError(
             f"the database is from a newer release than this one: {error}"

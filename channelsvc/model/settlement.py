@@ -141,7 +141,12 @@ def _under(
         fields["rule_id"] = rule.id
     if rule and rule.mandatory:
         # Else a tenant could opt out by binding first, and admitting nobody.
-        fields |= {"port_ids": [], "server_id": None, "decision": "approved"}
+        fields |= {
+            "decision": "approved",
+            "port_ids": [],
+            "server_id": None,
+            "alias": None,
+        }
     return fields
 
 

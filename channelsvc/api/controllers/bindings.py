@@ -80,6 +80,8 @@ def create(call: Call, body: payload.Document) -> Reply:
     spec = payload.parse(BindingSpec, body)
     if spec.network_id:
         lookup.fetch_network(call, spec.network_id, fresh=True)
+    elif spec.server_id:
+        lookup.fetch_server(call, spec.server_id)
 
     def work(change: Change) -> Reply:
         project_id = binder.bind(call, change, spec)

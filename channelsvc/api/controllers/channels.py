@@ -90,15 +90,13 @@ def index(call: Call, query: ChannelQuery) -> Reply:
         page, marker = query.fetch(
             connection,
             intent.channels,
-            functools.partial(channels.find, connection, call.keys),
+            functools.partial(channels.find, connection, None),
             lookup.visible_channels(call),
             *query.tag_filters(
                 intent.channels.c.id, intent.channel_tags.c.channel_id
             ),
         )
-        shares = sharing.projects(connection, (each.id for each in page))
-    shown = [_view(call, each, shares[each.id]) for each in page]
-    return Reply(shown, marker=marker)
+        return Reply(_views(call, connection, page), marker=marker)
 
 
 def show(call: Call, channel_id: str) -> Reply:
@@ -136,7 +134,7 @@ def create(call: Call, body: payload.Document) -> Reply:
 
     def work(change: Change) -> Reply:
         decided = {"project_id": project_id, "delegated": delegated}
-        channel = Channel(**dict(spec) | decided | history.new())
+        channel = Channel.model_validate(dict(spec) | decided | history.new())
         delegation.check(call.access, change, None, channel)
         channels.insert(change.connection, change.keys, channel)
         quota_controller.enforce(call, change, project_id, "channels")
@@ -160,7 +158,8 @@ def edit(
     """Apply the patch that ``patch`` makes of a channel's latest state."""
 
     def work(change: Change) -> Reply:
-        before = controlled(call, change, channel_id, policy.UPDATE)
+        controlled(call, change, channel_id, policy.UPDATE)
+        before = _with_secrets(change, channel_id)
         document = patch(before)
         if document.get("protocol", before.protocol) != before.protocol:
             raise errors.Invalid(
@@ -173,7 +172,7 @@ def edit(
             del changes["delegated"]
         if "http" in changes and spec.http and spec.http.tls:
             _check_tls(spec.http.tls)
-        after = save(call, change, before, changes) if changes else before
+        after = save(call, change, channel_id, changes) if changes else before
         return reply(call, change.connection, after)
 
     return call.change(work)
@@ -211,10 +210,11 @@ def controlled(
 
 
 def save(
-    call: Call, change: Change, before: Channel, changes: payload.Document
+    call: Call, change: Change, channel_id: str, changes: payload.Document
 ) -> Channel:
     """Store changes to a channel, and carry them through to its bindings."""
     connection = change.connection
+    before = _with_secrets(change, channel_id)
     after = before.model_copy(
         update=changes | history.next_revision(before.revision)
     )
@@ -223,6 +223,8 @@ def save(
     change.record("channel", "update", after, changed=sorted(changes))
     scopes = bindings.scopes_of(connection, after.id)
     change.scopes.update(scopes)
+    if after.rpc:
+        _check_rpc_bindings(change, after)
     if "ports" in changes:
         _claim_ports(call, change, after, scopes)
     if "visibility" in changes:
@@ -235,11 +237,15 @@ def save(
 
 
 def reply(call: Call, connection: sa.Connection, channel: Channel) -> Reply:
-    shares = _shares(connection, channel)
-    view = _view(call, channel, shares)
+    (view,) = _views(call, connection, [channel])
     # A tag of the shares would let a user guess whom else it is shared with.
-    owned = isinstance(view, views.OwnedChannel)
-    return Reply(view, _etag(channel, shares if owned else ()))
+    shares = view.shared_with if isinstance(view, views.OwnedChannel) else []
+    return Reply(view, _etag(channel, shares))
+
+
+def _with_secrets(change: Change, channel_id: str) -> Channel:
+    found = channels.get_many(change.connection, change.keys, [channel_id])
+    return found[channel_id]
 
 
 def _check_tls(settings: Tls) -> None:
@@ -249,16 +255,22 @@ def _check_tls(settings: Tls) -> None:
         raise errors.Invalid(str(error)) from None
 
 
+def _check_rpc_bindings(change: Change, channel: Channel) -> None:
+    for binding in bindings.of_channel(change.connection, channel.id):
+        try:
+            binder.check_shape(binding, channel)
+        except errors.Invalid as error:
+            raise errors.InUse(
+                f"binding {binding.id} could no longer be served, so delete "
+                f"it first ({error})"
+            ) from None
+
+
 def _claim_ports(
     call: Call, change: Change, channel: Channel, scopes: list[str]
 ) -> None:
     clashes = change.settle(scopes).clashes
     for binding in bindings.of_channel(change.connection, channel.id):
-        if binding.network_id and not channel.ports:
-            raise errors.InUse(
-                f"ports: binding {binding.id} is on a network, so guests "
-                "need a port to dial; delete that binding first"
-            )
         clash = clashes.get(binding.id)
         # One tenant's port must not hold up a change for all of a rule's.
         if clash and not (binding.rule_id and clash.holder):
@@ -273,13 +285,29 @@ def _etag(channel: Channel, shares: Collection[str]) -> str:
     return etag(channel.id, channel.revision, sorted(shares))
 
 
-def _view(call: Call, channel: Channel, shares: Collection[str]) -> Model:
-    if call.access.may(policy.SHOW_BACKENDS, channel.project_id):
-        return views.OwnedChannel(
-            **channel.model_dump(),
-            signed=channel.signing_secret is not None,
-            shared_with=sorted(shares),
-        )
-    return views.OfferedChannel(
-        **{name: getattr(channel, name) for name in PUBLIC_FIELDS}
+def _views(
+    call: Call, connection: sa.Connection, page: list[Channel]
+) -> list[Model]:
+    """Secrets are decrypted only for callers who may see the headers."""
+    owned = channels.get_many(
+        connection,
+        call.keys,
+        (
+            channel.id
+            for channel in page
+            if call.access.may(policy.SHOW_BACKENDS, channel.project_id)
+        ),
     )
+    shares = sharing.projects(connection, owned)
+    return [
+        views.OwnedChannel(
+            **whole.model_dump(),
+            signed=whole.signing_secret is not None,
+            shared_with=sorted(shares[whole.id]),
+        )
+        if (whole := owned.get(channel.id))
+        else views.OfferedChannel(
+            **{name: getattr(channel, name) for name in PUBLIC_FIELDS}
+        )
+        for channel in page
+    ]

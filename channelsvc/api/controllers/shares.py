@@ -26,7 +26,7 @@ def add(call: Call, channel_id: str, project_id: str) -> Reply:
                 change.record("channel", "unshare", channel, project_id=stale)
             shares &= {project_id}
             channel = channels.save(
-                call, change, channel, {"visibility": "shared"}
+                call, change, channel_id, {"visibility": "shared"}
             )
         if project_id in shares:
             return

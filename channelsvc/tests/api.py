@@ -1,0 +1,269 @@
+"""The base of API tests: the real server on loopback, with no agents.
+
+The conductor's own code copies networks into SQL, but it is called directly
+instead of over a bus.
+"""
+
+import functools
+import json
+import os
+import pathlib
+import tempfile
+import time
+import uuid
+
+import fixtures
+from oslo_messaging.notify import _impl_test as notified
+import requests
+
+from channelsvc import conf as options
+from channelsvc.api.server import Server
+from channelsvc.conductor.mirror import Mirror
+from channelsvc.db import migration, plans, reports
+from channelsvc.inventory.source import Reading
+from channelsvc.model.network import Network
+from channelsvc.model.plan import PlanRequest
+from channelsvc.model.report import BindingReport, Report
+from channelsvc.rpc import transport
+from channelsvc.tests import base
+
+#: Each token is its user's name.
+USERS = {
+    "admin": ("admin", ["admin", "manager", "member", "reader"]),
+    "alice": ("alice", ["member", "reader"]),
+    "bob": ("bob", ["member", "reader"]),
+    "carol": ("carol", ["member", "reader"]),
+} | {
+    f"{project}-{role}": (project, [role])
+    for project in ("alice", "bob")
+    for role in ("manager", "member", "reader", "stranger")
+}
+TOKEN_FILE = json.dumps(
+    {
+        "tokens": {
+            name: {"user_id": name, "project_id": project, "roles": roles}
+            for name, (project, roles) in USERS.items()
+        }
+    }
+)
+
+
+def new_id():
+    return str(uuid.uuid4())
+
+
+def channel_body(port=8082, protocol="tcp", **fields):
+    return {
+        "channel": {
+            "name": f"service-{port}",
+            "protocol": protocol,
+            "ports": [port],
+            "backends": [{"host": "192.0.2.10"}],
+        }
+        | fields
+    }
+
+
+def _configure(directory, text=""):
+    path = pathlib.Path(directory, "channelsvc.conf")
+    path.write_text(
+        f"[DEFAULT]\nstate_path = {directory}\n"
+        "transport_url = kombu+memory:///\n"
+        f"[database]\nconnection = sqlite:///{directory}/channelsvc.db\n"
+        "sqlite_synchronous = false\n"
+        "[api]\nport = 0\nthreads = 8\nauth_strategy = static\n"
+        f"token_file = {directory}/tokens.yaml\n"
+        "[inventory]\ndriver = static\n"
+        f"[oslo_messaging_notifications]\ndriver = test\n{text}"
+    )
+    return options.parse(options.new(), [f"--config-file={path}"], [])
+
+
+@functools.cache
+def _empty_database():
+    with tempfile.TemporaryDirectory() as directory:
+        migration.sync(_configure(directory))
+        return pathlib.Path(directory, "channelsvc.db").read_bytes()
+
+
+class Api(fixtures.Fixture):
+    """A running API, with Neutron's networks in ``inventory``."""
+
+    def __init__(self, config=""):
+        super().__init__()
+        self._config = config
+
+    def _setUp(self):
+        self.directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.config_file = self.directory / "channelsvc.conf"
+        (self.directory / "tokens.yaml").write_text(TOKEN_FILE)
+        (self.directory / "channelsvc.db").write_bytes(_empty_database())
+        self.conf = _configure(self.directory, self._config)
+        server = Server(self.conf, transport.connect(self.conf))
+        self.resources = resources = server.resources
+        self.database = resources.database
+        self.database.keys.create()
+        self.inventory, self.hints = {}, []
+        resources.agents = resources.conductor = self
+        self._mirror = Mirror(self, self.database, self, resources.audit)
+        server.start()
+        self.addCleanup(server.stop)
+        self.url = server.url
+        notified.reset()
+
+    def notify(self, hint):
+        self.hints += [change.network_id for change in hint.changes]
+
+    def read(self, network_ids, previous):
+        known = self.inventory
+        return Reading(
+            [known[each] for each in network_ids if each in known],
+            [each for each in network_ids if each not in known],
+        )
+
+    def read_network(self, network_id, timeout):
+        return bool(self._mirror.copy([network_id]).networks)
+
+    def read_server(self, server_id):
+        self.publish()
+
+    def publish(self, *networks):
+        """Have the conductor notice these networks, and all others."""
+        self.inventory |= {network.id: network for network in networks}
+        self._mirror.copy(list(self.inventory))
+
+    def notifications(self):
+        """Return and forget those so far, as (context, message)."""
+        self.resources.audit.close()
+        sent = [(each[0], each[1]) for each in notified.NOTIFICATIONS]
+        notified.reset()
+        return sent
+
+
+class Calls:
+    """Requests to ``self.url``, for a test case."""
+
+    @functools.cached_property
+    def session(self):
+        session = requests.Session()
+        session.trust_env = False
+        self.addCleanup(session.close)
+        return session
+
+    def request(self, method, path, body=None, user="admin", **more):
+        headers = {"X-Auth-Token": user} | more.pop("headers", {})
+        url = path if "://" in path else f"{self.url}/v1{path}"
+        return self.session.request(
+            method, url, json=body, headers=headers, timeout=60, **more
+        )
+
+    def call(self, method, path, body=None, user="admin", **more):
+        """Return the object in a response that must be a success."""
+        response = self.request(method, path, body, user, **more)
+        self.assertLess(response.status_code, 300, response.text)
+        return next(iter(response.json().values())) if response.text else None
+
+    def refused(self, status, words, *arguments, **more):
+        """Check that a request fails, and that its error has these words."""
+        response = self.request(*arguments, **more)
+        self.assertEqual(status, response.status_code, response.text)
+        error = response.json()["errors"][0]
+        self.assertIn(words, error["detail"])
+        return error
+
+    def channel(self, port=8082, user="admin", **fields):
+        """Create a channel, public if it is the admin's; return its id."""
+        if user == "admin":
+            fields.setdefault("visibility", "public")
+        body = channel_body(port, **fields)
+        return self.call("POST", "/channels", body, user)["id"]
+
+    def edit(self, channel, user="admin", **fields):
+        body = {"channel": fields}
+        return self.call("PATCH", f"/channels/{channel}", body, user)
+
+    def binding_body(self, channel, network, **fields):
+        ids = {"channel_id": channel, "network_id": network}
+        return {"binding": ids | fields}
+
+    def bind(self, channel, network, user="alice", **fields):
+        body = self.binding_body(channel, network, **fields)
+        return self.call("POST", "/bindings", body, user)
+
+    def binding(self, binding, user="admin"):
+        return self.call("GET", f"/bindings/{binding['id']}", user=user)
+
+    def bindings(self, **filters):
+        return self.call("GET", "/bindings", params=filters)
+
+    def rule(self, channel, **fields):
+        body = {"rule": {"channel_id": channel} | fields}
+        return self.call("POST", "/rules", body)
+
+    def set_quota(self, project, **fields):
+        return self.call("PATCH", f"/quotas/{project}", {"quota": fields})
+
+
+class ApiTestCase(Calls, base.TestCase):
+    """alice owns the network ``blue``, and bob ``red``."""
+
+    CONFIG = ""
+
+    def setUp(self):
+        super().setUp()
+        self.api = self.useFixture(Api(self.CONFIG))
+        self.url = self.api.url
+        self.blue, self.red = new_id(), new_id()
+        self.api.publish(
+            self.make_network("alice", id=self.blue, name="blue"),
+            self.make_network("bob", id=self.red, name="red"),
+        )
+
+    def make_network(self, project, **fields):
+        identity = fields.pop("id", None) or new_id()
+        return Network.model_validate(
+            {"id": identity, "project_id": project, "anchors": [identity]}
+            | fields
+        )
+
+    def network(self, project="alice", **fields):
+        """Add a network to the inventory, or change one; return its id."""
+        network = self.make_network(project, **fields)
+        self.api.publish(network)
+        return network.id
+
+    def plan(self, network):
+        """Return the channels that hosts are told to serve there, by id."""
+        database = self.api.database
+        request = PlanRequest(host="node1", known={network: 0})
+        with database.reading() as connection:
+            wanted = plans.revisions(connection, request)
+            _, served = plans.read(connection, database.keys, "node1", wanted)
+        return {channel.id: channel for channel in served}
+
+    def report(self, binding=None, host="node1", age=0, **fields):
+        """Store an agent's report, of serving a binding if one is given."""
+        said = {}
+        if binding:
+            channel = self.call("GET", f"/channels/{binding['channel_id']}")
+            serving = {
+                "id": binding["id"],
+                "revision": binding["revision"],
+                "channel_revision": channel["revision"],
+                "state": "serving",
+            }
+            said["anchors"] = [binding["network_id"]]
+            said["bindings"] = [BindingReport.model_validate(serving | fields)]
+        report = Report(
+            host=host, version="1.0.0", interval=600, full=True, **said
+        )
+        with self.api.database.writing() as connection:
+            reports.store(connection, report, 1, time.time() - age)
+
+    def rewrite(self, name, text):
+        """Edit one of the service's files, so that its time moves on."""
+        path = self.api.directory / name
+        before = path.stat().st_mtime if path.exists() else 0
+        path.write_text(text)
+        moment = max(before + 1, time.time())
+        os.utime(path, (moment, moment))

@@ -1,0 +1,233 @@
+"""The schema, and two API processes at once, on each kind of database."""
+
+from concurrent import futures
+import os
+import pathlib
+import subprocess
+import sys
+import threading
+
+from alembic import autogenerate
+from alembic.runtime.migration import MigrationContext
+import requests
+import sqlalchemy as sa
+
+from channelsvc import conf as options
+from channelsvc.conductor.service import Conductor
+from channelsvc.db import migration, tables
+from channelsvc.db.engine import Database
+from channelsvc.rpc import transport
+from channelsvc.sandbox import waiting
+from channelsvc.tests import api, base, daemon, servers
+
+BIN = pathlib.Path(sys.executable).parent
+URLS = ["http://127.0.0.1:9797", "http://127.0.0.1:9798"]
+
+
+class DatabaseTests(api.Calls):
+    """One API is channelsvc-api, and the other runs under gunicorn."""
+
+    TIMEOUT = 900
+    url = URLS[0]
+    server = None
+
+    def setUp(self):
+        super().setUp()
+        self.directory = directory = pathlib.Path(self.temp_dir())
+        self.networks = [api.new_id() for _ in range(6)]
+        self.write_inventory()
+        (directory / "tokens.yaml").write_text(api.TOKEN_FILE)
+        config = directory / "channelsvc.conf"
+        config.write_text(
+            f"[DEFAULT]\nstate_path = {directory}\n"
+            "transport_url = kombu+memory:///\n"
+            f"[database]\nconnection = {self.connection()}\n"
+            "[api]\nauth_strategy = static\n"
+            f"token_file = {directory}/tokens.yaml\n"
+            f"[inventory]\ndriver = static\nfile = {directory}/networks.yaml\n"
+        )
+        self.option = f"--config-file={config}"
+        self.conf = options.parse(options.new(), [self.option], [])
+        self.database = Database(self.conf)
+        self.addCleanup(self.database.close)
+
+    def write_inventory(self):
+        lines = [
+            f"- {{id: {each}, project_id: alice, namespace: n{index}}}\n"
+            for index, each in enumerate(self.networks)
+        ]
+        (self.directory / "new").write_text("networks:\n" + "".join(lines))
+        os.replace(self.directory / "new", self.directory / "networks.yaml")
+
+    def start(self):
+        manage = [BIN / "channelsvc-manage", self.option, "db", "sync"]
+        subprocess.run(manage, check=True, capture_output=True)
+        wsgi = [
+            BIN / "gunicorn",
+            "--bind=127.0.0.1:9798",
+            "--threads=8",
+            "--timeout=300",
+            "channelsvc.wsgi.api:application",
+        ]
+        environment = {
+            "HOME": str(self.directory),
+            "OS_CHANNELSVC_CONFIG_DIR": str(self.directory),
+        }
+        for name, command in (
+            ("api", [BIN / "channelsvc-api", self.option]),
+            ("wsgi", wsgi),
+        ):
+            process = daemon.Daemon(name, command, self.directory, environment)
+            self.addCleanup(process.kill)
+            process.launch()
+        conductor = Conductor(self.conf, transport.connect(self.conf))
+        conductor.start()
+        self.addCleanup(conductor.stop)
+        self.await_health()
+
+    def await_health(self):
+        waiting.until(
+            lambda: all(
+                self.request("GET", f"{url}/healthcheck").ok for url in URLS
+            ),
+            "both APIs",
+            daemon.PATIENCE,
+        )
+
+    def race(self, calls):
+        """Send (method, path, body) at once; return the sorted statuses."""
+        barrier = threading.Barrier(len(calls))
+
+        def send(index, call):
+            method, path, body = call
+            barrier.wait()
+            return requests.request(
+                method,
+                f"{URLS[index % 2]}/v1{path}",
+                json=body,
+                headers={"X-Auth-Token": "admin"},
+                timeout=300,
+            ).status_code
+
+        with futures.ThreadPoolExecutor(len(calls)) as pool:
+            return sorted(pool.map(send, range(len(calls)), calls))
+
+    def bind_call(self, channel, network):
+        return "POST", "/bindings", self.binding_body(channel, network)
+
+    def test_migrations_match_the_models(self):
+        migration.sync(self.conf)
+        migration.sync(self.conf)
+        self.assertEqual(migration.head(), migration.current(self.database))
+        with self.database.reading() as connection:
+            context = MigrationContext.configure(
+                connection, opts={"compare_type": True}
+            )
+            self.assertEqual(
+                [], autogenerate.compare_metadata(context, tables.metadata)
+            )
+            # Alembic does not compare primary keys.
+            for name, table in tables.metadata.tables.items():
+                key = sa.inspect(connection).get_pk_constraint(name)
+                self.assertEqual(
+                    table.primary_key.columns.keys(),
+                    key["constrained_columns"],
+                )
+
+    def test_two_processes(self):
+        # One test, since starting the processes is most of its time.
+        self.start()
+        self.check_text_is_exact()
+        self.check_conflicting_binds_leave_one_winner()
+        self.check_quotas_are_exact()
+        self.check_a_rule_misses_no_new_network()
+        if self.server:
+            self.check_an_outage()
+
+    def check_text_is_exact(self):
+        names = ["A", "a", "a ", "z", "á", "\U0001f4c8", "\U0001f4c9"]
+        headers = {f"H{index}": "é" * 500 for index in range(10)}
+        for name in reversed(names):
+            self.channel(
+                name=name,
+                tags=[name, *names[:3]] if name not in names[:3] else [name],
+                protocol="http",
+                http={"headers": headers},
+            )
+        for name in names:
+            (found,) = self.call("GET", "/channels", params={"name": name})
+            self.assertEqual(headers, found["http"]["headers"])
+        tagged = self.call("GET", "/channels", params={"tags": names[-1]})
+        self.assertEqual(names[-1:], [each["name"] for each in tagged])
+        for sort, expected in ("name", names), ("created_at", names[::-1]):
+            page, seen = {"limit": 2, "sort": sort}, []
+            while found := self.call("GET", "/channels", params=page):
+                seen += [channel["name"] for channel in found]
+                page["marker"] = found[-1]["id"]
+            self.assertEqual(expected, seen)
+
+    def check_conflicting_binds_leave_one_winner(self):
+        rivals = [self.channel(1688) for _ in range(8)]
+        for network in self.networks[:3]:
+            calls = [self.bind_call(each, network) for each in rivals]
+            self.assertEqual([201] + [409] * 7, self.race(calls))
+            self.assertEqual(1, len(self.bindings(network_id=network)))
+        same = [self.bind_call(rivals[0], self.networks[3])] * 8
+        self.assertEqual([201] + [409] * 7, self.race(same))
+
+    def check_quotas_are_exact(self):
+        self.set_quota("alice", bindings=len(self.bindings()) + 3)
+        calls = [
+            self.bind_call(self.channel(port), network)
+            for port, network in enumerate(self.networks * 2, 2000)
+        ]
+        self.assertEqual([201] * 3 + [409] * 9, self.race(calls))
+        self.set_quota("bob", channels=3)
+        create = "POST", "/channels", api.channel_body(project_id="bob")
+        self.assertEqual([201] * 3 + [409] * 9, self.race([create] * 12))
+
+    def check_a_rule_misses_no_new_network(self):
+        rules = []
+        for port in range(3000, 3006):
+            self.networks.append(api.new_id())
+            self.write_inventory()
+            rules.append(self.rule(self.channel(port), all_networks=True))
+        waiting.until(
+            lambda: len(self.call("GET", "/networks")) == len(self.networks),
+            "the new networks",
+            daemon.PATIENCE,
+        )
+        self.assertEqual(
+            [len(self.networks)] * len(rules),
+            [rule["binding_count"] for rule in self.call("GET", "/rules")],
+        )
+        for rule in rules:
+            self.call("DELETE", f"/channels/{rule['channel_id']}?cascade=1")
+        self.assertFalse(any(each["rule_id"] for each in self.bindings()))
+
+    def check_an_outage(self):
+        before = self.bindings()
+        self.server.kill()
+        create = "POST", "/channels", api.channel_body()
+        read = "GET", "/bindings", None
+        self.assertEqual([503] * 4, self.race([create, create, read, read]))
+        self.server.start()
+        self.await_health()
+        self.assertEqual(before, self.bindings())
+
+
+class SqliteTest(DatabaseTests, base.SealedTestCase):
+    def connection(self):
+        return f"sqlite:///{self.directory}/channelsvc.db"
+
+
+class MariaDbTest(DatabaseTests, base.SealedTestCase):
+    def connection(self):
+        self.server = self.useFixture(servers.MariaDB())
+        return self.server.create_database("channel")
+
+
+class PostgreSqlTest(DatabaseTests, base.SealedTestCase):
+    def connection(self):
+        self.server = self.useFixture(servers.PostgreSQL())
+        return self.server.create_database("channel")
