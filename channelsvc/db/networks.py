@@ -181,7 +181,9 @@ def add_server(
         )
     )
     connection.execute(
-        network_anchors.insert().values(
-            network_id=server_id, anchor=rpc.server_anchor(server_id)
-        )
+        network_anchors.insert(),
+        [
+            {"network_id": server_id, "anchor": anchor}
+            for anchor in (rpc.server_anchor(server_id), rpc.EVERY_SERVER)
+        ],
     )
