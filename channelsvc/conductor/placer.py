@@ -54,8 +54,8 @@ class Placer:
     def step(self) -> bool:
         """Tend the bindings that have waited longest; tell if any had."""
         if self._keeper and self._poll_is_due(self._audited_at):
-            self._audited_at = self._clock()
             self._suspect |= self._keeper.audit()
+            self._audited_at = self._clock()
         with self._database.reading() as connection:
             wanted = placements.wanted(connection)
             placed = placements.find(connection)

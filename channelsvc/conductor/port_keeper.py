@@ -8,6 +8,7 @@ from channelsvc.db import bindings, networks, placements
 from channelsvc.db.engine import Database
 from channelsvc.db.placements import Placement
 from channelsvc.db.tables import intent
+from channelsvc.inventory.neutron_api import Refused
 from channelsvc.inventory.own_ports import OwnPort, OwnPorts
 from channelsvc.model.fleet import Fleet
 from channelsvc.model.network import Network
@@ -60,7 +61,10 @@ class PortKeeper:
             )
             if spare or port.binding_id not in wanted:
                 LOG.info("Deleting port %s, which no binding uses", port.id)
-                self._ports.delete(port.id)
+                try:
+                    self._ports.delete(port.id)
+                except Refused as error:
+                    LOG.error("%s", error)
         return {
             key
             for key, each in placed.items()

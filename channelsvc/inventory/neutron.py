@@ -49,7 +49,7 @@ class NeutronInventory:
         self._trusted_projects = frozenset(trusted_projects)
         self._clock = clock
         self._diverting: tuple[float, set[str]] | None = None
-        self._doubted: set[str] = set()
+        self._warned: set[str] = set()
 
     def survey(self) -> dict[str, object]:
         """Return every network's id, with a value that changes when it does.
@@ -112,9 +112,14 @@ class NeutronInventory:
         found = []
         for entry in entries:
             key = entry["id"]
-            if "tags" not in entry and key in previous:
+            if "tags" not in entry:
                 # Hidden by policy is not removed: rules' bindings would go.
-                entry["tags"] = previous[key].tags
+                entry["tags"] = previous[key].tags if key in previous else []
+                self._warn_once(
+                    "Neutron hides networks' tags, so rules cannot follow "
+                    "them; let the role 'service' pass its policy "
+                    "get_network:tags"
+                )
             try:
                 found.append(
                     _network(
@@ -160,16 +165,19 @@ class NeutronInventory:
                 if policy["action"] == "access_as_shared"
                 and policy["target_tenant"] == "*"
             }
-        for network_id in shared - trusted - self._doubted:
-            self._doubted.add(network_id)
-            LOG.warning(
-                "Other projects' guests on the shared network %s will not be "
-                "named. If it is the operator's, add its project to "
-                "[inventory] trusted_projects, or let the role 'service' "
-                "pass Neutron's policy get_rbac_policy",
-                network_id,
+        for network_id in shared - trusted:
+            self._warn_once(
+                f"Other projects' guests on the shared network {network_id} "
+                "will not be named. If it is the operator's, add its project "
+                "to [inventory] trusted_projects, or let the role 'service' "
+                "pass Neutron's policy get_rbac_policy"
             )
         return trusted
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            LOG.warning("%s", message)
 
     def _diverting_hosts(self) -> set[str]:
         now = self._clock()
@@ -256,7 +264,7 @@ def _network(
         id=entry["id"],
         name=_storable(entry["name"] or ""),
         project_id=entry["project_id"],
-        tags=sorted(map(_storable, entry.get("tags", []))),
+        tags=sorted(map(_storable, entry["tags"])),
         shared=entry["shared"],
         external=entry.get("router:external", False),
         trusted=trusted,

@@ -6,7 +6,7 @@ oslo.messaging has the original poll with no pause, which costs an idle
 
 import queue
 import threading
-from typing import Any
+from typing import Any, cast
 
 from kombu import transport
 from kombu.transport import memory
@@ -37,11 +37,11 @@ _BELL = _Bell()
 
 class _Channel(memory.Channel):
     def _put(self, *arguments: Any, **options: Any) -> None:
-        super()._put(*arguments, **options)
+        super()._put(*arguments, **options)  # type: ignore[no-untyped-call]
         _BELL.ring()
 
     def _put_fanout(self, *arguments: Any, **options: Any) -> None:
-        super()._put_fanout(*arguments, **options)
+        super()._put_fanout(*arguments, **options)  # type: ignore[no-untyped-call]
         _BELL.ring()
 
 
@@ -49,7 +49,7 @@ class Transport(memory.Transport):
     Channel = _Channel
 
     def drain_events(
-        self, connection: object, timeout: float | None = None
+        self, connection: object, timeout: float | None = None, **_: Any
     ) -> None:
         """Deliver one message. Callers loop, so ``timeout`` is not kept to."""
         rings_heard = _BELL.rings
@@ -60,7 +60,7 @@ class Transport(memory.Transport):
 
     def _delivered(self) -> bool:
         try:
-            self.cycle.get(self._deliver, timeout=0)
+            cast(Any, self.cycle).get(self._deliver, timeout=0)
         except queue.Empty:
             return False
         return True

@@ -1,5 +1,7 @@
 """A real database with the schema, and ways to put intent into it."""
 
+import contextlib
+import sqlite3
 import uuid
 
 from sqlalchemy import event
@@ -71,8 +73,17 @@ class Networks(dict):
 
 
 class DatabaseTestCase(base.TestCase):
+    _migrated = b""
+
     def database_url(self):
-        return f"sqlite:///{self.temp_dir()}/db"
+        """Copy an empty database: migrating costs more than most tests."""
+        path = self.write_file(DatabaseTestCase._migrated)
+        url = f"sqlite:///{path}"
+        if not DatabaseTestCase._migrated:
+            migration.sync(self.make_conf(database={"connection": url}))
+            with contextlib.closing(sqlite3.connect(path)) as connection:
+                DatabaseTestCase._migrated = connection.serialize()
+        return url
 
     def setUp(self):
         super().setUp()

@@ -67,6 +67,7 @@ class FaultTest(cloud_base.CloudTestCase):
         self.read(self.blue)
         del entry["tags"]
         self.assertEqual(["watched"], self.read(self.blue).tags)
+        self.assertEqual(1, self.log.output.count("get_network:tags"))
 
     def test_all_pages_are_read_or_none_counts(self):
         self.patch(neutron_api, "PAGE", 2)

@@ -161,6 +161,14 @@ class PlacerTest(cloud_base.CloudTestCase):
         self.run_for(10, *BOTH)
         self.assertEqual(kept, set(self.ports))
 
+    def test_a_spare_that_cannot_be_deleted_holds_nothing_up(self):
+        self.cloud.add_port(
+            self.blue, project_id="service", device_owner="network:channel"
+        )
+        self.cloud.fail("DELETE", (409, stand_in.error("PortInUse", "no")))
+        self.run_for(0, *BOTH)
+        self.assert_on("gateway1")
+
     def test_a_deleted_port_is_an_error_until_bound_again(self):
         self.run_for(0, *BOTH)
         self.cloud.fail("GET /v2.0/ports?", (200, {"ports": []}))
