@@ -1,6 +1,5 @@
 """The connection that declares guests' queues and takes from them."""
 
-import asyncio
 from collections.abc import Callable
 import dataclasses
 import functools
@@ -12,8 +11,7 @@ import amqp
 from kombu import compression
 
 from channelsvc.bridge.bus.base import WINDOW, Delivery, Queue
-from channelsvc.bridge.bus.topology import Topology
-from channelsvc.bridge.bus.worker import Worker
+from channelsvc.bridge.bus.worker import Broker, Worker
 
 LOG = logging.getLogger(__name__)
 
@@ -62,19 +60,10 @@ class Subscription:
 class Consumer(Worker):
     """Restores its leases and subscriptions on each new connection."""
 
-    def __init__(
-        self,
-        name: str,
-        connect: Callable[[], Any],
-        topology: Topology,
-        loop: asyncio.AbstractEventLoop,
-    ) -> None:
-        super().__init__(f"The consumer of bus {name}", connect)
-        self._topology = topology
-        self._loop = loop
+    def __init__(self, broker: Broker) -> None:
+        super().__init__(f"The consumer of bus {broker.name}", broker)
         self._leases: set[Lease] = set()
         self._subscriptions: set[Subscription] = set()
-        self._declaring: Any = None
 
     def keep(self, lease: Lease) -> None:
         self._leases.add(lease)
@@ -94,7 +83,6 @@ class Consumer(Worker):
         self._hang_up(subscription)
 
     def on_connect(self) -> None:
-        self._declaring = self.connection.channel()
         for lease in self._leases:
             self.keep(lease)
         for subscription in self._subscriptions:

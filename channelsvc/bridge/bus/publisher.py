@@ -4,7 +4,6 @@ It is not the consumer's, because a broker that is short of memory stops
 reading from publishers, and only acknowledgements can relieve it.
 """
 
-import asyncio
 from collections.abc import Callable
 import functools
 import itertools
@@ -14,8 +13,7 @@ from typing import Any
 import amqp
 
 from channelsvc.bridge.bus.base import Letter, Queue
-from channelsvc.bridge.bus.topology import Topology
-from channelsvc.bridge.bus.worker import Worker
+from channelsvc.bridge.bus.worker import Broker, Worker
 
 LOG = logging.getLogger(__name__)
 
@@ -75,18 +73,9 @@ class _Lane:
 class Publisher(Worker):
     """Publishes without waiting, and reports each confirmation."""
 
-    def __init__(
-        self,
-        name: str,
-        connect: Callable[[], Any],
-        topology: Topology,
-        loop: asyncio.AbstractEventLoop,
-    ) -> None:
-        super().__init__(f"The publisher of bus {name}", connect)
-        self._topology = topology
-        self._loop = loop
+    def __init__(self, broker: Broker) -> None:
+        super().__init__(f"The publisher of bus {broker.name}", broker)
         self._lanes: dict[str, _Lane] = {}
-        self._declaring: Any = None
 
     def publish(self, letter: Letter, done: Done) -> None:
         told = False
@@ -112,9 +101,6 @@ class Publisher(Worker):
         except Exception:
             tell(False)
             raise
-
-    def on_connect(self) -> None:
-        self._declaring = self.connection.channel()
 
     def on_disconnect(self) -> None:
         while self._lanes:

@@ -15,6 +15,7 @@ from oslo_messaging._drivers import common, impl_rabbit
 
 from channelsvc.bridge.bus import base, consumer, publisher
 from channelsvc.bridge.bus.topology import Topology
+from channelsvc.bridge.bus.worker import Broker
 
 
 class RabbitBus:
@@ -31,10 +32,9 @@ class RabbitBus:
         self._conf = impl_rabbit.RabbitDriver(conf, url).conf
         self._url = url
         topology = Topology(self._conf.oslo_messaging_rabbit)
-        self._consumer = consumer.Consumer(name, self._connect, topology, loop)
-        self._publisher = publisher.Publisher(
-            name, self._connect, topology, loop
-        )
+        broker = Broker(name, self._connect, topology, loop)
+        self._consumer = consumer.Consumer(broker)
+        self._publisher = publisher.Publisher(broker)
 
     @property
     def connected(self) -> bool:

@@ -1,8 +1,10 @@
 """A thread that owns one connection to RabbitMQ."""
 
+import asyncio
 import collections
 from collections.abc import Callable
 import contextlib
+import dataclasses
 import heapq
 import itertools
 import logging
@@ -15,6 +17,8 @@ from typing import Any
 
 import amqp
 
+from channelsvc.bridge.bus.topology import Topology
+
 LOG = logging.getLogger(__name__)
 
 Job = Callable[[], None]
@@ -24,15 +28,30 @@ _LONGEST_PAUSE = 5.0
 _HEARTBEAT_CHECK = 0.5
 
 
+@dataclasses.dataclass(frozen=True)
+class Broker:
+    """What the two workers of a bus share."""
+
+    name: str
+    #: Returns a ``kombu.Connection`` that is open.
+    connect: Callable[[], Any]
+    topology: Topology
+    loop: asyncio.AbstractEventLoop
+
+
 class Worker:
     """Connects, runs jobs and reads the connection; and connects again.
 
     Jobs also run while there is no connection, so each must look.
     """
 
-    def __init__(self, name: str, connect: Callable[[], Any]) -> None:
+    def __init__(self, name: str, broker: Broker) -> None:
         self._name = name
-        self._connect = connect
+        self._connect = broker.connect
+        self._topology = broker.topology
+        self._loop = broker.loop
+        #: A channel with no state, so that a refusal on it costs nothing.
+        self._declaring: Any = None
         #: The ``amqp.Connection``, or None.
         self.connection: Any = None
         self._jobs: collections.deque[Job] = collections.deque()
@@ -95,6 +114,7 @@ class Worker:
         self.connection = owner.connection
         # Waiting for each confirmation would let one guest hold up the rest.
         self.connection.confirm_publish = False
+        self._declaring = self.connection.channel()
         LOG.info("%s is connected", self._name)
         self.on_connect()
 

@@ -158,12 +158,16 @@ class BusTestCase(base.SealedTestCase):
 
     def setUp(self):
         super().setUp()
-        self.broker = shared_broker()
-        self.broker.start()
+        self.broker = self.start_broker()
         self.exchange = f"x{uuid.uuid4().hex}"
         self.topic = f"t{uuid.uuid4().hex}"
         self.url = self.broker.url + self.QUERY
         self.transport = self.connect_bus()
+
+    def start_broker(self):
+        broker = shared_broker()
+        broker.start()
+        return broker
 
     def connect_bus(self, **options):
         transport = oslo_messaging.get_rpc_transport(

@@ -4,6 +4,7 @@ from concurrent import futures
 import os
 import signal
 
+import kombu
 from oslo_messaging import RemoteError
 
 from channelsvc.bridge import protocol
@@ -159,8 +160,10 @@ class Calls(Case):
 
     def test_a_queue_that_the_broker_refuses_harms_no_other_guest(self):
         clash = harness.make_guest(self.exchange, self.topic)
-        with self.transport._driver._get_connection() as connection:
-            connection.channel.queue_declare(
+        with kombu.Connection(
+            self.broker.url.replace("rabbit", "amqp")
+        ) as raw:
+            raw.channel().queue_declare(
                 f"{self.topic}.{clash.instance_id}", durable=True
             )
         guest = self.add_guest()
