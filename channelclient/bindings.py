@@ -5,8 +5,8 @@ import time
 from typing import Any, Unpack
 
 from channelclient import errors, fields, transport
-from channelclient.collection import Editable
-from channelclient.resources import Binding
+from channelclient.collection import Editable, parse
+from channelclient.resources import Binding, Diagnosis
 
 _SERVED = ("ACTIVE", "IDLE")
 _FAULTY = ("DEGRADED", "ERROR")
@@ -49,6 +49,18 @@ class Bindings(Editable[Binding]):
     def reject(self, id: str, *, if_match: str | None = None) -> Binding:
         """As the channel's owner, refuse a binding, or end its service."""
         return self._one("POST", id, "reject", if_match=if_match)
+
+    def diagnose(
+        self,
+        id: str,
+        *,
+        port_id: str | None = None,
+        server_id: str | None = None,
+    ) -> Diagnosis:
+        """Check each hop to the backends, for one guest if one is named."""
+        query = {"port_id": port_id, "server_id": server_id}
+        reply = self._send("GET", id, "diagnosis", query=query)
+        return parse(Diagnosis, reply.body.get("diagnosis"))
 
     def wait(self, id: str, timeout: float = 60) -> Binding:
         """Return a binding once it is ACTIVE or IDLE.

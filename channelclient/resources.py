@@ -56,6 +56,7 @@ class HealthCheck(Part):
 class Allow(Part):
     methods: list[str] | None = None
     path_prefix: str
+    exact: bool = False
 
 
 class Tls(Part):
@@ -182,6 +183,27 @@ class Binding(Resource):
     revision: int
     created_at: datetime.datetime
     updated_at: datetime.datetime
+
+
+class Hop(Part):
+    """One step from a guest to a backend.
+
+    ``result`` is passed, warning, failed, unchecked or not_applicable.
+    """
+
+    name: str
+    result: str
+    detail: str
+    remedy: str
+    command: str
+
+
+class Diagnosis(Resource):
+    """``fault`` names the first hop that failed, if one did."""
+
+    binding_id: str | None
+    fault: str | None
+    hops: list[Hop]
 
 
 class Network(Resource):

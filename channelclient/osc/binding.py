@@ -85,6 +85,10 @@ FORM = Form(
 )
 
 
+class NotBound(exceptions.CommandError):
+    """A channel has no binding in the place that was named."""
+
+
 def _add_place_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "network", metavar="<network>", nargs="?", help="Network (name or ID)"
@@ -107,7 +111,7 @@ def _is(text: str, id: str | None, name: str | None) -> bool:
     return text.lower() == id or text == name
 
 
-def _locate(
+def locate(
     source: command.Command, channel: str, args: argparse.Namespace
 ) -> "Binding":
     """Return a channel's binding on ``args.network`` or ``args.server``.
@@ -144,7 +148,7 @@ def _locate(
         )
     if not found:
         client.channels.find(channel)
-        raise hidden or exceptions.CommandError(
+        raise hidden or NotBound(
             f"Channel {channel!r} is not bound to {place}"
         )
     return found[0]
@@ -191,7 +195,7 @@ class Unbind(command.Command):
 
     def take_action(self, args: argparse.Namespace) -> None:
         _need_place(args)
-        self.client.bindings.delete(_locate(self, args.channel, args).id)
+        self.client.bindings.delete(locate(self, args.channel, args).id)
 
 
 class BindingCommand(command.Command):
@@ -225,7 +229,7 @@ class OneBinding(BindingCommand):
 
     def binding(self, args: argparse.Namespace) -> "Binding":
         if args.network is not None or args.server is not None:
-            return _locate(self, args.binding, args)
+            return locate(self, args.binding, args)
         return self.client.bindings.get(_binding_id(args.binding))
 
 

@@ -13,6 +13,7 @@ from channelsvc.agent.fetcher import Fetcher
 from channelsvc.agent.guests.service import Guests
 from channelsvc.agent.http_front import HttpFront
 from channelsvc.agent.metrics import Exporter
+from channelsvc.agent.prober import Prober
 from channelsvc.agent.reconciler import Parts, Reconciler
 from channelsvc.agent.relay_link import RelayLink
 from channelsvc.agent.reporter import Reporter
@@ -85,6 +86,12 @@ class Agent:
             self._relay.counters,
             self._front.haproxy.statistics,
             [self._guests.collector],
+        )
+        self._prober = Prober(
+            lambda: self._reconciler.channels,
+            store.bound_to,
+            self._relay.counters,
+            self._front.haproxy.statistics,
         )
         self._transport = transport
         self._hint_server: oslo_messaging.MessageHandlingServer | None = None
@@ -179,20 +186,24 @@ class Agent:
 
     def _sample(self) -> None:
         channels = list(self._reconciler.channels.values())
-        counters, health = protocol.Counters(), {}
-        with contextlib.suppress(OSError):
-            counters = self._relay.counters()
+        counters, found = protocol.Counters(), {}
         if any(channel.plan.protocol == "http" for channel in channels):
             with contextlib.suppress(OSError):
                 found = self._front.haproxy.statistics().channels
-                health = {key: found[key].backends for key in found}
+        with contextlib.suppress(OSError):
+            counters = self._relay.counters()
+            self._prober.limits.observe(channels, counters, found)
+        health = {key: found[key].backends for key in found}
         self._reporter.update_traffic(
             traffic.summarise(channels, counters, health)
         )
 
     def _subscribe(self) -> None:
         server = hints.hint_server(
-            self._transport, self._conf.host, self._fetcher.hear
+            self._transport,
+            self._conf.host,
+            self._fetcher.hear,
+            self._prober.probe,
         )
         try:
             server.start()

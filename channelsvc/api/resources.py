@@ -7,10 +7,11 @@ from oslo_config import cfg
 import oslo_messaging
 
 from channelsvc.api.access import Policy
+from channelsvc.api.diagnosis.turns import Turns
 from channelsvc.audit import Audit
 from channelsvc.db import change
 from channelsvc.db.engine import Database
-from channelsvc.rpc.agent import AgentClient
+from channelsvc.rpc.agent import AgentClient, ProbeClient
 from channelsvc.rpc.conductor import ConductorClient
 
 Result = TypeVar("Result")
@@ -28,6 +29,8 @@ class Resources:
         self.audit = Audit(conf)
         self.agents = AgentClient(transport)
         self.conductor = ConductorClient(transport)
+        self.probes = ProbeClient(transport)
+        self.diagnoses = Turns(conf.api.threads)
 
     def change(self, work: Callable[[change.Change], Result]) -> Result:
         """Commit a change, then tell agents and the audit trail."""

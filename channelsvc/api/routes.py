@@ -7,6 +7,7 @@ from channelsvc.api.controllers import (
     agents,
     bindings,
     channels,
+    diagnoses,
     networks,
     presets,
     quotas,
@@ -18,6 +19,7 @@ from channelsvc.api.controllers import (
 from channelsvc.api.route import Route, Shape
 from channelsvc.model import text
 from channelsvc.model.binding import BindingSpec
+from channelsvc.model.diagnosis import Diagnosis
 from channelsvc.model.preset import Preset
 from channelsvc.model.quota import QuotaSpec
 from channelsvc.model.rule import RuleSpec
@@ -123,6 +125,13 @@ ROUTES = (
     Route("DELETE", _BINDING, bindings.delete),
     Route("POST", _BINDING + "/approve", bindings.approve, _binding),
     Route("POST", _BINDING + "/reject", bindings.reject, _binding),
+    Route(
+        "GET",
+        _BINDING + "/diagnosis",
+        diagnoses.show,
+        Shape(Diagnosis, "diagnosis"),
+        query=diagnoses.GuestQuery,
+    ),
     Route(
         "GET",
         "/v1/networks",

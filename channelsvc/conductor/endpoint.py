@@ -12,6 +12,7 @@ from channelsvc.conductor.mirror import retried
 from channelsvc.conductor.refresh import Refresher
 from channelsvc.db import networks, reports
 from channelsvc.db.engine import Database
+from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.source import InventoryError, Source
 from channelsvc.model import plan, text
 from channelsvc.model.report import Receipt, Report
@@ -71,6 +72,19 @@ class Endpoint:
     @_outages_expected()
     def read_server(self, context: object, server_id: str) -> None:
         self._read(self._source.networks_of(text.uuid(server_id)))
+
+    @_outages_expected()
+    def read_guest(
+        self,
+        context: object,
+        network_id: str,
+        port_id: str | None,
+        server_id: str | None,
+    ) -> str | None:
+        if not isinstance(self._source, NeutronInventory):
+            raise InventoryError("the inventory is not Neutron")
+        port = self._source.guest_ports.read(network_id, port_id, server_id)
+        return wire.dump(port) if port else None
 
     def _read(self, network_ids: Collection[str]) -> None:
         read = self._refresher.refresh(network_ids, _INVENTORY_WAIT, False)

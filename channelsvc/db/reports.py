@@ -150,13 +150,7 @@ def statuses(
     found = {}
     for binding in bindings:
         placement = hosts.placements.get(binding.id)
-        if binding.mode == "link_local":
-            carriers = hosts.carrying(binding)
-            obstacle = hosts.obstacles.get(binding.scope_id, "")
-        else:
-            host = placement.host if placement else None
-            carriers = [hosts.carrier(host, binding.id)] if host else []
-            obstacle = placement.fault if placement else ""
+        carriers, obstacle = hosts.of(binding)
         derived = status.derive(
             binding,
             channels[binding.channel_id],
@@ -172,6 +166,13 @@ def statuses(
             derived = derived.model_copy(update={"addresses": addresses})
         found[binding.id] = derived
     return found
+
+
+def hosts_of(
+    connection: sa.Connection, binding: Binding
+) -> tuple[list[status.Carrier], str]:
+    """Return the hosts that should serve a binding, and why none could."""
+    return _Hosts(connection, [binding], time.time()).of(binding)
 
 
 class _Hosts:
@@ -232,6 +233,15 @@ class _Hosts:
                 connection, agents.select().where(agents.c.host.in_(names))
             )
         }
+
+    def of(self, binding: Binding) -> tuple[list[status.Carrier], str]:
+        if binding.mode == "link_local":
+            obstacle = self.obstacles.get(binding.scope_id, "")
+            return self.carrying(binding), obstacle
+        if (placement := self.placements.get(binding.id)) is None:
+            return [], ""
+        hosts = [placement.host] if placement.host else []
+        return [self.carrier(x, binding.id) for x in hosts], placement.fault
 
     def carrying(self, binding: Binding) -> list[status.Carrier]:
         sited = {

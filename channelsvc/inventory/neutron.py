@@ -11,6 +11,7 @@ import time
 
 from channelsvc.batches import batches
 from channelsvc.inventory import neutron_ports
+from channelsvc.inventory.guest_ports import GuestPorts
 from channelsvc.inventory.neutron_api import Json, NeutronApi, Refused
 from channelsvc.inventory.nova import Servers
 from channelsvc.inventory.source import InventoryError, Reading
@@ -44,6 +45,7 @@ class NeutronInventory:
         trusted_projects: Collection[str],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self.guest_ports = GuestPorts(api)
         self._api = api
         self._servers = servers
         self._trusted_projects = frozenset(trusted_projects)

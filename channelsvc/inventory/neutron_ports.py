@@ -34,7 +34,7 @@ FIELDS = (
 
 # "virtual" is OVN's holder of an address that other ports send from.
 _NOT_PLUGGED = ("unbound", "binding_failed", "virtual")
-_ROUTER_OWNERS = (
+ROUTER_OWNERS = (
     "network:router_interface",
     "network:router_interface_distributed",
     "network:ha_router_replicated_interface",
@@ -108,14 +108,14 @@ def anchors(network_id: str, ports: Sequence[Json]) -> list[str]:
         *(
             device_anchor(f"qr-{port['id']}"[:_DEVICE_NAME])
             for port in ports
-            if port["device_owner"] in _ROUTER_OWNERS
+            if port["device_owner"] in ROUTER_OWNERS
         ),
     ]
 
 
 def ovn_hosts(ports: Sequence[Json]) -> tuple[list[str], list[str]]:
     """Return the hosts with a VM under OVN, and those with none running."""
-    guests = [port for port in _virtual_machines(ports) if _on_ovn(port)]
+    guests = [port for port in _virtual_machines(ports) if bound_by_ovn(port)]
     hosts = {port["binding:host_id"] for port in guests}
     running = {
         port["binding:host_id"]
@@ -137,9 +137,9 @@ def obstacle(
     owners = {port["device_owner"] for port in ports}
     guests = _virtual_machines(ports)
     has_ovn_metadata = "network:distributed" in owners
-    on_ovn = has_ovn_metadata or any(map(_on_ovn, guests))
+    on_ovn = has_ovn_metadata or any(map(bound_by_ovn, guests))
     # Under ML2/OVS a router serves the address too, even to static guests.
-    routed = not on_ovn and not owners.isdisjoint(_ROUTER_OWNERS)
+    routed = not on_ovn and not owners.isdisjoint(ROUTER_OWNERS)
     if subnets and not routed and not any(s.enable_dhcp for s in subnets):
         cause = "no subnet of the network has DHCP; enable it, or"
     elif on_ovn and not has_ovn_metadata:
@@ -166,6 +166,6 @@ def _virtual_machines(ports: Sequence[Json]) -> list[Json]:
     ]
 
 
-def _on_ovn(port: Json) -> bool:
+def bound_by_ovn(port: Json) -> bool:
     details = port.get("binding:vif_details") or {}
     return "ovn" in details.get("bound_drivers", {}).values()

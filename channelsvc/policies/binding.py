@@ -5,6 +5,7 @@ from channelsvc.policies import base
 SHOW = "binding:show"
 LIST_ALL_PROJECTS = "binding:list_all_projects"
 SHOW_HOSTS = "binding:show_hosts"
+DIAGNOSE = "binding:diagnose"
 CREATE = "binding:create"
 UPDATE = "binding:update"
 DELETE = "binding:delete"
@@ -31,6 +32,13 @@ RULES = [
         "See the names of the hosts that serve a binding.",
         "GET /bindings",
         "GET /bindings/{binding_id}",
+    ),
+    base.default(
+        DIAGNOSE,
+        base.READER,
+        "Diagnose a binding, which has hosts connect to its backends. "
+        "Checked for the network's project, then for the channel's.",
+        "GET /bindings/{binding_id}/diagnosis",
     ),
     base.default(
         CREATE,

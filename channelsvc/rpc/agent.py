@@ -1,8 +1,8 @@
-"""Hints, cast to every agent.
+"""Hints, cast to every agent, and probes, asked of one.
 
 Versions:
 
-* 1.0: ``networks_changed``.
+* 1.0: ``networks_changed`` and ``probe``.
 """
 
 from collections.abc import Callable
@@ -13,15 +13,23 @@ import threading
 import oslo_messaging
 
 from channelsvc.model.hint import Change, Hint
+from channelsvc.model.probe import Probe
 from channelsvc.rpc import transport as bus
 from channelsvc.rpc import wire
+from channelsvc.rpc.calls import Calls, Unavailable
 
 LOG = logging.getLogger(__name__)
 
 TOPIC = "channelsvc-agent"
 VERSION = "1.0"
 
+#: Seconds: enough for a backend to be slow to connect and to shake hands.
+PROBE_TIMEOUT = 6.0
+
 _CHANGES_PER_CAST = 500
+
+#: Takes a channel's id and a binding's.
+OnProbe = Callable[[str, str], Probe | None]
 
 
 class AgentClient:
@@ -71,20 +79,48 @@ class AgentClient:
             )
 
 
+class ProbeClient:
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
+        self._calls = Calls(transport, TOPIC, "agent")
+
+    def probe(self, host: str, channel_id: str, binding_id: str) -> Probe:
+        """Have a host look at a binding, or raise :class:`Unavailable`."""
+        answer = self._calls.call(
+            "probe",
+            PROBE_TIMEOUT,
+            host,
+            channel_id=channel_id,
+            binding_id=binding_id,
+        )
+        if answer is None:
+            raise Unavailable("the agent is busy, or lacks the channel")
+        return Probe.model_validate_json(str(answer))
+
+
 class _Endpoint:
     target = oslo_messaging.Target(version=VERSION)
 
-    def __init__(self, on_hint: Callable[[Hint], None]) -> None:
+    def __init__(
+        self, on_hint: Callable[[Hint], None], on_probe: OnProbe
+    ) -> None:
         self._on_hint = on_hint
+        self._on_probe = on_probe
 
     def networks_changed(self, context: object, hint: str) -> None:
         self._on_hint(Hint.model_validate_json(hint))
+
+    def probe(
+        self, context: object, channel_id: str, binding_id: str
+    ) -> str | None:
+        found = self._on_probe(channel_id, binding_id)
+        return wire.dump(found) if found else None
 
 
 def hint_server(
     transport: oslo_messaging.Transport,
     host: str,
     on_hint: Callable[[Hint], None],
+    on_probe: OnProbe = lambda *_: None,
 ) -> oslo_messaging.MessageHandlingServer:
     """Return a server of hints. ``start()`` blocks until the broker is up."""
-    return bus.server(transport, TOPIC, host, _Endpoint(on_hint))
+    return bus.server(transport, TOPIC, host, _Endpoint(on_hint, on_probe))

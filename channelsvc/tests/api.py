@@ -23,6 +23,7 @@ from channelsvc.db import migration, plans, reports
 from channelsvc.inventory.source import Reading
 from channelsvc.model.network import Network
 from channelsvc.model.plan import PlanRequest
+from channelsvc.model.probe import Attempt, Probe
 from channelsvc.model.report import BindingReport, Report
 from channelsvc.rpc import transport
 from channelsvc.tests import base
@@ -104,7 +105,7 @@ class Api(fixtures.Fixture):
         self.database = resources.database
         self.database.keys.create()
         self.inventory, self.hints = {}, []
-        resources.agents = resources.conductor = self
+        resources.agents = resources.conductor = resources.probes = self
         self._mirror = Mirror(self, self.database, self, resources.audit)
         server.start()
         self.addCleanup(server.stop)
@@ -126,6 +127,10 @@ class Api(fixtures.Fixture):
 
     def read_server(self, server_id):
         self.publish()
+
+    def probe(self, host, channel_id, binding_id):
+        attempt = Attempt(host="192.0.2.10", port=8082, dialled=[8082])
+        return Probe(limits_hit=[], attempts=[attempt])
 
     def publish(self, *networks):
         """Have the conductor notice these networks, and all others."""

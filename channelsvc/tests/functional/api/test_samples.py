@@ -14,6 +14,7 @@ IDS = {
     "channel_id": "c6a0e9b2-41d7-4f35-8b2a-9e1d3c5f7a02",
     "host": "compute-1",
     "network_id": "7c1f0a52-5d0e-4f0b-9c55-0d6f5d1f8a01",
+    "preset_name": "prometheus-remote-write",
     "project_id": "alice",
     "rule_id": "e82d4b6f-93c1-4a7e-b5d0-6f2a8c4e1d03",
     "tag": "monitoring",
@@ -23,12 +24,12 @@ STORY = """
     channels_create shares_add tags_replace tags_index channels_update
     channels_index channels_show
     bindings_create bindings_reject bindings_approve bindings_update
-    bindings_index bindings_show
+    bindings_index bindings_show diagnoses_show
     networks_index networks_show networks_show_channels
     networks_replace_channels
     rules_create rules_update rules_index rules_show
     quotas_update quotas_index quotas_defaults quotas_show
-    agents_index agents_show
+    agents_index agents_show presets_index presets_show
 """
 OPERATIONS = {
     operation["operationId"]: (method.upper(), path, operation)
@@ -69,7 +70,12 @@ class SamplesTest(api.ApiTestCase):
             document = self.replay(name)
             if name == "bindings_update":
                 usage = {"connections": 12, "bytes_from_guests": 48213}
-                self.report(document["binding"], IDS["host"], usage=usage)
+                self.report(
+                    document["binding"],
+                    IDS["host"],
+                    usage=usage,
+                    addresses=["169.254.169.254"],
+                )
 
     def replay(self, name):
         method, path, _ = OPERATIONS[name]

@@ -8,7 +8,8 @@ import pydantic
 
 from channelclient import fields, resources
 from channelsvc.api import routes, views
-from channelsvc.model.network import Subnet
+from channelsvc.model.diagnosis import Diagnosis
+from channelsvc.model.network import Port, Subnet
 from channelsvc.model.preset import Preset
 from channelsvc.tests import certificates
 from channelsvc.tests.unit.client import base
@@ -83,9 +84,10 @@ class CoverageTest(base.ApiTestCase):
             "--network red --no-all-networks --mandatory --enable"
         )
         subnet = Subnet(id=new_id(), cidr="10.0.0.0/24")
-        self.put(network("green", subnets=[subnet]))
-        self.report()
         server, port = new_id(), new_id()
+        ports = [Port(id=port, project_id="alice", instance_id=server)]
+        self.put(network("green", subnets=[subnet], ports=ports))
+        self.report()
         web = self.json(f"create web --protocol http --project admin {http}")
         self.assertNotIn("hunter2", str(web))
         self.assertEqual(
@@ -115,6 +117,8 @@ class CoverageTest(base.ApiTestCase):
             "preset show dns",
         ):
             self.cli(line)
+        for guest in f"--server {server}", f"--port {port}":
+            self.assertEqual(1, self.attempt(f"diagnose web red {guest}")[0])
         tags = "--tags a --any-tags a --not-tags a --not-any-tags a"
         for line, marker in {
             f"list --name a --project a --protocol tcp --public --enable "
@@ -200,6 +204,7 @@ class CoverageTest(base.ApiTestCase):
             views.RuleView: resources.Rule,
             views.QuotaView: resources.Quota,
             views.AgentView: resources.Agent,
+            Diagnosis: resources.Diagnosis,
             Preset: resources.Preset,
         }.items():
             self.assertEqual(paths_of(view), paths_of(resource))

@@ -1,0 +1,95 @@
+"""Diagnosing a channel on a network, whether or not it is bound there."""
+
+import shlex
+from typing import TYPE_CHECKING
+
+from channelclient import errors
+from channelclient.resources import Channel, Diagnosis, Hop, Network
+
+if TYPE_CHECKING:
+    from channelclient.client import Client
+
+#: The hops that come after ``binding``.
+LATER_HOPS = (
+    "agent",
+    "site",
+    "listener",
+    "route",
+    "security_group",
+    "identity",
+    "limits",
+    "backend_name",
+    "backend_connection",
+    "backend_tls",
+)
+
+
+def unbound(client: "Client", channel: str, network: Network) -> Diagnosis:
+    """Explain a channel, by name or id, that has no binding on a network."""
+    try:
+        found = client.channels.find(channel)
+    except errors.NotFound:
+        sharing = _unshared(
+            channel,
+            network,
+            f"no channel {channel!r} exists that your project may use",
+        )
+        binding = _hop("binding", "unchecked", "there is no channel to bind")
+    else:
+        sharing, binding = _sharing(found, network), _binding(found, network)
+    hops = [
+        sharing,
+        _hop("approval", "unchecked", "there is no binding"),
+        binding,
+        *(_hop(x, "unchecked", "there is no binding") for x in LATER_HOPS),
+    ]
+    fault = next(hop.name for hop in hops if hop.result == "failed")
+    return Diagnosis(binding_id=None, fault=fault, hops=hops)
+
+
+def _sharing(channel: Channel, network: Network) -> Hop:
+    if (
+        channel.visibility == "public"
+        or channel.project_id == network.project_id
+        # Those who only use a channel see it because it is shared with them.
+        or channel.shared_with is None
+        or (
+            channel.visibility == "shared"
+            and network.project_id in channel.shared_with
+        )
+    ):
+        detail = "the network's project may use the channel"
+        return _hop("sharing", "passed", detail)
+    detail = "the channel is not shared with the network's project"
+    return _unshared(channel.id, network, detail)
+
+
+def _unshared(channel: str, network: Network, detail: str) -> Hop:
+    return _hop(
+        "sharing",
+        "failed",
+        detail,
+        "the channel's owner can share it",
+        "openstack channel add project "
+        + shlex.join([channel, network.project_id]),
+    )
+
+
+def _binding(channel: Channel, network: Network) -> Hop:
+    return _hop(
+        "binding",
+        "failed",
+        "the network has opted out of the channel"
+        if channel.id in network.opted_out
+        else "the channel is not bound to the network",
+        "bind it",
+        f"openstack channel bind {shlex.join([channel.id, network.id])}",
+    )
+
+
+def _hop(
+    name: str, result: str, detail: str, remedy: str = "", command: str = ""
+) -> Hop:
+    return Hop(
+        name=name, result=result, detail=detail, remedy=remedy, command=command
+    )

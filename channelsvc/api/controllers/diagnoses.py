@@ -1,0 +1,31 @@
+"""Diagnoses."""
+
+from pydantic import Field
+
+from channelsvc.api import paging
+from channelsvc.api.call import Call, Reply
+from channelsvc.api.diagnosis import gathering, hops
+from channelsvc.model import errors, text
+
+
+class GuestQuery(paging.Query):
+    port_id: text.Uuid | None = Field(
+        None, description="Follow the traffic of this Neutron port."
+    )
+    server_id: text.Uuid | None = Field(
+        None, description="Follow this server's port on the network."
+    )
+
+
+def show(call: Call, binding_id: str, query: GuestQuery) -> Reply:
+    """Diagnose a binding.
+
+    Checks each hop from a guest to the backends, and names the first that
+    fails. It asks the hosts and Neutron, and waits up to 16 seconds for
+    them. Only the channel's owner is told about particular backends, and
+    only admins about particular hosts.
+    """
+    if query.port_id and query.server_id:
+        raise errors.Invalid("server_id: give it or port_id, but not both")
+    case = gathering.gather(call, binding_id, query.port_id, query.server_id)
+    return Reply(hops.diagnose(case))

@@ -1,0 +1,1 @@
+"""Diagnosing a binding: ``gathering`` finds the facts, and the rest judge."""

@@ -1,0 +1,179 @@
+"""The identity hop: what is asserted of a guest, against what is needed."""
+
+import ipaddress
+
+from channelsvc.api.diagnosis.case import Case, Finding, openstack
+from channelsvc.api.diagnosis.guest import NO_NETWORK
+from channelsvc.model import identity as rules
+from channelsvc.model.identity import Caller
+from channelsvc.model.network import Network, Port
+
+
+def identity(case: Case) -> Finding:
+    if not case.binding.network_id:
+        return NO_NETWORK
+    if _required(case) == "network" and not case.binding.port_ids:
+        return Finding("passed", "every guest of the network may call")
+    if not case.sees_network or (network := case.network) is None:
+        return Finding("unchecked", "the network's ports are not yours to see")
+    callers = {each.prefix: each for each in rules.callers(network)}
+    ports = [port for port in network.ports if _meant(case, port)]
+    if not ports:
+        if not (case.names_guest or case.binding.port_ids):
+            return Finding("unchecked", "the network has no guest's port")
+        return _unknown(case)
+    refused = [port for port in ports if not _admitted(case, callers, port)]
+    if not refused:
+        who = "the guest" if case.names_guest else "each admitted port"
+        return Finding(
+            "passed", f"{who} proves its {_required(case)}, as required"
+        )
+    found = _explain(case, network, callers, refused[0])
+    if len(ports) == 1:
+        return found
+    return found._replace(
+        result="failed" if refused == ports else "warning",
+        detail=f"{len(refused)} of {len(ports)} ports are refused; "
+        + found.detail,
+    )
+
+
+def _unknown(case: Case) -> Finding:
+    if not case.names_guest:
+        return Finding(
+            "failed",
+            "none of the ports that the binding admits is on the network",
+            "admit one that is",
+            openstack(
+                "channel binding set", case.binding.id, "--port", "PORT"
+            ),
+        )
+    return Finding(
+        "failed",
+        "the inventory has no such port on this network, so its traffic "
+        "would prove only the network",
+        "plug the port in, or list it in the inventory file",
+        openstack("server start", case.server_id or "SERVER")
+        if case.guest
+        else "",
+    )
+
+
+def _required(case: Case) -> str:
+    return "instance" if case.channel.rpc else case.channel.require
+
+
+def _meant(case: Case, port: Port) -> bool:
+    if port_id := case.port_id or (case.guest and case.guest.id):
+        return port.id == port_id
+    if case.server_id:
+        return port.instance_id == case.server_id
+    return port.id in (case.binding.port_ids or [port.id])
+
+
+def _sources(port: Port) -> list[str]:
+    """Return the addresses that it may dial from: IPv4 if it has any."""
+    if ipv4 := [each for each in port.fixed_ips if ":" not in each]:
+        return ipv4
+    if port.fixed_ips or not port.mac_address:
+        return port.fixed_ips
+    return [str(rules.link_local_address(port.mac_address))]
+
+
+def _caller(callers: dict[str, Caller], port: Port) -> Caller:
+    """Return the weakest identity among its addresses."""
+    return min(
+        (callers[str(ipaddress.ip_network(x))] for x in _sources(port)),
+        key=lambda x: (bool(x.project_id), bool(x.port_id)),
+        default=Caller(prefix=""),
+    )
+
+
+def _admitted(case: Case, callers: dict[str, Caller], port: Port) -> bool:
+    caller, required = _caller(callers, port), _required(case)
+    if case.binding.port_ids and caller.port_id not in case.binding.port_ids:
+        return False
+    return required == "network" or bool(getattr(caller, f"{required}_id"))
+
+
+def _explain(
+    case: Case, network: Network, callers: dict[str, Caller], port: Port
+) -> Finding:
+    if case.binding.port_ids and port.id not in case.binding.port_ids:
+        return Finding(
+            "failed",
+            f"port {port.id} is not one that the binding admits",
+            "admit it",
+            openstack(
+                "channel binding set", case.binding.id, "--add-port", port.id
+            ),
+        )
+    caller = _caller(callers, port)
+    short = f"port {port.id} does not prove enough"
+    if not (network.trusted or port.project_id == network.project_id):
+        return Finding(
+            "failed",
+            f"{short}: it is another project's, and the network's owner "
+            "could pose as it",
+            "an admin can add the owner to [inventory] trusted_projects, or "
+            "the channel's owner can require less",
+            case.edit_channel("--require", "network"),
+        )
+    if caller.port_id:
+        return Finding(
+            "failed",
+            f"{short}: "
+            + (
+                "Nova has yet to confirm its server"
+                if caller.provisional
+                else "no server is confirmed to own it"
+            ),
+            "an admin should check [nova] in the conductor's settings; or "
+            "the channel's owner can require less",
+            "" if case.channel.rpc else case.edit_channel("--require", "port"),
+        )
+    # Where only the project is in doubt, a port of the same one is harmless.
+    rivals = sorted(
+        (each for each in network.ports if each.id != port.id),
+        key=lambda each: each.project_id == port.project_id,
+    )
+    for rival in rivals:
+        if found := _rivalry(port, rival):
+            return found._replace(detail=f"{short}: {found.detail}")
+    return Finding(
+        "failed",
+        f"{short}: it has no address that is its own alone",
+        "give it one, or the channel's owner can require less",
+        case.edit_channel("--require", "network"),
+    )
+
+
+def _rivalry(port: Port, rival: Port) -> Finding | None:
+    if not rival.filtered:
+        return Finding(
+            "failed",
+            f"port {rival.id} can send from any address",
+            "turn its port security on; an SR-IOV or bare metal port needs "
+            "another network",
+            openstack("port set", "--enable-port-security", rival.id),
+        )
+    for pair in rival.address_pairs:
+        covered = ipaddress.ip_network(pair.cidr)
+        if any(ipaddress.ip_address(x) in covered for x in _sources(port)):
+            # Neutron matches the text, and most write one address bare.
+            text = covered[0] if covered.num_addresses == 1 else covered
+            mac = pair.mac_address or rival.mac_address
+            return Finding(
+                "failed",
+                f"port {rival.id} may send from its address too, by the "
+                f"allowed address pair {text}",
+                "remove or narrow that pair",
+                openstack(
+                    "port unset",
+                    "--allowed-address",
+                    f"ip-address={text}"
+                    + (f",mac-address={mac}" if mac else ""),
+                    rival.id,
+                ),
+            )
+    return None

@@ -1,0 +1,249 @@
+"""The hops in Neutron: the guest's route, and its security groups."""
+
+import ipaddress
+import socket
+
+from channelsvc.api.diagnosis.case import Case, Finding, listed, openstack
+from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.channel import TRANSPORTS, Transport
+from channelsvc.model.probe import GuestPort, SecurityRule
+
+NO_NETWORK = Finding("not_applicable", "the binding uses no network")
+
+# Neutron passes each of these to the guest in place of its own routes.
+_ROUTE_OPTIONS = ("121", "classless-static-route", "classless_static_route")
+# Where Linux's and Windows's source ports, and so the replies, may be.
+_SOURCE_PORTS = 32768, 65535
+_NUMBERS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
+
+
+def route(case: Case) -> Finding:
+    if not case.binding.network_id:
+        return NO_NETWORK
+    if case.guest_unread:
+        return Finding("unchecked", case.guest_unread)
+    if (port := case.guest) is None:
+        return Finding(
+            "failed",
+            "the guest has no port on this network",
+            "attach it, or diagnose the network that it is on",
+            openstack(
+                "server add network",
+                case.server_id or "SERVER",
+                case.binding.network_id,
+            ),
+        )
+    if not port.enabled:
+        return Finding(
+            "failed",
+            f"port {port.id} is disabled",
+            "enable it",
+            openstack("port set", "--enable", port.id),
+        )
+    if port.status != "ACTIVE" and port.vnic_type == "normal":
+        return Finding(
+            "failed",
+            f"port {port.id} is {port.status}",
+            "start its server",
+            openstack("server start", port.server_id or "SERVER"),
+        )
+    if case.binding.mode == "port":
+        return _to_port(case, port)
+    return _to_link_local(case, port)
+
+
+def _to_port(case: Case, port: GuestPort) -> Finding:
+    if not case.addresses:
+        return Finding("unchecked", "the binding has no address yet")
+    if any(_inside(x, s.cidr) for x in case.addresses for s in port.subnets):
+        return Finding("passed", "the binding's address is on its subnet")
+    routed = [cidr for subnet in port.subnets for cidr in subnet.routed_to]
+    if any(_inside(each, cidr) for each in case.addresses for cidr in routed):
+        return Finding("passed", "a router joins its subnet to the binding's")
+    return Finding(
+        "failed",
+        f"no router joins the guest's subnet to {listed(case.addresses)}",
+        "add one, or bind on the guest's subnet",
+        case.rebind(
+            "--subnet", port.subnets[0].id if port.subnets else "SUBNET"
+        ),
+    )
+
+
+def _to_link_local(case: Case, port: GuestPort) -> Finding:
+    port_mode = case.rebind("--mode", "port")
+    subnets = [each for each in port.subnets if ":" not in each.cidr]
+    if not subnets:
+        if LINK_LOCAL_IPV6 in case.addresses:
+            return Finding("passed", f"{LINK_LOCAL_IPV6} needs no route")
+        return Finding(
+            "failed",
+            f"the guest has no IPv4 address, and {LINK_LOCAL_IPV6} is not "
+            "served",
+            "give it one, or bind in port mode",
+            port_mode,
+        )
+    # Under ML2/OVS a router serves the address, so a default route will do.
+    routed = not port.on_ovn and any(each.has_router for each in subnets)
+    if not (routed or any(each.enable_dhcp for each in subnets)):
+        return Finding(
+            "failed",
+            f"subnet {subnets[0].id} has no DHCP, so the guest gets no route "
+            f"to {LINK_LOCAL_IPV4}",
+            "enable DHCP and renew the guest's lease, or bind in port mode",
+            openstack("subnet set", "--dhcp", subnets[0].id),
+        )
+    for option in _ROUTE_OPTIONS:
+        routes = port.dhcp_options.get(option)
+        if not (routed or routes is None or LINK_LOCAL_IPV4 in routes):
+            return Finding(
+                "failed",
+                f"the port's DHCP option {option} replaces Neutron's routes, "
+                f"and has none to {LINK_LOCAL_IPV4}",
+                "add one to the option or remove it, or bind in port mode",
+                port_mode,
+            )
+    for subnet in subnets:
+        hop = subnet.host_routes.get(destination := f"{LINK_LOCAL_IPV4}/32")
+        if hop and hop not in (*subnet.neutron_addresses, "0.0.0.0"):
+            return Finding(
+                "failed",
+                f"a host route of subnet {subnet.id} sends {LINK_LOCAL_IPV4} "
+                f"to {hop}, which is not one of Neutron's ports",
+                "remove that route, and renew the guest's lease",
+                openstack(
+                    "subnet unset",
+                    "--host-route",
+                    f"destination={destination},gateway={hop}",
+                    subnet.id,
+                ),
+            )
+    if port.vnic_type != "normal":
+        return Finding(
+            "warning",
+            f"a port of type {port.vnic_type} may not reach {LINK_LOCAL_IPV4}",
+            "if it does not, bind in port mode",
+            port_mode,
+        )
+    return Finding(
+        "passed",
+        f"Neutron offers the guest a route to {LINK_LOCAL_IPV4}; whether the "
+        "guest took it cannot be seen from outside",
+    )
+
+
+def security_group(case: Case) -> Finding:
+    if not case.binding.network_id:
+        return NO_NETWORK
+    if (port := case.guest) is None:
+        return Finding("unchecked", case.guest_unread or "there is no port")
+    if not port.port_security:
+        return Finding("passed", "port security is off, so none applies")
+    if not case.sees_guest:
+        return Finding("unchecked", "its groups are another project's")
+    if port.rules is None:
+        return Finding(
+            "unchecked",
+            "Neutron does not show the port's groups to the service",
+            "an admin can open Neutron's policy get_security_group to it",
+        )
+    if not port.security_groups:
+        return Finding(
+            "failed",
+            f"port {port.id} is in no security group, so it can send nothing",
+            "put it in one",
+            openstack("port set", "--security-group", "default", port.id),
+        )
+    if (address := _dialled(case, port)) is None:
+        return Finding("unchecked", "the binding has no address for the guest")
+    return _by_rules(case, port, port.rules, address)
+
+
+def _by_rules(
+    case: Case, port: GuestPort, rules: list[SecurityRule], address: str
+) -> Finding:
+    needs = [
+        ("egress", transport, (number, number))
+        for transport in TRANSPORTS[case.channel.protocol]
+        for number in case.channel.ports
+    ]
+    if not port.stateful:
+        needs += [
+            ("ingress", transport, _SOURCE_PORTS)
+            for transport in TRANSPORTS[case.channel.protocol]
+        ]
+    blocked, doubtful = [], False
+    for direction, transport, ports in needs:
+        fitting = [
+            rule
+            for rule in rules
+            if rule.direction == direction
+            and _fits(rule, transport, ports, address)
+        ]
+        if not fitting:
+            blocked.append((direction, transport, *ports))
+        elif all(rule.remote_address_group_id for rule in fitting):
+            doubtful = True
+    if not blocked:
+        if doubtful:
+            return Finding("unchecked", "it depends on an address group")
+        return Finding("passed", f"its groups allow traffic to {address}")
+    return Finding(
+        "failed",
+        f"no rule of the port's groups allows, for {address}: "
+        + listed(
+            [
+                f"egress to {transport.upper()} port {low}"
+                if direction == "egress"
+                else f"{transport.upper()} replies, as stateless groups must"
+                for direction, transport, low, _ in blocked
+            ]
+        ),
+        "add a rule",
+        " && ".join(
+            openstack(
+                "security group rule create",
+                f"--{direction}",
+                *("--protocol", transport, "--dst-port", f"{low}:{high}"),
+                *("--ethertype", _ethertype(address)),
+                *("--remote-ip", str(ipaddress.ip_network(address))),
+                port.security_groups[0],
+            )
+            for direction, transport, low, high in blocked
+        ),
+    )
+
+
+def _dialled(case: Case, port: GuestPort) -> str | None:
+    """Return the address that the guest would dial: IPv4 if it can."""
+    addresses = case.addresses
+    if case.binding.mode == "link_local":
+        addresses = [LINK_LOCAL_IPV4, LINK_LOCAL_IPV6]
+    families = {_ethertype(subnet.cidr) for subnet in port.subnets}
+    usable = [each for each in addresses if _ethertype(each) in families]
+    return min(usable, key=_ethertype, default=None)
+
+
+def _fits(
+    rule: SecurityRule,
+    transport: Transport,
+    ports: tuple[int, int],
+    address: str,
+) -> bool:
+    # Neither Neutron's metadata port nor one of ours is in any group.
+    return (
+        rule.ethertype == _ethertype(address)
+        and rule.protocol in (None, transport, str(_NUMBERS[transport]))
+        and (rule.port_range_min or 1) <= ports[0]
+        and ports[1] <= (rule.port_range_max or 65535)
+        and rule.remote_group_id is None
+        and _inside(address, rule.remote_ip_prefix or address)
+    )
+
+
+def _ethertype(address: str) -> str:
+    return "IPv6" if ":" in address else "IPv4"
+
+
+def _inside(address: str, cidr: str) -> bool:
+    return ipaddress.ip_address(address) in ipaddress.ip_network(cidr, False)

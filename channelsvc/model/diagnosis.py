@@ -1,0 +1,48 @@
+"""A diagnosis: each hop from a guest to a backend, and how it fares."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from channelsvc.model.base import Model
+
+HopName = Literal[
+    "sharing",
+    "approval",
+    "binding",
+    "agent",
+    "site",
+    "listener",
+    "route",
+    "security_group",
+    "identity",
+    "limits",
+    "backend_name",
+    "backend_connection",
+    "backend_tls",
+]
+Result = Literal["passed", "warning", "failed", "unchecked", "not_applicable"]
+
+
+class Hop(Model):
+    """One step of the way."""
+
+    name: HopName = Field(description="Which step it is.")
+    result: Result = Field(
+        description="With warning, some traffic may fail here. With "
+        "unchecked, nothing is known."
+    )
+    detail: str = Field(description="What was found, or why nothing was.")
+    remedy: str = Field(description="What to do, and who can; may be empty.")
+    command: str = Field(
+        description="The remedy for a POSIX shell; may be empty. Words in "
+        "capitals are for the reader to fill in."
+    )
+
+
+class Diagnosis(Model):
+    """Why a binding does or does not carry a guest's traffic."""
+
+    binding_id: str = Field(description="The binding.")
+    fault: HopName | None = Field(description="The first hop that failed.")
+    hops: list[Hop] = Field(description="Every hop, in order.")

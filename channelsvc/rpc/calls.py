@@ -1,0 +1,79 @@
+"""Calls that end in time, whatever the broker does."""
+
+from concurrent import futures
+import threading
+
+import oslo_messaging
+
+from channelsvc.rpc import transport as bus
+
+# Seconds allowed for reaching the broker, on top of a call's time-out.
+_SENDING = 1.0
+_MOST_STUCK = 4
+
+
+class Unavailable(Exception):
+    """Nobody answered, or whoever did could not reach what it needed."""
+
+
+class Calls:
+    """Calls to one topic. ``peer`` is what errors call its servers."""
+
+    def __init__(
+        self, transport: oslo_messaging.Transport, topic: str, peer: str
+    ) -> None:
+        target = oslo_messaging.Target(
+            exchange=bus.EXCHANGE, topic=topic, version="1.0"
+        )
+        self._client = oslo_messaging.get_rpc_client(
+            transport, target, retry=0
+        )
+        self._peer = peer
+        self._lock = threading.Lock()
+        self._stuck: list[futures.Future[object]] = []
+
+    def call(
+        self,
+        method: str,
+        timeout: float,
+        server: str | None = None,
+        **arguments: object,
+    ) -> object:
+        """Make a call from a thread that can be left behind.
+
+        The library's time-out covers only the wait for a reply. While the
+        broker is down, it tries for ever to declare its reply queue.
+        """
+        with self._lock:
+            self._stuck = [each for each in self._stuck if not each.done()]
+            if len(self._stuck) >= _MOST_STUCK:
+                raise Unavailable("the broker cannot be reached")
+        outcome: futures.Future[object] = futures.Future()
+        request_ids = bus.request_ids()
+
+        def call() -> None:
+            try:
+                client = self._client.prepare(timeout=timeout, server=server)
+                outcome.set_result(
+                    client.call(request_ids, method, **arguments)
+                )
+            except Exception as error:  # Drivers raise their libraries' own.
+                outcome.set_exception(error)
+
+        threading.Thread(target=call, name=method, daemon=True).start()
+        if not futures.wait([outcome], timeout + _SENDING).done:
+            with self._lock:
+                self._stuck.append(outcome)
+            raise Unavailable("the broker cannot be reached")
+        if error := outcome.exception():
+            raise Unavailable(_cause(error, timeout, self._peer))
+        return outcome.result()
+
+
+def _cause(error: BaseException, timeout: float, peer: str) -> str:
+    if isinstance(error, oslo_messaging.MessagingTimeout):
+        return f"no {peer} answered within {timeout:g} s"
+    if isinstance(error, oslo_messaging.RemoteError):
+        return f"the {peer} failed: {error.value}"
+    cause = str(error).partition("\n")[0] or type(error).__name__
+    return f"the call failed: {cause}"

@@ -1,0 +1,178 @@
+"""Faults that the database shows, through the real API and command."""
+
+import json
+import shlex
+import typing
+
+import fixtures
+
+from channelclient import diagnosis, errors
+from channelsvc.model.diagnosis import HopName
+from channelsvc.model.network import AddressPair
+from channelsvc.tests.unit.client import base
+from channelsvc.tests.unit.conductor.base import network, new_id, port
+
+
+class CommandTest(base.ApiTestCase):
+    def setUp(self):
+        super().setUp()
+        # No agent is on this bus.
+        self.useFixture(
+            fixtures.MonkeyPatch("channelsvc.rpc.agent.PROBE_TIMEOUT", 0.01)
+        )
+
+    def hops(self, place="web blue", user="alice"):
+        status, output, said = self.attempt(f"diagnose {place} -f json", user)
+        hops = {row["Hop"]: row for row in json.loads(output)}
+        self.assertEqual(typing.get_args(HopName), tuple(hops))
+        failed = [x for x in hops if hops[x]["Result"] == "failed"]
+        self.assertEqual(1 if failed else 0, status)
+        self.assertRegex(said, f"^Failed at {failed[0]}" if failed else "^$")
+        return hops
+
+    def fault(self, name, words, *arguments):
+        hops = self.hops(*arguments)
+        first = next(x for x in hops.values() if x["Result"] == "failed")
+        self.assertEqual(name, first["Hop"], first)
+        self.assertIn(words, first["Detail"])
+        return first["Command"]
+
+    def mend(self, command):
+        for each in command.split(" && "):
+            self.cli(each.removeprefix("openstack channel "))
+
+    def serve(self, host="node1", **fields):
+        (binding,) = self.admin.bindings.list()
+        fields = {
+            "revision": binding.revision,
+            "channel_revision": self.admin.channels.find("web").revision,
+            "addresses": ["169.254.169.254"],
+        } | fields
+        reports = [self.serving(binding, **fields)]
+        self.report(
+            host, full=True, anchors=self.blue.anchors, bindings=reports
+        )
+
+    def test_from_unshared_to_served(self):
+        web = self.offer(visibility="private", approval="manual")
+        self.fault("sharing", "not shared", "web blue", "admin")
+        self.mend(self.fault("sharing", "no channel 'web'"))
+        self.cli(self.fault("binding", "not bound")[18:], "alice")
+        self.mend(self.fault("approval", "waiting for approval"))
+        self.cli("binding reject web blue")
+        self.mend(self.fault("approval", "rejected"))
+        self.cli("set web --disable")
+        self.mend(self.fault("binding", "disabled"))
+        self.admin.channels.remove_project(web.id, "alice")
+        for name in diagnosis.LATER_HOPS:
+            self.assertEqual("unchecked", self.hops()[name]["Result"])
+        self.mend(self.fault("sharing", "no longer shared"))
+        self.fault("site", "no host has a site")
+        self.serve()
+        results = {name: x["Result"] for name, x in self.hops().items()}
+        self.assertEqual("passed", results["listener"])
+        for name in "route", "limits", "backend_name", "backend_connection":
+            self.assertEqual("unchecked", results[name], name)
+
+    def test_opting_out_and_a_taken_port(self):
+        self.open_on(self.blue, self.offer("first"))
+        self.offer()
+        self.cli("rule create web --network blue")
+        self.assertIn("--mode port", self.fault("binding", "8082"))
+        self.cli("unbind web blue", "alice")
+        self.fault("binding", "opted out")
+
+    def test_names_stay_words_in_a_shell(self):
+        name = "a b'; $(reboot) `x` &"
+        command = self.fault("sharing", "exists", f"{shlex.quote(name)} blue")
+        self.assertEqual([name, "alice"], shlex.split(command)[4:])
+
+    def test_hosts(self):
+        self.open_on(self.blue, self.offer())
+        self.put(self.blue.model_copy(update={"hosts": ["node1"]}))
+        self.fault("agent", "no agent has ever reported from 1 host")
+        self.report(full=True)
+        self.fault("site", "has not made its metadata namespace")
+        self.serve(revision=0)
+        self.fault("listener", "not applied yet")
+        for part in "the relay", "HAProxy":
+            self.serve(state="failed", detail=f"{part} is not running")
+            self.assertEqual(
+                f"systemctl restart channelsvc-{part.split()[-1].lower()}",
+                self.fault("listener", "not running"),
+            )
+        self.serve()
+        self.clock.now -= 60
+        self.serve("node2")
+        self.fault("agent", "reporting from node2", "web blue", "admin")
+        hops = self.hops()
+        self.assertNotIn("node", json.dumps(hops))
+        self.assertEqual("unchecked", hops["listener"]["Result"])
+
+    def test_an_obstacle_is_mended_by_port_mode(self):
+        self.open_on(self.blue, self.offer())
+        obstacle = "no subnet has DHCP; bind in port mode"
+        self.put(self.blue.model_copy(update={"obstacle": obstacle}))
+        self.mend(self.fault("site", obstacle))
+        self.fault("site", "port is being set up")
+
+    def test_identity(self):
+        self.open_on(self.blue, self.offer(require="instance"))
+        self.serve()
+        guest = port(instance_id=new_id())
+        asking = f"web blue --port {guest.id}"
+
+        def with_ports(*ports):
+            self.put(self.blue.model_copy(update={"ports": list(ports)}))
+
+        self.fault("identity", "no such port", asking)
+        rival = port("10.0.0.11", filtered=False)
+        with_ports(guest, rival)
+        self.assertEqual(
+            f"openstack port set --enable-port-security {rival.id}",
+            self.fault("identity", "any address", asking),
+        )
+        pairs = [AddressPair(cidr="10.0.0.0/24")]
+        with_ports(guest, port("10.0.0.11", address_pairs=pairs))
+        self.assertIn(
+            "--allowed-address ip-address=10.0.0.0/24 ",
+            self.fault("identity", "allowed address pair", asking),
+        )
+        with_ports(port(id=guest.id, project_id="bob"))
+        self.fault("identity", "another project's", asking)
+        with_ports(port(id=guest.id, instance_pending=True))
+        self.fault("identity", "yet to confirm", asking)
+
+        bare = port("10.0.0.11")
+        with_ports(guest, bare)
+        self.assertEqual("warning", self.hops()["identity"]["Result"])
+        by_server = self.hops(f"web blue --server {guest.instance_id}")
+        self.assertEqual("passed", by_server["identity"]["Result"])
+        self.mend(
+            self.fault("identity", "no server", f"web blue --port {bare.id}")
+        )
+        self.cli(f"binding set web blue --port {bare.id}")
+        self.serve()
+        self.mend(self.fault("identity", "not one that the binding", asking))
+        self.serve()
+        self.assertEqual("passed", self.hops(asking)["identity"]["Result"])
+
+    def test_a_channels_owner_learns_nothing_of_the_guests(self):
+        self.cli("quota set bob --backend-cidr 192.0.2.0/24")
+        self.cli(f"create web {base.WEB}", "bob")
+        self.cli("add project web alice", "bob")
+        green = self.put(network("green", ports=[port(filtered=False)]))
+        binding = self.json("bind web green", "alice")["id"]
+        hops = self.hops(f"web {green.id}", "bob")
+        self.assertEqual("unchecked", hops["identity"]["Result"])
+        self.assertRaises(
+            errors.Forbidden,
+            self.clients["bob"].bindings.diagnose,
+            binding,
+            port_id=green.ports[0].id,
+        )
+
+    def test_a_network_that_does_not_exist_is_an_error(self):
+        self.offer()
+        self.fails("diagnose web nowhere", "No network", "'nowhere'")
+        self.fails("diagnose web", "Give a network")

@@ -1,0 +1,127 @@
+"""The variants of the Neutron hops. The cloud tests cause the usual ones."""
+
+from channelsvc.api.diagnosis import guest
+from channelsvc.api.diagnosis.case import Case
+from channelsvc.model import history
+from channelsvc.model.binding import Binding
+from channelsvc.model.channel import Backend, Channel
+from channelsvc.model.probe import GuestPort, GuestSubnet, SecurityRule
+from channelsvc.tests import base
+from channelsvc.tests.unit.conductor.base import new_id
+
+
+def subnet(cidr="10.0.0.0/24", **fields):
+    return GuestSubnet(id="s", cidr=cidr, **{"enable_dhcp": True} | fields)
+
+
+def rule(**fields):
+    defaults = {"direction": "egress", "ethertype": "IPv4"}
+    return SecurityRule(**defaults | fields)
+
+
+def case(mode="link_local", address="169.254.169.254", **fields):
+    channel = Channel(
+        name="dns",
+        project_id="admin",
+        protocol="tcp_udp",
+        ports=[53],
+        backends=[Backend(host="a")],
+        **history.new(),
+    )
+    binding = Binding(
+        channel_id=channel.id,
+        network_id=new_id(),
+        project_id="alice",
+        decision="approved",
+        mode=mode,
+        **history.new(),
+    )
+    port = {
+        "id": "p",
+        "project_id": "alice",
+        "enabled": True,
+        "status": "ACTIVE",
+        "on_ovn": True,
+        "subnets": [subnet()],
+        "security_groups": ["g"],
+    }
+    found = Case(binding, channel, False, False, True, [], "", [address])
+    found.guest, found.sees_guest = GuestPort(**port | fields), True
+    return found
+
+
+class GuestTest(base.TestCase):
+    def test_routes(self):
+        routed = [subnet(enable_dhcp=False, has_router=True)]
+        ipv6 = [subnet("fd00::/64")]
+        own = {"169.254.169.254/32": "10.0.0.2"}
+        for result, words, each in (
+            ("passed", "offers", case()),
+            ("failed", "is DOWN", case(status="DOWN")),
+            ("warning", "direct", case(vnic_type="direct")),
+            ("failed", "no DHCP", case(subnets=routed)),
+            ("passed", "offers", case(subnets=routed, on_ovn=False)),
+            ("failed", "option 121", case(dhcp_options={"121": "0.0.0.0/0"})),
+            ("failed", "no IPv4", case(subnets=ipv6)),
+            ("passed", "fe80", case(address="fe80::a9fe:a9fe", subnets=ipv6)),
+            (
+                "passed",
+                "offers",
+                case(
+                    subnets=[
+                        subnet(host_routes=own, neutron_addresses=["10.0.0.2"])
+                    ]
+                ),
+            ),
+            ("passed", "on its subnet", case("port", "10.0.0.5")),
+            ("failed", "no router", case("port", "10.0.1.5")),
+            (
+                "passed",
+                "a router",
+                case(
+                    "port",
+                    "10.0.1.5",
+                    subnets=[subnet(routed_to=["10.0.1.0/24"])],
+                ),
+            ),
+        ):
+            found = guest.route(each)
+            self.assertEqual(result, found.result, found)
+            self.assertIn(words, found.detail)
+
+    def test_security_groups(self):
+        ranged = {"port_range_min": 50, "port_range_max": 53}
+        for result, rules in (
+            ("passed", [rule()]),
+            ("passed", [rule(protocol="6"), rule(protocol="udp", **ranged)]),
+            ("passed", [rule(remote_ip_prefix="169.254.0.0/16")]),
+            ("failed", []),
+            ("failed", [rule(protocol="tcp")]),
+            ("failed", [rule(direction="ingress"), rule(ethertype="IPv6")]),
+            ("failed", [rule(port_range_min=54, port_range_max=99)]),
+            ("failed", [rule(port_range_min=1, port_range_max=52)]),
+            ("failed", [rule(remote_ip_prefix="10.0.0.0/8")]),
+            ("failed", [rule(remote_group_id="g")]),
+            ("unchecked", [rule(remote_address_group_id="a")]),
+            ("unchecked", None),
+        ):
+            found = guest.security_group(case(rules=rules))
+            self.assertEqual(result, found.result, rules)
+
+    def test_a_stateless_group_must_let_replies_in(self):
+        found = guest.security_group(case(rules=[rule()], stateful=False))
+        self.assertIn("--ingress --protocol udp", found.command)
+        both = [rule(), rule(direction="ingress")]
+        found = guest.security_group(case(rules=both, stateful=False))
+        self.assertEqual("passed", found.result)
+
+    def test_ports_with_no_groups(self):
+        bare = {"rules": [], "security_groups": []}
+        self.assertEqual("failed", guest.security_group(case(**bare)).result)
+        found = guest.security_group(case(port_security=False, **bare))
+        self.assertEqual("passed", found.result)
+
+    def test_another_projects_groups_are_not_described(self):
+        foreign = case(rules=[])
+        foreign.sees_guest = False
+        self.assertEqual("unchecked", guest.security_group(foreign).result)
