@@ -163,8 +163,12 @@ def _plain_site(namespace: Namespace, kind: Kind) -> Site:
         )
     place = namespace.name, namespace.inode
     # Listening ahead of the address serves a new guest's very first packet,
-    # and keeps connections through a moment without it.
-    endpoints = [Endpoint(*place, 0, LINK_LOCAL_IPV4)]
+    # and keeps connections through a moment without it. But until its first
+    # IPv4 address, a namespace takes every address for a broadcast one, and a
+    # UDP socket bound then replies from the wrong source for good.
+    endpoints = []
+    if any("." in a for each in namespace.devices for a in each.addresses):
+        endpoints.append(Endpoint(*place, 0, LINK_LOCAL_IPV4))
     ready = False
     for device in namespace.devices:
         if LINK_LOCAL_IPV6 in device.addresses:

@@ -57,6 +57,23 @@ class StaticSiteTest(harness.AgentTestCase):
             self.network.delete_site()
         self.await_unreported(binding)
 
+    def test_udp_bound_before_any_address_replies_from_the_one_dialled(self):
+        site = self.network.site
+        subprocess.run(["ip", "netns", "add", site.name], check=True)
+        self.start_agent()
+        self.bind(self.channel(), self.make_network())  # The relay is up.
+        binding = self.bind(self.channel("udp"), self.network, None)
+        self.await_report(binding, lambda r: r.state != "serving", "seen")
+
+        self.network.plug(site, "fa:16:3f:00:00:01")
+        site.ip(
+            "link set lo up",
+            f"address add 10.0.0.2/24 dev {topology.DEVICE}",
+            f"address add {LINK_LOCAL_IPV4}/32 dev {topology.DEVICE}",
+        )
+        self.await_state(binding)
+        self.assert_served(self.guest, kind=socket.SOCK_DGRAM)
+
     def test_nothing_keeps_a_deleted_namespace_alive(self):
         self.network.create_site()
         self.start_agent()
