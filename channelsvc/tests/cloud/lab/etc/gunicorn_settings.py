@@ -4,6 +4,7 @@ import sys
 
 threads = 8
 timeout = 300
+keepalive = 0  # Closing an idle connection would race with its next request.
 graceful_timeout = 2
 control_socket_disable = True
 

@@ -1,0 +1,242 @@
+"""The base of the tests that run inside ``tools/cloud``."""
+
+import json
+import shlex
+import socket
+
+from testtools import content, matchers
+
+from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.sandbox import backends, waiting
+from channelsvc.tests import base, spine
+from channelsvc.tests.cloud.lab import (
+    accounts,
+    deployment,
+    guests,
+    hosts,
+    layout,
+    openstack,
+    tenants,
+)
+
+WEB, LINES, DATAGRAMS = 8082, 1688, 8125
+DEVICE_OWNER = "network:channel"
+OURS = "channelsvc-port-"
+OUR_DEVICES = "chn"
+IDENTITY = ("network_id", "project_id", "port_id", "instance_id")
+
+
+class CloudTestCase(spine.SpineTestCase):
+    """The whole-system verbs, against a service on a real cloud.
+
+    Networks and servers stay when a test ends, since the cloud is thrown
+    away. Channels, with their bindings, and guests' namespaces go.
+    """
+
+    TIMEOUT = 600
+
+    def setUp(self):
+        self.on_ovn = openstack.backend().name == "ovn"
+        base.SealedTestCase.setUp(self)
+        self.admin, self.alice, self.bob = map(
+            accounts.user, ("admin", "alice", "bob")
+        )
+        starts = {
+            log: log.stat().st_size
+            for log in layout.LOG.glob("channelsvc-*.log")
+        }
+        self.addCleanup(self._check_logs, starts)
+        deployment.start()
+        self.addCleanup(self._delete_channels)
+
+    def _check_logs(self, starts):
+        for log in layout.LOG.glob("channelsvc-*.log"):
+            text = log.read_bytes()[starts.get(log, 0) :].decode()
+            if text:
+                self.addDetail(log.name, content.text_content(text[-4000:]))
+            self.check_log(log.name, text)
+
+    def check_log(self, name, text):
+        self.expectThat(text.count("Traceback"), matchers.Equals(0), name)
+
+    def _delete_channels(self):
+        for channel in self.api("GET", "/channels")["channels"]:
+            self.api("DELETE", f"/channels/{channel['id']}?cascade=true")
+
+    def api(self, method, path, body=None, user="admin", expect=None):
+        client = accounts.user(user).channel.client
+        response = client.request(
+            f"/v1{path}", method, json=body, raise_exc=False
+        )
+        if expect is None:
+            self.assertLess(response.status_code, 300, response.text)
+        else:
+            self.assertEqual(expect, response.status_code, response.text)
+        return response.json() if response.content else None
+
+    def cli(self, user, command):
+        """Run ``openstack COMMAND``, which must succeed."""
+        done = user.openstack(*shlex.split(command))
+        self.assertEqual(0, done.returncode, done.stdout + done.stderr)
+        return done.stdout
+
+    def backend(self, make, name="backend"):
+        return super().backend(make, name, layout.BACKEND_ADDRESS)
+
+    def channel(self, protocol, port, backend, **fields):
+        servers = [{"host": "backend", "port": backend.port}]
+        return super().channel(
+            protocol, port, backend, backends=servers, **fields
+        )
+
+    def datagram_channel(self, port=DATAGRAMS, **fields):
+        backend = self.backend(backends.udp_backend)
+        return self.channel(
+            "udp", port, backend, proxy_protocol=True, **fields
+        )
+
+    def channels(self):
+        return self.web_channel(), self.line_channel(), self.datagram_channel()
+
+    def bind(self, channel, network, status="ACTIVE", user=None, **fields):
+        """Bind, as the network's owner by default, and wait for a status."""
+        made = (user or network.owner).channel.create(
+            "binding",
+            channel_id=channel["id"],
+            network_id=network.id,
+            **fields,
+        )
+        return self.await_status(made, status) if status else made
+
+    def new_guest(self):
+        guest = guests.Guest(tenants.unique("g"))
+        self.addCleanup(guest.unplug)
+        return guest
+
+    def boot(self, network, address="", user=None):
+        """Boot a server through Nova, and wait for its lease."""
+        guest = self.new_guest()
+        network.boot(guest, address, user)
+        return guest
+
+    def plug(self, network, address="", user=None):
+        """The same with no server behind the port, which is quicker."""
+        port_id = network.create_port(address, user)
+        guests.bind_port(port_id)
+        guest = self.new_guest()
+        guest.plug(port_id)
+        guest.lease()
+        return guest
+
+    def identity(self, guest, protocol="http", host=LINK_LOCAL_IPV4):
+        """Return who the backend is told that a guest is."""
+        if protocol == "http":
+            headers = self.seen_as(guest, WEB, host=host)
+            seen = {
+                field: headers.get(f"x-channel-{field.replace('_', '-')}")
+                for field in IDENTITY
+            }
+        else:
+            port, kind = {
+                "tcp": (LINES, socket.SOCK_STREAM),
+                "udp": (DATAGRAMS, socket.SOCK_DGRAM),
+            }[protocol]
+            with guest.connect(port, host, kind, timeout=10) as connection:
+                seen = self.say(connection)
+        return {field: seen[field] for field in IDENTITY if seen.get(field)}
+
+    def await_identity(self, wanted, guest, *arguments):
+        """Wait for a change made in Neutron to reach the backend."""
+        try:
+            waiting.until(
+                lambda: self.identity(guest, *arguments) == wanted, "it", 60
+            )
+        except TimeoutError:
+            self.assertEqual(wanted, self.identity(guest, *arguments))
+
+    def await_detail(self, binding, *words):
+        """Wait for an ERROR whose detail holds each of these words."""
+
+        def says():
+            seen = self.reread(binding)
+            return seen["status"] == "ERROR" and all(
+                word in seen["status_detail"] for word in words
+            )
+
+        try:
+            waiting.until(says, "the cause", 60)
+        except TimeoutError:
+            self.fail(f"No error with {words}: {self.reread(binding)}")
+
+    def service_ports(self):
+        """Return the Neutron ports that bindings in port mode hold."""
+        return self.admin.network.get(f"/ports?device_owner={DEVICE_OWNER}")
+
+    def stop(self, name):
+        """Stop a service on every host, until ``start`` or the test's end."""
+        stopped = [
+            service
+            for known, service in openstack.services().items()
+            if known.partition("@")[0] == name
+        ]
+        self.assertNotEqual([], stopped)
+        self.addCleanup(self.start, stopped)
+        for service in stopped:
+            service.stop()
+        return stopped
+
+    def kill(self, name, host):
+        service = openstack.services()[host.name_for(name)]
+        self.addCleanup(service.start)
+        service.kill()
+        return service
+
+    def start(self, services):
+        for service in services:
+            service.launch()
+        for service in services:
+            service.wait()
+
+    def metadata(self, guest):
+        """Return the server id that Nova's metadata service gives a guest."""
+        path = "/openstack/latest/meta_data.json"
+
+        def fetched():
+            connection = guest.http(80, timeout=60)
+            try:
+                connection.request("GET", path)
+                response = connection.getresponse()
+                return response.status == 200 and json.load(response)["uuid"]
+            finally:
+                connection.close()
+
+        return waiting.until(fetched, "Nova's metadata", 120)
+
+    def footprint(self, namespace):
+        """Return our sockets and routes in one of Neutron's namespaces."""
+        inside = ("ip", "netns", "exec", namespace)
+        sockets = hosts.CONTROLLER.run(*inside, "ss", "-Htulnp")
+        routes = hosts.CONTROLLER.run(
+            *inside, "ip", "route", "show", "table", "all"
+        )
+        return [
+            line
+            for line in sockets.splitlines()
+            if not any(own in line for own in ('"haproxy"', '"dnsmasq"'))
+        ] + [
+            line
+            for line in routes.splitlines()
+            if line.startswith(("local 169.254.169.254", "local fe80::a9fe"))
+            and "proto kernel" not in line
+        ]
+
+
+def whole_identity(network, guest, user=None):
+    """Everything that can be asserted about an honest guest."""
+    identity = {
+        "network_id": network.id,
+        "project_id": (user or network.owner).project_id,
+        "port_id": guest.port_id,
+        "instance_id": guest.instance_id,
+    }
+    return {field: value for field, value in identity.items() if value}

@@ -1,0 +1,218 @@
+"""Guests reach channels through Neutron's own namespaces."""
+
+import json
+import time
+
+from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.sandbox import backends, waiting
+from channelsvc.tests.cloud import base
+from channelsvc.tests.cloud.lab import hosts, tenants
+
+PROTOCOLS = ("http", "tcp", "udp")
+SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
+
+
+class LinkLocalTest(base.CloudTestCase):
+    def site(self, network):
+        return f"{'ovnmeta' if self.on_ovn else 'qdhcp'}-{network.id}"
+
+    def use_router(self, guest, network):
+        """On ML2/OVS, take the route that a renewed lease would give."""
+        if not self.on_ovn:
+            gateway = network.subnets[0]["gateway_ip"]
+            guest.ip(f"route replace {LINK_LOCAL_IPV4} via {gateway}")
+
+    def await_no_footprint(self, namespace):
+        waiting.until(
+            lambda: not self.footprint(namespace), f"{namespace} to be clean"
+        )
+
+    def test_two_projects_with_one_cidr_each_get_their_own_identity(self):
+        networks = [tenants.Network(user) for user in (self.alice, self.bob)]
+        servers = [self.boot(network, "10.0.0.10") for network in networks]
+        web = self.backend(backends.http_backend)
+        self.cli(
+            self.admin,
+            f"channel create web --public --protocol http --port {base.WEB} "
+            f"--backend backend:{web.port}",
+        )
+        others = self.line_channel(), self.datagram_channel()
+        for network, server in zip(networks, servers, strict=True):
+            self.assertEqual(server.instance_id, self.metadata(server))
+            self.assertRaises(ConnectionRefusedError, server.connect, base.WEB)
+            shown = self.cli(
+                network.owner,
+                f"channel bind web {network.name} --wait -f json",
+            )
+            self.assertEqual("ACTIVE", json.loads(shown)["status"])
+            self.assertIn(f"http://169.254.169.254:{base.WEB}", shown)
+            for channel in others:
+                self.bind(channel, network)
+
+        for network, server in zip(networks, servers, strict=True):
+            for protocol in PROTOCOLS:
+                self.assertEqual(
+                    base.whole_identity(network, server),
+                    self.identity(server, protocol),
+                )
+            self.assertEqual(server.instance_id, self.metadata(server))
+
+        self.cli(self.alice, f"channel unbind web {networks[0].name}")
+        self.await_refused(servers[0], base.WEB)
+        self.seen_as(servers[1])
+        self.assertNotEqual([], self.footprint(self.site(networks[0])))
+        self.alice.channel.call(
+            "PUT", f"/networks/{networks[0].id}/channels", {"channels": []}
+        )
+        self.await_no_footprint(self.site(networks[0]))
+
+    def test_ipv6(self):
+        network = tenants.Network(self.alice)
+        network.add_subnet("2001:db8:1::/64", **SLAAC)
+        guest = self.plug(network)
+        for channel in self.channels():
+            self.bind(channel, network)
+        wanted = base.whole_identity(network, guest)
+        for protocol in PROTOCOLS:
+            self.await_identity(wanted, guest, protocol, LINK_LOCAL_IPV6)
+
+    def test_a_router_serves_only_its_bound_network(self):
+        router = self.alice.network.create("router")["id"]
+        bound = tenants.Network(self.alice, cidr="10.1.0.0/24")
+        other = tenants.Network(self.alice, cidr="10.2.0.0/24")
+        bound.attach(router)
+        other.attach(router)
+        guest, neighbour = self.boot(bound), self.boot(other)
+        self.use_router(guest, bound)
+        self.use_router(neighbour, other)
+        bindings = [self.bind(each, bound) for each in self.channels()]
+
+        wanted = base.whole_identity(bound, guest)
+        for protocol in PROTOCOLS:
+            self.await_identity(wanted, guest, protocol)
+        for each in (guest, neighbour):
+            self.assertEqual(each.instance_id, self.metadata(each))
+        self.assertRaises(OSError, neighbour.connect, base.WEB, timeout=3)
+
+        site = self.site(bound) if self.on_ovn else f"qrouter-{router}"
+        self.assertNotEqual([], self.footprint(site))
+        for binding in bindings:
+            self.unbind(binding)
+        self.await_no_footprint(site)
+        self.assertRaises(OSError, guest.connect, base.WEB, timeout=3)
+        self.assertEqual(guest.instance_id, self.metadata(guest))
+
+    def test_distributed_and_highly_available_routers(self):
+        channels = self.channels()
+        # OVN has one kind of router, which is both.
+        for kind in (
+            [{}] if self.on_ovn else [{"distributed": True}, {"ha": True}]
+        ):
+            router = self.admin.network.create("router", **kind)["id"]
+            network = tenants.Network(self.admin)
+            network.add_subnet("2001:db8:3::/64", **SLAAC)
+            network.attach(router)
+            guest = self.plug(network)
+            self.use_router(guest, network)
+            for channel in channels:
+                self.bind(channel, network, status=None)
+            wanted = base.whole_identity(network, guest)
+            for protocol in PROTOCOLS:
+                for host in (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6):
+                    self.await_identity(wanted, guest, protocol, host)
+
+    def test_a_new_guest_is_served_at_once_and_never_gets_a_4xx(self):
+        channel = self.web_channel(require="instance")
+        # A busy machine may miss the limit once; the refusals never may be.
+        delays = []
+        while len(delays) < 3 and min(delays, default=60) > 2:
+            delays.append(self.time_first_guest(channel))
+        self.assertLess(min(delays), 2, delays)
+
+    def time_first_guest(self, channel):
+        network = tenants.Network(self.alice)
+        self.bind(channel, network, status=None)
+        guest = self.boot(network)
+        network.await_metadata()
+        began = time.monotonic()
+
+        def served():
+            status, body = self.get(guest, timeout=1)
+            self.assertIn(status, (200, 503), body)
+            return status == 200
+
+        waiting.until(served, "the first answer", 60)
+        delay = time.monotonic() - began
+        self.assertEqual(
+            base.whole_identity(network, guest), self.identity(guest)
+        )
+        # The site exists now, so the very first request must get through.
+        status, body = self.get(self.boot(network))
+        self.assertEqual(200, status, body)
+        return delay
+
+    def test_dhcp_and_dns_work_whatever_port_a_channel_asks_for(self):
+        network = tenants.Network(self.alice)
+        backend = self.backend(backends.udp_backend)
+        # Bound first, so that the agent could take the ports before dnsmasq.
+        self.alice.network.update(
+            "subnet", network.subnets[0]["id"], enable_dhcp=False
+        )
+        channel = self.channel("tcp_udp", 53, backend, ports=[53, 67, 547])
+        binding = self.bind(channel, network, status=None)
+        self.alice.network.update(
+            "subnet", network.subnets[0]["id"], enable_dhcp=True
+        )
+        guest = self.boot(network)
+
+        if self.on_ovn:
+            self.await_status(binding, "ACTIVE")
+        else:
+            self.await_detail(binding, "53", "port mode")
+        guest.lease()
+        [resolver] = {
+            port["fixed_ips"][0]["ip_address"]
+            for port in self.admin.network.get(
+                f"/ports?network_id={network.id}"
+            )
+            if port["device_owner"].startswith("network:")
+        }
+        name = f"{guest.name}.cloud.test"
+        answer = guest.run("busybox", "nslookup", "-type=a", name, resolver)
+        self.assertIn(guest.address, answer)
+
+    def test_without_dhcp_a_bind_says_to_use_port_mode(self):
+        network = tenants.Network(self.alice, dhcp=False)
+        channel = self.web_channel()
+        done = self.alice.openstack(
+            "channel", "bind", channel["id"], network.id, "--wait"
+        )
+        self.assertNotEqual(0, done.returncode)
+        self.assertIn("DHCP", done.stderr)
+        [binding] = self.alice.channel.get("/bindings")
+        self.await_detail(binding, "DHCP", "port mode")
+
+    def test_neutron_can_remove_a_namespace_and_make_it_again(self):
+        network = tenants.Network(self.alice)
+        guest = self.plug(network)
+        for channel in self.channels():
+            self.bind(channel, network)
+        subnet = network.subnets[0]["id"]
+        if self.on_ovn:
+            guest.unplug()
+        else:
+            self.alice.network.update("subnet", subnet, enable_dhcp=False)
+        waiting.until(
+            lambda: self.site(network) not in hosts.CONTROLLER.namespaces(),
+            "Neutron to delete its namespace",
+            120,
+        )
+
+        if self.on_ovn:
+            guest.plug(guest.port_id)
+        else:
+            self.alice.network.update("subnet", subnet, enable_dhcp=True)
+        guest.lease()
+        wanted = base.whole_identity(network, guest)
+        for protocol in PROTOCOLS:
+            self.await_identity(wanted, guest, protocol)

@@ -1,0 +1,144 @@
+"""Known guests lose nothing while the control plane is down."""
+
+import concurrent.futures
+import contextlib
+import threading
+import uuid
+
+from channelsvc.sandbox import waiting
+from channelsvc.tests.cloud import base
+from channelsvc.tests.cloud.lab import accounts, hosts, tenants
+
+PORT_ADDRESS = "10.0.0.77"
+
+
+class OutageTest(base.CloudTestCase):
+    def setUp(self):
+        super().setUp()
+        self.network = tenants.Network(self.alice)
+        self.guest = self.boot(self.network, "10.0.0.10")
+        self.wanted = base.whole_identity(self.network, self.guest)
+        channels = self.channels()
+        self.web = channels[0]
+        self.bindings = [self.bind(each, self.network) for each in channels]
+        self.bindings.append(
+            self.bind(
+                self.web_channel(name="on-a-port"),
+                self.network,
+                mode="port",
+                ip_address=PORT_ADDRESS,
+            )
+        )
+
+    def check_log(self, name, text):
+        """Libraries log a traceback when their server goes."""
+
+    @contextlib.contextmanager
+    def steady_traffic(self):
+        """Fail unless every request, old connection or new, is answered."""
+        held = self.connect(self.guest, base.LINES)
+        done = threading.Event()
+
+        def once():
+            self.assertEqual(self.guest.port_id, self.say(held)["port_id"])
+            for protocol in ("http", "tcp", "udp"):
+                self.assertEqual(
+                    self.wanted, self.identity(self.guest, protocol)
+                )
+            self.assertEqual(
+                self.wanted, self.identity(self.guest, host=PORT_ADDRESS)
+            )
+
+        def repeat():
+            while not done.wait(0.2):
+                once()
+
+        once()
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            traffic = pool.submit(repeat)
+            try:
+                yield
+            finally:
+                done.set()
+        traffic.result()
+        once()
+
+    @contextlib.contextmanager
+    def outage(self, name):
+        """Stop a service, crash the agents meanwhile, and see all recover."""
+        [port] = self.service_ports()
+        with self.steady_traffic():
+            stopped = self.stop(name)
+            self.start([self.kill("channelsvc-agent", h) for h in hosts.ALL])
+            yield
+            self.start(stopped)
+            self.assert_converges()
+        [same] = self.service_ports()
+        for field in ("id", "binding:host_id"):
+            self.assertEqual(port[field], same[field])
+
+    def assert_converges(self):
+        for user in (self.alice, self.bob):
+            waiting.until(
+                lambda user=user: self.bind_unknown_network(user) == 404,
+                "the API to reach Neutron again",
+                180,
+            )
+        header = {"X-Change": str(uuid.uuid4())}
+        self.edit(self.web, http={"headers": header})
+        waiting.until(
+            lambda: (
+                self.seen_as(self.guest).get("x-change") == header["X-Change"]
+            ),
+            "a change to reach the host",
+            180,
+        )
+        for binding in self.bindings:
+            self.await_status(binding)
+
+    def bind_unknown_network(self, user):
+        """Make a request that needs every part of the control plane."""
+        binding = {
+            "channel_id": self.web["id"],
+            "network_id": str(uuid.uuid4()),
+        }
+        return user.channel.client.post(
+            "/v1/bindings", json={"binding": binding}, raise_exc=False
+        ).status_code
+
+    def test_conductors_then_neutron_then_keystone(self):
+        for name in ("channelsvc-conductor", "neutron"):
+            with self.outage(name):
+                self.assertEqual(503, self.bind_unknown_network(self.alice))
+                self.assertEqual(4, len(self.alice.channel.get("/bindings")))
+
+        # The APIs have not seen these tokens, so they must ask Keystone.
+        users = [accounts.User("alice"), accounts.User("bob")]
+        for user in users:
+            user.channel.client.get("/")
+        with self.outage("keystone"):
+            for user in users:
+                self.assertEqual(503, self.bind_unknown_network(user))
+
+    def test_database(self):
+        with self.outage("mariadb"):
+            for user in ("alice", "bob"):
+                answer = self.api("GET", "/bindings", user=user, expect=503)
+                self.assertEqual(503, answer["errors"][0]["status"])
+
+    def test_broker(self):
+        with self.outage("rabbitmq"):
+            self.assertEqual(503, self.bind_unknown_network(self.alice))
+            self.edit(self.web, http={"headers": {"X-Offline": "yes"}})
+            # Every agent now looks lost, which must not move the port.
+            waiting.until(
+                lambda: (
+                    not any(
+                        agent["alive"]
+                        for agent in self.admin.channel.get("/agents")
+                    )
+                ),
+                "the agents to count as gone",
+                120,
+            )
+        self.assertEqual("yes", self.seen_as(self.guest)["x-offline"])
