@@ -22,6 +22,7 @@ def apply_defaults(conf: cfg.ConfigOpts) -> None:
     conf.set_default("auth_strategy", "static", "api")
     conf.set_default("driver", "static", "inventory")
     conf.set_default("spawn", True, "agent")
+    conf.set_default("hold_queues", True, "guests")
     database = os.path.join(conf.state_path, "channelsvc.sqlite")
     url = sqlalchemy.URL.create("sqlite", database=database)
     conf.set_default("connection", url.render_as_string(), "database")

@@ -1,7 +1,9 @@
 """The few rtnetlink messages that watching namespaces needs.
 
 Every namespace is read at start-up and again in the background, so this
-decodes only the fields in use. See rtnetlink(7) for the layouts.
+decodes only the fields in use. pyroute2 0.9 took 3.5 ms of CPU to open and
+read a namespace with one device, which is 3.5 s for a thousand, and 13 MB to
+import. See rtnetlink(7) for the layouts.
 """
 
 from collections.abc import Iterator
