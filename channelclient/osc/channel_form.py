@@ -19,7 +19,10 @@ def _same_backend(typed: dict[str, Any], stored: dict[str, Any]) -> bool:
 
 def _same_requests(typed: dict[str, Any], stored: dict[str, Any]) -> bool:
     """A path with no methods stands for that path with any methods."""
-    return bool(typed["path_prefix"] == stored["path_prefix"]) and (
+    same_path = typed["path_prefix"] == stored["path_prefix"] and (
+        typed.get("exact", False) == stored.get("exact", False)
+    )
+    return bool(same_path) and (
         typed["methods"] is None
         or set(typed["methods"]) == set(stored["methods"] or ())
     )
@@ -189,7 +192,8 @@ _HTTP: list[Field] = [
         "http.allow",
         "allow",
         "Let through only requests that match an entry, as in 'POST "
-        "/api/v1/push', 'GET,HEAD /' or /v1",
+        "/api/v1/push', 'GET,HEAD /' or /v1. With =/v1, no path below it "
+        "matches",
         "<methods path>",
         parsing.allowed_requests,
         matches=_same_requests,

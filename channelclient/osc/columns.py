@@ -33,7 +33,8 @@ def _host_status(fields: dict[str, Any]) -> str:
 
 
 def _allowed(fields: dict[str, Any]) -> str:
-    return f"{','.join(fields['methods'] or '*')} {fields['path_prefix']}"
+    path = ("=" if fields.get("exact") else "") + fields["path_prefix"]
+    return f"{','.join(fields['methods'] or '*')} {path}"
 
 
 # The lists whose entries each get a line, and how to spell an entry.

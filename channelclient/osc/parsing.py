@@ -187,9 +187,14 @@ def header(text: str) -> list[tuple[str, str]]:
 
 
 def allowed_requests(text: str) -> list[dict[str, Any]]:
-    """Parse ``GET,HEAD /path``, ``POST:/path``, ``/path`` or ``GET``."""
+    """Parse ``GET,HEAD /path``, ``POST:/path``, ``/path`` or ``GET``.
+
+    ``=/path`` is that path alone.
+    """
     before, slash, path = text.strip().partition("/")
-    methods = re.findall(r"[^\s,:]+", before.upper())
+    exact = bool(slash) and before.endswith("=")
+    names = before[:-1] if exact else before
+    methods = re.findall(r"[^\s,:]+", names.upper())
     # In "POST api/v1", "api" is a path that lacks its slash, not a method.
     if not (slash or methods) or (slash and before[-1:].isalnum()):
         raise ArgumentTypeError(
@@ -200,6 +205,7 @@ def allowed_requests(text: str) -> list[dict[str, Any]]:
             "methods": None if methods in ([], ["*"]) else methods,
             "path_prefix": f"/{path}",
         }
+        | ({"exact": True} if exact else {})
     ]
 
 

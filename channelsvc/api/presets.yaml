@@ -36,6 +36,9 @@
     http:
       max_body: 16777216
       allow:
+        # Without the version document, the agent falls back to an API that
+        # has no agent token, and Ironic refuses its heartbeats.
+        - {methods: [GET], path_prefix: /, exact: true}
         - {methods: [POST], path_prefix: /v1/continue_inspection}
         - {methods: [GET], path_prefix: /v1/lookup}
         - {methods: [POST], path_prefix: /v1/heartbeat}
@@ -80,7 +83,8 @@
     Backends are health managers. Set controller_ip_port_list to the binding's
     address and port. Leave --proxy-protocol off, or the signatures break.
   channel:
-    protocol: udp
+    # Amphorae use TCP for heartbeats over heartbeat_use_tcp_threshold.
+    protocol: tcp_udp
     ports: [5555]
 
 - name: package-mirror

@@ -124,6 +124,10 @@ class Allow(Model):
     path_prefix: Path = Field(
         default="/", description="Matches whole path segments."
     )
+    exact: bool = Field(
+        default=False,
+        description="Match that path alone, and none below it.",
+    )
 
 
 class Tls(Model):

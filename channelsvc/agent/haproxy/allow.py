@@ -64,8 +64,10 @@ def rules(entries: Sequence[Allow]) -> Iterator[str]:
             methods = " ".join(map(quoting.word, entry.methods))
             yield f"acl methods{number} method -- {methods}"
             conditions.append(f"methods{number} !overrides")
-        if prefix := entry.path_prefix.rstrip("/"):
-            yield f"acl prefix{number} path -m reg '^{_spell(prefix)}(?:/|$)'"
+        prefix = entry.path_prefix.rstrip("/")
+        if prefix or entry.exact:
+            end = "/?$" if entry.exact else "(?:/|$)"
+            yield f"acl prefix{number} path -m reg '^{_spell(prefix)}{end}'"
             conditions.append(f"prefix{number} decodable !climbs")
         yield (
             "http-request set-var(txn.allowed) bool(true) "

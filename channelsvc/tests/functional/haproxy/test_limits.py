@@ -11,6 +11,8 @@ ALLOW = [
     {"path_prefix": "/v1/AUTH_a/"},
     {"methods": ["GET"], "path_prefix": "/caf\u00e9 (1)"},
     {"methods": ["OPTIONS"]},
+    {"methods": ["PATCH"], "exact": True},
+    {"methods": ["PATCH"], "path_prefix": "/v2", "exact": True},
 ]
 
 
@@ -48,6 +50,16 @@ class AllowTest(base.HAProxyTestCase):
                 "*",
             ]
         )
+
+    def test_an_exact_entry_leaves_out_what_is_below(self):
+        self.assert_all_refused(
+            ["/a", "//", "//v2", "/v2/a", "/v2//", "/v2/..", "/v2%0a", "/v2a"],
+            method="PATCH",
+        )
+        for target in "/", "/?a=/b", "/v2", "/v2/":
+            self.assertEqual(
+                200, self.ask(target, method="PATCH").status, target
+            )
 
     def test_no_spelling_of_a_parent_segment_passes(self):
         parents = [

@@ -88,6 +88,14 @@ class ChannelCommandsTest(base.ApiTestCase):
         self.fails("unset web --allow /push", "'set --no-allow'")
         self.assertEqual([], self.after("set web --no-allow")["http"]["allow"])
 
+    def test_an_exact_path_is_an_entry_of_its_own(self):
+        self.offer(http={"allow": [{"path_prefix": "/"}]})
+        self.after("set web --add-allow GET=/")
+        self.assertEqual(
+            [{"methods": ["GET"], "path_prefix": "/", "exact": True}],
+            self.after("unset web --allow /")["http"]["allow"],
+        )
+
     def test_tls_follows_urls_but_never_goes_by_itself(self):
         self.offer()
         for line, expected in (
