@@ -63,6 +63,10 @@ class Audit:
         self._notifier = oslo_messaging.Notifier(
             self._transport, f"channelsvc-{service}.{conf.host}"
         )
+        if self._notifier.retry == -1:
+            # Both mean "for ever", but on its first connection the RabbitMQ
+            # driver takes -1 for "never", and drops the notification.
+            self._notifier.retry = None
         self._unsent: queue.Queue[
             tuple[context.RequestContext, list[Event]] | None
         ] = queue.Queue()

@@ -1,23 +1,24 @@
 #!/usr/bin/env python3
 """Time listing bindings as their number grows, and one rule's binding.
 
-usage: .venv/bin/python tools/benchmark_api.py [SQLALCHEMY_URL SQLALCHEMY_URL]
+usage: .venv/bin/python tools/benchmark_api.py
 
-It runs the real API over HTTP on loopback, on SQLite unless it is given two
-empty databases. Requests to the small and the large one are interleaved, so
-that a busy machine slows both alike.
+It runs the real API over HTTP on loopback, on SQLite. Requests to the small
+and the large database are interleaved, so that a busy machine slows both
+alike.
 """
 
 import contextlib
 import os
 import statistics
-import sys
 import time
 
 import requests
 
-from channelsvc.db import migration
+from channelsvc.db import rules
+from channelsvc.model import history
 from channelsvc.model.network import Network
+from channelsvc.model.rule import Rule
 from channelsvc.tests import api
 
 NETWORKS = 1000
@@ -28,12 +29,10 @@ ROUNDS = 31
 class Cloud:
     """An API with 1,000 networks; alice owns every fifth."""
 
-    def __init__(self, stack: contextlib.ExitStack, url: str | None) -> None:
+    def __init__(self, stack: contextlib.ExitStack) -> None:
         config = "[database]\nsqlite_synchronous = true\n"
-        config += f"connection = {url}\n" if url else ""
         config += "[quota]\nchannels = -1\n"
         self.service = stack.enter_context(api.Api(config))
-        migration.sync(self.service.conf)
         self.session = stack.enter_context(requests.Session())
         self.session.trust_env = False
         self.service.publish(
@@ -59,15 +58,32 @@ class Cloud:
         response.raise_for_status()
         return time.perf_counter() - started, response
 
+    def channel(self, port: int) -> str:
+        body = api.channel_body(port, visibility="public")
+        return str(self.timed("/channels", body)[1].json()["channel"]["id"])
+
     def bind_all(self, port: int) -> float:
         """Return the seconds that a new rule takes to bind every network."""
-        body = api.channel_body(port, visibility="public")
-        channel = self.timed("/channels", body)[1].json()["channel"]
-        rule = {"channel_id": channel["id"], "all_networks": True}
+        rule = {"channel_id": self.channel(port), "all_networks": True}
         seconds, response = self.timed("/rules", {"rule": rule})
         assert response.json()["rule"]["binding_count"] == NETWORKS
-        self.service.notifications()
         return seconds
+
+    def fill(self, ports: range) -> None:
+        """Bind a channel for each port to every network, in one pass."""
+        made = [
+            Rule(
+                channel_id=self.channel(port),
+                all_networks=True,
+                **history.new(),
+            )
+            for port in ports
+        ]
+        if made:
+            with self.service.database.writing() as connection:
+                for rule in made:
+                    rules.insert(connection, rule)
+                rules.apply(connection, self.service.inventory)
 
     def late_page(self) -> str:
         newest = self.timed("/bindings?limit=101&sort=created_at:desc")[1]
@@ -81,14 +97,19 @@ class Cloud:
         return seconds
 
 
-def main(urls: list[str]) -> None:
+def main() -> None:
     with contextlib.ExitStack() as stack:
-        small, large = (Cloud(stack, url) for url in urls or [None, None])
+        small, large = Cloud(stack), Cloud(stack)
         small.bind_all(1000)
-        rules = [large.bind_all(1000 + index) for index in range(100)]
         print(f"One rule binds {NETWORKS} networks that have")
-        for had in 0, 10, 99:
-            print(f"  {had} bindings each in {rules[had]:.2f} s")
+        for had, then in (0, 9), (10, 88), (99, 0):
+            began = time.process_time()
+            seconds = large.bind_all(1000 + had)
+            print(
+                f"  {had} bindings each in {seconds:.2f} s "
+                f"({time.process_time() - began:.2f} s of CPU)"
+            )
+            large.fill(range(1001 + had, 1001 + had + then))
 
         print(f"A page of 100, median of {ROUNDS}, among 1,000 and 100,000:")
         for name, user, suffixes in (
@@ -113,4 +134,4 @@ def main(urls: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

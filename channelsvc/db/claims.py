@@ -25,21 +25,32 @@ def of_networks(
 
 
 def replace(
-    connection: sa.Connection, wanted: Mapping[str, Mapping[Claim, str]]
+    connection: sa.Connection,
+    before: Mapping[str, Mapping[Claim, str]],
+    after: Mapping[str, Mapping[Claim, str]],
 ) -> None:
-    """Replace all the claims of some networks."""
-    for batch in batches(wanted):
-        connection.execute(
-            claims.delete().where(claims.c.network_id.in_(batch))
-        )
-    if rows := [
+    """Write the differences in the claims of the networks in ``after``."""
+    given_up, taken = [], []
+    for network_id, wanted in after.items():
+        held = before[network_id].items()
+        given_up += _rows(network_id, held - wanted.items())
+        taken += _rows(network_id, wanted.items() - held)
+    if given_up:
+        same = (column == sa.bindparam(column.name) for column in claims.c)
+        connection.execute(claims.delete().where(*same), given_up)
+    if taken:
+        connection.execute(claims.insert(), taken)
+
+
+def _rows(
+    network_id: str, some: Iterable[tuple[Claim, str]]
+) -> list[dict[str, object]]:
+    return [
         {
             "network_id": network_id,
             "transport": transport,
             "port": port,
             "binding_id": binding_id,
         }
-        for network_id, held in wanted.items()
-        for (transport, port), binding_id in held.items()
-    ]:
-        connection.execute(claims.insert(), rows)
+        for (transport, port), binding_id in some
+    ]

@@ -131,7 +131,7 @@ def apply(connection: sa.Connection, network_ids: Iterable[str]) -> Outcome:
     bindings.delete(connection, (binding.id for binding in outcome.deleted))
     bindings.update(connection, outcome.updated)
     bindings.insert(connection, outcome.created)
-    claims.replace(connection, new_claims)
+    claims.replace(connection, held, new_claims)
     return outcome
 
 

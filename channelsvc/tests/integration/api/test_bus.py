@@ -32,7 +32,9 @@ class BusTest(api.Calls, base.SealedTestCase):
         conf.set_override(
             "driver", ["messagingv2"], "oslo_messaging_notifications"
         )
-        server = Server(conf, transport.connect(conf))
+        bus = transport.connect(conf)
+        self.addCleanup(bus.cleanup)
+        server = Server(conf, bus)
         server.start()
         self.addCleanup(server.stop)
         self.url = server.url
@@ -47,10 +49,10 @@ class BusTest(api.Calls, base.SealedTestCase):
         self.broker.start()
 
         first, second = (
-            waiting.until(self.received, "a notification", 300)
+            waiting.until(self.received, "a notification", 120)
             for _ in range(2)
         )
         self.assertEqual("channel.channel.create", first["event_type"])
         self.assertEqual(binding["id"], second["payload"]["binding"]["id"])
-        self.assertEqual("alice", second["_context_user_id"])
+        self.assertEqual("alice", second["_context_user"])
         self.assertIsNone(second.get("_context_auth_token"))

@@ -53,7 +53,8 @@ class DatabaseTests(api.Calls):
 
     def write_inventory(self):
         lines = [
-            f"- {{id: {each}, project_id: alice, namespace: n{index}}}\n"
+            f"- {{id: {each}, name: n{index}, project_id: alice, "
+            f"namespace: n{index}}}\n"
             for index, each in enumerate(self.networks)
         ]
         (self.directory / "new").write_text("networks:\n" + "".join(lines))
