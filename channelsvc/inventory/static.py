@@ -23,8 +23,6 @@ LOG = logging.getLogger(__name__)
 
 #: Seconds that a file must stay unchanged before it removes networks.
 SETTLE = 1.0
-#: The same for a file that stops in the middle of a line.
-SETTLE_UNFINISHED = 60.0
 
 
 class _Content(Model):
@@ -85,31 +83,8 @@ class StaticInventory:
         self._settles_at = None
         networks = static_file.load(path)
         LOG.info("Read %d networks from %s", len(networks), path)
-        delay = SETTLE
-        if not _looks_finished(path):
-            delay = SETTLE_UNFINISHED
-            LOG.warning(
-                "%s does not end in a newline, so it may be cut short: "
-                "networks that it lacks are kept for %d s",
-                path,
-                delay,
-            )
-        self._settles_at = self._clock() + delay
+        self._settles_at = self._clock() + SETTLE
         return _Content(networks=networks)
-
-
-def _looks_finished(path: str) -> bool:
-    """Tell if a file ends in a newline, or closes the bracket it began in."""
-    try:
-        with open(path, "rb") as file:
-            content = file.read(yamlfile.MAX_BYTES)
-    except OSError:
-        return False
-    return (
-        content.rstrip(b" \t\0").endswith((b"\n", b"\r"))
-        or content.lstrip().startswith(b"{")
-        or content.split() == [b"networks:", b"[]"]
-    )
 
 
 def _has_writer(path: str) -> bool:

@@ -129,10 +129,7 @@ class EditTest(base.DatabaseTestCase):
         self.wait(3600)
         self.assert_red_is_bound()
 
-    def test_a_file_cut_off_in_a_line_gets_longer_to_be_mended(self):
-        self.edit(BLUE[: BLUE.index("-gw")])
-        self.wait(static.SETTLE_UNFINISHED - 1)
-        self.assert_red_is_bound()
-        self.assertIn("may be cut short", self.log.output)
-        self.wait(1)
+    def test_a_missing_final_newline_delays_nothing(self):
+        self.edit(BLUE.rstrip())
+        self.wait(static.SETTLE)
         self.assert_red_is_bound(False)
