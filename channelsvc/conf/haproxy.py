@@ -49,12 +49,12 @@ OPTS: list[cfg.Opt] = [
     ),
     cfg.IntOpt(
         "max_old_workers",
-        default=16,
+        default=128,
         min=1,
         help="Each change to an HTTP channel starts a new HAProxy worker, "
         "and the old one stays until its connections end. Past this many, "
         "the oldest that has only idle connections is ended, or else the "
-        "oldest of all.",
+        "oldest of all. Each holds 5 MB or more.",
     ),
     cfg.StrOpt(
         "access_log",

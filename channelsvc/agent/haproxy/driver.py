@@ -291,4 +291,6 @@ class HAProxy:
                 LOG.warning("Ending an old HAProxy worker needs CAP_KILL")
 
     def _busy(self, worker: int) -> bool:
-        return " fe=guests " in self._master.ask(worker, "show sess")
+        sessions = self._master.ask(worker, "show sess")
+        # An idle worker lists this very question, so silence is not idleness.
+        return not sessions or " fe=guests " in sessions

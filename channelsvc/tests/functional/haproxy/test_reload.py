@@ -111,6 +111,22 @@ class ReloadTest(base.HAProxyTestCase):
         uploading.send(b"x")
         self.assertEqual(200, uploading.read().status)
 
+    def test_requests_outlast_many_changes_to_another_channel(self):
+        backend = self.serve_one()
+        other, uploads = base.new_id(), []
+        for number in range(1, 21):
+            uploads.append(self.begin_upload())
+            waiting.until(
+                lambda: len(backend.seen) == len(uploads), "it to begin"
+            )
+            self.serve(
+                base.channel(backend),
+                base.channel(backend, id=other, idle_timeout=number),
+            )
+        for upload in uploads:
+            upload.send(b"x")
+            self.assertEqual(200, upload.read().status)
+
     def test_no_reload_without_a_change(self):
         backend = self.backend()
         channels = [base.channel(backend, id=base.new_id()) for _ in range(2)]
