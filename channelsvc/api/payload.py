@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 import json
+import re
 from typing import Any, NoReturn, TypeVar
 
 import pydantic
@@ -14,6 +15,7 @@ Parsed = TypeVar("Parsed", bound=pydantic.BaseModel)
 Document = dict[str, Any]
 
 _TOO_DEEP = f"the body nests more than {limits.BODY_DEPTH} levels deep"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read(data: bytes, key: str | None) -> Document:
@@ -34,13 +36,6 @@ def read(data: bytes, key: str | None) -> Document:
     except ValueError as error:
         raise errors.Invalid(f"the body is not JSON: {error}") from None
     _measure(document)
-    try:
-        json.dumps(document, ensure_ascii=False).encode()
-    except UnicodeEncodeError as error:
-        raise errors.Invalid(
-            f"the body has the lone surrogate "
-            f"U+{ord(error.object[error.start]):04X}, which is not text"
-        ) from None
     if key is not None:
         if not isinstance(document, dict) or list(document) != [key]:
             raise errors.Invalid(
@@ -49,6 +44,7 @@ def read(data: bytes, key: str | None) -> Document:
         document = document[key]
     if not isinstance(document, dict):
         raise errors.Invalid(f"{key or 'the body'} must be a JSON object")
+    _check_text(document, ())
     return document
 
 
@@ -114,6 +110,23 @@ def _integer(digits: str) -> int:
     if len(digits) > 40:
         raise errors.Invalid(f"the number {quote(digits)} is too long")
     return int(digits)
+
+
+def _check_text(value: object, location: tuple[int | str, ...]) -> None:
+    """JSON can spell half of a UTF-16 pair, which nothing else can hold."""
+    if isinstance(value, dict):
+        for name, child in value.items():
+            _check_text(name, location)
+            _check_text(child, (*location, name))
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            _check_text(child, (*location, index))
+    elif isinstance(value, str) and (found := _SURROGATE.search(value)):
+        field = f"{base.field_path(location)}:" if location else "the body"
+        raise errors.Invalid(
+            f"{field} has the lone surrogate U+{ord(found[0]):04X}, which is "
+            "not text"
+        )
 
 
 def _measure(document: object) -> None:

@@ -91,6 +91,11 @@ def _cidr(value: str) -> str:
 
 
 def _host(value: str) -> str:
+    if value.count(":") == 1 or value.startswith("["):
+        raise ValueError(
+            f"{quote(value)} is not an IP address or a host name; give it "
+            "with no scheme, brackets or port"
+        )
     if ":" in value or _NUMERIC_END.search(value):
         return _address(value)
     if not _HOST_NAME.fullmatch(value):

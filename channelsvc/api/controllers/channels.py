@@ -136,6 +136,7 @@ def create(call: Call, body: payload.Document) -> Reply:
         decided = {"project_id": project_id, "delegated": delegated}
         channel = Channel.model_validate(dict(spec) | decided | history.new())
         delegation.check(call.access, change, None, channel)
+        _check_backends(channel)
         channels.insert(change.connection, change.keys, channel)
         quota_controller.enforce(call, change, project_id, "channels")
         change.record("channel", "create", channel)
@@ -219,6 +220,7 @@ def save(
         update=changes | history.next_revision(before.revision)
     )
     delegation.check(call.access, change, before, after)
+    _check_backends(after)
     channels.update(connection, change.keys, after)
     change.record("channel", "update", after, changed=sorted(changes))
     scopes = bindings.scopes_of(connection, after.id)
@@ -246,6 +248,15 @@ def reply(call: Call, connection: sa.Connection, channel: Channel) -> Reply:
 def _with_secrets(change: Change, channel_id: str) -> Channel:
     found = channels.get_many(change.connection, change.keys, [channel_id])
     return found[channel_id]
+
+
+def _check_backends(channel: Channel) -> None:
+    for index, backend in enumerate(channel.backends):
+        if backend.host in ("0.0.0.0", "::"):
+            raise errors.Invalid(
+                f"backends[{index}].host: {backend.host} is an address to "
+                "listen on, not to dial; give the server's own"
+            )
 
 
 def _check_tls(settings: Tls) -> None:

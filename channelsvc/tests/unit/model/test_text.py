@@ -45,6 +45,10 @@ class TextTest(base.TestCase):
         for value in ("", "a b", "a\n", "-a", "a..b", "host:80", "${X}"):
             self.refuses(text.Host, value, "is not an IP address")
 
+    def test_a_host_with_more_attached_says_what_to_drop(self):
+        for value in ("host:80", "10.0.0.1:80", "[::1]", "http://host/"):
+            self.refuses(text.Host, value, "no scheme, brackets or port")
+
     def test_an_address_cannot_pass_as_a_name(self):
         for value in ("127.1", "2130706433", "0x7f000001", "010.0.0.1"):
             self.refuses(text.Host, value, "is not an IP address")

@@ -145,3 +145,20 @@ tests:
 - name: delete again
   DELETE: $LAST_URL
   status: 404
+
+- name: a wildcard address is no backend
+  POST: /v1/channels
+  data:
+    channel:
+      name: wild
+      protocol: tcp
+      ports: [7000]
+      backends: [{host: 192.0.2.1}, {host: "0:0::0"}]
+  status: 400
+  response_json_paths: {"$.errors[0].field": "backends[1].host"}
+
+- name: half a character names its field
+  POST: /v1/channels
+  data: {channel: {tags: [whole, "\ud800"]}}
+  status: 400
+  response_json_paths: {"$.errors[0].field": "tags[1]"}
