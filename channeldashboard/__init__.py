@@ -1,0 +1,1 @@
+"""Horizon panels for the channel service."""

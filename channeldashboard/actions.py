@@ -1,0 +1,74 @@
+"""The bases of the tables' buttons."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django import shortcuts
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+from horizon import messages, tables
+
+from channelclient import errors
+from channelclient.client import Client
+from channeldashboard import api
+
+
+class OwnedTarget:
+    """Checks policy for the project that owns the row."""
+
+    def get_policy_target(
+        self, request: HttpRequest, datum: Any
+    ) -> dict[str, str | None]:
+        return {"project_id": getattr(datum, "project_id", None)}
+
+
+class Dialog(OwnedTarget, tables.LinkAction):
+    """Opens a form."""
+
+    classes = ("ajax-modal",)
+
+
+class Batch(OwnedTarget, tables.BatchAction):
+    """Acts on each chosen row. Unlike Horizon's, it says why one failed."""
+
+    #: The button's label, and the message for rows that succeeded.
+    label: str
+    done: str
+
+    def apply(self, client: Client, identifier: str) -> object:
+        raise NotImplementedError
+
+    def action_present(self, count: int) -> str:
+        return self.label
+
+    action_past = action_present
+
+    def handle(
+        self, table: Any, request: HttpRequest, identifiers: Sequence[str]
+    ) -> HttpResponse:
+        names = {
+            table.get_object_id(row): table.get_object_display(row)
+            for row in table.data
+        }
+        client, succeeded = api.client(request), []
+        for identifier in identifiers:
+            name = names.get(identifier) or identifier
+            try:
+                self.apply(client, identifier)
+            except errors.ChannelError as error:
+                words = {"name": name, "reason": api.explain(error)}
+                messages.error(request, _("%(name)s: %(reason)s") % words)
+                if isinstance(error, errors.Unreachable):
+                    break
+            else:
+                succeeded.append(name)
+        if succeeded:
+            messages.success(request, self.done % ", ".join(succeeded))
+        return shortcuts.redirect(self.get_success_url(request))
+
+
+class Removal(Batch):
+    """Asks first."""
+
+    action_type = "danger"
+    icon = "trash"

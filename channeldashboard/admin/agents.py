@@ -1,0 +1,62 @@
+"""The table of agents."""
+
+from collections.abc import Sequence
+
+from django.http import HttpRequest
+from django.template import defaultfilters
+from django.utils.translation import gettext_lazy as _
+from horizon import tables
+from horizon.utils import filters
+
+from channelclient.client import Client
+from channelclient.resources import Agent
+from channeldashboard import actions, api, paging
+
+
+class Forget(actions.Removal):
+    name = "delete"
+    label = _("Forget Host")
+    done = _("Forgotten: %s")
+    help_text = _("It comes back if its agent reports again.")
+    policy_rules = api.rule("agent:delete")
+
+    def allowed(self, request: HttpRequest, agent: Agent) -> bool:
+        return not agent.alive
+
+    def apply(self, client: Client, identifier: str) -> None:
+        client.agents.delete(identifier)
+
+
+def _state(agent: Agent) -> str:
+    return str(_("Up") if agent.alive else _("Down"))
+
+
+class Agents(paging.PagedTable):
+    live = True
+
+    host = tables.Column("host", verbose_name=_("Host"))
+    state = tables.Column(_state, verbose_name=_("State"))
+    gateway = tables.Column(
+        "gateway",
+        verbose_name=_("Gateway"),
+        filters=(defaultfilters.yesno, defaultfilters.capfirst),
+    )
+    version = tables.Column("version", verbose_name=_("Version"))
+    reported = tables.Column(
+        "reported_at",
+        verbose_name=_("Time Since Last Report"),
+        filters=(filters.timesince_sortable,),
+    )
+
+    class Meta:
+        name = "agents"
+        verbose_name = _("Agents")
+        row_actions = (Forget,)
+
+    def fetch(self, client: Client) -> Sequence[Agent]:
+        return self.page(client.agents, "host")
+
+    def get_object_id(self, agent: Agent) -> str:
+        return agent.host
+
+    get_object_display = get_object_id

@@ -1,0 +1,113 @@
+"""The tables of channels and of presets."""
+
+from collections.abc import Sequence
+
+from django.http import HttpRequest
+from django.template import defaultfilters
+from django.utils.translation import gettext_lazy as _
+from horizon import tables
+
+from channelclient.client import Client
+from channelclient.resources import Channel, Preset
+from channeldashboard import actions, api, catalogue, fields, paging, words
+from channeldashboard.admin import projects
+
+
+class Create(actions.Dialog):
+    name = "create"
+    verbose_name = _("Create Channel")
+    url = "horizon:admin:channels:create"
+    icon = "plus"
+    policy_rules = api.rule("channel:create")
+
+
+class CreateFromPreset(Create):
+    url = "horizon:admin:channels:create_from"
+
+
+class Edit(actions.Dialog):
+    name = "edit"
+    verbose_name = _("Edit")
+    url = "horizon:admin:channels:edit"
+    policy_rules = api.rule("channel:update")
+
+
+class Share(actions.Dialog):
+    name = "share"
+    verbose_name = _("Share")
+    url = "horizon:admin:channels:share"
+    policy_rules = api.rule("channel:share")
+
+    def allowed(self, request: HttpRequest, channel: Channel) -> bool:
+        return channel.visibility != "public"
+
+
+class Delete(actions.Removal):
+    name = "delete"
+    label = _("Delete")
+    done = _("Deleted: %s")
+    policy_rules = api.rule("channel:delete")
+
+    def apply(self, client: Client, identifier: str) -> None:
+        client.channels.delete(identifier)
+
+
+class DeleteInUse(Delete):
+    name = "cascade"
+    label = _("Delete with Bindings and Rules")
+    help_text = _("Every network loses the channel. This cannot be undone.")
+
+    def apply(self, client: Client, identifier: str) -> None:
+        client.channels.delete(identifier, cascade=True)
+
+
+def _backends(channel: Channel) -> str:
+    return "; ".join(
+        fields.backend(each.to_dict()) for each in channel.backends or ()
+    )
+
+
+class Channels(catalogue.ChannelTable):
+    backends = tables.Column(_backends, verbose_name=_("Backends"))
+    project = projects.Column()
+    visibility = tables.Column(
+        "visibility",
+        verbose_name=_("Visibility"),
+        display_choices=words.VISIBILITIES.items(),
+    )
+    enabled = tables.Column(
+        "enabled",
+        verbose_name=_("Enabled"),
+        filters=(defaultfilters.yesno, defaultfilters.capfirst),
+    )
+
+    class Meta:
+        name = "offered"
+        verbose_name = _("Channels")
+        table_actions = (Create, Delete)
+        row_actions = (Edit, Share, Delete, DeleteInUse)
+
+    def fetch(self, client: Client) -> Sequence[Channel]:
+        return self.page(client.channels, "name")
+
+
+def _service(preset: Preset) -> str:
+    channel = preset.channel
+    return catalogue.service(channel["protocol"], channel.get("ports", []))
+
+
+class Presets(paging.PagedTable):
+    title = tables.Column("name", verbose_name=_("Name"))
+    description = tables.Column("description", verbose_name=_("Description"))
+    service = tables.Column(_service, verbose_name=_("Protocol and Ports"))
+
+    class Meta:
+        name = "presets"
+        verbose_name = _("Presets")
+        row_actions = (CreateFromPreset,)
+
+    def fetch(self, client: Client) -> Sequence[Preset]:
+        return list(client.presets.list())
+
+    def get_object_id(self, preset: Preset) -> str:
+        return preset.name

@@ -1,0 +1,52 @@
+"""Between the channel workflow's flat fields and the API's documents."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Document = dict[str, Any]
+
+
+def flatten(document: Mapping[str, Any], prefix: str = "") -> Document:
+    """Return every value, at every depth, by the name of its field."""
+    flat = {}
+    for key, value in document.items():
+        flat[prefix + key] = value
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}__")
+    if "http__tls" in flat:
+        flat["http__tls"] = flat["http__tls"] is not None
+    return flat
+
+
+def nest(values: Mapping[str, Any]) -> Document:
+    """Return the document that the fields describe, less the empty ones."""
+    document: Document = {"enabled": values["enabled"]}
+    for name, value in values.items():
+        if value is False or value in (None, "", [], {}):
+            continue
+        if name.startswith("health_check") and not values.get(
+            "health_check__type"
+        ):
+            continue
+        if name.startswith("http__tls") and not values["http__tls"]:
+            continue
+        *parents, key = name.split("__")
+        place = document
+        for parent in parents:
+            place = place.setdefault(parent, {})
+        place.setdefault(key, {} if name == "http__tls" else value)
+    return document
+
+
+def difference(
+    before: Mapping[str, Any], after: Mapping[str, Any]
+) -> Document:
+    """Return the JSON merge patch that leads from one to the other."""
+    patch: Document = dict.fromkeys(before.keys() - after.keys())
+    for key, value in after.items():
+        if key in before and isinstance(value, Mapping):
+            if value != before[key]:
+                patch[key] = difference(before[key], value)
+        elif key not in before or value != before[key]:
+            patch[key] = value
+    return patch

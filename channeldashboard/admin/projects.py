@@ -1,0 +1,41 @@
+"""The names of projects, read from Keystone once for a page."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+from horizon import exceptions, tables
+from openstack_dashboard.api import keystone
+
+
+def names(request: HttpRequest) -> dict[str, str]:
+    if not hasattr(request, "channel_project_names"):
+        try:
+            projects, _more = keystone.tenant_list(request)
+        except Exception:
+            exceptions.handle(request, _("Unable to retrieve projects."))
+            projects = []
+        request.channel_project_names = {x.id: x.name for x in projects}
+    found: dict[str, str] = request.channel_project_names
+    return found
+
+
+def name(request: HttpRequest, project_id: str) -> str:
+    return names(request).get(project_id, project_id)
+
+
+def choices(
+    request: HttpRequest, chosen: Iterable[str] = ()
+) -> list[tuple[str, str]]:
+    """List every project, and the chosen ones that Keystone does not list."""
+    known = {each: each for each in chosen} | names(request)
+    return sorted(known.items(), key=lambda pair: pair[1].casefold())
+
+
+class Column(tables.Column):
+    def __init__(self) -> None:
+        super().__init__("project_id", verbose_name=_("Project"))
+
+    def get_raw_data(self, row: Any) -> str:
+        return name(self.table.request, row.project_id)

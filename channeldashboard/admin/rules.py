@@ -1,0 +1,153 @@
+"""Auto-bind rules: their table and their form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+from django.template import defaultfilters
+from django.utils.translation import gettext_lazy as _
+from horizon import tables
+
+from channelclient.client import Client
+from channelclient.resources import Rule
+from channeldashboard import actions, api, dialogs, fields, paging
+from channeldashboard.admin import projects
+
+_YES_OR_NO = (defaultfilters.yesno, defaultfilters.capfirst)
+
+
+class Create(actions.Dialog):
+    name = "create"
+    verbose_name = _("Create Rule")
+    url = "horizon:admin:channels:create_rule"
+    icon = "plus"
+    policy_rules = api.rule("rule:create")
+
+
+class Edit(actions.Dialog):
+    name = "edit"
+    verbose_name = _("Edit")
+    url = "horizon:admin:channels:edit_rule"
+    policy_rules = api.rule("rule:update")
+
+
+class Delete(actions.Removal):
+    name = "delete"
+    label = _("Delete")
+    done = _("Deleted: %s")
+    help_text = _("The bindings that only this rule wants go with it.")
+    policy_rules = api.rule("rule:delete")
+
+    def apply(self, client: Client, identifier: str) -> None:
+        client.rules.delete(identifier)
+
+
+class _Matches(tables.Column):
+    def get_raw_data(self, rule: Rule) -> str:
+        request = self.table.request
+        owners = [projects.name(request, each) for each in rule.project_ids]
+        parts = [str(_("All networks"))] if rule.all_networks else []
+        for phrase, values in (
+            (_("Projects: %s"), owners),
+            (_("Tags: %s"), rule.network_tags),
+            (_("Networks: %s"), rule.network_ids),
+        ):
+            if values:
+                parts.append(phrase % ", ".join(values))
+        return str(defaultfilters.truncatechars("; ".join(parts), 200))
+
+
+class Rules(paging.PagedTable):
+    title = tables.Column("name", verbose_name=_("Name"))
+    channel = tables.Column("channel_name", verbose_name=_("Channel"))
+    matches = _Matches("matches", verbose_name=_("Matches"))
+    bindings = tables.Column("binding_count", verbose_name=_("Bindings"))
+    mandatory = tables.Column(
+        "mandatory", verbose_name=_("Mandatory"), filters=_YES_OR_NO
+    )
+    enabled = tables.Column(
+        "enabled", verbose_name=_("Enabled"), filters=_YES_OR_NO
+    )
+
+    class Meta:
+        name = "rules"
+        verbose_name = _("Auto-bind Rules")
+        table_actions = (Create, Delete)
+        row_actions = (Edit, Delete)
+
+    def fetch(self, client: Client) -> Sequence[Rule]:
+        return self.page(client.rules, "created_at")
+
+    def get_object_display(self, rule: Rule) -> str:
+        return rule.name or rule.id
+
+
+class RuleForm(dialogs.Form):
+    etag = forms.CharField(required=False, widget=forms.HiddenInput)
+    channel_id = forms.ChoiceField(label=_("Channel"))
+    name = forms.CharField(label=_("Name"), required=False)
+    description = fields.Text(2, label=_("Description"))
+    all_networks = forms.BooleanField(label=_("All Networks"), required=False)
+    project_ids = forms.MultipleChoiceField(
+        label=_("Projects"), required=False
+    )
+    network_tags = fields.Lines(
+        2, label=_("Network Tags"), help_text=_("One to a line.")
+    )
+    network_ids = fields.Lines(
+        2, label=_("Network IDs"), help_text=_("One to a line.")
+    )
+    mandatory = forms.BooleanField(
+        label=_("Mandatory"),
+        help_text=_("Tenants cannot unbind the channel."),
+        required=False,
+    )
+    enabled = forms.BooleanField(
+        label=_("Enabled"), initial=True, required=False
+    )
+
+    def __init__(
+        self, request: HttpRequest, rule: Rule | None, **options: Any
+    ) -> None:
+        super().__init__(request, **options)
+        self._rule = rule
+        channel = self.fields["channel_id"]
+        if rule:
+            self.initial = rule.to_dict() | {"etag": rule.etag}
+            channel.choices = [(rule.channel_id, rule.channel_name)]
+            channel.disabled = True
+        else:
+            offered = api.client(request).channels.list(sort="name")
+            channel.choices = [(each.id, each.name) for each in offered]
+        self.fields["project_ids"].choices = projects.choices(
+            request, rule.project_ids if rule else ()
+        )
+
+    def save(self, client: Client, data: dict[str, Any]) -> str:
+        values = dict(data)
+        etag = values.pop("etag")
+        if self._rule:
+            saved = client.rules.update(self._rule.id, if_match=etag, **values)
+        else:
+            saved = client.rules.create(**values)
+        return str(_("Saved the rule for %s") % saved.channel_name)
+
+
+class RuleView(dialogs.FormView):
+    form_class = RuleForm
+    page_title = _("Auto-bind Rule")
+    submit_label = _("Save")
+    explanation = _(
+        "A rule binds a channel to every network that matches, now and "
+        "later, if the network's project may use the channel. Choose all "
+        "networks, or narrow them by project and by tags. Networks that you "
+        "name by ID match as well."
+    )
+    rule = ""
+    home = ("admin", "rules")
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        rule_id = self.kwargs.get("rule_id")
+        rule = self.client.rules.get(rule_id) if rule_id else None
+        return {**super().get_form_kwargs(), "rule": rule}

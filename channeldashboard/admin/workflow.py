@@ -1,0 +1,143 @@
+"""Creating a channel, from a preset or from scratch, and editing one."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+from django.utils import html
+from django.utils.translation import gettext_lazy as _
+from horizon import workflows
+from openstack_dashboard import policy
+
+from channelclient import errors
+from channelclient.resources import Channel
+from channeldashboard import api, dialogs, faults
+from channeldashboard.admin import documents, steps
+
+
+class _Step(workflows.Step):
+    #: The one protocol that the step applies to, if there is one.
+    protocol: str | None = None
+
+    def allowed(self, request: HttpRequest) -> bool:
+        fixed = self.workflow.initial.get("protocol")
+        return not (fixed and self.protocol) or fixed == self.protocol
+
+    def prepare_action_context(
+        self, request: HttpRequest, context: Any
+    ) -> documents.Document:
+        return dict(self.workflow.initial)
+
+
+def _step(action: type, protocol: str | None = None) -> type[_Step]:
+    members = {"action_class": action, "protocol": protocol}
+    return type(f"{action.__name__}Step", (_Step,), members)
+
+
+class ChannelWorkflow(workflows.Workflow):
+    slug = "channel"
+    default_steps = (
+        _step(steps.General),
+        _step(steps.Access),
+        _step(steps.Traffic),
+        _step(steps.Limits),
+        _step(steps.Http, "http"),
+        _step(steps.Tls, "http"),
+        _step(steps.Rpc, "rpc"),
+    )
+
+    def __init__(
+        self,
+        request: HttpRequest,
+        document: documents.Document,
+        channel: Channel | None = None,
+        notes: str = "",
+    ) -> None:
+        """:param channel: the one to edit; None to create one."""
+        self.initial = documents.flatten(document)
+        self._channel = channel
+        self.name = _("Edit Channel") if channel else _("Create Channel")
+        super().__init__(request)
+        # Horizon shows a step's help as HTML.
+        self.steps[0].help_text = html.escape(notes)
+        for step in self.steps:
+            self._narrow(step.action.fields)
+
+    def _narrow(self, fields: dict[str, forms.Field]) -> None:
+        """Leave only the choices that this user has for this channel."""
+        fixed = self.initial.get("protocol")
+        if fixed and (field := fields.get("protocol")):
+            field.choices = [x for x in field.choices if x[0] == fixed]
+        if not self.initial.get("signed"):
+            fields.pop("unsigned", None)
+        if (
+            (field := fields.get("visibility"))
+            and self.initial.get("visibility") != "public"
+            and not policy.check(api.rule("channel:publish"), self.request)
+        ):
+            field.choices = [x for x in field.choices if x[0] != "public"]
+
+    def handle(self, request: HttpRequest, context: Any) -> bool:
+        parts = [step.action for step in self.steps]
+        values = {
+            name: value
+            for part in parts
+            for name, value in part.cleaned_data.items()
+        }
+        try:
+            self.object = self._save(values)
+        except errors.ChannelError as error:
+            faults.attach(error, parts)
+            for step in self.steps:
+                step.has_errors = bool(step.action.errors)
+            # Horizon takes this as the sign to show the form again.
+            raise forms.ValidationError(str(error)) from error
+        return True
+
+    def _save(self, values: documents.Document) -> Channel:
+        channels = api.client(self.request).channels
+        etag, unsigned = values.pop("etag"), values.pop("unsigned", False)
+        wanted = documents.nest(values)
+        if self._channel is None:
+            return channels.create(**wanted)
+        shown = documents.nest({x: self.initial.get(x) for x in values})
+        patch = documents.difference(shown, wanted)
+        if unsigned:
+            patch.setdefault("signing_secret", None)
+        tls = (patch.get("http") or {}).get("tls") or {}
+        if tls.get("client_certificate", "") is None:
+            tls.setdefault("client_key", None)
+        return channels.update(self._channel.id, if_match=etag, **patch)
+
+    def format_status_message(self, message: str) -> str:
+        return str(_("Saved the channel %s") % self.object.name)
+
+    def get_success_url(self) -> str:
+        return dialogs.tab_url(*_View.home)
+
+
+class _View(dialogs.Guarded, workflows.WorkflowView):
+    workflow_class = ChannelWorkflow
+    home = ("admin", "offered")
+
+
+class CreateView(_View):
+    rule = "channel:create"
+
+    def get_workflow(self) -> ChannelWorkflow:
+        if "preset_name" not in self.kwargs:
+            return ChannelWorkflow(self.request, {})
+        preset = self.client.presets.get(self.kwargs["preset_name"])
+        named = {"name": preset.name, "description": preset.description}
+        return ChannelWorkflow(
+            self.request, named | preset.channel, notes=preset.notes
+        )
+
+
+class EditView(_View):
+    rule = "channel:update"
+
+    def get_workflow(self) -> ChannelWorkflow:
+        channel = self.client.channels.get(self.kwargs["channel_id"])
+        document = channel.to_dict() | {"etag": channel.etag}
+        return ChannelWorkflow(self.request, document, channel)

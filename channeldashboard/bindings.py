@@ -1,0 +1,96 @@
+"""The table of bindings that both panels and the network's tab build on."""
+
+from typing import Any
+
+from django import urls
+from django.http import HttpRequest
+from django.template import loader
+from django.utils.translation import gettext_lazy as _
+from horizon import tables
+
+from channelclient.client import Client
+from channelclient.resources import Binding
+from channeldashboard import actions, api, paging, words
+
+_STYLES = {
+    "ACTIVE": "success",
+    "BUILD": "info",
+    "PENDING_APPROVAL": "info",
+    "DEGRADED": "warning",
+    "ERROR": "danger",
+    "REJECTED": "danger",
+}
+
+
+def place(binding: Binding) -> str:
+    """Name the network, or the server that has none."""
+    return (
+        binding.network_name or binding.network_id or binding.server_id or ""
+    )
+
+
+def title(binding: Binding) -> str:
+    names = {"channel": binding.channel_name, "network": place(binding)}
+    return str(_("%(channel)s on %(network)s") % names)
+
+
+def _status(binding: Binding) -> Any:
+    context = {
+        "status": words.say(words.STATUSES, binding.status),
+        "style": _STYLES.get(binding.status, "default"),
+        "detail": binding.status_detail,
+    }
+    return loader.render_to_string("channels/_status.html", context)
+
+
+def _endpoints(binding: Binding) -> Any:
+    context = {"endpoints": binding.endpoints}
+    return loader.render_to_string("channels/_endpoints.html", context)
+
+
+def _usage(binding: Binding) -> Any:
+    context = {"usage": binding.usage}
+    return loader.render_to_string("channels/_usage.html", context)
+
+
+class Diagnose(actions.OwnedTarget, tables.LinkAction):
+    name = "diagnose"
+    verbose_name = _("Diagnose")
+    policy_rules = api.rule("binding:diagnose")
+
+    def get_link_url(self, binding: Binding) -> str:
+        view = f"horizon:{self.table.dashboard}:channels:diagnose"
+        return str(urls.reverse(view, args=[binding.id]))
+
+
+class Unbind(actions.Removal):
+    name = "unbind"
+    label = _("Unbind")
+    done = _("Unbound: %s")
+    help_text = _("Open connections are closed at once.")
+    icon = "unlink"
+    policy_rules = api.rule("binding:delete")
+
+    def allowed(self, request: HttpRequest, binding: Binding | None) -> bool:
+        return not (
+            binding and binding.mandatory and binding.mode == "link_local"
+        )
+
+    def apply(self, client: Client, identifier: str) -> None:
+        client.bindings.delete(identifier)
+
+
+class BindingTable(paging.PagedTable):
+    live = True
+    dashboard = "project"
+
+    channel = tables.Column("channel_name", verbose_name=_("Channel"))
+    network = tables.Column(place, verbose_name=_("Network"))
+    status = tables.Column(_status, verbose_name=_("Status"))
+    endpoints = tables.Column(
+        _endpoints, verbose_name=_("URL to Dial"), sortable=False
+    )
+    usage = tables.Column(_usage, verbose_name=_("Usage"), sortable=False)
+
+    def get_object_display(self, binding: Binding) -> str:
+        return title(binding)

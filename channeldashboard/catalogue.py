@@ -1,0 +1,28 @@
+"""The columns of a channel that both panels show."""
+
+from django.utils.translation import gettext_lazy as _
+from horizon import tables
+
+from channelclient.resources import Channel
+from channeldashboard import paging, words
+
+
+def service(protocol: str, ports: list[int]) -> str:
+    """Say what guests dial, as in "TCP 27000, 27001"."""
+    name = words.say(words.PROTOCOLS, protocol)
+    return f"{name} {', '.join(map(str, ports))}".strip()
+
+
+def _service(channel: Channel) -> str:
+    return service(channel.protocol, channel.ports)
+
+
+class ChannelTable(paging.PagedTable):
+    title = tables.Column("name", verbose_name=_("Name"))
+    description = tables.Column("description", verbose_name=_("Description"))
+    service = tables.Column(_service, verbose_name=_("Protocol and Ports"))
+    approval = tables.Column(
+        "approval",
+        verbose_name=_("Approval"),
+        display_choices=words.APPROVALS.items(),
+    )

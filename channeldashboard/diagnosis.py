@@ -1,0 +1,73 @@
+"""The page that draws the hops from a guest to a backend."""
+
+from typing import Any
+
+from django.utils.translation import gettext_lazy as _
+from horizon import exceptions, views
+from openstack_dashboard.api import base, neutron
+
+from channelclient.resources import Binding
+from channeldashboard import bindings, dialogs, words
+
+_LOOKS = {
+    "passed": ("success", "check-circle"),
+    "warning": ("warning", "exclamation-triangle"),
+    "failed": ("danger", "times-circle"),
+}
+
+
+class DiagnosisView(dialogs.Guarded, views.HorizonTemplateView):
+    template_name = "channels/diagnosis.html"
+    page_title = _("Diagnose {{ subject }}")
+    rule = "binding:diagnose"
+    home = ("project", "bindings")
+
+    def get_context_data(self, binding_id: str) -> dict[str, Any]:
+        port_id = self.request.GET.get("port_id") or None
+        binding = self.client.bindings.get(binding_id)
+        diagnosis = self.client.bindings.diagnose(binding_id, port_id=port_id)
+        hops = []
+        for hop in diagnosis.hops:
+            style, icon = _LOOKS.get(hop.result, ("muted", "minus-circle"))
+            hops.append(
+                hop.to_dict()
+                | {
+                    "title": words.say(words.HOPS, hop.name),
+                    "verdict": words.say(words.RESULTS, hop.result),
+                    "style": style,
+                    "icon": icon,
+                    "at_fault": hop.name == diagnosis.fault,
+                }
+            )
+        context: dict[str, Any] = super().get_context_data(
+            subject=bindings.title(binding),
+            hops=hops,
+            fault=diagnosis.fault and words.say(words.HOPS, diagnosis.fault),
+            guests=self._guests(binding),
+            port_id=port_id,
+            back_url=self.get_success_url(),
+        )
+        return context
+
+    def _guests(self, binding: Binding) -> list[tuple[str, str]]:
+        """Return the id and a label of each port that a guest may be on."""
+        request = self.request
+        if not (
+            binding.network_id and base.is_service_enabled(request, "network")
+        ):
+            return []
+        try:
+            ports = neutron.port_list(request, network_id=binding.network_id)
+        except Exception:
+            exceptions.handle(request, _("Unable to retrieve ports."))
+            return []
+        return [
+            (
+                port.id,
+                " ".join(
+                    [*(ip["ip_address"] for ip in port.fixed_ips), port.name]
+                ),
+            )
+            for port in ports
+            if port.fixed_ips and not port.device_owner.startswith("network:")
+        ]

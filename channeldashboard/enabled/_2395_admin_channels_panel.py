@@ -1,0 +1,6 @@
+"""Admin > Network > Channels. It needs the project panel's file too."""
+
+PANEL = "channels"
+PANEL_DASHBOARD = "admin"
+PANEL_GROUP = "network"
+ADD_PANEL = "channeldashboard.admin.panel.Channels"

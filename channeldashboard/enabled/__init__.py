@@ -1,0 +1,1 @@
+"""Files to copy into Horizon's ``local/enabled``."""

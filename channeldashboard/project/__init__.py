@@ -1,0 +1,1 @@
+"""Project > Network > Channels, and the tab on a network's page."""

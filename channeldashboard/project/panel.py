@@ -1,0 +1,13 @@
+"""The panel's entry in the Project dashboard."""
+
+from django.utils.translation import gettext_lazy as _
+import horizon
+
+from channeldashboard import api
+
+
+class Channels(horizon.Panel):
+    name = _("Channels")
+    slug = "channels"
+    permissions = api.PERMISSIONS
+    policy_rules = api.rule("channel:use")

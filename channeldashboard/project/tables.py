@@ -1,0 +1,114 @@
+"""The catalogue, the project's bindings, and those of one network."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from django import urls
+from django.http import HttpRequest
+from django.template import loader
+from django.utils.translation import gettext_lazy as _
+from horizon import tables
+
+from channelclient import errors
+from channelclient.client import Client
+from channelclient.resources import Binding, Channel, Network
+from channeldashboard import actions, api, bindings, catalogue, words
+from channeldashboard.project import openings
+
+#: How many of a channel's networks the catalogue names.
+_NAMED = 5
+
+
+class Bind(actions.Dialog):
+    name = "bind"
+    verbose_name = _("Bind")
+    url = "horizon:project:channels:bind"
+    policy_rules = api.rule("binding:create")
+
+    def get_policy_target(
+        self, request: HttpRequest, datum: Any
+    ) -> dict[str, str | None]:
+        return {"project_id": request.user.project_id}
+
+    def allowed(self, request: HttpRequest, channel: Channel) -> bool:
+        return openings.on_offer(channel, request.user.project_id)
+
+
+class BindHere(actions.Dialog):
+    name = "bind"
+    verbose_name = _("Bind Channel")
+    icon = "link"
+    policy_rules = api.rule("binding:create")
+
+    def get_policy_target(
+        self, request: HttpRequest, datum: Any
+    ) -> dict[str, str | None]:
+        return super().get_policy_target(request, self.table.subject)
+
+    def allowed(self, request: HttpRequest, datum: None) -> bool:
+        return self.table.subject is not None
+
+    def get_link_url(self, datum: None = None) -> str:
+        view = "horizon:project:channels:bind_network"
+        return str(urls.reverse(view, args=[self.table.kwargs["network_id"]]))
+
+
+class _OpenOn(tables.Column):
+    def get_raw_data(self, channel: Channel) -> Any:
+        found = self.table.bound[channel.id]
+        named = [
+            (bindings.place(each), words.say(words.STATUSES, each.status))
+            for each in found[:_NAMED]
+        ]
+        context = {"networks": named, "others": len(found[_NAMED:])}
+        return loader.render_to_string("channels/_networks.html", context)
+
+
+class Catalogue(catalogue.ChannelTable):
+    networks = _OpenOn("networks", verbose_name=_("Networks"))
+
+    class Meta:
+        name = "catalogue"
+        verbose_name = _("Catalogue")
+        row_actions = (Bind,)
+
+    def fetch(self, client: Client) -> Sequence[Channel]:
+        channels = self.page(client.channels, "name", enabled=True)
+        self.bound = collections.defaultdict(list)
+        own = self.request.user.project_id
+        for binding in client.bindings.list(project_id=own):
+            self.bound[binding.channel_id].append(binding)
+        return channels
+
+
+class Bindings(bindings.BindingTable):
+    class Meta:
+        name = "bindings"
+        verbose_name = _("Bindings")
+        table_actions = (bindings.Unbind,)
+        row_actions = (bindings.Diagnose, bindings.Unbind)
+
+    def fetch(self, client: Client) -> Sequence[Binding]:
+        own = self.request.user.project_id
+        return self.page(client.bindings, "created_at", project_id=own)
+
+
+class NetworkBindings(bindings.BindingTable):
+    subject: Network | None = None
+
+    class Meta:
+        name = "channel_bindings"
+        verbose_name = _("Channels")
+        columns = ("channel", "status", "endpoints", "usage")
+        table_actions = (BindHere, bindings.Unbind)
+        row_actions = (bindings.Diagnose, bindings.Unbind)
+
+    def fetch(self, client: Client) -> Sequence[Binding]:
+        try:
+            self.subject = client.networks.get(self.kwargs["network_id"])
+        except errors.NotFound:
+            return []  # Another project shares it, and binds its channels.
+        return self.page(
+            client.bindings, "created_at", network_id=self.subject.id
+        )

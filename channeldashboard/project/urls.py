@@ -1,0 +1,21 @@
+"""The panel's pages."""
+
+from django.urls import path
+
+from channeldashboard import diagnosis
+from channeldashboard.project import binding, tabs
+
+urlpatterns = [
+    path("", tabs.IndexView.as_view(), name="index"),
+    path("<channel_id>/bind/", binding.ChannelView.as_view(), name="bind"),
+    path(
+        "networks/<network_id>/bind/",
+        binding.NetworkView.as_view(),
+        name="bind_network",
+    ),
+    path(
+        "bindings/<binding_id>/diagnose/",
+        diagnosis.DiagnosisView.as_view(),
+        name="diagnose",
+    ),
+]

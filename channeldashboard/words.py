@@ -1,0 +1,60 @@
+"""The API's words, as people read them."""
+
+from collections.abc import Mapping
+
+from django.utils.translation import gettext_lazy as _
+
+PROTOCOLS = {
+    "http": _("HTTP"),
+    "tcp": _("TCP"),
+    "udp": _("UDP"),
+    "tcp_udp": _("TCP and UDP"),
+    "rpc": _("Guest RPC"),
+}
+VISIBILITIES = {
+    "private": _("Private"),
+    "shared": _("Shared"),
+    "public": _("Public"),
+}
+APPROVALS = {"auto": _("Automatic"), "manual": _("Manual")}
+MODES = {
+    "link_local": _("The link-local address"),
+    "port": _("A port on the network"),
+}
+STATUSES = {
+    "ACTIVE": _("Active"),
+    "BUILD": _("Building"),
+    "DEGRADED": _("Degraded"),
+    "DISABLED": _("Disabled"),
+    "ERROR": _("Error"),
+    "IDLE": _("Idle"),
+    "PENDING_APPROVAL": _("Pending approval"),
+    "REJECTED": _("Rejected"),
+}
+HOPS = {
+    "sharing": _("Sharing"),
+    "approval": _("Approval"),
+    "binding": _("Binding"),
+    "agent": _("Agent"),
+    "site": _("Site"),
+    "listener": _("Listener"),
+    "route": _("Route"),
+    "security_group": _("Security group"),
+    "identity": _("Identity"),
+    "limits": _("Limits"),
+    "backend_name": _("Backend name"),
+    "backend_connection": _("Backend connection"),
+    "backend_tls": _("Backend TLS"),
+}
+RESULTS = {
+    "passed": _("Passed"),
+    "warning": _("Warning"),
+    "failed": _("Failed"),
+    "unchecked": _("Not checked"),
+    "not_applicable": _("Does not apply"),
+}
+
+
+def say(words: Mapping[str, str], word: str) -> str:
+    """Translate a word. One that a newer service added stays as it is."""
+    return str(words.get(word, word))
