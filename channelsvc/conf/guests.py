@@ -17,9 +17,9 @@ OPTS: list[cfg.Opt] = [
     ),
     cfg.BoolOpt(
         "hold_queues",
-        default=False,
         help="Have this host's bridge declare the queues of every bound "
         "server in the cloud, so that casts wait for one that is on no host "
-        "yet. Turn it on for one or two hosts. channelsvc-standalone does.",
+        "yet. Turn it on for one or two hosts. When unset, it is on only in "
+        "channelsvc-standalone.",
     ),
 ]

@@ -54,6 +54,7 @@ class Guests:
         self._marks = Marks()
         self._runner = Runner("Serving guests", self._pass, _PERIOD)
         self._supervisor: Supervisor | None = None
+        self._holds_queues: bool | None = conf.guests.hold_queues
         self._has_bus = bool(options.bus_groups(conf))
         self._servers: Servers | None = None
         self._here: frozenset[str] = frozenset()
@@ -64,6 +65,8 @@ class Guests:
         self._sent: dict[str, protocol.Guest] = {}
 
     def start(self) -> None:
+        if self._holds_queues is None:
+            self._holds_queues = spawning.is_embedded(self._conf)
         self._supervisor = spawning.supervisor(self._conf)
         if self._supervisor is not None:
             self._supervisor.start()
@@ -88,7 +91,7 @@ class Guests:
 
     def anchors_of_interest(self) -> set[str]:
         """Return more anchors to ask about, which the host does not carry."""
-        return {rpc.EVERY_SERVER} if self._conf.guests.hold_queues else set()
+        return {rpc.EVERY_SERVER} if self._holds_queues else set()
 
     def _pass(self) -> None:
         fresh = self._read_store()
@@ -152,7 +155,7 @@ class Guests:
             for guest in entry.guests:
                 if servers.has(guest):
                     wanted[guest.key] = guest
-                elif self._conf.guests.hold_queues:
+                elif self._holds_queues:
                     absent = dataclasses.replace(guest, link=None)
                     wanted[absent.key] = absent
         for key in self._wanted.keys() - wanted.keys():

@@ -20,10 +20,15 @@ def supervisor(conf: cfg.ConfigOpts) -> Supervisor | None:
     """Return what keeps a bridge running, if that falls to this agent."""
     if not (conf.agent.spawn and options.bus_groups(conf)):
         return None
-    if _running(conf) == os.getpid():  # As in channelsvc-standalone.
+    if is_embedded(conf):
         return None
     process = processes.Process(conf.state_path, protocol.DIRECTORY)
     return Supervisor(process, functools.partial(_launch, conf, process))
+
+
+def is_embedded(conf: cfg.ConfigOpts) -> bool:
+    """Tell whether the bridge is in this process, as in a standalone."""
+    return _running(conf) == os.getpid()
 
 
 def _running(conf: cfg.ConfigOpts) -> int | None:

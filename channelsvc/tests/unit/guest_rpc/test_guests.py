@@ -142,7 +142,6 @@ class Serving(base.TestCase):
         waiting.until(lambda: not path.exists(), "the socket to go")
 
     def test_queues_are_held_for_a_server_that_is_on_no_host(self):
-        self.conf.set_override("hold_queues", True, "guests")
         given = plan(server_id=SERVER, link="unix")
         self.give(given)
         self.folder.rename(self.folder.with_name("gone"))
@@ -154,6 +153,14 @@ class Serving(base.TestCase):
         )
         [state] = self.guests.state.guests.values()
         self.assertEqual((True, False), (state.queued, state.attached))
+
+        self.guests.stop()
+        self.conf.set_override("hold_queues", False, "guests")
+        self.start_agent()
+        self.store.accept(given)
+        waiting.until(
+            lambda: self.guests.state and not self.served(), "the removal"
+        )
 
     def test_metrics(self):
         registry = CollectorRegistry()
