@@ -33,7 +33,8 @@ class Identity:
 
 
 class Authority:
-    def __init__(self):
+    def __init__(self, days_ago=0):
+        self._age = datetime.timedelta(days_ago)
         self._key = ec.generate_private_key(ec.SECP256R1())
         self.certificate = self._sign(
             "authority", self._key, x509.BasicConstraints(True, None)
@@ -56,7 +57,8 @@ class Authority:
         )
 
     def _sign(self, name, key, extension):
-        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+        now = datetime.datetime.now(datetime.UTC) - self._age
+        day = datetime.timedelta(1)
         return (
             x509.CertificateBuilder()
             .subject_name(x509.Name.from_rfc4514_string(f"CN={name}"))

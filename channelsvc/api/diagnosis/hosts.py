@@ -50,7 +50,15 @@ def site(case: Case) -> Finding:
     if case.obstacle:
         return _failure(case, case.obstacle)
     if case.carriers:
-        return _on_each(case, _site, "the network has a site on")
+        what = "server is" if case.binding.link else "network has a site"
+        return _on_each(case, _site, f"the {what} on")
+    if case.binding.link:
+        return Finding(
+            "failed",
+            "no agent has found the server on its host",
+            "start it; if it runs, an admin must check that host's agent",
+            openstack("server start", case.binding.scope_id),
+        )
     if case.binding.mode == "port":
         return _failure(case, "the binding's Neutron port is being set up")
     return Finding(
@@ -135,6 +143,8 @@ def _site(case: Case, carrier: Carrier) -> Finding | None:
             "agent, or bind in port mode",
         )
     report = carrier.report
+    if report is None and case.binding.mode == "port":
+        return Finding("unchecked", "the gateway has yet to report on it")
     if report is None or report.addresses or case.binding.link:
         # A host counts as a carrier because it has found the namespace.
         return None

@@ -118,6 +118,18 @@ class FaultTest(diagnosis.Diagnosing, spine.SpineTestCase):
         self.assertIn("--rate-per-guest", remedy)
         self.await_hop(self.bind(web, self.red), "limits", "warning", "rate")
 
+        sink = self.backend(backends.udp_backend)
+        limits = {"bytes_per_second_per_guest": 1000}
+        channel = self.channel(
+            "udp", 8125, sink, limits=limits, proxy_protocol=True
+        )
+        binding = self.bind(channel, self.blue)
+        self.await_hop(binding, "limits", "passed")
+        flow = self.connect(self.alice, 8125, kind=socket.SOCK_DGRAM)
+        for _ in range(200):
+            flow.send(bytes(1000))
+        self.await_fault(binding, "limits", "bandwidth")
+
         relay = self.pid_of("relay")
         os.kill(relay, signal.SIGSTOP)
         self.addCleanup(os.kill, relay, signal.SIGCONT)
@@ -241,3 +253,12 @@ class FaultTest(diagnosis.Diagnosing, spine.SpineTestCase):
         self.await_status(binding)
         self.await_hop(binding, "backend_tls", "passed")
         self.assertEqual(200, self.get(self.alice)[0])
+
+        old = certificates.Authority(days_ago=3)
+        backend = self.tls_backend(old.issue("127.0.0.1").as_server())
+        self.edit(
+            channel,
+            backends=[{"host": "127.0.0.1", "port": backend.port}],
+            http={"tls": {"ca_certificate": old.certificate}},
+        )
+        self.await_fault(binding, "backend_tls", "expired")

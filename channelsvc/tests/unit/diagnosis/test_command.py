@@ -7,6 +7,7 @@ import typing
 import fixtures
 
 from channelclient import diagnosis, errors
+from channelsvc.agent import http_front
 from channelsvc.model.diagnosis import HopName
 from channelsvc.model.network import AddressPair
 from channelsvc.tests.unit.client import base
@@ -95,11 +96,15 @@ class CommandTest(base.ApiTestCase):
         self.fault("site", "has not made its metadata namespace")
         self.serve(revision=0)
         self.fault("listener", "not applied yet")
-        for part in "the relay", "HAProxy":
-            self.serve(state="failed", detail=f"{part} is not running")
+        for unit, detail in {
+            "relay": "the relay is not running on a host",
+            "haproxy": http_front._DOWN.detail,
+            "bridge": "no bridge is running on a host",
+        }.items():
+            self.serve(state="failed", detail=detail)
             self.assertEqual(
-                f"systemctl restart channelsvc-{part.split()[-1].lower()}",
-                self.fault("listener", "not running"),
+                f"systemctl restart channelsvc-{unit}",
+                self.fault("listener", detail),
             )
         self.serve()
         self.clock.now -= 60
@@ -153,6 +158,8 @@ class CommandTest(base.ApiTestCase):
         )
         self.cli(f"binding set web blue --port {bare.id}")
         self.serve()
+        with_ports(guest)
+        self.fault("identity", "none of the ports")
         self.mend(self.fault("identity", "not one that the binding", asking))
         self.serve()
         self.assertEqual("passed", self.hops(asking)["identity"]["Result"])
@@ -171,6 +178,17 @@ class CommandTest(base.ApiTestCase):
             binding,
             port_id=green.ports[0].id,
         )
+
+    def test_a_server_with_no_network(self):
+        server = new_id()
+        self.put(network("green", ports=[port(instance_id=server)]))
+        rpc = "--rpc-bus b --rpc-exchange e --rpc-topic t"
+        self.cli(f"create guest --protocol rpc --public {rpc}")
+        place = f"guest --server {server}"
+        self.fails(f"diagnose {place}", "not bound", user="alice")
+        self.cli(f"bind {place}", "alice")
+        self.fault("site", "found the server", place)
+        self.assertEqual("not_applicable", self.hops(place)["route"]["Result"])
 
     def test_a_network_that_does_not_exist_is_an_error(self):
         self.offer()

@@ -1,11 +1,12 @@
-"""The variants of the Neutron hops. The cloud tests cause the usual ones."""
+"""The rarer variants of hops. Whole-system tests cause the usual ones."""
 
-from channelsvc.api.diagnosis import guest
+from channelsvc.api.diagnosis import guest, hosts
 from channelsvc.api.diagnosis.case import Case
+from channelsvc.conductor import port_keeper
 from channelsvc.model import history
 from channelsvc.model.binding import Binding
 from channelsvc.model.channel import Backend, Channel
-from channelsvc.model.probe import GuestPort, GuestSubnet, SecurityRule
+from channelsvc.model.probe import GuestPort, GuestSubnet, Probe, SecurityRule
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import new_id
 
@@ -125,3 +126,17 @@ class GuestTest(base.TestCase):
         foreign = case(rules=[])
         foreign.sees_guest = False
         self.assertEqual("unchecked", guest.security_group(foreign).result)
+
+
+class HostTest(base.TestCase):
+    def test_no_gateway(self):
+        unplaced = case("port")
+        unplaced.obstacle = port_keeper.NO_GATEWAY
+        self.assertIn("gateway = true", hosts.site(unplaced).remedy)
+
+    def test_a_hosts_ceiling_is_not_for_the_channel_to_raise(self):
+        full = case()
+        full.probes["node1"] = Probe(limits_hit=["memory_ceiling"])
+        found = hosts.limits(full)
+        self.assertEqual(("failed", ""), (found.result, found.command))
+        self.assertIn("[relay]", found.remedy)
