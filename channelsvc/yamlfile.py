@@ -24,6 +24,7 @@ Location = tuple[int | str, ...]
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
+_UNSEEN = {b"\t": "a tab", "\u00a0".encode(): "a no-break space"}
 
 
 class FileError(ValueError):
@@ -85,6 +86,10 @@ def _compose(data: bytes) -> yaml.Node:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, [error.context, error.problem]))
+        typed = b"".join(data.split(b"\n")[line - 1 : line])
+        for unseen, name in _UNSEEN.items():
+            if unseen in typed:
+                cause += f"; the line has {name}, so try a plain space"
         raise _Fault(line, f"is not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
@@ -177,6 +182,19 @@ class WatchedFile(Generic[Content]):
                 except FileError as error:
                     LOG.error("Keeping the last good content: %s", error)
             return self._content
+
+    def follow(self, closed: threading.Event, interval: float = 0.5) -> None:
+        """Also read it unasked, until ``closed`` is set.
+
+        Otherwise a broken edit would hide the good one before it, if nobody
+        had asked in between.
+        """
+
+        def run() -> None:
+            while not closed.wait(interval):
+                self.current()
+
+        threading.Thread(target=run, name="file", daemon=True).start()
 
     def _stat(self) -> tuple[int, ...] | None:
         try:

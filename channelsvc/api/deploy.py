@@ -38,7 +38,7 @@ def application(
         conf.set_default(name, value, "cors")
 
     app = dispatch.application(resources)
-    app = auth.Authentication(app, conf)
+    app = auth.Authentication(app, conf, resources.closed)
     app = url.Utf8Url(app)
     app = body.BoundedBody(app)
     app = http_proxy_to_wsgi.HTTPProxyToWSGI(app, conf)

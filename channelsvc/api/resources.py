@@ -1,6 +1,7 @@
 """What all the requests of one API process share."""
 
 from collections.abc import Callable
+import threading
 from typing import TypeVar
 
 from oslo_config import cfg
@@ -24,6 +25,7 @@ class Resources:
         self, conf: cfg.ConfigOpts, transport: oslo_messaging.Transport
     ) -> None:
         self.conf = conf
+        self.closed = threading.Event()
         self.database = Database(conf)
         self.policy = Policy(conf)
         self.audit = Audit(conf)
@@ -40,5 +42,6 @@ class Resources:
         return result
 
     def close(self) -> None:
+        self.closed.set()
         self.audit.close()
         self.database.close()

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import hmac
+import threading
 from wsgiref.types import WSGIApplication
 
 from oslo_config import cfg
@@ -34,12 +35,17 @@ class Authentication(Middleware):
     """Sends all but the public routes through the configured strategy."""
 
     def __init__(
-        self, application: WSGIApplication, conf: cfg.ConfigOpts
+        self,
+        application: WSGIApplication,
+        conf: cfg.ConfigOpts,
+        closed: threading.Event,
     ) -> None:
         super().__init__(application)
         self._checked: WSGIApplication
         if conf.api.auth_strategy == "static":
-            self._checked = _StaticTokens(application, conf.api.token_file)
+            self._checked = _StaticTokens(
+                application, conf.api.token_file, closed
+            )
         else:
             self._checked = _keystone(_KeystoneUser(application), conf)
 
@@ -52,7 +58,12 @@ class Authentication(Middleware):
 
 
 class _StaticTokens(Middleware):
-    def __init__(self, application: WSGIApplication, path: str | None) -> None:
+    def __init__(
+        self,
+        application: WSGIApplication,
+        path: str | None,
+        closed: threading.Event,
+    ) -> None:
         super().__init__(application)
         if not path:
             raise ValueError(
@@ -62,6 +73,7 @@ class _StaticTokens(Middleware):
             path,
             functools.partial(yamlfile.load, model=TokenFile, secret=True),
         )
+        self._file.follow(closed)
 
     def handle(self, request: webob.Request) -> webob.Response:
         given = request.headers.get("X-Auth-Token", "").encode("latin-1")

@@ -1,10 +1,12 @@
 import functools
 import os
 import pathlib
+import threading
 
 from channelsvc import yamlfile
 from channelsvc.model import text
 from channelsvc.model.base import Model
+from channelsvc.sandbox import waiting
 from channelsvc.tests import base
 
 
@@ -60,6 +62,11 @@ class LoadTest(base.TestCase):
         ]:
             self.assertIn(expected, self.fault(content))
 
+    def test_a_character_that_looks_like_a_space_is_named(self):
+        self.assertIn("has a tab", self.fault("entries:\n\ta: {}\n"))
+        pasted = "entries:\n  a: b:\u00a0c: d\n"
+        self.assertIn("no-break space", self.fault(pasted))
+
     def test_an_alias_bomb_is_refused(self):
         levels = ["k0: &k0 [x]"] + [
             f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 10)}]"
@@ -87,3 +94,21 @@ class WatchedFileTest(base.TestCase):
         self.assertIs(good, watched.current())
         path.write_text("entries: {b: {}}")
         self.assertEqual(["b"], list(watched.current().entries))
+
+    def test_a_followed_file_keeps_an_edit_that_nobody_asked_for(self):
+        path = pathlib.Path(self.write_file("entries: {revoked: {}}"))
+        read = []
+
+        def load(name):
+            read.append(yamlfile.load(name, Sample))
+            return read[-1]
+
+        watched = yamlfile.WatchedFile(str(path), load)
+        closed = threading.Event()
+        self.addCleanup(closed.set)
+        watched.follow(closed, 0.01)
+        path.write_text("entries: {}")
+        waiting.until(lambda: not read[-1].entries, "the good edit")
+        path.write_text("entries: {}\n}")
+        waiting.until(lambda: "line 2" in self.log.output, "the broken one")
+        self.assertEqual({}, watched.current().entries)

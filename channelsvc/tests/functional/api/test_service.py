@@ -10,6 +10,7 @@ import requests
 from channelsvc.api import limits
 from channelsvc.api.server import Server
 from channelsvc.rpc import transport
+from channelsvc.sandbox import waiting
 from channelsvc.tests import api
 
 
@@ -114,8 +115,8 @@ class ServiceTest(api.ApiTestCase):
         self.refused(401, "X-Auth-Token", "GET", "/channels")
         self.call("GET", "/quotas/007", user="t0ken")
         self.rewrite("tokens.yaml", "tokens:\n  t0ken: {user_id: x}\n")
+        waiting.until(lambda: "line 2" in self.log.output, "it to be logged")
         self.call("GET", "/quotas/007", user="t0ken")
-        self.assertIn("line 2", self.log.output)
         self.assertNotIn("t0ken", self.log.output)
 
     def test_every_change_is_notified_with_who_made_it(self):
