@@ -229,6 +229,18 @@ class CarelessBackendTest(base.HAProxyTestCase):
         for first in (s for s in backend.seen if "/first" in s.line):
             self.assertEqual(["close"], first.get("Connection"))
 
+    def test_http_1_0_with_a_body_cannot_ask_for_keep_alive(self):
+        backend = self.serve_one()
+        framed = peers.request(
+            "/", "Connection: keep-alive", method="PUT", body=FORGED
+        )
+        guest = self.guest()
+        guest.send(framed.replace(b"HTTP/1.1", b"HTTP/1.0", 1))
+        self.assertEqual(200, guest.read().status)
+        (seen,) = backend.seen
+        self.assertEqual("PUT / HTTP/1.0", seen.line)
+        self.assertNotIn("keep-alive", seen.get("Connection"))
+
     def test_guests_connection_outlives_a_body(self):
         backend = self.serve_one()
         guest = self.guest()
