@@ -48,6 +48,11 @@ class _Channel(memory.Channel):
 class Transport(memory.Transport):
     Channel = _Channel
 
+    @property
+    def default_connection_params(self) -> dict[str, Any]:
+        """There is no broker, so kombu need not warn that none is named."""
+        return {}
+
     def drain_events(
         self, connection: object, timeout: float | None = None, **_: Any
     ) -> None:

@@ -12,7 +12,8 @@ import yaml
 from channelsvc import yamlfile
 from channelsvc.api.middleware.auth import TokenFile
 
-EMBEDDED_BUS = "kombu+memory:///"
+# It has no heartbeats, and each connection would warn of that.
+EMBEDDED_BUS = "kombu+memory:///?heartbeat_timeout_threshold=0"
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

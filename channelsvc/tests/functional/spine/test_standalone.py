@@ -22,7 +22,8 @@ class DefaultsTest(base.SealedTestCase):
     def configure(self, api=""):
         port = self.service.url.rpartition(":")[2]
         self.service.config_file.write_text(
-            f"[DEFAULT]\nstate_path = {self.state}\n[api]\nport = {port}\n{api}"
+            f"[DEFAULT]\nstate_path = {self.state}\n"
+            f"[api]\nport = {port}\n{api}"
         )
 
     def standalone(self, *arguments):
@@ -35,6 +36,8 @@ class DefaultsTest(base.SealedTestCase):
         for path in (clouds, tokens):
             self.assertEqual(0o600, stat.S_IMODE(path.stat().st_mode))
         self.assertTrue((self.state / "channelsvc.sqlite").exists())
+        for noise in ("No hostname", "Heartbeat"):
+            self.assertNotIn(noise, self.service.log_file.read_text())
         first = yaml.safe_load(clouds.read_text())
 
         self.service.process.terminate()
