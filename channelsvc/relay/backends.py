@@ -37,10 +37,11 @@ class Member:
         return self.backend.address, self.backend.port or port
 
     def usable(self, service: Service, now: float) -> bool:
+        return not (self.ailment or self.avoided(service, now))
+
+    def avoided(self, service: Service, now: float) -> bool:
         failure = self.failures.get(service)
-        return not self.ailment and (
-            failure is None or now >= failure.at + AVOID_SECONDS
-        )
+        return failure is not None and now < failure.at + AVOID_SECONDS
 
     def trouble(self, now: float) -> str:
         recent = (
@@ -85,6 +86,13 @@ class Pool:
             if (ours.address, ours.port) == (backend.address, backend.port):
                 return member
         return Member(backend)
+
+    def all_ail(self) -> bool:
+        """Tell whether probes fail everywhere, and so show no better place.
+
+        They use TCP, on which the backends of a UDP channel may not listen.
+        """
+        return all(member.ailment for member in self.members)
 
     def order(self, guest: str, service: Service, now: float) -> list[Member]:
         """Return the members to try, best first.

@@ -17,6 +17,8 @@ from channelsvc.relay.session import Session
 MAX_DATAGRAM = 65535
 #: A flow that was never answered tries another backend this often.
 UNANSWERED_SECONDS = 20
+#: Probes further apart than this may take over 30 s to find a backend dead.
+MAX_TIMELY_INTERVAL = 14
 #: The last datagram is kept, to be sent again elsewhere, up to this size.
 MAX_RESENT_BYTES = 1500
 
@@ -106,7 +108,8 @@ class Uplink:
         channel = self._flow.binding.channel.settings
         assert member is not None
         rivals = []
-        if member.ailment:
+        all_ail = self._flow.binding.channel.pool.all_ail()
+        if member.ailment and not all_ail:
             rivals = self._usable()
         elif self._silent_since is not None and (
             now - self._silent_since >= UNANSWERED_SECONDS
@@ -114,7 +117,9 @@ class Uplink:
             self._silent_since = now
             # A backend can die without a word. With nothing else to go by,
             # a one-way flow does not stay with one for long.
-            blind = not channel.health_check and channel.balance != "source"
+            check = channel.health_check
+            timely = check and check.interval <= MAX_TIMELY_INTERVAL
+            blind = (all_ail or not timely) and channel.balance != "source"
             if member.backend.backup or blind:
                 rivals = [
                     each
@@ -243,7 +248,12 @@ class Uplink:
 
     def _usable(self) -> list[Member]:
         service, now = self._service(), self._flow.context.loop.now
-        return [each for each in self._order() if each.usable(service, now)]
+        all_ail = self._flow.binding.channel.pool.all_ail()
+        return [
+            each
+            for each in self._order()
+            if (all_ail or not each.ailment) and not each.avoided(service, now)
+        ]
 
 
 def _drop_reason(code: int | None) -> Reason:

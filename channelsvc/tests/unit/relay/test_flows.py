@@ -157,6 +157,27 @@ class FailoverTest(FlowTestCase):
         self.rig.wait(uplink.UNANSWERED_SECONDS + 1)
         self.assert_passes(guest, self.other)
 
+    def test_a_rare_health_check_keeps_no_flow_on_a_silent_backend(self):
+        for each in self.server, self.other:
+            self.rig.server(rig.TCP, each.getsockname())
+        check = protocol.HealthCheck("tcp", interval=3600)
+        self.rig.configure(backends=self.both, health_check=check)
+        guest = self.dial()
+        self.assert_passes(guest, self.server)
+        self.rig.wait(uplink.UNANSWERED_SECONDS + 1)
+        self.assert_passes(guest, self.other)
+
+    def test_a_check_that_all_fail_keeps_no_flow_on_a_dead_backend(self):
+        check = protocol.HealthCheck("tcp", interval=2)
+        self.rig.configure(backends=self.both, health_check=check)
+        self.rig.wait(6)
+        guest = self.dial()
+        self.assert_passes(guest, self.server)
+        self.rig.wait(3)
+        self.assert_passes(guest, self.server, b"stays")
+        self.server.close()
+        self.assert_passes(guest, self.other, b"sent again")
+
     def test_an_answered_flow_leaves_a_backend_that_fails_its_check(self):
         self.rig.configure(backends=self.both)
         guest = self.dial()
