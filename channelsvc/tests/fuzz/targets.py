@@ -1,18 +1,38 @@
 """Each target takes any bytes, and raises only if it finds a fault."""
 
 import argparse
+import asyncio
 import contextlib
+import functools
 import hmac
 import ipaddress
 import socket
 import string
+import tempfile
+
+from oslo_config import cfg
+import oslo_messaging
+import pydantic
 
 from channelclient import signature
 from channelclient.osc import parsing
+from channelguest import address as guest_address
 from channelguest import framing
-from channelsvc.bridge import envelope
-from channelsvc.model import template
-from channelsvc.relay import addresses, codec, health, link, protocol, saved
+from channelsvc import yamlfile
+from channelsvc.api import payload
+from channelsvc.bridge import envelope, relayed
+from channelsvc.model import errors, template
+from channelsvc.model.channel import ChannelSpec
+from channelsvc.relay import (
+    addresses,
+    codec,
+    health,
+    link,
+    protocol,
+    proxy_header,
+    saved,
+)
+from channelsvc.relay.admission import Identity
 from channelsvc.relay.desired import Desired
 
 #: Each target by name, with the inputs that it starts from.
@@ -178,3 +198,64 @@ def command_line(data):
         # These are what argparse turns into one line.
         with contextlib.suppress(argparse.ArgumentTypeError, ValueError):
             parse(data.decode(errors="surrogateescape"))
+
+
+_loop = functools.cache(asyncio.new_event_loop)
+_PROXIED = proxy_header.build(
+    (bytes(4), 1),
+    (bytes(4), 2),
+    False,
+    proxy_header.for_backend("c", "n", Identity("p", "o", "i")),
+)
+
+
+@target(_PROXIED + b"guest")
+def bridge_proxy_header(data):
+    """The guest's own bytes are never taken for part of the header."""
+    near, far = socket.socketpair()
+    with near, far, contextlib.suppress(ValueError):
+        near.sendall(data)
+        near.shutdown(socket.SHUT_WR)
+        # All of it has arrived, so no read has to wait.
+        identity = _loop().run_until_complete(relayed.read_identity(far))
+        end = 16 + int.from_bytes(data[14:16])
+        assert far.recv(len(data)) == data[end:]
+        assert all(each.encode() in data[:end] for each in identity.values())
+
+
+@target(b"/dev/virtio-ports/a", b"[fe80::1%25eth0]:5/", b"10.0.0.1:5/")
+def guest_url(data):
+    text = "channel://" + data.decode("latin-1")
+    try:
+        url = oslo_messaging.TransportURL.parse(cfg.ConfigOpts(), text)
+    except (ValueError, oslo_messaging.InvalidTransportURL):
+        return
+    with contextlib.suppress(oslo_messaging.InvalidTransportURL):
+        found = guest_address.from_url(url)
+        if isinstance(found, guest_address.PathAddress):
+            assert found.path.startswith("/")
+        else:
+            assert 0 < found.port < 2**16
+
+
+@target(
+    b'{"channel": {"name": "a", "protocol": "http", "ports": [1], '
+    b'"backends": [{"host": "b"}], "http": {"headers": {"A": "{ip}"}}}}'
+)
+def api_body(data):
+    with contextlib.suppress(errors.Invalid):
+        channel = payload.parse(ChannelSpec, payload.read(data, "channel"))
+        stored = channel.model_dump_json()
+        assert ChannelSpec.model_validate_json(stored) == channel
+
+
+class _Listing(pydantic.BaseModel):
+    entries: list[dict[str, list[str] | str]]
+
+
+@target(b"entries:\n- &a {b: [c, 007], d: 'e'}\n- <<: *a\n  f: g\n")
+def yaml_file(data):
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(data)
+        with contextlib.suppress(yamlfile.FileError):
+            yamlfile.load(file.name, _Listing)

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import subprocess
 import threading
 
 from channelsvc.sandbox import waiting
@@ -53,6 +54,17 @@ class FloodTest(harness.RelayTestCase):
                 with guest.connect(harness.PORT, kind=kind) as sock:
                     self.assertTrue(echoes(sock))
 
+    def queued_in_relay(self):
+        """Ask the kernel, since the relay's own figure always fits."""
+        (worker,) = self.workers()
+        command = ["ss", "-Htnp"]
+        return sum(
+            sum(map(int, line.split()[1:3]))
+            for each in (command, self.blue.site.command(*command))
+            for line in subprocess.check_output(each, text=True).splitlines()
+            if f"pid={worker}," in line
+        )
+
     def test_a_flood_of_connections(self):
         self.start_serving(connections_per_guest=50)
         for _ in range(50):
@@ -91,7 +103,7 @@ class FloodTest(harness.RelayTestCase):
     def test_stalled_readers_stay_under_the_memory_ceiling(self):
         self.start_serving(max_buffer_mib=8)
         bystander = self.dial(self.neighbour)
-        socks = [self.dial(self.flooder) for _ in range(30)]
+        socks = [self.dial(self.flooder) for _ in range(60)]
         for sock in socks:
             sock.setblocking(False)
 
@@ -102,7 +114,10 @@ class FloodTest(harness.RelayTestCase):
             return "memory_ceiling" in self.usage(self.blue).ended
 
         waiting.until(some_were_reset, "resets")
-        self.assertLessEqual(self.client.counters().buffered_bytes, 8 * 2**20)
+        waiting.until(
+            lambda: 0 < self.queued_in_relay() <= 8 * 2**20,
+            "queues that fit",
+        )
         self.assertTrue(echoes(bystander))
         self.assert_others_are_served()
 
