@@ -25,6 +25,16 @@ OPTS: list[cfg.Opt] = [
         "connection takes two.",
     ),
     cfg.IntOpt(
+        "socket_buffer_kib",
+        default=256,
+        min=128,
+        max=65536,
+        help="The size of each socket buffer of a connection to a backend, "
+        "which a guest that stops reading can keep full. Raise it for "
+        "distant backends. The kernel allows at most twice "
+        "net.core.rmem_max and net.core.wmem_max.",
+    ),
+    cfg.IntOpt(
         "rate_per_guest",
         default=50000,
         min=1,
@@ -54,7 +64,8 @@ OPTS: list[cfg.Opt] = [
         help="Each change to an HTTP channel starts a new HAProxy worker, "
         "and the old one stays until its connections end. Past this many, "
         "the oldest that has only idle connections is ended, or else the "
-        "oldest of all. Each holds 5 MB or more.",
+        "oldest that is busy only with the channels that keep most workers. "
+        "Each holds 5 MB or more.",
     ),
     cfg.StrOpt(
         "access_log",

@@ -47,6 +47,7 @@ class Settings:
 
     threads: int
     max_descriptors: int
+    socket_buffer_kib: int
     rate_per_guest: int
     header_timeout: int
     connect_timeout: int
@@ -149,11 +150,16 @@ def _global(settings: Settings, with_script: bool) -> Iterator[str]:
     yield f"fd-hard-limit {settings.max_descriptors}"
     yield f"tune.bufsize {_BUFFER_BYTES}"
     yield f"tune.maxrewrite {_REWRITE_BYTES}"
+    # The relay's ceiling on memory cannot see these queues, and the kernel
+    # would let each grow to megabytes. It doubles what it is asked for.
+    for queue in ("rcvbuf", "sndbuf"):
+        yield f"tune.{queue}.server {settings.socket_buffer_kib * 1024 // 2}"
     # By default, backend connections stop being kept once a fifth of the
     # descriptors are in use.
     yield "tune.pool-low-fd-ratio 90"
     yield "tune.pool-high-fd-ratio 95"
     yield f"server-state-file {STATE_FILE}"
+    yield "localpeer worker"
     yield "spread-checks 20"
     yield "max-spread-checks 1s"
     if with_script:
@@ -261,8 +267,15 @@ backend unknown
     http-request set-var(txn.refusal) str(not_ready)
     http-request deny {refusals.reply(503, "The channel is not ready.")}
 
+# A worker tells its successor the rates, or whoever can cause a reload
+# could give every guest a new allowance.
+peers generations
+    bind unix@peers.sock mode 600
+    server worker
+
 backend rates
-    stick-table type string len 200 size 256k expire 5s store gpc0_rate(1s)
+    stick-table type string len 200 size 256k expire 5s store gpc0_rate(1s) \
+peers generations
 
 backend {refusals.TABLE}
     stick-table type string len 100 size 256k store gpc0

@@ -1,10 +1,13 @@
 """Keeping a running HAProxy in step with the host's http channels."""
 
+import collections
 from collections.abc import Sequence
 import contextlib
 import dataclasses
 import logging
+import math
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -281,7 +284,10 @@ class HAProxy:
                 surplus,
             )
             return
-        for worker in sorted(processes.old_workers, key=self._busy)[:surplus]:
+        work = {each: self._work(each) for each in processes.old_workers}
+        for _ in range(surplus):
+            worker = _least_missed(work)
+            del work[worker]
             LOG.info("Ending the surplus old HAProxy worker %d", worker)
             try:
                 os.kill(worker, signal.SIGTERM)
@@ -290,7 +296,24 @@ class HAProxy:
             except PermissionError:
                 LOG.warning("Ending an old HAProxy worker needs CAP_KILL")
 
-    def _busy(self, worker: int) -> bool:
+    def _work(self, worker: int) -> set[str]:
+        """Return the proxies on which a worker has requests under way."""
         sessions = self._master.ask(worker, "show sess")
         # An idle worker lists this very question, so silence is not idleness.
-        return not sessions or " fe=guests " in sessions
+        if not sessions:
+            return {f"unknown-{worker}"}
+        return set(re.findall(r" fe=guests be=(\S+)", sessions))
+
+
+def _least_missed(work: dict[int, set[str]]) -> int:
+    """Choose an idle worker, or else one of the channel that keeps most.
+
+    By age alone, one channel's owner could end every other's WebSockets.
+    """
+    kept = collections.Counter(each for its in work.values() for each in its)
+    return max(
+        work,
+        key=lambda worker: min(
+            (kept[each] for each in work[worker]), default=math.inf
+        ),
+    )

@@ -1,6 +1,8 @@
 """The allow-list, and the limits on rate, time and size."""
 
+import re
 import select
+import subprocess
 import time
 
 from channelsvc.sandbox import waiting
@@ -156,6 +158,21 @@ class RateTest(base.HAProxyTestCase):
         self.assertLessEqual(
             len(backend.seen), 5 * (time.monotonic() - began + 2)
         )
+
+    def test_a_stalled_reader_keeps_little_in_the_kernel(self):
+        def download(message, reader, writer):
+            peers.answer(writer, bytes(32 * 2**20))
+
+        backend, guest = self.serve_one(download), self.guest()
+        guest.send(peers.request())
+        guest.read(head_only=True)
+        # Reading fast is what makes the kernel enlarge a buffer.
+        guest.stream.read(16 * 2**20)
+        listing = subprocess.check_output(
+            ["ss", "-Htnm", f"dport = :{backend.port}"], text=True
+        )
+        sizes = [int(each) for each in re.findall(r"\b[rt]b(\d+)", listing)]
+        self.assertEqual([256 * 1024] * 2, sizes)
 
     def test_trickled_headers_time_out(self):
         self.start(header_timeout=1)

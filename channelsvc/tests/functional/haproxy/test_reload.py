@@ -1,8 +1,10 @@
 """Changing channels under traffic, and finding HAProxy again."""
 
 import concurrent.futures
+import itertools
 import os
 import pathlib
+import re
 import signal
 import threading
 
@@ -19,9 +21,9 @@ class ReloadTest(base.HAProxyTestCase):
             base.channel(backend, http={"headers": {"X-Change": str(number)}})
         )
 
-    def begin_upload(self):
+    def begin_upload(self, channel_id=base.CHANNEL):
         """Return a guest whose request is one byte short of its end."""
-        guest = self.guest()
+        guest = self.guest(channel_id)
         guest.send(peers.request("/", "Content-Length: 1", method="PUT"))
         return guest
 
@@ -127,6 +129,44 @@ class ReloadTest(base.HAProxyTestCase):
             upload.send(b"x")
             self.assertEqual(200, upload.read().status)
 
+    def test_one_channel_cannot_end_anothers_requests(self):
+        self.start(max_old_workers=2)
+        backend, greedy = self.backend(), base.new_id()
+        uploads = []
+        for number, channel_id in enumerate([base.CHANNEL, *[greedy] * 3]):
+            http = {"headers": {"X-Change": str(number)}}
+            self.serve(
+                base.channel(backend),
+                base.channel(backend, id=greedy, http=http),
+            )
+            uploads.append(self.begin_upload(channel_id))
+            waiting.until(
+                lambda: len(backend.seen) == len(uploads), "the upload"
+            )
+        self.assertIsNone(uploads[1].read())
+        uploads[0].send(b"x")
+        self.assertEqual(200, uploads[0].read().status)
+
+    def test_request_rates_outlast_a_reload(self):
+        backend, numbers = self.serve_one(), itertools.count()
+
+        def ask(command):
+            return self.master.ask(self.master.processes().worker, command)
+
+        def carried_over():
+            guest = f"guest{next(numbers)}"
+            self.ask(allowance=guest)
+            self.change(backend, guest)
+            # On a slow machine the entry may expire during the reload.
+            return f"|{guest} " in ask("show table rates")
+
+        def ready_to_teach():
+            flags = re.search(r"flags=(\w+)", ask("show peers"))
+            return flags and int(flags[1], 16) & 3 == 3
+
+        waiting.until(ready_to_teach, "it to stop expecting a predecessor")
+        waiting.until(carried_over, "the new worker to know the guest")
+
     def test_no_reload_without_a_change(self):
         backend = self.backend()
         channels = [base.channel(backend, id=base.new_id()) for _ in range(2)]
@@ -206,7 +246,8 @@ class ReloadTest(base.HAProxyTestCase):
         directory = pathlib.Path(self.haproxy.directory)
         (key,) = directory.glob("*.pem")
         owner = directory.stat().st_uid
-        for path in key, directory / "haproxy.cfg", directory / "master.sock":
+        for name in key.name, "haproxy.cfg", "master.sock", "peers.sock":
+            path = directory / name
             self.assertEqual(0o600, path.stat().st_mode & 0o777)
             self.assertEqual(owner, path.stat().st_uid)
         self.assertEqual(0, (directory / "http.sock").stat().st_mode & 0o7)
