@@ -112,6 +112,14 @@ def update(call: Call, binding_id: str, body: payload.Document) -> Reply:
                 raise errors.Invalid(
                     "port_ids: applies only with a network_id"
                 )
+            # Else a tenant could widen what an admin opened to a few ports.
+            try:
+                lookup.channel(call, change.connection, binding.channel_id)
+            except errors.NotFound:
+                raise errors.Forbidden(
+                    "port_ids: your project may not use this channel, so ask "
+                    "an admin to change which ports it admits"
+                ) from None
             change.edit_bindings("update", [binding], **changes)
         return _reply(call, change.connection, binding_id)
 

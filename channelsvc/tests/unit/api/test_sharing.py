@@ -68,6 +68,14 @@ class SharingTest(api.ApiTestCase):
         self.call("DELETE", path, user="alice")
         self.refused(404, "channel", "PUT", *whole, "alice")
 
+    def test_a_tenant_cannot_widen_what_only_an_admin_could_bind(self):
+        ports = [api.new_id()]
+        binding = self.bind(self.offer, self.blue, "admin", port_ids=ports)
+        widen = f"/bindings/{binding['id']}", {"binding": {"port_ids": []}}
+        self.refused(403, "ask an admin", "PATCH", *widen, "alice")
+        self.assertEqual(ports, self.binding(binding, "alice")["port_ids"])
+        self.assertEqual([], self.call("PATCH", *widen)["port_ids"])
+
     def test_an_admins_binding_of_a_private_channel_stays(self):
         self.bind(self.offer, self.blue, "admin")
         self.share("bob")
