@@ -62,7 +62,7 @@ def _families(state: protocol.State | None) -> Iterator[Metric]:
 def _counter(
     name: str, meaning: str, label: str, tally: dict[str, dict[str, int]]
 ) -> Metric:
-    family = CounterMetricFamily(name, meaning, labels=["channel", label])
+    family = CounterMetricFamily(name, meaning, labels=["channel_id", label])
     for channel_id, counts in tally.items():
         for value, count in counts.items():
             family.add_metric([channel_id, value], count)
