@@ -31,7 +31,7 @@ class RelayLink:
         on_change: Callable[[], None],
         on_news_wanted: Callable[[protocol.NewsWanted], None],
     ) -> None:
-        #: None while no relay answers.
+        #: None until a relay answers, and once none has for some seconds.
         self.client: RelayClient | None = None
         self._conf = conf
         self._on_change = on_change
@@ -88,8 +88,10 @@ class RelayLink:
             try:
                 client = RelayClient(self._conf.state_path, _TIMEOUT)
             except RelayGone as error:
-                self._use(None)
                 if failures == len(_PAUSES):
+                    # Not sooner: judging and reporting every binding would
+                    # slow the return of a relay that has only crashed.
+                    self._use(None)
                     LOG.warning("Waiting for the relay: %s", error)
                 self._stopping.wait(_PAUSES[min(failures, len(_PAUSES) - 1)])
                 failures += 1

@@ -6,7 +6,7 @@ import pathlib
 import signal
 import subprocess
 
-from channelsvc.agent import processes
+from channelsvc.agent import processes, relay_link
 from channelsvc.agent.service import Agent
 from channelsvc.model.channel import Backend
 from channelsvc.model.identity import Caller
@@ -100,6 +100,22 @@ class RecoveryTest(harness.AgentTestCase):
             status = pathlib.Path(f"/proc/{process.pid}/status").read_text()
             self.assertIn(f"Uid:\t{uid}\t{uid}\t", status)
             self.assertIn("CapPrm:\t0000000000000000", status)
+
+    def test_a_relay_that_returns_at_once_changes_no_status(self):
+        # However slow the machine, the agent is still patient.
+        self.patch(relay_link, "_PAUSES", (0.02,) * 5000)
+        self.bind(self.channel("http", 8082), self.network)
+        states = set()
+        relay = self.process("relay")
+        before = relay.pid
+        relay.signal(signal.SIGKILL)
+
+        def serves_again():
+            states.update(x.state for x in self.conductor.reports.values())
+            return relay.pid not in (None, before) and self.get(self.guest)
+
+        waiting.until(serves_again, "the relay to serve again")
+        self.assertEqual({"serving"}, states)
 
     def test_new_settings_replace_the_relay_and_no_connection(self):
         self.bind(self.channel(), self.network)
