@@ -16,7 +16,7 @@ PATIENCE = 300
 
 
 class DaemonError(Exception):
-    """A process ended while something was waiting for it."""
+    """A command failed, or a server ended while it was awaited."""
 
 
 def listening(host: str, port: int) -> bool:

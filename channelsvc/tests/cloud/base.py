@@ -212,16 +212,20 @@ class CloudTestCase(spine.SpineTestCase):
 
         return waiting.until(fetched, "Nova's metadata", 120)
 
+    def sockets(self, namespace):
+        if namespace not in hosts.CONTROLLER.namespaces():
+            return ""
+        return hosts.CONTROLLER.run("ss", "-N", namespace, "-Htulnp")
+
     def footprint(self, namespace):
         """Return our sockets and routes in one of Neutron's namespaces."""
         inside = ("ip", "netns", "exec", namespace)
-        sockets = hosts.CONTROLLER.run(*inside, "ss", "-Htulnp")
         routes = hosts.CONTROLLER.run(
             *inside, "ip", "route", "show", "table", "all"
         )
         return [
             line
-            for line in sockets.splitlines()
+            for line in self.sockets(namespace).splitlines()
             if not any(own in line for own in ('"haproxy"', '"dnsmasq"'))
         ] + [
             line

@@ -16,6 +16,18 @@ class LinkLocalTest(base.CloudTestCase):
     def site(self, network):
         return f"{'ovnmeta' if self.on_ovn else 'qdhcp'}-{network.id}"
 
+    def dual_stack(self, owner):
+        network = tenants.Network(owner)
+        if not self.on_ovn:
+            # The DHCP agent can lose a network that changes as it is set up.
+            waiting.until(
+                lambda: "haproxy" in self.sockets(self.site(network)),
+                "the DHCP agent",
+                120,
+            )
+        network.add_subnet("2001:db8:1::/64", **SLAAC)
+        return network
+
     def use_router(self, guest, network):
         """On ML2/OVS, take the route that a renewed lease would give."""
         if not self.on_ovn:
@@ -67,8 +79,7 @@ class LinkLocalTest(base.CloudTestCase):
         self.await_no_footprint(self.site(networks[0]))
 
     def test_ipv6(self):
-        network = tenants.Network(self.alice)
-        network.add_subnet("2001:db8:1::/64", **SLAAC)
+        network = self.dual_stack(self.alice)
         guest = self.plug(network)
         for channel in self.channels():
             self.bind(channel, network)
@@ -109,8 +120,7 @@ class LinkLocalTest(base.CloudTestCase):
             [{}] if self.on_ovn else [{"distributed": True}, {"ha": True}]
         ):
             router = self.admin.network.create("router", **kind)["id"]
-            network = tenants.Network(self.admin)
-            network.add_subnet("2001:db8:3::/64", **SLAAC)
+            network = self.dual_stack(self.admin)
             network.attach(router)
             guest = self.plug(network)
             self.use_router(guest, network)

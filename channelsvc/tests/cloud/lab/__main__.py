@@ -3,6 +3,7 @@
 import argparse
 import os
 import pathlib
+import socket
 import sys
 
 from channelsvc.sandbox import stage
@@ -10,6 +11,7 @@ from channelsvc.tests import daemon
 from channelsvc.tests.cloud.lab import (
     accounts,
     cache,
+    dashboard,
     inside,
     layout,
     neutron,
@@ -41,17 +43,33 @@ def _down(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
 
 
 def _briefly(
-    cloud: seal.Seal, arguments: argparse.Namespace, *command: str
+    cloud: seal.Seal,
+    arguments: argparse.Namespace,
+    *command: str,
+    pass_fds: tuple[int, ...] = (),
 ) -> int:
     cloud.create(arguments.backend, arguments.lifetime)
     try:
-        return _boot(cloud, arguments) or cloud.run(command)
+        return _boot(cloud, arguments) or cloud.run(command, pass_fds)
     finally:
         cloud.destroy()
 
 
 def _demo(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
     return _briefly(cloud, arguments, *_REENTER, "demo")
+
+
+def _dashboard(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+    # A socket stays in the namespace that made it, so Horizon can answer on
+    # this machine's loopback while the cloud has no link to it.
+    with socket.create_server(("127.0.0.1", arguments.port)) as listener:
+        return _briefly(
+            cloud,
+            arguments,
+            *(*_REENTER, "dashboard", f"--socket={listener.fileno()}"),
+            f"--port={listener.getsockname()[1]}",
+            pass_fds=(listener.fileno(),),
+        )
 
 
 def _test(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
@@ -117,6 +135,14 @@ def _parser() -> argparse.ArgumentParser:
         "demo", parents=[booting], help="boot a cloud, show the demo, end it"
     )
     command.set_defaults(outer=_demo, inner=inside.show_demo)
+    command = commands.add_parser(
+        "dashboard", parents=[booting], help="boot a cloud, and serve Horizon"
+    )
+    command.add_argument(
+        "--port", type=int, default=0, help="on 127.0.0.1 (default: any)"
+    )
+    command.add_argument("--socket", type=int, help=argparse.SUPPRESS)
+    command.set_defaults(outer=_dashboard, inner=dashboard.show_demo)
     command = commands.add_parser(
         "test", parents=[booting], help="boot a cloud, run its tests, end it"
     )

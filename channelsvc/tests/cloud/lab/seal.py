@@ -73,7 +73,7 @@ class Seal:
         """End every process. The logs stay until the next boot."""
         self._init().kill()
 
-    def run(self, command: Sequence[str]) -> int:
+    def run(self, command: Sequence[str], pass_fds: Sequence[int] = ()) -> int:
         """Run a command inside, from the checkout, in a clean environment."""
         pid = self._init().pid
         if not pid:
@@ -92,4 +92,6 @@ class Seal:
             *("--ipc", f"--pid=/proc/{pid}/ns/pid_for_children"),
             f"--wdns={layout.CHECKOUT}",
         ]
-        return subprocess.call([*entry, *command], env=environment)
+        return subprocess.call(
+            [*entry, *command], env=environment, pass_fds=pass_fds
+        )

@@ -1,4 +1,8 @@
-"""Known guests lose nothing while the control plane is down."""
+"""Known guests lose nothing while the control plane is down.
+
+The names make these run last, and the broker last of all: Neutron and Nova
+are slow for a minute after it returns.
+"""
 
 import concurrent.futures
 import contextlib
@@ -126,7 +130,7 @@ class OutageTest(base.CloudTestCase):
                 answer = self.api("GET", "/bindings", user=user, expect=503)
                 self.assertEqual(503, answer["errors"][0]["status"])
 
-    def test_broker(self):
+    def test_the_broker(self):
         with self.outage("rabbitmq"):
             self.assertEqual(503, self.bind_unknown_network(self.alice))
             self.edit(self.web, http={"headers": {"X-Offline": "yes"}})
