@@ -19,6 +19,13 @@ Claim = tuple[Transport, int]
 #: Neutron's metadata service holds this on the link-local address.
 METADATA: Claim = ("tcp", 80)
 
+_OPEN_TO_ALL: Mapping[str, Any] = {
+    "decision": "approved",
+    "port_ids": [],
+    "server_id": None,
+    "alias": None,
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class Clash:
@@ -101,7 +108,10 @@ def settle(
 
     ruled = []
     for binding in bindings:
-        cause = wanted.pop(binding.channel_id, None)
+        cause = wanted.get(binding.channel_id)
+        if cause and cause.mandatory and _unapproved_port(binding):
+            continue  # The rule makes its own, on the link-local address.
+        wanted.pop(binding.channel_id, None)
         if cause or binding.rule_id is None:
             ruled.append(_with(binding, _under(cause, binding, network)))
     ruled += [
@@ -141,13 +151,16 @@ def _under(
         fields["rule_id"] = rule.id
     if rule and rule.mandatory:
         # Else a tenant could opt out by binding first, and admitting nobody.
-        fields |= {
-            "decision": "approved",
-            "port_ids": [],
-            "server_id": None,
-            "alias": None,
-        }
+        fields |= _OPEN_TO_ALL
+        widened = _with(binding, _OPEN_TO_ALL) is not binding
+        if widened and binding.mode == "link_local":
+            # What only the rule has opened must close when the rule goes.
+            fields["rule_id"] = rule.id
     return fields
+
+
+def _unapproved_port(binding: Binding) -> bool:
+    return binding.mode == "port" and binding.decision != "approved"
 
 
 def _with(binding: Binding, fields: Mapping[str, Any]) -> Binding:

@@ -110,6 +110,21 @@ class RulesTest(api.ApiTestCase):
         self.refused(403, "mandatory", "DELETE", path, user="alice")
         self.refused(403, "mandatory", "PATCH", path, narrow, "alice")
 
+    def test_what_only_a_mandatory_rule_opened_closes_with_it(self):
+        self.edit(self.offer, approval="manual")
+        self.bind(self.offer, self.blue)
+        rejected = self.bind(self.offer, self.red, "bob")
+        self.call("POST", f"/bindings/{rejected['id']}/reject")
+        port, narrow, plain = (self.network() for _ in range(3))
+        self.bind(self.offer, port, mode="port")
+        self.bind(self.offer, narrow, "admin", port_ids=[api.new_id()])
+        self.bind(self.offer, plain, "admin")
+        rule = self.rule(self.offer, all_networks=True, mandatory=True)
+        for network in self.blue, self.red, port, narrow, plain:
+            self.assertIn(self.offer, self.plan(network))
+        self.call("DELETE", f"/rules/{rule['id']}")
+        self.assertEqual({plain}, self.bound())
+
     def test_a_port_mode_binding_gives_way_to_the_mandatory_rules_own(self):
         own = self.bind(self.offer, self.blue, mode="port")
         self.rule(self.offer, all_networks=True, mandatory=True)
