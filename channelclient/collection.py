@@ -107,16 +107,25 @@ class Collection(Generic[R]):
         marker: str | None = None,
         **query: Any,
     ) -> Iterator[R]:
-        """Yield every match, or the first ``limit``, paging as needed."""
+        """Yield every match, or the first ``limit``, paging as needed.
+
+        It is safe to delete each object as it comes.
+        """
+        # A page's last object is the next one's marker, so it must still
+        # exist when that page is asked for.
+        held: Sequence[R] = ()
         while limit is None or limit > 0:
             page = self.page(
                 limit=limit and min(limit, MAX_PAGE), marker=marker, **query
             )
-            yield from page.items
+            yield from held
+            yield from page.items[:-1]
+            held = page.items[-1:]
             if (marker := page.next_marker) is None:
-                return
+                break
             if limit is not None:
                 limit -= len(page.items)
+        yield from held
 
     def _send(
         self, method: str, *segments: str, **options: Any

@@ -25,6 +25,14 @@ class ClientTest(base.ApiTestCase):
         self.assertEqual([*"de"], [each.name for each in last.items])
         self.assertIsNone(last.next_marker)
 
+    def test_each_object_may_be_deleted_as_it_is_listed(self):
+        self.patch(collection, "MAX_PAGE", 2)
+        for number, name in enumerate("abcde"):
+            self.offer(name, ports=[number + 1])
+        for each in self.admin.channels.list(limit=9):
+            self.admin.channels.delete(each.id)
+        self.assertEqual([], [*self.admin.channels.list()])
+
     def test_find(self):
         web = self.offer("a/b?c=d&e, é%41")
         like_an_id = self.offer(new_id())
