@@ -2,7 +2,10 @@
 
 import ipaddress
 
+from oslo_config import cfg
+
 from channelsvc.api.access import Access
+from channelsvc.api.call import Call
 from channelsvc.db import quotas, rules
 from channelsvc.db.change import Change
 from channelsvc.model import errors, quota
@@ -22,7 +25,7 @@ def require_control(access: Access, rule: str, channel: Channel) -> None:
 
 
 def check(
-    access: Access, change: Change, before: Channel | None, after: Channel
+    call: Call, change: Change, before: Channel | None, after: Channel
 ) -> None:
     """Check a channel as it would be once created or changed."""
 
@@ -30,7 +33,7 @@ def check(
         return not before or getattr(before, field) != getattr(after, field)
 
     def admins_only(why: str, rule: str = policy.UNRESTRICTED) -> None:
-        access.require(rule, after.project_id, why)
+        call.access.require(rule, after.project_id, why)
 
     if after.visibility == "public" and sets("visibility"):
         admins_only(
@@ -46,6 +49,14 @@ def check(
     # Through a rule, its owner could take any port on other networks.
     if sets("ports") and rules.of_channel(change.connection, after.id):
         admins_only("ports: a rule binds this channel, so ask an admin")
+    for name, most in _default_limits(call.resources.conf, after).items():
+        granted = before and getattr(before.limits, name)
+        most = max(most, granted or 0)
+        if (wanted := getattr(after.limits, name) or 0) > most:
+            admins_only(
+                f"limits.{name}: {wanted} is more than {most}, and only an "
+                "admin may raise it that far"
+            )
     if sets("backends") or sets("delegated"):
         cidrs = quotas.get(change.connection, after.project_id).backend_cidrs
         require_delegation(after.project_id, cidrs)
@@ -62,6 +73,21 @@ def require_delegation(project_id: str, cidrs: list[str]) -> None:
             f"project {project_id} may not have channels of its own; an "
             "admin can allow that by giving its quota some backend_cidrs"
         )
+
+
+def _default_limits(conf: cfg.ConfigOpts, channel: Channel) -> dict[str, int]:
+    """Return the limits that keep one tenant from filling a shared host."""
+    rates = {
+        "http": conf.haproxy.rate_per_guest,
+        "udp": conf.relay.datagram_rate_per_guest,
+    }
+    return {
+        "connections_per_guest": conf.relay.connections_per_guest,
+        "connections_per_network": conf.relay.connections_per_network,
+        "rate_per_guest": rates.get(
+            channel.protocol, conf.relay.connection_rate_per_guest
+        ),
+    }
 
 
 def _forbidden(host: str, cidrs: list[str]) -> str | None:

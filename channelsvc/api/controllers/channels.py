@@ -135,7 +135,7 @@ def create(call: Call, body: payload.Document) -> Reply:
     def work(change: Change) -> Reply:
         decided = {"project_id": project_id, "delegated": delegated}
         channel = Channel.model_validate(dict(spec) | decided | history.new())
-        delegation.check(call.access, change, None, channel)
+        delegation.check(call, change, None, channel)
         _check_backends(channel)
         channels.insert(change.connection, change.keys, channel)
         quota_controller.enforce(call, change, project_id, "channels")
@@ -219,7 +219,7 @@ def save(
     after = before.model_copy(
         update=changes | history.next_revision(before.revision)
     )
-    delegation.check(call.access, change, before, after)
+    delegation.check(call, change, before, after)
     _check_backends(after)
     channels.update(connection, change.keys, after)
     change.record("channel", "update", after, changed=sorted(changes))

@@ -101,6 +101,20 @@ class DelegationTest(api.ApiTestCase):
         body = {"channel": {"ports": [1]}}
         self.refused(403, "a rule", "PATCH", self.path, body, "alice")
 
+    def test_only_an_admin_raises_a_limit_above_the_hosts_default(self):
+        defaults = {
+            "connections_per_guest": 1024,
+            "connections_per_network": 8192,
+            "rate_per_guest": 10_000,
+        }
+        self.edit(self.own, "alice", limits=defaults)
+        for name, most in defaults.items():
+            self.both_refused(f"limits.{name}", limits={name: most + 1})
+        self.edit(self.own, limits={"rate_per_guest": 30_000})
+        self.edit(self.own, "alice", name="renamed")
+        self.edit(self.own, "alice", limits={"rate_per_guest": 20_000})
+        self.both_refused("admin", limits={"rate_per_guest": 20_001})
+
     def test_an_admins_channel_in_her_project_is_not_hers_to_change(self):
         given = self.channel(project_id="alice", backends=[{"host": "::1"}])
         path = f"/channels/{given}"
