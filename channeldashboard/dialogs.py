@@ -1,5 +1,7 @@
 """The bases of forms and of the views that show them."""
 
+import collections
+from collections.abc import Iterable
 from typing import Any
 
 from django import shortcuts, urls
@@ -15,6 +17,16 @@ from channeldashboard import api, faults
 def tab_url(dashboard: str, tab: str) -> str:
     index = urls.reverse(f"horizon:{dashboard}:channels:index")
     return f"{index}?tab=channels__{tab}"
+
+
+def choices(named: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Label ids by name, adding the id where the name is not enough."""
+    pairs = list(named)
+    uses = collections.Counter(name for _, name in pairs)
+    return [
+        (id, name if name and uses[name] == 1 else f"{name} ({id})".lstrip())
+        for id, name in pairs
+    ]
 
 
 class Guarded:

@@ -8,6 +8,8 @@ from django.utils.translation import gettext_lazy as _
 from horizon import exceptions, tables
 from openstack_dashboard.api import keystone
 
+from channeldashboard import dialogs
+
 
 def names(request: HttpRequest) -> dict[str, str]:
     if not hasattr(request, "channel_project_names"):
@@ -29,8 +31,9 @@ def choices(
     request: HttpRequest, chosen: Iterable[str] = ()
 ) -> list[tuple[str, str]]:
     """List every project, and the chosen ones that Keystone does not list."""
-    known = {each: each for each in chosen} | names(request)
-    return sorted(known.items(), key=lambda pair: pair[1].casefold())
+    known = dict.fromkeys(chosen, "") | names(request)
+    labelled = dialogs.choices(known.items())
+    return sorted(labelled, key=lambda pair: pair[1].casefold())
 
 
 class Column(tables.Column):

@@ -119,7 +119,7 @@ class RuleForm(dialogs.Form):
             channel.disabled = True
         else:
             offered = api.client(request).channels.list(sort="name")
-            channel.choices = [(each.id, each.name) for each in offered]
+            channel.choices = dialogs.choices((x.id, x.name) for x in offered)
         self.fields["project_ids"].choices = projects.choices(
             request, rule.project_ids if rule else ()
         )

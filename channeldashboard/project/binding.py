@@ -46,10 +46,13 @@ class BindForm(dialogs.Form):
     ) -> None:
         super().__init__(request, **options)
         self._candidates = {each.choice.id: each for each in candidates}
+        labels = dict(
+            dialogs.choices((x.choice.id, x.choice.name) for x in candidates)
+        )
         modes = []
         for mode, description in words.MODES.items():
             if choices := [
-                (choice.id, choice.name or choice.id)
+                (choice.id, labels[choice.id])
                 for channel, network, choice in candidates
                 if room.fits(channel, network, mode)
             ]:
