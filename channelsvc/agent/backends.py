@@ -62,6 +62,13 @@ def permitted(
     return tuple(dict.fromkeys(map(str, kept)))[:MAX_ADDRESSES]
 
 
+def narrowed(before: list[str] | None, after: list[str] | None) -> bool:
+    """Tell whether a change of ``allowed_cidrs`` takes any address away."""
+    if after is None or after == before:
+        return False
+    return before is None or _merged(after) != _merged([*before, *after])
+
+
 def resolve(
     channel: ChannelPlan,
     answer: Callable[[str], tuple[str, ...] | None],
@@ -122,6 +129,16 @@ def for_relay(channel: Resolved) -> protocol.Channel:
         if check
         else None,
     )
+
+
+def _merged(cidrs: list[str]) -> list[object]:
+    """Return the one shortest spelling of a set of addresses."""
+    ipv4 = [ipaddress.IPv4Network(each) for each in cidrs if ":" not in each]
+    ipv6 = [ipaddress.IPv6Network(each) for each in cidrs if ":" in each]
+    return [
+        *ipaddress.collapse_addresses(ipv4),
+        *ipaddress.collapse_addresses(ipv6),
+    ]
 
 
 def _literal(host: str) -> bool:

@@ -99,6 +99,20 @@ class Ledger:
             for channel_id in held:
                 del self.channels[channel_id]
 
+    def close_bindings(self, channel_id: str) -> set[str]:
+        """Remove a channel's bindings; return the networks that had them."""
+        networks = []
+        for network_id, held in self.networks.items():
+            if unbind := {
+                each.id
+                for each in held.bindings.values()
+                if each.channel_id == channel_id
+            }:
+                close = {x for x in held.listeners if x.binding_id in unbind}
+                networks.append(Actions(network_id, close, unbind))
+        self.apply({}, networks)
+        return {each.network_id for each in networks}
+
     def remove_foreign_listeners(self) -> None:
         if tags := tuple(self._foreign):
             self.client.apply(protocol.Change(removed_listeners=tags))

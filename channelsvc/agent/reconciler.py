@@ -81,6 +81,7 @@ class Reconciler:
         self._networks: set[str] = set()
         self._channels: set[str] = set()
         self._unused_channels: set[str] = set()
+        self._narrowed_channels: set[str] = set()
         self._news: list[protocol.NewsWanted] = []
         self._retry_at = 0.0
         self._channel_faults: Faults = {}
@@ -121,6 +122,7 @@ class Reconciler:
         if ledger:
             if self._fresh:
                 ledger.remove_foreign_listeners()
+                self._reset_narrowed(ledger)
             actions = [
                 planning.plan(each, self._observe(ledger, each.network_id))
                 for each in desired
@@ -180,9 +182,12 @@ class Reconciler:
                 self._unused_channels.add(channel_id)
                 changes[channel_id] = None
                 continue
-            channel = backends.resolve(
-                plan, parts.resolver.answer, self.channels.get(channel_id)
-            )
+            previous = self.channels.get(channel_id)
+            if previous and backends.narrowed(
+                previous.plan.allowed_cidrs, plan.allowed_cidrs
+            ):
+                self._narrowed_channels.add(channel_id)
+            channel = backends.resolve(plan, parts.resolver.answer, previous)
             self.channels[channel_id] = changes[channel_id] = channel
             self._unused_channels.discard(channel_id)
             message = backends.for_relay(channel)
@@ -194,6 +199,22 @@ class Reconciler:
         self._networks |= parts.store.bound_to(self._channels)
         self._channels = set()
         return sending
+
+    def _reset_narrowed(self, ledger: Ledger) -> None:
+        """End the connections of channels whose delegation has shrunk.
+
+        Any of them may lead outside it, even to a backend that the channel
+        no longer lists. Planning then opens the bindings again.
+        """
+        for channel_id in list(self._narrowed_channels):
+            channel = self.channels.get(channel_id)
+            # Until HAProxy has reloaded, a guest could just connect again.
+            if channel and (
+                self._parts.front.outcome(channel).state == "waiting"
+            ):
+                continue
+            self._networks |= ledger.close_bindings(channel_id)
+            self._narrowed_channels.remove(channel_id)
 
     def _desire(
         self, network_id: str, stored: StoredNetwork | None

@@ -1,6 +1,7 @@
 """Changes through the API reach live traffic, and only the right traffic."""
 
 import socket
+import subprocess
 
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import spine
@@ -93,6 +94,49 @@ class ChangesTest(spine.SpineTestCase):
         self.assert_cut_off(alices)
         self.await_refused(self.alice, 1688)
         self.say(bobs)
+
+    def test_narrowing_a_delegation_ends_its_channels_connections(self):
+        def delegate(*cidrs):
+            body = {"quota": {"backend_cidrs": cidrs}}
+            self.api("PATCH", "/quotas/alice", body)
+
+        def server(make, host):
+            backend = self.backend(make, host, host)
+            return {"host": host, "port": backend.port}
+
+        lost, kept = "192.0.2.1", "192.0.2.2"
+        for host in lost, kept:
+            address = [f"{host}/32", "dev", "lo"]
+            subprocess.run(["ip", "address", "add", *address], check=True)
+            self.addCleanup(subprocess.run, ["ip", "address", "del", *address])
+        delegate(lost, kept)
+        own = {"project_id": "alice", "delegated": True}
+        line = self.line_channel(
+            backends=[server(backends.tcp_backend, lost)], **own
+        )
+        web = self.web_channel(
+            backends=[server(backends.http_backend, lost)], **own
+        )
+        binding = self.bind(line, self.blue)
+        self.bind(web, self.blue)
+        self.bind(self.line_channel(1689), self.blue)
+        held, other = (self.connect(self.alice, x) for x in (1688, 1689))
+        kept_alive = self.alice.http(8082)
+        self.addCleanup(kept_alive.close)
+        kept_alive.request("GET", "/")
+        self.assertIn(lost.encode(), kept_alive.getresponse().read())
+        self.say(held)
+        self.edit(line, backends=[server(backends.tcp_backend, kept)])
+        self.await_status(binding)
+        self.assertEqual(lost, self.say(held)["backend"])
+
+        delegate(kept)
+        self.assert_cut_off(held)
+        self.assert_cut_off(kept_alive.sock)
+        self.say(other)
+        self.await_status(binding)
+        fresh = self.connect(self.alice, 1688)
+        self.assertEqual(kept, self.say(fresh)["backend"])
 
     def test_an_unbind_ends_http_connections_and_udp_flows(self):
         udp = self.channel(

@@ -10,6 +10,22 @@ ANYWHERE = ["0.0.0.0/0", "::/0"]
 
 
 class GuardTest(base.TestCase):
+    def test_only_losing_an_address_is_a_narrowing(self):
+        whole, halves = ["10.0.0.0/8"], ["10.0.0.0/9", "10.128.0.0/9"]
+        for before, after, expected in (
+            (None, None, False),
+            (whole, None, False),
+            (whole, halves, False),
+            (halves, [*whole, "fd00::/8"], False),
+            (None, ANYWHERE, True),
+            (whole, halves[:1], True),
+            (ANYWHERE, ANYWHERE[:1], True),
+            (whole, [], True),
+        ):
+            self.assertEqual(
+                expected, backends.narrowed(before, after), (before, after)
+            )
+
     def test_a_delegated_channel_never_reaches_special_addresses(self):
         ipv4 = ["127.0.0.1", "169.254.169.254", "0.0.0.0", "0.1.2.3"]
         ipv4 += ["224.0.0.1", "255.255.255.255"]
