@@ -8,6 +8,8 @@ import pkgutil
 from oslo_config import cfg
 from oslo_log import log
 
+from channelsvc.conf import bridge
+
 PROJECT = "channelsvc"
 
 
@@ -16,8 +18,8 @@ def version() -> str:
     return importlib.metadata.version(PROJECT)
 
 
-def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    """Return every group with its options, for oslo-config-generator too."""
+def fixed_groups() -> list[tuple[str, list[cfg.Opt]]]:
+    """Return each group that has a fixed name, with its options."""
     groups = []
     for found in pkgutil.iter_modules(__path__):
         module = importlib.import_module(f"{__name__}.{found.name}")
@@ -25,10 +27,15 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return groups
 
 
+def list_opts() -> list[tuple[str | cfg.OptGroup, list[cfg.Opt]]]:
+    """Return what the sample file and the reference describe."""
+    return [*fixed_groups(), (bridge.SAMPLE_BUS, bridge.BUS_OPTS)]
+
+
 def new() -> cfg.ConfigOpts:
     """Return a configuration with all options registered, not yet parsed."""
     conf = cfg.ConfigOpts()
-    for group, options in list_opts():
+    for group, options in fixed_groups():
         conf.register_opts(options, None if group == "DEFAULT" else group)
     log.register_options(conf)
     return conf

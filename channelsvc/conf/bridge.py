@@ -3,6 +3,11 @@
 from oslo_config import cfg
 
 BUS_PREFIX = "bus:"
+SAMPLE_BUS = cfg.OptGroup(
+    f"{BUS_PREFIX}name",  # The generator puts it in lower case anyway.
+    help="A broker that rpc channels may use. Write one such section for "
+    "each broker, with the name that channels give as their bus.",
+)
 
 OPTS: list[cfg.Opt] = [
     cfg.IntOpt(
@@ -83,4 +88,9 @@ def bus_groups(conf: cfg.ConfigOpts) -> list[str]:
     groups = sorted(name for name in sections if name.startswith(BUS_PREFIX))
     for group in groups:
         conf.register_opts(BUS_OPTS, group)
-    return groups
+    # A copy of the sample file has this heading, with nothing under it.
+    return [
+        group
+        for group in groups
+        if group != SAMPLE_BUS.name or any(conf[group].values())
+    ]

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import logging
 from typing import Any
-import zlib
 
 import amqp
 from kombu import compression
@@ -158,18 +157,27 @@ class Consumer(Worker):
             if subscription.channel is channel:
                 channel.basic_ack(tag)
 
-        body = bytes(message.body)
-        if method := (message.headers or {}).get("compression"):
-            try:
-                body = compression.decompress(body, method)
-            except (KeyError, OSError, ValueError, zlib.error) as error:
-                LOG.warning("Cannot decompress a message: %r", error)
         milliseconds = message.properties.get("expiration")
         self._loop.call_soon_threadsafe(
             subscription.offer,
             Delivery(
-                body,
+                read_body(message),
                 int(milliseconds) / 1000 if milliseconds else None,
                 functools.partial(self.submit, acknowledge),
             ),
         )
+
+
+def read_body(message: Any) -> bytes:
+    """Return a message's body, decompressed if that can be done.
+
+    It must not raise. The connection that all guests share would close, and
+    the next one would be given the same message.
+    """
+    body = bytes(message.body or b"")  # An empty one comes as text.
+    if method := (message.headers or {}).get("compression"):
+        try:
+            body = compression.decompress(body, method)
+        except Exception as error:  # Each codec raises its own.
+            LOG.warning("Cannot decompress a message: %r", error)
+    return body

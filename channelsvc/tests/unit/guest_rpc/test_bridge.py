@@ -1,8 +1,13 @@
 import os
 import pathlib
+import zlib
 
+import amqp
+
+from channelsvc import conf as configuration
 from channelsvc.bridge import journal
 from channelsvc.bridge.allowance import Allowance
+from channelsvc.bridge.bus import consumer
 from channelsvc.bridge.envelope import ReturnAddress
 from channelsvc.bridge.service import Bridge
 from channelsvc.conf import bridge as options
@@ -61,7 +66,36 @@ class Journals(base.TestCase):
         self.assertEqual(entries[::1000], self.open(path).unfinished())
 
 
+class Bodies(base.TestCase):
+    def test_no_body_can_close_the_connection_that_guests_share(self):
+        self.assertEqual(b"", consumer.read_body(amqp.Message()))
+        for method, body, expected in [
+            ("application/x-gzip", zlib.compress(b"text"), b"text"),
+            ("application/x-gzip", b"junk", b"junk"),
+            ("application/x-lzma", b"junk", b"junk"),
+            ("unknown", b"junk", b"junk"),
+            (["a list"], b"junk", b"junk"),
+        ]:
+            message = amqp.Message(
+                body, application_headers={"compression": method}
+            )
+            self.assertEqual(expected, consumer.read_body(message))
+
+
 class Configuration(base.TestCase):
+    def test_the_samples_section_is_described_and_is_no_bus(self):
+        self.assertIn(
+            (options.SAMPLE_BUS, options.BUS_OPTS), configuration.list_opts()
+        )
+        for text, expected in [
+            ("[bus:name]\n", []),
+            ("[bus:name]\n[bus:empty]\n", ["bus:empty"]),
+            ("[bus:name]\nexchanges = x\n", ["bus:name"]),
+        ]:
+            arguments = ["--config-file", self.write_file(text)]
+            conf = configuration.parse(configuration.new(), arguments)
+            self.assertEqual(expected, options.bus_groups(conf))
+
     def with_bus(self, **values):
         conf = self.make_conf()
         conf.register_opts(options.BUS_OPTS, "bus:main")
