@@ -36,7 +36,7 @@ class Session:
         self._limits = guest.shared.limits
         self._serial = guest.spec.link == "virtio_serial"
         self._greeted = False
-        self._pinged = False
+        self._pongs_owed = 0
         #: Sent and awaiting a receipt. A broker can deliver one id twice.
         self._parcels: dict[str, list[Parcel]] = {}
         #: Received by the guest and awaiting its reply.
@@ -57,8 +57,9 @@ class Session:
             self._on_close(self)
 
     def ping(self) -> None:
-        if self._greeted and not self._pinged:
-            self._pinged = True
+        # A guest that is held back must hear from us, or it dials again.
+        if self._greeted and (self._wire.held_back or not self._pongs_owed):
+            self._pongs_owed += 1
             self._wire.send(type="ping")
 
     def deliver(self, parcel: Parcel, data: bytes) -> None:
@@ -85,8 +86,8 @@ class Session:
             self._receipt(self._parcels.pop(key), frame.get("repeat") is True)
         elif kind in ("reply", "failure") and key in self._calls:
             self._reply(self._calls.pop(key), frame)
-        elif kind == "pong" and self._pinged:
-            self._pinged = False
+        elif kind == "pong" and self._pongs_owed:
+            self._pongs_owed -= 1
         else:
             self._guest.allowance.spend(messages=1)
             self._unasked(kind, key, frame)
@@ -192,6 +193,9 @@ class Session:
         for key, call in list(self._calls.items()):
             if self._guest.shared.calls.expire(call):
                 del self._calls[key]
+        if self._greeted and self._wire.held_back:
+            # Its answers may lie behind what we are choosing not to read.
+            self._heard_at = self._progress_at = self._loop.time()
         since = self._heard_at
         if self._parcels:
             since = min(since, self._progress_at)
@@ -208,7 +212,7 @@ class Session:
             self._wire.send(type="reset")
 
     def _end(self, cause: str) -> None:
-        self._greeted = self._pinged = False
+        self._greeted, self._pongs_owed = False, 0
         self._stop_listening()
         self._wire.outbox.clear()
         while self._calls:

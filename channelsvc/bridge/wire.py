@@ -51,6 +51,11 @@ class Wire:
     def closed(self) -> bool:
         return self._socket.fileno() < 0
 
+    @property
+    def held_back(self) -> bool:
+        """Whether it waits for the guest's allowance before reading on."""
+        return self._timer is not None
+
     def send(self, **frame: object) -> None:
         if not self.closed:
             self.outbox.send(framing.encode(frame))
