@@ -176,6 +176,37 @@ def _check_unique(change: Change, binding: Binding) -> None:
             raise errors.Conflict(
                 f"alias: {other.alias!r} is taken by binding {other.id}"
             )
+    _check_own_queues(change, binding)
+
+
+def _check_own_queues(change: Change, binding: Binding) -> None:
+    """Keep aliases and ids apart: both name queues, in the same way."""
+    connection, columns = change.connection, intent.bindings.c
+    alias, server_id = binding.alias, binding.server_id
+    if server_id is None:
+        return
+    others = (
+        columns.channel_id == binding.channel_id,
+        columns.server_id != server_id,
+    )
+    if (
+        alias
+        and alias != server_id
+        and (
+            networks.server_project(connection, alias)
+            or bindings.where(connection, *others, columns.server_id == alias)
+        )
+    ):
+        raise errors.Conflict(
+            f"alias: {alias!r} is the id of another server, whose messages "
+            "this one would take; choose another"
+        )
+    if bindings.where(connection, *others, columns.alias == server_id):
+        raise errors.Conflict(
+            f"server_id: {server_id} is another server's alias on this "
+            "channel, so that one would take its messages; the channel's "
+            "owner must delete that binding first"
+        )
 
 
 def _check_address(

@@ -21,8 +21,8 @@ _PRIORITIES = frozenset(
     {"audit", "debug", "info", "warn", "error", "critical", "sample"}
 )
 # "*" leaves out each key that holds one of these, such as auth_token,
-# auth_token_info, service_token and the profiler's HMAC key in trace_info.
-_CREDENTIALS = ("token", "password", "secret", "trace_info")
+# service_token, aws_creds and the profiler's HMAC key in trace_info.
+_CREDENTIALS = ("token", "password", "secret", "cred", "trace_info")
 
 
 class Refused(Exception):

@@ -208,6 +208,23 @@ class ServersTest(api.ApiTestCase):
         body["binding"]["server_id"] = api.new_id()
         self.refused(409, "'db1' is taken", "POST", "/bindings", body)
 
+    def test_an_alias_is_never_the_id_of_another_server(self):
+        def request(server_id, **fields):
+            body = self.binding_body(
+                self.rpc, None, server_id=server_id, **fields
+            )
+            return "POST", "/bindings", body
+
+        self.bind(self.rpc, self.blue)
+        portless, foreign = api.new_id(), api.new_id()
+        self.call(*request(portless, alias=foreign))
+        for alias in self.server, portless:
+            self.refused(
+                409, "another server", *request(api.new_id(), alias=alias)
+            )
+        self.refused(409, "another server's alias", *request(foreign))
+        self.call(*request(self.server, alias=self.server))
+
     def test_an_edit_cannot_strand_a_binding(self):
         self.bind(self.rpc, self.blue)
         for patch in {"ports": []}, {"rpc": {"topic": "guest.{alias}"}}:

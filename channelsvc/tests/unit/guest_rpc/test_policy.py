@@ -57,6 +57,7 @@ class Queues(base.TestCase):
 class ToGuest(base.TestCase):
     def test_any_key_means_any_but_credentials(self):
         secrets = ("auth_token", "auth_token_info", "service_token")
+        secrets += ("aws_creds", "application_credential")
         context = dict.fromkeys(("user", "trace_info", "password", *secrets))
         request = envelope.parse(
             envelope.message({"method": "m"}, context, "1")
