@@ -3,6 +3,7 @@
 from collections.abc import Callable
 import importlib.util
 import logging
+import os
 import socket
 import threading
 from typing import NamedTuple
@@ -44,6 +45,22 @@ def find(uri: str, on_change: Callable[[], None]) -> "Hypervisor | None":
         )
         return None
     return Hypervisor(uri, on_change)
+
+
+def dial(path: str) -> socket.socket:
+    """Connect to a port's socket, and never through a symbolic link.
+
+    QEMU can write in that directory, and must not be able to point the agent
+    at a socket that only root may open.
+    """
+    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        with socket.socket(socket.AF_UNIX) as sock:
+            sock.settimeout(_CONNECT_TIMEOUT)
+            sock.connect(f"/proc/self/fd/{descriptor}")
+            return sock.dup()
+    finally:
+        os.close(descriptor)
 
 
 class Hypervisor:
@@ -121,10 +138,7 @@ class Hypervisor:
             path = self._domains.plug(*port)
             if path is None:
                 return SERVING  # Its casts wait until it is started.
-            with socket.socket(socket.AF_UNIX) as sock:
-                sock.settimeout(_CONNECT_TIMEOUT)
-                sock.connect(path)
-                return sock.dup()
+            return dial(path)
         except self._no_controller:
             return _NO_CONTROLLER
         except OSError as error:

@@ -3,11 +3,13 @@
 import json
 import os
 import pathlib
+import socket
 import stat
 import uuid
 
 from prometheus_client import CollectorRegistry
 
+from channelsvc.agent.guests import hypervisor
 from channelsvc.agent.guests.service import Guests
 from channelsvc.agent.store import Store
 from channelsvc.bridge.service import Bridge
@@ -45,6 +47,21 @@ def plan(revision=1, bound=True, settings=None, **fields):
     return HostPlan.model_validate_json(
         json.dumps({"networks": [network], "channels": [channel]})
     )
+
+
+class Ports(base.TestCase):
+    def test_a_link_in_place_of_a_ports_socket_is_not_followed(self):
+        folder = pathlib.Path(self.temp_dir())
+        descriptor = os.open(folder, os.O_PATH)
+        self.addCleanup(os.close, descriptor)
+        (folder / "planted").symlink_to("port")
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(f"/proc/self/fd/{descriptor}/port")
+            listener.listen()
+            hypervisor.dial(str(folder / "port")).close()
+            self.assertRaises(
+                OSError, hypervisor.dial, str(folder / "planted")
+            )
 
 
 class Serving(base.TestCase):
