@@ -4,19 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.db.tables import metadata
+from channelsvc.db.tables import table
 from channelsvc.db.tables.columns import Document, Exact, Moment
-
-
-def _table(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
-    return sa.Table(
-        name,
-        metadata,
-        *items,
-        mysql_engine="InnoDB",
-        mysql_charset="utf8mb4",
-        mysql_collate="utf8mb4_bin",
-    )
 
 
 def _reference(name: str, owner: str, **options: Any) -> sa.Column[str]:
@@ -32,7 +21,7 @@ def _history() -> list[sa.Column[Any]]:
     ]
 
 
-channels = _table(
+channels = table(
     "channels",
     sa.Column("id", sa.String(36), primary_key=True),
     sa.Column("project_id", sa.String(64), nullable=False, index=True),
@@ -50,19 +39,19 @@ channels = _table(
     sa.Index("ix_channels_page", "created_at", "id"),
 )
 
-channel_tags = _table(
+channel_tags = table(
     "channel_tags",
     _reference("channel_id", "channels.id", primary_key=True),
     sa.Column("tag", Exact(60), primary_key=True, index=True),
 )
 
-channel_projects = _table(
+channel_projects = table(
     "channel_projects",
     _reference("channel_id", "channels.id", primary_key=True),
     sa.Column("project_id", sa.String(64), primary_key=True, index=True),
 )
 
-rules = _table(
+rules = table(
     "rules",
     sa.Column("id", sa.String(36), primary_key=True),
     _reference("channel_id", "channels.id", nullable=False, index=True),
@@ -73,7 +62,7 @@ rules = _table(
     *_history(),
 )
 
-bindings = _table(
+bindings = table(
     "bindings",
     sa.Column("id", sa.String(36), primary_key=True),
     _reference("channel_id", "channels.id", nullable=False),
@@ -97,7 +86,7 @@ bindings = _table(
 )
 
 # Its primary key is what lets only one binding hold a port.
-claims = _table(
+claims = table(
     "claims",
     _reference("network_id", "networks.id", primary_key=True),
     sa.Column("transport", sa.String(3), primary_key=True),
@@ -106,13 +95,13 @@ claims = _table(
 )
 
 # Channels that a network's owner does not want rules to bind.
-opt_outs = _table(
+opt_outs = table(
     "opt_outs",
     _reference("network_id", "networks.id", primary_key=True),
     _reference("channel_id", "channels.id", primary_key=True, index=True),
 )
 
-quotas = _table(
+quotas = table(
     "quotas",
     sa.Column("project_id", sa.String(64), primary_key=True),
     # Null means the configured default.
@@ -122,7 +111,7 @@ quotas = _table(
 )
 
 # One row, which every change of these tables updates first.
-intent_lock = _table(
+intent_lock = table(
     "intent_lock",
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("turn", sa.BigInteger, nullable=False),

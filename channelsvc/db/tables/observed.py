@@ -10,20 +10,9 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from channelsvc.db.tables import metadata
+from channelsvc.db.tables import table
 
 _DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
-
-
-def _table(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
-    return sa.Table(
-        name,
-        metadata,
-        *columns,
-        mysql_engine="InnoDB",
-        mysql_charset="utf8mb4",
-        mysql_collate="utf8mb4_bin",
-    )
 
 
 def _part_of(name: str, owner: str, length: int) -> sa.Column[Any]:
@@ -35,7 +24,7 @@ def _part_of(name: str, owner: str, length: int) -> sa.Column[Any]:
     )
 
 
-networks = _table(
+networks = table(
     "networks",
     sa.Column("id", sa.String(36), primary_key=True),
     sa.Column("name", sa.String(255), nullable=False, index=True),
@@ -54,7 +43,7 @@ networks = _table(
 )
 
 # Apart from `networks`, whose rows are locked and rewritten by every bind.
-network_documents = _table(
+network_documents = table(
     "network_documents",
     _part_of("network_id", "networks.id", 36),
     sa.Column("inventory", _DOCUMENT, nullable=False),
@@ -62,34 +51,34 @@ network_documents = _table(
     sa.Column("plan", _DOCUMENT, nullable=False),
 )
 
-network_tags = _table(
+network_tags = table(
     "network_tags",
     _part_of("network_id", "networks.id", 36),
     sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("tag", sa.String(255), nullable=False, index=True),
 )
 
-network_anchors = _table(
+network_anchors = table(
     "network_anchors",
     _part_of("network_id", "networks.id", 36),
     sa.Column("anchor", sa.String(300), primary_key=True, index=True),
 )
 
-network_hosts = _table(
+network_hosts = table(
     "network_hosts",
     _part_of("network_id", "networks.id", 36),
     sa.Column("host", sa.String(255), primary_key=True),
     sa.Column("idle", sa.Boolean, nullable=False),
 )
 
-network_servers = _table(
+network_servers = table(
     "network_servers",
     _part_of("network_id", "networks.id", 36),
     sa.Column("server_id", sa.String(36), primary_key=True, index=True),
     sa.Column("project_id", sa.String(64), nullable=False),
 )
 
-agents = _table(
+agents = table(
     "agents",
     sa.Column("host", sa.String(255), primary_key=True),
     sa.Column("version", sa.String(255), nullable=False),
@@ -102,27 +91,27 @@ agents = _table(
     sa.Column("report_sequence", sa.BigInteger),
 )
 
-agent_anchors = _table(
+agent_anchors = table(
     "agent_anchors",
     _part_of("host", "agents.host", 255),
     sa.Column("anchor", sa.String(300), primary_key=True, index=True),
 )
 
-binding_reports = _table(
+binding_reports = table(
     "binding_reports",
     _part_of("host", "agents.host", 255),
     sa.Column("binding_id", sa.String(36), primary_key=True, index=True),
     sa.Column("report", _DOCUMENT, nullable=False),
 )
 
-leases = _table(
+leases = table(
     "leases",
     sa.Column("name", sa.String(64), primary_key=True),
     sa.Column("holder", sa.String(300), nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
 )
 
-placements = _table(
+placements = table(
     "placements",
     sa.Column("binding_id", sa.String(36), primary_key=True),
     sa.Column("network_id", sa.String(36), nullable=False, index=True),
