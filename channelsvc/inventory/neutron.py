@@ -12,7 +12,12 @@ import time
 from channelsvc.batches import batches
 from channelsvc.inventory import neutron_ports
 from channelsvc.inventory.guest_ports import GuestPorts
-from channelsvc.inventory.neutron_api import Json, NeutronApi, Refused
+from channelsvc.inventory.neutron_api import (
+    Forbidden,
+    Json,
+    NeutronApi,
+    Refused,
+)
 from channelsvc.inventory.nova import Servers
 from channelsvc.inventory.source import InventoryError, Reading
 from channelsvc.model.network import Network, Port, Subnet
@@ -33,6 +38,8 @@ _NETWORK_FIELDS = (
 )
 _SUBNET_FIELDS = ("id", "network_id", "cidr", "gateway_ip", "enable_dhcp")
 _KEEP_AGENTS = 60.0
+# How many of the ports that a listing lacks are asked for singly.
+_SPOT_CHECKS = 3
 # Neutron may hold these in a name; PostgreSQL or UTF-8 cannot.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -100,16 +107,13 @@ class NeutronInventory:
         ids = [entry["id"] for entry in entries]
         subnets = self._by_network("subnets", _SUBNET_FIELDS, ids)
         ports = self._by_network("ports", neutron_ports.FIELDS, ids)
+        listed = [port for each in ports.values() for port in each]
+        copies = [previous[key] for key in ids if key in previous]
+        self._refuse_short_listings(copies, subnets, listed)
         trusted = self._trusted(entries)
         diverting = self._diverting_hosts()
         instances = self._instances(
-            [port for each in ports.values() for port in each],
-            [
-                port
-                for key in ids
-                if key in previous
-                for port in previous[key].ports
-            ],
+            listed, [port for copy in copies for port in copy.ports]
         )
         found = []
         for entry in entries:
@@ -146,6 +150,34 @@ class NeutronInventory:
             found[item["network_id"]].append(item)
         return found
 
+    def _refuse_short_listings(
+        self,
+        copies: Sequence[Network],
+        subnets: Mapping[str, Sequence[Json]],
+        ports: Sequence[Json],
+    ) -> None:
+        """Raise if something that was known, and is not listed, still exists.
+
+        Its guests would be refused, and without a port that can use its
+        neighbours' addresses, those would be believed. Ports are sampled,
+        since a tenant may really have deleted thousands.
+        """
+        lost = {subnet.id for copy in copies for subnet in copy.subnets}
+        lost -= {subnet["id"] for each in subnets.values() for subnet in each}
+        # Ports were listed later, and a subnet outlives its addresses.
+        lost &= {ip["subnet_id"] for port in ports for ip in port["fixed_ips"]}
+        if lost:
+            raise InventoryError(
+                f"Neutron's listing lacks subnet {min(lost)}, which is in use"
+            )
+        lost = {port.id for copy in copies for port in copy.ports}
+        lost -= {port["id"] for port in ports}
+        for port_id in sorted(lost)[:_SPOT_CHECKS]:
+            if self._api.port(port_id) is not None:
+                raise InventoryError(
+                    f"Neutron's listing lacks port {port_id}, which exists"
+                )
+
     def _trusted(self, entries: Sequence[Json]) -> set[str]:
         """Return the networks that are the operator's."""
         trusted = {
@@ -161,6 +193,8 @@ class NeutronInventory:
                 for policy in self._if_allowed(
                     "rbac_policies",
                     ("id", "object_id", "action", "target_tenant"),
+                    # A proxy's 404 must not unname a network's guests.
+                    Forbidden,
                     object_type="network",
                     object_id=sorted(shared),
                 )
@@ -187,6 +221,7 @@ class NeutronInventory:
             agents = self._if_allowed(
                 "agents",
                 ("id", "host", "configurations"),
+                Refused,  # Some plugins have no agents, and answer 404.
                 agent_type="Open vSwitch agent",
             )
             self._diverting = (
@@ -201,12 +236,16 @@ class NeutronInventory:
         return self._diverting[1]
 
     def _if_allowed(
-        self, collection: str, fields: Sequence[str], **filters: object
+        self,
+        collection: str,
+        fields: Sequence[str],
+        hidden: type[Refused],
+        **filters: object,
     ) -> list[Json]:
         """List what Neutron's default policy hides from the service role."""
         try:
             return self._api.find(collection, fields, **filters)
-        except Refused:
+        except hidden:
             return []
 
     def _instances(

@@ -24,6 +24,10 @@ class Refused(InventoryError):
     """Neutron understood a request, and said no."""
 
 
+class Forbidden(Refused):
+    """Neutron's policy does not let our account make a request."""
+
+
 class NeutronApi:
     """Every method raises :class:`InventoryError` unless it is sure."""
 
@@ -108,9 +112,8 @@ class NeutronApi:
         except neutron_errors.NeutronClientException as error:
             cause = str(error.message).partition("\n")[0][:300]
             if error.status_code in (400, 403, 404, 409):
-                raise Refused(
-                    f"Neutron refused to {action}: {cause}"
-                ) from None
+                kind = Forbidden if error.status_code == 403 else Refused
+                raise kind(f"Neutron refused to {action}: {cause}") from None
             raise InventoryError(
                 f"Neutron failed to {action}: {error.status_code} {cause}"
             ) from None

@@ -51,6 +51,30 @@ class FaultTest(cloud_base.CloudTestCase):
         self.assertIsNone(self.read(self.blue))
         self.assertEqual([], self.bindings_of(self.blue))
 
+    def test_a_short_listing_removes_no_port_and_no_subnet(self):
+        for name in "subnets", "ports":
+            self.cloud.fail(f"GET /v2.0/{name}?", (200, {name: []}))
+            self.assert_nothing_changes(f"listing lacks {name[:-1]}")
+        self.cloud.mend()
+        for name in "subnets", "ports":
+            self.cloud.items[name].clear()
+        emptied = self.read(self.blue)
+        self.assertEqual(([], []), (emptied.subnets, emptied.ports))
+
+    def test_a_proxys_404_does_not_end_the_trust_in_a_network(self):
+        self.cloud.items["networks"][self.blue]["shared"] = True
+        self.cloud.add(
+            "rbac_policies",
+            object_type="network",
+            object_id=self.blue,
+            action="access_as_shared",
+            target_tenant="*",
+        )
+        self.before = self.read(self.blue)
+        self.assertTrue(self.before.trusted)
+        self.cloud.fail("GET /v2.0/rbac-policies", (404, b"Not Found"))
+        self.assert_nothing_changes("rbac_policies")
+
     def test_an_account_that_lost_its_role_is_not_believed(self):
         self.cloud.roles = ["member"]
         self.cloud.items["networks"].clear()
