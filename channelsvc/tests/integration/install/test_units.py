@@ -74,6 +74,21 @@ class UnitTest(base.SealedTestCase):
             )
             self.assertNotIn("RestrictNamespaces", settings)
 
+    def test_haproxy_starts_after_the_agent_has_configured_it(self):
+        [after] = (
+            line.removeprefix("After=").split()
+            for line in unit("haproxy").read_text().splitlines()
+            if line.startswith("After=")
+        )
+        self.assertIn(unit("agent").name, after)
+
+    def test_each_part_that_keeps_state_can_write_it(self):
+        for part in set(CONFINED) - {"api"}:
+            self.assertEqual(
+                f"/var/lib/channelsvc/{part}",
+                systemd.service_settings(part).get("ReadWritePaths"),
+            )
+
     def test_users_and_writable_paths_are_provided(self):
         root = self.temp_dir()
         pathlib.Path(root, "etc").mkdir()
