@@ -21,7 +21,7 @@ _CHECK_INTERVAL = 5
 _FIRST_LOOK_UPS = 2
 
 _LOADING = Outcome("waiting", "HAProxy is loading the channel")
-_DOWN = Outcome("failed", "HAProxy is not running on a host")
+_DOWN = Outcome("failed", "HAProxy is not running on a host", "haproxy_down")
 
 
 class HttpFront:

@@ -76,6 +76,7 @@ class Judge:
             return Outcome(
                 "waiting" if waited < RELAY_PATIENCE else "failed",
                 "the relay is not running on a host",
+                "relay_down",
             )
         if refusal := _refusal(wanted, plan, faults):
             return Outcome("failed", refusal)

@@ -1,5 +1,6 @@
 """Which limits were hit lately, from counters that only grow. No I/O."""
 
+import collections
 from collections.abc import Iterable, Mapping
 import math
 import threading
@@ -51,7 +52,12 @@ class LimitWatch:
         http: Mapping[str, ChannelStatistics],
     ) -> None:
         """Take a sample. ``http`` is empty when HAProxy did not answer."""
-        refused = {key: x.refused for key, x in counters.bindings.items()}
+        # The memory ceiling refuses nothing: it ends admitted connections.
+        refused: dict[str, Mapping[str, int]] = {
+            key: collections.Counter(each.refused)
+            + collections.Counter(each.ended)
+            for key, each in counters.bindings.items()
+        }
         refused |= {key: each.refused for key, each in http.items()}
         with self._lock:
             now = self._clock()

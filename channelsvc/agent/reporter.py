@@ -161,6 +161,7 @@ class Reporter:
             channel_revision=status.channel_revision,
             state=status.outcome.state,
             detail=status.outcome.detail,
+            cause=status.outcome.cause,
             addresses=list(status.addresses),
             usage=Usage(**counts._asdict()) if counts else Usage(),
             backends=self._traffic.health.get(status.channel_id, []),

@@ -17,6 +17,7 @@ from channelsvc.agent.sites.site import (
     Listener,
     Site,
 )
+from channelsvc.model.causes import Cause
 from channelsvc.model.channel import TRANSPORTS
 
 State = Literal["serving", "waiting", "partial", "failed"]
@@ -30,6 +31,10 @@ _SEVERITY: list[State] = ["serving", "partial", "waiting", "failed"]
 # A namespace or a device went between looking and acting. An event follows.
 _GONE = (errno.ENOENT, errno.ENODEV, errno.ENETDOWN)
 _CHANGING = "the network is being set up on a host"
+_IN_USE = (
+    "is already in use on this network; free it, or give the channel another "
+    "port"
+)
 
 # Seconds for which a site that is not ready counts as still being set up.
 _PATIENCE: dict[Kind, float] = {
@@ -44,6 +49,7 @@ _PATIENCE: dict[Kind, float] = {
 class Outcome(NamedTuple):
     state: State = "serving"
     detail: str = ""
+    cause: Cause = ""
 
 
 class Status(NamedTuple):
@@ -59,7 +65,9 @@ class Status(NamedTuple):
 
 SERVING = Outcome()
 UNREADABLE = Outcome(
-    "failed", "it uses a setting that needs a newer agent; upgrade the agents"
+    "failed",
+    "it uses a setting that needs a newer agent; upgrade the agents",
+    "agent_too_old",
 )
 
 
@@ -71,7 +79,7 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 
 def of_backends(channel: Resolved) -> Outcome:
     if channel.pending:
-        return Outcome("waiting", "looking up a backend's name")
+        return Outcome("waiting", "looking up a backend's name", "backends")
     if not channel.faults:
         return SERVING
     causes = " or ".join(sorted(set(channel.faults.values())))
@@ -81,6 +89,7 @@ def of_backends(channel: Resolved) -> Outcome:
         state,
         f"{which} be used: {causes}; the channel's owner should check its "
         "backends",
+        cause="backends",
     )
 
 
@@ -126,10 +135,7 @@ def cannot_listen(listener: Listener, error: OSError | str) -> str:
     if error.errno in _GONE:
         return _CHANGING
     if error.errno == errno.EADDRINUSE:
-        return (
-            f"{where} is already in use on this network; free it, or give "
-            "the channel another port"
-        )
+        return f"{where} {_IN_USE}"
     return f"cannot listen on {where}: {error.strerror}"
 
 
@@ -158,16 +164,23 @@ def _of_site(
                     "failed",
                     f"{transport.upper()} port {port} is reserved for "
                     f"Neutron's {service} on this network; {USE_PORT_MODE}",
+                    "needs_port_mode",
                 )
     broken = of_listeners(wanted, site, faults)
     patient = waited < _PATIENCE[site.kind]
     if patient and (site.lacks or _CHANGING in broken.values()):
         return Outcome("waiting", _CHANGING)
     if site.lacks:
-        return Outcome("failed", site.lacks)
+        escapes = site.lacks.endswith(USE_PORT_MODE)
+        return Outcome(
+            "failed", site.lacks, "needs_port_mode" if escapes else ""
+        )
     if not broken:
         return SERVING
     # Nearly every guest dials IPv4, so a fault in IPv6 alone is partial.
     ipv4 = {each.address for each in site.endpoints if ":" not in each.address}
     state: State = "partial" if ipv4 and ipv4.isdisjoint(broken) else "failed"
-    return Outcome(state, next(iter(broken.values())))
+    fault = next(iter(broken.values()))
+    return Outcome(
+        state, fault, "port_in_use" if fault.endswith(_IN_USE) else ""
+    )

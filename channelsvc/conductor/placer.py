@@ -17,12 +17,12 @@ from channelsvc.db import agents, networks, placements
 from channelsvc.db.engine import Database
 from channelsvc.db.placements import Placement
 from channelsvc.inventory.neutron_api import Refused
+from channelsvc.model import causes
 from channelsvc.model.fleet import Fleet
 from channelsvc.model.hint import Hint
 from channelsvc.rpc.agent import AgentClient
 
 _AT_ONCE = 4
-_NO_NEUTRON = "port mode needs Neutron, and this inventory is a static file"
 
 
 class Placer:
@@ -96,7 +96,7 @@ class Placer:
             return False
         if placed.binding_id in self._suspect:
             return True
-        if placed.fault == port_keeper.NO_GATEWAY and fleet.live():
+        if placed.fault == causes.NO_GATEWAY and fleet.live():
             return True
         if placed.fault or self._keeper is None:
             return self._poll_is_due(self._tried_at.get(placed.binding_id))
@@ -107,7 +107,7 @@ class Placer:
         # If this fails half-way, SQL may look right while Neutron is not.
         self._suspect.add(key)
         if self._keeper is None:
-            after = Placement(key, before.network_id, fault=_NO_NEUTRON)
+            after = Placement(key, before.network_id, fault=causes.NO_NEUTRON)
         else:
             try:
                 after = self._keeper.tend(before, fleet)

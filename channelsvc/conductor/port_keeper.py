@@ -10,6 +10,7 @@ from channelsvc.db.placements import Placement
 from channelsvc.db.tables import intent
 from channelsvc.inventory.neutron_api import Refused
 from channelsvc.inventory.own_ports import OwnPort, OwnPorts
+from channelsvc.model import causes
 from channelsvc.model.fleet import Fleet
 from channelsvc.model.network import Network
 from channelsvc.model.plan import PortPlan
@@ -20,17 +21,6 @@ LOG = logging.getLogger(__name__)
 #: while the port belongs to a silent one that may well be serving.
 REFUSAL_MEMORY = 300.0
 
-NO_GATEWAY = (
-    "no gateway agent is running; ask the operator to set [agent] gateway"
-)
-_UNREACHABLE = (
-    "Neutron cannot bind its port to any gateway agent's host; ask the "
-    "operator for a gateway that can reach this network"
-)
-_LOST = (
-    "someone deleted its Neutron port; to get a new one, unbind the channel "
-    "and bind it again"
-)
 _NO_ADDRESS = "its Neutron port has no address; give the network a subnet"
 
 
@@ -104,13 +94,19 @@ class PortKeeper:
         if port is None:
             # Making it again would leave the network undeletable.
             LOG.warning("The port of binding %s is gone", placed.binding_id)
-            return dataclasses.replace(blank, fault=_LOST, lost=True)
+            return dataclasses.replace(
+                blank, fault=causes.PORT_LOST, lost=True
+            )
         plan = _plan(port, self._network(placed.network_id, port))
         fault = ""
         if not plan.addresses:
             fault = _NO_ADDRESS
         elif port.host is None:
-            fault = _UNREACHABLE if fleet.live() else NO_GATEWAY
+            fault = (
+                causes.NO_GATEWAY_REACHES
+                if fleet.live()
+                else causes.NO_GATEWAY
+            )
         if port.host and port.host != placed.host:
             LOG.info("Binding %s is now on %s", placed.binding_id, port.host)
         return dataclasses.replace(

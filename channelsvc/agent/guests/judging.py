@@ -23,6 +23,7 @@ def judge(
             "waiting",
             "no bridge is running on a host; the operator should configure "
             "the channel's bus there and start channelsvc-bridge",
+            "bridge_down",
         )
     bus = state.buses.get(entry.rpc.bus)
     if bus is None:

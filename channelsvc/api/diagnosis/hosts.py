@@ -1,16 +1,19 @@
 """The hops on the hosts that carry the network."""
 
 from collections.abc import Callable
-import re
 
 from channelsvc.api.diagnosis.case import Case, Finding, listed, openstack
+from channelsvc.model import causes
 from channelsvc.model.report import BindingReport
 from channelsvc.model.status import Carrier
 
-#: A report holds only its gravest fault, which may be one of a later hop.
-ABOUT_BACKENDS = re.compile("backend can(not)? be used|looking up a backend")
-
 _NO_REPORT = Finding("unchecked", "no host that carries the network reports")
+
+_UNITS: dict[str, str] = {
+    "relay_down": "channelsvc-relay",
+    "haproxy_down": "channelsvc-haproxy",
+    "bridge_down": "channelsvc-bridge",
+}
 
 #: Each reason for a refusal: its words, and the flag that allows more.
 _LIMITS = {
@@ -48,7 +51,7 @@ def agent(case: Case) -> Finding:
 
 def site(case: Case) -> Finding:
     if case.obstacle:
-        return _failure(case, case.obstacle)
+        return _obstacle(case)
     if case.carriers:
         what = "server is" if case.binding.link else "network has a site"
         return _on_each(case, _site, f"the {what} on")
@@ -60,7 +63,7 @@ def site(case: Case) -> Finding:
             openstack("server start", case.binding.scope_id),
         )
     if case.binding.mode == "port":
-        return _failure(case, "the binding's Neutron port is being set up")
+        return _unplaced("the binding's Neutron port is being set up")
     return Finding(
         "failed",
         "no host has a site for the network, as is normal on OVN until a VM "
@@ -76,6 +79,10 @@ def listener(case: Case) -> Finding:
 
 
 def limits(case: Case) -> Finding:
+    if case.binding.link:
+        return Finding(
+            "unchecked", "the bridge slows a fast guest down, and is not asked"
+        )
     probes = case.probes.values()
     own = {each for probe in probes for each in probe.limits_hit or ()}
     nearby = {each for probe in probes for each in probe.limits_hit_nearby}
@@ -86,7 +93,7 @@ def limits(case: Case) -> Finding:
             return Finding(
                 "unchecked", "the data plane's recent counts are not known"
             )
-        return Finding("passed", "no limit was hit in the last minute")
+        return Finding("passed", "no limit refused traffic in the last minute")
     hit = [_LIMITS.get(each, (each, "")) for each in sorted(own or nearby)]
     flags = [word for _, flag in hit if flag for word in (flag, "MORE")]
     return Finding(
@@ -105,10 +112,10 @@ def unprobed(case: Case) -> Finding | None:
     """Say why a hop that needs probes cannot pass, if it cannot."""
     if not case.unprobed:
         return None if case.probes else _NO_REPORT
-    causes = listed(sorted(set(case.unprobed.values())), "; ")
+    excuses = listed(sorted(set(case.unprobed.values())), "; ")
     return Finding(
         "unchecked",
-        f"there is no probe from {case.where([*case.unprobed])}: {causes}",
+        f"there is no probe from {case.where([*case.unprobed])}: {excuses}",
     )
 
 
@@ -141,6 +148,7 @@ def _site(case: Case, carrier: Carrier) -> Finding | None:
             case,
             "Neutron has not made its metadata namespace; check its metadata "
             "agent, or bind in port mode",
+            "needs_port_mode",
         )
     report = carrier.report
     if report is None and case.binding.mode == "port":
@@ -148,11 +156,12 @@ def _site(case: Case, carrier: Carrier) -> Finding | None:
     if report is None or report.addresses or case.binding.link:
         # A host counts as a carrier because it has found the namespace.
         return None
-    if report.state == "serving" or ABOUT_BACKENDS.search(report.detail):
+    # A report holds only its gravest fault, which may be one of a later hop.
+    if report.state == "serving" or report.cause == "backends":
         return Finding("unchecked", "the agent names no address")
-    if "relay" in report.detail or "newer agent" in report.detail:
+    if report.cause in (*_UNITS, "agent_too_old"):
         return Finding("unchecked", "the agent has not got that far")
-    return _failure(case, report.detail)
+    return _failure(case, report.detail, report.cause)
 
 
 def _listener(case: Case, carrier: Carrier) -> Finding | None:
@@ -163,8 +172,10 @@ def _listener(case: Case, carrier: Carrier) -> Finding | None:
         return _failure(case, "the latest change is not applied yet")
     if report.state == "serving":
         return None
-    if not ABOUT_BACKENDS.search(report.detail):
-        return _failure(case, report.detail or "it cannot be served")
+    if report.cause != "backends":
+        return _failure(
+            case, report.detail or "it cannot be served", report.cause
+        )
     if report.state == "partial":
         return None
     return Finding("unchecked", "the agent reports only on the backends")
@@ -175,24 +186,48 @@ def _current(case: Case, report: BindingReport) -> bool:
     return (report.revision, report.channel_revision) == wanted
 
 
-def _failure(case: Case, detail: str) -> Finding:
-    """Give a fault, in a host's or a conductor's words, its remedy."""
-    remedy, command = "", ""
-    if down := re.search("(relay|HAProxy|bridge) is (not )?running", detail):
+def _failure(case: Case, detail: str, cause: str = "") -> Finding:
+    """Give a fault on a host the remedy for its ``causes.Cause``."""
+    if cause in _UNITS:
         remedy = "an admin must start it on that host"
-        command = f"systemctl restart channelsvc-{down[1].lower()}"
-    elif "already in use" in detail:
+        command = f"systemctl restart {_UNITS[cause]}"
+    elif cause == "port_in_use":
         remedy = "the channel's owner can move it to another port"
         command = case.edit_channel("--port", "PORT")
-    elif "in port mode" in detail and case.binding.mode != "port":
+    elif cause == "needs_port_mode" and case.binding.mode != "port":
         remedy = "port mode does not need the link-local address"
         command = case.rebind("--mode", "port")
-    elif "port mode needs Neutron" in detail:
-        remedy, command = "bind on the link-local address", case.rebind()
-    elif "gateway" in detail:
-        remedy = "an admin must run an agent with [agent] gateway = true"
-        command = openstack("channel agent list", "--gateway")
+    elif cause == "agent_too_old":
+        remedy = "an admin must upgrade that host's agent"
+        command = openstack("channel agent list")
     else:
         remedy = "if this lasts, an admin should read the agent's log"
         command = "journalctl -u channelsvc-agent"
     return Finding("failed", detail, remedy, command)
+
+
+def _obstacle(case: Case) -> Finding:
+    """Give a fault that a conductor found its remedy."""
+    detail = case.obstacle
+    if case.binding.mode != "port":
+        return _failure(case, detail, "needs_port_mode")
+    if detail == causes.NO_NEUTRON:
+        remedy, command = "bind on the link-local address", case.rebind()
+    elif detail == causes.PORT_LOST:
+        remedy = "bind again, which may change the address"
+        command = case.rebind("--mode", "port")
+    elif detail in (causes.NO_GATEWAY, causes.NO_GATEWAY_REACHES):
+        remedy = "an admin must run an agent with [agent] gateway = true"
+        command = openstack("channel agent list", "--gateway")
+    else:
+        return _unplaced(detail)
+    return Finding("failed", detail, remedy, command)
+
+
+def _unplaced(detail: str) -> Finding:
+    return Finding(
+        "failed",
+        detail,
+        "if this lasts, an admin should read the conductor's log",
+        "journalctl -u channelsvc-conductor",
+    )

@@ -3,50 +3,27 @@
 import contextlib
 import json
 import os
-import shlex
 import signal
 import socket
 import subprocess
-import types
 
-from keystoneauth1 import session, token_endpoint
-
-from channelclient.client import Client
 from channelsvc.model.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends
 from channelsvc.sandbox.topology import DEVICE
-from channelsvc.tests import certificates, diagnosis, spine
-from channelsvc.tests.unit.client.base import Shell
+from channelsvc.tests import certificates
+from channelsvc.tests.functional.diagnosis import base
 
 
-class FaultTest(diagnosis.Diagnosing, spine.SpineTestCase):
+class FaultTest(base.DiagnosisTestCase):
     """Each test tries several faults, since a service is slow to start."""
 
-    TIMEOUT = 600
     CONFIG = "[agent]\nreport_interval = 2\nresolve_interval = 1\n"
-
-    def mend(self, command, **blanks):
-        token = self.service.tokens["admin"]
-        link = session.Session(token_endpoint.Token(self.service.url, token))
-        self.addCleanup(link.session.close)
-        clients = types.SimpleNamespace(channel=Client(link), auth_ref=None)
-        words = [str(blanks.get(x, x)) for x in shlex.split(command)]
-        self.assertEqual("openstack", words[0])
-        self.assertEqual(0, Shell(clients).run(words[1:]), words)
 
     def unused_port(self):
         held = socket.socket()
         self.addCleanup(held.close)
         held.bind(("127.0.0.1", 0))
         return held.getsockname()[1]
-
-    def assert_discreet(self, binding, fault, *secrets):
-        found = self.diagnose(binding, "alice")
-        self.assertEqual(fault, found["fault"])
-        words = json.dumps(found).replace(binding["id"], "")
-        words = words.replace(binding["channel_id"], "")
-        for secret in "sandbox", "127.0.0.1", *secrets:
-            self.assertNotIn(str(secret), words.replace(self.blue.id, ""))
 
     def test_the_command_and_faults_on_the_host(self):
         channel = self.line_channel()

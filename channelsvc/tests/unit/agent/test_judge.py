@@ -57,6 +57,7 @@ class JudgeTest(base.TestCase):
             self.assertEqual("failed", outcome.state)
             self.assertIn(cause, outcome.detail)
             self.assertIn("port mode", outcome.detail)
+            self.assertEqual("needs_port_mode", outcome.cause)
             # An event will end it, so it costs no more passes.
             self.assertEqual(set(), self.judge.troubled)
 
@@ -79,6 +80,7 @@ class JudgeTest(base.TestCase):
         ):
             outcome = self.outcome(READY, faults=self.fault_on(endpoint))
             self.assertEqual(state, outcome.state)
+            self.assertEqual("port_in_use", outcome.cause)
             self.assertEqual({"blue"}, self.judge.troubled)
 
     def test_a_namespace_that_goes_mid_pass_is_no_error(self):

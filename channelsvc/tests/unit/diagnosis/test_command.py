@@ -7,10 +7,15 @@ import typing
 import fixtures
 
 from channelclient import diagnosis, errors
-from channelsvc.agent import http_front
+from channelsvc.conductor.placer import Placer
+from channelsvc.conductor.port_keeper import PortKeeper
+from channelsvc.inventory.neutron import NeutronInventory
+from channelsvc.inventory.neutron_api import NeutronApi
+from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.model.diagnosis import HopName
 from channelsvc.model.network import AddressPair
 from channelsvc.tests.unit.client import base
+from channelsvc.tests.unit.conductor import stand_in
 from channelsvc.tests.unit.conductor.base import network, new_id, port
 
 
@@ -96,16 +101,6 @@ class CommandTest(base.ApiTestCase):
         self.fault("site", "has not made its metadata namespace")
         self.serve(revision=0)
         self.fault("listener", "not applied yet")
-        for unit, detail in {
-            "relay": "the relay is not running on a host",
-            "haproxy": http_front._DOWN.detail,
-            "bridge": "no bridge is running on a host",
-        }.items():
-            self.serve(state="failed", detail=detail)
-            self.assertEqual(
-                f"systemctl restart channelsvc-{unit}",
-                self.fault("listener", detail),
-            )
         self.serve()
         self.clock.now -= 60
         self.serve("node2")
@@ -120,6 +115,35 @@ class CommandTest(base.ApiTestCase):
         self.put(self.blue.model_copy(update={"obstacle": obstacle}))
         self.mend(self.fault("site", obstacle))
         self.fault("site", "port is being set up")
+
+    def test_what_a_conductor_finds_in_neutron(self):
+        """Neutron is a stand-in, and no agent runs."""
+        cloud = self.useFixture(stand_in.Cloud())
+        cloud.configure(self.conf)
+        neutron = NeutronApi(self.conf)
+        self.use(NeutronInventory(neutron, None, [], self.clock))
+        keeper = PortKeeper(OwnPorts(neutron), self.database, self.mirror)
+        placer = Placer(keeper, self.database, self.hints, 10, self.clock)
+        green = cloud.add_network(name="green", dhcp=False)
+        on_ovn = {"binding:vif_details": {"bound_drivers": {"0": "ovn"}}}
+        guest = cloud.add_port(green, **on_ovn)
+        self.mirror.copy([green])
+        self.offer()
+        self.cli("bind web green")
+
+        def placing(words):
+            while placer.step():
+                pass
+            return self.fault("site", words, "web green", "admin")
+
+        self.fault("agent", "ever reported from node1", "web green", "admin")
+        del cloud.items["ports"][guest["id"]]
+        self.mirror.copy([green])
+        self.mend(placing("no subnet of the network has DHCP"))
+        self.assertIn("--gateway", placing("no gateway agent is running"))
+        cloud.reachable = set()
+        self.report("gateway1", gateway=True)
+        self.assertIn("--gateway", placing("cannot bind its port"))
 
     def test_identity(self):
         self.open_on(self.blue, self.offer(require="instance"))

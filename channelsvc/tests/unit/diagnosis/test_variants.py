@@ -2,11 +2,12 @@
 
 from channelsvc.api.diagnosis import guest, hosts
 from channelsvc.api.diagnosis.case import Case
-from channelsvc.conductor import port_keeper
-from channelsvc.model import history
+from channelsvc.model import causes, history
 from channelsvc.model.binding import Binding
 from channelsvc.model.channel import Backend, Channel
 from channelsvc.model.probe import GuestPort, GuestSubnet, Probe, SecurityRule
+from channelsvc.model.report import BindingReport
+from channelsvc.model.status import Carrier
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import new_id
 
@@ -129,10 +130,40 @@ class GuestTest(base.TestCase):
 
 
 class HostTest(base.TestCase):
-    def test_no_gateway(self):
+    def test_each_fault_of_placing_has_its_own_remedy(self):
         unplaced = case("port")
-        unplaced.obstacle = port_keeper.NO_GATEWAY
-        self.assertIn("gateway = true", hosts.site(unplaced).remedy)
+        for unplaced.obstacle, command in {
+            causes.NO_GATEWAY: "agent list --gateway",
+            causes.NO_GATEWAY_REACHES: "agent list --gateway",
+            causes.PORT_LOST: "--mode port",
+            "Neutron refused a gateway": "channelsvc-conductor",
+        }.items():
+            self.assertIn(command, hosts.site(unplaced).command)
+
+    def test_a_remedy_follows_the_cause_and_not_the_words(self):
+        placed = case("port")
+        for cause, command in {
+            "": "journalctl -u channelsvc-agent",
+            "of_a_later_release": "journalctl -u channelsvc-agent",
+            "haproxy_down": "systemctl restart channelsvc-haproxy",
+        }.items():
+            report = BindingReport(
+                id=placed.binding.id,
+                revision=placed.binding.revision,
+                channel_revision=placed.channel.revision,
+                state="failed",
+                detail="a gateway's relay is running, and already in use",
+                cause=cause,
+                addresses=["10.0.0.5"],
+            )
+            placed.carriers = [Carrier("node1", "alive", report)]
+            self.assertEqual(command, hosts.listener(placed).command)
+
+    def test_the_relays_counts_say_nothing_of_a_link(self):
+        linked = case()
+        linked.binding = linked.binding.model_copy(update={"link": "unix"})
+        linked.probes["node1"] = Probe(limits_hit=[])
+        self.assertEqual("unchecked", hosts.limits(linked).result)
 
     def test_a_hosts_ceiling_is_not_for_the_channel_to_raise(self):
         full = case()

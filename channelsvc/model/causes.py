@@ -1,0 +1,30 @@
+"""The faults that a diagnosis must recognise, to offer the right remedy."""
+
+from typing import Literal
+
+#: An agent's code for the fault that its report's ``detail`` describes. The
+#: words may change between releases; these may not. Most faults need none.
+Cause = Literal[
+    "",
+    "agent_too_old",
+    "backends",
+    "bridge_down",
+    "haproxy_down",
+    "needs_port_mode",
+    "port_in_use",
+    "relay_down",
+]
+
+# Why a conductor cannot place a port mode binding.
+NO_NEUTRON = "port mode needs Neutron, and this inventory is a static file"
+NO_GATEWAY = (
+    "no gateway agent is running; ask the operator to set [agent] gateway"
+)
+NO_GATEWAY_REACHES = (
+    "Neutron cannot bind its port to any gateway agent's host; ask the "
+    "operator for a gateway that can reach this network"
+)
+PORT_LOST = (
+    "someone deleted its Neutron port; to get a new one, unbind the channel "
+    "and bind it again"
+)
