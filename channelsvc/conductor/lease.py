@@ -1,8 +1,8 @@
 """Which conductor leads: follows the inventory and places ports.
 
 The lease saves work; it does not guard data. Two leaders for a moment do no
-harm, since an older reading never replaces a newer one and a spare port is
-swept away.
+harm, since an older reading or placement never replaces a newer one and a
+spare port is swept away.
 """
 
 from collections.abc import Callable

@@ -127,8 +127,14 @@ class Placer:
     def _record(self, before: Placement, after: Placement | None) -> Hint:
         with self._database.writing() as connection:
             networks.lock(connection, [before.network_id])
+            key = before.binding_id
+            blank = Placement(key, before.network_id)
+            if placements.find(connection, [key]).get(key, blank) != before:
+                # Another conductor took over meanwhile, and may have swept
+                # away the port that this one made. Its audit mends the rest.
+                return Hint()
             if after is None:
-                placements.delete(connection, before.binding_id)
+                placements.delete(connection, key)
             else:
                 placements.save(connection, after)
             return networks.bump(connection, [before.network_id])

@@ -145,6 +145,24 @@ class PlacerTest(cloud_base.CloudTestCase):
         self.run_for(0, *BOTH)
         self.assert_on("gateway1")
 
+    def test_a_leader_that_stalled_does_not_undo_its_successors_work(self):
+        create = self.api.create_port
+
+        def stalled(fields):
+            self.restart()
+            self.run_for(0, *BOTH)
+            return create(fields)
+
+        self.api.create_port = stalled
+        for host in BOTH:
+            self.report(host, gateway=True)
+        self.placer.step()
+        first, spare = self.ports
+        self.assertEqual([first], [each.id for each in self.served().values()])
+        self.run_for(10, *BOTH)
+        self.assertNotIn(spare, self.ports)
+        self.assert_on("gateway1")
+
     def test_spare_ports_are_swept_but_not_a_tenants_imitation(self):
         self.run_for(0, *BOTH)
         kept = set(self.ports)
