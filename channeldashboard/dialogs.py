@@ -7,6 +7,7 @@ from typing import Any
 from django import shortcuts, urls
 from django.http import HttpRequest, HttpResponse
 from horizon import exceptions, forms, messages
+from horizon.utils import http
 from openstack_dashboard import policy
 
 from channelclient import errors
@@ -49,7 +50,12 @@ class Guarded:
             return super().dispatch(request, **ids)  # type: ignore[misc]
         except errors.ChannelError as error:
             api.report(request, error)
-            return shortcuts.redirect(self.get_success_url())
+            if not http.is_ajax(request):
+                return shortcuts.redirect(self.get_success_url())
+            # A dialog that is being opened ignores a redirect, and shows the
+            # messages that come with an error.
+            refused = isinstance(error, errors.ApiError)
+            return HttpResponse(status=409 if refused else 503)
 
 
 class Form(forms.SelfHandlingForm):

@@ -20,18 +20,21 @@
 
   function inUse(holder) {
     return holder.find('.open, .table-row-multi-select:checked').length ||
-      $('.modal:visible').length;
+      holder[0].matches(':active') || $('.modal:visible').length;
   }
 
   function redraw(holder, html) {
     var fresh = $('<div>').append($.parseHTML(html)).find('[data-refresh-url]');
-    var body = fresh.find('tbody').html();
+    var table = holder.find('table');
+    // The markup is no guide: each checkbox has a random id.
+    var text = fresh.find('tbody').text();
+    var shown = holder.data('text') || table.find('tbody').text();
     holder.find('.channels-unread').toggleClass('hidden', fresh.length > 0);
-    if (!fresh.length || inUse(holder) || body === holder.data('body')) {
+    if (!fresh.length || inUse(holder) || text === shown) {
       return;
     }
-    var table = holder.data('body', body).find('table');
-    table.find('tbody').html(body);
+    holder.data('text', text);
+    table.find('tbody').html(fresh.find('tbody').html());
     table.find('.table_count').text(fresh.find('.table_count').first().text());
     table.trigger('update');
   }
