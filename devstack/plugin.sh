@@ -63,6 +63,14 @@ function configure_openstack_for_channelsvc {
         "$NOVA_CONF_DIR/policy.d/channelsvc.yaml"
 }
 
+# Horizon compresses its static files after this phase, when it starts.
+function configure_channelsvc_dashboard {
+    local panels=$CHANNELSVC_DIR/channeldashboard
+    local horizon=$HORIZON_DIR/openstack_dashboard/local
+    cp "$panels"/enabled/_[0-9]*.py "$horizon/enabled/"
+    cp "$panels"/local_settings.d/_[0-9]*.py "$horizon/local_settings.d/"
+}
+
 function configure_channelsvc {
     sudo install -d -o "$STACK_USER" "$CHANNELSVC_CONF_DIR" "$CHANNELSVC_STATE_PATH"
     if is_channelsvc_controller; then
@@ -71,6 +79,9 @@ function configure_channelsvc {
     fi
     if is_service_enabled channelsvc-agent; then
         configure_channelsvc_agent
+    fi
+    if is_service_enabled horizon; then
+        configure_channelsvc_dashboard
     fi
 }
 
@@ -106,6 +117,7 @@ function stop_channelsvc {
 
 function cleanup_channelsvc {
     remove_uwsgi_config "$CHANNELSVC_UWSGI_CONF" channelsvc-api
+    rm -f "$HORIZON_DIR"/openstack_dashboard/local/{enabled,local_settings.d}/_*_channels*.py
     sudo rm -rf "$CHANNELSVC_CONF_DIR" "$CHANNELSVC_STATE_PATH"
 }
 

@@ -4,6 +4,7 @@ import os
 import pathlib
 import subprocess
 import sys
+import zipfile
 
 import channelsvc
 from channelsvc.tests import base
@@ -46,10 +47,22 @@ class InstallTest(base.TestCase):
         )
         self.assertIn("Every step did what it says.", output)
 
+    def assert_has_the_panels(self, wheel):
+        wanted = {
+            str(path.relative_to(ROOT))
+            for path in (ROOT / "channeldashboard").rglob("*.*")
+            if path.is_file() and path.suffix != ".pyc"
+        }
+        self.assertIn("channeldashboard/conf/channel.yaml", wanted)
+        with zipfile.ZipFile(wheel) as archive:
+            self.assertEqual(set(), wanted - set(archive.namelist()))
+
     def test_a_wheel_runs_the_demo(self):
         # This builds the sdist first, and the wheel from that.
         self.call(*UV, "build", "--out-dir", self.home, ROOT)
-        self.install(*self.home.glob("*.whl"))
+        (wheel,) = self.home.glob("*.whl")
+        self.assert_has_the_panels(wheel)
+        self.install(wheel)
         self.assert_demo_runs()
 
     def test_a_git_url_runs_the_demo(self):

@@ -1,0 +1,111 @@
+"""Horizon with the panels, installed as the install guide says."""
+
+import argparse
+import importlib.util
+import pathlib
+import shutil
+import signal
+import sys
+import urllib.request
+
+from channelsvc.sandbox import backends
+from channelsvc.tests import daemon, servers
+from channelsvc.tests.cloud.lab import (
+    accounts,
+    deployment,
+    guests,
+    hosts,
+    layout,
+    seal,
+    tenants,
+    wsgi,
+)
+
+PORT = 8000
+URL = f"http://controller:{PORT}"
+_HOME = layout.STATE / "horizon"
+_READY = _HOME / "ready"
+_SETTINGS = {"DJANGO_SETTINGS_MODULE": "openstack_dashboard.settings"}
+
+
+def service(*options: str) -> daemon.Daemon:
+    return wsgi.service(
+        "horizon",
+        f"{__package__}.dashboard_wsgi",
+        PORT,
+        hosts.CONTROLLER,
+        [sys.executable, "-m", "gunicorn", *options],
+        **_SETTINGS,
+    )
+
+
+def start(*options: str) -> None:
+    """Start the channel service and Horizon, unless they run."""
+    horizon = service(*options)
+    if not horizon.pid:
+        _install()
+        horizon.launch()
+    deployment.start()
+    if not _READY.exists():
+        # The first page compiles the styles, which outlasts a probe.
+        _await_login_page(horizon)
+        _READY.touch()
+
+
+def _await_login_page(horizon: daemon.Daemon) -> None:
+    horizon.ready = lambda: daemon.listening("controller", PORT)
+    horizon.wait()
+    try:
+        urllib.request.urlopen(URL, timeout=daemon.PATIENCE).close()
+    except OSError as error:
+        raise daemon.DaemonError(
+            f"Horizon failed ({error}):\n{horizon.log_tail()}"
+        ) from None
+
+
+def _install() -> None:
+    found = importlib.util.find_spec("openstack_dashboard")
+    if not (found and found.origin):
+        raise seal.SealError("Horizon is missing: run tools/setup horizon")
+    _READY.unlink(missing_ok=True)
+    local = pathlib.Path(found.origin).with_name("local")
+    if not _HOME.exists():
+        # Only the cloud's own view of the virtualenv changes.
+        shutil.copytree(local, _HOME / "local")
+        daemon.run("mount", "--bind", _HOME / "local", local)
+    shutil.copy(
+        layout.ETC / "horizon_settings.py", local / "local_settings.py"
+    )
+    daemon.run("bash", "-e", layout.GUIDE_FILES / "dashboard.sh")
+    daemon.run(
+        *("env", *(f"{name}={value}" for name, value in _SETTINGS.items())),
+        *("django-admin", "collectstatic", "--noinput", "--link"),
+    )
+
+
+def show_demo(arguments: argparse.Namespace) -> None:
+    """Serve on a socket from outside the seal, with something to look at."""
+    start(f"--bind=fd://{arguments.socket}")
+    backend = backends.http_backend("backend", layout.BACKEND_ADDRESS)
+    accounts.user("admin").channel.create(
+        "channel",
+        name="monitoring",
+        description="Answers with the caller's identity",
+        protocol="http",
+        ports=[8082],
+        backends=[{"host": "backend", "port": backend.port}],
+        visibility="public",
+    )
+    network = tenants.Network(accounts.user("alice"), "blue")
+    network.boot(guests.Guest("alicevm"), "10.0.0.10")
+    print(
+        f"\nHorizon: http://127.0.0.1:{arguments.port}/project/channels/\n"
+        f"Log in as alice, a tenant, or as admin. "
+        f"The password is {servers.PASSWORD}\n"
+        "Bind monitoring to blue, then dial it from her server:\n"
+        "  sudo tools/cloud exec ip netns exec alicevm "
+        "curl http://169.254.169.254:8082/\n"
+        "Press Ctrl-C to end the cloud.",
+        flush=True,
+    )
+    signal.pause()

@@ -1,0 +1,74 @@
+"""The parts of the panels that need no Horizon."""
+
+from importlib import resources
+import re
+
+import yaml
+
+from channeldashboard.admin import documents
+from channelsvc import policies
+from channelsvc.tests import base
+
+PANELS = resources.files("channeldashboard")
+
+
+class PolicyTest(base.TestCase):
+    def test_the_panels_have_the_defaults_of_the_service(self):
+        keys = ("name", "check_str", "description", "scope_types")
+        self.assertEqual(
+            [{x: getattr(r, x) for x in keys} for r in policies.list_rules()],
+            yaml.safe_load((PANELS / "conf/channel.yaml").read_text()),
+        )
+
+    def test_every_rule_that_they_name_exists(self):
+        # Horizon allows what it has no rule for.
+        named = {
+            name
+            for path in PANELS.rglob("*.py")
+            for name in re.findall(r'"([a-z]+:[a-z_]+)"', path.read_text())
+        }
+        self.assertIn("binding:create", named)
+        self.assertEqual(
+            set(), named - {x.name for x in policies.list_rules()}
+        )
+
+
+class DocumentTest(base.TestCase):
+    def test_zero_and_disabled_are_values(self):
+        self.assertEqual(
+            {"enabled": False, "idle_timeout": 0, "http": {"max_body": 0}},
+            documents.nest(
+                {
+                    "enabled": False,
+                    "idle_timeout": 0,
+                    "proxy_protocol": False,
+                    "tags": [],
+                    "http__host": "",
+                    "http__max_body": 0,
+                }
+            ),
+        )
+
+    def test_tls_with_default_settings_survives_the_form(self):
+        flat = documents.flatten({"enabled": True, "http": {"tls": {}}})
+        del flat["http"]
+        self.assertEqual({"tls": {}}, documents.nest(flat)["http"])
+
+    def test_what_is_switched_off_takes_its_settings_along(self):
+        values = {
+            "enabled": True,
+            "health_check__type": "",
+            "health_check__path": "/",
+            "http__tls": False,
+            "http__tls__server_name": "example.org",
+        }
+        self.assertEqual({"enabled": True}, documents.nest(values))
+
+    def test_a_patch_holds_only_what_changed(self):
+        self.assertEqual(
+            {"tags": None, "http": {"headers": {"A": None}, "tls": {}}},
+            documents.difference(
+                {"name": "a", "tags": ["x"], "http": {"headers": {"A": "1"}}},
+                {"name": "a", "http": {"headers": {}, "tls": {}}},
+            ),
+        )
