@@ -55,9 +55,12 @@ def _detach() -> Callable[[], None]:
         sys.exit(0 if os.read(reader, 1) else 1)
     os.close(reader)
     os.setsid()
+    pipe = os.fdopen(writer, "wb", buffering=0)
+    os.register_at_fork(after_in_child=pipe.close)
 
     def on_ready() -> None:
-        os.write(writer, b"1")
+        with pipe:
+            pipe.write(b"1")
 
     return on_ready
 

@@ -12,11 +12,18 @@ import threading
 import psutil
 
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import spine
+from channelsvc.tests import daemon, spine
 
 CHANGES = 1000
 ROUNDS = 10
 WEB, STREAM, FLOW = 8082, 2049, 8125
+# Pools and allocators keep a little of what a busy spell made them take.
+SLACK = {
+    ("service", "descriptors"): 10,
+    ("service", "memory"): 24 * 2**20,
+    ("relay", "memory"): 8 * 2**20,
+    ("haproxy", "memory"): 8 * 2**20,
+}
 
 
 class Echo(socketserver.BaseRequestHandler):
@@ -107,6 +114,7 @@ class SoakTest(spine.SpineTestCase):
         ]
         self.extras = [self.web_channel(9001), self.line_channel(9002)]
         self.extra_bindings = {}
+        self.retired = []
         baseline = self.footprint()
 
         stopping = threading.Event()
@@ -134,13 +142,15 @@ class SoakTest(spine.SpineTestCase):
         for binding in loaded:
             self.await_status(binding)
         self.await_footprint(baseline)
+        self.assertEqual([], list(filter(daemon.start_time, self.retired)))
 
     def one_round(self):
         for number in range(CHANGES // ROUNDS):
-            if number == 30:
+            # Early, since a restart would hide what the round had leaked.
+            if number == 5:
                 self.service.kill()
                 self.service.start()
-            if number == 70:
+            if number == 15:
                 self.upgrade_relay()
             self.chance.choice(
                 [self.move_backend, self.toggle_binding, self.retune]
@@ -184,6 +194,7 @@ class SoakTest(spine.SpineTestCase):
 
     def upgrade_relay(self):
         old = self.pid_of("relay")
+        leaving = [old, *(p.pid for p in psutil.Process(old).children())]
         subprocess.run(
             self.service.command("relay", "--detach"),
             check=True,
@@ -191,32 +202,22 @@ class SoakTest(spine.SpineTestCase):
             stderr=subprocess.DEVNULL,
         )
         self.assertNotEqual(old, self.pid_of("relay"))
+        self.retired += leaving
 
     def footprint(self):
-        """Measure the service and its data plane, wherever they hang."""
-        processes = [
-            process
-            for process in psutil.process_iter(["environ"])
-            if str(self.service.directory) in str(process.info["environ"])
-        ]
-        masters = [
-            psutil.Process(self.pid_of(p)) for p in ("relay", "haproxy")
-        ]
-        processes = {*processes, *masters}
-        processes.update(*(master.children() for master in masters))
-        return {
-            "processes": len(processes),
-            "descriptors": sum(p.num_fds() for p in processes),
-            "memory": sum(p.memory_info().rss for p in processes),
-        }
+        """Measure the service, the relay and HAProxy, each on its own."""
+        families = {"service": [psutil.Process(self.service.process.pid)]}
+        for part in ("relay", "haproxy"):
+            master = psutil.Process(self.pid_of(part))
+            families[part] = [master, *master.children()]
+        figures = {}
+        for part, family in families.items():
+            figures[part, "processes"] = len(family)
+            figures[part, "descriptors"] = sum(p.num_fds() for p in family)
+            figures[part, "memory"] = sum(p.memory_info().rss for p in family)
+        return figures
 
     def await_footprint(self, baseline):
-        # A pool may hold a few more database connections than it began with.
-        allowed = {
-            "processes": baseline["processes"],
-            "descriptors": baseline["descriptors"] + 10,
-            "memory": baseline["memory"] * 1.2,
-        }
         now = {}
 
         def settled():
@@ -224,7 +225,9 @@ class SoakTest(spine.SpineTestCase):
                 now.update(self.footprint())
             except psutil.NoSuchProcess:
                 return False
-            return all(now[name] <= allowed[name] for name in allowed)
+            return all(
+                now[key] <= baseline[key] + SLACK.get(key, 0) for key in now
+            )
 
         try:
             waiting.until(settled, "the baseline", timeout=60)
