@@ -33,6 +33,18 @@ class PolicyTest(base.TestCase):
         )
 
 
+class TemplateTest(base.TestCase):
+    def test_no_filter_gets_around_the_escaping_of_horizon(self):
+        # Horizon disarms Angular's "{$ $}" by replacing Django's escape(),
+        # but filters such as linebreaksbr keep the original.
+        used = {
+            name
+            for path in PANELS.rglob("*.html")
+            for name in re.findall(r"\|\s*(\w+)", path.read_text())
+        }
+        self.assertEqual({"filesizeformat"}, used)
+
+
 class DocumentTest(base.TestCase):
     def test_zero_and_disabled_are_values(self):
         self.assertEqual(
