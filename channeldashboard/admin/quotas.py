@@ -1,6 +1,6 @@
 """Quotas: their table and their form."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from django import forms
@@ -82,16 +82,23 @@ class QuotaForm(dialogs.Form):
     backend_cidrs = fields.Words(label=_("Backend CIDRs"))
 
     def __init__(
-        self, request: HttpRequest, quota: Quota, **options: Any
+        self,
+        request: HttpRequest,
+        quota: Quota,
+        taken: Container[str | None] = (),
+        **options: Any,
     ) -> None:
-        """:param quota: a project's, or the defaults for a new one."""
+        """Show a quota.
+
+        :param quota: a project's, or the defaults for a new one.
+        :param taken: projects not to offer, as the defaults are not theirs.
+        """
         super().__init__(request, **options)
         self.initial = quota.to_dict() | {"etag": quota.etag}
         project = self.fields["project_id"]
         project.disabled = bool(quota.project_id)
-        project.choices = projects.choices(
-            request, filter(None, [quota.project_id])
-        )
+        known = projects.choices(request, filter(None, [quota.project_id]))
+        project.choices = [each for each in known if each[0] not in taken]
 
     def save(self, client: Client, data: dict[str, Any]) -> str:
         # A number that is left alone goes on following the default.
@@ -120,5 +127,8 @@ class QuotaView(dialogs.FormView):
 
     def get_form_kwargs(self) -> dict[str, Any]:
         quotas, project_id = self.client.quotas, self.kwargs.get("project_id")
-        quota = quotas.get(project_id) if project_id else quotas.defaults()
-        return {**super().get_form_kwargs(), "quota": quota}
+        options: dict[str, Any] = super().get_form_kwargs()
+        if project_id:
+            return options | {"quota": quotas.get(project_id)}
+        taken = {quota.project_id for quota in quotas.list()}
+        return options | {"quota": quotas.defaults(), "taken": taken}

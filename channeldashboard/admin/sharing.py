@@ -27,7 +27,9 @@ class ShareForm(dialogs.Form):
         super().__init__(request, **options)
         self._channel = channel
         self.fields["shown"].widget = forms.HiddenInput()
-        shared = channel.shared_with or []
+        # A private channel's shares are dormant: a new one drops them.
+        private = channel.visibility == "private"
+        shared = [] if private else channel.shared_with or []
         self.initial = {"projects": shared, "shown": shared}
         self.fields["projects"].choices = [
             choice
