@@ -5,6 +5,7 @@ import importlib.util
 import pathlib
 import shutil
 import signal
+import socket
 import sys
 import urllib.request
 
@@ -85,7 +86,11 @@ def _install() -> None:
 
 def show_demo(arguments: argparse.Namespace) -> None:
     """Serve on a socket from outside the seal, with something to look at."""
-    start(f"--bind=fd://{arguments.socket}")
+    # Given one socket, gunicorn opens none itself.
+    with socket.create_server((hosts.CONTROLLER.address, PORT)) as inside:
+        inside.set_inheritable(True)
+        sockets = arguments.socket, inside.fileno()
+        start(*(f"--bind=fd://{each}" for each in sockets))
     backend = backends.http_backend("backend", layout.BACKEND_ADDRESS)
     accounts.user("admin").channel.create(
         "channel",

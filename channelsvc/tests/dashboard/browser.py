@@ -1,0 +1,165 @@
+"""Debian's Chromium, logged in to the cloud's Horizon."""
+
+import atexit
+import functools
+import os
+import pathlib
+import shutil
+
+from playwright import sync_api
+
+from channelsvc.tests import servers
+from channelsvc.tests.cloud.lab import dashboard, layout
+
+#: Milliseconds that any one step may take on a busy machine.
+PATIENCE = 120_000
+SCREENSHOTS = layout.STATE / "screenshots"
+
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--disable-gpu",
+    "--disable-sync",
+    "--no-pings",
+    "--no-proxy-server",
+]
+
+# Messages lie over the buttons, and good news fades after a few seconds.
+_KEEP_MESSAGES = """
+document.addEventListener("DOMContentLoaded", () => {
+    for (const box of document.querySelectorAll(".messages")) {
+        window.messages = box.textContent;
+        box.style.pointerEvents = "none";
+    }
+});
+"""
+
+
+@functools.cache
+def _chromium():
+    program = shutil.which("chromium")
+    if not program:
+        raise FileNotFoundError("no chromium: run tools/setup dashboard")
+    sync_api.expect.set_options(timeout=PATIENCE)
+    driver = sync_api.sync_playwright().start()
+    atexit.register(driver.stop)
+    return driver.chromium.launch(
+        executable_path=program,
+        args=_QUIET,
+        chromium_sandbox=os.geteuid() != 0,
+        timeout=PATIENCE,
+    )
+
+
+def log_in(name):
+    """Return a new browser profile that holds a user's session."""
+    context = _chromium().new_context(
+        base_url=dashboard.URL, viewport={"width": 1280, "height": 800}
+    )
+    context.set_default_timeout(PATIENCE)
+    context.add_init_script(_KEEP_MESSAGES)
+    context.request.get("/auth/login/")
+    (token,) = (x for x in context.cookies() if x["name"] == "csrftoken")
+    answer = context.request.post(
+        "/auth/login/",
+        form={
+            "csrfmiddlewaretoken": token["value"],
+            "region": "default",
+            "username": name,
+            "password": servers.PASSWORD,
+        },
+        max_redirects=0,
+    )
+    if answer.status != 302:
+        raise AssertionError(f"{name} cannot log in: {answer.text()}")
+    return context
+
+
+session = functools.cache(log_in)
+
+
+class Window:
+    """One page, and the gestures that Horizon's pages have in common."""
+
+    def __init__(self, context):
+        self.page = context.new_page()
+        self.script_errors = []
+        self.page.on("pageerror", lambda e: self.script_errors.append(e.stack))
+        self.dialog = self.page.locator(".modal:visible:not(.loading)")
+
+    def open(self, dashboard_name, tab):
+        self.visit(f"/{dashboard_name}/channels/?tab=channels__{tab}")
+
+    def visit(self, path):
+        answer = self.page.goto(path)
+        if answer.status != 200:
+            raise AssertionError(f"{path} answered {answer.status}")
+        self.settle()
+
+    def settle(self):
+        """Wait until Horizon's scripts have put their handlers in place."""
+        self.page.wait_for_load_state()
+        self.page.evaluate("new Promise(done => $(() => done()))")
+
+    def follow(self, control):
+        """Click something that leads to another page."""
+        with self.page.expect_navigation():
+            control.click()
+        self.settle()
+
+    @property
+    def messages(self):
+        """The text of the messages that came with the page."""
+        return self.page.evaluate("window.messages")
+
+    def row(self, text):
+        return self.page.locator("tbody tr:visible").filter(has_text=text)
+
+    def action(self, row_text, label):
+        """Return a row's button, opening its menu if need be."""
+        row = self.row(row_text)
+        row.wait_for()
+        button = row.locator(".actions_column").get_by_text(label, exact=True)
+        if not button.is_visible():
+            row.locator(".dropdown-toggle").click()
+        return button
+
+    def press(self, label):
+        self.page.locator(".table_actions:visible").get_by_text(label).click()
+
+    def field(self, name):
+        return self.dialog.locator(f"[name={name}]")
+
+    def fill(self, step=None, **values):
+        if step:
+            self.dialog.locator(f"[data-target$=__{step}]").click()
+        for name, value in values.items():
+            field = self.field(name)
+            if isinstance(value, bool):
+                if field.is_checked() != value:
+                    self.dialog.locator(f"label[for=id_{name}]").last.click()
+            elif field.evaluate("field => field.tagName") == "SELECT":
+                field.select_option(value)
+            else:
+                field.fill(value)
+
+    def error_beside(self, name):
+        group = self.dialog.locator(f".has-error:has([name={name}])")
+        return group.locator(".help-block")
+
+    @property
+    def submit_button(self):
+        return self.dialog.locator(".modal-footer .btn:not(.cancel)")
+
+    def submit(self):
+        self.follow(self.submit_button)
+
+    def screenshot(self, name, height=800):
+        """Keep a picture for the manual, without passing messages."""
+        self.page.screenshot(
+            path=pathlib.Path(SCREENSHOTS, f"{name}.png"),
+            clip={"x": 0, "y": 0, "width": 1280, "height": height},
+            style=".messages { display: none }",
+            animations="disabled",
+        )
