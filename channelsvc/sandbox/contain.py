@@ -22,7 +22,7 @@ def run(work: Callable[[], int]) -> int:
     the kernel ends them with the namespace, even after ``kill -9``, and the
     networks and files go with the last process.
     """
-    seal.seal()
+    seal.seal_afresh()
     netns.unshare(netns.CLONE_NEWPID)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     return _reap_until(_fork(lambda: _init(work)))

@@ -33,13 +33,17 @@ def require() -> None:
 
 
 def seal() -> None:
-    """Move into new network and mount namespaces, unless already there.
+    """Move into sealed namespaces, unless already there."""
+    if not is_sealed():
+        seal_afresh()
+
+
+def seal_afresh() -> None:
+    """Move into new network and mount namespaces.
 
     The new world has a loopback device and an empty /run. Without root it
     needs a user namespace too, which only a single thread can make.
     """
-    if is_sealed():
-        return
     try:
         _unshare()
     except OSError as error:

@@ -13,7 +13,9 @@ from channelsvc.tests import base
 SANDBOX = os.path.join(sysconfig.get_path("scripts"), "channelsvc-sandbox")
 
 
-class SandboxTest(base.TestCase):
+class SandboxTest(base.SealedTestCase):
+    """Sealed already, which the sandbox must not take for its own world."""
+
     def start(self, *arguments, **options):
         process = subprocess.Popen(
             [SANDBOX, *arguments],
