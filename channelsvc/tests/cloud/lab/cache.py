@@ -1,5 +1,7 @@
 """What one boot can leave for the next: the virtualenv and the schemas."""
 
+from collections.abc import Iterator
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -17,6 +19,14 @@ def _fingerprint(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:12]
 
 
+@contextlib.contextmanager
+def locked() -> Iterator[None]:
+    """Let one of several booting clouds fill the cache for the others."""
+    with (DIRECTORY / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def virtualenv() -> pathlib.Path:
     """Build the cloud's virtualenv, unless it exists, and return it."""
     requirements = layout.SOURCE / "requirements.txt"
@@ -24,8 +34,7 @@ def virtualenv() -> pathlib.Path:
     path = DIRECTORY / f"venv-{name}"
     DIRECTORY.mkdir(exist_ok=True)
     (DIRECTORY / ".gitignore").write_text("*\n")
-    with (DIRECTORY / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked():
         if not (path / "complete").exists():
             uv = _find_uv()
             shutil.rmtree(path, ignore_errors=True)

@@ -50,6 +50,11 @@ def _manage(program: str) -> None:
 
 def start(database: servers.MariaDB) -> None:
     """Start the server with every OpenStack schema in place."""
+    with cache.locked():
+        _start(database)
+
+
+def _start(database: servers.MariaDB) -> None:
     saved = cache.schemas(repr((DATABASES, STEPS, MAP_HOST, database.url(""))))
     if saved.exists():
         shutil.copytree(saved, database.data)
