@@ -1,12 +1,13 @@
-"""The hops that need Neutron: the guest's route and its security groups."""
+"""Faults that need Neutron or Nova are caused, and seen named."""
 
 import json
+import uuid
 
 from channelsvc.model.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
 from channelsvc.tests import diagnosis
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import tenants
+from channelsvc.tests.cloud.lab import guests, hosts, tenants
 
 
 class DiagnosisTest(diagnosis.Diagnosing, base.CloudTestCase):
@@ -66,3 +67,78 @@ class DiagnosisTest(diagnosis.Diagnosing, base.CloudTestCase):
 
         asking["port_id"] = tenants.Network(self.alice).create_port()
         self.await_fault(binding, "route", "no port on this network", **asking)
+
+    def test_rarer_faults_of_a_guests_port(self):
+        neutron, network = self.alice.network, tenants.Network(self.alice)
+        guest = self.plug(network)
+        binding = self.bind(self.web_channel(), network)
+
+        def named(hop, words, **fields):
+            neutron.update("port", guest.port_id, **fields)
+            self.await_fault(binding, hop, words, port_id=guest.port_id)
+
+        self.await_fault(
+            binding, "route", "is DOWN", port_id=network.create_port()
+        )
+        named("security_group", "no security group", security_groups=[])
+        if self.on_ovn:  # The other cloud's firewall has no such groups.
+            group = neutron.create("security_group", name="s", stateful=False)
+            named("security_group", "stateless", security_groups=[group["id"]])
+        option = {
+            "opt_name": "classless-static-route",
+            "opt_value": "0.0.0.0/0,10.0.0.1",
+        }
+        named("route", "DHCP option", extra_dhcp_opts=[option])
+        network.add_subnet("10.0.1.0/24", enable_dhcp=False)
+        without_dhcp = {"subnet_id": network.subnets[1]["id"]}
+        named("route", "has no DHCP", fixed_ips=[without_dhcp])
+        named("route", "no IPv4 address", fixed_ips=[])
+
+    def test_faults_of_port_mode(self):
+        network = tenants.Network(self.alice)
+        network.add_subnet("10.0.1.0/24", enable_dhcp=False)
+        guest = self.plug(network, "10.0.0.10")
+        binding = self.bind(
+            self.web_channel(), network, mode="port", ip_address="10.0.1.5"
+        )
+        self.await_fault(binding, "route", "no router", port_id=guest.port_id)
+
+        [port] = (
+            port
+            for port in self.service_ports()
+            if port["device_id"] == binding["id"]
+        )
+        self.alice.network.delete(f"/ports/{port['id']}")
+        self.assertIn(
+            "--mode port", self.await_fault(binding, "site", "deleted")
+        )
+
+    def test_identities_that_neutron_and_nova_leave_in_doubt(self):
+        network = tenants.Network(self.alice)
+        network.share_with(self.bob)
+        visitor, own = self.plug(network, user=self.bob), self.plug(network)
+        binding = self.bind(self.web_channel(require="instance"), network)
+        self.await_fault(
+            binding, "identity", "another project's", port_id=visitor.port_id
+        )
+
+        self.stop("nova")
+        server = {"device_id": str(uuid.uuid4())}
+        self.alice.network.update("port", own.port_id, **server)
+        self.await_fault(
+            binding, "identity", "yet to confirm", port_id=own.port_id
+        )
+
+    def test_a_host_that_lags_behind(self):
+        network, channel = tenants.Network(self.alice), self.web_channel()
+        if self.on_ovn:  # The namespace comes only when a port is plugged.
+            bare = tenants.Network(self.alice)
+            guests.bind_port(bare.create_port())
+            unserved = self.bind(channel, bare, status=None)
+            self.await_fault(unserved, "site", "metadata namespace")
+
+        self.plug(network)
+        binding = self.bind(channel, network)
+        self.kill("channelsvc-agent", hosts.CONTROLLER)
+        self.edit(channel, idle_timeout=7)
+        self.await_fault(binding, "listener", "not applied yet")

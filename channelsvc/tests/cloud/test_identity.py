@@ -59,18 +59,7 @@ class IdentityTest(base.CloudTestCase):
 
     def test_an_owner_who_poses_as_neutron_gets_no_other_project(self):
         network = tenants.Network(self.alice)
-        self.alice.network.call(
-            "POST",
-            "/rbac-policies",
-            {
-                "rbac_policy": {
-                    "object_type": "network",
-                    "object_id": network.id,
-                    "action": "access_as_shared",
-                    "target_tenant": self.bob.project_id,
-                }
-            },
-        )
+        network.share_with(self.bob)
         victim = self.boot(network, user=self.bob)
         forger = self.plug(network)
         self.serve(network)

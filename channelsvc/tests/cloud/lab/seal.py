@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import os
 import pathlib
 import shutil
+import stat
 import subprocess
 import sys
 
@@ -18,17 +19,31 @@ _INIT = f"""
 mount -t tmpfs -o mode=755 run /run
 mkdir {layout.STATE} /run/lock /run/netns /run/openvswitch /run/ovn
 mount --bind "$1" {layout.STATE}
-# What is installed in here must not reach the machine's own directories.
-for path in /etc /var/lib; do
-    mkdir -p /run/overlay$path/upper /run/overlay$path/work
-    layers=upperdir=/run/overlay$path/upper,workdir=/run/overlay$path/work
-    mount -t overlay -o lowerdir=$path,$layers overlay $path
-done
+# What is changed in here must not reach the machine's own directories.
+cover() {{
+    layers=/run/overlay$1
+    mkdir -p "$layers/upper" "$layers/work"
+    mount -t overlay overlay "$1" \\
+        -o "lowerdir=$1,upperdir=$layers/upper,workdir=$layers/work"
+}}
+cover /etc
+cover /var/lib
+# The units' users must reach the checkout, even in a private directory.
+if (($# > 2)); then
+    cover "$3"
+    chmod o+rx "${{@:3}}"
+fi
 mkdir -p /etc/channelsvc /var/lib/channelsvc
 cp --remove-destination {layout.ETC}/hosts /etc/hosts
 touch {layout.STATE}/sealed
 sleep "$2" & wait
 """
+
+
+def _closed_directories() -> list[pathlib.Path]:
+    """Return those on the way to the checkout that others cannot enter."""
+    way = [*reversed(layout.CHECKOUT.parents), layout.CHECKOUT]
+    return [path for path in way if not path.stat().st_mode & stat.S_IXOTH]
 
 
 class SealError(Exception):
@@ -46,6 +61,7 @@ class Seal:
                 *("unshare", "--net", "--mount", "--uts", "--ipc", "--pid"),
                 *("--fork", "--kill-child", "--mount-proc"),
                 *("bash", "-ec", _INIT, "init", self.state, str(lifetime)),
+                *_closed_directories(),
             ],
             self.state / "log",
             ready=(self.state / "sealed").exists,

@@ -46,6 +46,17 @@ class Network:
             )
         )
 
+    def share_with(self, user: accounts.User) -> None:
+        policy = {
+            "object_type": "network",
+            "object_id": self.id,
+            "action": "access_as_shared",
+            "target_tenant": user.project_id,
+        }
+        self.owner.network.call(
+            "POST", "/rbac-policies", {"rbac_policy": policy}
+        )
+
     def attach(self, router_id: str) -> None:
         for subnet in self.subnets:
             self.owner.network.call(

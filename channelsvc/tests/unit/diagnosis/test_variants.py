@@ -145,6 +145,7 @@ class HostTest(base.TestCase):
         for cause, command in {
             "": "journalctl -u channelsvc-agent",
             "of_a_later_release": "journalctl -u channelsvc-agent",
+            "agent_too_old": "openstack channel agent list",
             "haproxy_down": "systemctl restart channelsvc-haproxy",
         }.items():
             report = BindingReport(
