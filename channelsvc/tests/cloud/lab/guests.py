@@ -59,7 +59,7 @@ class Guest(topology.Guest):
             ip netns exec {self.name} sh -c \
                 'echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad'
             ip -n {self.name} link set eth0 up
-            ovs-vsctl add-port {bridge} {self._tap} -- \
+            ovs-vsctl --timeout=60 add-port {bridge} {self._tap} -- \
                 set interface {self._tap} type=system {" ".join(settings)}
         """)
 
@@ -94,7 +94,7 @@ class Guest(topology.Guest):
 
     def unplug(self) -> None:
         hosts.CONTROLLER.shell(f"""
-            ovs-vsctl --if-exists del-port {self._tap}
+            ovs-vsctl --timeout=60 --if-exists del-port {self._tap}
             test -e /run/netns/{self.name} || exit 0
             ip link delete {self._tap}
             ip netns delete {self.name}
