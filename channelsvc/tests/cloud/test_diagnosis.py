@@ -7,7 +7,7 @@ from channelsvc.model.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
 from channelsvc.tests import diagnosis
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import guests, hosts, tenants
+from channelsvc.tests.cloud.lab import hosts, tenants
 
 
 class DiagnosisTest(diagnosis.Diagnosing, base.CloudTestCase):
@@ -131,14 +131,15 @@ class DiagnosisTest(diagnosis.Diagnosing, base.CloudTestCase):
 
     def test_a_host_that_lags_behind(self):
         network, channel = tenants.Network(self.alice), self.web_channel()
-        if self.on_ovn:  # The namespace comes only when a port is plugged.
+        self.plug(network)
+        binding = self.bind(channel, network)
+        if self.on_ovn:  # Only there must a VM's own host have the site.
+            self.stop("neutron-ovn-metadata-agent")
             bare = tenants.Network(self.alice)
-            guests.bind_port(bare.create_port())
+            self.plug(bare)
             unserved = self.bind(channel, bare, status=None)
             self.await_fault(unserved, "site", "metadata namespace")
 
-        self.plug(network)
-        binding = self.bind(channel, network)
         self.kill("channelsvc-agent", hosts.CONTROLLER)
         self.edit(channel, idle_timeout=7)
         self.await_fault(binding, "listener", "not applied yet")
