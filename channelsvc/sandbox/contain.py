@@ -28,8 +28,12 @@ def run(work: Callable[[], int]) -> int:
     return _reap_until(_fork(lambda: _init(work)))
 
 
-def _init(work: Callable[[], int]) -> int:
+def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _init(work: Callable[[], int]) -> int:
+    die_with_parent()
     if subprocess.call(["mount", "-t", "proc", "proc", "/proc"]):
         print(
             "Cannot mount /proc in the sandbox: run as root", file=sys.stderr
@@ -45,10 +49,11 @@ def _init(work: Callable[[], int]) -> int:
 
 def _fork(work: Callable[[], int]) -> int:
     sys.stdout.flush()
-    return os.fork() or _exit_after(work)
+    return os.fork() or exit_after(work)
 
 
-def _exit_after(work: Callable[[], int]) -> NoReturn:
+def exit_after(work: Callable[[], int]) -> NoReturn:
+    """End a forked child with the status of ``work``."""
     status = 1
     try:
         status = work()

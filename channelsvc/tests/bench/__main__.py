@@ -1,0 +1,156 @@
+"""Run this service beside its peers, and compare them."""
+
+import argparse
+import importlib
+import json
+import os
+import pathlib
+import platform
+import resource
+import signal
+import sys
+import tempfile
+import time
+from typing import Any
+
+import psutil
+
+from channelsvc.sandbox import contain
+from channelsvc.tests.bench import table
+from channelsvc.tests.bench.figures import Effort, Figure
+
+BENCHMARKS = {
+    "density": "memory, idle CPU, binding and agent start at 1,000 networks",
+    "tcp": "bulk transfer, new connections and idle connections",
+    "http": "kept-alive requests beside a single HAProxy",
+    "udp": "datagrams beside nginx",
+    "metadata": "requests a second beside Neutron's metadata path",
+    "fleet": "one conductor and 1,000 simulated agents",
+}
+MAX_ROUNDS = 25
+#: A benchmark is stopped after this long, and as long again for each round.
+PATIENCE = 300
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tools/bench",
+        description=__doc__,
+        epilog="benchmarks:\n"
+        + "\n".join(f"  {k:<10}{v}" for k, v in BENCHMARKS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "names", nargs="*", metavar="BENCHMARK", help="default: all"
+    )
+    parser.add_argument(
+        "--rounds", type=int, help="samples of each contender (default: 5)"
+    )
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="one round at tiny sizes, only to see that they run",
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="print JSON, with every sample"
+    )
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in BENCHMARKS:
+            parser.error(
+                f"no benchmark {name!r}; there are {', '.join(BENCHMARKS)}"
+            )
+    if arguments.rounds is None:
+        arguments.rounds = 1 if arguments.quick else 5
+    if not 1 <= arguments.rounds <= MAX_ROUNDS:
+        parser.error(f"--rounds must be from 1 to {MAX_ROUNDS}")
+    return arguments
+
+
+def machine() -> dict[str, Any]:
+    cpuinfo = pathlib.Path("/proc/cpuinfo").read_text()
+    model = cpuinfo.partition("model name")[2].partition("\n")[0]
+    return {
+        "cpu": model.strip("\t: ") or platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        "memory_gib": round(psutil.virtual_memory().total / 2**30),
+        "kernel": platform.release(),
+        "python": platform.python_version(),
+        "load_before": round(os.getloadavg()[0], 1),
+    }
+
+
+def run(name: str, rounds: int, quick: bool) -> list[Figure] | None:
+    """Run one benchmark where nothing of it can outlive it."""
+    with tempfile.TemporaryDirectory(prefix="bench-") as directory:
+        os.chmod(directory, 0o755)
+        effort = Effort(rounds, quick, pathlib.Path(directory))
+        found = effort.directory / "figures.json"
+
+        def give_up(*_: object) -> None:
+            print(f"{name} took too long", file=sys.stderr, flush=True)
+            os._exit(1)
+
+        def work() -> int:
+            os.dup2(2, 1)
+            signal.signal(signal.SIGALRM, give_up)
+            signal.alarm(PATIENCE * (1 + rounds))
+            module = importlib.import_module(f"{__package__}.{name}")
+            dumps = [figure.dump() for figure in module.measure(effort)]
+            found.write_text(json.dumps(dumps))
+            return 0
+
+        sys.stdout.flush()
+        if (child := os.fork()) == 0:
+            contain.die_with_parent()
+            contain.exit_after(lambda: contain.run(work))
+        try:
+            status = os.waitpid(child, 0)[1]
+        except KeyboardInterrupt:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+            raise
+        if status:
+            return None
+        return [Figure.load(each) for each in json.loads(found.read_text())]
+
+
+def main() -> int:
+    arguments = parse()
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    report: dict[str, Any] = {
+        "machine": machine(),
+        "rounds": arguments.rounds,
+        "quick": arguments.quick,
+        "benchmarks": {},
+        "failed": [],
+    }
+    if not arguments.json:
+        print(", ".join(f"{k}: {v}" for k, v in report["machine"].items()))
+        print(table.HEADING)
+    for name in dict.fromkeys(arguments.names or BENCHMARKS):
+        began = time.monotonic()
+        figures = run(name, arguments.rounds, arguments.quick)
+        outcome = "failed" if figures is None else "ended"
+        seconds = time.monotonic() - began
+        print(f"{name} {outcome} after {seconds:.0f} s", file=sys.stderr)
+        if figures is None:
+            report["failed"].append(name)
+            continue
+        dumps = report["benchmarks"][name] = [f.dump() for f in figures]
+        if arguments.quick:  # Targets are about the full sizes.
+            for each in dumps:
+                each["met"] = None
+        if not arguments.json:
+            print(*table.lines(figures, not arguments.quick), sep="\n")
+    if arguments.json:
+        print(json.dumps(report, indent=1))
+    return 1 if report["failed"] else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
