@@ -194,7 +194,7 @@ class RecoveryTest(harness.AgentTestCase):
     def test_each_kind_of_bad_channel_fails_only_its_own_binding(self):
         def from_the_future(text):
             plan = json.loads(text)
-            for channel in plan["channels"]:
+            for channel in plan.get("channels", ()):
                 if channel["ports"] == [1]:
                     channel["teleport"] = True
             return json.dumps(plan)
