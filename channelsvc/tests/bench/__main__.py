@@ -21,7 +21,8 @@ from channelsvc.tests.bench.figures import Effort, Figure
 
 BENCHMARKS = {
     "density": "memory, idle CPU, binding and agent start at 1,000 networks",
-    "tcp": "bulk transfer, new connections and idle connections",
+    "tcp": "bulk transfer and new connections beside HAProxy",
+    "idle": "the relay's memory for 10,000 idle connections",
     "http": "kept-alive requests beside a single HAProxy",
     "udp": "datagrams beside nginx",
     "metadata": "requests a second beside Neutron's metadata path",

@@ -1,0 +1,99 @@
+"""Kept-alive HTTP, beside HAProxy with no relay in front of it."""
+
+from collections.abc import Iterator
+
+from channelsvc.agent.haproxy import headers
+from channelsvc.agent.haproxy.channel import HttpChannel
+from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.plan import ChannelPlan
+from channelsvc.sandbox.topology import TenantNetwork
+from channelsvc.tests.bench import load, peers, stand
+from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
+from channelsvc.tests.bench.stand import Way
+
+SINGLE = "single HAProxy"
+CONNECTIONS = 64
+
+
+def _rules(effort: Effort, network: TenantNetwork) -> str:
+    """Return our header and connection rules, less limits and refusals.
+
+    The peer looks a caller up once for each connection, as the relay does.
+    """
+    callers = effort.directory / "callers.map"
+    callers.write_text(
+        "".join(
+            f"{guest.address} {guest.port_id}|{guest.instance_id}\n"
+            for guest in network.guests
+        )
+    )
+    plan = ChannelPlan.model_validate(
+        {
+            "id": network.id,
+            "revision": 1,
+            "protocol": "http",
+            "ports": [80],
+            "backends": [{"host": "127.0.0.1"}],
+        }
+    )
+    values = {
+        "channel_id": f"str({plan.id})",
+        "network_id": f"str({network.id})",
+        "project_id": f"str({network.project_id})",
+        "port_id": f"src,map_ip({callers}),field(1,|)",
+        "instance_id": f"src,map_ip({callers}),field(2,|)",
+        "ip": "src,concat()",
+    }
+    return "\n".join(
+        [
+            "mode http",
+            "http-reuse never",
+            *(
+                f"tcp-request session set-var(sess.{name}) {value}"
+                for name, value in values.items()
+            ),
+            *headers.rewrites(HttpChannel(plan, {})),
+            f"server backend 127.0.0.1:{peers.WEB_PORT}",
+        ]
+    )
+
+
+def measure(effort: Effort) -> Iterator[Figure]:
+    # Several guests, so that none reaches its default rate limit.
+    network = stand.tenant_network("web", guests=4)
+    directory, site = effort.directory, network.site
+    peers.nginx_backend(directory)
+    peers.nginx_backend(directory, site, 8003, 8004)
+    service = stand.Stand(effort, network)
+    service.offer("http", 8000, peers.WEB_PORT)
+    rules = _rules(effort, network)
+    single = peers.haproxy(
+        directory,
+        "single",
+        f"listen web\nbind {LINK_LOCAL_IPV4}:8001 namespace {site.name}\n"
+        + rules,
+    )
+    ways = {
+        OURS: Way(8000, service.pids("relay", "haproxy")),
+        SINGLE: Way(8001, single),
+        "HAProxy per network": Way(
+            8002, peers.double_hop(directory, site, 8002, rules)
+        ),
+    }
+    guest = network.guests[-1]
+    for way in ways.values():
+        load.expect_caller(guest, way.port, guest.instance_id)
+    ways["direct"] = Way(8003, set())
+
+    def requests(port: int, seconds: int) -> int:
+        url = f"http://{LINK_LOCAL_IPV4}:{port}/"
+        return load.wrk(network.guests, url, seconds, CONNECTIONS)
+
+    found = stand.race(ways, requests, effort)
+    yield Figure(
+        "Kept-alive HTTP, CPU per request",
+        "us",
+        found.cpu_each(1e6),
+        Target(at_most=1.5, peer=SINGLE),
+    )
+    yield Figure("Kept-alive HTTP", "requests/s", found.per_second)

@@ -1,0 +1,53 @@
+"""What connections cost the relay while they carry nothing."""
+
+from collections.abc import Iterator
+import socket
+
+from channelsvc.sandbox.topology import Guest
+from channelsvc.tests.bench import load, peers, stand, usage
+from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
+
+_PORT = 8000
+
+
+def _use(connection: socket.socket) -> None:
+    connection.sendall(b"GET / HTTP/1.1\r\nHost: idle\r\n\r\n")
+    answer = connection.recv(4096)
+    if not answer.startswith(b"HTTP/1.1 200"):
+        raise load.LoadFailed(f"the backend answered {answer!r}")
+
+
+def _open(guests: list[Guest], count: int) -> list[socket.socket]:
+    connections = []
+    for number in range(count):
+        connections.append(guests[number % len(guests)].connect(_PORT))
+        _use(connections[-1])
+    return connections
+
+
+def measure(effort: Effort) -> Iterator[Figure]:
+    """Take one sample: a second would reuse the memory of the first."""
+    count = effort.size(10_000, 200)
+    # Enough to stay inside the default limits, and to use every worker.
+    networks = [
+        stand.tenant_network(f"idle{number}", guests=1)
+        for number in range(effort.size(32, 2))
+    ]
+    guests = [network.guests[0] for network in networks]
+    peers.nginx_backend(effort.directory)
+    service = stand.Stand(effort, *networks)
+    service.offer("tcp", _PORT, peers.PROXIED_WEB_PORT, proxy_protocol=True)
+    relay = service.pids("relay")
+    for connection in _open(guests, len(guests)):
+        connection.close()
+    before = usage.pss_bytes(relay)
+    connections = _open(guests, count)
+    added = usage.pss_bytes(relay) - before
+    for connection in connections:
+        _use(connection)
+    yield Figure(
+        f"Relay memory for each of {count:,} idle connections",
+        "kB",
+        {OURS: [added / count / 1000]},
+        Target(at_most=2),
+    )

@@ -1,0 +1,48 @@
+"""UDP beside nginx's stream module."""
+
+from collections.abc import Iterator
+import functools
+
+from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.tests.bench import datagrams, peers, stand
+from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
+from channelsvc.tests.bench.stand import Way
+
+_BACKEND_PORT = 9000
+
+
+def measure(effort: Effort) -> Iterator[Figure]:
+    network = stand.tenant_network("datagrams", guests=4)
+    datagrams.echo("127.0.0.1", _BACKEND_PORT)
+    # nginx cannot span namespaces, so it gets a backend in the network's.
+    with network.site.entered():
+        datagrams.echo("127.0.0.1", _BACKEND_PORT)
+        datagrams.echo(LINK_LOCAL_IPV4, 8002)
+    nginx = peers.nginx(
+        effort.directory,
+        "stream",
+        f"""\
+stream {{
+    server {{
+        listen {LINK_LOCAL_IPV4}:8001 udp rcvbuf=2m;
+        proxy_pass 127.0.0.1:{_BACKEND_PORT};
+    }}
+}}""",
+        network.site,
+    )
+    service = stand.Stand(effort, network)
+    service.offer("udp", 8000, _BACKEND_PORT)
+    ways = {
+        OURS: Way(8000, service.pids("relay")),
+        "nginx": Way(8001, nginx),
+        "direct": Way(8002, set()),
+    }
+    exchange = functools.partial(datagrams.exchange, network.guests)
+    found = stand.race(ways, exchange, effort)
+    yield Figure(
+        "UDP packets per CPU second",
+        "1/s",
+        found.per_cpu_second,
+        Target(at_least=0.75, peer="nginx"),
+    )
+    yield Figure("UDP packets", "1/s", found.per_second)
