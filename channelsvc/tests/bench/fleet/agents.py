@@ -1,0 +1,227 @@
+"""Agents with no data plane, many to a process.
+
+Each has the real agent's fetcher, store, reporter and RPC client, with their
+threads, time-outs and retries, wired as ``agent.service`` wires them. What is
+simulated is the host: it has an OVN namespace for each network that it has a
+guest on, and serves every binding at once. The agents of a process share its
+connections to the broker, and each is handed every hint that arrives there.
+"""
+
+from collections.abc import Iterable, Mapping
+import gc
+import hashlib
+import pathlib
+import threading
+import time
+from typing import Any, NamedTuple, cast
+
+from oslo_config import cfg
+import oslo_messaging
+
+from channelsvc.agent import verdict
+from channelsvc.agent.fetcher import Fetcher
+from channelsvc.agent.reporter import Reporter
+from channelsvc.agent.store import Store
+from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.hint import Hint
+from channelsvc.model.plan import HostPlan, PlanRequest
+from channelsvc.model.report import Receipt, Report
+from channelsvc.rpc import agent as hints
+from channelsvc.rpc import conductor as rpc
+from channelsvc.rpc import transport
+from channelsvc.tests.bench.fleet import control
+
+
+class Tally(NamedTuple):
+    """What one agent has done. Times are the monotonic clock's, or 0."""
+
+    plan_requests: int
+    #: Calls of any kind that it gave up on.
+    timeouts: int
+    #: When it first had a whole plan.
+    planned_at: float
+    #: When a conductor first took its report.
+    reported_at: float
+    #: When the latest answered plan request was made, and answered.
+    asked_at: float
+    answered_at: float
+
+
+class Holding(NamedTuple):
+    """What an agent has of a network."""
+
+    revision: int
+    cidrs: list[str]
+    #: The ports of each bound channel.
+    channels: dict[str, list[int]]
+    callers: bytes
+
+    def digest(self) -> bytes:
+        return hashlib.sha1(repr(self).encode()).digest()
+
+
+class _CountingClient(rpc.ConductorClient):
+    def __init__(self, bus: oslo_messaging.Transport) -> None:
+        super().__init__(bus)
+        self.plan_requests = self.timeouts = 0
+        self.reported_at = 0.0
+        self.last_plan = 0.0, 0.0
+
+    def get_plan(
+        self, request: PlanRequest, timeout: float = rpc.PLAN_TIMEOUT
+    ) -> HostPlan:
+        self.plan_requests += 1
+        asked_at = time.monotonic()
+        try:
+            plan = super().get_plan(request, timeout)
+        except rpc.Unavailable:
+            self.timeouts += 1
+            raise
+        self.last_plan = asked_at, time.monotonic()
+        return plan
+
+    def report(self, report: Report) -> Receipt:
+        try:
+            receipt = super().report(report)
+        except rpc.Unavailable:
+            self.timeouts += 1
+            raise
+        self.reported_at = self.reported_at or time.monotonic()
+        return receipt
+
+
+class _HostOptions(NamedTuple):
+    """All that the agent's parts read, at a fraction of the cost."""
+
+    host: str
+    agent: Any
+
+
+class _Agent:
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        bus: oslo_messaging.Transport,
+        host: str,
+        network_ids: Iterable[str],
+    ) -> None:
+        conf = cast(cfg.ConfigOpts, _HostOptions(host, conf.agent))
+        anchors = {f"namespace:ovnmeta-{key}" for key in network_ids}
+        self._planned_at = 0.0
+        self._client = client = _CountingClient(bus)
+        self.store = Store(self._plan_changed)
+        self.fetcher = Fetcher(
+            conf, client, self.store, anchors.copy, lambda _: None
+        )
+        self.reporter = Reporter(
+            conf, client, anchors.copy, self.fetcher.resync
+        )
+
+    def tally(self) -> Tally:
+        client = self._client
+        return Tally(
+            client.plan_requests,
+            client.timeouts,
+            self._planned_at,
+            client.reported_at,
+            *client.last_plan,
+        )
+
+    def holding(self, network_id: str) -> Holding:
+        with self.store.lock:
+            stored = self.store.networks[network_id]
+            return Holding(
+                stored.plan.revision,
+                stored.plan.cidrs,
+                {
+                    each.channel_id: self.store.channels[each.channel_id].ports
+                    for each in stored.plan.bindings
+                },
+                stored.callers,
+            )
+
+    def _plan_changed(self, network_ids: set[str], *_: set[str]) -> None:
+        for network_id in network_ids:
+            self.reporter.update(
+                network_id,
+                (
+                    verdict.Status(
+                        binding.id,
+                        binding.channel_id,
+                        binding.revision,
+                        self.store.channels[binding.channel_id].revision,
+                        verdict.SERVING,
+                        (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6),
+                    )
+                    for binding in self.store.networks[
+                        network_id
+                    ].plan.bindings
+                ),
+            )
+        if self.store.fresh and not self._planned_at:
+            self._planned_at = time.monotonic()
+            self.reporter.begin()
+
+
+class Rack:
+    """The agents of one process. They wait for :meth:`start`."""
+
+    def __init__(
+        self, config: pathlib.Path, carried: Mapping[str, set[str]]
+    ) -> None:
+        # A collection stops all of the rack's agents, so make them rare.
+        gc.set_threshold(100_000)
+        self._conf = control.read_config(config)
+        bus = transport.connect(self._conf)
+        self._agents = {
+            host: _Agent(self._conf, bus, host, network_ids)
+            for host, network_ids in carried.items()
+        }
+        self._heard: dict[str, int] = {}
+        self._hearing = threading.Lock()
+        hints.hint_server(bus, min(carried), self._hear).start()
+
+    def start(self) -> None:
+        for agent in self._agents.values():
+            agent.fetcher.runner.start()
+            agent.reporter.runner.start()
+
+    def resync(self, interval: int) -> None:
+        """Have all resync now, and from then on at an interval."""
+        self._conf.set_override("resync_interval", interval, "agent")
+        for agent in self._agents.values():
+            agent.fetcher.resync()
+
+    def tallies(self) -> dict[str, Tally]:
+        return {host: each.tally() for host, each in self._agents.items()}
+
+    def heard(self, network_id: str) -> int:
+        """Return the last revision that all agents were given a hint of."""
+        with self._hearing:
+            return self._heard.get(network_id, 0)
+
+    def holdings(self, wanted: Mapping[str, str]) -> dict[str, Holding]:
+        """Return, by network, what a chosen host has, if it is one of ours."""
+        return {
+            network_id: self._agents[host].holding(network_id)
+            for network_id, host in wanted.items()
+            if host in self._agents
+        }
+
+    def digests(self, only: str | None) -> dict[str, dict[str, bytes]]:
+        """Return what each agent has of one network, or of all."""
+        return {
+            host: {
+                key: agent.holding(key).digest()
+                for key in list(agent.store.networks)
+                if only in (None, key)
+            }
+            for host, agent in self._agents.items()
+        }
+
+    def _hear(self, hint: Hint) -> None:
+        with self._hearing:
+            for agent in self._agents.values():
+                agent.fetcher.hear(hint)
+            for change in hint.changes:
+                self._heard[change.network_id] = change.revision

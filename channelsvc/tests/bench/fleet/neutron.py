@@ -1,0 +1,199 @@
+"""A stand-in for Keystone, Neutron and Nova that counts what it is asked.
+
+Its answers are encoded beforehand, so it takes little of the machine. They
+have the shape of ML2/OVN's, with the fields that the conductor asks for.
+"""
+
+import bisect
+from http import server
+import json
+import threading
+import time
+from typing import Any, NamedTuple
+from urllib import parse
+
+from channelsvc.tests.bench.fleet.layout import CIDR, Guest, Layout, Tenancy
+
+PORT = 9696
+URL = f"http://127.0.0.1:{PORT}"
+
+Query = dict[str, list[str]]
+#: An id, and the JSON of what has it.
+Item = tuple[str, str]
+
+_TOKEN = {
+    "methods": ["password"],
+    "expires_at": "2999-01-01T00:00:00Z",
+    "project": {"id": "service"},
+    "roles": [{"id": "service", "name": "service"}],
+}
+
+
+class Poll(NamedTuple):
+    """All that Neutron was asked from one listing of all networks on."""
+
+    began: float
+    requests: int = 0
+    ports: int = 0
+
+
+class Neutron:
+    def __init__(self, layout: Layout) -> None:
+        self._lock = threading.Lock()
+        self._polls: list[Poll] = []
+        self._owners: dict[str, str] = {}
+        self._items: dict[str, dict[str, list[Item]]] = {
+            name: {} for name in ("networks", "subnets", "ports", "agents")
+        }
+        for network in layout.networks.values():
+            self.put(network)
+        self._survey = sorted(
+            _item(
+                id=network.id,
+                project_id=network.project_id,
+                revision_number=2,
+                shared=False,
+            )
+            for network in layout.networks.values()
+        )
+        httpd = _Server(("127.0.0.1", PORT), _Handler)
+        httpd.neutron = self
+        threading.Thread(target=httpd.serve_forever, daemon=True).start()
+
+    def put(self, network: Tenancy) -> None:
+        """Add a network, or replace its ports."""
+        for guest in network.guests:
+            self._owners[guest.server_id] = network.project_id
+        self._items["networks"][network.id] = [_network(network)]
+        self._items["subnets"][network.id] = [_subnet(network)]
+        self._items["ports"][network.id] = [
+            _metadata_port(network),
+            *(_port(network, guest) for guest in network.guests),
+        ]
+
+    def polls(self, since: float) -> list[Poll]:
+        """Return those that began after a time; the last is under way."""
+        with self._lock:
+            return [poll for poll in self._polls if poll.began >= since]
+
+    def answer(self, path: str, query: Query) -> str:
+        if path == "/v3/auth/tokens":
+            return json.dumps({"token": _TOKEN})
+        if path == "/servers/detail":
+            [key] = query["uuid"]
+            found = {"id": key, "tenant_id": self._owners[key]}
+            return json.dumps({"servers": [found]})
+        name = path.removeprefix("/v2.0/")
+        chosen = query.get("id", []) + query.get("network_id", [])
+        surveying = name == "networks" and not chosen
+        items = self._survey
+        if not surveying:
+            items = sorted(
+                item for key in chosen for item in self._items[name][key]
+            )
+        [marker], [limit] = query.get("marker", [""]), query["limit"]
+        first = bisect.bisect_right(items, marker, key=lambda item: item[0])
+        page = items[first : first + int(limit)]
+        self._count(surveying and not marker, len(page) * (name == "ports"))
+        links = []
+        if len(page) == int(limit):
+            rest = parse.urlencode(query | {"marker": page[-1][0]}, True)
+            links = [{"rel": "next", "href": f"{URL}{path}?{rest}"}]
+        listed = ", ".join(text for _, text in page)
+        return f'{{"{name}": [{listed}], "{name}_links": {json.dumps(links)}}}'
+
+    def _count(self, new_poll: bool, ports: int) -> None:
+        with self._lock:
+            if new_poll or not self._polls:
+                self._polls.append(Poll(time.monotonic()))
+            poll = self._polls[-1]
+            self._polls[-1] = Poll(
+                poll.began, poll.requests + 1, poll.ports + ports
+            )
+
+
+class _Server(server.ThreadingHTTPServer):
+    neutron: Neutron
+
+
+class _Handler(server.BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def respond(self) -> None:
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        url = parse.urlsplit(self.path)
+        query = parse.parse_qs(url.query)
+        body = self.server.neutron.answer(url.path, query).encode()
+        self.send_response(200)
+        self.send_header("X-Subject-Token", "token")
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_POST = respond
+
+    def log_message(self, *arguments: object) -> None:
+        pass
+
+
+def _item(**fields: Any) -> Item:
+    return fields["id"], json.dumps(fields)
+
+
+def _network(network: Tenancy) -> Item:
+    return _item(
+        id=network.id,
+        name="private",
+        project_id=network.project_id,
+        tags=[],
+        shared=False,
+        mtu=1442,
+        **{"router:external": False},
+    )
+
+
+def _subnet(network: Tenancy) -> Item:
+    return _item(
+        id=network.id,
+        network_id=network.id,
+        cidr=CIDR,
+        gateway_ip="10.0.0.1",
+        enable_dhcp=True,
+    )
+
+
+def _metadata_port(network: Tenancy) -> Item:
+    device_id = f"ovnmeta-{network.id}"
+    own = Guest(network.id, device_id, "", "10.0.0.2", "fa:16:3e:ff:ff:ff")
+    return _port(network, own)
+
+
+def _port(network: Tenancy, guest: Guest) -> Item:
+    details = {
+        "port_filter": True,
+        "connectivity": "l2",
+        "bound_drivers": {"0": "ovn"},
+        "bridge_name": "br-int",
+        "datapath_type": "system",
+    }
+    return _item(
+        id=guest.port_id,
+        network_id=network.id,
+        project_id=network.project_id,
+        status="ACTIVE" if guest.host else "DOWN",
+        mac_address=guest.mac,
+        fixed_ips=[{"subnet_id": network.id, "ip_address": guest.address}],
+        allowed_address_pairs=[],
+        port_security_enabled=bool(guest.host),
+        device_id=guest.server_id,
+        device_owner="compute:nova" if guest.host else "network:distributed",
+        **{
+            "binding:host_id": guest.host,
+            "binding:vif_type": "ovs" if guest.host else "unbound",
+            "binding:vif_details": details if guest.host else {},
+            "binding:vnic_type": "normal",
+        },
+    )
