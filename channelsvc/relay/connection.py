@@ -10,7 +10,7 @@ from channelsvc.relay import (
     reasons,
     saved,
 )
-from channelsvc.relay.dial import BackendDial, LocalDial
+from channelsvc.relay.dial import BackendDial, LocalDial, acknowledge
 from channelsvc.relay.listener import Listener
 from channelsvc.relay.reasons import Reason
 from channelsvc.relay.session import Session
@@ -59,12 +59,13 @@ class Connection(Session):
         if isinstance(self._dial, BackendDial):
             self.member = self._dial.member
         self._dial = None
-        guest = Side(self._socket)
-        guest.pending = self._preamble()
         local = self.binding.channel.local
-        self._stream = stream = Stream(self, guest, Side(sock), local)
+        stream = Stream(self, Side(self._socket), Side(sock), local)
+        self._stream = stream
         self.active_at = self.context.loop.now
-        stream.start()
+        stream.start(self._preamble())
+        if stream.open and not local:
+            acknowledge(sock)
 
     def bytes_per_second(self) -> int | None:
         return self.binding.channel.limits.bytes_per_second
@@ -77,7 +78,8 @@ class Connection(Session):
         else:
             self.binding.usage.bytes_to_guests += size
         # Most connections are short, and never pay for what follows.
-        before = (side.carried - size) // COPY_BYTES
+        before = side.carried // COPY_BYTES
+        side.carried += size
         if before != side.carried // COPY_BYTES:
             if not before:
                 self._cap_queues(side)

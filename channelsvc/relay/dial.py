@@ -33,6 +33,15 @@ def shortage(error: OSError) -> Reason:
     return "backend_unreachable"
 
 
+def acknowledge(sock: socket.SocketType) -> None:
+    """End the handshake of a ``BackendDial``, if no bytes have done so.
+
+    A backend that speaks first would wait 200 ms for that, and one that
+    answers in two writes 40 ms for a delayed acknowledgement.
+    """
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
 class BackendDial:
     """Tries backends until one accepts."""
 
@@ -58,6 +67,8 @@ class BackendDial:
                 continue
             self.socket = sock
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # The first bytes can carry the handshake's last packet.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
             code = sock.connect_ex(address)
             if code == errno.EINPROGRESS:
                 # A backend on this host has answered already. Asking again

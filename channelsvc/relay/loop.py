@@ -16,6 +16,8 @@ READABLE = select.EPOLLIN
 WRITABLE = select.EPOLLOUT
 FAILED = select.EPOLLERR
 HUNG_UP = select.EPOLLHUP
+#: An end of file waits behind whatever is readable.
+FINISHING = select.EPOLLRDHUP
 #: epoll always reports failures and hang-ups. A socket that waits for nothing
 #: else is edge-triggered, so that it hears of them once and does not spin.
 NOTHING = select.EPOLLET

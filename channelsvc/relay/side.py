@@ -73,39 +73,53 @@ class Side:
         #: What the loop watches the socket for.
         self.events = 0
 
-    def advance(self, most: int, pipe: Pipe) -> int:
+    def begin(self, preamble: bytes, eager: bool) -> int:
+        """Send a preamble, and if ``eager`` what has arrived, as one."""
+        try:
+            data = self.socket.recv(SPLICE_FROM_BYTES) if eager else b""
+        except BlockingIOError:
+            data = b""
+        except OSError as error:
+            raise Failed(self, error.errno) from error
+        self.pending = preamble + data
+        self.flush()
+        return len(data)
+
+    def advance(self, most: int, pipe: Pipe, flags: int = 0) -> int:
         """Read once, pass on what fits, and return how much was read."""
         if self.bulk and (count := self._splice(most, pipe)):
             return count
         try:
-            data = self.socket.recv(min(most, COPY_BYTES))
+            data = self.socket.recv(most if most < COPY_BYTES else COPY_BYTES)
         except BlockingIOError:
             return 0
         except OSError as error:
             raise Failed(self, error.errno) from error
         if not data:
             self.state = "finished"
-            # If it has been reset, its own event will say so.
-            with contextlib.suppress(OSError):
+            try:
                 self.other.socket.shutdown(socket.SHUT_WR)
+            except OSError:  # If it has been reset, its own event says so.
+                return 0
         elif self.state == "discarding":
             return 0
         else:
             self.bulk = len(data) >= SPLICE_FROM_BYTES
             self.pending = data
-            self.flush()
+            self.flush(flags)
         return len(data)
 
-    def flush(self) -> None:
+    def flush(self, flags: int = 0) -> None:
         """Pass on what is pending, and read again once it is all gone."""
+        data = self.pending
         try:
-            sent = self.other.socket.send(self.pending) if self.pending else 0
+            sent = self.other.socket.send(data, flags) if data else 0
         except BlockingIOError:
             sent = 0
         except OSError as error:
             raise Failed(self.other, error.errno) from error
-        self.pending = self.pending[sent:]
-        self.state = "blocked" if self.pending else "reading"
+        self.pending = data = data[sent:]
+        self.state = "blocked" if data else "reading"
 
     def abandon(self, state: Literal["discarding", "finished"]) -> None:
         """Stop passing bytes on, since the other side takes no more."""

@@ -9,12 +9,22 @@ from typing import Protocol
 from channelsvc.relay import listening, queues
 from channelsvc.relay.context import Context
 from channelsvc.relay.limits import BANDWIDTH_BURST, Allowance
-from channelsvc.relay.loop import FAILED, HUNG_UP, NOTHING, READABLE, WRITABLE
+from channelsvc.relay.loop import (
+    FAILED,
+    FINISHING,
+    HUNG_UP,
+    NOTHING,
+    READABLE,
+    WRITABLE,
+)
 from channelsvc.relay.reasons import Reason
 from channelsvc.relay.side import COPY_BYTES, PIPE_BYTES, Failed, Side
 
 #: Under a bandwidth limit, a turn is this many seconds' worth.
 TURN_SECONDS = 0.05
+
+_INPUT = READABLE | FINISHING
+_MORE = int(socket.MSG_MORE)
 
 
 class Owner(Protocol):
@@ -49,13 +59,14 @@ class Stream:
         self.deaf: Side | None = None
         self.open = True
 
-    def start(self) -> None:
-        """Send the guest side's preamble, and begin."""
-        if self.guest.pending:
-            try:
-                self.guest.flush()
-            except Failed as failure:
-                self._recover(failure.side, failure.code)
+    def start(self, preamble: bytes) -> None:
+        """Send a preamble to the upstream, and begin."""
+        guest, owner = self.guest, self.owner
+        try:
+            if size := guest.begin(preamble, not owner.bytes_per_second()):
+                owner.count(guest, size)
+        except Failed as failure:
+            self._recover(failure.side, failure.code)
         if self.open:
             self.watch()
 
@@ -67,15 +78,29 @@ class Stream:
             loop.watch(side.socket.fileno(), side.events, callback)
 
     def on_ready(self, side: Side, events: int) -> None:
+        owner = self.owner
         try:
             try:
-                self._serve(side, events)
+                if (
+                    events & ~_INPUT
+                    or side.state != "reading"
+                    or owner.bytes_per_second()
+                ):
+                    self._serve(side, events)
+                elif events & FINISHING:
+                    self._carry_last(side)
+                else:
+                    # Nearly every event: bytes pass, and no state changes.
+                    if size := side.advance(PIPE_BYTES, owner.context.pipe):
+                        owner.count(side, size)
+                    if side.state == "reading":
+                        return
             except Failed as failure:
                 self._recover(failure.side, failure.code)
             self.settle()
         except Exception:
-            self.owner.context.loop.report_bug()
-            self.owner.close("internal_error")
+            owner.context.loop.report_bug()
+            owner.close("internal_error")
 
     def settle(self) -> None:
         """End if all is done, or else wait for what each side needs."""
@@ -146,7 +171,7 @@ class Stream:
             del side.other  # Spares the garbage collector a cycle.
 
     def _serve(self, side: Side, events: int) -> None:
-        if side.other.state == "blocked" and events & ~READABLE:
+        if side.other.state == "blocked" and events & ~_INPUT:
             side.other.flush()
         if side.events & READABLE and events & ~WRITABLE:
             # An error comes out of recv, after the bytes that preceded it.
@@ -166,8 +191,17 @@ class Stream:
         else:
             size = side.advance(PIPE_BYTES, owner.context.pipe)
         if size:
-            side.carried += size
             owner.count(side, size)
+
+    def _carry_last(self, side: Side) -> None:
+        """Let the last bytes and the FIN leave in one packet."""
+        for flags in (_MORE, 0):
+            if size := side.advance(
+                PIPE_BYTES, self.owner.context.pipe, flags
+            ):
+                self.owner.count(side, size)
+            if side.state != "reading":
+                break
 
     def _carry_paced(self, side: Side, rate: int) -> int:
         """Queue for a turn, so that a guest's connections share evenly."""
@@ -217,5 +251,5 @@ class Stream:
 def _wanted(side: Side) -> int:
     events = WRITABLE if side.other.state == "blocked" else 0
     if side.state in ("reading", "discarding") and not side.paused:
-        events |= READABLE
+        events |= _INPUT
     return events or NOTHING

@@ -2,11 +2,44 @@
 
 import contextlib
 import socket
+import struct
 from unittest import mock
 
 from channelsvc.relay import side
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import parse_header
+
+
+def segments_received(sock):
+    """Return tcpi_segs_in."""
+    info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 144)
+    return struct.unpack_from("I", info, 140)[0]
+
+
+class PacketTest(rig.RigTestCase):
+    """Packets are most of what a short connection costs."""
+
+    def test_handshake_header_and_first_bytes_share_one(self):
+        self.rig.configure(proxy_protocol=True)
+        self.rig.dial(self.port).send(b"request")
+        backend = self.rig.accept(self.server)
+        self.assertEqual(b"request", parse_header(backend.recv(4096))[2])
+        self.assertEqual(2, segments_received(backend))  # With the SYN.
+        self.assertEqual(7, self.rig.usage.bytes_from_guests)
+
+    def test_a_backend_that_speaks_first_is_not_kept_waiting(self):
+        self.rig.dial(self.port)
+        self.rig.until(lambda: self.rig.usage.connections)
+        self.assertTrue(rig.readable(self.server))
+
+    def test_the_last_bytes_and_the_fin_share_one(self):
+        guest, backend = self.connect()
+        before = segments_received(guest)
+        backend.send(b"answer")
+        backend.close()
+        self.assertEqual(b"answer", self.rig.receive(guest))
+        self.assertEqual(b"", self.rig.receive(guest))
+        self.assertEqual(before + 1, segments_received(guest))
 
 
 class EndingTest(rig.RigTestCase):
