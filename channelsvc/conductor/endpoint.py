@@ -56,7 +56,7 @@ class Endpoint:
     def get_plan(self, context: object, request: str) -> str:
         question = plan.PlanRequest.model_validate_json(request)
         refreshed = self._refresher.refresh(question.refresh, _CALLER_WAIT)
-        return wire.dump(plans.build(self._database, question, refreshed))
+        return plans.build(self._database, question, refreshed)
 
     @_outages_expected()
     def report(self, context: object, report: str, sequence: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 import hashlib
 import logging
 import time
+from typing import NamedTuple
 
 from oslo_db import api as db_api
 from oslo_db import exception as db_errors
@@ -13,7 +14,7 @@ from channelsvc import conf as options
 from channelsvc.audit import Audit
 from channelsvc.db import bindings, inventory, networks, rules
 from channelsvc.db.engine import Database, lock_intent
-from channelsvc.inventory.source import Reading, Source
+from channelsvc.inventory.source import Copies, Reading, Source
 from channelsvc.model import identity
 from channelsvc.model.hint import Hint
 from channelsvc.model.network import Network
@@ -35,6 +36,13 @@ retried = db_api.wrap_db_retry(
         error, db_errors.DBDuplicateEntry
     ),
 )
+
+
+class Seen(NamedTuple):
+    """What a source said of a network, and the copy that this made."""
+
+    fingerprint: bytes
+    digest: str
 
 
 class Mirror:
@@ -60,28 +68,61 @@ class Mirror:
 
         No transaction is open while the source is read.
         """
+        return self.poll(network_ids, {})
+
+    def poll(
+        self, network_ids: Sequence[str], seen: dict[str, Seen]
+    ) -> Reading:
+        """Like :meth:`copy`, but do not work out again what has not changed.
+
+        :param seen: what earlier polls saw, to which this one adds.
+        """
         began = self._clock()
         with self._database.reading() as connection:
-            previous = networks.get_many(connection, network_ids)
+            stamps = inventory.stamps(connection, network_ids)
+            previous = Copies(
+                networks.documents(connection, network_ids),
+                {
+                    key: seen[key].fingerprint
+                    for key, stamp in stamps.items()
+                    if key in seen and seen[key].digest == stamp.digest
+                },
+            )
         reading = self._source.read(network_ids, previous)
-        hint, outcome = retried(self._write)(network_ids, reading, began)
+        found = {network.id: network for network in reading.networks}
+        digests = {key: self._digest(found[key]) for key in found}
+        # An unchanged network reads as its last copy. That is parsed only if
+        # an earlier read has replaced it meanwhile, and it must be put back.
+        digests |= {key: stamps[key].digest for key in reading.unchanged}
+        hint, outcome = retried(self._write)(
+            network_ids,
+            lambda key: found.get(key) or previous[key],
+            digests,
+            reading.gone,
+            began,
+        )
         self._agents.notify(hint)
         self._audit.outcome(outcome)
+        for key, fingerprint in reading.fingerprints.items():
+            seen[key] = Seen(fingerprint, digests[key])
         return reading
 
     def _write(
-        self, network_ids: Sequence[str], reading: Reading, began: float
+        self,
+        network_ids: Sequence[str],
+        found: Callable[[str], Network],
+        digests: dict[str, str],
+        gone: Sequence[str],
+        began: float,
     ) -> tuple[Hint, Outcome]:
-        found = {network.id: network for network in reading.networks}
-        digests = {key: self._digest(found[key]) for key in found}
         with self._database.reading() as connection:
-            stamps = inventory.stamps(connection, found)
+            stamps = inventory.stamps(connection, digests)
         entries = {
-            key: _entry(found[key], digests[key])
+            key: _entry(found(key), digests[key])
             for key in _differing(digests, stamps)
         }
         with self._database.writing() as connection:
-            if entries or reading.gone:
+            if entries or gone:
                 lock_intent(connection)
             networks.lock(connection, network_ids)
             stamps = inventory.stamps(connection, network_ids)
@@ -92,14 +133,12 @@ class Mirror:
                 if not began < stamp.read_at < horizon
             }
             changed = [
-                entries.get(key) or _entry(found[key], digests[key])
+                entries.get(key) or _entry(found(key), digests[key])
                 for key in _differing(digests, stamps)
                 if key in older or key not in stamps
             ]
             inventory.touch(connection, older, began)
-            return _apply(
-                connection, changed, older.intersection(reading.gone), began
-            )
+            return _apply(connection, changed, older.intersection(gone), began)
 
     def _digest(self, network: Network) -> str:
         # Another release may work out other callers from the same ports.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import itertools
 import time
 
-from channelsvc.conductor.mirror import Mirror
+from channelsvc.conductor.mirror import Mirror, Seen
 from channelsvc.db import inventory
 from channelsvc.db.engine import Database
 from channelsvc.inventory import neutron
@@ -38,6 +38,7 @@ class NeutronFollower:
         # first copy of the cloud nor a busy one starves the other.
         self._urgent: dict[str, None] = {}
         self._backlog: dict[str, None] = {}
+        self._seen: dict[str, Seen] = {}
 
     def reset(self) -> None:
         """Assume nothing about SQL, which another conductor may write."""
@@ -79,6 +80,8 @@ class NeutronFollower:
         _extend(self._urgent, stored - versions.keys())
         self._queue_bound(None)
         self._versions = versions
+        for key in self._seen.keys() - versions.keys():
+            del self._seen[key]
 
     def _queue_bound(self, read_before: float | None) -> None:
         with self._database.reading() as connection:
@@ -90,7 +93,7 @@ class NeutronFollower:
             self._urgent.pop(key, None)
             self._backlog.pop(key, None)
         try:
-            self._mirror.copy(batch)
+            self._mirror.poll(batch, self._seen)
         except Exception:
             # At the back, so that a batch which always fails blocks no other.
             _extend(queue, batch)

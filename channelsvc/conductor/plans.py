@@ -5,14 +5,18 @@ import logging
 from channelsvc.db import networks, plans
 from channelsvc.db.engine import Database
 from channelsvc.model.plan import HostPlan, NetworkPlan, PlanRequest
+from channelsvc.rpc import wire
 
 LOG = logging.getLogger(__name__)
 
 
 def build(
     database: Database, request: PlanRequest, refreshed: list[str]
-) -> HostPlan:
-    """Return the networks whose revision is not the one that the host has."""
+) -> str:
+    """Return the wire form of a ``HostPlan``.
+
+    It has the networks whose revision is not the one that the host has.
+    """
     known = request.known
     while True:
         with database.reading() as connection:
@@ -32,12 +36,12 @@ def build(
                 break
         _move_past(database, request, behind)
     gone = [
-        NetworkPlan(id=key, revision=revision + 1)
+        wire.dump(NetworkPlan(id=key, revision=revision + 1))
         for key, revision in known.items()
         if key not in current
     ]
-    return HostPlan(
-        networks=served + gone, channels=channels, refreshed=refreshed
+    return wire.dump_plan(
+        HostPlan(channels=channels, refreshed=refreshed), served + gone
     )
 
 

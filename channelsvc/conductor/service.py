@@ -60,7 +60,9 @@ class Conductor:
         mirror = Mirror(source, database, hints, self._audit)
         self._refresher = Refresher(lambda ids: mirror.copy(ids).answered())
         endpoint = Endpoint(database, source, self._refresher)
-        self._servers = [bus.server(transport, rpc.TOPIC, conf.host, endpoint)]
+        self._servers = [
+            bus.server(transport, rpc.TOPIC, conf.host, endpoint, rpc.rank)
+        ]
 
         self._follower: FileFollower | NeutronFollower
         if isinstance(source, StaticInventory):

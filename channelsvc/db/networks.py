@@ -135,13 +135,23 @@ def get_many(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> dict[str, Network]:
     """Return those of the networks that exist, by id."""
-    documents = network_documents.c
     return {
         network_id: Network.model_validate_json(document)
+        for network_id, document in documents(connection, network_ids).items()
+    }
+
+
+def documents(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> dict[str, str]:
+    """Like :func:`get_many`, but leave each network as JSON."""
+    columns = network_documents.c
+    return {
+        network_id: document
         for batch in batches(network_ids)
         for network_id, document in connection.execute(
-            sa.select(documents.network_id, documents.inventory).where(
-                documents.network_id.in_(batch)
+            sa.select(columns.network_id, columns.inventory).where(
+                columns.network_id.in_(batch)
             )
         )
     }

@@ -1,8 +1,9 @@
 """What hosts must serve, read in a fixed number of statements."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import pydantic_core
 import sqlalchemy as sa
 
 from channelsvc.batches import batches
@@ -11,16 +12,27 @@ from channelsvc.db import networks as network_queries
 from channelsvc.db.keys import Keys
 from channelsvc.db.tables import intent, observed
 from channelsvc.db.tables.observed import network_anchors, networks
-from channelsvc.model.binding import Binding, BindingSettings
+from channelsvc.model.binding import BindingSettings
 from channelsvc.model.channel import Channel, ChannelSettings
 from channelsvc.model.network import gateway_anchor
-from channelsvc.model.plan import (
-    BindingPlan,
-    ChannelPlan,
-    NetworkPlan,
-    PlanRequest,
-    PortPlan,
-)
+from channelsvc.model.plan import ChannelPlan, PlanRequest
+
+#: A model as JSON values, without the fields that have their default.
+_Fields = dict[str, object]
+
+_SETTINGS = set(BindingSettings.model_fields)
+# The columns that neither admit a binding nor hold one of its settings.
+_INCIDENTAL = {
+    "id",
+    "scope_id",
+    "network_id",
+    "project_id",
+    "rule_id",
+    "revision",
+    "created_at",
+    "updated_at",
+}
+_KIND = [each for each in intent.bindings.c if each.name not in _INCIDENTAL]
 
 
 def revisions(
@@ -58,27 +70,27 @@ def revisions(
 
 def read(
     connection: sa.Connection, keys: Keys, host: str, wanted: dict[str, int]
-) -> tuple[list[NetworkPlan], list[ChannelPlan]]:
+) -> tuple[list[str], list[ChannelPlan]]:
     """Return one host's plans of some networks, and their channels.
+
+    Each plan is the JSON of a ``NetworkPlan``. All in it was validated before
+    it was stored, and making models again for each host triples the cost.
 
     :param wanted: the networks' revisions, from the same snapshot.
     """
-    plans: list[NetworkPlan] = []
+    plans: list[str] = []
     used: dict[str, Channel] = {}
     for batch in batches(wanted):
         served = _served(connection, keys, host, batch, used)
         anchors = network_queries.anchors(connection, batch)
         stored = _stored_plans(connection, served)
-        plans += [
-            stored.get(key, NetworkPlan(id=key, revision=0)).model_copy(
-                update={
-                    "revision": wanted[key],
-                    "anchors": sorted(anchors[key]),
-                    "bindings": served.get(key, []),
-                }
-            )
-            for key in batch
-        ]
+        for key in batch:
+            plan: _Fields = {"id": key, "revision": wanted[key]}
+            if anchors[key]:
+                plan["anchors"] = sorted(anchors[key])
+            if key in served:
+                plan["bindings"] = served[key]
+            plans.append(_dump(plan, stored.get(key)))
     cidrs = channels.allowed_cidrs(connection, used.values())
     return plans, [
         ChannelPlan(
@@ -100,54 +112,82 @@ def _served(
     host: str,
     network_ids: Sequence[str],
     used: dict[str, Channel],
-) -> dict[str, list[BindingPlan]]:
+) -> dict[str, list[_Fields]]:
     """Return a host's bindings by network; add their channels to ``used``."""
-    admitted = [
-        binding
-        for binding in bindings.on_networks(connection, network_ids)
-        if binding.admitted
-    ]
     ports = {
         key: placement.port
         for key, placement in placements.on_host(connection, host).items()
     }
-    here = [
-        binding
-        for binding in admitted
-        if binding.mode != "port" or ports.get(binding.id)
-    ]
+    here = []
+    for network_id, like, fields in _admitted(connection, network_ids):
+        if port := ports.get(str(fields["id"])):
+            fields["port"] = port.model_dump(exclude_defaults=True)
+        if port or like.mode != "port":
+            here.append((network_id, like.channel_id, fields))
     found = channels.get_many(
-        connection, keys, (binding.channel_id for binding in here)
+        connection, keys, (channel_id for _, channel_id, _ in here)
     )
     served = collections.defaultdict(list)
-    for binding in here:
-        channel = found[binding.channel_id]
+    for network_id, channel_id, fields in here:
+        channel = found[channel_id]
         if channel.enabled:
             used[channel.id] = channel
-            served[binding.scope_id].append(
-                _binding_plan(binding, ports.get(binding.id))
-            )
+            served[network_id].append(fields)
     return served
 
 
-def _binding_plan(binding: Binding, port: PortPlan | None) -> BindingPlan:
-    return BindingPlan(
-        id=binding.id,
-        revision=binding.revision,
-        port=port,
-        **{
-            name: getattr(binding, name)
-            for name in BindingSettings.model_fields
-        },
-    )
+def _admitted(
+    connection: sa.Connection, network_ids: Sequence[str]
+) -> Iterator[tuple[str, BindingSettings, _Fields]]:
+    """Yield each admitted binding's network, settings and plan, oldest first.
+
+    A channel's bindings are mostly alike, so only one of each kind is read
+    whole, and stands for the rest.
+    """
+    columns = intent.bindings.c
+    rows = connection.execute(
+        sa.select(columns.id, columns.revision, columns.scope_id, *_KIND)
+        .where(columns.scope_id.in_(network_ids))
+        .order_by(columns.created_at, columns.id)
+    ).all()
+    example_ids = {row[3:]: row[0] for row in rows}
+    examples = {
+        binding.id: (
+            binding,
+            binding.model_dump(
+                mode="json", include=_SETTINGS, exclude_defaults=True
+            ),
+        )
+        for batch in batches(example_ids.values())
+        for binding in bindings.where(connection, columns.id.in_(batch))
+        if binding.admitted
+    }
+    for binding_id, revision, network_id, *kind in rows:
+        if example := examples.get(example_ids[tuple(kind)]):
+            like, settings = example
+            own = {"id": binding_id, "revision": revision}
+            yield network_id, like, settings | own
+
+
+def _dump(plan: _Fields, stored: str | None) -> str:
+    """Return the JSON of a stored plan with some fields replaced or added.
+
+    Callers are most of a plan, so their text is passed on without parsing.
+    """
+    head = f'{{"id":"{plan["id"]}","revision":0,'
+    if stored and stored.startswith(head):
+        own = pydantic_core.to_json(plan).decode()
+        return f"{own[:-1]},{stored.removeprefix(head)}"
+    fields = pydantic_core.from_json(stored or "{}") | plan
+    return pydantic_core.to_json(fields).decode()
 
 
 def _stored_plans(
     connection: sa.Connection, network_ids: Iterable[str]
-) -> dict[str, NetworkPlan]:
+) -> dict[str, str]:
     documents = observed.network_documents.c
     return {
-        row.network_id: NetworkPlan.model_validate_json(row.plan)
+        row.network_id: row.plan
         for row in connection.execute(
             sa.select(documents.network_id, documents.plan).where(
                 documents.network_id.in_(list(network_ids))

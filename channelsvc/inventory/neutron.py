@@ -5,7 +5,9 @@ A read of any number of networks costs three listings for each batch.
 
 import collections
 from collections.abc import Callable, Collection, Mapping, Sequence
+import hashlib
 import logging
+import marshal
 import re
 import time
 
@@ -19,7 +21,7 @@ from channelsvc.inventory.neutron_api import (
     Refused,
 )
 from channelsvc.inventory.nova import Servers
-from channelsvc.inventory.source import InventoryError, Reading
+from channelsvc.inventory.source import Copies, InventoryError, Reading
 from channelsvc.model.network import Network, Port, Subnet
 
 LOG = logging.getLogger(__name__)
@@ -73,10 +75,8 @@ class NeutronInventory:
             if _has_owner(entry)
         }
 
-    def read(
-        self, network_ids: Sequence[str], previous: Mapping[str, Network]
-    ) -> Reading:
-        found: list[Network] = []
+    def read(self, network_ids: Sequence[str], previous: Copies) -> Reading:
+        parts: list[Reading] = []
         gone: list[str] = []
         for batch in batches(network_ids, BATCH):
             listed = self._api.find("networks", _NETWORK_FIELDS, id=batch)
@@ -87,37 +87,55 @@ class NeutronInventory:
                         entries[network_id] = entry
                     else:
                         gone.append(network_id)
-                owned = list(filter(_has_owner, entries.values()))
-                found += self._describe(owned, previous) if owned else []
+                if owned := list(filter(_has_owner, entries.values())):
+                    parts.append(self._describe(owned, previous))
             except KeyError as error:
                 raise InventoryError(
                     f"Neutron's answer lacks the field {error}; its policy "
                     "must show that to the role 'service'"
                 ) from None
-        return Reading(found, gone)
+        return Reading(
+            [network for part in parts for network in part.networks],
+            gone,
+            unchanged=[key for part in parts for key in part.unchanged],
+            fingerprints={
+                key: fingerprint
+                for part in parts
+                for key, fingerprint in part.fingerprints.items()
+            },
+        )
 
     def networks_of(self, server_id: str) -> set[str]:
         fields = ("id", "network_id")
         ports = self._api.find("ports", fields, device_id=server_id)
         return {port["network_id"] for port in ports}
 
-    def _describe(
-        self, entries: Sequence[Json], previous: Mapping[str, Network]
-    ) -> list[Network]:
+    def _describe(self, entries: Sequence[Json], previous: Copies) -> Reading:
         ids = [entry["id"] for entry in entries]
         subnets = self._by_network("subnets", _SUBNET_FIELDS, ids)
         ports = self._by_network("ports", neutron_ports.FIELDS, ids)
-        listed = [port for each in ports.values() for port in each]
-        copies = [previous[key] for key in ids if key in previous]
-        self._refuse_short_listings(copies, subnets, listed)
         trusted = self._trusted(entries)
         diverting = self._diverting_hosts()
+        context = _fingerprint(sorted(diverting))
+        fingerprints = {
+            key: _fingerprint(
+                [entry, subnets[key], ports[key], key in trusted, context]
+            )
+            for key, entry in zip(ids, entries, strict=True)
+        }
+        changed = {
+            key: entry
+            for key, entry in zip(ids, entries, strict=True)
+            if fingerprints[key] != previous.fingerprints.get(key)
+        }
+        listed = [port for key in changed for port in ports[key]]
+        copies = [copy for key in changed if (copy := previous.get(key))]
+        self._refuse_short_listings(copies, subnets, listed)
         instances = self._instances(
             listed, [port for copy in copies for port in copy.ports]
         )
         found = []
-        for entry in entries:
-            key = entry["id"]
+        for key, entry in changed.items():
             if "tags" not in entry:
                 # Hidden by policy is not removed: rules' bindings would go.
                 entry["tags"] = previous[key].tags if key in previous else []
@@ -139,7 +157,17 @@ class NeutronInventory:
                 )
             except ValueError as error:
                 LOG.error("Cannot understand network %s: %s", key, error)
-        return found
+        # Nova may yet confirm these, with no change in Neutron.
+        unconfirmed = {key for key in instances if not instances[key][0]}
+        return Reading(
+            found,
+            unchanged=[key for key in ids if key not in changed],
+            fingerprints={
+                network.id: fingerprints[network.id]
+                for network in found
+                if unconfirmed.isdisjoint(x["id"] for x in ports[network.id])
+            },
+        )
 
     def _by_network(
         self, collection: str, fields: Sequence[str], ids: Sequence[str]
@@ -276,6 +304,12 @@ class NeutronInventory:
             )
             for port_id, (server_id, owner) in claims.items()
         }
+
+
+def _fingerprint(answers: Sequence[object]) -> bytes:
+    # The quickest encoding at hand. Later versions also encode which objects
+    # are shared, so that equal values would differ.
+    return hashlib.sha256(marshal.dumps(list(answers), 2)).digest()
 
 
 def _has_owner(entry: Json) -> bool:

@@ -1,6 +1,6 @@
 """What the conductor needs from an inventory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 import dataclasses
 from typing import Protocol
 
@@ -9,6 +9,26 @@ from channelsvc.model.network import Network
 
 class InventoryError(Exception):
     """No trustworthy answer could be had. It never means "deleted"."""
+
+
+class Copies(Mapping[str, Network]):
+    """The last copies of some networks, each parsed when it is looked up."""
+
+    def __init__(
+        self, documents: Mapping[str, str], fingerprints: Mapping[str, bytes]
+    ) -> None:
+        self._documents = documents
+        #: Those that earlier readings gave for these very copies.
+        self.fingerprints = fingerprints
+
+    def __getitem__(self, network_id: str) -> Network:
+        return Network.model_validate_json(self._documents[network_id])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._documents)
+
+    def __len__(self) -> int:
+        return len(self._documents)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,16 +40,23 @@ class Reading:
     gone: Sequence[str] = ()
     #: Networks that do not exist now, but whose copies should stay a while.
     absent: Sequence[str] = ()
+    #: Networks that still have the fingerprint of their last copy.
+    unchanged: Sequence[str] = ()
+    #: For some of ``networks``, a digest of all that it was worked out from.
+    fingerprints: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
 
     def answered(self) -> set[str]:
         """Return the ids in any of the lists."""
-        return {*self.gone, *self.absent, *(n.id for n in self.networks)}
+        return {
+            *self.gone,
+            *self.absent,
+            *self.unchanged,
+            *(n.id for n in self.networks),
+        }
 
 
 class Source(Protocol):
-    def read(
-        self, network_ids: Sequence[str], previous: Mapping[str, Network]
-    ) -> Reading:
+    def read(self, network_ids: Sequence[str], previous: Copies) -> Reading:
         """Read some networks afresh.
 
         :param previous: the last copies, whose servers need no second check.

@@ -5,6 +5,7 @@ import threading
 
 import oslo_messaging
 
+from channelsvc.rpc import backlog
 from channelsvc.rpc import transport as bus
 
 # Seconds allowed for reaching the broker, on top of a call's time-out.
@@ -49,14 +50,12 @@ class Calls:
             if len(self._stuck) >= _MOST_STUCK:
                 raise Unavailable("the broker cannot be reached")
         outcome: futures.Future[object] = futures.Future()
-        request_ids = bus.request_ids()
+        context = {**bus.request_ids(), backlog.PATIENCE: timeout}
 
         def call() -> None:
             try:
                 client = self._client.prepare(timeout=timeout, server=server)
-                outcome.set_result(
-                    client.call(request_ids, method, **arguments)
-                )
+                outcome.set_result(client.call(context, method, **arguments))
             except Exception as error:  # Drivers raise their libraries' own.
                 outcome.set_exception(error)
 

@@ -6,6 +6,7 @@ Versions:
   ``read_guest``.
 """
 
+from collections.abc import Mapping
 import itertools
 import secrets
 
@@ -25,6 +26,22 @@ VERSION = "1.0"
 TIMEOUT = 5.0
 #: A host's first plan can hold thousands of networks.
 PLAN_TIMEOUT = 20.0
+
+
+def rank(method: str, arguments: Mapping[str, object]) -> int | None:
+    """Order the calls that a whole fleet may make at once.
+
+    Full reports go last: guests wait for plans, and a heartbeat that is lost
+    comes back as a full report. Calls that wait for the inventory take no
+    turns, which they would spend idle.
+    """
+    # The thread that listens has no time to parse JSON. A field that has its
+    # default is not sent, and text cannot hold a bare quote.
+    if method == "report":
+        return 1 if '"full":' in str(arguments.get("report")) else 0
+    if method == "get_plan":
+        return None if '"refresh":' in str(arguments.get("request")) else 0
+    return None
 
 
 class ConductorClient:

@@ -1,5 +1,6 @@
 """The connection to the management bus, and what every message shares."""
 
+import functools
 import logging
 from typing import Any
 
@@ -7,7 +8,7 @@ from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
 
-from channelsvc.rpc import memory
+from channelsvc.rpc import backlog, memory
 
 EXCHANGE = "channelsvc"
 
@@ -72,12 +73,17 @@ def server(
     topic: str,
     host: str,
     endpoint: object,
+    ranking: backlog.Ranking = lambda *_: None,
 ) -> oslo_messaging.MessageHandlingServer:
-    """Return a server, not yet started, for an endpoint's public methods."""
+    """Return a server, not yet started, for an endpoint's public methods.
+
+    :param ranking: picks and orders the calls that go through a backlog.
+    """
     return oslo_messaging.get_rpc_server(
         transport,
         oslo_messaging.Target(exchange=EXCHANGE, topic=topic, server=host),
         [endpoint],
         executor="threading",
         serializer=_RequestIds(),
+        server_cls=functools.partial(backlog.Server, ranking),
     )

@@ -32,6 +32,13 @@ def dump(model: base.Model) -> str:
     return pydantic_core.to_json(fields).decode()
 
 
+def dump_plan(rest: HostPlan, networks: list[str]) -> str:
+    """Return what :func:`dump` would, had ``rest`` these dumped networks."""
+    if not networks:
+        return dump(rest)
+    return f'{{"networks":[{",".join(networks)}],{dump(rest)[1:]}'
+
+
 def load_plan(text: str) -> HostPlan:
     """Read a plan, without the bindings that need a newer release.
 

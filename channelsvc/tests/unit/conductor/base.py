@@ -16,7 +16,7 @@ from channelsvc.model import history
 from channelsvc.model.binding import Binding
 from channelsvc.model.channel import Backend, Channel
 from channelsvc.model.network import Network, Port
-from channelsvc.model.plan import PlanRequest
+from channelsvc.model.plan import HostPlan, PlanRequest
 from channelsvc.model.report import BindingReport, Report
 from channelsvc.tests import base
 
@@ -152,7 +152,9 @@ class DatabaseTestCase(base.TestCase):
 
     def plan(self, *anchors, host="node1", **fields):
         request = PlanRequest(host=host, anchors=list(anchors), **fields)
-        return plans.build(self.database, request, [])
+        return HostPlan.model_validate_json(
+            plans.build(self.database, request, [])
+        )
 
     def report(self, host="node1", skip=0, **fields):
         self.sequences[host] = self.sequences.get(host, 0) + 1 + skip

@@ -1,10 +1,19 @@
 """The copy of the inventory in SQL, and the plans built from it."""
 
-from channelsvc.db import networks, rules
+import json
+
+import sqlalchemy as sa
+
+from channelsvc.conductor import plans
+from channelsvc.db import networks, placements, rules
+from channelsvc.db.tables import observed
 from channelsvc.model import history
+from channelsvc.model.binding import BindingSettings
 from channelsvc.model.http import HttpSettings
 from channelsvc.model.network import Subnet
+from channelsvc.model.plan import HostPlan, PlanRequest, PortPlan
 from channelsvc.model.rule import Rule
+from channelsvc.rpc import wire
 from channelsvc.tests.unit.conductor import base
 from channelsvc.tests.unit.conductor.base import network, new_id, port
 
@@ -57,6 +66,90 @@ class PlanTest(base.DatabaseTestCase):
         self.assertEqual(
             ([], [], []), (served.bindings, served.callers, plan.channels)
         )
+
+    def test_bindings_of_one_channel_keep_what_sets_them_apart(self):
+        channel = self.add_channel()
+        admitted = [
+            {},
+            {"revision": 7},
+            {"mandatory": True, "rule_id": new_id(), "project_id": "bob"},
+            {"port_ids": [new_id()]},
+            {"port_ids": [new_id()]},
+            {"server_id": new_id()},
+            {"alias": "db"},
+            {"link": "virtio_serial"},
+        ]
+        refused = [
+            {"decision": "pending"},
+            {"withdrawn": True},
+            {"conflict": "another has the port"},
+            {"mode": "port"},
+        ]
+        compared = {"id", "revision", *BindingSettings.model_fields}
+        expected = {}
+        for fields in admitted + refused + [{}]:
+            blue = self.put(network())
+            binding = self.bind(blue.id, channel, **fields)
+            wanted = binding.model_dump(include=compared)
+            expected[blue.id] = [] if fields in refused else [wanted]
+        self.assertEqual(
+            expected,
+            {
+                each.id: [
+                    x.model_dump(include=compared) for x in each.bindings
+                ]
+                for each in self.plan(BLUE).networks
+            },
+        )
+
+    def test_a_plan_is_sent_as_its_model_would_be(self):
+        odd = 'namespace:"revision":0},\\ blå 🌊 \u2028'
+        subnet = Subnet(id=new_id(), cidr="10.0.0.0/24")
+        guest = port(mac_address="fa:16:3e:00:00:01", instance_id=new_id())
+        full = network(odd, anchors=[odd], subnets=[subnet], ports=[guest])
+        bare, unbound = network(anchors=[]), network()
+        self.put(full, bare, unbound)
+        channel = self.add_channel(http=HttpSettings(headers={"X-A": '"\\'}))
+        self.bind(full.id, port_ids=[guest.id])
+        ports = {}
+        for each in full, bare:
+            binding = self.bind(each.id, channel, mode="port")
+            ports[binding.id] = PortPlan(
+                id=new_id(), mac_address=odd, addresses=["10.0.0.5/24"]
+            )
+            with self.database.writing() as connection:
+                placements.save(
+                    connection,
+                    placements.Placement(
+                        binding.id, each.id, "node1", ports[binding.id]
+                    ),
+                )
+        known = dict.fromkeys([bare.id, unbound.id, new_id()], 1)
+        for fields, count in [
+            ({}, 0),
+            ({"anchors": [odd], "known": known}, 4),
+        ]:
+            request = PlanRequest(host="node1", **fields)
+            text = plans.build(self.database, request, [full.id])
+            plan = HostPlan.model_validate_json(text)
+            self.assertEqual(json.loads(wire.dump(plan)), json.loads(text))
+            self.assertEqual(count, len(plan.networks))
+        served = [x for each in plan.networks for x in each.bindings]
+        self.assertEqual(ports, {x.id: x.port for x in served if x.port})
+
+    def test_a_stored_plan_may_be_laid_out_in_any_way(self):
+        blue = self.put(network(ports=[port()]))
+        self.bind(blue.id)
+        before = self.plan(BLUE)
+        column = observed.network_documents.c.plan
+        with self.database.writing() as connection:
+            stored = json.loads(connection.scalar(sa.select(column)))
+            connection.execute(
+                column.table.update().values(
+                    plan=json.dumps(stored, sort_keys=True)
+                )
+            )
+        self.assertEqual(before, self.plan(BLUE))
 
     def test_a_delegated_channel_with_no_cidrs_may_lead_nowhere(self):
         self.bind(self.put(network()).id, self.add_channel(delegated=True))

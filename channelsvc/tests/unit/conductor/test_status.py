@@ -160,6 +160,13 @@ class StatusTest(base.DatabaseTestCase):
             ],
         )
 
+    def test_a_report_that_arrives_after_its_retry_is_soon_made_good(self):
+        for full in False, True:
+            self.report(full=True)
+            self.report(full=True, skip=1)
+            self.report(full=full, skip=-2)
+            self.assertTrue(self.report(skip=1).send_full)
+
 
 class LeaseTest(base.DatabaseTestCase):
     def conductor(self):

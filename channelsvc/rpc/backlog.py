@@ -1,0 +1,155 @@
+"""A server that stays useful when more is asked of it than it can answer.
+
+oslo.messaging takes every call from the broker at once and serves them in
+order. Once that queue is longer than callers wait, every answer comes too
+late, and the retries keep it so. Here the newest call goes first, whose caller
+is surely still there, and a call is dropped when its caller has given up, as
+the broker would have dropped it.
+"""
+
+import collections
+from collections.abc import Callable, Mapping
+from concurrent import futures
+import dataclasses
+import functools
+import logging
+import math
+import threading
+import time
+from typing import Any
+
+from oslo_messaging.rpc import server
+
+LOG = logging.getLogger(__name__)
+
+#: Calls under way. They share the interpreter with the thread that listens.
+#: Beside eight it falls behind, and calls grow old unseen, in the broker.
+AT_ONCE = 3
+#: Seconds after which a call is taken to be stuck, and holds up no other.
+STUCK = 0.5
+#: The key in a call's context for the seconds that its caller waits.
+PATIENCE = "patience"
+
+# The rest of a caller's patience is for the work, and the way there and back.
+_WAITING_SHARE = 0.8
+_THREADS = 64
+_WARNING_INTERVAL = 60.0
+
+#: Takes a method and its arguments, and returns the call's rank. The lowest
+#: goes first, and a call with None bypasses the backlog.
+Ranking = Callable[[str, Mapping[str, Any]], int | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    work: Callable[[], None]
+    expires_at: float
+
+
+class Backlog:
+    """Calls that wait for their turn. It has no threads of its own."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._turn_ended = threading.Condition()
+        #: By rank, oldest first. None is empty.
+        self._waiting: dict[int, collections.deque[_Call]] = {}
+        self._began: list[float] = []
+        self._warned_at = -math.inf
+
+    def add(
+        self, work: Callable[[], None], patience: float, rank: int
+    ) -> None:
+        """Queue a call. Each needs one :meth:`serve` afterwards."""
+        with self._turn_ended:
+            now = self._clock()
+            calls = self._waiting.setdefault(rank, collections.deque())
+            calls.append(_Call(work, now + patience))
+            # In a lasting overload, serving never gets down to these.
+            while calls[0].expires_at < now:
+                calls.popleft()
+                self._warn(now)
+
+    def serve(self) -> None:
+        """Wait for a turn, and spend it on the next call, if one is left."""
+        with self._turn_ended:
+            while self._waiting and (delay := self._until_turn()) > 0:
+                self._turn_ended.wait(delay)
+            now = self._clock()
+            if (call := self._next(now)) is None:
+                return
+            self._began.append(now)
+        try:
+            call.work()
+        finally:
+            with self._turn_ended:
+                self._began.remove(now)
+                self._turn_ended.notify()
+
+    def _until_turn(self) -> float:
+        if len(self._began) < AT_ONCE:
+            return 0
+        return self._began[-AT_ONCE] + STUCK - self._clock()
+
+    def _next(self, now: float) -> _Call | None:
+        while self._waiting:
+            rank = min(self._waiting)
+            call = self._waiting[rank].pop()
+            if not self._waiting[rank]:
+                del self._waiting[rank]
+            if call.expires_at >= now:
+                return call
+            self._warn(now)
+        return None
+
+    def _warn(self, now: float) -> None:
+        if now - self._warned_at >= _WARNING_INTERVAL:
+            self._warned_at = now
+            LOG.warning(
+                "Calls come faster than they can be answered, so some are "
+                "dropped and will be made again. If this lasts, check the "
+                "database or add a conductor"
+            )
+
+
+class Server(server.RPCServer):
+    """Puts through a :class:`Backlog` the calls that have a rank.
+
+    The library has no public hook between receiving a call and queueing it.
+    Should it rename ``_on_incoming``, calls would be served in order again.
+    """
+
+    def __init__(self, ranking: Ranking, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._ranking = ranking
+        self._backlog = Backlog()
+        # Apart from the library's, so that other calls never queue behind.
+        self._threads = futures.ThreadPoolExecutor(_THREADS, "backlog")
+
+    # The library finds the steps of a server's life by a mark on each.
+    @functools.wraps(server.RPCServer.wait)
+    def wait(self, **options: Any) -> None:
+        super().wait(**options)
+        self._threads.shutdown()
+
+    def _on_incoming(self, incoming: list[Any]) -> None:
+        message = incoming[0].message
+        method, arguments = message.get("method"), message.get("args")
+        patience = incoming[0].ctxt.get(PATIENCE)
+        rank = None
+        # This runs in the only thread that listens, so it must not raise.
+        if isinstance(method, str) and isinstance(arguments, dict):
+            rank = self._ranking(method, arguments)
+        if (
+            rank is not None
+            and isinstance(patience, int | float)
+            and patience > 0
+        ):
+            self._backlog.add(
+                lambda: self._process_incoming(incoming),
+                patience * _WAITING_SHARE,
+                rank,
+            )
+            self._threads.submit(self._backlog.serve)
+        else:
+            super()._on_incoming(incoming)
