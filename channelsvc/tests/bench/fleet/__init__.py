@@ -22,14 +22,11 @@ from channelsvc.tests.bench.fleet.neutron import Neutron
 from channelsvc.tests.bench.fleet.racks import PATIENCE, Racks, WrongPlan
 from channelsvc.tests.bench.fleet.remote import Remote
 
-#: A cold start takes most of a minute.
-MOST_COLD_STARTS = 3
-MOST_ROUNDS = 5
+#: Of resyncs and changes. A cold start takes minutes, so there is only one.
+MOST_ROUNDS = 3
 
 _FEW = "few agents"
 _NEVER = 24 * 3600
-#: Seconds in which an agent that heard a hint would have asked.
-_GRACE = 0.5
 
 _PLANNED = "Cold start: until all agents have their plan", "s"
 _REPORTED = "Cold start: until all have also reported", "s"
@@ -64,11 +61,10 @@ def measure(effort: Effort) -> Iterator[Figure]:
         racks.until_all("report", lambda each: each.reported_at)
         trial.await_full_poll()
         trial.rest(_FEW)
-    for _ in range(min(effort.rounds, MOST_COLD_STARTS) - 1):
-        with trial.racks(hosts) as racks:
-            trial.start_cold(racks)
+    trial.await_silence()
     with trial.racks(hosts) as racks:
         trial.start_cold(racks)
+        racks.settle()
         trial.rest(OURS)
         for _ in range(min(effort.rounds, MOST_ROUNDS)):
             trial.resync(racks)
@@ -84,6 +80,8 @@ class Trial:
 
     def __init__(self, effort: Effort) -> None:
         self._effort = effort
+        # Seconds in which an agent that heard a hint would have asked.
+        self._grace = effort.size(0.5, 0.1)
         self.samples: dict[tuple[str, str], dict[str, list[float]]] = {}
         self.layout = Layout(effort.size(1000, 30), effort.size(10_000, 60))
         self._neutron = Remote(functools.partial(Neutron, self.layout))
@@ -113,7 +111,6 @@ class Trial:
         with contextlib.closing(racks):
             yield racks
             self._control.check_health()
-        self._await_silence()
 
     def start_cold(self, racks: Racks) -> None:
         control = self._control
@@ -148,6 +145,7 @@ class Trial:
         tallies = racks.until_all("resync", lambda x: x.asked_at > began)
         self._note(_RESYNC, max(x.answered_at for x in tallies) - began)
         self._note(_RESYNC_CPU, cpu())
+        racks.settle()
 
     def change(self, racks: Racks, rounds: int) -> None:
         """Bind and unbind through the API; then add a port in Neutron."""
@@ -160,6 +158,7 @@ class Trial:
         def follow(network: Tenancy, bound: dict[str, list[int]]) -> None:
             nonlocal before, strays
             _await_plans(racks, network, bound)
+            time.sleep(self._grace)
             after = racks.tallies()
             asked = {
                 host: after[host].plan_requests - before[host].plan_requests
@@ -199,7 +198,7 @@ class Trial:
         )
 
     def rest(self, contender: str) -> None:
-        """Watch whole polls while agents only report and resync."""
+        """Watch a whole poll while agents only report and resync."""
         since = time.monotonic()
 
         def await_polls(count: int) -> None:
@@ -213,7 +212,7 @@ class Trial:
 
         await_polls(1)
         cpu, began = _meter(self._conductor), time.monotonic()
-        await_polls(1 + min(self._effort.rounds, 2))
+        await_polls(2)
         share = cpu() / (time.monotonic() - began)
         polls = self._neutron.begin(Neutron.polls, since)()
         for poll, following in itertools.pairwise(polls):
@@ -266,13 +265,14 @@ class Trial:
             PATIENCE,
         )
 
-    def _await_silence(self) -> None:
+    def await_silence(self) -> None:
         """Let the conductor finish with the calls of agents that are gone."""
-        _await_steady(self._control.last_report)
+        _await_steady(self._control.last_report, self._grace)
 
     def _await_no_requests(self, racks: Racks) -> None:
         _await_steady(
-            lambda: sum(x.plan_requests for x in racks.tallies().values())
+            lambda: sum(x.plan_requests for x in racks.tallies().values()),
+            self._grace,
         )
 
 
@@ -294,13 +294,12 @@ def _await_plans(
             racks.check(bound, network.id)
             raise TimeoutError(f"some agents had no hint of {network.id}")
         time.sleep(0.2)
-    time.sleep(_GRACE)
 
 
-def _await_steady(read: Callable[[], object]) -> None:
+def _await_steady(read: Callable[[], object], grace: float) -> None:
     def steady() -> bool:
         before = read()
-        time.sleep(2 * _GRACE)
+        time.sleep(2 * grace)
         return read() == before
 
     waiting.until(steady, "calls to end", PATIENCE)

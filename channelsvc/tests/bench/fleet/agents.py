@@ -10,7 +10,9 @@ connections to the broker, and each is handed every hint that arrives there.
 from collections.abc import Iterable, Mapping
 import gc
 import hashlib
+import os
 import pathlib
+import sys
 import threading
 import time
 from typing import Any, NamedTuple, cast
@@ -42,6 +44,8 @@ class Tally(NamedTuple):
     planned_at: float
     #: When a conductor first took its report.
     reported_at: float
+    #: Since when it has been trying to deliver a report.
+    reporting_since: float
     #: When the latest answered plan request was made, and answered.
     asked_at: float
     answered_at: float
@@ -64,7 +68,7 @@ class _CountingClient(rpc.ConductorClient):
     def __init__(self, bus: oslo_messaging.Transport) -> None:
         super().__init__(bus)
         self.plan_requests = self.timeouts = 0
-        self.reported_at = 0.0
+        self.reported_at = self.reporting_since = 0.0
         self.last_plan = 0.0, 0.0
 
     def get_plan(
@@ -81,12 +85,14 @@ class _CountingClient(rpc.ConductorClient):
         return plan
 
     def report(self, report: Report) -> Receipt:
+        self.reporting_since = self.reporting_since or time.monotonic()
         try:
             receipt = super().report(report)
         except rpc.Unavailable:
             self.timeouts += 1
             raise
         self.reported_at = self.reported_at or time.monotonic()
+        self.reporting_since = 0.0
         return receipt
 
 
@@ -124,6 +130,7 @@ class _Agent:
             client.timeouts,
             self._planned_at,
             client.reported_at,
+            client.reporting_since,
             *client.last_plan,
         )
 
@@ -171,6 +178,11 @@ class Rack:
     ) -> None:
         # A collection stops all of the rack's agents, so make them rare.
         gc.set_threshold(100_000)
+        # Each thread that waits for the interpreter wakes this often. At the
+        # default of 5 ms, thousands of them would swamp the machine.
+        sys.setswitchinterval(0.25)
+        # Real agents take no CPU from the control plane.
+        os.nice(10)
         self._conf = control.read_config(config)
         bus = transport.connect(self._conf)
         self._agents = {

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
 #: Seconds that the agents may take over anything.
-PATIENCE = 200
+PATIENCE = 300
 
 
 class WrongPlan(Exception):
@@ -73,6 +73,16 @@ class Racks:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{left} agents did not {what}")
             time.sleep(0.25)
+
+    def settle(self) -> None:
+        """Wait until no report is overdue. One that fails causes a resync."""
+        self.until_all(
+            "settle",
+            lambda each: (
+                not each.reporting_since
+                or time.monotonic() - each.reporting_since < 1
+            ),
+        )
 
     def holding(self, network_id: str) -> Holding:
         """Return what one of a network's hosts has of it."""

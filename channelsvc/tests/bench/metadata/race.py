@@ -1,0 +1,232 @@
+"""The half of the ``metadata`` benchmark that runs inside a test cloud."""
+
+from collections.abc import Iterator, Sequence
+import dataclasses
+import functools
+import json
+import sys
+import time
+
+import psutil
+
+from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.sandbox import topology, waiting
+from channelsvc.tests import daemon
+from channelsvc.tests.bench import figures, load, peers, usage
+from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
+from channelsvc.tests.bench.metadata import shortcut
+from channelsvc.tests.cloud.lab import (
+    accounts,
+    deployment,
+    guests,
+    hosts,
+    layout,
+    openstack,
+    tenants,
+)
+
+#: The figures, in the cloud's state directory.
+RESULT = "figures.json"
+BACKEND_PORT = 9000
+METADATA_PORT, CHANNEL_PORT = 80, 8000
+
+#: Connections. Neutron's agent listens with a backlog of 5, whatever
+#: ``metadata_backlog`` says, and with 8 its HAProxy answers some with 503.
+FEW, MANY = 4, 64
+
+_TITLES = {"ovs": "ML2/OVS", "ovn": "OVN"}
+#: What takes part in a request, besides the network's HAProxy.
+_NEUTRON_SERVICES = {
+    "ovs": (
+        "neutron-metadata-agent",
+        "rabbitmq",
+        "neutron-rpc-server",
+        "mariadb",
+    ),
+    "ovn": ("neutron-ovn-metadata-agent",),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Way:
+    """A port that guests dial, and the processes between it and nginx."""
+
+    port: int
+    connections: int
+    pids: set[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    requests: int
+    seconds: float
+    cpu_seconds: float
+    pss_bytes: int
+
+
+def _start_backend(effort: Effort, callers: Sequence[guests.Guest]) -> None:
+    """Refuse every request that does not name the server that sent it."""
+    temporary = "".join(
+        f"{kind}_temp_path {effort.directory}/nginx-{kind};"
+        for kind in ("client_body", "proxy", "fastcgi", "scgi", "uwsgi")
+    )
+    known = "".join(
+        f'"{each.address} {each.instance_id}" 0;' for each in callers
+    )
+    blocks = f"""\
+http {{
+    {temporary}
+    access_log off;
+    keepalive_requests 1000000000;
+    map_hash_bucket_size 128;
+    map "$http_x_forwarded_for $http_x_instance_id$http_x_channel_instance_id"
+        $stranger {{ default 1; {known} }}
+    server {{
+        listen {layout.BACKEND_ADDRESS}:{BACKEND_PORT} backlog=4096;
+        if ($stranger) {{ return 403; }}
+        return 200 "ok\\n";
+    }}
+}}"""
+    peers.nginx(effort.directory, "backend", blocks, None)
+
+
+def _offer(network: tenants.Network) -> None:
+    channel = accounts.user("admin").channel.create(
+        "channel",
+        name="bench",
+        protocol="http",
+        ports=[CHANNEL_PORT],
+        visibility="public",
+        backends=[{"host": layout.BACKEND_ADDRESS, "port": BACKEND_PORT}],
+    )
+    network.owner.channel.create(
+        "binding", channel_id=channel["id"], network_id=network.id
+    )
+
+
+def _served(guest: guests.Guest, port: int) -> bool:
+    connection = guest.http(port)
+    try:
+        connection.request("GET", "/")
+        return connection.getresponse().read() == b"ok\n"
+    finally:
+        connection.close()
+
+
+def _processes(*names: str) -> set[int]:
+    pids = []
+    for name in names:
+        service = openstack.services()[name]
+        if not isinstance(service, daemon.Daemon):
+            service = service.process
+        if not service.pid:
+            raise daemon.DaemonError(f"{name} ended:\n{service.log_tail()}")
+        pids.append(service.pid)
+    return usage.family(*pids)
+
+
+def _neutron_haproxy(site: topology.Namespace) -> int:
+    (pid,) = (
+        pid
+        for pid in map(
+            int, daemon.run("ip", "netns", "pids", site.name).split()
+        )
+        if psutil.Process(pid).name() == "haproxy"
+    )
+    return pid
+
+
+def _race(effort: Effort) -> Iterator[Figure]:
+    backend = openstack.backend().name
+    deployment.start()
+    network = tenants.Network(accounts.user("alice"))
+    # Several, so that none reaches its default rate limit.
+    callers = [guests.Guest(f"vm{n}") for n in range(effort.size(FEW, 2))]
+    for guest in callers:
+        network.boot(guest)
+    network.await_metadata()
+    (site,) = (
+        topology.Namespace(name)
+        for name in hosts.CONTROLLER.namespaces()
+        if name.endswith(network.id)
+    )
+    shortcut.lay(callers, site)
+    _start_backend(effort, callers)
+    _offer(network)
+    for guest in callers:
+        for port in (METADATA_PORT, CHANNEL_PORT):
+            waiting.until(
+                functools.partial(_served, guest, port),
+                f"port {port} to serve {guest.name}",
+                daemon.PATIENCE,
+            )
+
+    proxy = _neutron_haproxy(site)
+    ours = _processes(
+        "channelsvc-relay", "channelsvc-haproxy", "channelsvc-agent"
+    )
+    neutron = f"Neutron, {_TITLES[backend]}"
+    ways = {
+        OURS: Way(CHANNEL_PORT, MANY, ours),
+        f"{OURS}, {FEW} connections": Way(CHANNEL_PORT, FEW, ours),
+        neutron: Way(
+            METADATA_PORT,
+            FEW,
+            {proxy, *_processes(*_NEUTRON_SERVICES[backend])},
+        ),
+    }
+
+    def sample(way: Way, seconds: int) -> Sample:
+        url = f"http://{LINK_LOCAL_IPV4}:{way.port}/"
+        packets = sum(map(shortcut.packets, callers))
+        began, cpu = time.monotonic(), usage.cpu_seconds(way.pids)
+        requests = load.wrk(callers, url, seconds, way.connections)
+        found = Sample(
+            requests,
+            time.monotonic() - began,
+            usage.cpu_seconds(way.pids) - cpu,
+            usage.pss_bytes([proxy]),
+        )
+        if sum(map(shortcut.packets, callers)) - packets < requests:
+            raise load.LoadFailed("answers came through Open vSwitch")
+        return found
+
+    for way in effort.size(list(ways.values()), []):
+        sample(way, 2)
+    found = figures.interleave(
+        {
+            name: functools.partial(sample, way, effort.size(3, 1))
+            for name, way in ways.items()
+        },
+        effort.rounds,
+    )
+    title = f"Beside metadata with {_TITLES[backend]}"
+    yield Figure(
+        title,
+        "requests/s",
+        {k: [s.requests / s.seconds for s in v] for k, v in found.items()},
+        Target(at_least=100, peer=neutron),
+    )
+    yield Figure(
+        f"{title}, CPU per request",
+        "us",
+        {
+            k: [s.cpu_seconds / s.requests * 1e6 for s in v]
+            for k, v in found.items()
+        },
+    )
+    yield Figure(
+        "PSS of Neutron's HAProxy for one network",
+        "MB",
+        {neutron: [s.pss_bytes / 1e6 for s in found[neutron]]},
+    )
+
+
+def main() -> None:
+    effort = Effort(directory=layout.STATE / "tmp", **json.loads(sys.argv[1]))
+    dumps = [figure.dump() for figure in _race(effort)]
+    (layout.STATE / RESULT).write_text(json.dumps(dumps))
+
+
+if __name__ == "__main__":
+    main()
