@@ -71,7 +71,9 @@ class LimitWatch:
             self._tallies = {
                 key: tally
                 for key, tally in self._tallies.items()
-                if key[0] in refused or key[0] in self._limits
+                if counters.partial
+                or key[0] in refused
+                or key[0] in self._limits
             }
             for subject, totals in refused.items():
                 for reason in _LIMITS.intersection(totals):

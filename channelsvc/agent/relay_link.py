@@ -43,10 +43,10 @@ class RelayLink:
             target=self._run, name="relay", daemon=True
         )
 
-    def counters(self) -> protocol.Counters:
+    def counters(self, since: float | None = None) -> protocol.Counters:
         if (client := self.client) is None:
             raise RelayGone("the relay is not running")
-        return client.counters()
+        return client.counters(since)
 
     def start(self) -> None:
         if self._conf.agent.spawn:

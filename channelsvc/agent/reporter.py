@@ -87,8 +87,13 @@ class Reporter:
 
     def update_traffic(self, now: Traffic) -> None:
         """Take a new sample of usage and health, from one thread."""
-        before, self._traffic = self._traffic, now
-        for binding_id in now.usage.keys() | before.usage.keys():
+        before, doubtful = self._traffic, set(now.usage)
+        if now.partial:
+            now = Traffic(before.usage | now.usage, now.health)
+        else:
+            doubtful.update(before.usage)
+        self._traffic = now
+        for binding_id in doubtful:
             if now.usage.get(binding_id) != before.usage.get(binding_id):
                 self._unsent_usage.setdefault(binding_id)
         for binding_id in list(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 import contextlib
 import logging
 import threading
+import time
 
 from oslo_config import cfg
 import oslo_messaging
@@ -65,6 +66,7 @@ class Agent:
         self._sampler = Runner(
             "Sampling traffic", self._sample, conf.agent.report_interval
         )
+        self._sampled_at = 0.0
         self._relay = RelayLink(conf, self._wake, self._fetcher.want_news)
         self._front = HttpFront(conf, lambda ids: self._wake(channels=ids))
         self._gateway = Gateway(conf, self._watcher.namespace, self._wake)
@@ -83,7 +85,8 @@ class Agent:
         )
         self._exporter = Exporter(
             conf,
-            self._relay.counters,
+            # Metrics are by channel, so no binding need be listed.
+            lambda: self._relay.counters(since=time.monotonic()),
             self._front.haproxy.statistics,
             [self._guests.collector],
         )
@@ -191,8 +194,9 @@ class Agent:
             with contextlib.suppress(OSError):
                 found = self._front.haproxy.statistics().channels
         with contextlib.suppress(OSError):
-            counters = self._relay.counters()
+            counters = self._relay.counters(self._sampled_at)
             self._prober.limits.observe(channels, counters, found)
+        self._sampled_at = counters.taken_at
         health = {key: found[key].backends for key in found}
         self._reporter.update_traffic(
             traffic.summarise(channels, counters, health)

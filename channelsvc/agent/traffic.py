@@ -23,6 +23,8 @@ class Traffic(NamedTuple):
     usage: dict[str, Counts]
     #: By channel.
     health: dict[str, list[BackendHealth]]
+    #: The usage of other bindings has not changed since the last sample.
+    partial: bool = False
 
 
 def summarise(
@@ -65,4 +67,4 @@ def summarise(
                     detail="" if healthy else fault or probes[0].detail,
                 )
         health[plan.id] = list(found.values())
-    return Traffic(usage, health)
+    return Traffic(usage, health, counters.partial)

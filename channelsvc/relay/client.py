@@ -92,9 +92,9 @@ class RelayClient:
             ).failures
         return failures
 
-    def counters(self) -> protocol.Counters:
+    def counters(self, since: float | None = None) -> protocol.Counters:
         """Return usage and backend health."""
-        return self._call(protocol.GetCounters(), protocol.Counters)
+        return self._call(protocol.GetCounters(since), protocol.Counters)
 
     def wait(self, timeout: float | None) -> protocol.NewsWanted | None:
         """Return the next request for news, or None after the time-out.

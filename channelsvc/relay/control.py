@@ -160,7 +160,7 @@ class Control:
             case protocol.NewsDelivered():
                 crew.deliver_news(request)
             case protocol.GetCounters():
-                return crew.counters()
+                return crew.counters(request.since)
             case protocol.GetHoldings():
                 return protocol.Holdings(
                     os.getpid(),

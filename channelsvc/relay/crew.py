@@ -40,6 +40,8 @@ class Crew:
         self._workers: dict[int, WorkerProcess] = {}
         self.desired = Desired()
         self.ledger = Ledger()
+        # When totals last changed in a way that no worker's report shows.
+        self._shaken_at = loop.clock()
 
     @property
     def whole(self) -> bool:
@@ -71,6 +73,8 @@ class Crew:
                     self._workers[index].counters.bindings.pop(
                         binding_id, None
                     )
+        if exact.removed_bindings:
+            self._shaken_at = self._loop.clock()
         self.ledger.forget(exact)
         desired.record(exact)
 
@@ -103,13 +107,26 @@ class Crew:
     def deliver_news(self, news: protocol.NewsDelivered) -> None:
         self._order(self._index(news.request.network_id), news, protocol.Done)
 
-    def counters(self) -> protocol.Counters:
-        for index in range(self._size):
-            order = protocol.GetCounters()
+    def counters(self, since: float | None = None) -> protocol.Counters:
+        """Return the totals. Idle bindings cost next to nothing."""
+        now, used = self._loop.clock(), set[str]()
+        for index, worker in list(self._workers.items()):
+            known = worker.counters
+            order = protocol.GetCounters(
+                min(known.taken_at, now if since is None else since)
+            )
             if report := self._order(index, order, protocol.Counters):
-                self._workers[index].counters = report
-        reports = [worker.counters for worker in self._workers.values()]
-        return self.ledger.total(reports, self.desired.bindings)
+                used.update(report.bindings)
+                known.bindings.update(report.bindings)
+                worker.counters = dataclasses.replace(
+                    report, bindings=known.bindings
+                )
+        total = self.ledger.total(
+            [worker.counters for worker in self._workers.values()],
+            self.desired.bindings,
+            None if since is None or since <= self._shaken_at else used,
+        )
+        return dataclasses.replace(total, taken_at=now)
 
     def freeze(self) -> Iterator[tuple[saved.Sessions, list[int]]]:
         """Stop the workers and yield their sessions, with descriptors."""
@@ -145,6 +162,7 @@ class Crew:
 
     def inherit(self, counters: protocol.Counters) -> None:
         self.ledger.inherit(counters)
+        self._shaken_at = self._loop.clock()
         health = protocol.Counters(backends=counters.backends)
         for index in range(self._size):
             self._order(index, health, protocol.Done)
@@ -237,6 +255,7 @@ class Crew:
         )
         self.ledger.keep(worker.counters, self.desired.bindings)
         self.ledger.worker_restarts += 1
+        self._shaken_at = self._loop.clock()
         self._loop.later(_RESTART_SECONDS, lambda: self._replace(index))
 
     def _replace(self, index: int) -> None:

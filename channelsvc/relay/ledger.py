@@ -1,7 +1,9 @@
 """Totals that outlive bindings, workers and upgrades."""
 
-from collections.abc import Iterable, Mapping
+import collections
+from collections.abc import Container, Iterable, Mapping, Sequence
 import dataclasses
+import operator
 
 from channelsvc.relay import protocol
 from channelsvc.relay.protocol import Usage
@@ -49,15 +51,27 @@ class Ledger:
         self,
         reports: Iterable[protocol.Counters],
         bindings: Mapping[str, protocol.Binding],
+        only: Container[str] | None,
     ) -> protocol.Counters:
-        """Add the workers' present reports to the past."""
-        by_binding, by_channel = dict(self._bindings), dict(self._channels)
+        """Add the workers' present reports to the past.
+
+        :param only: the bindings to list, if not all.
+        """
+        by_binding = {
+            key: usage
+            for key, usage in self._bindings.items()
+            if only is None or key in only
+        }
+        by_channel = collections.defaultdict(
+            list, {key: [usage] for key, usage in self._channels.items()}
+        )
         backends: dict[object, protocol.BackendHealth] = {}
         buffered, dropped = 0, self._records_dropped
         for report in reports:
             for binding_id, usage in report.bindings.items():
-                _add(by_binding, binding_id, usage)
-                _add(by_channel, bindings[binding_id].channel_id, usage)
+                if only is None or binding_id in only:
+                    _add(by_binding, binding_id, usage)
+                by_channel[bindings[binding_id].channel_id].append(usage)
             for health in report.backends:
                 key = (health.channel_id, health.address, health.port)
                 if key not in backends or not health.healthy:
@@ -66,11 +80,12 @@ class Ledger:
             dropped += report.access_records_dropped
         return protocol.Counters(
             by_binding,
-            by_channel,
+            {key: _sum(terms) for key, terms in by_channel.items()},
             tuple(backends.values()),
             buffered,
             dropped,
             self.worker_restarts,
+            partial=only is not None,
         )
 
 
@@ -80,18 +95,17 @@ def _closed(usage: Usage) -> Usage:
 
 def _add(totals: dict[str, Usage], key: str, more: Usage) -> None:
     """Replace an entry by a sum, and alter neither of its terms."""
-    if key not in totals:
-        totals[key] = more
-        return
+    totals[key] = _sum([totals[key], more]) if key in totals else more
+
+
+def _sum(terms: Sequence[Usage]) -> Usage:
     total = Usage()
-    for field in dataclasses.fields(Usage):
-        ours = getattr(totals[key], field.name)
-        theirs = getattr(more, field.name)
-        if isinstance(ours, dict):
-            both = {
-                k: ours.get(k, 0) + theirs.get(k, 0) for k in ours | theirs
-            }
-            setattr(total, field.name, both)
+    for name in Usage.__dataclass_fields__:
+        values = map(operator.attrgetter(name), terms)
+        if isinstance(reasons := getattr(total, name), dict):
+            for each in filter(None, values):
+                for reason, count in each.items():
+                    reasons[reason] = reasons.get(reason, 0) + count
         else:
-            setattr(total, field.name, ours + theirs)
-    totals[key] = total
+            setattr(total, name, sum(values))
+    return total

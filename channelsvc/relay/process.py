@@ -35,7 +35,7 @@ class WorkerProcess:
             type=socket.SOCK_SEQPACKET
         )
         self.orders = Link(orders, PATIENCE)
-        #: Its latest report, to be kept if it crashes.
+        #: Its reports so far, as one, to be kept if it crashes.
         self.counters = protocol.Counters()
         with their_orders, their_questions:
             self.pid = os.fork()

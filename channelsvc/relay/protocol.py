@@ -215,6 +215,9 @@ class BackendHealth:
 class GetCounters:
     """Asks for ``Counters``."""
 
+    #: The ``taken_at`` of earlier counters, to allow a ``partial`` answer.
+    since: float | None = None
+
 
 @dataclass(frozen=True, slots=True)
 class Counters:
@@ -227,6 +230,10 @@ class Counters:
     buffered_bytes: int = 0
     access_records_dropped: int = 0
     worker_restarts: int = 0
+    #: On the host's monotonic clock.
+    taken_at: float = 0
+    #: Bindings that are left out are as they were at the time asked about.
+    partial: bool = False
 
 
 @dataclass(frozen=True, slots=True)

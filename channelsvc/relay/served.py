@@ -96,7 +96,7 @@ class ServedBinding:
     """A binding with its live sessions and its counters."""
 
     __slots__ = (
-        "_agenda",
+        "_context",
         "allowances",
         "channel",
         "gate",
@@ -104,6 +104,7 @@ class ServedBinding:
         "network",
         "sessions",
         "usage",
+        "used_at",
     )
 
     def __init__(
@@ -113,7 +114,7 @@ class ServedBinding:
         channel: ServedChannel,
         network: ServedNetwork,
     ) -> None:
-        self._agenda = context.agenda
+        self._context = context
         self.id = binding.id
         self.channel = channel
         self.network = network
@@ -121,6 +122,8 @@ class ServedBinding:
         self.sessions: dict[Session, None] = {}
         self.allowances: dict[str, Allowance] = {}
         self.usage = protocol.Usage()
+        #: While it has no session, ``usage`` has not changed since then.
+        self.used_at = 0.0
 
     def judge(self, address: bytes, mac: bytes | None) -> admission.Judgement:
         require = self.channel.settings.require
@@ -135,10 +138,12 @@ class ServedBinding:
     def count_refused(self, reason: str, count: int = 1) -> None:
         refused = self.usage.refused
         refused[reason] = refused.get(reason, 0) + count
+        self.used_at = self._context.loop.now
 
     def leave(self, session: "Session") -> None:
         del self.sessions[session]
-        self._agenda.soon(self)
+        self.used_at = self._context.loop.now
+        self._context.agenda.soon(self)
 
     def on_tick(self, now: float) -> None:
         """Forget the guests that have gone and owe nothing."""
@@ -147,4 +152,4 @@ class ServedBinding:
                 if allowance.full_at() <= now:
                     del self.allowances[guest]
                 else:
-                    self._agenda.at(self, allowance.full_at())
+                    self._context.agenda.at(self, allowance.full_at())

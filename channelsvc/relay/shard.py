@@ -83,13 +83,19 @@ class Shard:
         if network := self._networks.get(request.network_id):
             network.room.hear_news(request.asked_at)
 
-    def counters(self) -> protocol.Counters:
+    def counters(self, since: float | None = None) -> protocol.Counters:
+        """Report on the bindings that may have been used since a time."""
         unused, log = protocol.Usage(), self._context.access_log
         return protocol.Counters(
             bindings={
                 binding.id: binding.usage
                 for binding in self._bindings.values()
-                if binding.usage != unused
+                if (
+                    since is None
+                    or binding.sessions
+                    or binding.used_at >= since
+                )
+                and binding.usage != unused
             },
             backends=tuple(
                 health
@@ -98,6 +104,8 @@ class Shard:
             ),
             buffered_bytes=self._context.memory.used,
             access_records_dropped=log.dropped if log else 0,
+            taken_at=self._context.loop.now,
+            partial=since is not None,
         )
 
     def save(self) -> Iterator[tuple[saved.Sessions, list[int]]]:

@@ -86,7 +86,7 @@ class Worker:
             case protocol.Listen():
                 return self._shard.listen(order, descriptors), []
             case protocol.GetCounters():
-                return self._shard.counters(), []
+                return self._shard.counters(order.since), []
             case protocol.NewsDelivered():
                 self._shard.hear_news(order.request)
             case protocol.Counters():
