@@ -14,7 +14,8 @@ from channelsvc.relay import privileges
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    conf = launch.configure(arguments, options.new())
+    conf = options.new(without=options.CONTROLLER_GROUPS)
+    launch.configure(arguments, conf)
     return launch.serve(lambda: _build(conf))
 
 

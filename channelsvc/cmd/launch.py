@@ -33,7 +33,8 @@ def configure(
     try:
         options.parse(conf, arguments)
         # Values are converted on first use; fail now instead of mid-work.
-        for group, group_options in options.fixed_groups():
+        absent = options.CONTROLLER_GROUPS.difference(conf)
+        for group, group_options in options.fixed_groups(absent):
             values = conf if group == "DEFAULT" else conf[group]
             for option in group_options:
                 values[option.dest]

@@ -22,7 +22,7 @@ CLI_OPTS = [
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    conf = options.new()
+    conf = options.new(without=options.CONTROLLER_GROUPS)
     conf.register_cli_opts(CLI_OPTS)
     conf.register_cli_opt(
         cfg.StrOpt(

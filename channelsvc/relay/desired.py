@@ -53,7 +53,8 @@ class Desired:
                 each
                 for each in {n.id: n for n in change.networks}.values()
                 if each.id in networks
-                or self.networks.get(each.id) != _compress(each)
+                or each.id not in self.networks
+                or self.networks[each.id] != _compress(each)
             ),
             bindings=tuple(
                 each

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import sys
+import time
 
 from channelsvc.tests import daemon
 from channelsvc.tests.bench.density import echo, proxies
@@ -20,6 +21,10 @@ MEMORY = "Memory at {:,} networks"
 
 #: Each of these takes seconds.
 _MOST_ROUNDS = 3
+#: Seconds until the agent has collected every binding's first counters.
+_FIRST_SAMPLE = 11
+#: Seconds until the UDP flows that proved the networks served have expired.
+_FLOWS_END = 65
 _KB, _MB = 1e3, 1e6
 
 
@@ -37,6 +42,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
             seconds = host.start(wipe=True)
             starts += [seconds] if size == most else []
             host.settle()
+        time.sleep(effort.size(_FIRST_SAMPLE, 0))
         memory[size] = host.memory()
         if size in (fewest, most):
             timed = [host.rebind(door) for _ in rounds for door in (TCP, HTTP)]
@@ -44,8 +50,10 @@ def measure(effort: Effort) -> Iterator[Figure]:
             binds[size] = [1e3 * each for _, found in timed for each in found]
 
     host.settle()
+    time.sleep(effort.size(_FLOWS_END, 0))
     # Long enough for every periodic task.
     idle = host.idle(effort.size(60, 1))
+    memory[most] = max(memory[most], host.memory())
     yield Figure("Idle CPU", "% of a core", {OURS: [idle]}, Target(at_most=1))
     few = f"{OURS} at {fewest} networks"
     samples = {OURS: binds[most], few: binds[fewest]}
