@@ -220,6 +220,55 @@ class CrashTest(ProcessTestCase):
         self.assertRaises(ConnectionResetError, sock.recv, 1)
 
 
+class CountersTest(ProcessTestCase):
+    def sample(self):
+        """Follow partial answers as the agent does, and check the result."""
+        counters = self.client.counters(self.since)
+        self.since = counters.taken_at
+        self.known = (
+            self.known if counters.partial else {}
+        ) | counters.bindings
+        whole = self.client.counters()
+        self.assertEqual(whole.bindings, self.known)
+        self.assertEqual(whole.channels, counters.channels)
+        return set(counters.bindings)
+
+    def visit(self, index):
+        with self.dial(self.guests[index]) as sock:
+            self.assertTrue(echoes(sock))
+        waiting.until(
+            lambda: not self.usage(self.networks[index]).open_connections,
+            "the connection to end",
+        )
+
+    def test_a_sample_lists_only_what_changed_and_misses_nothing(self):
+        self.since, self.known = 0.0, {}
+        self.visit(0)
+        self.visit(1)
+        self.assertEqual({"a", "d"}, self.sample())
+        self.assertEqual(set(), self.sample())
+
+        self.visit(1)  # Its own requests for counters hide nothing.
+        self.assertEqual({"d"}, self.sample())
+        self.assertEqual(2, self.known["d"].connections)
+
+        self.client.apply(protocol.Change(removed_bindings=("d",)))
+        self.assertEqual({"a"}, self.sample())
+
+        sock = self.dial(self.guests[0])
+        for _ in range(2):
+            self.assertTrue(echoes(sock))
+            self.assertEqual({"a"}, self.sample())
+
+        for pid in self.workers():
+            os.kill(pid, signal.SIGKILL)
+        waiting.until(
+            lambda: self.client.counters().worker_restarts == 2, "restarts"
+        )
+        self.sample()
+        self.assertEqual(0, self.known["a"].open_connections)
+
+
 class ControlTest(ProcessTestCase):
     def test_no_process_keeps_a_privilege(self):
         # In a user namespace of one user there is nobody else to become.

@@ -158,6 +158,23 @@ class ReporterTest(ConversationTestCase):
         self.after(10)
         self.assertTrue(self.after(1)[0].full)
 
+    def test_a_partial_sample_keeps_the_usage_that_it_leaves_out(self):
+        self.serve("busy", "quiet")
+        once, twice = (traffic.Counts(0, n, 0, 0, 0) for n in (1, 2))
+        self.subject.update_traffic(
+            traffic.Traffic({"busy": once, "quiet": once}, {})
+        )
+        self.after(1)
+        self.subject.update_traffic(
+            traffic.Traffic({"busy": twice}, {}, partial=True)
+        )
+        self.answer = Receipt(send_full=True)
+        self.assertEqual(["busy"], [x.id for x in self.after(1)[0].bindings])
+        self.assertEqual(
+            {"busy": 2, "quiet": 1},
+            {x.id: x.usage.connections for x in self.after(1)[0].bindings},
+        )
+
     def test_usage_is_spread_over_heartbeats_and_none_starves(self):
         names = [f"b{n}" for n in range(3 * reporter.USAGE_PER_INTERVAL)]
         self.serve(*names)
