@@ -75,7 +75,7 @@ class FetcherTest(ConversationTestCase):
         self.anchors |= {f"namespace:{number}" for number in range(500)}
         self.assertEqual([], self.after(40))
         requests = self.after(20)
-        self.assertEqual([200, 200, 102], [len(r.anchors) for r in requests])
+        self.assertEqual([100] * 5 + [2], [len(r.anchors) for r in requests])
         self.assertEqual(
             self.anchors, {a for r in requests for a in r.anchors}
         )
