@@ -33,7 +33,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
             _run(cloud, lab.__name__, "--inside", "up", backend)
             _run(
                 cloud,
-                race.__name__,
+                __name__,
                 json.dumps({"rounds": effort.rounds, "quick": effort.quick}),
             )
         finally:

@@ -226,7 +226,3 @@ def main() -> None:
     effort = Effort(directory=layout.STATE / "tmp", **json.loads(sys.argv[1]))
     dumps = [figure.dump() for figure in _race(effort)]
     (layout.STATE / RESULT).write_text(json.dumps(dumps))
-
-
-if __name__ == "__main__":
-    main()
