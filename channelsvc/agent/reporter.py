@@ -130,7 +130,7 @@ class Reporter:
     def _send(
         self, statuses: dict[str, Status | None], anchors: set[str]
     ) -> None:
-        full, self._full = self._full, True  # Stays so if this one is lost.
+        full, self._full = self._full, True  # Stays so if it cannot be made.
         before = set() if full else self._sent_anchors
         report = Report(
             host=self._conf.host,
@@ -148,15 +148,19 @@ class Reporter:
         try:
             receipt = self._conductor.report(report)
         except rpc.Unavailable as error:
-            self._cut_off = True
+            # A whole fleet's full reports would keep a busy conductor busy.
+            # It sees from the next heartbeat whether it needs this host's.
+            self._full, self._sent_anchors = False, anchors
+            self._cut_off, self._heartbeat_at = True, self._clock()
             raise TryAgain(error) from None
         self._full, self._sent_anchors = receipt.send_full, anchors
         if self._full:
             self.runner.trigger()
+        else:
+            self.reported.set()
         if self._cut_off:
             self._cut_off = False
             self._on_recovery()
-        self.reported.set()
 
     def _describe(self, status: Status) -> BindingReport:
         counts = self._traffic.usage.get(status.id)

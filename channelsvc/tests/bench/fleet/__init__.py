@@ -122,9 +122,11 @@ class Trial:
         spent = {name: _meter(*pids) for name, pids in others.items()}
         cpu, began = _meter(self._conductor), time.monotonic()
         racks.each(Rack.start)
-        tallies = racks.until_all("report", lambda each: each.reported_at)
+        tallies = racks.until_all("plan", lambda each: each.planned_at)
         self._note(_PLANNED, max(x.planned_at for x in tallies) - began)
-        self._note(_REPORTED, max(x.reported_at for x in tallies) - began)
+        control.await_reports(len(tallies), PATIENCE)
+        self._note(_REPORTED, time.monotonic() - began)
+        tallies = list(racks.tallies().values())
         self._note(_COLD_CPU, cpu())
         for name, meter in spent.items():
             self._note(_COLD_OTHERS, meter(), name)

@@ -5,6 +5,7 @@ import json
 import pathlib
 import secrets
 import sysconfig
+import time
 from typing import Any
 
 from oslo_config import cfg
@@ -116,6 +117,15 @@ class ControlPlane:
     def count(self, table: str) -> int:
         query = f"select count(*) from {_DATABASE}.{table}"
         return int(self.database.execute(query))
+
+    def await_reports(self, hosts: int, patience: float) -> None:
+        """Wait until SQL has all that so many hosts have to say."""
+        deadline = time.monotonic() + patience
+        whole = "agents where report_sequence is not null"
+        while (left := hosts - self.count(whole)) > 0:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{left} agents made no full report")
+            time.sleep(0.5)
 
     def last_report(self) -> str:
         query = f"select max(reported_at) from {_DATABASE}.agents"

@@ -146,12 +146,17 @@ class ReporterTest(ConversationTestCase):
             ([], [], False), (report.anchors, report.bindings, report.full)
         )
 
-    def test_a_lost_report_brings_a_full_one_and_a_resync(self):
-        self.answer = None
+    def test_a_lost_report_brings_a_heartbeat_and_a_resync(self):
+        self.answer = Receipt(send_full=True)
         self.after(10)
+        self.answer = None
+        self.assertTrue(self.after(1)[0].full)
         self.answer = Receipt()
         [report] = self.after(1)
-        self.assertEqual((True, [True]), (report.full, self.recoveries))
+        self.assertEqual(
+            ([], [], False), (report.anchors, report.bindings, report.full)
+        )
+        self.assertEqual([True], self.recoveries)
 
     def test_a_conductor_can_ask_for_a_full_report(self):
         self.answer = Receipt(send_full=True)
