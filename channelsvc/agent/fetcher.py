@@ -19,7 +19,7 @@ from channelsvc.rpc import conductor as rpc
 LOG = logging.getLogger(__name__)
 
 #: Keeps messages, and the memory that reading them takes, small.
-ANCHORS_PER_REQUEST = 100
+ANCHORS_PER_REQUEST = 128
 
 
 class Fetcher:

@@ -35,6 +35,8 @@ class Reporter:
     ) -> None:
         #: Set once a conductor has taken the first report.
         self.reported = threading.Event()
+        #: Seconds between heartbeats, which conductors may stretch.
+        self.interval: int = conf.agent.report_interval
         self._conf = conf
         self._conductor = conductor
         self._anchors = anchors
@@ -122,8 +124,8 @@ class Reporter:
         anchors = self._anchors()
         due = self._full or self._clock() >= self._heartbeat_at
         if due or changed or anchors != self._sent_anchors:
-            interval = self._conf.agent.report_interval
-            self._heartbeat_at = self._clock() + interval
+            # A new interval holds only once a report has announced it.
+            self._heartbeat_at = self._clock() + self.interval
             self._send(statuses, anchors)
         self.runner.trigger(self._heartbeat_at - self._clock())
 
@@ -135,7 +137,7 @@ class Reporter:
         report = Report(
             host=self._conf.host,
             version=self._version,
-            interval=self._conf.agent.report_interval,
+            interval=self.interval,
             gateway=self._conf.agent.gateway,
             full=full,
             anchors=sorted(anchors - before),
@@ -154,6 +156,9 @@ class Reporter:
             self._cut_off, self._heartbeat_at = True, self._clock()
             raise TryAgain(error) from None
         self._full, self._sent_anchors = receipt.send_full, anchors
+        self.interval = max(
+            self._conf.agent.report_interval, receipt.least_interval
+        )
         if self._full:
             self.runner.trigger()
         else:

@@ -63,9 +63,7 @@ class Agent:
             conf, conductor, self._anchors, self._fetcher.resync
         )
         # Apart from the reporter: a hung process must not stop heartbeats.
-        self._sampler = Runner(
-            "Sampling traffic", self._sample, conf.agent.report_interval
-        )
+        self._sampler = Runner("Sampling traffic", self._sample)
         self._sampled_at = 0.0
         self._relay = RelayLink(conf, self._wake, self._fetcher.want_news)
         self._front = HttpFront(conf, lambda ids: self._wake(channels=ids))
@@ -201,6 +199,7 @@ class Agent:
         self._reporter.update_traffic(
             traffic.summarise(channels, counters, health)
         )
+        self._sampler.trigger(self._reporter.interval)
 
     def _subscribe(self) -> None:
         server = hints.hint_server(

@@ -9,7 +9,7 @@ import oslo_messaging
 from channelsvc.conductor import plans
 from channelsvc.conductor.loop import OUTAGES, first_line
 from channelsvc.conductor.mirror import retried
-from channelsvc.conductor.ration import Ration
+from channelsvc.conductor.pace import Pace
 from channelsvc.conductor.refresh import Refresher
 from channelsvc.db import networks, reports
 from channelsvc.db.engine import Database
@@ -24,9 +24,6 @@ from channelsvc.rpc import wire
 _INVENTORY_WAIT = 4.0
 #: The relay holds an unknown caller no longer, so a plan need not wait more.
 _CALLER_WAIT = 2.0
-#: After an outage every host owes one. Those that are not asked now are asked
-#: at a later heartbeat.
-FULL_REPORTS_PER_SECOND = 15
 
 
 @contextlib.contextmanager
@@ -55,7 +52,7 @@ class Endpoint:
         self._source = source
         self._refresher = refresher
         self._clock = clock
-        self._full_reports = Ration(FULL_REPORTS_PER_SECOND)
+        self._pace = Pace(database)
 
     @_outages_expected()
     def get_plan(self, context: object, request: str) -> str:
@@ -67,7 +64,7 @@ class Endpoint:
     def report(self, context: object, report: str, sequence: int) -> str:
         parsed = Report.model_validate_json(report)
         owed = retried(self._store)(parsed, sequence).send_full
-        return wire.dump(Receipt(send_full=owed and self._full_reports.take()))
+        return wire.dump(self._pace.receipt(parsed, owed))
 
     @_outages_expected()
     def read_network(self, context: object, network_id: str) -> bool:

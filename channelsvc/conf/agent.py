@@ -27,7 +27,8 @@ OPTS: list[cfg.Opt] = [
         min=1,
         max=3600,
         help="Seconds between heartbeats, which also carry usage and backend "
-        "health. A change of status is reported at once.",
+        "health. A change of status is reported at once. Except on a gateway, "
+        "it is stretched to a second for every 25 hosts of the cloud.",
     ),
     cfg.IntOpt(
         "resync_interval",

@@ -29,6 +29,11 @@ def find(
     return [from_row(row) for row in connection.execute(query)]
 
 
+def count(connection: sa.Connection) -> int:
+    query = sa.select(sa.func.count()).select_from(agents)
+    return connection.execute(query).scalar_one()
+
+
 def get(connection: sa.Connection, host: str) -> Agent | None:
     query = agents.select().where(agents.c.host == host)
     return next(iter(find(connection, query)), None)

@@ -75,7 +75,7 @@ class FetcherTest(ConversationTestCase):
         self.anchors |= {f"namespace:{number}" for number in range(500)}
         self.assertEqual([], self.after(40))
         requests = self.after(20)
-        self.assertEqual([100] * 5 + [2], [len(r.anchors) for r in requests])
+        self.assertEqual([128] * 3 + [118], [len(r.anchors) for r in requests])
         self.assertEqual(
             self.anchors, {a for r in requests for a in r.anchors}
         )
@@ -157,6 +157,16 @@ class ReporterTest(ConversationTestCase):
             ([], [], False), (report.anchors, report.bindings, report.full)
         )
         self.assertEqual([True], self.recoveries)
+
+    def test_a_longer_interval_is_announced_before_it_is_used(self):
+        self.answer = Receipt(least_interval=40)
+        self.assertEqual(
+            [[10], [40], [], [40]],
+            [[x.interval for x in self.after(n)] for n in (10, 10, 39, 1)],
+        )
+        self.answer = Receipt(least_interval=2)
+        self.after(40)
+        self.assertEqual(10, self.after(40)[0].interval)
 
     def test_a_conductor_can_ask_for_a_full_report(self):
         self.answer = Receipt(send_full=True)

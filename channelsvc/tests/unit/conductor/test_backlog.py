@@ -117,8 +117,8 @@ class RankTest(base.TestCase):
             report = Report(host="full", version="1", interval=10, **fields)
             return rpc.rank("report", {"report": wire.dump(report)})
 
-        self.assertEqual(0, rank(full=False, anchors=['"full":true']))
-        self.assertEqual(1, rank(full=True))
+        self.assertEqual(1, rank(full=False, anchors=['"full":true']))
+        self.assertEqual(2, rank(full=True))
 
 
 class _Endpoint:
