@@ -31,17 +31,14 @@ PLAN_TIMEOUT = 20.0
 def rank(method: str, arguments: Mapping[str, object]) -> int | None:
     """Order the calls that a whole fleet may make at once.
 
-    Guests wait for plans, so those go first. Then come the heartbeats, which
-    keep a host from counting as gone, and last the full reports. Calls that
-    wait for the inventory take no turns, which they would spend idle.
+    Guests wait for plans, so those go before reports. Calls that wait for the
+    inventory take no turns, which they would spend idle.
     """
     # The thread that listens has no time to parse JSON. A field that has its
     # default is not sent, and text cannot hold a bare quote.
-    if method == "report":
-        return 2 if '"full":' in str(arguments.get("report")) else 1
     if method == "get_plan":
         return None if '"refresh":' in str(arguments.get("request")) else 0
-    return None
+    return 1 if method == "report" else None
 
 
 class ConductorClient:

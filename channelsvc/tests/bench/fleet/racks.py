@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
 #: Seconds that the agents may take over anything.
-PATIENCE = 300
+PATIENCE = 400
 
 
 class WrongPlan(Exception):
