@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 import itertools
 import logging
+import random
 import threading
 import time
 
@@ -35,8 +36,6 @@ class Reporter:
     ) -> None:
         #: Set once a conductor has taken the first report.
         self.reported = threading.Event()
-        #: Seconds between heartbeats, which conductors may stretch.
-        self.interval: int = conf.agent.report_interval
         self._conf = conf
         self._conductor = conductor
         self._anchors = anchors
@@ -49,6 +48,7 @@ class Reporter:
         self._changed = Marks()
         self._begun = self._cut_off = False
         self._full = True
+        self._stretch = 0
         self._sent_anchors: set[str] = set()
         self._traffic = Traffic({}, {})
         self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
@@ -56,6 +56,11 @@ class Reporter:
         self.runner = Runner(
             "Reporting", self._report, spacing=0.02, clock=clock
         )
+
+    @property
+    def interval(self) -> int:
+        """Seconds between heartbeats, which conductors may stretch."""
+        return int(self._conf.agent.report_interval) + self._stretch
 
     def begin(self) -> None:
         """Start reporting: until now the statuses were incomplete."""
@@ -154,18 +159,19 @@ class Reporter:
             # It sees from the next heartbeat whether it needs this host's.
             self._full, self._sent_anchors = False, anchors
             self._cut_off, self._heartbeat_at = True, self._clock()
-            raise TryAgain(error) from None
+            raise TryAgain(error, random.uniform(0, self._stretch)) from None
         self._full, self._sent_anchors = receipt.send_full, anchors
-        self.interval = max(
-            self._conf.agent.report_interval, receipt.least_interval
+        self._stretch = max(
+            0, receipt.least_interval - self._conf.agent.report_interval
         )
         if self._full:
             self.runner.trigger()
         else:
             self.reported.set()
-        if self._cut_off:
-            self._cut_off = False
+        # In a large fleet, so many resyncs at once would lose more reports.
+        if self._cut_off and not self._stretch:
             self._on_recovery()
+        self._cut_off = False
 
     def _describe(self, status: Status) -> BindingReport:
         counts = self._traffic.usage.get(status.id)

@@ -18,6 +18,11 @@ _LAST_RETRY = 5.0
 class TryAgain(Exception):
     """The work failed for a reason that needs no traceback."""
 
+    def __init__(self, cause: object, after: float = 0) -> None:
+        """:param after: seconds in which no trigger is to start a run."""
+        super().__init__(cause)
+        self.after = after
+
 
 class Marks:
     """Keys that need attention. Any thread adds; one thread takes."""
@@ -88,16 +93,17 @@ class Runner:
             if self._remaining() > 0:
                 return False
             self._due = math.inf
-        self._attempt()
+        pause = self._attempt()
         with self._changed:
             now = self._clock()
-            self._earliest = now + self._spacing
+            self._earliest = now + max(self._spacing, pause)
             # Jitter keeps a cloud's agents from retrying in step.
             retry = self._retry * random.uniform(0.75, 1)
             self._due = min(self._due, now + (retry or self._period))
         return True
 
-    def _attempt(self) -> None:
+    def _attempt(self) -> float:
+        """Do the work, and return the pause that its failure asks for."""
         try:
             self._work()
         except Exception as error:
@@ -106,7 +112,7 @@ class Runner:
             if self._retry:
                 LOG.info("%s works again", self._name)
             self._retry, self._complaint = 0, None
-            return
+            return 0
         # Outside the handler, or oslo.log would repeat the error.
         if str(failure) != self._complaint and not self._stopping:
             LOG.warning(
@@ -117,6 +123,7 @@ class Runner:
             )
         self._retry = min(self._retry * 2 or _FIRST_RETRY, _LAST_RETRY)
         self._complaint = str(failure)
+        return failure.after if isinstance(failure, TryAgain) else 0
 
     def _remaining(self) -> float:
         return max(self._due, self._earliest) - self._clock()

@@ -31,14 +31,17 @@ PLAN_TIMEOUT = 20.0
 def rank(method: str, arguments: Mapping[str, object]) -> int | None:
     """Order the calls that a whole fleet may make at once.
 
-    Guests wait for plans, so those go before reports. Calls that wait for the
+    Guests wait for plans, so those go first. Full reports go before the
+    heartbeats that would ask for more of them. Calls that wait for the
     inventory take no turns, which they would spend idle.
     """
     # The thread that listens has no time to parse JSON. A field that has its
     # default is not sent, and text cannot hold a bare quote.
     if method == "get_plan":
         return None if '"refresh":' in str(arguments.get("request")) else 0
-    return 1 if method == "report" else None
+    if method == "report":
+        return 1 if '"full":' in str(arguments.get("report")) else 2
+    return None
 
 
 class ConductorClient:

@@ -56,7 +56,18 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--json", action="store_true", help="print JSON, with every sample"
     )
+    parser.add_argument(
+        "--chart",
+        type=pathlib.Path,
+        metavar="FILE",
+        help="draw density's memory against networks, as SVG",
+    )
     arguments = parser.parse_args()
+    if path := arguments.chart:
+        if "density" not in (arguments.names or BENCHMARKS):
+            parser.error("--chart needs the benchmark density")
+        if path.is_dir() or not path.parent.is_dir():
+            parser.error(f"--chart: {path} is not a file in a directory")
     for name in arguments.names:
         if name not in BENCHMARKS:
             parser.error(
@@ -150,6 +161,12 @@ def main() -> int:
             print(*table.lines(figures, not arguments.quick), sep="\n")
     if arguments.json:
         print(json.dumps(report, indent=1))
+    if arguments.chart and "density" in report["benchmarks"]:
+        # Only now, so that no benchmark's process has it in memory.
+        from channelsvc.tests.bench.density import chart
+
+        found = map(Figure.load, report["benchmarks"]["density"])
+        chart.draw(found, arguments.chart)
     return 1 if report["failed"] else 0
 
 

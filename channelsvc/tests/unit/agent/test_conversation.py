@@ -168,6 +168,17 @@ class ReporterTest(ConversationTestCase):
         self.after(40)
         self.assertEqual(10, self.after(40)[0].interval)
 
+    def test_in_a_large_fleet_a_lost_report_brings_no_rush(self):
+        self.patch(reporter.random, "uniform", max)
+        self.answer = Receipt(least_interval=40)
+        self.after(10)
+        self.answer = None
+        self.after(10)
+        self.answer = Receipt(least_interval=40)
+        self.serve("news")
+        self.assertEqual([0, 1], [len(self.after(n)) for n in (29, 1)])
+        self.assertEqual([], self.recoveries)
+
     def test_a_conductor_can_ask_for_a_full_report(self):
         self.answer = Receipt(send_full=True)
         self.after(10)

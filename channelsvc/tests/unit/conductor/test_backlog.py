@@ -5,6 +5,7 @@ import threading
 import time
 
 from channelsvc.model.plan import PlanRequest
+from channelsvc.model.report import Report
 from channelsvc.rpc import backlog, transport, wire
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc.calls import Calls, Unavailable
@@ -110,7 +111,14 @@ class RankTest(base.TestCase):
         self.assertEqual(0, rank("refresh", anchors=['"refresh":']))
         self.assertIsNone(rank(refresh=[new_id()]))
         self.assertIsNone(rpc.rank("read_network", {}))
-        self.assertEqual(1, rpc.rank("report", {}))
+
+    def test_full_reports_go_before_heartbeats(self):
+        def rank(**fields):
+            report = Report(host="full", version="1", interval=10, **fields)
+            return rpc.rank("report", {"report": wire.dump(report)})
+
+        self.assertEqual(1, rank(full=True))
+        self.assertEqual(2, rank(full=False, anchors=['"full":true']))
 
 
 class _Endpoint:
