@@ -17,3 +17,6 @@ features:
   - |
     A Python client, an ``openstack channel`` plugin with presets and
     ``diagnose``, and Horizon panels.
+  - |
+    ``tools/bench`` measures the service beside HAProxy, nginx and Neutron's
+    metadata path.
