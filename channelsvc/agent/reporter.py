@@ -48,7 +48,8 @@ class Reporter:
         self._changed = Marks()
         self._begun = self._cut_off = False
         self._full = True
-        self._stretch = 0
+        # Seconds added to the interval: as asked for, and as conductors know.
+        self._stretch = self._leeway = 0
         self._sent_anchors: set[str] = set()
         self._traffic = Traffic({}, {})
         self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
@@ -159,7 +160,8 @@ class Reporter:
             # It sees from the next heartbeat whether it needs this host's.
             self._full, self._sent_anchors = False, anchors
             self._cut_off, self._heartbeat_at = True, self._clock()
-            raise TryAgain(error, random.uniform(0, self._stretch)) from None
+            raise TryAgain(error, random.uniform(0, self._leeway)) from None
+        self._leeway = report.interval - self._conf.agent.report_interval
         self._full, self._sent_anchors = receipt.send_full, anchors
         self._stretch = max(
             0, receipt.least_interval - self._conf.agent.report_interval

@@ -33,14 +33,16 @@ def rank(method: str, arguments: Mapping[str, object]) -> int | None:
 
     Guests wait for plans, so those go first. Full reports go before the
     heartbeats that would ask for more of them. Calls that wait for the
-    inventory take no turns, which they would spend idle.
+    inventory take no turns, which they would spend idle. Nor does a gateway's
+    report: dropping a few would move its ports.
     """
     # The thread that listens has no time to parse JSON. A field that has its
     # default is not sent, and text cannot hold a bare quote.
     if method == "get_plan":
         return None if '"refresh":' in str(arguments.get("request")) else 0
-    if method == "report":
-        return 1 if '"full":' in str(arguments.get("report")) else 2
+    report = str(arguments.get("report"))
+    if method == "report" and '"gateway":' not in report:
+        return 1 if '"full":' in report else 2
     return None
 
 

@@ -116,12 +116,16 @@ def double_hop(
 ) -> set[int]:
     """Start an HAProxy in a network, and the host's that it forwards to.
 
-    The first cannot reach a backend itself. The second applies ``rules``.
+    The first cannot reach a backend itself. The second applies ``rules``, and
+    both take the options among them.
     """
     path = directory / f"hop{port}.sock"
+    options = "".join(
+        line + "\n" for line in rules.splitlines() if line.startswith("option")
+    )
     outer = f"listen host\nbind unix@{path} accept-proxy\n{rules}"
     inner = (
-        f"listen network\nbind {LINK_LOCAL_IPV4}:{port}\n"
+        f"listen network\nbind {LINK_LOCAL_IPV4}:{port}\n{options}"
         f"server host unix@{path} send-proxy-v2"
     )
     return haproxy(directory, f"host{port}", outer) | haproxy(

@@ -175,6 +175,12 @@ class ReporterTest(ConversationTestCase):
         self.answer = None
         self.after(10)
         self.answer = Receipt(least_interval=40)
+        # Conductors still expect a report every 10 s, so this is no time
+        # to wait.
+        self.assertEqual([40], [each.interval for each in self.after(1)])
+        self.answer = None
+        self.after(40)
+        self.answer = Receipt(least_interval=40)
         self.serve("news")
         self.assertEqual([0, 1], [len(self.after(n)) for n in (29, 1)])
         self.assertEqual([], self.recoveries)

@@ -117,6 +117,7 @@ class RankTest(base.TestCase):
             report = Report(host="full", version="1", interval=10, **fields)
             return rpc.rank("report", {"report": wire.dump(report)})
 
+        self.assertIsNone(rank(gateway=True))
         self.assertEqual(1, rank(full=True))
         self.assertEqual(2, rank(full=False, anchors=['"full":true']))
 
