@@ -8,7 +8,7 @@ from testtools import content, matchers
 
 from channelsvc.model.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import base, spine
+from channelsvc.tests import base, daemon, spine
 from channelsvc.tests.cloud.lab import (
     accounts,
     deployment,
@@ -215,7 +215,11 @@ class CloudTestCase(spine.SpineTestCase):
     def sockets(self, namespace):
         if namespace not in hosts.CONTROLLER.namespaces():
             return ""
-        return hosts.CONTROLLER.run("ss", "-N", namespace, "-Htulnp")
+        try:
+            return hosts.CONTROLLER.run("ss", "-N", namespace, "-Htulnp")
+        except daemon.DaemonError as error:
+            # A namespace's name appears before its mount; a wait goes on.
+            raise OSError(error) from None
 
     def footprint(self, namespace):
         """Return our sockets and routes in one of Neutron's namespaces."""

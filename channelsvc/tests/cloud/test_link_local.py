@@ -5,6 +5,7 @@ import time
 
 from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.sandbox import backends, waiting
+from channelsvc.tests import daemon
 from channelsvc.tests.cloud import base
 from channelsvc.tests.cloud.lab import hosts, tenants
 
@@ -33,6 +34,22 @@ class LinkLocalTest(base.CloudTestCase):
         if not self.on_ovn:
             gateway = network.subnets[0]["gateway_ip"]
             guest.ip(f"route replace {LINK_LOCAL_IPV4} via {gateway}")
+
+    def use_router_for_ipv6(self, guest):
+        """The same; the DHCP namespace would otherwise answer on the link."""
+
+        def advertised():
+            shown = daemon.run(
+                *guest.command("ip", "-6", "-j", "route", "show", "default")
+            )
+            return json.loads(shown or "[]")
+
+        if not self.on_ovn:
+            route, *_ = waiting.until(advertised, "the router's route", 120)
+            guest.ip(
+                f"route replace {LINK_LOCAL_IPV6} via {route['gateway']} "
+                f"dev {route['dev']}"
+            )
 
     def await_no_footprint(self, namespace):
         waiting.until(
@@ -124,6 +141,7 @@ class LinkLocalTest(base.CloudTestCase):
             network.attach(router)
             guest = self.plug(network)
             self.use_router(guest, network)
+            self.use_router_for_ipv6(guest)
             for channel in channels:
                 self.bind(channel, network, status=None)
             wanted = base.whole_identity(network, guest)
