@@ -129,16 +129,16 @@ class NeutronInventory:
             if fingerprints[key] != previous.fingerprints.get(key)
         }
         listed = [port for key in changed for port in ports[key]]
-        copies = [copy for key in changed if (copy := previous.get(key))]
-        self._refuse_short_listings(copies, subnets, listed)
+        copies = {key: copy for key in changed if (copy := previous.get(key))}
+        self._refuse_short_listings(copies.values(), subnets, listed)
         instances = self._instances(
-            listed, [port for copy in copies for port in copy.ports]
+            listed, [port for copy in copies.values() for port in copy.ports]
         )
         found = []
         for key, entry in changed.items():
             if "tags" not in entry:
                 # Hidden by policy is not removed: rules' bindings would go.
-                entry["tags"] = previous[key].tags if key in previous else []
+                entry["tags"] = copies[key].tags if key in copies else []
                 self._warn_once(
                     "Neutron hides networks' tags, so rules cannot follow "
                     "them; let the role 'service' pass its policy "
@@ -180,7 +180,7 @@ class NeutronInventory:
 
     def _refuse_short_listings(
         self,
-        copies: Sequence[Network],
+        copies: Collection[Network],
         subnets: Mapping[str, Sequence[Json]],
         ports: Sequence[Json],
     ) -> None:
