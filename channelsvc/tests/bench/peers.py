@@ -82,13 +82,13 @@ events {{ worker_connections 16384; multi_accept on; }}
     return _start(name, command, directory, namespace, pid_file.exists)
 
 
-def nginx_backend(
+def nginx_http(
     directory: pathlib.Path,
+    name: str,
+    servers: str,
     namespace: Namespace | None = None,
-    port: int = WEB_PORT,
-    proxied_port: int = PROXIED_WEB_PORT,
 ) -> set[int]:
-    """Answer 200 to any path, and name the caller at ``/caller``."""
+    """Start nginx as a web server that keeps connections and no log."""
     temporary = "".join(
         f"{kind}_temp_path {directory}/nginx-{kind};"
         for kind in ("client_body", "proxy", "fastcgi", "scgi", "uwsgi")
@@ -98,6 +98,19 @@ http {{
     {temporary}
     access_log off;
     keepalive_requests 1000000000;
+{servers}
+}}"""
+    return nginx(directory, name, blocks, namespace)
+
+
+def nginx_backend(
+    directory: pathlib.Path,
+    namespace: Namespace | None = None,
+    port: int = WEB_PORT,
+    proxied_port: int = PROXIED_WEB_PORT,
+) -> set[int]:
+    """Answer 200 to any path, and name the caller at ``/caller``."""
+    servers = f"""\
     client_header_timeout 1h;
     server {{
         listen {port} backlog=4096;
@@ -106,9 +119,8 @@ http {{
         location /caller {{
             return 200 "$proxy_protocol_addr$http_x_channel_instance_id";
         }}
-    }}
-}}"""
-    return nginx(directory, f"web{port}", blocks, namespace)
+    }}"""
+    return nginx_http(directory, f"web{port}", servers, namespace)
 
 
 def double_hop(

@@ -39,7 +39,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
     for size in sizes:
         host.grow(size)
         for _ in rounds if size == most else [0]:
-            seconds = host.start(wipe=True)
+            seconds = host.start()
             starts += [seconds] if size == most else []
             host.settle()
         time.sleep(effort.size(_FIRST_SAMPLE, 0))
@@ -80,7 +80,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
     }.items():
         yield Figure(name, "s", {OURS: seconds_each}, Target(at_most=2))
 
-    host.service.crash_host(wipe=True)
+    host.service.crash_host()
     yield from _memory(
         {
             OURS: memory,

@@ -1,19 +1,19 @@
 """A host's worth of tenant networks, and the guests that dial on them."""
 
 import collections
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 import contextlib
 import os
 import secrets
 import socket
-import subprocess
 import time
 from typing import NamedTuple
 import uuid
 
 from channelsvc import netns
 from channelsvc.model.binding import LINK_LOCAL_IPV4
-from channelsvc.sandbox import seal
+from channelsvc.sandbox import seal, topology
+from channelsvc.tests import daemon
 
 GUESTS = 10
 PATIENCE = 60
@@ -46,7 +46,7 @@ class Network:
     def __init__(self, project_id: str) -> None:
         self.id = str(uuid.uuid4())
         self.project_id = project_id
-        self.namespace = f"site-{self.id}"
+        self.site = topology.Namespace(f"site-{self.id}")
         self._ports = [str(uuid.uuid4()) for _ in range(GUESTS)]
         self._instances = [str(uuid.uuid4()) for _ in range(GUESTS)]
         prefix = "fa:16:3e:" + secrets.token_bytes(2).hex(":")
@@ -56,17 +56,10 @@ class Network:
                 netns.unshare(netns.CLONE_NEWNET)
                 self._guest = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
 
-    @contextlib.contextmanager
-    def at_site(self) -> Iterator[None]:
-        """Run the calling thread, and what it starts, in the site."""
-        path = os.path.join(netns.DIRECTORY, self.namespace)
-        with open(path) as site, netns.entered(site.fileno()):
-            yield
-
     def wire(self) -> None:
         # The kernel learns 1,024 neighbours in all; fixed ones do not count.
         guest, mac = f"10.0.0.{_FIRST_GUEST}", self._macs[0]
-        with self.at_site():
+        with self.site.entered():
             _ip(
                 "link set lo up",
                 f"link add eth0 address {_SITE_MAC} type veth peer name eth0 "
@@ -85,7 +78,7 @@ class Network:
             "id": self.id,
             "name": self.id[:8],
             "project_id": self.project_id,
-            "namespace": self.namespace,
+            "namespace": self.site.name,
             "ports": [
                 {
                     "id": self._ports[number],
@@ -122,7 +115,7 @@ class Network:
 def build(count: int, project_id: str) -> list[Network]:
     seal.require()
     networks = [Network(project_id) for _ in range(count)]
-    _ip(*(f"netns add {each.namespace}" for each in networks))
+    _ip(*(f"netns add {each.site.name}" for each in networks))
     for network in networks:
         network.wire()
     return networks
@@ -195,5 +188,4 @@ def _raise(address: str, neighbour: str, mac: str) -> list[str]:
 
 
 def _ip(*commands: str) -> None:
-    script = "\n".join([*commands, ""])
-    subprocess.run(["ip", "-batch", "-"], input=script.encode(), check=True)
+    daemon.run("ip", "-batch", "-", stdin="\n".join(commands))

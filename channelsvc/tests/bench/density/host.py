@@ -12,7 +12,7 @@ import time
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon
-from channelsvc.tests.bench import usage
+from channelsvc.tests.bench import controller, usage
 from channelsvc.tests.bench.density import echo, estate, footprint
 from channelsvc.tests.bench.density.estate import Door, Network
 from channelsvc.tests.bench.density.installation import Installation
@@ -31,12 +31,12 @@ class Host:
 
     def __init__(self, directory: pathlib.Path) -> None:
         self.service = Installation(directory)
+        self._call = self.service.controller.call
         self.networks: list[Network] = []
         self._channels: dict[Door, str] = {}
         self._bindings: dict[tuple[Network, Door], str] = {}
 
     def offer(self) -> None:
-        self.service.start_controller()
         for door in DOORS:
             port = echo.PORTS[door.protocol]
             channel = {
@@ -46,21 +46,21 @@ class Host:
                 "backends": [{"host": echo.HOST, "port": port}],
                 "proxy_protocol": door != HTTP,
             }
-            made = self.service.call("POST", "channels", channel=channel)
+            made = self._call("POST", "/channels", channel=channel)
             self._channels[door] = channel_id = made["channel"]["id"]
             for project in (SMALL_PROJECT, LARGE_PROJECT):
-                self.service.call("PUT", self._share(door, project))
+                self._call("PUT", self._share(door, project))
             rule = {"channel_id": channel_id, "project_ids": [LARGE_PROJECT]}
-            self.service.call("POST", "rules", rule=rule)
+            self._call("POST", "/rules", rule=rule)
 
     def grow(self, size: int) -> None:
-        self.service.crash_host(wipe=True)
+        self.service.crash_host()
         project = LARGE_PROJECT if self.networks else SMALL_PROJECT
         added = estate.build(size - len(self.networks), project)
         self.networks += added
         self.service.write_inventory(x.inventory() for x in self.networks)
         waiting.until(
-            lambda: self.service.call("GET", f"networks/{added[-1].id}"),
+            lambda: self._known(added[-1]),
             "the conductor to read the inventory",
             timeout=240,
         )
@@ -68,10 +68,10 @@ class Host:
             for door in DOORS:
                 self._bind(network, door)
 
-    def start(self, wipe: bool) -> float:
+    def start(self) -> float:
         """Time a start from nothing running until all networks are served."""
-        self.service.crash_host(wipe)
-        return self._until_served(self.service.agent.launch, self.networks)
+        self.service.crash_host()
+        return self._until_served(self.service.agent.launch)
 
     def rebind(self, door: Door) -> tuple[list[float], list[float]]:
         """Time unbinding and binding each network of the small project."""
@@ -80,7 +80,7 @@ class Host:
             live = network.dial(door)
             began = time.monotonic()
             binding_id = self._bindings[network, door]
-            self.service.call("DELETE", f"bindings/{binding_id}")
+            self._call("DELETE", f"/bindings/{binding_id}")
             estate.await_cut([live])
             cuts.append(time.monotonic() - began)
             time.sleep(0.1)  # For its report, which is no part of the bind.
@@ -96,30 +96,27 @@ class Host:
         networks = self._of(project)
         live = [each.dial(TCP) for each in networks]
         began = time.monotonic()
-        self.service.call("DELETE", self._share(TCP, project))
+        self._call("DELETE", self._share(TCP, project))
         estate.await_cut(live)
         seconds = time.monotonic() - began
-        self.service.call("PUT", self._share(TCP, project))
+        self._call("PUT", self._share(TCP, project))
         estate.await_served(networks, [TCP])
         return seconds
 
     def change_header(self) -> float:
         value = secrets.token_hex(8)
         return self._until_served(
-            lambda: self.service.call(
+            lambda: self._call(
                 "PATCH",
-                f"channels/{self._channels[HTTP]}",
+                f"/channels/{self._channels[HTTP]}",
                 channel={"http": {"headers": {"X-Changed": value}}},
             ),
-            self.networks,
             [HTTP],
             value.encode(),
         )
 
     def crash(self, name: str, doors: Sequence[Door]) -> float:
-        return self._until_served(
-            lambda: self.service.crash(name), self.networks, doors
-        )
+        return self._until_served(lambda: self.service.crash(name), doors)
 
     def memory(self) -> int:
         return footprint.alone_bytes(self.service.host_processes())
@@ -144,31 +141,38 @@ class Host:
             )
         waiting.until(lambda: self.idle(0.2) < 5, "the host to be quiet")
 
+    def _known(self, network: Network) -> bool:
+        try:
+            return bool(self._call("GET", f"/networks/{network.id}"))
+        except controller.Refused:
+            return False
+
     def _active(self, door: Door) -> bool:
         query = f"channel_id={self._channels[door]}"
         query += f"&network_id={self.networks[-1].id}"
-        found = self.service.call("GET", f"bindings?{query}")["bindings"]
+        found = self._call("GET", f"/bindings?{query}")["bindings"]
         return [each["status"] for each in found] == ["ACTIVE"]
 
     def _until_served(
         self,
         action: Callable[[], object],
-        networks: Sequence[Network],
         doors: Sequence[Door] = DOORS,
         also: bytes = b"",
     ) -> float:
         began = time.monotonic()
         action()
-        estate.await_served(networks, doors, also, self.service.check_agent)
+        estate.await_served(
+            self.networks, doors, also, self.service.check_agent
+        )
         return time.monotonic() - began
 
     def _bind(self, network: Network, door: Door) -> None:
         wanted = {"channel_id": self._channels[door], "network_id": network.id}
-        made = self.service.call("POST", "bindings", binding=wanted)
+        made = self._call("POST", "/bindings", binding=wanted)
         self._bindings[network, door] = made["binding"]["id"]
 
     def _of(self, project: str) -> list[Network]:
         return [each for each in self.networks if each.project_id == project]
 
     def _share(self, door: Door, project: str) -> str:
-        return f"channels/{self._channels[door]}/projects/{project}"
+        return f"/channels/{self._channels[door]}/projects/{project}"

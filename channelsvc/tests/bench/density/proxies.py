@@ -50,7 +50,7 @@ def one_each(
     with contextlib.ExitStack() as stack:
         for size in sizes:
             for network in networks[len(pids) : size]:
-                with network.at_site():
+                with network.site.entered():
                     running = _running(directory, [network], shared=False)
                     pids.append(stack.enter_context(running))
                 estate.await_served([network], DOORS)
@@ -79,7 +79,7 @@ def _running(
     binds = [
         "\n".join(
             f"    bind {LINK_LOCAL_IPV4}:{door.port} name {each.id}"
-            + (f" namespace {each.namespace}" if shared else "")
+            + (f" namespace {each.site.name}" if shared else "")
             for each in networks
         )
         for door in DOORS

@@ -66,18 +66,10 @@ class Sample:
 
 def _start_backend(effort: Effort, callers: Sequence[guests.Guest]) -> None:
     """Refuse every request that does not name the server that sent it."""
-    temporary = "".join(
-        f"{kind}_temp_path {effort.directory}/nginx-{kind};"
-        for kind in ("client_body", "proxy", "fastcgi", "scgi", "uwsgi")
-    )
     known = "".join(
         f'"{each.address} {each.instance_id}" 0;' for each in callers
     )
-    blocks = f"""\
-http {{
-    {temporary}
-    access_log off;
-    keepalive_requests 1000000000;
+    servers = f"""\
     map_hash_bucket_size 128;
     map "$http_x_forwarded_for $http_x_instance_id$http_x_channel_instance_id"
         $stranger {{ default 1; {known} }}
@@ -85,9 +77,8 @@ http {{
         listen {layout.BACKEND_ADDRESS}:{BACKEND_PORT} backlog=4096;
         if ($stranger) {{ return 403; }}
         return 200 "ok\\n";
-    }}
-}}"""
-    peers.nginx(effort.directory, "backend", blocks, None)
+    }}"""
+    peers.nginx_http(effort.directory, "backend", servers)
 
 
 def _offer(network: tenants.Network) -> None:
