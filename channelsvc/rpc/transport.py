@@ -8,7 +8,7 @@ from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
 
-from channelsvc.rpc import backlog, memory
+from channelsvc.rpc import backlog, memory, queue_names
 
 EXCHANGE = "channelsvc"
 
@@ -28,6 +28,7 @@ def connect(
 ) -> oslo_messaging.Transport:
     """Return the bus at ``url`` or ``transport_url``, not yet connected."""
     memory.install()
+    queue_names.install()
     driver_log = logging.getLogger("oslo_messaging._drivers.amqpdriver")
     driver_log.addFilter(_NO_MESSAGE_BODIES)
     try:
@@ -45,6 +46,7 @@ def connect(
         # The library backs off to 30 s between tries. A gateway that came
         # back so much later than the others would lose its ports.
         conf.set_default("rabbit_interval_max", 3, "oslo_messaging_rabbit")
+        conf.set_default("hostname", conf.host, "oslo_messaging_rabbit")
     return transport
 
 

@@ -1,16 +1,18 @@
-"""Debian's RabbitMQ, MariaDB and PostgreSQL, as fixtures.
+"""RabbitMQ, memcached, MariaDB and PostgreSQL, as fixtures.
 
 They take their usual ports, so use them inside ``base.SealedTestCase``::
 
     broker = self.useFixture(servers.RabbitMQ())
     broker.url                       # a transport_url
     broker.stop(); broker.start()    # keeps its data; kill() is a crash
+    broker.create_vhost("name")      # a transport_url with nothing in it
 
     server = self.useFixture(servers.MariaDB())
     server.create_database("channel")    # a [database] connection
 """
 
 import abc
+import os
 import pathlib
 
 import fixtures
@@ -19,6 +21,15 @@ from channelsvc.tests import daemon
 
 USER = "openstack"
 PASSWORD = "secret"  # reachable only inside the seal
+
+#: The [oslo_messaging_rabbit] options that Kolla gives every service.
+KOLLA_QUEUE_OPTIONS = {
+    "rabbit_quorum_queue": True,
+    "rabbit_transient_quorum_queue": True,
+    "rabbit_stream_fanout": True,
+    "rabbit_qos_prefetch_count": 1,
+    "use_queue_manager": True,
+}
 
 
 def _installed(pattern: str, package: str) -> pathlib.Path:
@@ -78,7 +89,11 @@ class Server(fixtures.Fixture, abc.ABC):
 
 
 class RabbitMQ(Server):
+    """Debian's RabbitMQ, with its default settings."""
+
     default_port = 5672
+    #: More lines for rabbitmq.conf.
+    settings = ""
 
     @property
     def url(self) -> str:
@@ -105,13 +120,16 @@ class RabbitMQ(Server):
             ),
         }
 
+    def _program(self, name: str) -> pathlib.Path:
+        # The wrappers in PATH switch to the system's account and data.
+        folder = "bin" if name == "epmd" else "lib/rabbitmq/bin"
+        return _installed(f"{folder}/{name}", "rabbitmq-server")
+
     @property
     def process(self) -> daemon.Daemon:
-        # The wrappers in PATH switch to the system's account and data.
-        program = "lib/rabbitmq/bin/rabbitmq-server"
         return daemon.Daemon(
             "rabbitmq",
-            [_installed(program, "rabbitmq-server")],
+            [self._program("rabbitmq-server")],
             self.directory,
             self._environment,
             lambda: daemon.listening(self.host, self.port),
@@ -122,7 +140,7 @@ class RabbitMQ(Server):
         """Erlang would otherwise start one that detaches and stays."""
         return daemon.Daemon(
             "epmd",
-            ["epmd"],
+            [self._program("epmd")],
             self.directory,
             self._environment,
             lambda: daemon.listening("127.0.0.1", self.port + 10000),
@@ -134,6 +152,7 @@ class RabbitMQ(Server):
             f"listeners.tcp.1 = {self.host}:{self.port}\n"
             f"default_user = {USER}\n"
             f"default_pass = {PASSWORD}\n"
+            f"{self.settings}"
         )
 
     def launch(self) -> None:
@@ -148,15 +167,72 @@ class RabbitMQ(Server):
         super().kill()
         self._port_mapper.kill()
 
-    def control(self, *arguments: str) -> str:
-        """Run rabbitmqctl, as in ``control("list_queues", "name")``."""
-        return daemon.run(
+    @property
+    def control_command(self) -> list[str]:
+        """The words that run rabbitmqctl against this server."""
+        return [
             "env",
             *(f"{name}={value}" for name, value in self._environment.items()),
-            _installed("lib/rabbitmq/bin/rabbitmqctl", "rabbitmq-server"),
-            "--silent",
-            *arguments,
+            str(self._program("rabbitmqctl")),
+        ]
+
+    def control(self, *arguments: str) -> str:
+        """Run rabbitmqctl, as in ``control("list_queues", "name")``."""
+        return daemon.run(*self.control_command, "--silent", *arguments)
+
+    def create_vhost(self, name: str) -> str:
+        """Make an empty virtual host and return its transport_url."""
+        self.control("add_vhost", name)
+        self.control("set_permissions", "-p", name, USER, ".*", ".*", ".*")
+        return f"{self.url}{name}"
+
+
+class StrictRabbitMQ(RabbitMQ):
+    """RabbitMQ 4.2, set to refuse transient queues as 4.3 does by default."""
+
+    settings = "deprecated_features.permit.transient_nonexcl_queues = false\n"
+    prefix = pathlib.Path(__file__).parents[2] / ".cache" / "rabbitmq"
+
+    @property
+    def _environment(self) -> dict[str, str]:
+        # It has its own Erlang, and Debian's is too old for it.
+        path = f"{self.prefix}/lib/erlang/bin:{os.environ['PATH']}"
+        return {**super()._environment, "PATH": path}
+
+    def _program(self, name: str) -> pathlib.Path:
+        folder = "erlang/bin" if name == "epmd" else "rabbitmq/sbin"
+        program = self.prefix / "lib" / folder / name
+        if not program.exists():
+            raise FileNotFoundError(f"{program}: run tools/setup integration")
+        return program
+
+
+class Memcached(Server):
+    default_port = 11211
+
+    @property
+    def address(self) -> str:
+        """A value for ``memcached_servers``."""
+        return f"{self.host}:{self.port}"
+
+    @property
+    def process(self) -> daemon.Daemon:
+        return daemon.Daemon(
+            "memcached",
+            [
+                # As root it would switch users, which a seal may not allow.
+                *("unshare", "--map-user=65534", "--map-group=65534"),
+                _installed("bin/memcached", "memcached"),
+                f"--listen={self.host}",
+                f"--port={self.port}",
+                "--threads=1",
+            ],
+            self.directory,
+            ready=lambda: daemon.listening(self.host, self.port),
         )
+
+    def prepare(self) -> None:
+        """It keeps nothing on disk."""
 
 
 class MariaDB(Server):

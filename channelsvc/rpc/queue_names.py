@@ -1,0 +1,58 @@
+"""Names of reply and fanout queues, for ``use_queue_manager = true``.
+
+oslo.messaging numbers such queues with a counter in /dev/shm, named after the
+program and locked in the global configuration's ``lock_path``. That fails
+under a read-only file system, or once another user has made the file. Worse,
+each process group restarts the count. Two commands at once, or our API beside
+Neutron's under uWSGI, would share a queue and take each other's replies.
+
+Here a number is reserved by binding an abstract socket. That needs no file,
+and the kernel frees it when the process ends, so a restart reuses the name.
+"""
+
+import contextlib
+import errno
+import hashlib
+import itertools
+import socket
+import weakref
+
+from oslo_messaging._drivers import amqpdriver
+
+_PREFIX = "channelsvc"
+
+
+class QueueNames:
+    """Stands in for the library's ``QManager``."""
+
+    def __init__(self, hostname: str, processname: str) -> None:
+        if not processname.startswith(_PREFIX):
+            processname = f"{_PREFIX}-{processname}"
+        self._stem = f"{hostname}:{processname}"
+        self._reservations = contextlib.ExitStack()
+        weakref.finalize(self, self._reservations.close)
+
+    def get(self) -> str:
+        """Reserve the first free name, for as long as this object lives."""
+        holder = self._reservations.enter_context(
+            socket.socket(socket.AF_UNIX)
+        )
+        names = (f"{self._stem}:{number}" for number in itertools.count(1))
+        return next(name for name in names if _reserve(holder, name))
+
+
+def _reserve(holder: socket.socket, name: str) -> bool:
+    # An address holds 107 bytes, and a host's name can be longer.
+    digest = hashlib.sha256(name.encode()).hexdigest()
+    try:
+        holder.bind(f"\0{_PREFIX}-queue-{digest}")
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return False
+    return True
+
+
+def install() -> None:
+    """Make this process's RabbitMQ drivers use :class:`QueueNames`."""
+    amqpdriver.QManager = QueueNames  # type: ignore[misc,assignment]
