@@ -1,14 +1,8 @@
 """The guest's driver installs alone, with none of the service's libraries."""
 
-import pathlib
 import shutil
-import sys
 
-import channelguest
-from channelsvc.tests import base, daemon
-
-SOURCE = pathlib.Path(channelguest.__file__).parent
-UV = [sys.executable, "-m", "uv", "--quiet"]
+from channelsvc.tests.packaging import base
 
 PROBE = """
 import importlib.metadata, importlib.util
@@ -23,18 +17,10 @@ for name in "channelsvc", "channelguest.tests", "pydantic", "sqlalchemy":
 """
 
 
-class GuestInstallTest(base.TestCase):
-    TIMEOUT = 900
-
+class GuestInstallTest(base.VirtualenvTestCase):
     def test_oslo_messaging_finds_the_driver(self):
-        home = pathlib.Path(self.temp_dir())
-        shutil.copytree(SOURCE, home / "source")
-        daemon.run(*UV, "build", "--out-dir", home, home / "source")
-        daemon.run(*UV, "venv", "--python", sys.executable, home / "venv")
-        daemon.run(
-            *(*UV, "pip", "install", "--python", home / "venv"),
-            *("--constraint", SOURCE.parent / "constraints.txt"),
-            *home.glob("*.whl"),
-        )
-        output = daemon.run(home / "venv/bin/python", "-I", "-c", PROBE)
+        shutil.copytree(base.ROOT / "channelguest", self.home / "source")
+        self.call(*base.UV, "build", "--out-dir", self.home, "source")
+        self.install(*self.home.glob("*.whl"))
+        output = self.call(self.venv / "bin/python", "-I", "-c", PROBE)
         self.assertEqual("ChannelDriver\n['oslo.messaging>=14.7']\n", output)

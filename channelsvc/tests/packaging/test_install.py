@@ -1,57 +1,18 @@
 """The project works when installed, away from its checkout."""
 
-import os
-import pathlib
-import subprocess
-import sys
+import shutil
 import zipfile
 
-import channelsvc
-from channelsvc.tests import base
-
-ROOT = pathlib.Path(channelsvc.__file__).parent.parent
-UV = [sys.executable, "-m", "uv", "--quiet"]
+from channelsvc.tests.packaging import base
+from channelsvc.tests.packaging.base import ROOT, UV
 
 
-class InstallTest(base.TestCase):
-    TIMEOUT = 900
-
-    def setUp(self):
-        super().setUp()
-        self.home = pathlib.Path(self.temp_dir())
-        self.venv = self.home / "venv"
-        self.call(*UV, "venv", "--python", sys.executable, self.venv)
-
-    def call(self, *command, **environment):
-        done = subprocess.run(
-            command,
-            cwd=self.home,
-            env=os.environ | environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        self.assertEqual(0, done.returncode, done.stdout)
-        return done.stdout
-
-    def install(self, *what):
-        self.call(
-            *UV,
-            *("pip", "install", "--python", self.venv),
-            *("--constraint", ROOT / "constraints.txt", *what),
-        )
-
-    def assert_demo_runs(self):
-        output = self.call(
-            self.venv / "bin/channelsvc-sandbox", "demo", PATH=os.defpath
-        )
-        self.assertIn("Every step did what it says.", output)
-
+class InstallTest(base.VirtualenvTestCase):
     def assert_has_the_panels(self, wheel):
         wanted = {
             str(path.relative_to(ROOT))
             for path in (ROOT / "channeldashboard").rglob("*.*")
-            if path.is_file() and path.suffix != ".pyc"
+            if path.is_file() and path.suffix not in (".pyc", ".toml")
         }
         self.assertIn("channeldashboard/conf/channel.yaml", wanted)
         with zipfile.ZipFile(wheel) as archive:
@@ -70,3 +31,28 @@ class InstallTest(base.TestCase):
         self.install("pip", "--requirement", ROOT / "pyproject.toml")
         self.call(self.venv / "bin/pip", "install", f"git+file://{ROOT}")
         self.assert_demo_runs()
+
+    def test_a_second_build_leaves_out_a_deleted_file(self):
+        checkout = self.home / "checkout"
+        ignored = shutil.ignore_patterns(".*", "build", "__pycache__")
+        shutil.copytree(ROOT, checkout, ignore=ignored)
+        doomed = [path / "doomed.py" for path in checkout.glob("channel*/")]
+
+        def wheels_with_the_file(name):
+            for project in base.PROJECTS:
+                # As pip does, this builds in the checkout itself.
+                self.call(
+                    *UV, "build", "--wheel", "-o", name, checkout / project
+                )
+            return [
+                wheel.name
+                for wheel in (self.home / name).glob("*.whl")
+                if b"doomed.py" in wheel.read_bytes()
+            ]
+
+        for path in doomed:
+            path.touch()
+        self.assertEqual(4, len(wheels_with_the_file("first")))
+        for path in doomed:
+            path.unlink()
+        self.assertEqual([], wheels_with_the_file("second"))
