@@ -1,0 +1,1 @@
+"""What each release stored, sent and named; see compatibility.rst."""

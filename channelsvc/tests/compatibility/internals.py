@@ -1,0 +1,166 @@
+"""All that the compatibility tests use of the service's insides.
+
+When code moves or is renamed, change this file and never the samples.
+"""
+
+import contextlib
+import socket
+
+from channelsvc import conf as options
+from channelsvc.agent import metrics, resolver, saved, store
+from channelsvc.agent.guests.metrics import BridgeCollector
+from channelsvc.agent.haproxy.statistics import Statistics
+from channelsvc.api.server import Server
+from channelsvc.bridge import journal
+from channelsvc.bridge import protocol as bridge
+from channelsvc.bridge.envelope import ReturnAddress
+from channelsvc.bridge.service import Bridge
+from channelsvc.conductor.service import Conductor
+from channelsvc.db import migration
+from channelsvc.model import hint, plan, probe, report
+from channelsvc.relay import admission, link, proxy_header
+from channelsvc.relay import protocol as relay
+from channelsvc.relay import saved as handover
+from channelsvc.rpc import transport, wire
+
+#: The messages of each control socket.
+MESSAGES = {
+    "relay-control": [
+        relay.Change,
+        relay.Counters,
+        relay.Done,
+        relay.GetCounters,
+        relay.GetHoldings,
+        relay.Holdings,
+        relay.Listen,
+        relay.Listening,
+        relay.NewsDelivered,
+        relay.NewsWanted,
+        relay.Refused,
+        relay.Subscribe,
+    ],
+    "relay-handover": [handover.Deeds, handover.Sessions, handover.TakeOver],
+    "bridge-control": [
+        bridge.Attach,
+        bridge.Change,
+        bridge.GetState,
+        bridge.State,
+    ],
+}
+#: What travels as JSON text on the management bus, by its role there.
+PAYLOADS = {
+    "get_plan request": plan.PlanRequest,
+    "networks_changed hint": hint.Hint,
+    "probe answer": probe.Probe,
+    "read_guest answer": probe.GuestPort,
+    "report answer": report.Receipt,
+    "report report": report.Report,
+}
+SERVICES = {"api": Server, "conductor": Conductor}
+
+connect_bus = transport.connect
+sync_database = migration.sync
+write_payload = wire.dump
+
+
+def configuration(path):
+    return options.parse(options.new(), [f"--config-file={path}"], [])
+
+
+def new_bridge(conf):
+    return Bridge(conf)
+
+
+def write_message(message):
+    """Return a message's bytes on a control socket."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs, theirs.makefile("rb") as stream:
+        link.Link(ours, 10).send(message)
+        ours.shutdown(socket.SHUT_WR)
+        return stream.read()
+
+
+def read_message(data, expected):
+    """Return the message in bytes that came by a control socket."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(data)
+        return link.Link(ours, 10).receive(*expected)[0]
+
+
+def _saved_plan(state_path):
+    held = store.Store(lambda *_: None)
+    names = resolver.Resolver(30, lambda _: None)
+    return saved.SavedPlan(state_path, held, names), held, names
+
+
+def save_plan(state_path, answer, addresses):
+    """Save a conductor's answer, and each name's addresses, as an agent."""
+    file, held, names = _saved_plan(state_path)
+    held.accept(wire.load_plan(answer))
+    held.mark_fresh()
+    names.remember(addresses)
+    names.want("any", addresses)
+    file.save()
+
+
+def load_plan(state_path, host_names):
+    """Return what an agent holds once it has read its saved plan."""
+    file, held, names = _saved_plan(state_path)
+    file.load()
+    return {
+        "channels": {
+            key: each.model_dump(mode="json")
+            for key, each in held.channels.items()
+        },
+        "networks": {
+            key: each.plan.model_dump(mode="json")
+            for key, each in held.networks.items()
+        },
+        "callers": {
+            key: each.callers.decode() for key, each in held.networks.items()
+        },
+        "addresses": {
+            name: list(names.answer(name) or ()) for name in host_names
+        },
+    }
+
+
+def write_journal(path, begun, ended):
+    """Record calls as ``[bus, queue, message id, deadline]``."""
+    with contextlib.closing(journal.Journal(path)) as calls:
+        for bus, queue, message_id, deadline in begun:
+            caller = ReturnAddress(queue, message_id)
+            calls.begin(journal.Entry(bus, caller, deadline))
+        for _, queue, message_id, _ in ended:
+            calls.end(ReturnAddress(queue, message_id))
+
+
+def read_journal(path):
+    with contextlib.closing(journal.Journal(path)) as calls:
+        return [
+            [x.bus, x.caller.queue, x.caller.message_id, x.deadline]
+            for x in calls.unfinished()
+        ]
+
+
+def write_proxy_header(reader, source, destination, channel, network, caller):
+    """Return the relay's header for ``tcp``, ``udp`` or ``haproxy``."""
+    identity = admission.Identity(*caller)
+    if reader == "haproxy":
+        values = proxy_header.for_haproxy(
+            "ok", channel, network, identity, "guest"
+        )
+    else:
+        values = proxy_header.for_backend(channel, network, identity)
+    return proxy_header.build(source, destination, reader == "udp", values)
+
+
+def host_metrics(example_of):
+    """Return an agent's registry, given a maker of example figures."""
+    return metrics.Exporter(
+        options.parse(options.new(), [], []),
+        lambda: example_of(relay.Counters),
+        lambda: example_of(Statistics),
+        [BridgeCollector(lambda: example_of(bridge.State))],
+    ).registry
