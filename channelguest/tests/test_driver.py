@@ -89,7 +89,7 @@ class Driver(testtools.TestCase):
         self.addCleanup(self.pool.shutdown)
 
     def transport(self):
-        made = oslo_messaging.get_rpc_transport(cfg.ConfigOpts(), self.url)
+        made = oslo_messaging.get_rpc_transport(cfg.CONF, self.url)
         self.addCleanup(made.cleanup)
         return made
 

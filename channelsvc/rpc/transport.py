@@ -7,6 +7,7 @@ from typing import Any
 from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
+from oslo_messaging._metrics import client as metrics
 
 from channelsvc.rpc import backlog, memory, queue_names
 
@@ -29,6 +30,10 @@ def connect(
     """Return the bus at ``url`` or ``transport_url``, not yet connected."""
     memory.install()
     queue_names.install()
+    # oslo.messaging 17 registers these only on the global object.
+    conf.register_opts(
+        metrics.oslo_messaging_metrics, "oslo_messaging_metrics"
+    )
     driver_log = logging.getLogger("oslo_messaging._drivers.amqpdriver")
     driver_log.addFilter(_NO_MESSAGE_BODIES)
     try:

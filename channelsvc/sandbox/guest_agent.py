@@ -24,7 +24,7 @@ class Agent:
 
 def main(url: str) -> None:
     """Serve until standard input ends."""
-    transport = oslo_messaging.get_rpc_transport(cfg.ConfigOpts(), url)
+    transport = oslo_messaging.get_rpc_transport(cfg.CONF, url)
     target = oslo_messaging.Target(topic="guestagent", server="guest")
     server = oslo_messaging.get_rpc_server(
         transport, target, [Agent(transport)]

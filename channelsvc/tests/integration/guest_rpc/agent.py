@@ -8,10 +8,15 @@ import threading
 
 from oslo_config import cfg
 import oslo_messaging
+from oslo_messaging._metrics import client as metrics
 
 
 def configuration():
     conf = cfg.ConfigOpts()
+    # oslo.messaging 17 registers these only on the global object.
+    conf.register_opts(
+        metrics.oslo_messaging_metrics, "oslo_messaging_metrics"
+    )
     conf([], default_config_files=[])
     return conf
 
