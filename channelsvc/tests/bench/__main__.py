@@ -18,7 +18,7 @@ import psutil
 from channelsvc.sandbox import contain
 from channelsvc.tests.bench import table
 from channelsvc.tests.bench.figures import Effort, Figure
-from channelsvc.tests.cloud.lab import cache
+from channelsvc.tests.cloud.lab import cache, releases
 
 BENCHMARKS = {
     "density": "memory, idle CPU, binding and agent start at 1,000 networks",
@@ -96,7 +96,8 @@ def machine() -> dict[str, Any]:
 def run(name: str, rounds: int, quick: bool) -> list[Figure] | None:
     """Run one benchmark where nothing of it can outlive it."""
     if name == "metadata":
-        cache.virtualenv()  # Nothing can be fetched from inside the seal.
+        # Nothing can be fetched from inside the seal.
+        cache.openstack_virtualenv(releases.NEWEST)
     with tempfile.TemporaryDirectory(prefix="bench-") as directory:
         os.chmod(directory, 0o755)
         effort = Effort(rounds, quick, pathlib.Path(directory))

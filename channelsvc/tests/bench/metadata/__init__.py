@@ -15,7 +15,7 @@ from channelsvc.tests import daemon
 from channelsvc.tests.bench.figures import Effort, Figure
 from channelsvc.tests.bench.metadata import race
 from channelsvc.tests.cloud import lab
-from channelsvc.tests.cloud.lab import layout, seal
+from channelsvc.tests.cloud.lab import layout, releases, seal
 
 #: Only a backstop: the cloud ends with the benchmark's namespaces.
 _LIFETIME = 7200
@@ -27,7 +27,7 @@ _METADATA_WORKERS = {"ovs": race.FEW, "ovn": 0}
 def measure(effort: Effort) -> Iterator[Figure]:
     for backend in effort.size(["ovs", "ovn"], ["ovn"]):
         cloud = seal.Seal(effort.directory / backend)
-        cloud.create(backend, _LIFETIME)
+        cloud.create(backend, releases.NEWEST, _LIFETIME)
         try:
             _configure(cloud.state / "etc", backend)
             _run(cloud, lab.__name__, "--inside", "up", backend)

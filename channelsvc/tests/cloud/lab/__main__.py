@@ -15,14 +15,20 @@ from channelsvc.tests.cloud.lab import (
     inside,
     layout,
     neutron,
+    releases,
     seal,
 )
 
 _REENTER = [sys.executable, "-m", str(__package__), "--inside"]
 
 
+def _create(cloud: seal.Seal, arguments: argparse.Namespace) -> None:
+    release = releases.BY_BACKEND[arguments.backend]
+    cloud.create(arguments.backend, release, arguments.lifetime)
+
+
 def _up(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
-    cloud.create(arguments.backend, arguments.lifetime)
+    _create(cloud, arguments)
     return _boot(cloud, arguments)
 
 
@@ -48,7 +54,7 @@ def _briefly(
     *command: str,
     pass_fds: tuple[int, ...] = (),
 ) -> int:
-    cloud.create(arguments.backend, arguments.lifetime)
+    _create(cloud, arguments)
     try:
         return _boot(cloud, arguments) or cloud.run(command, pass_fds)
     finally:
@@ -105,7 +111,11 @@ def _parser() -> argparse.ArgumentParser:
 
     booting = argparse.ArgumentParser(add_help=False)
     booting.add_argument(
-        "backend", choices=neutron.BACKENDS, nargs="?", default="ovn"
+        "backend",
+        choices=neutron.BACKENDS,
+        nargs="?",
+        default="ovn",
+        help=f"ovs runs OpenStack {releases.OLDEST.name}, and ovn the newest",
     )
     booting.add_argument(
         "--lifetime",

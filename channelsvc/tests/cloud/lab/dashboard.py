@@ -1,12 +1,10 @@
 """Horizon with the panels, installed as the install guide says."""
 
 import argparse
-import importlib.util
-import pathlib
+import os
 import shutil
 import signal
 import socket
-import sys
 import urllib.request
 
 from channelsvc.sandbox import backends
@@ -26,17 +24,21 @@ PORT = 8000
 URL = f"http://controller:{PORT}"
 _HOME = layout.STATE / "horizon"
 _READY = _HOME / "ready"
-_SETTINGS = {"DJANGO_SETTINGS_MODULE": "openstack_dashboard.settings"}
+# Python would import the panels from the checkout, if it were started there.
+_ENTER = [
+    *("env", f"--chdir={layout.ETC}"),
+    f"PATH={layout.HORIZON_BIN}:{os.defpath}",
+    "DJANGO_SETTINGS_MODULE=openstack_dashboard.settings",
+]
 
 
 def service(*options: str) -> daemon.Daemon:
     return wsgi.service(
         "horizon",
-        f"{__package__}.dashboard_wsgi",
+        "horizon_wsgi",
         PORT,
         hosts.CONTROLLER,
-        [sys.executable, "-m", "gunicorn", *options],
-        **_SETTINGS,
+        [*_ENTER, "gunicorn", *options],
     )
 
 
@@ -65,11 +67,11 @@ def _await_login_page(horizon: daemon.Daemon) -> None:
 
 
 def _install() -> None:
-    found = importlib.util.find_spec("openstack_dashboard")
-    if not (found and found.origin):
+    virtualenv = layout.HORIZON_BIN.parent
+    local = next(virtualenv.glob("lib/*/*/openstack_dashboard/local"), None)
+    if not local:
         raise seal.SealError("Horizon is missing: run tools/setup horizon")
     _READY.unlink(missing_ok=True)
-    local = pathlib.Path(found.origin).with_name("local")
     if not _HOME.exists():
         # Only the cloud's own view of the virtualenv changes.
         shutil.copytree(local, _HOME / "local")
@@ -77,11 +79,8 @@ def _install() -> None:
     shutil.copy(
         layout.ETC / "horizon_settings.py", local / "local_settings.py"
     )
-    daemon.run("bash", "-e", layout.GUIDE_FILES / "dashboard.sh")
-    daemon.run(
-        *("env", *(f"{name}={value}" for name, value in _SETTINGS.items())),
-        *("django-admin", "collectstatic", "--noinput", "--link"),
-    )
+    daemon.run(*_ENTER, "bash", "-e", layout.GUIDE_FILES / "dashboard.sh")
+    daemon.run(*_ENTER, "django-admin", "collectstatic", "--noinput", "--link")
 
 
 def show_demo(arguments: argparse.Namespace) -> None:

@@ -5,15 +5,13 @@ endpoint is ``channelsvc-api`` on the controller, and its internal endpoint is
 the WSGI application under gunicorn on the other host.
 """
 
-import pathlib
-import sys
-
 from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon, servers
 from channelsvc.tests.cloud.lab import (
     accounts,
     hosts,
     layout,
+    releases,
     stores,
     units,
     wsgi,
@@ -22,6 +20,12 @@ from channelsvc.tests.cloud.lab import (
 _INSTALLED = layout.STATE / "installed"
 _SETTINGS = "/etc/channelsvc/channelsvc.conf"
 _KEYS = "/var/lib/channelsvc/fernet-keys"
+#: Each file in /etc/channelsvc, and the guide's files that make it up.
+_CONFIGURATION = {
+    "channelsvc.conf": ["channelsvc.conf"],
+    "agent.conf": ["agent.conf", "gateway.conf"],
+    "bridge.conf": ["bridge.conf"],
+}
 
 
 def _stages() -> list[list[daemon.Daemon]]:
@@ -35,7 +39,7 @@ def _stages() -> list[list[daemon.Daemon]]:
         "channelsvc.wsgi.api",
         9797,
         hosts.GATEWAY,
-        [*units.confinement("api"), sys.executable, "-m", "gunicorn"],
+        [*units.confinement("api"), f"{layout.SERVICE_BIN}/gunicorn"],
     )
     return [
         [
@@ -108,9 +112,11 @@ def _install() -> None:
         host.shell(
             f'cd "$1"\n{_filled("units.sh", host)}', str(layout.CHECKOUT)
         )
-        for name in ("channelsvc.conf", "agent.conf", "bridge.conf"):
-            path = pathlib.Path("/etc/channelsvc", name)
-            (host.root / path.relative_to("/")).write_text(_filled(name, host))
+        for name, parts in _CONFIGURATION.items():
+            text = "\n".join(_filled(part, host) for part in parts)
+            (host.root / "etc/channelsvc" / name).write_text(
+                text + releases.current().settings
+            )
     on_controller("channelsvc-manage", "db", "sync")
     hosts.CONTROLLER.run("cp", "-aT", _KEYS, f"{hosts.GATEWAY.root}{_KEYS}")
     _INSTALLED.touch()

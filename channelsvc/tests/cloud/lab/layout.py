@@ -11,6 +11,11 @@ STATE = pathlib.Path("/run/cloud")
 ETC = STATE / "etc"
 LOG = STATE / "log"
 BIN = STATE / "venv/bin"
+"""The programs of Keystone, Neutron, Nova and Placement."""
+SERVICE_BIN = STATE / "service-venv/bin"
+HORIZON_BIN = STATE / "horizon-venv/bin"
+COMMANDS = STATE / "commands"
+"""Links to ``openstack`` and the service's commands, first in PATH."""
 
 CONTROLLER_ADDRESS = "192.0.2.1"
 BACKEND_ADDRESS = "192.0.2.10"

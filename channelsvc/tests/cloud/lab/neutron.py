@@ -21,6 +21,10 @@ class Neutron(abc.ABC):
     @abc.abstractmethod
     def agents(self) -> list[daemon.Daemon]: ...
 
+    def broker_clients(self) -> list[list[daemon.Daemon]]:
+        """Return what uses the broker, in groups that start in this order."""
+        return [[self.api()]]
+
     @property
     def _files(self) -> list[str]:
         return ["neutron.conf", f"{self.name}.ini", "guide/neutron.conf"]
@@ -111,10 +115,13 @@ class OpenVSwitch(Neutron):
 
     def rpc_servers(self) -> list[daemon.Daemon]:
         server = self._program("neutron-rpc-server")
-        server.ready = lambda: stores.has_queues(
+        server.ready = lambda: stores.have_consumers(
             "q-plugin", "q-l3-plugin", "q-reports-plugin"
         )
         return [server]
+
+    def broker_clients(self) -> list[list[daemon.Daemon]]:
+        return [[self.api(), *self.rpc_servers()], self.agents()]
 
     def agents(self) -> list[daemon.Daemon]:
         return [

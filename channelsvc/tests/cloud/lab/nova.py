@@ -40,7 +40,7 @@ def _program(name: str, *queues: str) -> daemon.Daemon:
         name,
         layout.BIN / name,
         f"--config-file={layout.ETC}/nova.conf",
-        ready=lambda: stores.has_queues(*queues),
+        ready=lambda: stores.have_consumers(*queues),
         **_ENVIRONMENT,
     )
 

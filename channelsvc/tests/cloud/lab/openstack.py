@@ -14,6 +14,7 @@ from channelsvc.tests.cloud.lab import (
     layout,
     neutron,
     nova,
+    releases,
     schemas,
     seal,
     stores,
@@ -48,8 +49,10 @@ def _agents() -> list[daemon.Daemon]:
 def services() -> dict[str, Service]:
     """Return what can be stopped and started, by name."""
     named = {each.name: each for each in (*_apis(), *_servers(), *_agents())}
+    cache = {"memcached": stores.MEMCACHED}
     return {
-        "rabbitmq": stores.BROKER,
+        **(cache if releases.current().like_kolla else {}),
+        "rabbitmq": stores.broker(),
         "mariadb": stores.DATABASE,
         **named,
         **deployment.services(),
@@ -75,8 +78,10 @@ def boot() -> None:
     driver = backend()
     access.open_the_way()
     hosts.create()
-    stores.BROKER.prepare()
-    stores.BROKER.launch()
+    stores.broker().prepare()
+    stores.broker().launch()
+    if releases.current().like_kolla:
+        stores.MEMCACHED.start()
     for host in hosts.ALL:
         host.start_switch()
     driver.prepare()
@@ -90,7 +95,7 @@ def boot() -> None:
     keystone.populate()
     for api in _apis():
         api.wait()
-    stores.BROKER.wait()
+    stores.broker().wait()
     say("RabbitMQ and the APIs are up")
 
     # A call sent before its queue exists is lost, and retried a minute later.
@@ -103,4 +108,4 @@ def boot() -> None:
         agent.launch()
     _await(driver.agents_alive, "Neutron's agents to report")
     _await(nova.can_schedule, "Nova to find its compute host")
-    say(f"the {driver.name} cloud is up")
+    say(f"the {driver.name} cloud is up ({releases.current().name})")

@@ -1,6 +1,7 @@
 """Create the databases once, and copy them for every later boot."""
 
 import concurrent.futures
+import pathlib
 import shutil
 
 from channelsvc.tests import daemon, servers
@@ -50,12 +51,12 @@ def _manage(program: str) -> None:
 
 def start(database: servers.MariaDB) -> None:
     """Start the server with every OpenStack schema in place."""
-    with cache.locked():
-        _start(database)
-
-
-def _start(database: servers.MariaDB) -> None:
     saved = cache.schemas(repr((DATABASES, STEPS, MAP_HOST, database.url(""))))
+    with cache.locked(saved):
+        _start(database, saved)
+
+
+def _start(database: servers.MariaDB, saved: pathlib.Path) -> None:
     if saved.exists():
         shutil.copytree(saved, database.data)
     database.prepare()

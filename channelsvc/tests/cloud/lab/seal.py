@@ -13,10 +13,13 @@ import subprocess
 import sys
 
 from channelsvc.tests import daemon
-from channelsvc.tests.cloud.lab import cache, layout
+from channelsvc.tests.cloud.lab import cache, layout, releases
 
+_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _INIT = f"""
 mount -t tmpfs -o mode=755 run /run
+# oslo.messaging's queue manager keeps a counter for each process name here.
+mount -t tmpfs shm /dev/shm
 mkdir {layout.STATE} /run/lock /run/netns /run/openvswitch /run/ovn
 mount --bind "$1" {layout.STATE}
 # What is changed in here must not reach the machine's own directories.
@@ -67,7 +70,9 @@ class Seal:
             ready=(self.state / "sealed").exists,
         )
 
-    def create(self, backend: str, lifetime: int) -> None:
+    def create(
+        self, backend: str, release: releases.Release, lifetime: int
+    ) -> None:
         """Make empty namespaces that end by themselves after `lifetime`."""
         if self._init().pid:
             raise SealError(f"a cloud is running in {self.state}: run down")
@@ -75,15 +80,37 @@ class Seal:
             shutil.rmtree(self.state)
         elif self.state.exists() and any(self.state.iterdir()):
             raise SealError(f"{self.state} holds other files: name another")
-        virtualenv = cache.virtualenv()
-        shutil.copytree(layout.SOURCE / "etc", self.state / "etc")
+        self.state.mkdir(parents=True, exist_ok=True)
         (self.state / "backend").write_text(backend)
-        shutil.copytree(layout.GUIDE_FILES, self.state / "etc/guide")
-        (self.state / "venv").symlink_to(virtualenv)
+        (self.state / "openstack-release").write_text(release.name)
+        self._copy_settings(release)
+        self._link_programs(release)
         (self.state / "tmp").mkdir()
         (self.state / "tmp").chmod(0o1777)
         self.state.chmod(0o755)
         self._init(lifetime).start()
+
+    def _copy_settings(self, release: releases.Release) -> None:
+        etc = self.state / "etc"
+        shutil.copytree(layout.SOURCE / "etc", etc)
+        shutil.copytree(layout.GUIDE_FILES, etc / "guide")
+        for name in ("keystone", "neutron", "nova", "placement"):
+            with (etc / f"{name}.conf").open("a") as file:
+                file.write(release.settings)
+
+    def _link_programs(self, release: releases.Release) -> None:
+        service = cache.service_virtualenv(release)
+        for programs, virtualenv in {
+            layout.BIN: cache.openstack_virtualenv(release),
+            layout.SERVICE_BIN: service,
+            layout.HORIZON_BIN: cache.horizon_virtualenv(release),
+        }.items():
+            (self.state / programs.parent.name).symlink_to(virtualenv)
+        commands = self.state / layout.COMMANDS.name
+        commands.mkdir()
+        for pattern in ("bin/channelsvc-*", "bin/openstack"):
+            for program in service.glob(pattern):
+                (commands / program.name).symlink_to(program)
 
     def destroy(self) -> None:
         """End every process. The logs stay until the next boot."""
@@ -96,7 +123,7 @@ class Seal:
             raise SealError(f"no cloud is running in {self.state}: run up")
         scripts = pathlib.Path(sys.executable).parent
         environment = {
-            "PATH": f"{scripts}:/usr/sbin:/usr/bin:/sbin:/bin",
+            "PATH": f"{layout.COMMANDS}:{scripts}:{_SYSTEM_PATH}",
             "HOME": str(layout.STATE),
             "LANG": "C.UTF-8",
             "TMPDIR": str(layout.STATE / "tmp"),

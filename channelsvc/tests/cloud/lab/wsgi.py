@@ -38,5 +38,8 @@ def service(
         f"--bind={host.address}:{port}",
         f"{module}:application",
         ready=lambda: answers(port, host),
+        # The queue manager names queues after the process, and would
+        # otherwise give every gunicorn on a host the same ones.
+        OS_OSLO_MESSAGING_RABBIT__PROCESSNAME=name,
         **environment,
     )
