@@ -11,6 +11,7 @@ from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
 
+from channelsvc import notifier
 from channelsvc.model.base import Model
 from channelsvc.model.channel import PUBLIC_FIELDS, Channel
 from channelsvc.model.settlement import Outcome
@@ -60,6 +61,7 @@ class Audit:
 
     def __init__(self, conf: cfg.ConfigOpts, service: str = "api") -> None:
         self._transport = oslo_messaging.get_notification_transport(conf)
+        notifier.declare_passively(self._transport)
         self._notifier = oslo_messaging.Notifier(
             self._transport, f"channelsvc-{service}.{conf.host}"
         )

@@ -145,6 +145,7 @@ def main():
         client = oslo_messaging.get_rpc_client(
             transport, oslo_messaging.Target(EXCHANGE, TOPIC)
         )
+        client.cast({}, "note")  # Makes the exchange that the bridge awaits.
         measure_latency(stack, bridge, client, url, arguments)
         measure_memory(stack, bridge, client, arguments.guests)
 

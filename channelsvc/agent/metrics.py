@@ -6,7 +6,6 @@ number of series grows with neither networks, bindings nor guests.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 import contextlib
-import logging
 import threading
 from wsgiref.simple_server import WSGIServer
 
@@ -20,9 +19,8 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from channelsvc.agent.haproxy.statistics import Statistics
+from channelsvc.agent.runner import TryAgain
 from channelsvc.relay.protocol import Counters
-
-LOG = logging.getLogger(__name__)
 
 #: A figure, or figures by the value of the first label that remains.
 _Samples = float | Mapping[str, "_Samples"]
@@ -55,7 +53,7 @@ class Exporter:
         return self._running[0].server_port if self._running else None
 
     def start(self) -> None:
-        """Listen. Failing to is only logged: channels matter more."""
+        """:raises TryAgain: if the address is taken, or not this host's."""
         host, port = self._options.host, self._options.port
         if not self._options.enabled:
             return
@@ -64,13 +62,10 @@ class Exporter:
                 port, host, self.registry
             )
         except OSError as error:
-            LOG.warning(
-                "Serving no metrics, since listening on %s port %d failed: "
-                "%s. Give each agent on a machine its own [metrics] port.",
-                host,
-                port,
-                error,
-            )
+            raise TryAgain(
+                f"cannot listen on {host} port {port}: {error}. Give each "
+                "agent on a machine its own [metrics] port."
+            ) from None
 
     def stop(self) -> None:
         if self._running:

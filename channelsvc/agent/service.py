@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 import contextlib
+import gc
 import logging
 import threading
 import time
@@ -110,11 +111,15 @@ class Agent:
                 part.start()
             if self._saved.load():
                 LOG.info("Serving the saved plan until a conductor answers")
-            for user in (self._guests, self._exporter):
-                stack.callback(user.stop)
-                user.start()
+            stack.callback(self._guests.stop)
+            self._guests.start()
+            stack.callback(self._exporter.stop)
+            # Channels matter more than metrics, so a failure is retried.
+            exporting = Runner("Serving metrics", self._exporter.start)
+            exporting.run_if_due()
             stack.callback(self._unsubscribe)
             for runner in (
+                exporting,
                 self._saver,
                 self._gateway.runner,
                 self._reconciler.runner,
@@ -202,6 +207,8 @@ class Agent:
         self._sampler.trigger(self._reporter.interval)
 
     def _subscribe(self) -> None:
+        # A failed start leaves its connection open, in a reference cycle.
+        gc.collect()
         server = hints.hint_server(
             self._transport,
             self._conf.host,

@@ -1,4 +1,4 @@
-"""Metrics of the whole deployment, counted in SQL at each scrape."""
+"""Metrics of the whole deployment, gathered at each scrape."""
 
 from collections.abc import Iterator
 import logging
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from channelsvc.db import agents, engine
 from channelsvc.db.tables import intent
+from channelsvc.rpc import health
 
 LOG = logging.getLogger(__name__)
 
@@ -30,6 +31,24 @@ class Census(registry.Collector):
             "channelsvc_api_database_up",
             "Whether the database answered this scrape.",
             value=bool(gauges),
+        )
+
+
+class Bus(registry.Collector):
+    def __init__(self, monitor: health.Monitor) -> None:
+        self._monitor = monitor
+
+    def collect(self) -> Iterator[Gauge]:
+        found = self._monitor.current()
+        yield Gauge(
+            "channelsvc_api_broker_up",
+            "0 if the broker is down, or refuses the queue options.",
+            value=not found.cause,
+        )
+        yield Gauge(
+            "channelsvc_api_conductor_up",
+            "0 if the broker says that no conductor listens.",
+            value=found.conductor != "down",
         )
 
 

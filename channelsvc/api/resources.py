@@ -12,6 +12,7 @@ from channelsvc.api.diagnosis.turns import Turns
 from channelsvc.audit import Audit
 from channelsvc.db import change
 from channelsvc.db.engine import Database
+from channelsvc.rpc import health
 from channelsvc.rpc.agent import AgentClient, ProbeClient
 from channelsvc.rpc.conductor import ConductorClient
 
@@ -32,6 +33,7 @@ class Resources:
         self.agents = AgentClient(transport)
         self.conductor = ConductorClient(transport)
         self.probes = ProbeClient(transport)
+        self.bus_health = health.Monitor(lambda: health.check(transport))
         self.diagnoses = Turns(conf.api.threads)
 
     def change(self, work: Callable[[change.Change], Result]) -> Result:

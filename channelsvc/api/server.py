@@ -61,6 +61,7 @@ class Server:
         self.resources = Resources(conf, transport)
         self._registry = prometheus_client.CollectorRegistry()
         self._registry.register(metrics.Census(self.resources.database))
+        self._registry.register(metrics.Bus(self.resources.bus_health))
         self._web = _WebServer(
             (conf.api.host, conf.api.port),
             deploy.application(self.resources, self._registry),

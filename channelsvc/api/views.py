@@ -136,7 +136,16 @@ class Versions(Model):
 
 
 class Health(Model):
-    status: Literal["OK"] = Field(description="The database answers.")
+    status: Literal["OK", "DEGRADED"] = Field(
+        description="The database answers. DEGRADED means that the broker is "
+        "down or mismatched, so changes are stored but reach no host."
+    )
+    broker: Literal["up", "down", "mismatched", "unknown"] = Field(
+        description="mismatched means that it refuses the queue options."
+    )
+    conductor: Literal["up", "down", "unknown"] = Field(
+        description="Whether any conductor listens on the broker."
+    )
 
 
 class Fault(Model):

@@ -93,7 +93,11 @@ class Guest:
         if (lease := self._lease) is None:
             return protocol.GuestState()
         return protocol.GuestState(
-            lease.declared, lease.refused, attached, bool(self._listeners)
+            lease.declared,
+            lease.refused,
+            attached,
+            bool(self._listeners),
+            lease.awaits_exchange,
         )
 
     def set_policy(self, new: protocol.Policy) -> None:

@@ -85,6 +85,8 @@ class GuestState:
     attached: bool = False
     #: An RPC server in the guest is taking messages.
     listening: bool = False
+    #: Its queues wait for the service to declare its exchange.
+    awaits_exchange: bool = False
 
 
 @dataclass(frozen=True, slots=True)

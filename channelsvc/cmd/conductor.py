@@ -7,4 +7,6 @@ from channelsvc.rpc import transport
 
 def main() -> int:
     conf = launch.configure()
-    return launch.serve(lambda: Conductor(conf, transport.connect(conf)))
+    return launch.serve(
+        lambda: Conductor(conf, transport.connect(conf)), Conductor.listening
+    )

@@ -6,15 +6,17 @@ import os
 import signal
 import sys
 import threading
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from oslo_config import cfg
-from oslo_log import log
+from oslo_log import handlers, log
 from oslo_service import systemd
 
 from channelsvc import conf as options
 
 LOG = logging.getLogger(__name__)
+
+_READY_CHECK = 0.1
 
 
 class Service(Protocol):
@@ -23,6 +25,9 @@ class Service(Protocol):
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
+
+
+_Service = TypeVar("_Service", bound=Service)
 
 
 def configure(
@@ -41,15 +46,43 @@ def configure(
     except cfg.Error as error:
         sys.exit(f"{_program()}: {error}")
     conf.set_override("state_path", os.path.abspath(conf.state_path))
-    log.setup(conf, options.PROJECT)
+    _share_globally(conf)
+    try:
+        _set_up_logging(conf)
+    except (OSError, log.LogConfigError) as error:
+        sys.exit(f"{_program()}: cannot set up logging: {error}")
     return conf
 
 
-def serve(build: Callable[[], Service]) -> int:
+def _share_globally(conf: cfg.ConfigOpts) -> None:
+    """Read the same files into ``cfg.CONF``, where some of oslo looks."""
+    cfg.CONF(
+        [],
+        project=options.PROJECT,
+        default_config_files=list(conf.config_file),
+        default_config_dirs=list(conf.config_dir or ()),
+    )
+
+
+def _set_up_logging(conf: cfg.ConfigOpts) -> None:
+    # Its handler would declare shared queues, and wait for the broker.
+    conf.set_override("publish_errors", False)
+    if conf.use_journal and handlers.journal is None:
+        # systemd-python needs a compiler. A unit's stderr is the journal too.
+        conf.set_override("use_journal", False)
+        conf.set_override("use_stderr", True)
+    log.setup(conf, options.PROJECT)
+
+
+def serve(
+    build: Callable[[], _Service],
+    ready: Callable[[_Service], bool] = lambda _: True,
+) -> int:
     """Run a service until SIGTERM or SIGINT, and return the exit status.
 
     ``OSError`` and ``ValueError`` at start-up are the operator's to mend, so
-    they end the program in one line.
+    they end the program in one line. systemd is told that the service has
+    started only once ``ready`` says so.
     """
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -61,7 +94,11 @@ def serve(build: Callable[[], Service]) -> int:
         LOG.debug("Start-up failed", exc_info=True)
         print(f"{_program()}: {error}", file=sys.stderr)
         return 1
-    systemd.notify_once()
+    while not stopping.is_set():
+        if ready(service):
+            systemd.notify_once()
+            break
+        stopping.wait(_READY_CHECK)
     stopping.wait()
     service.stop()
     return 0

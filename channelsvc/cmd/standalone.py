@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Imported late: --help and --stop need none of its libraries.
     from channelsvc.standalone.service import Standalone
 
-    return launch.serve(lambda: Standalone(conf))
+    return launch.serve(lambda: Standalone(conf), Standalone.listening)
 
 
 def _stop(state_path: str) -> int:

@@ -21,6 +21,7 @@ from channelsvc.db.tables.observed import agents
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.source import InventoryError
 from channelsvc.model.agent import MISSED_REPORTS
+from channelsvc.rpc import health, transport
 
 _NAMED = 5
 
@@ -90,6 +91,28 @@ def check_neutron(conf: cfg.ConfigOpts) -> Result:
     return Result(Code.SUCCESS)
 
 
+def check_broker(conf: cfg.ConfigOpts) -> Result:
+    """The broker must accept our queue options, and a conductor listen."""
+    bus = transport.connect(conf)
+    where = conf.get_location("transport_url").location
+    if where == cfg.Locations.opt_default and (
+        conf.inventory.driver != "neutron"
+    ):
+        return Result(Code.SUCCESS, "None is set, as in a standalone service.")
+    found = health.check(bus)
+    if found.cause:
+        return Result(Code.FAILURE, found.cause)
+    if found.broker == "unknown":
+        return Result(Code.SUCCESS, "Only RabbitMQ can be checked.")
+    if found.conductor == "down":
+        return Result(
+            Code.WARNING,
+            "No conductor listens on the broker. Start channelsvc-conductor, "
+            "or read its log.",
+        )
+    return Result(Code.SUCCESS)
+
+
 def _some(names: set[str]) -> str:
     listed = ", ".join(sorted(names)[:_NAMED])
     rest = len(names) - _NAMED
@@ -119,6 +142,7 @@ class Checks(upgradecheck.UpgradeCommands):
         ("Fernet keys", _reported(check_keys)),
         ("Agents", _reported(check_agents)),
         ("Neutron", _reported(check_neutron)),
+        ("Broker", _reported(check_broker)),
     )
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
@@ -128,6 +152,7 @@ class Checks(upgradecheck.UpgradeCommands):
 def main(arguments: Sequence[str] | None = None) -> int:
     conf = options.new()
     upgradecheck.register_cli_options(conf, Checks(conf))
+    conf.set_override("use_stderr", True)  # The results go to stdout.
     launch.configure(arguments, conf)
     upgradecheck.CONF = conf  # Where the library looks for --json.
     return int(upgradecheck.run(conf))

@@ -51,13 +51,17 @@ class Lease:
             LOG.info("This conductor %s", "leads" if won else "stands by")
         self._held_until = now + DURATION if won else 0.0
 
-    def release(self) -> None:
+    def resign(self) -> None:
         """Let another conductor take over at once."""
+        if self.held():
+            self._held_until = 0.0
+            with self._database.writing() as connection:
+                leases.release(connection, _NAME, self._holder)
+
+    def release(self) -> None:
+        """Resign for good, and free this conductor's name."""
         with self._files:
-            if self.held():
-                self._held_until = 0.0
-                with self._database.writing() as connection:
-                    leases.release(connection, _NAME, self._holder)
+            self.resign()
 
     def _identity(self, state_path: str) -> str:
         """Return a name that no running process has, but a dead one may.

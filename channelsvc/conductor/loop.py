@@ -10,8 +10,13 @@ from channelsvc.inventory.source import InventoryError
 
 LOG = logging.getLogger(__name__)
 
+
+class Unreachable(Exception):
+    """The broker is down, or refuses what is asked of it."""
+
+
 #: Failures of what the conductor depends on, as opposed to bugs.
-OUTAGES = (InventoryError, KeysError, *engine.FAILURES)
+OUTAGES = (InventoryError, KeysError, Unreachable, *engine.FAILURES)
 
 _LONGEST_PAUSE = 5.0
 

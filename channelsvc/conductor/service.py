@@ -4,6 +4,7 @@ from collections.abc import Callable
 import contextlib
 import logging
 import threading
+import time
 from typing import Protocol
 
 from oslo_config import cfg
@@ -19,6 +20,7 @@ from channelsvc.conductor.neutron_follower import NeutronFollower
 from channelsvc.conductor.placer import Placer
 from channelsvc.conductor.port_keeper import PortKeeper
 from channelsvc.conductor.refresh import Refresher
+from channelsvc.conductor.rpc_server import RpcServer
 from channelsvc.db.engine import Database
 from channelsvc.inventory import notifications
 from channelsvc.inventory.neutron import NeutronInventory
@@ -34,6 +36,8 @@ LOG = logging.getLogger(__name__)
 
 #: Seconds that starting and stopping wait for a broker that may be down.
 _BROKER_WAIT = 5.0
+_LISTENING_CHECK = 0.01
+_NOTIFICATION_RETRY = 1.0
 _SWEEP_INTERVAL = 600.0
 
 
@@ -60,9 +64,13 @@ class Conductor:
         mirror = Mirror(source, database, hints, self._audit)
         self._refresher = Refresher(lambda ids: mirror.copy(ids).answered())
         endpoint = Endpoint(database, source, self._refresher)
-        self._servers = [
-            bus.server(transport, rpc.TOPIC, conf.host, endpoint, rpc.rank)
-        ]
+        self._server = RpcServer(
+            lambda: bus.server(
+                transport, rpc.TOPIC, conf.host, endpoint, rpc.rank
+            )
+        )
+        self._was_listening = True
+        self._notifications: notifications.Listener | None = None
 
         self._follower: FileFollower | NeutronFollower
         if isinstance(source, StaticInventory):
@@ -76,17 +84,13 @@ class Conductor:
                 options.idle_poll_interval,
             )
             if options.notification_topic:
-                self._servers.append(notifications.listener(conf, self._heard))
+                self._notifications = notifications.listener(conf, self._heard)
 
         keeper = PortKeeper(ports, database, mirror) if ports else None
         placer = Placer(keeper, database, hints, options.poll_interval)
         self._lease = lease.Lease(database, conf.host, conf.state_path)
         self._loops = [
-            Loop(
-                "renew the lease",
-                retried(self._lease.renew),
-                lease.RENEW_INTERVAL,
-            ),
+            Loop("renew the lease", self._renew_lease, lease.RENEW_INTERVAL),
             self._when_leading("follow the inventory", self._follower),
             self._when_leading("place ports", placer),
             Loop(
@@ -95,6 +99,18 @@ class Conductor:
                 _SWEEP_INTERVAL,
             ),
         ]
+        if self._notifications:
+            self._loops.append(
+                Loop(
+                    "take Neutron's notifications",
+                    self._notifications.listen,
+                    _NOTIFICATION_RETRY,
+                )
+            )
+
+    def listening(self) -> bool:
+        """Tell whether calls from agents and the API reach this conductor."""
+        return self._server.listening
 
     def start(self) -> None:
         """Return once a static inventory is in SQL.
@@ -111,20 +127,39 @@ class Conductor:
                     f"cannot write to the database: {first_line(error)}"
                 ) from None
         self._refresher.start()
+        self._server.start()
+        deadline = time.monotonic() + _BROKER_WAIT
+        while not self.listening() and time.monotonic() < deadline:
+            time.sleep(_LISTENING_CHECK)
+        self._was_listening = self.listening()
         for loop in self._loops:
             loop.start()
-        _briefly([server.start for server in self._servers])
 
     def stop(self) -> None:
+        if self._notifications:
+            self._notifications.stop()
         for loop in reversed(self._loops):
             loop.stop()
         with contextlib.suppress(*OUTAGES):
             self._lease.release()
-        _briefly([server.stop for server in self._servers])
-        _briefly([server.wait for server in self._servers])
+        _briefly([self._server.stop])
         self._refresher.stop()
         self._audit.close()
         self._database.close()
+
+    def _renew_lease(self) -> None:
+        """Lead only while calls arrive.
+
+        Without the broker, a leader could tell no agent what it finds. One
+        missed renewal is forgiven, since a new leader reads every network.
+        """
+        listening = self.listening()
+        if listening:
+            retried(self._lease.renew)()
+        elif not self._was_listening and self._lease.held():
+            LOG.warning("This conductor stands by until it hears the broker")
+            self._lease.resign()
+        self._was_listening = listening
 
     def _heard(self, network_ids: set[str]) -> None:
         self._refresher.refresh(network_ids, timeout=0)

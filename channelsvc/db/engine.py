@@ -58,12 +58,13 @@ class Database:
         """:param patient: statements may take as long as migrations do."""
         self.keys = Keys(os.path.join(conf.state_path, "fernet-keys"))
         url = _url(conf.database.connection, patient)
+        options = {name: conf.database[name] for name in ENGINE_OPTIONS}
+        self._sqlite = url.get_backend_name() == "sqlite"
+        if self._sqlite:
+            del options["pool_timeout"]  # It has no pool, and would refuse.
         try:
             self.engine: sa.Engine = engines.create_engine(
-                url,
-                sqlite_fk=True,
-                max_retries=0,
-                **{name: conf.database[name] for name in ENGINE_OPTIONS},
+                url, sqlite_fk=True, max_retries=0, **options
             )
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise ValueError(
@@ -72,7 +73,6 @@ class Database:
             ) from None
         # Statements carry users' text and ciphertext; errors reach logs.
         self.engine.hide_parameters = True
-        self._sqlite = url.get_backend_name() == "sqlite"
         # SQLite's own wait polls, and lets a writer starve.
         self._writer = threading.Lock()
         if self._sqlite:

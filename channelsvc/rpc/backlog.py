@@ -126,6 +126,17 @@ class Server(server.RPCServer):
         # Apart from the library's, so that other calls never queue behind.
         self._threads = futures.ThreadPoolExecutor(_THREADS, "backlog")
 
+    @property
+    def listening(self) -> bool:
+        """Whether a server that has started takes from its queues just now.
+
+        The RabbitMQ driver lists each consumer that it has yet to set up,
+        and lists them all again when it loses the broker.
+        """
+        source = getattr(self.listener, "_poll_style_listener", None)
+        connection = getattr(source, "conn", None)
+        return connection is None or not connection._new_tags
+
     # The library finds the steps of a server's life by a mark on each.
     @functools.wraps(server.RPCServer.wait)
     def wait(self, **options: Any) -> None:

@@ -10,7 +10,6 @@ Here a number is reserved by binding an abstract socket. That needs no file,
 and the kernel frees it when the process ends, so a restart reuses the name.
 """
 
-import contextlib
 import errno
 import hashlib
 import itertools
@@ -29,16 +28,19 @@ class QueueNames:
         if not processname.startswith(_PREFIX):
             processname = f"{_PREFIX}-{processname}"
         self._stem = f"{hostname}:{processname}"
-        self._reservations = contextlib.ExitStack()
-        weakref.finalize(self, self._reservations.close)
+        self._name: str | None = None
 
     def get(self) -> str:
-        """Reserve the first free name, for as long as this object lives."""
-        holder = self._reservations.enter_context(
-            socket.socket(socket.AF_UNIX)
-        )
-        names = (f"{self._stem}:{number}" for number in itertools.count(1))
-        return next(name for name in names if _reserve(holder, name))
+        """Reserve the first free name, for as long as this object lives.
+
+        Each owner has one queue at a time, and asks again only to retry.
+        """
+        if self._name is None:
+            holder = socket.socket(socket.AF_UNIX)
+            weakref.finalize(self, holder.close)
+            names = (f"{self._stem}:{n}" for n in itertools.count(1))
+            self._name = next(name for name in names if _reserve(holder, name))
+        return self._name
 
 
 def _reserve(holder: socket.socket, name: str) -> bool:

@@ -2,13 +2,14 @@
 
 import functools
 import logging
-from typing import Any
+from typing import Any, cast
 
 from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
 from oslo_messaging._metrics import client as metrics
 
+from channelsvc import broker
 from channelsvc.rpc import backlog, memory, queue_names
 
 EXCHANGE = "channelsvc"
@@ -41,18 +42,43 @@ def connect(
     except (
         oslo_messaging.InvalidTransportURL,
         oslo_messaging.DriverLoadFailure,
-    ):
+    ) as error:
+        cause = getattr(error, "ex", None)
+        if type(cause) is RuntimeError:  # The driver refuses its options.
+            raise ValueError(f"[oslo_messaging_rabbit] {cause}") from None
         # The library's message would quote the password.
         raise ValueError(
             "[DEFAULT] transport_url names no messaging driver; write it "
             "like rabbit://USER:PASSWORD@HOST:5672/"
         ) from None
+    if driver := broker.driver_of(transport):
+        _refuse_conflicts(driver.conf.oslo_messaging_rabbit)
     if "oslo_messaging_rabbit" in conf:
         # The library backs off to 30 s between tries. A gateway that came
         # back so much later than the others would lose its ports.
         conf.set_default("rabbit_interval_max", 3, "oslo_messaging_rabbit")
         conf.set_default("hostname", conf.host, "oslo_messaging_rabbit")
     return transport
+
+
+def _refuse_conflicts(options: Any) -> None:
+    """Fail now on what the library would refuse at each connection."""
+    transient_quorum = options.rabbit_transient_quorum_queue
+    if options.rabbit_ha_queues and (
+        options.rabbit_quorum_queue or transient_quorum
+    ):
+        raise ValueError(
+            "[oslo_messaging_rabbit] rabbit_ha_queues and quorum queues "
+            "exclude each other; turn one of them off"
+        )
+    if options.rabbit_stream_fanout and not (
+        transient_quorum and options.rabbit_qos_prefetch_count > 0
+    ):
+        raise ValueError(
+            "[oslo_messaging_rabbit] rabbit_stream_fanout needs "
+            "rabbit_transient_quorum_queue, and a rabbit_qos_prefetch_count "
+            "above 0"
+        )
 
 
 def request_ids() -> dict[str, str | None]:
@@ -81,12 +107,12 @@ def server(
     host: str,
     endpoint: object,
     ranking: backlog.Ranking = lambda *_: None,
-) -> oslo_messaging.MessageHandlingServer:
+) -> backlog.Server:
     """Return a server, not yet started, for an endpoint's public methods.
 
     :param ranking: picks and orders the calls that go through a backlog.
     """
-    return oslo_messaging.get_rpc_server(
+    made = oslo_messaging.get_rpc_server(
         transport,
         oslo_messaging.Target(exchange=EXCHANGE, topic=topic, server=host),
         [endpoint],
@@ -94,3 +120,4 @@ def server(
         serializer=_RequestIds(),
         server_cls=functools.partial(backlog.Server, ranking),
     )
+    return cast(backlog.Server, made)

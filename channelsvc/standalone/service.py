@@ -37,7 +37,7 @@ class Standalone:
         bus = transport.connect(self._conf)
         # Made first, so that a wrong setting spawns no relay.
         bridge = Bridge(self._conf)
-        conductor = Conductor(self._conf, bus)
+        conductor = self._conductor = Conductor(self._conf, bus)
         agent = Agent(self._conf, bus)
         api = Server(self._conf, bus)
         with contextlib.ExitStack() as stack:
@@ -51,6 +51,10 @@ class Standalone:
             api.start()
             stack.callback(api.stop)
             self._running = stack.pop_all()
+
+    def listening(self) -> bool:
+        """Tell whether its conductor hears the bus. Call it once started."""
+        return self._conductor.listening()
 
     def stop(self) -> None:
         """Stop, leaving the relay and HAProxy to serve on."""

@@ -12,6 +12,7 @@ They take their usual ports, so use them inside ``base.SealedTestCase``::
 """
 
 import abc
+import json
 import os
 import pathlib
 
@@ -150,10 +151,20 @@ class RabbitMQ(Server):
         self.directory.mkdir(parents=True, exist_ok=True)
         (self.directory / "rabbitmq.conf").write_text(
             f"listeners.tcp.1 = {self.host}:{self.port}\n"
-            f"default_user = {USER}\n"
-            f"default_pass = {PASSWORD}\n"
+            f"load_definitions = {self.directory}/accounts.json\n"
             f"{self.settings}"
         )
+        names = USER, "channelsvc"  # The second is the installation guide's.
+        rights = {"vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}
+        accounts = {
+            "vhosts": [{"name": "/"}],
+            "users": [
+                {"name": name, "password": PASSWORD, "tags": "administrator"}
+                for name in names
+            ],
+            "permissions": [{"user": name, **rights} for name in names],
+        }
+        (self.directory / "accounts.json").write_text(json.dumps(accounts))
 
     def launch(self) -> None:
         self._port_mapper.start()

@@ -99,6 +99,51 @@ tests:
     exp_alerts: []
 - interval: 1m
   input_series:
+  - series: channelsvc_api_broker_up{instance="node1"}
+    values: '0x40'
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelBrokerDown
+    exp_alerts:
+    - exp_labels:
+        instance: node1
+        severity: critical
+      exp_annotations:
+        summary: The channel API on node1 cannot use the broker
+        description: Traffic still flows, but changes reach no host.
+          Run channelsvc-status upgrade check.
+- interval: 1m
+  input_series:
+  - series: channelsvc_api_broker_up{instance="node1"}
+    values: 1x40
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelBrokerDown
+    exp_alerts: []
+- interval: 1m
+  input_series:
+  - series: channelsvc_api_conductor_up{instance="node1"}
+    values: '0x40'
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelConductorsDown
+    exp_alerts:
+    - exp_labels:
+        severity: critical
+      exp_annotations:
+        summary: No channel conductor listens on the broker
+        description: Traffic still flows, but changes reach no host.
+          Read the log of channelsvc-conductor.
+- interval: 1m
+  input_series:
+  - series: channelsvc_api_conductor_up{instance="node1"}
+    values: 1x40
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelConductorsDown
+    exp_alerts: []
+- interval: 1m
+  input_series:
   - series: channelsvc_api_requests_total{instance="node1",status="200"}
     values: 0+90x40
   - series: channelsvc_api_requests_total{instance="node1",status="503"}

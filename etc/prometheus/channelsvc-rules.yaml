@@ -50,6 +50,29 @@ groups:
           description: >-
             Traffic still flows, but nothing can be changed.
 
+      - alert: ChannelBrokerDown
+        expr: |-
+          channelsvc_api_broker_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The channel API on {{ $labels.instance }} cannot use the broker
+          description: >-
+            Traffic still flows, but changes reach no host. Run
+            channelsvc-status upgrade check.
+
+      - alert: ChannelConductorsDown
+        expr: |-
+          min(channelsvc_api_conductor_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No channel conductor listens on the broker
+          description: >-
+            Traffic still flows, but changes reach no host. Read the log of
+            channelsvc-conductor.
+
       - alert: ChannelApiErrors
         expr: |-
           sum(rate(channelsvc_api_requests_total{status=~"5.."}[5m]))

@@ -59,6 +59,12 @@ def _of_guest(
             "the broker refused a guest's queue; the operator should read "
             "the bridge's log and compare its queue settings with the bus's",
         )
+    if state is not None and state.awaits_exchange:
+        return Outcome(
+            "waiting",
+            "the channel's exchange is not on the bus; the operator should "
+            "start the service that owns it",
+        )
     if state is None or not state.queued:
         return STARTING
     return link_trouble or SERVING

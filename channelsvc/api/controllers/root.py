@@ -17,10 +17,19 @@ def version(call: Call) -> Reply:
 
 
 def health(call: Call) -> Reply:
-    """Check that this API process can reach its database."""
+    """Check that this API process can reach its database and the broker."""
     with call.reading() as connection:
         connection.execute(intent.intent_lock.select()).all()
-    return Reply(views.Health(status="OK"))
+    # Still 200 without the broker: a load balancer would else take out every
+    # API at once, though reads and most writes work.
+    bus = call.resources.bus_health.current()
+    return Reply(
+        views.Health(
+            status="DEGRADED" if bus.cause else "OK",
+            broker=bus.broker,
+            conductor=bus.conductor,
+        )
+    )
 
 
 def description(call: Call) -> Reply:

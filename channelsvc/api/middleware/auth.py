@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import hmac
+import importlib.util
 import threading
 from wsgiref.types import WSGIApplication
 
@@ -124,7 +125,18 @@ def _keystone(
         "service_type": "channel",
     }.items():
         conf.set_default(name, value, "keystone_authtoken")
+    _require_cache_client(conf.keystone_authtoken)
     checked: WSGIApplication = auth_token.AuthProtocol(
         application, {"oslo_config_config": conf, "delay_auth_decision": False}
     )
     return checked
+
+
+def _require_cache_client(options: cfg.ConfigOpts.GroupAttr) -> None:
+    """The library would import it, and fail, only at the first request."""
+    for name in "memcache_tls_enabled", "memcache_sasl_enabled":
+        if options[name] and not importlib.util.find_spec("bmemcached"):
+            raise ValueError(
+                f"[keystone_authtoken] {name} needs the Python package "
+                "python-binary-memcached; install it"
+            )

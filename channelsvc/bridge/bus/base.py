@@ -24,7 +24,7 @@ class Letter:
     exchange: str
     key: str
     body: str
-    #: As a notifier does, make its queue, so that it waits for a listener.
+    #: A notification: it counts as taken only if a queue holds it.
     needs_queue: bool = False
 
 
@@ -43,6 +43,7 @@ class Lease(Protocol):
 
     declared: bool
     refused: bool
+    awaits_exchange: bool
 
     def close(self) -> None: ...
 

@@ -10,6 +10,7 @@ import amqp
 from kombu import compression
 
 from channelsvc.bridge.bus.base import WINDOW, Delivery, Queue
+from channelsvc.bridge.bus.topology import NoExchange
 from channelsvc.bridge.bus.worker import Broker, Worker
 
 LOG = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Lease:
     queues: tuple[Queue, ...]
     declared: bool = False
     refused: bool = False
+    awaits_exchange: bool = False
 
     def close(self) -> None:
         self.consumer.submit(functools.partial(self.consumer.forget, self))
@@ -96,17 +98,23 @@ class Consumer(Worker):
     def _declare(self, lease: Lease) -> None:
         if lease not in self._leases:
             return
+        # A fanout queue that nobody reads should expire, not grow.
+        queues = [q for q in lease.queues if not (q.fanout and lease.declared)]
         try:
-            for queue in lease.queues:
-                # A fanout queue that nobody reads should expire, not grow.
-                if not (queue.fanout and lease.declared):
-                    self._topology.declare_queue(self._declaring, queue)
+            self._topology.declare_queues(self._declaring, queues)
+        except NoExchange as error:
+            if not lease.awaits_exchange:
+                LOG.warning("Waiting to declare %s: %s", queues[0].name, error)
+            lease.declared, lease.refused = False, False
+            lease.awaits_exchange = True
         except _REFUSALS as error:
             if not lease.refused:
-                LOG.error("Cannot declare %s: %s", queue.name, error)
+                LOG.error("Cannot declare %s: %s", queues[0].name, error)
             lease.declared, lease.refused = False, True
+            lease.awaits_exchange = False
         else:
             lease.declared, lease.refused = True, False
+            lease.awaits_exchange = False
         self.later(
             _RENEWAL if lease.declared else _RETRY,
             functools.partial(self._declare, lease),
@@ -124,8 +132,7 @@ class Consumer(Worker):
 
         channel = None
         try:
-            for queue in subscription.queues:
-                self._topology.declare_queue(self._declaring, queue)
+            self._topology.declare_queues(self._declaring, subscription.queues)
             channel = subscription.channel = self.open_channel(lost)
             channel.basic_qos(0, WINDOW, False)
             for queue in subscription.queues:
@@ -134,6 +141,8 @@ class Consumer(Worker):
                     callback=functools.partial(self._receive, subscription),
                     on_cancel=lost,
                 )
+        except NoExchange:
+            lost()  # The guest's lease says so, once.
         except _REFUSALS as error:
             LOG.warning(
                 "Cannot consume %s: %s", subscription.queues[0].name, error

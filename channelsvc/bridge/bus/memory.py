@@ -18,6 +18,7 @@ _POLL = 0.01
 class _Lease:
     declared: bool = True
     refused: bool = False
+    awaits_exchange: bool = False
 
     def close(self) -> None:
         """Nothing expires here, so nothing was being renewed."""

@@ -13,6 +13,7 @@ from typing import Any
 import amqp
 
 from channelsvc.bridge.bus.base import Letter, Queue
+from channelsvc.bridge.bus.topology import NoExchange
 from channelsvc.bridge.bus.worker import Broker, Worker
 
 LOG = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ class _Lane:
 
     def __init__(self, worker: Worker) -> None:
         self.broken = False
-        #: The exchange ("") and the queues that have been declared.
+        #: The exchange ("") and the queues that are known to exist.
         self.declared: set[str] = set()
         self._numbers = itertools.count(1)
         self._unconfirmed: dict[int, Done] = {}
@@ -48,9 +49,12 @@ class _Lane:
             delivery_mode=_PERSISTENT,
             message_id=str(number),
         )
-        # As in oslo.messaging, only a reply insists on finding its queue.
+        # As in oslo.messaging, a cast that finds no queue is dropped.
         self.channel.basic_publish(
-            message, letter.exchange, letter.key, mandatory=not letter.exchange
+            message,
+            letter.exchange,
+            letter.key,
+            mandatory=letter.needs_queue or not letter.exchange,
         )
 
     def fail(self) -> None:
@@ -67,6 +71,7 @@ class _Lane:
                 done(taken)
 
     def _returned(self, *details: Any) -> None:
+        self.declared.discard(details[-2])  # Its routing key.
         self._settle(False, int(details[-1].message_id), False)
 
 
@@ -76,6 +81,7 @@ class Publisher(Worker):
     def __init__(self, broker: Broker) -> None:
         super().__init__(f"The publisher of bus {broker.name}", broker)
         self._lanes: dict[str, _Lane] = {}
+        self._awaited: set[str] = set()
 
     def publish(self, letter: Letter, done: Done) -> None:
         told = False
@@ -91,6 +97,8 @@ class Publisher(Worker):
             return
         try:
             self._prepare(letter).publish(letter, tell)
+        except NoExchange:
+            tell(False)  # The guest's lease says so, once.
         except amqp.ChannelError as error:
             LOG.warning("Cannot publish to %s: %s", letter.key, error)
             # It may be another lane's error, met in passing, which would
@@ -114,10 +122,17 @@ class Publisher(Worker):
             self._lanes[exchange] = _Lane(self)
         lane = self._lanes[exchange]
         if exchange and "" not in lane.declared:
-            self._topology.declare_exchange(self._declaring, exchange)
+            self._topology.check_exchange(self._declaring, exchange)
             lane.declared.add("")
         if letter.needs_queue and letter.key not in lane.declared:
             queue = Queue(letter.key, exchange)
-            self._topology.declare_queue(self._declaring, queue)
-            lane.declared.add(letter.key)
+            if self._topology.route_notifications(self._declaring, queue):
+                lane.declared.add(letter.key)
+            elif letter.key not in self._awaited:
+                self._awaited.add(letter.key)
+                LOG.warning(
+                    "Guests' notifications wait until a listener or another "
+                    "service declares the queue %s",
+                    letter.key,
+                )
         return lane

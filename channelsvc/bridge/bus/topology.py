@@ -1,14 +1,34 @@
 """Queues and exchanges, declared as oslo.messaging's rabbit driver does.
 
 The broker refuses a declaration that differs from an earlier one, and stock
-clients and servers declare the same objects.
+clients and servers declare the same objects. The topic exchange is their
+service's, so it is awaited and never created. The rest is declared only once
+that exchange shows that the service's options agree with ours.
 """
 
+from collections.abc import Sequence
+import logging
 from typing import Any
 
 import amqp
 
+from channelsvc import broker
 from channelsvc.bridge.bus.base import Queue
+
+LOG = logging.getLogger(__name__)
+
+# oslo.messaging's and Nova's default topics, which a whole cloud shares.
+_SHARED_TOPICS = ("notifications.", "versioned_notifications.")
+
+
+class NoExchange(Exception):
+    """The service has not declared its exchange yet."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"the broker has no exchange {name}; start the service that owns "
+            "it, or check the bus's transport_url"
+        )
 
 
 class Topology:
@@ -29,42 +49,89 @@ class Topology:
         self._fanout_arguments = _arguments(options, transient_quorum)
         if seconds := options.rabbit_transient_queues_ttl:
             self._fanout_arguments["x-expires"] = seconds * 1000
+        self._warned_of: set[str] = set()
 
-    def declare_exchange(self, channel: Any, name: str) -> None:
-        """Declare a topic exchange."""
-        _exchange(channel, name, "topic", self._durable, self._auto_delete)
+    def check_exchange(self, channel: Any, name: str) -> bool:
+        """Tell whether a service's exchange is as durable as ours would be.
 
-    def declare_queue(self, channel: Any, queue: Queue) -> None:
-        """Declare a queue with its exchange, and bind them."""
-        if queue.fanout:
-            durable, auto_delete = self._fanout_durable, False
-            arguments = self._fanout_arguments
-            _exchange(channel, queue.exchange, "fanout", durable, True)
-        else:
-            durable, auto_delete = self._durable, self._auto_delete
-            arguments = self._arguments
-            self.declare_exchange(channel, queue.exchange)
+        :raises NoExchange: if there is none.
+        :raises amqp.PreconditionFailed: naming what differs, unless it is
+            only that the exchange is transient, which oslo.messaging accepts.
+        """
+        if not broker.has_exchange(channel, name):
+            raise NoExchange(name)
+        try:
+            # It exists, so this only compares.
+            channel.exchange_declare(
+                name,
+                "topic",
+                durable=self._durable,
+                auto_delete=self._auto_delete,
+            )
+        except amqp.PreconditionFailed as error:
+            if not self._durable or "arg 'durable'" not in str(error):
+                raise
+            return False
+        return True
+
+    def declare_queues(self, channel: Any, queues: Sequence[Queue]) -> None:
+        """Declare and bind a guest's queues. The first is not a fanout's."""
+        agrees = self.check_exchange(channel, queues[0].exchange)
+        if not agrees and queues[0].exchange not in self._warned_of:
+            self._warned_of.add(queues[0].exchange)
+            LOG.warning(
+                "The exchange %s is transient, but [oslo_messaging_rabbit] "
+                "asks for durable queues; give the bus its service's options",
+                queues[0].exchange,
+            )
+        for queue in queues:
+            if queue.fanout:
+                self._declare_fanout(channel, queue, agrees)
+            else:
+                self._declare_queue(channel, queue.name)
+            channel.queue_bind(queue.name, queue.exchange, queue.name)
+
+    def route_notifications(self, channel: Any, queue: Queue) -> bool:
+        """Bind the queue of a guest's notifications; tell if there is one.
+
+        As any notifier would, make it if it is absent, but only with options
+        that agree with the service's, and never one that the cloud shares.
+        """
+        if not broker.has_queue(channel, queue.name):
+            if queue.name.startswith(
+                _SHARED_TOPICS
+            ) or not self.check_exchange(channel, queue.exchange):
+                return False
+            self._declare_queue(channel, queue.name)
+        channel.queue_bind(queue.name, queue.exchange, queue.name)
+        return True
+
+    def _declare_queue(self, channel: Any, name: str) -> None:
+        channel.queue_declare(
+            name,
+            durable=self._durable,
+            auto_delete=self._auto_delete,
+            arguments=self._arguments,
+        )
+
+    def _declare_fanout(
+        self, channel: Any, queue: Queue, agrees: bool
+    ) -> None:
+        # A topic's servers make this exchange, and here those are guests.
+        # Waiting for a caller to make it would lose the first cast.
+        if not broker.has_exchange(channel, queue.exchange):
+            channel.exchange_declare(
+                queue.exchange,
+                "fanout",
+                durable=self._fanout_durable and agrees,
+                auto_delete=True,
+            )
         channel.queue_declare(
             queue.name,
-            durable=durable,
-            auto_delete=auto_delete,
-            arguments=arguments,
+            durable=self._fanout_durable,
+            auto_delete=False,
+            arguments=self._fanout_arguments,
         )
-        channel.queue_bind(queue.name, queue.exchange, queue.name)
-
-
-def _exchange(
-    channel: Any, name: str, kind: str, durable: bool, auto_delete: bool
-) -> None:
-    try:
-        channel.exchange_declare(
-            name, kind, durable=durable, auto_delete=auto_delete
-        )
-    except amqp.PreconditionFailed as error:
-        # Like oslo.messaging, share an exchange that was made transient.
-        if not durable or "inequivalent arg 'durable'" not in str(error):
-            raise
-        _exchange(channel, name, kind, False, auto_delete)
 
 
 def _arguments(options: Any, quorum: bool) -> dict[str, Any]:

@@ -18,10 +18,8 @@ class BusTest(api.Calls, base.SealedTestCase):
             self.broker.url.replace("rabbit", "amqp")
         ) as bus:
             channel = bus.channel()
-            try:
-                message = channel.basic_get("notifications.info", no_ack=True)
-            except bus.channel_errors:
-                return None  # Its first notification makes the queue.
+            channel.queue_declare("notifications.info", auto_delete=False)
+            message = channel.basic_get("notifications.info", no_ack=True)
         return message and json.loads(json.loads(message.body)["oslo.message"])
 
     def test_writes_go_on_without_it_and_are_notified_when_it_returns(self):

@@ -163,6 +163,11 @@ class BusTestCase(base.SealedTestCase):
         self.topic = f"t{uuid.uuid4().hex}"
         self.url = self.broker.url + self.QUERY
         self.transport = self.connect_bus()
+        self.declare_exchange()
+
+    def declare_exchange(self):
+        """Do as the exchange's service does, for which the bridge waits."""
+        self.caller(topic="nobody").cast({}, "note")
 
     def start_broker(self):
         broker = shared_broker()

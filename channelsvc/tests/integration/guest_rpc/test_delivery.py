@@ -134,6 +134,7 @@ class Calls(Case):
         harness.until(lambda: self.messages(guest).get("reply"), "the reply")
         self.assertFalse(cast.done())
         self.broker.start()
+        self.declare_exchange()
         self.assertEqual("done", call.result())
         cast.result()
         self.assertEqual(1, self.messages(guest)["guest_cast"])

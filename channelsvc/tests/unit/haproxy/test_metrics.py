@@ -8,6 +8,7 @@ from prometheus_client import parser
 
 from channelsvc.agent import metrics
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
+from channelsvc.agent.runner import TryAgain
 from channelsvc.model.report import BackendHealth
 from channelsvc.relay import protocol
 from channelsvc.tests import base
@@ -86,10 +87,10 @@ class MetricsTest(base.TestCase):
         self.assertEqual(1, samples["up", "haproxy"])
         self.assertEqual(9, samples["http_responses_total", "web", "2xx"])
 
-    def test_second_agent_on_a_machine_runs_without_metrics(self):
+    def test_second_agent_on_a_machine_is_told_to_try_again(self):
         first = self.start()
-        self.assertIsNone(self.start(port=first.port).port)
-        self.assertIn("[metrics] port", self.log.output)
+        error = self.assertRaises(TryAgain, self.start, port=first.port)
+        self.assertIn("[metrics] port", str(error))
 
     def test_can_be_turned_off(self):
         self.assertIsNone(self.start(enabled=False).port)

@@ -25,6 +25,7 @@ class StatusTest(base.DatabaseTestCase):
         """Return the exit status, and the checks that did not succeed."""
         settings = self.write_file(
             f"[DEFAULT]\nstate_path = {self.conf.state_path}\n"
+            "transport_url = kombu+memory:///\n"
             f"[inventory]\ndriver = {driver}\n[database]\n"
             f"connection = {connection or self.conf.database.connection}\n"
         )

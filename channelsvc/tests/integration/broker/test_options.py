@@ -1,0 +1,217 @@
+"""The options that Kolla, OpenStack-Ansible and DevStack give a service."""
+
+import socket
+
+import oslo_messaging
+import requests
+
+from channelsvc.db import agents
+from channelsvc.rpc import conductor, transport
+from channelsvc.tests import api, servers
+from channelsvc.tests.integration.broker import base
+from channelsvc.tests.integration.guest_rpc import harness
+from channelsvc.tests.unit.conductor import stand_in
+from channelsvc.tests.unit.conductor.test_static import BLUE_ID
+
+KOLLA_QUEUES = "".join(
+    f"{name} = {value}\n"
+    for name, value in servers.KOLLA_QUEUE_OPTIONS.items()
+)
+KOLLA = f"""
+[DEFAULT]
+log_dir = LOG_DIR
+use_stderr = false
+[oslo_concurrency]
+lock_path = /proc/unwritable
+[database]
+connection_recycle_time = 10
+max_pool_size = 1
+max_retries = -1
+[keystone_authtoken]
+memcache_security_strategy = ENCRYPT
+memcache_secret_key = secret
+[oslo_middleware]
+enable_proxy_headers_parsing = true
+[oslo_messaging_notifications]
+driver = noop
+[oslo_messaging_rabbit]
+heartbeat_in_pthread = false
+processname = one-for-all
+{KOLLA_QUEUES}
+"""
+OPENSTACK_ANSIBLE = f"""
+[DEFAULT]
+use_journal = true
+use_stderr = false
+fatal_deprecations = false
+executor_thread_pool_size = 64
+rpc_response_timeout = 60
+[database]
+max_overflow = 50
+max_pool_size = 5
+pool_timeout = 30
+[keystone_authtoken]
+token_cache_time = 300
+memcache_security_strategy = ENCRYPT
+memcache_secret_key = secret
+memcache_use_advanced_pool = true
+[oslo_messaging_notifications]
+driver = messagingv2
+[oslo_messaging_rabbit]
+rpc_conn_pool_size = 30
+rabbit_quorum_delivery_limit = 20
+rabbit_quorum_max_memory_bytes = 1048576
+{KOLLA_QUEUES}
+"""
+DEVSTACK = """
+[DEFAULT]
+debug = true
+use_journal = true
+log_color = true
+logging_debug_format_suffix = {{(pid=%(process)d) %(funcName)s}}
+logging_context_format_string = %(color)s%(levelname)s %(global_request_id)s \
+%(project_name)s %(user_name)s %(instance)s%(message)s
+logging_default_format_string = %(color)s%(levelname)s %(instance)s%(message)s
+logging_exception_prefix = ERROR %(name)s %(instance)s
+[oslo_messaging_rabbit]
+heartbeat_timeout_threshold = 20
+heartbeat_rate = 2
+"""
+#: More of the sample file's options that each need something to work.
+OTHERS = """
+[DEFAULT]
+use_json = true
+publish_errors = true
+rpc_ping_enabled = true
+[keystone_authtoken]
+memcache_security_strategy = MAC
+memcache_secret_key = secret
+memcache_use_advanced_pool = false
+[oslo_messaging_metrics]
+metrics_enabled = true
+metrics_socket_file = LOG_DIR/collector.sock
+[oslo_messaging_rabbit]
+amqp_durable_queues = true
+kombu_compression = gzip
+enable_cancel_on_failover = true
+use_queue_manager = true
+"""
+
+
+class Keystone(stand_in.Cloud):
+    """Takes any token for an admin's."""
+
+    def answer(self, method, path, query, body):
+        version = {
+            "id": "v3.14",
+            "status": "stable",
+            "links": [{"rel": "self", "href": f"{self.url}/v3/"}],
+        }
+        if not path.endswith("/auth/tokens"):
+            return 200, {"version": version}
+        named = {"name": "admin", "domain": {"id": "default", "name": "D"}}
+        endpoint = {"interface": "internal", "url": f"{self.url}/v3"}
+        token = {
+            "methods": ["password"],
+            "expires_at": "2999-01-01T00:00:00Z",
+            "user": {"id": "admin", **named},
+            "project": {"id": "admin", **named},
+            "roles": [
+                {"id": role, "name": role} for role in api.USERS["admin"][1]
+            ],
+            "catalog": [
+                {"id": "1", "type": "identity", "endpoints": [endpoint]},
+                {"id": "2", "type": "channel", "endpoints": []},
+            ],
+        }
+        return 200, {"token": token}
+
+
+class Case(base.ProgramTestCase):
+    def serve_with(self, options):
+        """Run an API, a conductor and an agent, and use all three."""
+        keystone = self.useFixture(Keystone())
+        cache = self.useFixture(servers.Memcached())
+        self.configure(
+            "[api]\nauth_strategy = keystone\n[keystone_authtoken]\n"
+            f"auth_type = v3password\nauth_url = {keystone.url}/v3\n"
+            "user_id = channelsvc\npassword = secret\nproject_id = service\n"
+            f"www_authenticate_uri = {keystone.url}\n"
+            f"memcached_servers = {cache.address}\n",
+            options.replace("LOG_DIR", str(self.directory)),
+        )
+        self.start("conductor", "api", "agent")
+
+        def post(path, body):
+            headers = {"X-Auth-Token": "any"}
+            url = f"{base.API}/v1/{path}"
+            return requests.post(url, json=body, headers=headers, timeout=60)
+
+        made = post("channels", api.channel_body())
+        self.assertEqual(201, made.status_code, made.text)
+        # Only a conductor's reply can tell the API that there is no such one.
+        binding = {
+            "channel_id": made.json()["channel"]["id"],
+            "network_id": api.new_id(),
+        }
+        refused = post("bindings", {"binding": binding})
+        self.assertIn(refused.status_code, (400, 404), refused.text)
+        base.until(self.agents, "the agent's report")
+        self.await_health("OK", "up", "up")
+
+        validations = [
+            request
+            for request in keystone.requests
+            if request.startswith("GET /v3/auth/tokens")
+        ]
+        self.assertEqual(1, len(validations))
+        with socket.create_connection((cache.host, cache.port)) as asking:
+            asking.sendall(b"stats\r\nquit\r\n")
+            self.assertIn("STAT get_hits 1\n", asking.makefile().read())
+        self.logs = "".join(
+            path.read_text() for path in self.directory.glob("*.log")
+        )
+        self.assertIn("The API listens on", self.logs)
+        self.assertNotIn("Logging error", self.logs)
+
+    def agents(self):
+        with self.database.reading() as connection:
+            return agents.find(connection)
+
+
+class QuorumQueues(Case):
+    STRICT = True
+
+    def test_kolla(self):
+        self.serve_with(KOLLA)
+        listed = self.broker.control(
+            "list_queues", "-p", self.vhost, "name", "consumers"
+        )
+        stem = f"reply_{self.conf.host}:channelsvc-one-for-all"
+        self.assertEqual(
+            [f"{stem}:1\t1", f"{stem}:2\t1"],
+            sorted(line for line in listed.splitlines() if "reply" in line),
+        )
+
+    def test_openstack_ansible(self):
+        self.serve_with(OPENSTACK_ANSIBLE)
+        bus = transport.connect(self.make_conf(), self.url + harness.QUORUM)
+        self.addCleanup(bus.cleanup)
+        # A caller without the queue manager, as a released agent must be.
+        client = conductor.ConductorClient(bus)
+        self.assertTrue(client.read_network(BLUE_ID, timeout=60))
+
+
+class ClassicQueues(Case):
+    def test_devstack(self):
+        self.serve_with(DEVSTACK)
+
+    def test_other_options(self):
+        self.serve_with(OTHERS)
+        bus = transport.connect(
+            self.make_conf(), f"{self.url}?amqp_durable_queues=true"
+        )
+        self.addCleanup(bus.cleanup)
+        target = oslo_messaging.Target(transport.EXCHANGE, conductor.TOPIC)
+        client = oslo_messaging.get_rpc_client(bus, target)
+        self.assertEqual("pong", client.call({}, "oslo_rpc_server_ping"))

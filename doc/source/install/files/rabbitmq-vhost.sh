@@ -1,0 +1,2 @@
+rabbitmqctl add_vhost channelsvc
+rabbitmqctl set_permissions -p channelsvc channelsvc '.*' '.*' '.*'
