@@ -1,0 +1,375 @@
+"""install/upgrade.rst, followed from the latest release under systemd."""
+
+import json
+import pathlib
+import subprocess
+import tomllib
+
+import fixtures
+import oslo_messaging
+import requests
+
+from channelclient import signature
+from channelsvc.sandbox import waiting
+from channelsvc.tests import base, daemon, servers
+from channelsvc.tests.compatibility import comparison, internals, objects
+from channelsvc.tests.compatibility.releases import LATEST
+from channelsvc.tests.system import (
+    dependencies,
+    guide,
+    held_traffic,
+    released,
+    traffic,
+)
+
+TODAY = dependencies.CHECKOUT
+PROJECT = tomllib.loads((TODAY / "pyproject.toml").read_text())["project"]
+SECRET, SECRET_PORT = f"test-only {objects.TEXT}", 8091
+RPC_PORT = 5000
+
+
+class ReleasedStandalone(guide.Host):
+    """The release's page on the standalone has no steps for its unit."""
+
+    PAGE = "install/cloud.rst"
+
+    def start(self):
+        self.write_identities("/etc/channelsvc")
+        self.path("/etc/channelsvc/standalone.conf").write_text(
+            "[api]\ntoken_file = /etc/channelsvc/tokens.yaml\n"
+            "[inventory]\nfile = /etc/channelsvc/inventory.yaml\n"
+        )
+        self.run("systemctl enable --now channelsvc-standalone")
+        self.wait_until_ready()
+
+
+class UpgradeTestCase(base.SealedTestCase):
+    """``blue`` has traffic, ``red`` gets it later, and no host has ``far``."""
+
+    TIMEOUT = 1500
+
+    def setUp(self):
+        super().setUp()
+        self.release = self.useFixture(released.Release())
+        self.blue, self.red = self.make_network(), self.make_network()
+        self.far = self.make_network(with_site=False)
+        self.networks = [self.blue, self.red, self.far]
+        self.guest = self.blue.add_guest("10.0.0.10")
+        self.red.add_guest("10.0.0.10")
+        self.backends = self.useFixture(traffic.Backends())
+
+    def create(self, noun, **fields):
+        return self.api("POST", f"/{noun}s", {noun: fields})[noun]
+
+    def fill(self, host):
+        """Store every kind of object, and start the traffic."""
+        self.api = host.api
+        self.held = self.useFixture(
+            held_traffic.HeldTraffic(host, self.backends, self.blue)
+        )
+        self.secret_channel = self.backends.offer(
+            host,
+            self.blue,
+            "http",
+            SECRET_PORT,
+            signing_secret=SECRET,
+            http={"headers": {"X-Api-Key": "test-only-key"}},
+        )["channel_id"]
+        ids = {
+            name: self.create("channel", **fields)["id"]
+            for name, fields in objects.channels(9000).items()
+        }
+        self.api("PUT", f"/channels/{ids['datagrams']}/projects/alice")
+        for name in "web", "stream", "datagrams", "disabled":
+            self.create(
+                "binding", channel_id=ids[name], network_id=self.far.id
+            )
+        self.create(
+            "rule",
+            name=objects.TEXT,
+            channel_id=ids["both"],
+            network_ids=[self.far.id],
+            mandatory=True,
+        )
+        quota = {"bindings": 99, "backend_cidrs": ["192.0.2.0/24"]}
+        self.api("PATCH", "/quotas/alice", {"quota": quota})
+
+    def stored(self):
+        """Return every object, less what agents report of it."""
+        found = {}
+        for plural in "channels", "bindings", "rules", "quotas", "networks":
+            found |= self.api("GET", f"/{plural}")
+            self.assertTrue(found[plural], plural)
+        for binding in found["bindings"]:
+            for key in "status", "status_detail", "hosts", "usage", "backends":
+                binding.pop(key, None)
+        return found
+
+    def check_data(self, before):
+        self.assertEqual([], comparison.losses(before, self.stored()))
+
+    def check_secrets(self, host):
+        """An edit has hosts fetch them from the database again."""
+        path = f"/channels/{self.secret_channel}"
+        self.api("PATCH", path, {"channel": {"ports": [SECRET_PORT + 1]}})
+        binding = self.create(
+            "binding", channel_id=self.secret_channel, network_id=self.red.id
+        )
+        traffic.await_active(host, binding)
+        seen = held_traffic.request(self.red.guests[0], SECRET_PORT + 1)
+        self.assertEqual("test-only-key", seen["x-api-key"])
+        caller = signature.verify(seen, SECRET)
+        self.assertEqual(self.red.id, caller.network_id)
+
+    def install(self, host):
+        """Install today's code and units over the release's."""
+        host.copy(TODAY)
+        for name in "upgrade-code.sh", "units.sh":
+            host.type(host.file(name))
+        [package] = host.path(guide.VENV).glob("lib/*/*/channelsvc")
+        modules = {x.relative_to(package) for x in package.rglob("*.py")}
+        self.assertEqual(
+            [], [x for x in modules if not (TODAY / package.name / x).exists()]
+        )
+        for unit in TODAY.glob("etc/systemd/*.service"):
+            self.assertEqual("no", host.show(unit.name, "NeedDaemonReload"))
+            self.assertIn(
+                unit.read_text(), host.run(f"systemctl cat {unit.name}")
+            )
+        self.held.check()
+
+    def check_agent(self, version):
+        waiting.until(
+            lambda: (
+                [x["version"] for x in self.api("GET", "/agents")["agents"]]
+                == [version]
+            ),
+            f"the agent to report {version}",
+            daemon.PATIENCE,
+        )
+
+    def check_serving(self, host, port):
+        """What was open still is, and a new binding opens and closes."""
+        binding = self.backends.offer(host, self.blue, "http", port)
+        seen = held_traffic.request(self.guest, port)
+        self.assertIn(self.guest.instance_id, seen.values())
+        self.api("DELETE", f"/bindings/{binding['id']}")
+        self.api("DELETE", f"/channels/{binding['channel_id']}")
+
+        def refused():
+            try:
+                self.guest.connect(port).close()
+            except ConnectionRefusedError:
+                return True
+            return False
+
+        waiting.until(refused, "the port to close", daemon.PATIENCE)
+        self.held.check()
+        page = requests.get("http://127.0.0.1:9798/metrics", timeout=60).text
+        self.assertEqual(1, self.held.flows_admitted(page))
+
+    def check_clean(self, host):
+        self.assertNotIn("Traceback", host.journal())
+        for log in host.path("/var/lib/channelsvc").glob("*/*.log"):
+            self.assertNotIn("Traceback", log.read_text())
+
+    def relay_pid(self, host):
+        return host.path("/var/lib/channelsvc/relay/relay.pid").read_text()
+
+
+class HistoryTest(base.TestCase):
+    def test_a_checkout_without_the_release_says_what_to_do(self):
+        empty = self.temp_dir()
+        daemon.run("git", "init", empty)
+        self.patch(dependencies, "CHECKOUT", empty)
+        errors = self.assertRaises(
+            fixtures.MultipleExceptions, released.Release().setUp
+        )
+        self.assertIn("git fetch --unshallow", str(errors.args[0][1]))
+
+
+class CloudUpgradeTest(UpgradeTestCase):
+    def test_a_controller_and_then_a_compute_host(self):
+        controller, compute = self.start_release()
+        self.fill(controller)
+        call_guest = self.start_guest_agent(controller)
+        self.assertEqual("shop", call_guest()["database"])
+        before = self.stored()
+
+        self.install(controller)
+        check = controller.file("upgrade-check.sh").strip()
+        controller.type(f"{check} || test $? = 1")
+        controller.type(controller.file("upgrade-database.sh"))
+        self.follow_each_line(controller, "upgrade-controller.sh", 7100)
+        # The released agent is started afresh, and so fetches a whole plan.
+        compute.run("systemctl restart channelsvc-agent")
+        self.check_serving(controller, 7110)
+        self.check_agent(LATEST.version)
+
+        self.install(compute)
+        self.follow_each_line(compute, "upgrade-host.sh", 7120)
+        self.check_agent(PROJECT["version"])
+        self.assertEqual("shop", call_guest()["database"])
+
+        self.check_data(before)
+        self.check_secrets(controller)
+        self.check_released_clients()
+        self.held.check()
+        controller.type(check)
+        for host in controller, compute:
+            self.check_clean(host)
+
+    def start_release(self):
+        database, self.broker = servers.MariaDB(), servers.RabbitMQ()
+        for server in database, self.broker:
+            self.useFixture(server)
+        controller, compute = hosts = [
+            guide.CloudHost(database, self.broker, self.networks)
+            for _ in range(2)
+        ]
+        for host in hosts:
+            self.useFixture(host).install(self.release.checkout)
+        controller.configure()
+        controller.follow(controller.PAGE, "db sync")
+        controller.follow(controller.PAGE, "enable --now channelsvc-api")
+        for name in "agent.conf", "bridge.conf":
+            text = compute.file(name)
+            compute.path(f"/etc/channelsvc/{name}").write_text(text)
+        compute.set_options("agent.conf", guests={"libvirt_uri": ""})
+        compute.follow(compute.PAGE, "enable --now channelsvc-agent")
+        compute.run("systemctl enable --now channelsvc-bridge")
+        controller.wait_until_ready()
+        return hosts
+
+    def follow_each_line(self, host, name, first_port):
+        """Each line replaces one process, and leaves a mix of releases."""
+        lines = host.file(name).splitlines()
+        for port, line in enumerate(lines, first_port):
+            unit = line.split()[-1]
+            pid = host.show(unit, "MainPID")
+            host.type(line)
+            self.assertNotIn(host.show(unit, "MainPID"), (pid, "0"), line)
+            self.check_serving(host, port)
+
+    def start_guest_agent(self, host):
+        """Run the release's driver in the guest; return a way to call it."""
+        rpc = {
+            "bus": "main",
+            "exchange": "trove",
+            "topic": "guestagent.{instance_id}",
+            "calls": ["prepare", "describe"],
+            "guest_casts": {"conductor": ["heartbeat"]},
+        }
+        channel = self.create(
+            "channel",
+            name="rpc",
+            protocol="rpc",
+            ports=[RPC_PORT],
+            visibility="public",
+            rpc=rpc,
+        )
+        conf = internals.configuration(self.write_file(""))
+        bus = internals.connect_bus(conf, self.broker.url)
+        self.addCleanup(bus.cleanup)
+        heard = []
+
+        class Conductor:
+            def heartbeat(self, context, status):
+                heard.append(context["channel_instance_id"])
+
+        target = oslo_messaging.Target("trove", "conductor", server="1")
+        server = oslo_messaging.get_rpc_server(bus, target, [Conductor()])
+        server.start()
+        self.addCleanup(server.wait)
+        self.addCleanup(server.stop)
+        binding = self.create(
+            "binding", channel_id=channel["id"], network_id=self.blue.id
+        )
+        traffic.await_active(host, binding)
+        self.release.install()
+        command = self.release.python(
+            *("-m", "channelsvc.sandbox.guest_agent"),
+            f"channel://169.254.169.254:{RPC_PORT}/",
+        )
+        agent = subprocess.Popen(
+            self.guest.command(*command), stdin=subprocess.PIPE
+        )
+        self.addCleanup(agent.communicate)
+        self.addCleanup(agent.kill)
+        topic = f"guestagent.{self.guest.instance_id}"
+        client = oslo_messaging.get_rpc_client(
+            bus, oslo_messaging.Target("trove", topic), timeout=daemon.PATIENCE
+        )
+
+        def call():
+            heard.clear()
+            client.cast({}, "prepare", database="shop")
+            waiting.until(lambda: heard, "the guest's cast", daemon.PATIENCE)
+            self.assertEqual(self.guest.instance_id, heard[0])
+            return client.call({}, "describe")
+
+        return call
+
+    def check_released_clients(self):
+        def run(*arguments):
+            return daemon.run(
+                *self.release.python(
+                    *arguments,
+                    OS_AUTH_TYPE="admin_token",
+                    OS_TOKEN=guide.TOKEN,
+                    OS_ENDPOINT=guide.URL,
+                )
+            )
+
+        def openstack(words):
+            command = ("-m", "openstackclient.shell", "channel")
+            return json.loads(run(*command, *words.split(), "-f", "json"))
+
+        backend = f"{traffic.BACKEND_ADDRESS}:{self.backends.ports['http']}"
+        program = pathlib.Path(__file__).with_name("released_client.py")
+        seen = json.loads(run("-P", program, self.blue.name, backend))
+        channels = self.api("GET", "/channels")["channels"]
+        self.assertEqual(
+            {
+                "status": "ACTIVE",
+                "hops": True,
+                "channels": len(channels),
+                "stale edit": "refused",
+            },
+            seen,
+        )
+        openstack(
+            "create from-cli --public --protocol http --port 7003 "
+            f"--backend {backend}"
+        )
+        bound = openstack(f"bind from-cli {self.blue.name} --wait")
+        self.assertIn("ACTIVE", json.dumps(bound))
+        listed = openstack("binding list")
+        bindings = self.api("GET", "/bindings")["bindings"]
+        self.assertEqual(len(bindings), len(listed))
+        for port in 7002, 7003:
+            seen = held_traffic.request(self.guest, port)
+            self.assertIn(self.guest.port_id, seen.values())
+
+
+class StandaloneUpgradeTest(UpgradeTestCase):
+    def test_a_standalone_on_sqlite(self):
+        host = self.useFixture(ReleasedStandalone(self.networks))
+        host.install(self.release.checkout)
+        host.start()
+        self.fill(host)
+        before, relay = self.stored(), self.relay_pid(host)
+
+        self.install(host)
+        host.type(host.file("upgrade-standalone.sh"))
+        waiting.until(
+            lambda: self.relay_pid(host) != relay,
+            "a new relay to take over",
+            daemon.PATIENCE,
+        )
+        self.check_agent(PROJECT["version"])
+        self.check_serving(host, 7100)
+        self.check_data(before)
+        self.check_secrets(host)
+        self.held.check()
+        self.check_clean(host)

@@ -1,0 +1,2 @@
+systemctl restart channelsvc-conductor
+systemctl try-restart channelsvc-api

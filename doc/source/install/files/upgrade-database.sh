@@ -1,0 +1,1 @@
+sudo -u channelsvc channelsvc-manage db sync

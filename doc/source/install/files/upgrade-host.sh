@@ -1,0 +1,3 @@
+systemctl reload channelsvc-relay
+systemctl restart channelsvc-agent
+systemctl try-restart channelsvc-bridge

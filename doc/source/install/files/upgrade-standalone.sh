@@ -1,0 +1,1 @@
+systemctl restart channelsvc-standalone
