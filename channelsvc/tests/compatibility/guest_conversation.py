@@ -10,7 +10,6 @@ import threading
 import zlib
 
 import fixtures
-from oslo_config import cfg
 import oslo_messaging
 
 from channelsvc.sandbox import waiting
@@ -109,7 +108,7 @@ class Conversation(fixtures.Fixture):
             target=self._proxy, args=[listener], daemon=True
         ).start()
         self._link = oslo_messaging.get_rpc_transport(
-            cfg.ConfigOpts(), f"channel://{self._directory}/proxy"
+            conf, f"channel://{self._directory}/proxy"
         )
         self._stack.callback(self._link.cleanup)
 
