@@ -50,6 +50,12 @@ class UpgradeTestCase(base.SealedTestCase):
 
     def setUp(self):
         super().setUp()
+        self.assertNotEqual(
+            LATEST.version,
+            PROJECT["version"],
+            "Raise the version in pyproject.toml: a standalone replaces its "
+            "relay only when that differs",
+        )
         self.release = self.useFixture(released.Release())
         self.blue, self.red = self.make_network(), self.make_network()
         self.far = self.make_network(with_site=False)
