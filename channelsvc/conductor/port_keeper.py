@@ -86,11 +86,11 @@ class PortKeeper:
             port = self._ports.get(placed.port.id)
         elif (port := self._adopt_or_create(placed)) is None:
             return placed
-        elif not port.addresses:
+        elif not (port.addresses or port.deferred):
             # Neutron would not give it one when a subnet is added.
             self._ports.delete(port.id)
             return dataclasses.replace(blank, fault=_NO_ADDRESS)
-        port = port and self._bind(port, placed, fleet)
+        port, refusal = self._bind(port, placed, fleet)
         if port is None:
             # Making it again would leave the network undeletable.
             LOG.warning("The port of binding %s is gone", placed.binding_id)
@@ -99,10 +99,10 @@ class PortKeeper:
             )
         plan = _plan(port, self._network(placed.network_id, port))
         fault = ""
-        if not plan.addresses:
+        if not (plan.addresses or (port.deferred and port.host is None)):
             fault = _NO_ADDRESS
         elif port.host is None:
-            fault = (
+            fault = refusal or (
                 causes.NO_GATEWAY_REACHES
                 if fleet.live()
                 else causes.NO_GATEWAY
@@ -127,9 +127,15 @@ class PortKeeper:
         )
 
     def _bind(
-        self, port: OwnPort, placed: Placement, fleet: Fleet
-    ) -> OwnPort | None:
-        """Bind to the first host that works: only Neutron knows which do."""
+        self, port: OwnPort | None, placed: Placement, fleet: Fleet
+    ) -> tuple[OwnPort | None, str]:
+        """Bind to the first host that works: only Neutron knows which do.
+
+        Return the port, unless it is gone, and Neutron's words if it refused
+        for a reason other than a host's segment, such as a full subnet.
+        """
+        if (port := self._without_stray_address(port, placed)) is None:
+            return None, ""
         holder = placed.host or port.host
         hosts = self.successors(
             dataclasses.replace(placed, host=holder), fleet
@@ -139,16 +145,43 @@ class PortKeeper:
             hosts.append(holder)
         if port.host is None:
             hosts += fleet.live()
+        refusal = ""
         for host in dict.fromkeys(hosts):
             if port.host != host:
-                bound = self._ports.bind(port.id, host)
-                if bound is None:
-                    return None
-                port = bound
+                try:
+                    bound = self._ports.bind(port.id, host)
+                except Refused as error:
+                    LOG.debug("%s", error)
+                    bound = port
+                    # Refusals about a segment name the host, which a
+                    # binding's users may not see.
+                    if host not in str(error):
+                        refusal = str(error)
+                port = self._without_stray_address(bound, placed)
+                if port is None:
+                    return None, ""
             if port.host == host:
                 break
             refusals = self._refusals.setdefault(placed.binding_id, {})
             refusals[host] = fleet.now + REFUSAL_MEMORY
+        return port, refusal
+
+    def _without_stray_address(
+        self, port: OwnPort | None, placed: Placement
+    ) -> OwnPort | None:
+        """Give back the address that a deferred port got in a failed binding.
+
+        It would keep every other segment's gateway from taking the port. An
+        address that users have been told stays.
+        """
+        told = placed.port and placed.port.addresses
+        if (
+            port
+            and port.deferred
+            and port.addresses
+            and not (port.host or told)
+        ):
+            return self._ports.clear(port.id)
         return port
 
     def _network(self, network_id: str, port: OwnPort) -> Network | None:

@@ -23,6 +23,7 @@ from channelsvc.model.binding import Binding
 from channelsvc.model.channel import Channel
 from channelsvc.model.network import OVN_ANCHOR_PREFIX
 from channelsvc.model.report import BindingReport, Receipt, Report
+from channelsvc.model.traits import Traits
 
 #: Seconds of silence after which a host's sites stop counting.
 RETIRED_AFTER = 24 * 3600
@@ -164,7 +165,8 @@ def statuses(
                 for address in placement.port.addresses
             ]
             derived = derived.model_copy(update={"addresses": addresses})
-        found[binding.id] = derived
+        traits = Traits.from_anchors(hosts.anchors[binding.scope_id])
+        found[binding.id] = status.qualify(derived, binding, traits)
     return found
 
 
@@ -205,15 +207,18 @@ class _Hosts:
         ):
             self._expected[network_id][host] = idle
         self._sites = collections.defaultdict(list)
-        for network_id, host, anchor in connection.execute(
-            sa.select(network_anchors.c.network_id, agent_anchors)
-            .join(
+        self.anchors: dict[str, set[str]] = collections.defaultdict(set)
+        for network_id, anchor, host in connection.execute(
+            sa.select(network_anchors, agent_anchors.c.host)
+            .outerjoin(
                 agent_anchors,
                 agent_anchors.c.anchor == network_anchors.c.anchor,
             )
             .where(network_anchors.c.network_id.in_(network_ids))
         ):
-            self._sites[network_id].append((host, anchor))
+            self.anchors[network_id].add(anchor)
+            if host is not None:
+                self._sites[network_id].append((host, anchor))
         self._reports = {
             (host, binding_id): document
             for host, binding_id, document in connection.execute(

@@ -23,6 +23,7 @@ from channelsvc.inventory.neutron_api import (
 from channelsvc.inventory.nova import Servers
 from channelsvc.inventory.source import Copies, InventoryError, Reading
 from channelsvc.model.network import Network, Port, Subnet
+from channelsvc.model.traits import Traits
 
 LOG = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ _NETWORK_FIELDS = (
     "shared",
     "router:external",
     "mtu",
+    "l2_adjacency",
 )
 _SUBNET_FIELDS = ("id", "network_id", "cidr", "gateway_ip", "enable_dhcp")
 _KEEP_AGENTS = 60.0
@@ -335,6 +337,7 @@ def _network(
         for subnet in subnet_entries
     ]
     hosts, idle_hosts = neutron_ports.ovn_hosts(ports)
+    traits = Traits(segmented=entry.get("l2_adjacency") is False)
     return Network(
         id=entry["id"],
         name=_storable(entry["name"] or ""),
@@ -351,7 +354,8 @@ def _network(
             )
             for port in filter(neutron_ports.can_send, ports)
         ],
-        anchors=neutron_ports.anchors(entry["id"], ports),
+        anchors=neutron_ports.anchors(entry["id"], ports)
+        + traits.as_anchors(entry["id"]),
         hosts=hosts,
         idle_hosts=idle_hosts,
         obstacle=neutron_ports.obstacle(subnets, ports, diverting_hosts),

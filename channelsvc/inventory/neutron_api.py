@@ -97,6 +97,15 @@ class NeutronApi:
                 neutron_errors.PortNotFoundClient,
             )
 
+    def clear_port(self, port_id: str) -> Json | None:
+        """Remove a port's host and addresses; return None if it is gone."""
+        body = {"port": {"binding:host_id": "", "fixed_ips": []}}
+        with self._calling(f"unbind port {port_id}"):
+            return _unless_gone(
+                lambda: dict(self._client.update_port(port_id, body)["port"]),
+                neutron_errors.PortNotFoundClient,
+            )
+
     def delete_port(self, port_id: str) -> None:
         with self._calling(f"delete port {port_id}"):
             _unless_gone(

@@ -12,6 +12,8 @@ from channelsvc.inventory.neutron_api import Json, NeutronApi
 #: Neutron does not filter a ``network:`` port, nor let a tenant change it.
 DEVICE_OWNER = "network:channel"
 
+_FIELDS = (*neutron_ports.FIELDS, "ip_allocation")
+
 
 @dataclasses.dataclass(frozen=True)
 class OwnPort:
@@ -22,6 +24,9 @@ class OwnPort:
     addresses: dict[str, str]
     #: The host that it is bound to, if the binding succeeded.
     host: str | None
+    #: Neutron chooses its addresses when it is first given a host, from the
+    #: subnets of that host's segment.
+    deferred: bool = False
 
 
 class OwnPorts:
@@ -41,7 +46,7 @@ class OwnPorts:
         wanted = {key: value for key, value in filters.items() if value}
         return [
             _own(port)
-            for port in self._api.find("ports", neutron_ports.FIELDS, **wanted)
+            for port in self._api.find("ports", _FIELDS, **wanted)
             # What is found may be deleted, so do not rely on the filters.
             if all(port[key] == value for key, value in wanted.items())
         ]
@@ -74,6 +79,11 @@ class OwnPorts:
         port = self._api.bind_port(port_id, host)
         return None if port is None else _own(port)
 
+    def clear(self, port_id: str) -> OwnPort | None:
+        """Make a deferred port as it was new; return None if it is gone."""
+        port = self._api.clear_port(port_id)
+        return None if port is None else _own(port)
+
     def delete(self, port_id: str) -> None:
         self._api.delete_port(port_id)
 
@@ -87,4 +97,5 @@ def _own(port: Json) -> OwnPort:
             each["ip_address"]: each["subnet_id"] for each in port["fixed_ips"]
         },
         host=port["binding:host_id"] if neutron_ports.is_bound(port) else None,
+        deferred=port.get("ip_allocation") == "deferred",
     )

@@ -55,7 +55,8 @@ class Network(NetworkSummary):
     mtu: int | None = None
     subnets: list[Subnet] = []
     ports: list[Port] = []
-    #: The strings by which a host recognises that it carries the network.
+    #: The strings by which a host recognises that it carries the network,
+    #: and its ``traits.Traits``.
     anchors: list[str] = []
     #: Hosts that must carry it whether or not they report an anchor.
     hosts: list[str] = []

@@ -9,6 +9,7 @@ from channelsvc.model.base import Model
 from channelsvc.model.binding import Binding
 from channelsvc.model.channel import Channel
 from channelsvc.model.report import BackendHealth, BindingReport, Usage
+from channelsvc.model.traits import Traits
 
 Status = Literal[
     "BUILD",
@@ -100,6 +101,22 @@ def derive(
         backends=_worst(each for one in reports for each in one.backends),
         hosts=hosts if show_hosts else [],
     )
+
+
+def qualify(
+    derived: BindingStatus, binding: Binding, traits: Traits
+) -> BindingStatus:
+    """Add to a served binding's status which guests cannot reach it."""
+    if derived.status not in ("ACTIVE", "DEGRADED"):
+        return derived
+    if binding.mode == "port" and traits.segmented and derived.addresses:
+        limit = (
+            f"only guests on the segment of {derived.addresses[0]} are served"
+        )
+    else:
+        return derived
+    detail = "; ".join(filter(None, [derived.detail, limit]))
+    return derived.model_copy(update={"detail": detail})
 
 
 def _unserved(binding: Binding, channel: Channel) -> BindingStatus | None:

@@ -11,6 +11,7 @@ from channelsvc.model.diagnosis import Result
 from channelsvc.model.network import Network
 from channelsvc.model.probe import GuestPort, Probe
 from channelsvc.model.status import Carrier
+from channelsvc.model.traits import Traits
 
 _LISTED = 5
 
@@ -57,6 +58,13 @@ class Case:
     @property
     def names_guest(self) -> bool:
         return bool(self.port_id or self.server_id)
+
+    @property
+    def traits(self) -> Traits:
+        """None is known unless the caller may see the network."""
+        return Traits.from_anchors(
+            self.network.anchors if self.network else ()
+        )
 
     def where(self, hosts: Sequence[str]) -> str:
         """Name some hosts, or count them for those who may not see them."""

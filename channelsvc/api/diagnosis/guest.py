@@ -57,6 +57,22 @@ def _to_port(case: Case, port: GuestPort) -> Finding:
         return Finding("unchecked", "the binding has no address yet")
     if any(_inside(x, s.cidr) for x in case.addresses for s in port.subnets):
         return Finding("passed", "the binding's address is on its subnet")
+    rebind = case.rebind(
+        "--subnet", port.subnets[0].id if port.subnets else "SUBNET"
+    )
+    # Policy hides a subnet's segment, but Neutron gives each subnet a host
+    # route to every subnet of the other segments.
+    beyond = [cidr for subnet in port.subnets for cidr in subnet.host_routes]
+    if case.traits.segmented and any(
+        _inside(each, cidr) for each in case.addresses for cidr in beyond
+    ):
+        return Finding(
+            "failed",
+            f"{listed(case.addresses)} is on another segment of the routed "
+            "network, and a binding serves only its own",
+            "bind on the guest's subnet",
+            rebind,
+        )
     routed = [cidr for subnet in port.subnets for cidr in subnet.routed_to]
     if any(_inside(each, cidr) for each in case.addresses for cidr in routed):
         return Finding("passed", "a router joins its subnet to the binding's")
@@ -64,9 +80,7 @@ def _to_port(case: Case, port: GuestPort) -> Finding:
         "failed",
         f"no router joins the guest's subnet to {listed(case.addresses)}",
         "add one, or bind on the guest's subnet",
-        case.rebind(
-            "--subnet", port.subnets[0].id if port.subnets else "SUBNET"
-        ),
+        rebind,
     )
 
 

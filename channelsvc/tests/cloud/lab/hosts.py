@@ -4,6 +4,10 @@
 switch. They share a management link, and a provider link that carries both
 the tunnels and the flat network ``provider``.
 
+Each host also has a physical network that Neutron maps on it alone, ``rack1``
+or ``rack2``, for the segments of a routed network. Guests run only on the
+controller, so a third link gives it a bridge on ``rack2`` too.
+
 The switches use the userspace datapath, which needs no kernel module. Like
 DPDK, it does not finish checksums that a veth leaves to the hardware. It is
 left that way, so that the service has to cope as it would on such a cloud.
@@ -41,6 +45,15 @@ class Host:
     @property
     def tunnel_address(self) -> str:
         return f"198.51.100.{self.number}"
+
+    @property
+    def rack(self) -> str:
+        """The physical network that only this host maps."""
+        return f"rack{self.number}"
+
+    @property
+    def bridge_mappings(self) -> str:
+        return f"provider:br-provider,{self.rack}:br-{self.rack}"
 
     @property
     def root(self) -> pathlib.Path:
@@ -103,6 +116,11 @@ class Host:
                 add-br br-provider -- \
                 set bridge br-provider datapath_type=netdev -- \
                 add-port br-provider provider
+            for bridge in br-{self.rack} br-{GATEWAY.rack}; do
+                ovs-vsctl --timeout=60 --may-exist add-br $bridge -- \
+                    set bridge $bridge datapath_type=netdev
+            done
+            ovs-vsctl --timeout=60 add-port br-{GATEWAY.rack} {GATEWAY.rack}
             ip address add {self.tunnel_address}/24 dev br-provider
             ip link set br-provider up
         """)
@@ -142,7 +160,7 @@ def create() -> None:
     CONTROLLER.shell(_BECOME, CONTROLLER.name)
     holder = _gateway_holder()
     holder.start()
-    for link in ("management", "provider"):
+    for link in ("management", "provider", GATEWAY.rack):
         CONTROLLER.shell(
             f"ip link add {link} type veth peer name {link} netns {holder.pid}"
         )
@@ -151,5 +169,6 @@ def create() -> None:
             ip address add {host.address}/24 dev management
             ip link set management up
             {mute("provider")}
+            {mute(GATEWAY.rack)}
         """)
     CONTROLLER.shell(f"ip address add {layout.BACKEND_ADDRESS}/32 dev lo")

@@ -53,6 +53,7 @@ class Neutron(abc.ABC):
             # Agents start privsep-helper by name.
             PATH=f"{layout.BIN}:{os.environ['PATH']}",
             OS_OVS__LOCAL_IP=host.tunnel_address,
+            OS_OVS__BRIDGE_MAPPINGS=host.bridge_mappings,
         )
 
     def agents_alive(self) -> bool:
@@ -91,7 +92,7 @@ class Ovn(Neutron):
                 external_ids:ovn-encap-type=geneve \
                 external_ids:ovn-encap-ip={host.tunnel_address} \
                 external_ids:ovn-bridge-datapath-type=netdev \
-                external_ids:ovn-bridge-mappings=provider:br-provider
+                external_ids:ovn-bridge-mappings={host.bridge_mappings}
             """)
 
     def agents(self) -> list[daemon.Daemon]:

@@ -32,6 +32,8 @@ class Cloud(fixtures.Fixture):
         self.roles = ["service"]
         #: Hosts that ports can be bound to.
         self.reachable = {"gateway1", "gateway2"}
+        #: On routed networks, the subnet of each host's segment.
+        self.segments = {}
         self.requests = []
         #: Given "METHOD /path" and the honest answer, returns the one to send.
         self.tamper = lambda request, answer: answer
@@ -85,6 +87,21 @@ class Cloud(fixtures.Fixture):
         )
         return network["id"]
 
+    def add_subnet(self, network_id, number, **fields):
+        defaults = {
+            "network_id": network_id,
+            "cidr": f"10.0.{number}.0/24",
+            "gateway_ip": f"10.0.{number}.1",
+            "enable_dhcp": True,
+        }
+        return self.add("subnets", **defaults | fields)["id"]
+
+    def address(self, subnet_id, number):
+        """Return ``fixed_ips`` that hold one address of a subnet."""
+        cidr = self.items["subnets"][subnet_id]["cidr"]
+        address = cidr.replace("0/24", str(number))
+        return [{"ip_address": address, "subnet_id": subnet_id}]
+
     def add_port(self, network_id, **fields):
         number = len(self.items["ports"]) + 10
         defaults = {
@@ -123,10 +140,26 @@ class Cloud(fixtures.Fixture):
             del self.items[name][key]
             return 204, None
         if method == "PUT":
-            host = body["port"]["binding:host_id"]
-            kind = "ovs" if host in self.reachable else "binding_failed"
-            self.items[name][key] |= body["port"] | {"binding:vif_type": kind}
+            return self._update(self.items[name][key], body["port"])
         return 200, {name[:-1]: self.items[name][key]}
+
+    def _is_routed(self, network_id):
+        return self.items["networks"][network_id].get("l2_adjacency") is False
+
+    def _update(self, port, fields):
+        host = fields["binding:host_id"]
+        if host and self._is_routed(port["network_id"]):
+            if (subnet_id := self.segments.get(host)) is None:
+                kind = "HostNotConnectedToAnySegment"
+                return 409, error(kind, f"Host {host} is not connected")
+            if any(x["subnet_id"] != subnet_id for x in port["fixed_ips"]):
+                kind = "HostNotCompatibleWithFixedIps"
+                return 409, error(kind, f"Host {host} is on another segment")
+            if not (port["binding:host_id"] or port["fixed_ips"]):
+                port["fixed_ips"] = self.address(subnet_id, 99)
+        kind = "ovs" if host in self.reachable else "binding_failed"
+        port |= fields | {"binding:vif_type": kind if host else "unbound"}
+        return 200, {"port": port}
 
     def _token(self):
         return {
@@ -138,7 +171,10 @@ class Cloud(fixtures.Fixture):
 
     def _create(self, fields):
         for fixed_ip in fields.get("fixed_ips", []):
-            fixed_ip.setdefault("subnet_id", fields["network_id"])
+            subnet_id = fixed_ip.setdefault("subnet_id", fields["network_id"])
+            fixed_ip |= self.address(subnet_id, 99)[0] | fixed_ip
+        if self._is_routed(fields["network_id"]) and "fixed_ips" not in fields:
+            fields |= {"fixed_ips": [], "ip_allocation": "deferred"}
         unbound = {"binding:host_id": "", "binding:vif_type": "unbound"}
         return self.add_port(project_id="service", **fields, **unbound)
 

@@ -9,13 +9,7 @@ from channelsvc.tests.unit.conductor import cloud_base, stand_in
 BOTH = ("gateway1", "gateway2")
 
 
-class PlacerTest(cloud_base.CloudTestCase):
-    def setUp(self):
-        super().setUp()
-        self.blue = self.read(self.cloud.add_network()).id
-        self.ports = self.cloud.items["ports"]
-        self.binding = self.bind(self.blue, mode="port")
-
+class PlacerTestCase(cloud_base.CloudTestCase):
     def restart(self):
         super().restart()
         keeper = PortKeeper(OwnPorts(self.api), self.database, self.mirror)
@@ -52,6 +46,14 @@ class PlacerTest(cloud_base.CloudTestCase):
         status = self.status(self.binding)
         self.assertEqual("ERROR", status.status)
         self.assertIn(cause, status.detail)
+
+
+class PlacerTest(PlacerTestCase):
+    def setUp(self):
+        super().setUp()
+        self.blue = self.read(self.cloud.add_network()).id
+        self.ports = self.cloud.items["ports"]
+        self.binding = self.bind(self.blue, mode="port")
 
     def test_a_port_is_made_as_asked_and_goes_with_its_binding(self):
         self.unbind(self.binding)
@@ -224,3 +226,95 @@ class PlacerTest(cloud_base.CloudTestCase):
         self.placer = Placer(None, self.database, self.hints, 10, self.clock)
         self.run_for(10, *BOTH)
         self.assert_error("needs Neutron")
+
+
+class RoutedNetworkTest(PlacerTestCase):
+    """Each gateway is on a segment of its own."""
+
+    def setUp(self):
+        super().setUp()
+        self.ports = self.cloud.items["ports"]
+        self.blue = self.cloud.add_network(l2_adjacency=False)
+        self.second = self.cloud.add_subnet(self.blue, 2)
+        self.cloud.segments = {"gateway1": self.blue, "gateway2": self.second}
+        self.read(self.blue)
+
+    def bind_port(self, **fields):
+        self.binding = self.bind(self.blue, mode="port", **fields)
+
+    def assert_serves(self, host, address):
+        self.assert_on(host)
+        self.report(host, gateway=True, bindings=[self.serving(self.binding)])
+        status = self.status(self.binding)
+        self.assertEqual(
+            ("ACTIVE", [address]), (status.status, status.addresses)
+        )
+        self.assertIn(f"on the segment of {address}", status.detail)
+        self.assertEqual(1, self.cloud.requests.count("POST /v2.0/ports"))
+
+    def test_a_deferred_port_gets_its_address_from_its_gateway(self):
+        self.bind_port()
+        self.run_for(20)
+        self.assert_error("no gateway agent")
+        self.run_for(20, *BOTH)
+        self.assert_serves("gateway1", "10.0.0.99")
+
+    def test_a_subnet_chooses_the_gateway(self):
+        self.bind_port(subnet_id=self.second)
+        self.run_for(20, "gateway1")
+        self.assert_error("cannot bind")
+        self.assertNotIn("gateway1", self.status(self.binding).detail)
+        self.run_for(10, *BOTH)
+        self.assert_serves("gateway2", "10.0.2.99")
+
+    def test_a_gateway_on_no_segment_is_passed_over(self):
+        del self.cloud.segments["gateway1"]
+        self.bind_port()
+        self.run_for(20, "gateway1")
+        self.assert_error("cannot bind")
+        self.run_for(10, *BOTH)
+        self.assert_serves("gateway2", "10.0.2.99")
+
+    def test_a_failed_binding_does_not_tie_the_port_to_its_segment(self):
+        self.cloud.reachable = {"gateway2"}
+        self.bind_port()
+        self.run_for(20, "gateway1")
+        self.assert_error("cannot bind")
+        self.assertEqual([], self.status(self.binding).addresses)
+        self.run_for(10, *BOTH)
+        self.assert_serves("gateway2", "10.0.2.99")
+
+    def test_nor_does_one_whose_reply_was_lost(self):
+        self.cloud.reachable = {"gateway2"}
+        self.bind_port()
+        self.cloud.fail("PUT")
+        self.assertRaises(InventoryError, self.run_for, 0, "gateway1")
+        self.cloud.mend()
+        self.restart()
+        self.clock.now += 60
+        self.run_for(0, "gateway2")
+        self.assert_serves("gateway2", "10.0.2.99")
+
+    def test_a_port_that_has_served_moves_only_within_its_segment(self):
+        self.bind_port()
+        self.run_for(0, *BOTH)
+        self.run_for(60, "gateway2")
+        self.assert_on("gateway1")
+        self.assert_error("not reporting")
+        self.cloud.reachable = {"gateway2"}
+        self.cloud.segments["gateway3"] = self.blue
+        self.run_for(60, "gateway2", "gateway3")
+        self.assert_error("cannot bind")
+        self.cloud.reachable.add("gateway3")
+        self.run_for(10, "gateway2", "gateway3")
+        [port] = self.ports.values()
+        self.assertEqual("gateway3", port["binding:host_id"])
+        self.assertEqual(["10.0.0.99"], self.status(self.binding).addresses)
+
+    def test_a_full_subnet_is_named_as_the_cause(self):
+        self.cloud.segments = {}
+        full = stand_in.error("IpAddressGenerationFailure", "No more IP")
+        self.cloud.fail("PUT", (409, full))
+        self.bind_port()
+        self.run_for(10, *BOTH)
+        self.assert_error("No more IP")

@@ -5,9 +5,11 @@ from channelsvc.api.diagnosis.case import Case
 from channelsvc.model import causes, history
 from channelsvc.model.binding import Binding
 from channelsvc.model.channel import Backend, Channel
+from channelsvc.model.network import Network
 from channelsvc.model.probe import GuestPort, GuestSubnet, Probe, SecurityRule
 from channelsvc.model.report import BindingReport
 from channelsvc.model.status import Carrier
+from channelsvc.model.traits import Traits
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import new_id
 
@@ -88,6 +90,25 @@ class GuestTest(base.TestCase):
             ),
         ):
             found = guest.route(each)
+            self.assertEqual(result, found.result, found)
+            self.assertIn(words, found.detail)
+
+    def test_a_port_serves_only_its_own_segment(self):
+        peers = {"10.0.1.0/24": "10.0.0.1"}
+        joined = subnet(routed_to=[*peers, "10.0.2.0/24"], host_routes=peers)
+        for address, result, words in (
+            ("10.0.0.5", "passed", "on its subnet"),
+            ("10.0.1.5", "failed", "another segment"),
+            ("10.0.2.5", "passed", "a router"),
+        ):
+            routed = case("port", address, subnets=[joined])
+            key = routed.binding.network_id
+            routed.network = Network(
+                id=key,
+                project_id="alice",
+                anchors=Traits(segmented=True).as_anchors(key),
+            )
+            found = guest.route(routed)
             self.assertEqual(result, found.result, found)
             self.assertIn(words, found.detail)
 

@@ -1,0 +1,36 @@
+"""Facts about a Neutron network that limit which guests can be served.
+
+They are stored and sent among the network's anchors, because the first
+release refuses a network or a plan with a field that it does not know, but
+ignores an anchor that no host has.
+"""
+
+from collections.abc import Iterable
+import json
+from typing import Self
+
+import pydantic
+
+from channelsvc.model.base import Model
+
+PREFIX = "trait:"
+
+
+class Traits(Model):
+    model_config = pydantic.ConfigDict(extra="ignore")
+
+    #: It is a routed provider network: its segments share no wire.
+    segmented: bool = False
+
+    def as_anchors(self, network_id: str) -> list[str]:
+        # With the id in each, an agent does not take a change to one network
+        # for a change to all that have the same trait.
+        return [
+            f"{PREFIX}{network_id}:{name}:{json.dumps(value)}"
+            for name, value in self.model_dump(exclude_defaults=True).items()
+        ]
+
+    @classmethod
+    def from_anchors(cls, anchors: Iterable[str]) -> Self:
+        parts = (x.split(":", 3) for x in anchors if x.startswith(PREFIX))
+        return cls(**{name: json.loads(value) for _, _, name, value in parts})
