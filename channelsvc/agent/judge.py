@@ -8,6 +8,7 @@ from channelsvc.agent.runner import Clock
 from channelsvc.agent.sites import site
 from channelsvc.agent.verdict import Faults, Outcome, Status
 from channelsvc.model.plan import NetworkPlan
+from channelsvc.model.traits import Traits
 
 #: Seconds for which an absent relay counts as starting.
 RELAY_PATIENCE = 15
@@ -82,6 +83,10 @@ class Judge:
             return Outcome("failed", refusal)
         routed = any(map(site.is_router_anchor, plan.anchors))
         here = verdict.of_sites(wanted, faults, routed, waited)
+        if routed and here == verdict.SERVING:
+            cidr = Traits.from_anchors(plan.anchors).isolated_subnet
+            if cidr:
+                here = verdict.of_isolated_subnet(wanted, cidr, waited)
         return verdict.worst([here, *self._behind(wanted)])
 
 

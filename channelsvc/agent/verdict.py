@@ -17,6 +17,7 @@ from channelsvc.agent.sites.site import (
     Listener,
     Site,
 )
+from channelsvc.model.binding import LINK_LOCAL_IPV4
 from channelsvc.model.causes import Cause
 from channelsvc.model.channel import TRANSPORTS
 
@@ -109,6 +110,21 @@ def of_sites(
     ):
         return outcome._replace(state="partial")
     return outcome
+
+
+def of_isolated_subnet(wanted: Wanted, cidr: str, waited: float) -> Outcome:
+    """Judge it for the guests of a subnet that no router serves."""
+    if not any(site.kind == "qdhcp" and site.lacks for site in wanted.sites):
+        return SERVING
+    if waited < _PATIENCE["qdhcp"]:
+        return Outcome("waiting", _CHANGING)
+    return Outcome(
+        "partial",
+        f"guests on subnet {cidr} get no route to {LINK_LOCAL_IPV4}, which "
+        "needs a router as the subnet's gateway, or enable_isolated_metadata "
+        f"in the DHCP agent; add one, or {USE_PORT_MODE}",
+        "isolated_subnet",
+    )
 
 
 def addresses(wanted: Wanted) -> tuple[str, ...]:

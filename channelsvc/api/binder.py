@@ -13,6 +13,7 @@ from channelsvc.model.binding import Binding, BindingSpec
 from channelsvc.model.channel import Channel
 from channelsvc.model.network import NetworkSummary
 from channelsvc.model.settlement import Clash
+from channelsvc.model.traits import Traits
 from channelsvc.policies import binding as policy
 
 _PORT_MODE_FIELDS = ("subnet_id", "ip_address")
@@ -215,6 +216,8 @@ def _check_address(
     if not (spec.subnet_id or spec.ip_address):
         return
     whole = networks.get(change.connection, network.id)
+    if whole and Traits.from_anchors(whole.anchors).subnets_hidden:
+        return  # The binding's status will say so.
     subnets = whole.subnets if whole else []
     if spec.subnet_id:
         subnets = [each for each in subnets if each.id == spec.subnet_id]

@@ -10,7 +10,7 @@ import time
 from channelsvc.conductor.mirror import Mirror, Seen
 from channelsvc.db import inventory
 from channelsvc.db.engine import Database
-from channelsvc.inventory import neutron
+from channelsvc.inventory import neutron, neutron_api
 
 
 class NeutronFollower:
@@ -55,7 +55,7 @@ class NeutronFollower:
             # These got their first binding since the last poll.
             self._queue_bound(now - 2 * self._poll_interval)
         for queue in self._urgent, self._backlog:
-            if batch := list(itertools.islice(queue, neutron.BATCH)):
+            if batch := list(itertools.islice(queue, neutron_api.BATCH)):
                 self._read(queue, batch)
         return bool(self._urgent or self._backlog)
 

@@ -14,6 +14,7 @@ from channelsvc.model import causes
 from channelsvc.model.fleet import Fleet
 from channelsvc.model.network import Network
 from channelsvc.model.plan import PortPlan
+from channelsvc.model.traits import Traits
 
 LOG = logging.getLogger(__name__)
 
@@ -97,9 +98,12 @@ class PortKeeper:
             return dataclasses.replace(
                 blank, fault=causes.PORT_LOST, lost=True
             )
-        plan = _plan(port, self._network(placed.network_id, port))
+        network = self._network(placed.network_id, port)
+        plan = _plan(port, network)
         fault = ""
-        if not (plan.addresses or (port.deferred and port.host is None)):
+        if network and Traits.from_anchors(network.anchors).subnets_hidden:
+            fault = causes.SUBNETS_HIDDEN
+        elif not (plan.addresses or (port.deferred and port.host is None)):
             fault = _NO_ADDRESS
         elif port.host is None:
             fault = refusal or (

@@ -2,9 +2,10 @@
 
 import threading
 
-from channelsvc.inventory import neutron_ports
+from channelsvc.inventory import neutron_ports, trunks
 from channelsvc.inventory.neutron_api import Json, NeutronApi
 from channelsvc.inventory.source import InventoryError
+from channelsvc.model import causes
 from channelsvc.model.probe import GuestPort, GuestSubnet, SecurityRule
 
 _PORT_FIELDS = (
@@ -14,7 +15,7 @@ _PORT_FIELDS = (
     "security_groups",
 )
 _OWN_FIELDS = ("id", "device_id", "device_owner", "fixed_ips")
-_SUBNET_FIELDS = ("id", "cidr", "enable_dhcp", "host_routes")
+_SUBNET_FIELDS = ("id", "cidr", "gateway_ip", "enable_dhcp", "host_routes")
 _GROUP_FIELDS = ("id", "stateful", "security_group_rules")
 _OWNERS = ("network:dhcp", "network:distributed", *neutron_ports.ROUTER_OWNERS)
 # A Neutron that hangs must not get all of the conductor's threads.
@@ -37,6 +38,8 @@ class GuestPorts:
             ports = self._api.find(
                 "ports", _PORT_FIELDS, network_id=network_id, **which
             )
+            if not (ports or port_id):
+                ports = self._subports(network_id, server_id)
             if not ports:
                 return None
             return self._describe(min(ports, key=lambda port: port["id"]))
@@ -46,6 +49,17 @@ class GuestPorts:
             ) from None
         finally:
             self._turns.release()
+
+    def _subports(self, network_id: str, server_id: str | None) -> list[Json]:
+        if not (wanted := trunks.subport_ids(self._api, server_id)):
+            return []
+        ports = self._api.find(
+            "ports",
+            _PORT_FIELDS,
+            network_id=network_id,
+            device_owner=neutron_ports.SUBPORT_OWNER,
+        )
+        return [port for port in ports if port["id"] in wanted]
 
     def _describe(self, port: Json) -> GuestPort:
         wanted = port.get("security_groups") or []
@@ -62,7 +76,8 @@ class GuestPorts:
         return GuestPort(
             id=port["id"],
             project_id=port["project_id"],
-            server_id=neutron_ports.claimed_server(port),
+            server_id=neutron_ports.claimed_server(port)
+            or trunks.servers(self._api, [port]).get(port["id"]),
             enabled=port["admin_state_up"],
             status=port["status"],
             host=port["binding:host_id"] or "",
@@ -85,6 +100,9 @@ class GuestPorts:
         subnets = self._api.find(
             "subnets", _SUBNET_FIELDS, network_id=network_id
         )
+        # The port was read first, and a subnet outlives its addresses.
+        if port["fixed_ips"] and not subnets:
+            raise InventoryError(causes.SUBNETS_HIDDEN)
         own = self._api.find(
             "ports", _OWN_FIELDS, network_id=network_id, device_owner=_OWNERS
         )
@@ -114,7 +132,9 @@ class GuestPorts:
                     for other in subnets
                     if other is not subnet and routers(other) & routers(subnet)
                 ],
-                has_router=bool(routers(subnet)),
+                has_router=neutron_ports.has_router(
+                    subnet["id"], subnet["gateway_ip"], own
+                ),
             )
             for subnet in subnets
             if _addresses(port, subnet)

@@ -12,9 +12,10 @@ import re
 import time
 
 from channelsvc.batches import batches
-from channelsvc.inventory import neutron_ports
+from channelsvc.inventory import neutron_ports, trunks
 from channelsvc.inventory.guest_ports import GuestPorts
 from channelsvc.inventory.neutron_api import (
+    BATCH,
     Forbidden,
     Json,
     NeutronApi,
@@ -22,13 +23,11 @@ from channelsvc.inventory.neutron_api import (
 )
 from channelsvc.inventory.nova import Servers
 from channelsvc.inventory.source import Copies, InventoryError, Reading
+from channelsvc.model import causes
 from channelsvc.model.network import Network, Port, Subnet
 from channelsvc.model.traits import Traits
 
 LOG = logging.getLogger(__name__)
-
-#: Ids in one URL; proxies and the client refuse more than 8 kB.
-BATCH = 50
 
 _NETWORK_FIELDS = (
     "id",
@@ -39,6 +38,7 @@ _NETWORK_FIELDS = (
     "router:external",
     "mtu",
     "l2_adjacency",
+    "subnets",
 )
 _SUBNET_FIELDS = ("id", "network_id", "cidr", "gateway_ip", "enable_dhcp")
 _KEEP_AGENTS = 60.0
@@ -116,12 +116,18 @@ class NeutronInventory:
         ids = [entry["id"] for entry in entries]
         subnets = self._by_network("subnets", _SUBNET_FIELDS, ids)
         ports = self._by_network("ports", neutron_ports.FIELDS, ids)
+        hidden = self._hidden(entries, subnets)
+        parents = self._parents(ports)
         trusted = self._trusted(entries)
         diverting = self._diverting_hosts()
         context = _fingerprint(sorted(diverting))
         fingerprints = {
             key: _fingerprint(
-                [entry, subnets[key], ports[key], key in trusted, context]
+                [
+                    *(entry, subnets[key], ports[key]),
+                    *(key in trusted, key in hidden, context),
+                    [parents.get(port["id"]) for port in ports[key]],
+                ]
             )
             for key, entry in zip(ids, entries, strict=True)
         }
@@ -134,7 +140,9 @@ class NeutronInventory:
         copies = {key: copy for key in changed if (copy := previous.get(key))}
         self._refuse_short_listings(copies.values(), subnets, listed)
         instances = self._instances(
-            listed, [port for copy in copies.values() for port in copy.ports]
+            listed,
+            parents,
+            [port for copy in copies.values() for port in copy.ports],
         )
         found = []
         for key, entry in changed.items():
@@ -155,6 +163,7 @@ class NeutronInventory:
                         instances,
                         key in trusted,
                         diverting,
+                        key in hidden,
                     )
                 )
             except ValueError as error:
@@ -207,6 +216,35 @@ class NeutronInventory:
                 raise InventoryError(
                     f"Neutron's listing lacks port {port_id}, which exists"
                 )
+
+    def _hidden(
+        self, entries: Sequence[Json], subnets: Mapping[str, Sequence[Json]]
+    ) -> set[str]:
+        """Return the networks whose subnets Neutron's policy hides."""
+        listed = {subnet["id"] for each in subnets.values() for subnet in each}
+        if hidden := self._api.with_hidden_subnets(entries, listed):
+            self._warn_once(f"Port mode cannot work: {causes.SUBNETS_HIDDEN}")
+        return hidden
+
+    def _parents(
+        self, ports: Mapping[str, Sequence[Json]]
+    ) -> dict[str, str | None]:
+        """Return, by subport, the server that its trunk's parent claims."""
+        if self._servers is None:
+            return {}
+        subports = [
+            port
+            for each in ports.values()
+            for port in each
+            if port["device_owner"] == neutron_ports.SUBPORT_OWNER
+        ]
+        found = trunks.servers(self._api, subports)
+        if subports and not found:
+            self._warn_once(
+                "Neutron shows no trunk for some subports, so they have no "
+                "instance id; let the role 'service' pass its policy get_trunk"
+            )
+        return found
 
     def _trusted(self, entries: Sequence[Json]) -> set[str]:
         """Return the networks that are the operator's."""
@@ -279,7 +317,10 @@ class NeutronInventory:
             return []
 
     def _instances(
-        self, ports: Sequence[Json], previous: Sequence[Port]
+        self,
+        ports: Sequence[Json],
+        parents: Mapping[str, str | None],
+        previous: Sequence[Port],
     ) -> dict[str, tuple[str | None, bool]]:
         """Return, by port, its confirmed server and whether one is pending."""
         if self._servers is None:
@@ -287,7 +328,10 @@ class NeutronInventory:
         claims = {
             port["id"]: (server_id, port["project_id"])
             for port in filter(neutron_ports.can_send, ports)
-            if (server_id := neutron_ports.claimed_server(port))
+            if (
+                server_id := parents.get(port["id"])
+                or neutron_ports.claimed_server(port)
+            )
         }
         # What Nova confirmed once stays true, even while Nova is down.
         projects: dict[str, str | None] = {
@@ -326,6 +370,7 @@ def _network(
     instances: Mapping[str, tuple[str | None, bool]],
     trusted: bool,
     diverting_hosts: Collection[str],
+    subnets_hidden: bool,
 ) -> Network:
     subnets = [
         Subnet(
@@ -337,7 +382,13 @@ def _network(
         for subnet in subnet_entries
     ]
     hosts, idle_hosts = neutron_ports.ovn_hosts(ports)
-    traits = Traits(segmented=entry.get("l2_adjacency") is False)
+    isolated, static = neutron_ports.unrouted_subnets(subnets, ports)
+    traits = Traits(
+        segmented=entry.get("l2_adjacency") is False,
+        subnets_hidden=subnets_hidden,
+        isolated_subnet=isolated,
+        static_subnet=static,
+    )
     return Network(
         id=entry["id"],
         name=_storable(entry["name"] or ""),

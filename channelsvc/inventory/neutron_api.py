@@ -1,6 +1,6 @@
 """Neutron's REST API. No other module imports python-neutronclient."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 import contextlib
 from typing import Any
 
@@ -12,10 +12,13 @@ from oslo_config import cfg
 
 from channelsvc.inventory import keystone
 from channelsvc.inventory.source import InventoryError
+from channelsvc.model import causes
 
 Json = dict[str, Any]
 
 PAGE = 500
+#: Ids in one URL; proxies and the client refuse more than 8 kB.
+BATCH = 50
 
 _ROLES = frozenset({"service", "admin"})
 
@@ -66,6 +69,43 @@ class NeutronApi:
             except neutron_errors.NotFound:
                 # The item that marked the next page was deleted meanwhile.
                 return every_page()
+
+    def with_hidden_subnets(
+        self, networks: Sequence[Json], listed: Collection[str]
+    ) -> set[str]:
+        """Return those of a batch of networks whose subnets policy hides.
+
+        Neutron leaves such subnets out of a listing with no error, and shows
+        them as not found, but their network still names them.
+
+        :param listed: the ids in a listing of subnets, made after
+            ``networks`` was read.
+        """
+        lacking = {
+            network["id"]: ids
+            for network in networks
+            if (ids := set(network.get("subnets", ())).difference(listed))
+        }
+        if not lacking:
+            return set()
+        # They may just have been deleted.
+        again = self.find("networks", ("id", "subnets"), id=list(lacking))
+        return {x["id"] for x in again if lacking[x["id"]] & set(x["subnets"])}
+
+    def check_subnets_shown(self) -> None:
+        """Raise if policy hides the subnets of some private networks."""
+        fields = ("id", "subnets", "shared", "router:external")
+        sample = [
+            each
+            for each in self.find("networks", fields)
+            if each["subnets"]
+            and not (each["shared"] or each.get("router:external"))
+        ][:BATCH]
+        if sample:
+            ids = [each["id"] for each in sample]
+            subnets = self.find("subnets", ("id",), network_id=ids)
+            if self.with_hidden_subnets(sample, {x["id"] for x in subnets}):
+                raise InventoryError(causes.SUBNETS_HIDDEN)
 
     def network(self, network_id: str) -> Json | None:
         """Return a network, or None if Neutron itself says there is none."""

@@ -39,6 +39,7 @@ ROUTER_OWNERS = (
     "network:router_interface_distributed",
     "network:ha_router_replicated_interface",
 )
+SUBPORT_OWNER = "trunk:subport"
 # Neutron cuts device names to this length.
 _DEVICE_NAME = 14
 
@@ -52,7 +53,7 @@ def can_send(port: Json) -> bool:
     owner: str = port["device_owner"]
     # Some releases never mark a trunk's subports as bound.
     return not owner.startswith("network:") and (
-        is_bound(port) or owner == "trunk:subport"
+        is_bound(port) or owner == SUBPORT_OWNER
     )
 
 
@@ -137,7 +138,7 @@ def obstacle(
     owners = {port["device_owner"] for port in ports}
     guests = _virtual_machines(ports)
     has_ovn_metadata = "network:distributed" in owners
-    on_ovn = has_ovn_metadata or any(map(bound_by_ovn, guests))
+    on_ovn = _on_ovn(ports)
     # Under ML2/OVS a router serves the address too, even to static guests.
     routed = not on_ovn and not owners.isdisjoint(ROUTER_OWNERS)
     if subnets and not routed and not any(s.enable_dhcp for s in subnets):
@@ -154,6 +155,53 @@ def obstacle(
         f"guests cannot reach the link-local address, because {cause} bind "
         "in port mode"
     )
+
+
+def has_router(
+    subnet_id: str, gateway_ip: str | None, ports: Sequence[Json]
+) -> bool:
+    """Tell whether a router is a subnet's gateway, or else it is isolated."""
+    return any(
+        (each["subnet_id"], each["ip_address"]) == (subnet_id, gateway_ip)
+        for port in ports
+        if port["device_owner"] in ROUTER_OWNERS
+        for each in port["fixed_ips"]
+    )
+
+
+def unrouted_subnets(
+    subnets: Sequence[Subnet], ports: Sequence[Json]
+) -> tuple[str, str]:
+    """Return a network's ``isolated_subnet`` and ``static_subnet`` traits.
+
+    A subnet counts only if one of its guests has no better subnet.
+    """
+    on_ovn = _on_ovn(ports)
+    routers = [x for x in ports if x["device_owner"] in ROUTER_OWNERS]
+    ipv4 = {each.id: each for each in subnets if ":" not in each.cidr}
+    routed = {
+        key
+        for key, each in ipv4.items()
+        if not on_ovn and has_router(key, each.gateway_ip, routers)
+    }
+    isolated, static = set(), set()
+    for port in filter(can_send, ports):
+        own = {each["subnet_id"] for each in port["fixed_ips"]} & ipv4.keys()
+        if own & routed:
+            continue
+        if leased := {ipv4[key].cidr for key in own if ipv4[key].enable_dhcp}:
+            isolated |= leased
+        else:
+            static |= {ipv4[key].cidr for key in own}
+    if on_ovn or not routers:
+        isolated.clear()  # One site serves every subnet that has DHCP.
+    return min(isolated, default=""), min(static, default="")
+
+
+def _on_ovn(ports: Sequence[Json]) -> bool:
+    return any(
+        port["device_owner"] == "network:distributed" for port in ports
+    ) or any(map(bound_by_ovn, _virtual_machines(ports)))
 
 
 def _virtual_machines(ports: Sequence[Json]) -> list[Json]:

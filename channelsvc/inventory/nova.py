@@ -1,6 +1,7 @@
 """Which project each server is in: a port's ``device_id`` can be forged."""
 
 from collections.abc import Callable, Collection
+import functools
 import logging
 import threading
 import time
@@ -13,12 +14,12 @@ from channelsvc.inventory.source import InventoryError
 
 LOG = logging.getLogger(__name__)
 
-#: Seconds that a read waits for Nova. Later answers serve the next read.
+#: Seconds that a read waits for answers. Later ones serve the next read.
 PATIENCE = 1.0
 #: Seconds that an answer is kept. A server never changes its project.
 KEEP_FOUND = 3600.0
 KEEP_MISSING = 60.0
-#: Seconds that Nova is left alone after a failure.
+#: Seconds that a service is left alone after a failure.
 REST = 5.0
 
 _ASKERS = 4
@@ -28,20 +29,29 @@ _REMEDY = (
     "os_compute_api:servers:detail:get_all_tenants and "
     "os_compute_api:servers:allow_all_filters"
 )
+_PLACEMENT_REMEDY = (
+    "Placement does not let the account in [nova] look up servers; add "
+    "'or role:service' to its policy placement:allocations:list"
+)
+_PLACEMENT = {
+    "service_type": "placement",
+    "service_name": None,
+    "endpoint_override": None,
+}
+# What Placement names for an allocation that was made without a project.
+_NO_PROJECT = "00000000-0000-0000-0000-000000000000"
 
 
-class Servers:
-    """Asks Nova in the background, the latest question first.
+class _Answers:
+    """Asks one service in the background, the latest question first.
 
     So the backlog of a first start never delays a guest that is waiting.
     """
 
     def __init__(
-        self,
-        nova: adapter.Adapter,
-        clock: Callable[[], float] = time.monotonic,
+        self, ask: Callable[[str], str | None], clock: Callable[[], float]
     ) -> None:
-        self._nova = nova
+        self._ask = ask
         self._clock = clock
         self._changed = threading.Condition()
         self._answers: dict[str, tuple[str | None, float]] = {}
@@ -50,22 +60,10 @@ class Servers:
         self._askers = 0
         self._resting_until = self._pruned_at = clock()
 
-    @classmethod
-    def configured(
-        cls, conf: cfg.ConfigOpts, clock: Callable[[], float] = time.monotonic
-    ) -> "Servers | None":
-        """Return None if ``[nova]`` names no account."""
-        session = keystone.load_session(conf, "nova")
-        if session is None:
-            return None
-        options = keystone.adapter_options(conf, "nova")
-        return cls(adapter.Adapter(session, **options), clock)
-
-    def projects(self, server_ids: Collection[str]) -> dict[str, str | None]:
-        """Return each server's project, or None where there is no server.
-
-        Servers that Nova has not answered for are left out.
-        """
+    def get(
+        self, server_ids: Collection[str], patience: float
+    ) -> dict[str, str | None]:
+        """Return the answers that are at hand within ``patience`` seconds."""
         with self._changed:
             now = self._clock()
             self._prune(now)
@@ -86,7 +84,7 @@ class Servers:
                             for key in unknown
                         )
                     ),
-                    PATIENCE,
+                    patience,
                 )
             return self._known(server_ids, now)
 
@@ -113,7 +111,7 @@ class Servers:
             try:
                 project_id = self._ask(server_id)
             except InventoryError as error:
-                LOG.warning("New guests have no instance id yet: %s", error)
+                LOG.warning("New guests' instance ids may be late: %s", error)
                 with self._changed:
                     self._resting_until = self._clock() + REST
                     self._wanted.clear()
@@ -134,25 +132,101 @@ class Servers:
             self._asking.add(server_id)
             return server_id
 
-    def _ask(self, server_id: str) -> str | None:
-        # Showing a server would be simpler, but to anyone except an admin
-        # Nova then says that other projects' servers do not exist.
-        query = {"all_tenants": 1, "uuid": server_id, "limit": 1}
-        try:
-            reply = self._nova.get("/servers/detail", params=query)
-            found = {
-                server["id"]: str(server["tenant_id"])
-                for server in reply.json()["servers"]
-            }
-        except exceptions.Forbidden:
-            raise InventoryError(_REMEDY) from None
-        except exceptions.ClientException as error:
-            raise InventoryError(f"Nova could not be asked: {error}") from None
-        except (ValueError, KeyError, TypeError):
-            raise InventoryError(
-                "the answer is not Nova's; check its endpoint in the catalogue"
-            ) from None
-        if found and server_id not in found:
-            # Nova drops, without a word, a filter that policy forbids.
-            raise InventoryError(_REMEDY)
-        return found.get(server_id)
+
+class Servers:
+    """Asks Placement first, and Nova about what Placement does not know.
+
+    The service role can find a server in Nova only by a listing, which waits
+    for every cell, and leaves out one that fails with no error. Placement has
+    no cells, and records the project of each server that has a host.
+    """
+
+    def __init__(
+        self,
+        nova: adapter.Adapter,
+        placement: adapter.Adapter,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._placement = _Answers(
+            functools.partial(_ask_placement, placement), clock
+        )
+        self._nova = _Answers(functools.partial(_ask_nova, nova), clock)
+
+    @classmethod
+    def configured(
+        cls, conf: cfg.ConfigOpts, clock: Callable[[], float] = time.monotonic
+    ) -> "Servers | None":
+        """Return None if ``[nova]`` names no account."""
+        session = keystone.load_session(conf, "nova")
+        if session is None:
+            return None
+        options = keystone.adapter_options(conf, "nova")
+        return cls(
+            adapter.Adapter(session, **options),
+            adapter.Adapter(session, **options | _PLACEMENT),
+            clock,
+        )
+
+    def projects(self, server_ids: Collection[str]) -> dict[str, str | None]:
+        """Return each server's project, or None where there is no server.
+
+        Servers about which there is no sure answer yet are left out.
+        """
+        deadline = time.monotonic() + PATIENCE
+        placed = self._placement.get(server_ids, PATIENCE / 2)
+        found: dict[str, str | None] = {
+            key: project_id for key, project_id in placed.items() if project_id
+        }
+        listed = self._nova.get(
+            set(server_ids) - found.keys(), deadline - time.monotonic()
+        )
+        return found | {
+            key: project_id
+            for key, project_id in listed.items()
+            # Nova's "none" alone may come from a cell that it skipped.
+            if project_id or key in placed
+        }
+
+
+def _ask_placement(placement: adapter.Adapter, server_id: str) -> str | None:
+    try:
+        # This is the first microversion to name the project.
+        reply = placement.get(f"/allocations/{server_id}", microversion="1.12")
+        held = reply.json()
+        project_id = str(held["project_id"]) if held["allocations"] else None
+    except exceptions.Forbidden:
+        raise InventoryError(_PLACEMENT_REMEDY) from None
+    except exceptions.ClientException as error:
+        raise InventoryError(
+            f"Placement could not be asked: {error}"
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise InventoryError(
+            "the answer is not Placement's; check its endpoint in the "
+            "catalogue"
+        ) from None
+    return None if project_id == _NO_PROJECT else project_id
+
+
+def _ask_nova(nova: adapter.Adapter, server_id: str) -> str | None:
+    # Showing a server would be simpler, but to anyone except an admin
+    # Nova then says that other projects' servers do not exist.
+    query = {"all_tenants": 1, "uuid": server_id, "limit": 1}
+    try:
+        reply = nova.get("/servers/detail", params=query)
+        found = {
+            server["id"]: str(server["tenant_id"])
+            for server in reply.json()["servers"]
+        }
+    except exceptions.Forbidden:
+        raise InventoryError(_REMEDY) from None
+    except exceptions.ClientException as error:
+        raise InventoryError(f"Nova could not be asked: {error}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InventoryError(
+            "the answer is not Nova's; check its endpoint in the catalogue"
+        ) from None
+    if found and server_id not in found:
+        # Nova drops, without a word, a filter that policy forbids.
+        raise InventoryError(_REMEDY)
+    return found.get(server_id)

@@ -10,6 +10,7 @@ Cause = Literal[
     "backends",
     "bridge_down",
     "haproxy_down",
+    "isolated_subnet",
     "needs_port_mode",
     "port_in_use",
     "relay_down",
@@ -23,6 +24,11 @@ NO_GATEWAY = (
 NO_GATEWAY_REACHES = (
     "Neutron cannot bind its port to any gateway agent's host; ask the "
     "operator for a gateway that can reach this network"
+)
+SUBNETS_HIDDEN = (
+    "Neutron hides subnets from the service, as releases before 26.0.4 do by "
+    "default; the operator must let the role 'service' pass its policy "
+    "get_subnet"
 )
 PORT_LOST = (
     "someone deleted its Neutron port; to get a new one, unbind the channel "

@@ -62,6 +62,7 @@ class GuestSubnet(_Answer):
     neutron_addresses: list[str] = []
     #: The other subnets of the network that its routers join it to.
     routed_to: list[str] = []
+    #: A router holds its gateway address.
     has_router: bool = False
 
 

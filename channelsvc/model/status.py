@@ -109,14 +109,21 @@ def qualify(
     """Add to a served binding's status which guests cannot reach it."""
     if derived.status not in ("ACTIVE", "DEGRADED"):
         return derived
+    status = derived.status
     if binding.mode == "port" and traits.segmented and derived.addresses:
         limit = (
             f"only guests on the segment of {derived.addresses[0]} are served"
         )
+    elif binding.mode == "link_local" and traits.static_subnet:
+        status = "DEGRADED"
+        limit = (
+            f"subnet {traits.static_subnet} has no DHCP, so its guests get no "
+            "route to the link-local address; enable it, or bind in port mode"
+        )
     else:
         return derived
     detail = "; ".join(filter(None, [derived.detail, limit]))
-    return derived.model_copy(update={"detail": detail})
+    return derived.model_copy(update={"status": status, "detail": detail})
 
 
 def _unserved(binding: Binding, channel: Channel) -> BindingStatus | None:

@@ -21,6 +21,14 @@ class Traits(Model):
 
     #: It is a routed provider network: its segments share no wire.
     segmented: bool = False
+    #: Neutron's policy keeps its subnets from the service.
+    subnets_hidden: bool = False
+    #: The CIDR of a subnet that the network's routers leave out, on ML2/OVS.
+    #: Its guests can reach the link-local address only in a DHCP namespace.
+    isolated_subnet: str = ""
+    #: The CIDR of a subnet whose guests get no route to the link-local
+    #: address, for lack of DHCP.
+    static_subnet: str = ""
 
     def as_anchors(self, network_id: str) -> list[str]:
         # With the id in each, an agent does not take a change to one network

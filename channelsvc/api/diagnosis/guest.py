@@ -107,6 +107,19 @@ def _to_link_local(case: Case, port: GuestPort) -> Finding:
             "enable DHCP and renew the guest's lease, or bind in port mode",
             openstack("subnet set", "--dhcp", subnets[0].id),
         )
+    if not routed and any(
+        each.report and each.report.cause == "isolated_subnet"
+        for each in case.carriers
+    ):
+        return Finding(
+            "failed",
+            f"no router is the gateway of subnet {subnets[0].id}, and the "
+            "DHCP agent lacks enable_isolated_metadata, so the guest gets no "
+            f"route to {LINK_LOCAL_IPV4}",
+            "attach the subnet to a router and renew the guest's lease, or "
+            "bind in port mode",
+            openstack("router add subnet", "ROUTER", subnets[0].id),
+        )
     for option in _ROUTE_OPTIONS:
         routes = port.dhcp_options.get(option)
         if not (routed or routes is None or LINK_LOCAL_IPV4 in routes):

@@ -153,6 +153,11 @@ def _site(case: Case, carrier: Carrier) -> Finding | None:
     report = carrier.report
     if report is None and case.binding.mode == "port":
         return Finding("unchecked", "the gateway has yet to report on it")
+    if report and report.cause == "isolated_subnet":
+        # Whether that concerns one guest is for the route hop to say.
+        if case.guest:
+            return None
+        return _failure(case, report.detail, "needs_port_mode")
     if report is None or report.addresses or case.binding.link:
         # A host counts as a carrier because it has found the namespace.
         return None
@@ -170,7 +175,7 @@ def _listener(case: Case, carrier: Carrier) -> Finding | None:
         return Finding("unchecked", "there is no site to listen in")
     if report is None or not _current(case, report):
         return _failure(case, "the latest change is not applied yet")
-    if report.state == "serving":
+    if report.state == "serving" or report.cause == "isolated_subnet":
         return None
     if report.cause != "backends":
         return _failure(

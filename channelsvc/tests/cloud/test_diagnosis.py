@@ -3,11 +3,13 @@
 import json
 import uuid
 
+from channelsvc import conf as options
+from channelsvc.inventory import nova
 from channelsvc.model.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
 from channelsvc.tests import diagnosis
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import hosts, tenants
+from channelsvc.tests.cloud.lab import guests, hosts, tenants
 
 
 class DiagnosisTest(diagnosis.Diagnosing, base.CloudTestCase):
@@ -122,12 +124,44 @@ class DiagnosisTest(diagnosis.Diagnosing, base.CloudTestCase):
             binding, "identity", "another project's", port_id=visitor.port_id
         )
 
+        server_id = self.boot_with_subport(network, binding)
+
         self.stop("nova")
         server = {"device_id": str(uuid.uuid4())}
         self.alice.network.update("port", own.port_id, **server)
         self.await_fault(
             binding, "identity", "yet to confirm", port_id=own.port_id
         )
+        # A conductor that knows nothing yet learns it from Placement.
+        conf = options.new()
+        conf(["--config-file=/etc/channelsvc/channelsvc.conf"])
+        servers = nova.Servers.configured(conf)
+        self.assertEqual(
+            {server_id: self.alice.project_id},
+            waiting.until(lambda: servers.projects([server_id]), "an answer"),
+        )
+
+    def boot_with_subport(self, network, binding):
+        """Boot a server that only a trunk joins to a network, and name it."""
+        neutron = self.alice.network
+        parent = tenants.Network(self.alice, dhcp=False).create_port()
+        subport, impostor = network.create_port(), network.create_port()
+        vlan = {"segmentation_type": "vlan", "segmentation_id": 7}
+        neutron.create(
+            "trunk", port_id=parent, sub_ports=[{"port_id": subport, **vlan}]
+        )
+        server_id = guests.boot_server(self.alice, "trunked", parent)
+        # On ML2/OVS, Neutron sets this owner only when the VM is plugged.
+        neutron.update("port", subport, device_owner="trunk:subport")
+        neutron.update(
+            "port", impostor, device_owner="trunk:subport", device_id=server_id
+        )
+        self.await_hop(binding, "identity", "passed", server_id=server_id)
+        self.await_hop(binding, "identity", "passed", port_id=subport)
+        hops = self.diagnose(binding, port_id=impostor)["hops"]
+        [identity] = [hop for hop in hops if hop["name"] == "identity"]
+        self.assertIn("no server is confirmed", identity["detail"])
+        return server_id
 
     def test_a_host_that_lags_behind(self):
         network, channel = tenants.Network(self.alice), self.web_channel()

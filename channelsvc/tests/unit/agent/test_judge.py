@@ -6,6 +6,7 @@ from channelsvc.agent.planning import Desired, Wanted
 from channelsvc.agent.sites import site
 from channelsvc.agent.sites.site import Device, Listener, Namespace
 from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.traits import Traits
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
 
@@ -66,6 +67,23 @@ class JudgeTest(base.TestCase):
         self.assertEqual(
             verdict.SERVING, self.outcome(dhcp, anchors=["device:qr-1"])
         )
+
+    def test_a_router_does_not_excuse_it_for_an_isolated_subnet(self):
+        traits = Traits(isolated_subnet="10.0.2.0/24")
+        anchors = ["device:qr-1", *traits.as_anchors("blue")]
+        holding = site_of("qdhcp-1", LINK_LOCAL_IPV4)
+        lacking = site_of("qdhcp-1", "10.0.0.2")
+        for sites in [lacking], [lacking, ROUTER]:
+            self.assertEqual(
+                verdict.SERVING, self.outcome(holding, anchors=anchors)
+            )
+            outcome = self.outcome(*sites, anchors=anchors)
+            self.assertEqual("waiting", outcome.state)
+            self.clock.now += 15
+            outcome = self.outcome(*sites, anchors=anchors)
+            self.assertEqual("partial", outcome.state)
+            self.assertEqual("isolated_subnet", outcome.cause)
+            self.assertIn("10.0.2.0/24", outcome.detail)
 
     def test_one_site_of_two_is_partial(self):
         dhcp = site_of("qdhcp-1", LINK_LOCAL_IPV4)

@@ -1,4 +1,4 @@
-"""Just enough of Keystone, Neutron and Nova to fail in chosen ways.
+"""Just enough of Keystone, Neutron, Nova and Placement to fail in chosen ways.
 
 It exists for the faults that real ones cannot be made to show: a listing that
 falls short, a proxy's 404, a reply lost after the work was done. The cloud
@@ -26,9 +26,15 @@ class Cloud(fixtures.Fixture):
                 "ports",
                 "rbac_policies",
                 "agents",
+                "trunks",
+                "extensions",
             )
         }
         self.servers = {}
+        #: The project of each server that has an allocation in Placement.
+        self.allocations = {}
+        #: Called, with no lock held, before each request is answered.
+        self.stall = lambda request: None
         self.roles = ["service"]
         #: Hosts that ports can be bound to.
         self.reachable = {"gateway1", "gateway2"}
@@ -84,6 +90,7 @@ class Cloud(fixtures.Fixture):
             cidr="10.0.0.0/24",
             gateway_ip="10.0.0.1",
             enable_dhcp=dhcp,
+            host_routes=[],
         )
         return network["id"]
 
@@ -93,6 +100,7 @@ class Cloud(fixtures.Fixture):
             "cidr": f"10.0.{number}.0/24",
             "gateway_ip": f"10.0.{number}.1",
             "enable_dhcp": True,
+            "host_routes": [],
         }
         return self.add("subnets", **defaults | fields)["id"]
 
@@ -107,6 +115,7 @@ class Cloud(fixtures.Fixture):
         defaults = {
             "network_id": network_id,
             "status": "ACTIVE",
+            "admin_state_up": True,
             "mac_address": f"fa:16:3e:00:00:{number:02x}",
             "fixed_ips": [
                 {"ip_address": f"10.0.0.{number}", "subnet_id": network_id}
@@ -128,6 +137,10 @@ class Cloud(fixtures.Fixture):
                 if self.servers.get(key)
             ]
             return 200, {"servers": found}
+        if path.startswith("/placement/allocations/"):
+            owner = self.allocations.get(path.rpartition("/")[2])
+            held = {"allocations": {new_id(): {}}, "project_id": owner}
+            return 200, held if owner else {"allocations": {}}
         name, _, key = path.removeprefix("/v2.0/").partition("/")
         name = name.replace("-", "_")
         if method == "POST":
@@ -162,10 +175,12 @@ class Cloud(fixtures.Fixture):
         return 200, {"port": port}
 
     def _token(self):
+        placement = {"interface": "internal", "url": f"{self.url}/placement"}
         return {
             "methods": ["password"],
             "expires_at": "2999-01-01T00:00:00Z",
             "project": {"id": "service"},
+            "catalog": [{"type": "placement", "endpoints": [placement]}],
             "roles": [{"id": role, "name": role} for role in self.roles],
         }
 
@@ -178,6 +193,10 @@ class Cloud(fixtures.Fixture):
         unbound = {"binding:host_id": "", "binding:vif_type": "unbound"}
         return self.add_port(project_id="service", **fields, **unbound)
 
+    def _subnets(self, network_id):
+        subnets = self.items["subnets"].values()
+        return [x["id"] for x in subnets if x["network_id"] == network_id]
+
     def _page(self, name, query):
         filters = query.keys() - {"fields", "limit", "marker"}
         found = [
@@ -186,6 +205,8 @@ class Cloud(fixtures.Fixture):
             if key > query.get("marker", [""])[0]
             and all(item.get(each) in query[each] for each in filters)
         ]
+        if name == "networks":
+            found = [x | {"subnets": self._subnets(x["id"])} for x in found]
         page = found[: int(query["limit"][0])]
         links = []
         if page != found:
@@ -204,6 +225,7 @@ class _Handler(server.BaseHTTPRequestHandler):
         url = parse.urlsplit(self.path)
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = f"{self.command} {self.path}"
+        cloud.stall(request)
         with cloud.lock:
             cloud.requests.append(request)
             honest = cloud.answer(

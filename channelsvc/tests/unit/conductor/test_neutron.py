@@ -1,5 +1,7 @@
 """The Neutron inventory when Neutron or Nova misbehaves, and its polling."""
 
+import threading
+
 import oslo_messaging
 
 from channelsvc.conductor.neutron_follower import NeutronFollower
@@ -157,6 +159,56 @@ class NovaTest(cloud_base.CloudTestCase):
         self.cloud.mend()
         self.clock.now += nova.REST
         self.assertEqual([(old, False), (new, False)], self.instances(blue))
+
+    def test_a_hung_cell_keeps_no_scheduled_server_waiting(self):
+        mended = threading.Event()
+        self.addCleanup(mended.set)
+        self.cloud.stall = lambda request: (
+            "/servers/" in request and mended.wait(60)
+        )
+        self.patch(nova, "PATIENCE", 0.05)
+        blue = self.cloud.add_network()
+        # Forged ids take up every thread that asks Nova.
+        for _ in range(8):
+            self.boot(blue, None)
+        self.read(blue)
+        new = self.boot(blue, "alice")
+        self.cloud.allocations[new] = "alice"
+        waiting.until(
+            lambda: (
+                self.instances(blue) == [(None, True)] * 8 + [(new, False)]
+            ),
+            "the new server to be named",
+        )
+
+    def test_a_server_in_a_skipped_cell_is_not_taken_for_none(self):
+        blue = self.cloud.add_network()
+        unlisted = self.boot(blue, None)
+        self.cloud.allocations[unlisted] = "alice"
+        self.cloud.fail("GET /placement/allocations", (403, {}))
+        self.assertEqual([(None, True)], self.instances(blue))
+        self.assertIn("placement:allocations:list", self.log.output)
+        self.cloud.mend()
+        self.clock.now += nova.REST
+        self.assertEqual([(unlisted, False)], self.instances(blue))
+
+    def test_nova_is_asked_only_what_placement_does_not_know(self):
+        blue = self.cloud.add_network()
+        own, foreign, old = (self.boot(blue, "alice") for _ in range(3))
+        unowned = "00000000-0000-0000-0000-000000000000"
+        self.cloud.allocations = {own: "alice", foreign: "bob", old: unowned}
+        self.assertEqual(
+            [(own, False), (None, False), (old, False)], self.instances(blue)
+        )
+        self.assertEqual(1, str(self.cloud.requests).count("/servers/"))
+
+    def test_nova_alone_confirms_a_server_while_placement_is_down(self):
+        blue = self.cloud.add_network()
+        for answer in (500, {}), (200, b"<html>"), (200, {}):
+            self.cloud.fail("GET /placement", answer)
+            self.restart()
+            new = self.boot(blue, "alice")
+            self.assertEqual((new, False), self.instances(blue)[-1])
 
 
 class TrustTest(cloud_base.CloudTestCase):

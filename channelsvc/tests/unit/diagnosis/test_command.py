@@ -14,6 +14,7 @@ from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.model.diagnosis import HopName
 from channelsvc.model.network import AddressPair
+from channelsvc.model.traits import Traits
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor import stand_in
 from channelsvc.tests.unit.conductor.base import network, new_id, port
@@ -144,6 +145,17 @@ class CommandTest(base.ApiTestCase):
         cloud.reachable = set()
         self.report("gateway1", gateway=True)
         self.assertIn("--gateway", placing("cannot bind its port"))
+
+    def test_a_hidden_subnet_is_not_called_a_wrong_one(self):
+        hidden = Traits(subnets_hidden=True).as_anchors(self.blue.id)
+        self.put(self.blue.model_copy(update={"subnets": []}))
+        self.offer()
+        command = "bind web blue --ip-address 10.0.0.7"
+        self.fails(command, "it has none")
+        self.put(
+            self.blue.model_copy(update={"subnets": [], "anchors": hidden})
+        )
+        self.assertEqual("BUILD", self.json(command)["status"])
 
     def test_identity(self):
         self.open_on(self.blue, self.offer(require="instance"))

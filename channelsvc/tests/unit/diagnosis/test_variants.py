@@ -93,6 +93,27 @@ class GuestTest(base.TestCase):
             self.assertEqual(result, found.result, found)
             self.assertIn(words, found.detail)
 
+    def test_an_isolated_subnet_fails_its_own_guests_alone(self):
+        def results(each):
+            report = BindingReport(
+                id=each.binding.id,
+                revision=each.binding.revision,
+                channel_revision=each.channel.revision,
+                state="partial",
+                cause="isolated_subnet",
+            )
+            each.carriers = [Carrier("node1", "alive", report)]
+            hops = hosts.site, hosts.listener, guest.route
+            return [hop(each).result for hop in hops]
+
+        routed = case(on_ovn=False, subnets=[subnet(has_router=True)])
+        self.assertEqual(["passed"] * 3, results(routed))
+        isolated = case(on_ovn=False)
+        self.assertEqual(["passed", "passed", "failed"], results(isolated))
+        self.assertIn("router add subnet", guest.route(isolated).command)
+        isolated.guest, isolated.guest_unread = None, "it needs a guest"
+        self.assertEqual("failed", results(isolated)[0])
+
     def test_a_port_serves_only_its_own_segment(self):
         peers = {"10.0.1.0/24": "10.0.0.1"}
         joined = subnet(routed_to=[*peers, "10.0.2.0/24"], host_routes=peers)
