@@ -12,8 +12,8 @@ from oslo_context import context
 import oslo_messaging
 
 from channelsvc.model.base import Model
-from channelsvc.model.channel import PUBLIC_FIELDS, Channel
-from channelsvc.model.settlement import Outcome
+from channelsvc.model.intent.binding_resolution import Outcome
+from channelsvc.model.intent.channel import PUBLIC_FIELDS, Channel
 
 LOG = logging.getLogger(__name__)
 

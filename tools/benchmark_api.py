@@ -15,10 +15,10 @@ import time
 
 import requests
 
-from channelsvc.db import rules
-from channelsvc.model import history
-from channelsvc.model.network import Network
-from channelsvc.model.rule import Rule
+from channelsvc.db.intent import rules
+from channelsvc.model.intent import history
+from channelsvc.model.intent.rule import Rule
+from channelsvc.model.observed.network import Network
 from channelsvc.tests import api
 
 NETWORKS = 1000

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 import dataclasses
 import ipaddress
 
-from channelsvc.model.plan import ChannelPlan
+from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.relay import protocol
 
 #: The most addresses of one name that are used.

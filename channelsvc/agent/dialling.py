@@ -14,8 +14,8 @@ import ssl
 from typing import Any, Literal, NamedTuple
 
 from channelsvc.agent.backends import Resolved
-from channelsvc.model.http import Tls
-from channelsvc.model.probe import Attempt
+from channelsvc.model.intent.http import Tls
+from channelsvc.model.wire.probe import Attempt
 from channelsvc.relay import proxy_header
 
 #: The most connections that one probe makes.

@@ -10,9 +10,9 @@ from oslo_config import cfg
 
 from channelsvc.agent.runner import Clock, Marks, Runner, TryAgain
 from channelsvc.agent.store import Store
-from channelsvc.model.hint import Hint
-from channelsvc.model.network import gateway_anchor
-from channelsvc.model.plan import HostPlan, PlanRequest
+from channelsvc.model.observed.network import gateway_anchor
+from channelsvc.model.wire.hint import Hint
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.relay.protocol import NewsWanted
 from channelsvc.rpc import conductor as rpc
 

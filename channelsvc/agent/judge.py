@@ -7,7 +7,7 @@ from channelsvc.agent.planning import Desired, Wanted
 from channelsvc.agent.runner import Clock
 from channelsvc.agent.sites import site
 from channelsvc.agent.verdict import Faults, Outcome, Status
-from channelsvc.model.plan import NetworkPlan
+from channelsvc.model.wire.plan import NetworkPlan
 
 #: Seconds for which an absent relay counts as starting.
 RELAY_PATIENCE = 15

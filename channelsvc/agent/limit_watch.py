@@ -10,7 +10,7 @@ from typing import NamedTuple
 from channelsvc.agent.backends import Resolved
 from channelsvc.agent.haproxy.statistics import ChannelStatistics
 from channelsvc.agent.runner import Clock
-from channelsvc.model.channel import Limits
+from channelsvc.model.intent.channel import Limits
 from channelsvc.relay.protocol import Counters
 
 #: Seconds for which a refusal counts as recent.

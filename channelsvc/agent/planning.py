@@ -5,8 +5,8 @@ import dataclasses
 from dataclasses import field
 
 from channelsvc.agent.sites.site import Endpoint, Listener, Site
-from channelsvc.model.channel import TRANSPORTS
-from channelsvc.model.plan import BindingPlan, ChannelPlan
+from channelsvc.model.intent.channel import TRANSPORTS
+from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 from channelsvc.relay import protocol
 
 

@@ -15,8 +15,8 @@ from channelsvc.agent.backends import Resolved
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
 from channelsvc.agent.limit_watch import LimitWatch
 from channelsvc.agent.runner import Clock
-from channelsvc.model.probe import Attempt, Probe
-from channelsvc.model.report import BackendHealth
+from channelsvc.model.wire.probe import Attempt, Probe
+from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay.protocol import Counters
 
 SPACING = 2.0

@@ -13,7 +13,7 @@ from channelsvc import conf as options
 from channelsvc.agent.runner import Clock, Marks, Runner, TryAgain
 from channelsvc.agent.traffic import Traffic
 from channelsvc.agent.verdict import SERVING, Status
-from channelsvc.model.report import BindingReport, Report, Usage
+from channelsvc.model.wire.report import BindingReport, Report, Usage
 from channelsvc.rpc import conductor as rpc
 
 LOG = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from channelsvc.agent import files
 from channelsvc.agent.resolver import Answers, Resolver
 from channelsvc.agent.runner import TryAgain
 from channelsvc.agent.store import Store, StoredNetwork
-from channelsvc.model.plan import HostPlan
+from channelsvc.model.wire.plan import HostPlan
 from channelsvc.rpc import wire
 
 LOG = logging.getLogger(__name__)

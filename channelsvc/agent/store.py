@@ -9,8 +9,8 @@ import time
 import pydantic
 
 from channelsvc.agent.runner import Clock
-from channelsvc.model.identity import Caller
-from channelsvc.model.plan import ChannelPlan, HostPlan, NetworkPlan
+from channelsvc.model.observed.identity import Caller
+from channelsvc.model.wire.plan import ChannelPlan, HostPlan, NetworkPlan
 
 #: Seconds that a network's plan is kept after its last site went, in case
 #: the site comes back while no conductor can be reached.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from channelsvc.agent.backends import Resolved
-from channelsvc.model.report import BackendHealth
+from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay import protocol
 
 

@@ -17,8 +17,8 @@ from channelsvc.agent.sites.site import (
     Listener,
     Site,
 )
-from channelsvc.model.causes import Cause
-from channelsvc.model.channel import TRANSPORTS
+from channelsvc.model.intent.channel import TRANSPORTS
+from channelsvc.model.wire.causes import Cause
 
 State = Literal["serving", "waiting", "partial", "failed"]
 

@@ -6,6 +6,7 @@ from oslo_middleware import cors, http_proxy_to_wsgi, request_id
 import prometheus_client
 
 from channelsvc.api import dispatch
+from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import (
     auth,
     body,
@@ -14,7 +15,6 @@ from channelsvc.api.middleware import (
     observer,
     url,
 )
-from channelsvc.api.resources import Resources
 
 _SHARED_HEADERS = [microversion.HEADER, "X-OpenStack-Request-ID"]
 

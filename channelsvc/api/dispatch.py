@@ -12,11 +12,12 @@ import pydantic_core
 import webob
 import webob.exc
 
-from channelsvc.api import paging, payload, routes
-from channelsvc.api.call import Call, Reply
+from channelsvc.api import routes
+from channelsvc.api.context.request_context import Call, Reply
+from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import environ
-from channelsvc.api.resources import Resources
-from channelsvc.api.route import Route
+from channelsvc.api.schema import paging, payload
+from channelsvc.api.schema.route import Route
 from channelsvc.model import base, errors
 from channelsvc.model.base import quote
 

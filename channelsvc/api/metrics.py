@@ -8,7 +8,8 @@ from prometheus_client import registry
 from prometheus_client.core import GaugeMetricFamily as Gauge
 import sqlalchemy as sa
 
-from channelsvc.db import agents, engine
+from channelsvc.db import engine
+from channelsvc.db.observed import agents
 from channelsvc.db.tables import intent
 
 LOG = logging.getLogger(__name__)

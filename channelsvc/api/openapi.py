@@ -9,9 +9,10 @@ from typing import Any
 import pydantic
 from pydantic import json_schema
 
-from channelsvc.api import paging, routes, views
+from channelsvc.api import routes
 from channelsvc.api.middleware import microversion
-from channelsvc.api.route import Route, Shape
+from channelsvc.api.schema import paging, views
+from channelsvc.api.schema.route import Route, Shape
 
 Schema = dict[str, Any]
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from channelsvc.api import views
 from channelsvc.api.controllers import (
     agents,
     bindings,
@@ -16,13 +15,14 @@ from channelsvc.api.controllers import (
     shares,
     tags,
 )
-from channelsvc.api.route import Route, Shape
+from channelsvc.api.schema import views
+from channelsvc.api.schema.route import Route, Shape
 from channelsvc.model import text
-from channelsvc.model.binding import BindingSpec
-from channelsvc.model.diagnosis import Diagnosis
-from channelsvc.model.preset import Preset
-from channelsvc.model.quota import QuotaSpec
-from channelsvc.model.rule import RuleSpec
+from channelsvc.model.intent.binding import BindingSpec
+from channelsvc.model.intent.preset import Preset
+from channelsvc.model.intent.quota import QuotaSpec
+from channelsvc.model.intent.rule import RuleSpec
+from channelsvc.model.observed.diagnosis import Diagnosis
 
 #: The type of each path parameter.
 PARAMETERS: dict[str, Any] = {

@@ -10,9 +10,10 @@ from oslo_context import context
 import oslo_messaging
 import prometheus_client
 
-from channelsvc.api import deploy, limits, metrics
+from channelsvc.api import deploy, metrics
+from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import body, faults
-from channelsvc.api.resources import Resources
+from channelsvc.api.schema import limits
 
 LOG = logging.getLogger(__name__)
 

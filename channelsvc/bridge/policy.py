@@ -12,7 +12,7 @@ from channelguest.framing import Frame
 from channelsvc.bridge import envelope, protocol
 from channelsvc.bridge.bus.base import Letter, Queue
 from channelsvc.model.base import quote
-from channelsvc.model.rpc import ANY
+from channelsvc.model.intent.rpc import ANY
 
 #: Starts each context key that the bridge stamps, and that no guest can set.
 STAMP = "channel_"

@@ -12,8 +12,9 @@ from oslo_log import log
 from channelsvc import conf as options
 from channelsvc.audit import Audit
 from channelsvc.cmd import launch
-from channelsvc.db import change, channels, engine, migration, purge
+from channelsvc.db import engine, migration, purge, unit_of_work
 from channelsvc.db.engine import Database
+from channelsvc.db.intent import channels
 from channelsvc.model import text
 from channelsvc.rpc import transport
 from channelsvc.rpc.agent import AgentClient
@@ -68,13 +69,13 @@ def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
     project_id = text.project_id(conf.command.project_id)
     bus = transport.connect(conf)
 
-    def work(pending: change.Change) -> None:
+    def work(pending: unit_of_work.Change) -> None:
         purge.purge(pending, project_id)
         if conf.command.dry_run:
             raise _DryRun(pending.events)
 
     try:
-        _, hint, events = change.commit(database, work)
+        _, hint, events = unit_of_work.commit(database, work)
     except _DryRun as dry_run:
         (events,) = dry_run.args
         print("This is a dry run: nothing was changed.")

@@ -20,7 +20,7 @@ from channelsvc.db.tables.intent import channels
 from channelsvc.db.tables.observed import agents
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.source import InventoryError
-from channelsvc.model.agent import MISSED_REPORTS
+from channelsvc.model.observed.agent import MISSED_REPORTS
 
 _NAMED = 5
 

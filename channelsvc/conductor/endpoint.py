@@ -8,15 +8,16 @@ import oslo_messaging
 
 from channelsvc.conductor import plans
 from channelsvc.conductor.loop import OUTAGES, first_line
-from channelsvc.conductor.mirror import retried
-from channelsvc.conductor.pace import Pace
-from channelsvc.conductor.refresh import Refresher
-from channelsvc.db import networks, reports
+from channelsvc.conductor.report_throttle import Pace
+from channelsvc.conductor.sync.inventory_sync import retried
+from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.db.engine import Database
+from channelsvc.db.observed import networks, reports
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.source import InventoryError, Source
-from channelsvc.model import plan, text
-from channelsvc.model.report import Receipt, Report
+from channelsvc.model import text
+from channelsvc.model.wire import plan
+from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc import wire
 

@@ -14,8 +14,8 @@ import os
 import time
 import uuid
 
-from channelsvc.db import leases
 from channelsvc.db.engine import Database
+from channelsvc.db.observed import leases
 
 LOG = logging.getLogger(__name__)
 

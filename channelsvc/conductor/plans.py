@@ -2,9 +2,10 @@
 
 import logging
 
-from channelsvc.db import networks, plans
+from channelsvc.db import plans
 from channelsvc.db.engine import Database
-from channelsvc.model.plan import HostPlan, NetworkPlan, PlanRequest
+from channelsvc.db.observed import networks
+from channelsvc.model.wire.plan import HostPlan, NetworkPlan, PlanRequest
 from channelsvc.rpc import wire
 
 LOG = logging.getLogger(__name__)

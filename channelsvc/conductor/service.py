@@ -12,13 +12,13 @@ import oslo_messaging
 from channelsvc.audit import Audit
 from channelsvc.conductor import lease
 from channelsvc.conductor.endpoint import Endpoint
-from channelsvc.conductor.file_follower import FileFollower
 from channelsvc.conductor.loop import OUTAGES, Loop, first_line
-from channelsvc.conductor.mirror import Mirror, retried
-from channelsvc.conductor.neutron_follower import NeutronFollower
-from channelsvc.conductor.placer import Placer
-from channelsvc.conductor.port_keeper import PortKeeper
-from channelsvc.conductor.refresh import Refresher
+from channelsvc.conductor.ports.port_reconciler import PortKeeper
+from channelsvc.conductor.ports.port_scheduler import Placer
+from channelsvc.conductor.sync.file_poller import FileFollower
+from channelsvc.conductor.sync.inventory_sync import Mirror, retried
+from channelsvc.conductor.sync.neutron_poller import NeutronFollower
+from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.db.engine import Database
 from channelsvc.inventory import notifications
 from channelsvc.inventory.neutron import NeutronInventory

@@ -7,8 +7,8 @@ from alembic.runtime.migration import MigrationContext
 from oslo_config import cfg
 import sqlalchemy as sa
 
-from channelsvc.db import channels
 from channelsvc.db.engine import Database
+from channelsvc.db.intent import channels
 
 
 def _config(connection: sa.Connection | None = None) -> config.Config:

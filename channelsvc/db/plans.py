@@ -7,15 +7,16 @@ import pydantic_core
 import sqlalchemy as sa
 
 from channelsvc.batches import batches
-from channelsvc.db import bindings, channels, placements
-from channelsvc.db import networks as network_queries
+from channelsvc.db.intent import bindings, channels
 from channelsvc.db.keys import Keys
+from channelsvc.db.observed import networks as network_queries
+from channelsvc.db.observed import placements
 from channelsvc.db.tables import intent, observed
 from channelsvc.db.tables.observed import network_anchors, networks
-from channelsvc.model.binding import BindingSettings
-from channelsvc.model.channel import Channel, ChannelSettings
-from channelsvc.model.network import gateway_anchor
-from channelsvc.model.plan import ChannelPlan, PlanRequest
+from channelsvc.model.intent.binding import BindingSettings
+from channelsvc.model.intent.channel import Channel, ChannelSettings
+from channelsvc.model.observed.network import gateway_anchor
+from channelsvc.model.wire.plan import ChannelPlan, PlanRequest
 
 #: A model as JSON values, without the fields that have their default.
 _Fields = dict[str, object]

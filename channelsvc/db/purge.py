@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
-from channelsvc.db import bindings, channels, rules, sharing
-from channelsvc.db.change import Change
+from channelsvc.db.intent import bindings, channels, rules, sharing
 from channelsvc.db.tables import intent, observed
-from channelsvc.model import history
-from channelsvc.model.quota import QuotaSpec
+from channelsvc.db.unit_of_work import Change
+from channelsvc.model.intent import history
+from channelsvc.model.intent.quota import QuotaSpec
 
 
 def purge(change: Change, project_id: str) -> None:

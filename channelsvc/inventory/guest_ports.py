@@ -5,7 +5,7 @@ import threading
 from channelsvc.inventory import neutron_ports
 from channelsvc.inventory.neutron_api import Json, NeutronApi
 from channelsvc.inventory.source import InventoryError
-from channelsvc.model.probe import GuestPort, GuestSubnet, SecurityRule
+from channelsvc.model.wire.probe import GuestPort, GuestSubnet, SecurityRule
 
 _PORT_FIELDS = (
     *neutron_ports.FIELDS,

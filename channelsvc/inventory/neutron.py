@@ -22,7 +22,7 @@ from channelsvc.inventory.neutron_api import (
 )
 from channelsvc.inventory.nova import Servers
 from channelsvc.inventory.source import Copies, InventoryError, Reading
-from channelsvc.model.network import Network, Port, Subnet
+from channelsvc.model.observed.network import Network, Port, Subnet
 
 LOG = logging.getLogger(__name__)
 

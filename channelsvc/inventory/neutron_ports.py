@@ -5,7 +5,7 @@ import contextlib
 from typing import Any
 
 from channelsvc.model import text
-from channelsvc.model.network import (
+from channelsvc.model.observed.network import (
     AddressPair,
     Port,
     Subnet,

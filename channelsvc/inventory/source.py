@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import dataclasses
 from typing import Protocol
 
-from channelsvc.model.network import Network
+from channelsvc.model.observed.network import Network
 
 
 class InventoryError(Exception):

@@ -17,7 +17,7 @@ from channelsvc import yamlfile
 from channelsvc.inventory import static_file
 from channelsvc.inventory.source import Reading
 from channelsvc.model.base import Model
-from channelsvc.model.network import Network
+from channelsvc.model.observed.network import Network
 
 LOG = logging.getLogger(__name__)
 

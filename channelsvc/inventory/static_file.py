@@ -8,7 +8,7 @@ import pydantic
 
 from channelsvc import yamlfile
 from channelsvc.model import base, text
-from channelsvc.model.network import (
+from channelsvc.model.observed.network import (
     AddressPair,
     Network,
     Port,

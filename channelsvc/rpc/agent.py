@@ -12,8 +12,8 @@ import threading
 
 import oslo_messaging
 
-from channelsvc.model.hint import Change, Hint
-from channelsvc.model.probe import Probe
+from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.probe import Probe
 from channelsvc.rpc import transport as bus
 from channelsvc.rpc import wire
 from channelsvc.rpc.calls import Calls, Unavailable

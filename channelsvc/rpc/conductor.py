@@ -12,9 +12,9 @@ import secrets
 
 import oslo_messaging
 
-from channelsvc.model.plan import HostPlan, PlanRequest
-from channelsvc.model.probe import GuestPort
-from channelsvc.model.report import Receipt, Report
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.model.wire.probe import GuestPort
+from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.rpc import wire
 from channelsvc.rpc.calls import Calls
 from channelsvc.rpc.calls import Unavailable as Unavailable

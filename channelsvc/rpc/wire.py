@@ -12,7 +12,7 @@ import pydantic
 import pydantic_core
 
 from channelsvc.model import base
-from channelsvc.model.plan import (
+from channelsvc.model.wire.plan import (
     BindingPlan,
     ChannelPlan,
     HostPlan,

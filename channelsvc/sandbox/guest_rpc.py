@@ -18,7 +18,7 @@ from typing import Any
 import oslo_messaging
 
 from channelsvc import conf as options
-from channelsvc.model import rpc
+from channelsvc.model.intent import rpc
 from channelsvc.rpc import transport
 from channelsvc.sandbox.deployment import Deployment
 from channelsvc.sandbox.stage import Stage, StepFailed

@@ -9,7 +9,7 @@ import subprocess
 import textwrap
 from typing import Any
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox.topology import Guest
 
 #: Runs ``openstack`` as the user named by its first argument.

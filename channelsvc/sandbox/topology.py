@@ -11,8 +11,8 @@ import subprocess
 import uuid
 
 from channelsvc import netns
-from channelsvc.model import identity
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.observed import identity
 from channelsvc.sandbox import seal
 
 #: The one device of a guest, and the bridge of a site.

@@ -18,13 +18,14 @@ import requests
 
 from channelsvc import conf as options
 from channelsvc.api.server import Server
-from channelsvc.conductor.mirror import Mirror
-from channelsvc.db import migration, plans, reports
+from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.db import migration, plans
+from channelsvc.db.observed import reports
 from channelsvc.inventory.source import Reading
-from channelsvc.model.network import Network
-from channelsvc.model.plan import PlanRequest
-from channelsvc.model.probe import Attempt, Probe
-from channelsvc.model.report import BindingReport, Report
+from channelsvc.model.observed.network import Network
+from channelsvc.model.wire.plan import PlanRequest
+from channelsvc.model.wire.probe import Attempt, Probe
+from channelsvc.model.wire.report import BindingReport, Report
 from channelsvc.rpc import transport
 from channelsvc.tests import base
 

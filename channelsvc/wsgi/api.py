@@ -9,7 +9,7 @@ import os
 from wsgiref.types import WSGIApplication
 
 from channelsvc.api import deploy
-from channelsvc.api.resources import Resources
+from channelsvc.api.context.resources import Resources
 from channelsvc.cmd import launch
 from channelsvc.rpc import transport
 

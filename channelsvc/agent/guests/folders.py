@@ -10,7 +10,8 @@ import os
 import socket
 
 from channelsvc.bridge import protocol
-from channelsvc.model import rpc, text
+from channelsvc.model import text
+from channelsvc.model.intent import rpc
 from channelsvc.relay.directory import Directory
 
 _DRAFT = ".draft"

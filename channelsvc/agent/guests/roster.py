@@ -7,9 +7,9 @@ import pydantic
 
 from channelsvc.agent.store import StoredNetwork
 from channelsvc.bridge import protocol
-from channelsvc.model.identity import Caller
-from channelsvc.model.plan import BindingPlan, ChannelPlan
-from channelsvc.model.rpc import RpcSettings
+from channelsvc.model.intent.rpc import RpcSettings
+from channelsvc.model.observed.identity import Caller
+from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 
 _CALLERS = pydantic.TypeAdapter(list[Caller])
 

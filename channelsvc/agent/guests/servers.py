@@ -9,7 +9,7 @@ from channelsvc.agent.guests import hypervisor
 from channelsvc.agent.guests.folders import Folders
 from channelsvc.agent.verdict import Outcome
 from channelsvc.bridge import protocol
-from channelsvc.model import rpc
+from channelsvc.model.intent import rpc
 
 
 class Servers:

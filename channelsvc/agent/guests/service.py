@@ -19,7 +19,7 @@ from channelsvc.agent.verdict import Outcome
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
 from channelsvc.conf import bridge as options
-from channelsvc.model import rpc
+from channelsvc.model.intent import rpc
 
 LOG = logging.getLogger(__name__)
 

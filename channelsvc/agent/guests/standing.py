@@ -7,7 +7,7 @@ from channelsvc.agent.guests.roster import Entry
 from channelsvc.agent.runner import Clock
 from channelsvc.agent.verdict import Outcome, Status
 from channelsvc.bridge import protocol
-from channelsvc.model.plan import BindingPlan, ChannelPlan, NetworkPlan
+from channelsvc.model.wire.plan import BindingPlan, ChannelPlan, NetworkPlan
 
 #: Seconds for which a passing trouble counts as still being set up.
 PATIENCE = 15.0

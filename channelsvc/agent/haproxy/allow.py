@@ -12,7 +12,7 @@ import urllib.parse
 
 from channelsvc.agent.haproxy import quoting
 from channelsvc.agent.haproxy.refusals import Refusal
-from channelsvc.model.http import Allow
+from channelsvc.model.intent.http import Allow
 
 #: Headers by which frameworks let a client choose another method or path.
 OVERRIDE_HEADERS = (

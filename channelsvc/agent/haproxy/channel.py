@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 import dataclasses
 
-from channelsvc.model.http import HttpSettings
-from channelsvc.model.plan import ChannelPlan
+from channelsvc.model.intent.http import HttpSettings
+from channelsvc.model.wire.plan import ChannelPlan
 
 
 class Unservable(Exception):

@@ -15,7 +15,7 @@ from channelsvc.agent.haproxy import (
 )
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.refusals import Refusal
-from channelsvc.model.http import MAX_HEADER_BYTES
+from channelsvc.model.intent.http import MAX_HEADER_BYTES
 
 CONFIG_FILE = "haproxy.cfg"
 #: Where the relay brings the connections of every http channel.

@@ -7,8 +7,8 @@ import textwrap
 from channelsvc.agent.haproxy import allow, quoting
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.refusals import Refusal
-from channelsvc.model import template
-from channelsvc.model.http import fold_header
+from channelsvc.model.intent import template
+from channelsvc.model.intent.http import fold_header
 
 # Ours, and those that backends take on trust from whichever proxy is in
 # front of them. A trailing "-" stands for every name that starts so.

@@ -6,7 +6,7 @@ HAProxy sends them without blocking, and drops what the reader cannot take.
 from collections.abc import Iterator
 
 from channelsvc.agent.haproxy import quoting
-from channelsvc.model import template
+from channelsvc.model.intent import template
 
 # A record must fit its datagram, or it would be cut and stop being JSON.
 # Escaping makes a byte six at most.

@@ -10,8 +10,8 @@ import zlib
 
 from channelsvc.agent.haproxy import quoting
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
-from channelsvc.model.channel import Backend
-from channelsvc.model.http import Tls
+from channelsvc.model.intent.channel import Backend
+from channelsvc.model.intent.http import Tls
 
 #: Just under the longest time-out that HAProxy accepts.
 FOREVER = 24 * 24 * 3600

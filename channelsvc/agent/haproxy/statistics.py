@@ -9,7 +9,7 @@ import re
 from channelsvc.agent.haproxy import config, refusals, servers
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.master import Master, Processes
-from channelsvc.model.report import BackendHealth
+from channelsvc.model.wire.report import BackendHealth
 
 _REFUSAL = re.compile(r"key=([^|\s]+)\|(\w+) .*gpc0=(\d+)")
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from channelsvc import netns
 from channelsvc.agent.sites import checksums, commands, inside, site
-from channelsvc.model.plan import PortPlan
+from channelsvc.model.wire.plan import PortPlan
 
 DEVICE = "eth0"
 

@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from channelsvc.agent.sites import commands
-from channelsvc.model.plan import PortPlan
+from channelsvc.model.wire.plan import PortPlan
 
 _OWNER = "channelsvc-owner"
 # Neutron's VLAN for ports that may reach nothing yet. With no tag a port

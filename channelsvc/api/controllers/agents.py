@@ -7,12 +7,13 @@ import time
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api import lookup, paging, views
-from channelsvc.api.call import Call, Reply
-from channelsvc.db import agents
-from channelsvc.db.change import Change
+from channelsvc.api.context.request_context import Call, Reply
+from channelsvc.api.operations import lookup
+from channelsvc.api.schema import paging, views
+from channelsvc.db.observed import agents
 from channelsvc.db.tables import observed
-from channelsvc.model.agent import MISSED_REPORTS, Agent
+from channelsvc.db.unit_of_work import Change
+from channelsvc.model.observed.agent import MISSED_REPORTS, Agent
 from channelsvc.policies import agent as policy
 
 

@@ -7,16 +7,23 @@ import pydantic
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api import binder, lookup, paging, payload, views
-from channelsvc.api.call import Call, Reply, etag
+from channelsvc.api.context.request_context import Call, Reply, etag
 from channelsvc.api.controllers import quotas as quota_controller
-from channelsvc.db import bindings, channels, reports
-from channelsvc.db.change import Change
+from channelsvc.api.operations import binder, lookup
+from channelsvc.api.schema import paging, payload, views
+from channelsvc.db.intent import bindings, channels
+from channelsvc.db.observed import reports
 from channelsvc.db.tables import intent, observed
+from channelsvc.db.unit_of_work import Change
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model
-from channelsvc.model.binding import Binding, BindingSpec, Decision, Mode
-from channelsvc.model.endpoints import endpoints
+from channelsvc.model.intent.binding import (
+    Binding,
+    BindingSpec,
+    Decision,
+    Mode,
+)
+from channelsvc.model.intent.endpoints import endpoints
 from channelsvc.policies import binding as policy
 from channelsvc.policies import channel as channel_policy
 from channelsvc.policies import network as network_policy

@@ -7,28 +7,23 @@ from typing import Literal
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api import (
-    binder,
-    delegation,
-    lookup,
-    paging,
-    payload,
-    views,
-)
-from channelsvc.api.call import Call, Reply, etag
+from channelsvc.api.context.request_context import Call, Reply, etag
 from channelsvc.api.controllers import quotas as quota_controller
-from channelsvc.db import bindings, channels, quotas, rules, sharing
-from channelsvc.db.change import Change
+from channelsvc.api.operations import binder, delegation, lookup
+from channelsvc.api.schema import paging, payload, views
+from channelsvc.db.intent import bindings, channels, quotas, rules, sharing
 from channelsvc.db.tables import intent
-from channelsvc.model import errors, history, text, tls
+from channelsvc.db.unit_of_work import Change
+from channelsvc.model import errors, text
 from channelsvc.model.base import Model
-from channelsvc.model.channel import (
+from channelsvc.model.intent import history, tls
+from channelsvc.model.intent.channel import (
     PUBLIC_FIELDS,
     Channel,
     ChannelSpec,
     Protocol,
 )
-from channelsvc.model.http import Tls
+from channelsvc.model.intent.http import Tls
 from channelsvc.policies import channel as policy
 
 

@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from channelsvc.api import paging
-from channelsvc.api.call import Call, Reply
+from channelsvc.api.context.request_context import Call, Reply
 from channelsvc.api.diagnosis import gathering, hops
+from channelsvc.api.schema import paging
 from channelsvc.model import errors, text
 
 

@@ -7,16 +7,18 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 import sqlalchemy as sa
 
-from channelsvc.api import binder, limits, lookup, paging, payload, views
-from channelsvc.api.call import Call, Reply, etag
+from channelsvc.api.context.request_context import Call, Reply, etag
 from channelsvc.api.controllers import quotas as quota_controller
-from channelsvc.db import bindings, channels, networks, opt_outs
-from channelsvc.db.change import Change
+from channelsvc.api.operations import binder, lookup
+from channelsvc.api.schema import limits, paging, payload, views
+from channelsvc.db.intent import bindings, channels, opt_outs
+from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent, observed
+from channelsvc.db.unit_of_work import Change
 from channelsvc.model import text
 from channelsvc.model.base import Model
-from channelsvc.model.binding import BindingSpec
-from channelsvc.model.network import NetworkSummary
+from channelsvc.model.intent.binding import BindingSpec
+from channelsvc.model.observed.network import NetworkSummary
 from channelsvc.policies import binding as binding_policy
 from channelsvc.policies import network as policy
 

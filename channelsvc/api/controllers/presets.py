@@ -5,10 +5,10 @@ from importlib import resources
 
 import yaml
 
-from channelsvc.api.call import Call, Reply
+from channelsvc.api.context.request_context import Call, Reply
 from channelsvc.model import errors
 from channelsvc.model.base import quote
-from channelsvc.model.preset import Preset
+from channelsvc.model.intent.preset import Preset
 from channelsvc.policies import preset as policy
 
 

@@ -4,13 +4,15 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from channelsvc.api import lookup, paging, payload, views
-from channelsvc.api.call import Call, Reply, etag
-from channelsvc.db import quotas
-from channelsvc.db.change import Change
+from channelsvc.api.context.request_context import Call, Reply, etag
+from channelsvc.api.operations import lookup
+from channelsvc.api.schema import paging, payload, views
+from channelsvc.db.intent import quotas
 from channelsvc.db.tables import intent
-from channelsvc.model import errors, quota
-from channelsvc.model.quota import QuotaSpec
+from channelsvc.db.unit_of_work import Change
+from channelsvc.model import errors
+from channelsvc.model.intent import quota
+from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.policies import quota as policy
 
 Counted = Literal["channels", "bindings"]

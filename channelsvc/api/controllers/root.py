@@ -1,8 +1,8 @@
 """What needs no token: versions, health and the API's description."""
 
-from channelsvc.api import views
-from channelsvc.api.call import Call, Reply
+from channelsvc.api.context.request_context import Call, Reply
 from channelsvc.api.middleware import microversion
+from channelsvc.api.schema import views
 from channelsvc.db.tables import intent
 
 

@@ -5,14 +5,17 @@ import functools
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api import lookup, paging, payload, views
-from channelsvc.api.call import Call, Reply, etag
-from channelsvc.db import channels, networks, rules, sharing
-from channelsvc.db.change import Change
+from channelsvc.api.context.request_context import Call, Reply, etag
+from channelsvc.api.operations import lookup
+from channelsvc.api.schema import paging, payload, views
+from channelsvc.db.intent import channels, rules, sharing
+from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent, observed
-from channelsvc.model import errors, history, settlement, text
-from channelsvc.model.channel import TRANSPORTS, Channel
-from channelsvc.model.rule import Rule, RuleSpec
+from channelsvc.db.unit_of_work import Change
+from channelsvc.model import errors, text
+from channelsvc.model.intent import binding_resolution, history
+from channelsvc.model.intent.channel import TRANSPORTS, Channel
+from channelsvc.model.intent.rule import Rule, RuleSpec
 from channelsvc.policies import rule as policy
 
 
@@ -159,9 +162,9 @@ def _check_channel(channel: Channel) -> None:
             f"channel_id: channel {channel.name!r} can be bound only to "
             "servers, and a rule binds networks"
         )
-    transport, port = settlement.METADATA
+    transport, port = binding_resolution.METADATA
     if port in channel.ports and transport in TRANSPORTS[channel.protocol]:
-        clash = settlement.Clash(settlement.METADATA, None)
+        clash = binding_resolution.Clash(binding_resolution.METADATA, None)
         raise errors.PortConflict(
             f"channel_id: rules bind on the link-local address, where "
             f"{clash.describe()}; give the channel another port"

@@ -1,10 +1,10 @@
 """The projects that a channel is shared with."""
 
-from channelsvc.api import limits
-from channelsvc.api.call import Call, Reply
+from channelsvc.api.context.request_context import Call, Reply
 from channelsvc.api.controllers import channels
-from channelsvc.db import sharing
-from channelsvc.db.change import Change
+from channelsvc.api.schema import limits
+from channelsvc.db.intent import sharing
+from channelsvc.db.unit_of_work import Change
 from channelsvc.model import errors
 from channelsvc.policies import channel as policy
 

@@ -2,12 +2,13 @@
 
 from pydantic import Field
 
-from channelsvc.api import lookup, payload
-from channelsvc.api.call import Call, Reply
+from channelsvc.api.context.request_context import Call, Reply
 from channelsvc.api.controllers import channels
+from channelsvc.api.operations import lookup
+from channelsvc.api.schema import payload
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model, quote
-from channelsvc.model.channel import Channel
+from channelsvc.model.intent.channel import Channel
 
 
 class TagSet(Model):

@@ -1,6 +1,6 @@
 """The hops that the database decides: sharing, approval and binding."""
 
-from channelsvc.api.diagnosis.case import Case, Finding, openstack
+from channelsvc.api.diagnosis.facts import Case, Finding, openstack
 
 
 def sharing(case: Case) -> Finding:

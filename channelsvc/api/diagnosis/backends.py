@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from channelsvc.api.diagnosis import hosts
-from channelsvc.api.diagnosis.case import Case, Finding, listed, openstack
-from channelsvc.model.probe import Attempt, Probe
+from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
+from channelsvc.model.wire.probe import Attempt, Probe
 
 _NONE = Finding("not_applicable", "an rpc channel has no backends")
 

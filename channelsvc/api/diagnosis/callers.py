@@ -2,11 +2,11 @@
 
 import ipaddress
 
-from channelsvc.api.diagnosis.case import Case, Finding, openstack
+from channelsvc.api.diagnosis.facts import Case, Finding, openstack
 from channelsvc.api.diagnosis.guest import NO_NETWORK
-from channelsvc.model import identity as rules
-from channelsvc.model.identity import Caller
-from channelsvc.model.network import Network, Port
+from channelsvc.model.observed import identity as rules
+from channelsvc.model.observed.identity import Caller
+from channelsvc.model.observed.network import Network, Port
 
 
 def identity(case: Case) -> Finding:

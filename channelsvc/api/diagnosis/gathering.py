@@ -5,10 +5,10 @@ import logging
 
 from oslo_context import context
 
-from channelsvc.api import lookup
-from channelsvc.api.call import Call
-from channelsvc.api.diagnosis.case import Case
-from channelsvc.db import networks, reports
+from channelsvc.api.context.request_context import Call
+from channelsvc.api.diagnosis.facts import Case
+from channelsvc.api.operations import lookup
+from channelsvc.db.observed import networks, reports
 from channelsvc.policies import binding as binding_policy
 from channelsvc.policies import channel as channel_policy
 from channelsvc.policies import network as network_policy

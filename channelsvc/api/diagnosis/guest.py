@@ -3,10 +3,10 @@
 import ipaddress
 import socket
 
-from channelsvc.api.diagnosis.case import Case, Finding, listed, openstack
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.model.channel import TRANSPORTS, Transport
-from channelsvc.model.probe import GuestPort, SecurityRule
+from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.channel import TRANSPORTS, Transport
+from channelsvc.model.wire.probe import GuestPort, SecurityRule
 
 NO_NETWORK = Finding("not_applicable", "the binding uses no network")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from channelsvc.api.diagnosis.case import Case, Finding, listed, openstack
-from channelsvc.model import causes
-from channelsvc.model.report import BindingReport
-from channelsvc.model.status import Carrier
+from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
+from channelsvc.model.observed.status import Carrier
+from channelsvc.model.wire import causes
+from channelsvc.model.wire.report import BindingReport
 
 _NO_REPORT = Finding("unchecked", "no host that carries the network reports")
 

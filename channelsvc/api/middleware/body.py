@@ -2,8 +2,8 @@
 
 import webob
 
-from channelsvc.api import limits
 from channelsvc.api.middleware.base import Middleware
+from channelsvc.api.schema import limits
 from channelsvc.model import errors
 
 TOO_LARGE = f"the body is larger than the limit of {limits.BODY_BYTES} bytes"

@@ -9,9 +9,9 @@ from keystoneauth1 import exceptions as keystone
 import webob
 import webob.exc
 
-from channelsvc.api import views
 from channelsvc.api.middleware import environ
 from channelsvc.api.middleware.base import Middleware
+from channelsvc.api.schema import views
 from channelsvc.db import engine, keys
 from channelsvc.model import errors
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from channelsvc.agent.haproxy import headers
 from channelsvc.agent.haproxy.channel import HttpChannel
-from channelsvc.model.binding import LINK_LOCAL_IPV4
-from channelsvc.model.plan import ChannelPlan
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
+from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.sandbox.topology import TenantNetwork
 from channelsvc.tests.bench import load, peers, stand
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target

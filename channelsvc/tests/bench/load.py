@@ -5,7 +5,7 @@ import json
 import re
 import subprocess
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox.topology import Guest, Namespace
 from channelsvc.tests import daemon
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 import contextlib
 import pathlib
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox.topology import Namespace
 from channelsvc.tests import daemon
 

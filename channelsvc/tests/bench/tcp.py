@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 import functools
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox.topology import TenantNetwork
 from channelsvc.tests.bench import load, peers, stand
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 import functools
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.tests.bench import datagrams, peers, stand
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.stand import Way

@@ -6,7 +6,7 @@ import socket
 
 from testtools import content, matchers
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import base, daemon, spine
 from channelsvc.tests.cloud.lab import (

@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
 from channelsvc.tests import diagnosis
 from channelsvc.tests.cloud import base

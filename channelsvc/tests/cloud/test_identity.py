@@ -4,7 +4,7 @@ import io
 import socket
 import types
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests.cloud import base
 from channelsvc.tests.cloud.lab import layout, tenants

@@ -3,7 +3,7 @@
 import json
 import time
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import daemon
 from channelsvc.tests.cloud import base

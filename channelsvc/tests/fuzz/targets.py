@@ -19,10 +19,11 @@ from channelclient.osc import parsing
 from channelguest import address as guest_address
 from channelguest import framing
 from channelsvc import yamlfile
-from channelsvc.api import payload
+from channelsvc.api.schema import payload
 from channelsvc.bridge import envelope, relayed
-from channelsvc.model import errors, template
-from channelsvc.model.channel import ChannelSpec
+from channelsvc.model import errors
+from channelsvc.model.intent import template
+from channelsvc.model.intent.channel import ChannelSpec
 from channelsvc.relay import (
     addresses,
     codec,

@@ -8,7 +8,7 @@ import subprocess
 from testtools import content
 
 from channelclient.osc import preset
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon, spine
 

@@ -1,6 +1,6 @@
 """dig to unbound."""
 
-from channelsvc.model.binding import LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV6
 from channelsvc.sandbox.topology import DEVICE
 from channelsvc.tests.jobs import base
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import uuid
 
 from channelsvc import netns
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import seal, topology
 from channelsvc.tests import daemon
 

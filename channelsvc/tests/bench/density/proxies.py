@@ -9,7 +9,7 @@ import contextlib
 import pathlib
 import subprocess
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.tests.bench.density import estate, footprint
 
 DOORS = estate.Door("tcp", 9081, False), estate.Door("http", 9080, False)

@@ -24,10 +24,10 @@ from channelsvc.agent import verdict
 from channelsvc.agent.fetcher import Fetcher
 from channelsvc.agent.reporter import Reporter
 from channelsvc.agent.store import Store
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.model.hint import Hint
-from channelsvc.model.plan import HostPlan, PlanRequest
-from channelsvc.model.report import Receipt, Report
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.wire.hint import Hint
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc import transport

@@ -9,7 +9,7 @@ from oslo_config import cfg
 from channelsvc import conf as options
 from channelsvc.audit import Audit
 from channelsvc.batches import batches
-from channelsvc.conductor.mirror import Mirror
+from channelsvc.conductor.sync.inventory_sync import Mirror
 from channelsvc.db.engine import Database
 from channelsvc.inventory import nova
 from channelsvc.inventory.neutron import BATCH, NeutronInventory

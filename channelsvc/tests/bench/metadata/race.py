@@ -9,7 +9,7 @@ import time
 
 import psutil
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
 from channelsvc.tests.bench import figures, load, peers, usage

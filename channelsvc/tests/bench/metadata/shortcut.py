@@ -9,7 +9,7 @@ taken as they leave one device, and put back as they arrive at the other.
 from collections.abc import Sequence
 import json
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import topology
 from channelsvc.tests import daemon
 

@@ -11,18 +11,18 @@ from testtools import content
 
 from channelsvc.agent import processes
 from channelsvc.agent.service import Agent
-from channelsvc.model import identity
-from channelsvc.model.channel import Backend
-from channelsvc.model.hint import Change, Hint
-from channelsvc.model.network import namespace_anchor
-from channelsvc.model.plan import (
+from channelsvc.model.intent.channel import Backend
+from channelsvc.model.observed import identity
+from channelsvc.model.observed.network import namespace_anchor
+from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.plan import (
     BindingPlan,
     ChannelPlan,
     HostPlan,
     NetworkPlan,
     PlanRequest,
 )
-from channelsvc.model.report import Receipt, Report
+from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.rpc import agent, conductor, transport, wire
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import base

@@ -4,8 +4,8 @@ import socket
 import subprocess
 
 from channelsvc.agent.sites import netlink
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.model.network import device_anchor, namespace_anchor
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.observed.network import device_anchor, namespace_anchor
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
 from channelsvc.tests.functional.agent import harness

@@ -8,8 +8,8 @@ import subprocess
 
 from channelsvc.agent import processes, relay_link
 from channelsvc.agent.service import Agent
-from channelsvc.model.channel import Backend
-from channelsvc.model.identity import Caller
+from channelsvc.model.intent.channel import Backend
+from channelsvc.model.observed.identity import Caller
 from channelsvc.relay import privileges
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.agent import harness

@@ -7,7 +7,7 @@ import subprocess
 import fixtures
 
 from channelsvc import netns
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests.functional.agent import harness
 

@@ -12,7 +12,7 @@ from schemathesis.specs.openapi import checks as conformance
 
 from channelsvc.api import openapi
 from channelsvc.api.controllers.channels import ChannelCreate
-from channelsvc.model.http import HttpSettings
+from channelsvc.model.intent.http import HttpSettings
 from channelsvc.tests import api
 
 CHECKS = [

@@ -7,7 +7,7 @@ import urllib.parse
 
 import requests
 
-from channelsvc.api import limits
+from channelsvc.api.schema import limits
 from channelsvc.api.server import Server
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting

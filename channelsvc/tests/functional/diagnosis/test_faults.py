@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends
 from channelsvc.sandbox.topology import DEVICE
 from channelsvc.tests import certificates

@@ -10,7 +10,7 @@ from testtools import content
 from channelsvc.agent.haproxy import config, driver, master
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.processes import Process
-from channelsvc.model.plan import ChannelPlan
+from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.relay import privileges
 from channelsvc.relay.directory import Directory
 from channelsvc.tests import base

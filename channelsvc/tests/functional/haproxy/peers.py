@@ -10,7 +10,7 @@ import socketserver
 import struct
 import threading
 
-from channelsvc.model.http import fold_header
+from channelsvc.model.intent.http import fold_header
 
 
 def proxy_header(authority, allowance, source, port):

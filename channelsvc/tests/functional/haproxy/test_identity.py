@@ -2,7 +2,7 @@
 
 import re
 
-from channelsvc.model.template import IDENTITY_HEADERS
+from channelsvc.model.intent.template import IDENTITY_HEADERS
 from channelsvc.tests.functional.haproxy import base, peers
 
 OWN = {"headers": {"X-Scope-OrgID": "{project_id}"}}

@@ -7,7 +7,7 @@ import hypothesis
 from hypothesis import strategies as st
 
 from channelclient import signature
-from channelsvc.model import http
+from channelsvc.model.intent import http
 from channelsvc.tests.functional.haproxy import base
 
 TRAPS = [

@@ -10,8 +10,8 @@ import subprocess
 import sys
 import threading
 
-from channelsvc.model import identity
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.observed import identity
 from channelsvc.relay import listening, protocol
 from channelsvc.relay.client import RelayClient
 from channelsvc.sandbox import topology, waiting

@@ -6,7 +6,7 @@ import random
 import socket
 import threading
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.relay import protocol
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.relay import harness

@@ -2,7 +2,7 @@
 
 import socket
 
-from channelsvc.model.binding import LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV6
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import spine
 

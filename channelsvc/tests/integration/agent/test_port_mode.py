@@ -9,9 +9,9 @@ import fixtures
 
 from channelsvc import netns
 from channelsvc.agent.sites import commands, site
-from channelsvc.model.identity import Caller
-from channelsvc.model.network import gateway_anchor
-from channelsvc.model.plan import PortPlan
+from channelsvc.model.observed.identity import Caller
+from channelsvc.model.observed.network import gateway_anchor
+from channelsvc.model.wire.plan import PortPlan
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
 from channelsvc.tests.functional.agent import harness

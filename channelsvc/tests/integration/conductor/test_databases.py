@@ -7,7 +7,7 @@ import unittest
 from testtools import matchers
 
 from channelsvc.conductor import lease
-from channelsvc.conductor.mirror import Mirror, retried
+from channelsvc.conductor.sync.inventory_sync import Mirror, retried
 from channelsvc.tests import base as plain
 from channelsvc.tests import servers
 from channelsvc.tests.unit.conductor import base, test_plans, test_status

@@ -16,7 +16,7 @@ from channelguest import framing
 from channelsvc.agent.guests.folders import Folders
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
-from channelsvc.model import rpc
+from channelsvc.model.intent import rpc
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base, daemon, servers
 from channelsvc.tests.integration.guest_rpc import agent

@@ -10,7 +10,7 @@ from testtools import content
 from channelsvc.agent.guests.hypervisor import Hypervisor as Following
 from channelsvc.agent.guests.hypervisor import Port
 from channelsvc.agent.verdict import Outcome
-from channelsvc.model import rpc
+from channelsvc.model.intent import rpc
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base
 from channelsvc.tests.integration.guest_rpc import agent, harness, system

@@ -13,7 +13,7 @@ import oslo_messaging
 from channelsvc.agent import processes
 from channelsvc.agent.guests import spawning
 from channelsvc.conf import bridge as options
-from channelsvc.model import rpc
+from channelsvc.model.intent import rpc
 from channelsvc.sandbox import seal
 from channelsvc.tests.integration.guest_rpc import agent, harness, system
 

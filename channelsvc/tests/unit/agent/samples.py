@@ -1,7 +1,7 @@
 """Small plans, and a clock that tests move."""
 
-from channelsvc.model.channel import Backend
-from channelsvc.model.plan import (
+from channelsvc.model.intent.channel import Backend
+from channelsvc.model.wire.plan import (
     BindingPlan,
     ChannelPlan,
     HostPlan,

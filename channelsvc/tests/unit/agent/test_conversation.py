@@ -2,8 +2,8 @@
 
 from channelsvc.agent import fetcher, reporter, traffic, verdict
 from channelsvc.agent.store import Store
-from channelsvc.model.hint import Change, Hint
-from channelsvc.model.report import Receipt
+from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.report import Receipt
 from channelsvc.relay.protocol import NewsWanted
 from channelsvc.rpc.conductor import Unavailable
 from channelsvc.tests import base

@@ -5,7 +5,7 @@ from channelsvc.agent.judge import RELAY_PATIENCE, Judge
 from channelsvc.agent.planning import Desired, Wanted
 from channelsvc.agent.sites import site
 from channelsvc.agent.sites.site import Device, Listener, Namespace
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
 

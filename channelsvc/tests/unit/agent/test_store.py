@@ -7,7 +7,7 @@ from channelsvc.agent import saved
 from channelsvc.agent.resolver import Resolver
 from channelsvc.agent.runner import TryAgain
 from channelsvc.agent.store import LINGER, Store
-from channelsvc.model.identity import Caller
+from channelsvc.model.observed.identity import Caller
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
 from channelsvc.tests.unit.agent.samples import CHANNEL, answer, network

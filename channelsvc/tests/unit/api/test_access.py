@@ -1,7 +1,8 @@
 from oslo_context import context
 
 from channelsvc import policies
-from channelsvc.api import access, routes
+from channelsvc.api import routes
+from channelsvc.api.context import access
 from channelsvc.tests import base
 
 

@@ -1,4 +1,4 @@
-from channelsvc.model import rpc
+from channelsvc.model.intent import rpc
 from channelsvc.rpc import conductor
 from channelsvc.tests import api
 

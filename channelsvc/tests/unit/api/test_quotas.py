@@ -3,7 +3,7 @@ import ipaddress
 import hypothesis
 from hypothesis import strategies as st
 
-from channelsvc.model import quota
+from channelsvc.model.intent import quota
 from channelsvc.tests import api, base
 
 

@@ -1,6 +1,6 @@
 """Commands about bindings, networks, rules, quotas and agents."""
 
-from channelsvc.model.report import BackendHealth, Usage
+from channelsvc.model.wire.report import BackendHealth, Usage
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor.base import network, new_id
 

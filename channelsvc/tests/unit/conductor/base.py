@@ -8,16 +8,18 @@ from sqlalchemy import event
 
 from channelsvc import audit
 from channelsvc.conductor import plans
-from channelsvc.conductor.mirror import Mirror
-from channelsvc.db import bindings, channels, migration, networks, reports
+from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.db import migration
 from channelsvc.db.engine import Database
+from channelsvc.db.intent import bindings, channels
+from channelsvc.db.observed import networks, reports
 from channelsvc.inventory.source import Reading
-from channelsvc.model import history
-from channelsvc.model.binding import Binding
-from channelsvc.model.channel import Backend, Channel
-from channelsvc.model.network import Network, Port
-from channelsvc.model.plan import HostPlan, PlanRequest
-from channelsvc.model.report import BindingReport, Report
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Backend, Channel
+from channelsvc.model.observed.network import Network, Port
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.model.wire.report import BindingReport, Report
 from channelsvc.tests import base
 
 

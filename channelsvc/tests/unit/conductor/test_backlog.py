@@ -4,8 +4,8 @@ import functools
 import threading
 import time
 
-from channelsvc.model.plan import PlanRequest
-from channelsvc.model.report import Report
+from channelsvc.model.wire.plan import PlanRequest
+from channelsvc.model.wire.report import Report
 from channelsvc.rpc import backlog, transport, wire
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc.calls import Calls, Unavailable

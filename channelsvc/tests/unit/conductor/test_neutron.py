@@ -2,8 +2,8 @@
 
 import oslo_messaging
 
-from channelsvc.conductor.neutron_follower import NeutronFollower
 from channelsvc.conductor.service import Conductor
+from channelsvc.conductor.sync.neutron_poller import NeutronFollower
 from channelsvc.inventory import neutron_api, notifications, nova
 from channelsvc.inventory.source import InventoryError
 from channelsvc.rpc import transport

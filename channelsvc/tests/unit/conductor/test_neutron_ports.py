@@ -1,7 +1,7 @@
 """What Neutron's ports are taken to mean."""
 
 from channelsvc.inventory import neutron_ports
-from channelsvc.model.network import Subnet
+from channelsvc.model.observed.network import Subnet
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import new_id
 

@@ -5,14 +5,15 @@ import json
 import sqlalchemy as sa
 
 from channelsvc.conductor import plans
-from channelsvc.db import networks, placements, rules
+from channelsvc.db.intent import rules
+from channelsvc.db.observed import networks, placements
 from channelsvc.db.tables import observed
-from channelsvc.model import history
-from channelsvc.model.binding import BindingSettings
-from channelsvc.model.http import HttpSettings
-from channelsvc.model.network import Subnet
-from channelsvc.model.plan import HostPlan, PlanRequest, PortPlan
-from channelsvc.model.rule import Rule
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import BindingSettings
+from channelsvc.model.intent.http import HttpSettings
+from channelsvc.model.intent.rule import Rule
+from channelsvc.model.observed.network import Subnet
+from channelsvc.model.wire.plan import HostPlan, PlanRequest, PortPlan
 from channelsvc.rpc import wire
 from channelsvc.tests.unit.conductor import base
 from channelsvc.tests.unit.conductor.base import network, new_id, port

@@ -3,7 +3,7 @@
 import queue
 import threading
 
-from channelsvc.conductor import refresh
+from channelsvc.conductor.sync import refresh
 from channelsvc.inventory.source import InventoryError
 from channelsvc.tests import base as plain
 from channelsvc.tests.unit.conductor import base

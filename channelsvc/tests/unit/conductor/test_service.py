@@ -13,9 +13,9 @@ from oslo_messaging._drivers import amqpdriver
 
 from channelsvc.conductor.service import Conductor
 from channelsvc.db.tables import observed
-from channelsvc.model.hint import Change, Hint
-from channelsvc.model.plan import FORMAT, PlanRequest
-from channelsvc.model.report import Report
+from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.plan import FORMAT, PlanRequest
+from channelsvc.model.wire.report import Report
 from channelsvc.rpc import agent, conductor, transport, wire
 from channelsvc.sandbox import waiting
 from channelsvc.tests.unit.conductor import base
@@ -29,7 +29,7 @@ from channelsvc.tests.unit.conductor.test_static import (
 DEAD_BROKER = """
 import logging
 from channelsvc import conf
-from channelsvc.model.hint import Change, Hint
+from channelsvc.model.wire.hint import Change, Hint
 from channelsvc.rpc import agent, conductor, transport
 
 logging.basicConfig(level=logging.DEBUG)

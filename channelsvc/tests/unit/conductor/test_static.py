@@ -3,7 +3,7 @@
 import os
 
 from channelsvc import yamlfile
-from channelsvc.conductor.file_follower import FileFollower
+from channelsvc.conductor.sync.file_poller import FileFollower
 from channelsvc.inventory import static, static_file
 from channelsvc.tests import base as plain
 from channelsvc.tests.unit.conductor import base

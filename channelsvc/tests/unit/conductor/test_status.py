@@ -3,8 +3,8 @@
 from testtools import matchers
 
 from channelsvc.conductor import lease
-from channelsvc.db import agents, reports
-from channelsvc.model.report import BackendHealth, Usage
+from channelsvc.db.observed import agents, reports
+from channelsvc.model.wire.report import BackendHealth, Usage
 from channelsvc.tests.unit.conductor import base
 from channelsvc.tests.unit.conductor.base import network
 

@@ -1,6 +1,6 @@
 """Polls that skip the networks of which Neutron says the same again."""
 
-from channelsvc.db import inventory
+from channelsvc.db.observed import inventory
 from channelsvc.inventory import nova
 from channelsvc.inventory.source import InventoryError
 from channelsvc.tests.unit.conductor import cloud_base

@@ -5,10 +5,10 @@ import socket
 
 from channelsvc.agent import backends, dialling, limit_watch, prober
 from channelsvc.agent.haproxy.statistics import Statistics
-from channelsvc.api.diagnosis.turns import Turns
+from channelsvc.api.context.diagnosis_limiter import Turns
 from channelsvc.model import errors
-from channelsvc.model.channel import Backend
-from channelsvc.model.plan import ChannelPlan
+from channelsvc.model.intent.channel import Backend
+from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.relay.protocol import Counters, Usage
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import Clock

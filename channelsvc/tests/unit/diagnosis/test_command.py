@@ -7,13 +7,13 @@ import typing
 import fixtures
 
 from channelclient import diagnosis, errors
-from channelsvc.conductor.placer import Placer
-from channelsvc.conductor.port_keeper import PortKeeper
+from channelsvc.conductor.ports.port_reconciler import PortKeeper
+from channelsvc.conductor.ports.port_scheduler import Placer
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.own_ports import OwnPorts
-from channelsvc.model.diagnosis import HopName
-from channelsvc.model.network import AddressPair
+from channelsvc.model.observed.diagnosis import HopName
+from channelsvc.model.observed.network import AddressPair
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor import stand_in
 from channelsvc.tests.unit.conductor.base import network, new_id, port

@@ -1,13 +1,19 @@
 """The rarer variants of hops. Whole-system tests cause the usual ones."""
 
 from channelsvc.api.diagnosis import guest, hosts
-from channelsvc.api.diagnosis.case import Case
-from channelsvc.model import causes, history
-from channelsvc.model.binding import Binding
-from channelsvc.model.channel import Backend, Channel
-from channelsvc.model.probe import GuestPort, GuestSubnet, Probe, SecurityRule
-from channelsvc.model.report import BindingReport
-from channelsvc.model.status import Carrier
+from channelsvc.api.diagnosis.facts import Case
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Backend, Channel
+from channelsvc.model.observed.status import Carrier
+from channelsvc.model.wire import causes
+from channelsvc.model.wire.probe import (
+    GuestPort,
+    GuestSubnet,
+    Probe,
+    SecurityRule,
+)
+from channelsvc.model.wire.report import BindingReport
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import new_id
 

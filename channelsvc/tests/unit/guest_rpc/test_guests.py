@@ -14,8 +14,8 @@ from channelsvc.agent.guests.service import Guests
 from channelsvc.agent.store import Store
 from channelsvc.bridge.service import Bridge
 from channelsvc.conf import bridge as options
-from channelsvc.model import rpc
-from channelsvc.model.plan import HostPlan
+from channelsvc.model.intent import rpc
+from channelsvc.model.wire.plan import HostPlan
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base
 

@@ -3,7 +3,7 @@ import json
 import pydantic
 
 from channelsvc.model import base as model
-from channelsvc.model import rpc
+from channelsvc.model.intent import rpc
 from channelsvc.tests import base
 
 ID = "5e2b7d14-9a3c-4e8f-b6d0-1c7a8f4e2d21"

@@ -8,7 +8,7 @@ from prometheus_client import parser
 
 from channelsvc.agent import metrics
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
-from channelsvc.model.report import BackendHealth
+from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay import protocol
 from channelsvc.tests import base
 

@@ -2,7 +2,7 @@
 
 import pydantic
 
-from channelsvc.model import http, tls
+from channelsvc.model.intent import http, tls
 from channelsvc.tests import base, certificates
 
 

@@ -4,8 +4,8 @@ import uuid
 import hypothesis
 from hypothesis import strategies as st
 
-from channelsvc.model import identity
-from channelsvc.model.network import AddressPair, Network, Port
+from channelsvc.model.observed import identity
+from channelsvc.model.observed.network import AddressPair, Network, Port
 from channelsvc.tests import base
 
 

@@ -1,7 +1,8 @@
 import pydantic
 
 from channelsvc.model import base as model
-from channelsvc.model import template, text
+from channelsvc.model import text
+from channelsvc.model.intent import template
 from channelsvc.tests import base
 
 

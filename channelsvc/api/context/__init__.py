@@ -1,0 +1,1 @@
+"""What a handler works with: the caller's rights and shared resources."""

@@ -1,0 +1,87 @@
+"""The facts of one diagnosis, and the words that its hops share."""
+
+from collections.abc import Sequence
+import dataclasses
+import shlex
+from typing import NamedTuple
+
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.observed.diagnosis import Result
+from channelsvc.model.observed.network import Network
+from channelsvc.model.observed.status import Carrier
+from channelsvc.model.wire.probe import GuestPort, Probe
+
+_LISTED = 5
+
+
+class Finding(NamedTuple):
+    """A hop, less its name."""
+
+    result: Result
+    detail: str
+    remedy: str = ""
+    command: str = ""
+
+
+@dataclasses.dataclass
+class Case:
+    """A hop must show nothing that the three ``sees_`` fields forbid."""
+
+    binding: Binding
+    channel: Channel
+    sees_backends: bool
+    sees_hosts: bool
+    sees_network: bool
+    carriers: list[Carrier]
+    obstacle: str
+    #: Those that guests dial.
+    addresses: list[str]
+    port_id: str | None = None
+    server_id: str | None = None
+    network: Network | None = None
+    guest: GuestPort | None = None
+    #: Why Neutron was not asked about the guest, or did not answer.
+    guest_unread: str = ""
+    #: Whether the guest's security groups are the caller's to see.
+    sees_guest: bool = False
+    #: By host.
+    probes: dict[str, Probe] = dataclasses.field(default_factory=dict)
+    #: Why the other hosts gave none, by host.
+    unprobed: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def served(self) -> bool:
+        return self.binding.admitted and self.channel.enabled
+
+    @property
+    def names_guest(self) -> bool:
+        return bool(self.port_id or self.server_id)
+
+    def where(self, hosts: Sequence[str]) -> str:
+        """Name some hosts, or count them for those who may not see them."""
+        if self.sees_hosts:
+            return listed(sorted(hosts))
+        return f"{len(hosts)} hosts" if len(hosts) > 1 else "1 host"
+
+    def edit_channel(self, *options: str) -> str:
+        return openstack("channel set", self.channel.id, *options)
+
+    def rebind(self, *options: str) -> str:
+        """Return the commands that bind again, admitting the same ports."""
+        pair = self.channel.id, self.binding.scope_id
+        ports = [f"--port={each}" for each in self.binding.port_ids]
+        return (
+            f"{openstack('channel unbind', *pair)} && "
+            f"{openstack('channel bind', *pair, *options, *ports)}"
+        )
+
+
+def openstack(verb: str, *arguments: str) -> str:
+    """Return a command line. Give it ids, since names are not unique."""
+    return f"openstack {verb} {shlex.join(arguments)}".rstrip()
+
+
+def listed(items: Sequence[str], between: str = ", ") -> str:
+    more = f" and {len(items) - _LISTED} more" if items[_LISTED:] else ""
+    return between.join(items[:_LISTED]) + more

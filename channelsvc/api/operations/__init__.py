@@ -1,0 +1,1 @@
+"""Lookups, checks and writes that more than one controller uses."""

@@ -1,0 +1,106 @@
+"""What a project may do with channels of its own."""
+
+import ipaddress
+
+from oslo_config import cfg
+
+from channelsvc.api.context.access import Access
+from channelsvc.api.context.request_context import Call
+from channelsvc.db.intent import quotas, rules
+from channelsvc.db.unit_of_work import Change
+from channelsvc.model import errors
+from channelsvc.model.intent import quota
+from channelsvc.model.intent.channel import Channel
+from channelsvc.policies import channel as policy
+
+
+def require_control(access: Access, rule: str, channel: Channel) -> None:
+    """Check that the caller may change a channel in the way of ``rule``."""
+    access.require(rule, channel.project_id)
+    if not channel.delegated:
+        access.require(
+            policy.UNRESTRICTED,
+            channel.project_id,
+            "an admin manages this channel, and has not delegated it",
+        )
+
+
+def check(
+    call: Call, change: Change, before: Channel | None, after: Channel
+) -> None:
+    """Check a channel as it would be once created or changed."""
+
+    def sets(field: str) -> bool:
+        return not before or getattr(before, field) != getattr(after, field)
+
+    def admins_only(why: str, rule: str = policy.UNRESTRICTED) -> None:
+        call.access.require(rule, after.project_id, why)
+
+    if after.visibility == "public" and sets("visibility"):
+        admins_only(
+            "visibility: only an admin may make a channel public",
+            policy.PUBLISH,
+        )
+    if not after.delegated:
+        admins_only("delegated: only an admin may lift a delegation's limits")
+        return
+    if after.protocol == "rpc":
+        admins_only("protocol: only an admin may create an rpc channel")
+        raise errors.Invalid("delegated: an rpc channel cannot be delegated")
+    # Through a rule, its owner could take any port on other networks.
+    if sets("ports") and rules.of_channel(change.connection, after.id):
+        admins_only("ports: a rule binds this channel, so ask an admin")
+    for name, most in _default_limits(call.resources.conf, after).items():
+        granted = before and getattr(before.limits, name)
+        most = max(most, granted or 0)
+        if (wanted := getattr(after.limits, name) or 0) > most:
+            admins_only(
+                f"limits.{name}: {wanted} is more than {most}, and only an "
+                "admin may raise it that far"
+            )
+    if sets("backends") or sets("delegated"):
+        cidrs = quotas.get(change.connection, after.project_id).backend_cidrs
+        require_delegation(after.project_id, cidrs)
+        for index, backend in enumerate(after.backends):
+            if cause := _forbidden(backend.host, cidrs):
+                raise errors.BackendForbidden(
+                    f"backends[{index}].host: {backend.host} {cause}"
+                )
+
+
+def require_delegation(project_id: str, cidrs: list[str]) -> None:
+    if not cidrs:
+        raise errors.Forbidden(
+            f"project {project_id} may not have channels of its own; an "
+            "admin can allow that by giving its quota some backend_cidrs"
+        )
+
+
+def _default_limits(conf: cfg.ConfigOpts, channel: Channel) -> dict[str, int]:
+    """Return the limits that keep one tenant from filling a shared host."""
+    rates = {
+        "http": conf.haproxy.rate_per_guest,
+        "udp": conf.relay.datagram_rate_per_guest,
+    }
+    return {
+        "connections_per_guest": conf.relay.connections_per_guest,
+        "connections_per_network": conf.relay.connections_per_network,
+        "rate_per_guest": rates.get(
+            channel.protocol, conf.relay.connection_rate_per_guest
+        ),
+    }
+
+
+def _forbidden(host: str, cidrs: list[str]) -> str | None:
+    local = "is local to each host, which only an admin's channel may reach"
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        # Each agent checks what other names resolve to, every time.
+        top = host.lower().rstrip(".").rpartition(".")[2]
+        return local if top == "localhost" else None
+    if quota.for_admins_only(host):
+        return local
+    if not any(address in ipaddress.ip_network(cidr) for cidr in cidrs):
+        return f"is outside the project's backend_cidrs: {', '.join(cidrs)}"
+    return None

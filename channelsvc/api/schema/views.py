@@ -1,0 +1,153 @@
+"""What responses hold. A field that is not here cannot be shown."""
+
+import datetime
+from typing import Any, Literal
+
+import pydantic
+from pydantic import Field
+
+from channelsvc.model.base import Model
+from channelsvc.model.intent import binding, channel, http, rule
+from channelsvc.model.observed import network
+from channelsvc.model.observed.status import HostStatus, Status
+from channelsvc.model.wire.report import BackendHealth, Usage
+
+_public: dict[str, Any] = {
+    name: (field.annotation, field)
+    for name, field in channel.Channel.model_fields.items()
+    if name in channel.PUBLIC_FIELDS
+}
+OfferedChannel: type[Model] = pydantic.create_model(
+    "OfferedChannel",
+    __base__=Model,
+    __doc__="A channel, as a project that only uses it sees it.",
+    **_public,
+)
+
+
+class TlsView(http.Tls):
+    """Verified TLS between a host and the backends."""
+
+    client_key: str | None = Field(default=None, exclude=True, repr=False)
+
+
+class HttpView(http.HttpSettings):
+    """What happens to each request on its way to a backend."""
+
+    tls: TlsView | None = Field(
+        default=None, description="Speak TLS to the backends."
+    )
+
+
+class OwnedChannel(channel.Channel):
+    """A channel, as its own project and admins see it."""
+
+    http: HttpView | None = Field(description="For http channels.")
+    signing_secret: str | None = Field(default=None, exclude=True, repr=False)
+    signed: bool = Field(description="It has a signing secret.")
+    shared_with: list[str] = Field(
+        description="The projects that may use it while it is shared."
+    )
+
+
+class BindingView(binding.Binding):
+    """A binding, with how it fares."""
+
+    conflict: str | None = Field(default=None, exclude=True)
+    channel_name: str = Field(description="The channel's name.")
+    network_name: str | None = Field(
+        description="The network's name, for those who may see the network."
+    )
+    endpoints: list[str] = Field(description="The URLs that guests dial.")
+    status: Status = Field(description="Whether hosts serve it.")
+    status_detail: str = Field(description="Why it has that status.")
+    usage: Usage = Field(description="Its traffic, summed over the hosts.")
+    backends: list[BackendHealth] = Field(
+        description="For the channel's owner; empty for others."
+    )
+    hosts: list[HostStatus] = Field(
+        description="Its status on each host, for admins; empty for others."
+    )
+
+
+class NetworkView(network.NetworkSummary):
+    """A network that channels can be bound to."""
+
+    channels: list[str] = Field(description="The channels bound to it.")
+    opted_out: list[str] = Field(
+        description="The channels that rules may not bind to it."
+    )
+
+
+class RuleView(rule.Rule):
+    """An auto-bind rule."""
+
+    channel_name: str = Field(description="The channel's name.")
+    binding_count: int = Field(description="How many bindings it has made.")
+
+
+class Counts(Model):
+    """A number of channels and of bindings; as a quota, -1 is no limit."""
+
+    channels: int = Field(description="Channels that the project owns.")
+    bindings: int = Field(
+        description="Bindings on its networks, less those that rules made."
+    )
+
+
+class QuotaView(Counts):
+    """The quota in force for a project."""
+
+    project_id: str = Field(description="The project.")
+    backend_cidrs: list[str] = Field(
+        description="Where the project's own channels may lead."
+    )
+    usage: Counts = Field(description="What the project has now.")
+
+
+class AgentView(Model):
+    """A host's agent, as its reports show it."""
+
+    host: str = Field(description="The host's name.")
+    version: str = Field(description="The release that it runs.")
+    gateway: bool = Field(description="It takes port mode bindings.")
+    alive: bool = Field(description="Its reports are arriving.")
+    interval: int = Field(description="Seconds between its reports.")
+    created_at: datetime.datetime = Field(description="Its first report.")
+    reported_at: datetime.datetime = Field(description="Its last report.")
+
+
+class Link(Model):
+    rel: str = Field(description="What it leads to.")
+    href: str = Field(description="The URL.")
+
+
+class Version(Model):
+    """A major version of the API."""
+
+    id: str = Field(description="Its name.")
+    status: Literal["CURRENT"] = Field(description="Whether to use it.")
+    min_version: str = Field(description="The oldest microversion.")
+    max_version: str = Field(description="The newest microversion.")
+    links: list[Link] = Field(description="Its root and its OpenAPI document.")
+
+
+class Versions(Model):
+    versions: list[Version] = Field(description="The major versions.")
+
+
+class Health(Model):
+    status: Literal["OK"] = Field(description="The database answers.")
+
+
+class Fault(Model):
+    status: int = Field(description="The HTTP status.")
+    code: str = Field(description="The kind of error; it never changes.")
+    title: str = Field(description="The status in words.")
+    detail: str = Field(description="What is wrong, and what to do.")
+    request_id: str = Field(description="What to look for in the logs.")
+    field: str | None = Field(description="The field at fault, if one is.")
+
+
+class Faults(Model):
+    errors: list[Fault] = Field(description="One entry for each fault.")

@@ -1,0 +1,1 @@
+"""The Neutron ports of ``port`` mode bindings."""

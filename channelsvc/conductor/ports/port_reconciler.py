@@ -1,0 +1,190 @@
+"""Makes Neutron's ports match the ``port`` mode bindings."""
+
+import dataclasses
+import logging
+
+from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.db.engine import Database
+from channelsvc.db.intent import bindings
+from channelsvc.db.observed import networks, placements
+from channelsvc.db.observed.placements import Placement
+from channelsvc.db.tables import intent
+from channelsvc.inventory.neutron_api import Refused
+from channelsvc.inventory.own_ports import OwnPort, OwnPorts
+from channelsvc.model.observed.gateway_pool import Fleet
+from channelsvc.model.observed.network import Network
+from channelsvc.model.wire import causes
+from channelsvc.model.wire.plan import PortPlan
+
+LOG = logging.getLogger(__name__)
+
+#: Seconds before a gateway that Neutron could not bind to is tried again,
+#: while the port belongs to a silent one that may well be serving.
+REFUSAL_MEMORY = 300.0
+
+_NO_ADDRESS = "its Neutron port has no address; give the network a subnet"
+
+
+class PortKeeper:
+    """Every method may raise ``InventoryError``, and may then be repeated."""
+
+    def __init__(
+        self, ports: OwnPorts, database: Database, mirror: Mirror
+    ) -> None:
+        self._ports = ports
+        self._database = database
+        self._mirror = mirror
+        # For each binding, when each gateway may next be tried.
+        self._refusals: dict[str, dict[str, float]] = {}
+
+    def audit(self) -> set[str]:
+        """Delete ports that no binding uses; return bindings that drifted."""
+        # Neutron first: a port is made only after its binding is committed.
+        found = {port.id: port for port in self._ports.find()}
+        with self._database.reading() as connection:
+            wanted = placements.wanted(connection)
+            placed = placements.find(connection)
+            known = networks.get_many(connection, wanted.values())
+        for port in found.values():
+            owner = placed.get(port.binding_id)
+            spare = owner is not None and (
+                owner.lost or bool(owner.port and owner.port.id != port.id)
+            )
+            if spare or port.binding_id not in wanted:
+                LOG.info("Deleting port %s, which no binding uses", port.id)
+                try:
+                    self._ports.delete(port.id)
+                except Refused as error:
+                    LOG.error("%s", error)
+        return {
+            key
+            for key, each in placed.items()
+            if key in wanted
+            and each.port
+            and not _matches(
+                each, found.get(each.port.id), known.get(each.network_id)
+            )
+        }
+
+    def remove(self, binding_id: str) -> None:
+        for port in self._ports.find(binding_id):
+            self._ports.delete(port.id)
+        self._refusals.pop(binding_id, None)
+
+    def successors(self, placed: Placement, fleet: Fleet) -> list[str]:
+        """Return the gateways that a port should now be moved to, if any."""
+        refusals = self._refusals.get(placed.binding_id, {})
+        return [
+            host
+            for host in fleet.successors(placed.host or "")
+            if refusals.get(host, 0) <= fleet.now
+        ]
+
+    def tend(self, placed: Placement, fleet: Fleet) -> Placement:
+        """Create, adopt or move a binding's port; return how it now stands."""
+        blank = Placement(placed.binding_id, placed.network_id)
+        if placed.port:
+            port = self._ports.get(placed.port.id)
+        elif (port := self._adopt_or_create(placed)) is None:
+            return placed
+        elif not port.addresses:
+            # Neutron would not give it one when a subnet is added.
+            self._ports.delete(port.id)
+            return dataclasses.replace(blank, fault=_NO_ADDRESS)
+        port = port and self._bind(port, placed, fleet)
+        if port is None:
+            # Making it again would leave the network undeletable.
+            LOG.warning("The port of binding %s is gone", placed.binding_id)
+            return dataclasses.replace(
+                blank, fault=causes.PORT_LOST, lost=True
+            )
+        plan = _plan(port, self._network(placed.network_id, port))
+        fault = ""
+        if not plan.addresses:
+            fault = _NO_ADDRESS
+        elif port.host is None:
+            fault = (
+                causes.NO_GATEWAY_REACHES
+                if fleet.live()
+                else causes.NO_GATEWAY
+            )
+        if port.host and port.host != placed.host:
+            LOG.info("Binding %s is now on %s", placed.binding_id, port.host)
+        return dataclasses.replace(
+            blank, host=port.host, port=plan, fault=fault
+        )
+
+    def _adopt_or_create(self, placed: Placement) -> OwnPort | None:
+        """Return None if the binding has just been deleted."""
+        if found := self._ports.find(placed.binding_id):
+            return found[0]
+        with self._database.reading() as connection:
+            this_one = intent.bindings.c.id == placed.binding_id
+            binding = next(iter(bindings.where(connection, this_one)), None)
+        if binding is None:
+            return None
+        return self._ports.create(
+            binding.id, binding.scope_id, binding.subnet_id, binding.ip_address
+        )
+
+    def _bind(
+        self, port: OwnPort, placed: Placement, fleet: Fleet
+    ) -> OwnPort | None:
+        """Bind to the first host that works: only Neutron knows which do."""
+        holder = placed.host or port.host
+        hosts = self.successors(
+            dataclasses.replace(placed, host=holder), fleet
+        )
+        if holder:
+            # If no other can take it, the holder may return, or never left.
+            hosts.append(holder)
+        if port.host is None:
+            hosts += fleet.live()
+        for host in dict.fromkeys(hosts):
+            if port.host != host:
+                bound = self._ports.bind(port.id, host)
+                if bound is None:
+                    return None
+                port = bound
+            if port.host == host:
+                break
+            refusals = self._refusals.setdefault(placed.binding_id, {})
+            refusals[host] = fleet.now + REFUSAL_MEMORY
+        return port
+
+    def _network(self, network_id: str, port: OwnPort) -> Network | None:
+        """Return a copy of the network that has all the port's subnets."""
+        with self._database.reading() as connection:
+            network = networks.get(connection, network_id)
+        if len(_plan(port, network).addresses) == len(port.addresses):
+            return network
+        return next(iter(self._mirror.copy([network_id]).networks), None)
+
+
+def _matches(
+    placed: Placement, port: OwnPort | None, network: Network | None
+) -> bool:
+    return (
+        port is not None
+        and port.host == placed.host
+        and _plan(port, network) == placed.port
+    )
+
+
+def _plan(port: OwnPort, network: Network | None) -> PortPlan:
+    subnets = {each.id: each for each in network.subnets} if network else {}
+    held = [
+        (address, subnets[subnet_id])
+        for address, subnet_id in sorted(port.addresses.items())
+        if subnet_id in subnets
+    ]
+    return PortPlan(
+        id=port.id,
+        mac_address=port.mac_address,
+        addresses=[
+            f"{address}/{subnet.cidr.partition('/')[2]}"
+            for address, subnet in held
+        ],
+        gateways=[each.gateway_ip for _, each in held if each.gateway_ip],
+        mtu=network.mtu if network else None,
+    )

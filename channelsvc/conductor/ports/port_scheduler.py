@@ -1,0 +1,140 @@
+"""Gives each ``port`` mode binding one Neutron port, on one live gateway.
+
+This decides which bindings need work, and records the outcome. Each piece of
+work starts from what Neutron has, so any may be interrupted: the next adopts
+the port, finishes the move or sweeps up.
+"""
+
+import collections
+from collections.abc import Callable
+from concurrent import futures
+import dataclasses
+import time
+
+from channelsvc.conductor.ports import port_reconciler
+from channelsvc.conductor.sync.inventory_sync import retried
+from channelsvc.db.engine import Database
+from channelsvc.db.observed import agents, networks, placements
+from channelsvc.db.observed.placements import Placement
+from channelsvc.inventory.neutron_api import Refused
+from channelsvc.model.observed.gateway_pool import Fleet
+from channelsvc.model.wire import causes
+from channelsvc.model.wire.hint import Hint
+from channelsvc.rpc.agent import AgentClient
+
+_AT_ONCE = 4
+
+
+class Placer:
+    def __init__(
+        self,
+        keeper: port_reconciler.PortKeeper | None,
+        database: Database,
+        hints: AgentClient,
+        poll_interval: float,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """:param keeper: None where there is no Neutron."""
+        #: Seconds between steps. Most cost a few queries and nothing else.
+        self.interval = 0.5 if keeper else 2.0
+        self._keeper = keeper
+        self._database = database
+        self._hints = hints
+        self._poll_interval = poll_interval
+        self._clock = clock
+        self._audited_at: float | None = None
+        # Bindings to compare with Neutron even if SQL looks right.
+        self._suspect: set[str] = set()
+        self._tried_at: dict[str, float] = {}
+
+    def reset(self) -> None:
+        """Assume nothing about Neutron: another conductor may write to it."""
+        self._audited_at = None
+
+    def step(self) -> bool:
+        """Tend the bindings that have waited longest; tell if any had."""
+        if self._keeper and self._poll_is_due(self._audited_at):
+            self._suspect |= self._keeper.audit()
+            self._audited_at = self._clock()
+        with self._database.reading() as connection:
+            wanted = placements.wanted(connection)
+            placed = placements.find(connection)
+            gateways = agents.gateways(connection) if wanted else {}
+        load = collections.Counter(each.host for each in placed.values())
+        fleet = Fleet(gateways, load, self._clock())
+        due = [
+            key
+            for key in wanted.keys() | placed.keys()
+            if key not in wanted
+            or key not in placed
+            or self._needs_work(placed[key], fleet)
+        ]
+        if not due:
+            return False
+        due.sort(key=lambda key: self._tried_at.get(key, 0))
+        jobs = []
+        with futures.ThreadPoolExecutor(_AT_ONCE, "placer") as pool:
+            for key in due[:_AT_ONCE]:
+                self._tried_at[key] = fleet.now
+                before = placed.get(key) or Placement(key, wanted[key])
+                jobs.append(
+                    pool.submit(self._settle, before, fleet)
+                    if key in wanted
+                    else pool.submit(self._retire, before)
+                )
+        for job in jobs:
+            job.result()
+        return True
+
+    def _poll_is_due(self, last: float | None) -> bool:
+        return last is None or not (
+            0 <= self._clock() - last < self._poll_interval
+        )
+
+    def _needs_work(self, placed: Placement, fleet: Fleet) -> bool:
+        if placed.lost:
+            return False
+        if placed.binding_id in self._suspect:
+            return True
+        if placed.fault == causes.NO_GATEWAY and fleet.live():
+            return True
+        if placed.fault or self._keeper is None:
+            return self._poll_is_due(self._tried_at.get(placed.binding_id))
+        return bool(self._keeper.successors(placed, fleet))
+
+    def _settle(self, before: Placement, fleet: Fleet) -> None:
+        key = before.binding_id
+        # If this fails half-way, SQL may look right while Neutron is not.
+        self._suspect.add(key)
+        if self._keeper is None:
+            after = Placement(key, before.network_id, fault=causes.NO_NEUTRON)
+        else:
+            try:
+                after = self._keeper.tend(before, fleet)
+            except Refused as error:
+                after = dataclasses.replace(before, fault=str(error))
+        if after != before:
+            self._hints.notify(retried(self._record)(before, after))
+        self._suspect.discard(key)
+
+    def _retire(self, placed: Placement) -> None:
+        if self._keeper:
+            self._keeper.remove(placed.binding_id)
+        self._hints.notify(retried(self._record)(placed, None))
+        self._suspect.discard(placed.binding_id)
+        del self._tried_at[placed.binding_id]
+
+    def _record(self, before: Placement, after: Placement | None) -> Hint:
+        with self._database.writing() as connection:
+            networks.lock(connection, [before.network_id])
+            key = before.binding_id
+            blank = Placement(key, before.network_id)
+            if placements.find(connection, [key]).get(key, blank) != before:
+                # Another conductor took over meanwhile, and may have swept
+                # away the port that this one made. Its audit mends the rest.
+                return Hint()
+            if after is None:
+                placements.delete(connection, key)
+            else:
+                placements.save(connection, after)
+            return networks.bump(connection, [before.network_id])

@@ -1,0 +1,57 @@
+"""Keeping a fleet's reports within what one conductor can store."""
+
+import collections
+from collections.abc import Callable
+import math
+import threading
+import time
+
+from channelsvc.db.engine import Database
+from channelsvc.db.observed import agents
+from channelsvc.model.wire.report import Receipt, Report
+
+#: Of the whole fleet. Each costs a conductor about 5 ms.
+HEARTBEATS_PER_SECOND = 25
+#: After an outage every host owes one. Those that are not asked now are asked
+#: at a later heartbeat.
+FULL_REPORTS_PER_SECOND = 20
+
+_RECOUNT_SECONDS = 5
+
+
+class Pace:
+    """Writes receipts, for any thread."""
+
+    def __init__(
+        self, database: Database, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._database = database
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._asked_at = collections.deque(
+            [-math.inf] * FULL_REPORTS_PER_SECOND, FULL_REPORTS_PER_SECOND
+        )
+        self._hosts, self._recount_at = 0, -math.inf
+
+    def receipt(self, report: Report, owes_full: bool) -> Receipt:
+        # A gateway's silence is what moves its ports to another.
+        hosts = 0 if report.gateway else self._count_hosts()
+        return Receipt(
+            send_full=owes_full and self._may_ask(),
+            least_interval=hosts // HEARTBEATS_PER_SECOND,
+        )
+
+    def _may_ask(self) -> bool:
+        with self._lock:
+            now = self._clock()
+            if now - self._asked_at[0] < 1:
+                return False
+            self._asked_at.append(now)
+            return True
+
+    def _count_hosts(self) -> int:
+        if (now := self._clock()) >= self._recount_at:
+            self._recount_at = now + _RECOUNT_SECONDS
+            with self._database.reading() as connection:
+                self._hosts = agents.count(connection)
+        return self._hosts

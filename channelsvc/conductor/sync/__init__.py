@@ -1,0 +1,1 @@
+"""Copying networks from the inventory into SQL."""

@@ -1,0 +1,61 @@
+"""Keeps SQL in step with the static inventory file."""
+
+from collections.abc import Callable, Mapping
+import time
+
+from channelsvc.batches import batches
+from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.db.engine import Database
+from channelsvc.db.observed import inventory
+from channelsvc.inventory.static import StaticInventory
+from channelsvc.model.observed.network import Network
+
+#: Seconds between full comparisons, which mend a restored database.
+RECHECK = 300.0
+
+_BATCH = 200
+
+
+class FileFollower:
+    #: Seconds between steps.
+    interval = 0.25
+
+    def __init__(
+        self,
+        source: StaticInventory,
+        database: Database,
+        mirror: Mirror,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._source = source
+        self._database = database
+        self._mirror = mirror
+        self._clock = clock
+        self._copied: Mapping[str, Network] = {}
+        self._swept = False
+        self._recheck_at = clock() + RECHECK
+
+    def reset(self) -> None:
+        """Assume nothing about SQL, which another conductor may write."""
+        self._copied, self._swept = {}, False
+
+    def step(self) -> bool:
+        if self._clock() >= self._recheck_at:
+            self._recheck_at = self._clock() + RECHECK
+            self.reset()
+        current, settled = self._source.current()
+        if current is not self._copied:
+            changed = [
+                key for key in current if current[key] != self._copied.get(key)
+            ]
+            for batch in batches(changed, _BATCH):
+                self._mirror.copy(batch)
+            self._copied, self._swept = current, False
+        if settled and not self._swept:
+            with self._database.reading() as connection:
+                absent = set(inventory.network_ids(connection)) - set(current)
+            self._swept = all(
+                not self._mirror.copy(batch).absent
+                for batch in batches(absent, _BATCH)
+            )
+        return False

@@ -1,0 +1,209 @@
+"""Copies networks from the inventory into SQL, and tells the agents."""
+
+from collections.abc import Callable, Collection, Sequence
+import hashlib
+import logging
+import time
+from typing import NamedTuple
+
+from oslo_db import api as db_api
+from oslo_db import exception as db_errors
+import sqlalchemy as sa
+
+from channelsvc import conf as options
+from channelsvc.audit import Audit
+from channelsvc.db.engine import Database, lock_intent
+from channelsvc.db.intent import bindings, rules
+from channelsvc.db.observed import inventory, networks
+from channelsvc.inventory.source import Copies, Reading, Source
+from channelsvc.model.intent.binding_resolution import Outcome
+from channelsvc.model.observed import identity
+from channelsvc.model.observed.network import Network
+from channelsvc.model.wire.hint import Hint
+from channelsvc.model.wire.plan import NetworkPlan
+from channelsvc.rpc.agent import AgentClient
+
+LOG = logging.getLogger(__name__)
+
+#: A copy dated further ahead than this was made under a wrong clock.
+_CLOCK_SKEW = 5.0
+
+#: For a transaction that may race with another conductor's.
+retried = db_api.wrap_db_retry(
+    retry_interval=0.05,
+    max_retries=5,
+    retry_on_deadlock=True,
+    exception_checker=lambda error: isinstance(
+        error, db_errors.DBDuplicateEntry
+    ),
+)
+
+
+class Seen(NamedTuple):
+    """What a source said of a network, and the copy that this made."""
+
+    fingerprint: bytes
+    digest: str
+
+
+class Mirror:
+    """Any conductor may copy any network at any time: the later read wins."""
+
+    def __init__(
+        self,
+        source: Source,
+        database: Database,
+        agents: AgentClient,
+        audit: Audit,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._source = source
+        self._database = database
+        self._agents = agents
+        self._audit = audit
+        self._clock = clock
+        self._release = options.version()
+
+    def copy(self, network_ids: Sequence[str]) -> Reading:
+        """Bring networks up to date, and return what the source said.
+
+        No transaction is open while the source is read.
+        """
+        return self.poll(network_ids, {})
+
+    def poll(
+        self, network_ids: Sequence[str], seen: dict[str, Seen]
+    ) -> Reading:
+        """Like :meth:`copy`, but do not work out again what has not changed.
+
+        :param seen: what earlier polls saw, to which this one adds.
+        """
+        began = self._clock()
+        with self._database.reading() as connection:
+            stamps = inventory.stamps(connection, network_ids)
+            previous = Copies(
+                networks.documents(connection, network_ids),
+                {
+                    key: seen[key].fingerprint
+                    for key, stamp in stamps.items()
+                    if key in seen and seen[key].digest == stamp.digest
+                },
+            )
+        reading = self._source.read(network_ids, previous)
+        found = {network.id: network for network in reading.networks}
+        digests = {key: self._digest(found[key]) for key in found}
+        # An unchanged network reads as its last copy. That is parsed only if
+        # an earlier read has replaced it meanwhile, and it must be put back.
+        digests |= {key: stamps[key].digest for key in reading.unchanged}
+        hint, outcome = retried(self._write)(
+            network_ids,
+            lambda key: found.get(key) or previous[key],
+            digests,
+            reading.gone,
+            began,
+        )
+        self._agents.notify(hint)
+        self._audit.outcome(outcome)
+        for key, fingerprint in reading.fingerprints.items():
+            seen[key] = Seen(fingerprint, digests[key])
+        return reading
+
+    def _write(
+        self,
+        network_ids: Sequence[str],
+        found: Callable[[str], Network],
+        digests: dict[str, str],
+        gone: Sequence[str],
+        began: float,
+    ) -> tuple[Hint, Outcome]:
+        with self._database.reading() as connection:
+            stamps = inventory.stamps(connection, digests)
+        entries = {
+            key: _entry(found(key), digests[key])
+            for key in _differing(digests, stamps)
+        }
+        with self._database.writing() as connection:
+            if entries or gone:
+                lock_intent(connection)
+            networks.lock(connection, network_ids)
+            stamps = inventory.stamps(connection, network_ids)
+            horizon = self._clock() + _CLOCK_SKEW
+            older = {
+                key
+                for key, stamp in stamps.items()
+                if not began < stamp.read_at < horizon
+            }
+            changed = [
+                entries.get(key) or _entry(found(key), digests[key])
+                for key in _differing(digests, stamps)
+                if key in older or key not in stamps
+            ]
+            inventory.touch(connection, older, began)
+            return _apply(connection, changed, older.intersection(gone), began)
+
+    def _digest(self, network: Network) -> str:
+        # Another release may work out other callers from the same ports.
+        content = self._release + network.model_dump_json()
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    def forget_unbound_servers(self) -> None:
+        """Delete the rows of servers whose last binding has gone."""
+        with self._database.reading() as connection:
+            unbound = inventory.unbound_servers(connection)
+        if unbound:
+            with self._database.writing() as connection:
+                lock_intent(connection)
+                locked = set(networks.lock(connection, unbound))
+                inventory.remove(
+                    connection, locked - inventory.bound(connection, locked)
+                )
+
+
+def _differing(
+    digests: dict[str, str], stamps: dict[str, inventory.Stamp]
+) -> list[str]:
+    return [
+        key
+        for key, digest in digests.items()
+        if key not in stamps or stamps[key].digest != digest
+    ]
+
+
+def _entry(network: Network, digest: str) -> inventory.Entry:
+    plan = NetworkPlan(
+        id=network.id,
+        revision=0,
+        cidrs=[subnet.cidr for subnet in network.subnets],
+        callers=identity.callers(network),
+    )
+    return inventory.Entry(
+        network,
+        digest,
+        network.model_dump_json(exclude_defaults=True),
+        plan.model_dump_json(exclude_defaults=True),
+    )
+
+
+def _apply(
+    connection: sa.Connection,
+    changed: Sequence[inventory.Entry],
+    gone: Collection[str],
+    read_at: float,
+) -> tuple[Hint, Outcome]:
+    outcome = Outcome()
+    if not (changed or gone):
+        return Hint(), outcome
+    changed_ids = [entry.network.id for entry in changed]
+    served = inventory.bound(connection, [*changed_ids, *gone])
+    if changed:
+        inventory.store(connection, changed, read_at)
+        outcome = rules.apply(connection, changed_ids)
+        served |= inventory.bound(connection, changed_ids)
+    hint = networks.bump(connection, [*changed_ids, *gone])
+    for network_id in served.intersection(gone):
+        LOG.info("Network %s is gone, and its bindings go too", network_id)
+    outcome.deleted += bindings.on_networks(connection, gone)
+    inventory.remove(connection, gone)
+    # Every agent hears a hint, so none is sent about a network nobody serves.
+    changes = [each for each in hint.changes if each.network_id in served]
+    return Hint(changes=changes), outcome

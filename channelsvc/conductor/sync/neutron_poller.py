@@ -1,0 +1,104 @@
+"""Keeps SQL in step with Neutron by polling, which alone is enough.
+
+The load on Neutron follows from the number of networks, and not of agents.
+"""
+
+from collections.abc import Callable, Iterable
+import itertools
+import time
+
+from channelsvc.conductor.sync.inventory_sync import Mirror, Seen
+from channelsvc.db.engine import Database
+from channelsvc.db.observed import inventory
+from channelsvc.inventory import neutron
+
+
+class NeutronFollower:
+    #: Seconds between steps.
+    interval = 1.0
+
+    def __init__(
+        self,
+        source: neutron.NeutronInventory,
+        database: Database,
+        mirror: Mirror,
+        poll_interval: float,
+        idle_poll_interval: float,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._source = source
+        self._database = database
+        self._mirror = mirror
+        self._poll_interval = poll_interval
+        self._idle_poll_interval = idle_poll_interval
+        self._clock = clock
+        self._versions: dict[str, object] | None = None
+        self._surveyed_at: float | None = None
+        # Ordered sets of networks to read. A step serves both, so neither a
+        # first copy of the cloud nor a busy one starves the other.
+        self._urgent: dict[str, None] = {}
+        self._backlog: dict[str, None] = {}
+        self._seen: dict[str, Seen] = {}
+
+    def reset(self) -> None:
+        """Assume nothing about SQL, which another conductor may write."""
+        self._versions = self._surveyed_at = None
+
+    def step(self) -> bool:
+        """Read a batch from each queue; tell whether more is waiting."""
+        now = self._clock()
+        last = self._surveyed_at
+        if last is None or not 0 <= now - last < self._poll_interval:
+            self._survey(now)
+            self._surveyed_at = now
+        elif not self._urgent:
+            # These got their first binding since the last poll.
+            self._queue_bound(now - 2 * self._poll_interval)
+        for queue in self._urgent, self._backlog:
+            if batch := list(itertools.islice(queue, neutron.BATCH)):
+                self._read(queue, batch)
+        return bool(self._urgent or self._backlog)
+
+    def _survey(self, now: float) -> None:
+        versions = self._source.survey()
+        with self._database.reading() as connection:
+            stored = set(inventory.network_ids(connection))
+            idle = inventory.network_ids(
+                connection, False, now - self._idle_poll_interval
+            )
+        missing = [key for key in versions if key not in stored]
+        if self._versions is None:
+            _extend(self._backlog, [*missing, *versions])
+        else:
+            _extend(self._backlog, [*missing, *idle])
+            known = self._versions
+            _extend(
+                self._urgent,
+                (key for key in versions if versions[key] != known.get(key)),
+            )
+        # Reading these is what asks Neutron whether they are really gone.
+        _extend(self._urgent, stored - versions.keys())
+        self._queue_bound(None)
+        self._versions = versions
+        for key in self._seen.keys() - versions.keys():
+            del self._seen[key]
+
+    def _queue_bound(self, read_before: float | None) -> None:
+        with self._database.reading() as connection:
+            due = inventory.network_ids(connection, True, read_before)
+        _extend(self._urgent, due)
+
+    def _read(self, queue: dict[str, None], batch: list[str]) -> None:
+        for key in batch:
+            self._urgent.pop(key, None)
+            self._backlog.pop(key, None)
+        try:
+            self._mirror.poll(batch, self._seen)
+        except Exception:
+            # At the back, so that a batch which always fails blocks no other.
+            _extend(queue, batch)
+            raise
+
+
+def _extend(queue: dict[str, None], network_ids: Iterable[str]) -> None:
+    queue.update(dict.fromkeys(network_ids))

@@ -1,0 +1,1 @@
+"""Queries on what users set: channels, bindings, rules and quotas."""

@@ -1,0 +1,56 @@
+"""The ports that bindings hold on each network's link-local address."""
+
+import collections
+from collections.abc import Iterable, Mapping
+
+import sqlalchemy as sa
+
+from channelsvc.batches import batches
+from channelsvc.db.tables.intent import claims
+from channelsvc.model.intent.binding_resolution import Claim
+
+
+def of_networks(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> collections.defaultdict[str, dict[Claim, str]]:
+    """Return, for each network, the id of the binding that holds each port."""
+    found: collections.defaultdict[str, dict[Claim, str]]
+    found = collections.defaultdict(dict)
+    for batch in batches(network_ids):
+        for network_id, transport, port, binding_id in connection.execute(
+            claims.select().where(claims.c.network_id.in_(batch))
+        ):
+            found[network_id][transport, port] = binding_id
+    return found
+
+
+def replace(
+    connection: sa.Connection,
+    before: Mapping[str, Mapping[Claim, str]],
+    after: Mapping[str, Mapping[Claim, str]],
+) -> None:
+    """Write the differences in the claims of the networks in ``after``."""
+    given_up, taken = [], []
+    for network_id, wanted in after.items():
+        held = before[network_id].items()
+        given_up += _rows(network_id, held - wanted.items())
+        taken += _rows(network_id, wanted.items() - held)
+    if given_up:
+        same = (column == sa.bindparam(column.name) for column in claims.c)
+        connection.execute(claims.delete().where(*same), given_up)
+    if taken:
+        connection.execute(claims.insert(), taken)
+
+
+def _rows(
+    network_id: str, some: Iterable[tuple[Claim, str]]
+) -> list[dict[str, object]]:
+    return [
+        {
+            "network_id": network_id,
+            "transport": transport,
+            "port": port,
+            "binding_id": binding_id,
+        }
+        for (transport, port), binding_id in some
+    ]

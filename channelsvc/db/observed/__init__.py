@@ -1,0 +1,1 @@
+"""Queries on what conductors copy from the inventory and from agents."""

@@ -1,0 +1,54 @@
+"""Agents, which come into being with their first report."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from channelsvc.db.tables.observed import agents
+from channelsvc.model.observed.agent import Agent
+
+
+def from_row(row: sa.Row[Any]) -> Agent:
+    return Agent(
+        host=row.host,
+        version=row.version,
+        gateway=row.gateway,
+        interval=row.report_interval,
+        created_at=row.created_at,
+        reported_at=row.reported_at,
+        steady_since=row.steady_since,
+    )
+
+
+def find(
+    connection: sa.Connection, query: sa.Select[Any] | None = None
+) -> list[Agent]:
+    """Run ``agents.select()``, however narrowed; by default, list them all."""
+    if query is None:
+        query = agents.select().order_by(agents.c.host)
+    return [from_row(row) for row in connection.execute(query)]
+
+
+def count(connection: sa.Connection) -> int:
+    query = sa.select(sa.func.count()).select_from(agents)
+    return connection.execute(query).scalar_one()
+
+
+def get(connection: sa.Connection, host: str) -> Agent | None:
+    query = agents.select().where(agents.c.host == host)
+    return next(iter(find(connection, query)), None)
+
+
+def delete(connection: sa.Connection, host: str) -> bool:
+    """Forget a host and its reports; tell whether there was one.
+
+    An agent that is still running comes back with its next report.
+    """
+    deleted = connection.execute(agents.delete().where(agents.c.host == host))
+    return deleted.rowcount > 0
+
+
+def gateways(connection: sa.Connection) -> dict[str, Agent]:
+    """Return the agents that offer to be gateways, alive or not, by host."""
+    query = agents.select().where(agents.c.gateway)
+    return {agent.host: agent for agent in find(connection, query)}

@@ -1,0 +1,176 @@
+"""The copy of the inventory, as conductors write it."""
+
+from collections.abc import Iterable, Sequence
+import dataclasses
+from typing import Any
+
+import sqlalchemy as sa
+
+from channelsvc.batches import batches
+from channelsvc.db.observed import networks as network_queries
+from channelsvc.db.tables.intent import bindings
+from channelsvc.db.tables.observed import (
+    network_anchors,
+    network_documents,
+    network_hosts,
+    network_servers,
+    network_tags,
+    networks,
+)
+from channelsvc.model.observed.network import Network
+
+_IS_BOUND = sa.exists().where(bindings.c.scope_id == networks.c.id)
+_PARTS = (
+    network_documents,
+    network_tags,
+    network_anchors,
+    network_hosts,
+    network_servers,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A network with its documents, worked out before any lock is taken."""
+
+    network: Network
+    digest: str
+    inventory: str
+    plan: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Stamp:
+    digest: str
+    read_at: float
+
+
+def stamps(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> dict[str, Stamp]:
+    """Return what is stored of each network that is stored."""
+    columns = networks.c
+    return {
+        row.id: Stamp(row.digest, row.read_at)
+        for batch in batches(network_ids)
+        for row in connection.execute(
+            sa.select(columns.id, columns.digest, columns.read_at).where(
+                columns.id.in_(batch), ~columns.is_server
+            )
+        )
+    }
+
+
+def network_ids(
+    connection: sa.Connection,
+    bound: bool | None = None,
+    read_before: float | None = None,
+) -> list[str]:
+    """Return the inventory's networks, the longest unread first."""
+    query = sa.select(networks.c.id).where(~networks.c.is_server)
+    if bound is not None:
+        query = query.where(_IS_BOUND if bound else ~_IS_BOUND)
+    if read_before is not None:
+        query = query.where(networks.c.read_at < read_before)
+    return list(connection.scalars(query.order_by(networks.c.read_at)))
+
+
+def bound(connection: sa.Connection, network_ids: Iterable[str]) -> set[str]:
+    """Return those of the networks that have a binding."""
+    return {
+        network_id
+        for batch in batches(network_ids)
+        for network_id in connection.scalars(
+            sa.select(networks.c.id).where(networks.c.id.in_(batch), _IS_BOUND)
+        )
+    }
+
+
+def store(
+    connection: sa.Connection, entries: Sequence[Entry], read_at: float
+) -> None:
+    """Add or replace networks. Their revisions are the caller's to bump."""
+    rows = {entry.network.id: _row(entry, read_at) for entry in entries}
+    existing = set(network_queries.lock(connection, rows))
+    if added := sorted(rows.keys() - existing):
+        connection.execute(
+            networks.insert(),
+            [rows[key] | {"id": key, "revision": 0} for key in added],
+        )
+    if existing:
+        connection.execute(
+            networks.update().where(networks.c.id == sa.bindparam("key")),
+            [rows[key] | {"key": key} for key in sorted(existing)],
+        )
+    parts = [(entry.network.id, _parts(entry)) for entry in entries]
+    for table in _PARTS:
+        for batch in batches(existing):
+            connection.execute(
+                table.delete().where(table.c.network_id.in_(batch))
+            )
+        if values := [
+            row | {"network_id": key}
+            for key, tables in parts
+            for row in tables[table]
+        ]:
+            connection.execute(table.insert(), values)
+
+
+def _row(entry: Entry, read_at: float) -> dict[str, Any]:
+    fields = {"name", "project_id", "shared", "external", "obstacle"}
+    return entry.network.model_dump(include=fields) | {
+        "is_server": False,
+        "digest": entry.digest,
+        "read_at": read_at,
+    }
+
+
+def _parts(entry: Entry) -> dict[sa.Table, list[dict[str, Any]]]:
+    network = entry.network
+    servers = {
+        port.instance_id: port.project_id
+        for port in network.ports
+        if port.instance_id
+    }
+    return {
+        network_documents: [
+            {"inventory": entry.inventory, "plan": entry.plan}
+        ],
+        network_tags: [
+            {"position": position, "tag": tag}
+            for position, tag in enumerate(network.tags)
+        ],
+        network_anchors: [{"anchor": each} for each in set(network.anchors)],
+        network_hosts: [
+            {"host": host, "idle": host in network.idle_hosts}
+            for host in network.hosts
+        ],
+        network_servers: [
+            {"server_id": server_id, "project_id": project_id}
+            for server_id, project_id in servers.items()
+        ],
+    }
+
+
+def touch(
+    connection: sa.Connection, network_ids: Iterable[str], read_at: float
+) -> None:
+    """Note that networks were read and had not changed."""
+    for batch in batches(network_ids):
+        connection.execute(
+            networks.update()
+            .where(networks.c.id.in_(batch))
+            .values(read_at=read_at)
+        )
+
+
+def remove(connection: sa.Connection, network_ids: Iterable[str]) -> None:
+    """Delete networks, and with them their bindings."""
+    for batch in batches(network_ids):
+        connection.execute(networks.delete().where(networks.c.id.in_(batch)))
+
+
+def unbound_servers(connection: sa.Connection) -> list[str]:
+    """Return the servers that stand in for a network to no purpose."""
+    query = sa.select(networks.c.id).where(networks.c.is_server, ~_IS_BOUND)
+    return list(connection.scalars(query))

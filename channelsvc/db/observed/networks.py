@@ -1,0 +1,203 @@
+"""Networks: their revisions, and the reads that the API needs."""
+
+import collections
+from collections.abc import Iterable, Sequence
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from channelsvc.batches import batches
+from channelsvc.db.tables.observed import (
+    network_anchors,
+    network_documents,
+    network_servers,
+    network_tags,
+    networks,
+    placements,
+)
+from channelsvc.model.intent import rpc
+from channelsvc.model.observed.network import (
+    Network,
+    NetworkSummary,
+    gateway_anchor,
+)
+from channelsvc.model.wire.hint import Change, Hint
+
+
+def least_revision() -> int:
+    """Return the time in microseconds, below which no new revision falls.
+
+    A plain counter would repeat itself, with other content, after a network
+    is removed and added again or the database is restored from a backup.
+    """
+    return time.time_ns() // 1000
+
+
+def lock(connection: sa.Connection, network_ids: Iterable[str]) -> list[str]:
+    """Lock networks in order until the commit; return those that exist."""
+    return [
+        network_id
+        for batch in batches(network_ids)
+        for network_id in connection.scalars(
+            sa.select(networks.c.id)
+            .where(networks.c.id.in_(batch))
+            .order_by(networks.c.id)
+            .with_for_update()
+        )
+    ]
+
+
+def bump(
+    connection: sa.Connection, network_ids: Iterable[str], at_least: int = 0
+) -> Hint:
+    """Mark networks' plans as changed; return the hint to cast on commit."""
+    floor = max(least_revision(), at_least)
+    revision = sa.case(
+        (networks.c.revision < floor, sa.literal(floor, sa.BigInteger)),
+        else_=networks.c.revision + 1,
+    )
+    changes = []
+    for batch in batches(lock(connection, network_ids)):
+        chosen = networks.c.id.in_(batch)
+        connection.execute(
+            networks.update().where(chosen).values(revision=revision)
+        )
+        found = anchors(connection, batch)
+        changes += [
+            Change(
+                network_id=row.id, revision=row.revision, anchors=found[row.id]
+            )
+            for row in connection.execute(
+                sa.select(networks.c.id, networks.c.revision).where(chosen)
+            )
+        ]
+    return Hint(changes=changes)
+
+
+def anchors(
+    connection: sa.Connection, network_ids: Sequence[str]
+) -> dict[str, list[str]]:
+    """Return each network's anchors, those of its gateways included."""
+    found = collections.defaultdict(list)
+    for network_id, anchor in connection.execute(
+        network_anchors.select().where(
+            network_anchors.c.network_id.in_(network_ids)
+        )
+    ):
+        found[network_id].append(anchor)
+    for network_id, host in connection.execute(
+        sa.select(placements.c.network_id, placements.c.host)
+        .where(placements.c.network_id.in_(network_ids))
+        .where(placements.c.host.is_not(None))
+        .distinct()
+    ):
+        found[network_id].append(gateway_anchor(host))
+    return found
+
+
+def summaries(
+    connection: sa.Connection, query: sa.Select[Any]
+) -> list[NetworkSummary]:
+    """Run ``networks.select()``, however narrowed, and add the tags."""
+    rows = connection.execute(query.where(~networks.c.is_server)).all()
+    tags = collections.defaultdict(list)
+    for batch in batches(row.id for row in rows):
+        for network_id, _, tag in connection.execute(
+            network_tags.select()
+            .where(network_tags.c.network_id.in_(batch))
+            .order_by(network_tags.c.network_id, network_tags.c.position)
+        ):
+            tags[network_id].append(tag)
+    return [
+        NetworkSummary(
+            id=row.id,
+            name=row.name,
+            project_id=row.project_id,
+            tags=tags[row.id],
+            shared=row.shared,
+            external=row.external,
+        )
+        for row in rows
+    ]
+
+
+def summary(
+    connection: sa.Connection, network_id: str
+) -> NetworkSummary | None:
+    """Return a network without its ports, or None."""
+    query = networks.select().where(networks.c.id == network_id)
+    return next(iter(summaries(connection, query)), None)
+
+
+def get(connection: sa.Connection, network_id: str) -> Network | None:
+    """Return a network with its subnets and ports, or None."""
+    return get_many(connection, [network_id]).get(network_id)
+
+
+def get_many(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> dict[str, Network]:
+    """Return those of the networks that exist, by id."""
+    return {
+        network_id: Network.model_validate_json(document)
+        for network_id, document in documents(connection, network_ids).items()
+    }
+
+
+def documents(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> dict[str, str]:
+    """Like :func:`get_many`, but leave each network as JSON."""
+    columns = network_documents.c
+    return {
+        network_id: document
+        for batch in batches(network_ids)
+        for network_id, document in connection.execute(
+            sa.select(columns.network_id, columns.inventory).where(
+                columns.network_id.in_(batch)
+            )
+        )
+    }
+
+
+def server_project(connection: sa.Connection, server_id: str) -> str | None:
+    """Return the project of a server that has a port in the inventory."""
+    project_id: str | None = connection.scalar(
+        sa.select(network_servers.c.project_id)
+        .where(network_servers.c.server_id == server_id)
+        .limit(1)
+    )
+    return project_id
+
+
+def add_server(
+    connection: sa.Connection, server_id: str, project_id: str
+) -> None:
+    """Lock the row by which a server stands in for a network, making it first.
+
+    Its bindings are then planned, bumped and hinted like any network's.
+    """
+    if lock(connection, [server_id]):
+        return
+    connection.execute(
+        networks.insert().values(
+            id=server_id,
+            name="",
+            project_id=project_id,
+            shared=False,
+            external=False,
+            is_server=True,
+            obstacle="",
+            revision=least_revision(),
+            digest="",
+            read_at=0,
+        )
+    )
+    connection.execute(
+        network_anchors.insert(),
+        [
+            {"network_id": server_id, "anchor": anchor}
+            for anchor in (rpc.server_anchor(server_id), rpc.EVERY_SERVER)
+        ],
+    )

@@ -1,0 +1,80 @@
+"""Where each ``port`` mode binding's Neutron port is."""
+
+from collections.abc import Sequence
+import dataclasses
+from typing import Any
+
+import sqlalchemy as sa
+
+from channelsvc.db.tables.intent import bindings
+from channelsvc.db.tables.observed import placements
+from channelsvc.model.wire.plan import PortPlan
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    binding_id: str
+    network_id: str
+    #: The gateway that Neutron has bound the port to.
+    host: str | None = None
+    port: PortPlan | None = None
+    #: Why the binding cannot be served, for its users.
+    fault: str = ""
+    #: Someone deleted the port.
+    lost: bool = False
+
+
+def wanted(connection: sa.Connection) -> dict[str, str]:
+    """Return the bindings that should have a port, each with its network.
+
+    One of a disabled channel is among them, so that it keeps its address.
+    """
+    query = sa.select(bindings.c.id, bindings.c.scope_id).where(
+        bindings.c.mode == "port", bindings.c.decision == "approved"
+    )
+    return {row.id: row.scope_id for row in connection.execute(query)}
+
+
+def find(
+    connection: sa.Connection, binding_ids: Sequence[str] | None = None
+) -> dict[str, Placement]:
+    """Return the placements of some bindings, or of all, by binding id."""
+    query = placements.select()
+    if binding_ids is not None:
+        query = query.where(placements.c.binding_id.in_(binding_ids))
+    return _run(connection, query)
+
+
+def on_host(connection: sa.Connection, host: str) -> dict[str, Placement]:
+    query = placements.select().where(placements.c.host == host)
+    return _run(connection, query)
+
+
+def _run(
+    connection: sa.Connection, query: sa.Select[Any]
+) -> dict[str, Placement]:
+    return {
+        row.binding_id: Placement(
+            row.binding_id,
+            row.network_id,
+            row.host,
+            PortPlan.model_validate_json(row.port) if row.port else None,
+            row.fault,
+            row.lost,
+        )
+        for row in connection.execute(query)
+    }
+
+
+def save(connection: sa.Connection, placement: Placement) -> None:
+    delete(connection, placement.binding_id)
+    port = placement.port.model_dump_json() if placement.port else None
+    connection.execute(
+        placements.insert().values(vars(placement) | {"port": port})
+    )
+
+
+def delete(connection: sa.Connection, binding_id: str) -> None:
+    connection.execute(
+        placements.delete().where(placements.c.binding_id == binding_id)
+    )

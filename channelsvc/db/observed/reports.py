@@ -1,0 +1,280 @@
+"""Agents' reports: storing them, and reading bindings' statuses from them."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+import time
+
+import sqlalchemy as sa
+
+from channelsvc.batches import batches
+from channelsvc.db.observed import agents as agent_queries
+from channelsvc.db.observed import placements as placement_queries
+from channelsvc.db.tables.observed import (
+    agent_anchors,
+    agents,
+    binding_reports,
+    network_anchors,
+    network_hosts,
+    networks,
+)
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.observed import status
+from channelsvc.model.observed.agent import Agent
+from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
+from channelsvc.model.wire.report import BindingReport, Receipt, Report
+
+#: Seconds of silence after which a host's sites stop counting.
+RETIRED_AFTER = 24 * 3600
+
+
+def store(
+    connection: sa.Connection, report: Report, sequence: int, now: float
+) -> Receipt:
+    """Record a report, writing only the rows that it changes."""
+    complete = _beat(connection, report, sequence, now)
+    _store_anchors(connection, report)
+    _store_bindings(connection, report)
+    return Receipt(send_full=not complete)
+
+
+def _beat(
+    connection: sa.Connection, report: Report, sequence: int, now: float
+) -> bool:
+    """Note that the host lives; tell whether SQL now has all of its state."""
+    this_host = agents.c.host == report.host
+    row = connection.execute(
+        agents.select().where(this_host).with_for_update()
+    ).first()
+    complete = report.full or (
+        row is not None and row.report_sequence == sequence - 1
+    )
+    values = {
+        "version": report.version,
+        "gateway": report.gateway,
+        "report_interval": report.interval,
+        "reported_at": now,
+        "report_sequence": sequence if complete else None,
+    }
+    if row is None or not agent_queries.from_row(row).punctual(now):
+        values["steady_since"] = now
+    if row is None:
+        connection.execute(
+            agents.insert().values(host=report.host, created_at=now, **values)
+        )
+    else:
+        connection.execute(agents.update().where(this_host).values(**values))
+    return complete
+
+
+def _store_anchors(connection: sa.Connection, report: Report) -> None:
+    if not (report.full or report.anchors or report.lost_anchors):
+        return
+    column = agent_anchors.c.anchor
+    stored = set(
+        connection.scalars(
+            sa.select(column).where(agent_anchors.c.host == report.host)
+        )
+    )
+    lost = stored if report.full else stored.intersection(report.lost_anchors)
+    _delete(connection, report.host, column, lost.difference(report.anchors))
+    if added := set(report.anchors) - stored:
+        connection.execute(
+            agent_anchors.insert(),
+            [{"host": report.host, "anchor": each} for each in sorted(added)],
+        )
+
+
+def _store_bindings(connection: sa.Connection, report: Report) -> None:
+    if not (report.full or report.bindings or report.dropped_bindings):
+        return
+    table, column = binding_reports, binding_reports.c.binding_id
+    wanted = {
+        binding.id: binding.model_dump_json(exclude_defaults=True)
+        for binding in report.bindings
+    }
+    query = sa.select(column, table.c.report).where(
+        table.c.host == report.host
+    )
+    named = batches([*wanted, *report.dropped_bindings])
+    queries = (
+        [query]
+        if report.full
+        else [query.where(column.in_(batch)) for batch in named]
+    )
+    stored = {
+        row.binding_id: row.report
+        for each in queries
+        for row in connection.execute(each)
+    }
+    # Two statements replace any number of rows, on every database.
+    stale = {key for key in stored if stored[key] != wanted.get(key)}
+    _delete(connection, report.host, column, stale)
+    if rows := [
+        {"host": report.host, "binding_id": key, "report": document}
+        for key, document in wanted.items()
+        if stored.get(key) != document
+    ]:
+        connection.execute(table.insert(), rows)
+
+
+def _delete(
+    connection: sa.Connection,
+    host: str,
+    column: sa.Column[str],
+    values: Iterable[str],
+) -> None:
+    table = column.table
+    for batch in batches(values):
+        connection.execute(
+            table.delete().where(table.c.host == host, column.in_(batch))
+        )
+
+
+def statuses(
+    connection: sa.Connection,
+    bindings: Sequence[Binding],
+    channels: Mapping[str, Channel],
+    show_hosts: bool = False,
+    now: float | None = None,
+) -> dict[str, status.BindingStatus]:
+    """Return the status of a page of bindings, by id, in six statements.
+
+    :param channels: the bindings' channels, by id.
+    :param show_hosts: the reader is an admin, and may see host names.
+    """
+    if not bindings:
+        return {}
+    now = time.time() if now is None else now
+    hosts = _Hosts(connection, bindings, now)
+    found = {}
+    for binding in bindings:
+        placement = hosts.placements.get(binding.id)
+        carriers, obstacle = hosts.of(binding)
+        derived = status.derive(
+            binding,
+            channels[binding.channel_id],
+            carriers,
+            obstacle,
+            show_hosts,
+        )
+        if placement and placement.port:
+            addresses = [
+                address.partition("/")[0]
+                for address in placement.port.addresses
+            ]
+            derived = derived.model_copy(update={"addresses": addresses})
+        found[binding.id] = derived
+    return found
+
+
+def hosts_of(
+    connection: sa.Connection, binding: Binding
+) -> tuple[list[status.Carrier], str]:
+    """Return the hosts that should serve a binding, and why none could."""
+    return _Hosts(connection, [binding], time.time()).of(binding)
+
+
+class _Hosts:
+    """All that SQL knows about the hosts of some bindings."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        bindings: Sequence[Binding],
+        now: float,
+    ) -> None:
+        self._now = now
+        binding_ids = [binding.id for binding in bindings]
+        network_ids = {binding.scope_id for binding in bindings}
+        self.placements = placement_queries.find(connection, binding_ids)
+        self.obstacles: dict[str, str] = {
+            row.id: row.obstacle
+            for row in connection.execute(
+                sa.select(networks.c.id, networks.c.obstacle).where(
+                    networks.c.id.in_(network_ids)
+                )
+            )
+        }
+        self._expected: dict[str, dict[str, bool]]
+        self._expected = collections.defaultdict(dict)
+        for network_id, host, idle in connection.execute(
+            network_hosts.select().where(
+                network_hosts.c.network_id.in_(network_ids)
+            )
+        ):
+            self._expected[network_id][host] = idle
+        self._sites = collections.defaultdict(list)
+        for network_id, host, anchor in connection.execute(
+            sa.select(network_anchors.c.network_id, agent_anchors)
+            .join(
+                agent_anchors,
+                agent_anchors.c.anchor == network_anchors.c.anchor,
+            )
+            .where(network_anchors.c.network_id.in_(network_ids))
+        ):
+            self._sites[network_id].append((host, anchor))
+        self._reports = {
+            (host, binding_id): document
+            for host, binding_id, document in connection.execute(
+                binding_reports.select().where(
+                    binding_reports.c.binding_id.in_(binding_ids)
+                )
+            )
+        }
+        names = {
+            *(host for each in self._expected.values() for host in each),
+            *(host for each in self._sites.values() for host, _ in each),
+            *(each.host for each in self.placements.values() if each.host),
+        }
+        self._agents = {
+            agent.host: agent
+            for agent in agent_queries.find(
+                connection, agents.select().where(agents.c.host.in_(names))
+            )
+        }
+
+    def of(self, binding: Binding) -> tuple[list[status.Carrier], str]:
+        if binding.mode == "link_local":
+            obstacle = self.obstacles.get(binding.scope_id, "")
+            return self.carrying(binding), obstacle
+        if (placement := self.placements.get(binding.id)) is None:
+            return [], ""
+        hosts = [placement.host] if placement.host else []
+        return [self.carrier(x, binding.id) for x in hosts], placement.fault
+
+    def carrying(self, binding: Binding) -> list[status.Carrier]:
+        sited = {
+            host
+            for host, anchor in self._sites[binding.scope_id]
+            if self._counts(self._agents.get(host), anchor)
+        }
+        carriers = [self.carrier(host, binding.id) for host in sited]
+        for host, idle in self._expected[binding.scope_id].items():
+            if host in sited:
+                continue
+            carrier = self.carrier(host, binding.id)
+            if carrier.agent != "alive":
+                carriers.append(carrier)
+            elif not idle:
+                carriers.append(status.Carrier(host, "alive", has_site=False))
+        return carriers
+
+    def _counts(self, agent: Agent | None, anchor: str) -> bool:
+        if agent is None:
+            return False
+        if anchor.startswith(OVN_ANCHOR_PREFIX):
+            # Neutron says which silent hosts still have guests.
+            return agent.alive(self._now)
+        return self._now - agent.reported_at < RETIRED_AFTER
+
+    def carrier(self, host: str, binding_id: str) -> status.Carrier:
+        agent = self._agents.get(host)
+        if agent is None:
+            return status.Carrier(host, "missing")
+        document = self._reports.get((host, binding_id))
+        return status.Carrier(
+            host,
+            "alive" if agent.alive(self._now) else "silent",
+            BindingReport.model_validate_json(document) if document else None,
+        )

@@ -1,0 +1,139 @@
+"""One transaction on intent, and all that must be told once it commits."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from channelsvc import audit
+from channelsvc.db.engine import Database
+from channelsvc.db.intent import bindings, channels, quotas, rules, sharing
+from channelsvc.db.keys import Keys
+from channelsvc.db.observed import networks
+from channelsvc.model.base import Model
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.binding_resolution import Outcome
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.quota import QuotaSpec
+from channelsvc.model.wire.hint import Hint
+
+Result = TypeVar("Result")
+
+
+class Change:
+    """Keeps the books, so that no write misses its hint or its event."""
+
+    def __init__(self, connection: sa.Connection, keys: Keys) -> None:
+        self.connection = connection
+        self.keys = keys
+        self.events: list[audit.Event] = []
+        #: The networks and servers whose plans have changed.
+        self.scopes: set[str] = set()
+
+    def record(
+        self, resource: str, action: str, subject: Model, **more: Any
+    ) -> None:
+        self.events.append(audit.event(resource, action, subject, **more))
+
+    def settle(self, network_ids: Iterable[str]) -> Outcome:
+        """Apply rules and port claims after a change to some networks."""
+        outcome = rules.apply(self.connection, network_ids)
+        self.events += audit.events_of(outcome)
+        for some in outcome.created, outcome.updated, outcome.deleted:
+            self.scopes.update(binding.scope_id for binding in some)
+        return outcome
+
+    def add_binding(self, binding: Binding) -> None:
+        bindings.insert(self.connection, [binding])
+        self._note("create", [binding])
+
+    def edit_bindings(
+        self, action: str, some: Iterable[Binding], **fields: Any
+    ) -> None:
+        edited = [
+            binding.model_copy(
+                update=fields | history.next_revision(binding.revision)
+            )
+            for binding in some
+        ]
+        bindings.update(self.connection, edited)
+        self._note(action, edited)
+
+    def delete_bindings(self, some: list[Binding]) -> None:
+        bindings.delete(self.connection, (binding.id for binding in some))
+        self._note("delete", some)
+
+    def delete_channel(self, channel: Channel) -> None:
+        """Delete a channel with its rules and bindings."""
+        for rule in rules.of_channel(self.connection, channel.id):
+            self.record("rule", "delete", rule)
+        bound = bindings.of_channel(self.connection, channel.id)
+        self._note("delete", bound)
+        channels.delete(self.connection, channel.id)
+        self.record("channel", "delete", channel)
+        self.settle(binding.scope_id for binding in bound)
+
+    def set_quota(self, project_id: str, quota: QuotaSpec) -> None:
+        before = quotas.get(self.connection, project_id)
+        if quota == before:
+            return
+        quotas.save(self.connection, project_id, quota)
+        self.record("quota", "update", quota, project_id=project_id)
+        if quota.backend_cidrs != before.backend_cidrs:
+            # The CIDRs are part of what hosts are told about these channels.
+            for channel in channels.of_project(self.connection, project_id):
+                if channel.delegated:
+                    channels.touch(self.connection, channel)
+                    self.scopes.update(
+                        bindings.scopes_of(self.connection, channel.id)
+                    )
+
+    def follow_access(
+        self, channel: Channel, could_use: Callable[[str], bool]
+    ) -> None:
+        """Carry a change in who may use a channel through to its bindings.
+
+        A binding that loses access is kept, so that a slip can be undone. One
+        that an admin made for a project that never had access is left alone.
+
+        :param could_use: tells whether a project had access before.
+        """
+        shares = sharing.projects(self.connection, [channel.id])[channel.id]
+        lost, regained = [], []
+        for binding in bindings.of_channel(self.connection, channel.id):
+            if sharing.may_use(channel, shares, binding.project_id):
+                if binding.withdrawn:
+                    regained.append(binding)
+            elif could_use(binding.project_id) and not binding.rule_id:
+                lost.append(binding)
+        self.edit_bindings("withdraw", lost, withdrawn=True)
+        self.edit_bindings("restore", regained, withdrawn=False)
+        self.follow_rules(channel.id)
+
+    def follow_rules(self, channel_id: str) -> None:
+        """Settle every network that a channel's rules bind, or did."""
+        self.settle(
+            bindings.scopes_of(self.connection, channel_id)
+            + rules.matched_networks(self.connection, channel_id)
+        )
+
+    def _note(self, action: str, some: list[Binding]) -> None:
+        for binding in some:
+            self.record("binding", action, binding)
+            self.scopes.add(binding.scope_id)
+
+
+def commit(
+    database: Database, work: Callable[[Change], Result]
+) -> tuple[Result, Hint, list[audit.Event]]:
+    """Run ``work``; return its result, and what to tell agents and audit."""
+
+    def attempt(
+        connection: sa.Connection,
+    ) -> tuple[Result, Hint, list[audit.Event]]:
+        change = Change(connection, database.keys)
+        result = work(change)
+        return result, networks.bump(connection, change.scopes), change.events
+
+    return database.change(attempt)

@@ -1,0 +1,1 @@
+"""What users set: channels, bindings, rules and quotas."""

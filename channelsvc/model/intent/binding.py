@@ -1,0 +1,100 @@
+"""A binding: one channel, open on one network."""
+
+import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from channelsvc.model import text
+from channelsvc.model.base import Model
+from channelsvc.model.intent import rpc
+
+Mode = Literal["link_local", "port"]
+Decision = Literal["approved", "pending", "rejected"]
+
+LINK_LOCAL_IPV4 = "169.254.169.254"
+LINK_LOCAL_IPV6 = "fe80::a9fe:a9fe"
+
+
+class BindingSettings(Model):
+    """The part of a binding that hosts need in order to serve it."""
+
+    channel_id: text.Uuid = Field(description="The channel to open.")
+    mode: Mode = Field(
+        default="link_local",
+        description="Serve on the link-local address, or on a Neutron port "
+        "of the binding's own.",
+    )
+    port_ids: Annotated[list[text.Uuid], AfterValidator(text.distinct)] = (
+        Field(
+            default=[],
+            max_length=256,
+            description="Admit only these Neutron ports; all when empty.",
+        )
+    )
+    server_id: text.Uuid | None = Field(
+        default=None,
+        description="For an rpc channel, the one server to serve.",
+    )
+    alias: rpc.Alias | None = Field(
+        default=None,
+        description="The server's {alias} in the channel's topic. Only the "
+        "channel's owner may set it.",
+    )
+    link: rpc.Link | None = Field(
+        default=None,
+        description="How a server with no network is reached; virtio_serial "
+        "by default.",
+    )
+
+
+class BindingSpec(BindingSettings):
+    """Everything that a network's owner sets."""
+
+    network_id: text.Uuid | None = Field(
+        default=None,
+        description="The network to open it on. Required, unless there is a "
+        "server_id.",
+    )
+    subnet_id: text.Uuid | None = Field(
+        default=None, description="In port mode, the subnet of the port."
+    )
+    ip_address: text.Address | None = Field(
+        default=None, description="In port mode, the address of the port."
+    )
+
+
+class Binding(BindingSpec):
+    """A stored binding."""
+
+    id: text.Uuid = Field(description="The binding's id.")
+    project_id: text.ProjectId = Field(description="The network's project.")
+    decision: Decision = Field(description="What the channel's owner said.")
+    rule_id: text.Uuid | None = Field(
+        default=None, description="The rule that made it, if one did."
+    )
+    mandatory: bool = Field(
+        default=False, description="A mandatory rule wants it on this network."
+    )
+    withdrawn: bool = Field(
+        default=False,
+        description="The project has lost its access to the channel.",
+    )
+    conflict: str | None = Field(
+        default=None, description="Why it does not hold the channel's ports."
+    )
+    revision: int = Field(description="Grows with each change.")
+    created_at: datetime.datetime = Field(description="When it was made.")
+    updated_at: datetime.datetime = Field(description="When it last changed.")
+
+    @property
+    def scope_id(self) -> str:
+        """The network, or the server that stands in for one."""
+        return self.network_id or self.server_id or ""
+
+    @property
+    def admitted(self) -> bool:
+        """Tell whether hosts serve it, given that its channel is enabled."""
+        return self.decision == "approved" and not (
+            self.withdrawn or self.conflict
+        )

@@ -1,0 +1,194 @@
+"""Which bindings a network has, and which of them hold their ports.
+
+Every change that touches a network ends here, so rules, opt-outs and port
+conflicts are decided in one place, whatever the order of events.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+import dataclasses
+from typing import Any
+
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import TRANSPORTS, Channel, Transport
+from channelsvc.model.intent.rule import Rule
+from channelsvc.model.observed.network import NetworkSummary
+
+Claim = tuple[Transport, int]
+
+#: Neutron's metadata service holds this on the link-local address.
+METADATA: Claim = ("tcp", 80)
+
+_OPEN_TO_ALL: Mapping[str, Any] = {
+    "decision": "approved",
+    "port_ids": [],
+    "server_id": None,
+    "alias": None,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Clash:
+    """A port that a binding needs, and cannot have."""
+
+    claim: Claim
+    #: None for Neutron.
+    holder: Binding | None
+
+    @property
+    def port(self) -> str:
+        return f"{self.claim[0].upper()} port {self.claim[1]}"
+
+    def describe(self, channel_name: str | None = None) -> str:
+        if self.holder is None:
+            return f"{self.port} belongs to Neutron's metadata service"
+        named = f"{channel_name!r} " if channel_name else ""
+        return (
+            f"{self.port} is taken by binding {self.holder.id} of channel "
+            f"{named}({self.holder.channel_id})"
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Settlement:
+    bindings: list[Binding]
+    #: The id of the binding that holds each port.
+    claims: dict[Claim, str]
+    #: By the id of the binding that lost.
+    clashes: dict[str, Clash]
+
+
+@dataclasses.dataclass
+class Outcome:
+    """What settling some networks did to bindings."""
+
+    created: list[Binding] = dataclasses.field(default_factory=list)
+    updated: list[Binding] = dataclasses.field(default_factory=list)
+    deleted: list[Binding] = dataclasses.field(default_factory=list)
+    #: Every binding on those networks that lacks its ports, by id.
+    clashes: dict[str, Clash] = dataclasses.field(default_factory=dict)
+
+
+def claims_of(binding: Binding, channel: Channel) -> list[Claim]:
+    """Return the ports that a binding needs on the link-local address."""
+    if (
+        binding.mode != "link_local"
+        or binding.decision == "rejected"
+        or binding.network_id is None
+    ):
+        return []
+    return [
+        (transport, port)
+        for port in channel.ports
+        for transport in TRANSPORTS[channel.protocol]
+    ]
+
+
+def settle(
+    network: NetworkSummary,
+    bindings: Sequence[Binding],
+    rules: Iterable[Rule],
+    opted_out: Collection[str],
+    channels: Mapping[str, Channel],
+    held: Mapping[Claim, str],
+) -> Settlement:
+    """Return what a network should have.
+
+    :param bindings: those that it has, oldest first.
+    :param rules: those whose channel its project may use, oldest first.
+    :param opted_out: the channels that its owner does not want from rules.
+    :param held: the claims so far; a holder keeps its ports if it can.
+    """
+    wanted: dict[str, Rule] = {}
+    for rule in sorted(rules, key=lambda rule: not rule.mandatory):
+        if rule.matches(network) and (
+            rule.mandatory or rule.channel_id not in opted_out
+        ):
+            wanted.setdefault(rule.channel_id, rule)
+
+    ruled = []
+    for binding in bindings:
+        cause = wanted.get(binding.channel_id)
+        if cause and cause.mandatory and _unapproved_port(binding):
+            continue  # The rule makes its own, on the link-local address.
+        wanted.pop(binding.channel_id, None)
+        if cause or binding.rule_id is None:
+            ruled.append(_with(binding, _under(cause, binding, network)))
+    ruled += [
+        Binding(
+            channel_id=rule.channel_id,
+            network_id=network.id,
+            project_id=network.project_id,
+            decision="approved",
+            rule_id=rule.id,
+            mandatory=rule.mandatory,
+            **history.new(),
+        )
+        for rule in wanted.values()
+    ]
+
+    claims, clashes = _allot(ruled, channels, held)
+    before = {binding.id: binding for binding in bindings}
+    settled = []
+    for binding in ruled:
+        clash = clashes.get(binding.id)
+        binding = _with(binding, {"conflict": clash and clash.describe()})
+        if before.get(binding.id, binding) is not binding:
+            binding = _with(binding, history.next_revision(binding.revision))
+        settled.append(binding)
+    return Settlement(settled, claims, clashes)
+
+
+def _under(
+    rule: Rule | None, binding: Binding, network: NetworkSummary
+) -> dict[str, Any]:
+    """Return the fields that a rule, or the lack of one, dictates."""
+    fields: dict[str, Any] = {
+        "project_id": network.project_id,
+        "mandatory": bool(rule and rule.mandatory),
+    }
+    if rule and binding.rule_id:
+        fields["rule_id"] = rule.id
+    if rule and rule.mandatory:
+        # Else a tenant could opt out by binding first, and admitting nobody.
+        fields |= _OPEN_TO_ALL
+        widened = _with(binding, _OPEN_TO_ALL) is not binding
+        if widened and binding.mode == "link_local":
+            # What only the rule has opened must close when the rule goes.
+            fields["rule_id"] = rule.id
+    return fields
+
+
+def _unapproved_port(binding: Binding) -> bool:
+    return binding.mode == "port" and binding.decision != "approved"
+
+
+def _with(binding: Binding, fields: Mapping[str, Any]) -> Binding:
+    if all(getattr(binding, name) == fields[name] for name in fields):
+        return binding
+    return binding.model_copy(update=fields)
+
+
+def _allot(
+    bindings: Sequence[Binding],
+    channels: Mapping[str, Channel],
+    held: Mapping[Claim, str],
+) -> tuple[dict[Claim, str], dict[str, Clash]]:
+    needs = {
+        binding.id: claims_of(binding, channels[binding.channel_id])
+        for binding in bindings
+    }
+
+    def rank(binding: Binding) -> tuple[bool, bool]:
+        holds = all(held.get(need) == binding.id for need in needs[binding.id])
+        return not binding.mandatory, not holds
+
+    holders: dict[Claim, Binding | None] = {METADATA: None}
+    clashes = {}
+    for binding in sorted(bindings, key=rank):
+        if taken := [need for need in needs[binding.id] if need in holders]:
+            clashes[binding.id] = Clash(taken[0], holders[taken[0]])
+        else:
+            holders |= dict.fromkeys(needs[binding.id], binding)
+    claims = {claim: holder.id for claim, holder in holders.items() if holder}
+    return claims, clashes

@@ -1,0 +1,33 @@
+"""The URLs that guests dial."""
+
+from collections.abc import Sequence
+
+from channelsvc.model.intent import rpc
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, Binding
+from channelsvc.model.intent.channel import TRANSPORTS, Channel
+
+_SCHEMES = {"http": "http", "rpc": "channel"}
+
+
+def endpoints(
+    binding: Binding, channel: Channel, addresses: Sequence[str]
+) -> list[str]:
+    """Return a binding's URLs.
+
+    :param addresses: those that hosts or Neutron have reported for it.
+    """
+    if binding.withdrawn:
+        return []
+    if binding.link:
+        return [rpc.link_url(channel.id, binding.link)]
+    if binding.mode == "link_local" and not addresses:
+        addresses = [LINK_LOCAL_IPV4]
+    scheme = _SCHEMES.get(channel.protocol)
+    return [
+        f"{scheme or transport}://{host}:{port}{'/' if scheme else ''}"
+        for host in (
+            f"[{each}]" if ":" in each else each for each in addresses
+        )
+        for port in channel.ports
+        for transport in TRANSPORTS[channel.protocol]
+    ]

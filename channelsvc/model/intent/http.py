@@ -1,0 +1,191 @@
+"""The settings of an ``http`` channel."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from channelsvc.model import text
+from channelsvc.model.base import Model, quote
+from channelsvc.model.intent import template
+
+_TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_AUTHORITY = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
+_PEM = re.compile(r"[\r\n\t -~]*")
+
+#: The most that a channel's headers may add to a request. HAProxy keeps this
+#: much of each buffer free, and backends refuse much more.
+MAX_HEADER_BYTES = 12288
+# The longest value of a template's field, and HAProxy's cost of one header.
+_FIELD_BYTES = 64
+_HEADER_OVERHEAD = 8
+
+# These frame the message or the connection: setting one breaks HTTP.
+_FRAMING_HEADERS = frozenset(
+    {
+        "connection",
+        "content-length",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+
+
+def fold_header(name: str) -> str:
+    """Return the spelling shared by all names that a backend may confuse.
+
+    CGI and WSGI servers read ``X_Channel.Id`` as ``X-Channel-Id``.
+    """
+    return re.sub(r"[^a-z0-9]", "-", name.lower())
+
+
+def _token(value: str) -> str:
+    if not _TOKEN.fullmatch(value):
+        raise ValueError(
+            f"{quote(value)} is not an HTTP token: use letters, digits and '-'"
+        )
+    return value
+
+
+def _header_name(value: str) -> str:
+    folded = fold_header(_token(value))
+    if folded.startswith("x-channel-") or folded == "x-forwarded-for":
+        raise ValueError(
+            f"{quote(value)} is reserved for the caller's identity"
+        )
+    if folded in _FRAMING_HEADERS:
+        hint = "; set http.host instead" if folded == "host" else ""
+        raise ValueError(f"{quote(value)} belongs to HTTP itself{hint}")
+    return value
+
+
+def _template(value: str) -> str:
+    template.parse(text.printable(value))
+    return value
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    text.distinct([fold_header(name) for name in headers])
+    size = sum(len(name) + _HEADER_OVERHEAD for name in headers) + sum(
+        len(part.encode()) if isinstance(part, str) else _FIELD_BYTES
+        for value in headers.values()
+        for part in template.parse(value)
+    )
+    if size > MAX_HEADER_BYTES:
+        raise ValueError(
+            f"could add {size} bytes to a request, counting {_FIELD_BYTES} "
+            f"for each field; shorten them to {MAX_HEADER_BYTES} in all"
+        )
+    return headers
+
+
+def _path(value: str) -> str:
+    if not text.printable(value).startswith("/"):
+        raise ValueError(f"{quote(value)} must start with '/'")
+    return value
+
+
+def _authority(value: str) -> str:
+    if not _AUTHORITY.fullmatch(value):
+        raise ValueError(f"{quote(value)} is not HOST or HOST:PORT")
+    return value
+
+
+def _pem(value: str) -> str:
+    if "-----BEGIN " not in value or not _PEM.fullmatch(value):
+        raise ValueError("is not PEM text")
+    return value
+
+
+HeaderName = Annotated[
+    str, Field(max_length=128), AfterValidator(_header_name)
+]
+Template = Annotated[str, Field(max_length=2048), AfterValidator(_template)]
+Method = Annotated[str, Field(max_length=32), AfterValidator(_token)]
+Path = Annotated[str, Field(max_length=1024), AfterValidator(_path)]
+Authority = Annotated[str, Field(max_length=259), AfterValidator(_authority)]
+Pem = Annotated[str, Field(max_length=32768), AfterValidator(_pem)]
+
+
+class Allow(Model):
+    """Requests that a channel lets through."""
+
+    methods: list[Method] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=16,
+        description="The methods allowed; all when null.",
+    )
+    path_prefix: Path = Field(
+        default="/", description="Matches whole path segments."
+    )
+    exact: bool = Field(
+        default=False,
+        description="Match that path alone, and none below it.",
+    )
+
+
+class Tls(Model):
+    """Verified TLS between a host and the backends."""
+
+    ca_certificate: Pem | None = Field(
+        default=None,
+        description="The CAs to trust; the host's own when null.",
+    )
+    server_name: text.Host | None = Field(
+        default=None,
+        description="The name to verify; each backend's host when null.",
+    )
+    client_certificate: Pem | None = Field(
+        default=None, description="A certificate to show to the backends."
+    )
+    client_key: Pem | None = Field(
+        default=None,
+        repr=False,
+        description="The client certificate's private key. Write-only.",
+    )
+
+
+class HttpSettings(Model):
+    """What happens to each request on its way to a backend."""
+
+    headers: Annotated[
+        dict[HeaderName, Template],
+        Field(max_length=32),
+        AfterValidator(_headers),
+    ] = Field(
+        default={},
+        repr=False,
+        description="Headers to set on each request: name to template.",
+    )
+    allow: list[Allow] = Field(
+        default=[],
+        max_length=64,
+        description="The requests to let through; all when empty.",
+    )
+    host: Authority | None = Field(
+        default=None, description="Replaces the Host header."
+    )
+    max_body: int | None = Field(
+        default=None,
+        ge=0,
+        le=2**53,
+        description="The largest request body, in bytes.",
+    )
+    tls: Tls | None = Field(
+        default=None, description="Speak TLS to the backends."
+    )
+    websocket: bool = Field(
+        default=False, description="Allow upgrades to WebSocket."
+    )
+    keep_alive_after_body: bool = Field(
+        default=False,
+        description="Reuse a backend connection after a request with a "
+        "body. Safe only with a backend that always reads bodies.",
+    )

@@ -1,0 +1,209 @@
+"""The settings of an ``rpc`` channel, and the links that reach a guest."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from channelsvc.model import text
+from channelsvc.model.base import Model, quote
+from channelsvc.model.intent import template
+
+#: How a server that is bound without a network is reached.
+Link = Literal["virtio_serial", "unix", "pipe"]
+DEFAULT_LINK: Link = "virtio_serial"
+
+#: In a list of methods or context keys: all of them.
+ANY = "*"
+
+_FIELDS = ("instance_id", "alias")
+# No "*" or "#", which are wildcards in the key that binds an AMQP queue.
+_WORD = r"[A-Za-z0-9_:-]+"
+_DOTTED = re.compile(rf"{_WORD}(\.{_WORD})*")
+_LONGEST_ALIAS = 64
+# AMQP allows 255 bytes; the rest is for a server or a fanout suffix.
+_LONGEST_TOPIC = 180
+
+
+def _dotted(value: str) -> str:
+    if not _DOTTED.fullmatch(value):
+        raise ValueError(
+            f"{quote(value)} must be words of ASCII letters, digits, '_', "
+            "':' and '-', with single dots between them"
+        )
+    return value
+
+
+def _broker_name(value: str) -> str:
+    if value.startswith("amq."):
+        raise ValueError(
+            f"{quote(value)} must not start with 'amq.', which the broker "
+            "reserves"
+        )
+    return _dotted(value)
+
+
+def _alias(value: str) -> str:
+    # With a dot, topic "a.b" of one guest could be server "b" of another.
+    if not re.fullmatch(_WORD, value):
+        raise ValueError(
+            f"{quote(value)} must be one word of ASCII letters, digits, "
+            "'_', ':' and '-'"
+        )
+    return value
+
+
+def _selector(value: str) -> str:
+    return value if value == ANY else _dotted(value)
+
+
+def _fill(topic: str, instance_id: str, alias: str) -> str:
+    values = {"instance_id": instance_id, "alias": alias}
+    return "".join(
+        part if isinstance(part, str) else values[part.field]
+        for part in template.parse(topic, _FIELDS)
+    )
+
+
+def _topic_template(value: str) -> str:
+    longest = _fill(value, "0" * 36, "0" * _LONGEST_ALIAS)
+    if not _DOTTED.fullmatch(longest) or longest.startswith("amq."):
+        _broker_name(value)
+    if len(longest) > _LONGEST_TOPIC:
+        raise ValueError(
+            f"can grow to {len(longest)} characters once it is filled in; "
+            f"shorten it to {_LONGEST_TOPIC}"
+        )
+    return value
+
+
+Alias = Annotated[
+    str, Field(max_length=_LONGEST_ALIAS), AfterValidator(_alias)
+]
+_BrokerName = Annotated[
+    str, Field(max_length=255), AfterValidator(_broker_name)
+]
+_Selectors = Annotated[
+    list[Annotated[str, Field(max_length=255), AfterValidator(_selector)]],
+    Field(max_length=256),
+    AfterValidator(text.distinct),
+]
+
+
+class RpcSettings(Model):
+    """Where a guest appears on the bus, and what may pass each way."""
+
+    bus: Annotated[str, Field(max_length=64), AfterValidator(_dotted)] = Field(
+        description="The NAME of a [bus:NAME] section on the hosts."
+    )
+    exchange: _BrokerName = Field(description="The oslo.messaging exchange.")
+    topic: Annotated[
+        str, Field(max_length=255), AfterValidator(_topic_template)
+    ] = Field(description="The topic; may hold {instance_id} or {alias}.")
+    casts: _Selectors = Field(
+        default=[ANY], description="Methods that may be cast to the guest."
+    )
+    calls: _Selectors = Field(
+        default=[], description="Methods that may be called on the guest."
+    )
+    guest_casts: dict[_BrokerName, _Selectors] = Field(
+        default={},
+        max_length=32,
+        description="What the guest may send: a topic to its methods, or a "
+        "notification's TOPIC.PRIORITY to its event types.",
+    )
+    context_keys: _Selectors = Field(
+        default=[],
+        description="The request context keys that pass. * sends the guest "
+        "every key but credentials.",
+    )
+
+    @property
+    def needs_alias(self) -> bool:
+        return template.Hole("alias") in template.parse(self.topic, _FIELDS)
+
+    def topic_of(self, instance_id: str, alias: str | None) -> str:
+        """Return one guest's topic.
+
+        :raises ValueError: if the topic needs an alias and there is none.
+        """
+        if alias is None and self.needs_alias:
+            raise ValueError(
+                "the channel's topic holds {alias}, and the binding has none"
+            )
+        return _fill(self.topic, instance_id, alias or "")
+
+
+def check_binding(
+    rpc: RpcSettings | None,
+    ports: list[int],
+    *,
+    network_id: str | None,
+    server_id: str | None,
+    alias: str | None,
+    link: Link | None,
+) -> None:
+    """Check a binding against its channel's ``rpc`` and ``ports``.
+
+    :raises ValueError: with a message that starts with the field at fault.
+    """
+    if rpc is None:
+        given = {"server_id": server_id, "alias": alias, "link": link}
+        for field, value in given.items():
+            if value is not None:
+                raise ValueError(
+                    f"{field}: applies only to rpc channels; leave it out"
+                )
+    if network_id is None and server_id is None:
+        raise ValueError(
+            "network_id: is required"
+            + (", unless there is a server_id" if rpc else "")
+        )
+    if rpc is None:
+        return
+    if alias is not None and server_id is None:
+        raise ValueError("alias: names one server, so it needs a server_id")
+    if alias is None and rpc.needs_alias:
+        raise ValueError(
+            "alias: is required, with a server_id, because the channel's "
+            "topic holds {alias}"
+        )
+    if network_id is not None and link is not None:
+        raise ValueError(
+            "link: does not apply with a network_id, since the network is "
+            "the link; leave one of them out"
+        )
+    if network_id is not None and not ports:
+        raise ValueError(
+            "network_id: the channel has no ports for guests to dial; give "
+            "it one, or bind a server without a network"
+        )
+
+
+#: Every bound server has this anchor too. A host asks for plans by it, and
+#: never reports it, when it holds queues for servers that are elsewhere.
+EVERY_SERVER = "server:*"
+
+
+def server_anchor(server_id: str) -> str:
+    """A server that a host holds: a libvirt domain, or a directory."""
+    return f"server:{server_id}"
+
+
+def link_name(channel_id: str, link: Link) -> str:
+    """Return the name of a link's port, socket or pipe."""
+    if link == "virtio_serial":
+        # libvirt names a unix socket after the port, in a directory that
+        # leaves as few as 31 of an address's 107 bytes.
+        return f"channel.{channel_id[:13]}"
+    return f"{channel_id}.{'sock' if link == 'unix' else 'pipe'}"
+
+
+def link_url(channel_id: str, link: Link) -> str:
+    """Return the guest's ``transport_url``.
+
+    For a socket or a pipe, it holds where the server's directory is mounted
+    at /run/channel in the guest.
+    """
+    place = "dev/virtio-ports" if link == "virtio_serial" else "run/channel"
+    return f"channel:///{place}/{link_name(channel_id, link)}"

@@ -1,0 +1,97 @@
+"""An auto-bind rule: a channel, bound to every network that matches."""
+
+import datetime
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from channelsvc.model import text
+from channelsvc.model.base import Model
+from channelsvc.model.observed.network import NetworkSummary
+
+_NetworkTag = Annotated[
+    str, Field(min_length=1, max_length=255), AfterValidator(text.printable)
+]
+
+
+class RuleSpec(Model):
+    """Everything that an admin sets."""
+
+    channel_id: text.Uuid = Field(
+        description="The channel to bind. Cannot be changed."
+    )
+    name: Annotated[
+        str, Field(max_length=255), AfterValidator(text.printable)
+    ] = Field(default="", description="A name for people; not unique.")
+    description: text.Description = Field(
+        default="", description="What the rule is for."
+    )
+    all_networks: bool = Field(
+        default=False, description="Match every network that is not external."
+    )
+    project_ids: Annotated[
+        list[text.ProjectId], AfterValidator(text.distinct)
+    ] = Field(
+        default=[],
+        max_length=1000,
+        description="Match the networks of these projects.",
+    )
+    network_tags: Annotated[
+        list[_NetworkTag], AfterValidator(text.distinct)
+    ] = Field(
+        default=[],
+        max_length=50,
+        description="Match networks that have all of these tags, and that "
+        "belong to one of project_ids if there are any.",
+    )
+    network_ids: Annotated[list[text.Uuid], AfterValidator(text.distinct)] = (
+        Field(
+            default=[],
+            max_length=1000,
+            description="Match these networks too, even if they are external.",
+        )
+    )
+    mandatory: bool = Field(
+        default=False,
+        description="Networks cannot opt out, and it wins port conflicts.",
+    )
+    enabled: bool = Field(
+        default=True, description="A disabled rule matches nothing."
+    )
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        narrowed = self.project_ids or self.network_tags
+        if self.all_networks and narrowed:
+            raise ValueError(
+                "all_networks: cannot go with project_ids or network_tags; "
+                "leave out one or the other"
+            )
+        if not (self.all_networks or narrowed or self.network_ids):
+            raise ValueError(
+                "all_networks: must be true when project_ids, network_tags "
+                "and network_ids are all empty"
+            )
+        return self
+
+    def matches(self, network: NetworkSummary) -> bool:
+        if not self.enabled:
+            return False
+        if network.id in self.network_ids:
+            return True
+        if network.external:
+            return False
+        if self.project_ids and network.project_id not in self.project_ids:
+            return False
+        if self.network_tags:
+            return set(self.network_tags) <= set(network.tags)
+        return self.all_networks or bool(self.project_ids)
+
+
+class Rule(RuleSpec):
+    """A stored rule."""
+
+    id: text.Uuid = Field(description="The rule's id.")
+    revision: int = Field(description="Grows with each change.")
+    created_at: datetime.datetime = Field(description="When it was made.")
+    updated_at: datetime.datetime = Field(description="When it last changed.")

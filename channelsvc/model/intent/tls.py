@@ -1,0 +1,53 @@
+"""Checks of a channel's certificates and key, for when they are set.
+
+They are not the model's own, because channels are also read without their
+secrets, and a stored one must stay readable as libraries grow stricter.
+"""
+
+from cryptography import exceptions, x509
+from cryptography.hazmat.primitives import serialization
+
+from channelsvc.model.intent.http import Tls
+
+
+def check(tls: Tls) -> None:
+    """Raise ``ValueError``, naming the field, if ``tls`` cannot work."""
+    if tls.ca_certificate:
+        _certificates("ca_certificate", tls.ca_certificate)
+    if not (tls.client_certificate and tls.client_key):
+        if tls.client_certificate or tls.client_key:
+            raise ValueError(
+                "http.tls: set both client_certificate and client_key, or "
+                "neither"
+            )
+        return
+    leaf, *_ = _certificates("client_certificate", tls.client_certificate)
+    try:
+        # Testing a large RSA key's primes would take minutes.
+        key = serialization.load_pem_private_key(
+            tls.client_key.encode(), None, unsafe_skip_rsa_key_validation=True
+        )
+        matches = key.public_key() == leaf.public_key()
+    except (ValueError, TypeError, exceptions.UnsupportedAlgorithm):
+        raise ValueError(
+            "http.tls.client_key: is not a PEM private key with no passphrase"
+        ) from None
+    if not matches:
+        raise ValueError(
+            "http.tls.client_key: is not the key of the first certificate in "
+            "client_certificate"
+        )
+
+
+def _certificates(field: str, pem: str) -> list[x509.Certificate]:
+    if "PRIVATE KEY-----" in pem:
+        raise ValueError(
+            f"http.tls.{field}: holds a private key, which the API would "
+            "show; put a key in client_key only"
+        )
+    try:
+        return x509.load_pem_x509_certificates(pem.encode())
+    except (ValueError, x509.InvalidVersion):
+        raise ValueError(
+            f"http.tls.{field}: is not a list of PEM certificates"
+        ) from None

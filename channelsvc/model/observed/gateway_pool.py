@@ -1,0 +1,49 @@
+"""The gateways, and which of them should hold a ``port`` mode port."""
+
+from collections.abc import Mapping
+import dataclasses
+
+from channelsvc.model.observed.agent import Agent
+
+
+@dataclasses.dataclass(frozen=True)
+class Fleet:
+    #: The agents that offer to be gateways, alive or not, by host.
+    gateways: Mapping[str, Agent]
+    #: How many ports each host holds.
+    load: Mapping[str | None, int]
+    now: float
+
+    def live(self) -> list[str]:
+        """Return the gateways that can take a port, the emptiest first."""
+        return sorted(
+            (
+                host
+                for host, agent in self.gateways.items()
+                if agent.punctual(self.now)
+            ),
+            key=lambda host: (self.load.get(host, 0), host),
+        )
+
+    def successors(self, holder: str) -> list[str]:
+        """Return the gateways that a port should leave ``holder`` for.
+
+        Silence alone proves nothing: the broker, the database or the
+        conductors may be what failed, while the holder serves on. So a port
+        moves only to a gateway that was heard, without a gap, all the while
+        that its holder was not.
+        """
+        silent = self.gateways.get(holder)
+        if silent is None:
+            return self.live()
+        if silent.alive(self.now):
+            return []
+        return [
+            host
+            for host in self.live()
+            if self._outlived(self.gateways[host], silent)
+        ]
+
+    def _outlived(self, witness: Agent, silent: Agent) -> bool:
+        since = max(silent.reported_at, witness.steady_since)
+        return self.now - since > max(silent.patience, witness.patience)

@@ -1,0 +1,198 @@
+"""A binding's status: derived on every read, so it never locks anything."""
+
+import collections
+from collections.abc import Iterable, Sequence
+import dataclasses
+from typing import Literal
+
+from channelsvc.model.base import Model
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.wire.report import BackendHealth, BindingReport, Usage
+
+Status = Literal[
+    "BUILD",
+    "ACTIVE",
+    "IDLE",
+    "DEGRADED",
+    "ERROR",
+    "PENDING_APPROVAL",
+    "REJECTED",
+    "DISABLED",
+]
+
+_HOSTS_NAMED = 5
+_NO_SITE = (
+    "Neutron has not made its metadata namespace; if this lasts, its "
+    "metadata agent is off, so bind in port mode"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Carrier:
+    """A host that carries a binding's network, and what it last said."""
+
+    host: str
+    agent: Literal["alive", "silent", "missing"]
+    report: BindingReport | None = None
+    #: False when Neutron has a guest there, but the agent finds no site.
+    has_site: bool = True
+
+
+class HostStatus(Model):
+    host: str
+    status: Status
+    detail: str = ""
+
+
+class BindingStatus(Model):
+    status: Status
+    detail: str = ""
+    #: The addresses to dial, as far as they are known.
+    addresses: list[str] = []
+    #: Summed over the hosts.
+    usage: Usage = Usage()
+    #: Only for those who may see the channel's backends.
+    backends: list[BackendHealth] = []
+    #: Empty unless host names may be shown.
+    hosts: list[HostStatus] = []
+
+
+def derive(
+    binding: Binding,
+    channel: Channel,
+    carriers: Sequence[Carrier],
+    obstacle: str = "",
+    show_hosts: bool = False,
+) -> BindingStatus:
+    """Return a binding's status.
+
+    :param obstacle: why no host could serve it, whatever the hosts say.
+    """
+    if unserved := _unserved(binding, channel):
+        return unserved
+    hosts = [
+        _on_host(binding, channel, carrier)
+        for carrier in sorted(carriers, key=lambda carrier: carrier.host)
+    ]
+    reports = [
+        carrier.report
+        for carrier in carriers
+        if carrier.report and carrier.agent == "alive"
+    ]
+    status: Status
+    if obstacle:
+        status, detail = "ERROR", obstacle
+    elif hosts:
+        status, detail = _overall(hosts), _explain(hosts, show_hosts)
+    elif binding.mode == "port":
+        status, detail = "BUILD", "its Neutron port is being set up"
+    else:
+        status, detail = "IDLE", "no host carries the network yet"
+    return BindingStatus(
+        status=status,
+        detail=detail,
+        addresses=sorted(
+            {address for report in reports for address in report.addresses},
+            key=lambda address: (":" in address, address),
+        ),
+        usage=_total([report.usage for report in reports]),
+        backends=_worst(each for one in reports for each in one.backends),
+        hosts=hosts if show_hosts else [],
+    )
+
+
+def _unserved(binding: Binding, channel: Channel) -> BindingStatus | None:
+    if binding.decision == "rejected":
+        return BindingStatus(
+            status="REJECTED", detail="the channel's owner rejected it"
+        )
+    if binding.decision == "pending":
+        return BindingStatus(
+            status="PENDING_APPROVAL",
+            detail="the channel's owner has yet to approve it",
+        )
+    if binding.withdrawn:
+        return BindingStatus(
+            status="DISABLED",
+            detail="the channel is no longer shared with this project",
+        )
+    if not channel.enabled:
+        return BindingStatus(
+            status="DISABLED", detail="the channel is disabled"
+        )
+    if binding.conflict:
+        return BindingStatus(status="ERROR", detail=binding.conflict)
+    return None
+
+
+def _on_host(
+    binding: Binding, channel: Channel, carrier: Carrier
+) -> HostStatus:
+    report = carrier.report
+    status: Status
+    if carrier.agent == "missing":
+        status, detail = "ERROR", "no channel agent is running"
+    elif carrier.agent == "silent":
+        status, detail = "ERROR", "the channel agent is not reporting"
+    elif not carrier.has_site:
+        status, detail = "BUILD", _NO_SITE
+    elif report is None or (report.revision, report.channel_revision) != (
+        binding.revision,
+        channel.revision,
+    ):
+        status, detail = "BUILD", "the latest change is not applied yet"
+    elif report.state == "serving":
+        status, detail = "ACTIVE", report.detail
+    elif report.state == "waiting":
+        status, detail = "BUILD", report.detail or "the site is not ready yet"
+    else:
+        status = "DEGRADED" if report.state == "partial" else "ERROR"
+        detail = report.detail or "it cannot be served"
+    return HostStatus(host=carrier.host, status=status, detail=detail)
+
+
+def _overall(hosts: Sequence[HostStatus]) -> Status:
+    found = {host.status for host in hosts}
+    if len(found) == 1:
+        return found.pop()
+    # Until every working host has caught up, the outcome is still open.
+    return "BUILD" if "BUILD" in found else "DEGRADED"
+
+
+def _explain(hosts: Sequence[HostStatus], show_hosts: bool) -> str:
+    causes = collections.defaultdict(list)
+    for host in hosts:
+        if host.detail:
+            causes[host.detail].append(host.host)
+    parts = []
+    for cause, names in causes.items():
+        if show_hosts:
+            where = ", ".join(names[:_HOSTS_NAMED])
+            if len(names) > _HOSTS_NAMED:
+                where += f" and {len(names) - _HOSTS_NAMED} more"
+            parts.append(f"on {where}: {cause}")
+        elif len(names) < len(hosts):
+            parts.append(f"on {len(names)} of {len(hosts)} hosts: {cause}")
+        else:
+            parts.append(cause)
+    return "; ".join(parts)
+
+
+def _total(usages: Sequence[Usage]) -> Usage:
+    return Usage(
+        **{
+            name: sum(getattr(usage, name) for usage in usages)
+            for name in Usage.model_fields
+        }
+    )
+
+
+def _worst(backends: Iterable[BackendHealth]) -> list[BackendHealth]:
+    """A backend is healthy only if every host finds it so."""
+    found: dict[tuple[str, int | None], BackendHealth] = {}
+    for backend in backends:
+        key = backend.host, backend.port
+        if key not in found or not backend.healthy:
+            found[key] = backend
+    return list(found.values())

@@ -1,0 +1,1 @@
+"""The messages that the API, conductors and agents exchange."""

@@ -1,0 +1,33 @@
+"""What receipts ask of a large fleet."""
+
+from channelsvc.conductor import report_throttle
+from channelsvc.model.wire.report import Report
+from channelsvc.tests.unit.conductor import base
+
+
+class PaceTest(base.DatabaseTestCase):
+    def setUp(self):
+        super().setUp()
+        self.now = 0
+        self.pace = report_throttle.Pace(self.database, lambda: self.now)
+
+    def receipt(self, owes_full=False, **fields):
+        report = Report(host="node", version="1", interval=10, **fields)
+        return self.pace.receipt(report, owes_full)
+
+    def test_only_so_many_full_reports_are_asked_for_in_a_second(self):
+        most = report_throttle.FULL_REPORTS_PER_SECOND
+        for self.now in (0, 1):
+            self.assertFalse(self.receipt().send_full)
+            self.assertEqual(
+                [True] * most + [False],
+                [self.receipt(True).send_full for _ in range(most + 1)],
+            )
+
+    def test_heartbeats_slow_as_the_fleet_grows_but_not_a_gateways(self):
+        self.assertEqual(0, self.receipt().least_interval)
+        for number in range(2 * report_throttle.HEARTBEATS_PER_SECOND):
+            self.report(f"node{number}")
+        self.now = 60
+        self.assertEqual(2, self.receipt().least_interval)
+        self.assertEqual(0, self.receipt(gateway=True).least_interval)
