@@ -7,14 +7,14 @@ run Python code between ``fork`` and ``exec``.
 import os
 import sys
 
-from channelsvc.agent.haproxy import passage
+from channelsvc.agent.spawn import workdir
 from channelsvc.relay import privileges
 
 
 def main() -> None:
     user, *command = sys.argv[1:]
     try:
-        passage.open_for(user)
+        workdir.open_for(user)
         privileges.drop(user)
         os.execvp(command[0], command)
     except (OSError, ValueError) as error:

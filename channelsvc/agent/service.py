@@ -9,21 +9,22 @@ import time
 from oslo_config import cfg
 import oslo_messaging
 
-from channelsvc.agent import files, traffic
-from channelsvc.agent.fetcher import Fetcher
-from channelsvc.agent.guests.service import Guests
-from channelsvc.agent.http_front import HttpFront
-from channelsvc.agent.metrics import Exporter
-from channelsvc.agent.prober import Prober
-from channelsvc.agent.reconciler import Parts, Reconciler
-from channelsvc.agent.relay_link import RelayLink
-from channelsvc.agent.reporter import Reporter
-from channelsvc.agent.resolver import Resolver
-from channelsvc.agent.runner import Runner, TryAgain
-from channelsvc.agent.saved import SavedPlan
-from channelsvc.agent.sites.gateway import Gateway
+from channelsvc.agent import state_dir
+from channelsvc.agent.backends.resolver import Resolver
+from channelsvc.agent.gateway.service import Gateway
+from channelsvc.agent.guest_rpc.service import Guests
+from channelsvc.agent.haproxy.service import HttpFront
+from channelsvc.agent.monitoring.metrics import Exporter
+from channelsvc.agent.monitoring.prober import Prober
+from channelsvc.agent.reconcile.reconciler import Parts, Reconciler
+from channelsvc.agent.reconcile.relay_connection import RelayLink
 from channelsvc.agent.sites.watcher import Watcher
-from channelsvc.agent.store import Store
+from channelsvc.agent.sync import traffic
+from channelsvc.agent.sync.fetcher import Fetcher
+from channelsvc.agent.sync.plan_file import SavedPlan
+from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sync.reporter import Reporter
+from channelsvc.background import Runner, TryAgain
 from channelsvc.relay import privileges, protocol
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
@@ -103,7 +104,7 @@ class Agent:
         if self._conf.agent.spawn:
             privileges.account(self._conf.agent.spawn_user)  # It must exist.
         with contextlib.ExitStack() as stack:
-            stack.enter_context(files.lock(self._conf.state_path))
+            stack.enter_context(state_dir.lock(self._conf.state_path))
             stack.callback(self._save_at_last)
             for part in (self._relay, self._front, self._watcher):
                 stack.callback(part.stop)

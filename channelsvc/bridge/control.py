@@ -7,7 +7,7 @@ import socket
 import threading
 
 from channelsvc.bridge import protocol
-from channelsvc.bridge.switchboard import Switchboard
+from channelsvc.bridge.guests.registry import Switchboard
 from channelsvc.relay import link
 from channelsvc.relay.protocol import Done, Refused
 

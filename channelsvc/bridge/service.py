@@ -6,14 +6,14 @@ import threading
 
 from oslo_config import cfg
 
-from channelsvc.bridge import premises, protocol
+from channelsvc.bridge import protocol, state_dir
 from channelsvc.bridge.acceptor import Acceptor
-from channelsvc.bridge.bus import sections
-from channelsvc.bridge.calls import Calls
+from channelsvc.bridge.bus import config
 from channelsvc.bridge.control import Control
-from channelsvc.bridge.guest import Limits, Shared
-from channelsvc.bridge.journal import Journal
-from channelsvc.bridge.switchboard import Switchboard
+from channelsvc.bridge.guests.guest import Limits, Shared
+from channelsvc.bridge.guests.registry import Switchboard
+from channelsvc.bridge.messages.calls import Calls
+from channelsvc.bridge.messages.journal import Journal
 from channelsvc.conf import bridge as options
 
 # Its number is the version of its format.
@@ -66,8 +66,8 @@ class Bridge:
         group = conf.bridge
         loop = self._loop = asyncio.new_event_loop()
         stack.callback(loop.close)
-        self._sections = sections.read(conf, loop)
-        place = premises.Premises(conf.state_path)
+        self._sections = config.read(conf, loop)
+        place = state_dir.Premises(conf.state_path)
         stack.callback(place.close)
         journal = Journal(place.directory / _JOURNAL)
         stack.callback(journal.close)
@@ -85,10 +85,10 @@ class Bridge:
         self._control = Control(loop, self._switchboard)
         spawn_user = conf.agent.spawn_user if conf.agent.spawn else None
         handlers = {
-            protocol.CONTROL_SOCKET: premises.only(
+            protocol.CONTROL_SOCKET: state_dir.only(
                 "[bridge] agent_user", group.agent_user, self._control.serve
             ),
-            protocol.GUESTS_SOCKET: premises.only(
+            protocol.GUESTS_SOCKET: state_dir.only(
                 "[bridge] relay_user",
                 group.relay_user or spawn_user,
                 self._switchboard.arrive,

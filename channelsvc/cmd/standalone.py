@@ -6,7 +6,7 @@ import sys
 from oslo_config import cfg
 
 from channelsvc import conf as options
-from channelsvc.agent import processes
+from channelsvc.agent.spawn import processes
 from channelsvc.cmd import launch
 
 STOP = cfg.BoolOpt(

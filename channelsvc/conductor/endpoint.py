@@ -19,7 +19,7 @@ from channelsvc.model import text
 from channelsvc.model.wire import plan
 from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.rpc import conductor as rpc
-from channelsvc.rpc import wire
+from channelsvc.rpc import serialization
 
 #: Seconds that a call waits for the inventory; less than its caller waits.
 _INVENTORY_WAIT = 4.0
@@ -65,7 +65,7 @@ class Endpoint:
     def report(self, context: object, report: str, sequence: int) -> str:
         parsed = Report.model_validate_json(report)
         owed = retried(self._store)(parsed, sequence).send_full
-        return wire.dump(self._pace.receipt(parsed, owed))
+        return serialization.dump(self._pace.receipt(parsed, owed))
 
     @_outages_expected()
     def read_network(self, context: object, network_id: str) -> bool:
@@ -88,7 +88,7 @@ class Endpoint:
         if not isinstance(self._source, NeutronInventory):
             raise InventoryError("the inventory is not Neutron")
         port = self._source.guest_ports.read(network_id, port_id, server_id)
-        return wire.dump(port) if port else None
+        return serialization.dump(port) if port else None
 
     def _read(self, network_ids: Collection[str]) -> None:
         read = self._refresher.refresh(network_ids, _INVENTORY_WAIT, False)

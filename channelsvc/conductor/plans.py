@@ -6,7 +6,7 @@ from channelsvc.db import plans
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import networks
 from channelsvc.model.wire.plan import HostPlan, NetworkPlan, PlanRequest
-from channelsvc.rpc import wire
+from channelsvc.rpc import serialization
 
 LOG = logging.getLogger(__name__)
 
@@ -37,11 +37,11 @@ def build(
                 break
         _move_past(database, request, behind)
     gone = [
-        wire.dump(NetworkPlan(id=key, revision=revision + 1))
+        serialization.dump(NetworkPlan(id=key, revision=revision + 1))
         for key, revision in known.items()
         if key not in current
     ]
-    return wire.dump_plan(
+    return serialization.dump_plan(
         HostPlan(channels=channels, refreshed=refreshed), served + gone
     )
 

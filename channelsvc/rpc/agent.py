@@ -14,8 +14,8 @@ import oslo_messaging
 
 from channelsvc.model.wire.hint import Change, Hint
 from channelsvc.model.wire.probe import Probe
+from channelsvc.rpc import serialization
 from channelsvc.rpc import transport as bus
-from channelsvc.rpc import wire
 from channelsvc.rpc.calls import Calls, Unavailable
 
 LOG = logging.getLogger(__name__)
@@ -68,7 +68,9 @@ class AgentClient:
             for start in range(0, len(changes), _CHANGES_PER_CAST):
                 hint = Hint(changes=changes[start : start + _CHANGES_PER_CAST])
                 self._client.cast(
-                    request_ids, "networks_changed", hint=wire.dump(hint)
+                    request_ids,
+                    "networks_changed",
+                    hint=serialization.dump(hint),
                 )
         except Exception as error:  # Drivers raise their libraries' own.
             LOG.warning(
@@ -113,7 +115,7 @@ class _Endpoint:
         self, context: object, channel_id: str, binding_id: str
     ) -> str | None:
         found = self._on_probe(channel_id, binding_id)
-        return wire.dump(found) if found else None
+        return serialization.dump(found) if found else None
 
 
 def hint_server(

@@ -15,7 +15,7 @@ import oslo_messaging
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.model.wire.probe import GuestPort
 from channelsvc.model.wire.report import Receipt, Report
-from channelsvc.rpc import wire
+from channelsvc.rpc import serialization
 from channelsvc.rpc.calls import Calls
 from channelsvc.rpc.calls import Unavailable as Unavailable
 
@@ -58,9 +58,9 @@ class ConductorClient:
     ) -> HostPlan:
         """Return what a host should serve on the networks that it names."""
         answer = self._calls.call(
-            "get_plan", timeout, request=wire.dump(request)
+            "get_plan", timeout, request=serialization.dump(request)
         )
-        return wire.load_plan(str(answer))
+        return serialization.load_plan(str(answer))
 
     def report(self, report: Report) -> Receipt:
         """Deliver a host's report.
@@ -71,7 +71,7 @@ class ConductorClient:
         answer = self._calls.call(
             "report",
             TIMEOUT,
-            report=wire.dump(report),
+            report=serialization.dump(report),
             sequence=next(self._sequence),
         )
         return Receipt.model_validate_json(str(answer))

@@ -6,7 +6,7 @@ import os
 
 from oslo_config import cfg
 
-from channelsvc.agent import files
+from channelsvc.agent import state_dir
 from channelsvc.agent.service import Agent
 from channelsvc.api.server import Server
 from channelsvc.bridge.service import Bridge
@@ -29,7 +29,7 @@ class Standalone:
         settings.apply_defaults(conf)
         os.makedirs(conf.state_path, 0o711, exist_ok=True)
         # A second one must fail before it touches the first one's files.
-        with files.lock(conf.state_path):
+        with state_dir.lock(conf.state_path):
             settings.provide_files(conf)
             migration.sync(conf)
 

@@ -17,9 +17,10 @@ import time
 
 from oslo_config import cfg
 
-from channelsvc.agent.haproxy import config, files, master
+from channelsvc.agent.haproxy import files, master
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.master import Processes, Unavailable
+from channelsvc.agent.haproxy.render import config
 from channelsvc.agent.haproxy.statistics import Statistics, Tally
 
 __all__ = ["PID_FILE", "HAProxy", "Unavailable"]

@@ -6,9 +6,9 @@ import csv
 import dataclasses
 import re
 
-from channelsvc.agent.haproxy import config, refusals, servers
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.master import Master, Processes
+from channelsvc.agent.haproxy.render import config, refusals, servers
 from channelsvc.model.wire.report import BackendHealth
 
 _REFUSAL = re.compile(r"key=([^|\s]+)\|(\w+) .*gpc0=(\d+)")

@@ -11,19 +11,19 @@ import socket
 import struct
 
 from channelsvc import netns
-from channelsvc.agent.sites import inside
+from channelsvc.agent.sites import namespaces
 
 _SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
 
 
 def host_is_userspace() -> bool:
     """Tell, with no access to Open vSwitch, by that datapath's own device."""
-    return inside.host_has("ovs-netdev")
+    return namespaces.host_has("ovs-netdev")
 
 
 def offload(namespace: str, device: str, on: bool) -> None:
     """Do as ``ethtool -K DEVICE tx on|off`` does."""
-    with inside.opened(namespace) as descriptor, netns.entered(descriptor):
+    with namespaces.opened(namespace) as descriptor, netns.entered(descriptor):
         sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     request = (ctypes.c_uint32 * 2)(_ETHTOOL_STXCSUM, on)
     address = ctypes.addressof(request)

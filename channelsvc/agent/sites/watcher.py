@@ -11,8 +11,8 @@ import threading
 import time
 
 from channelsvc import netns
-from channelsvc.agent.sites import inside, netlink, site
-from channelsvc.agent.sites.names import Names
+from channelsvc.agent.sites import namespaces, netlink, site
+from channelsvc.agent.sites.inotify import Names
 
 LOG = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ class Watcher:
             try:
                 if (
                     not known
-                    or known.inode != os.stat(inside.path(name)).st_ino
+                    or known.inode != os.stat(namespaces.path(name)).st_ino
                 ):
                     names.add(name)
             except OSError:
@@ -171,12 +171,12 @@ class Watcher:
 
     def _look(self, name: str) -> tuple[site.Namespace | None, int | None]:
         try:
-            with inside.opened(name) as descriptor:
+            with namespaces.opened(name) as descriptor:
                 # Identify it first, so that no change falls in between.
                 number = self._kernel.identify(descriptor)
-                return inside.look(name, descriptor), number
+                return namespaces.look(name, descriptor), number
         except OSError as error:
-            if not os.path.lexists(inside.path(name)):
+            if not os.path.lexists(namespaces.path(name)):
                 return None, None
             before = self._namespaces.get(name)
             if before and error.errno not in (*_FAULTS, errno.ENOENT):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from channelsvc.agent.haproxy import headers
 from channelsvc.agent.haproxy.channel import HttpChannel
+from channelsvc.agent.haproxy.render import headers
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.sandbox.topology import TenantNetwork

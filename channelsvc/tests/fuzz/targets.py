@@ -20,7 +20,8 @@ from channelguest import address as guest_address
 from channelguest import framing
 from channelsvc import yamlfile
 from channelsvc.api.schema import payload
-from channelsvc.bridge import envelope, relayed
+from channelsvc.bridge.guests import relay_header
+from channelsvc.bridge.messages import envelope
 from channelsvc.model import errors
 from channelsvc.model.intent import template
 from channelsvc.model.intent.channel import ChannelSpec
@@ -218,7 +219,7 @@ def bridge_proxy_header(data):
         near.sendall(data)
         near.shutdown(socket.SHUT_WR)
         # All of it has arrived, so no read has to wait.
-        identity = _loop().run_until_complete(relayed.read_identity(far))
+        identity = _loop().run_until_complete(relay_header.read_identity(far))
         end = 16 + int.from_bytes(data[14:16])
         assert far.recv(len(data)) == data[end:]
         assert all(each.encode() in data[:end] for each in identity.values())

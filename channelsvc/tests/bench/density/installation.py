@@ -9,7 +9,7 @@ import shutil
 import signal
 from typing import Any
 
-from channelsvc.agent import processes
+from channelsvc.agent.spawn import processes
 from channelsvc.sandbox import seal, waiting
 from channelsvc.tests import daemon
 from channelsvc.tests.bench import controller, usage

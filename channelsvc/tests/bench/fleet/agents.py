@@ -20,10 +20,10 @@ from typing import Any, NamedTuple, cast
 from oslo_config import cfg
 import oslo_messaging
 
-from channelsvc.agent import verdict
-from channelsvc.agent.fetcher import Fetcher
-from channelsvc.agent.reporter import Reporter
-from channelsvc.agent.store import Store
+from channelsvc.agent.reconcile import outcomes
+from channelsvc.agent.sync.fetcher import Fetcher
+from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
@@ -152,12 +152,12 @@ class _Agent:
             self.reporter.update(
                 network_id,
                 (
-                    verdict.Status(
+                    outcomes.Status(
                         binding.id,
                         binding.channel_id,
                         binding.revision,
                         self.store.channels[binding.channel_id].revision,
-                        verdict.SERVING,
+                        outcomes.SERVING,
                         (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6),
                     )
                     for binding in self.store.networks[

@@ -9,8 +9,8 @@ import uuid
 import oslo_messaging
 from testtools import content
 
-from channelsvc.agent import processes
 from channelsvc.agent.service import Agent
+from channelsvc.agent.spawn import processes
 from channelsvc.model.intent.channel import Backend
 from channelsvc.model.observed import identity
 from channelsvc.model.observed.network import namespace_anchor
@@ -23,7 +23,7 @@ from channelsvc.model.wire.plan import (
     PlanRequest,
 )
 from channelsvc.model.wire.report import Receipt, Report
-from channelsvc.rpc import agent, conductor, transport, wire
+from channelsvc.rpc import agent, conductor, serialization, transport
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import base
 
@@ -78,7 +78,7 @@ class Conductor:
                 channels=list(self.channels.values()),
                 refreshed=request.refresh,
             )
-        return self.rewrite(wire.dump(answer))
+        return self.rewrite(serialization.dump(answer))
 
     def report(self, context, report, sequence):
         self._check_up()
@@ -90,7 +90,7 @@ class Conductor:
             reports.pop(binding_id, None)
         self.reports = reports | {each.id: each for each in report.bindings}
         self.anchors = (anchors | {*report.anchors}) - {*report.lost_anchors}
-        return wire.dump(Receipt())
+        return serialization.dump(Receipt())
 
     def _for_host(self, network, host):
         bindings = [

@@ -6,8 +6,9 @@ import pathlib
 import signal
 import subprocess
 
-from channelsvc.agent import processes, relay_link
+from channelsvc.agent.reconcile import relay_connection
 from channelsvc.agent.service import Agent
+from channelsvc.agent.spawn import processes
 from channelsvc.model.intent.channel import Backend
 from channelsvc.model.observed.identity import Caller
 from channelsvc.relay import privileges
@@ -103,7 +104,7 @@ class RecoveryTest(harness.AgentTestCase):
 
     def test_a_relay_that_returns_at_once_changes_no_status(self):
         # However slow the machine, the agent is still patient.
-        self.patch(relay_link, "_PAUSES", (0.02,) * 5000)
+        self.patch(relay_connection, "_PAUSES", (0.02,) * 5000)
         self.bind(self.channel("http", 8082), self.network)
         states = set()
         relay = self.process("relay")

@@ -7,9 +7,10 @@ import uuid
 
 from testtools import content
 
-from channelsvc.agent.haproxy import config, driver, master
+from channelsvc.agent.haproxy import driver, master
 from channelsvc.agent.haproxy.channel import HttpChannel
-from channelsvc.agent.processes import Process
+from channelsvc.agent.haproxy.render import config
+from channelsvc.agent.spawn.processes import Process
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.relay import privileges
 from channelsvc.relay.directory import Directory

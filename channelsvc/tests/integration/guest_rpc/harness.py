@@ -13,7 +13,7 @@ import oslo_messaging
 from testtools import content, matchers
 
 from channelguest import framing
-from channelsvc.agent.guests.folders import Folders
+from channelsvc.agent.guest_rpc.socket_dirs import Folders
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
 from channelsvc.model.intent import rpc

@@ -12,7 +12,8 @@ import socket
 from oslo_messaging import RemoteError
 
 from channelguest import framing
-from channelsvc.bridge import links, protocol
+from channelsvc.bridge import protocol
+from channelsvc.bridge.guests import links
 from channelsvc.relay import proxy_header
 from channelsvc.relay.admission import Identity
 from channelsvc.relay.directory import Directory

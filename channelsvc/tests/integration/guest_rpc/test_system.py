@@ -10,8 +10,8 @@ import uuid
 
 import oslo_messaging
 
-from channelsvc.agent import processes
-from channelsvc.agent.guests import spawning
+from channelsvc.agent.guest_rpc import bridge_process
+from channelsvc.agent.spawn import processes
 from channelsvc.conf import bridge as options
 from channelsvc.model.intent import rpc
 from channelsvc.sandbox import seal
@@ -162,7 +162,7 @@ class Spawned(harness.BusTestCase):
         conf.set_override("exchanges", [self.exchange], "bus:main")
         process = processes.Process(conf.state_path, "bridge")
         self.addCleanup(process.stop)
-        supervisor = spawning.supervisor(conf)
+        supervisor = bridge_process.supervisor(conf)
         self.addCleanup(supervisor.stop)
         supervisor.start()
         bridge = harness.Bridge(conf.state_path, self.url, self.exchange)

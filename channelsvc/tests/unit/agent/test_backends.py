@@ -1,8 +1,8 @@
 import queue
 import threading
 
-from channelsvc.agent import backends
-from channelsvc.agent.resolver import Resolver
+from channelsvc.agent.backends import addresses
+from channelsvc.agent.backends.resolver import Resolver
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
 
@@ -23,7 +23,7 @@ class GuardTest(base.TestCase):
             (whole, [], True),
         ):
             self.assertEqual(
-                expected, backends.narrowed(before, after), (before, after)
+                expected, addresses.narrowed(before, after), (before, after)
             )
 
     def test_a_delegated_channel_never_reaches_special_addresses(self):
@@ -31,8 +31,8 @@ class GuardTest(base.TestCase):
         ipv4 += ["224.0.0.1", "255.255.255.255"]
         mapped = [f"::ffff:{each}" for each in ipv4]
         for address in [*ipv4, *mapped, "::1", "::", "fe80::1", "ff02::1"]:
-            self.assertEqual((), backends.permitted([address], ANYWHERE))
-            self.assertEqual(1, len(backends.permitted([address], None)))
+            self.assertEqual((), addresses.permitted([address], ANYWHERE))
+            self.assertEqual(1, len(addresses.permitted([address], None)))
 
     def test_only_addresses_inside_the_cidrs_are_kept(self):
         found = [
@@ -46,22 +46,22 @@ class GuardTest(base.TestCase):
             (["::/0"], ("2001:db8::1",)),
             ([], ()),
         ):
-            self.assertEqual(kept, backends.permitted(found, cidrs))
+            self.assertEqual(kept, addresses.permitted(found, cidrs))
 
     def test_literal_backends_are_guarded_too(self):
         channel = samples.channel("127.0.0.1", allowed_cidrs=ANYWHERE)
-        resolved = backends.resolve(channel, {}.get)
-        self.assertEqual((), backends.for_relay(resolved).backends)
+        resolved = addresses.resolve(channel, {}.get)
+        self.assertEqual((), addresses.for_relay(resolved).backends)
 
     def test_new_settings_do_not_wait_for_a_new_name(self):
-        old = backends.resolve(samples.channel("192.0.2.1"), {}.get)
+        old = addresses.resolve(samples.channel("192.0.2.1"), {}.get)
         new = samples.channel("slow.example", require="instance")
-        message = backends.for_relay(backends.resolve(new, {}.get, old))
+        message = addresses.for_relay(addresses.resolve(new, {}.get, old))
         self.assertEqual("instance", message.require)
         self.assertEqual(["192.0.2.1"], [b.address for b in message.backends])
 
         narrowed = new.model_copy(update={"allowed_cidrs": ["10.0.0.0/8"]})
-        self.assertFalse(backends.resolve(narrowed, {}.get, old).usable)
+        self.assertFalse(addresses.resolve(narrowed, {}.get, old).usable)
 
 
 class ResolverTest(base.TestCase):

@@ -3,8 +3,8 @@ import signal
 import subprocess
 
 from channelsvc import conf as options
-from channelsvc.agent import processes, settings
-from channelsvc.agent.supervisor import Supervisor
+from channelsvc.agent.spawn import config_file, processes
+from channelsvc.agent.spawn.supervisor import Supervisor
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base
 
@@ -55,7 +55,7 @@ class SettingsTest(base.TestCase):
         odd = " $$HOME 'a' \"b\" # c "
         conf = self.make_conf(agent={"integration_bridge": odd, "spawn": True})
         conf.set_default("report_interval", 3, "agent")
-        path = settings.write(conf, "child", ["agent"])
+        path = config_file.write(conf, "child", ["agent"])
 
         child = options.parse(options.new(), ["--config-file", path])
         self.assertEqual(dict(conf.agent), dict(child.agent))

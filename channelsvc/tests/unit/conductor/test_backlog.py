@@ -6,7 +6,7 @@ import time
 
 from channelsvc.model.wire.plan import PlanRequest
 from channelsvc.model.wire.report import Report
-from channelsvc.rpc import backlog, transport, wire
+from channelsvc.rpc import backlog, serialization, transport
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc.calls import Calls, Unavailable
 from channelsvc.sandbox import waiting
@@ -104,7 +104,7 @@ class BacklogTest(base.TestCase):
 class RankTest(base.TestCase):
     def test_plans_go_first_unless_they_wait_for_the_inventory(self):
         def rank(host="node1", **fields):
-            request = wire.dump(PlanRequest(host=host, **fields))
+            request = serialization.dump(PlanRequest(host=host, **fields))
             return rpc.rank("get_plan", {"request": request})
 
         self.assertEqual(0, rank())
@@ -115,7 +115,7 @@ class RankTest(base.TestCase):
     def test_full_reports_go_before_heartbeats(self):
         def rank(**fields):
             report = Report(host="full", version="1", interval=10, **fields)
-            return rpc.rank("report", {"report": wire.dump(report)})
+            return rpc.rank("report", {"report": serialization.dump(report)})
 
         self.assertIsNone(rank(gateway=True))
         self.assertEqual(1, rank(full=True))

@@ -14,7 +14,7 @@ from channelsvc.model.intent.http import HttpSettings
 from channelsvc.model.intent.rule import Rule
 from channelsvc.model.observed.network import Subnet
 from channelsvc.model.wire.plan import HostPlan, PlanRequest, PortPlan
-from channelsvc.rpc import wire
+from channelsvc.rpc import serialization
 from channelsvc.tests.unit.conductor import base
 from channelsvc.tests.unit.conductor.base import network, new_id, port
 
@@ -133,7 +133,9 @@ class PlanTest(base.DatabaseTestCase):
             request = PlanRequest(host="node1", **fields)
             text = plans.build(self.database, request, [full.id])
             plan = HostPlan.model_validate_json(text)
-            self.assertEqual(json.loads(wire.dump(plan)), json.loads(text))
+            self.assertEqual(
+                json.loads(serialization.dump(plan)), json.loads(text)
+            )
             self.assertEqual(count, len(plan.networks))
         served = [x for each in plan.networks for x in each.bindings]
         self.assertEqual(ports, {x.id: x.port for x in served if x.port})

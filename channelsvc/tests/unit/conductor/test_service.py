@@ -16,7 +16,7 @@ from channelsvc.db.tables import observed
 from channelsvc.model.wire.hint import Change, Hint
 from channelsvc.model.wire.plan import FORMAT, PlanRequest
 from channelsvc.model.wire.report import Report
-from channelsvc.rpc import agent, conductor, transport, wire
+from channelsvc.rpc import agent, conductor, serialization, transport
 from channelsvc.sandbox import waiting
 from channelsvc.tests.unit.conductor import base
 from channelsvc.tests.unit.conductor.test_static import (
@@ -150,8 +150,8 @@ class WireTest(base.DatabaseTestCase):
         self.sent = self.plan(*blue.anchors)
 
     def test_defaults_are_left_out_but_not_the_format(self):
-        text = wire.dump(self.sent)
-        self.assertEqual(self.sent, wire.load_plan(text))
+        text = serialization.dump(self.sent)
+        self.assertEqual(self.sent, serialization.load_plan(text))
         self.assertEqual(FORMAT, json.loads(text)["format"])
         self.assertEqual(
             {"id", "revision", "protocol", "ports", "backends"},
@@ -161,8 +161,10 @@ class WireTest(base.DatabaseTestCase):
     def test_a_lagging_agent_loses_only_what_uses_a_new_field(self):
         for key in self.new.id, self.new.channel_id:
             field = f'"id":"{key}"'
-            text = wire.dump(self.sent).replace(field, f'{field},"novel":1')
-            [read] = wire.load_plan(text).networks
+            text = serialization.dump(self.sent).replace(
+                field, f'{field},"novel":1'
+            )
+            [read] = serialization.load_plan(text).networks
             self.assertEqual([self.old.id], [b.id for b in read.bindings])
             self.assertEqual([self.new.id], [b.id for b in read.unreadable])
             self.assertLess(read.revision, self.sent.networks[0].revision)

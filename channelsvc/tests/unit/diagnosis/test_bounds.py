@@ -3,8 +3,9 @@
 import contextlib
 import socket
 
-from channelsvc.agent import backends, dialling, limit_watch, prober
+from channelsvc.agent.backends import addresses
 from channelsvc.agent.haproxy.statistics import Statistics
+from channelsvc.agent.monitoring import backend_check, limit_hits, prober
 from channelsvc.api.context.diagnosis_limiter import Turns
 from channelsvc.model import errors
 from channelsvc.model.intent.channel import Backend
@@ -53,7 +54,7 @@ class ProberTest(base.TestCase):
             ports=[1],
             backends=[backend] * counts["backends"],
         )
-        self.channel = backends.resolve(plan, lambda name: None)
+        self.channel = addresses.resolve(plan, lambda name: None)
 
     def connections(self):
         count = 0
@@ -75,9 +76,9 @@ class ProberTest(base.TestCase):
         self.assertEqual(1, self.connections())
 
     def test_a_probe_makes_only_so_many_connections(self):
-        self.use(backends=dialling.MOST_TARGETS + 3)
+        self.use(backends=backend_check.MOST_TARGETS + 3)
         self.assertEqual(3, self.prober.probe("c", "b").untried)
-        self.assertEqual(dialling.MOST_TARGETS, self.connections())
+        self.assertEqual(backend_check.MOST_TARGETS, self.connections())
 
     def test_a_channel_that_is_not_served_here_is_not_probed(self):
         self.assertIsNone(self.prober.probe("other", "b"))
@@ -87,9 +88,9 @@ class ProberTest(base.TestCase):
         self.refused = {"memory_ceiling": 1, "identity_too_weak": 1}
         self.assertEqual(["memory_ceiling"], self.hit_after(10))
         self.assertEqual(["memory_ceiling"], self.hit_after(10))
-        self.assertEqual([], self.hit_after(limit_watch.WINDOW))
+        self.assertEqual([], self.hit_after(limit_hits.WINDOW))
 
     def test_refusals_from_before_the_agent_started_have_no_date(self):
         self.refused = {"guest_limit": 7}
         self.assertIsNone(self.hit_after(0))
-        self.assertEqual([], self.hit_after(limit_watch.WINDOW + 1))
+        self.assertEqual([], self.hit_after(limit_hits.WINDOW + 1))

@@ -5,10 +5,10 @@ import zlib
 import amqp
 
 from channelsvc import conf as configuration
-from channelsvc.bridge import journal
-from channelsvc.bridge.allowance import Allowance
 from channelsvc.bridge.bus import consumer
-from channelsvc.bridge.envelope import ReturnAddress
+from channelsvc.bridge.guests.rate_limit import Allowance
+from channelsvc.bridge.messages import journal
+from channelsvc.bridge.messages.envelope import ReturnAddress
 from channelsvc.bridge.service import Bridge
 from channelsvc.conf import bridge as options
 from channelsvc.tests import base

@@ -9,9 +9,9 @@ import uuid
 
 from prometheus_client import CollectorRegistry
 
-from channelsvc.agent.guests import hypervisor
-from channelsvc.agent.guests.service import Guests
-from channelsvc.agent.store import Store
+from channelsvc.agent.guest_rpc import hypervisor
+from channelsvc.agent.guest_rpc.service import Guests
+from channelsvc.agent.sync.plan_store import Store
 from channelsvc.bridge.service import Bridge
 from channelsvc.conf import bridge as options
 from channelsvc.model.intent import rpc

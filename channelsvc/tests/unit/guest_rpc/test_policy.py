@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 import oslo_messaging
 from oslo_messaging._drivers import common
 
-from channelsvc.bridge import envelope, policy, protocol
+from channelsvc.bridge import protocol
+from channelsvc.bridge.messages import envelope, policy
 from channelsvc.tests import base
 
 GUEST = protocol.Guest(

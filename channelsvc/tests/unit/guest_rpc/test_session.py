@@ -5,9 +5,9 @@ import socket
 
 from channelguest import framing
 from channelsvc.bridge import protocol
-from channelsvc.bridge.allowance import Allowance
-from channelsvc.bridge.guest import Guest, Limits, Shared
-from channelsvc.bridge.session import Session
+from channelsvc.bridge.guests.guest import Guest, Limits, Shared
+from channelsvc.bridge.guests.rate_limit import Allowance
+from channelsvc.bridge.guests.session import Session
 from channelsvc.tests import base
 
 PATIENCE, BYTES_A_SECOND = 60, 100

@@ -6,8 +6,8 @@ import re
 
 from prometheus_client import parser
 
-from channelsvc.agent import metrics
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
+from channelsvc.agent.monitoring import metrics
 from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay import protocol
 from channelsvc.tests import base

@@ -1,0 +1,1 @@
+"""Resolves backends to the addresses that the data plane may connect to."""

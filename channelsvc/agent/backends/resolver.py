@@ -1,0 +1,128 @@
+"""Looking up backends' names without ever making the agent wait."""
+
+from collections.abc import Callable, Iterable
+import logging
+import math
+import socket
+import threading
+import time
+
+from channelsvc.background import Clock, Runner
+
+LOG = logging.getLogger(__name__)
+
+Answers = dict[str, tuple[str, ...]]
+
+#: Seconds until a name that has never resolved is tried again.
+RETRY = 5
+# A look-up cannot be cancelled, so each has a thread. Look-ups of names
+# that failed last time get only half, and cannot starve the others.
+_THREADS = 32
+
+
+def look_up(name: str) -> tuple[str, ...]:
+    """Ask the system's resolver. The order is stable, unlike a server's."""
+    found = socket.getaddrinfo(
+        name, None, type=socket.SOCK_STREAM, flags=socket.AI_ADDRCONFIG
+    )
+    return tuple(sorted({str(each[4][0]).split("%")[0] for each in found}))
+
+
+class Resolver:
+    """Keeps the last good answer for each name that a channel uses.
+
+    ``on_change`` gets the channels whose answers changed.
+    """
+
+    def __init__(
+        self,
+        interval: float,
+        on_change: Callable[[set[str]], None],
+        look_up: Callable[[str], tuple[str, ...]] = look_up,
+        clock: Clock = time.monotonic,
+    ) -> None:
+        self._interval = interval
+        self._on_change = on_change
+        self._look_up = look_up
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._answers: Answers = {}
+        self._names: dict[str, set[str]] = {}
+        self._users: dict[str, set[str]] = {}
+        self._due: dict[str, float] = {}
+        self._busy: set[str] = set()
+        self._failing: set[str] = set()
+        self.runner = Runner("Resolving", self._dispatch, clock=clock)
+
+    def answer(self, name: str) -> tuple[str, ...] | None:
+        """Return None until the first look-up ends; nothing if it failed."""
+        return self._answers.get(name)
+
+    def answers(self) -> Answers:
+        """Return the good answers, for ``remember`` after a restart."""
+        with self._lock:
+            return {
+                name: found
+                for name, found in self._answers.items()
+                if found and name in self._users
+            }
+
+    def remember(self, answers: Answers) -> None:
+        with self._lock:
+            self._answers.update(answers)
+
+    def want(self, channel_id: str, names: Iterable[str]) -> None:
+        """Say which names a channel uses now."""
+        with self._lock:
+            old, new = self._names.pop(channel_id, set()), set(names)
+            if new:
+                self._names[channel_id] = new
+            for name in new - old:
+                self._users.setdefault(name, set()).add(channel_id)
+                self._due.setdefault(name, -math.inf)
+            for name in old - new:
+                self._users[name].discard(channel_id)
+                if not self._users[name]:
+                    del self._users[name], self._due[name]
+                    self._answers.pop(name, None)
+                    self._failing.discard(name)
+        if new - old:
+            self.runner.trigger()
+
+    def _dispatch(self) -> None:
+        now = self._clock()
+        with self._lock:
+            for name in sorted(self._due, key=self._due.__getitem__):
+                if self._due[name] > now:
+                    self.runner.trigger(self._due[name] - now)
+                    break
+                limit = _THREADS // 2 if name in self._failing else _THREADS
+                if name not in self._busy and len(self._busy) < limit:
+                    threading.Thread(
+                        target=self._resolve, args=(name,), daemon=True
+                    ).start()
+                    self._busy.add(name)
+
+    def _resolve(self, name: str) -> None:
+        try:
+            found = self._look_up(name)
+        except (OSError, UnicodeError) as error:
+            found = ()
+            if name not in self._failing:
+                LOG.warning("Cannot resolve backend %r: %s", name, error)
+        with self._lock:
+            self._busy.discard(name)
+            changed = self._record(name, found)
+        if changed:
+            self._on_change(changed)
+        self.runner.trigger()
+
+    def _record(self, name: str, found: tuple[str, ...]) -> set[str]:
+        if name not in self._users:
+            return set()
+        (self._failing.discard if found else self._failing.add)(name)
+        before = self._answers.get(name)
+        now = self._answers[name] = found or before or ()
+        pause = self._interval if now else min(RETRY, self._interval)
+        self._due[name] = self._clock() + pause
+        return set(self._users[name]) if now != before else set()

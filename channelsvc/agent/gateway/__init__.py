@@ -1,0 +1,1 @@
+"""Plugs the Neutron ports of ``port`` mode bindings into this host."""

@@ -1,0 +1,82 @@
+"""Gateways' ports on Open vSwitch's integration bridge."""
+
+import json
+from typing import Any, NamedTuple
+
+from channelsvc.agent.gateway import commands
+from channelsvc.model.wire.plan import PortPlan
+
+_OWNER = "channelsvc-owner"
+# Neutron's VLAN for ports that may reach nothing yet. With no tag a port
+# would hear every network until Neutron's agent came to it. OVN ignores it.
+_DEAD_VLAN = 4095
+
+
+class Plug(NamedTuple):
+    """A port that some gateway has added."""
+
+    owner: str
+    #: Neutron's id of it.
+    port_id: str
+    #: Neutron's agent or ovn-controller has connected it to its network.
+    wired: bool
+
+
+class Switch:
+    """The bridge, through ``ovs-vsctl``. Methods raise ``OSError``."""
+
+    def __init__(self, bridge: str, connection: str | None) -> None:
+        self._bridge = bridge
+        self._options = ["--timeout=10", "--format=json"]
+        if connection:
+            self._options.append(f"--db={connection}")
+
+    def plugs(self) -> dict[str, Plug]:
+        """Return the ports of every gateway that uses this switch, by name."""
+        owned = f'external_ids:{_OWNER}!=""'
+        ports, interfaces = (
+            json.loads(line)["data"]
+            for line in self._run(
+                ["--columns=name,tag", "find", "Port", owned],
+                ["--columns=name,external_ids", "find", "Interface", owned],
+            ).splitlines()
+        )
+        tagged = {name for name, tag in ports if _is_live(tag)}
+        plugs = {}
+        for name, (_, pairs) in interfaces:
+            ids = dict(pairs)
+            plugs[name] = Plug(
+                ids[_OWNER],
+                ids.get("iface-id", ""),
+                name in tagged or ids.get("ovn-installed") == "true",
+            )
+        return plugs
+
+    def is_userspace(self) -> bool:
+        kind = self._run(["get", "Bridge", self._bridge, "datapath_type"])
+        return kind.strip() == "netdev"
+
+    def add(self, name: str, owner: str, port: PortPlan) -> None:
+        """Add a port, marked as ours in the same transaction."""
+        ids = {
+            _OWNER: owner,
+            "iface-id": port.id,
+            "iface-status": "active",
+            "attached-mac": port.mac_address,
+        }
+        pairs = [f"external_ids:{key}={json.dumps(ids[key])}" for key in ids]
+        self._run(
+            ["add-port", self._bridge, name, f"tag={_DEAD_VLAN}", pairs[0]],
+            ["set", "Interface", name, *pairs],
+        )
+
+    def remove(self, name: str) -> None:
+        self._run(["--if-exists", "del-port", name])
+
+    def _run(self, *steps: list[str]) -> str:
+        words = [word for step in steps for word in ("--", *step)]
+        return commands.run("ovs-vsctl", *self._options, *words)
+
+
+def _is_live(tag: Any) -> bool:
+    return isinstance(tag, int) and tag != _DEAD_VLAN

@@ -1,0 +1,162 @@
+"""The namespace and the veth pair that hold one ``port`` mode binding."""
+
+import contextlib
+import hashlib
+import ipaddress
+import os
+import pathlib
+from typing import NamedTuple
+
+from channelsvc import netns
+from channelsvc.agent.gateway import commands
+from channelsvc.agent.sites import checksums, namespaces, site
+from channelsvc.model.wire.plan import PortPlan
+
+DEVICE = "eth0"
+
+# A new namespace inherits the host's IPv4 settings. Ours forwards nothing,
+# takes no routes from guests, and announces itself when its MAC is set.
+_INSIDE = {
+    "ipv4/conf/{}/forwarding": 0,
+    "ipv4/conf/{}/accept_redirects": 0,
+    "ipv4/conf/all/accept_redirects": 0,
+    "ipv4/conf/{}/arp_notify": 1,
+    "ipv6/conf/{}/accept_ra": 0,
+    "ipv6/conf/{}/accept_redirects": 0,
+    "ipv6/conf/{}/ndisc_notify": 1,
+}
+# With the userspace datapath the host's own IP stack hears this end too.
+_OUTSIDE = {
+    "ipv4/conf/{}/forwarding": 0,
+    "ipv4/conf/{}/arp_ignore": 8,
+    "ipv4/conf/{}/rp_filter": 1,
+    "ipv6/conf/{}/disable_ipv6": 1,
+}
+
+
+class Wiring(NamedTuple):
+    """What an outlet should look like."""
+
+    port: PortPlan
+    #: All of the network's subnets.
+    cidrs: tuple[str, ...]
+
+    @property
+    def addresses(self) -> list[str]:
+        return [
+            str(ipaddress.ip_interface(each).ip)
+            for each in self.port.addresses
+        ]
+
+
+class Outlet:
+    """Its names follow from the owner and the binding, so nothing is saved.
+
+    The namespace is made before the pair and deleted after it: whatever is
+    interrupted, it is there to be found. Methods raise ``OSError``.
+    """
+
+    def __init__(self, owner: str, binding_id: str) -> None:
+        self.namespace = f"{site.OWN_PREFIX}{owner}-{binding_id}"
+        digest = hashlib.sha256(self.namespace.encode()).hexdigest()
+        #: The host's end of the pair.
+        self.veth = f"chn{digest[:11]}"
+
+    def look(self) -> site.Namespace | None:
+        try:
+            with namespaces.opened(self.namespace) as descriptor:
+                return namespaces.look(self.namespace, descriptor)
+        except OSError:
+            if os.path.ismount(namespaces.path(self.namespace)):
+                raise
+            return None
+
+    def exists(self) -> bool:
+        namespace = self.look()
+        return bool(
+            namespace and _device(namespace) and namespaces.host_has(self.veth)
+        )
+
+    def create(self) -> None:
+        """Make the namespace and the pair, over any remains of them."""
+        if self.look() is None:
+            self.delete()
+            commands.run("ip", "netns", "add", self.namespace)
+        self._delete_veth()
+        peer = ("peer", "name", DEVICE, "netns", self.namespace)
+        commands.run("ip", "link", "add", self.veth, "type", "veth", *peer)
+
+    def configure(self, wiring: Wiring, userspace: bool) -> None:
+        """Set everything. Doing so again disturbs no connection."""
+        _tune(_OUTSIDE, self.veth)
+        with namespaces.opened(self.namespace) as file, netns.entered(file):
+            _tune(_INSIDE, DEVICE)
+        if userspace:
+            checksums.offload(self.namespace, DEVICE, on=False)
+        mtu = ("mtu", str(wiring.port.mtu)) if wiring.port.mtu else ()
+        commands.run("ip", "link", "set", self.veth, *mtu, "up")
+        self._set_link("address", wiring.port.mac_address, *mtu, "up")
+        script = "\n".join(_addressing(wiring, _device(self.look())))
+        commands.run("ip", "-n", self.namespace, "-batch", "-", script=script)
+
+    def announce(self, wiring: Wiring) -> None:
+        """Teach the network's switches where the port is now."""
+        self._set_link("address", wiring.port.mac_address)
+
+    def delete(self) -> None:
+        self._delete_veth()
+        if os.path.lexists(namespaces.path(self.namespace)):
+            commands.run("ip", "netns", "delete", self.namespace)
+
+    def _set_link(self, *settings: str) -> None:
+        commands.run(
+            "ip", "-n", self.namespace, "link", "set", DEVICE, *settings
+        )
+
+    def _delete_veth(self) -> None:
+        if namespaces.host_has(self.veth):
+            commands.run("ip", "link", "delete", self.veth)
+
+
+def is_configured(namespace: site.Namespace | None, wiring: Wiring) -> bool:
+    device = _device(namespace)
+    return bool(
+        device and device.up and set(wiring.addresses) <= set(device.addresses)
+    )
+
+
+def _device(namespace: site.Namespace | None) -> site.Device | None:
+    devices = namespace.devices if namespace else ()
+    return next((each for each in devices if each.name == DEVICE), None)
+
+
+def _addressing(wiring: Wiring, device: site.Device | None) -> list[str]:
+    """Return ``ip`` commands. Each value is parsed, so none adds another."""
+    own = [ipaddress.ip_interface(each) for each in wiring.port.addresses]
+    versions = {each.version for each in own}
+    lines = ["link set lo up"]
+    for held in device.addresses if device else ():
+        if held not in wiring.addresses and not held.startswith("fe80:"):
+            lines.append(f"address flush dev {DEVICE} to {held}")
+    for each in own:
+        # After a move, the last gateway may answer for it a moment longer.
+        flag = " nodad" if each.version == 6 else ""
+        lines.append(f"address replace {each} dev {DEVICE}{flag}")
+    # The network's other subnets are on the same wire, router or none.
+    for cidr in map(ipaddress.ip_network, wiring.cidrs):
+        if cidr.version in versions and all(cidr != x.network for x in own):
+            lines.append(f"route replace {cidr} dev {DEVICE}")
+    for gateway in map(ipaddress.ip_address, wiring.port.gateways):
+        if gateway.version in versions:
+            lines.append(
+                f"route replace default via {gateway} dev {DEVICE} onlink"
+            )
+    return lines
+
+
+def _tune(settings: dict[str, int], device: str) -> None:
+    for name, value in settings.items():
+        # The IPv6 ones are absent from a kernel without it.
+        with contextlib.suppress(FileNotFoundError):
+            path = pathlib.Path("/proc/sys/net", name.format(device))
+            path.write_text(str(value))

@@ -1,0 +1,1 @@
+"""Tells the bridge which guests to serve, and creates their links."""

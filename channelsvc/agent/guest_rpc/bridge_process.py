@@ -1,0 +1,51 @@
+"""Running the bridge, with ``[agent] spawn``."""
+
+import contextlib
+import functools
+import os
+
+from oslo_config import cfg
+from oslo_messaging._drivers import amqp, impl_rabbit
+
+from channelsvc.agent.spawn import config_file, processes
+from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.bridge import protocol
+from channelsvc.bridge.client import BridgeClient
+from channelsvc.conf import bridge as options
+
+_RABBIT = "oslo_messaging_rabbit"
+
+
+def supervisor(conf: cfg.ConfigOpts) -> Supervisor | None:
+    """Return what keeps a bridge running, if that falls to this agent."""
+    if not (conf.agent.spawn and options.bus_groups(conf)):
+        return None
+    if is_embedded(conf):
+        return None
+    process = processes.Process(conf.state_path, protocol.DIRECTORY)
+    return Supervisor(process, functools.partial(_launch, conf, process))
+
+
+def is_embedded(conf: cfg.ConfigOpts) -> bool:
+    """Tell whether the bridge is in this process, as in a standalone."""
+    return _running(conf) == os.getpid()
+
+
+def _running(conf: cfg.ConfigOpts) -> int | None:
+    try:
+        with contextlib.closing(BridgeClient(conf.state_path)) as client:
+            return client.state().pid
+    except OSError:
+        return None
+
+
+def _launch(conf: cfg.ConfigOpts, process: processes.Process) -> None:
+    if pid := _running(conf):
+        process.adopt(pid)
+        return
+    conf.register_opts([*impl_rabbit.rabbit_opts, *amqp.amqp_opts], _RABBIT)
+    groups = ["agent", "bridge", _RABBIT, *options.bus_groups(conf)]
+    path = config_file.write(conf, "bridge", groups)
+    process.spawn(
+        processes.python("channelsvc.cmd.bridge", f"--config-file={path}")
+    )

@@ -1,0 +1,100 @@
+"""The guests that a plan calls for. No I/O."""
+
+from collections.abc import Iterator, Mapping
+import dataclasses
+
+import pydantic
+
+from channelsvc.agent.sync.plan_store import StoredNetwork
+from channelsvc.bridge import protocol
+from channelsvc.model.intent.rpc import RpcSettings
+from channelsvc.model.observed.identity import Caller
+from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
+
+_CALLERS = pydantic.TypeAdapter(list[Caller])
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Entry:
+    """One binding of an rpc channel."""
+
+    binding: BindingPlan
+    channel_revision: int
+    rpc: RpcSettings
+    guests: tuple[protocol.Guest, ...] = ()
+    #: Why it can have no guests.
+    fault: str = ""
+
+
+def entries(
+    stored: StoredNetwork, channels: Mapping[str, ChannelPlan]
+) -> Iterator[Entry]:
+    """Return those of a network, or of a server that stands in for one."""
+    for binding in stored.plan.bindings:
+        channel = channels[binding.channel_id]
+        if (rpc := channel.rpc) is None:
+            continue
+        entry = Entry(binding, channel.revision, rpc)
+        if binding.alias is None and rpc.needs_alias:
+            yield dataclasses.replace(
+                entry,
+                fault="the channel's topic now holds {alias}; bind each "
+                "server again, with an alias",
+            )
+            continue
+        policy = _policy(channel, rpc)
+        network_id = None if binding.link else stored.plan.id
+        yield dataclasses.replace(
+            entry,
+            guests=tuple(
+                _guest(binding, rpc, policy, instance_id, network_id)
+                for instance_id in _instances(binding, stored.callers)
+            ),
+        )
+
+
+def _instances(binding: BindingPlan, callers: bytes) -> list[str]:
+    if binding.server_id is not None:
+        return [binding.server_id]
+    return sorted(
+        {
+            caller.instance_id
+            for caller in _CALLERS.validate_json(callers)
+            if caller.instance_id is not None
+            and (not binding.port_ids or caller.port_id in binding.port_ids)
+        }
+    )
+
+
+def _policy(channel: ChannelPlan, rpc: RpcSettings) -> protocol.Policy:
+    return protocol.Policy(
+        tuple(rpc.casts),
+        tuple(rpc.calls),
+        {topic: tuple(names) for topic, names in rpc.guest_casts.items()},
+        tuple(rpc.context_keys),
+        channel.limits.rate_per_guest,
+        channel.limits.bytes_per_second_per_guest,
+    )
+
+
+def _guest(
+    binding: BindingPlan,
+    rpc: RpcSettings,
+    policy: protocol.Policy,
+    instance_id: str,
+    network_id: str | None,
+) -> protocol.Guest:
+    topic = rpc.topic_of(instance_id, binding.alias)
+    return protocol.Guest(
+        binding_id=binding.id,
+        channel_id=binding.channel_id,
+        instance_id=instance_id,
+        link=binding.link or "network",
+        bus=rpc.bus,
+        exchange=rpc.exchange,
+        topic=topic,
+        policy=policy,
+        servers=tuple(sorted({instance_id, binding.alias or instance_id})),
+        owns_topic=topic != rpc.topic,
+        network_id=network_id,
+    )

@@ -1,0 +1,199 @@
+"""Bringing the bridge into line with the plan."""
+
+from collections.abc import Callable, Iterable
+import dataclasses
+import itertools
+import logging
+import os
+import time
+
+from oslo_config import cfg
+
+from channelsvc.agent.guest_rpc import bridge_process, desired, metrics
+from channelsvc.agent.guest_rpc.servers import Servers
+from channelsvc.agent.guest_rpc.status_tracker import Standing
+from channelsvc.agent.reconcile.outcomes import Outcome
+from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.agent.sync.plan_store import Store
+from channelsvc.background import Clock, Marks, Runner
+from channelsvc.bridge import protocol
+from channelsvc.bridge.client import BridgeClient
+from channelsvc.conf import bridge as options
+from channelsvc.model.intent import rpc
+
+LOG = logging.getLogger(__name__)
+
+# Each pass asks the bridge how it is, and so finds the links that it lost.
+_PERIOD = 1.0
+_WHILE_WAITING = 0.1
+
+
+class Guests:
+    """Works in threads of its own. No method blocks but ``stop``.
+
+    ``on_anchors`` gets the anchors that have come or gone, and
+    ``on_outcomes`` the networks and servers whose ``standing`` has changed.
+    """
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        store: Store,
+        on_anchors: Callable[[set[str]], None],
+        on_outcomes: Callable[[set[str]], None],
+        clock: Clock = time.monotonic,
+    ) -> None:
+        #: The bridge's last word; None while there is no bridge.
+        self.state: protocol.State | None = None
+        self.collector = metrics.BridgeCollector(lambda: self.state)
+        self.standing = Standing(clock)
+        self._conf = conf
+        self._store = store
+        self._on_anchors = on_anchors
+        self._on_outcomes = on_outcomes
+        self._marks = Marks()
+        self._runner = Runner("Serving guests", self._pass, _PERIOD)
+        self._supervisor: Supervisor | None = None
+        self._holds_queues: bool | None = conf.guests.hold_queues
+        self._has_bus = bool(options.bus_groups(conf))
+        self._servers: Servers | None = None
+        self._here: frozenset[str] = frozenset()
+        self._client: BridgeClient | None = None
+        #: By network, or by the server that stands in for one.
+        self._entries: dict[str, list[desired.Entry]] = {}
+        self._wanted: dict[str, protocol.Guest] = {}
+        self._sent: dict[str, protocol.Guest] = {}
+
+    def start(self) -> None:
+        if self._holds_queues is None:
+            self._holds_queues = bridge_process.is_embedded(self._conf)
+        self._supervisor = bridge_process.supervisor(self._conf)
+        if self._supervisor is not None:
+            self._supervisor.start()
+        self._runner.start()
+
+    def stop(self) -> None:
+        """The bridge and its links serve on."""
+        if self._supervisor is not None:
+            self._supervisor.stop()
+        self._runner.stop()
+        if self._servers is not None:
+            self._servers.stop()
+        self._disconnect()
+
+    def mark(self, networks: Iterable[str], channels: Iterable[str]) -> None:
+        """Note what has changed in the store."""
+        self._marks.add({*networks, *self._store.bound_to(channels)})
+        self._runner.trigger()
+
+    def anchors(self) -> set[str]:
+        return set(map(rpc.server_anchor, self._here))
+
+    def anchors_of_interest(self) -> set[str]:
+        """Return more anchors to ask about, which the host does not carry."""
+        return {rpc.EVERY_SERVER} if self._holds_queues else set()
+
+    def _pass(self) -> None:
+        fresh = self._read_store()
+        self._ask_bridge()
+        troubles: dict[str, Outcome] = {}
+        # A host that takes no part in guest RPC leaves libvirt alone.
+        if self._servers is None and (self._has_bus or self.state):
+            self._servers = Servers(self._conf, self._runner.trigger)
+        if self._servers is not None:
+            self._look(self._servers)
+            self._choose(self._servers)
+            try:
+                troubles = self._converge(self._servers, fresh)
+            except OSError as error:
+                LOG.warning("Lost the bridge: %s", error)
+                self._disconnect()
+        if changed := self.standing.update(
+            self._entries, self._here, self.state, troubles
+        ):
+            self._on_outcomes(changed)
+        if self.standing.unsettled:
+            self._runner.trigger(_WHILE_WAITING)
+
+    def _read_store(self) -> bool:
+        """Work out the marked networks; say whether the plan is fresh."""
+        store = self._store
+        with store.lock:
+            for network_id in self._marks.take():
+                self._entries.pop(network_id, None)
+                if (stored := store.networks.get(network_id)) and (
+                    found := list(desired.entries(stored, store.channels))
+                ):
+                    self._entries[network_id] = found
+            return store.fresh
+
+    def _ask_bridge(self) -> None:
+        try:
+            if self._client is None:
+                self._client = BridgeClient(self._conf.state_path)
+                LOG.info("Connected to the bridge")
+            self.state = self._client.state()
+        except OSError as error:
+            if self.state is not None:
+                LOG.warning("Lost the bridge: %s", error)
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._client is not None:
+            self._client.close()
+        self._client = self.state = None
+        self._sent = {}
+
+    def _look(self, servers: Servers) -> None:
+        before, self._here = self._here, servers.look()
+        if changed := before ^ self._here:
+            self._on_anchors(set(map(rpc.server_anchor, changed)))
+
+    def _choose(self, servers: Servers) -> None:
+        wanted = {}
+        for entry in itertools.chain(*self._entries.values()):
+            for guest in entry.guests:
+                if servers.has(guest):
+                    wanted[guest.key] = guest
+                elif self._holds_queues:
+                    absent = dataclasses.replace(guest, link=None)
+                    wanted[absent.key] = absent
+        for key in self._wanted.keys() - wanted.keys():
+            servers.remove_link(self._wanted[key])
+        self._wanted = wanted
+
+    def _converge(self, servers: Servers, fresh: bool) -> dict[str, Outcome]:
+        """Send guests and links, and return why any has no link.
+
+        A saved plan may be older than what the bridge holds, so it only adds.
+        """
+        if self._client is None or self.state is None:
+            return {}
+        held = self.state.guests
+        change = protocol.Change(
+            tuple(
+                guest
+                for key, guest in self._wanted.items()
+                if key not in held or (fresh and self._sent.get(key) != guest)
+            ),
+            tuple(held.keys() - self._wanted.keys()) if fresh else (),
+        )
+        if change.guests or change.removed:
+            self._client.apply(change)
+            self._sent |= {guest.key: guest for guest in change.guests}
+            for key in change.removed:
+                self._sent.pop(key, None)
+            self.state = self._client.state()
+        troubles = {}
+        for key, guest in self._wanted.items():
+            state = self.state.guests[key]
+            if state.queued and servers.needs_link(guest, state.attached):
+                link = servers.make_link(guest)
+                if isinstance(link, Outcome):
+                    troubles[key] = link
+                    continue
+                try:
+                    self._client.attach(key, link)
+                finally:
+                    os.close(link)
+        return troubles

@@ -1,0 +1,1 @@
+"""Renders channels as HAProxy configuration. Nothing here does I/O."""

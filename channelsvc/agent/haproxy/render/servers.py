@@ -1,0 +1,176 @@
+"""A channel's backends: choosing one, checking it, and TLS to it."""
+
+from collections.abc import Iterator
+import dataclasses
+import hashlib
+import ipaddress
+import string
+import urllib.parse
+import zlib
+
+from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
+from channelsvc.agent.haproxy.render import quoting
+from channelsvc.model.intent.channel import Backend
+from channelsvc.model.intent.http import Tls
+
+#: Just under the longest time-out that HAProxy accepts.
+FOREVER = 24 * 24 * 3600
+
+# HAProxy places a server on its hash ring by the low 20 bits of its id.
+_IDS = 2**20 - 1
+# The ring has 16 points for each unit of weight: too few to be even at 1.
+_LEAST_TOP_WEIGHT = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    """One address of one backend."""
+
+    #: Follows from the address, so that hosts agree on ``source`` balance
+    #: and a change to one backend moves no other's guests.
+    id: int
+    backend: Backend
+    address: ipaddress.IPv4Address | ipaddress.IPv6Address
+
+    @property
+    def name(self) -> str:
+        return f"server{self.id}"
+
+
+def servers(channel: HttpChannel) -> list[Server]:
+    """Return a channel's servers, whatever order the resolver used."""
+    found: dict[int, Server] = {}
+    for backend in channel.plan.backends:
+        for text in sorted(set(channel.addresses.get(backend.host, ()))):
+            number = zlib.crc32(f"{text} {backend.port}".encode()) % _IDS + 1
+            while number in found:
+                number = number % _IDS + 1
+            found[number] = Server(number, backend, _address(text))
+    return sorted(found.values(), key=lambda server: server.id)
+
+
+def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        raise Unservable("a backend's address is not literal") from None
+    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
+        address = address.ipv4_mapped
+    # To HAProxy, no address means "wherever the guest dialled".
+    if address.is_unspecified or "%" in text:
+        raise Unservable("a backend's address is not that of one server")
+    return address
+
+
+def tls_files(tls: Tls | None) -> dict[str, tuple[str, str]]:
+    """Return the name and content of the file for each server keyword."""
+    if tls is None:
+        return {}
+    if bool(tls.client_certificate) != bool(tls.client_key):
+        raise Unservable(
+            "http.tls needs both client_certificate and client_key, or neither"
+        )
+    contents = {}
+    if tls.ca_certificate:
+        contents["ca-file"] = f"{tls.ca_certificate}\n"
+    if tls.client_certificate:
+        contents["crt"] = f"{tls.client_certificate}\n{tls.client_key}\n"
+    return {
+        keyword: (f"{hashlib.sha256(text.encode()).hexdigest()}.pem", text)
+        for keyword, text in contents.items()
+    }
+
+
+def rules(channel: HttpChannel) -> Iterator[str]:
+    """Yield the lines that take an admitted request to a server."""
+    plan, found = channel.plan, servers(channel)
+    idle = plan.idle_seconds("tcp") or FOREVER
+    yield f"timeout server {idle}s"
+    yield f"timeout tunnel {idle}s"
+    if plan.balance == "source":
+        yield "balance hash fc_pp_unique_id"
+        yield "hash-type consistent sdbm avalanche"
+    else:
+        yield "balance roundrobin"
+    if not found:
+        return
+    yield f"retries {len(found) - 1}"
+    if plan.health_check and plan.health_check.type == "http":
+        yield from _http_check(channel, plan.health_check.path, found[0])
+    if checking := [*_checking(channel, found)]:
+        yield "load-server-state-from-file global"
+    if shared := [*checking, *_tls(channel.http.tls)]:
+        yield f"default-server {' '.join(shared)}"
+    if channel.http.tls:
+        # From 3.3 the guest's Host header would choose the name to verify.
+        yield ".if version_atleast(3.3)"
+        yield "default-server no-sni-auto no-check-sni-auto"
+        yield ".endif"
+    top_weight = max(server.backend.weight for server in found)
+    scale = max(1, _LEAST_TOP_WEIGHT // top_weight)
+    for server in found:
+        yield " ".join(_server(channel, server, scale))
+
+
+def _http_check(
+    channel: HttpChannel, path: str, first: Server
+) -> Iterator[str]:
+    uri = urllib.parse.quote(path, safe=string.punctuation.replace("#", ""))
+    tls = channel.http.tls
+    name = (tls and tls.server_name) or first.backend.host
+    host = channel.http.host or (f"[{name}]" if ":" in name else name)
+    yield "option httpchk"
+    yield (
+        f"http-check send meth GET uri {quoting.word(uri)} ver HTTP/1.1 "
+        f"hdr Host {quoting.literal(host)}"
+    )
+
+
+def _checking(channel: HttpChannel, found: list[Server]) -> Iterator[str]:
+    """Probe as the channel asks, and as far as failing over needs."""
+    check, several = channel.plan.health_check, len(found) > 1
+    # Where the guest chooses the port, its failure to connect says nothing
+    # about the server's other ports, and must not take the server away.
+    watch = several and (
+        len(channel.plan.ports) == 1
+        or all(server.backend.port for server in found)
+    )
+    if check:
+        interval = check.interval
+        yield f"check inter {interval}s downinter {min(interval, 10)}s"
+        yield "fastinter 1s fall 2 rise 2"
+    elif several:
+        # HAProxy needs probes to bring back a server that it saw fail.
+        yield f"check inter {FOREVER if watch else 2}s downinter 1s"
+        yield "fastinter 1s fall 2 rise 1"
+    if watch:
+        yield "observe layer4 error-limit 1 on-error mark-down"
+
+
+def _tls(tls: Tls | None) -> Iterator[str]:
+    if tls is None:
+        return
+    yield "ssl check-ssl verify required ssl-min-ver TLSv1.2"
+    if not tls.ca_certificate:
+        yield "ca-file @system-ca"
+    for keyword, (name, _) in tls_files(tls).items():
+        yield f"{keyword} {name}"
+
+
+def _server(channel: HttpChannel, server: Server, scale: int) -> Iterator[str]:
+    backend, address = server.backend, server.address
+    host = f"[{address}]" if address.version == 6 else address
+    # "+0" is the port that the guest dialled.
+    yield f"server {server.name} {host}:{backend.port or '+0'}"
+    yield f"id {server.id} weight {backend.weight * scale}"
+    if backend.port is None:
+        yield f"port {channel.plan.ports[0]}"
+    if backend.backup:
+        yield "backup"
+    if tls := channel.http.tls:
+        name = (tls.server_name or backend.host).rstrip(".")
+        yield f"verifyhost {quoting.word(name)}"
+        try:
+            ipaddress.ip_address(name)
+        except ValueError:
+            yield f"sni str({name}) check-sni {name}"

@@ -1,0 +1,145 @@
+"""Giving HAProxy its channels, in a thread: a reload holds nothing else up."""
+
+from collections.abc import Callable
+import threading
+import time
+
+from oslo_config import cfg
+
+from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.haproxy.channel import HttpChannel
+from channelsvc.agent.haproxy.driver import HAProxy
+from channelsvc.agent.reconcile.outcomes import SERVING, Outcome
+from channelsvc.agent.spawn.processes import Process
+from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.background import Runner, TryAgain
+from channelsvc.relay import privileges
+
+_CHECK_INTERVAL = 5
+# Seconds. An agent that starts with no saved answers must not take their
+# backends from the channels of a running HAProxy.
+_FIRST_LOOK_UPS = 2
+
+_LOADING = Outcome("waiting", "HAProxy is loading the channel")
+_DOWN = Outcome("failed", "HAProxy is not running on a host", "haproxy_down")
+
+
+class HttpFront:
+    """Knows which version of each http channel HAProxy really serves.
+
+    ``on_change`` gets the channels whose outcome may have changed.
+    """
+
+    def __init__(
+        self, conf: cfg.ConfigOpts, on_change: Callable[[set[str]], None]
+    ) -> None:
+        self.haproxy = HAProxy(conf)
+        self._conf = conf
+        self._on_change = on_change
+        self._lock = threading.Lock()
+        self._wanted: dict[str, Resolved] = {}
+        self._results: dict[str, tuple[Resolved, Outcome]] = {}
+        self._fresh = self._outdated = False
+        self._hurry_at = 0.0
+        self._process = Process(conf.state_path, "haproxy")
+        self._supervisor = Supervisor(self._process, self._launch)
+        self._runner = Runner(
+            "Configuring HAProxy", self._sync, _CHECK_INTERVAL
+        )
+
+    def start(self) -> None:
+        options = self._conf.agent
+        self.haproxy.prepare(
+            privileges.account(options.spawn_user) if options.spawn else None
+        )
+        if options.spawn:
+            self._supervisor.start()
+        self._runner.start()
+
+    def stop(self) -> None:
+        self._supervisor.stop()
+        self._runner.stop(2)
+
+    def want(self, channels: dict[str, Resolved | None], fresh: bool) -> None:
+        """Add, replace or (None) remove channels.
+
+        HAProxy keeps its own last configuration, which is at least as new as
+        a saved plan, so it is left alone until the plan is fresh.
+        """
+        with self._lock:
+            outdated = fresh and not self._fresh
+            if outdated:
+                self._hurry_at = time.monotonic() + _FIRST_LOOK_UPS
+            self._fresh = fresh
+            for channel_id, channel in channels.items():
+                if channel and channel.plan.protocol == "http":
+                    outdated |= channel != self._wanted.get(channel_id)
+                    self._wanted[channel_id] = channel
+                elif self._wanted.pop(channel_id, None):
+                    self._results.pop(channel_id, None)
+                    outdated = True
+            self._outdated |= outdated
+        if outdated:
+            self._runner.trigger()
+
+    def outcome(self, channel: Resolved) -> Outcome:
+        if channel.plan.protocol != "http":
+            return SERVING
+        applied, outcome = self._results.get(channel.plan.id, (None, _LOADING))
+        return outcome if applied == channel else _LOADING
+
+    def serves(self, channel: Resolved) -> bool:
+        """Tell whether a request would meet some version of the channel."""
+        if channel.plan.protocol != "http" or not self._fresh:
+            return True
+        _, outcome = self._results.get(channel.plan.id, (None, _LOADING))
+        return outcome == SERVING
+
+    def _launch(self) -> None:
+        self._process.spawn(
+            self.haproxy.command(), self._conf.agent.spawn_user
+        )
+
+    def _sync(self) -> None:
+        with self._lock:
+            if not self._fresh:
+                return
+            wanted = dict(self._wanted)
+            outdated, self._outdated = self._outdated, False
+        if time.monotonic() < self._hurry_at and not all(
+            channel.settled for channel in wanted.values()
+        ):
+            self._outdated = True
+            self._runner.trigger(0.1)
+            return
+        if not outdated and (not wanted or self.haproxy.running()):
+            return
+        try:
+            faults = self.haproxy.apply(
+                [HttpChannel(x.plan, x.addresses) for x in wanted.values()]
+            )
+        except OSError as error:
+            if not wanted:
+                return  # A host with no http channel needs no HAProxy.
+            self._outdated = True
+            self._record(wanted, dict.fromkeys(wanted, _DOWN))
+            raise TryAgain(error) from None
+        except Exception:
+            self._outdated = True
+            raise
+        self._record(
+            wanted, {key: Outcome("failed", faults[key]) for key in faults}
+        )
+
+    def _record(
+        self, applied: dict[str, Resolved], troubles: dict[str, Outcome]
+    ) -> None:
+        changed = set()
+        with self._lock:
+            for channel_id in applied.keys() & self._wanted.keys():
+                result = applied[channel_id], troubles.get(channel_id, SERVING)
+                if result != self._results.get(channel_id):
+                    self._results[channel_id] = result
+                    changed.add(channel_id)
+        if changed:
+            self._on_change(changed)

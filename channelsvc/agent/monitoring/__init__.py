@@ -1,0 +1,1 @@
+"""Prometheus metrics, and this host's part of a diagnosis."""

@@ -1,0 +1,146 @@
+"""Trying a channel's backends as the data plane would, sending no request.
+
+Only addresses that the data plane was given are dialled, so the guard of a
+delegated channel holds here too.
+"""
+
+import collections
+from concurrent import futures
+import contextlib
+import ipaddress
+import os
+import socket
+import ssl
+from typing import Any, Literal, NamedTuple
+
+from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.model.intent.http import Tls
+from channelsvc.model.wire.probe import Attempt
+from channelsvc.relay import proxy_header
+
+#: The most connections that one probe makes.
+MOST_TARGETS = 32
+#: Seconds allowed for connecting, and again for a TLS handshake.
+PATIENCE = 2.0
+# Under TLS 1.3, a server refuses a client just after the handshake.
+_ALERT_WAIT = 0.3
+
+
+class Target(NamedTuple):
+    host: str
+    address: str
+    port: int
+    dialled: list[int]
+
+    def attempt(
+        self,
+        failed: Literal["connection", "tls"] | None = None,
+        detail: str = "",
+    ) -> Attempt:
+        return Attempt(
+            host=self.host,
+            port=self.port,
+            dialled=self.dialled,
+            failed=failed,
+            detail=detail,
+        )
+
+
+def targets(channel: Resolved) -> list[Target]:
+    """Return everywhere that traffic may go, each name's first one first."""
+    ports = channel.plan.ports
+    ranks = collections.defaultdict[int, list[Target]](list)
+    for backend in channel.plan.backends:
+        ways = {backend.port: ports} if backend.port else {}
+        for rank, address in enumerate(channel.addresses[backend.host]):
+            ranks[rank] += [
+                Target(backend.host, address, port, dialled)
+                for port, dialled in (ways or {p: [p] for p in ports}).items()
+            ]
+    return [target for rank in ranks.values() for target in rank]
+
+
+def dial(channel: Resolved, chosen: list[Target]) -> list[Attempt]:
+    """Try them all at once."""
+    plan = channel.plan
+    tls = plan.http.tls if plan.http else None
+    try:
+        context = _context(tls) if tls else None
+    except ssl.SSLError as error:
+        cause = f"the channel's certificates do not load: {_cause(error)}"
+        return [target.attempt("tls", cause) for target in chosen]
+
+    def one(target: Target) -> Attempt:
+        step: Literal["connection", "tls"] = "connection"
+        try:
+            with socket.create_connection(
+                (target.address, target.port), PATIENCE
+            ) as connection:
+                if plan.proxy_protocol:
+                    connection.sendall(proxy_header.LOCAL)
+                if tls and context:
+                    step, name = "tls", tls.server_name or target.host
+                    _shake_hands(context, connection, name.rstrip("."))
+        except OSError as error:
+            return target.attempt(step, _cause(error))
+        return target.attempt()
+
+    with futures.ThreadPoolExecutor(MOST_TARGETS, "dial") as pool:
+        return list(pool.map(one, chosen))
+
+
+def _context(tls: Tls) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    # HAProxy's own way of matching names is the one that counts.
+    context.check_hostname = False
+    if tls.ca_certificate:
+        context.load_verify_locations(cadata=tls.ca_certificate)
+    else:
+        context.load_default_certs()
+    if tls.client_certificate:
+        # The library reads keys only from files; this one is on no disk.
+        with open(os.memfd_create("client"), "w") as file:
+            print(tls.client_certificate, tls.client_key, sep="\n", file=file)
+            file.flush()
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    return context
+
+
+def _shake_hands(
+    context: ssl.SSLContext, connection: socket.socket, name: str
+) -> None:
+    with context.wrap_socket(connection, server_hostname=name) as secured:
+        if not _names(secured.getpeercert() or {}) & _spellings(name):
+            raise OSError(f"its certificate is not for the name {name}")
+        secured.settimeout(_ALERT_WAIT)
+        with contextlib.suppress(TimeoutError):
+            secured.recv(1)
+
+
+def _names(certificate: dict[str, Any]) -> set[str]:
+    """HAProxy compares with DNS and common names, even an address."""
+    pairs = [
+        *certificate.get("subjectAltName", ()),
+        *(pair for part in certificate.get("subject", ()) for pair in part),
+    ]
+    return {
+        value.lower() for kind, value in pairs if kind in ("DNS", "commonName")
+    }
+
+
+def _spellings(name: str) -> set[str]:
+    """Return the names in a certificate that would cover this one."""
+    with contextlib.suppress(ValueError):
+        return {str(ipaddress.ip_address(name))}
+    return {name.lower(), f"*.{name.lower().partition('.')[2]}"}
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError):
+        return (error.reason or "TLS failed").replace("_", " ").lower()
+    if isinstance(error, TimeoutError):
+        return f"no answer within {PATIENCE:g} s"
+    return error.strerror.lower() if error.strerror else str(error)

@@ -1,0 +1,102 @@
+"""Which limits were hit lately, from counters that only grow. No I/O."""
+
+import collections
+from collections.abc import Iterable, Mapping
+import math
+import threading
+import time
+from typing import NamedTuple
+
+from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.haproxy.statistics import ChannelStatistics
+from channelsvc.background import Clock
+from channelsvc.model.intent.channel import Limits
+from channelsvc.relay.protocol import Counters
+
+#: Seconds for which a refusal counts as recent.
+WINDOW = 60
+
+_LIMITS = frozenset(
+    {
+        "guest_limit",
+        "network_limit",
+        "rate_limit",
+        "bandwidth_limit",
+        "descriptor_ceiling",
+        "flow_ceiling",
+        "memory_ceiling",
+    }
+)
+
+
+class _Tally(NamedTuple):
+    total: int = 0
+    grew_at: float = -math.inf
+
+
+class LimitWatch:
+    """Follows the relay's refusals by binding, and HAProxy's by channel."""
+
+    def __init__(self, clock: Clock = time.monotonic) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._tallies: dict[tuple[str, str], _Tally] = {}
+        # Each channel's limits, and since when it has had them.
+        self._limits: dict[str, tuple[Limits, float]] = {}
+        self._began_at: float | None = None
+
+    def observe(
+        self,
+        channels: Iterable[Resolved],
+        counters: Counters,
+        http: Mapping[str, ChannelStatistics],
+    ) -> None:
+        """Take a sample. ``http`` is empty when HAProxy did not answer."""
+        # The memory ceiling refuses nothing: it ends admitted connections.
+        refused: dict[str, Mapping[str, int]] = {
+            key: collections.Counter(each.refused)
+            + collections.Counter(each.ended)
+            for key, each in counters.bindings.items()
+        }
+        refused |= {key: each.refused for key, each in http.items()}
+        with self._lock:
+            now = self._clock()
+            if self._began_at is None:
+                self._began_at = now
+            earlier, self._limits = self._limits, {}
+            for plan in (each.plan for each in channels):
+                limits, since = earlier.get(plan.id, (None, now))
+                since = since if limits == plan.limits else now
+                self._limits[plan.id] = plan.limits, since
+            self._tallies = {
+                key: tally
+                for key, tally in self._tallies.items()
+                if counters.partial
+                or key[0] in refused
+                or key[0] in self._limits
+            }
+            for subject, totals in refused.items():
+                for reason in _LIMITS.intersection(totals):
+                    old = self._tallies.get((subject, reason), _Tally())
+                    self._tallies[subject, reason] = _Tally(
+                        totals[reason],
+                        now if totals[reason] > old.total else old.grew_at,
+                    )
+
+    def recent(self, subject: str, channel_id: str) -> set[str] | None:
+        """Return the reasons of recent refusals under today's limits.
+
+        None means that it is not known: the relay outlives the agent, so
+        the totals of the first sample may be of any age.
+        """
+        with self._lock:
+            _, since = self._limits.get(channel_id, (None, -math.inf))
+            since = max(since, self._clock() - WINDOW)
+            found = {
+                reason: tally.grew_at
+                for reason in _LIMITS
+                if (tally := self._tallies.get((subject, reason)))
+                and tally.grew_at >= since
+            }
+            dated = {key for key, at in found.items() if at != self._began_at}
+            return dated if dated or not found else None

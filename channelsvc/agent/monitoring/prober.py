@@ -1,0 +1,147 @@
+"""This host's part of a diagnosis.
+
+Anyone who uses a channel can ask for one. So a channel is probed at most
+once in ``SPACING`` seconds, and only a few channels at a time.
+"""
+
+from collections.abc import Callable, Mapping
+import contextlib
+import threading
+import time
+from typing import NamedTuple
+
+from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
+from channelsvc.agent.monitoring import backend_check
+from channelsvc.agent.monitoring.limit_hits import LimitWatch
+from channelsvc.agent.sync import traffic
+from channelsvc.background import Clock
+from channelsvc.model.wire.probe import Attempt, Probe
+from channelsvc.model.wire.report import BackendHealth
+from channelsvc.relay.protocol import Counters
+
+SPACING = 2.0
+AT_ONCE = 4
+
+
+class _Seen(NamedTuple):
+    channel: Resolved
+    at: float
+    probe: Probe
+
+
+class Prober:
+    """The callables that read counters raise ``OSError`` when they cannot."""
+
+    def __init__(
+        self,
+        channels: Callable[[], Mapping[str, Resolved]],
+        networks_of: Callable[[list[str]], set[str]],
+        relay_counters: Callable[[], Counters],
+        haproxy_statistics: Callable[[], Statistics],
+        clock: Clock = time.monotonic,
+    ) -> None:
+        self.limits = LimitWatch(clock)
+        self._channels = channels
+        self._networks_of = networks_of
+        self._relay_counters = relay_counters
+        self._haproxy_statistics = haproxy_statistics
+        self._clock = clock
+        self._changed = threading.Condition()
+        self._busy: set[str] = set()
+        self._seen: dict[str, _Seen] = {}
+
+    def probe(self, channel_id: str, binding_id: str) -> Probe | None:
+        """Return None if the channel is not served here, or when too busy."""
+        channel = self._channels().get(channel_id)
+        if channel is None or (probe := self._shared(channel)) is None:
+            return None
+        own = self.limits.recent(binding_id, channel_id)
+        # HAProxy counts by channel, whichever network a request came from.
+        nearby = self.limits.recent(channel_id, channel_id)
+        if probe.limits_hit is None or own is None or nearby is None:
+            return probe.model_copy(update={"limits_hit": None})
+        if len(self._networks_of([channel_id])) == 1:
+            own |= nearby
+        return probe.model_copy(
+            update={
+                "limits_hit": sorted(own),
+                "limits_hit_nearby": sorted(nearby - own),
+            }
+        )
+
+    def _shared(self, channel: Resolved) -> Probe | None:
+        key = channel.plan.id
+        with self._changed:
+            self._changed.wait_for(
+                lambda: key not in self._busy, 2 * backend_check.PATIENCE
+            )
+            now = self._clock()
+            self._seen = {
+                each: seen
+                for each, seen in self._seen.items()
+                if now - seen.at < SPACING
+            }
+            if (seen := self._seen.get(key)) and seen.channel == channel:
+                return seen.probe
+            if key in self._busy or len(self._busy) >= AT_ONCE:
+                return None
+            self._busy.add(key)
+        try:
+            probe = self._examine(channel)
+            with self._changed:
+                self._seen[key] = _Seen(channel, self._clock(), probe)
+            return probe
+        finally:
+            with self._changed:
+                self._busy.remove(key)
+                self._changed.notify_all()
+
+    def _examine(self, channel: Resolved) -> Probe:
+        plan = channel.plan
+        counted, health = False, list[BackendHealth]()
+        with contextlib.suppress(OSError):
+            counters, http = self._relay_counters(), self._http(channel)
+            self.limits.observe([*self._channels().values()], counters, http)
+            backends = {key: each.backends for key, each in http.items()}
+            summary = traffic.summarise([channel], counters, backends)
+            counted, health = True, summary.health[plan.id]
+        every = backend_check.targets(channel)
+        chosen = every[: backend_check.MOST_TARGETS]
+        if plan.protocol == "udp":
+            # Any datagram would be data, so only real traffic can tell.
+            attempts = [target.attempt() for target in chosen]
+        else:
+            attempts = backend_check.dial(channel, chosen)
+        if plan.health_check or plan.protocol == "udp":
+            attempts = [_unless_down(each, health) for each in attempts]
+        return Probe(
+            limits_hit=[] if counted else None,
+            unresolved=channel.faults,
+            resolving=channel.pending,
+            attempts=attempts,
+            untried=len(every) - len(chosen),
+        )
+
+    def _http(self, channel: Resolved) -> Mapping[str, ChannelStatistics]:
+        try:
+            return self._haproxy_statistics().channels
+        except OSError:
+            if channel.plan.protocol == "http":
+                raise
+            return {}
+
+
+def _unless_down(attempt: Attempt, health: list[BackendHealth]) -> Attempt:
+    """A backend that accepts connections may still be out of use."""
+    for each in health:
+        if (
+            not (attempt.failed or each.healthy)
+            and each.host == attempt.host
+            and each.port in (None, attempt.port)
+        ):
+            detail = f"it is marked as down: {each.detail}"
+            return attempt.model_copy(
+                update={"failed": "connection", "detail": detail}
+            )
+    return attempt

@@ -1,0 +1,1 @@
+"""Compares the plan with the relay's state, and applies the difference."""

@@ -1,0 +1,186 @@
+"""Putting how a binding fares into words for its users. No I/O.
+
+Details go to projects that only use a channel: they name no host, no
+namespace and no backend.
+"""
+
+from collections.abc import Iterable
+import errno
+from typing import Literal, NamedTuple
+
+from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.reconcile.planner import Wanted
+from channelsvc.agent.sites.site import (
+    USE_PORT_MODE,
+    Endpoint,
+    Kind,
+    Listener,
+    Site,
+)
+from channelsvc.model.intent.channel import TRANSPORTS
+from channelsvc.model.wire.causes import Cause
+
+State = Literal["serving", "waiting", "partial", "failed"]
+
+#: Why something failed, by a channel's, network's or binding's id, by a
+#: listener, or by the endpoint of a route.
+Faults = dict[str | Listener | Endpoint, str]
+
+_SEVERITY: list[State] = ["serving", "partial", "waiting", "failed"]
+
+# A namespace or a device went between looking and acting. An event follows.
+_GONE = (errno.ENOENT, errno.ENODEV, errno.ENETDOWN)
+_CHANGING = "the network is being set up on a host"
+_IN_USE = (
+    "is already in use on this network; free it, or give the channel another "
+    "port"
+)
+
+# Seconds for which a site that is not ready counts as still being set up.
+_PATIENCE: dict[Kind, float] = {
+    "static": 3,
+    "ovnmeta": 15,
+    "qdhcp": 15,
+    "qrouter": 15,
+    "port": 30,
+}
+
+
+class Outcome(NamedTuple):
+    state: State = "serving"
+    detail: str = ""
+    cause: Cause = ""
+
+
+class Status(NamedTuple):
+    """A binding's outcome on this host, at the revisions that it is for."""
+
+    id: str
+    channel_id: str
+    revision: int
+    channel_revision: int
+    outcome: Outcome
+    addresses: tuple[str, ...] = ()
+
+
+SERVING = Outcome()
+UNREADABLE = Outcome(
+    "failed",
+    "it uses a setting that needs a newer agent; upgrade the agents",
+    "agent_too_old",
+)
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return max(
+        outcomes, key=lambda each: _SEVERITY.index(each.state), default=SERVING
+    )
+
+
+def of_backends(channel: Resolved) -> Outcome:
+    if channel.pending:
+        return Outcome("waiting", "looking up a backend's name", "backends")
+    if not channel.faults:
+        return SERVING
+    causes = " or ".join(sorted(set(channel.faults.values())))
+    state: State = "partial" if channel.usable else "failed"
+    which = "a backend cannot" if channel.usable else "no backend can"
+    return Outcome(
+        state,
+        f"{which} be used: {causes}; the channel's owner should check its "
+        "backends",
+        cause="backends",
+    )
+
+
+def of_sites(
+    wanted: Wanted, faults: Faults, routed: bool, waited: float
+) -> Outcome:
+    """Judge all of a binding's sites; ``routed`` if a router serves it too."""
+    outcomes = [
+        _of_site(wanted, site, faults, waited)
+        for site in wanted.sites
+        # Guests behind a router never dial a DHCP namespace's address.
+        if not (routed and site.kind == "qdhcp" and site.lacks)
+    ]
+    outcome = worst(outcomes)
+    if outcome.state == "failed" and any(
+        each.state in ("serving", "partial") for each in outcomes
+    ):
+        return outcome._replace(state="partial")
+    return outcome
+
+
+def addresses(wanted: Wanted) -> tuple[str, ...]:
+    """Return the addresses on which guests can reach a binding here."""
+    return tuple(
+        sorted(
+            {
+                endpoint.address
+                for site in wanted.sites
+                if not site.lacks
+                for endpoint in site.endpoints
+            }
+        )
+    )
+
+
+def cannot_listen(listener: Listener, error: OSError | str) -> str:
+    where = (
+        f"{listener.transport.upper()} port {listener.port} of "
+        f"{listener.endpoint.address}"
+    )
+    if isinstance(error, str):
+        return f"cannot listen on {where}: {error}"
+    if error.errno in _GONE:
+        return _CHANGING
+    if error.errno == errno.EADDRINUSE:
+        return f"{where} {_IN_USE}"
+    return f"cannot listen on {where}: {error.strerror}"
+
+
+def cannot_route(route: Endpoint, error: OSError) -> str:
+    if error.errno in _GONE:
+        return _CHANGING
+    return f"cannot make the router serve {route.address}: {error.strerror}"
+
+
+def of_listeners(wanted: Wanted, site: Site, faults: Faults) -> dict[str, str]:
+    """Return a fault for each of a site's addresses that has one."""
+    return {
+        each.endpoint.address: fault
+        for each in (wanted.listeners(site) if faults else ())
+        if (fault := faults.get(each) or faults.get(each.endpoint))
+    }
+
+
+def _of_site(
+    wanted: Wanted, site: Site, faults: Faults, waited: float
+) -> Outcome:
+    for transport in TRANSPORTS[wanted.channel.protocol]:
+        for port in wanted.channel.ports:
+            if service := site.reserved_for(transport, port):
+                return Outcome(
+                    "failed",
+                    f"{transport.upper()} port {port} is reserved for "
+                    f"Neutron's {service} on this network; {USE_PORT_MODE}",
+                    "needs_port_mode",
+                )
+    broken = of_listeners(wanted, site, faults)
+    patient = waited < _PATIENCE[site.kind]
+    if patient and (site.lacks or _CHANGING in broken.values()):
+        return Outcome("waiting", _CHANGING)
+    if site.lacks:
+        escapes = site.lacks.endswith(USE_PORT_MODE)
+        return Outcome(
+            "failed", site.lacks, "needs_port_mode" if escapes else ""
+        )
+    if not broken:
+        return SERVING
+    # Nearly every guest dials IPv4, so a fault in IPv6 alone is partial.
+    ipv4 = {each.address for each in site.endpoints if ":" not in each.address}
+    state: State = "partial" if ipv4 and ipv4.isdisjoint(broken) else "failed"
+    fault = next(iter(broken.values()))
+    return Outcome(
+        state, fault, "port_in_use" if fault.endswith(_IN_USE) else ""
+    )

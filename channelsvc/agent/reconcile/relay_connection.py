@@ -1,0 +1,118 @@
+"""Staying connected to whichever process is the relay now."""
+
+from collections.abc import Callable
+import logging
+import threading
+
+from oslo_config import cfg
+
+from channelsvc.agent.spawn import config_file, processes
+from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.relay import protocol
+from channelsvc.relay.client import RelayClient, RelayGone
+
+LOG = logging.getLogger(__name__)
+
+_GROUPS = ["relay"]
+_TIMEOUT = 30
+# Seconds between attempts: brisk while a relay is likely to be starting.
+_PAUSES = (0.02,) * 150 + (0.25,)
+
+
+class RelayLink:
+    """Connects, and connects again, in a thread that also hears of news.
+
+    ``on_change`` is called when ``client`` has changed.
+    """
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        on_change: Callable[[], None],
+        on_news_wanted: Callable[[protocol.NewsWanted], None],
+    ) -> None:
+        #: None until a relay answers, and once none has for some seconds.
+        self.client: RelayClient | None = None
+        self._conf = conf
+        self._on_change = on_change
+        self._on_news_wanted = on_news_wanted
+        self._process = processes.Process(conf.state_path, protocol.DIRECTORY)
+        self._supervisor = Supervisor(self._process, self._launch)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(
+            target=self._run, name="relay", daemon=True
+        )
+
+    def counters(self, since: float | None = None) -> protocol.Counters:
+        if (client := self.client) is None:
+            raise RelayGone("the relay is not running")
+        return client.counters(since)
+
+    def start(self) -> None:
+        if self._conf.agent.spawn:
+            if self._process.pid and config_file.outdated(
+                self._conf, "relay", _GROUPS
+            ):
+                # It takes over every connection, or fails and leaves the
+                # old one serving, for the supervisor to adopt again.
+                LOG.info("Replacing the relay: its settings or release differ")
+                self._spawn()
+            self._supervisor.start()
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._supervisor.stop()
+        self._stopping.set()
+        if client := self.client:
+            client.close()
+        if self._thread.is_alive():
+            self._thread.join(5)
+
+    def _launch(self) -> None:
+        if not processes.adopt_relay(self._conf.state_path):
+            self._spawn()
+
+    def _spawn(self) -> None:
+        path = config_file.write(self._conf, "relay", _GROUPS)
+        self._process.spawn(
+            processes.python(
+                "channelsvc.cmd.relay",
+                f"--config-file={path}",
+                f"--user={self._conf.agent.spawn_user}",
+            )
+        )
+
+    def _run(self) -> None:
+        failures = 0
+        while not self._stopping.is_set():
+            try:
+                client = RelayClient(self._conf.state_path, _TIMEOUT)
+            except RelayGone as error:
+                if failures == len(_PAUSES):
+                    # Not sooner: judging and reporting every binding would
+                    # slow the return of a relay that has only crashed.
+                    self._use(None)
+                    LOG.warning("Waiting for the relay: %s", error)
+                self._stopping.wait(_PAUSES[min(failures, len(_PAUSES) - 1)])
+                failures += 1
+            else:
+                failures = 0
+                self._follow(client)
+
+    def _follow(self, client: RelayClient) -> None:
+        LOG.info("Connected to the relay")
+        self._use(client)
+        try:
+            while not self._stopping.is_set():
+                if request := client.wait(5):
+                    self._on_news_wanted(request)
+        except RelayGone as error:
+            if not self._stopping.is_set():
+                LOG.info("Reconnecting: %s", error)
+        finally:
+            client.close()
+
+    def _use(self, client: RelayClient | None) -> None:
+        if client is not self.client:
+            self.client = client
+            self._on_change()

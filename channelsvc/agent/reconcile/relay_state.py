@@ -1,0 +1,215 @@
+"""What the relay holds, kept in step by carrying out actions on it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+import contextlib
+import dataclasses
+import functools
+import logging
+from typing import NamedTuple
+
+import pydantic
+
+from channelsvc.agent.reconcile import outcomes
+from channelsvc.agent.reconcile.outcomes import Faults
+from channelsvc.agent.reconcile.planner import Actions, Held
+from channelsvc.agent.sites import namespaces
+from channelsvc.agent.sites.site import Listener
+from channelsvc.relay import link, protocol
+from channelsvc.relay.client import Rejected, RelayClient
+
+LOG = logging.getLogger(__name__)
+
+_CALLERS = pydantic.TypeAdapter(tuple[protocol.Caller, ...])
+_REFUSED = "the relay refused its settings; the agent's log has the reason"
+
+
+class _Step(NamedTuple):
+    """The smallest change that can fail on its own."""
+
+    subject: str
+    change: protocol.Change
+    record: Callable[[], object]
+
+
+class Ledger:
+    """One relay's holdings. Every method may raise ``RelayGone``."""
+
+    def __init__(self, client: RelayClient) -> None:
+        """Adopt whatever the relay holds."""
+        self.client = client
+        holdings = client.holdings()
+        #: None for a channel that an earlier agent sent.
+        self.channels: dict[str, protocol.Channel | None] = dict.fromkeys(
+            holdings.channel_ids
+        )
+        self.networks = {each: Held() for each in holdings.network_ids}
+        #: Listeners of another release, which a fresh plan replaces.
+        self._foreign: list[str] = []
+        homes = {}
+        for binding in holdings.bindings:
+            homes[binding.id] = self.networks[binding.network_id]
+            homes[binding.id].bindings[binding.id] = binding
+        for each in holdings.listeners:
+            if listener := Listener.from_tag(each.tag):
+                homes[each.binding_id].listeners.add(listener)
+            else:
+                self._foreign.append(each.tag)
+
+    def lacks(self, channel: protocol.Channel, may_replace: bool) -> bool:
+        """Tell whether a channel has to be sent."""
+        return channel.id not in self.channels or (
+            may_replace and self.channels[channel.id] != channel
+        )
+
+    def apply(
+        self,
+        channels: Mapping[str, protocol.Channel],
+        networks: Sequence[Actions],
+    ) -> Faults:
+        """Carry out actions, and return why some of them failed."""
+        steps = [
+            _Step(
+                channel.id,
+                protocol.Change(channels=(channel,)),
+                functools.partial(self.channels.update, {channel.id: channel}),
+            )
+            for channel in channels.values()
+        ]
+        for actions in networks:
+            steps.extend(self._steps(actions))
+        faults = self._change(steps)
+        opening = [
+            (held, listener)
+            for actions in networks
+            if (held := self.networks.get(actions.network_id))
+            for listener in actions.open
+            if listener.binding_id in held.bindings
+        ]
+        # In parts, to stay far below the agent's limit on descriptors.
+        for start in range(0, len(opening), link.MAX_DESCRIPTORS):
+            faults |= self._open(opening[start : start + link.MAX_DESCRIPTORS])
+        return faults
+
+    def remove_channels(self, channel_ids: set[str]) -> None:
+        """Remove channels that no binding uses any more."""
+        if held := tuple(
+            each for each in channel_ids if each in self.channels
+        ):
+            self.client.apply(protocol.Change(removed_channels=held))
+            for channel_id in held:
+                del self.channels[channel_id]
+
+    def close_bindings(self, channel_id: str) -> set[str]:
+        """Remove a channel's bindings; return the networks that had them."""
+        networks = []
+        for network_id, held in self.networks.items():
+            if unbind := {
+                each.id
+                for each in held.bindings.values()
+                if each.channel_id == channel_id
+            }:
+                close = {x for x in held.listeners if x.binding_id in unbind}
+                networks.append(Actions(network_id, close, unbind))
+        self.apply({}, networks)
+        return {each.network_id for each in networks}
+
+    def remove_foreign_listeners(self) -> None:
+        if tags := tuple(self._foreign):
+            self.client.apply(protocol.Change(removed_listeners=tags))
+            self._foreign.clear()
+
+    def _steps(self, actions: Actions) -> Iterator[_Step]:
+        network_id = actions.network_id
+        if actions.close or actions.unbind or actions.remove_network:
+            yield _Step(
+                network_id,
+                protocol.Change(
+                    removed_networks=(network_id,) * actions.remove_network,
+                    removed_bindings=tuple(actions.unbind),
+                    removed_listeners=tuple(x.tag for x in actions.close),
+                ),
+                functools.partial(self._record_removals, actions),
+            )
+        if actions.callers is not None:
+            callers = _CALLERS.validate_json(actions.callers)
+            yield _Step(
+                network_id,
+                protocol.Change(
+                    networks=(protocol.Network(network_id, callers),)
+                ),
+                functools.partial(self._record_callers, actions),
+            )
+        for binding in actions.bind:
+            yield _Step(
+                binding.id,
+                protocol.Change(bindings=(binding,)),
+                functools.partial(self._record_binding, binding),
+            )
+
+    def _record_removals(self, actions: Actions) -> None:
+        held = self.networks[actions.network_id]
+        held.listeners -= actions.close
+        for binding_id in actions.unbind:
+            del held.bindings[binding_id]
+        if actions.remove_network:
+            del self.networks[actions.network_id]
+
+    def _record_callers(self, actions: Actions) -> None:
+        held = self.networks.setdefault(actions.network_id, Held())
+        held.callers = actions.callers
+
+    def _record_binding(self, binding: protocol.Binding) -> None:
+        self.networks[binding.network_id].bindings[binding.id] = binding
+
+    def _change(self, steps: Sequence[_Step]) -> Faults:
+        """Take the steps as one; halve them to find any that is refused."""
+        if not steps:
+            return {}
+        try:
+            self.client.apply(_merged(steps))
+        except Rejected as error:
+            if half := len(steps) // 2:
+                return self._change(steps[:half]) | self._change(steps[half:])
+            LOG.error("The relay refused %s: %s", steps[0].subject, error)
+            return {steps[0].subject: _REFUSED}
+        for step in steps:
+            step.record()
+        return {}
+
+    def _open(self, opening: Sequence[tuple[Held, Listener]]) -> Faults:
+        faults: Faults = {}
+        with contextlib.ExitStack() as ours:
+            offered, opened = [], []
+            for held, listener in opening:
+                try:
+                    sock = ours.enter_context(namespaces.listen(listener))
+                except OSError as error:
+                    faults[listener] = outcomes.cannot_listen(listener, error)
+                else:
+                    named = protocol.Listener(
+                        listener.tag, listener.binding_id
+                    )
+                    offered.append((named, sock))
+                    opened.append((held, listener, named.tag))
+            refusals = self.client.listen(offered)
+        for held, listener, tag in opened:
+            if tag in refusals:
+                faults[listener] = outcomes.cannot_listen(
+                    listener, refusals[tag]
+                )
+            else:
+                held.listeners.add(listener)
+        return faults
+
+
+def _merged(steps: Sequence[_Step]) -> protocol.Change:
+    return protocol.Change(
+        **{
+            field.name: tuple(
+                item
+                for step in steps
+                for item in getattr(step.change, field.name)
+            )
+            for field in dataclasses.fields(protocol.Change)
+        }
+    )

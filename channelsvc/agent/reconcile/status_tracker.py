@@ -1,0 +1,98 @@
+"""Giving each binding its status, and remembering how long it has waited."""
+
+from collections.abc import Callable
+
+from channelsvc.agent.reconcile import outcomes
+from channelsvc.agent.reconcile.outcomes import Faults, Outcome, Status
+from channelsvc.agent.reconcile.planner import Desired, Wanted
+from channelsvc.agent.sites import site
+from channelsvc.background import Clock
+from channelsvc.model.wire.plan import NetworkPlan
+
+#: Seconds for which an absent relay counts as starting.
+RELAY_PATIENCE = 15
+
+
+class Judge:
+    """``behind`` tells how what lies behind a binding's listeners fares."""
+
+    def __init__(
+        self, behind: Callable[[Wanted], list[Outcome]], clock: Clock
+    ) -> None:
+        #: The networks that time, or another try, could change. All other
+        #: trouble ends with an event, and costs nothing meanwhile.
+        self.troubled: set[str] = set()
+        self._behind = behind
+        self._clock = clock
+        # By network, then by binding.
+        self._waiting_since: dict[str, dict[str, float]] = {}
+
+    def statuses(
+        self, desired: Desired, plan: NetworkPlan | None, faults: Faults | None
+    ) -> list[Status]:
+        """Judge a network after a pass; ``faults`` is None with no relay."""
+        self.troubled.discard(desired.network_id)
+        before = self._waiting_since.pop(desired.network_id, {})
+        if plan is None:
+            return []
+        now = self._clock()
+        statuses = [
+            Status(
+                x.id, "", x.revision, x.channel_revision, outcomes.UNREADABLE
+            )
+            for x in plan.unreadable
+        ]
+        for wanted in desired.bindings:
+            if not wanted.sites:
+                continue
+            binding = wanted.binding
+            outcome = self._outcome(wanted, plan, faults, 0)
+            if outcome.state == "waiting":
+                since = before.get(binding.id, now)
+                self._waiting_since.setdefault(plan.id, {})[binding.id] = since
+                outcome = self._outcome(wanted, plan, faults, now - since)
+            if outcome.state == "waiting" or _failed(wanted, plan, faults):
+                self.troubled.add(plan.id)
+            statuses.append(
+                Status(
+                    binding.id,
+                    binding.channel_id,
+                    binding.revision,
+                    wanted.channel.revision,
+                    outcome,
+                    outcomes.addresses(wanted),
+                )
+            )
+        return statuses
+
+    def _outcome(
+        self,
+        wanted: Wanted,
+        plan: NetworkPlan,
+        faults: Faults | None,
+        waited: float,
+    ) -> Outcome:
+        if faults is None:
+            return Outcome(
+                "waiting" if waited < RELAY_PATIENCE else "failed",
+                "the relay is not running on a host",
+                "relay_down",
+            )
+        if refusal := _refusal(wanted, plan, faults):
+            return Outcome("failed", refusal)
+        routed = any(map(site.is_router_anchor, plan.anchors))
+        here = outcomes.of_sites(wanted, faults, routed, waited)
+        return outcomes.worst([here, *self._behind(wanted)])
+
+
+def _refusal(wanted: Wanted, plan: NetworkPlan, faults: Faults) -> str | None:
+    subjects = wanted.channel.id, plan.id, wanted.binding.id
+    return next((faults[each] for each in subjects if each in faults), None)
+
+
+def _failed(wanted: Wanted, plan: NetworkPlan, faults: Faults | None) -> bool:
+    """Tell whether any action for a binding failed."""
+    return faults is not None and (
+        _refusal(wanted, plan, faults) is not None
+        or any(outcomes.of_listeners(wanted, x, faults) for x in wanted.sites)
+    )

@@ -1,0 +1,1 @@
+"""Starts and supervises the data plane's processes, for [agent] spawn."""

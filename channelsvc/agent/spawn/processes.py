@@ -1,0 +1,206 @@
+"""Processes that the agent starts, and that outlive it."""
+
+from collections.abc import Sequence
+import contextlib
+import os
+import pathlib
+import re
+import select
+import signal
+import subprocess
+import sys
+
+from channelsvc.agent import state_dir
+from channelsvc.relay import protocol
+from channelsvc.relay.client import RelayClient
+
+_RECORD = ".process"
+
+
+def python(module: str, *arguments: str) -> list[str]:
+    """Return the command line that runs one of our modules."""
+    # -P: the working directory may be writable by an unprivileged process.
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
+class Process:
+    """One named process of a ``state_path``, whoever started it.
+
+    It is recorded in the agent's own directory, with its start time: neither
+    a recycled pid nor a file that the process can write directs a signal.
+    """
+
+    def __init__(self, state_path: str, name: str) -> None:
+        self.name = name
+        self.directory = pathlib.Path(state_path, name)
+        self.log = self.directory / f"{name}.log"
+        self._record = state_dir.directory(state_path) / f"{name}{_RECORD}"
+        self._children: list[subprocess.Popen[bytes]] = []
+
+    @property
+    def pid(self) -> int | None:
+        """Its process id, or None when it is not running."""
+        for child in self._children:
+            child.poll()  # Leaves no zombie.
+        try:
+            pid, birth = self._record.read_text().split()
+            return int(pid) if _birth(int(pid)) == birth else None
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def spawn(
+        self,
+        command: Sequence[str],
+        user: str | None = None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        """Start it in its directory and in a session of its own.
+
+        With ``user`` it starts as that user, with no capabilities. Programs
+        in Python drop privileges themselves, once they have imported.
+        """
+        if user is not None:
+            command = python("channelsvc.agent.confine", user, *command)
+        self.directory.mkdir(parents=True, exist_ok=True)
+        # The notification socket is the agent's, and OS_* may hold passwords.
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name != "NOTIFY_SOCKET" and not name.startswith("OS_")
+        }
+        with open(self.log, "ab", opener=_no_follow) as log:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.directory,
+                env=environment,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+        self._children = [
+            *(each for each in self._children if each.poll() is None),
+            child,
+        ]
+        try:
+            self.adopt(child.pid)
+        except OSError:
+            child.kill()  # Nothing could ever find it again.
+            raise
+
+    def adopt(self, pid: int) -> None:
+        """Record that this process now plays the part."""
+        if birth := _birth(pid):
+            state_dir.replace(self._record, f"{pid} {birth}\n".encode())
+
+    def wait(
+        self, timeout: float | None, interrupt: int | None = None
+    ) -> bool:
+        """Wait for its end, or for a descriptor; say whether it has ended."""
+        with contextlib.ExitStack() as stack:
+            if (handle := self._open(stack)) is None:
+                return True
+            poller = select.poll()
+            poller.register(handle, select.POLLIN)
+            if interrupt is not None:
+                poller.register(interrupt, select.POLLIN)
+            poller.poll(None if timeout is None else timeout * 1000)
+        return self.pid is None
+
+    def signal(self, number: int) -> None:
+        """Send it a signal, if it is running."""
+        with contextlib.ExitStack() as stack:
+            if (handle := self._open(stack)) is not None:
+                with contextlib.suppress(ProcessLookupError):
+                    signal.pidfd_send_signal(handle, number)
+
+    def stop(self, grace: float = 10) -> bool:
+        """End it and its workers; say whether it was running."""
+        pid = self.pid
+        if pid is not None:
+            self.signal(signal.SIGTERM)
+            if not self.wait(grace):
+                self.signal(signal.SIGKILL)
+                self.wait(grace)
+            # A pid is not recycled while a group still bears its number.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
+        self._record.unlink(missing_ok=True)
+        return pid is not None
+
+    def last_words(self) -> str:
+        """Return the last line of its log."""
+        try:
+            with open(self.log, "rb", opener=_no_follow) as log:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - 500))
+                tail = log.read().decode(errors="replace")
+        except OSError:
+            return ""
+        return tail.strip().rpartition("\n")[2]
+
+    def _open(self, stack: contextlib.ExitStack) -> int | None:
+        """Return a descriptor that stands for this very process."""
+        if (pid := self.pid) is None:
+            return None
+        try:
+            handle = os.pidfd_open(pid)
+        except ProcessLookupError:
+            return None
+        stack.callback(os.close, handle)
+        return handle if self.pid == pid else None
+
+
+def adopt_relay(state_path: str) -> bool:
+    """Record the relay that answers, since an upgrade changes its pid."""
+    try:
+        with contextlib.closing(RelayClient(state_path, 10)) as client:
+            pid = client.holdings().pid
+        command = pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return False
+    # It may have named a pid of another PID namespace, or have lied.
+    if not re.search(rb"channelsvc(-|\.cmd\.)relay", command):
+        return False
+    Process(state_path, protocol.DIRECTORY).adopt(pid)
+    return True
+
+
+def stop_spawned(state_path: str) -> list[str]:
+    """End every process spawned for ``state_path``, and return their names.
+
+    :raises OSError: while an agent runs there, since it would respawn them.
+    """
+    if not pathlib.Path(state_path, state_dir.DIRECTORY).is_dir():
+        return []
+    with state_dir.lock(state_path):
+        records = sorted(state_dir.directory(state_path).glob(f"*{_RECORD}"))
+        return [
+            record.stem for record in records if _stop(state_path, record.stem)
+        ]
+
+
+def _stop(state_path: str, name: str) -> bool:
+    process = Process(state_path, name)
+    stopped = process.stop()
+    if name == protocol.DIRECTORY and adopt_relay(state_path):
+        stopped |= process.stop()
+    return stopped
+
+
+def _birth(pid: int) -> str | None:
+    """Return what tells a live process from any other with its pid."""
+    try:
+        status = pathlib.Path(f"/proc/{pid}/stat").read_bytes()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    fields = status.rpartition(b")")[2].decode().split()
+    if fields[0] in "ZX":
+        return None
+    boot = pathlib.Path("/proc/sys/kernel/random/boot_id").read_text()
+    return f"{boot.strip()}/{fields[19]}"
+
+
+def _no_follow(path: str, flags: int) -> int:
+    """Open a file in a directory that an unprivileged process can write."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)

@@ -1,0 +1,1 @@
+"""Fetches plans from the conductors, stores them, and reports status back."""

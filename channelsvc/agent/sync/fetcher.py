@@ -1,0 +1,157 @@
+"""Asking the conductors for plans, in threads that nothing waits for."""
+
+from collections.abc import Callable, Iterable, Iterator
+import logging
+import random
+import threading
+import time
+
+from oslo_config import cfg
+
+from channelsvc.agent.sync.plan_store import Store
+from channelsvc.background import Clock, Marks, Runner, TryAgain
+from channelsvc.model.observed.network import gateway_anchor
+from channelsvc.model.wire.hint import Hint
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.relay.protocol import NewsWanted
+from channelsvc.rpc import conductor as rpc
+
+LOG = logging.getLogger(__name__)
+
+#: Keeps messages, and the memory that reading them takes, small.
+ANCHORS_PER_REQUEST = 128
+
+
+class Fetcher:
+    """Fills the store: on hints, for new sites, for news and periodically.
+
+    ``on_news`` gets the relay's requests whose answers are in the store.
+    """
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        conductor: rpc.ConductorClient,
+        store: Store,
+        anchors: Callable[[], set[str]],
+        on_news: Callable[[list[NewsWanted]], None],
+        clock: Clock = time.monotonic,
+    ) -> None:
+        self._conf = conf
+        self._conductor = conductor
+        self._store = store
+        self._site_anchors = anchors
+        self._on_news = on_news
+        self._clock = clock
+        self._anchors, self._networks = Marks(), Marks()
+        self._lock = threading.Lock()
+        self._news: dict[str, NewsWanted] = {}
+        self._resync_at = clock()
+        # A lost call is soon made again, and a slow conductor then has time.
+        self._timeout = rpc.TIMEOUT
+        self.runner = Runner("Fetching the plan", self._fetch, clock=clock)
+        # News waits on Neutron, which must not hold up a revocation.
+        self.news_runner = Runner("Fetching news", self._refresh, clock=clock)
+
+    def hear(self, hint: Hint) -> None:
+        """Act on the part of a hint that concerns this host."""
+        ours = self._all_anchors()
+        for change in hint.changes:
+            stored = self._store.networks.get(change.network_id)
+            anchors = ours.intersection(change.anchors)
+            if change.revision != stored.plan.revision if stored else anchors:
+                self._networks.add([change.network_id])
+                self.ask_about(anchors)
+
+    def ask_about(self, anchors: Iterable[str]) -> None:
+        self._anchors.add(anchors)
+        self.runner.trigger()
+
+    def resync(self) -> None:
+        """Check everything now, because hints may have been lost."""
+        self._resync_at = self._clock()
+        self.runner.trigger()
+
+    def want_news(self, request: NewsWanted) -> None:
+        with self._lock:
+            self._news[request.network_id] = request
+        self.news_runner.trigger()
+
+    def _all_anchors(self) -> set[str]:
+        anchors = self._site_anchors()
+        if self._conf.agent.gateway:
+            anchors.add(gateway_anchor(self._conf.host))
+        return anchors
+
+    def _fetch(self) -> None:
+        anchors, networks = self._anchors.take(), self._networks.take()
+        whole = self._clock() >= self._resync_at
+        if whole:
+            interval = self._conf.agent.resync_interval
+            self._resync_at = self._clock() + interval * random.uniform(0.8, 1)
+            anchors = self._all_anchors()
+            with self._store.lock:
+                networks = set(self._store.networks)
+        try:
+            for request in self._requests(anchors, networks, whole):
+                self._ask(request, self._timeout)
+        except Exception as error:
+            self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
+            if isinstance(error, rpc.Unavailable):
+                raise TryAgain(error) from None
+            raise
+        self._timeout = rpc.TIMEOUT
+        if whole:
+            self._store.mark_fresh()
+            self._store.forget_siteless(self._all_anchors())
+        self.runner.trigger(self._resync_at - self._clock())
+
+    def _requests(
+        self, anchors: set[str], networks: set[str], even_empty: bool
+    ) -> Iterator[PlanRequest]:
+        """Yield requests that cover each anchor and each network."""
+        gateway = gateway_anchor(self._conf.host)
+        ordered = sorted(anchors)
+        for start in range(0, len(ordered), ANCHORS_PER_REQUEST):
+            part = ordered[start : start + ANCHORS_PER_REQUEST]
+            behind = self._store.behind(part)
+            if gateway in part:
+                behind |= networks - self._store.behind(anchors)
+            networks = networks - behind
+            yield self._request(part, behind)
+        if self._store.revisions(networks) or (even_empty and not anchors):
+            yield self._request([], networks)
+
+    def _request(
+        self,
+        anchors: list[str],
+        networks: Iterable[str],
+        refresh: Iterable[str] = (),
+    ) -> PlanRequest:
+        return PlanRequest(
+            host=self._conf.host,
+            anchors=anchors,
+            known=self._store.revisions(networks),
+            refresh=list(refresh),
+        )
+
+    def _ask(self, request: PlanRequest, timeout: float) -> HostPlan:
+        asked_at = self._clock()
+        answer = self._conductor.get_plan(request, timeout)
+        self._store.accept(answer, asked_at)
+        return answer
+
+    def _refresh(self) -> None:
+        with self._lock:
+            wanted, self._news = self._news, {}
+        if not (wanted and self._store.fresh):
+            return
+        try:
+            answer = self._ask(self._request([], wanted, wanted), rpc.TIMEOUT)
+        except rpc.Unavailable as error:
+            # The callers are told to retry, and the relay asks again.
+            LOG.debug("No news of %s: %s", ", ".join(wanted), error)
+            return
+        self._on_news(
+            [wanted[each] for each in answer.refreshed if each in wanted]
+        )

@@ -1,0 +1,105 @@
+"""The plan on disk, which a restarted agent serves until it has a fresh one.
+
+The file is lines of JSON: a header with the format and a checksum of the
+rest, the resolver's answers, a plan of all the channels, and then for each
+network its plan and its callers. So no caller is encoded or decoded again.
+"""
+
+import hashlib
+import json
+import logging
+import pathlib
+
+from channelsvc.agent import state_dir
+from channelsvc.agent.backends.resolver import Answers, Resolver
+from channelsvc.agent.sync.plan_store import Store, StoredNetwork
+from channelsvc.background import TryAgain
+from channelsvc.model.wire.plan import HostPlan
+from channelsvc.rpc import serialization
+
+LOG = logging.getLogger(__name__)
+
+FILE = "plan.jsonl"
+FORMAT = 1
+
+
+class SavedPlan:
+    """Copies the store, and the resolver's answers, to and from the file."""
+
+    def __init__(
+        self, state_path: str, store: Store, resolver: Resolver
+    ) -> None:
+        self._path = state_dir.directory(state_path) / FILE
+        self._store = store
+        self._resolver = resolver
+
+    def load(self) -> bool:
+        """Fill the store and the resolver; say whether there was a plan."""
+        try:
+            plan, callers, answers = _decode(self._path.read_bytes())
+        except FileNotFoundError:
+            return False
+        except (OSError, ValueError) as error:
+            self._set_aside(error)
+            return False
+        self._resolver.remember(answers)
+        self._store.restore(plan, callers)
+        return True
+
+    def save(self) -> None:
+        """Write the file, unless the plan itself came from it."""
+        with self._store.lock:
+            if not self._store.fresh:
+                return
+            networks = list(self._store.networks.values())
+            channels = HostPlan(channels=list(self._store.channels.values()))
+        content = _encode(networks, channels, self._resolver.answers())
+        try:
+            state_dir.replace(self._path, content, durable=True)
+        except OSError as error:
+            # An outdated plan could open again what has since been closed.
+            self._path.unlink(missing_ok=True)
+            raise TryAgain(f"cannot write {self._path}: {error}") from None
+
+    def _set_aside(self, error: Exception) -> None:
+        aside = pathlib.Path(f"{self._path}.corrupt")
+        LOG.error(
+            "The saved plan cannot be read (%s). Moving it to %s, and "
+            "changing nothing until a conductor answers",
+            str(error).partition("\n")[0],
+            aside,
+        )
+        self._path.replace(aside)
+
+
+def _encode(
+    networks: list[StoredNetwork], channels: HostPlan, answers: Answers
+) -> bytes:
+    lines = [
+        json.dumps(answers).encode(),
+        serialization.dump(channels).encode(),
+    ]
+    for network in networks:
+        lines += serialization.dump(network.plan).encode(), network.callers
+    body = b"\n".join([*lines, b""])
+    return _header(body) + b"\n" + body
+
+
+def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
+    header, _, body = content.partition(b"\n")
+    if header != _header(body):
+        raise ValueError(f"it is damaged, or its format is not {FORMAT}")
+    answers, channels, *pairs = body.splitlines()
+    networks = [json.loads(line) for line in pairs[::2]]
+    # Like an answer, it may hold settings of a newer release.
+    whole = json.dumps(json.loads(channels) | {"networks": networks})
+    return (
+        serialization.load_plan(whole),
+        {x["id"]: y for x, y in zip(networks, pairs[1::2], strict=True)},
+        {name: tuple(found) for name, found in json.loads(answers).items()},
+    )
+
+
+def _header(body: bytes) -> bytes:
+    digest = hashlib.sha256(body).hexdigest()
+    return json.dumps({"format": FORMAT, "sha256": digest}).encode()

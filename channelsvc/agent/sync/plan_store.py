@@ -1,0 +1,211 @@
+"""The plan that this host has, put together from the conductors' answers."""
+
+from collections.abc import Callable, Iterable
+import dataclasses
+import math
+import threading
+import time
+
+import pydantic
+
+from channelsvc.background import Clock
+from channelsvc.model.observed.identity import Caller
+from channelsvc.model.wire.plan import ChannelPlan, HostPlan, NetworkPlan
+
+#: Seconds that a network's plan is kept after its last site went, in case
+#: the site comes back while no conductor can be reached.
+LINGER = 600
+
+_CALLERS = pydantic.TypeAdapter(list[Caller])
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class StoredNetwork:
+    #: Without its callers.
+    plan: NetworkPlan
+    #: As JSON: the agent only compares them and passes them on.
+    callers: bytes
+
+
+class Store:
+    """Networks that have bindings, and their channels.
+
+    Hold ``lock`` to read several things consistently. ``on_change`` is
+    called under it, with the ids of networks and of channels, and anchors.
+    """
+
+    def __init__(
+        self,
+        on_change: Callable[[set[str], set[str], set[str]], None],
+        clock: Clock = time.monotonic,
+    ) -> None:
+        self.lock = threading.RLock()
+        self.networks: dict[str, StoredNetwork] = {}
+        self.channels: dict[str, ChannelPlan] = {}
+        #: A conductor has answered for the whole host since the start.
+        self.fresh = False
+        self._on_change = on_change
+        self._clock = clock
+        self._by_anchor: dict[str, set[str]] = {}
+        self._by_channel: dict[str, set[str]] = {}
+        # The last revision of each emptied network, and when it came.
+        self._emptied: dict[str, tuple[int, float]] = {}
+        self._channel_came: dict[str, float] = {}
+        self._siteless_since: dict[str, float] = {}
+
+    def behind(self, anchors: Iterable[str]) -> set[str]:
+        """Return the networks that have any of these anchors."""
+        return self._look_up(self._by_anchor, anchors)
+
+    def bound_to(self, channel_ids: Iterable[str]) -> set[str]:
+        """Return the networks that are bound to any of these channels."""
+        return self._look_up(self._by_channel, channel_ids)
+
+    def revisions(self, network_ids: Iterable[str]) -> dict[str, int]:
+        """Return what to tell a conductor that we have of these networks."""
+        with self.lock:
+            return {
+                each: self.networks[each].plan.revision if self.fresh else 0
+                for each in network_ids
+                if each in self.networks
+            }
+
+    def accept(self, answer: HostPlan, asked_at: float = -math.inf) -> None:
+        """Take what is newer in the answer to a request made at a time.
+
+        A lower revision is ignored, with two exceptions. The first answers
+        replace a saved plan. And after the database is restored, networks
+        are given new revisions but channels go back to old ones.
+        """
+        offered = {channel.id: channel for channel in answer.channels}
+        with self.lock:
+            taken = [
+                plan for plan in answer.networks if self._takes(plan, asked_at)
+            ]
+            channels = set()
+            needed = {each: offered[each] for each in _channel_ids(*taken)}
+            for channel_id, new in needed.items():
+                old = self.channels.get(channel_id)
+                overtaken = (
+                    old is not None
+                    and new.revision < old.revision
+                    and asked_at <= self._channel_came[channel_id]
+                )
+                if new != old and not (self.fresh and overtaken):
+                    self.channels[channel_id] = new
+                    self._channel_came[channel_id] = self._clock()
+                    channels.add(channel_id)
+            self._replace({plan.id: plan for plan in taken}, channels)
+
+    def restore(self, saved: HostPlan, callers: dict[str, bytes]) -> None:
+        """Take a saved plan, whose callers come apart and still encoded."""
+        with self.lock:
+            self.accept(saved)
+            for network_id, stored in self.networks.items():
+                self.networks[network_id] = StoredNetwork(
+                    stored.plan, callers[network_id]
+                )
+
+    def mark_fresh(self) -> None:
+        with self.lock:
+            if not self.fresh:
+                self.fresh = True
+                self._on_change(set(), set(), set())
+
+    def forget_siteless(self, anchors: set[str]) -> None:
+        """Drop networks that have long had none of the host's anchors."""
+        now = self._clock()
+        with self.lock:
+            self._siteless_since = {
+                network_id: self._siteless_since.get(network_id, now)
+                for network_id in self.networks.keys() - self.behind(anchors)
+                if not any(
+                    binding.port
+                    for binding in self.networks[network_id].plan.bindings
+                )
+            }
+            self._emptied = {
+                network_id: (revision, when)
+                for network_id, (revision, when) in self._emptied.items()
+                if now - when < LINGER
+            }
+            self._replace(
+                {
+                    network_id: NetworkPlan(id=network_id, revision=0)
+                    for network_id, since in self._siteless_since.items()
+                    if now - since >= LINGER
+                },
+                set(),
+            )
+
+    def _takes(self, plan: NetworkPlan, asked_at: float) -> bool:
+        if stored := self.networks.get(plan.id):
+            return not self.fresh or plan.revision >= stored.plan.revision
+        # An answer that was overtaken must not bring a network back, though
+        # one that is made again may start its revisions afresh.
+        revision, when = self._emptied.get(plan.id, (0, -math.inf))
+        return asked_at > when or plan.revision >= revision
+
+    def _replace(
+        self, plans: dict[str, NetworkPlan], channels: set[str]
+    ) -> None:
+        networks, anchors, released = set(), set(), set()
+        for network_id, plan in plans.items():
+            old, new = self.networks.get(network_id), _stored(plan)
+            if new is None:
+                self._emptied[network_id] = plan.revision, self._clock()
+            if new == old:
+                continue
+            networks.add(network_id)
+            if old:
+                del self.networks[network_id]
+                _unindex(self._by_anchor, old.plan.anchors, network_id)
+                _unindex(self._by_channel, _channel_ids(old.plan), network_id)
+                anchors.update(old.plan.anchors)
+                released |= _channel_ids(old.plan)
+            if new:
+                self.networks[network_id] = new
+                _index(self._by_anchor, plan.anchors, network_id)
+                _index(self._by_channel, _channel_ids(plan), network_id)
+                anchors.update(plan.anchors)
+        for channel_id in released:
+            if channel_id not in self._by_channel:
+                del self.channels[channel_id], self._channel_came[channel_id]
+                channels.add(channel_id)
+        if networks or channels:
+            self._on_change(networks, channels, anchors)
+
+    def _look_up(
+        self, index: dict[str, set[str]], keys: Iterable[str]
+    ) -> set[str]:
+        with self.lock:
+            return {each for key in keys for each in index.get(key, ())}
+
+
+def _stored(plan: NetworkPlan) -> StoredNetwork | None:
+    if not (plan.bindings or plan.unreadable):
+        return None
+    return StoredNetwork(
+        plan.model_copy(update={"callers": []}),
+        _CALLERS.dump_json(plan.callers, exclude_defaults=True),
+    )
+
+
+def _channel_ids(*plans: NetworkPlan) -> set[str]:
+    return {each.channel_id for plan in plans for each in plan.bindings}
+
+
+def _index(
+    index: dict[str, set[str]], keys: Iterable[str], value: str
+) -> None:
+    for key in keys:
+        index.setdefault(key, set()).add(value)
+
+
+def _unindex(
+    index: dict[str, set[str]], keys: Iterable[str], value: str
+) -> None:
+    for key in set(keys):
+        index[key].discard(value)
+        if not index[key]:
+            del index[key]

@@ -1,0 +1,206 @@
+"""Telling the conductors what has changed, and that this host is alive."""
+
+from collections.abc import Callable, Iterable
+import itertools
+import logging
+import random
+import threading
+import time
+
+from oslo_config import cfg
+
+from channelsvc import conf as options
+from channelsvc.agent.reconcile.outcomes import SERVING, Status
+from channelsvc.agent.sync.traffic import Traffic
+from channelsvc.background import Clock, Marks, Runner, TryAgain
+from channelsvc.model.wire.report import BindingReport, Report, Usage
+from channelsvc.rpc import conductor as rpc
+
+LOG = logging.getLogger(__name__)
+
+#: The most bindings in one interval whose only news is their usage. Each
+#: costs a write in the database; the longest overdue go first.
+USAGE_PER_INTERVAL = 100
+
+
+class Reporter:
+    """Sends differences, and everything when the conductors ask for it."""
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        conductor: rpc.ConductorClient,
+        anchors: Callable[[], set[str]],
+        on_recovery: Callable[[], None],
+        clock: Clock = time.monotonic,
+    ) -> None:
+        #: Set once a conductor has taken the first report.
+        self.reported = threading.Event()
+        self._conf = conf
+        self._conductor = conductor
+        self._anchors = anchors
+        self._on_recovery = on_recovery
+        self._clock = clock
+        self._version = options.version()
+        self._lock = threading.Lock()
+        self._statuses: dict[str, Status] = {}
+        self._by_network: dict[str, set[str]] = {}
+        self._changed = Marks()
+        self._begun = self._cut_off = False
+        self._full = True
+        # Seconds added to the interval: as asked for, and as conductors know.
+        self._stretch = self._leeway = 0
+        self._sent_anchors: set[str] = set()
+        self._traffic = Traffic({}, {})
+        self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
+        self._heartbeat_at = clock()
+        self.runner = Runner(
+            "Reporting", self._report, spacing=0.02, clock=clock
+        )
+
+    @property
+    def interval(self) -> int:
+        """Seconds between heartbeats, which conductors may stretch."""
+        return int(self._conf.agent.report_interval) + self._stretch
+
+    def begin(self) -> None:
+        """Start reporting: until now the statuses were incomplete."""
+        if not self._begun:
+            self._begun = True
+            self.runner.trigger()
+
+    def networks(self) -> set[str]:
+        """Return the networks that have any status."""
+        with self._lock:
+            return set(self._by_network)
+
+    def update(self, network_id: str, statuses: Iterable[Status]) -> None:
+        """Replace the statuses of a network's bindings."""
+        new = {status.id: status for status in statuses}
+        with self._lock:
+            changed = self._by_network.pop(network_id, set()) - new.keys()
+            for binding_id in changed:
+                del self._statuses[binding_id]
+            for binding_id, status in new.items():
+                before = self._statuses.get(binding_id)
+                if status != before:
+                    _log(network_id, before, status)
+                    self._statuses[binding_id] = status
+                    changed.add(binding_id)
+            if new:
+                self._by_network[network_id] = set(new)
+        if changed:
+            self._changed.add(changed)
+            self.runner.trigger()
+
+    def update_traffic(self, now: Traffic) -> None:
+        """Take a new sample of usage and health, from one thread."""
+        before, doubtful = self._traffic, set(now.usage)
+        if now.partial:
+            now = Traffic(before.usage | now.usage, now.health)
+        else:
+            doubtful.update(before.usage)
+        self._traffic = now
+        for binding_id in doubtful:
+            if now.usage.get(binding_id) != before.usage.get(binding_id):
+                self._unsent_usage.setdefault(binding_id)
+        for binding_id in list(
+            itertools.islice(self._unsent_usage, USAGE_PER_INTERVAL)
+        ):
+            del self._unsent_usage[binding_id]
+            self._changed.add([binding_id])
+        if now.health != before.health:
+            with self._lock:
+                self._changed.add(
+                    status.id
+                    for status in self._statuses.values()
+                    if now.health.get(status.channel_id)
+                    != before.health.get(status.channel_id)
+                )
+        self.runner.trigger()
+
+    def _report(self) -> None:
+        if not self._begun:
+            return
+        # Statuses first, so that none arrives ahead of its site's anchor.
+        changed = self._changed.take()
+        with self._lock:
+            ids = set(self._statuses) if self._full else changed
+            statuses = {each: self._statuses.get(each) for each in ids}
+        anchors = self._anchors()
+        due = self._full or self._clock() >= self._heartbeat_at
+        if due or changed or anchors != self._sent_anchors:
+            # A new interval holds only once a report has announced it.
+            self._heartbeat_at = self._clock() + self.interval
+            self._send(statuses, anchors)
+        self.runner.trigger(self._heartbeat_at - self._clock())
+
+    def _send(
+        self, statuses: dict[str, Status | None], anchors: set[str]
+    ) -> None:
+        full, self._full = self._full, True  # Stays so if it cannot be made.
+        before = set() if full else self._sent_anchors
+        report = Report(
+            host=self._conf.host,
+            version=self._version,
+            interval=self.interval,
+            gateway=self._conf.agent.gateway,
+            full=full,
+            anchors=sorted(anchors - before),
+            lost_anchors=sorted(before - anchors),
+            bindings=[
+                self._describe(each) for each in statuses.values() if each
+            ],
+            dropped_bindings=[key for key in statuses if not statuses[key]],
+        )
+        try:
+            receipt = self._conductor.report(report)
+        except rpc.Unavailable as error:
+            # A whole fleet's full reports would keep a busy conductor busy.
+            # It sees from the next heartbeat whether it needs this host's.
+            self._full, self._sent_anchors = False, anchors
+            self._cut_off, self._heartbeat_at = True, self._clock()
+            raise TryAgain(error, random.uniform(0, self._leeway)) from None
+        self._leeway = report.interval - self._conf.agent.report_interval
+        self._full, self._sent_anchors = receipt.send_full, anchors
+        self._stretch = max(
+            0, receipt.least_interval - self._conf.agent.report_interval
+        )
+        if self._full:
+            self.runner.trigger()
+        else:
+            self.reported.set()
+        # In a large fleet, so many resyncs at once would lose more reports.
+        if self._cut_off and not self._stretch:
+            self._on_recovery()
+        self._cut_off = False
+
+    def _describe(self, status: Status) -> BindingReport:
+        counts = self._traffic.usage.get(status.id)
+        return BindingReport(
+            id=status.id,
+            revision=status.revision,
+            channel_revision=status.channel_revision,
+            state=status.outcome.state,
+            detail=status.outcome.detail,
+            cause=status.outcome.cause,
+            addresses=list(status.addresses),
+            usage=Usage(**counts._asdict()) if counts else Usage(),
+            backends=self._traffic.health.get(status.channel_id, []),
+        )
+
+
+def _log(network_id: str, before: Status | None, now: Status) -> None:
+    previous = before.outcome if before else SERVING
+    troubled = ("partial", "failed")
+    if now.outcome.state in troubled and now.outcome != previous:
+        LOG.warning(
+            "Binding %s on network %s: %s",
+            now.id,
+            network_id,
+            now.outcome.detail,
+        )
+    elif now.outcome == SERVING and previous.state in troubled:
+        LOG.info(
+            "Binding %s on network %s is served again", now.id, network_id
+        )

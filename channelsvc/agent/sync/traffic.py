@@ -1,0 +1,70 @@
+"""Usage and backend health, from the data plane's counters. No I/O."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.model.wire.report import BackendHealth
+from channelsvc.relay import protocol
+
+
+class Counts(NamedTuple):
+    """The fields of ``report.Usage``, at a tenth of its size."""
+
+    active_connections: int
+    connections: int
+    refused: int
+    bytes_from_guests: int
+    bytes_to_guests: int
+
+
+class Traffic(NamedTuple):
+    #: By binding.
+    usage: dict[str, Counts]
+    #: By channel.
+    health: dict[str, list[BackendHealth]]
+    #: The usage of other bindings has not changed since the last sample.
+    partial: bool = False
+
+
+def summarise(
+    channels: Iterable[Resolved],
+    counters: protocol.Counters,
+    http_health: Mapping[str, list[BackendHealth]],
+) -> Traffic:
+    """Count a UDP flow as a connection, and name backends as owners do."""
+    usage = {
+        binding_id: Counts(
+            each.open_connections + each.open_flows,
+            each.connections + each.flows,
+            sum(each.refused.values()),
+            each.bytes_from_guests,
+            each.bytes_to_guests,
+        )
+        for binding_id, each in counters.bindings.items()
+    }
+    seen = {(x.channel_id, x.address, x.port): x for x in counters.backends}
+    health = {}
+    for channel in channels:
+        plan = channel.plan
+        found = {
+            (each.host, each.port): each
+            for each in http_health.get(plan.id, ())
+        }
+        for backend in plan.backends:
+            probes = [
+                seen[key]
+                for address in channel.addresses[backend.host]
+                if (key := (plan.id, address, backend.port)) in seen
+            ]
+            fault = channel.faults.get(backend.host)
+            if probes or fault:
+                healthy = any(probe.healthy for probe in probes)
+                found[backend.host, backend.port] = BackendHealth(
+                    host=backend.host,
+                    port=backend.port,
+                    healthy=healthy,
+                    detail="" if healthy else fault or probes[0].detail,
+                )
+        health[plan.id] = list(found.values())
+    return Traffic(usage, health, counters.partial)

@@ -1,0 +1,1 @@
+"""RPC messages: their format, what may pass, and the calls in progress."""

@@ -1,0 +1,114 @@
+"""Seeing that each call gets one last word."""
+
+import asyncio
+from collections.abc import Mapping
+import dataclasses
+import logging
+import time
+
+from channelsvc.bridge.bus.base import Letter
+from channelsvc.bridge.bus.config import Section
+from channelsvc.bridge.messages import envelope
+from channelsvc.bridge.messages.journal import Entry, Journal
+
+LOG = logging.getLogger(__name__)
+
+#: For a caller that does not say how long it will wait.
+_DEFAULT_LIFETIME = 3600.0
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 5.0
+
+
+@dataclasses.dataclass(slots=True)
+class Call:
+    entry: Entry
+    #: A caller that has not asked for heartbeats crashes on one.
+    wants_heartbeat: bool = False
+
+
+class Calls:
+    """Sends replies, again and again while their callers may be waiting.
+
+    After the broker restarts, a reply queue is missing until its caller has
+    reconnected.
+    """
+
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        sections: Mapping[str, Section],
+        journal: Journal,
+    ) -> None:
+        self._loop = loop
+        self._sections = sections
+        self._journal = journal
+        #: Replies that the broker has yet to take.
+        self.unsent = 0
+
+    def recover(self) -> None:
+        """Fail the calls that the last bridge left."""
+        for entry in self._journal.unfinished():
+            if entry.bus in self._sections:
+                self.fail(Call(entry), "the bridge restarted", maybe_ran=True)
+            else:
+                self._journal.end(entry.caller)
+
+    @staticmethod
+    def of(
+        request: envelope.Request, bus: str, lifetime: float | None
+    ) -> Call | None:
+        """Return the call that a request is, or None for a cast."""
+        if request.caller is None:
+            return None
+        deadline = time.time() + (lifetime or _DEFAULT_LIFETIME)
+        entry = Entry(bus, request.caller, deadline)
+        return Call(entry, bool(request.heartbeat))
+
+    def begin(self, call: Call) -> None:
+        self._journal.begin(call.entry)
+
+    def expire(self, call: Call) -> bool:
+        """Forget a call if its caller has given up, and say so."""
+        expired = time.time() > call.entry.deadline
+        if expired:
+            self._journal.end(call.entry.caller)
+        return expired
+
+    def heartbeat(self, call: Call) -> None:
+        def done(taken: bool) -> None:
+            call.wants_heartbeat = True
+
+        if call.wants_heartbeat:
+            call.wants_heartbeat = False  # One at a time, if the bus stalls.
+            body = envelope.heartbeat(call.entry.caller)
+            self._sections[call.entry.bus].bus.publish(
+                Letter("", call.entry.caller.queue, body), done
+            )
+
+    def fail(self, call: Call, cause: str, maybe_ran: bool) -> None:
+        outcome = "may or may not have run" if maybe_ran else "did not run"
+        text = f"{cause}; the method {outcome}"
+        self.finish(
+            call,
+            envelope.failure(
+                call.entry.caller, "MessageDeliveryFailure", text, []
+            ),
+        )
+
+    def finish(self, call: Call, body: str) -> None:
+        self.unsent += 1
+        letter = Letter("", call.entry.caller.queue, body)
+        self._send(call, letter, _FIRST_PAUSE)
+
+    def _send(self, call: Call, letter: Letter, pause: float) -> None:
+        def done(taken: bool) -> None:
+            if taken or self.expire(call):
+                self.unsent -= 1
+                self._journal.end(call.entry.caller)
+                if not taken:
+                    LOG.warning("Dropping a reply to %s", letter.key)
+            else:
+                longer = min(pause * 2, _LONGEST_PAUSE)
+                self._loop.call_later(pause, self._send, call, letter, longer)
+
+        self._sections[call.entry.bus].bus.publish(letter, done)

@@ -1,0 +1,93 @@
+import errno
+
+from channelsvc.agent.reconcile import outcomes
+from channelsvc.agent.reconcile.planner import Desired, Wanted
+from channelsvc.agent.reconcile.status_tracker import RELAY_PATIENCE, Judge
+from channelsvc.agent.sites import site
+from channelsvc.agent.sites.site import Device, Listener, Namespace
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.tests import base
+from channelsvc.tests.unit.agent import samples
+
+TAKEN = OSError(errno.EADDRINUSE, "")
+
+
+def site_of(name, *addresses, device="eth0", up=True):
+    namespace = Namespace(name, 1, (Device(2, device, up, addresses),))
+    [found] = site.find(namespace).values()
+    return found
+
+
+READY = site_of("ovnmeta-1", LINK_LOCAL_IPV4, LINK_LOCAL_IPV6)
+ROUTER = site_of("qrouter-1", "10.0.0.1", device="qr-1")
+
+
+class JudgeTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.clock = samples.Clock()
+        self.judge = Judge(lambda wanted: [], self.clock)
+
+    def outcome(self, *sites, faults=(), anchors=(), **channel):
+        plan = samples.network().model_copy(update={"anchors": list(anchors)})
+        wanted = Wanted(samples.binding(), samples.channel(**channel), sites)
+        [status] = self.judge.statuses(
+            Desired("blue", True, [wanted]),
+            plan,
+            None if faults is None else dict(faults),
+        )
+        return status.outcome
+
+    def fault_on(self, endpoint, error=TAKEN):
+        listener = Listener("b1", endpoint, "tcp", 1688)
+        return {listener: outcomes.cannot_listen(listener, error)}
+
+    def test_an_address_that_never_comes_points_to_port_mode(self):
+        for lacking, cause in (
+            (site_of("ovnmeta-1"), "DHCP"),
+            (site_of("ovnmeta-1", LINK_LOCAL_IPV4, up=False), "DHCP"),
+            (site_of("qdhcp-1", "10.0.0.2"), "enable_isolated_metadata"),
+            (site_of("qrouter-1", device="qr-1"), "router's port"),
+        ):
+            self.assertEqual("serving", self.outcome(READY).state)
+            self.assertEqual("waiting", self.outcome(lacking).state)
+            self.assertEqual({"blue"}, self.judge.troubled)
+            self.clock.now += 15
+            outcome = self.outcome(lacking)
+            self.assertEqual("failed", outcome.state)
+            self.assertIn(cause, outcome.detail)
+            self.assertIn("port mode", outcome.detail)
+            self.assertEqual("needs_port_mode", outcome.cause)
+            # An event will end it, so it costs no more passes.
+            self.assertEqual(set(), self.judge.troubled)
+
+    def test_a_router_excuses_a_dhcp_namespace_without_the_address(self):
+        dhcp = site_of("qdhcp-1", "10.0.0.2")
+        self.assertEqual(
+            outcomes.SERVING, self.outcome(dhcp, anchors=["device:qr-1"])
+        )
+
+    def test_one_site_of_two_is_partial(self):
+        dhcp = site_of("qdhcp-1", LINK_LOCAL_IPV4)
+        self.assertEqual(
+            "partial", self.outcome(dhcp, ROUTER, ports=[53]).state
+        )
+        self.assertEqual("failed", self.outcome(ROUTER, ports=[9697]).state)
+
+    def test_a_taken_port_is_retried_and_partial_on_ipv6_alone(self):
+        for endpoint, state in zip(
+            READY.endpoints, ["failed", "partial"], strict=True
+        ):
+            outcome = self.outcome(READY, faults=self.fault_on(endpoint))
+            self.assertEqual(state, outcome.state)
+            self.assertEqual("port_in_use", outcome.cause)
+            self.assertEqual({"blue"}, self.judge.troubled)
+
+    def test_a_namespace_that_goes_mid_pass_is_no_error(self):
+        faults = self.fault_on(READY.endpoints[0], OSError(errno.ENOENT, ""))
+        self.assertEqual("waiting", self.outcome(READY, faults=faults).state)
+
+    def test_an_absent_relay_becomes_an_error(self):
+        self.assertEqual("waiting", self.outcome(READY, faults=None).state)
+        self.clock.now += RELAY_PATIENCE
+        self.assertEqual("failed", self.outcome(READY, faults=None).state)

@@ -1,0 +1,220 @@
+"""What the agent asks of the conductors, and what it tells them."""
+
+from channelsvc.agent.reconcile import outcomes
+from channelsvc.agent.sync import fetcher, reporter, traffic
+from channelsvc.agent.sync.plan_store import Store
+from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.report import Receipt
+from channelsvc.relay.protocol import NewsWanted
+from channelsvc.rpc.conductor import Unavailable
+from channelsvc.tests import base
+from channelsvc.tests.unit.agent import samples
+
+
+class ConversationTestCase(base.TestCase):
+    """Plays the conductor."""
+
+    def setUp(self):
+        super().setUp()
+        self.conf = self.make_conf()
+        self.clock = samples.Clock()
+        self.anchors = {"namespace:blue", "namespace:idle"}
+        self.heard = []
+        self.answer = None
+
+    def get_plan(self, message, timeout=None):
+        self.heard.append(message)
+        if self.answer is None:
+            raise Unavailable("no broker")
+        return self.answer
+
+    report = get_plan
+
+    def after(self, seconds, runner=None):
+        """Return the messages that the passing of time brings."""
+        self.heard = []
+        self.clock.now += seconds
+        (runner or self.subject.runner).run_if_due()
+        return self.heard
+
+
+class FetcherTest(ConversationTestCase):
+    def setUp(self):
+        super().setUp()
+        self.store = Store(lambda *_: None, self.clock)
+        self.news = []
+        self.subject = fetcher.Fetcher(
+            self.conf,
+            self,
+            self.store,
+            lambda: set(self.anchors),
+            self.news.extend,
+            self.clock,
+        )
+        self.answer = samples.answer(samples.network())
+
+    def hint(self, name, revision):
+        change = Change(
+            network_id=name, revision=revision, anchors=[f"namespace:{name}"]
+        )
+        self.subject.hear(Hint(changes=[change]))
+        return [(each.anchors, each.known) for each in self.after(0)]
+
+    def test_only_hints_about_this_host_cause_a_request(self):
+        self.after(0)
+        self.assertEqual([], self.hint("elsewhere", 1))
+        self.assertEqual([], self.hint("blue", 1))
+        self.assertEqual(
+            [(["namespace:blue"], {"blue": 1})], self.hint("blue", 2)
+        )
+        self.assertEqual([(["namespace:idle"], {})], self.hint("idle", 1))
+        self.anchors.clear()
+        self.assertEqual([([], {"blue": 1})], self.hint("blue", 2))
+
+    def test_a_resync_covers_every_anchor_in_small_requests(self):
+        self.after(0)
+        self.anchors |= {f"namespace:{number}" for number in range(500)}
+        self.assertEqual([], self.after(40))
+        requests = self.after(20)
+        self.assertEqual([128] * 3 + [118], [len(r.anchors) for r in requests])
+        self.assertEqual(
+            self.anchors, {a for r in requests for a in r.anchors}
+        )
+
+    def test_the_plan_is_fresh_only_once_a_conductor_has_answered(self):
+        self.anchors.clear()
+        answer, self.answer = self.answer, None
+        self.after(0)
+        self.assertFalse(self.store.fresh)
+        self.answer = answer
+        self.after(5)
+        self.assertTrue(self.store.fresh)
+
+    def test_news_is_confirmed_only_if_the_inventory_was_read(self):
+        self.after(0)
+        request = NewsWanted("blue", 1.0)
+        read = self.answer.model_copy(update={"refreshed": ["blue"]})
+        for answer in [self.answer, None, read]:
+            self.answer = answer
+            self.assertEqual([], self.news)
+            self.subject.want_news(request)
+            [asked] = self.after(0, self.subject.news_runner)
+            self.assertEqual(["blue"], asked.refresh)
+        self.assertEqual([request], self.news)
+
+
+class ReporterTest(ConversationTestCase):
+    def setUp(self):
+        super().setUp()
+        self.recoveries = []
+        self.subject = reporter.Reporter(
+            self.conf,
+            self,
+            lambda: set(self.anchors),
+            lambda: self.recoveries.append(True),
+            self.clock,
+        )
+        self.answer = Receipt()
+        self.serve("b1", "b2")
+        self.assertEqual([], self.after(0))
+        self.subject.begin()
+        [self.first] = self.after(1)
+
+    def serve(self, *names):
+        self.subject.update(
+            "blue",
+            [outcomes.Status(n, "c", 1, 1, outcomes.SERVING) for n in names],
+        )
+
+    def test_the_first_report_is_full_and_later_ones_are_differences(self):
+        self.assertEqual(
+            (True, 2), (self.first.full, len(self.first.bindings))
+        )
+        self.serve("b1", "b2")
+        self.assertEqual([], self.after(1))
+        self.serve("b2", "b3")
+        self.anchors.discard("namespace:idle")
+        [report] = self.after(1)
+        self.assertEqual(["b3"], [each.id for each in report.bindings])
+        self.assertEqual(["b1"], report.dropped_bindings)
+        self.assertEqual(
+            ([], ["namespace:idle"]), (report.anchors, report.lost_anchors)
+        )
+
+    def test_an_idle_heartbeat_is_empty(self):
+        [report] = self.after(10)
+        self.assertEqual(
+            ([], [], False), (report.anchors, report.bindings, report.full)
+        )
+
+    def test_a_lost_report_brings_a_heartbeat_and_a_resync(self):
+        self.answer = Receipt(send_full=True)
+        self.after(10)
+        self.answer = None
+        self.assertTrue(self.after(1)[0].full)
+        self.answer = Receipt()
+        [report] = self.after(1)
+        self.assertEqual(
+            ([], [], False), (report.anchors, report.bindings, report.full)
+        )
+        self.assertEqual([True], self.recoveries)
+
+    def test_a_longer_interval_is_announced_before_it_is_used(self):
+        self.answer = Receipt(least_interval=40)
+        self.assertEqual(
+            [[10], [40], [], [40]],
+            [[x.interval for x in self.after(n)] for n in (10, 10, 39, 1)],
+        )
+        self.answer = Receipt(least_interval=2)
+        self.after(40)
+        self.assertEqual(10, self.after(40)[0].interval)
+
+    def test_in_a_large_fleet_a_lost_report_brings_no_rush(self):
+        self.patch(reporter.random, "uniform", max)
+        self.answer = Receipt(least_interval=40)
+        self.after(10)
+        self.answer = None
+        self.after(10)
+        self.answer = Receipt(least_interval=40)
+        # Conductors still expect a report every 10 s, so this is no time
+        # to wait.
+        self.assertEqual([40], [each.interval for each in self.after(1)])
+        self.answer = None
+        self.after(40)
+        self.answer = Receipt(least_interval=40)
+        self.serve("news")
+        self.assertEqual([0, 1], [len(self.after(n)) for n in (29, 1)])
+        self.assertEqual([], self.recoveries)
+
+    def test_a_conductor_can_ask_for_a_full_report(self):
+        self.answer = Receipt(send_full=True)
+        self.after(10)
+        self.assertTrue(self.after(1)[0].full)
+
+    def test_a_partial_sample_keeps_the_usage_that_it_leaves_out(self):
+        self.serve("busy", "quiet")
+        once, twice = (traffic.Counts(0, n, 0, 0, 0) for n in (1, 2))
+        self.subject.update_traffic(
+            traffic.Traffic({"busy": once, "quiet": once}, {})
+        )
+        self.after(1)
+        self.subject.update_traffic(
+            traffic.Traffic({"busy": twice}, {}, partial=True)
+        )
+        self.answer = Receipt(send_full=True)
+        self.assertEqual(["busy"], [x.id for x in self.after(1)[0].bindings])
+        self.assertEqual(
+            {"busy": 2, "quiet": 1},
+            {x.id: x.usage.connections for x in self.after(1)[0].bindings},
+        )
+
+    def test_usage_is_spread_over_heartbeats_and_none_starves(self):
+        names = [f"b{n}" for n in range(3 * reporter.USAGE_PER_INTERVAL)]
+        self.serve(*names)
+        self.after(1)
+        told = []
+        for count in (1, 2, 3):
+            usage = dict.fromkeys(names, traffic.Counts(0, count, 0, 0, 0))
+            self.subject.update_traffic(traffic.Traffic(usage, {}))
+            told += [each.id for each in self.after(10)[0].bindings]
+        self.assertEqual(sorted(names), sorted(told))
