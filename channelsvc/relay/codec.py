@@ -18,9 +18,24 @@ class Malformed(ValueError):
     """The bytes are not a message that was expected here."""
 
 
+@typing.dataclass_transform(field_specifiers=(dataclasses.field,))
+def message(wire_name: str) -> Callable[[type[Message]], type[Message]]:
+    """Make a frozen dataclass that is sent as ``wire_name``."""
+
+    def decorate(kind: Any) -> Any:
+        kind.WIRE_NAME = wire_name
+        return dataclasses.dataclass(frozen=True, slots=True)(kind)
+
+    return decorate
+
+
+def wire_name(kind: type) -> str:
+    return getattr(kind, "WIRE_NAME", kind.__name__)
+
+
 def encode(message: object) -> bytes:
     """Return a dataclass as ``{"type": NAME, "body": FIELDS}``."""
-    envelope = {"type": type(message).__name__, "body": message}
+    envelope = {"type": wire_name(type(message)), "body": message}
     return json.dumps(envelope, default=_plain, separators=(",", ":")).encode()
 
 
@@ -29,7 +44,7 @@ def decode(data: bytes, expected: Iterable[type[Message]]) -> Message:
     try:
         envelope = _exactly(dict, json.loads(data))
         for kind in expected:
-            if kind.__name__ == envelope.get("type"):
+            if wire_name(kind) == envelope.get("type"):
                 message: Message = _reader(kind)(envelope.get("body"))
                 return message
     except (ValueError, OverflowError, RecursionError) as error:

@@ -8,6 +8,8 @@ here, or to its name, needs a new ``link.VERSION``.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from channelsvc.relay import codec
+
 #: The relay's directory under ``state_path``, and the files in it.
 DIRECTORY = "relay"
 CONTROL_SOCKET = "control.sock"
@@ -46,7 +48,7 @@ class HealthCheck:
     interval: float = 10
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Channel")
 class Channel:
     """A channel's settings. An http or rpc channel needs no backends."""
 
@@ -79,7 +81,7 @@ class Caller:
     provisional: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Network")
 class Network:
     """A network and all of its known callers."""
 
@@ -87,7 +89,7 @@ class Network:
     callers: tuple[Caller, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Binding")
 class Binding:
     """Opens a channel on a network. Neither of the two can be changed."""
 
@@ -100,7 +102,7 @@ class Binding:
     source_cidrs: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Listener")
 class Listener:
     """Names a listening socket. The relay does not interpret ``tag``."""
 
@@ -108,7 +110,7 @@ class Listener:
     binding_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Change")
 class Change:
     """Things to add or replace, by id, and things to remove.
 
@@ -127,26 +129,26 @@ class Change:
     removed_listeners: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Listen")
 class Listen:
     """New listeners. One descriptor for each travels with the message."""
 
     listeners: tuple[Listener, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Listening")
 class Listening:
     """Answers ``Listen`` with the reason for each tag that was not taken."""
 
     failures: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("GetHoldings")
 class GetHoldings:
     """Asks for ``Holdings``."""
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Holdings")
 class Holdings:
     """What the relay serves now, for an agent to adopt."""
 
@@ -157,12 +159,12 @@ class Holdings:
     listeners: tuple[Listener, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Subscribe")
 class Subscribe:
     """Turns a connection into a stream of ``NewsWanted``."""
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("NewsWanted")
 class NewsWanted:
     """An unknown caller is being held on this network."""
 
@@ -171,7 +173,7 @@ class NewsWanted:
     asked_at: float
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("NewsDelivered")
 class NewsDelivered:
     """The network's callers were read afresh after ``request`` was made."""
 
@@ -211,7 +213,7 @@ class BackendHealth:
     detail: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("GetCounters")
 class GetCounters:
     """Asks for ``Counters``."""
 
@@ -219,7 +221,7 @@ class GetCounters:
     since: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Counters")
 class Counters:
     """Usage and health. Bindings that were never dialled are left out."""
 
@@ -236,12 +238,12 @@ class Counters:
     partial: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Done")
 class Done:
     """Answers a request that has no other answer."""
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Refused")
 class Refused:
     """Answers a request that changed nothing."""
 

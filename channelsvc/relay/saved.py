@@ -5,11 +5,11 @@ Two releases meet here, so ``protocol``'s rules for changes apply.
 
 from dataclasses import dataclass
 
-from channelsvc.relay import protocol, side
+from channelsvc.relay import codec, protocol, side
 from channelsvc.relay.reasons import Reason
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("TakeOver")
 class TakeOver:
     """A new relay, its workers running, asks for everything."""
 
@@ -22,7 +22,7 @@ class Side:
     deaf: bool
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Session")
 class Session:
     """A connection or a flow."""
 
@@ -53,14 +53,14 @@ class Session:
     datagrams: tuple[bytes, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Sessions")
 class Sessions:
     """A batch, with the descriptors of each in order."""
 
     sessions: tuple[Session, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Deeds")
 class Deeds:
     """The last message. The lock and the control socket travel with it."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 import contextlib
-from dataclasses import dataclass
 import socket
 
 from channelsvc.relay import codec, link, protocol, saved
@@ -13,7 +12,7 @@ from channelsvc.relay.shard import Shard
 _FLUSH_SECONDS = 0.2
 
 
-@dataclass(frozen=True)
+@codec.message("Freeze")
 class Freeze:
     """Stop touching sockets, and give the next batch of ``saved.Sessions``.
 
@@ -21,7 +20,7 @@ class Freeze:
     """
 
 
-@dataclass(frozen=True)
+@codec.message("Resume")
 class Resume:
     """Serve."""
 
