@@ -8,7 +8,7 @@ import os
 import sys
 
 from channelsvc.agent.spawn import workdir
-from channelsvc.relay import privileges
+from channelsvc.host import privileges
 
 
 def main() -> None:

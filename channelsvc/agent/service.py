@@ -25,7 +25,8 @@ from channelsvc.agent.sync.plan_file import SavedPlan
 from channelsvc.agent.sync.plan_store import Store
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import Runner, TryAgain
-from channelsvc.relay import privileges, protocol
+from channelsvc.host import privileges
+from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
 
@@ -181,14 +182,14 @@ class Agent:
         self._fetcher.ask_about(anchors)
         self._reporter.runner.trigger()
 
-    def _news_came(self, requests: list[protocol.NewsWanted]) -> None:
+    def _news_came(self, requests: list[messages.NewsWanted]) -> None:
         for request in requests:
             self._reconciler.inbox.news.put(request)
         self._wake()
 
     def _sample(self) -> None:
         channels = list(self._reconciler.channels.values())
-        counters, found = protocol.Counters(), {}
+        counters, found = messages.Counters(), {}
         if any(channel.plan.protocol == "http" for channel in channels):
             with contextlib.suppress(OSError):
                 found = self._front.haproxy.statistics().channels

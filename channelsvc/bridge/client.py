@@ -4,9 +4,9 @@ import contextlib
 import os
 
 from channelsvc.bridge import protocol
-from channelsvc.relay.directory import Directory
-from channelsvc.relay.link import Link
-from channelsvc.relay.protocol import Done
+from channelsvc.host.framing import Link
+from channelsvc.host.paths import Directory
+from channelsvc.relay.api.messages import Done
 
 
 class BridgeClient:

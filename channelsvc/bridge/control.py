@@ -8,8 +8,8 @@ import threading
 
 from channelsvc.bridge import protocol
 from channelsvc.bridge.guests.registry import Switchboard
-from channelsvc.relay import link
-from channelsvc.relay.protocol import Done, Refused
+from channelsvc.host import framing
+from channelsvc.relay.api.messages import Done, Refused
 
 LOG = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Control:
                 sock.shutdown(socket.SHUT_RDWR)
 
     def _converse(self, sock: socket.socket) -> None:
-        peer = link.Link(sock, None)
+        peer = framing.Link(sock, None)
         try:
             while True:
                 request, descriptors = peer.receive(*_REQUESTS)
@@ -50,9 +50,9 @@ class Control:
                         self._answer(request, descriptors), self._loop
                     ).result()
                 finally:
-                    link.close_all(descriptors)
+                    framing.close_all(descriptors)
                 peer.send(answer)
-        except link.Broken as error:
+        except framing.Broken as error:
             LOG.debug("The agent's connection ended: %s", error)
         finally:
             self._sockets.discard(sock)

@@ -10,7 +10,7 @@ import socket
 import struct
 
 from channelsvc.bridge import protocol
-from channelsvc.relay.directory import Directory
+from channelsvc.host.paths import Directory
 
 LOG = logging.getLogger(__name__)
 

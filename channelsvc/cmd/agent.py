@@ -5,9 +5,9 @@ import gc
 import sys
 
 from channelsvc import conf as options
-from channelsvc import heap
 from channelsvc.agent.service import Agent
 from channelsvc.cmd import launch
+from channelsvc.host import heap
 from channelsvc.rpc import transport
 
 

@@ -10,7 +10,7 @@ from channelsvc import conf as options
 from channelsvc.bridge.service import Bridge
 from channelsvc.cmd import launch
 from channelsvc.conf import bridge as bridge_options
-from channelsvc.relay import privileges
+from channelsvc.host import privileges
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

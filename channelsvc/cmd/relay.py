@@ -8,8 +8,8 @@ from oslo_config import cfg
 
 from channelsvc import conf as options
 from channelsvc.cmd import launch
-from channelsvc.relay import supervisor
 from channelsvc.relay.settings import Settings
+from channelsvc.relay.supervisor import main as supervisor
 
 CLI_OPTS = [
     cfg.BoolOpt(

@@ -9,7 +9,7 @@ import sys
 import traceback
 from typing import NoReturn
 
-from channelsvc import netns
+from channelsvc.host import netns
 from channelsvc.sandbox import seal
 
 _PR_SET_PDEATHSIG = 1

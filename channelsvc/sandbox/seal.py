@@ -8,7 +8,7 @@ import os
 import pathlib
 import subprocess
 
-from channelsvc import netns
+from channelsvc.host import netns
 
 # Holds the sealed namespace's identity, so that children know it too.
 _MARK = "CHANNELSVC_SEALED"

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import uuid
 
-from channelsvc import netns
+from channelsvc.host import netns
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.observed import identity
 from channelsvc.sandbox import seal

@@ -5,7 +5,7 @@ import dataclasses
 import ipaddress
 
 from channelsvc.model.wire.plan import ChannelPlan
-from channelsvc.relay import protocol
+from channelsvc.relay.api import messages
 
 #: The most addresses of one name that are used.
 MAX_ADDRESSES = 16
@@ -99,10 +99,10 @@ def resolve(
     return Resolved(channel, addresses, faults, pending)
 
 
-def for_relay(channel: Resolved) -> protocol.Channel:
+def for_relay(channel: Resolved) -> messages.Channel:
     """Return what the relay needs to know of a channel."""
     plan = channel.plan
-    common = protocol.Channel(
+    common = messages.Channel(
         id=plan.id,
         protocol=plan.protocol,
         ports=tuple(plan.ports),
@@ -111,7 +111,7 @@ def for_relay(channel: Resolved) -> protocol.Channel:
         proxy_protocol=plan.proxy_protocol,
         source_address=plan.source_address,
         idle_timeout=plan.idle_timeout,
-        limits=protocol.Limits(**plan.limits.model_dump()),
+        limits=messages.Limits(**plan.limits.model_dump()),
     )
     if plan.protocol == "http":
         # The extra second lets HAProxy's 504 out before the relay closes.
@@ -121,11 +121,11 @@ def for_relay(channel: Resolved) -> protocol.Channel:
     return dataclasses.replace(
         common,
         backends=tuple(
-            protocol.Backend(address, each.port, each.weight, each.backup)
+            messages.Backend(address, each.port, each.weight, each.backup)
             for each in plan.backends
             for address in channel.addresses[each.host]
         ),
-        health_check=protocol.HealthCheck(**check.model_dump())
+        health_check=messages.HealthCheck(**check.model_dump())
         if check
         else None,
     )

@@ -7,9 +7,9 @@ import os
 import pathlib
 from typing import NamedTuple
 
-from channelsvc import netns
 from channelsvc.agent.gateway import commands
 from channelsvc.agent.sites import checksums, namespaces, site
+from channelsvc.host import netns
 from channelsvc.model.wire.plan import PortPlan
 
 DEVICE = "eth0"

@@ -11,12 +11,12 @@ import time
 
 from oslo_config import cfg
 
-from channelsvc import netns
 from channelsvc.agent.gateway import port_namespace
 from channelsvc.agent.gateway.ovs import Plug, Switch
 from channelsvc.agent.gateway.port_namespace import Outlet, Wiring
 from channelsvc.agent.sites import site
 from channelsvc.background import Runner, TryAgain
+from channelsvc.host import netns
 
 LOG = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ import os
 import socket
 
 from channelsvc.bridge import protocol
+from channelsvc.host.paths import Directory
 from channelsvc.model import text
 from channelsvc.model.intent import rpc
-from channelsvc.relay.directory import Directory
 
 _DRAFT = ".draft"
 _BACKLOG = 16

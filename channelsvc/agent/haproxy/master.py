@@ -6,7 +6,7 @@ import re
 import socket
 import struct
 
-from channelsvc.relay.directory import Directory
+from channelsvc.host.paths import Directory
 
 SOCKET = "master.sock"
 

@@ -13,7 +13,7 @@ from channelsvc.agent.reconcile.outcomes import SERVING, Outcome
 from channelsvc.agent.spawn.processes import Process
 from channelsvc.agent.spawn.supervisor import Supervisor
 from channelsvc.background import Runner, TryAgain
-from channelsvc.relay import privileges
+from channelsvc.host import privileges
 
 _CHECK_INTERVAL = 5
 # Seconds. An agent that starts with no saved answers must not take their

@@ -14,9 +14,9 @@ import ssl
 from typing import Any, Literal, NamedTuple
 
 from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.host import proxy_v2
 from channelsvc.model.intent.http import Tls
 from channelsvc.model.wire.probe import Attempt
-from channelsvc.relay import proxy_header
 
 #: The most connections that one probe makes.
 MOST_TARGETS = 32
@@ -77,7 +77,7 @@ def dial(channel: Resolved, chosen: list[Target]) -> list[Attempt]:
                 (target.address, target.port), PATIENCE
             ) as connection:
                 if plan.proxy_protocol:
-                    connection.sendall(proxy_header.LOCAL)
+                    connection.sendall(proxy_v2.LOCAL)
                 if tls and context:
                     step, name = "tls", tls.server_name or target.host
                     _shake_hands(context, connection, name.rstrip("."))

@@ -11,7 +11,7 @@ from channelsvc.agent.backends.addresses import Resolved
 from channelsvc.agent.haproxy.statistics import ChannelStatistics
 from channelsvc.background import Clock
 from channelsvc.model.intent.channel import Limits
-from channelsvc.relay.protocol import Counters
+from channelsvc.relay.api.messages import Counters
 
 #: Seconds for which a refusal counts as recent.
 WINDOW = 60

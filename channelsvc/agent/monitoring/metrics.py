@@ -20,7 +20,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from channelsvc.agent.haproxy.statistics import Statistics
-from channelsvc.relay.protocol import Counters
+from channelsvc.relay.api.messages import Counters
 
 LOG = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from channelsvc.agent.sync import traffic
 from channelsvc.background import Clock
 from channelsvc.model.wire.probe import Attempt, Probe
 from channelsvc.model.wire.report import BackendHealth
-from channelsvc.relay.protocol import Counters
+from channelsvc.relay.api.messages import Counters
 
 SPACING = 2.0
 AT_ONCE = 4

@@ -7,7 +7,7 @@ from dataclasses import field
 from channelsvc.agent.sites.site import Endpoint, Listener, Site
 from channelsvc.model.intent.channel import TRANSPORTS
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
-from channelsvc.relay import protocol
+from channelsvc.relay.api import messages
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Held:
 
     #: None when an earlier agent sent them.
     callers: bytes | None = None
-    bindings: dict[str, protocol.Binding] = field(default_factory=dict)
+    bindings: dict[str, messages.Binding] = field(default_factory=dict)
     listeners: set[Listener] = field(default_factory=set)
 
 
@@ -70,7 +70,7 @@ class Actions:
     unbind: set[str] = field(default_factory=set)
     remove_network: bool = False
     callers: bytes | None = None
-    bind: list[protocol.Binding] = field(default_factory=list)
+    bind: list[messages.Binding] = field(default_factory=list)
     open: set[Listener] = field(default_factory=set)
 
 
@@ -125,8 +125,8 @@ def plan_routes(
     return changes
 
 
-def _for_relay(desired: Desired, binding: BindingPlan) -> protocol.Binding:
-    return protocol.Binding(
+def _for_relay(desired: Desired, binding: BindingPlan) -> messages.Binding:
+    return messages.Binding(
         id=binding.id,
         channel_id=binding.channel_id,
         network_id=desired.network_id,

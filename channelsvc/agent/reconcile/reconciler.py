@@ -28,8 +28,8 @@ from channelsvc.agent.sites.watcher import Watcher
 from channelsvc.agent.sync.plan_store import Store, StoredNetwork
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import Clock, Marks, Runner, TryAgain
-from channelsvc.relay import protocol
-from channelsvc.relay.client import RelayGone
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.client import RelayGone
 
 LOG = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Inbox:
         self.channels = Marks()
         self.anchors = Marks()
         #: Requests for news whose answers are in the store.
-        self.news: queue.SimpleQueue[protocol.NewsWanted] = queue.SimpleQueue()
+        self.news: queue.SimpleQueue[messages.NewsWanted] = queue.SimpleQueue()
 
 
 class Reconciler:
@@ -83,7 +83,7 @@ class Reconciler:
         self._channels: set[str] = set()
         self._unused_channels: set[str] = set()
         self._narrowed_channels: set[str] = set()
-        self._news: list[protocol.NewsWanted] = []
+        self._news: list[messages.NewsWanted] = []
         self._retry_at = 0.0
         self._channel_faults: Faults = {}
 
@@ -167,7 +167,7 @@ class Reconciler:
             # No plan says which of these was in the namespace that changed.
             self._networks |= ledger.networks.keys() - store.networks.keys()
 
-    def _resolve_channels(self) -> dict[str, protocol.Channel]:
+    def _resolve_channels(self) -> dict[str, messages.Channel]:
         """Bring ``channels`` up to date; return those to send the relay."""
         parts, ledger = self._parts, self._ledger
         changes: dict[str, Resolved | None] = {}

@@ -8,8 +8,8 @@ from oslo_config import cfg
 
 from channelsvc.agent.spawn import config_file, processes
 from channelsvc.agent.spawn.supervisor import Supervisor
-from channelsvc.relay import protocol
-from channelsvc.relay.client import RelayClient, RelayGone
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.client import RelayClient, RelayGone
 
 LOG = logging.getLogger(__name__)
 
@@ -29,21 +29,21 @@ class RelayLink:
         self,
         conf: cfg.ConfigOpts,
         on_change: Callable[[], None],
-        on_news_wanted: Callable[[protocol.NewsWanted], None],
+        on_news_wanted: Callable[[messages.NewsWanted], None],
     ) -> None:
         #: None until a relay answers, and once none has for some seconds.
         self.client: RelayClient | None = None
         self._conf = conf
         self._on_change = on_change
         self._on_news_wanted = on_news_wanted
-        self._process = processes.Process(conf.state_path, protocol.DIRECTORY)
+        self._process = processes.Process(conf.state_path, messages.DIRECTORY)
         self._supervisor = Supervisor(self._process, self._launch)
         self._stopping = threading.Event()
         self._thread = threading.Thread(
             target=self._run, name="relay", daemon=True
         )
 
-    def counters(self, since: float | None = None) -> protocol.Counters:
+    def counters(self, since: float | None = None) -> messages.Counters:
         if (client := self.client) is None:
             raise RelayGone("the relay is not running")
         return client.counters(since)

@@ -14,12 +14,13 @@ from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import Actions, Held
 from channelsvc.agent.sites import namespaces
 from channelsvc.agent.sites.site import Listener
-from channelsvc.relay import link, protocol
-from channelsvc.relay.client import Rejected, RelayClient
+from channelsvc.host import framing
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.client import Rejected, RelayClient
 
 LOG = logging.getLogger(__name__)
 
-_CALLERS = pydantic.TypeAdapter(tuple[protocol.Caller, ...])
+_CALLERS = pydantic.TypeAdapter(tuple[messages.Caller, ...])
 _REFUSED = "the relay refused its settings; the agent's log has the reason"
 
 
@@ -27,7 +28,7 @@ class _Step(NamedTuple):
     """The smallest change that can fail on its own."""
 
     subject: str
-    change: protocol.Change
+    change: messages.Change
     record: Callable[[], object]
 
 
@@ -39,7 +40,7 @@ class Ledger:
         self.client = client
         holdings = client.holdings()
         #: None for a channel that an earlier agent sent.
-        self.channels: dict[str, protocol.Channel | None] = dict.fromkeys(
+        self.channels: dict[str, messages.Channel | None] = dict.fromkeys(
             holdings.channel_ids
         )
         self.networks = {each: Held() for each in holdings.network_ids}
@@ -55,7 +56,7 @@ class Ledger:
             else:
                 self._foreign.append(each.tag)
 
-    def lacks(self, channel: protocol.Channel, may_replace: bool) -> bool:
+    def lacks(self, channel: messages.Channel, may_replace: bool) -> bool:
         """Tell whether a channel has to be sent."""
         return channel.id not in self.channels or (
             may_replace and self.channels[channel.id] != channel
@@ -63,14 +64,14 @@ class Ledger:
 
     def apply(
         self,
-        channels: Mapping[str, protocol.Channel],
+        channels: Mapping[str, messages.Channel],
         networks: Sequence[Actions],
     ) -> Faults:
         """Carry out actions, and return why some of them failed."""
         steps = [
             _Step(
                 channel.id,
-                protocol.Change(channels=(channel,)),
+                messages.Change(channels=(channel,)),
                 functools.partial(self.channels.update, {channel.id: channel}),
             )
             for channel in channels.values()
@@ -86,8 +87,10 @@ class Ledger:
             if listener.binding_id in held.bindings
         ]
         # In parts, to stay far below the agent's limit on descriptors.
-        for start in range(0, len(opening), link.MAX_DESCRIPTORS):
-            faults |= self._open(opening[start : start + link.MAX_DESCRIPTORS])
+        for start in range(0, len(opening), framing.MAX_DESCRIPTORS):
+            faults |= self._open(
+                opening[start : start + framing.MAX_DESCRIPTORS]
+            )
         return faults
 
     def remove_channels(self, channel_ids: set[str]) -> None:
@@ -95,7 +98,7 @@ class Ledger:
         if held := tuple(
             each for each in channel_ids if each in self.channels
         ):
-            self.client.apply(protocol.Change(removed_channels=held))
+            self.client.apply(messages.Change(removed_channels=held))
             for channel_id in held:
                 del self.channels[channel_id]
 
@@ -115,7 +118,7 @@ class Ledger:
 
     def remove_foreign_listeners(self) -> None:
         if tags := tuple(self._foreign):
-            self.client.apply(protocol.Change(removed_listeners=tags))
+            self.client.apply(messages.Change(removed_listeners=tags))
             self._foreign.clear()
 
     def _steps(self, actions: Actions) -> Iterator[_Step]:
@@ -123,7 +126,7 @@ class Ledger:
         if actions.close or actions.unbind or actions.remove_network:
             yield _Step(
                 network_id,
-                protocol.Change(
+                messages.Change(
                     removed_networks=(network_id,) * actions.remove_network,
                     removed_bindings=tuple(actions.unbind),
                     removed_listeners=tuple(x.tag for x in actions.close),
@@ -134,15 +137,15 @@ class Ledger:
             callers = _CALLERS.validate_json(actions.callers)
             yield _Step(
                 network_id,
-                protocol.Change(
-                    networks=(protocol.Network(network_id, callers),)
+                messages.Change(
+                    networks=(messages.Network(network_id, callers),)
                 ),
                 functools.partial(self._record_callers, actions),
             )
         for binding in actions.bind:
             yield _Step(
                 binding.id,
-                protocol.Change(bindings=(binding,)),
+                messages.Change(bindings=(binding,)),
                 functools.partial(self._record_binding, binding),
             )
 
@@ -158,7 +161,7 @@ class Ledger:
         held = self.networks.setdefault(actions.network_id, Held())
         held.callers = actions.callers
 
-    def _record_binding(self, binding: protocol.Binding) -> None:
+    def _record_binding(self, binding: messages.Binding) -> None:
         self.networks[binding.network_id].bindings[binding.id] = binding
 
     def _change(self, steps: Sequence[_Step]) -> Faults:
@@ -186,7 +189,7 @@ class Ledger:
                 except OSError as error:
                     faults[listener] = outcomes.cannot_listen(listener, error)
                 else:
-                    named = protocol.Listener(
+                    named = messages.Listener(
                         listener.tag, listener.binding_id
                     )
                     offered.append((named, sock))
@@ -202,14 +205,14 @@ class Ledger:
         return faults
 
 
-def _merged(steps: Sequence[_Step]) -> protocol.Change:
-    return protocol.Change(
+def _merged(steps: Sequence[_Step]) -> messages.Change:
+    return messages.Change(
         **{
             field.name: tuple(
                 item
                 for step in steps
                 for item in getattr(step.change, field.name)
             )
-            for field in dataclasses.fields(protocol.Change)
+            for field in dataclasses.fields(messages.Change)
         }
     )

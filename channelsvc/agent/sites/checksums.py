@@ -10,8 +10,8 @@ import os
 import socket
 import struct
 
-from channelsvc import netns
 from channelsvc.agent.sites import namespaces
+from channelsvc.host import netns
 
 _SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
 

@@ -7,9 +7,9 @@ import errno
 import os
 import socket
 
-from channelsvc import netns
 from channelsvc.agent.sites import netlink, site
-from channelsvc.relay import listening
+from channelsvc.host import netns
+from channelsvc.relay.api import socket_options
 
 # Linux's numbers, which Python does not name in every release.
 _IP_FREEBIND = 15
@@ -68,7 +68,7 @@ def listen(listener: site.Listener) -> socket.socket:
             socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM,
         )
     try:
-        listening.prepare(sock)
+        socket_options.prepare(sock)
         sock.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
         if endpoint.device:
             # In a router, this is what keeps its other networks out.
@@ -77,7 +77,7 @@ def listen(listener: site.Listener) -> socket.socket:
             )
         sock.bind((endpoint.address, listener.port))
         if is_tcp:
-            sock.listen(listening.BACKLOG)
+            sock.listen(socket_options.BACKLOG)
     except OSError:
         sock.close()
         raise

@@ -10,9 +10,9 @@ import select
 import threading
 import time
 
-from channelsvc import netns
 from channelsvc.agent.sites import namespaces, netlink, site
 from channelsvc.agent.sites.inotify import Names
+from channelsvc.host import netns
 
 LOG = logging.getLogger(__name__)
 

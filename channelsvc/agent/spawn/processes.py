@@ -11,8 +11,8 @@ import subprocess
 import sys
 
 from channelsvc.agent import state_dir
-from channelsvc.relay import protocol
-from channelsvc.relay.client import RelayClient
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.client import RelayClient
 
 _RECORD = ".process"
 
@@ -162,7 +162,7 @@ def adopt_relay(state_path: str) -> bool:
     # It may have named a pid of another PID namespace, or have lied.
     if not re.search(rb"channelsvc(-|\.cmd\.)relay", command):
         return False
-    Process(state_path, protocol.DIRECTORY).adopt(pid)
+    Process(state_path, messages.DIRECTORY).adopt(pid)
     return True
 
 
@@ -183,7 +183,7 @@ def stop_spawned(state_path: str) -> list[str]:
 def _stop(state_path: str, name: str) -> bool:
     process = Process(state_path, name)
     stopped = process.stop()
-    if name == protocol.DIRECTORY and adopt_relay(state_path):
+    if name == messages.DIRECTORY and adopt_relay(state_path):
         stopped |= process.stop()
     return stopped
 

@@ -9,8 +9,7 @@ import os
 import pathlib
 import stat
 
-from channelsvc import netns
-from channelsvc.relay import privileges
+from channelsvc.host import netns, privileges
 
 _MS_BIND = 0x1000
 _MS_REC = 0x4000

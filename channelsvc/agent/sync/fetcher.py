@@ -13,7 +13,7 @@ from channelsvc.background import Clock, Marks, Runner, TryAgain
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
-from channelsvc.relay.protocol import NewsWanted
+from channelsvc.relay.api.messages import NewsWanted
 from channelsvc.rpc import conductor as rpc
 
 LOG = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from channelsvc.agent.backends.addresses import Resolved
 from channelsvc.model.wire.report import BackendHealth
-from channelsvc.relay import protocol
+from channelsvc.relay.api import messages
 
 
 class Counts(NamedTuple):
@@ -29,7 +29,7 @@ class Traffic(NamedTuple):
 
 def summarise(
     channels: Iterable[Resolved],
-    counters: protocol.Counters,
+    counters: messages.Counters,
     http_health: Mapping[str, list[BackendHealth]],
 ) -> Traffic:
     """Count a UDP flow as a connection, and name backends as owners do."""

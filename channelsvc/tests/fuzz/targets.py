@@ -22,20 +22,16 @@ from channelsvc import yamlfile
 from channelsvc.api.schema import payload
 from channelsvc.bridge.guests import relay_header
 from channelsvc.bridge.messages import envelope
+from channelsvc.host import codec, proxy_v2
+from channelsvc.host import framing as link
 from channelsvc.model import errors
 from channelsvc.model.intent import template
 from channelsvc.model.intent.channel import ChannelSpec
-from channelsvc.relay import (
-    addresses,
-    codec,
-    health,
-    link,
-    protocol,
-    proxy_header,
-    saved,
-)
-from channelsvc.relay.admission import Identity
-from channelsvc.relay.desired import Desired
+from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.supervisor.desired_state import Desired
+from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.admission.policy import Identity
+from channelsvc.relay.worker.upstream import health_check
 
 #: Each target by name, with the inputs that it starts from.
 TARGETS = {}
@@ -50,33 +46,33 @@ def target(*seeds):
 
 
 _CHANGE = codec.encode(
-    protocol.Change(
+    messages.Change(
         (
-            protocol.Channel(
+            messages.Channel(
                 "c",
                 "tcp",
                 (1,),
-                (protocol.Backend("::1", 2),),
-                health_check=protocol.HealthCheck("http"),
+                (messages.Backend("::1", 2),),
+                health_check=messages.HealthCheck("http"),
             ),
         ),
         (
-            protocol.Network(
+            messages.Network(
                 "n",
                 (
-                    protocol.Caller(
+                    messages.Caller(
                         "10.0.0.0/8", "p", macs=("00:" * 5 + "01",)
                     ),
                 ),
             ),
         ),
-        (protocol.Binding("b", "c", "n", ("p",), ("fe80::/10",)),),
+        (messages.Binding("b", "c", "n", ("p",), ("fe80::/10",)),),
     )
 )
 _SESSIONS = codec.encode(
-    saved.Sessions(
+    snapshot.Sessions(
         (
-            saved.Session(
+            snapshot.Session(
                 "t", 1, "::1", 1, "::1", 0, 0, True, b"m", (), None, None
             ),
         )
@@ -86,18 +82,18 @@ _SESSIONS = codec.encode(
 
 @target(_CHANGE, _SESSIONS)
 def relay_message(data):
-    kinds = (protocol.Change, saved.Sessions)
+    kinds = (messages.Change, snapshot.Sessions)
     try:
         message = codec.decode(data, kinds)
     except codec.Malformed:
         return
     assert codec.decode(codec.encode(message), kinds) == message
-    if isinstance(message, protocol.Change):
+    if isinstance(message, messages.Change):
         desired = Desired()
         with contextlib.suppress(link.Rejected):
             desired.record(desired.spell_out(message))
         for change, _ in desired.replay(desired.networks):
-            assert desired.spell_out(change) == protocol.Change()
+            assert desired.spell_out(change) == messages.Change()
 
 
 @target(link.HEADER.pack(link.VERSION, 0, len(_CHANGE)) + _CHANGE)
@@ -106,8 +102,8 @@ def relay_link(data):
     with near, far, contextlib.suppress(link.Broken):
         near.sendall(data)
         near.shutdown(socket.SHUT_WR)
-        message, descriptors = link.Link(far, 10).receive(protocol.Change)
-        assert isinstance(message, protocol.Change)
+        message, descriptors = link.Link(far, 10).receive(messages.Change)
+        assert isinstance(message, messages.Change)
         assert set(descriptors) <= {link.LOST}
 
 
@@ -130,7 +126,7 @@ def relay_syn(data):
 
 @target(b"HTTP/1.1 200 OK\r\n", b"HTTP/1.0 503\r\n")
 def relay_health(data):
-    ailment = health.http_ailment(data)
+    ailment = health_check.http_ailment(data)
     if ailment is None:
         assert data.split()[1][:1] in (b"2", b"3")
     else:
@@ -203,11 +199,11 @@ def command_line(data):
 
 
 _loop = functools.cache(asyncio.new_event_loop)
-_PROXIED = proxy_header.build(
+_PROXIED = proxy_v2.build(
     (bytes(4), 1),
     (bytes(4), 2),
     False,
-    proxy_header.for_backend("c", "n", Identity("p", "o", "i")),
+    proxy_v2.for_backend("c", "n", Identity("p", "o", "i")),
 )
 
 

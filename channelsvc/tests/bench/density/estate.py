@@ -10,7 +10,7 @@ import time
 from typing import NamedTuple
 import uuid
 
-from channelsvc import netns
+from channelsvc.host import netns
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import seal, topology
 from channelsvc.tests import daemon

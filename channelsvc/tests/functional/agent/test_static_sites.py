@@ -6,7 +6,7 @@ import subprocess
 
 import fixtures
 
-from channelsvc import netns
+from channelsvc.host import netns
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests.functional.agent import harness
@@ -148,7 +148,7 @@ class StaticSiteTest(harness.AgentTestCase):
         directory = os.path.join(self.temp_dir(), "netns")
         self.network.create_site()
         self.useFixture(
-            fixtures.MonkeyPatch("channelsvc.netns.DIRECTORY", directory)
+            fixtures.MonkeyPatch("channelsvc.host.netns.DIRECTORY", directory)
         )
         self.start_agent()
         binding = self.bind(self.channel(), self.network, None)

@@ -11,9 +11,9 @@ from channelsvc.agent.haproxy import driver, master
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.render import config
 from channelsvc.agent.spawn.processes import Process
+from channelsvc.host import privileges
+from channelsvc.host.paths import Directory
 from channelsvc.model.wire.plan import ChannelPlan
-from channelsvc.relay import privileges
-from channelsvc.relay.directory import Directory
 from channelsvc.tests import base
 from channelsvc.tests.functional.haproxy import peers
 

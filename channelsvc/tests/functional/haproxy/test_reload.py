@@ -9,7 +9,7 @@ import signal
 import threading
 
 from channelsvc.agent.haproxy import driver
-from channelsvc.relay import privileges
+from channelsvc.host import privileges
 from channelsvc.sandbox import waiting
 from channelsvc.tests import certificates
 from channelsvc.tests.functional.haproxy import base, peers

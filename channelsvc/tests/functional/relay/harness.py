@@ -12,8 +12,8 @@ import threading
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.observed import identity
-from channelsvc.relay import listening, protocol
-from channelsvc.relay.client import RelayClient
+from channelsvc.relay.api import messages, socket_options
+from channelsvc.relay.api.client import RelayClient
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import base, daemon
 
@@ -23,10 +23,10 @@ TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
 
 def callers(network):
     """Describe a test network's guests as the conductor would."""
-    return protocol.Network(
+    return messages.Network(
         network.id,
         tuple(
-            protocol.Caller(
+            messages.Caller(
                 str(address),
                 network.project_id,
                 guest.port_id,
@@ -153,7 +153,7 @@ class RelayTestCase(base.SealedTestCase):
             ).start()
             self.addCleanup(server.server_close)
             self.addCleanup(server.shutdown)
-        return protocol.Backend(*tcp.server_address)
+        return messages.Backend(*tcp.server_address)
 
     def network(self, *addresses):
         network = self.make_network()
@@ -169,17 +169,17 @@ class RelayTestCase(base.SealedTestCase):
         **settings,
     ):
         """Bind a tcp_udp channel. The binding's id is the network's."""
-        channel = protocol.Channel(
+        channel = messages.Channel(
             "channel", "tcp_udp", (PORT,), (backend,), **settings
         )
-        binding = protocol.Binding(network.id, channel.id, network.id)
+        binding = messages.Binding(network.id, channel.id, network.id)
         self.client.apply(
-            protocol.Change((channel,), (callers(network),), (binding,))
+            messages.Change((channel,), (callers(network),), (binding,))
         )
         with contextlib.ExitStack() as stack:
             listeners = [
                 (
-                    protocol.Listener(
+                    messages.Listener(
                         f"{binding.id} {address} {kind}", binding.id
                     ),
                     stack.enter_context(self.bind(network, address, kind)),
@@ -196,10 +196,10 @@ class RelayTestCase(base.SealedTestCase):
                 scope = (0, socket.if_nametoindex(topology.DEVICE))
             else:
                 sock, scope = socket.socket(socket.AF_INET, kind), ()
-        listening.prepare(sock)
+        socket_options.prepare(sock)
         sock.bind((address, PORT, *scope))
         if kind == TCP:
-            sock.listen(listening.BACKLOG)
+            sock.listen(socket_options.BACKLOG)
         return sock
 
     def dial(self, guest, kind=TCP, host=LINK_LOCAL_IPV4):
@@ -209,7 +209,7 @@ class RelayTestCase(base.SealedTestCase):
 
     def usage(self, network):
         bindings = self.client.counters().bindings
-        return bindings.get(network.id, protocol.Usage())
+        return bindings.get(network.id, messages.Usage())
 
     def assert_reset(self, guest):
         with self.assertRaisesRegex(ConnectionError, "reset|Broken"):

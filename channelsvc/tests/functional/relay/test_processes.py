@@ -10,9 +10,10 @@ import subprocess
 import sys
 import threading
 
-from channelsvc.relay import link, privileges, protocol, saved
-from channelsvc.relay.client import Rejected, RelayGone
-from channelsvc.relay.directory import Directory
+from channelsvc.host import framing, privileges
+from channelsvc.host.paths import Directory
+from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.api.client import Rejected, RelayGone
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.relay import harness
 from channelsvc.tests.functional.relay.harness import TCP, UDP, alive, echoes
@@ -85,10 +86,10 @@ class ProcessTestCase(harness.RelayTestCase):
         self.guests = [network.guests[0] for network in self.networks]
 
     def control_link(self):
-        path = str(self.state_path / protocol.DIRECTORY)
+        path = str(self.state_path / messages.DIRECTORY)
         with contextlib.closing(Directory(path)) as directory:
-            peer = link.Link(
-                directory.connect(protocol.CONTROL_SOCKET, 30), 30
+            peer = framing.Link(
+                directory.connect(messages.CONTROL_SOCKET, 30), 30
             )
         self.addCleanup(peer.close)
         return peer
@@ -137,18 +138,23 @@ class UpgradeTest(ProcessTestCase):
         self.assertIn("out of file descriptors", self.relay_log.read_text())
 
     def test_a_successor_may_die_at_any_step(self):
-        kinds = (protocol.Change, protocol.Listen, saved.Sessions, saved.Deeds)
+        kinds = (
+            messages.Change,
+            messages.Listen,
+            snapshot.Sessions,
+            snapshot.Deeds,
+        )
         with Traffic(self.guests) as traffic:
             for last in kinds:
                 self.assertTrue(traffic.goes_on(), traffic.failures)
                 successor = self.control_link()
-                successor.send(saved.TakeOver())
+                successor.send(snapshot.TakeOver())
                 while True:
                     message, descriptors = successor.receive(*kinds)
-                    link.close_all(descriptors)
+                    framing.close_all(descriptors)
                     if isinstance(message, last):
                         break
-                    successor.send(protocol.Done())
+                    successor.send(messages.Done())
                 successor.close()
             self.assertTrue(traffic.goes_on(), traffic.failures)
         self.assertEqual(self.relay.pid, self.client.holdings().pid)
@@ -158,7 +164,7 @@ class UpgradeTest(ProcessTestCase):
         self.assertTrue(echoes(sock))
         successor = subprocess.Popen(
             [sys.executable, "-c", HANGING_SUCCESSOR],
-            cwd=self.state_path / protocol.DIRECTORY,
+            cwd=self.state_path / messages.DIRECTORY,
         )
         self.addCleanup(successor.wait)
         self.addCleanup(successor.kill)
@@ -252,7 +258,7 @@ class CountersTest(ProcessTestCase):
         self.assertEqual({"d"}, self.sample())
         self.assertEqual(2, self.known["d"].connections)
 
-        self.client.apply(protocol.Change(removed_bindings=("d",)))
+        self.client.apply(messages.Change(removed_bindings=("d",)))
         self.assertEqual({"a"}, self.sample())
 
         sock = self.dial(self.guests[0])
@@ -288,17 +294,17 @@ class ControlTest(ProcessTestCase):
     def test_nonsense_from_the_agent_harms_nothing(self):
         sock = self.dial(self.guests[0])
         peer = self.control_link()
-        peer.socket.sendall(link.HEADER.pack(9, 0, 0))
-        self.assertIn("speaks 9", peer.receive(protocol.Refused)[0].reason)
-        orphan = protocol.Binding("orphan", "absent", "a")
-        change = protocol.Change(bindings=(orphan,), removed_bindings=("a",))
+        peer.socket.sendall(framing.HEADER.pack(9, 0, 0))
+        self.assertIn("speaks 9", peer.receive(messages.Refused)[0].reason)
+        orphan = messages.Binding("orphan", "absent", "a")
+        change = messages.Change(bindings=(orphan,), removed_bindings=("a",))
         self.assertRaises(Rejected, self.client.apply, change)
         with socket.create_server(("127.0.0.1", 0)) as bare:
             taken = self.client.holdings().listeners[0]
             failures = self.client.listen(
                 [
-                    (protocol.Listener("bare", "a"), bare),
-                    (protocol.Listener("orphan", "orphan"), bare),
+                    (messages.Listener("bare", "a"), bare),
+                    (messages.Listener("orphan", "orphan"), bare),
                     (taken, bare),
                 ]
             )

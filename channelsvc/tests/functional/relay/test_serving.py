@@ -7,7 +7,7 @@ import socket
 import threading
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.relay import protocol
+from channelsvc.relay.api import messages
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.relay import harness
 from channelsvc.tests.functional.relay.harness import TCP, UDP, echoes
@@ -80,7 +80,7 @@ class ServingTest(harness.RelayTestCase):
         request = self.client.wait(20)
         self.assertEqual(self.blue.id, request.network_id)
         self.client.apply(
-            protocol.Change(networks=(harness.callers(self.blue),))
+            messages.Change(networks=(harness.callers(self.blue),))
         )
 
         header = sock.recv(1024)
@@ -113,7 +113,7 @@ class ServingTest(harness.RelayTestCase):
         sock = self.dial(self.guest)
         self.assertTrue(echoes(sock))
 
-        self.client.apply(protocol.Change(removed_bindings=(self.blue.id,)))
+        self.client.apply(messages.Change(removed_bindings=(self.blue.id,)))
 
         self.assertRaises(ConnectionResetError, sock.recv, 1)
         self.assertRaises(ConnectionRefusedError, self.dial, self.guest)
@@ -127,10 +127,10 @@ class ServingTest(harness.RelayTestCase):
     def test_a_change_of_many_networks_arrives_whole(self):
         ids = tuple(f"network{n}" for n in range(120))
         self.client.apply(
-            protocol.Change(
-                (protocol.Channel("channel", "tcp"),),
-                tuple(map(protocol.Network, ids)),
-                tuple(protocol.Binding(each, "channel", each) for each in ids),
+            messages.Change(
+                (messages.Channel("channel", "tcp"),),
+                tuple(map(messages.Network, ids)),
+                tuple(messages.Binding(each, "channel", each) for each in ids),
             )
         )
         self.start()

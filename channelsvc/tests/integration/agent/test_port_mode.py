@@ -7,9 +7,9 @@ import socket
 
 import fixtures
 
-from channelsvc import netns
 from channelsvc.agent.gateway import commands
 from channelsvc.agent.sites import site
+from channelsvc.host import netns
 from channelsvc.model.observed.identity import Caller
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.plan import PortPlan

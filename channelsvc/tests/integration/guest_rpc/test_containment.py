@@ -14,10 +14,10 @@ from oslo_messaging import RemoteError
 from channelguest import framing
 from channelsvc.bridge import protocol
 from channelsvc.bridge.guests import links
-from channelsvc.relay import proxy_header
-from channelsvc.relay.admission import Identity
-from channelsvc.relay.directory import Directory
-from channelsvc.relay.link import Link
+from channelsvc.host import proxy_v2
+from channelsvc.host.framing import Link
+from channelsvc.host.paths import Directory
+from channelsvc.relay.worker.admission.policy import Identity
 from channelsvc.tests.integration.guest_rpc import harness
 
 
@@ -110,12 +110,12 @@ class Sockets(harness.BridgeTestCase):
 
     def greet_as(self, user, guest, instance_id):
         identity = Identity("", "", instance_id)
-        fields = proxy_header.for_backend(
+        fields = proxy_v2.for_backend(
             guest.channel_id, guest.network_id, identity
         )
         end = bytes(4), 1
         sock = self.dial_as(user, protocol.GUESTS_SOCKET)
-        sock.sendall(proxy_header.build(end, end, False, fields))
+        sock.sendall(proxy_v2.build(end, end, False, fields))
         harness.RawGuest(sock).greet()
 
     def test_only_the_agent_and_the_relay_are_believed(self):

@@ -9,7 +9,7 @@ import requests
 import yaml
 
 import channelsvc
-from channelsvc.relay.reasons import Reason
+from channelsvc.relay.api.reasons import Reason
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base, daemon, diagnosis
 from channelsvc.tests.integration.guest_rpc import harness, system

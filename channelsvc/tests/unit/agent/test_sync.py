@@ -5,7 +5,7 @@ from channelsvc.agent.sync import fetcher, reporter, traffic
 from channelsvc.agent.sync.plan_store import Store
 from channelsvc.model.wire.hint import Change, Hint
 from channelsvc.model.wire.report import Receipt
-from channelsvc.relay.protocol import NewsWanted
+from channelsvc.relay.api.messages import NewsWanted
 from channelsvc.rpc.conductor import Unavailable
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples

@@ -10,7 +10,7 @@ from channelsvc.api.context.diagnosis_limiter import Turns
 from channelsvc.model import errors
 from channelsvc.model.intent.channel import Backend
 from channelsvc.model.wire.plan import ChannelPlan
-from channelsvc.relay.protocol import Counters, Usage
+from channelsvc.relay.api.messages import Counters, Usage
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import Clock
 

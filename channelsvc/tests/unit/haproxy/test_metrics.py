@@ -9,19 +9,19 @@ from prometheus_client import parser
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
 from channelsvc.agent.monitoring import metrics
 from channelsvc.model.wire.report import BackendHealth
-from channelsvc.relay import protocol
+from channelsvc.relay.api import messages
 from channelsvc.tests import base
 
-USAGE = protocol.Usage(
+USAGE = messages.Usage(
     open_flows=2, connections=5, bytes_to_guests=70, refused={"rate_limit": 3}
 )
 
 
 def relay_counters():
-    return protocol.Counters(
+    return messages.Counters(
         bindings={f"binding{n}": USAGE for n in range(1000)},
         channels={"dns": USAGE},
-        backends=(protocol.BackendHealth("dns", "192.0.2.1", 53, False),),
+        backends=(messages.BackendHealth("dns", "192.0.2.1", 53, False),),
     )
 
 

@@ -9,26 +9,31 @@ import struct
 import tempfile
 import time
 
-from channelsvc.relay import codec, listening, protocol, saved
-from channelsvc.relay.agenda import TICK_SECONDS
-from channelsvc.relay.context import LOCAL_SERVICES, Context, Surroundings
-from channelsvc.relay.directory import Directory
-from channelsvc.relay.loop import Loop
+from channelsvc.host import codec
+from channelsvc.host.paths import Directory
+from channelsvc.relay.api import messages, snapshot, socket_options
+from channelsvc.relay.event_loop import Loop
 from channelsvc.relay.settings import Settings
-from channelsvc.relay.shard import Shard
+from channelsvc.relay.worker.context import (
+    LOCAL_SERVICES,
+    Context,
+    Surroundings,
+)
+from channelsvc.relay.worker.shard import Shard
+from channelsvc.relay.worker.timer_wheel import TICK_SECONDS
 from channelsvc.tests import base
 
 TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
 ALICE, BOB, STRANGER = "127.0.0.10", "127.0.0.11", "127.0.0.99"
 CALLERS = (
-    protocol.Caller(ALICE, "project", "alice-port", "alice-vm"),
-    protocol.Caller(BOB, "project", "bob-port"),
+    messages.Caller(ALICE, "project", "alice-port", "alice-vm"),
+    messages.Caller(BOB, "project", "bob-port"),
 )
 
 
 def reset(sock):
     sock.setsockopt(
-        socket.SOL_SOCKET, socket.SO_LINGER, listening.CLOSE_RESETS
+        socket.SOL_SOCKET, socket.SO_LINGER, socket_options.CLOSE_RESETS
     )
     sock.close()
 
@@ -68,9 +73,9 @@ class Rig(contextlib.ExitStack):
             {name: directory / name for name in LOCAL_SERVICES},
             access_log,
         )
-        self.channel = protocol.Channel("channel", "tcp_udp")
-        self.network = protocol.Network("network", CALLERS)
-        self.binding = protocol.Binding("binding", "channel", "network")
+        self.channel = messages.Channel("channel", "tcp_udp")
+        self.network = messages.Network("network", CALLERS)
+        self.binding = messages.Binding("binding", "channel", "network")
         self.listeners = {}
         self._start()
         self.callback(self._stop)
@@ -112,7 +117,7 @@ class Rig(contextlib.ExitStack):
             os.close(descriptor)
 
     def _give(self, tag, sock):
-        request = protocol.Listen((protocol.Listener(tag, "binding"),))
+        request = messages.Listen((messages.Listener(tag, "binding"),))
         self.shard.listen(request, [os.dup(sock.fileno())])
 
     def upgrade(self):
@@ -125,25 +130,27 @@ class Rig(contextlib.ExitStack):
         self._stop()
         self._start()
         for data, descriptors in batches:
-            self.shard.adopt(codec.decode(data, [saved.Sessions]), descriptors)
+            self.shard.adopt(
+                codec.decode(data, [snapshot.Sessions]), descriptors
+            )
         self.shard.adopt_health(health)
 
     def configure(self, callers=None, port_ids=None, sources=None, **channel):
         self.channel = dataclasses.replace(self.channel, **channel)
         if callers is not None:
-            self.network = protocol.Network("network", callers)
+            self.network = messages.Network("network", callers)
         if port_ids is not None or sources is not None:
             self.binding = dataclasses.replace(
                 self.binding, port_ids=port_ids, source_cidrs=sources
             )
         self.shard.apply(
-            protocol.Change((self.channel,), (self.network,), (self.binding,))
+            messages.Change((self.channel,), (self.network,), (self.binding,))
         )
 
     def listen(self, kind=TCP, address=("127.0.0.1", 0)):
         """Add a listener, and return its port."""
         sock = self.own(socket.socket(type=kind))
-        listening.prepare(sock)
+        socket_options.prepare(sock)
         sock.bind(address)
         if kind == TCP:
             sock.listen()
@@ -220,11 +227,11 @@ class Rig(contextlib.ExitStack):
 
     @property
     def usage(self):
-        return self.shard.counters().bindings.get("binding", protocol.Usage())
+        return self.shard.counters().bindings.get("binding", messages.Usage())
 
 
 def backend(server, **settings):
-    return protocol.Backend(*server.getsockname(), **settings)
+    return messages.Backend(*server.getsockname(), **settings)
 
 
 class RigTestCase(base.TestCase):

@@ -2,8 +2,9 @@
 
 import dataclasses
 
-from channelsvc.relay import holding, protocol
-from channelsvc.relay.protocol import Caller
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.messages import Caller
+from channelsvc.relay.worker.admission import pending_callers
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB, CALLERS, STRANGER
 
@@ -54,7 +55,7 @@ class AdmissionTest(rig.RigTestCase):
         self.assert_reset(guest)
 
     def test_many_addresses_are_bounded_too(self):
-        for host in range(1, holding.MAX_HELD + 3):
+        for host in range(1, pending_callers.MAX_HELD + 3):
             self.rig.dial(self.port, f"127.0.1.{host}")
             self.rig.spin()
         self.assertEqual({"identity_unknown": 2}, self.rig.usage.refused)
@@ -64,7 +65,7 @@ class AdmissionTest(rig.RigTestCase):
             self.rig.dial(self.port, STRANGER)
             self.rig.wait(0.01)
         self.assertEqual(
-            {"identity_unknown": 100 - holding.MAX_HELD_PER_ADDRESS},
+            {"identity_unknown": 100 - pending_callers.MAX_HELD_PER_ADDRESS},
             self.rig.usage.refused,
         )
         self.assert_passes(*self.connect())
@@ -103,7 +104,7 @@ class RevocationTest(rig.RigTestCase):
             {"callers": (new_mac,)},
             {"require": "instance", "port_ids": ("alice-port",)},
             {"proxy_protocol": True, "source_address": "stable"},
-            {"limits": protocol.Limits(1, 1, 1)},
+            {"limits": messages.Limits(1, 1, 1)},
         ]:
             self.rig.configure(**settings)
             self.rig.wait(1)
@@ -123,7 +124,7 @@ class RevocationTest(rig.RigTestCase):
         held = self.rig.dial(self.port, STRANGER)
         self.rig.spin()
         tag = f"{rig.TCP}:{self.port}"
-        self.rig.shard.apply(protocol.Change(removed_listeners=(tag,)))
+        self.rig.shard.apply(messages.Change(removed_listeners=(tag,)))
         self.assert_reset(leaving)
         self.assert_reset(held)
         self.rig.wait(3)

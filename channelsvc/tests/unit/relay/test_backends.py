@@ -3,8 +3,10 @@
 import collections
 import socket
 
-from channelsvc.relay import backends, protocol, proxy_header
-from channelsvc.relay.protocol import Backend, HealthCheck
+from channelsvc.host import proxy_v2
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.messages import Backend, HealthCheck
+from channelsvc.relay.worker.upstream import pool as backends
 from channelsvc.tests import base
 from channelsvc.tests.unit.relay import rig
 
@@ -12,7 +14,7 @@ from channelsvc.tests.unit.relay import rig
 class PoolTest(base.TestCase):
     def choices(self, members, balance, port=1):
         pool = backends.Pool()
-        pool.configure(protocol.Channel("c", "tcp", (), members, balance))
+        pool.configure(messages.Channel("c", "tcp", (), members, balance))
         return [
             pool.order(f"guest{n}", ("tcp", port), 0)[0].backend.address
             for n in range(1200)
@@ -123,7 +125,7 @@ class RetryTest(rig.RigTestCase):
             request = self.rig.receive(probe)
             self.assertTrue(
                 request.startswith(
-                    proxy_header.LOCAL + b"GET /%C3%A9%20%0A?a=%20 "
+                    proxy_v2.LOCAL + b"GET /%C3%A9%20%0A?a=%20 "
                 )
             )
             probe.send(status)
@@ -133,6 +135,6 @@ class RetryTest(rig.RigTestCase):
 
     def test_checks_stop_with_the_last_binding(self):
         self.rig.configure(health_check=HealthCheck("tcp", interval=1))
-        self.rig.shard.apply(protocol.Change(removed_bindings=("binding",)))
+        self.rig.shard.apply(messages.Change(removed_bindings=("binding",)))
         self.rig.wait(5)
         self.assert_quiet(self.server)

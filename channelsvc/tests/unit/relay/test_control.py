@@ -5,14 +5,9 @@ import json
 import os
 import socket
 
-from channelsvc.relay import addresses, codec, link, protocol
-from channelsvc.relay.context import Surroundings
-from channelsvc.relay.control import Control, Questions
-from channelsvc.relay.crew import Crew
-from channelsvc.relay.desired import Desired
-from channelsvc.relay.instance import Instance
-from channelsvc.relay.loop import Loop
-from channelsvc.relay.protocol import (
+from channelsvc.host import codec, framing
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.messages import (
     Backend,
     Binding,
     Caller,
@@ -20,7 +15,14 @@ from channelsvc.relay.protocol import (
     Channel,
     Network,
 )
+from channelsvc.relay.event_loop import Loop
 from channelsvc.relay.settings import Settings
+from channelsvc.relay.supervisor.control import Control, Questions
+from channelsvc.relay.supervisor.desired_state import Desired
+from channelsvc.relay.supervisor.instance import Instance
+from channelsvc.relay.supervisor.worker_pool import Crew
+from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.context import Surroundings
 from channelsvc.tests import base
 
 CHANNEL = Channel("c", "tcp", (1,), (Backend("::1", 2),))
@@ -45,16 +47,18 @@ class CodecTest(base.TestCase):
 class LinkTest(base.TestCase):
     def setUp(self):
         super().setUp()
-        self.near, self.far = (link.Link(s, 10) for s in socket.socketpair())
+        self.near, self.far = (
+            framing.Link(s, 10) for s in socket.socketpair()
+        )
         self.addCleanup(self.near.close)
         self.addCleanup(self.far.close)
 
     def test_descriptors_stay_with_their_message(self):
         self.near.send(EVERYTHING)
         with open(self.write_file("text")) as file:
-            self.near.send(protocol.Done(), [file.fileno()])
+            self.near.send(messages.Done(), [file.fileno()])
         self.assertEqual((EVERYTHING, []), self.far.receive(Change))
-        _, (descriptor,) = self.far.receive(protocol.Done)
+        _, (descriptor,) = self.far.receive(messages.Done)
         self.addCleanup(os.close, descriptor)
         self.assertEqual(b"text", os.read(descriptor, 10))
 
@@ -63,8 +67,8 @@ class LinkTest(base.TestCase):
             ((2, 0, 0), "speaks 2"),
             ((1, 0, 2**31), "many"),
         ]:
-            self.near.socket.send(link.HEADER.pack(*header))
-            error = self.assertRaises(link.Broken, self.far.receive, Change)
+            self.near.socket.send(framing.HEADER.pack(*header))
+            error = self.assertRaises(framing.Broken, self.far.receive, Change)
             self.assertIn(words, str(error))
 
 
@@ -79,7 +83,7 @@ class DesiredTest(base.TestCase):
             self.assertEqual(Change(), self.desired.spell_out(change))
 
     def test_a_removal_takes_its_dependants(self):
-        self.desired.add_listener(protocol.Listener("tag", "b"), os.dup(2))
+        self.desired.add_listener(messages.Listener("tag", "b"), os.dup(2))
         exact = self.desired.spell_out(Change(removed_channels=("c",)))
         self.assertEqual(
             (("b",), ("tag",)),
@@ -104,10 +108,10 @@ class DesiredTest(base.TestCase):
         for words, change in [
             ("not an IP", channel(backends=(Backend("example.com"),))),
             ("out of range", channel(backends=(Backend("::1", 65536),))),
-            ("not positive", channel(limits=protocol.Limits(0))),
+            ("not positive", channel(limits=messages.Limits(0))),
             (
                 "path",
-                channel(health_check=protocol.HealthCheck("http", "up")),
+                channel(health_check=messages.HealthCheck("http", "up")),
             ),
             ("protocol", Change((Channel("c", "udp"),))),
             ("not a CIDR", caller("10.0.0.0/33")),
@@ -121,7 +125,7 @@ class DesiredTest(base.TestCase):
             ),
         ]:
             error = self.assertRaises(
-                link.Rejected, self.desired.spell_out, change
+                framing.Rejected, self.desired.spell_out, change
             )
             self.assertIn(words, str(error))
 
@@ -140,7 +144,7 @@ class ControlTest(base.TestCase):
                 crew = Crew(Surroundings(Settings(""), {}), (), loop, print)
                 Control(loop, crew, Questions(loop), Instance(0, server), uids)
                 agent.connect(server.getsockname())
-                link.Link(agent, 10).send(protocol.GetHoldings())
+                framing.Link(agent, 10).send(messages.GetHoldings())
                 while loop.turn(0):
                     pass
                 answer = b""

@@ -2,7 +2,8 @@
 
 import random
 
-from channelsvc.relay import flow, protocol, uplink
+from channelsvc.relay.api import messages
+from channelsvc.relay.worker.udp import backend_socket, flow
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB, STRANGER, UDP
 
@@ -66,7 +67,7 @@ class FlowTest(FlowTestCase):
             guest.send(data)
         self.assertEqual([], self.drain(self.server))
         self.rig.upgrade()
-        self.rig.configure(callers=(protocol.Caller(STRANGER, "project"),))
+        self.rig.configure(callers=(messages.Caller(STRANGER, "project"),))
         self.assertEqual(sent[:-1], self.drain(self.server))
         self.assertEqual(0, self.rig.context.memory.held)
 
@@ -79,7 +80,7 @@ class FlowTest(FlowTestCase):
         self.assertEqual([], self.drain(guest) + self.drain(self.server))
 
     def test_rates_count_datagrams_of_all_of_a_guests_flows(self):
-        self.rig.configure(limits=protocol.Limits(rate_per_guest=10))
+        self.rig.configure(limits=messages.Limits(rate_per_guest=10))
         for guest in (self.dial(), self.dial()):
             for _ in range(20):
                 guest.send(b"alice")
@@ -88,7 +89,7 @@ class FlowTest(FlowTestCase):
         self.assertEqual({"rate_limit": 30}, self.rig.usage.refused)
 
     def test_bandwidth_drops_the_excess(self):
-        limits = protocol.Limits(bytes_per_second_per_guest=4000)
+        limits = messages.Limits(bytes_per_second_per_guest=4000)
         self.rig.configure(limits=limits)
         guest = self.dial()
         for _ in range(20):
@@ -96,7 +97,7 @@ class FlowTest(FlowTestCase):
         self.assertEqual(10, len(self.drain(self.server)))
 
     def test_a_channels_limit_refuses_a_flow(self):
-        self.rig.configure(limits=protocol.Limits(connections_per_guest=2))
+        self.rig.configure(limits=messages.Limits(connections_per_guest=2))
         for _ in range(3):
             self.dial().send(b"x")
         self.assertEqual(2, len(self.drain(self.server)))
@@ -118,7 +119,7 @@ class FlowTest(FlowTestCase):
     def test_a_flood_is_dropped_before_it_fills_the_neighbours_queue(self):
         for rate, reason in [(50, "rate_limit"), (10**6, "queue_full")]:
             self.build()
-            self.rig.configure(limits=protocol.Limits(rate_per_guest=rate))
+            self.rig.configure(limits=messages.Limits(rate_per_guest=rate))
             flooder, neighbour = self.dial(), self.dial(BOB)
             got = []
             for turn in range(150):
@@ -154,21 +155,21 @@ class FailoverTest(FlowTestCase):
         self.rig.configure(backends=self.both)
         guest = self.dial()
         self.assert_passes(guest, self.server)
-        self.rig.wait(uplink.UNANSWERED_SECONDS + 1)
+        self.rig.wait(backend_socket.UNANSWERED_SECONDS + 1)
         self.assert_passes(guest, self.other)
 
     def test_a_rare_health_check_keeps_no_flow_on_a_silent_backend(self):
         for each in self.server, self.other:
             self.rig.server(rig.TCP, each.getsockname())
-        check = protocol.HealthCheck("tcp", interval=3600)
+        check = messages.HealthCheck("tcp", interval=3600)
         self.rig.configure(backends=self.both, health_check=check)
         guest = self.dial()
         self.assert_passes(guest, self.server)
-        self.rig.wait(uplink.UNANSWERED_SECONDS + 1)
+        self.rig.wait(backend_socket.UNANSWERED_SECONDS + 1)
         self.assert_passes(guest, self.other)
 
     def test_a_check_that_all_fail_keeps_no_flow_on_a_dead_backend(self):
-        check = protocol.HealthCheck("tcp", interval=2)
+        check = messages.HealthCheck("tcp", interval=2)
         self.rig.configure(backends=self.both, health_check=check)
         self.rig.wait(6)
         guest = self.dial()
@@ -184,7 +185,7 @@ class FailoverTest(FlowTestCase):
         self.echo(guest)
         self.rig.server(rig.TCP, self.other.getsockname())
         self.rig.configure(
-            health_check=protocol.HealthCheck("tcp", interval=2)
+            health_check=messages.HealthCheck("tcp", interval=2)
         )
         self.rig.wait(6)
         self.assert_passes(guest, self.other)
@@ -213,7 +214,7 @@ class FailoverTest(FlowTestCase):
         self.rig.upgrade()
         self.server.sendto(b"in time", sender)
         self.assertEqual([b"in time"], self.drain(guest))
-        self.rig.wait(uplink.FORMER_SECONDS + 1)
+        self.rig.wait(backend_socket.FORMER_SECONDS + 1)
         self.server.sendto(b"too late", sender)
         self.assertEqual([], self.drain(guest))
         self.assertEqual(free, self.rig.context.descriptors.free)

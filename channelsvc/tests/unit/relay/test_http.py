@@ -1,6 +1,7 @@
 """What HAProxy is told, with a plain socket in its place."""
 
-from channelsvc.relay import connection, protocol
+from channelsvc.relay.api import messages
+from channelsvc.relay.worker.tcp import connection
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB, STRANGER
 
@@ -44,7 +45,7 @@ class HttpTest(rig.RigTestCase):
         self.assertEqual("later", self.verdict())
 
     def test_a_provisional_caller_is_never_denied(self):
-        caller = protocol.Caller(ALICE, "project", "port", provisional=True)
+        caller = messages.Caller(ALICE, "project", "port", provisional=True)
         self.rig.configure(callers=(caller,), require="instance")
         self.rig.dial(self.port)
         self.rig.spin()
@@ -52,7 +53,7 @@ class HttpTest(rig.RigTestCase):
         self.assertEqual("later", self.verdict())
 
     def test_over_a_limit_is_busy_and_cannot_linger(self):
-        self.rig.configure(limits=protocol.Limits(connections_per_guest=1))
+        self.rig.configure(limits=messages.Limits(connections_per_guest=1))
         self.connect()
         late = self.rig.dial(self.port)
         self.assertEqual("busy", self.verdict())
@@ -69,7 +70,7 @@ class HttpTest(rig.RigTestCase):
         self.assert_reset(self.rig.dial(self.port))
 
     def test_the_request_rate_is_left_to_haproxy(self):
-        self.rig.configure(limits=protocol.Limits(rate_per_guest=1))
+        self.rig.configure(limits=messages.Limits(rate_per_guest=1))
         for _ in range(3):
             self.rig.dial(self.port)
             self.assertEqual("ok", self.verdict())

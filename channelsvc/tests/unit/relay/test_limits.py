@@ -4,7 +4,7 @@ import contextlib
 import os
 import resource
 
-from channelsvc.relay.protocol import Caller, Limits
+from channelsvc.relay.api.messages import Caller, Limits
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB
 

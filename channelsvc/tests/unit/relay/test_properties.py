@@ -8,7 +8,7 @@ import hypothesis
 from hypothesis import stateful
 from hypothesis import strategies as st
 
-from channelsvc.relay import protocol
+from channelsvc.relay.api import messages
 from channelsvc.tests import base
 from channelsvc.tests.unit.relay import rig
 
@@ -97,7 +97,7 @@ class Streams(stateful.RuleBasedStateMachine):
 
     @stateful.rule(rate=st.sampled_from([None, 100_000, 10**7]))
     def pace(self, rate):
-        self.rig.configure(limits=protocol.Limits(None, None, None, rate))
+        self.rig.configure(limits=messages.Limits(None, None, None, rate))
 
     def teardown(self):
         if not hasattr(self, "rig"):

@@ -3,7 +3,7 @@
 import json
 import os
 
-from channelsvc.relay import records
+from channelsvc.relay.worker import access_log
 from channelsvc.tests.unit.relay import rig
 
 
@@ -50,10 +50,10 @@ class RecordsTest(rig.RigTestCase):
     def test_a_reader_that_never_reads_stalls_nothing(self):
         reader, writer = os.pipe()
         self.addCleanup(os.close, writer)
-        log = records.AccessLog(writer)
-        for _ in range(2 * records.MAX_QUEUED):
+        log = access_log.AccessLog(writer)
+        for _ in range(2 * access_log.MAX_QUEUED):
             log.add({"text": "x" * 100})
-        self.assertGreater(log.dropped, records.MAX_QUEUED // 2)
+        self.assertGreater(log.dropped, access_log.MAX_QUEUED // 2)
         os.close(reader)
         log.flush(30)
-        self.assertGreater(log.dropped, records.MAX_QUEUED)
+        self.assertGreater(log.dropped, access_log.MAX_QUEUED)

@@ -5,7 +5,7 @@ import socket
 import struct
 from unittest import mock
 
-from channelsvc.relay import side
+from channelsvc.relay.worker.tcp import half_stream
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import parse_header
 
@@ -94,7 +94,9 @@ class EndingTest(rig.RigTestCase):
     def test_a_bug_ends_one_connection(self):
         unlucky, _ = self.connect()
         guest, backend = self.connect()
-        with mock.patch.object(side.Side, "advance", side_effect=KeyError):
+        with mock.patch.object(
+            half_stream.Side, "advance", side_effect=KeyError
+        ):
             unlucky.send(b"x")
             self.assert_reset(unlucky)
         self.assert_passes(guest, backend)

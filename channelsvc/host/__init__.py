@@ -1,0 +1,1 @@
+"""What the agent, relay and bridge share. Standard library only."""

@@ -1,0 +1,111 @@
+"""Messages and descriptors over a blocking unix stream socket."""
+
+import array
+from collections.abc import Iterable, Sequence
+import os
+import socket
+import struct
+
+from channelsvc.host import codec
+from channelsvc.host.codec import Message
+from channelsvc.relay.api import messages
+
+VERSION = 1
+#: Version, number of descriptors, length of the JSON that follows.
+HEADER = struct.Struct("!HHI")
+MAX_BYTES = 256 * 2**20
+#: The kernel passes at most 253 at a time.
+MAX_DESCRIPTORS = 128
+#: Stands for a descriptor that the receiver had no room for.
+LOST = -1
+
+
+class Broken(ConnectionError):
+    """The peer is gone or silent, or made no sense. The link is useless."""
+
+
+class Rejected(ValueError):
+    """The peer understood a request and refused it."""
+
+
+def close_all(descriptors: Iterable[int]) -> None:
+    """Close descriptors that came with a message."""
+    for descriptor in descriptors:
+        if descriptor != LOST:
+            os.close(descriptor)
+
+
+class Link:
+    """One end of a conversation. It never reads ahead, so it can be polled."""
+
+    def __init__(self, sock: socket.socket, timeout: float | None) -> None:
+        sock.settimeout(timeout)
+        self.socket = sock
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
+        """Send a message with copies of the descriptors."""
+        body = codec.encode(message)
+        frame = HEADER.pack(VERSION, len(descriptors), len(body)) + body
+        try:
+            sent = 0
+            if descriptors:
+                sent = socket.send_fds(self.socket, [frame], descriptors)
+            if sent < len(frame):
+                self.socket.sendall(memoryview(frame)[sent:])
+        except OSError as error:
+            raise Broken(f"cannot send: {error}") from error
+
+    def receive(self, *expected: type[Message]) -> tuple[Message, list[int]]:
+        """Return the next message, and descriptors that the caller owns."""
+        descriptors: list[int] = []
+        try:
+            header = self._read(HEADER.size, descriptors)
+            version, count, length = HEADER.unpack(header)
+            if version != VERSION:
+                raise Broken(f"the peer speaks {version}, not {VERSION}")
+            if length > MAX_BYTES or count > MAX_DESCRIPTORS:
+                raise Broken(f"{length} bytes, {count} descriptors: too many")
+            message = codec.decode(self._read(length, descriptors), expected)
+            if len(descriptors) > count:
+                raise Broken("more descriptors came than were announced")
+        except (OSError, codec.Malformed) as error:
+            close_all(descriptors)
+            raise Broken(str(error)) from error
+        return message, descriptors + [LOST] * (count - len(descriptors))
+
+    def call(
+        self,
+        request: object,
+        answer: type[Message],
+        descriptors: Sequence[int] = (),
+    ) -> Message:
+        """Send a request, and return an answer that has no descriptors."""
+        self.send(request, descriptors)
+        reply, unwanted = self.receive(answer, messages.Refused)
+        close_all(unwanted)
+        if isinstance(reply, messages.Refused):
+            raise Rejected(reply.reason)
+        assert isinstance(reply, answer)
+        return reply
+
+    def _read(self, size: int, descriptors: list[int]) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            part, extras, _, _ = self.socket.recvmsg(
+                min(size - len(data), 2**18),
+                socket.CMSG_SPACE(4 * MAX_DESCRIPTORS),
+                socket.MSG_CMSG_CLOEXEC,
+            )
+            for _, kind, packed in extras:
+                if kind == socket.SCM_RIGHTS:
+                    descriptors.extend(array.array("i", packed))
+            if not part:
+                raise Broken("the peer closed the connection")
+            data += part
+        return bytes(data)

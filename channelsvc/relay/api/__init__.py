@@ -1,0 +1,1 @@
+"""What other processes may import: the messages and the agent's client."""

@@ -1,0 +1,250 @@
+"""What the agent and the relay say to each other.
+
+The two are upgraded separately, so a reader ignores fields that it does not
+know, and a field added later needs a default. Any other change to a class
+here, or to its name, needs a new ``link.VERSION``.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from channelsvc.host import codec
+
+#: The relay's directory under ``state_path``, and the files in it.
+DIRECTORY = "relay"
+CONTROL_SOCKET = "control.sock"
+PID_FILE = "relay.pid"
+
+Requirement = Literal["network", "project", "port", "instance"]
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    """One server. ``address`` is literal: the relay resolves no names."""
+
+    address: str
+    #: None means the port that the guest dialled.
+    port: int | None = None
+    weight: int = 1
+    backup: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """A channel's allowances. None means the relay's default."""
+
+    connections_per_guest: int | None = None
+    connections_per_network: int | None = None
+    rate_per_guest: int | None = None
+    bytes_per_second_per_guest: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HealthCheck:
+    """A probe of each backend."""
+
+    type: Literal["tcp", "http"]
+    path: str = "/"
+    interval: float = 10
+
+
+@codec.message("Channel")
+class Channel:
+    """A channel's settings. An http or rpc channel needs no backends."""
+
+    id: str
+    protocol: Literal["http", "tcp", "udp", "tcp_udp", "rpc"]
+    #: The first is probed on backends that have no port of their own.
+    ports: tuple[int, ...] = ()
+    backends: tuple[Backend, ...] = ()
+    balance: Literal["round_robin", "source"] = "round_robin"
+    require: Requirement = "project"
+    proxy_protocol: bool = False
+    source_address: Literal["guest", "stable"] = "guest"
+    #: Seconds; 0 means never. None means 60 for UDP, and else never.
+    idle_timeout: float | None = None
+    limits: Limits = Limits()
+    health_check: HealthCheck | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The identity of the addresses whose longest match is ``prefix``."""
+
+    prefix: str
+    project_id: str | None = None
+    port_id: str | None = None
+    instance_id: str | None = None
+    #: The MACs that may send from it; empty means any.
+    macs: tuple[str, ...] = ()
+    #: More may become known, so falling short is not final.
+    provisional: bool = False
+
+
+@codec.message("Network")
+class Network:
+    """A network and all of its known callers."""
+
+    id: str
+    callers: tuple[Caller, ...] = ()
+
+
+@codec.message("Binding")
+class Binding:
+    """Opens a channel on a network. Neither of the two can be changed."""
+
+    id: str
+    channel_id: str
+    network_id: str
+    #: Only these ports may call. None means all; empty means none.
+    port_ids: tuple[str, ...] | None = None
+    #: Only these sources may call. None means all; empty means none.
+    source_cidrs: tuple[str, ...] | None = None
+
+
+@codec.message("Listener")
+class Listener:
+    """Names a listening socket. The relay does not interpret ``tag``."""
+
+    tag: str
+    binding_id: str
+
+
+@codec.message("Change")
+class Change:
+    """Things to add or replace, by id, and things to remove.
+
+    Removals come first, and take along whatever depends on them: a channel
+    or a network its bindings, a binding its listeners, and a listener its
+    connections. Replacing a thing by its equal, or removing one that is
+    absent, does nothing.
+    """
+
+    channels: tuple[Channel, ...] = ()
+    networks: tuple[Network, ...] = ()
+    bindings: tuple[Binding, ...] = ()
+    removed_channels: tuple[str, ...] = ()
+    removed_networks: tuple[str, ...] = ()
+    removed_bindings: tuple[str, ...] = ()
+    removed_listeners: tuple[str, ...] = ()
+
+
+@codec.message("Listen")
+class Listen:
+    """New listeners. One descriptor for each travels with the message."""
+
+    listeners: tuple[Listener, ...]
+
+
+@codec.message("Listening")
+class Listening:
+    """Answers ``Listen`` with the reason for each tag that was not taken."""
+
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+@codec.message("GetHoldings")
+class GetHoldings:
+    """Asks for ``Holdings``."""
+
+
+@codec.message("Holdings")
+class Holdings:
+    """What the relay serves now, for an agent to adopt."""
+
+    pid: int
+    channel_ids: tuple[str, ...] = ()
+    network_ids: tuple[str, ...] = ()
+    bindings: tuple[Binding, ...] = ()
+    listeners: tuple[Listener, ...] = ()
+
+
+@codec.message("Subscribe")
+class Subscribe:
+    """Turns a connection into a stream of ``NewsWanted``."""
+
+
+@codec.message("NewsWanted")
+class NewsWanted:
+    """An unknown caller is being held on this network."""
+
+    network_id: str
+    #: When it was asked, on the host's monotonic clock.
+    asked_at: float
+
+
+@codec.message("NewsDelivered")
+class NewsDelivered:
+    """The network's callers were read afresh after ``request`` was made."""
+
+    request: NewsWanted
+
+
+@dataclass(slots=True)
+class Usage:
+    """Totals that only grow, but for the two ``open_`` gauges.
+
+    They survive an upgrade, and fall back when a process crashes.
+    """
+
+    open_connections: int = 0
+    open_flows: int = 0
+    connections: int = 0
+    flows: int = 0
+    bytes_from_guests: int = 0
+    bytes_to_guests: int = 0
+    datagrams_from_guests: int = 0
+    datagrams_to_guests: int = 0
+    #: Connections and datagrams turned away, by ``reasons.Reason``.
+    refused: dict[str, int] = field(default_factory=dict)
+    #: Connections and flows that ended, by ``reasons.Reason``.
+    ended: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class BackendHealth:
+    """What this host has seen of one backend of a tcp or udp channel."""
+
+    channel_id: str
+    address: str
+    port: int | None
+    healthy: bool
+    #: Why it is not healthy.
+    detail: str = ""
+
+
+@codec.message("GetCounters")
+class GetCounters:
+    """Asks for ``Counters``."""
+
+    #: The ``taken_at`` of earlier counters, to allow a ``partial`` answer.
+    since: float | None = None
+
+
+@codec.message("Counters")
+class Counters:
+    """Usage and health. Bindings that were never dialled are left out."""
+
+    bindings: dict[str, Usage] = field(default_factory=dict)
+    #: Includes what the channel's former bindings carried.
+    channels: dict[str, Usage] = field(default_factory=dict)
+    backends: tuple[BackendHealth, ...] = ()
+    buffered_bytes: int = 0
+    access_records_dropped: int = 0
+    worker_restarts: int = 0
+    #: On the host's monotonic clock.
+    taken_at: float = 0
+    #: Bindings that are left out are as they were at the time asked about.
+    partial: bool = False
+
+
+@codec.message("Done")
+class Done:
+    """Answers a request that has no other answer."""
+
+
+@codec.message("Refused")
+class Refused:
+    """Answers a request that changed nothing."""
+
+    reason: str

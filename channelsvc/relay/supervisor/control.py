@@ -1,0 +1,174 @@
+"""The relay's side of the control socket."""
+
+from collections.abc import Collection
+import contextlib
+import logging
+import os
+import select
+import socket
+import struct
+import time
+
+from channelsvc.host import framing
+from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.event_loop import READABLE, Loop
+from channelsvc.relay.supervisor import handover
+from channelsvc.relay.supervisor.instance import Instance
+from channelsvc.relay.supervisor.worker_pool import Crew
+
+LOG = logging.getLogger(__name__)
+
+PATIENCE = 10
+_CREDENTIALS = struct.Struct("iII")
+_RETRY_SECONDS = 0.1
+_REQUESTS = (
+    messages.Change,
+    messages.Listen,
+    messages.GetHoldings,
+    messages.GetCounters,
+    messages.NewsDelivered,
+    messages.Subscribe,
+    snapshot.TakeOver,
+)
+
+
+class Questions:
+    """Requests for news, on their way to an agent that may be away or slow."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self.subscribers: list[framing.Link] = []
+        #: The latest of each network, which covers the earlier ones.
+        self._unsent: dict[str, messages.NewsWanted] = {}
+        self._retrying = False
+
+    def add(self, request: messages.NewsWanted) -> None:
+        self._unsent[request.network_id] = request
+        self.send()
+
+    def send(self) -> None:
+        while self._unsent and self.subscribers:
+            agent = self.subscribers[-1]
+            poller = select.poll()
+            poller.register(agent, select.POLLOUT)
+            if not poller.poll(0):
+                self._retry_later()
+                return
+            network_id = next(iter(self._unsent))
+            try:
+                agent.send(self._unsent[network_id])
+            except framing.Broken:
+                self.subscribers.remove(agent)
+            else:
+                del self._unsent[network_id]
+
+    def _retry_later(self) -> None:
+        def retry() -> None:
+            self._retrying = False
+            self.send()
+
+        if not self._retrying:
+            self._retrying = True
+            self._loop.later(_RETRY_SECONDS, retry)
+
+
+class Control:
+    """Answers the agent, and a relay that comes to take over."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        crew: Crew,
+        questions: Questions,
+        instance: Instance,
+        trusted_uids: Collection[int],
+    ) -> None:
+        self._loop = loop
+        self._crew = crew
+        self._questions = questions
+        self._instance = instance
+        self._trusted_uids = trusted_uids
+        self.handed_over = False
+        instance.control.setblocking(False)
+        loop.watch(instance.control.fileno(), READABLE, self._accept)
+
+    def _accept(self, events: int) -> None:
+        if self.handed_over:
+            return
+        try:
+            sock, _ = self._instance.control.accept()
+        except BlockingIOError:
+            return
+        except OSError as error:
+            LOG.error("Cannot accept a control connection: %s", error)
+            time.sleep(_RETRY_SECONDS)  # No traffic passes through here.
+            return
+        pid, uid, _ = _CREDENTIALS.unpack(
+            sock.getsockopt(
+                socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
+            )
+        )
+        peer = framing.Link(sock, PATIENCE)
+        if uid in self._trusted_uids:
+            self._loop.watch(
+                peer.fileno(), READABLE, lambda _: self._serve(peer, pid)
+            )
+            return
+        LOG.warning("User %d may not control the relay; see agent_user", uid)
+        peer.close()
+
+    def _serve(self, peer: framing.Link, pid: int) -> None:
+        if self.handed_over:
+            return
+        keep = False
+        try:
+            request, descriptors = peer.receive(*_REQUESTS)
+            if isinstance(request, snapshot.TakeOver):
+                self.handed_over = handover.give(
+                    peer, pid, self._crew, self._instance
+                )
+            else:
+                peer.send(self._answer(request, descriptors))
+                keep = True
+            if isinstance(request, messages.Subscribe):
+                self._questions.subscribers.append(peer)
+                self._questions.send()
+        except framing.Broken as error:
+            # It may be a newer peer, which should learn why.
+            with contextlib.suppress(framing.Broken):
+                peer.socket.settimeout(0)
+                peer.send(messages.Refused(str(error)))
+        finally:
+            if not keep:
+                with contextlib.suppress(ValueError):
+                    self._questions.subscribers.remove(peer)
+                self._loop.forget(peer.fileno())
+                peer.close()
+
+    def _answer(self, request: object, descriptors: list[int]) -> object:
+        crew, desired = self._crew, self._crew.desired
+        listeners = getattr(request, "listeners", ())
+        if len(descriptors) != len(listeners):
+            framing.close_all(descriptors)
+            return messages.Refused("send one descriptor for each listener")
+        match request:
+            case messages.Change():
+                try:
+                    crew.apply(request)
+                except framing.Rejected as error:
+                    return messages.Refused(str(error))
+            case messages.Listen():
+                return crew.listen(request, descriptors)
+            case messages.NewsDelivered():
+                crew.deliver_news(request)
+            case messages.GetCounters():
+                return crew.counters(request.since)
+            case messages.GetHoldings():
+                return messages.Holdings(
+                    os.getpid(),
+                    tuple(desired.channels),
+                    tuple(desired.networks),
+                    tuple(desired.bindings.values()),
+                    tuple(each for each, _ in desired.listeners.values()),
+                )
+        return messages.Done()

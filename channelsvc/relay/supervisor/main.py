@@ -1,0 +1,122 @@
+"""The relay's first process, from start to end. It carries no traffic."""
+
+from collections.abc import Callable
+import contextlib
+import gc
+import logging
+import os
+import pwd
+import resource
+import signal
+import socket
+
+from channelsvc.host import framing, privileges, systemd
+from channelsvc.host.paths import Directory
+from channelsvc.relay.api import messages
+from channelsvc.relay.event_loop import READABLE, Loop
+from channelsvc.relay.settings import Settings
+from channelsvc.relay.supervisor import handover, instance
+from channelsvc.relay.supervisor.control import Control, Questions
+from channelsvc.relay.supervisor.worker_pool import Crew
+from channelsvc.relay.worker.context import LOCAL_SERVICES, Surroundings
+
+LOG = logging.getLogger(__name__)
+
+_TAKE_OVER_SECONDS = 60
+
+
+def run(settings: Settings, on_ready: Callable[[], None]) -> None:
+    """Serve until a signal says stop, or a newer relay has taken over.
+
+    :raises OSError: or ``ValueError``, if it cannot start. A relay that was
+        already running is then unharmed.
+    """
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    agent = _find_user(settings.agent_user) if settings.agent_user else None
+    # Not the user that we drop to: HAProxy and the bridge may share it.
+    trusted_uids = {0, os.geteuid(), *([agent.pw_uid] if agent else [])}
+    surroundings = _open_surroundings(settings)
+    shared = _open_descriptors()
+    with contextlib.closing(_directory(settings, messages.DIRECTORY)) as home:
+        claimed = instance.claim(home, agent)
+    privileges.drop(settings.user)
+
+    loop = Loop()
+    questions = Questions(loop)
+    crew = Crew(surroundings, shared, loop, questions.add)
+    gc.collect()
+    gc.freeze()  # Keeps the pages that workers share from being copied.
+    try:
+        crew.start()
+        predecessor = None
+        if isinstance(claimed, socket.socket):
+            predecessor = framing.Link(claimed, _TAKE_OVER_SECONDS)
+            claimed = handover.take(predecessor, crew)
+        crew.resume()
+        control = Control(loop, crew, questions, claimed, trusted_uids)
+        signals = _catch_signals(loop)
+        claimed.announce()
+        if predecessor is not None:
+            handover.see_off(predecessor)
+        systemd.notify("READY=1")
+        LOG.info("The relay is serving, with %d workers", settings.workers)
+        on_ready()
+        while not (signals or control.handed_over):
+            loop.turn()
+        if not control.handed_over:
+            claimed.retire()
+    finally:
+        crew.stop()
+
+
+def _find_user(name: str) -> pwd.struct_passwd:
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        raise ValueError(f"agent_user: there is no user {name!r}") from None
+
+
+def _directory(settings: Settings, name: str) -> Directory:
+    path = os.path.join(settings.state_path, name)
+    os.makedirs(path, 0o755, exist_ok=True)
+    return Directory(path)
+
+
+def _open_surroundings(settings: Settings) -> Surroundings:
+    access_log = None
+    if settings.access_log == "-":
+        access_log = 2
+    elif settings.access_log:
+        # Read and write, so that opening a FIFO does not wait for a reader.
+        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
+        access_log = os.open(settings.access_log, flags, 0o640)
+    local_sockets = {}
+    for kind, (name, entry) in LOCAL_SERVICES.items():
+        try:
+            local_sockets[kind] = _directory(settings, name) / entry
+        except OSError:  # Its own user may yet make the directory.
+            path = os.path.join(settings.state_path, name, entry)
+            local_sockets[kind] = path
+    return Surroundings(settings, local_sockets, access_log)
+
+
+def _open_descriptors() -> set[int]:
+    """Return what is open so far: logs and directories, which workers keep."""
+    listed = [int(name) for name in os.listdir("/proc/self/fd")]
+    # The listing includes its own descriptor, which is closed by now.
+    return {
+        each for each in listed if os.path.lexists(f"/proc/self/fd/{each}")
+    }
+
+
+def _catch_signals(loop: Loop) -> list[int]:
+    """Return a list that gains an entry, and wakes the loop, on a signal."""
+    caught: list[int] = []
+    reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writer)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    loop.watch(reader, READABLE, lambda _: caught.extend(os.read(reader, 64)))
+    return caught

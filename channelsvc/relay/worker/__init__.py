@@ -1,0 +1,1 @@
+"""The processes that carry traffic, each for its share of the networks."""

@@ -1,0 +1,1 @@
+"""Identifying a caller, and deciding whether it may use a binding."""

@@ -1,0 +1,1 @@
+"""Limits that keep one guest or network from exhausting a worker."""

@@ -1,0 +1,147 @@
+"""Allowances of guests and networks, and their share of the host."""
+
+from dataclasses import dataclass
+import resource
+from typing import Self
+
+from channelsvc.relay.api import messages
+from channelsvc.relay.settings import Settings
+
+#: Seconds' worth of a limit that may be used at once.
+RATE_BURST = 1.0
+BANDWIDTH_BURST = 0.25
+_ROUNDING = 1e-6
+
+
+class Bucket:
+    """A token bucket, kept as the time at which it will be full again.
+
+    Costs are in seconds: an amount divided by its limit.
+    """
+
+    __slots__ = ("full_at",)
+
+    def __init__(self) -> None:
+        self.full_at = 0.0
+
+    def take(self, cost: float, now: float, burst: float = RATE_BURST) -> bool:
+        """Spend if there is enough. A full bucket pays for anything."""
+        if self.full_at <= now:
+            self.full_at = now + cost
+        elif self.full_at + cost <= now + burst + _ROUNDING:
+            self.full_at += cost
+        else:
+            return False
+        return True
+
+    def reserve(self, cost: float, now: float, burst: float) -> float:
+        """Spend in advance, and return how long to wait for one's turn."""
+        start = max(self.full_at, now)
+        self.full_at = start + cost
+        return start - now - burst
+
+    def refund(self, cost: float) -> None:
+        self.full_at -= cost
+
+
+@dataclass(frozen=True, slots=True)
+class InForce:
+    """A channel's limits, with this host's defaults in the gaps."""
+
+    per_guest: int
+    per_network: int
+    #: What one of each costs in a bucket.
+    connection_cost: float
+    datagram_cost: float
+    bytes_per_second: int | None
+
+    @classmethod
+    def of(cls, channel: messages.Channel, settings: Settings) -> Self:
+        limits = channel.limits
+        rate = limits.rate_per_guest
+        # For HTTP it counts requests, which HAProxy does.
+        connection_rate = rate or settings.connection_rate_per_guest
+        if channel.protocol == "http":
+            connection_rate = max(
+                connection_rate, settings.connection_rate_per_guest
+            )
+        return cls(
+            limits.connections_per_guest or settings.connections_per_guest,
+            limits.connections_per_network
+            or max(
+                settings.connections_per_network,
+                2 * (limits.connections_per_guest or 0),
+            ),
+            1 / connection_rate,
+            1 / (rate or settings.datagram_rate_per_guest),
+            limits.bytes_per_second_per_guest,
+        )
+
+
+class Allowance:
+    """What one guest is using of one binding."""
+
+    __slots__ = (
+        "arrivals",
+        "bandwidth",
+        "connections",
+        "datagrams",
+        "flows",
+        "large_buffers",
+        "refusals",
+    )
+
+    def __init__(self) -> None:
+        self.connections = 0
+        #: Oldest first.
+        self.flows: dict[object, None] = {}
+        #: Connections that HAProxy is answering with a 403 or a 503.
+        self.refusals = 0
+        self.large_buffers = 0
+        self.arrivals = Bucket()
+        self.datagrams = Bucket()
+        #: To the guest, and from it.
+        self.bandwidth = (Bucket(), Bucket())
+
+    def occupied(self) -> bool:
+        return bool(self.connections or self.flows or self.refusals)
+
+    def full_at(self) -> float:
+        buckets = (self.arrivals, self.datagrams, *self.bandwidth)
+        return max(bucket.full_at for bucket in buckets)
+
+
+def spare_descriptors() -> int:
+    """Return how many a process may use and still do its own work."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return limit - min(512, limit // 4)
+
+
+class Ceiling:
+    """Shares out descriptors or flows so that some are always left.
+
+    Nobody may hold more than a multiple of what is still free. So a guest
+    stops at 4/5 of them and a network at 8/9, and the next at as much of the
+    rest, with no need to know how many will come.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.free = capacity
+        self._held: dict[str, int] = {}
+
+    def has_room(self, network: str, guest: str, count: int) -> bool:
+        free = self.free - count
+        return (
+            self._held.get(guest, 0) <= 4 * free
+            and self._held.get(network, 0) <= 8 * free
+        )
+
+    def charge(self, network: str, guest: str, count: int) -> None:
+        """Take some, or with a negative count give them back."""
+        self.free -= count
+        held = self._held
+        for holder in (network, guest):
+            if total := held.get(holder, 0) + count:
+                held[holder] = total
+            else:
+                del held[holder]

@@ -1,0 +1,1 @@
+"""Accepting TCP connections and carrying their bytes."""

@@ -1,0 +1,1 @@
+"""Sorting UDP datagrams into flows and forwarding them."""

@@ -1,0 +1,213 @@
+"""A UDP flow: the datagrams between one socket of a guest and a backend."""
+
+import errno
+import socket
+from typing import Any
+
+from channelsvc.relay.api import snapshot, socket_options
+from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.limits.accounting import BANDWIDTH_BURST
+from channelsvc.relay.worker.listener import Listener
+from channelsvc.relay.worker.session import Session
+from channelsvc.relay.worker.udp.backend_socket import Uplink
+
+IDLE_SECONDS = 60
+MAX_HELD_DATAGRAMS = 64
+_RECONSIDER_SECONDS = 1
+
+
+class Flow(Session):
+    """Passes datagrams unchanged, and drops those that cannot go at once."""
+
+    TRANSPORT = "udp"
+    DESCRIPTORS = 1
+
+    __slots__ = (
+        "_flows",
+        "_held",
+        "_key",
+        "_prefix",
+        "_received",
+        "_sender",
+        "_sent",
+        "_uplink",
+    )
+
+    def __init__(
+        self,
+        listener: Listener,
+        flows: dict[object, "Flow"],
+        key: object,
+        sender: tuple[Any, ...],
+        destination: str,
+    ) -> None:
+        super().__init__(listener, sender[0], sender[1], destination, None)
+        self._flows, self._key = flows, key
+        flows[key] = self
+        self._sender = sender
+        self._uplink = Uplink(self, self._to_guest)
+        self._prefix = b""
+        self._held: tuple[bytes, ...] = ()
+        self._received = self._sent = 0
+
+    def from_guest(self, data: bytes) -> bool:
+        """Take a datagram, and tell whether it is within the guest's rate."""
+        if self.stage != "admitted":
+            if self.stage == "held":
+                self._keep(data)
+            return True
+        binding = self.binding
+        limits = binding.channel.limits
+        self.active_at = now = self.context.loop.now
+        if not self.allowance.datagrams.take(limits.datagram_cost, now):
+            binding.count_refused("rate_limit")
+            return False
+        if limits.bytes_per_second and not self._within_bandwidth(data, True):
+            return True
+        if self._uplink.send(self._prefix + data):
+            self._received += len(data)
+            binding.usage.bytes_from_guests += len(data)
+            binding.usage.datagrams_from_guests += 1
+        return True
+
+    def review(self) -> None:
+        super().review()
+        if self.stage == "admitted":
+            self._set_prefix()
+            # A flow may never end, so it cannot wait out a removed backend.
+            if self.member not in self.binding.channel.pool.members:
+                self._uplink.choose()
+
+    def save(self) -> tuple[snapshot.Session, list[int]]:
+        descriptors = self._uplink.descriptors()
+        state = self._saved(
+            len(descriptors),
+            scope=self._sender[3] if len(self._sender) > 2 else 0,
+            bytes_from_guest=self._received,
+            bytes_to_guest=self._sent,
+            datagrams=self._held,
+        )
+        return state, descriptors
+
+    def restore(
+        self, state: snapshot.Session, upstreams: list[socket.SocketType]
+    ) -> None:
+        self._restore(state)
+        self._received = state.bytes_from_guest
+        self._sent = state.bytes_to_guest
+        for data in state.datagrams:
+            self._keep(data)
+        self._set_prefix()
+        self._uplink.restore(upstreams, answered=self._sent > 0)
+
+    def _tick(self, now: float) -> None:
+        channel = self.binding.channel.settings
+        limit = channel.idle_timeout
+        limit = IDLE_SECONDS if limit is None else limit
+        if limit and now - self.active_at >= limit:
+            self.close("idle")
+            return
+        if limit:
+            self.context.agenda.at(self, self.active_at + limit)
+        if len(self.binding.channel.pool.members) > 1:
+            self.context.agenda.at(self, now + _RECONSIDER_SECONDS)
+            self._uplink.reconsider(now)
+
+    def _over_limit(self) -> Reason | None:
+        channel, flows = self.binding.channel, self.allowance.flows
+        limits, now = channel.limits, self.context.loop.now
+        if not self.allowance.arrivals.take(limits.connection_cost, now):
+            return "rate_limit"
+        if len(flows) >= limits.per_guest:
+            if channel.settings.limits.connections_per_guest:
+                return "guest_limit"
+            # A resolver uses each flow once, and would soon be shut out by
+            # a limit that nobody chose for it.
+            oldest = next(iter(flows))
+            assert isinstance(oldest, Flow)
+            oldest.close("evicted")
+        if self.binding.usage.open_flows >= limits.per_network:
+            return "network_limit"
+        guest = self.binding.network.guest(self.identity)
+        if not self.context.flows.has_room(self.network_id, guest, 1):
+            return "flow_ceiling"
+        return None
+
+    def _occupy(self, step: int) -> None:
+        self.binding.usage.open_flows += step
+        self.context.flows.charge(self.network_id, self.guest, step)
+        if step > 0:
+            self.allowance.flows[self] = None
+        else:
+            del self.allowance.flows[self]
+
+    def _begin(self) -> None:
+        self.binding.usage.flows += 1
+        self._set_prefix()
+        self._uplink.choose()
+        for data in self._take_held():
+            self.from_guest(data)
+
+    def _end(self, reason: Reason) -> tuple[int, int]:
+        del self._flows[self._key]
+        self._take_held()
+        self._uplink.close()
+        return self._received, self._sent
+
+    def _set_prefix(self) -> None:
+        proxied = self.binding.channel.settings.proxy_protocol
+        self._prefix = self._header() if proxied else b""
+
+    def _keep(self, data: bytes) -> None:
+        memory = self.context.memory
+        if len(self._held) < MAX_HELD_DATAGRAMS and memory.may_hold(len(data)):
+            memory.held += len(data)
+            self._held += (data,)
+        else:
+            self.binding.count_refused("identity_unknown")
+
+    def _take_held(self) -> tuple[bytes, ...]:
+        held, self._held = self._held, ()
+        self.context.memory.held -= sum(map(len, held))
+        return held
+
+    def _within_bandwidth(self, data: bytes, from_guest: bool) -> bool:
+        rate = self.binding.channel.limits.bytes_per_second
+        bucket = self.allowance.bandwidth[from_guest]
+        now = self.context.loop.now
+        if not rate or bucket.take(len(data) / rate, now, BANDWIDTH_BURST):
+            return True
+        self.binding.count_refused("bandwidth_limit")
+        return False
+
+    def _to_guest(self, data: bytes) -> None:
+        binding = self.binding
+        self.active_at = self.context.loop.now
+        paced = binding.channel.limits.bytes_per_second
+        if paced and not self._within_bandwidth(data, False):
+            return
+        try:
+            self._reply(data)
+        except OSError as error:
+            too_large = error.errno == errno.EMSGSIZE
+            binding.count_refused("too_large" if too_large else "queue_full")
+        else:
+            self._sent += len(data)
+            binding.usage.bytes_to_guests += len(data)
+            binding.usage.datagrams_to_guests += 1
+
+    def _reply(self, data: bytes) -> None:
+        """Send from the address that the guest dialled."""
+        sock = self.listener.socket
+        if self.listener.address:
+            sock.sendto(data, self._sender)
+            return
+        packed = addresses.pack(self.destination)
+        if len(packed) == 4:
+            kind = (socket.IPPROTO_IP, socket_options.IP_PKTINFO)
+            pktinfo = bytes(4) + packed + bytes(4)
+        else:
+            kind = (socket.IPPROTO_IPV6, socket.IPV6_PKTINFO)
+            pktinfo = packed + bytes(4)
+        sock.sendmsg([data], [(*kind, pktinfo)], 0, self._sender)

@@ -1,0 +1,83 @@
+"""Sorting datagrams into flows."""
+
+import socket
+from typing import Any
+
+from channelsvc.relay.api import snapshot
+from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.limits import socket_queues
+from channelsvc.relay.worker.listener import BATCH, Listener
+from channelsvc.relay.worker.udp import flood_filter
+from channelsvc.relay.worker.udp.backend_socket import MAX_DATAGRAM
+from channelsvc.relay.worker.udp.flow import Flow
+
+_PKTINFO_SPACE = socket.CMSG_SPACE(20)
+
+
+class UdpListener(Listener):
+    """Keeps a ``Flow`` for each sender and each address that it dials."""
+
+    __slots__ = ("_drops", "_flows", "_muter")
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._flows: dict[object, Flow] = {}
+        self._muter: flood_filter.Muter | None = None
+        self._drops = socket_queues.measure(self.socket).drops
+        flood_filter.unmute(
+            self.socket
+        )  # Its last owner may have left a filter.
+
+    def on_ready(self, events: int) -> None:
+        sock, flows, address = self.socket, self._flows, self.address
+        senders, over_rate = [], []
+        key: object
+        for _ in range(BATCH):
+            try:
+                if address:
+                    data, sender = sock.recvfrom(MAX_DATAGRAM)
+                    key, dialled = sender, address
+                else:
+                    data, extras, _, sender = sock.recvmsg(
+                        MAX_DATAGRAM, _PKTINFO_SPACE
+                    )
+                    dialled = _dialled(extras[0][2])
+                    key = (sender, dialled)
+            except BlockingIOError:
+                break
+            senders.append(sender[0])
+            flow = flows.get(key)
+            if flow is None:
+                flow = Flow(self, flows, key, sender, dialled)
+                flow.safely(flow.arrive)
+            try:
+                if not flow.from_guest(data):
+                    over_rate.append(sender[0])
+            except Exception:
+                self.context.loop.report_bug()
+                flow.close("internal_error")
+        if len(senders) == BATCH or (self._muter and self._muter.muted):
+            self._muter = self._muter or flood_filter.Muter(
+                sock,
+                self.context.loop,
+                self._drops,
+                self.binding.count_refused,
+            )
+            self._muter.adjust(senders, over_rate)
+
+    def adopt(
+        self, state: snapshot.Session, sockets: list[socket.SocketType]
+    ) -> None:
+        sender: tuple[Any, ...] = (state.source, state.source_port)
+        if self.socket.family == socket.AF_INET6:
+            sender += (0, state.scope)
+        key = sender if self.address else (sender, state.destination)
+        flow = Flow(self, self._flows, key, sender, state.destination)
+        flow.restore(state, sockets)
+
+
+def _dialled(pktinfo: bytes) -> str:
+    """Return our address from an ``in_pktinfo`` or an ``in6_pktinfo``."""
+    return addresses.unpack(
+        pktinfo[4:8] if len(pktinfo) == 12 else pktinfo[:16]
+    )

@@ -1,0 +1,1 @@
+"""Choosing a backend, connecting to it and checking its health."""

@@ -1,0 +1,124 @@
+"""Active health checks."""
+
+import errno
+import os
+import random
+import re
+import socket
+import string
+from urllib import parse
+
+from channelsvc.host import proxy_v2
+from channelsvc.relay.api import messages
+from channelsvc.relay.event_loop import READABLE, WRITABLE, Loop
+from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.upstream.pool import Member
+
+MAX_SECONDS = 5
+_STATUS_LINE = re.compile(rb"HTTP/1\.[01] ([0-9]{3})[ \r\n]")
+_STATUS_BYTES = len("HTTP/1.1 200 ")
+
+
+def http_ailment(answer: bytes) -> str | None:
+    """Return what is wrong with the start of an answer, if anything."""
+    found = _STATUS_LINE.match(answer)
+    if not found:
+        return "the answer is not HTTP"
+    status = int(found[1])
+    return None if 200 <= status < 400 else f"HTTP status {status}"
+
+
+class Probe:
+    """Checks one backend until stopped. Two failures running take it out."""
+
+    def __init__(
+        self, loop: Loop, channel: messages.Channel, member: Member
+    ) -> None:
+        assert channel.health_check is not None
+        self._loop = loop
+        self._check = channel.health_check
+        self._member = member
+        self._address = member.address(next(iter(channel.ports), 0))
+        self._request = proxy_v2.LOCAL if channel.proxy_protocol else b""
+        if self._check.type == "http":
+            host, port = self._address
+            host = f"[{host}]" if ":" in host else host
+            path = parse.quote(
+                self._check.path, string.punctuation, errors="replace"
+            )
+            self._request += (
+                f"GET {path} HTTP/1.1\r\nHost: {host}:{port}\r\n"
+                "Connection: close\r\n\r\n"
+            ).encode()
+        self._socket: socket.socket | None = None
+        self._answer: bytes | None = None
+        self._failed_last = False
+        self._stopped = False
+        # Hosts get a change at one moment, and must not probe in step.
+        first = random.uniform(0, min(self._check.interval, MAX_SECONDS))
+        loop.later(first, self._begin)
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._hang_up()
+
+    def _begin(self) -> None:
+        if self._stopped:
+            return
+        try:
+            sock = socket.socket(addresses.family(self._address[0]))
+        except OSError:  # Our shortage says nothing about the backend.
+            self._loop.later(self._check.interval, self._begin)
+            return
+        self._socket, self._answer = sock, None
+        sock.setblocking(False)
+        code = sock.connect_ex(self._address)
+        if code not in (0, errno.EINPROGRESS):
+            self._conclude(os.strerror(code))
+            return
+        self._loop.watch(sock.fileno(), WRITABLE, self._on_ready)
+
+        def give_up() -> None:
+            if self._socket is sock:
+                self._conclude("no answer in time")
+
+        self._loop.later(min(self._check.interval, MAX_SECONDS), give_up)
+
+    def _on_ready(self, events: int) -> None:
+        sock = self._socket
+        assert sock is not None
+        try:
+            if self._answer is None:
+                sock.send(self._request)  # Raises if the connect failed.
+                self._answer = b""
+                self._loop.change(sock.fileno(), READABLE)
+                if self._check.type == "tcp":
+                    self._conclude(None)
+                return
+            part = sock.recv(4096)
+        except OSError as error:
+            self._conclude(error.strerror)
+            return
+        self._answer += part
+        if not part or len(self._answer) >= _STATUS_BYTES:
+            self._conclude(http_ailment(self._answer))
+
+    def _conclude(self, ailment: str | None) -> None:
+        self._hang_up()
+        pause = self._check.interval
+        if ailment is None:
+            if self._member.ailment:
+                self._member.failures.clear()
+            self._member.ailment = None
+        elif self._failed_last:
+            self._member.ailment = f"health check: {ailment}"
+        else:
+            pause = min(pause, 1)
+        self._failed_last = ailment is not None
+        self._loop.later(pause * random.uniform(0.8, 1.2), self._begin)
+
+    def _hang_up(self) -> None:
+        if self._socket is not None:
+            self._loop.forget(self._socket.fileno())
+            self._socket.close()
+            self._socket = None

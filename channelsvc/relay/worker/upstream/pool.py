@@ -1,0 +1,119 @@
+"""Choosing among a channel's backends. No I/O."""
+
+import hashlib
+import math
+from typing import NamedTuple
+
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.messages import Backend
+
+#: Seconds for which a failure sends a port's callers elsewhere.
+AVOID_SECONDS = 10
+#: Seconds for which it is reported, unless a success follows.
+REPORT_SECONDS = 60
+
+#: A transport, and the port that the guest dialled.
+Service = tuple[str, int]
+
+
+class Failure(NamedTuple):
+    at: float
+    detail: str
+
+
+class Member:
+    """A backend, and what this worker has seen of it."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        #: Why its health check fails.
+        self.ailment: str | None = None
+        #: Kept by service, or a guest that dials a port on which nothing
+        #: listens could take the backend away from everybody.
+        self.failures: dict[Service, Failure] = {}
+        self.credit = 0
+
+    def address(self, port: int) -> tuple[str, int]:
+        return self.backend.address, self.backend.port or port
+
+    def usable(self, service: Service, now: float) -> bool:
+        return not (self.ailment or self.avoided(service, now))
+
+    def avoided(self, service: Service, now: float) -> bool:
+        failure = self.failures.get(service)
+        return failure is not None and now < failure.at + AVOID_SECONDS
+
+    def trouble(self, now: float) -> str:
+        recent = (
+            f"{transport} port {self.backend.port or port}: {failure.detail}"
+            for (transport, port), failure in self.failures.items()
+            if now < failure.at + REPORT_SECONDS
+        )
+        return self.ailment or next(recent, "")
+
+    def affinity(self, guest: str) -> float:
+        """Weighted rendezvous hashing, alike in every process on every host.
+
+        Adding or losing a backend moves only the guests that it must.
+        """
+        backend = self.backend
+        text = f"{guest}|{backend.address}|{backend.port}"
+        digest = hashlib.blake2b(text.encode(), digest_size=6).digest()
+        uniform = (int.from_bytes(digest) + 0.5) / 2**48
+        return backend.weight / -math.log(uniform)
+
+
+class Pool:
+    """The backends of one channel."""
+
+    def __init__(self) -> None:
+        self.members: list[Member] = []
+        self._by_source = False
+
+    def configure(self, channel: messages.Channel) -> None:
+        """Take new settings, and keep what is known of unchanged backends."""
+        self._by_source = channel.balance == "source"
+        self.members = [self.member(each) for each in channel.backends]
+        for member, backend in zip(
+            self.members, channel.backends, strict=True
+        ):
+            member.backend = backend
+
+    def member(self, backend: Backend) -> Member:
+        """Return the member at a backend's address, or one of no pool."""
+        for member in self.members:
+            ours = member.backend
+            if (ours.address, ours.port) == (backend.address, backend.port):
+                return member
+        return Member(backend)
+
+    def all_ail(self) -> bool:
+        """Tell whether probes fail everywhere, and so show no better place.
+
+        They use TCP, on which the backends of a UDP channel may not listen.
+        """
+        return all(member.ailment for member in self.members)
+
+    def order(self, guest: str, service: Service, now: float) -> list[Member]:
+        """Return the members to try, best first.
+
+        Those believed dead come last, not never: the belief may be stale.
+        """
+        if len(self.members) < 2:
+            return list(self.members)
+        ranks = {
+            member: (not member.usable(service, now), member.backend.backup)
+            for member in self.members
+        }
+        if self._by_source:
+            return sorted(
+                ranks, key=lambda each: (ranks[each], -each.affinity(guest))
+            )
+        # Smooth weighted round robin among the best rank.
+        best = min(ranks.values())
+        rivals = [member for member in ranks if ranks[member] == best]
+        for member in rivals:
+            member.credit += member.backend.weight
+        order = sorted(ranks, key=lambda each: (ranks[each], -each.credit))
+        order[0].credit -= sum(member.backend.weight for member in rivals)
+        return order
