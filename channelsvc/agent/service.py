@@ -182,7 +182,7 @@ class Agent:
         self._fetcher.ask_about(anchors)
         self._reporter.runner.trigger()
 
-    def _news_came(self, requests: list[messages.NewsWanted]) -> None:
+    def _news_came(self, requests: list[messages.RefreshRequest]) -> None:
         for request in requests:
             self._reconciler.inbox.news.put(request)
         self._wake()

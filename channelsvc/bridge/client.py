@@ -4,7 +4,7 @@ import contextlib
 import os
 
 from channelsvc.bridge import protocol
-from channelsvc.host.framing import Link
+from channelsvc.host.framing import FramedSocket
 from channelsvc.host.paths import Directory
 from channelsvc.relay.api.messages import Done
 
@@ -19,7 +19,7 @@ class BridgeClient:
         path = os.path.join(state_path, protocol.DIRECTORY)
         with contextlib.closing(Directory(path)) as directory:
             sock = directory.connect(protocol.CONTROL_SOCKET, timeout)
-        self._link = Link(sock, timeout)
+        self._link = FramedSocket(sock, timeout)
 
     def apply(self, change: protocol.Change) -> None:
         """On return, the links of removed guests are closed."""

@@ -41,7 +41,7 @@ class Control:
                 sock.shutdown(socket.SHUT_RDWR)
 
     def _converse(self, sock: socket.socket) -> None:
-        peer = framing.Link(sock, None)
+        peer = framing.FramedSocket(sock, None)
         try:
             while True:
                 request, descriptors = peer.receive(*_REQUESTS)
@@ -52,7 +52,7 @@ class Control:
                 finally:
                     framing.close_all(descriptors)
                 peer.send(answer)
-        except framing.Broken as error:
+        except framing.ConnectionBroken as error:
             LOG.debug("The agent's connection ended: %s", error)
         finally:
             self._sockets.discard(sock)

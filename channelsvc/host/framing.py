@@ -20,7 +20,7 @@ MAX_DESCRIPTORS = 128
 LOST = -1
 
 
-class Broken(ConnectionError):
+class ConnectionBroken(ConnectionError):
     """The peer is gone or silent, or made no sense. The link is useless."""
 
 
@@ -35,7 +35,7 @@ def close_all(descriptors: Iterable[int]) -> None:
             os.close(descriptor)
 
 
-class Link:
+class FramedSocket:
     """One end of a conversation. It never reads ahead, so it can be polled."""
 
     def __init__(self, sock: socket.socket, timeout: float | None) -> None:
@@ -59,7 +59,7 @@ class Link:
             if sent < len(frame):
                 self.socket.sendall(memoryview(frame)[sent:])
         except OSError as error:
-            raise Broken(f"cannot send: {error}") from error
+            raise ConnectionBroken(f"cannot send: {error}") from error
 
     def receive(self, *expected: type[Message]) -> tuple[Message, list[int]]:
         """Return the next message, and descriptors that the caller owns."""
@@ -68,15 +68,21 @@ class Link:
             header = self._read(HEADER.size, descriptors)
             version, count, length = HEADER.unpack(header)
             if version != VERSION:
-                raise Broken(f"the peer speaks {version}, not {VERSION}")
+                raise ConnectionBroken(
+                    f"the peer speaks {version}, not {VERSION}"
+                )
             if length > MAX_BYTES or count > MAX_DESCRIPTORS:
-                raise Broken(f"{length} bytes, {count} descriptors: too many")
+                raise ConnectionBroken(
+                    f"{length} bytes, {count} descriptors: too many"
+                )
             message = codec.decode(self._read(length, descriptors), expected)
             if len(descriptors) > count:
-                raise Broken("more descriptors came than were announced")
+                raise ConnectionBroken(
+                    "more descriptors came than were announced"
+                )
         except (OSError, codec.Malformed) as error:
             close_all(descriptors)
-            raise Broken(str(error)) from error
+            raise ConnectionBroken(str(error)) from error
         return message, descriptors + [LOST] * (count - len(descriptors))
 
     def call(
@@ -106,6 +112,6 @@ class Link:
                 if kind == socket.SCM_RIGHTS:
                     descriptors.extend(array.array("i", packed))
             if not part:
-                raise Broken("the peer closed the connection")
+                raise ConnectionBroken("the peer closed the connection")
             data += part
         return bytes(data)

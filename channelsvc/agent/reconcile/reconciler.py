@@ -61,7 +61,9 @@ class Inbox:
         self.channels = Marks()
         self.anchors = Marks()
         #: Requests for news whose answers are in the store.
-        self.news: queue.SimpleQueue[messages.NewsWanted] = queue.SimpleQueue()
+        self.news: queue.SimpleQueue[messages.RefreshRequest] = (
+            queue.SimpleQueue()
+        )
 
 
 class Reconciler:
@@ -83,7 +85,7 @@ class Reconciler:
         self._channels: set[str] = set()
         self._unused_channels: set[str] = set()
         self._narrowed_channels: set[str] = set()
-        self._news: list[messages.NewsWanted] = []
+        self._news: list[messages.RefreshRequest] = []
         self._retry_at = 0.0
         self._channel_faults: Faults = {}
 
@@ -273,7 +275,7 @@ class Reconciler:
                 stored = self._parts.store.networks.get(request.network_id)
                 held = ledger.networks.get(request.network_id)
                 if stored and held and held.callers == stored.callers:
-                    ledger.client.confirm_news(request)
+                    ledger.client.confirm_refresh(request)
         self._unused_channels = set()
         self._parts.gateway.mark_fresh()
         self._parts.reporter.begin()

@@ -29,7 +29,7 @@ class RelayLink:
         self,
         conf: cfg.ConfigOpts,
         on_change: Callable[[], None],
-        on_news_wanted: Callable[[messages.NewsWanted], None],
+        on_news_wanted: Callable[[messages.RefreshRequest], None],
     ) -> None:
         #: None until a relay answers, and once none has for some seconds.
         self.client: RelayClient | None = None

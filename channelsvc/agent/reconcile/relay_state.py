@@ -28,7 +28,7 @@ class _Step(NamedTuple):
     """The smallest change that can fail on its own."""
 
     subject: str
-    change: messages.Change
+    change: messages.RelayUpdate
     record: Callable[[], object]
 
 
@@ -38,7 +38,7 @@ class Ledger:
     def __init__(self, client: RelayClient) -> None:
         """Adopt whatever the relay holds."""
         self.client = client
-        holdings = client.holdings()
+        holdings = client.state()
         #: None for a channel that an earlier agent sent.
         self.channels: dict[str, messages.Channel | None] = dict.fromkeys(
             holdings.channel_ids
@@ -71,7 +71,7 @@ class Ledger:
         steps = [
             _Step(
                 channel.id,
-                messages.Change(channels=(channel,)),
+                messages.RelayUpdate(channels=(channel,)),
                 functools.partial(self.channels.update, {channel.id: channel}),
             )
             for channel in channels.values()
@@ -98,7 +98,7 @@ class Ledger:
         if held := tuple(
             each for each in channel_ids if each in self.channels
         ):
-            self.client.apply(messages.Change(removed_channels=held))
+            self.client.apply(messages.RelayUpdate(removed_channels=held))
             for channel_id in held:
                 del self.channels[channel_id]
 
@@ -118,7 +118,7 @@ class Ledger:
 
     def remove_foreign_listeners(self) -> None:
         if tags := tuple(self._foreign):
-            self.client.apply(messages.Change(removed_listeners=tags))
+            self.client.apply(messages.RelayUpdate(removed_listeners=tags))
             self._foreign.clear()
 
     def _steps(self, actions: Actions) -> Iterator[_Step]:
@@ -126,7 +126,7 @@ class Ledger:
         if actions.close or actions.unbind or actions.remove_network:
             yield _Step(
                 network_id,
-                messages.Change(
+                messages.RelayUpdate(
                     removed_networks=(network_id,) * actions.remove_network,
                     removed_bindings=tuple(actions.unbind),
                     removed_listeners=tuple(x.tag for x in actions.close),
@@ -137,7 +137,7 @@ class Ledger:
             callers = _CALLERS.validate_json(actions.callers)
             yield _Step(
                 network_id,
-                messages.Change(
+                messages.RelayUpdate(
                     networks=(messages.Network(network_id, callers),)
                 ),
                 functools.partial(self._record_callers, actions),
@@ -145,7 +145,7 @@ class Ledger:
         for binding in actions.bind:
             yield _Step(
                 binding.id,
-                messages.Change(bindings=(binding,)),
+                messages.RelayUpdate(bindings=(binding,)),
                 functools.partial(self._record_binding, binding),
             )
 
@@ -205,14 +205,14 @@ class Ledger:
         return faults
 
 
-def _merged(steps: Sequence[_Step]) -> messages.Change:
-    return messages.Change(
+def _merged(steps: Sequence[_Step]) -> messages.RelayUpdate:
+    return messages.RelayUpdate(
         **{
             field.name: tuple(
                 item
                 for step in steps
                 for item in getattr(step.change, field.name)
             )
-            for field in dataclasses.fields(messages.Change)
+            for field in dataclasses.fields(messages.RelayUpdate)
         }
     )

@@ -155,7 +155,7 @@ def adopt_relay(state_path: str) -> bool:
     """Record the relay that answers, since an upgrade changes its pid."""
     try:
         with contextlib.closing(RelayClient(state_path, 10)) as client:
-            pid = client.holdings().pid
+            pid = client.state().pid
         command = pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()
     except OSError:
         return False

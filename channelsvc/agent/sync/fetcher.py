@@ -13,7 +13,7 @@ from channelsvc.background import Clock, Marks, Runner, TryAgain
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
-from channelsvc.relay.api.messages import NewsWanted
+from channelsvc.relay.api.messages import RefreshRequest
 from channelsvc.rpc import conductor as rpc
 
 LOG = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Fetcher:
         conductor: rpc.ConductorClient,
         store: Store,
         anchors: Callable[[], set[str]],
-        on_news: Callable[[list[NewsWanted]], None],
+        on_news: Callable[[list[RefreshRequest]], None],
         clock: Clock = time.monotonic,
     ) -> None:
         self._conf = conf
@@ -45,7 +45,7 @@ class Fetcher:
         self._clock = clock
         self._anchors, self._networks = Marks(), Marks()
         self._lock = threading.Lock()
-        self._news: dict[str, NewsWanted] = {}
+        self._news: dict[str, RefreshRequest] = {}
         self._resync_at = clock()
         # A lost call is soon made again, and a slow conductor then has time.
         self._timeout = rpc.TIMEOUT
@@ -72,7 +72,7 @@ class Fetcher:
         self._resync_at = self._clock()
         self.runner.trigger()
 
-    def want_news(self, request: NewsWanted) -> None:
+    def want_news(self, request: RefreshRequest) -> None:
         with self._lock:
             self._news[request.network_id] = request
         self.news_runner.trigger()

@@ -41,7 +41,7 @@ class RelayClient:
                 contextlib.ExitStack() as undo,
             ):
                 self._calls, self._events = (
-                    framing.Link(
+                    framing.FramedSocket(
                         undo.enter_context(
                             directory.connect(messages.CONTROL_SOCKET, timeout)
                         ),
@@ -54,11 +54,11 @@ class RelayClient:
         except OSError as error:
             raise RelayGone(f"no relay answers in {path}: {error}") from error
 
-    def holdings(self) -> messages.Holdings:
+    def state(self) -> messages.RelayState:
         """Return what the relay serves now."""
-        return self._call(messages.GetHoldings(), messages.Holdings)
+        return self._call(messages.GetState(), messages.RelayState)
 
-    def apply(self, change: messages.Change) -> None:
+    def apply(self, change: messages.RelayUpdate) -> None:
         """Make a change, or raise ``Rejected`` and make none of it.
 
         On return, revoked connections are reset and removed listeners are
@@ -71,7 +71,7 @@ class RelayClient:
             while len(networks) > _NETWORKS_PER_MESSAGE:
                 part = networks[:_NETWORKS_PER_MESSAGE]
                 networks = networks[_NETWORKS_PER_MESSAGE:]
-                self._call(messages.Change(networks=part), messages.Done)
+                self._call(messages.RelayUpdate(networks=part), messages.Done)
         rest = dataclasses.replace(change, networks=networks)
         self._call(rest, messages.Done)
 
@@ -87,8 +87,10 @@ class RelayClient:
         for start in range(0, len(listeners), framing.MAX_DESCRIPTORS):
             batch = listeners[start : start + framing.MAX_DESCRIPTORS]
             failures |= self._call(
-                messages.Listen(tuple(listener for listener, _ in batch)),
-                messages.Listening,
+                messages.AddListeners(
+                    tuple(listener for listener, _ in batch)
+                ),
+                messages.ListenersAdded,
                 [sock.fileno() for _, sock in batch],
             ).failures
         return failures
@@ -97,7 +99,7 @@ class RelayClient:
         """Return usage and backend health."""
         return self._call(messages.GetCounters(since), messages.Counters)
 
-    def wait(self, timeout: float | None) -> messages.NewsWanted | None:
+    def wait(self, timeout: float | None) -> messages.RefreshRequest | None:
         """Return the next request for news, or None after the time-out.
 
         Call it from one thread. It raises as soon as the relay goes.
@@ -107,17 +109,17 @@ class RelayClient:
             poller.register(self._events, select.POLLIN)
             if not poller.poll(None if timeout is None else timeout * 1000):
                 return None
-            return self._events.receive(messages.NewsWanted)[0]
+            return self._events.receive(messages.RefreshRequest)[0]
         except (OSError, ValueError) as error:
             raise RelayGone(f"lost the relay: {error}") from error
 
-    def confirm_news(self, request: messages.NewsWanted) -> None:
+    def confirm_refresh(self, request: messages.RefreshRequest) -> None:
         """Say that callers read after ``wait`` gave this have been applied.
 
         Callers that are still unknown are then refused for good, so say
         nothing when the inventory could not be read.
         """
-        self._call(messages.NewsDelivered(request), messages.Done)
+        self._call(messages.RefreshDone(request), messages.Done)
 
     def close(self) -> None:
         """Hang up, waking a thread that waits. The relay serves on."""
@@ -135,6 +137,6 @@ class RelayClient:
         with self._lock:
             try:
                 return self._calls.call(request, answer, descriptors)
-            except framing.Broken as error:
+            except framing.ConnectionBroken as error:
                 self.close()
                 raise RelayGone(f"lost the relay: {error}") from error

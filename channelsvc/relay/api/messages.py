@@ -111,7 +111,7 @@ class Listener:
 
 
 @codec.message("Change")
-class Change:
+class RelayUpdate:
     """Things to add or replace, by id, and things to remove.
 
     Removals come first, and take along whatever depends on them: a channel
@@ -130,26 +130,26 @@ class Change:
 
 
 @codec.message("Listen")
-class Listen:
+class AddListeners:
     """New listeners. One descriptor for each travels with the message."""
 
     listeners: tuple[Listener, ...]
 
 
 @codec.message("Listening")
-class Listening:
-    """Answers ``Listen`` with the reason for each tag that was not taken."""
+class ListenersAdded:
+    """Answers ``AddListeners``, with the reason for each refused tag."""
 
     failures: dict[str, str] = field(default_factory=dict)
 
 
 @codec.message("GetHoldings")
-class GetHoldings:
-    """Asks for ``Holdings``."""
+class GetState:
+    """Asks for ``RelayState``."""
 
 
 @codec.message("Holdings")
-class Holdings:
+class RelayState:
     """What the relay serves now, for an agent to adopt."""
 
     pid: int
@@ -161,11 +161,11 @@ class Holdings:
 
 @codec.message("Subscribe")
 class Subscribe:
-    """Turns a connection into a stream of ``NewsWanted``."""
+    """Turns a connection into a stream of ``RefreshRequest``."""
 
 
 @codec.message("NewsWanted")
-class NewsWanted:
+class RefreshRequest:
     """An unknown caller is being held on this network."""
 
     network_id: str
@@ -174,10 +174,10 @@ class NewsWanted:
 
 
 @codec.message("NewsDelivered")
-class NewsDelivered:
+class RefreshDone:
     """The network's callers were read afresh after ``request`` was made."""
 
-    request: NewsWanted
+    request: RefreshRequest
 
 
 @dataclass(slots=True)

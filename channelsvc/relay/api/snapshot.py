@@ -17,7 +17,7 @@ class TakeOver:
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class HalfStream:
     state: half_stream.State
     pending: bytes
     carried: int
@@ -45,7 +45,7 @@ class Session:
     refusal: Reason | None
     backend: messages.Backend | None
     #: A connection that is open: the guest's side, then the upstream's.
-    sides: tuple[Side, ...] = ()
+    sides: tuple[HalfStream, ...] = ()
     large_buffers: bool = False
     #: A flow: the device that it came by, its bytes each way, and the
     #: datagrams that it keeps while it is held.
@@ -63,7 +63,7 @@ class Sessions:
 
 
 @codec.message("Deeds")
-class Deeds:
+class HandoverComplete:
     """The last message. The lock and the control socket travel with it."""
 
     counters: messages.Counters

@@ -31,7 +31,7 @@ def prepare(sock: socket.socket) -> None:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # 2 keeps the Ethernet header too, whose source is our witness.
         sock.setsockopt(socket.IPPROTO_TCP, TCP_SAVE_SYN, 2)
-        prepare_for_long_life(sock)
+        enable_keepalive(sock)
         return
     sock.setsockopt(*_pktinfo_option(sock), 1)
     for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
@@ -43,7 +43,7 @@ def prepare(sock: socket.socket) -> None:
         )
 
 
-def prepare_for_long_life(sock: socket.SocketType) -> None:
+def enable_keepalive(sock: socket.SocketType) -> None:
     """Notice a dead TCP peer in two minutes, and reset it if we crash.
 
     A FIN from a dying relay would pass a cut stream off as a whole one.
@@ -55,7 +55,7 @@ def prepare_for_long_life(sock: socket.SocketType) -> None:
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 6)
 
 
-def objection(sock: socket.socket, protocol: str) -> str | None:
+def listener_error(sock: socket.socket, protocol: str) -> str | None:
     """Return why a socket cannot listen for a channel, if it cannot."""
     if sock.family not in (socket.AF_INET, socket.AF_INET6):
         return "the socket is neither IPv4 nor IPv6"

@@ -22,11 +22,11 @@ PATIENCE = 10
 _CREDENTIALS = struct.Struct("iII")
 _RETRY_SECONDS = 0.1
 _REQUESTS = (
-    messages.Change,
-    messages.Listen,
-    messages.GetHoldings,
+    messages.RelayUpdate,
+    messages.AddListeners,
+    messages.GetState,
     messages.GetCounters,
-    messages.NewsDelivered,
+    messages.RefreshDone,
     messages.Subscribe,
     snapshot.TakeOver,
 )
@@ -37,12 +37,12 @@ class Questions:
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
-        self.subscribers: list[framing.Link] = []
+        self.subscribers: list[framing.FramedSocket] = []
         #: The latest of each network, which covers the earlier ones.
-        self._unsent: dict[str, messages.NewsWanted] = {}
+        self._unsent: dict[str, messages.RefreshRequest] = {}
         self._retrying = False
 
-    def add(self, request: messages.NewsWanted) -> None:
+    def add(self, request: messages.RefreshRequest) -> None:
         self._unsent[request.network_id] = request
         self.send()
 
@@ -57,7 +57,7 @@ class Questions:
             network_id = next(iter(self._unsent))
             try:
                 agent.send(self._unsent[network_id])
-            except framing.Broken:
+            except framing.ConnectionBroken:
                 self.subscribers.remove(agent)
             else:
                 del self._unsent[network_id]
@@ -108,7 +108,7 @@ class Control:
                 socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
             )
         )
-        peer = framing.Link(sock, PATIENCE)
+        peer = framing.FramedSocket(sock, PATIENCE)
         if uid in self._trusted_uids:
             self._loop.watch(
                 peer.fileno(), READABLE, lambda _: self._serve(peer, pid)
@@ -117,7 +117,7 @@ class Control:
         LOG.warning("User %d may not control the relay; see agent_user", uid)
         peer.close()
 
-    def _serve(self, peer: framing.Link, pid: int) -> None:
+    def _serve(self, peer: framing.FramedSocket, pid: int) -> None:
         if self.handed_over:
             return
         keep = False
@@ -133,9 +133,9 @@ class Control:
             if isinstance(request, messages.Subscribe):
                 self._questions.subscribers.append(peer)
                 self._questions.send()
-        except framing.Broken as error:
+        except framing.ConnectionBroken as error:
             # It may be a newer peer, which should learn why.
-            with contextlib.suppress(framing.Broken):
+            with contextlib.suppress(framing.ConnectionBroken):
                 peer.socket.settimeout(0)
                 peer.send(messages.Refused(str(error)))
         finally:
@@ -152,19 +152,19 @@ class Control:
             framing.close_all(descriptors)
             return messages.Refused("send one descriptor for each listener")
         match request:
-            case messages.Change():
+            case messages.RelayUpdate():
                 try:
                     crew.apply(request)
                 except framing.Rejected as error:
                     return messages.Refused(str(error))
-            case messages.Listen():
+            case messages.AddListeners():
                 return crew.listen(request, descriptors)
-            case messages.NewsDelivered():
+            case messages.RefreshDone():
                 crew.deliver_news(request)
             case messages.GetCounters():
                 return crew.counters(request.since)
-            case messages.GetHoldings():
-                return messages.Holdings(
+            case messages.GetState():
+                return messages.RelayState(
                     os.getpid(),
                     tuple(desired.channels),
                     tuple(desired.networks),

@@ -41,7 +41,7 @@ class Ledger:
                 _add(self._channels, binding.channel_id, _closed(usage))
         self._records_dropped += last.access_records_dropped
 
-    def forget(self, exact: messages.Change) -> None:
+    def forget(self, exact: messages.RelayUpdate) -> None:
         for binding_id in exact.removed_bindings:
             self._bindings.pop(binding_id, None)
         for channel_id in exact.removed_channels:

@@ -34,7 +34,7 @@ class Desired:
     def network_of(self, tag: str) -> str:
         return self.bindings[self.listeners[tag][0].binding_id].network_id
 
-    def spell_out(self, change: messages.Change) -> messages.Change:
+    def spell_out(self, change: messages.RelayUpdate) -> messages.RelayUpdate:
         """Return just what a change alters, with all that it takes along.
 
         :raises Rejected: if any part of it is wrong.
@@ -46,7 +46,7 @@ class Desired:
         bindings |= self._network_bindings.under(networks)
         tags = self.listeners.keys() & change.removed_listeners
         tags |= self._binding_tags.under(bindings)
-        exact = messages.Change(
+        exact = messages.RelayUpdate(
             channels=tuple(
                 each
                 for each in {c.id: c for c in change.channels}.values()
@@ -75,7 +75,7 @@ class Desired:
             raise Rejected(str(error)) from error
         return exact
 
-    def record(self, exact: messages.Change) -> None:
+    def record(self, exact: messages.RelayUpdate) -> None:
         """Take a change that ``spell_out`` returned."""
         for tag in exact.removed_listeners:
             listener, descriptor = self.listeners.pop(tag)
@@ -104,14 +104,16 @@ class Desired:
 
     def replay(
         self, network_ids: Iterable[str]
-    ) -> Iterator[tuple[messages.Change | messages.Listen, list[int]]]:
+    ) -> Iterator[
+        tuple[messages.RelayUpdate | messages.AddListeners, list[int]]
+    ]:
         """Yield the messages that build these networks up from nothing."""
-        yield messages.Change(channels=tuple(self.channels.values())), []
+        yield messages.RelayUpdate(channels=tuple(self.channels.values())), []
         wanted = list(network_ids)
         for start in range(0, len(wanted), _NETWORKS_PER_CHANGE):
             some = wanted[start : start + _NETWORKS_PER_CHANGE]
             bindings = self._network_bindings.under(some)
-            change = messages.Change(
+            change = messages.RelayUpdate(
                 networks=tuple(_expand(self.networks[each]) for each in some),
                 bindings=tuple(self.bindings[each] for each in bindings),
             )
@@ -122,9 +124,9 @@ class Desired:
             for first in range(0, len(held), framing.MAX_DESCRIPTORS):
                 batch = held[first : first + framing.MAX_DESCRIPTORS]
                 listeners, descriptors = zip(*batch, strict=True)
-                yield messages.Listen(listeners), list(descriptors)
+                yield messages.AddListeners(listeners), list(descriptors)
 
-    def _check(self, exact: messages.Change) -> None:
+    def _check(self, exact: messages.RelayUpdate) -> None:
         for channel in exact.channels:
             _check_channel(channel)
             old = self.channels.get(channel.id, channel)
@@ -139,7 +141,7 @@ class Desired:
             policy.index(network)
         self._check_bindings(exact)
 
-    def _check_bindings(self, exact: messages.Change) -> None:
+    def _check_bindings(self, exact: messages.RelayUpdate) -> None:
         # Whether each id that the change mentions is there after it.
         channels = dict.fromkeys(exact.removed_channels, False)
         channels.update((channel.id, True) for channel in exact.channels)

@@ -22,7 +22,7 @@ PATIENCE = 10
 
 
 def give(
-    successor: framing.Link, pid: int, crew: Crew, instance: Instance
+    successor: framing.FramedSocket, pid: int, crew: Crew, instance: Instance
 ) -> bool:
     """Hand everything over, and tell whether this relay is now done."""
     successor.socket.settimeout(PATIENCE)
@@ -33,7 +33,7 @@ def give(
         for batch, descriptors in crew.freeze():
             successor.call(batch, messages.Done, descriptors)
         successor.call(
-            snapshot.Deeds(crew.counters()),
+            snapshot.HandoverComplete(crew.counters()),
             messages.Done,
             [instance.pid_file, instance.control.fileno()],
         )
@@ -53,7 +53,7 @@ def give(
     return True
 
 
-def take(predecessor: framing.Link, crew: Crew) -> Instance:
+def take(predecessor: framing.FramedSocket, crew: Crew) -> Instance:
     """Load frozen workers with all that the running relay has.
 
     :raises OSError: or ``ValueError``, and the running relay serves on.
@@ -62,25 +62,25 @@ def take(predecessor: framing.Link, crew: Crew) -> Instance:
     instance = None
     while instance is None:
         message, descriptors = predecessor.receive(
-            messages.Change,
-            messages.Listen,
+            messages.RelayUpdate,
+            messages.AddListeners,
             snapshot.Sessions,
-            snapshot.Deeds,
+            snapshot.HandoverComplete,
             messages.Refused,
         )
         if framing.LOST in descriptors:
             raise OSError("out of file descriptors; raise LimitNOFILE")
         match message:
-            case messages.Change():
+            case messages.RelayUpdate():
                 crew.apply(message)
-            case messages.Listen():
+            case messages.AddListeners():
                 failures = crew.listen(message, descriptors).failures
                 for reason in failures.values():
                     raise OSError(f"cannot take over a listener: {reason}")
             case snapshot.Sessions():
                 crew.adopt(message, descriptors)
                 framing.close_all(descriptors)
-            case snapshot.Deeds():
+            case snapshot.HandoverComplete():
                 crew.inherit(message.counters)
                 pid_file, control = descriptors
                 instance = Instance(pid_file, socket.socket(fileno=control))
@@ -93,7 +93,7 @@ def take(predecessor: framing.Link, crew: Crew) -> Instance:
     return instance
 
 
-def see_off(predecessor: framing.Link) -> None:
+def see_off(predecessor: framing.FramedSocket) -> None:
     """Wait for the old relay to exit, before heeding the agent.
 
     Until then its copies would keep a removed listener's port taken.

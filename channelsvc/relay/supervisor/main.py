@@ -52,7 +52,7 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
         crew.start()
         predecessor = None
         if isinstance(claimed, socket.socket):
-            predecessor = framing.Link(claimed, _TAKE_OVER_SECONDS)
+            predecessor = framing.FramedSocket(claimed, _TAKE_OVER_SECONDS)
             claimed = handover.take(predecessor, crew)
         crew.resume()
         control = Control(loop, crew, questions, claimed, trusted_uids)

@@ -32,7 +32,7 @@ class Crew:
         surroundings: Surroundings,
         shared: Collection[int],
         loop: Loop,
-        on_question: Callable[[messages.NewsWanted], None],
+        on_question: Callable[[messages.RefreshRequest], None],
     ) -> None:
         self._surroundings = surroundings
         self._shared = shared
@@ -62,12 +62,12 @@ class Crew:
         while self._workers:
             self._workers.popitem()[1].kill()
 
-    def apply(self, change: messages.Change) -> None:
+    def apply(self, change: messages.RelayUpdate) -> None:
         desired = self.desired
         exact = desired.spell_out(change)
         for index in range(self._size):
             part = self._part(exact, index)
-            if part == messages.Change():
+            if part == messages.RelayUpdate():
                 continue
             if last := self._order(index, part, messages.Counters):
                 self.ledger.keep(last, desired.bindings)
@@ -81,8 +81,8 @@ class Crew:
         desired.record(exact)
 
     def listen(
-        self, request: messages.Listen, descriptors: Sequence[int]
-    ) -> messages.Listening:
+        self, request: messages.AddListeners, descriptors: Sequence[int]
+    ) -> messages.ListenersAdded:
         """Take listeners, and with them the duty to close the descriptors."""
         failures = {}
         parts: dict[int, dict[messages.Listener, int]] = {}
@@ -97,16 +97,23 @@ class Crew:
                 index = self._index(self.desired.network_of(listener.tag))
                 parts.setdefault(index, {})[listener] = descriptor
         for index, part in parts.items():
-            order, attached = messages.Listen(tuple(part)), [*part.values()]
-            answer = self._order(index, order, messages.Listening, attached)
+            order, attached = (
+                messages.AddListeners(tuple(part)),
+                [*part.values()],
+            )
+            answer = self._order(
+                index, order, messages.ListenersAdded, attached
+            )
             if answer and answer.failures:
                 failures |= answer.failures
                 self.desired.record(
-                    messages.Change(removed_listeners=tuple(answer.failures))
+                    messages.RelayUpdate(
+                        removed_listeners=tuple(answer.failures)
+                    )
                 )
-        return messages.Listening(failures)
+        return messages.ListenersAdded(failures)
 
-    def deliver_news(self, news: messages.NewsDelivered) -> None:
+    def deliver_news(self, news: messages.RefreshDone) -> None:
         self._order(self._index(news.request.network_id), news, messages.Done)
 
     def counters(self, since: float | None = None) -> messages.Counters:
@@ -139,7 +146,7 @@ class Crew:
                     batch, descriptors = worker.orders.receive(
                         snapshot.Sessions
                     )
-                except framing.Broken:
+                except framing.ConnectionBroken:
                     self._lose(index)
                     raise
                 if not batch.sessions:
@@ -176,7 +183,9 @@ class Crew:
     def _index(self, network_id: str) -> int:
         return zlib.crc32(network_id.encode()) % self._size
 
-    def _part(self, exact: messages.Change, index: int) -> messages.Change:
+    def _part(
+        self, exact: messages.RelayUpdate, index: int
+    ) -> messages.RelayUpdate:
         """Return one worker's part of a change. All have every channel."""
 
         def ours(network_id: str) -> bool:
@@ -218,7 +227,7 @@ class Crew:
             return "the descriptor is not a socket"
         try:
             kind = desired.channels[binding.channel_id].protocol
-            return socket_options.objection(sock, kind)
+            return socket_options.listener_error(sock, kind)
         finally:
             sock.detach()
 
@@ -234,7 +243,7 @@ class Crew:
             try:
                 orders = self._workers[index].orders
                 return orders.call(order, answer, descriptors)
-            except framing.Broken:
+            except framing.ConnectionBroken:
                 self._lose(index)
         return None
 
@@ -244,7 +253,9 @@ class Crew:
 
         def on_ready(events: int) -> None:
             if data := worker.questions.recv(4096):
-                self._on_question(codec.decode(data, [messages.NewsWanted]))
+                self._on_question(
+                    codec.decode(data, [messages.RefreshRequest])
+                )
             else:
                 self._lose(index)
 
@@ -275,6 +286,8 @@ class Crew:
         networks = self.desired.networks
         ours = [each for each in networks if self._index(each) == index]
         for order, descriptors in self.desired.replay(ours):
-            answer = messages.Listening if descriptors else messages.Counters
+            answer = (
+                messages.ListenersAdded if descriptors else messages.Counters
+            )
             self._order(index, order, answer, descriptors)
         self._order(index, Resume(), messages.Done)

@@ -8,7 +8,7 @@ import signal
 import socket
 from typing import NoReturn
 
-from channelsvc.host.framing import Link
+from channelsvc.host.framing import FramedSocket
 from channelsvc.relay.api import messages
 from channelsvc.relay.worker.context import Surroundings
 from channelsvc.relay.worker.main import Worker
@@ -34,7 +34,7 @@ class WorkerProcess:
         self.questions, their_questions = socket.socketpair(
             type=socket.SOCK_SEQPACKET
         )
-        self.orders = Link(orders, PATIENCE)
+        self.orders = FramedSocket(orders, PATIENCE)
         #: Its reports so far, as one, to be kept if it crashes.
         self.counters = messages.Counters()
         with their_orders, their_questions:
@@ -70,7 +70,7 @@ def _work(
                 os.closerange(first, kept)
             first = kept + 1
         os.closerange(first, os.sysconf("SC_OPEN_MAX"))
-        Worker(surroundings, Link(orders, None), questions).run()
+        Worker(surroundings, FramedSocket(orders, None), questions).run()
         os._exit(0)
     except BaseException:
         LOG.exception("A relay worker failed")

@@ -39,7 +39,7 @@ class Context:
         self,
         surroundings: Surroundings,
         loop: Loop,
-        ask_for_news: Callable[[messages.NewsWanted], None],
+        ask_for_news: Callable[[messages.RefreshRequest], None],
     ) -> None:
         self.settings = settings = surroundings.settings
         self.local_sockets = surroundings.local_sockets

@@ -27,9 +27,9 @@ class Resume:
 
 
 ORDERS = (
-    messages.Change,
-    messages.Listen,
-    messages.NewsDelivered,
+    messages.RelayUpdate,
+    messages.AddListeners,
+    messages.RefreshDone,
     messages.GetCounters,
     messages.Counters,
     snapshot.Sessions,
@@ -44,7 +44,7 @@ class Worker:
     def __init__(
         self,
         surroundings: Surroundings,
-        orders: framing.Link,
+        orders: framing.FramedSocket,
         questions: socket.socket,
     ) -> None:
         self._orders = orders
@@ -66,7 +66,7 @@ class Worker:
         """
         self._questions.setblocking(False)
         self._loop.watch(self._orders.fileno(), READABLE, self._on_order)
-        with contextlib.suppress(framing.Broken):
+        with contextlib.suppress(framing.ConnectionBroken):
             while True:
                 while not (self._frozen or self._order_waiting):
                     self._loop.turn()
@@ -83,13 +83,13 @@ class Worker:
         self, order: object, descriptors: list[int]
     ) -> tuple[object, list[int]]:
         match order:
-            case messages.Change():
+            case messages.RelayUpdate():
                 return self._shard.apply(order), []
-            case messages.Listen():
+            case messages.AddListeners():
                 return self._shard.listen(order, descriptors), []
             case messages.GetCounters():
                 return self._shard.counters(order.since), []
-            case messages.NewsDelivered():
+            case messages.RefreshDone():
                 self._shard.hear_news(order.request)
             case messages.Counters():
                 self._shard.adopt_health(order.backends)
@@ -109,7 +109,7 @@ class Worker:
                 self._frozen, self._batches = False, None
         return messages.Done(), []
 
-    def _ask_for_news(self, request: messages.NewsWanted) -> None:
+    def _ask_for_news(self, request: messages.RefreshRequest) -> None:
         # If the supervisor is that far behind, the hold just runs out.
         with contextlib.suppress(OSError):
             self._questions.send(codec.encode(request))

@@ -32,7 +32,7 @@ class Shard:
         self._listeners: dict[str, Listener] = {}
         context.loop.later(TICK_SECONDS, self._tick)
 
-    def apply(self, change: messages.Change) -> messages.Counters:
+    def apply(self, change: messages.RelayUpdate) -> messages.Counters:
         """Make a change, and return the last usage of removed bindings."""
         last_usage = self._remove(change)
         touched: set[ServedBinding] = set()
@@ -64,8 +64,8 @@ class Shard:
         return messages.Counters(bindings=last_usage)
 
     def listen(
-        self, request: messages.Listen, descriptors: Sequence[int]
-    ) -> messages.Listening:
+        self, request: messages.AddListeners, descriptors: Sequence[int]
+    ) -> messages.ListenersAdded:
         failures = {}
         for listener, descriptor in zip(
             request.listeners, descriptors, strict=True
@@ -83,9 +83,9 @@ class Shard:
                 listener.tag,
                 sock,
             )
-        return messages.Listening(failures)
+        return messages.ListenersAdded(failures)
 
-    def hear_news(self, request: messages.NewsWanted) -> None:
+    def hear_news(self, request: messages.RefreshRequest) -> None:
         if network := self._networks.get(request.network_id):
             network.room.hear_news(request.asked_at)
 
@@ -162,7 +162,9 @@ class Shard:
         served.channel.add(served)
         served.network.bindings.append(served)
 
-    def _remove(self, change: messages.Change) -> dict[str, messages.Usage]:
+    def _remove(
+        self, change: messages.RelayUpdate
+    ) -> dict[str, messages.Usage]:
         for tag in change.removed_listeners:
             # One that was lost on the way here is absent.
             if listener := self._listeners.pop(tag, None):

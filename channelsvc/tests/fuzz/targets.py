@@ -46,7 +46,7 @@ def target(*seeds):
 
 
 _CHANGE = codec.encode(
-    messages.Change(
+    messages.RelayUpdate(
         (
             messages.Channel(
                 "c",
@@ -82,28 +82,30 @@ _SESSIONS = codec.encode(
 
 @target(_CHANGE, _SESSIONS)
 def relay_message(data):
-    kinds = (messages.Change, snapshot.Sessions)
+    kinds = (messages.RelayUpdate, snapshot.Sessions)
     try:
         message = codec.decode(data, kinds)
     except codec.Malformed:
         return
     assert codec.decode(codec.encode(message), kinds) == message
-    if isinstance(message, messages.Change):
+    if isinstance(message, messages.RelayUpdate):
         desired = Desired()
         with contextlib.suppress(link.Rejected):
             desired.record(desired.spell_out(message))
         for change, _ in desired.replay(desired.networks):
-            assert desired.spell_out(change) == messages.Change()
+            assert desired.spell_out(change) == messages.RelayUpdate()
 
 
 @target(link.HEADER.pack(link.VERSION, 0, len(_CHANGE)) + _CHANGE)
 def relay_link(data):
     near, far = socket.socketpair()
-    with near, far, contextlib.suppress(link.Broken):
+    with near, far, contextlib.suppress(link.ConnectionBroken):
         near.sendall(data)
         near.shutdown(socket.SHUT_WR)
-        message, descriptors = link.Link(far, 10).receive(messages.Change)
-        assert isinstance(message, messages.Change)
+        message, descriptors = link.FramedSocket(far, 10).receive(
+            messages.RelayUpdate
+        )
+        assert isinstance(message, messages.RelayUpdate)
         assert set(descriptors) <= {link.LOST}
 
 

@@ -30,7 +30,7 @@ class WaitingRoom:
         self,
         network_id: str,
         loop: Loop,
-        ask: Callable[[messages.NewsWanted], None],
+        ask: Callable[[messages.RefreshRequest], None],
     ) -> None:
         self._network_id = network_id
         self._loop = loop
@@ -73,4 +73,4 @@ class WaitingRoom:
 
     def _send_question(self) -> None:
         self._asking = False
-        self._ask(messages.NewsWanted(self._network_id, self._loop.now))
+        self._ask(messages.RefreshRequest(self._network_id, self._loop.now))

@@ -100,7 +100,7 @@ class Connection(Session):
         if stream := self._stream:
             sockets.append(stream.upstream.socket)
             sides = [
-                snapshot.Side(
+                snapshot.HalfStream(
                     side.state, side.pending, side.carried, side is stream.deaf
                 )
                 for side in (stream.guest, stream.upstream)
@@ -218,7 +218,7 @@ class Connection(Session):
         elif stream is not None:
             if self._young and not stream.local:
                 # Five system calls that a short connection is spared.
-                socket_options.prepare_for_long_life(stream.upstream.socket)
+                socket_options.enable_keepalive(stream.upstream.socket)
             self._young = False
             stream.settle()
             if stream.open:

@@ -174,7 +174,7 @@ class RelayTestCase(base.SealedTestCase):
         )
         binding = messages.Binding(network.id, channel.id, network.id)
         self.client.apply(
-            messages.Change((channel,), (callers(network),), (binding,))
+            messages.RelayUpdate((channel,), (callers(network),), (binding,))
         )
         with contextlib.ExitStack() as stack:
             listeners = [

@@ -88,7 +88,7 @@ class ProcessTestCase(harness.RelayTestCase):
     def control_link(self):
         path = str(self.state_path / messages.DIRECTORY)
         with contextlib.closing(Directory(path)) as directory:
-            peer = framing.Link(
+            peer = framing.FramedSocket(
                 directory.connect(messages.CONTROL_SOCKET, 30), 30
             )
         self.addCleanup(peer.close)
@@ -97,7 +97,7 @@ class ProcessTestCase(harness.RelayTestCase):
 
 class UpgradeTest(ProcessTestCase):
     def test_upgrades_under_load_lose_nothing(self):
-        holdings = self.client.holdings()
+        holdings = self.client.state()
         idle = [
             self.dial(self.guests[0], kind, host)
             for kind in (TCP, UDP)
@@ -116,7 +116,7 @@ class UpgradeTest(ProcessTestCase):
                 self.assertTrue(traffic.goes_on(), traffic.failures)
         self.assertTrue(all(map(echoes, idle)))
         self.assertEqual(
-            set(holdings.listeners), set(self.client.holdings().listeners)
+            set(holdings.listeners), set(self.client.state().listeners)
         )
         usage = self.usage(self.networks[0])
         self.assertEqual((81, 81), (usage.flows, usage.open_flows))
@@ -133,16 +133,16 @@ class UpgradeTest(ProcessTestCase):
             ):
                 self.assertEqual(1, failing.wait(60))
             self.assertTrue(traffic.goes_on(), traffic.failures)
-        self.assertEqual(self.relay.pid, self.client.holdings().pid)
+        self.assertEqual(self.relay.pid, self.client.state().pid)
         self.assertTrue(all(map(echoes, held)))
         self.assertIn("out of file descriptors", self.relay_log.read_text())
 
     def test_a_successor_may_die_at_any_step(self):
         kinds = (
-            messages.Change,
-            messages.Listen,
+            messages.RelayUpdate,
+            messages.AddListeners,
             snapshot.Sessions,
-            snapshot.Deeds,
+            snapshot.HandoverComplete,
         )
         with Traffic(self.guests) as traffic:
             for last in kinds:
@@ -157,7 +157,7 @@ class UpgradeTest(ProcessTestCase):
                     successor.send(messages.Done())
                 successor.close()
             self.assertTrue(traffic.goes_on(), traffic.failures)
-        self.assertEqual(self.relay.pid, self.client.holdings().pid)
+        self.assertEqual(self.relay.pid, self.client.state().pid)
 
     def test_a_successor_that_hangs_is_given_up(self):
         sock = self.dial(self.guests[0])
@@ -214,7 +214,7 @@ class CrashTest(ProcessTestCase):
         self.assertRaises(RelayGone, self.client.wait, 30)
         waiting.until(lambda: not any(map(alive, workers)), "the workers")
         self.start()
-        self.assertEqual((), self.client.holdings().listeners)
+        self.assertEqual((), self.client.state().listeners)
         self.serve(self.networks[0], self.echo_backend())
         self.assertTrue(echoes(self.dial(self.guests[0])))
 
@@ -258,7 +258,7 @@ class CountersTest(ProcessTestCase):
         self.assertEqual({"d"}, self.sample())
         self.assertEqual(2, self.known["d"].connections)
 
-        self.client.apply(messages.Change(removed_bindings=("d",)))
+        self.client.apply(messages.RelayUpdate(removed_bindings=("d",)))
         self.assertEqual({"a"}, self.sample())
 
         sock = self.dial(self.guests[0])
@@ -297,10 +297,12 @@ class ControlTest(ProcessTestCase):
         peer.socket.sendall(framing.HEADER.pack(9, 0, 0))
         self.assertIn("speaks 9", peer.receive(messages.Refused)[0].reason)
         orphan = messages.Binding("orphan", "absent", "a")
-        change = messages.Change(bindings=(orphan,), removed_bindings=("a",))
+        change = messages.RelayUpdate(
+            bindings=(orphan,), removed_bindings=("a",)
+        )
         self.assertRaises(Rejected, self.client.apply, change)
         with socket.create_server(("127.0.0.1", 0)) as bare:
-            taken = self.client.holdings().listeners[0]
+            taken = self.client.state().listeners[0]
             failures = self.client.listen(
                 [
                     (messages.Listener("bare", "a"), bare),

@@ -80,7 +80,7 @@ class ServingTest(harness.RelayTestCase):
         request = self.client.wait(20)
         self.assertEqual(self.blue.id, request.network_id)
         self.client.apply(
-            messages.Change(networks=(harness.callers(self.blue),))
+            messages.RelayUpdate(networks=(harness.callers(self.blue),))
         )
 
         header = sock.recv(1024)
@@ -95,14 +95,14 @@ class ServingTest(harness.RelayTestCase):
         sock = self.dial(self.guest)
         request = self.client.wait(20)
         self.assertEqual(0, self.usage(self.blue).connections)
-        self.client.confirm_news(request)
+        self.client.confirm_refresh(request)
         self.assertTrue(echoes(sock))
 
     def test_news_that_changes_nothing_ends_the_hold(self):
         self.start(hold_timeout=10)
         self.serve(self.blue, self.backend)
         sock = self.dial(self.blue.add_guest("10.0.0.11"))
-        self.client.confirm_news(self.client.wait(20))
+        self.client.confirm_refresh(self.client.wait(20))
         self.assertRaises(ConnectionResetError, sock.recv, 1)
         self.assertEqual(
             {"identity_too_weak": 1}, self.usage(self.blue).refused
@@ -113,11 +113,13 @@ class ServingTest(harness.RelayTestCase):
         sock = self.dial(self.guest)
         self.assertTrue(echoes(sock))
 
-        self.client.apply(messages.Change(removed_bindings=(self.blue.id,)))
+        self.client.apply(
+            messages.RelayUpdate(removed_bindings=(self.blue.id,))
+        )
 
         self.assertRaises(ConnectionResetError, sock.recv, 1)
         self.assertRaises(ConnectionRefusedError, self.dial, self.guest)
-        self.assertEqual((), self.client.holdings().listeners)
+        self.assertEqual((), self.client.state().listeners)
         self.serve(self.blue, self.backend)
         self.assertTrue(echoes(self.dial(self.guest)))
         counters = self.client.counters()
@@ -127,20 +129,20 @@ class ServingTest(harness.RelayTestCase):
     def test_a_change_of_many_networks_arrives_whole(self):
         ids = tuple(f"network{n}" for n in range(120))
         self.client.apply(
-            messages.Change(
+            messages.RelayUpdate(
                 (messages.Channel("channel", "tcp"),),
                 tuple(map(messages.Network, ids)),
                 tuple(messages.Binding(each, "channel", each) for each in ids),
             )
         )
         self.start()
-        holdings = self.client.holdings()
+        holdings = self.client.state()
         self.assertEqual(ids, holdings.network_ids)
         self.assertEqual(len(ids), len(holdings.bindings))
 
     def test_it_serves_with_no_agent_and_is_adopted_by_the_next(self):
         self.serve(self.blue, self.backend)
-        before = self.client.holdings()
+        before = self.client.state()
         old = self.dial(self.guest)
         self.client.close()
         self.assertTrue(echoes(self.dial(self.guest)))
@@ -149,7 +151,7 @@ class ServingTest(harness.RelayTestCase):
 
         self.connect()
 
-        self.assertEqual(before, self.client.holdings())
+        self.assertEqual(before, self.client.state())
         self.assertEqual(4, len(before.listeners))
         self.assertEqual(self.blue.id, self.client.wait(20).network_id)
         self.assertTrue(echoes(old))

@@ -15,7 +15,7 @@ from channelguest import framing
 from channelsvc.bridge import protocol
 from channelsvc.bridge.guests import links
 from channelsvc.host import proxy_v2
-from channelsvc.host.framing import Link
+from channelsvc.host.framing import FramedSocket
 from channelsvc.host.paths import Directory
 from channelsvc.relay.worker.admission.policy import Identity
 from channelsvc.tests.integration.guest_rpc import harness
@@ -132,7 +132,9 @@ class Sockets(harness.BridgeTestCase):
                 ConnectionError, self.greet_as, user, guest, instance_id
             )
         for user in ("nobody", "daemon"):
-            peer = Link(self.dial_as(user, protocol.CONTROL_SOCKET), 60)
+            peer = FramedSocket(
+                self.dial_as(user, protocol.CONTROL_SOCKET), 60
+            )
             self.assertRaises(
                 ConnectionError, peer.call, protocol.GetState(), protocol.State
             )

@@ -5,7 +5,7 @@ from channelsvc.agent.sync import fetcher, reporter, traffic
 from channelsvc.agent.sync.plan_store import Store
 from channelsvc.model.wire.hint import Change, Hint
 from channelsvc.model.wire.report import Receipt
-from channelsvc.relay.api.messages import NewsWanted
+from channelsvc.relay.api.messages import RefreshRequest
 from channelsvc.rpc.conductor import Unavailable
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
@@ -92,7 +92,7 @@ class FetcherTest(ConversationTestCase):
 
     def test_news_is_confirmed_only_if_the_inventory_was_read(self):
         self.after(0)
-        request = NewsWanted("blue", 1.0)
+        request = RefreshRequest("blue", 1.0)
         read = self.answer.model_copy(update={"refreshed": ["blue"]})
         for answer in [self.answer, None, read]:
             self.answer = answer

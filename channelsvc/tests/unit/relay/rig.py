@@ -117,7 +117,7 @@ class Rig(contextlib.ExitStack):
             os.close(descriptor)
 
     def _give(self, tag, sock):
-        request = messages.Listen((messages.Listener(tag, "binding"),))
+        request = messages.AddListeners((messages.Listener(tag, "binding"),))
         self.shard.listen(request, [os.dup(sock.fileno())])
 
     def upgrade(self):
@@ -144,7 +144,9 @@ class Rig(contextlib.ExitStack):
                 self.binding, port_ids=port_ids, source_cidrs=sources
             )
         self.shard.apply(
-            messages.Change((self.channel,), (self.network,), (self.binding,))
+            messages.RelayUpdate(
+                (self.channel,), (self.network,), (self.binding,)
+            )
         )
 
     def listen(self, kind=TCP, address=("127.0.0.1", 0)):

@@ -124,7 +124,7 @@ class RevocationTest(rig.RigTestCase):
         held = self.rig.dial(self.port, STRANGER)
         self.rig.spin()
         tag = f"{rig.TCP}:{self.port}"
-        self.rig.shard.apply(messages.Change(removed_listeners=(tag,)))
+        self.rig.shard.apply(messages.RelayUpdate(removed_listeners=(tag,)))
         self.assert_reset(leaving)
         self.assert_reset(held)
         self.rig.wait(3)

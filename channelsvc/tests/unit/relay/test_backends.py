@@ -135,6 +135,8 @@ class RetryTest(rig.RigTestCase):
 
     def test_checks_stop_with_the_last_binding(self):
         self.rig.configure(health_check=HealthCheck("tcp", interval=1))
-        self.rig.shard.apply(messages.Change(removed_bindings=("binding",)))
+        self.rig.shard.apply(
+            messages.RelayUpdate(removed_bindings=("binding",))
+        )
         self.rig.wait(5)
         self.assert_quiet(self.server)

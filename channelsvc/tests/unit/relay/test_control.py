@@ -11,9 +11,9 @@ from channelsvc.relay.api.messages import (
     Backend,
     Binding,
     Caller,
-    Change,
     Channel,
     Network,
+    RelayUpdate,
 )
 from channelsvc.relay.event_loop import Loop
 from channelsvc.relay.settings import Settings
@@ -28,7 +28,7 @@ from channelsvc.tests import base
 CHANNEL = Channel("c", "tcp", (1,), (Backend("::1", 2),))
 NETWORK = Network("n", (Caller("10.0.0.0/24", "p"),))
 BINDING = Binding("b", "c", "n", ("port",))
-EVERYTHING = Change((CHANNEL,), (NETWORK,), (BINDING,))
+EVERYTHING = RelayUpdate((CHANNEL,), (NETWORK,), (BINDING,))
 
 
 class CodecTest(base.TestCase):
@@ -48,7 +48,7 @@ class LinkTest(base.TestCase):
     def setUp(self):
         super().setUp()
         self.near, self.far = (
-            framing.Link(s, 10) for s in socket.socketpair()
+            framing.FramedSocket(s, 10) for s in socket.socketpair()
         )
         self.addCleanup(self.near.close)
         self.addCleanup(self.far.close)
@@ -57,7 +57,7 @@ class LinkTest(base.TestCase):
         self.near.send(EVERYTHING)
         with open(self.write_file("text")) as file:
             self.near.send(messages.Done(), [file.fileno()])
-        self.assertEqual((EVERYTHING, []), self.far.receive(Change))
+        self.assertEqual((EVERYTHING, []), self.far.receive(RelayUpdate))
         _, (descriptor,) = self.far.receive(messages.Done)
         self.addCleanup(os.close, descriptor)
         self.assertEqual(b"text", os.read(descriptor, 10))
@@ -68,7 +68,9 @@ class LinkTest(base.TestCase):
             ((1, 0, 2**31), "many"),
         ]:
             self.near.socket.send(framing.HEADER.pack(*header))
-            error = self.assertRaises(framing.Broken, self.far.receive, Change)
+            error = self.assertRaises(
+                framing.ConnectionBroken, self.far.receive, RelayUpdate
+            )
             self.assertIn(words, str(error))
 
 
@@ -79,12 +81,12 @@ class DesiredTest(base.TestCase):
         self.desired.record(self.desired.spell_out(EVERYTHING))
 
     def test_saying_it_again_or_removing_nothing_is_no_work(self):
-        for change in (EVERYTHING, Change(removed_bindings=("absent",))):
-            self.assertEqual(Change(), self.desired.spell_out(change))
+        for change in (EVERYTHING, RelayUpdate(removed_bindings=("absent",))):
+            self.assertEqual(RelayUpdate(), self.desired.spell_out(change))
 
     def test_a_removal_takes_its_dependants(self):
         self.desired.add_listener(messages.Listener("tag", "b"), os.dup(2))
-        exact = self.desired.spell_out(Change(removed_channels=("c",)))
+        exact = self.desired.spell_out(RelayUpdate(removed_channels=("c",)))
         self.assertEqual(
             (("b",), ("tag",)),
             (exact.removed_bindings, exact.removed_listeners),
@@ -96,14 +98,14 @@ class DesiredTest(base.TestCase):
         copy = Desired()
         for change, _ in self.desired.replay(["n"]):
             copy.record(copy.spell_out(change))
-        self.assertEqual(Change(), copy.spell_out(EVERYTHING))
+        self.assertEqual(RelayUpdate(), copy.spell_out(EVERYTHING))
 
     def test_wrong_changes_are_rejected(self):
         def channel(**settings):
-            return Change((Channel("d", "tcp", **settings),))
+            return RelayUpdate((Channel("d", "tcp", **settings),))
 
         def caller(*fields, **more):
-            return Change((), (Network("n", (Caller(*fields, **more),)),))
+            return RelayUpdate((), (Network("n", (Caller(*fields, **more),)),))
 
         for words, change in [
             ("not an IP", channel(backends=(Backend("example.com"),))),
@@ -113,15 +115,17 @@ class DesiredTest(base.TestCase):
                 "path",
                 channel(health_check=messages.HealthCheck("http", "up")),
             ),
-            ("protocol", Change((Channel("c", "udp"),))),
+            ("protocol", RelayUpdate((Channel("c", "udp"),))),
             ("not a CIDR", caller("10.0.0.0/33")),
             ("not an id", caller("10.0.0.1", "a|b")),
             ("not a MAC", caller("10.0.0.1", macs=("fa:16",))),
-            ("needs channel", Change(bindings=(Binding("x", "d", "n"),))),
-            ("needs channel", Change((), (), (BINDING,), ("c",))),
+            ("needs channel", RelayUpdate(bindings=(Binding("x", "d", "n"),))),
+            ("needs channel", RelayUpdate((), (), (BINDING,), ("c",))),
             (
                 "changes its channel",
-                Change((Channel("d", "tcp"),), (), (Binding("b", "d", "n"),)),
+                RelayUpdate(
+                    (Channel("d", "tcp"),), (), (Binding("b", "d", "n"),)
+                ),
             ),
         ]:
             error = self.assertRaises(
@@ -144,7 +148,7 @@ class ControlTest(base.TestCase):
                 crew = Crew(Surroundings(Settings(""), {}), (), loop, print)
                 Control(loop, crew, Questions(loop), Instance(0, server), uids)
                 agent.connect(server.getsockname())
-                framing.Link(agent, 10).send(messages.GetHoldings())
+                framing.FramedSocket(agent, 10).send(messages.GetState())
                 while loop.turn(0):
                     pass
                 answer = b""
