@@ -1,4 +1,4 @@
-"""Running one piece of work whenever it is asked for, and no more often."""
+"""Background threads: one that repeats and retries a job, and its helpers."""
 
 from collections.abc import Callable, Iterable
 import logging
@@ -12,11 +12,11 @@ LOG = logging.getLogger(__name__)
 Clock = Callable[[], float]
 
 _FIRST_RETRY = 0.25
-_LAST_RETRY = 5.0
+_LONGEST_RETRY = 5.0
 
 
 class TryAgain(Exception):
-    """The work failed for a reason that needs no traceback."""
+    """An expected failure, which a :class:`Task` logs with no traceback."""
 
     def __init__(self, cause: object, after: float = 0) -> None:
         """:param after: seconds in which no trigger is to start a run."""
@@ -24,8 +24,8 @@ class TryAgain(Exception):
         self.after = after
 
 
-class Marks:
-    """Keys that need attention. Any thread adds; one thread takes."""
+class DirtySet:
+    """Keys that have changed. Any thread adds, and one thread takes."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -41,31 +41,35 @@ class Marks:
         return keys
 
 
-class Runner:
+class Task:
     """Runs ``work`` in a thread. Triggers that pile up become one run.
 
-    It also runs at the start, ``period`` seconds after the last run, and
-    again after a failure. Runs are at least ``spacing`` seconds apart.
+    It also runs at the start, ``period`` seconds after the last run, at once
+    if ``work`` returns true, and with a growing pause after a failure. Runs
+    are at least ``spacing`` seconds apart. A failure that repeats is logged
+    once, with a traceback unless it is :class:`TryAgain` or ``expected``.
     """
 
     def __init__(
         self,
         name: str,
-        work: Callable[[], None],
+        work: Callable[[], bool | None],
         period: float = math.inf,
         spacing: float = 0,
         clock: Clock = time.monotonic,
+        expected: tuple[type[Exception], ...] = (),
     ) -> None:
+        self.stopping = False
         self._name = name
         self._work = work
         self._period = period
         self._spacing = spacing
         self._clock = clock
+        self._expected = (TryAgain, *expected)
         self._changed = threading.Condition()
         self._due = self._earliest = clock()
         self._retry = 0.0
-        self._complaint: str | None = None
-        self._stopping = False
+        self._last_error: str | None = None
         self._thread = threading.Thread(
             target=self._run, name=name, daemon=True
         )
@@ -73,13 +77,22 @@ class Runner:
     def start(self) -> None:
         self._thread.start()
 
-    def stop(self, patience: float = 10) -> None:
-        """Start no more runs, and wait a while for one that is under way."""
+    def stop(
+        self,
+        timeout: float | None = 10,
+        interrupt: Callable[[], object] = lambda: None,
+    ) -> bool:
+        """Start no more runs, and say whether the thread ended in time.
+
+        :param interrupt: ends a run that blocks.
+        """
         with self._changed:
-            self._stopping = True
+            self.stopping = True
             self._changed.notify()
         if self._thread.is_alive():
-            self._thread.join(patience)
+            interrupt()
+            self._thread.join(timeout)
+        return not self._thread.is_alive()
 
     def trigger(self, delay: float = 0) -> None:
         """Ask for a run that starts after now, and within ``delay``."""
@@ -90,49 +103,68 @@ class Runner:
     def run_if_due(self) -> bool:
         """Do the work in the calling thread if its time has come."""
         with self._changed:
-            if self._remaining() > 0:
+            if self.remaining() > 0:
                 return False
             self._due = math.inf
         pause = self._attempt()
         with self._changed:
             now = self._clock()
             self._earliest = now + max(self._spacing, pause)
-            # Jitter keeps a cloud's agents from retrying in step.
+            # Jitter keeps a cloud's hosts from retrying in step.
             retry = self._retry * random.uniform(0.75, 1)
             self._due = min(self._due, now + (retry or self._period))
         return True
 
+    def remaining(self) -> float:
+        """Return the seconds until the next run."""
+        return max(self._due, self._earliest) - self._clock()
+
+    def idle(self) -> None:
+        """Wait for a trigger or the next run. It may return early."""
+        with self._changed:
+            if not self.stopping:
+                seconds = min(self.remaining(), threading.TIMEOUT_MAX)
+                self._changed.wait(seconds)
+
     def _attempt(self) -> float:
         """Do the work, and return the pause that its failure asks for."""
         try:
-            self._work()
+            if self._work():
+                self.trigger()
         except Exception as error:
             failure = error
         else:
             if self._retry:
                 LOG.info("%s works again", self._name)
-            self._retry, self._complaint = 0, None
+            self._retry, self._last_error = 0, None
             return 0
         # Outside the handler, or oslo.log would repeat the error.
-        if str(failure) != self._complaint and not self._stopping:
+        if first_line(failure) != self._last_error and not self.stopping:
+            expected = isinstance(failure, self._expected)
             LOG.warning(
                 "%s failed and will be retried: %s",
                 self._name,
-                failure,
-                exc_info=None if isinstance(failure, TryAgain) else failure,
+                first_line(failure),
+                exc_info=None if expected else failure,
             )
-        self._retry = min(self._retry * 2 or _FIRST_RETRY, _LAST_RETRY)
-        self._complaint = str(failure)
+        self._retry = min(self._retry * 2 or _FIRST_RETRY, _LONGEST_RETRY)
+        self._last_error = first_line(failure)
         return failure.after if isinstance(failure, TryAgain) else 0
 
-    def _remaining(self) -> float:
-        return max(self._due, self._earliest) - self._clock()
-
     def _run(self) -> None:
-        while True:
-            with self._changed:
-                while not self._stopping and (left := self._remaining()) > 0:
-                    self._changed.wait(min(left, threading.TIMEOUT_MAX))
-                if self._stopping:
-                    return
-            self.run_if_due()
+        while not self.stopping:
+            if not self.run_if_due():
+                self.idle()
+
+
+def first_line(error: BaseException) -> str:
+    """Return an error's cause, without the SQL or traceback that follows."""
+    return str(error).partition("\n")[0] or type(error).__name__
+
+
+def run_briefly(job: Callable[[], object], timeout: float = 5) -> bool:
+    """Run a job that a dead server could block; say if it ended in time."""
+    thread = threading.Thread(target=job, daemon=True)
+    thread.start()
+    thread.join(timeout)
+    return not thread.is_alive()

@@ -24,7 +24,7 @@ from channelsvc.agent.sync.fetcher import Fetcher
 from channelsvc.agent.sync.plan_file import SavedPlan
 from channelsvc.agent.sync.plan_store import Store
 from channelsvc.agent.sync.reporter import Reporter
-from channelsvc.background import Runner, TryAgain
+from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
@@ -51,7 +51,7 @@ class Agent:
             conf.agent.resolve_interval, self._answers_changed
         )
         self._saved = SavedPlan(conf.state_path, store, self._resolver)
-        self._saver = Runner(
+        self._saver = Task(
             "Saving the plan", self._saved.save, spacing=_SAVE_SPACING
         )
         self._fetcher = Fetcher(
@@ -65,7 +65,7 @@ class Agent:
             conf, conductor, self._anchors, self._fetcher.resync
         )
         # Apart from the reporter: a hung process must not stop heartbeats.
-        self._sampler = Runner("Sampling traffic", self._sample)
+        self._sampler = Task("Sampling traffic", self._sample)
         self._sampled_at = 0.0
         self._relay = RelayLink(conf, self._wake, self._fetcher.want_news)
         self._front = HttpFront(conf, lambda ids: self._wake(channels=ids))
@@ -98,7 +98,7 @@ class Agent:
         )
         self._transport = transport
         self._hint_server: oslo_messaging.MessageHandlingServer | None = None
-        self._subscriber = Runner("Subscribing to hints", self._subscribe)
+        self._subscriber = Task("Subscribing to hints", self._subscribe)
 
     def start(self) -> None:
         """Start serving, without waiting for the broker or a conductor."""
@@ -116,24 +116,24 @@ class Agent:
                 stack.callback(user.stop)
                 user.start()
             stack.callback(self._unsubscribe)
-            for runner in (
+            for task in (
                 self._saver,
-                self._gateway.runner,
-                self._reconciler.runner,
+                self._gateway.task,
+                self._reconciler.task,
             ):
-                stack.callback(runner.stop)
-                runner.start()
+                stack.callback(task.stop)
+                task.start()
             # These may be deep in a call to something that is down.
-            for runner in (
+            for task in (
                 self._subscriber,
-                self._resolver.runner,
-                self._fetcher.runner,
-                self._fetcher.news_runner,
-                self._reporter.runner,
+                self._resolver.task,
+                self._fetcher.task,
+                self._fetcher.refresh_task,
+                self._reporter.task,
                 self._sampler,
             ):
-                stack.callback(runner.stop, 0.5)
-                runner.start()
+                stack.callback(task.stop, 0.5)
+                task.start()
             self._running = stack.pop_all()
 
     def stop(self) -> None:
@@ -153,7 +153,7 @@ class Agent:
         inbox.networks.add(networks)
         inbox.channels.add(channels)
         inbox.anchors.add(anchors)
-        self._reconciler.runner.trigger()
+        self._reconciler.task.trigger()
 
     def _anchors(self) -> set[str]:
         return self._watcher.anchors() | self._guests.anchors()
@@ -176,11 +176,11 @@ class Agent:
         self._wake(anchors=before | now)
         if now != before:
             self._fetcher.ask_about(now - before)
-            self._reporter.runner.trigger()
+            self._reporter.task.trigger()
 
     def _servers_changed(self, anchors: set[str]) -> None:
         self._fetcher.ask_about(anchors)
-        self._reporter.runner.trigger()
+        self._reporter.task.trigger()
 
     def _news_came(self, requests: list[messages.RefreshRequest]) -> None:
         for request in requests:

@@ -5,6 +5,7 @@ import threading
 
 import oslo_messaging
 
+from channelsvc.background import first_line
 from channelsvc.rpc import backlog
 from channelsvc.rpc import transport as bus
 
@@ -74,5 +75,4 @@ def _cause(error: BaseException, timeout: float, peer: str) -> str:
         return f"no {peer} answered within {timeout:g} s"
     if isinstance(error, oslo_messaging.RemoteError):
         return f"the {peer} failed: {error.value}"
-    cause = str(error).partition("\n")[0] or type(error).__name__
-    return f"the call failed: {cause}"
+    return f"the call failed: {first_line(error)}"

@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 
-from channelsvc.background import Clock, Runner
+from channelsvc.background import Clock, Task
 
 LOG = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Resolver:
         self._due: dict[str, float] = {}
         self._busy: set[str] = set()
         self._failing: set[str] = set()
-        self.runner = Runner("Resolving", self._dispatch, clock=clock)
+        self.task = Task("Resolving", self._dispatch, clock=clock)
 
     def answer(self, name: str) -> tuple[str, ...] | None:
         """Return None until the first look-up ends; nothing if it failed."""
@@ -87,14 +87,14 @@ class Resolver:
                     self._answers.pop(name, None)
                     self._failing.discard(name)
         if new - old:
-            self.runner.trigger()
+            self.task.trigger()
 
     def _dispatch(self) -> None:
         now = self._clock()
         with self._lock:
             for name in sorted(self._due, key=self._due.__getitem__):
                 if self._due[name] > now:
-                    self.runner.trigger(self._due[name] - now)
+                    self.task.trigger(self._due[name] - now)
                     break
                 limit = _THREADS // 2 if name in self._failing else _THREADS
                 if name not in self._busy and len(self._busy) < limit:
@@ -115,7 +115,7 @@ class Resolver:
             changed = self._record(name, found)
         if changed:
             self._on_change(changed)
-        self.runner.trigger()
+        self.task.trigger()
 
     def _record(self, name: str, found: tuple[str, ...]) -> set[str]:
         if name not in self._users:

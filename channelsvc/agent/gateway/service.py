@@ -15,7 +15,7 @@ from channelsvc.agent.gateway import port_namespace
 from channelsvc.agent.gateway.ovs import Plug, Switch
 from channelsvc.agent.gateway.port_namespace import Outlet, Wiring
 from channelsvc.agent.sites import site
-from channelsvc.background import Runner, TryAgain
+from channelsvc.background import Task, TryAgain
 from channelsvc.host import netns
 
 LOG = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Gateway:
         self._plugged_at: dict[str, float] = {}
         self._announced: dict[str, int] = {}
         self._lacks: dict[str, str] = {}
-        self.runner = Runner("Plugging ports", self._sync, CHECK_INTERVAL)
+        self.task = Task("Plugging ports", self._sync, CHECK_INTERVAL)
 
     def want(self, network_id: str, wirings: Mapping[str, Wiring]) -> None:
         """Say which ports of a network this host should hold, by binding."""
@@ -77,18 +77,18 @@ class Gateway:
             if wirings:
                 self._wanted[network_id] = wirings
                 self._homes.update(dict.fromkeys(wirings, network_id))
-        self.runner.trigger()
+        self.task.trigger()
 
     def mark_fresh(self) -> None:
         """Say that all wanted ports are known, so that others can go."""
         if not self._fresh:
             self._fresh = True
-            self.runner.trigger()
+            self.task.trigger()
 
     def notice(self, name: str) -> None:
         """Hear that a namespace changed."""
         if name.startswith(self._prefix):
-            self.runner.trigger(_WIRING_POLL)
+            self.task.trigger(_WIRING_POLL)
             if network_id := self._homes.get(name.removeprefix(self._prefix)):
                 self._on_change({network_id})
 
@@ -189,7 +189,7 @@ class Gateway:
             return ""
         since = self._plugged_at.setdefault(binding_id, time.monotonic())
         if time.monotonic() - since < _WIRING_PATIENCE:
-            self.runner.trigger(_WIRING_POLL)
+            self.task.trigger(_WIRING_POLL)
         return _NOT_WIRED
 
     def _record(self, binding_id: str, lacks: str) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from channelsvc.agent.guest_rpc import outcomes
 from channelsvc.agent.reconcile.outcomes import SERVING, Outcome
-from channelsvc.background import Runner, TryAgain
+from channelsvc.background import Task, TryAgain
 
 LOG = logging.getLogger(__name__)
 
@@ -79,14 +79,14 @@ class Hypervisor:
         self._wanted: dict[Port, Outcome] = {}
         self._connected: dict[Port, socket.socket] = {}
         self._released: set[Port] = set()
-        self._runner = Runner("Following libvirt", self._pass, _PERIOD)
+        self._task = Task("Following libvirt", self._pass, _PERIOD)
 
     def start(self) -> None:
-        self._runner.start()
+        self._task.start()
 
     def stop(self) -> None:
         """Leave every port plugged."""
-        self._runner.stop()
+        self._task.stop()
         self._domains.close()
         with self._lock:
             while self._connected:
@@ -100,7 +100,7 @@ class Hypervisor:
             if port not in self._wanted:
                 self._released.discard(port)
                 self._wanted[port] = outcomes.STARTING
-                self._runner.trigger()
+                self._task.trigger()
             return self._wanted[port]
 
     def release(self, port: Port) -> None:
@@ -110,7 +110,7 @@ class Hypervisor:
             if port in self._connected:
                 self._connected.pop(port).close()
             self._released.add(port)
-        self._runner.trigger()
+        self._task.trigger()
 
     def _pass(self) -> None:
         try:

@@ -15,7 +15,7 @@ from channelsvc.agent.guest_rpc.status_tracker import Standing
 from channelsvc.agent.reconcile.outcomes import Outcome
 from channelsvc.agent.spawn.supervisor import Supervisor
 from channelsvc.agent.sync.plan_store import Store
-from channelsvc.background import Clock, Marks, Runner
+from channelsvc.background import Clock, DirtySet, Task
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
 from channelsvc.conf import bridge as options
@@ -51,8 +51,8 @@ class Guests:
         self._store = store
         self._on_anchors = on_anchors
         self._on_outcomes = on_outcomes
-        self._marks = Marks()
-        self._runner = Runner("Serving guests", self._pass, _PERIOD)
+        self._marks = DirtySet()
+        self._task = Task("Serving guests", self._pass, _PERIOD)
         self._supervisor: Supervisor | None = None
         self._holds_queues: bool | None = conf.guests.hold_queues
         self._has_bus = bool(options.bus_groups(conf))
@@ -70,13 +70,13 @@ class Guests:
         self._supervisor = bridge_process.supervisor(self._conf)
         if self._supervisor is not None:
             self._supervisor.start()
-        self._runner.start()
+        self._task.start()
 
     def stop(self) -> None:
         """The bridge and its links serve on."""
         if self._supervisor is not None:
             self._supervisor.stop()
-        self._runner.stop()
+        self._task.stop()
         if self._servers is not None:
             self._servers.stop()
         self._disconnect()
@@ -84,7 +84,7 @@ class Guests:
     def mark(self, networks: Iterable[str], channels: Iterable[str]) -> None:
         """Note what has changed in the store."""
         self._marks.add({*networks, *self._store.bound_to(channels)})
-        self._runner.trigger()
+        self._task.trigger()
 
     def anchors(self) -> set[str]:
         return set(map(rpc.server_anchor, self._here))
@@ -99,7 +99,7 @@ class Guests:
         troubles: dict[str, Outcome] = {}
         # A host that takes no part in guest RPC leaves libvirt alone.
         if self._servers is None and (self._has_bus or self.state):
-            self._servers = Servers(self._conf, self._runner.trigger)
+            self._servers = Servers(self._conf, self._task.trigger)
         if self._servers is not None:
             self._look(self._servers)
             self._choose(self._servers)
@@ -113,7 +113,7 @@ class Guests:
         ):
             self._on_outcomes(changed)
         if self.standing.unsettled:
-            self._runner.trigger(_WHILE_WAITING)
+            self._task.trigger(_WHILE_WAITING)
 
     def _read_store(self) -> bool:
         """Work out the marked networks; say whether the plan is fresh."""

@@ -12,7 +12,7 @@ from channelsvc.agent.haproxy.driver import HAProxy
 from channelsvc.agent.reconcile.outcomes import SERVING, Outcome
 from channelsvc.agent.spawn.processes import Process
 from channelsvc.agent.spawn.supervisor import Supervisor
-from channelsvc.background import Runner, TryAgain
+from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 
 _CHECK_INTERVAL = 5
@@ -43,9 +43,7 @@ class HttpFront:
         self._hurry_at = 0.0
         self._process = Process(conf.state_path, "haproxy")
         self._supervisor = Supervisor(self._process, self._launch)
-        self._runner = Runner(
-            "Configuring HAProxy", self._sync, _CHECK_INTERVAL
-        )
+        self._task = Task("Configuring HAProxy", self._sync, _CHECK_INTERVAL)
 
     def start(self) -> None:
         options = self._conf.agent
@@ -54,11 +52,11 @@ class HttpFront:
         )
         if options.spawn:
             self._supervisor.start()
-        self._runner.start()
+        self._task.start()
 
     def stop(self) -> None:
         self._supervisor.stop()
-        self._runner.stop(2)
+        self._task.stop(2)
 
     def want(self, channels: dict[str, Resolved | None], fresh: bool) -> None:
         """Add, replace or (None) remove channels.
@@ -80,7 +78,7 @@ class HttpFront:
                     outdated = True
             self._outdated |= outdated
         if outdated:
-            self._runner.trigger()
+            self._task.trigger()
 
     def outcome(self, channel: Resolved) -> Outcome:
         if channel.plan.protocol != "http":
@@ -110,7 +108,7 @@ class HttpFront:
             channel.settled for channel in wanted.values()
         ):
             self._outdated = True
-            self._runner.trigger(0.1)
+            self._task.trigger(0.1)
             return
         if not outdated and (not wanted or self.haproxy.running()):
             return

@@ -27,7 +27,7 @@ from channelsvc.agent.reconcile.status_tracker import Judge
 from channelsvc.agent.sites.watcher import Watcher
 from channelsvc.agent.sync.plan_store import Store, StoredNetwork
 from channelsvc.agent.sync.reporter import Reporter
-from channelsvc.background import Clock, Marks, Runner, TryAgain
+from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayGone
 
@@ -57,9 +57,9 @@ class Inbox:
     """What needs a pass. Any thread may add to it, and then triggers one."""
 
     def __init__(self) -> None:
-        self.networks = Marks()
-        self.channels = Marks()
-        self.anchors = Marks()
+        self.networks = DirtySet()
+        self.channels = DirtySet()
+        self.anchors = DirtySet()
         #: Requests for news whose answers are in the store.
         self.news: queue.SimpleQueue[messages.RefreshRequest] = (
             queue.SimpleQueue()
@@ -72,7 +72,7 @@ class Reconciler:
     def __init__(self, parts: Parts, clock: Clock = time.monotonic) -> None:
         self.inbox = Inbox()
         self.channels: dict[str, Resolved] = {}
-        self.runner = Runner("Reconciling", self._pass, clock=clock)
+        self.task = Task("Reconciling", self._pass, clock=clock)
         self._parts = parts
         self._clock = clock
         self._fittings = Fittings(parts.store, parts.watcher)
@@ -266,7 +266,7 @@ class Reconciler:
         """Do what must wait until every marked network is up to date."""
         news, self._news = self._news, []
         if self._judge.troubled or self._fittings.unfinished:
-            self.runner.trigger(self._retry_at - self._clock())
+            self.task.trigger(self._retry_at - self._clock())
         if not self._fresh:
             return
         if ledger := self._ledger:

@@ -9,7 +9,7 @@ import time
 from oslo_config import cfg
 
 from channelsvc.agent.sync.plan_store import Store
-from channelsvc.background import Clock, Marks, Runner, TryAgain
+from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
@@ -43,15 +43,15 @@ class Fetcher:
         self._site_anchors = anchors
         self._on_news = on_news
         self._clock = clock
-        self._anchors, self._networks = Marks(), Marks()
+        self._anchors, self._networks = DirtySet(), DirtySet()
         self._lock = threading.Lock()
         self._news: dict[str, RefreshRequest] = {}
         self._resync_at = clock()
         # A lost call is soon made again, and a slow conductor then has time.
         self._timeout = rpc.TIMEOUT
-        self.runner = Runner("Fetching the plan", self._fetch, clock=clock)
+        self.task = Task("Fetching the plan", self._fetch, clock=clock)
         # News waits on Neutron, which must not hold up a revocation.
-        self.news_runner = Runner("Fetching news", self._refresh, clock=clock)
+        self.refresh_task = Task("Fetching news", self._refresh, clock=clock)
 
     def hear(self, hint: Hint) -> None:
         """Act on the part of a hint that concerns this host."""
@@ -65,17 +65,17 @@ class Fetcher:
 
     def ask_about(self, anchors: Iterable[str]) -> None:
         self._anchors.add(anchors)
-        self.runner.trigger()
+        self.task.trigger()
 
     def resync(self) -> None:
         """Check everything now, because hints may have been lost."""
         self._resync_at = self._clock()
-        self.runner.trigger()
+        self.task.trigger()
 
     def want_news(self, request: RefreshRequest) -> None:
         with self._lock:
             self._news[request.network_id] = request
-        self.news_runner.trigger()
+        self.refresh_task.trigger()
 
     def _all_anchors(self) -> set[str]:
         anchors = self._site_anchors()
@@ -104,7 +104,7 @@ class Fetcher:
         if whole:
             self._store.mark_fresh()
             self._store.forget_siteless(self._all_anchors())
-        self.runner.trigger(self._resync_at - self._clock())
+        self.task.trigger(self._resync_at - self._clock())
 
     def _requests(
         self, anchors: set[str], networks: set[str], even_empty: bool

@@ -12,7 +12,7 @@ from oslo_config import cfg
 from channelsvc import conf as options
 from channelsvc.agent.reconcile.outcomes import SERVING, Status
 from channelsvc.agent.sync.traffic import Traffic
-from channelsvc.background import Clock, Marks, Runner, TryAgain
+from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.model.wire.report import BindingReport, Report, Usage
 from channelsvc.rpc import conductor as rpc
 
@@ -45,7 +45,7 @@ class Reporter:
         self._lock = threading.Lock()
         self._statuses: dict[str, Status] = {}
         self._by_network: dict[str, set[str]] = {}
-        self._changed = Marks()
+        self._changed = DirtySet()
         self._begun = self._cut_off = False
         self._full = True
         # Seconds added to the interval: as asked for, and as conductors know.
@@ -54,9 +54,7 @@ class Reporter:
         self._traffic = Traffic({}, {})
         self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
         self._heartbeat_at = clock()
-        self.runner = Runner(
-            "Reporting", self._report, spacing=0.02, clock=clock
-        )
+        self.task = Task("Reporting", self._report, spacing=0.02, clock=clock)
 
     @property
     def interval(self) -> int:
@@ -67,7 +65,7 @@ class Reporter:
         """Start reporting: until now the statuses were incomplete."""
         if not self._begun:
             self._begun = True
-            self.runner.trigger()
+            self.task.trigger()
 
     def networks(self) -> set[str]:
         """Return the networks that have any status."""
@@ -91,7 +89,7 @@ class Reporter:
                 self._by_network[network_id] = set(new)
         if changed:
             self._changed.add(changed)
-            self.runner.trigger()
+            self.task.trigger()
 
     def update_traffic(self, now: Traffic) -> None:
         """Take a new sample of usage and health, from one thread."""
@@ -117,7 +115,7 @@ class Reporter:
                     if now.health.get(status.channel_id)
                     != before.health.get(status.channel_id)
                 )
-        self.runner.trigger()
+        self.task.trigger()
 
     def _report(self) -> None:
         if not self._begun:
@@ -133,7 +131,7 @@ class Reporter:
             # A new interval holds only once a report has announced it.
             self._heartbeat_at = self._clock() + self.interval
             self._send(statuses, anchors)
-        self.runner.trigger(self._heartbeat_at - self._clock())
+        self.task.trigger(self._heartbeat_at - self._clock())
 
     def _send(
         self, statuses: dict[str, Status | None], anchors: set[str]
@@ -167,7 +165,7 @@ class Reporter:
             0, receipt.least_interval - self._conf.agent.report_interval
         )
         if self._full:
-            self.runner.trigger()
+            self.task.trigger()
         else:
             self.reported.set()
         # In a large fleet, so many resyncs at once would lose more reports.

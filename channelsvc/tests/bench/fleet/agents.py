@@ -195,8 +195,8 @@ class Rack:
 
     def start(self) -> None:
         for agent in self._agents.values():
-            agent.fetcher.runner.start()
-            agent.reporter.runner.start()
+            agent.fetcher.task.start()
+            agent.reporter.task.start()
 
     def resync(self, interval: int) -> None:
         """Have all resync now, and from then on at an interval."""

@@ -87,7 +87,7 @@ class ResolverTest(base.TestCase):
         """Return the answer once the look-ups that are then due have ended."""
         self.clock.now += seconds
         before = set(threading.enumerate())
-        self.resolver.runner.run_if_due()
+        self.resolver.task.run_if_due()
         for thread in set(threading.enumerate()) - before:
             thread.join()
         return self.resolver.answer("db")
@@ -113,5 +113,5 @@ class ResolverTest(base.TestCase):
         self.zone["slow"] = ("192.0.2.2",)
         self.resolver.want("c1", ["slow"])
         self.resolver.want("c2", ["db"])
-        self.resolver.runner.run_if_due()
+        self.resolver.task.run_if_due()
         self.assertEqual({"c2"}, self.changes.get(timeout=60))

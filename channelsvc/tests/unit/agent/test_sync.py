@@ -30,11 +30,11 @@ class ConversationTestCase(base.TestCase):
 
     report = get_plan
 
-    def after(self, seconds, runner=None):
+    def after(self, seconds, task=None):
         """Return the messages that the passing of time brings."""
         self.heard = []
         self.clock.now += seconds
-        (runner or self.subject.runner).run_if_due()
+        (task or self.subject.task).run_if_due()
         return self.heard
 
 
@@ -98,7 +98,7 @@ class FetcherTest(ConversationTestCase):
             self.answer = answer
             self.assertEqual([], self.news)
             self.subject.want_news(request)
-            [asked] = self.after(0, self.subject.news_runner)
+            [asked] = self.after(0, self.subject.refresh_task)
             self.assertEqual(["blue"], asked.refresh)
         self.assertEqual([request], self.news)
 
