@@ -10,7 +10,7 @@ from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Binding
-from channeldashboard import actions, api, paging, words
+from channeldashboard import actions, api, labels, paging
 
 _STYLES = {
     "ACTIVE": "success",
@@ -36,7 +36,7 @@ def title(binding: Binding) -> str:
 
 def _status(binding: Binding) -> Any:
     context = {
-        "status": words.say(words.STATUSES, binding.status),
+        "status": labels.say(labels.STATUSES, binding.status),
         "style": _STYLES.get(binding.status, "default"),
         "detail": binding.status_detail,
     }

@@ -4,12 +4,12 @@ from django.utils.translation import gettext_lazy as _
 from horizon import tables
 
 from channelclient.resources import Channel
-from channeldashboard import paging, words
+from channeldashboard import labels, paging
 
 
 def service(protocol: str, ports: list[int]) -> str:
     """Say what guests dial, as in "TCP 27000, 27001"."""
-    name = words.say(words.PROTOCOLS, protocol)
+    name = labels.say(labels.PROTOCOLS, protocol)
     return f"{name} {', '.join(map(str, ports))}".strip()
 
 
@@ -24,5 +24,5 @@ class ChannelTable(paging.PagedTable):
     approval = tables.Column(
         "approval",
         verbose_name=_("Approval"),
-        display_choices=words.APPROVALS.items(),
+        display_choices=labels.APPROVALS.items(),
     )

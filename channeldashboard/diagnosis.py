@@ -7,7 +7,7 @@ from horizon import exceptions, views
 from openstack_dashboard.api import base, neutron
 
 from channelclient.resources import Binding
-from channeldashboard import bindings, dialogs, words
+from channeldashboard import bindings, dialogs, labels
 
 _LOOKS = {
     "passed": ("success", "check-circle"),
@@ -32,8 +32,8 @@ class DiagnosisView(dialogs.Guarded, views.HorizonTemplateView):
             hops.append(
                 hop.to_dict()
                 | {
-                    "title": words.say(words.HOPS, hop.name),
-                    "verdict": words.say(words.RESULTS, hop.result),
+                    "title": labels.say(labels.HOPS, hop.name),
+                    "verdict": labels.say(labels.RESULTS, hop.result),
                     "style": style,
                     "icon": icon,
                     "at_fault": hop.name == diagnosis.fault,
@@ -42,7 +42,7 @@ class DiagnosisView(dialogs.Guarded, views.HorizonTemplateView):
         context: dict[str, Any] = super().get_context_data(
             subject=bindings.title(binding),
             hops=hops,
-            fault=diagnosis.fault and words.say(words.HOPS, diagnosis.fault),
+            fault=diagnosis.fault and labels.say(labels.HOPS, diagnosis.fault),
             guests=self._guests(binding),
             port_id=port_id,
             back_url=self.get_success_url(),

@@ -12,7 +12,7 @@ from openstack_dashboard import policy
 
 from channelclient import errors
 from channelclient.client import Client
-from channeldashboard import api, faults
+from channeldashboard import api, form_errors
 
 
 def tab_url(dashboard: str, tab: str) -> str:
@@ -66,7 +66,7 @@ class Form(forms.SelfHandlingForm):
         raise NotImplementedError
 
     def refused(self, error: errors.ChannelError) -> None:
-        faults.attach(error, [self])
+        form_errors.attach(error, [self])
 
     def handle(self, request: HttpRequest, data: dict[str, Any]) -> bool:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext as _
 
-from channelclient.osc import parsing
+from channelclient.osc.arguments import parsing
 
 
 class Text(forms.CharField):

@@ -2,8 +2,9 @@
 
 import argparse
 
-from channelclient.osc import command, filters
-from channelclient.osc.scalars import Value
+from channelclient.osc import command
+from channelclient.osc.arguments import filters
+from channelclient.osc.arguments.scalars import Value
 
 
 class ListAgents(command.Lister):

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from osc_lib import exceptions
 
 from channelclient import errors
-from channelclient.osc import command, editing, lookup, parsing, waiting
+from channelclient.osc import command, editing, lookup, waiting
+from channelclient.osc.arguments import parsing
+from channelclient.osc.arguments.form import Form
+from channelclient.osc.arguments.plurals import Items
+from channelclient.osc.arguments.scalars import Value, choice
 from channelclient.osc.channel import add_channel_argument
-from channelclient.osc.form import Form
-from channelclient.osc.plurals import Items
-from channelclient.osc.scalars import Value, choice
 
 if TYPE_CHECKING:
     from channelclient.resources import Binding, Resource

@@ -5,17 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from osc_lib import exceptions
 
-from channelclient.osc import (
-    channel_form,
-    command,
-    editing,
-    filters,
-    form,
-    lookup,
-    preset,
-    waiting,
-)
-from channelclient.osc.scalars import OneOf, choice
+from channelclient.osc import command, editing, lookup, preset, waiting
+from channelclient.osc.arguments import channel_form, filters, form
+from channelclient.osc.arguments.scalars import OneOf, choice
 
 if TYPE_CHECKING:
     from channelclient.resources import Channel

@@ -9,7 +9,8 @@ from osc_lib import exceptions
 from osc_lib.command import command
 
 from channelclient import errors
-from channelclient.osc import columns, form, lookup, parsing
+from channelclient.osc import columns, lookup
+from channelclient.osc.arguments import form, parsing
 
 if TYPE_CHECKING:
     from channelclient.client import Client

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from osc_lib import exceptions
 
 from channelclient.osc import command
-from channelclient.osc.form import Form, Verb
+from channelclient.osc.arguments.form import Form, Verb
 
 if TYPE_CHECKING:
     from channelclient.resources import Resource

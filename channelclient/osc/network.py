@@ -2,16 +2,10 @@
 
 import argparse
 
-from channelclient.osc import (
-    command,
-    editing,
-    filters,
-    lookup,
-    parsing,
-    waiting,
-)
-from channelclient.osc.form import Form
-from channelclient.osc.plurals import Items
+from channelclient.osc import command, editing, lookup, waiting
+from channelclient.osc.arguments import filters, parsing
+from channelclient.osc.arguments.form import Form
+from channelclient.osc.arguments.plurals import Items
 
 _CHANNELS = Items(
     "channels",

@@ -2,10 +2,11 @@
 
 import argparse
 
-from channelclient.osc import command, editing, lookup, parsing
-from channelclient.osc.form import Form
-from channelclient.osc.plurals import Items
-from channelclient.osc.scalars import Value
+from channelclient.osc import command, editing, lookup
+from channelclient.osc.arguments import parsing
+from channelclient.osc.arguments.form import Form
+from channelclient.osc.arguments.plurals import Items
+from channelclient.osc.arguments.scalars import Value
 
 FORM = Form(
     {

@@ -3,18 +3,12 @@
 import argparse
 from typing import Any
 
-from channelclient.osc import (
-    command,
-    editing,
-    filters,
-    lookup,
-    parsing,
-    waiting,
-)
+from channelclient.osc import command, editing, lookup, waiting
+from channelclient.osc.arguments import filters, parsing
+from channelclient.osc.arguments.form import Form
+from channelclient.osc.arguments.plurals import Items
+from channelclient.osc.arguments.scalars import OneOf, Switch, Value
 from channelclient.osc.channel import add_channel_argument
-from channelclient.osc.form import Form
-from channelclient.osc.plurals import Items
-from channelclient.osc.scalars import OneOf, Switch, Value
 
 _PROJECTS = Items(
     "project_ids",

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from channelclient.osc import parsing
+from channelclient.osc.arguments import parsing
 
 if TYPE_CHECKING:
     from channelclient.client import Client

@@ -5,7 +5,7 @@ import os
 import fixtures
 import testtools
 
-from channelclient.osc import files, parsing
+from channelclient.osc.arguments import files, parsing
 
 
 class ParsingTest(testtools.TestCase):

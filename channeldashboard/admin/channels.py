@@ -9,7 +9,7 @@ from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Channel, Preset
-from channeldashboard import actions, api, catalogue, fields, paging, words
+from channeldashboard import actions, api, catalogue, fields, labels, paging
 from channeldashboard.admin import projects
 
 
@@ -73,7 +73,7 @@ class Channels(catalogue.ChannelTable):
     visibility = tables.Column(
         "visibility",
         verbose_name=_("Visibility"),
-        display_choices=words.VISIBILITIES.items(),
+        display_choices=labels.VISIBILITIES.items(),
     )
     enabled = tables.Column(
         "enabled",

@@ -11,7 +11,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 from horizon import workflows
 
-from channeldashboard import fields, words
+from channeldashboard import fields, labels
 
 
 def _choice(label: str, choices: Mapping[str, str], **options: Any) -> Any:
@@ -36,7 +36,7 @@ class General(workflows.Action):
     etag = forms.CharField(required=False, widget=forms.HiddenInput)
     name = forms.CharField(label=_("Name"))
     description = fields.Text(2, label=_("Description"))
-    protocol = _choice(_("Protocol"), words.PROTOCOLS)
+    protocol = _choice(_("Protocol"), labels.PROTOCOLS)
     ports = fields.Ports(
         label=_("Ports"), help_text=_("Such as 8082, or 27000-27009.")
     )
@@ -55,8 +55,8 @@ class General(workflows.Action):
 
 
 class Access(workflows.Action):
-    visibility = _choice(_("Visibility"), words.VISIBILITIES)
-    approval = _choice(_("Approval"), words.APPROVALS)
+    visibility = _choice(_("Visibility"), labels.VISIBILITIES)
+    approval = _choice(_("Approval"), labels.APPROVALS)
     require = _choice(
         _("Identity Required"),
         {

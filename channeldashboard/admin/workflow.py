@@ -11,7 +11,7 @@ from openstack_dashboard import policy
 
 from channelclient import errors
 from channelclient.resources import Channel
-from channeldashboard import api, dialogs, faults
+from channeldashboard import api, dialogs, form_errors
 from channeldashboard.admin import documents, steps
 
 
@@ -87,7 +87,7 @@ class ChannelWorkflow(workflows.Workflow):
         try:
             self.object = self._save(values)
         except errors.ChannelError as error:
-            faults.attach(error, parts)
+            form_errors.attach(error, parts)
             for step in self.steps:
                 step.has_errors = bool(step.action.errors)
             # Horizon takes this as the sign to show the form again.

@@ -12,8 +12,9 @@ from openstack_dashboard.api import base, neutron
 from channelclient.client import Client
 from channelclient.fields import NewBinding
 from channelclient.resources import Channel, Network
-from channeldashboard import bindings, dialogs, words
-from channeldashboard.project import openings
+from channeldashboard import bindings, dialogs
+from channeldashboard import labels as words
+from channeldashboard.project import availability
 
 
 class Candidate(NamedTuple):
@@ -41,7 +42,7 @@ class BindForm(dialogs.Form):
         request: HttpRequest,
         label: str,
         candidates: Sequence[Candidate],
-        room: openings.Openings,
+        room: availability.Openings,
         **options: Any,
     ) -> None:
         super().__init__(request, **options)
@@ -108,18 +109,18 @@ class _BindView(dialogs.FormView):
     rule = "binding:create"
     home = ("project", "bindings")
 
-    def _room(self, **filters: Any) -> openings.Openings:
+    def _room(self, **filters: Any) -> availability.Openings:
         bound = list(self.client.bindings.list(**filters))
         if not base.is_service_enabled(self.request, "network"):
-            return openings.Openings(bound, None)
+            return availability.Openings(bound, None)
         try:
             subnets = neutron.subnet_list(self.request, **filters)
         except Exception:
             exceptions.handle(self.request, _("Unable to retrieve subnets."))
-            return openings.Openings(bound, None)
+            return availability.Openings(bound, None)
         dhcp = {subnet.network_id: False for subnet in subnets}
         dhcp |= {each.network_id: True for each in subnets if each.enable_dhcp}
-        return openings.Openings(bound, dhcp)
+        return availability.Openings(bound, dhcp)
 
 
 class ChannelView(_BindView):

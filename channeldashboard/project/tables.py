@@ -13,8 +13,8 @@ from horizon import tables
 from channelclient import errors
 from channelclient.client import Client
 from channelclient.resources import Binding, Channel, Network
-from channeldashboard import actions, api, bindings, catalogue, words
-from channeldashboard.project import openings
+from channeldashboard import actions, api, bindings, catalogue, labels
+from channeldashboard.project import availability
 
 #: How many of a channel's networks the catalogue names.
 _NAMED = 5
@@ -32,7 +32,7 @@ class Bind(actions.Dialog):
         return {"project_id": request.user.project_id}
 
     def allowed(self, request: HttpRequest, channel: Channel) -> bool:
-        return openings.on_offer(channel, request.user.project_id)
+        return availability.on_offer(channel, request.user.project_id)
 
 
 class BindHere(actions.Dialog):
@@ -58,7 +58,7 @@ class _OpenOn(tables.Column):
     def get_raw_data(self, channel: Channel) -> Any:
         found = self.table.bound[channel.id]
         named = [
-            (bindings.place(each), words.say(words.STATUSES, each.status))
+            (bindings.place(each), labels.say(labels.STATUSES, each.status))
             for each in found[:_NAMED]
         ]
         context = {"networks": named, "others": len(found[_NAMED:])}

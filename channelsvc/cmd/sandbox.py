@@ -4,7 +4,7 @@ import argparse
 import functools
 import sys
 
-from channelsvc.sandbox import contain, seal, world
+from channelsvc.sandbox import commands, pid_namespace, seal
 
 
 def main() -> int:
@@ -24,11 +24,13 @@ def main() -> int:
     )
     arguments = parser.parse_args()
 
-    if missing := world.missing_packages():
+    if missing := commands.missing_packages():
         sys.exit(f"{parser.prog}: install {' and '.join(missing)} first")
     try:
         if arguments.action == "demo":
-            return contain.run(world.demo)
-        return contain.run(functools.partial(world.shell, arguments.command))
+            return pid_namespace.run(commands.demo)
+        return pid_namespace.run(
+            functools.partial(commands.shell, arguments.command)
+        )
     except seal.SealError as error:
         sys.exit(f"{parser.prog}: {error}")

@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from channelsvc.sandbox import contain
+from channelsvc.sandbox import pid_namespace
 from channelsvc.tests.bench import table
 from channelsvc.tests.bench.figures import Effort, Figure
 from channelsvc.tests.cloud.lab import cache
@@ -117,8 +117,8 @@ def run(name: str, rounds: int, quick: bool) -> list[Figure] | None:
 
         sys.stdout.flush()
         if (child := os.fork()) == 0:
-            contain.die_with_parent()
-            contain.exit_after(lambda: contain.run(work))
+            pid_namespace.die_with_parent()
+            pid_namespace.exit_after(lambda: pid_namespace.run(work))
         try:
             status = os.waitpid(child, 0)[1]
         except KeyboardInterrupt:

@@ -6,7 +6,7 @@ import select
 import socket
 import time
 
-from channelsvc.sandbox import contain
+from channelsvc.sandbox import pid_namespace
 from channelsvc.sandbox.topology import Guest
 from channelsvc.tests.bench.load import LoadFailed
 
@@ -23,13 +23,13 @@ def echo(host: str, port: int) -> None:
     server.bind((host, port))
 
     def serve() -> int:
-        contain.die_with_parent()
+        pid_namespace.die_with_parent()
         while True:
             server.sendto(*server.recvfrom(2048))
 
     with server:
         if os.fork() == 0:
-            contain.exit_after(serve)
+            pid_namespace.exit_after(serve)
 
 
 def exchange(guests: Sequence[Guest], port: int, seconds: int) -> int:

@@ -15,7 +15,7 @@ import oslo_messaging
 import pydantic
 
 from channelclient import signature
-from channelclient.osc import parsing
+from channelclient.osc.arguments import parsing
 from channelguest import address as guest_address
 from channelguest import framing
 from channelsvc import yamlfile

@@ -6,7 +6,7 @@ import pathlib
 import socket
 import sys
 
-from channelsvc.sandbox import stage
+from channelsvc.sandbox.demo import transcript
 from channelsvc.tests import daemon
 from channelsvc.tests.cloud.lab import (
     accounts,
@@ -193,7 +193,7 @@ def main() -> int | str:
     except (
         seal.SealError,
         daemon.DaemonError,
-        stage.StepFailed,
+        transcript.StepFailed,
         OSError,
     ) as error:
         return f"tools/cloud: {error}"

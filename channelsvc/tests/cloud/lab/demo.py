@@ -1,25 +1,29 @@
 """The demo, on real Keystone, Neutron and Nova."""
 
-from channelsvc.sandbox import stage, story
+from channelsvc.sandbox.demo import steps, transcript
 from channelsvc.tests.cloud.lab import accounts, deployment, guests, tenants
 
 
 def show() -> None:
     deployment.start()
-    scene = stage.Stage(
+    scene = transcript.Stage(
         lambda user, *words: accounts.user(user).openstack(*words)
     )
     scene.step("Two tenants boot a server each, on networks with no router")
-    story.tell(
+    steps.tell(
         scene, _tenant(scene, "alice", "blue"), _tenant(scene, "bob", "green")
     )
 
 
-def _tenant(scene: stage.Stage, name: str, network_name: str) -> stage.Tenant:
+def _tenant(
+    scene: transcript.Stage, name: str, network_name: str
+) -> transcript.Tenant:
     user = accounts.user(name)
     network = tenants.Network(user, network_name)
     guest = guests.Guest(f"{name}vm")
     network.boot(guest, "10.0.0.10")
     network.await_metadata()
     scene.openstack(name, "server list -c ID -c Name -c Status -c Networks")
-    return stage.Tenant(name, user.project_id, network.name, network.id, guest)
+    return transcript.Tenant(
+        name, user.project_id, network.name, network.id, guest
+    )

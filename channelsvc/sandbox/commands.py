@@ -6,9 +6,10 @@ import signal
 import subprocess
 import sys
 
-from channelsvc.sandbox import backends, story
+from channelsvc.sandbox import backends
+from channelsvc.sandbox.demo import steps
+from channelsvc.sandbox.demo.transcript import Stage, StepFailed, Tenant
 from channelsvc.sandbox.deployment import Deployment, DeploymentError
-from channelsvc.sandbox.stage import Stage, StepFailed, Tenant
 from channelsvc.sandbox.topology import TenantNetwork
 
 # On the sealed world's own tmpfs, so that it goes with the world.
@@ -44,13 +45,13 @@ def missing_packages() -> list[str]:
 def demo() -> int:
     """Tell the story, and return the exit status."""
     # Imported late: it brings the whole service into this process.
-    from channelsvc.sandbox import guest_rpc
+    from channelsvc.sandbox.demo import guest_rpc
 
     deployment, tenants = _build()
     stage = Stage(deployment.openstack)
     try:
         deployment.start()
-        story.tell(stage, *tenants)
+        steps.tell(stage, *tenants)
         guest_rpc.tell(stage, tenants[0].guest, f"{_DIRECTORY}/rpc")
     except BrokenPipeError:
         raise

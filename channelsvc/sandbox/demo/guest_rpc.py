@@ -20,8 +20,8 @@ import oslo_messaging
 from channelsvc import conf as options
 from channelsvc.model.intent import rpc
 from channelsvc.rpc import transport
+from channelsvc.sandbox.demo.transcript import Stage, StepFailed
 from channelsvc.sandbox.deployment import Deployment
-from channelsvc.sandbox.stage import Stage, StepFailed
 from channelsvc.sandbox.topology import Guest
 from channelsvc.standalone import settings
 from channelsvc.standalone.service import Standalone
@@ -113,7 +113,7 @@ def _converse(
     client.cast({}, "prepare", database="shop")
     stage.show("The operator casts prepare(database='shop') to guestagent.db1")
 
-    command = ["-m", "channelsvc.sandbox.guest_agent", url]
+    command = ["-m", "channelsvc.sandbox.demo.guest_agent", url]
     stage.show(f"{guest.name}$ python {shlex.join(command)}")
     with guest.entered():
         stack.enter_context(

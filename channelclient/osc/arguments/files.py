@@ -3,7 +3,7 @@
 from argparse import ArgumentTypeError
 import sys
 
-from channelclient.osc import parsing
+from channelclient.osc.arguments import parsing
 
 #: More than any field takes, and little enough to refuse /dev/zero at once.
 MAX_BYTES = 128 * 1024

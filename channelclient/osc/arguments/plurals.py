@@ -8,8 +8,8 @@ from typing import Any
 
 from osc_lib import exceptions
 
-from channelclient.osc import parsing
-from channelclient.osc.form import UNTOUCHED, Field, Flags, Verb
+from channelclient.osc.arguments import parsing
+from channelclient.osc.arguments.form import UNTOUCHED, Field, Flags, Verb
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Flags that narrow a list. Each one's path is its query parameter."""
 
-from channelclient.osc.form import Field
-from channelclient.osc.scalars import OneOf, Value
+from channelclient.osc.arguments.form import Field
+from channelclient.osc.arguments.scalars import OneOf, Value
 
 
 def either(path: str, yes: str, no: str, opposite: str) -> OneOf:

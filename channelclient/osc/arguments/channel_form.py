@@ -2,10 +2,16 @@
 
 from typing import Any
 
-from channelclient.osc import files, parsing
-from channelclient.osc.form import Field, Form
-from channelclient.osc.plurals import Entries, Items, Tags
-from channelclient.osc.scalars import OneOf, Secret, Switch, Value, choice
+from channelclient.osc.arguments import files, parsing
+from channelclient.osc.arguments.form import Field, Form
+from channelclient.osc.arguments.plurals import Entries, Items, Tags
+from channelclient.osc.arguments.scalars import (
+    OneOf,
+    Secret,
+    Switch,
+    Value,
+    choice,
+)
 
 PROTOCOLS = ["http", "tcp", "udp", "tcp_udp", "rpc"]
 

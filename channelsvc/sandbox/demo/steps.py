@@ -3,7 +3,7 @@
 import socket
 
 from channelsvc.sandbox import backends
-from channelsvc.sandbox.stage import Stage, Tenant
+from channelsvc.sandbox.demo.transcript import Stage, Tenant
 
 WEB, LICENCE, STATS = 8082, 1688, 8125
 

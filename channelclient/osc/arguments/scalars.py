@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 import dataclasses
 from typing import Any
 
-from channelclient.osc import files, parsing
-from channelclient.osc.form import Field, Flags, Verb
+from channelclient.osc.arguments import files, parsing
+from channelclient.osc.arguments.form import Field, Flags, Verb
 
 
 @dataclasses.dataclass(frozen=True)
