@@ -57,13 +57,14 @@ class Endpoint:
 
     @_outages_expected()
     def get_plan(self, context: object, request: str) -> str:
-        question = plan.PlanRequest.model_validate_json(request)
+        question = serialization.load(plan.PlanRequest, request)
         refreshed = self._refresher.refresh(question.refresh, _CALLER_WAIT)
-        return plans.build(self._database, question, refreshed)
+        answer = plans.build(self._database, question, refreshed)
+        return serialization.for_reader(question.format, answer)
 
     @_outages_expected()
     def report(self, context: object, report: str, sequence: int) -> str:
-        parsed = Report.model_validate_json(report)
+        parsed = serialization.load(Report, report)
         owed = retried(self._store)(parsed, sequence).send_full
         return serialization.dump(self._pace.receipt(parsed, owed))
 

@@ -12,7 +12,7 @@ import threading
 
 import oslo_messaging
 
-from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.probe import Probe
 from channelsvc.rpc import serialization
 from channelsvc.rpc import transport as bus
@@ -44,7 +44,7 @@ class AgentClient:
         )
         self._sender = futures.ThreadPoolExecutor(1, "hints")
         self._lock = threading.Lock()
-        self._unsent: dict[str, Change] = {}
+        self._unsent: dict[str, NetworkRevision] = {}
 
     def notify(self, hint: Hint) -> None:
         """Send a hint soon. Call this after the commit; it never fails."""
@@ -96,7 +96,7 @@ class ProbeClient:
         )
         if answer is None:
             raise Unavailable("the agent is busy, or lacks the channel")
-        return Probe.model_validate_json(str(answer))
+        return serialization.load(Probe, answer)
 
 
 class _Endpoint:
@@ -109,7 +109,7 @@ class _Endpoint:
         self._on_probe = on_probe
 
     def networks_changed(self, context: object, hint: str) -> None:
-        self._on_hint(Hint.model_validate_json(hint))
+        self._on_hint(serialization.load(Hint, hint))
 
     def probe(
         self, context: object, channel_id: str, binding_id: str

@@ -11,6 +11,7 @@ import itertools
 import secrets
 
 import oslo_messaging
+import pydantic
 
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.model.wire.probe import GuestPort
@@ -28,6 +29,14 @@ TIMEOUT = 5.0
 PLAN_TIMEOUT = 20.0
 
 
+class _Urgency(pydantic.BaseModel):
+    """The fields of a request or a report that decide its rank."""
+
+    refresh: list[str] = []
+    gateway: bool = False
+    full: bool = False
+
+
 def rank(method: str, arguments: Mapping[str, object]) -> int | None:
     """Order the calls that a whole fleet may make at once.
 
@@ -36,14 +45,14 @@ def rank(method: str, arguments: Mapping[str, object]) -> int | None:
     inventory take no turns, which they would spend idle. Nor does a gateway's
     report: dropping a few would move its ports.
     """
-    # The thread that listens has no time to parse JSON. A field that has its
-    # default is not sent, and text cannot hold a bare quote.
-    if method == "get_plan":
-        return None if '"refresh":' in str(arguments.get("request")) else 0
-    report = str(arguments.get("report"))
-    if method == "report" and '"gateway":' not in report:
-        return 1 if '"full":' in report else 2
-    return None
+    text = arguments.get("request" if method == "get_plan" else "report")
+    try:
+        call = _Urgency.model_validate_json(str(text))
+    except pydantic.ValidationError:
+        return None  # Another method, or a call that the endpoint refuses.
+    if call.refresh or call.gateway:
+        return None
+    return 0 if method == "get_plan" else 1 if call.full else 2
 
 
 class ConductorClient:
@@ -74,7 +83,7 @@ class ConductorClient:
             report=serialization.dump(report),
             sequence=next(self._sequence),
         )
-        return Receipt.model_validate_json(str(answer))
+        return serialization.load(Receipt, answer)
 
     def read_network(self, network_id: str, timeout: float = TIMEOUT) -> bool:
         """Copy a network from the inventory into SQL now; tell if it exists.
@@ -100,4 +109,4 @@ class ConductorClient:
             port_id=port_id,
             server_id=server_id,
         )
-        return GuestPort.model_validate_json(str(answer)) if answer else None
+        return serialization.load(GuestPort, answer) if answer else None

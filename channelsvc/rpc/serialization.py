@@ -1,26 +1,31 @@
-"""Models as they cross the bus: JSON text with the defaults left out.
+"""Converts models to and from the JSON text that crosses the bus.
 
-A field that is not in use is not sent, so an agent that lags a release meets
-a new field only where someone really uses the feature.
+Fields that have their default are left out, so an agent that lags a release
+meets a new field only where someone really uses the feature.
 """
 
+import contextlib
 import json
 import logging
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic
 import pydantic_core
 
 from channelsvc.model import base
 from channelsvc.model.wire.plan import (
+    FORMAT,
     BindingPlan,
     ChannelPlan,
     HostPlan,
     NetworkPlan,
     PlanRequest,
+    UnreadableBinding,
 )
 
 LOG = logging.getLogger(__name__)
+
+_Model = TypeVar("_Model", bound=base.Model)
 
 
 def dump(model: base.Model) -> str:
@@ -39,57 +44,93 @@ def dump_plan(rest: HostPlan, networks: list[str]) -> str:
     return f'{{"networks":[{",".join(networks)}],{dump(rest)[1:]}'
 
 
+def load(model: type[_Model], text: object) -> _Model:
+    """Read any message but a plan, ignoring a newer release's fields."""
+    return model.model_validate_json(str(text), extra="ignore")
+
+
 def load_plan(text: str) -> HostPlan:
-    """Read a plan, without the bindings that need a newer release.
+    """Read a plan, closing the bindings that need a newer release.
 
     Serving one while ignoring a setting could open what should be closed.
     """
-    try:
-        return HostPlan.model_validate_json(text)
-    except pydantic.ValidationError:
-        plan = json.loads(text)
-    channels = plan.get("channels", [])
-    revisions = {channel["id"]: channel["revision"] for channel in channels}
-    plan["channels"] = _readable(ChannelPlan, channels)
-    channel_ids = {channel["id"] for channel in plan["channels"]}
-    for network in plan.get("networks", []):
-        wanted = network.get("bindings", [])
-        network["bindings"] = [
-            binding
-            for binding in _readable(BindingPlan, wanted)
-            if binding["channel_id"] in channel_ids
-        ]
-        network["unreadable"] = [
-            {
-                "id": binding["id"],
-                "revision": binding["revision"],
-                "channel_revision": revisions[binding["channel_id"]],
+    with contextlib.suppress(pydantic.ValidationError):
+        if (plan := HostPlan.model_validate_json(text)).format <= FORMAT:
+            return plan
+    return _close_unreadable(json.loads(text), FORMAT)
+
+
+def for_reader(newest_format: int, text: str) -> str:
+    """Return a plan, closed if its format is too new for the agent.
+
+    The first release's agents would not notice that themselves.
+    """
+    if newest_format >= FORMAT:
+        return text
+    return dump(_close_unreadable(json.loads(text), newest_format))
+
+
+def _close_unreadable(plan: dict[str, Any], newest_format: int) -> HostPlan:
+    """List as unreadable each binding that depends on an unreadable part."""
+    networks, channels = plan.pop("networks", []), plan.pop("channels", [])
+    rest = _read(HostPlan, plan)
+    if rest and rest.format > newest_format:
+        LOG.error("Closing a plan of format %d; upgrade agents", rest.format)
+        rest = None
+    kept = {x["id"]: rest and _read(ChannelPlan, x) for x in channels}
+    revisions = {each["id"]: each["revision"] for each in channels}
+
+    def close(fields: dict[str, Any]) -> NetworkPlan:
+        bindings = fields.pop("bindings", [])
+        network = rest and _read(NetworkPlan, fields)
+        served, closed = [], []
+        for each in bindings:
+            channel_id = each["channel_id"]
+            if (
+                network
+                and kept[channel_id]
+                and (x := _read(BindingPlan, each))
+            ):
+                served.append(x)
+            else:
+                closed.append(
+                    UnreadableBinding(
+                        id=each["id"],
+                        revision=each["revision"],
+                        channel_revision=revisions[channel_id],
+                    )
+                )
+        network = network or NetworkPlan(
+            id=fields["id"],
+            revision=fields["revision"],
+            anchors=fields.get("anchors", []),
+        )
+        return network.model_copy(
+            update={
+                # Staying behind makes the host ask again at each resync.
+                "revision": network.revision - bool(closed),
+                "bindings": served,
+                "unreadable": network.unreadable + closed,
             }
-            for binding in wanted
-            if binding not in network["bindings"]
-        ]
-        if network["unreadable"]:
-            # Staying behind makes the host fetch it again once upgraded.
-            network["revision"] -= 1
-    plan["networks"] = _readable(NetworkPlan, plan.get("networks", []))
-    return HostPlan.model_validate_json(json.dumps(plan))
+        )
+
+    return HostPlan(
+        format=newest_format,
+        networks=[close(each) for each in networks],
+        channels=[each for each in kept.values() if each],
+        refreshed=rest.refreshed if rest else [],
+    )
 
 
-def _readable(
-    model: type[base.Model], items: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    kept = []
-    for item in items:
-        try:
-            model.model_validate_json(json.dumps(item))
-        except pydantic.ValidationError as error:
-            LOG.error(
-                "Leaving out %s %s, whose %s this release cannot read; "
-                "upgrade this agent",
-                model.__name__,
-                item.get("id"),
-                base.field_path(error.errors()[0]["loc"]) or "content",
-            )
-        else:
-            kept.append(item)
-    return kept
+def _read(model: type[_Model], fields: dict[str, Any]) -> _Model | None:
+    try:
+        return model.model_validate_json(json.dumps(fields))
+    except pydantic.ValidationError as error:
+        LOG.error(
+            "Closing %s %s, whose %s this release cannot read; upgrade this "
+            "agent",
+            model.__name__,
+            fields.get("id", "as a whole"),
+            base.field_path(error.errors()[0]["loc"]) or "content",
+        )
+        return None

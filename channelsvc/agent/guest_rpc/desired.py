@@ -3,15 +3,10 @@
 from collections.abc import Iterator, Mapping
 import dataclasses
 
-import pydantic
-
-from channelsvc.agent.sync.plan_store import StoredNetwork
+from channelsvc.agent.sync.plan_store import CALLERS, StoredNetwork
 from channelsvc.bridge import protocol
 from channelsvc.model.intent.rpc import RpcSettings
-from channelsvc.model.observed.identity import Caller
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
-
-_CALLERS = pydantic.TypeAdapter(list[Caller])
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -59,7 +54,7 @@ def _instances(binding: BindingPlan, callers: bytes) -> list[str]:
     return sorted(
         {
             caller.instance_id
-            for caller in _CALLERS.validate_json(callers)
+            for caller in CALLERS.validate_json(callers)
             if caller.instance_id is not None
             and (not binding.port_ids or caller.port_id in binding.port_ids)
         }

@@ -2,7 +2,8 @@
 
 The file is lines of JSON: a header with the format and a checksum of the
 rest, the resolver's answers, a plan of all the channels, and then for each
-network its plan and its callers. So no caller is encoded or decoded again.
+network its plan and its callers. Callers have a line of their own so that
+saving need not encode them again.
 """
 
 import hashlib
@@ -10,9 +11,11 @@ import json
 import logging
 import pathlib
 
+import pydantic
+
 from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Answers, Resolver
-from channelsvc.agent.sync.plan_store import Store, StoredNetwork
+from channelsvc.agent.sync.plan_store import CALLERS, Store, StoredNetwork
 from channelsvc.background import TryAgain
 from channelsvc.model.wire.plan import HostPlan
 from channelsvc.rpc import serialization
@@ -21,6 +24,11 @@ LOG = logging.getLogger(__name__)
 
 FILE = "plan.jsonl"
 FORMAT = 1
+
+
+class _Header(pydantic.BaseModel):
+    format: int
+    sha256: str = ""
 
 
 class SavedPlan:
@@ -82,24 +90,35 @@ def _encode(
     for network in networks:
         lines += serialization.dump(network.plan).encode(), network.callers
     body = b"\n".join([*lines, b""])
-    return _header(body) + b"\n" + body
+    return json.dumps(dict(_header(body))).encode() + b"\n" + body
 
 
 def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
     header, _, body = content.partition(b"\n")
-    if header != _header(body):
-        raise ValueError(f"it is damaged, or its format is not {FORMAT}")
+    found = _Header.model_validate_json(header)
+    if found.format != FORMAT:
+        raise ValueError(f"its format is {found.format}, and not {FORMAT}")
+    if found != _header(body):
+        raise ValueError("it is damaged")
     answers, channels, *pairs = body.splitlines()
-    networks = [json.loads(line) for line in pairs[::2]]
-    # Like an answer, it may hold settings of a newer release.
+    networks, callers = [], {}
+    for line, encoded in zip(pairs[::2], pairs[1::2], strict=True):
+        network = json.loads(line)
+        callers[network["id"]] = encoded
+        try:
+            CALLERS.validate_json(encoded)
+        except pydantic.ValidationError:
+            # A newer release wrote them, so load_plan must close the network.
+            network["callers"] = json.loads(encoded)
+            callers[network["id"]] = b"[]"
+        networks.append(network)
     whole = json.dumps(json.loads(channels) | {"networks": networks})
     return (
         serialization.load_plan(whole),
-        {x["id"]: y for x, y in zip(networks, pairs[1::2], strict=True)},
+        callers,
         {name: tuple(found) for name, found in json.loads(answers).items()},
     )
 
 
-def _header(body: bytes) -> bytes:
-    digest = hashlib.sha256(body).hexdigest()
-    return json.dumps({"format": FORMAT, "sha256": digest}).encode()
+def _header(body: bytes) -> _Header:
+    return _Header(format=FORMAT, sha256=hashlib.sha256(body).hexdigest())

@@ -16,7 +16,8 @@ from channelsvc.model.wire.plan import ChannelPlan, HostPlan, NetworkPlan
 #: the site comes back while no conductor can be reached.
 LINGER = 600
 
-_CALLERS = pydantic.TypeAdapter(list[Caller])
+#: Reads and writes ``StoredNetwork.callers``.
+CALLERS = pydantic.TypeAdapter(list[Caller])
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -187,7 +188,7 @@ def _stored(plan: NetworkPlan) -> StoredNetwork | None:
         return None
     return StoredNetwork(
         plan.model_copy(update={"callers": []}),
-        _CALLERS.dump_json(plan.callers, exclude_defaults=True),
+        CALLERS.dump_json(plan.callers, exclude_defaults=True),
     )
 
 

@@ -22,7 +22,7 @@ from channelsvc.model.observed.network import (
     NetworkSummary,
     gateway_anchor,
 )
-from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.hint import Hint, NetworkRevision
 
 
 def least_revision() -> int:
@@ -65,7 +65,7 @@ def bump(
         )
         found = anchors(connection, batch)
         changes += [
-            Change(
+            NetworkRevision(
                 network_id=row.id, revision=row.revision, anchors=found[row.id]
             )
             for row in connection.execute(

@@ -1,15 +1,10 @@
 """The news that some networks changed. It may be lost, late or doubled."""
 
-import pydantic
-
 from channelsvc.model.base import Model
 
 
-class Change(Model):
+class NetworkRevision(Model):
     """One network that hosts should ask about again, if they carry it."""
-
-    # Every agent hears every hint, so one that lags skips what is new.
-    model_config = pydantic.ConfigDict(extra="ignore")
 
     network_id: str
     revision: int
@@ -17,6 +12,6 @@ class Change(Model):
 
 
 class Hint(Model):
-    model_config = pydantic.ConfigDict(extra="ignore")
+    """Cast to every agent after a commit."""
 
-    changes: list[Change] = []
+    changes: list[NetworkRevision] = []

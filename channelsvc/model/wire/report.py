@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-import pydantic
-
 from channelsvc.model.base import Model
 
 
@@ -61,8 +59,6 @@ class Report(Model):
 
 class Receipt(Model):
     """A conductor's answer to a report."""
-
-    model_config = pydantic.ConfigDict(extra="ignore")
 
     #: The conductors have missed something: send a full report at once.
     send_full: bool = False

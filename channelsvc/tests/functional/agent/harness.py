@@ -14,7 +14,7 @@ from channelsvc.agent.spawn import processes
 from channelsvc.model.intent.channel import Backend
 from channelsvc.model.observed import identity
 from channelsvc.model.observed.network import namespace_anchor
-from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.plan import (
     BindingPlan,
     ChannelPlan,
@@ -179,7 +179,7 @@ class AgentTestCase(base.SealedTestCase):
             }
         )
         if hint:
-            change = Change(
+            change = NetworkRevision(
                 network_id=plan.id,
                 revision=plan.revision,
                 anchors=plan.anchors,

@@ -5,7 +5,7 @@ import fixtures
 
 from channelsvc.agent.backends.resolver import Resolver
 from channelsvc.agent.sync import plan_file
-from channelsvc.agent.sync.plan_store import LINGER, Store
+from channelsvc.agent.sync.plan_store import LINGER, Store, StoredNetwork
 from channelsvc.background import TryAgain
 from channelsvc.model.observed.identity import Caller
 from channelsvc.tests import base
@@ -111,7 +111,6 @@ class SavedPlanTest(base.TestCase):
         for content in (
             *(good[:length] for length in range(0, len(good) - 1, 23)),
             b"\xff\xfe\n\x00\n",
-            good.replace(b'"format": 1', b'"format": 2'),
             good.replace(b"10.0.0.10", b"10.0.0.11"),
         ):
             self.path.write_bytes(content)
@@ -120,6 +119,23 @@ class SavedPlanTest(base.TestCase):
             self.assertEqual({}, store.networks)
             aside = pathlib.Path(f"{self.path}.corrupt")
             self.assertEqual(content, aside.read_bytes())
+
+    def test_another_format_is_named_and_not_served(self):
+        self.path.write_bytes(b'{"format": 2, "novel": 1}\nanything')
+        self.assertFalse(self.start()[0].load())
+        self.assertIn("its format is 2, and not 1", self.log.output)
+
+    def test_callers_that_a_newer_release_saved_close_only_their_network(self):
+        blue = self.store.networks["blue"]
+        newer = blue.callers.replace(b'"prefix"', b'"novel":1,"prefix"')
+        self.store.networks["blue"] = StoredNetwork(blue.plan, newer)
+        self.plan.save()
+        plan, store, _ = self.start()
+        self.assertTrue(plan.load())
+        closed = store.networks["blue"].plan
+        self.assertEqual([], closed.bindings)
+        self.assertEqual(["on-blue"], [each.id for each in closed.unreadable])
+        self.assertEqual(self.store.networks["red"], store.networks["red"])
 
     def test_a_failed_write_leaves_no_outdated_plan(self):
         self.useFixture(

@@ -3,7 +3,7 @@
 from channelsvc.agent.reconcile import outcomes
 from channelsvc.agent.sync import fetcher, reporter, traffic
 from channelsvc.agent.sync.plan_store import Store
-from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.report import Receipt
 from channelsvc.relay.api.messages import RefreshRequest
 from channelsvc.rpc.conductor import Unavailable
@@ -54,7 +54,7 @@ class FetcherTest(ConversationTestCase):
         self.answer = samples.answer(samples.network())
 
     def hint(self, name, revision):
-        change = Change(
+        change = NetworkRevision(
             network_id=name, revision=revision, anchors=[f"namespace:{name}"]
         )
         self.subject.hear(Hint(changes=[change]))

@@ -121,6 +121,15 @@ class RankTest(base.TestCase):
         self.assertEqual(1, rank(full=True))
         self.assertEqual(2, rank(full=False, anchors=['"full":true']))
 
+    def test_the_rank_follows_the_values_and_not_their_spelling(self):
+        for text, expected in [
+            ('{"full" : true}', 1),
+            ('{"full":false,"gateway":false}', 2),
+            ('{"bindings":[{"gateway":true,"full":true}]}', 2),
+            ("not JSON", None),
+        ]:
+            self.assertEqual(expected, rpc.rank("report", {"report": text}))
+
 
 class _Endpoint:
     def __init__(self):

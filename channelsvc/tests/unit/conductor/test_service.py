@@ -13,10 +13,11 @@ from oslo_messaging._drivers import amqpdriver
 
 from channelsvc.conductor.service import Conductor
 from channelsvc.db.tables import observed
-from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.plan import FORMAT, PlanRequest
 from channelsvc.model.wire.report import Report
 from channelsvc.rpc import agent, conductor, serialization, transport
+from channelsvc.rpc.calls import Calls
 from channelsvc.sandbox import waiting
 from channelsvc.tests.unit.conductor import base
 from channelsvc.tests.unit.conductor.test_static import (
@@ -66,6 +67,21 @@ class ServiceTest(base.DatabaseTestCase):
         self.addCleanup(server.wait)
         self.addCleanup(server.stop)
 
+    def test_a_newer_agent_is_answered_and_too_old_a_one_is_closed(self):
+        self.start()
+        binding = self.bind(BLUE_ID)
+        call = Calls(self.bus, conductor.TOPIC, "conductor").call
+        asked = {"host": "node1", "anchors": ["namespace:blue-gw"], "novel": 1}
+        for newest, listed in (FORMAT + 1, "bindings"), (0, "unreadable"):
+            request = json.dumps(asked | {"format": newest})
+            answer = json.loads(call("get_plan", 60, request=request))
+            self.assertEqual(min(newest, FORMAT), answer["format"])
+            [found] = answer["networks"][0][listed]
+            self.assertEqual(binding.id, found["id"])
+        report = json.dumps(asked | {"version": "9", "interval": 10})
+        receipt = call("report", 60, report=report, sequence=1)
+        self.assertTrue(json.loads(receipt)["send_full"])
+
     def test_from_the_file_to_a_host_and_back(self):
         self.start()
         binding = self.bind(BLUE_ID)
@@ -108,7 +124,7 @@ class ServiceTest(base.DatabaseTestCase):
         self.useFixture(context_fixture.ClearRequestContext())
         sent = context.RequestContext(auth_token="s3cret", user_id="alice")
         self.assertNotIn("s3cret", str(transport.request_ids()))
-        change = Change(network_id=BLUE_ID, revision=1)
+        change = NetworkRevision(network_id=BLUE_ID, revision=1)
         agent.AgentClient(self.bus).notify(Hint(changes=[change]))
         self.assertEqual(sent.request_id, heard.get(timeout=60).request_id)
 
