@@ -30,14 +30,14 @@ from channelsvc.tests.unit.conductor.test_static import (
 DEAD_BROKER = """
 import logging
 from channelsvc import conf
-from channelsvc.model.wire.hint import Change, Hint
+from channelsvc.model.wire.hint import NetworkRevision, Hint
 from channelsvc.rpc import agent, conductor, transport
 
 logging.basicConfig(level=logging.DEBUG)
 bus = transport.connect(
     conf.parse(conf.new(), [], []), "rabbit://user:s3cret@127.0.0.1:1/"
 )
-change = Change(network_id="blue", revision=1)
+change = NetworkRevision(network_id="blue", revision=1)
 agent.AgentClient(bus).notify(Hint(changes=[change]))
 try:
     conductor.ConductorClient(bus).read_network("blue", timeout=0.1)
