@@ -49,7 +49,7 @@ def parse(model: type[R], document: Any, etag: str | None = None) -> R:
 
 
 def guarded(attempt: Callable[[], R]) -> R:
-    """Repeat a read and its conditional write until nobody comes between."""
+    """Repeat a read and its If-Match write while the ETag keeps changing."""
     for _ in range(EDIT_ATTEMPTS - 1):
         with contextlib.suppress(errors.PreconditionFailed):
             return attempt()

@@ -11,7 +11,7 @@ import pydantic
 
 
 class Part(pydantic.BaseModel):
-    """A read-only piece of an answer."""
+    """A read-only object in an API response."""
 
     model_config = pydantic.ConfigDict(
         extra="allow", frozen=True, defer_build=True

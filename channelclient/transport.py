@@ -132,7 +132,7 @@ def _query_string(query: Mapping[str, Any]) -> str:
 
 
 def _cause(error: BaseException) -> str:
-    """Return the first cause, without the four libraries' wrappings."""
+    """Return the innermost exception's message, without its wrappers'."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return getattr(error, "strerror", None) or str(error)

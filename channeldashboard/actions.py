@@ -1,4 +1,4 @@
-"""The bases of the tables' buttons."""
+"""Base classes of the actions that tables show as buttons."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +23,7 @@ class OwnedTarget:
 
 
 class Dialog(OwnedTarget, tables.LinkAction):
-    """Opens a form."""
+    """An action that opens a form in a dialog."""
 
     classes = ("ajax-modal",)
 
@@ -68,7 +68,7 @@ class Batch(OwnedTarget, tables.BatchAction):
 
 
 class Removal(Batch):
-    """Asks first."""
+    """A destructive action, which asks for confirmation."""
 
     action_type = "danger"
     icon = "trash"

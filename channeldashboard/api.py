@@ -1,4 +1,4 @@
-"""The channel service, as the user who is logged in."""
+"""The channel client for the user who is logged in, and its errors."""
 
 import logging
 
@@ -40,7 +40,7 @@ def rule(name: str) -> tuple[tuple[str, str]]:
 
 
 def explain(error: errors.ChannelError) -> str:
-    """Word a failure for the user, or send them to log in again."""
+    """Return a failure's message, or send the user to log in again."""
     if isinstance(error, errors.Unauthorized):
         raise exceptions.NotAuthenticated(str(error)) from error
     if isinstance(error, errors.Unreachable | errors.BadResponse):

@@ -23,7 +23,7 @@ _STYLES = {
 
 
 def place(binding: Binding) -> str:
-    """Name the network, or the server that has none."""
+    """Return the name of a binding's network, or else of its server."""
     return (
         binding.network_name or binding.network_id or binding.server_id or ""
     )
@@ -36,7 +36,7 @@ def title(binding: Binding) -> str:
 
 def _status(binding: Binding) -> Any:
     context = {
-        "status": labels.say(labels.STATUSES, binding.status),
+        "status": labels.label(labels.STATUSES, binding.status),
         "style": _STYLES.get(binding.status, "default"),
         "detail": binding.status_detail,
     }

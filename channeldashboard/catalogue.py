@@ -9,7 +9,7 @@ from channeldashboard import labels, paging
 
 def service(protocol: str, ports: list[int]) -> str:
     """Say what guests dial, as in "TCP 27000, 27001"."""
-    name = labels.say(labels.PROTOCOLS, protocol)
+    name = labels.label(labels.PROTOCOLS, protocol)
     return f"{name} {', '.join(map(str, ports))}".strip()
 
 

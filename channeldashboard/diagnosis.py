@@ -16,7 +16,7 @@ _LOOKS = {
 }
 
 
-class DiagnosisView(dialogs.Guarded, views.HorizonTemplateView):
+class DiagnosisView(dialogs.PolicyCheckedView, views.HorizonTemplateView):
     template_name = "channels/diagnosis.html"
     page_title = _("Diagnose {{ subject }}")
     rule = "binding:diagnose"
@@ -32,8 +32,8 @@ class DiagnosisView(dialogs.Guarded, views.HorizonTemplateView):
             hops.append(
                 hop.to_dict()
                 | {
-                    "title": labels.say(labels.HOPS, hop.name),
-                    "verdict": labels.say(labels.RESULTS, hop.result),
+                    "title": labels.label(labels.HOPS, hop.name),
+                    "result_label": labels.label(labels.RESULTS, hop.result),
                     "style": style,
                     "icon": icon,
                     "at_fault": hop.name == diagnosis.fault,
@@ -42,7 +42,8 @@ class DiagnosisView(dialogs.Guarded, views.HorizonTemplateView):
         context: dict[str, Any] = super().get_context_data(
             subject=bindings.title(binding),
             hops=hops,
-            fault=diagnosis.fault and labels.say(labels.HOPS, diagnosis.fault),
+            fault=diagnosis.fault
+            and labels.label(labels.HOPS, diagnosis.fault),
             guests=self._guests(binding),
             port_id=port_id,
             back_url=self.get_success_url(),

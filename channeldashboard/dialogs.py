@@ -1,4 +1,4 @@
-"""The bases of forms and of the views that show them."""
+"""Base classes of forms, and of the views that show them."""
 
 import collections
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ def choices(named: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     ]
 
 
-class Guarded:
+class PolicyCheckedView:
     """A view that checks policy, and leaves with a message if a read fails."""
 
     #: The policy rule that the view needs.
@@ -77,7 +77,7 @@ class Form(forms.SelfHandlingForm):
         return True
 
 
-class FormView(Guarded, forms.ModalFormView):
+class FormView(PolicyCheckedView, forms.ModalFormView):
     template_name = "channels/form.html"
     #: The text beside the fields.
     explanation = ""

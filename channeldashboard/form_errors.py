@@ -1,4 +1,4 @@
-"""Putting the API's refusals beside the fields that caused them."""
+"""Shows the API's validation errors beside the form fields they concern."""
 
 from collections.abc import Sequence
 import re

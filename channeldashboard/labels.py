@@ -1,4 +1,4 @@
-"""The API's words, as people read them."""
+"""Translated labels for the API's protocols, statuses and other keywords."""
 
 from collections.abc import Mapping
 
@@ -55,6 +55,6 @@ RESULTS = {
 }
 
 
-def say(words: Mapping[str, str], word: str) -> str:
-    """Translate a word. One that a newer service added stays as it is."""
-    return str(words.get(word, word))
+def label(labels: Mapping[str, str], keyword: str) -> str:
+    """Return a keyword's label, or the keyword if a newer service added it."""
+    return str(labels.get(keyword, keyword))

@@ -26,7 +26,7 @@ class PagedTable(tables.DataTable):
     _earlier = _later = False
 
     def fetch(self, client: Client) -> Sequence[Any]:
-        """Return the rows, with a number of calls that no row adds to."""
+        """Return the rows, without making an API call for each."""
         raise NotImplementedError
 
     def page(

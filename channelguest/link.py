@@ -1,4 +1,4 @@
-"""The guest's side of the conversation with the bridge."""
+"""The guest's side of the protocol with the bridge."""
 
 import collections
 import logging
@@ -62,7 +62,7 @@ class Link:
         self._stream.stop(_CLOSING_GRACE)
 
     def abandon(self) -> None:
-        """Let go of the parent's descriptors, in a forked child."""
+        """Close the descriptors that a forked child has inherited."""
         self._stream.abandon()
 
     def add_receiver(self, receiver: Receiver) -> None:
@@ -72,7 +72,7 @@ class Link:
                 self._announce()
 
     def remove_receiver(self, receiver: Receiver) -> None:
-        """On return it is given no more messages."""
+        """Unregister a server. Once this returns, it gets no message."""
         with self._lock:
             if receiver in self._receivers:
                 self._receivers.remove(receiver)

@@ -96,7 +96,7 @@ class Inbox(base.PollStyleListener):
         return [message]
 
     def stop(self) -> None:
-        """Take no more. What has had its receipt is still dispatched."""
+        """Stop receiving. Acknowledged messages are still dispatched."""
         self._link.remove_receiver(self)
         self._messages.put(None)
 

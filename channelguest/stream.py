@@ -19,13 +19,13 @@ _READ_BYTES = 2**16
 
 
 class Peer(Protocol):
-    """What a stream tells its owner, always with the lock held."""
+    """The callbacks of a stream's owner, called with the lock held."""
 
     #: Seconds of silence after which a two-way stream is given up.
     patience: float
 
     def wants_pipe(self) -> bool:
-        """Reading a pipe takes its messages, so is anyone listening?"""
+        """Tell whether to open a pipe, which consumes its messages."""
 
     def opened(self) -> None: ...
 
@@ -37,7 +37,7 @@ class Peer(Protocol):
 
 
 class Stream:
-    """One thread that reads, and writes what others could not at once."""
+    """A connection, with a thread that reads it and flushes its writes."""
 
     def __init__(
         self, address: Address, lock: threading.Condition, peer: Peer

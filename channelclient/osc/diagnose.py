@@ -1,4 +1,4 @@
-"""``openstack channel diagnose``: why a channel fails, and what mends it."""
+"""``openstack channel diagnose``: why a channel fails, and how to fix it."""
 
 import argparse
 import textwrap
@@ -64,11 +64,11 @@ class Diagnose(command.Command, osc_command.Lister):
                 [x.name, x.result, x.detail, x.remedy, x.command] for x in hops
             ]
         return ["Hop", "Result", "Detail"], [
-            [hop.name, hop.result, self._story(hop)] for hop in hops
+            [hop.name, hop.result, self._description(hop)] for hop in hops
         ]
 
-    def _story(self, hop: "Hop") -> str:
-        """The first fault's remedy follows the table, where it is whole."""
+    def _description(self, hop: "Hop") -> str:
+        """Return a hop's cell. The first fault's remedy is printed apart."""
         parts = [hop.detail]
         if hop.remedy and hop is not self._fault:
             parts.append(f"({hop.remedy})")

@@ -31,6 +31,12 @@ class PluginTest(testtools.TestCase):
         light = ("channelclient.osc", "channelclient.errors", "osc_lib")
         self.assertEqual([], [m for m in loaded if not m.startswith(light)])
 
+    def test_moved_modules_keep_their_released_names(self):
+        self.assertIs(
+            importlib.import_module("channelclient.osc.arguments.parsing"),
+            importlib.import_module("channelclient.osc.parsing"),
+        )
+
     def test_no_flag_is_taken_by_a_global_option(self):
         # The shell's parser runs first, and accepts abbreviations.
         app = shell.OpenStackShell()

@@ -1,4 +1,4 @@
-"""Between the channel workflow's flat fields and the API's documents."""
+"""Converts between the channel form's flat fields and the API's JSON."""
 
 from collections.abc import Mapping
 from typing import Any

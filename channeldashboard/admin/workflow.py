@@ -116,7 +116,7 @@ class ChannelWorkflow(workflows.Workflow):
         return dialogs.tab_url(*_View.home)
 
 
-class _View(dialogs.Guarded, workflows.WorkflowView):
+class _View(dialogs.PolicyCheckedView, workflows.WorkflowView):
     workflow_class = ChannelWorkflow
     home = ("admin", "offered")
 

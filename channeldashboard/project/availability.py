@@ -26,8 +26,8 @@ def on_offer(channel: Channel, project_id: str) -> bool:
     return usable and channel.enabled and bool(channel.ports)
 
 
-class Openings:
-    """The room that is left on some networks.
+class Availability:
+    """Tells which channels can still be bound to some networks, in each mode.
 
     :param dhcp: for each network with a subnet, whether any has DHCP. None
         if that is not known.

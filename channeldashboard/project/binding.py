@@ -12,8 +12,7 @@ from openstack_dashboard.api import base, neutron
 from channelclient.client import Client
 from channelclient.fields import NewBinding
 from channelclient.resources import Channel, Network
-from channeldashboard import bindings, dialogs
-from channeldashboard import labels as words
+from channeldashboard import bindings, dialogs, labels
 from channeldashboard.project import availability
 
 
@@ -42,20 +41,20 @@ class BindForm(dialogs.Form):
         request: HttpRequest,
         label: str,
         candidates: Sequence[Candidate],
-        room: availability.Openings,
+        available: availability.Availability,
         **options: Any,
     ) -> None:
         super().__init__(request, **options)
         self._candidates = {each.choice.id: each for each in candidates}
-        labels = dict(
+        names = dict(
             dialogs.choices((x.choice.id, x.choice.name) for x in candidates)
         )
         modes = []
-        for mode, description in words.MODES.items():
+        for mode, description in labels.MODES.items():
             if choices := [
-                (choice.id, labels[choice.id])
+                (choice.id, names[choice.id])
                 for channel, network, choice in candidates
-                if room.fits(channel, network, mode)
+                if available.fits(channel, network, mode)
             ]:
                 modes.append((mode, description))
                 self.fields[mode] = forms.ChoiceField(
@@ -109,18 +108,18 @@ class _BindView(dialogs.FormView):
     rule = "binding:create"
     home = ("project", "bindings")
 
-    def _room(self, **filters: Any) -> availability.Openings:
+    def _availability(self, **filters: Any) -> availability.Availability:
         bound = list(self.client.bindings.list(**filters))
         if not base.is_service_enabled(self.request, "network"):
-            return availability.Openings(bound, None)
+            return availability.Availability(bound, None)
         try:
             subnets = neutron.subnet_list(self.request, **filters)
         except Exception:
             exceptions.handle(self.request, _("Unable to retrieve subnets."))
-            return availability.Openings(bound, None)
+            return availability.Availability(bound, None)
         dhcp = {subnet.network_id: False for subnet in subnets}
         dhcp |= {each.network_id: True for each in subnets if each.enable_dhcp}
-        return availability.Openings(bound, dhcp)
+        return availability.Availability(bound, dhcp)
 
 
 class ChannelView(_BindView):
@@ -133,7 +132,7 @@ class ChannelView(_BindView):
             **super().get_form_kwargs(),
             "label": _("Network"),
             "candidates": [Candidate(channel, x, x) for x in networks],
-            "room": self._room(project_id=own),
+            "available": self._availability(project_id=own),
         }
 
 
@@ -151,5 +150,5 @@ class NetworkView(_BindView):
             **super().get_form_kwargs(),
             "label": _("Channel"),
             "candidates": [Candidate(x, network, x) for x in channels],
-            "room": self._room(network_id=network.id),
+            "available": self._availability(network_id=network.id),
         }

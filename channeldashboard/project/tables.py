@@ -58,7 +58,7 @@ class _OpenOn(tables.Column):
     def get_raw_data(self, channel: Channel) -> Any:
         found = self.table.bound[channel.id]
         named = [
-            (bindings.place(each), labels.say(labels.STATUSES, each.status))
+            (bindings.place(each), labels.label(labels.STATUSES, each.status))
             for each in found[:_NAMED]
         ]
         context = {"networks": named, "others": len(found[_NAMED:])}

@@ -1,1 +1,1 @@
-"""A sealed world of tenant networks, for the demo and for the tests."""
+"""Tenant networks in isolated namespaces, for the demo and the tests."""

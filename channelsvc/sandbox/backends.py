@@ -38,7 +38,7 @@ def read_proxy_header(stream: io.BufferedIOBase) -> dict[str, str]:
 
 
 class Backend(socketserver.ThreadingMixIn, socketserver.TCPServer):
-    """A server in the sealed world, in a thread of its own."""
+    """A sample TCP server, in a thread of its own."""
 
     daemon_threads = True
     request_queue_size = 1024

@@ -1,4 +1,4 @@
-"""The sandbox's world, and the two ways to visit it."""
+"""The ``demo`` and ``shell`` commands of ``channelsvc-sandbox``."""
 
 import os
 import shutil
@@ -8,11 +8,11 @@ import sys
 
 from channelsvc.sandbox import backends
 from channelsvc.sandbox.demo import steps
-from channelsvc.sandbox.demo.transcript import Stage, StepFailed, Tenant
+from channelsvc.sandbox.demo.transcript import StepFailed, Tenant, Transcript
 from channelsvc.sandbox.deployment import Deployment, DeploymentError
 from channelsvc.sandbox.topology import TenantNetwork
 
-# On the sealed world's own tmpfs, so that it goes with the world.
+# On the sandbox's own tmpfs, so that it is deleted with the sandbox.
 _DIRECTORY = "/run/sandbox"
 _PROGRAMS = {"ip": "iproute2", "haproxy": "haproxy"}
 
@@ -43,16 +43,16 @@ def missing_packages() -> list[str]:
 
 
 def demo() -> int:
-    """Tell the story, and return the exit status."""
+    """Run the demo, and return the exit status."""
     # Imported late: it brings the whole service into this process.
     from channelsvc.sandbox.demo import guest_rpc
 
     deployment, tenants = _build()
-    stage = Stage(deployment.openstack)
+    transcript = Transcript(deployment.openstack)
     try:
         deployment.start()
-        steps.tell(stage, *tenants)
-        guest_rpc.tell(stage, tenants[0].guest, f"{_DIRECTORY}/rpc")
+        steps.run(transcript, *tenants)
+        guest_rpc.run(transcript, tenants[0].guest, f"{_DIRECTORY}/rpc")
     except BrokenPipeError:
         raise
     except (StepFailed, DeploymentError, OSError) as error:

@@ -41,7 +41,7 @@ def seal() -> None:
 def seal_afresh() -> None:
     """Move into new network and mount namespaces.
 
-    The new world has a loopback device and an empty /run. Without root it
+    They have a loopback device and an empty /run. Without root this
     needs a user namespace too, which only a single thread can make.
     """
     try:

@@ -1,0 +1,1 @@
+"""Flags of the commands, and how their values become API fields."""

@@ -1,0 +1,1 @@
+"""The steps that ``channelsvc-sandbox demo`` shows and checks."""

@@ -20,7 +20,7 @@ import oslo_messaging
 from channelsvc import conf as options
 from channelsvc.model.intent import rpc
 from channelsvc.rpc import transport
-from channelsvc.sandbox.demo.transcript import Stage, StepFailed
+from channelsvc.sandbox.demo.transcript import StepFailed, Transcript
 from channelsvc.sandbox.deployment import Deployment
 from channelsvc.sandbox.topology import Guest
 from channelsvc.standalone import settings
@@ -35,7 +35,7 @@ libvirt_uri =
 transport_url = {settings.EMBEDDED_BUS}
 exchanges = dbaas
 """
-_PATIENCE = 120
+_TIMEOUT = 120
 
 
 class _Conductor:
@@ -47,12 +47,14 @@ class _Conductor:
         self.heard.put({"status": status, **stamp})
 
 
-def tell(stage: Stage, guest: Guest, directory: str) -> None:
+def run(transcript: Transcript, guest: Guest, directory: str) -> None:
     """Reach an agent in a guest over a unix socket.
 
     :raises StepFailed: as soon as one thing goes wrong.
     """
-    stage.step("RPC reaches an agent in a guest that has no broker password")
+    transcript.step(
+        "RPC reaches an agent in a guest that has no broker password"
+    )
     os.makedirs(directory)
     deployment = Deployment(directory, [], _CONFIG)
     logging.basicConfig(filename=deployment.log_file, level=logging.INFO)
@@ -65,23 +67,23 @@ def tell(stage: Stage, guest: Guest, directory: str) -> None:
     with contextlib.ExitStack() as stack:
         service.start()
         stack.callback(service.stop)
-        channel_id = _bind(Stage(deployment.openstack), guest)
+        channel_id = _bind(Transcript(deployment.openstack), guest)
         url = f"channel://{folder / rpc.link_name(channel_id, 'unix')}"
         try:
-            _converse(stage, stack, transport.connect(conf), guest, url)
+            _converse(transcript, stack, transport.connect(conf), guest, url)
         except (oslo_messaging.MessagingException, queue.Empty) as error:
             raise StepFailed(f"guest RPC failed: {error!r}") from error
 
 
-def _bind(stage: Stage, guest: Guest) -> str:
-    channel_id = stage.openstack(
+def _bind(transcript: Transcript, guest: Guest) -> str:
+    channel_id = transcript.openstack(
         "admin",
         "channel create agent --protocol rpc --rpc-bus embedded "
         "--rpc-exchange dbaas --rpc-topic 'guestagent.{alias}' "
         "--rpc-call describe --rpc-guest-cast conductor=heartbeat "
         "--rpc-context-key request_id -f value -c id",
     )
-    stage.openstack(
+    transcript.openstack(
         "admin",
         f"channel bind agent --server {guest.instance_id} --alias db1 "
         "--link unix --wait -c status",
@@ -90,7 +92,7 @@ def _bind(stage: Stage, guest: Guest) -> str:
 
 
 def _converse(
-    stage: Stage,
+    transcript: Transcript,
     stack: contextlib.ExitStack,
     bus: oslo_messaging.Transport,
     guest: Guest,
@@ -108,35 +110,39 @@ def _converse(
     client = oslo_messaging.get_rpc_client(
         bus,
         oslo_messaging.Target("dbaas", "guestagent.db1"),
-        timeout=_PATIENCE,
+        timeout=_TIMEOUT,
     )
     client.cast({}, "prepare", database="shop")
-    stage.show("The operator casts prepare(database='shop') to guestagent.db1")
+    transcript.show(
+        "The operator casts prepare(database='shop') to guestagent.db1"
+    )
 
     command = ["-m", "channelsvc.sandbox.demo.guest_agent", url]
-    stage.show(f"{guest.name}$ python {shlex.join(command)}")
+    transcript.show(f"{guest.name}$ python {shlex.join(command)}")
     with guest.entered():
         stack.enter_context(
             subprocess.Popen([sys.executable, *command], stdin=subprocess.PIPE)
         )
-    heard = conductor.heard.get(timeout=_PATIENCE)
-    stage.show("The agent's heartbeat arrives", json.dumps(heard, indent=2))
-    stage.expect(heard, {"channel_instance_id": guest.instance_id})
+    heard = conductor.heard.get(timeout=_TIMEOUT)
+    transcript.show(
+        "The agent's heartbeat arrives", json.dumps(heard, indent=2)
+    )
+    transcript.expect(heard, {"channel_instance_id": guest.instance_id})
 
     context = {"request_id": "req-1", "auth_token": "s3cret"}
     answer = client.call(context, "describe")
-    stage.show(
+    transcript.show(
         f"The operator calls describe() with the context {context}",
         json.dumps(answer, indent=2),
     )
-    stage.expect(
+    transcript.expect(
         answer, {"database": "shop", "context": {"request_id": "req-1"}}
     )
 
     try:
         client.call({}, "prepare", database="other")
     except oslo_messaging.RemoteError as error:
-        stage.show("The operator calls prepare()", error.value)
-        stage.expect(vars(error), {"exc_type": "MessageDeliveryFailure"})
+        transcript.show("The operator calls prepare()", error.value)
+        transcript.expect(vars(error), {"exc_type": "MessageDeliveryFailure"})
     else:
         raise StepFailed("a call that the channel does not list was served")

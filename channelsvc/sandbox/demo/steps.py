@@ -3,58 +3,58 @@
 import socket
 
 from channelsvc.sandbox import backends
-from channelsvc.sandbox.demo.transcript import Stage, Tenant
+from channelsvc.sandbox.demo.transcript import Tenant, Transcript
 
 WEB, LICENCE, STATS = 8082, 1688, 8125
 
 
-def tell(stage: Stage, first: Tenant, second: Tenant) -> None:
+def run(transcript: Transcript, first: Tenant, second: Tenant) -> None:
     """Offer, bind, change and unbind three channels.
 
     :raises StepFailed: as soon as one step goes wrong.
     """
     tenants = (first, second)
-    _offer(stage)
+    _offer(transcript)
 
-    stage.step("Before a bind, the guests are refused")
+    transcript.step("Before a bind, the guests are refused")
     for tenant in tenants:
-        stage.refused(tenant.guest, WEB)
+        transcript.refused(tenant.guest, WEB)
 
-    stage.step("Each tenant opens channels on its own network")
-    _bind(stage, first, "web")
-    stage.refused(second.guest, WEB)
-    _bind(stage, second, "web")
-    _bind(stage, first, "licence")
-    _bind(stage, second, "stats")
+    transcript.step("Each tenant opens channels on its own network")
+    _bind(transcript, first, "web")
+    transcript.refused(second.guest, WEB)
+    _bind(transcript, second, "web")
+    _bind(transcript, first, "licence")
+    _bind(transcript, second, "stats")
 
-    _identify(stage, first, second)
+    _identify(transcript, first, second)
 
-    stage.step("A backend changes under a live connection")
+    transcript.step("A backend changes under a live connection")
     guest = first.guest
     with guest.connect(LICENCE) as held:
-        answer = stage.say(guest, held, "check out")
-        stage.expect(answer, {"backend": "old"} | _caller(first))
+        answer = transcript.say(guest, held, "check out")
+        transcript.expect(answer, {"backend": "old"} | _caller(first))
         new = backends.tcp_backend("new")
-        stage.openstack(
+        transcript.openstack(
             "admin", f"channel set licence --backend {new.address} --wait"
         )
-        answer = stage.say(guest, held, "the same connection")
-        stage.expect(answer, {"backend": "old"})
+        answer = transcript.say(guest, held, "the same connection")
+        transcript.expect(answer, {"backend": "old"})
         with guest.connect(LICENCE) as fresh:
-            answer = stage.say(guest, fresh, "a new connection")
-            stage.expect(answer, {"backend": "new"})
+            answer = transcript.say(guest, fresh, "a new connection")
+            transcript.expect(answer, {"backend": "new"})
 
-        stage.step("An unbind ends live connections and refuses new ones")
-        stage.openstack(
+        transcript.step("An unbind ends live connections and refuses new ones")
+        transcript.openstack(
             first.user, f"channel unbind licence {first.network_name}"
         )
-        stage.cut_off(guest, held)
-    stage.refused(guest, LICENCE)
-    stage.openstack("admin", "channel binding list")
+        transcript.cut_off(guest, held)
+    transcript.refused(guest, LICENCE)
+    transcript.openstack("admin", "channel binding list")
 
 
-def _offer(stage: Stage) -> None:
-    stage.step("The operator offers an HTTP, a TCP and a UDP service")
+def _offer(transcript: Transcript) -> None:
+    transcript.step("The operator offers an HTTP, a TCP and a UDP service")
     web = backends.http_backend("web")
     licence = backends.tcp_backend("old")
     stats = backends.udp_backend("stats")
@@ -66,27 +66,27 @@ def _offer(stage: Stage) -> None:
         f"stats --protocol udp --port {STATS} --backend {stats.address} "
         "--proxy-protocol",
     ):
-        stage.openstack(
+        transcript.openstack(
             "admin", f"channel create {options} --public -f value -c id"
         )
 
 
-def _bind(stage: Stage, tenant: Tenant, channel: str) -> None:
-    stage.openstack(
+def _bind(transcript: Transcript, tenant: Tenant, channel: str) -> None:
+    transcript.openstack(
         tenant.user,
         f"channel bind {channel} {tenant.network_name} --wait "
         "-c status -c endpoints",
     )
 
 
-def _identify(stage: Stage, first: Tenant, second: Tenant) -> None:
-    stage.step("The backends learn who called, whatever a guest claims")
+def _identify(transcript: Transcript, first: Tenant, second: Tenant) -> None:
+    transcript.step("The backends learn who called, whatever a guest claims")
     for tenant, claim in (
         (first, {}),
         (second, {"X-Scope-OrgID": first.project_id}),
     ):
-        stage.expect(
-            stage.get(tenant.guest, WEB, claim),
+        transcript.expect(
+            transcript.get(tenant.guest, WEB, claim),
             {
                 "x-scope-orgid": tenant.project_id,
                 "x-channel-project-id": tenant.project_id,
@@ -96,8 +96,8 @@ def _identify(stage: Stage, first: Tenant, second: Tenant) -> None:
             },
         )
     with second.guest.connect(STATS, kind=socket.SOCK_DGRAM) as flow:
-        answer = stage.say(second.guest, flow, "hits:1|c")
-        stage.expect(answer, _caller(second))
+        answer = transcript.say(second.guest, flow, "hits:1|c")
+        transcript.expect(answer, _caller(second))
 
 
 def _caller(tenant: Tenant) -> dict[str, str]:

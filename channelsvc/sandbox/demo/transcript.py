@@ -31,8 +31,8 @@ class Tenant:
     guest: Guest
 
 
-class Stage:
-    """Runs commands and guests' requests in plain view."""
+class Transcript:
+    """Runs commands and guests' requests, and prints each with its result."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -6,24 +6,26 @@ from channelsvc.tests.cloud.lab import accounts, deployment, guests, tenants
 
 def show() -> None:
     deployment.start()
-    scene = transcript.Stage(
+    output = transcript.Transcript(
         lambda user, *words: accounts.user(user).openstack(*words)
     )
-    scene.step("Two tenants boot a server each, on networks with no router")
-    steps.tell(
-        scene, _tenant(scene, "alice", "blue"), _tenant(scene, "bob", "green")
+    output.step("Two tenants boot a server each, on networks with no router")
+    steps.run(
+        output,
+        _tenant(output, "alice", "blue"),
+        _tenant(output, "bob", "green"),
     )
 
 
 def _tenant(
-    scene: transcript.Stage, name: str, network_name: str
+    output: transcript.Transcript, name: str, network_name: str
 ) -> transcript.Tenant:
     user = accounts.user(name)
     network = tenants.Network(user, network_name)
     guest = guests.Guest(f"{name}vm")
     network.boot(guest, "10.0.0.10")
     network.await_metadata()
-    scene.openstack(name, "server list -c ID -c Name -c Status -c Networks")
+    output.openstack(name, "server list -c ID -c Name -c Status -c Networks")
     return transcript.Tenant(
         name, user.project_id, network.name, network.id, guest
     )
