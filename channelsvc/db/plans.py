@@ -14,7 +14,10 @@ from channelsvc.db.observed import placements
 from channelsvc.db.tables import intent, observed
 from channelsvc.db.tables.observed import network_anchors, networks
 from channelsvc.model.intent.binding import BindingSettings
-from channelsvc.model.intent.channel import Channel, ChannelSettings
+from channelsvc.model.intent.channel import (
+    SETTINGS_FIELDS,
+    Channel,
+)
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.plan import ChannelPlan, PlanRequest
 
@@ -99,8 +102,9 @@ def read(
             revision=channel.revision,
             allowed_cidrs=cidrs.get(channel.id),
             **{
-                name: getattr(channel, name)
-                for name in ChannelSettings.model_fields
+                name: value
+                for name, value in channel
+                if name in SETTINGS_FIELDS
             },
         )
         for channel in used.values()

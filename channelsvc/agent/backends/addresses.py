@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 import dataclasses
 import ipaddress
 
+from channelsvc.model.intent import kinds
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.relay.api import messages
 
@@ -85,8 +86,8 @@ def resolve(
     }
     pending = None in found.values()
     if pending and previous and previous.usable:
-        channel = channel.model_copy(
-            update={"backends": previous.plan.backends}
+        channel = ChannelPlan.model_validate(
+            dict(channel) | {"backends": previous.plan.backends}
         )
         found = dict(previous.addresses)
     addresses, faults = {}, {}
@@ -108,7 +109,6 @@ def for_relay(channel: Resolved) -> messages.Channel:
         ports=tuple(plan.ports),
         balance=plan.balance,
         require="instance" if plan.protocol == "rpc" else plan.require,
-        proxy_protocol=plan.proxy_protocol,
         source_address=plan.source_address,
         idle_timeout=plan.idle_timeout,
         limits=messages.Limits(**plan.limits.model_dump()),
@@ -117,9 +117,12 @@ def for_relay(channel: Resolved) -> messages.Channel:
         # The extra second lets HAProxy's 504 out before the relay closes.
         idle = plan.idle_seconds("tcp")
         return dataclasses.replace(common, idle_timeout=idle and idle + 1)
-    check = plan.health_check
+    if not isinstance(plan.kind, kinds.Passthrough):
+        return common
+    check = plan.kind.health_check
     return dataclasses.replace(
         common,
+        proxy_protocol=plan.kind.proxy_protocol,
         backends=tuple(
             messages.Backend(address, each.port, each.weight, each.backup)
             for each in plan.backends

@@ -5,6 +5,7 @@ import dataclasses
 
 from channelsvc.agent.sync.plan_store import CALLERS, StoredNetwork
 from channelsvc.bridge import protocol
+from channelsvc.model.intent import kinds
 from channelsvc.model.intent.rpc import RpcSettings
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 
@@ -27,8 +28,9 @@ def entries(
     """Return those of a network, or of a server that stands in for one."""
     for binding in stored.plan.bindings:
         channel = channels[binding.channel_id]
-        if (rpc := channel.rpc) is None:
+        if not isinstance(channel.kind, kinds.Rpc):
             continue
+        rpc = channel.kind.rpc
         entry = Entry(binding, channel.revision, rpc)
         if binding.alias is None and rpc.needs_alias:
             yield dataclasses.replace(

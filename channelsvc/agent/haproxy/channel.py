@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 import dataclasses
 
+from channelsvc.model.intent import kinds
 from channelsvc.model.intent.http import HttpSettings
 from channelsvc.model.wire.plan import ChannelPlan
 
@@ -21,5 +22,10 @@ class HttpChannel:
     addresses: Mapping[str, Sequence[str]]
 
     @property
+    def kind(self) -> kinds.Http:
+        assert isinstance(self.plan.kind, kinds.Http)
+        return self.plan.kind
+
+    @property
     def http(self) -> HttpSettings:
-        return self.plan.http or HttpSettings()
+        return self.kind.http or HttpSettings()

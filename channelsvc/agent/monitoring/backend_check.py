@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 from channelsvc.agent.backends.addresses import Resolved
 from channelsvc.host import proxy_v2
+from channelsvc.model.intent import kinds
 from channelsvc.model.intent.http import Tls
 from channelsvc.model.wire.probe import Attempt
 
@@ -62,8 +63,8 @@ def targets(channel: Resolved) -> list[Target]:
 
 def dial(channel: Resolved, chosen: list[Target]) -> list[Attempt]:
     """Try them all at once."""
-    plan = channel.plan
-    tls = plan.http.tls if plan.http else None
+    kind = channel.plan.kind
+    tls = kind.http.tls if isinstance(kind, kinds.Http) and kind.http else None
     try:
         context = _context(tls) if tls else None
     except ssl.SSLError as error:
@@ -76,7 +77,7 @@ def dial(channel: Resolved, chosen: list[Target]) -> list[Attempt]:
             with socket.create_connection(
                 (target.address, target.port), PATIENCE
             ) as connection:
-                if plan.proxy_protocol:
+                if isinstance(kind, kinds.Passthrough) and kind.proxy_protocol:
                     connection.sendall(proxy_v2.LOCAL)
                 if tls and context:
                     step, name = "tls", tls.server_name or target.host

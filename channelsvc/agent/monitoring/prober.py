@@ -16,6 +16,7 @@ from channelsvc.agent.monitoring import backend_check
 from channelsvc.agent.monitoring.limit_hits import LimitWatch
 from channelsvc.agent.sync import traffic
 from channelsvc.background import Clock
+from channelsvc.model.intent import kinds
 from channelsvc.model.wire.probe import Attempt, Probe
 from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay.api.messages import Counters
@@ -113,7 +114,10 @@ class Prober:
             attempts = [target.attempt() for target in chosen]
         else:
             attempts = backend_check.dial(channel, chosen)
-        if plan.health_check or plan.protocol == "udp":
+        checked = (
+            isinstance(plan.kind, kinds.Proxied) and plan.kind.health_check
+        )
+        if checked or plan.protocol == "udp":
             attempts = [_unless_down(each, health) for each in attempts]
         return Probe(
             limits_hit=[] if counted else None,

@@ -17,7 +17,6 @@ from channelsvc.agent.sites.site import (
     Listener,
     Site,
 )
-from channelsvc.model.intent.channel import TRANSPORTS
 from channelsvc.model.wire.causes import Cause
 
 State = Literal["serving", "waiting", "partial", "failed"]
@@ -157,7 +156,7 @@ def of_listeners(wanted: Wanted, site: Site, faults: Faults) -> dict[str, str]:
 def _of_site(
     wanted: Wanted, site: Site, faults: Faults, waited: float
 ) -> Outcome:
-    for transport in TRANSPORTS[wanted.channel.protocol]:
+    for transport in wanted.channel.kind.transports:
         for port in wanted.channel.ports:
             if service := site.reserved_for(transport, port):
                 return Outcome(

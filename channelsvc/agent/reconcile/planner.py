@@ -5,7 +5,6 @@ import dataclasses
 from dataclasses import field
 
 from channelsvc.agent.sites.site import Endpoint, Listener, Site
-from channelsvc.model.intent.channel import TRANSPORTS
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 from channelsvc.relay.api import messages
 
@@ -21,7 +20,7 @@ class Wanted:
     may_open: bool = True
 
     def listeners(self, site: Site) -> Iterator[Listener]:
-        for transport in TRANSPORTS[self.channel.protocol]:
+        for transport in self.channel.kind.transports:
             for port in self.channel.ports:
                 if not site.reserved_for(transport, port):
                     for endpoint in site.endpoints:

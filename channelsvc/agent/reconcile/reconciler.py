@@ -254,7 +254,7 @@ class Reconciler:
 
     def _behind(self, wanted: Wanted) -> list[Outcome]:
         """Return how what lies behind a binding's listeners fares."""
-        if wanted.channel.rpc:
+        if wanted.channel.protocol == "rpc":
             return [self._parts.guests.behind(wanted.binding, wanted.channel)]
         channel = self.channels[wanted.channel.id]
         return [

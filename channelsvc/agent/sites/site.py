@@ -5,7 +5,7 @@ import json
 from typing import Literal, NamedTuple, Self
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.model.intent.channel import Transport
+from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.observed.network import device_anchor, namespace_anchor
 
 Kind = Literal["static", "ovnmeta", "qdhcp", "qrouter", "port"]

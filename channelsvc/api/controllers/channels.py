@@ -16,14 +16,10 @@ from channelsvc.db.tables import intent
 from channelsvc.db.unit_of_work import Change
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model
-from channelsvc.model.intent import history, tls
-from channelsvc.model.intent.channel import (
-    PUBLIC_FIELDS,
-    Channel,
-    ChannelSpec,
-    Protocol,
-)
+from channelsvc.model.intent import history, kinds, tls
+from channelsvc.model.intent.channel import PUBLIC_FIELDS, Channel, ChannelSpec
 from channelsvc.model.intent.http import Tls
+from channelsvc.model.intent.kinds import Protocol
 from channelsvc.policies import channel as policy
 
 
@@ -211,8 +207,8 @@ def save(
     """Store changes to a channel, and carry them through to its bindings."""
     connection = change.connection
     before = _with_secrets(change, channel_id)
-    after = before.model_copy(
-        update=changes | history.next_revision(before.revision)
+    after = Channel.model_validate(
+        dict(before) | changes | history.next_revision(before.revision)
     )
     delegation.check(call, change, before, after)
     _check_backends(after)
@@ -220,7 +216,7 @@ def save(
     change.record("channel", "update", after, changed=sorted(changes))
     scopes = bindings.scopes_of(connection, after.id)
     change.scopes.update(scopes)
-    if after.rpc:
+    if isinstance(after.kind, kinds.Rpc):
         _check_rpc_bindings(change, after)
     if "ports" in changes:
         _claim_ports(call, change, after, scopes)
@@ -306,10 +302,13 @@ def _views(
     )
     shares = sharing.projects(connection, owned)
     return [
-        views.OwnedChannel(
-            **whole.model_dump(),
-            signed=whole.signing_secret is not None,
-            shared_with=sorted(shares[whole.id]),
+        views.OwnedChannel.model_validate(
+            {"http": None}
+            | whole.model_dump()
+            | {
+                "signed": bool(dict(whole).get("signing_secret")),
+                "shared_with": sorted(shares[whole.id]),
+            }
         )
         if (whole := owned.get(channel.id))
         else views.OfferedChannel(

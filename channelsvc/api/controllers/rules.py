@@ -13,8 +13,8 @@ from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent, observed
 from channelsvc.db.unit_of_work import Change
 from channelsvc.model import errors, text
-from channelsvc.model.intent import binding_resolution, history
-from channelsvc.model.intent.channel import TRANSPORTS, Channel
+from channelsvc.model.intent import binding_resolution, history, kinds
+from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.rule import Rule, RuleSpec
 from channelsvc.policies import rule as policy
 
@@ -157,13 +157,16 @@ def _check(
 
 
 def _check_channel(channel: Channel) -> None:
-    if not channel.ports or (channel.rpc and channel.rpc.needs_alias):
+    kind = channel.kind
+    if not channel.ports or (
+        isinstance(kind, kinds.Rpc) and kind.rpc.needs_alias
+    ):
         raise errors.Invalid(
             f"channel_id: channel {channel.name!r} can be bound only to "
             "servers, and a rule binds networks"
         )
     transport, port = binding_resolution.METADATA
-    if port in channel.ports and transport in TRANSPORTS[channel.protocol]:
+    if port in channel.ports and transport in channel.kind.transports:
         clash = binding_resolution.Clash(binding_resolution.METADATA, None)
         raise errors.PortConflict(
             f"channel_id: rules bind on the link-local address, where "

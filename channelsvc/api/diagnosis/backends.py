@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from channelsvc.api.diagnosis import hosts
 from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
+from channelsvc.model.intent import kinds
 from channelsvc.model.wire.probe import Attempt, Probe
 
 _NONE = Finding("not_applicable", "an rpc channel has no backends")
@@ -70,7 +71,8 @@ def connection(case: Case) -> Finding:
 
 
 def tls(case: Case) -> Finding:
-    if not (case.channel.http and case.channel.http.tls):
+    kind = case.channel.kind
+    if not (isinstance(kind, kinds.Http) and kind.http and kind.http.tls):
         return Finding("not_applicable", "the channel does not use TLS")
     if found := _faults(case, "tls", "complete a TLS handshake"):
         causes = " ".join(each.detail for each in _attempts(case))

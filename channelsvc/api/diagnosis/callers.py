@@ -60,7 +60,9 @@ def _unknown(case: Case) -> Finding:
 
 
 def _required(case: Case) -> str:
-    return "instance" if case.channel.rpc else case.channel.require
+    return (
+        "instance" if case.channel.protocol == "rpc" else case.channel.require
+    )
 
 
 def _meant(case: Case, port: Port) -> bool:
@@ -130,7 +132,9 @@ def _explain(
             ),
             "an admin should check [nova] in the conductor's settings; or "
             "the channel's owner can require less",
-            "" if case.channel.rpc else case.edit_channel("--require", "port"),
+            ""
+            if case.channel.protocol == "rpc"
+            else case.edit_channel("--require", "port"),
         )
     # Where only the project is in doubt, a port of the same one is harmless.
     rivals = sorted(

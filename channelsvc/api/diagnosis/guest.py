@@ -5,7 +5,7 @@ import socket
 
 from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.model.intent.channel import TRANSPORTS, Transport
+from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.wire.probe import GuestPort, SecurityRule
 
 NO_NETWORK = Finding("not_applicable", "the binding uses no network")
@@ -164,13 +164,13 @@ def _by_rules(
 ) -> Finding:
     needs = [
         ("egress", transport, (number, number))
-        for transport in TRANSPORTS[case.channel.protocol]
+        for transport in case.channel.kind.transports
         for number in case.channel.ports
     ]
     if not port.stateful:
         needs += [
             ("ingress", transport, _SOURCE_PORTS)
-            for transport in TRANSPORTS[case.channel.protocol]
+            for transport in case.channel.kind.transports
         ]
     blocked, doubtful = [], False
     for direction, transport, ports in needs:

@@ -10,7 +10,7 @@ from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent
 from channelsvc.db.unit_of_work import Change
 from channelsvc.model import errors
-from channelsvc.model.intent import history, rpc
+from channelsvc.model.intent import history, kinds, rpc
 from channelsvc.model.intent.binding import Binding, BindingSpec
 from channelsvc.model.intent.binding_resolution import Clash
 from channelsvc.model.intent.channel import Channel
@@ -129,7 +129,7 @@ def check_shape(spec: BindingSpec, channel: Channel) -> None:
     """Refuse fields that do not go together, or with the channel."""
     try:
         rpc.check_binding(
-            channel.rpc,
+            channel.kind.rpc if isinstance(channel.kind, kinds.Rpc) else None,
             channel.ports,
             network_id=spec.network_id,
             server_id=spec.server_id,

@@ -64,16 +64,16 @@ def patched(
     A null takes a field back to its default.
     """
     known = set(model.model_fields)
-    merged = _merge(current.model_dump(mode="json", include=known), patch)
+    fields = current.model_dump(mode="json")
+    merged = _merge({n: fields[n] for n in fields if n in known}, patch)
     # A merge would drop a misspelt field whose value is null.
     return parse(model, merged | dict.fromkeys(patch.keys() - known))
 
 
 def differences(before: base.Model, after: base.Model) -> Document:
     """Return the fields of ``after`` that are not as in ``before``."""
-    return {
-        name: value for name, value in after if value != getattr(before, name)
-    }
+    old = dict(before)
+    return {name: new for name, new in after if new != old.get(name, new)}
 
 
 def invalid(error: pydantic.ValidationError) -> errors.Invalid:

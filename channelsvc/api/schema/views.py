@@ -39,7 +39,7 @@ class HttpView(http.HttpSettings):
     )
 
 
-class OwnedChannel(channel.Channel):
+class OwnedChannel(channel.ChannelRecord, channel.ChannelSpec):
     """A channel, as its own project and admins see it."""
 
     http: HttpView | None = Field(description="For http channels.")

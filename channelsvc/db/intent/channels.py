@@ -15,8 +15,10 @@ from channelsvc.model.intent import history, quota
 from channelsvc.model.intent.channel import Channel
 
 _SECRET: Any = {
-    "signing_secret": True,
-    "http": {"headers": True, "tls": {"client_key": True}},
+    "kind": {
+        "signing_secret": True,
+        "http": {"headers": True, "tls": {"client_key": True}},
+    }
 }
 
 
@@ -125,9 +127,10 @@ def _index_tags(connection: sa.Connection, channel: Channel) -> None:
 
 def _to_row(channel: Channel, keys: Keys) -> dict[str, Any]:
     row = documents.to_row(channels, channel, exclude=_SECRET)
-    http = channel.http
+    fields = dict(channel)
+    http = fields.get("http")
     secrets = {
-        "signing_secret": channel.signing_secret,
+        "signing_secret": fields.get("signing_secret"),
         "headers": http and http.headers,
         "client_key": http and http.tls and http.tls.client_key,
     }

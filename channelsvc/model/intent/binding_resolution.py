@@ -10,7 +10,8 @@ from typing import Any
 
 from channelsvc.model.intent import history
 from channelsvc.model.intent.binding import Binding
-from channelsvc.model.intent.channel import TRANSPORTS, Channel, Transport
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.intent.rule import Rule
 from channelsvc.model.observed.network import NetworkSummary
 
@@ -80,7 +81,7 @@ def claims_of(binding: Binding, channel: Channel) -> list[Claim]:
     return [
         (transport, port)
         for port in channel.ports
-        for transport in TRANSPORTS[channel.protocol]
+        for transport in channel.kind.transports
     ]
 
 

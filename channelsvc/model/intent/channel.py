@@ -1,26 +1,22 @@
-"""A channel: a service on offer, the ports to dial and its backends."""
+"""A channel: a service on offer, and the ports that guests dial.
 
+In JSON (the API, SQL and the wire) a channel is one flat object. In code, the
+fields that only some protocols have are under ``kind``: see :mod:`.kinds`.
+"""
+
+from collections.abc import Generator
 import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+import pydantic
+from pydantic import AfterValidator, Field
 
 from channelsvc.model import text
 from channelsvc.model.base import Model
-from channelsvc.model.intent.http import HttpSettings, Path
-from channelsvc.model.intent.rpc import RpcSettings
+from channelsvc.model.intent import kinds
 
-Protocol = Literal["http", "tcp", "udp", "tcp_udp", "rpc"]
-Transport = Literal["tcp", "udp"]
 Requirement = Literal["network", "project", "port", "instance"]
-
-TRANSPORTS: dict[Protocol, tuple[Transport, ...]] = {
-    "http": ("tcp",),
-    "tcp": ("tcp",),
-    "udp": ("udp",),
-    "tcp_udp": ("tcp", "udp"),
-    "rpc": ("tcp",),
-}
+Visibility = Literal["private", "shared", "public"]
 
 #: All that is shown of a channel to a project that only uses it.
 PUBLIC_FIELDS = (
@@ -42,21 +38,6 @@ PUBLIC_FIELDS = (
 Limit = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 
-class Backend(Model):
-    """One server behind a channel."""
-
-    host: text.Host = Field(description="An IP address or a host name.")
-    port: text.PortNumber | None = Field(
-        default=None, description="The port that the guest dialled when null."
-    )
-    weight: int = Field(
-        default=1, ge=1, le=256, description="Its share of new connections."
-    )
-    backup: bool = Field(
-        default=False, description="Used only while all others are down."
-    )
-
-
 class Limits(Model):
     """Allowances on each host. Null means the host's default."""
 
@@ -75,25 +56,10 @@ class Limits(Model):
     ) = Field(default=None, description="Bandwidth; unlimited by default.")
 
 
-class HealthCheck(Model):
-    """A probe that takes dead backends out of use."""
-
-    type: Literal["tcp", "http"] = Field(description="Connect, or GET path.")
-    path: Path = Field(default="/", description="The path of an http check.")
-    interval: int = Field(
-        default=10, ge=1, le=3600, description="Seconds between probes."
-    )
-
-
-class ChannelSettings(Model):
-    """The part of a channel that hosts need in order to serve it."""
-
-    protocol: Protocol = Field(description="Cannot be changed.")
+class _CommonSettings(Model):
+    protocol: kinds.Protocol = Field(description="Cannot be changed.")
     ports: Annotated[list[text.PortNumber], AfterValidator(text.distinct)] = (
         Field(default=[], max_length=64, description="What guests dial.")
-    )
-    backends: list[Backend] = Field(
-        default=[], max_length=64, description="The servers behind it."
     )
     balance: Literal["round_robin", "source"] = Field(
         default="round_robin",
@@ -102,11 +68,6 @@ class ChannelSettings(Model):
     require: Requirement = Field(
         default="project",
         description="The least identity that a caller needs.",
-    )
-    proxy_protocol: bool = Field(
-        default=False,
-        description="Send a PROXY v2 header before each TCP connection or "
-        "UDP datagram.",
     )
     source_address: Literal["guest", "stable"] = Field(
         default="guest",
@@ -121,70 +82,81 @@ class ChannelSettings(Model):
         "for TCP and 60 for UDP.",
     )
     limits: Limits = Field(default=Limits(), description="Allowances.")
-    health_check: HealthCheck | None = Field(
-        default=None, description="How each host probes the backends."
-    )
-    http: HttpSettings | None = Field(
-        default=None, description="For http channels."
-    )
-    rpc: RpcSettings | None = Field(
-        default=None, description="For rpc channels."
-    )
-    signing_secret: (
-        Annotated[
-            str,
-            Field(min_length=1, max_length=256),
-            AfterValidator(text.printable),
-        ]
-        | None
-    ) = Field(
-        default=None,
-        repr=False,
-        description="The key of X-Channel-Signature. Write-only.",
-    )
 
-    @model_validator(mode="after")
-    def _fits_protocol(self) -> Self:
-        is_rpc, is_http = self.protocol == "rpc", self.protocol == "http"
-        for field in ["rpc"] if is_rpc else ["ports", "backends"]:
-            if not getattr(self, field):
-                raise ValueError(
-                    f"{field}: is required, and must not be empty, when the "
-                    f"protocol is {self.protocol}"
-                )
-        applies = {
-            "backends": not is_rpc,
-            "health_check": not is_rpc,
-            "rpc": is_rpc,
-            "http": is_http,
-            "signing_secret": is_http,
-            "proxy_protocol": not (is_rpc or is_http),
-        }
-        for field, fits in applies.items():
-            if getattr(self, field) and not fits:
-                raise ValueError(
-                    f"{field}: does not apply when the protocol is "
-                    f"{self.protocol}; leave it out"
-                )
-        return self
 
-    def idle_seconds(self, transport: Transport) -> int:
+class ChannelSettings(_CommonSettings):
+    """The part of a channel that hosts need in order to serve it.
+
+    It is built from flat fields, and dumps and iterates as flat fields.
+    """
+
+    kind: pydantic.SerializeAsAny[kinds.Kind]
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _nest(cls, flat: Any) -> Any:
+        if not isinstance(flat, dict):
+            return flat
+        if "kind" in flat:
+            raise ValueError("kind: is not a field that can be set")
+        common = {n: flat[n] for n in flat if n not in kinds.FIELDS}
+        if flat.get("protocol") not in list(kinds.KINDS):
+            return common  # The check of that field reports it.
+        return common | {"kind": kinds.build(flat["protocol"], flat)}
+
+    @pydantic.model_serializer(mode="wrap")
+    def _flatten(self, dump: pydantic.SerializerFunctionWrapHandler) -> Any:
+        fields = dump(self)
+        return fields.pop("kind", {}) | fields
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        yield from (pair for pair in super().__iter__() if pair[0] != "kind")
+        yield from self.kind
+
+    @property
+    def backends(self) -> list[kinds.Backend]:
+        """Its backends; empty for a kind that has none."""
+        kind = self.kind
+        return kind.backends if isinstance(kind, kinds.Proxied) else []
+
+    def idle_seconds(self, transport: kinds.Transport) -> int:
         """Return the idle time-out in force; 0 means never."""
         if self.idle_timeout is not None:
             return self.idle_timeout
-        if self.protocol == "http":
-            return 300
-        return 60 if transport == "udp" else 0
+        return 60 if transport == "udp" else self.kind.idle_seconds
 
 
-class ChannelSpec(ChannelSettings):
-    """Everything that a channel's owner sets."""
+def _flat_settings() -> Any:
+    """Return a model with the common fields and, optional, every kind's."""
+    fields = _CommonSettings.model_fields | kinds.FIELDS
+    # The order of the API's fields and errors. Newer fields come after these.
+    first = (
+        "protocol ports backends balance require proxy_protocol "
+        "source_address idle_timeout limits health_check http rpc"
+    )
+    declared: dict[str, Any] = {}
+    for name in dict.fromkeys([*first.split(), *fields]):
+        annotation: Any = fields[name].annotation
+        if name in kinds.FIELDS and fields[name].is_required():
+            declared[name] = Annotated[annotation | None, fields[name]], None
+        else:
+            declared[name] = annotation, fields[name]
+    return pydantic.create_model("FlatSettings", __base__=Model, **declared)
+
+
+_FlatSettings: Any = _flat_settings()
+#: The names of the fields that hosts are sent.
+SETTINGS_FIELDS = frozenset(_FlatSettings.model_fields)
+
+
+class _Metadata(Model):
+    """What a channel's owner sets that hosts do not need."""
 
     name: text.Name = Field(description="A name for people; not unique.")
     description: text.Description = Field(
         default="", description="What the service is."
     )
-    visibility: Literal["private", "shared", "public"] = Field(
+    visibility: Visibility = Field(
         default="private", description="Which projects may use it."
     )
     approval: Literal["auto", "manual"] = Field(
@@ -197,8 +169,17 @@ class ChannelSpec(ChannelSettings):
     tags: text.Tags = Field(default=[], description="Labels to filter by.")
 
 
-class Channel(ChannelSpec):
-    """A stored channel."""
+class ChannelSpec(_Metadata, _FlatSettings):
+    """Everything that a channel's owner sets, flat, as the API takes it."""
+
+    @pydantic.model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        kinds.build(self.protocol, dict(self))
+        return self
+
+
+class ChannelRecord(Model):
+    """What the service adds to a channel when it stores it."""
 
     id: text.Uuid = Field(description="The channel's id.")
     project_id: text.ProjectId = Field(description="The project that owns it.")
@@ -210,3 +191,7 @@ class Channel(ChannelSpec):
     revision: int = Field(description="Grows with each change.")
     created_at: datetime.datetime = Field(description="When it was made.")
     updated_at: datetime.datetime = Field(description="When it last changed.")
+
+
+class Channel(ChannelRecord, _Metadata, ChannelSettings):
+    """A stored channel."""

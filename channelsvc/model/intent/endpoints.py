@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from channelsvc.model.intent import rpc
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, Binding
-from channelsvc.model.intent.channel import TRANSPORTS, Channel
-
-_SCHEMES = {"http": "http", "rpc": "channel"}
+from channelsvc.model.intent.channel import Channel
 
 
 def endpoints(
@@ -22,12 +20,12 @@ def endpoints(
         return [rpc.link_url(channel.id, binding.link)]
     if binding.mode == "link_local" and not addresses:
         addresses = [LINK_LOCAL_IPV4]
-    scheme = _SCHEMES.get(channel.protocol)
+    scheme = channel.kind.scheme
     return [
         f"{scheme or transport}://{host}:{port}{'/' if scheme else ''}"
         for host in (
             f"[{each}]" if ":" in each else each for each in addresses
         )
         for port in channel.ports
-        for transport in TRANSPORTS[channel.protocol]
+        for transport in channel.kind.transports
     ]

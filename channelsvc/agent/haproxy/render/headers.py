@@ -39,7 +39,7 @@ def checks(channel: HttpChannel) -> Iterator[str]:
             f"-m reg -i '(?<![^{_BETWEEN}]){names}'"
         )
     yield Refusal.RESERVED_TRAILER.when("reserved_trailer")
-    if channel.http.headers or channel.plan.signing_secret:
+    if channel.http.headers or channel.kind.signing_secret:
         # A backend would echo the channel's credentials to the guest.
         yield Refusal.METHOD.when("{ method -i TRACE trace track }")
 
@@ -68,8 +68,8 @@ def rewrites(channel: HttpChannel) -> Iterator[str]:
         yield _add(name, f"{{{field}}}")
     for name, value in http.headers.items():
         yield _add(name, value)
-    if channel.plan.signing_secret:
-        yield from _signature(channel.plan.signing_secret)
+    if channel.kind.signing_secret:
+        yield from _signature(channel.kind.signing_secret)
     if http.host:
         yield from _host(http.host)
 

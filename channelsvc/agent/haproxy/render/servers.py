@@ -10,8 +10,8 @@ import zlib
 
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.render import quoting
-from channelsvc.model.intent.channel import Backend
 from channelsvc.model.intent.http import Tls
+from channelsvc.model.intent.kinds import Backend
 
 #: Just under the longest time-out that HAProxy accepts.
 FOREVER = 24 * 24 * 3600
@@ -95,8 +95,8 @@ def rules(channel: HttpChannel) -> Iterator[str]:
     if not found:
         return
     yield f"retries {len(found) - 1}"
-    if plan.health_check and plan.health_check.type == "http":
-        yield from _http_check(channel, plan.health_check.path, found[0])
+    if (check := channel.kind.health_check) and check.type == "http":
+        yield from _http_check(channel, check.path, found[0])
     if checking := [*_checking(channel, found)]:
         yield "load-server-state-from-file global"
     if shared := [*checking, *_tls(channel.http.tls)]:
@@ -128,7 +128,7 @@ def _http_check(
 
 def _checking(channel: HttpChannel, found: list[Server]) -> Iterator[str]:
     """Probe as the channel asks, and as far as failing over needs."""
-    check, several = channel.plan.health_check, len(found) > 1
+    check, several = channel.kind.health_check, len(found) > 1
     # Where the guest chooses the port, its failure to connect says nothing
     # about the server's other ports, and must not take the server away.
     watch = several and (

@@ -11,7 +11,7 @@ from testtools import content
 
 from channelsvc.agent.service import Agent
 from channelsvc.agent.spawn import processes
-from channelsvc.model.intent.channel import Backend
+from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.observed import identity
 from channelsvc.model.observed.network import namespace_anchor
 from channelsvc.model.wire.hint import Hint, NetworkRevision

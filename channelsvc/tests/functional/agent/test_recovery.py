@@ -10,7 +10,7 @@ from channelsvc.agent.reconcile import relay_connection
 from channelsvc.agent.service import Agent
 from channelsvc.agent.spawn import processes
 from channelsvc.host import privileges
-from channelsvc.model.intent.channel import Backend
+from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.observed.identity import Caller
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.agent import harness

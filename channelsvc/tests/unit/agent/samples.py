@@ -1,6 +1,6 @@
 """Small plans, and a clock that tests move."""
 
-from channelsvc.model.intent.channel import Backend
+from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.wire.plan import (
     BindingPlan,
     ChannelPlan,

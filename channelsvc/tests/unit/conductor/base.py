@@ -16,7 +16,8 @@ from channelsvc.db.observed import networks, reports
 from channelsvc.inventory.source import Reading
 from channelsvc.model.intent import history
 from channelsvc.model.intent.binding import Binding
-from channelsvc.model.intent.channel import Backend, Channel
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.observed.network import Network, Port
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.model.wire.report import BindingReport, Report

@@ -51,7 +51,11 @@ class PlanTest(base.DatabaseTestCase):
         [sent] = plan.channels
         self.assertEqual(
             ("s3cret", {"X-A": "b"}, None),
-            (sent.signing_secret, sent.http.headers, sent.allowed_cidrs),
+            (
+                sent.kind.signing_secret,
+                sent.kind.http.headers,
+                sent.allowed_cidrs,
+            ),
         )
 
     def test_only_admitted_bindings_of_enabled_channels_are_served(self):

@@ -8,7 +8,7 @@ from channelsvc.agent.haproxy.statistics import Statistics
 from channelsvc.agent.monitoring import backend_check, limit_hits, prober
 from channelsvc.api.context.diagnosis_limiter import Turns
 from channelsvc.model import errors
-from channelsvc.model.intent.channel import Backend
+from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.relay.api.messages import Counters, Usage
 from channelsvc.tests import base

@@ -4,7 +4,8 @@ from channelsvc.api.diagnosis import guest, hosts
 from channelsvc.api.diagnosis.facts import Case
 from channelsvc.model.intent import history
 from channelsvc.model.intent.binding import Binding
-from channelsvc.model.intent.channel import Backend, Channel
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.observed.status import Carrier
 from channelsvc.model.wire import causes
 from channelsvc.model.wire.probe import (

@@ -1,0 +1,164 @@
+"""The kinds of channel: one type for each ``protocol``.
+
+A kind holds the settings that only such a channel has, and states how it
+behaves. ``channel.ChannelSettings`` holds those that all channels have.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, Field
+
+from channelsvc.model import text
+from channelsvc.model.base import Model
+from channelsvc.model.intent.http import HttpSettings, Path
+from channelsvc.model.intent.rpc import RpcSettings
+
+Protocol = Literal["http", "tcp", "udp", "tcp_udp", "rpc"]
+Transport = Literal["tcp", "udp"]
+
+
+class Backend(Model):
+    """One server behind a channel."""
+
+    host: text.Host = Field(description="An IP address or a host name.")
+    port: text.PortNumber | None = Field(
+        default=None, description="The port that the guest dialled when null."
+    )
+    weight: int = Field(
+        default=1, ge=1, le=256, description="Its share of new connections."
+    )
+    backup: bool = Field(
+        default=False, description="Used only while all others are down."
+    )
+
+
+class HealthCheck(Model):
+    """A probe that takes dead backends out of use."""
+
+    type: Literal["tcp", "http"] = Field(description="Connect, or GET path.")
+    path: Path = Field(default="/", description="The path of an http check.")
+    interval: int = Field(
+        default=10, ge=1, le=3600, description="Seconds between probes."
+    )
+
+
+class Kind(Model):
+    """The base of every kind. Each field's default must be empty or false."""
+
+    #: What hosts listen with, on each of the channel's ports.
+    transports: ClassVar[tuple[Transport, ...]] = ("tcp",)
+    #: The scheme of its endpoints' URLs; the transport's name when None.
+    scheme: ClassVar[str | None] = None
+    #: The fields, its own or common ones, that must not be empty.
+    required: ClassVar[tuple[str, ...]] = ()
+    #: The default idle time-out of its TCP connections; 0 means never.
+    idle_seconds: ClassVar[int] = 0
+
+
+class Proxied(Kind):
+    """A kind whose traffic goes to backends."""
+
+    required = ("ports", "backends")
+
+    backends: list[Backend] = Field(
+        default=[], max_length=64, description="The servers behind it."
+    )
+    health_check: HealthCheck | None = Field(
+        default=None, description="How each host probes the backends."
+    )
+
+
+class Http(Proxied):
+    """HTTP, which HAProxy filters and adds the caller's identity to."""
+
+    scheme = "http"
+    idle_seconds = 300
+
+    http: HttpSettings | None = Field(
+        default=None, description="For http channels."
+    )
+    signing_secret: (
+        Annotated[
+            str,
+            Field(min_length=1, max_length=256),
+            AfterValidator(text.printable),
+        ]
+        | None
+    ) = Field(
+        default=None,
+        repr=False,
+        description="The key of X-Channel-Signature. Write-only.",
+    )
+
+
+class Passthrough(Proxied):
+    """A kind whose bytes the relay copies to a backend unchanged."""
+
+    proxy_protocol: bool = Field(
+        default=False,
+        description="Send a PROXY v2 header before each TCP connection or "
+        "UDP datagram.",
+    )
+
+
+class Tcp(Passthrough):
+    """TCP connections."""
+
+
+class Udp(Passthrough):
+    """UDP datagrams."""
+
+    transports = ("udp",)
+
+
+class TcpUdp(Passthrough):
+    """Both on the same ports, as DNS needs."""
+
+    transports = ("tcp", "udp")
+
+
+class Rpc(Kind):
+    """oslo.messaging between a guest and a broker, through the bridge."""
+
+    scheme = "channel"
+    required = ("rpc",)
+
+    rpc: RpcSettings = Field(description="For rpc channels.")
+
+
+KINDS: dict[Protocol, type[Kind]] = {
+    "rpc": Rpc,
+    "http": Http,
+    "tcp": Tcp,
+    "udp": Udp,
+    "tcp_udp": TcpUdp,
+}
+
+#: The fields of all the kinds, by name.
+FIELDS = {
+    name: field
+    for kind in KINDS.values()
+    for name, field in kind.model_fields.items()
+}
+
+
+def build(protocol: Protocol, fields: Mapping[str, Any]) -> Kind:
+    """Return a protocol's kind, made from a channel's flat fields.
+
+    :raises ValueError: if a field is missing, or belongs to another kind.
+    """
+    kind = KINDS[protocol]
+    for name in kind.required:
+        if not fields.get(name):
+            raise ValueError(
+                f"{name}: is required, and must not be empty, when the "
+                f"protocol is {protocol}"
+            )
+    for name in FIELDS:
+        if fields.get(name) and name not in kind.model_fields:
+            raise ValueError(
+                f"{name}: does not apply when the protocol is {protocol}; "
+                "leave it out"
+            )
+    return kind(**{n: fields[n] for n in kind.model_fields if n in fields})
