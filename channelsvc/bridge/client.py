@@ -4,9 +4,8 @@ import contextlib
 import os
 
 from channelsvc.bridge import protocol
-from channelsvc.host.framing import FramedSocket
+from channelsvc.host.framing import Done, FramedSocket
 from channelsvc.host.paths import Directory
-from channelsvc.relay.api.messages import Done
 
 
 class BridgeClient:

@@ -9,7 +9,7 @@ import threading
 from channelsvc.bridge import protocol
 from channelsvc.bridge.guests.registry import Switchboard
 from channelsvc.host import framing
-from channelsvc.relay.api.messages import Done, Refused
+from channelsvc.host.framing import Done, Refused
 
 LOG = logging.getLogger(__name__)
 

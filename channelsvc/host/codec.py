@@ -1,7 +1,17 @@
-"""Dataclasses to JSON and back, checked against their annotations."""
+"""Dataclasses to JSON and back, checked against their annotations.
+
+The reader may be of another release than the writer. It skips an unknown key
+whose value is null, so a new field must default to None. Any other unknown
+key, or an unknown ``Literal`` value, is handled by the class being read:
+
+* One with an ``unsupported`` field gets its *term* there, such as
+  ``Channel.limits.burst`` or ``Channel.protocol=quic``.
+* One declared ``strict`` is ``Malformed``.
+* Any other, such as a report, skips the key or keeps the value.
+"""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 import dataclasses
 import functools
 import json
@@ -18,44 +28,97 @@ class Malformed(ValueError):
     """The bytes are not a message that was expected here."""
 
 
+class _Unknown(ValueError):
+    """An unknown key or value. Its text is the end of the term."""
+
+
 @typing.dataclass_transform(field_specifiers=(dataclasses.field,))
-def message(wire_name: str) -> Callable[[type[Message]], type[Message]]:
-    """Make a frozen dataclass that is sent as ``wire_name``."""
+def message(
+    wire_name: str, strict: bool = False
+) -> Callable[[type[Message]], type[Message]]:
+    """Make a frozen dataclass that is sent as ``wire_name``.
+
+    A renamed field keeps its key with ``field(metadata={"wire": KEY})``.
+    """
 
     def decorate(kind: Any) -> Any:
-        kind.WIRE_NAME = wire_name
+        kind.WIRE_NAME, kind.STRICT = wire_name, strict
         return dataclasses.dataclass(frozen=True, slots=True)(kind)
 
     return decorate
 
 
-def wire_name(kind: type) -> str:
-    return getattr(kind, "WIRE_NAME", kind.__name__)
-
-
-def encode(message: object) -> bytes:
-    """Return a dataclass as ``{"type": NAME, "body": FIELDS}``."""
-    envelope = {"type": wire_name(type(message)), "body": message}
+def encode(message: Any) -> bytes:
+    """Return a message as ``{"type": WIRE_NAME, "body": FIELDS}``."""
+    envelope = {
+        "type": getattr(message, "WIRE_NAME", type(message).__name__),
+        "body": message,
+    }
     return json.dumps(envelope, default=_plain, separators=(",", ":")).encode()
 
 
 def decode(data: bytes, expected: Iterable[type[Message]]) -> Message:
     """Return the message in ``data``, which must be of an expected type."""
+    kind: Any
     try:
         envelope = _exactly(dict, json.loads(data))
         for kind in expected:
-            if wire_name(kind) == envelope.get("type"):
-                message: Message = _reader(kind)(envelope.get("body"))
-                return message
+            if envelope.get("type") == getattr(
+                kind, "WIRE_NAME", kind.__name__
+            ):
+                read = _reader(kind, getattr(kind, "STRICT", False))
+                return typing.cast(Message, read(envelope.get("body")))
+    except _Unknown as term:
+        raise Malformed(f"unsupported: {kind.WIRE_NAME}{term}") from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise Malformed(f"malformed message: {error}") from error
     raise Malformed(f"unexpected message {envelope.get('type')!r:.80}")
 
 
-def _plain(value: Any) -> object:
+def terms(kinds: Iterable[Any], path: str = "") -> Iterator[str]:
+    """Yield the term of each field and ``Literal`` value in some classes."""
+    for kind in kinds:
+        if dataclasses.is_dataclass(kind):
+            hints = typing.get_type_hints(kind)
+            for name, key in _wire_keys(kind):
+                term = f"{getattr(kind, 'WIRE_NAME', path)}.{key}"
+                yield term
+                yield from terms([hints[name]], term)
+        elif isinstance(kind, str):
+            yield f"{path}={kind}"
+        else:
+            yield from terms(typing.get_args(kind), path)
+
+
+def terms_used(value: Any, path: str = "") -> Iterator[str]:
+    """Yield a term for each field that is not None, and for each string."""
+    if dataclasses.is_dataclass(value):
+        for key, each in _plain(value).items():
+            if each is not None:
+                term = f"{getattr(value, 'WIRE_NAME', path)}.{key}"
+                yield term
+                yield from terms_used(each, term)
+    elif isinstance(value, str):
+        yield f"{path}={value}"
+    elif isinstance(value, tuple | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from terms_used(each, path)
+
+
+@functools.cache
+def _wire_keys(kind: Any) -> list[tuple[str, str]]:
+    return [
+        (field.name, field.metadata.get("wire", field.name))
+        for field in dataclasses.fields(kind)
+        if field.name != "unsupported"
+    ]
+
+
+def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    keys = _wire_keys(value.__class__)
+    return {key: getattr(value, name) for name, key in keys}
 
 
 def _exactly(kind: type, value: Any) -> Any:
@@ -70,27 +133,30 @@ def _number(value: Any) -> float:
     return float(value)
 
 
-def _one_of(choices: tuple[Any, ...], value: Any) -> Any:
-    if value not in choices:
-        raise ValueError(f"expected one of {choices}, got {value!r:.80}")
+def _one_of(choices: tuple[str, ...], strict: bool, value: Any) -> Any:
+    if _exactly(str, value) not in choices and strict:
+        raise _Unknown(f"={value:.80}")
     return value
 
 
-def _build_reader(annotation: Any) -> Reader:
+@functools.cache
+def _reader(annotation: Any, strict: bool) -> Reader:
     origin = typing.get_origin(annotation)
     arguments = typing.get_args(annotation)
+    if "unsupported" in getattr(annotation, "__dataclass_fields__", ()):
+        return _flagging_reader(annotation)
     if dataclasses.is_dataclass(annotation):
-        return _record_reader(annotation)
+        return _record_reader(annotation, strict)
     if origin is typing.Literal:
-        return functools.partial(_one_of, arguments)
+        return functools.partial(_one_of, arguments, strict)
     if origin in (types.UnionType, typing.Union):  # Always ``X | None``.
-        present = _reader(arguments[0])
+        present = _reader(arguments[0], strict)
         return lambda value: None if value is None else present(value)
     if origin is tuple:  # Always ``tuple[X, ...]``.
-        item = _reader(arguments[0])
+        item = _reader(arguments[0], strict)
         return lambda value: tuple(map(item, _exactly(list, value)))
     if origin is dict:
-        entry = _reader(arguments[1])
+        entry = _reader(arguments[1], strict)
         return lambda value: {
             key: entry(each) for key, each in _exactly(dict, value).items()
         }
@@ -103,24 +169,39 @@ def _build_reader(annotation: Any) -> Reader:
     return functools.partial(_exactly, annotation)
 
 
-_reader: Callable[[Any], Reader] = functools.cache(_build_reader)
-
-
-def _record_reader(kind: Any) -> Reader:
+def _record_reader(kind: Any, strict: bool) -> Reader:
+    hints = typing.get_type_hints(kind)
     readers = {
-        name: _reader(annotation)
-        for name, annotation in typing.get_type_hints(kind).items()
+        key: (name, _reader(hints[name], strict))
+        for name, key in _wire_keys(kind)
     }
 
     def read(value: Any) -> Any:
-        fields = {
-            name: readers[name](each)
-            for name, each in _exactly(dict, value).items()
-            if name in readers
-        }
+        fields = {}
         try:
+            for key, each in _exactly(dict, value).items():
+                if key in readers:
+                    name, reader = readers[key]
+                    fields[name] = reader(each)
+                elif strict and each is not None:
+                    raise _Unknown
             return kind(**fields)
+        except _Unknown as rest:
+            raise _Unknown(f".{key:.80}{rest}") from None
         except TypeError as error:
             raise ValueError(str(error)) from error
+
+    return read
+
+
+def _flagging_reader(kind: Any) -> Reader:
+    strict, lenient = _record_reader(kind, True), _record_reader(kind, False)
+
+    def read(value: Any) -> Any:
+        try:
+            return strict(value)
+        except _Unknown as rest:
+            term = f"{getattr(kind, 'WIRE_NAME', '')}{rest}"
+            return dataclasses.replace(lenient(value), unsupported=term)
 
     return read

@@ -1,4 +1,4 @@
-"""Messages and descriptors over a blocking unix stream socket."""
+"""Sending messages and file descriptors over a blocking unix stream socket."""
 
 import array
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,6 @@ import struct
 
 from channelsvc.host import codec
 from channelsvc.host.codec import Message
-from channelsvc.relay.api import messages
 
 VERSION = 1
 #: Version, number of descriptors, length of the JSON that follows.
@@ -20,8 +19,20 @@ MAX_DESCRIPTORS = 128
 LOST = -1
 
 
+@codec.message("Done")
+class Done:
+    """Answers a request that has no other answer."""
+
+
+@codec.message("Refused")
+class Refused:
+    """Answers a request that changed nothing."""
+
+    reason: str
+
+
 class ConnectionBroken(ConnectionError):
-    """The peer is gone or silent, or made no sense. The link is useless."""
+    """The peer closed, timed out or sent nonsense. Discard the socket."""
 
 
 class Rejected(ValueError):
@@ -36,7 +47,7 @@ def close_all(descriptors: Iterable[int]) -> None:
 
 
 class FramedSocket:
-    """One end of a conversation. It never reads ahead, so it can be polled."""
+    """A socket that carries messages. It never reads ahead, so poll works."""
 
     def __init__(self, sock: socket.socket, timeout: float | None) -> None:
         sock.settimeout(timeout)
@@ -93,9 +104,9 @@ class FramedSocket:
     ) -> Message:
         """Send a request, and return an answer that has no descriptors."""
         self.send(request, descriptors)
-        reply, unwanted = self.receive(answer, messages.Refused)
+        reply, unwanted = self.receive(answer, Refused)
         close_all(unwanted)
-        if isinstance(reply, messages.Refused):
+        if isinstance(reply, Refused):
             raise Rejected(reply.reason)
         assert isinstance(reply, answer)
         return reply

@@ -1,7 +1,8 @@
-"""A directory that is reached through a descriptor.
+"""Short paths to the files under ``state_path``.
 
-``state_path`` may be longer than the 108 bytes of a unix socket's address,
-and closed to the user that the relay runs as. A descriptor avoids both.
+``state_path`` may be longer than the 108 bytes of a unix socket's address, and
+closed to the user that a process drops to. Going through an open descriptor of
+the directory avoids both problems.
 """
 
 import os

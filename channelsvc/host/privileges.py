@@ -1,4 +1,4 @@
-"""Giving up root and every capability, for good."""
+"""Looking up users, and dropping root and all capabilities permanently."""
 
 import ctypes
 import os
@@ -9,6 +9,16 @@ _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
 
 
+def find_user(option: str, user: str) -> pwd.struct_passwd:
+    """Look up the user that an option names, or raise ``ValueError``."""
+    try:
+        return pwd.getpwnam(user)
+    except KeyError:
+        raise ValueError(
+            f"{option}: there is no user {user!r}; create it or name another"
+        ) from None
+
+
 def account(user: str) -> tuple[int, int] | None:
     """Return the uid and gid that ``drop`` will take, or None if it cannot.
 
@@ -16,12 +26,7 @@ def account(user: str) -> tuple[int, int] | None:
     """
     if os.geteuid() != 0:
         return None
-    try:
-        entry = pwd.getpwnam(user)
-    except KeyError:
-        raise ValueError(
-            f"there is no user {user!r} to run as; create it or name another"
-        ) from None
+    entry = find_user("user", user)
     if _mapped("uid_map", entry.pw_uid) and _mapped("gid_map", entry.pw_gid):
         return entry.pw_uid, entry.pw_gid
     return None

@@ -1,10 +1,7 @@
-"""PROXY protocol version 2 headers. The relay writes them, and reads none."""
+"""Writing and reading PROXY protocol version 2 headers."""
 
 import functools
 import struct
-
-from channelsvc.relay.api.reasons import Verdict
-from channelsvc.relay.worker.admission.policy import Identity
 
 _SIGNATURE = b"\r\n\r\n\x00\r\nQUIT\n"
 _FIXED = struct.Struct("!12sBBH")
@@ -17,7 +14,12 @@ _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _AUTHORITY = 0x02
 _UNIQUE_ID = 0x05
 _FIRST_IDENTITY_TYPE = 0xE1
+_TLV = struct.Struct("!BH")
+#: By address family, the bytes of addresses and ports before the TLVs.
+_ADDRESS_BYTES = {_IPV4: 12, _IPV6: 36}
 
+#: The length of the part of a header that ``body_length`` needs.
+FIXED_BYTES = _FIXED.size
 #: Starts a connection of the relay's own, such as a health check.
 LOCAL = _FIXED.pack(_SIGNATURE, 0x20, 0, 0)
 
@@ -39,26 +41,47 @@ def build(
 
 
 @functools.lru_cache(maxsize=1024)
-def for_backend(channel_id: str, network_id: str, identity: Identity) -> bytes:
-    """Return TLVs 0xE1 to 0xE5, less those that are not asserted."""
+def for_backend(
+    channel_id: str, network_id: str, identity: tuple[str, ...]
+) -> bytes:
+    """Return the ids as TLVs 0xE1 to 0xE5, leaving out the empty ones."""
     fields = enumerate(
         (channel_id, network_id, *identity), _FIRST_IDENTITY_TYPE
     )
-    return b"".join(_value(kind, text) for kind, text in fields if text)
+    return b"".join(_tlv(kind, text) for kind, text in fields if text)
 
 
 @functools.lru_cache(maxsize=1024)
 def for_haproxy(
-    verdict: Verdict,
+    verdict: str,
     channel_id: str,
     network_id: str,
-    identity: Identity,
+    identity: tuple[str, ...],
     guest: str,
 ) -> bytes:
-    """Return the same and more in the two TLVs that HAProxy 2.6 exposes."""
+    """Pack verdict, ids and guest in the two TLVs that HAProxy 2.6 exposes."""
     authority = "|".join((verdict, channel_id, network_id, *identity))
-    return _value(_AUTHORITY, authority) + _value(_UNIQUE_ID, guest)
+    return _tlv(_AUTHORITY, authority) + _tlv(_UNIQUE_ID, guest)
 
 
-def _value(kind: int, text: str) -> bytes:
-    return struct.pack("!BH", kind, len(text)) + text.encode("ascii")
+def body_length(fixed: bytes) -> int:
+    """Return how many bytes follow the fixed part, or raise ``ValueError``."""
+    signature, command, kind, length = _FIXED.unpack(fixed)
+    known_family = kind & 0xF0 in _ADDRESS_BYTES
+    if (signature, command) != (_SIGNATURE, _PROXIED) or not known_family:
+        raise ValueError("it does not start with a PROXY v2 header")
+    return int(length)
+
+
+def parse_identity(fixed: bytes, body: bytes) -> tuple[str, ...]:
+    """Return the channel, network, project, port and instance ids, or ""."""
+    rest, values = body[_ADDRESS_BYTES[_FIXED.unpack(fixed)[2] & 0xF0] :], {}
+    while len(rest) >= _TLV.size:
+        kind, size = _TLV.unpack_from(rest)
+        values[kind - _FIRST_IDENTITY_TYPE] = rest[_TLV.size :][:size]
+        rest = rest[_TLV.size + size :]
+    return tuple(values.get(index, b"").decode("ascii") for index in range(5))
+
+
+def _tlv(kind: int, text: str) -> bytes:
+    return _TLV.pack(kind, len(text)) + text.encode("ascii")

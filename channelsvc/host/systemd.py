@@ -1,4 +1,4 @@
-"""Telling systemd about this process."""
+"""Readiness and main-pid notifications to systemd."""
 
 import contextlib
 import os

@@ -4,12 +4,12 @@ import ipaddress
 
 from oslo_config import cfg
 
+from channelsvc import forbidden_addresses
 from channelsvc.api.context.access import Access
 from channelsvc.api.context.request_context import Call
 from channelsvc.db.intent import quotas, rules
 from channelsvc.db.unit_of_work import Change
 from channelsvc.model import errors
-from channelsvc.model.intent import quota
 from channelsvc.model.intent.channel import Channel
 from channelsvc.policies import channel as policy
 
@@ -99,7 +99,7 @@ def _forbidden(host: str, cidrs: list[str]) -> str | None:
         # Each agent checks what other names resolve to, every time.
         top = host.lower().rstrip(".").rpartition(".")[2]
         return local if top == "localhost" else None
-    if quota.for_admins_only(host):
+    if forbidden_addresses.contains(host):
         return local
     if not any(address in ipaddress.ip_network(cidr) for cidr in cidrs):
         return f"is outside the project's backend_cidrs: {', '.join(cidrs)}"

@@ -6,27 +6,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from channelsvc import forbidden_addresses
 from channelsvc.model import text
 from channelsvc.model.base import Model
 
 UNLIMITED = -1
 
 Allowance = Annotated[int, Field(ge=UNLIMITED, le=2**31 - 1)]
-
-# Each of these reaches the host itself or its neighbours, whatever the routes.
-_ADMINS_ONLY = tuple(
-    ipaddress.ip_network(cidr)
-    for cidr in (
-        "0.0.0.0/8",
-        "127.0.0.0/8",
-        "169.254.0.0/16",
-        "224.0.0.0/3",
-        "::/96",
-        "::ffff:0:0/96",
-        "fe80::/10",
-        "ff00::/8",
-    )
-)
 
 
 class QuotaSpec(Model):
@@ -52,12 +38,6 @@ class QuotaSpec(Model):
     )
 
 
-def for_admins_only(address: str) -> bool:
-    """Tell whether no delegated channel may ever lead to an address."""
-    parsed = ipaddress.ip_address(address)
-    return any(parsed in network for network in _ADMINS_ONLY)
-
-
 def allowed_cidrs(backend_cidrs: Iterable[str]) -> list[str]:
     """Return a project's CIDRs, less the addresses that are for admins."""
     return [part for cidr in backend_cidrs for part in _permitted(cidr)]
@@ -67,7 +47,7 @@ def _permitted(cidr: str) -> Iterator[str]:
     network = ipaddress.ip_network(cidr)
     clashes = [
         reserved.prefixlen
-        for reserved in _ADMINS_ONLY
+        for reserved in forbidden_addresses.NETWORKS
         if reserved.version == network.version and reserved.overlaps(network)
     ]
     if not clashes:

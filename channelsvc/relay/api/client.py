@@ -13,6 +13,7 @@ from channelsvc.host.codec import Message
 from channelsvc.host.framing import Rejected
 from channelsvc.host.paths import Directory
 from channelsvc.relay.api import messages
+from channelsvc.relay.api.capabilities import Capabilities, UnsupportedFilter
 
 __all__ = ["Rejected", "RelayClient", "RelayGone"]
 
@@ -22,7 +23,7 @@ _NETWORKS_PER_MESSAGE = 50
 class RelayGone(ConnectionError):
     """The relay is absent, died or was upgraded.
 
-    Make a new client and compare its ``holdings`` with the plan.
+    Make a new client and compare its ``state`` with the plan.
     """
 
 
@@ -49,31 +50,41 @@ class RelayClient:
                     )
                     for _ in range(2)
                 )
-                self._events.call(messages.Subscribe(), messages.Done)
+                hello = self._events.call(
+                    messages.Subscribe(), messages.Subscribed
+                )
                 undo.pop_all()
         except OSError as error:
             raise RelayGone(f"no relay answers in {path}: {error}") from error
+        self.capabilities = Capabilities(hello.capabilities)
 
     def state(self) -> messages.RelayState:
         """Return what the relay serves now."""
         return self._call(messages.GetState(), messages.RelayState)
 
-    def apply(self, change: messages.RelayUpdate) -> None:
-        """Make a change, or raise ``Rejected`` and make none of it.
+    def apply(self, update: messages.RelayUpdate) -> dict[str, str]:
+        """Apply an update, or raise ``Rejected`` and apply none of it.
 
         On return, revoked connections are reset and removed listeners are
-        closed, so their ports can be bound again. The callers of very many
-        networks go ahead in parts, and stay if the rest is rejected: parsing
-        a thousand at once left the relay's heap twice the size.
+        closed, so their ports can be bound again. Very many networks are sent
+        ahead in parts, which stay if the rest is rejected: parsing a thousand
+        at once left the relay's heap twice the size.
+
+        :returns: the ids that were removed because the relay cannot enforce
+            them, each with the unsupported term.
         """
-        networks = change.networks
-        if {each.id for each in networks}.isdisjoint(change.removed_networks):
+        supported = UnsupportedFilter(self.capabilities)
+        update = supported.update(update)
+        networks, parts = update.networks, []
+        if {each.id for each in networks}.isdisjoint(update.removed_networks):
             while len(networks) > _NETWORKS_PER_MESSAGE:
                 part = networks[:_NETWORKS_PER_MESSAGE]
                 networks = networks[_NETWORKS_PER_MESSAGE:]
-                self._call(messages.RelayUpdate(networks=part), messages.Done)
-        rest = dataclasses.replace(change, networks=networks)
-        self._call(rest, messages.Done)
+                parts.append(messages.RelayUpdate(networks=part))
+        closed = supported.closed
+        for each in (*parts, dataclasses.replace(update, networks=networks)):
+            closed |= self._call(each, messages.UpdateApplied).closed
+        return closed
 
     def listen(
         self, listeners: Sequence[tuple[messages.Listener, socket.socket]]
@@ -81,7 +92,7 @@ class RelayClient:
         """Hand over bound sockets, and return why any tags were not taken.
 
         Their bindings must have been applied. The relay gets copies: close
-        the sockets afterwards. See ``listening.prepare`` for their options.
+        the sockets afterwards. See ``socket_options.prepare`` too.
         """
         failures: dict[str, str] = {}
         for start in range(0, len(listeners), framing.MAX_DESCRIPTORS):
@@ -100,7 +111,7 @@ class RelayClient:
         return self._call(messages.GetCounters(since), messages.Counters)
 
     def wait(self, timeout: float | None) -> messages.RefreshRequest | None:
-        """Return the next request for news, or None after the time-out.
+        """Return the next refresh request, or None after the time-out.
 
         Call it from one thread. It raises as soon as the relay goes.
         """
@@ -114,15 +125,15 @@ class RelayClient:
             raise RelayGone(f"lost the relay: {error}") from error
 
     def confirm_refresh(self, request: messages.RefreshRequest) -> None:
-        """Say that callers read after ``wait`` gave this have been applied.
+        """Report that callers read after the request are now applied.
 
-        Callers that are still unknown are then refused for good, so say
-        nothing when the inventory could not be read.
+        Callers that are still unknown then get a final refusal, so do not call
+        it when the inventory could not be read.
         """
-        self._call(messages.RefreshDone(request), messages.Done)
+        self._call(messages.RefreshDone(request), framing.Done)
 
     def close(self) -> None:
-        """Hang up, waking a thread that waits. The relay serves on."""
+        """Disconnect, and wake any thread in ``wait``. Traffic goes on."""
         for each in (self._calls, self._events):
             with contextlib.suppress(OSError):
                 each.socket.shutdown(socket.SHUT_RDWR)

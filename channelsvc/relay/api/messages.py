@@ -1,8 +1,8 @@
-"""What the agent and the relay say to each other.
+"""The messages between the agent and the relay.
 
-The two are upgraded separately, so a reader ignores fields that it does not
-know, and a field added later needs a default. Any other change to a class
-here, or to its name, needs a new ``link.VERSION``.
+The two are upgraded separately. A new setting must default to None, so that
+``capabilities`` can tell whether it is in use. Changing a wire name or a
+field's type needs a new ``framing.VERSION``.
 """
 
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class Backend:
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """A channel's allowances. None means the relay's default."""
+    """A channel's limits. None means the relay's default."""
 
     connections_per_guest: int | None = None
     connections_per_network: int | None = None
@@ -65,6 +65,7 @@ class Channel:
     idle_timeout: float | None = None
     limits: Limits = Limits()
     health_check: HealthCheck | None = None
+    unsupported: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +78,7 @@ class Caller:
     instance_id: str | None = None
     #: The MACs that may send from it; empty means any.
     macs: tuple[str, ...] = ()
-    #: More may become known, so falling short is not final.
+    #: The identity may yet be completed, so a refusal is not final.
     provisional: bool = False
 
 
@@ -87,11 +88,12 @@ class Network:
 
     id: str
     callers: tuple[Caller, ...] = ()
+    unsupported: str | None = None
 
 
 @codec.message("Binding")
 class Binding:
-    """Opens a channel on a network. Neither of the two can be changed."""
+    """Opens a channel on a network. Both are fixed for the binding's life."""
 
     id: str
     channel_id: str
@@ -100,6 +102,7 @@ class Binding:
     port_ids: tuple[str, ...] | None = None
     #: Only these sources may call. None means all; empty means none.
     source_cidrs: tuple[str, ...] | None = None
+    unsupported: str | None = None
 
 
 @codec.message("Listener")
@@ -108,15 +111,16 @@ class Listener:
 
     tag: str
     binding_id: str
+    unsupported: str | None = None
 
 
-@codec.message("Change")
+@codec.message("Change", strict=True)
 class RelayUpdate:
-    """Things to add or replace, by id, and things to remove.
+    """Records to add or replace, by id, and ids to remove.
 
-    Removals come first, and take along whatever depends on them: a channel
-    or a network its bindings, a binding its listeners, and a listener its
-    connections. Replacing a thing by its equal, or removing one that is
+    Removals come first, and cascade: from a channel or a network to its
+    bindings, from a binding to its listeners, and from a listener to its
+    connections. Replacing a record by its equal, or removing one that is
     absent, does nothing.
     """
 
@@ -129,7 +133,15 @@ class RelayUpdate:
     removed_listeners: tuple[str, ...] = ()
 
 
-@codec.message("Listen")
+@codec.message("Done")
+class UpdateApplied:
+    """Answers ``RelayUpdate``."""
+
+    #: The ids that were removed instead, each with the unsupported term.
+    closed: dict[str, str] = field(default_factory=dict)
+
+
+@codec.message("Listen", strict=True)
 class AddListeners:
     """New listeners. One descriptor for each travels with the message."""
 
@@ -164,9 +176,16 @@ class Subscribe:
     """Turns a connection into a stream of ``RefreshRequest``."""
 
 
+@codec.message("Done")
+class Subscribed:
+    """Answers ``Subscribe`` with the terms that this relay knows."""
+
+    capabilities: tuple[str, ...] | None = None
+
+
 @codec.message("NewsWanted")
 class RefreshRequest:
-    """An unknown caller is being held on this network."""
+    """Asks the agent to reload a network's callers, since one is unknown."""
 
     network_id: str
     #: When it was asked, on the host's monotonic clock.
@@ -175,16 +194,16 @@ class RefreshRequest:
 
 @codec.message("NewsDelivered")
 class RefreshDone:
-    """The network's callers were read afresh after ``request`` was made."""
+    """The network's callers were reloaded after ``request`` was made."""
 
     request: RefreshRequest
 
 
 @dataclass(slots=True)
 class Usage:
-    """Totals that only grow, but for the two ``open_`` gauges.
+    """Traffic counters, which only grow, and the two ``open_`` gauges.
 
-    They survive an upgrade, and fall back when a process crashes.
+    They survive an upgrade. A crash loses what was not yet reported.
     """
 
     open_connections: int = 0
@@ -234,17 +253,5 @@ class Counters:
     worker_restarts: int = 0
     #: On the host's monotonic clock.
     taken_at: float = 0
-    #: Bindings that are left out are as they were at the time asked about.
+    #: Lists only the bindings that may have changed after ``since``.
     partial: bool = False
-
-
-@codec.message("Done")
-class Done:
-    """Answers a request that has no other answer."""
-
-
-@codec.message("Refused")
-class Refused:
-    """Answers a request that changed nothing."""
-
-    reason: str

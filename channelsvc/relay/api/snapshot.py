@@ -1,24 +1,30 @@
-"""What one relay says to the next when it is upgraded in place.
+"""The messages by which a running relay hands over to a new one.
 
-Two releases meet here, so ``protocol``'s rules for changes apply.
+The two may be of different releases, so the rules in ``messages`` apply.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+import itertools
+from typing import Literal
 
 from channelsvc.host import codec
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.reasons import Reason
-from channelsvc.relay.worker.tcp import half_stream
+
+StreamState = Literal["reading", "blocked", "discarding", "finished"]
 
 
 @codec.message("TakeOver")
 class TakeOver:
-    """A new relay, its workers running, asks for everything."""
+    """A new relay asks for everything, and lists the terms that it knows."""
+
+    capabilities: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class HalfStream:
-    state: half_stream.State
+    state: StreamState
     pending: bytes
     carried: int
     deaf: bool
@@ -53,9 +59,10 @@ class Session:
     bytes_from_guest: int = 0
     bytes_to_guest: int = 0
     datagrams: tuple[bytes, ...] = ()
+    unsupported: str | None = None
 
 
-@codec.message("Sessions")
+@codec.message("Sessions", strict=True)
 class Sessions:
     """A batch, with the descriptors of each in order."""
 
@@ -64,6 +71,15 @@ class Sessions:
 
 @codec.message("Deeds")
 class HandoverComplete:
-    """The last message. The lock and the control socket travel with it."""
+    """The last message. The pid file and the control socket go with it."""
 
     counters: messages.Counters
+
+
+def pair(
+    sessions: Iterable[Session], descriptors: Iterable[int]
+) -> Iterator[tuple[Session, list[int]]]:
+    """Yield each session of a batch with its own descriptors."""
+    remaining = iter(descriptors)
+    for session in sessions:
+        yield session, list(itertools.islice(remaining, session.descriptors))

@@ -5,12 +5,10 @@ import contextlib
 import logging
 import os
 import select
-import socket
-import struct
 import time
 
-from channelsvc.host import framing
-from channelsvc.relay.api import messages, snapshot
+from channelsvc.host import framing, unix_socket
+from channelsvc.relay.api import capabilities, messages, snapshot
 from channelsvc.relay.event_loop import READABLE, Loop
 from channelsvc.relay.supervisor import handover
 from channelsvc.relay.supervisor.instance import Instance
@@ -19,7 +17,6 @@ from channelsvc.relay.supervisor.worker_pool import Crew
 LOG = logging.getLogger(__name__)
 
 PATIENCE = 10
-_CREDENTIALS = struct.Struct("iII")
 _RETRY_SECONDS = 0.1
 _REQUESTS = (
     messages.RelayUpdate,
@@ -103,11 +100,7 @@ class Control:
             LOG.error("Cannot accept a control connection: %s", error)
             time.sleep(_RETRY_SECONDS)  # No traffic passes through here.
             return
-        pid, uid, _ = _CREDENTIALS.unpack(
-            sock.getsockopt(
-                socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
-            )
-        )
+        pid, uid, _ = unix_socket.peer_credentials(sock)
         peer = framing.FramedSocket(sock, PATIENCE)
         if uid in self._trusted_uids:
             self._loop.watch(
@@ -125,7 +118,7 @@ class Control:
             request, descriptors = peer.receive(*_REQUESTS)
             if isinstance(request, snapshot.TakeOver):
                 self.handed_over = handover.give(
-                    peer, pid, self._crew, self._instance
+                    peer, pid, request, self._crew, self._instance
                 )
             else:
                 peer.send(self._answer(request, descriptors))
@@ -137,7 +130,7 @@ class Control:
             # It may be a newer peer, which should learn why.
             with contextlib.suppress(framing.ConnectionBroken):
                 peer.socket.settimeout(0)
-                peer.send(messages.Refused(str(error)))
+                peer.send(framing.Refused(str(error)))
         finally:
             if not keep:
                 with contextlib.suppress(ValueError):
@@ -150,13 +143,12 @@ class Control:
         listeners = getattr(request, "listeners", ())
         if len(descriptors) != len(listeners):
             framing.close_all(descriptors)
-            return messages.Refused("send one descriptor for each listener")
+            return framing.Refused("send one descriptor for each listener")
         match request:
             case messages.RelayUpdate():
-                try:
-                    crew.apply(request)
-                except framing.Rejected as error:
-                    return messages.Refused(str(error))
+                return self._apply(request)
+            case messages.Subscribe():
+                return messages.Subscribed(tuple(sorted(capabilities.OURS)))
             case messages.AddListeners():
                 return crew.listen(request, descriptors)
             case messages.RefreshDone():
@@ -171,4 +163,13 @@ class Control:
                     tuple(desired.bindings.values()),
                     tuple(each for each, _ in desired.listeners.values()),
                 )
-        return messages.Done()
+        return framing.Done()
+
+    def _apply(self, update: messages.RelayUpdate) -> object:
+        supported = capabilities.UnsupportedFilter(capabilities.Capabilities())
+        try:
+            self._crew.apply(supported.update(update))
+        except framing.Rejected as error:
+            return framing.Refused(str(error))
+        supported.log_closed()
+        return messages.UpdateApplied(supported.closed)

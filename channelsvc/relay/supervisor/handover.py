@@ -11,7 +11,8 @@ import signal
 import socket
 
 from channelsvc.host import framing, systemd
-from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.api import capabilities, messages, snapshot
+from channelsvc.relay.api.capabilities import Capabilities, UnsupportedFilter
 from channelsvc.relay.supervisor.instance import Instance
 from channelsvc.relay.supervisor.worker_pool import Crew
 
@@ -22,22 +23,31 @@ PATIENCE = 10
 
 
 def give(
-    successor: framing.FramedSocket, pid: int, crew: Crew, instance: Instance
+    successor: framing.FramedSocket,
+    pid: int,
+    request: snapshot.TakeOver,
+    crew: Crew,
+    instance: Instance,
 ) -> bool:
     """Hand everything over, and tell whether this relay is now done."""
     successor.socket.settimeout(PATIENCE)
+    supported = UnsupportedFilter(Capabilities(request.capabilities))
+
+    def send(message: object, descriptors: list[int]) -> None:
+        message, descriptors = supported.handover(message, descriptors)
+        successor.call(message, framing.Done, descriptors)
+
     try:
         # Traffic still flows during this part, which is most of the work.
         for message, descriptors in crew.desired.replay(crew.desired.networks):
-            successor.call(message, messages.Done, descriptors)
+            send(message, descriptors)
         for batch, descriptors in crew.freeze():
-            successor.call(batch, messages.Done, descriptors)
-        successor.call(
+            send(batch, descriptors)
+        send(
             snapshot.HandoverComplete(crew.counters()),
-            messages.Done,
             [instance.pid_file, instance.control.fileno()],
         )
-        successor.send(messages.Done())
+        successor.send(framing.Done())
     except Exception as error:
         LOG.error("Relay %d failed to take over; serving on: %s", pid, error)
         crew.resume()
@@ -49,6 +59,7 @@ def give(
         return False
     os.dup(successor.fileno())  # Stays open until we exit; see ``see_off``.
     systemd.notify(f"MAINPID={pid}")
+    supported.log_closed()
     LOG.info("Relay %d has taken over", pid)
     return True
 
@@ -58,18 +69,21 @@ def take(predecessor: framing.FramedSocket, crew: Crew) -> Instance:
 
     :raises OSError: or ``ValueError``, and the running relay serves on.
     """
-    predecessor.send(snapshot.TakeOver())
+    predecessor.send(snapshot.TakeOver(tuple(sorted(capabilities.OURS))))
+    supported = UnsupportedFilter(Capabilities())
     instance = None
     while instance is None:
-        message, descriptors = predecessor.receive(
+        message, received = predecessor.receive(
             messages.RelayUpdate,
             messages.AddListeners,
             snapshot.Sessions,
             snapshot.HandoverComplete,
-            messages.Refused,
+            framing.Refused,
         )
-        if framing.LOST in descriptors:
+        if framing.LOST in received:
             raise OSError("out of file descriptors; raise LimitNOFILE")
+        message, descriptors = supported.handover(message, received)
+        framing.close_all(set(received).difference(descriptors))
         match message:
             case messages.RelayUpdate():
                 crew.apply(message)
@@ -84,12 +98,13 @@ def take(predecessor: framing.FramedSocket, crew: Crew) -> Instance:
                 crew.inherit(message.counters)
                 pid_file, control = descriptors
                 instance = Instance(pid_file, socket.socket(fileno=control))
-            case messages.Refused():
+            case framing.Refused():
                 raise OSError(f"the running relay refused: {message.reason}")
         if not crew.whole:
             raise OSError("a worker failed while taking over")
-        predecessor.send(messages.Done())
-    predecessor.receive(messages.Done)
+        predecessor.send(framing.Done())
+    predecessor.receive(framing.Done)
+    supported.log_closed()
     return instance
 
 

@@ -56,7 +56,7 @@ class Crew:
 
     def resume(self) -> None:
         for index in range(self._size):
-            self._order(index, Resume(), messages.Done)
+            self._order(index, Resume(), framing.Done)
 
     def stop(self) -> None:
         while self._workers:
@@ -114,7 +114,7 @@ class Crew:
         return messages.ListenersAdded(failures)
 
     def deliver_news(self, news: messages.RefreshDone) -> None:
-        self._order(self._index(news.request.network_id), news, messages.Done)
+        self._order(self._index(news.request.network_id), news, framing.Done)
 
     def counters(self, since: float | None = None) -> messages.Counters:
         """Return the totals. Idle bindings cost next to nothing."""
@@ -171,14 +171,14 @@ class Crew:
             attached += [next(remaining) for _ in range(session.descriptors)]
         for index, (sessions, attached) in parts.items():
             part = snapshot.Sessions(tuple(sessions))
-            self._order(index, part, messages.Done, attached)
+            self._order(index, part, framing.Done, attached)
 
     def inherit(self, counters: messages.Counters) -> None:
         self.ledger.inherit(counters)
         self._shaken_at = self._loop.clock()
         health = messages.Counters(backends=counters.backends)
         for index in range(self._size):
-            self._order(index, health, messages.Done)
+            self._order(index, health, framing.Done)
 
     def _index(self, network_id: str) -> int:
         return zlib.crc32(network_id.encode()) % self._size
@@ -216,6 +216,8 @@ class Crew:
         full = len(desired.listeners) >= accounting.spare_descriptors()
         if full or descriptor == framing.LOST:
             return "the relay is out of file descriptors"
+        if listener.unsupported:
+            return f"the relay cannot enforce {listener.unsupported}"
         if listener.tag in desired.listeners:
             return "the tag is in use"
         binding = desired.bindings.get(listener.binding_id)
@@ -290,4 +292,4 @@ class Crew:
                 messages.ListenersAdded if descriptors else messages.Counters
             )
             self._order(index, order, answer, descriptors)
-        self._order(index, Resume(), messages.Done)
+        self._order(index, Resume(), framing.Done)

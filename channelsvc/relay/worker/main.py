@@ -97,7 +97,7 @@ class Worker:
                 try:
                     self._shard.adopt(order, descriptors)
                 except framing.Rejected as error:
-                    return messages.Refused(str(error)), []
+                    return framing.Refused(str(error)), []
             case Freeze():
                 self._frozen = True
                 self._batches = self._batches or self._shard.save()
@@ -107,7 +107,7 @@ class Worker:
                 return snapshot.Sessions(()), []
             case Resume():
                 self._frozen, self._batches = False, None
-        return messages.Done(), []
+        return framing.Done(), []
 
     def _ask_for_news(self, request: messages.RefreshRequest) -> None:
         # If the supervisor is that far behind, the hold just runs out.

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages
 from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.admission.pending_callers import WaitingRoom
 from channelsvc.relay.worker.context import LOCAL_SERVICES, Context
 from channelsvc.relay.worker.limits.accounting import (
     Allowance,
-    Bucket,
     InForce,
 )
 from channelsvc.relay.worker.upstream.health_check import Probe
@@ -84,7 +84,7 @@ class ServedNetwork:
         self.bindings: list[ServedBinding] = []
         self.room = WaitingRoom(self.id, context.loop, context.ask_for_news)
         #: Refusals cost a guest nothing, so their records are rationed.
-        self.refusal_records = Bucket()
+        self.refusal_records = TokenBucket()
 
     def guest(self, identity: policy.Identity) -> str:
         """Name a guest, alike on every host.

@@ -87,7 +87,8 @@ def relay_message(data):
         message = codec.decode(data, kinds)
     except codec.Malformed:
         return
-    assert codec.decode(codec.encode(message), kinds) == message
+    encoded = codec.encode(message)
+    assert codec.encode(codec.decode(encoded, kinds)) == encoded
     if isinstance(message, messages.RelayUpdate):
         desired = Desired()
         with contextlib.suppress(link.Rejected):

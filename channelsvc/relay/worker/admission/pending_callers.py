@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages
 from channelsvc.relay.event_loop import Loop
-from channelsvc.relay.worker.limits.accounting import Bucket
 
 MAX_HELD = 128
 MAX_HELD_PER_ADDRESS = 64
@@ -36,7 +36,7 @@ class WaitingRoom:
         self._loop = loop
         self._ask = ask
         self._held: dict[Held, None] = {}
-        self._asks = Bucket()
+        self._asks = TokenBucket()
         self._asking = False
 
     def has_room(self, source: bytes) -> bool:

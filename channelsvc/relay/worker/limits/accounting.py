@@ -4,44 +4,12 @@ from dataclasses import dataclass
 import resource
 from typing import Self
 
+from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages
 from channelsvc.relay.settings import Settings
 
-#: Seconds' worth of a limit that may be used at once.
-RATE_BURST = 1.0
+#: Seconds' worth of a bandwidth limit that may be used at once.
 BANDWIDTH_BURST = 0.25
-_ROUNDING = 1e-6
-
-
-class Bucket:
-    """A token bucket, kept as the time at which it will be full again.
-
-    Costs are in seconds: an amount divided by its limit.
-    """
-
-    __slots__ = ("full_at",)
-
-    def __init__(self) -> None:
-        self.full_at = 0.0
-
-    def take(self, cost: float, now: float, burst: float = RATE_BURST) -> bool:
-        """Spend if there is enough. A full bucket pays for anything."""
-        if self.full_at <= now:
-            self.full_at = now + cost
-        elif self.full_at + cost <= now + burst + _ROUNDING:
-            self.full_at += cost
-        else:
-            return False
-        return True
-
-    def reserve(self, cost: float, now: float, burst: float) -> float:
-        """Spend in advance, and return how long to wait for one's turn."""
-        start = max(self.full_at, now)
-        self.full_at = start + cost
-        return start - now - burst
-
-    def refund(self, cost: float) -> None:
-        self.full_at -= cost
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,10 +66,10 @@ class Allowance:
         #: Connections that HAProxy is answering with a 403 or a 503.
         self.refusals = 0
         self.large_buffers = 0
-        self.arrivals = Bucket()
-        self.datagrams = Bucket()
+        self.arrivals = TokenBucket()
+        self.datagrams = TokenBucket()
         #: To the guest, and from it.
-        self.bandwidth = (Bucket(), Bucket())
+        self.bandwidth = (TokenBucket(), TokenBucket())
 
     def occupied(self) -> bool:
         return bool(self.connections or self.flows or self.refusals)

@@ -20,12 +20,14 @@ from channelsvc.tests.functional.relay.harness import TCP, UDP, alive, echoes
 
 HANGING_SUCCESSOR = """
 import time
-from channelsvc.relay import directory, link, protocol, saved
-old = link.Link(directory.Directory(".").connect("control.sock", 60), 60)
-old.send(saved.TakeOver())
-kinds = (protocol.Change, protocol.Listen, saved.Sessions)
-while not isinstance(old.receive(*kinds)[0], saved.Sessions):
-    old.send(protocol.Done())
+from channelsvc.host import framing, paths
+from channelsvc.relay.api import messages, snapshot
+sock = paths.Directory(".").connect("control.sock", 60)
+old = framing.FramedSocket(sock, 60)
+old.send(snapshot.TakeOver())
+kinds = (messages.RelayUpdate, messages.AddListeners, snapshot.Sessions)
+while not isinstance(old.receive(*kinds)[0], snapshot.Sessions):
+    old.send(framing.Done())
 time.sleep(120)
 """
 
@@ -154,7 +156,7 @@ class UpgradeTest(ProcessTestCase):
                     framing.close_all(descriptors)
                     if isinstance(message, last):
                         break
-                    successor.send(messages.Done())
+                    successor.send(framing.Done())
                 successor.close()
             self.assertTrue(traffic.goes_on(), traffic.failures)
         self.assertEqual(self.relay.pid, self.client.state().pid)
@@ -295,7 +297,7 @@ class ControlTest(ProcessTestCase):
         sock = self.dial(self.guests[0])
         peer = self.control_link()
         peer.socket.sendall(framing.HEADER.pack(9, 0, 0))
-        self.assertIn("speaks 9", peer.receive(messages.Refused)[0].reason)
+        self.assertIn("speaks 9", peer.receive(framing.Refused)[0].reason)
         orphan = messages.Binding("orphan", "absent", "a")
         change = messages.RelayUpdate(
             bindings=(orphan,), removed_bindings=("a",)

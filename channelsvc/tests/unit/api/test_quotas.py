@@ -3,6 +3,7 @@ import ipaddress
 import hypothesis
 from hypothesis import strategies as st
 
+from channelsvc import forbidden_addresses
 from channelsvc.model.intent import quota
 from channelsvc.tests import api, base
 
@@ -159,7 +160,9 @@ class AllowedCidrsTest(base.TestCase):
                 ipaddress.ip_address(address) in ipaddress.ip_network(part)
                 for part in quota.allowed_cidrs([str(cidr)])
             )
-            self.assertEqual(not quota.for_admins_only(str(address)), inside)
+            self.assertEqual(
+                not forbidden_addresses.contains(str(address)), inside
+            )
             self.assertFalse(inside and address in local)
 
         check()

@@ -56,9 +56,9 @@ class LinkTest(base.TestCase):
     def test_descriptors_stay_with_their_message(self):
         self.near.send(EVERYTHING)
         with open(self.write_file("text")) as file:
-            self.near.send(messages.Done(), [file.fileno()])
+            self.near.send(framing.Done(), [file.fileno()])
         self.assertEqual((EVERYTHING, []), self.far.receive(RelayUpdate))
-        _, (descriptor,) = self.far.receive(messages.Done)
+        _, (descriptor,) = self.far.receive(framing.Done)
         self.addCleanup(os.close, descriptor)
         self.assertEqual(b"text", os.read(descriptor, 10))
 

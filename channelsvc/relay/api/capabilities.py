@@ -1,0 +1,120 @@
+"""What a relay can enforce, and closing whatever it cannot.
+
+A relay that ignored an unknown setting might ignore a restriction. So each
+relay lists the fields and values that it knows, as ``codec`` terms, and
+whatever uses another is left out, along with all that depends on it.
+"""
+
+from collections.abc import Container, Iterable, Sequence
+import dataclasses
+import logging
+import pathlib
+from typing import Any
+
+from channelsvc.host import codec
+from channelsvc.relay.api import messages, snapshot
+
+LOG = logging.getLogger(__name__)
+
+_REQUESTS = (messages.RelayUpdate, messages.AddListeners, snapshot.Sessions)
+OURS = frozenset(codec.terms(_REQUESTS))
+#: The first release sends no list. This is what it knows; never edit it.
+RELEASED = frozenset(
+    pathlib.Path(__file__).with_name("first_release.txt").read_text().split()
+)
+
+
+class Capabilities:
+    """The terms that one relay knows. None stands for ``RELEASED``."""
+
+    def __init__(self, terms: Iterable[str] | None = OURS) -> None:
+        self._missing = OURS.difference(RELEASED if terms is None else terms)
+
+    def unsupported(self, record: Any) -> str | None:
+        """Return a term that a record uses and the relay does not know."""
+        used = codec.terms_used(record) if self._missing else ()
+        unknown = (term for term in used if term in self._missing)
+        return record.unsupported or next(unknown, None)
+
+
+class UnsupportedFilter:
+    """Strips a series of messages of what one relay cannot enforce."""
+
+    def __init__(self, capabilities: Capabilities) -> None:
+        self._unsupported = capabilities.unsupported
+        self._channels: dict[str, str] = {}
+        self._networks: dict[str, str] = {}
+        self._bindings: dict[str, str] = {}
+        self._tags: dict[str, str] = {}
+
+    @property
+    def closed(self) -> dict[str, str]:
+        """Each id or listener tag that was left out, and the term at fault."""
+        return self._channels | self._networks | self._bindings | self._tags
+
+    def log_closed(self) -> None:
+        for name, term in self.closed.items():
+            LOG.error("Closed %s: the relay cannot enforce %r", name, term)
+
+    def update(self, update: messages.RelayUpdate) -> messages.RelayUpdate:
+        """Turn each unsupported record into a removal of that record."""
+        for channel in update.channels:
+            if term := self._unsupported(channel):
+                self._channels[channel.id] = term
+        for network in update.networks:
+            if term := self._unsupported(network):
+                self._networks[network.id] = term
+        for binding in update.bindings:
+            if term := (
+                self._unsupported(binding)
+                or self._channels.get(binding.channel_id)
+                or self._networks.get(binding.network_id)
+            ):
+                self._bindings[binding.id] = term
+        return dataclasses.replace(
+            update,
+            channels=_without(update.channels, self._channels),
+            networks=_without(update.networks, self._networks),
+            bindings=_without(update.bindings, self._bindings),
+            removed_channels=(*update.removed_channels, *self._channels),
+            removed_networks=(*update.removed_networks, *self._networks),
+            removed_bindings=(*update.removed_bindings, *self._bindings),
+        )
+
+    def handover(self, message: Any, descriptors: Sequence[int]) -> Any:
+        """Return what to keep of a handover's message, and of its sockets."""
+        kept: list[Any] = []
+        sockets: list[int] = []
+        match message:
+            case messages.RelayUpdate():
+                return self.update(message), []
+            case messages.AddListeners(listeners):
+                for each, sock in zip(listeners, descriptors, strict=True):
+                    inherited = self._bindings.get(each.binding_id)
+                    if term := inherited or self._unsupported(each):
+                        self._tags[each.tag] = term
+                    else:
+                        kept.append(each)
+                        sockets.append(sock)
+                return messages.AddListeners(tuple(kept)), sockets
+            case snapshot.Sessions(sessions):
+                for session, own in snapshot.pair(sessions, descriptors):
+                    if session.tag in self._tags:
+                        continue
+                    if not self._unsupported(session):
+                        kept.append(session)
+                        sockets += own
+                return snapshot.Sessions(tuple(kept)), sockets
+            case snapshot.HandoverComplete(counters):
+                backends = tuple(
+                    each
+                    for each in counters.backends
+                    if each.channel_id not in self._channels
+                )
+                counters = dataclasses.replace(counters, backends=backends)
+                message = snapshot.HandoverComplete(counters)
+        return message, descriptors
+
+
+def _without(records: Iterable[Any], ids: Container[str]) -> tuple[Any, ...]:
+    return tuple(each for each in records if each.id not in ids)
