@@ -12,7 +12,7 @@ from oslo_context import context
 import oslo_messaging
 
 from channelsvc.model.base import Model
-from channelsvc.model.intent.binding_resolution import Outcome
+from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.intent.channel import PUBLIC_FIELDS, Channel
 
 LOG = logging.getLogger(__name__)
@@ -42,14 +42,14 @@ def event(resource: str, action: str, subject: Model, **more: Any) -> Event:
     )
 
 
-def events_of(outcome: Outcome) -> list[Event]:
+def events_of(changes: BindingChanges) -> list[Event]:
     """Describe what rules and port conflicts did to bindings."""
     return [
         event("binding", action, binding)
         for action, bindings in (
-            ("delete", outcome.deleted),
-            ("update", outcome.updated),
-            ("create", outcome.created),
+            ("delete", changes.deleted),
+            ("update", changes.updated),
+            ("create", changes.created),
         )
         for binding in bindings
     ]
@@ -86,18 +86,18 @@ class Audit:
                 _BACKLOG,
             )
             return
-        self._unsent.put((_who(), batch))
+        self._unsent.put((_current_context(), batch))
         with self._lock:
             # Started late, since a WSGI server may fork after loading us.
             if self._sender is None:
                 self._sender = threading.Thread(
-                    target=self._drain, name="audit", daemon=True
+                    target=self._send_queued, name="audit", daemon=True
                 )
                 self._sender.start()
 
-    def outcome(self, outcome: Outcome) -> None:
+    def send_binding_changes(self, changes: BindingChanges) -> None:
         """Send the events of ``db.rules.apply``."""
-        self.send(events_of(outcome))
+        self.send(events_of(changes))
 
     def close(self, timeout: float = 5) -> None:
         """Give what is unsent a last chance."""
@@ -109,14 +109,14 @@ class Audit:
             if sender.is_alive():
                 LOG.error("Stopping with notifications unsent")
 
-    def _drain(self) -> None:
+    def _send_queued(self) -> None:
         while item := self._unsent.get():
-            who, batch = item
+            caller, batch = item
             for each in batch:
-                self._notifier.info(who, each.type, each.payload)
+                self._notifier.info(caller, each.type, each.payload)
 
 
-def _who() -> context.RequestContext:
+def _current_context() -> context.RequestContext:
     current = context.get_current()
     known: dict[str, Any] = {
         key: getattr(current, key, None) for key in _CONTEXT_KEYS

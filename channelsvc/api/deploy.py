@@ -44,7 +44,7 @@ def application(
     app = http_proxy_to_wsgi.HTTPProxyToWSGI(app, conf)
     app = faults.Faults(app)
     app = microversion.Microversion(app)
-    app = observer.Observer(
+    app = observer.RequestLog(
         app, registry or prometheus_client.CollectorRegistry()
     )
     if conf.cors.allowed_origin:

@@ -13,7 +13,7 @@ import webob
 import webob.exc
 
 from channelsvc.api import routes
-from channelsvc.api.context.request_context import Call, Reply
+from channelsvc.api.context.request_context import Reply, RequestContext
 from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import environ
 from channelsvc.api.schema import paging, payload
@@ -75,8 +75,10 @@ class _Root:
     @pecan.expose(content_type="application/json")  # type: ignore[untyped-decorator]
     def _handle(self, request: Any, response: Any) -> webob.Response:
         route = request.context["route"]
-        call = Call(self._resources, request, request.environ[environ.CALLER])
-        reply = route.handler(call, **request.context["arguments"])
+        context = RequestContext(
+            self._resources, request, request.environ[environ.CALLER]
+        )
+        reply = route.handler(context, **request.context["arguments"])
         return _render(route, request, reply)
 
 
@@ -133,15 +135,15 @@ def _query(model: type[paging.Query], request: webob.Request) -> paging.Query:
 def _render(
     route: Route, request: webob.Request, reply: Reply
 ) -> webob.Response:
-    shape = route.response
-    if shape is None:
+    body = route.response
+    if body is None:
         return webob.Response(status=route.status)
     document = reply.value
-    if shape.many:
+    if body.many:
         links = _links(request, reply.marker)
-        document = {shape.key: reply.value, f"{shape.key}_links": links}
-    elif shape.key:
-        document = {shape.key: reply.value}
+        document = {body.key: reply.value, f"{body.key}_links": links}
+    elif body.key:
+        document = {body.key: reply.value}
     response = webob.Response(
         pydantic_core.to_json(document),
         status=route.status,

@@ -15,7 +15,7 @@ from channelsvc.db.tables import intent
 LOG = logging.getLogger(__name__)
 
 
-class Census(registry.Collector):
+class DeploymentCollector(registry.Collector):
     def __init__(self, database: engine.Database) -> None:
         self._database = database
 

@@ -12,14 +12,14 @@ from pydantic import json_schema
 from channelsvc.api import routes
 from channelsvc.api.middleware import microversion
 from channelsvc.api.schema import paging, views
-from channelsvc.api.schema.route import Route, Shape
+from channelsvc.api.schema.route import Body, Route
 
 Schema = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/"
 _JSON = "application/json"
-_FAULTS = Shape(views.Faults)
-_LINK = Shape(views.Link)
+_FAULTS = Body(views.Faults)
+_LINK = Body(views.Link)
 
 
 class _Schemas(json_schema.GenerateJsonSchema):
@@ -34,9 +34,9 @@ def document() -> Schema:
     for route in routes.ROUTES:
         if route.request:
             wanted[route.request.model, "validation"] = None
-        for shape in route.response, _FAULTS, _LINK:
-            if shape:
-                wanted[shape.model, "serialization"] = None
+        for body in route.response, _FAULTS, _LINK:
+            if body:
+                wanted[body.model, "serialization"] = None
     found, shared = pydantic.TypeAdapter.json_schemas(
         [(model, mode, pydantic.TypeAdapter(model)) for model, mode in wanted],
         ref_template=_REFERENCE + "{model}",
@@ -44,15 +44,15 @@ def document() -> Schema:
     )
     components = shared["$defs"]
 
-    def returned(shape: Shape) -> Schema:
-        item = found[shape.model, "serialization"]
-        if not shape.many:
-            return _wrapped(shape, item)
+    def returned(body: Body) -> Schema:
+        item = found[body.model, "serialization"]
+        if not body.many:
+            return _wrapped(body, item)
         links = found[views.Link, "serialization"]
         return _object(
             {
-                f"{shape.key}": {"type": "array", "items": item},
-                f"{shape.key}_links": {
+                f"{body.key}": {"type": "array", "items": item},
+                f"{body.key}_links": {
                     "type": "array",
                     "items": links,
                     "description": "The next page, unless this is the last.",
@@ -168,8 +168,8 @@ def _object(properties: Schema) -> Schema:
     }
 
 
-def _wrapped(shape: Shape, schema: Schema) -> Schema:
-    return _object({shape.key: schema}) if shape.key else schema
+def _wrapped(body: Body, schema: Schema) -> Schema:
+    return _object({body.key: schema}) if body.key else schema
 
 
 def _content(schema: Schema) -> Schema:

@@ -16,7 +16,7 @@ from channelsvc.api.controllers import (
     tags,
 )
 from channelsvc.api.schema import views
-from channelsvc.api.schema.route import Route, Shape
+from channelsvc.api.schema.route import Body, Route
 from channelsvc.model import text
 from channelsvc.model.intent.binding import BindingSpec
 from channelsvc.model.intent.preset import Preset
@@ -43,37 +43,35 @@ _RULE = "/v1/rules/{rule_id}"
 _QUOTA = "/v1/quotas/{project_id}"
 
 _either_channel: Any = views.OwnedChannel | views.OfferedChannel
-_channel = Shape(_either_channel, "channel")
-_binding = Shape(views.BindingView, "binding")
-_rule = Shape(views.RuleView, "rule")
-_quota = Shape(views.QuotaView, "quota")
-_tag_set = Shape(tags.TagSet)
-_channel_set = Shape(networks.ChannelSet)
+_channel = Body(_either_channel, "channel")
+_binding = Body(views.BindingView, "binding")
+_rule = Body(views.RuleView, "rule")
+_quota = Body(views.QuotaView, "quota")
+_tag_set = Body(tags.TagSet)
+_channel_set = Body(networks.ChannelSet)
 
 ROUTES = (
-    Route("GET", "/", root.versions, Shape(views.Versions), public=True),
+    Route("GET", "/", root.versions, Body(views.Versions), public=True),
     Route(
         "GET",
         "/v1",
         root.version,
-        Shape(views.Version, "version"),
+        Body(views.Version, "version"),
         public=True,
     ),
     Route(
         "GET",
         "/v1/openapi.json",
         root.description,
-        Shape(dict[str, Any]),
+        Body(dict[str, Any]),
         public=True,
     ),
-    Route(
-        "GET", "/healthcheck", root.health, Shape(views.Health), public=True
-    ),
+    Route("GET", "/healthcheck", root.health, Body(views.Health), public=True),
     Route(
         "GET",
         "/v1/channels",
         channels.index,
-        Shape(_either_channel, "channels", many=True),
+        Body(_either_channel, "channels", many=True),
         query=channels.ChannelQuery,
     ),
     Route(
@@ -81,7 +79,7 @@ ROUTES = (
         "/v1/channels",
         channels.create,
         _channel,
-        Shape(channels.ChannelCreate, "channel"),
+        Body(channels.ChannelCreate, "channel"),
     ),
     Route("GET", _CHANNEL, channels.show, _channel),
     Route(
@@ -89,7 +87,7 @@ ROUTES = (
         _CHANNEL,
         channels.update,
         _channel,
-        Shape(channels.ChannelUpdate, "channel"),
+        Body(channels.ChannelUpdate, "channel"),
     ),
     Route("DELETE", _CHANNEL, channels.delete, query=channels.DeleteQuery),
     Route("PUT", _CHANNEL + "/projects/{project_id}", shares.add),
@@ -104,7 +102,7 @@ ROUTES = (
         "GET",
         "/v1/bindings",
         bindings.index,
-        Shape(views.BindingView, "bindings", many=True),
+        Body(views.BindingView, "bindings", many=True),
         query=bindings.BindingQuery,
     ),
     Route(
@@ -112,7 +110,7 @@ ROUTES = (
         "/v1/bindings",
         bindings.create,
         _binding,
-        Shape(BindingSpec, "binding"),
+        Body(BindingSpec, "binding"),
     ),
     Route("GET", _BINDING, bindings.show, _binding),
     Route(
@@ -120,7 +118,7 @@ ROUTES = (
         _BINDING,
         bindings.update,
         _binding,
-        Shape(bindings.BindingUpdate, "binding"),
+        Body(bindings.BindingUpdate, "binding"),
     ),
     Route("DELETE", _BINDING, bindings.delete),
     Route("POST", _BINDING + "/approve", bindings.approve, _binding),
@@ -129,17 +127,17 @@ ROUTES = (
         "GET",
         _BINDING + "/diagnosis",
         diagnoses.show,
-        Shape(Diagnosis, "diagnosis"),
+        Body(Diagnosis, "diagnosis"),
         query=diagnoses.GuestQuery,
     ),
     Route(
         "GET",
         "/v1/networks",
         networks.index,
-        Shape(views.NetworkView, "networks", many=True),
+        Body(views.NetworkView, "networks", many=True),
         query=networks.NetworkQuery,
     ),
-    Route("GET", _NETWORK, networks.show, Shape(views.NetworkView, "network")),
+    Route("GET", _NETWORK, networks.show, Body(views.NetworkView, "network")),
     Route("GET", _NETWORK + "/channels", networks.show_channels, _channel_set),
     Route(
         "PUT",
@@ -152,54 +150,54 @@ ROUTES = (
         "GET",
         "/v1/rules",
         rules.index,
-        Shape(views.RuleView, "rules", many=True),
+        Body(views.RuleView, "rules", many=True),
         query=rules.RuleQuery,
     ),
-    Route("POST", "/v1/rules", rules.create, _rule, Shape(RuleSpec, "rule")),
+    Route("POST", "/v1/rules", rules.create, _rule, Body(RuleSpec, "rule")),
     Route("GET", _RULE, rules.show, _rule),
-    Route("PATCH", _RULE, rules.update, _rule, Shape(RuleSpec, "rule")),
+    Route("PATCH", _RULE, rules.update, _rule, Body(RuleSpec, "rule")),
     Route("DELETE", _RULE, rules.delete),
     Route(
         "GET",
         "/v1/quotas",
         quotas.index,
-        Shape(views.QuotaView, "quotas", many=True),
+        Body(views.QuotaView, "quotas", many=True),
         query=quotas.QuotaQuery,
     ),
     Route(
         "GET",
         "/v1/quotas/defaults",
         quotas.defaults,
-        Shape(views.Counts, "quota"),
+        Body(views.Counts, "quota"),
     ),
     Route("GET", _QUOTA, quotas.show, _quota),
-    Route("PATCH", _QUOTA, quotas.update, _quota, Shape(QuotaSpec, "quota")),
+    Route("PATCH", _QUOTA, quotas.update, _quota, Body(QuotaSpec, "quota")),
     Route("DELETE", _QUOTA, quotas.delete),
     Route(
         "GET",
         "/v1/agents",
         agents.index,
-        Shape(views.AgentView, "agents", many=True),
+        Body(views.AgentView, "agents", many=True),
         query=agents.AgentQuery,
     ),
     Route(
         "GET",
         "/v1/agents/{host}",
         agents.show,
-        Shape(views.AgentView, "agent"),
+        Body(views.AgentView, "agent"),
     ),
     Route("DELETE", "/v1/agents/{host}", agents.delete),
     Route(
         "GET",
         "/v1/presets",
         presets.index,
-        Shape(Preset, "presets", many=True),
+        Body(Preset, "presets", many=True),
     ),
     Route(
         "GET",
         "/v1/presets/{preset_name}",
         presets.show,
-        Shape(Preset, "preset"),
+        Body(Preset, "preset"),
     ),
 )
 

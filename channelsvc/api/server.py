@@ -61,7 +61,9 @@ class Server:
         self._options = conf.api
         self.resources = Resources(conf, transport)
         self._registry = prometheus_client.CollectorRegistry()
-        self._registry.register(metrics.Census(self.resources.database))
+        self._registry.register(
+            metrics.DeploymentCollector(self.resources.database)
+        )
         self._web = _WebServer(
             (conf.api.host, conf.api.port),
             deploy.application(self.resources, self._registry),

@@ -69,10 +69,10 @@ def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
     project_id = text.project_id(conf.command.project_id)
     bus = transport.connect(conf)
 
-    def work(pending: unit_of_work.Change) -> None:
-        purge.purge(pending, project_id)
+    def work(uow: unit_of_work.UnitOfWork) -> None:
+        purge.purge(uow, project_id)
         if conf.command.dry_run:
-            raise _DryRun(pending.events)
+            raise _DryRun(uow.events)
 
     try:
         _, hint, events = unit_of_work.commit(database, work)

@@ -8,7 +8,7 @@ import oslo_messaging
 
 from channelsvc.conductor import plans
 from channelsvc.conductor.loop import OUTAGES, first_line
-from channelsvc.conductor.report_throttle import Pace
+from channelsvc.conductor.report_throttle import ReportThrottle
 from channelsvc.conductor.sync.inventory_sync import retried
 from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.db.engine import Database
@@ -53,7 +53,7 @@ class Endpoint:
         self._source = source
         self._refresher = refresher
         self._clock = clock
-        self._pace = Pace(database)
+        self._throttle = ReportThrottle(database)
 
     @_outages_expected()
     def get_plan(self, context: object, request: str) -> str:
@@ -65,8 +65,8 @@ class Endpoint:
     @_outages_expected()
     def report(self, context: object, report: str, sequence: int) -> str:
         parsed = serialization.load(Report, report)
-        owed = retried(self._store)(parsed, sequence).send_full
-        return serialization.dump(self._pace.receipt(parsed, owed))
+        needs_full = retried(self._store)(parsed, sequence).send_full
+        return serialization.dump(self._throttle.receipt(parsed, needs_full))
 
     @_outages_expected()
     def read_network(self, context: object, network_id: str) -> bool:

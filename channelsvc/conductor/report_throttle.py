@@ -19,7 +19,7 @@ FULL_REPORTS_PER_SECOND = 20
 _RECOUNT_SECONDS = 5
 
 
-class Pace:
+class ReportThrottle:
     """Writes receipts, for any thread."""
 
     def __init__(
@@ -33,11 +33,11 @@ class Pace:
         )
         self._hosts, self._recount_at = 0, -math.inf
 
-    def receipt(self, report: Report, owes_full: bool) -> Receipt:
+    def receipt(self, report: Report, needs_full: bool) -> Receipt:
         # A gateway's silence is what moves its ports to another.
         hosts = 0 if report.gateway else self._count_hosts()
         return Receipt(
-            send_full=owes_full and self._may_ask(),
+            send_full=needs_full and self._may_ask(),
             least_interval=hosts // HEARTBEATS_PER_SECOND,
         )
 

@@ -15,9 +15,9 @@ from channelsvc.conductor.endpoint import Endpoint
 from channelsvc.conductor.loop import OUTAGES, Loop, first_line
 from channelsvc.conductor.ports.port_reconciler import PortKeeper
 from channelsvc.conductor.ports.port_scheduler import Placer
-from channelsvc.conductor.sync.file_poller import FileFollower
-from channelsvc.conductor.sync.inventory_sync import Mirror, retried
-from channelsvc.conductor.sync.neutron_poller import NeutronFollower
+from channelsvc.conductor.sync.file_poller import FilePoller
+from channelsvc.conductor.sync.inventory_sync import InventorySync, retried
+from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.db.engine import Database
 from channelsvc.inventory import notifications
@@ -57,18 +57,18 @@ class Conductor:
         self._database = database = Database(conf)
         hints = AgentClient(transport)
         self._audit = Audit(conf, "conductor")
-        mirror = Mirror(source, database, hints, self._audit)
+        mirror = InventorySync(source, database, hints, self._audit)
         self._refresher = Refresher(lambda ids: mirror.copy(ids).answered())
         endpoint = Endpoint(database, source, self._refresher)
         self._servers = [
             bus.server(transport, rpc.TOPIC, conf.host, endpoint, rpc.rank)
         ]
 
-        self._follower: FileFollower | NeutronFollower
+        self._follower: FilePoller | NeutronPoller
         if isinstance(source, StaticInventory):
-            self._follower = FileFollower(source, database, mirror)
+            self._follower = FilePoller(source, database, mirror)
         else:
-            self._follower = NeutronFollower(
+            self._follower = NeutronPoller(
                 source,
                 database,
                 mirror,
@@ -102,7 +102,7 @@ class Conductor:
         Neutron, the broker and (with Neutron) the database may be down: the
         conductor starts anyway, and takes up its work when they return.
         """
-        if isinstance(self._follower, FileFollower):
+        if isinstance(self._follower, FilePoller):
             try:
                 retried(self._lease.renew)()
                 self._follower.step()

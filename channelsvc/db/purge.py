@@ -4,51 +4,51 @@ import sqlalchemy as sa
 
 from channelsvc.db.intent import bindings, channels, rules, sharing
 from channelsvc.db.tables import intent, observed
-from channelsvc.db.unit_of_work import Change
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model.intent import history
 from channelsvc.model.intent.quota import QuotaSpec
 
 
-def purge(change: Change, project_id: str) -> None:
+def purge(uow: UnitOfWork, project_id: str) -> None:
     """Delete its channels, bindings, shares and quota; drop it from rules.
 
     Rules that match by tag, or match all, bind its networks for as long as
     Neutron has them.
     """
-    connection = change.connection
+    connection = uow.connection
     for channel in channels.of_project(connection, project_id):
-        change.delete_channel(channel)
-    _leave_rules(change, project_id)
+        uow.delete_channel(channel)
+    _remove_from_rules(uow, project_id)
     shares = intent.channel_projects.c
     shared = connection.scalars(
         sa.select(shares.channel_id).where(shares.project_id == project_id)
     )
     for channel in channels.get_many(connection, None, shared).values():
         sharing.remove(connection, channel.id, project_id)
-        change.record("channel", "unshare", channel, project_id=project_id)
+        uow.record("channel", "unshare", channel, project_id=project_id)
     own = intent.bindings.c
-    change.delete_bindings(
+    uow.delete_bindings(
         bindings.where(
             connection, own.project_id == project_id, own.rule_id.is_(None)
         )
     )
-    change.set_quota(project_id, QuotaSpec())
+    uow.set_quota(project_id, QuotaSpec())
     networks = observed.networks.c
-    change.settle(
+    uow.resolve(
         connection.scalars(
             sa.select(networks.id).where(networks.project_id == project_id)
         ).all()
     )
 
 
-def _leave_rules(change: Change, project_id: str) -> None:
-    for rule in rules.where(change.connection):
+def _remove_from_rules(uow: UnitOfWork, project_id: str) -> None:
+    for rule in rules.where(uow.connection):
         if project_id not in rule.project_ids:
             continue
         others = [each for each in rule.project_ids if each != project_id]
         if not (others or rule.network_ids):
-            rules.delete(change.connection, rule.id)
-            change.record("rule", "delete", rule)
+            rules.delete(uow.connection, rule.id)
+            uow.record("rule", "delete", rule)
             continue
         changes = {"project_ids": others}
         if not others:
@@ -57,5 +57,5 @@ def _leave_rules(change: Change, project_id: str) -> None:
         rule = rule.model_copy(
             update=changes | history.next_revision(rule.revision)
         )
-        rules.update(change.connection, rule)
-        change.record("rule", "update", rule, changed=sorted(changes))
+        rules.update(uow.connection, rule)
+        uow.record("rule", "update", rule, changed=sorted(changes))

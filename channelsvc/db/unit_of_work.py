@@ -13,7 +13,7 @@ from channelsvc.db.observed import networks
 from channelsvc.model.base import Model
 from channelsvc.model.intent import history
 from channelsvc.model.intent.binding import Binding
-from channelsvc.model.intent.binding_resolution import Outcome
+from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.model.wire.hint import Hint
@@ -21,7 +21,7 @@ from channelsvc.model.wire.hint import Hint
 Result = TypeVar("Result")
 
 
-class Change:
+class UnitOfWork:
     """Keeps the books, so that no write misses its hint or its event."""
 
     def __init__(self, connection: sa.Connection, keys: Keys) -> None:
@@ -29,24 +29,24 @@ class Change:
         self.keys = keys
         self.events: list[audit.Event] = []
         #: The networks and servers whose plans have changed.
-        self.scopes: set[str] = set()
+        self.changed_scopes: set[str] = set()
 
     def record(
         self, resource: str, action: str, subject: Model, **more: Any
     ) -> None:
         self.events.append(audit.event(resource, action, subject, **more))
 
-    def settle(self, network_ids: Iterable[str]) -> Outcome:
+    def resolve(self, network_ids: Iterable[str]) -> BindingChanges:
         """Apply rules and port claims after a change to some networks."""
-        outcome = rules.apply(self.connection, network_ids)
-        self.events += audit.events_of(outcome)
-        for some in outcome.created, outcome.updated, outcome.deleted:
-            self.scopes.update(binding.scope_id for binding in some)
-        return outcome
+        changes = rules.apply(self.connection, network_ids)
+        self.events += audit.events_of(changes)
+        for some in changes.created, changes.updated, changes.deleted:
+            self.changed_scopes.update(binding.scope_id for binding in some)
+        return changes
 
     def add_binding(self, binding: Binding) -> None:
         bindings.insert(self.connection, [binding])
-        self._note("create", [binding])
+        self._record_bindings("create", [binding])
 
     def edit_bindings(
         self, action: str, some: Iterable[Binding], **fields: Any
@@ -58,21 +58,21 @@ class Change:
             for binding in some
         ]
         bindings.update(self.connection, edited)
-        self._note(action, edited)
+        self._record_bindings(action, edited)
 
     def delete_bindings(self, some: list[Binding]) -> None:
         bindings.delete(self.connection, (binding.id for binding in some))
-        self._note("delete", some)
+        self._record_bindings("delete", some)
 
     def delete_channel(self, channel: Channel) -> None:
         """Delete a channel with its rules and bindings."""
         for rule in rules.of_channel(self.connection, channel.id):
             self.record("rule", "delete", rule)
         bound = bindings.of_channel(self.connection, channel.id)
-        self._note("delete", bound)
+        self._record_bindings("delete", bound)
         channels.delete(self.connection, channel.id)
         self.record("channel", "delete", channel)
-        self.settle(binding.scope_id for binding in bound)
+        self.resolve(binding.scope_id for binding in bound)
 
     def set_quota(self, project_id: str, quota: QuotaSpec) -> None:
         before = quotas.get(self.connection, project_id)
@@ -85,11 +85,11 @@ class Change:
             for channel in channels.of_project(self.connection, project_id):
                 if channel.delegated:
                     channels.touch(self.connection, channel)
-                    self.scopes.update(
+                    self.changed_scopes.update(
                         bindings.scopes_of(self.connection, channel.id)
                     )
 
-    def follow_access(
+    def update_access(
         self, channel: Channel, could_use: Callable[[str], bool]
     ) -> None:
         """Carry a change in who may use a channel through to its bindings.
@@ -109,31 +109,35 @@ class Change:
                 lost.append(binding)
         self.edit_bindings("withdraw", lost, withdrawn=True)
         self.edit_bindings("restore", regained, withdrawn=False)
-        self.follow_rules(channel.id)
+        self.apply_rules(channel.id)
 
-    def follow_rules(self, channel_id: str) -> None:
+    def apply_rules(self, channel_id: str) -> None:
         """Settle every network that a channel's rules bind, or did."""
-        self.settle(
+        self.resolve(
             bindings.scopes_of(self.connection, channel_id)
             + rules.matched_networks(self.connection, channel_id)
         )
 
-    def _note(self, action: str, some: list[Binding]) -> None:
+    def _record_bindings(self, action: str, some: list[Binding]) -> None:
         for binding in some:
             self.record("binding", action, binding)
-            self.scopes.add(binding.scope_id)
+            self.changed_scopes.add(binding.scope_id)
 
 
 def commit(
-    database: Database, work: Callable[[Change], Result]
+    database: Database, work: Callable[[UnitOfWork], Result]
 ) -> tuple[Result, Hint, list[audit.Event]]:
     """Run ``work``; return its result, and what to tell agents and audit."""
 
     def attempt(
         connection: sa.Connection,
     ) -> tuple[Result, Hint, list[audit.Event]]:
-        change = Change(connection, database.keys)
-        result = work(change)
-        return result, networks.bump(connection, change.scopes), change.events
+        uow = UnitOfWork(connection, database.keys)
+        result = work(uow)
+        return (
+            result,
+            networks.bump(connection, uow.changed_scopes),
+            uow.events,
+        )
 
     return database.change(attempt)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """A request cannot be met; the message says why, and what to do."""
 
     status = 400
@@ -13,7 +13,7 @@ class Refusal(Exception):
         return [str(self)]
 
 
-class Invalid(Refusal):
+class Invalid(ApiError):
     """Bad input. Each fault starts with the field that it is about."""
 
     def __init__(self, *faults: str) -> None:
@@ -24,11 +24,11 @@ class Invalid(Refusal):
         return self._faults
 
 
-class Unauthenticated(Refusal):
+class Unauthenticated(ApiError):
     status, code = 401, "channel.unauthenticated"
 
 
-class Forbidden(Refusal):
+class Forbidden(ApiError):
     status, code = 403, "channel.forbidden"
 
 
@@ -40,11 +40,11 @@ class Mandatory(Forbidden):
     code = "channel.mandatory"
 
 
-class NotFound(Refusal):
+class NotFound(ApiError):
     status, code = 404, "channel.not_found"
 
 
-class Conflict(Refusal):
+class Conflict(ApiError):
     status, code = 409, "channel.conflict"
 
 
@@ -64,17 +64,17 @@ class OverQuota(Conflict):
     code = "channel.over_quota"
 
 
-class Stale(Refusal):
+class PreconditionFailed(ApiError):
     status, code = 412, "channel.stale"
 
 
-class TooLarge(Refusal):
+class TooLarge(ApiError):
     status, code = 413, "channel.too_large"
 
 
-class NotJson(Refusal):
+class NotJson(ApiError):
     status, code = 415, "channel.not_json"
 
 
-class Unavailable(Refusal):
+class Unavailable(ApiError):
     status, code = 503, "channel.unavailable"

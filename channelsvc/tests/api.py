@@ -18,7 +18,7 @@ import requests
 
 from channelsvc import conf as options
 from channelsvc.api.server import Server
-from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db import migration, plans
 from channelsvc.db.observed import reports
 from channelsvc.inventory.source import Reading
@@ -107,7 +107,9 @@ class Api(fixtures.Fixture):
         self.database.keys.create()
         self.inventory, self.hints = {}, []
         resources.agents = resources.conductor = resources.probes = self
-        self._mirror = Mirror(self, self.database, self, resources.audit)
+        self._mirror = InventorySync(
+            self, self.database, self, resources.audit
+        )
         server.start()
         self.addCleanup(server.stop)
         self.url = server.url

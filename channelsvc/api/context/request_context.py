@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 
-from oslo_context import context
+from oslo_context import context as oslo_context
 import pydantic_core
 import webob
 
@@ -27,21 +27,21 @@ def etag(*state: object) -> str:
     return hashlib.sha256(pydantic_core.to_json(state)).hexdigest()[:32]
 
 
-class Call:
+class RequestContext:
     def __init__(
         self,
         resources: Resources,
         request: webob.Request,
-        caller: context.RequestContext,
+        caller: oslo_context.RequestContext,
     ) -> None:
         self.resources = resources
         self.request = request
         self.access = Access(resources.policy, caller)
         self.reading = resources.database.reading
-        self.change = resources.change
+        self.transaction = resources.transaction
         self.keys = resources.database.keys
 
-    def expect(self, current: str) -> None:
+    def check_if_match(self, current: str) -> None:
         """Enforce If-Match. Call this within the change that it guards."""
         header = self.request.headers.get("If-Match")
         if header is None:
@@ -52,7 +52,7 @@ class Call:
             for tag in header.split(",")
         }
         if given.isdisjoint({"*", current}):
-            raise errors.Stale(
+            raise errors.PreconditionFailed(
                 "it has changed since the ETag in If-Match was read; get it "
                 "again, and repeat the change"
             )

@@ -8,7 +8,7 @@ from oslo_config import cfg
 import oslo_messaging
 
 from channelsvc.api.context.access import Policy
-from channelsvc.api.context.diagnosis_limiter import Turns
+from channelsvc.api.context.diagnosis_limiter import DiagnosisLimiter
 from channelsvc.audit import Audit
 from channelsvc.db import unit_of_work
 from channelsvc.db.engine import Database
@@ -32,9 +32,11 @@ class Resources:
         self.agents = AgentClient(transport)
         self.conductor = ConductorClient(transport)
         self.probes = ProbeClient(transport)
-        self.diagnoses = Turns(conf.api.threads)
+        self.diagnoses = DiagnosisLimiter(conf.api.threads)
 
-    def change(self, work: Callable[[unit_of_work.Change], Result]) -> Result:
+    def transaction(
+        self, work: Callable[[unit_of_work.UnitOfWork], Result]
+    ) -> Result:
         """Commit a change, then tell agents and the audit trail."""
         result, hint, events = unit_of_work.commit(self.database, work)
         self.agents.notify(hint)

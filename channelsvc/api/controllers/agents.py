@@ -7,12 +7,12 @@ import time
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Call, Reply
+from channelsvc.api.context.request_context import Reply, RequestContext
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import paging, views
 from channelsvc.db.observed import agents
 from channelsvc.db.tables import observed
-from channelsvc.db.unit_of_work import Change
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model.observed.agent import MISSED_REPORTS, Agent
 from channelsvc.policies import agent as policy
 
@@ -29,14 +29,14 @@ class AgentQuery(paging.Page):
     )
 
 
-def index(call: Call, query: AgentQuery) -> Reply:
+def index(context: RequestContext, query: AgentQuery) -> Reply:
     """List agents."""
-    call.access.require(policy.SHOW)
+    context.access.require(policy.SHOW)
     table, now = observed.agents, time.time()
     alive = (
         table.c.reported_at + MISSED_REPORTS * table.c.report_interval >= now
     )
-    with call.reading() as connection:
+    with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             table,
@@ -47,30 +47,32 @@ def index(call: Call, query: AgentQuery) -> Reply:
     return Reply([_view(agent, now) for agent in page], marker=marker)
 
 
-def show(call: Call, host: str) -> Reply:
+def show(context: RequestContext, host: str) -> Reply:
     """Show an agent."""
-    with call.reading() as connection:
-        return Reply(_view(_find(call, connection, host), time.time()))
+    with context.reading() as connection:
+        return Reply(_view(_find(context, connection, host), time.time()))
 
 
-def delete(call: Call, host: str) -> Reply:
+def delete(context: RequestContext, host: str) -> Reply:
     """Forget a retired host, so that it stops counting in statuses.
 
     An agent that still runs comes back with its next report.
     """
 
-    def work(change: Change) -> None:
-        agent = _find(call, change.connection, host)
-        call.access.require(policy.DELETE)
-        agents.delete(change.connection, host)
-        change.record("agent", "delete", _view(agent, time.time()))
+    def work(uow: UnitOfWork) -> None:
+        agent = _find(context, uow.connection, host)
+        context.access.require(policy.DELETE)
+        agents.delete(uow.connection, host)
+        uow.record("agent", "delete", _view(agent, time.time()))
 
-    call.change(work)
+    context.transaction(work)
     return Reply()
 
 
-def _find(call: Call, connection: sa.Connection, host: str) -> Agent:
-    if call.access.may(policy.SHOW) and (
+def _find(
+    context: RequestContext, connection: sa.Connection, host: str
+) -> Agent:
+    if context.access.may(policy.SHOW) and (
         agent := agents.get(connection, host)
     ):
         return agent

@@ -7,14 +7,14 @@ import pydantic
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Call, Reply, etag
+from channelsvc.api.context.request_context import Reply, RequestContext, etag
 from channelsvc.api.controllers import quotas as quota_controller
 from channelsvc.api.operations import binder, lookup
 from channelsvc.api.schema import paging, payload, views
 from channelsvc.db.intent import bindings, channels
 from channelsvc.db.observed import reports
 from channelsvc.db.tables import intent, observed
-from channelsvc.db.unit_of_work import Change
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import (
@@ -53,61 +53,63 @@ class BindingQuery(paging.Page):
     )
 
 
-def index(call: Call, query: BindingQuery) -> Reply:
+def index(context: RequestContext, query: BindingQuery) -> Reply:
     """List bindings.
 
     Lists those on the project's networks, and those of its channels. An
     admin sees all.
     """
-    call.access.require(policy.SHOW)
+    context.access.require(policy.SHOW)
     # Of the two columns that hold the network, this is the one with an index.
     scope = intent.bindings.c.scope_id == query.network_id
-    with call.reading() as connection:
+    with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             intent.bindings,
             functools.partial(bindings.find, connection),
-            _visible(call, connection),
+            _visible(context, connection),
             scope if query.network_id else sa.true(),
         )
-        return Reply(_views(call, connection, page), marker=marker)
+        return Reply(_views(context, connection, page), marker=marker)
 
 
-def show(call: Call, binding_id: str) -> Reply:
+def show(context: RequestContext, binding_id: str) -> Reply:
     """Show a binding."""
-    with call.reading() as connection:
-        return _reply(call, connection, binding_id)
+    with context.reading() as connection:
+        return _reply(context, connection, binding_id)
 
 
-def create(call: Call, body: payload.Document) -> Reply:
+def create(context: RequestContext, body: payload.Document) -> Reply:
     """Bind a channel to a network.
 
     It answers before any host serves the binding, so watch its ``status``.
     """
     spec = payload.parse(BindingSpec, body)
     if spec.network_id:
-        lookup.fetch_network(call, spec.network_id, fresh=True)
+        lookup.fetch_network(context, spec.network_id, fresh=True)
     elif spec.server_id:
-        lookup.fetch_server(call, spec.server_id)
+        lookup.fetch_server(context, spec.server_id)
 
-    def work(change: Change) -> Reply:
-        project_id = binder.bind(call, change, spec)
+    def work(uow: UnitOfWork) -> Reply:
+        project_id = binder.bind(context, uow, spec)
         scope_id = spec.network_id or spec.server_id or ""
-        (binding,) = binder.settle(call, change, scope_id, [spec.channel_id])
+        (binding,) = binder.resolve(context, uow, scope_id, [spec.channel_id])
         if not binding.rule_id:
-            quota_controller.enforce(call, change, project_id, "bindings")
-        return _reply(call, change.connection, binding.id)
+            quota_controller.enforce(context, uow, project_id, "bindings")
+        return _reply(context, uow.connection, binding.id)
 
-    return call.change(work)
+    return context.transaction(work)
 
 
-def update(call: Call, binding_id: str, body: payload.Document) -> Reply:
+def update(
+    context: RequestContext, binding_id: str, body: payload.Document
+) -> Reply:
     """Change which Neutron ports a binding admits."""
 
-    def work(change: Change) -> Reply:
-        binding, _ = lookup.binding(call, change.connection, binding_id)
-        call.access.require(policy.UPDATE, binding.project_id)
-        call.expect(_etag(binding))
+    def work(uow: UnitOfWork) -> Reply:
+        binding, _ = lookup.binding(context, uow.connection, binding_id)
+        context.access.require(policy.UPDATE, binding.project_id)
+        context.check_if_match(_etag(binding))
         spec = payload.patched(BindingUpdate, binding, body)
         if changes := payload.differences(binding, spec):
             if binding.mandatory:
@@ -121,74 +123,76 @@ def update(call: Call, binding_id: str, body: payload.Document) -> Reply:
                 )
             # Else a tenant could widen what an admin opened to a few ports.
             try:
-                lookup.channel(call, change.connection, binding.channel_id)
+                lookup.channel(context, uow.connection, binding.channel_id)
             except errors.NotFound:
                 raise errors.Forbidden(
                     "port_ids: your project may not use this channel, so ask "
                     "an admin to change which ports it admits"
                 ) from None
-            change.edit_bindings("update", [binding], **changes)
-        return _reply(call, change.connection, binding_id)
+            uow.edit_bindings("update", [binding], **changes)
+        return _reply(context, uow.connection, binding_id)
 
-    return call.change(work)
+    return context.transaction(work)
 
 
-def delete(call: Call, binding_id: str) -> Reply:
+def delete(context: RequestContext, binding_id: str) -> Reply:
     """Delete a binding.
 
     If a rule wants the channel there, this opts the network out of it.
     """
 
-    def work(change: Change) -> None:
-        binding, channel = lookup.binding(call, change.connection, binding_id)
-        binder.unbind(call, change, binding, channel)
-        call.expect(_etag(binding))
-        change.settle([binding.scope_id])
+    def work(uow: UnitOfWork) -> None:
+        binding, channel = lookup.binding(context, uow.connection, binding_id)
+        binder.unbind(context, uow, binding, channel)
+        context.check_if_match(_etag(binding))
+        uow.resolve([binding.scope_id])
 
-    call.change(work)
+    context.transaction(work)
     return Reply()
 
 
-def approve(call: Call, binding_id: str) -> Reply:
+def approve(context: RequestContext, binding_id: str) -> Reply:
     """Approve a binding, as the owner of its channel."""
-    return _decide(call, binding_id, "approve", "approved")
+    return _decide(context, binding_id, "approve", "approved")
 
 
-def reject(call: Call, binding_id: str) -> Reply:
+def reject(context: RequestContext, binding_id: str) -> Reply:
     """Reject a binding, as the owner of its channel.
 
     If it was served, its connections are closed. It gives up its ports.
     """
-    return _decide(call, binding_id, "reject", "rejected")
+    return _decide(context, binding_id, "reject", "rejected")
 
 
 def _decide(
-    call: Call, binding_id: str, action: str, decision: Decision
+    context: RequestContext, binding_id: str, action: str, decision: Decision
 ) -> Reply:
-    def work(change: Change) -> Reply:
-        binding, channel = lookup.binding(call, change.connection, binding_id)
-        call.access.require(
+    def work(uow: UnitOfWork) -> Reply:
+        binding, channel = lookup.binding(context, uow.connection, binding_id)
+        context.access.require(
             policy.APPROVE,
             channel.project_id,
             f"only the channel's owner may {action} a binding",
         )
-        call.expect(_etag(binding))
+        context.check_if_match(_etag(binding))
         if binding.decision != decision:
             if binding.mandatory:
                 raise errors.Mandatory(
                     "a mandatory rule wants this binding; change the rule"
                 )
-            change.edit_bindings(action, [binding], decision=decision)
-            binder.settle(call, change, binding.scope_id, [channel.id])
-        return _reply(call, change.connection, binding_id)
+            uow.edit_bindings(action, [binding], decision=decision)
+            binder.resolve(context, uow, binding.scope_id, [channel.id])
+        return _reply(context, uow.connection, binding_id)
 
-    return call.change(work)
+    return context.transaction(work)
 
 
-def _visible(call: Call, connection: sa.Connection) -> sa.ColumnElement[bool]:
-    if call.access.may(policy.LIST_ALL_PROJECTS):
+def _visible(
+    context: RequestContext, connection: sa.Connection
+) -> sa.ColumnElement[bool]:
+    if context.access.may(policy.LIST_ALL_PROJECTS):
         return sa.true()
-    own = call.access.project_id
+    own = context.access.project_id
     visible = intent.bindings.c.project_id == own
     # As a subquery this would keep every tenant's list off the index.
     if owned := connection.scalars(
@@ -202,15 +206,17 @@ def _etag(binding: Binding) -> str:
     return etag(binding.id, binding.revision)
 
 
-def _reply(call: Call, connection: sa.Connection, binding_id: str) -> Reply:
-    binding, _ = lookup.binding(call, connection, binding_id)
-    return Reply(_views(call, connection, [binding])[0], _etag(binding))
+def _reply(
+    context: RequestContext, connection: sa.Connection, binding_id: str
+) -> Reply:
+    binding, _ = lookup.binding(context, connection, binding_id)
+    return Reply(_views(context, connection, [binding])[0], _etag(binding))
 
 
 def _views(
-    call: Call, connection: sa.Connection, page: list[Binding]
+    context: RequestContext, connection: sa.Connection, page: list[Binding]
 ) -> list[views.BindingView]:
-    may = call.access.may
+    may = context.access.may
     bound = channels.get_many(connection, None, (b.channel_id for b in page))
     statuses = reports.statuses(
         connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)

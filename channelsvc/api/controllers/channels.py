@@ -7,13 +7,13 @@ from typing import Literal
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Call, Reply, etag
+from channelsvc.api.context.request_context import Reply, RequestContext, etag
 from channelsvc.api.controllers import quotas as quota_controller
 from channelsvc.api.operations import binder, delegation, lookup
 from channelsvc.api.schema import paging, payload, views
 from channelsvc.db.intent import bindings, channels, quotas, rules, sharing
 from channelsvc.db.tables import intent
-from channelsvc.db.unit_of_work import Change
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model
 from channelsvc.model.intent import history, kinds, tls
@@ -71,87 +71,91 @@ class DeleteQuery(paging.Query):
     )
 
 
-def index(call: Call, query: ChannelQuery) -> Reply:
+def index(context: RequestContext, query: ChannelQuery) -> Reply:
     """List channels.
 
     Lists those that the caller's project owns or may use. An admin sees all.
     """
-    call.access.require(policy.USE)
-    with call.reading() as connection:
+    context.access.require(policy.USE)
+    with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             intent.channels,
             functools.partial(channels.find, connection, None),
-            lookup.visible_channels(call),
+            lookup.visible_channels(context),
             *query.tag_filters(
                 intent.channels.c.id, intent.channel_tags.c.channel_id
             ),
         )
-        return Reply(_views(call, connection, page), marker=marker)
+        return Reply(_views(context, connection, page), marker=marker)
 
 
-def show(call: Call, channel_id: str) -> Reply:
+def show(context: RequestContext, channel_id: str) -> Reply:
     """Show a channel.
 
     A project that only uses it sees what it needs to dial it.
     """
-    with call.reading() as connection:
-        channel = lookup.channel(call, connection, channel_id)
-        return reply(call, connection, channel)
+    with context.reading() as connection:
+        channel = lookup.channel(context, connection, channel_id)
+        return reply(context, connection, channel)
 
 
-def create(call: Call, body: payload.Document) -> Reply:
+def create(context: RequestContext, body: payload.Document) -> Reply:
     """Create a channel.
 
     A project other than an admin's needs ``backend_cidrs`` in its quota.
     """
-    call.access.require(policy.CREATE)
-    own = call.access.project_id
-    if own and not call.access.may(policy.UNRESTRICTED):
+    context.access.require(policy.CREATE)
+    own = context.access.project_id
+    if own and not context.access.may(policy.UNRESTRICTED):
         # Say so first: no mending of the body would help.
-        with call.reading() as connection:
+        with context.reading() as connection:
             cidrs = quotas.get(connection, own).backend_cidrs
         delegation.require_delegation(own, cidrs)
     spec = payload.parse(ChannelCreate, body)
     project_id = spec.project_id or own
     if project_id is None:
         raise errors.Invalid("project_id: is required with a system token")
-    call.access.require(policy.CREATE, project_id)
+    context.access.require(policy.CREATE, project_id)
     delegated = spec.delegated
     if delegated is None:
-        delegated = not call.access.may(policy.UNRESTRICTED, project_id)
+        delegated = not context.access.may(policy.UNRESTRICTED, project_id)
     if spec.http and spec.http.tls:
         _check_tls(spec.http.tls)
 
-    def work(change: Change) -> Reply:
+    def work(uow: UnitOfWork) -> Reply:
         decided = {"project_id": project_id, "delegated": delegated}
         channel = Channel.model_validate(dict(spec) | decided | history.new())
-        delegation.check(call, change, None, channel)
+        delegation.check(context, uow, None, channel)
         _check_backends(channel)
-        channels.insert(change.connection, change.keys, channel)
-        quota_controller.enforce(call, change, project_id, "channels")
-        change.record("channel", "create", channel)
-        return reply(call, change.connection, channel)
+        channels.insert(uow.connection, uow.keys, channel)
+        quota_controller.enforce(context, uow, project_id, "channels")
+        uow.record("channel", "create", channel)
+        return reply(context, uow.connection, channel)
 
-    return call.change(work)
+    return context.transaction(work)
 
 
-def update(call: Call, channel_id: str, body: payload.Document) -> Reply:
+def update(
+    context: RequestContext, channel_id: str, body: payload.Document
+) -> Reply:
     """Change a channel.
 
     The body is a JSON merge patch. The change reaches every binding.
     """
-    return edit(call, channel_id, lambda channel: body)
+    return edit(context, channel_id, lambda channel: body)
 
 
 def edit(
-    call: Call, channel_id: str, patch: Callable[[Channel], payload.Document]
+    context: RequestContext,
+    channel_id: str,
+    patch: Callable[[Channel], payload.Document],
 ) -> Reply:
     """Apply the patch that ``patch`` makes of a channel's latest state."""
 
-    def work(change: Change) -> Reply:
-        controlled(call, change, channel_id, policy.UPDATE)
-        before = _with_secrets(change, channel_id)
+    def work(uow: UnitOfWork) -> Reply:
+        controlled(context, uow, channel_id, policy.UPDATE)
+        before = _with_secrets(uow, channel_id)
         document = patch(before)
         if document.get("protocol", before.protocol) != before.protocol:
             raise errors.Invalid(
@@ -164,80 +168,87 @@ def edit(
             del changes["delegated"]
         if "http" in changes and spec.http and spec.http.tls:
             _check_tls(spec.http.tls)
-        after = save(call, change, channel_id, changes) if changes else before
-        return reply(call, change.connection, after)
+        after = save(context, uow, channel_id, changes) if changes else before
+        return reply(context, uow.connection, after)
 
-    return call.change(work)
+    return context.transaction(work)
 
 
-def delete(call: Call, channel_id: str, query: DeleteQuery) -> Reply:
+def delete(
+    context: RequestContext, channel_id: str, query: DeleteQuery
+) -> Reply:
     """Delete a channel.
 
     One that has bindings or rules is refused, unless ``cascade`` is true.
     """
 
-    def work(change: Change) -> None:
-        channel = controlled(call, change, channel_id, policy.DELETE)
-        bound = len(bindings.scopes_of(change.connection, channel_id))
-        ruled = len(rules.of_channel(change.connection, channel_id))
+    def work(uow: UnitOfWork) -> None:
+        channel = controlled(context, uow, channel_id, policy.DELETE)
+        bound = len(bindings.scopes_of(uow.connection, channel_id))
+        ruled = len(rules.of_channel(uow.connection, channel_id))
         if (bound or ruled) and not query.cascade:
             raise errors.InUse(
                 f"channel {channel.name!r} has {bound} binding(s) and "
                 f"{ruled} rule(s); delete them first, or use cascade"
             )
-        change.delete_channel(channel)
+        uow.delete_channel(channel)
 
-    call.change(work)
+    context.transaction(work)
     return Reply()
 
 
 def controlled(
-    call: Call, change: Change, channel_id: str, rule: str
+    context: RequestContext, uow: UnitOfWork, channel_id: str, rule: str
 ) -> Channel:
     """Return a channel that the caller may change, as they last saw it."""
-    channel = lookup.channel(call, change.connection, channel_id)
-    delegation.require_control(call.access, rule, channel)
-    call.expect(_etag(channel, _shares(change.connection, channel)))
+    channel = lookup.channel(context, uow.connection, channel_id)
+    delegation.require_control(context.access, rule, channel)
+    context.check_if_match(_etag(channel, _shares(uow.connection, channel)))
     return channel
 
 
 def save(
-    call: Call, change: Change, channel_id: str, changes: payload.Document
+    context: RequestContext,
+    uow: UnitOfWork,
+    channel_id: str,
+    changes: payload.Document,
 ) -> Channel:
     """Store changes to a channel, and carry them through to its bindings."""
-    connection = change.connection
-    before = _with_secrets(change, channel_id)
+    connection = uow.connection
+    before = _with_secrets(uow, channel_id)
     after = Channel.model_validate(
         dict(before) | changes | history.next_revision(before.revision)
     )
-    delegation.check(call, change, before, after)
+    delegation.check(context, uow, before, after)
     _check_backends(after)
-    channels.update(connection, change.keys, after)
-    change.record("channel", "update", after, changed=sorted(changes))
+    channels.update(connection, uow.keys, after)
+    uow.record("channel", "update", after, changed=sorted(changes))
     scopes = bindings.scopes_of(connection, after.id)
-    change.scopes.update(scopes)
+    uow.changed_scopes.update(scopes)
     if isinstance(after.kind, kinds.Rpc):
-        _check_rpc_bindings(change, after)
+        _check_rpc_bindings(uow, after)
     if "ports" in changes:
-        _claim_ports(call, change, after, scopes)
+        _claim_ports(context, uow, after, scopes)
     if "visibility" in changes:
         shares = _shares(connection, after)
-        change.follow_access(
+        uow.update_access(
             after,
             lambda project_id: sharing.may_use(before, shares, project_id),
         )
     return after
 
 
-def reply(call: Call, connection: sa.Connection, channel: Channel) -> Reply:
-    (view,) = _views(call, connection, [channel])
+def reply(
+    context: RequestContext, connection: sa.Connection, channel: Channel
+) -> Reply:
+    (view,) = _views(context, connection, [channel])
     # A tag of the shares would let a user guess whom else it is shared with.
     shares = view.shared_with if isinstance(view, views.OwnedChannel) else []
     return Reply(view, _etag(channel, shares))
 
 
-def _with_secrets(change: Change, channel_id: str) -> Channel:
-    found = channels.get_many(change.connection, change.keys, [channel_id])
+def _with_secrets(uow: UnitOfWork, channel_id: str) -> Channel:
+    found = channels.get_many(uow.connection, uow.keys, [channel_id])
     return found[channel_id]
 
 
@@ -257,8 +268,8 @@ def _check_tls(settings: Tls) -> None:
         raise errors.Invalid(str(error)) from None
 
 
-def _check_rpc_bindings(change: Change, channel: Channel) -> None:
-    for binding in bindings.of_channel(change.connection, channel.id):
+def _check_rpc_bindings(uow: UnitOfWork, channel: Channel) -> None:
+    for binding in bindings.of_channel(uow.connection, channel.id):
         try:
             binder.check_shape(binding, channel)
         except errors.Invalid as error:
@@ -269,14 +280,17 @@ def _check_rpc_bindings(change: Change, channel: Channel) -> None:
 
 
 def _claim_ports(
-    call: Call, change: Change, channel: Channel, scopes: list[str]
+    context: RequestContext,
+    uow: UnitOfWork,
+    channel: Channel,
+    scopes: list[str],
 ) -> None:
-    clashes = change.settle(scopes).clashes
-    for binding in bindings.of_channel(change.connection, channel.id):
-        clash = clashes.get(binding.id)
+    conflicts = uow.resolve(scopes).conflicts
+    for binding in bindings.of_channel(uow.connection, channel.id):
+        conflict = conflicts.get(binding.id)
         # One tenant's port must not hold up a change for all of a rule's.
-        if clash and not (binding.rule_id and clash.holder):
-            raise binder.conflict(call, change, binding, clash)
+        if conflict and not (binding.rule_id and conflict.holder):
+            raise binder.conflict_error(context, uow, binding, conflict)
 
 
 def _shares(connection: sa.Connection, channel: Channel) -> set[str]:
@@ -288,16 +302,16 @@ def _etag(channel: Channel, shares: Collection[str]) -> str:
 
 
 def _views(
-    call: Call, connection: sa.Connection, page: list[Channel]
+    context: RequestContext, connection: sa.Connection, page: list[Channel]
 ) -> list[Model]:
     """Secrets are decrypted only for callers who may see the headers."""
     owned = channels.get_many(
         connection,
-        call.keys,
+        context.keys,
         (
             channel.id
             for channel in page
-            if call.access.may(policy.SHOW_BACKENDS, channel.project_id)
+            if context.access.may(policy.SHOW_BACKENDS, channel.project_id)
         ),
     )
     shares = sharing.projects(connection, owned)

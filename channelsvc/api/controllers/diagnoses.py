@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from channelsvc.api.context.request_context import Call, Reply
+from channelsvc.api.context.request_context import Reply, RequestContext
 from channelsvc.api.diagnosis import gathering, hops
 from channelsvc.api.schema import paging
 from channelsvc.model import errors, text
@@ -17,7 +17,7 @@ class GuestQuery(paging.Query):
     )
 
 
-def show(call: Call, binding_id: str, query: GuestQuery) -> Reply:
+def show(context: RequestContext, binding_id: str, query: GuestQuery) -> Reply:
     """Diagnose a binding.
 
     Checks each hop from a guest to the backends, and names the first that
@@ -27,5 +27,7 @@ def show(call: Call, binding_id: str, query: GuestQuery) -> Reply:
     """
     if query.port_id and query.server_id:
         raise errors.Invalid("server_id: give it or port_id, but not both")
-    case = gathering.gather(call, binding_id, query.port_id, query.server_id)
+    case = gathering.gather(
+        context, binding_id, query.port_id, query.server_id
+    )
     return Reply(hops.diagnose(case))

@@ -7,14 +7,14 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Call, Reply, etag
+from channelsvc.api.context.request_context import Reply, RequestContext, etag
 from channelsvc.api.controllers import quotas as quota_controller
 from channelsvc.api.operations import binder, lookup
 from channelsvc.api.schema import limits, paging, payload, views
 from channelsvc.db.intent import bindings, channels, opt_outs
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent, observed
-from channelsvc.db.unit_of_work import Change
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import text
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import BindingSpec
@@ -47,14 +47,14 @@ class NetworkQuery(paging.TaggedPage):
     )
 
 
-def index(call: Call, query: NetworkQuery) -> Reply:
+def index(context: RequestContext, query: NetworkQuery) -> Reply:
     """List the networks that the caller may bind."""
-    call.access.require(policy.SHOW)
+    context.access.require(policy.SHOW)
     table = observed.networks
-    visible = table.c.project_id == call.access.project_id
-    if call.access.may(policy.LIST_ALL_PROJECTS):
+    visible = table.c.project_id == context.access.project_id
+    if context.access.may(policy.LIST_ALL_PROJECTS):
         visible = sa.true()
-    with call.reading() as connection:
+    with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             table,
@@ -65,18 +65,18 @@ def index(call: Call, query: NetworkQuery) -> Reply:
         return Reply(_views(connection, page), marker=marker)
 
 
-def show(call: Call, network_id: str) -> Reply:
+def show(context: RequestContext, network_id: str) -> Reply:
     """Show a network."""
-    return Reply(_read(call, network_id))
+    return Reply(_read(context, network_id))
 
 
-def show_channels(call: Call, network_id: str) -> Reply:
+def show_channels(context: RequestContext, network_id: str) -> Reply:
     """Show a network's whole set of channels."""
-    return _set_reply(_read(call, network_id).channels)
+    return _set_reply(_read(context, network_id).channels)
 
 
 def replace_channels(
-    call: Call, network_id: str, body: payload.Document
+    context: RequestContext, network_id: str, body: payload.Document
 ) -> Reply:
     """Replace a network's whole set of channels.
 
@@ -84,39 +84,39 @@ def replace_channels(
     Leaving out a rule's channel opts out of it, and a mandatory one stays.
     """
     wanted = payload.parse(ChannelSet, body).channels
-    lookup.fetch_network(call, network_id, fresh=True)
+    lookup.fetch_network(context, network_id, fresh=True)
 
-    def work(change: Change) -> Reply:
-        connection = change.connection
-        network = lookup.network(call, connection, network_id)
-        call.access.require(binding_policy.CREATE, network.project_id)
+    def work(uow: UnitOfWork) -> Reply:
+        connection = uow.connection
+        network = lookup.network(context, connection, network_id)
+        context.access.require(binding_policy.CREATE, network.project_id)
         before = {
             binding.channel_id: binding
             for binding in bindings.on_networks(connection, [network_id])
         }
-        call.expect(etag(sorted(before)))
+        context.check_if_match(etag(sorted(before)))
         unwanted = before.keys() - wanted
         for channel in channels.get_many(connection, None, unwanted).values():
             if not before[channel.id].mandatory:
-                binder.unbind(call, change, before[channel.id], channel)
+                binder.unbind(context, uow, before[channel.id], channel)
         added = [each for each in wanted if each not in before]
         for channel_id in added:
             spec = BindingSpec(channel_id=channel_id, network_id=network_id)
-            binder.bind(call, change, spec)
-        made = binder.settle(call, change, network_id, added)
+            binder.bind(context, uow, spec)
+        made = binder.resolve(context, uow, network_id, added)
         if not all(binding.rule_id for binding in made):
             quota_controller.enforce(
-                call, change, network.project_id, "bindings"
+                context, uow, network.project_id, "bindings"
             )
         return _set_reply(_views(connection, [network])[0].channels)
 
-    return call.change(work)
+    return context.transaction(work)
 
 
-def _read(call: Call, network_id: str) -> views.NetworkView:
-    lookup.fetch_network(call, network_id)
-    with call.reading() as connection:
-        network = lookup.network(call, connection, network_id)
+def _read(context: RequestContext, network_id: str) -> views.NetworkView:
+    lookup.fetch_network(context, network_id)
+    with context.reading() as connection:
+        network = lookup.network(context, connection, network_id)
         return _views(connection, [network])[0]
 
 
@@ -138,12 +138,12 @@ def _views(
         )
     ):
         bound[network_id].append(channel_id)
-    declined = opt_outs.of_networks(connection, ids)
+    opted_out = opt_outs.of_networks(connection, ids)
     return [
         views.NetworkView(
             **dict(network),
             channels=sorted(bound[network.id]),
-            opted_out=sorted(declined[network.id]),
+            opted_out=sorted(opted_out[network.id]),
         )
         for network in page
     ]

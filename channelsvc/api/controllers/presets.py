@@ -5,25 +5,25 @@ from importlib import resources
 
 import yaml
 
-from channelsvc.api.context.request_context import Call, Reply
+from channelsvc.api.context.request_context import Reply, RequestContext
 from channelsvc.model import errors
 from channelsvc.model.base import quote
 from channelsvc.model.intent.preset import Preset
 from channelsvc.policies import preset as policy
 
 
-def index(call: Call) -> Reply:
+def index(context: RequestContext) -> Reply:
     """List presets.
 
     To use one, add a name and backends to its channel, and create that.
     """
-    call.access.require(policy.SHOW)
+    context.access.require(policy.SHOW)
     return Reply(list(_presets().values()))
 
 
-def show(call: Call, preset_name: str) -> Reply:
+def show(context: RequestContext, preset_name: str) -> Reply:
     """Show a preset."""
-    call.access.require(policy.SHOW)
+    context.access.require(policy.SHOW)
     if preset := _presets().get(preset_name.lower()):
         return Reply(preset)
     raise errors.NotFound(

@@ -1,39 +1,39 @@
 """What needs no token: versions, health and the API's description."""
 
-from channelsvc.api.context.request_context import Call, Reply
+from channelsvc.api.context.request_context import Reply, RequestContext
 from channelsvc.api.middleware import microversion
 from channelsvc.api.schema import views
 from channelsvc.db.tables import intent
 
 
-def versions(call: Call) -> Reply:
+def versions(context: RequestContext) -> Reply:
     """List the API's major versions."""
-    return Reply(views.Versions(versions=[_version(call)]))
+    return Reply(views.Versions(versions=[_version(context)]))
 
 
-def version(call: Call) -> Reply:
+def version(context: RequestContext) -> Reply:
     """Show version 1 and its range of microversions."""
-    return Reply(_version(call))
+    return Reply(_version(context))
 
 
-def health(call: Call) -> Reply:
+def health(context: RequestContext) -> Reply:
     """Check that this API process can reach its database."""
-    with call.reading() as connection:
+    with context.reading() as connection:
         connection.execute(intent.intent_lock.select()).all()
     return Reply(views.Health(status="OK"))
 
 
-def description(call: Call) -> Reply:
+def description(context: RequestContext) -> Reply:
     """Get the OpenAPI 3.1 document."""
     # The document is made from the routes, of which this is one.
     from channelsvc.api import openapi
 
-    servers = [{"url": call.request.application_url}]
+    servers = [{"url": context.request.application_url}]
     return Reply(openapi.document() | {"servers": servers})
 
 
-def _version(call: Call) -> views.Version:
-    root = f"{call.request.application_url}/v1/"
+def _version(context: RequestContext) -> views.Version:
+    root = f"{context.request.application_url}/v1/"
     return views.Version(
         id="v1.0",
         status="CURRENT",

@@ -5,13 +5,13 @@ import functools
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Call, Reply, etag
+from channelsvc.api.context.request_context import Reply, RequestContext, etag
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import paging, payload, views
 from channelsvc.db.intent import channels, rules, sharing
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent, observed
-from channelsvc.db.unit_of_work import Change
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
 from channelsvc.model.intent import binding_resolution, history, kinds
 from channelsvc.model.intent.channel import Channel
@@ -32,10 +32,10 @@ class RuleQuery(paging.Page):
     )
 
 
-def index(call: Call, query: RuleQuery) -> Reply:
+def index(context: RequestContext, query: RuleQuery) -> Reply:
     """List rules."""
-    call.access.require(policy.SHOW)
-    with call.reading() as connection:
+    context.access.require(policy.SHOW)
+    with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             intent.rules,
@@ -45,42 +45,44 @@ def index(call: Call, query: RuleQuery) -> Reply:
         return Reply(_views(connection, page), marker=marker)
 
 
-def show(call: Call, rule_id: str) -> Reply:
+def show(context: RequestContext, rule_id: str) -> Reply:
     """Show a rule."""
-    with call.reading() as connection:
-        return _reply(connection, _find(call, connection, rule_id))
+    with context.reading() as connection:
+        return _reply(connection, _find(context, connection, rule_id))
 
 
-def create(call: Call, body: payload.Document) -> Reply:
+def create(context: RequestContext, body: payload.Document) -> Reply:
     """Create a rule.
 
     It binds the networks that match now before it answers, and others as
     they appear. It binds only for projects that may use the channel.
     """
-    call.access.require(policy.CREATE)
+    context.access.require(policy.CREATE)
     spec = payload.parse(RuleSpec, body)
 
-    def work(change: Change) -> Reply:
+    def work(uow: UnitOfWork) -> Reply:
         rule = Rule(**dict(spec), **history.new())
-        _check(call, change, None, rule)
-        rules.insert(change.connection, rule)
-        change.record("rule", "create", rule)
-        change.follow_rules(rule.channel_id)
-        return _reply(change.connection, rule)
+        _check(context, uow, None, rule)
+        rules.insert(uow.connection, rule)
+        uow.record("rule", "create", rule)
+        uow.apply_rules(rule.channel_id)
+        return _reply(uow.connection, rule)
 
-    return call.change(work)
+    return context.transaction(work)
 
 
-def update(call: Call, rule_id: str, body: payload.Document) -> Reply:
+def update(
+    context: RequestContext, rule_id: str, body: payload.Document
+) -> Reply:
     """Change a rule.
 
     Its bindings go from the networks that no longer match.
     """
 
-    def work(change: Change) -> Reply:
-        rule = before = _find(call, change.connection, rule_id)
-        call.access.require(policy.UPDATE)
-        call.expect(_etag(before))
+    def work(uow: UnitOfWork) -> Reply:
+        rule = before = _find(context, uow.connection, rule_id)
+        context.access.require(policy.UPDATE)
+        context.check_if_match(_etag(before))
         spec = payload.patched(RuleSpec, before, body)
         if changes := payload.differences(before, spec):
             if "channel_id" in changes:
@@ -90,45 +92,47 @@ def update(call: Call, rule_id: str, body: payload.Document) -> Reply:
             rule = before.model_copy(
                 update=changes | history.next_revision(before.revision)
             )
-            _check(call, change, before, rule)
-            rules.update(change.connection, rule)
-            change.record("rule", "update", rule, changed=sorted(changes))
-            change.follow_rules(rule.channel_id)
-        return _reply(change.connection, rule)
+            _check(context, uow, before, rule)
+            rules.update(uow.connection, rule)
+            uow.record("rule", "update", rule, changed=sorted(changes))
+            uow.apply_rules(rule.channel_id)
+        return _reply(uow.connection, rule)
 
-    return call.change(work)
+    return context.transaction(work)
 
 
-def delete(call: Call, rule_id: str) -> Reply:
+def delete(context: RequestContext, rule_id: str) -> Reply:
     """Delete a rule, and the bindings that no other rule wants."""
 
-    def work(change: Change) -> None:
-        rule = _find(call, change.connection, rule_id)
-        call.access.require(policy.DELETE)
-        call.expect(_etag(rule))
-        rules.delete(change.connection, rule_id)
-        change.record("rule", "delete", rule)
-        change.follow_rules(rule.channel_id)
+    def work(uow: UnitOfWork) -> None:
+        rule = _find(context, uow.connection, rule_id)
+        context.access.require(policy.DELETE)
+        context.check_if_match(_etag(rule))
+        rules.delete(uow.connection, rule_id)
+        uow.record("rule", "delete", rule)
+        uow.apply_rules(rule.channel_id)
 
-    call.change(work)
+    context.transaction(work)
     return Reply()
 
 
-def _find(call: Call, connection: sa.Connection, rule_id: str) -> Rule:
-    if call.access.may(policy.SHOW):
+def _find(
+    context: RequestContext, connection: sa.Connection, rule_id: str
+) -> Rule:
+    if context.access.may(policy.SHOW):
         for rule in rules.where(connection, intent.rules.c.id == rule_id):
             return rule
     raise lookup.missing("rule", rule_id)
 
 
 def _check(
-    call: Call, change: Change, before: Rule | None, rule: Rule
+    context: RequestContext, uow: UnitOfWork, before: Rule | None, rule: Rule
 ) -> None:
     """Refuse a rule, or an addition to one, that could bind nothing."""
-    channel = lookup.channel(call, change.connection, rule.channel_id)
+    channel = lookup.channel(context, uow.connection, rule.channel_id)
     if before is None:
         _check_channel(channel)
-    shares = sharing.projects(change.connection, [channel.id])[channel.id]
+    shares = sharing.projects(uow.connection, [channel.id])[channel.id]
     network_ids = set(rule.network_ids) - set(
         before.network_ids if before else ()
     )
@@ -137,7 +141,7 @@ def _check(
         "project_ids",
     )
     for network in networks.summaries(
-        change.connection,
+        uow.connection,
         observed.networks.select().where(
             observed.networks.c.id.in_(network_ids)
         ),
@@ -167,10 +171,12 @@ def _check_channel(channel: Channel) -> None:
         )
     transport, port = binding_resolution.METADATA
     if port in channel.ports and transport in channel.kind.transports:
-        clash = binding_resolution.Clash(binding_resolution.METADATA, None)
+        conflict = binding_resolution.ClaimConflict(
+            binding_resolution.METADATA, None
+        )
         raise errors.PortConflict(
             f"channel_id: rules bind on the link-local address, where "
-            f"{clash.describe()}; give the channel another port"
+            f"{conflict.describe()}; give the channel another port"
         )
 
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from channelsvc.api.context.request_context import Call, Reply
+from channelsvc.api.context.request_context import Reply, RequestContext
 from channelsvc.api.controllers import channels
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import payload
@@ -15,47 +15,51 @@ class TagSet(Model):
     tags: text.Tags = Field(description="All of the channel's tags.")
 
 
-def index(call: Call, channel_id: str) -> Reply:
+def index(context: RequestContext, channel_id: str) -> Reply:
     """List a channel's tags."""
-    with call.reading() as connection:
-        channel = lookup.channel(call, connection, channel_id)
-        etag = channels.reply(call, connection, channel).etag
+    with context.reading() as connection:
+        channel = lookup.channel(context, connection, channel_id)
+        etag = channels.reply(context, connection, channel).etag
     return Reply(TagSet(tags=channel.tags), etag)
 
 
-def replace(call: Call, channel_id: str, body: payload.Document) -> Reply:
+def replace(
+    context: RequestContext, channel_id: str, body: payload.Document
+) -> Reply:
     """Replace a channel's tags."""
     wanted = payload.parse(TagSet, body)
-    return Reply(wanted, channels.update(call, channel_id, dict(wanted)).etag)
+    return Reply(
+        wanted, channels.update(context, channel_id, dict(wanted)).etag
+    )
 
 
-def clear(call: Call, channel_id: str) -> Reply:
+def clear(context: RequestContext, channel_id: str) -> Reply:
     """Remove all of a channel's tags."""
-    channels.update(call, channel_id, {"tags": []})
+    channels.update(context, channel_id, {"tags": []})
     return Reply()
 
 
-def check(call: Call, channel_id: str, tag: str) -> Reply:
+def check(context: RequestContext, channel_id: str, tag: str) -> Reply:
     """Check that a channel has a tag."""
-    with call.reading() as connection:
-        _without(lookup.channel(call, connection, channel_id), tag)
+    with context.reading() as connection:
+        _without(lookup.channel(context, connection, channel_id), tag)
     return Reply()
 
 
-def add(call: Call, channel_id: str, tag: str) -> Reply:
+def add(context: RequestContext, channel_id: str, tag: str) -> Reply:
     """Add a tag to a channel."""
     channels.edit(
-        call,
+        context,
         channel_id,
         lambda channel: {"tags": list(dict.fromkeys([*channel.tags, tag]))},
     )
     return Reply()
 
 
-def remove(call: Call, channel_id: str, tag: str) -> Reply:
+def remove(context: RequestContext, channel_id: str, tag: str) -> Reply:
     """Remove a tag from a channel."""
     channels.edit(
-        call, channel_id, lambda channel: {"tags": _without(channel, tag)}
+        context, channel_id, lambda channel: {"tags": _without(channel, tag)}
     )
     return Reply()
 

@@ -5,7 +5,7 @@ import logging
 
 from oslo_context import context
 
-from channelsvc.api.context.request_context import Call
+from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.diagnosis.facts import Case
 from channelsvc.api.operations import lookup
 from channelsvc.db.observed import networks, reports
@@ -21,7 +21,10 @@ HOSTS_PROBED = 4
 
 
 def gather(
-    call: Call, binding_id: str, port_id: str | None, server_id: str | None
+    call: RequestContext,
+    binding_id: str,
+    port_id: str | None,
+    server_id: str | None,
 ) -> Case:
     case = _read(call, binding_id)
     if port_id or server_id:
@@ -34,14 +37,14 @@ def gather(
     elif case.sees_network:
         case.server_id = case.binding.server_id
     if case.served:
-        with call.resources.diagnoses.take(call.access.project_id):
+        with call.resources.diagnoses.acquire(call.access.project_id):
             if case.binding.network_id:
                 _ask_neutron(call, case, case.binding.network_id)
             _ask_hosts(call, case)
     return case
 
 
-def _read(call: Call, binding_id: str) -> Case:
+def _read(call: RequestContext, binding_id: str) -> Case:
     may = call.access.may
     with call.reading() as connection:
         binding, channel = lookup.binding(call, connection, binding_id)
@@ -69,7 +72,7 @@ def _read(call: Call, binding_id: str) -> Case:
         )
 
 
-def _ask_neutron(call: Call, case: Case, network_id: str) -> None:
+def _ask_neutron(call: RequestContext, case: Case, network_id: str) -> None:
     if call.resources.conf.inventory.driver != "neutron":
         case.guest_unread = "the inventory is a file, with no Neutron to ask"
     elif not case.names_guest:
@@ -95,7 +98,7 @@ def _ask_neutron(call: Call, case: Case, network_id: str) -> None:
             case.network = networks.get(connection, network_id)
 
 
-def _ask_hosts(call: Call, case: Case) -> None:
+def _ask_hosts(call: RequestContext, case: Case) -> None:
     hosts: list[str] = []
     for carrier in case.carriers:
         if carrier.agent != "alive":

@@ -70,9 +70,9 @@ class Faults(Middleware):
     def handle(self, request: webob.Request) -> webob.Response:
         try:
             answer = request.get_response(self.application)
-        except errors.Refusal as refusal:
+        except errors.ApiError as error:
             return response(
-                request, refusal.status, *refusal.faults(), code=refusal.code
+                request, error.status, *error.faults(), code=error.code
             )
         except engine.FAILURES as error:
             LOG.error("The database failed: %s", error)

@@ -19,7 +19,7 @@ _METHODS = {"HEAD", "OPTIONS", *(route.method for route in routes.ROUTES)}
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10)
 
 
-class Observer(Middleware):
+class RequestLog(Middleware):
     def __init__(
         self,
         application: WSGIApplication,

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 import ipaddress
 
-from channelsvc.api.context.request_context import Call
+from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.operations import lookup
 from channelsvc.db.intent import bindings, opt_outs, rules, sharing
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent
-from channelsvc.db.unit_of_work import Change
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 from channelsvc.model.intent import history, kinds, rpc
 from channelsvc.model.intent.binding import Binding, BindingSpec
-from channelsvc.model.intent.binding_resolution import Clash
+from channelsvc.model.intent.binding_resolution import ClaimConflict
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.network import NetworkSummary
 from channelsvc.policies import binding as policy
@@ -20,27 +20,27 @@ from channelsvc.policies import binding as policy
 _PORT_MODE_FIELDS = ("subnet_id", "ip_address")
 
 
-def bind(call: Call, change: Change, spec: BindingSpec) -> str:
+def bind(context: RequestContext, uow: UnitOfWork, spec: BindingSpec) -> str:
     """Add a binding, or opt back in to a rule; return the paying project.
 
     The caller then settles the network, and checks clashes and the quota.
     """
-    connection = change.connection
-    channel = lookup.channel(call, connection, spec.channel_id)
+    connection = uow.connection
+    channel = lookup.channel(context, connection, spec.channel_id)
     check_shape(spec, channel)
-    owns_channel = call.access.may(policy.APPROVE, channel.project_id)
+    owns_channel = context.access.may(policy.APPROVE, channel.project_id)
     network = None
     if spec.network_id:
-        network = lookup.network(call, connection, spec.network_id)
+        network = lookup.network(context, connection, spec.network_id)
         project_id = network.project_id
         if spec.server_id:
-            _server_project(call, change, spec, channel)
+            _server_project(context, uow, spec, channel)
     else:
-        project_id = _server_project(call, change, spec, channel)
+        project_id = _server_project(context, uow, spec, channel)
     if network or not owns_channel:
-        call.access.require(policy.CREATE, project_id)
+        context.access.require(policy.CREATE, project_id)
     if spec.alias:
-        call.access.require(
+        context.access.require(
             policy.APPROVE,
             channel.project_id,
             "alias: only the channel's owner may set it",
@@ -52,25 +52,28 @@ def bind(call: Call, change: Change, spec: BindingSpec) -> str:
         "decision": "approved" if automatic else "pending",
     }
     binding = Binding.model_validate(dict(spec) | decided | history.new())
-    _check_unique(change, binding)
+    _check_unique(uow, binding)
 
     if network is None:
         networks.add_server(connection, binding.scope_id, project_id)
     else:
-        _check_address(change, spec, network)
+        _check_address(uow, spec, network)
         opt_outs.remove(connection, network.id, channel.id)
         plain = BindingSpec(channel_id=channel.id, network_id=network.id)
-        if spec == plain and _ruled(change, channel, network):
+        if spec == plain and _rule_matches(uow, channel, network):
             return project_id
-    change.add_binding(binding)
+    uow.add_binding(binding)
     return project_id
 
 
 def unbind(
-    call: Call, change: Change, binding: Binding, channel: Channel
+    context: RequestContext,
+    uow: UnitOfWork,
+    binding: Binding,
+    channel: Channel,
 ) -> None:
     """Delete a binding, so that no rule brings it back unless it must."""
-    call.access.require(policy.DELETE, binding.project_id)
+    context.access.require(policy.DELETE, binding.project_id)
     # A port would keep its network from being deleted, so that may go. The
     # rule then binds on the link-local address.
     if binding.mandatory and binding.mode == "link_local":
@@ -78,50 +81,60 @@ def unbind(
             f"a mandatory rule binds channel {channel.name!r} to this "
             "network; only a change of the rule can remove it"
         )
-    change.delete_bindings([binding])
-    network = networks.summary(change.connection, binding.scope_id)
-    if network and _ruled(change, channel, network):
-        opt_outs.add(change.connection, network.id, channel.id)
+    uow.delete_bindings([binding])
+    network = networks.summary(uow.connection, binding.scope_id)
+    if network and _rule_matches(uow, channel, network):
+        opt_outs.add(uow.connection, network.id, channel.id)
 
 
-def settle(
-    call: Call, change: Change, scope_id: str, channel_ids: Iterable[str]
+def resolve(
+    context: RequestContext,
+    uow: UnitOfWork,
+    scope_id: str,
+    channel_ids: Iterable[str],
 ) -> list[Binding]:
     """Settle a network; return some channels' bindings if they hold ports."""
-    clashes = change.settle([scope_id]).clashes
+    conflicts = uow.resolve([scope_id]).conflicts
     found = bindings.where(
-        change.connection,
+        uow.connection,
         intent.bindings.c.scope_id == scope_id,
         intent.bindings.c.channel_id.in_(list(channel_ids)),
     )
     for binding in found:
-        if binding.id in clashes:
-            raise conflict(call, change, binding, clashes[binding.id])
+        if binding.id in conflicts:
+            raise conflict_error(context, uow, binding, conflicts[binding.id])
     return found
 
 
-def conflict(
-    call: Call, change: Change, binding: Binding, clash: Clash
+def conflict_error(
+    context: RequestContext,
+    uow: UnitOfWork,
+    binding: Binding,
+    conflict: ClaimConflict,
 ) -> errors.PortConflict:
     """Explain a clash, naming the other binding to those who may see it."""
-    cause = clash.describe()
-    if clash.holder:
+    cause = conflict.describe()
+    if conflict.holder:
         try:
-            _, other = lookup.binding(call, change.connection, clash.holder.id)
-            cause = clash.describe(other.name)
+            _, other = lookup.binding(
+                context, uow.connection, conflict.holder.id
+            )
+            cause = conflict.describe(other.name)
         except errors.NotFound:
-            cause = f"{clash.port} is taken by another channel"
+            cause = f"{conflict.port} is taken by another channel"
     return errors.PortConflict(
         f"on network {binding.network_id}, {cause}; use another port, or "
         "bind in port mode"
     )
 
 
-def _ruled(change: Change, channel: Channel, network: NetworkSummary) -> bool:
-    shares = sharing.projects(change.connection, [channel.id])[channel.id]
+def _rule_matches(
+    uow: UnitOfWork, channel: Channel, network: NetworkSummary
+) -> bool:
+    shares = sharing.projects(uow.connection, [channel.id])[channel.id]
     return sharing.may_use(channel, shares, network.project_id) and any(
         rule.matches(network)
-        for rule in rules.of_channel(change.connection, channel.id)
+        for rule in rules.of_channel(uow.connection, channel.id)
     )
 
 
@@ -147,24 +160,27 @@ def check_shape(spec: BindingSpec, channel: Channel) -> None:
 
 
 def _server_project(
-    call: Call, change: Change, spec: BindingSpec, channel: Channel
+    context: RequestContext,
+    uow: UnitOfWork,
+    spec: BindingSpec,
+    channel: Channel,
 ) -> str:
     server_id = spec.server_id or ""
-    project_id = networks.server_project(change.connection, server_id)
-    if networks.summary(change.connection, server_id) is None:
-        if call.access.may(policy.APPROVE, channel.project_id):
+    project_id = networks.server_project(uow.connection, server_id)
+    if networks.summary(uow.connection, server_id) is None:
+        if context.access.may(policy.APPROVE, channel.project_id):
             # A server with no port is in no inventory.
             return project_id or channel.project_id
-        if project_id and call.access.may(policy.SHOW, project_id):
+        if project_id and context.access.may(policy.SHOW, project_id):
             return project_id
     raise lookup.missing("server", server_id)
 
 
-def _check_unique(change: Change, binding: Binding) -> None:
+def _check_unique(uow: UnitOfWork, binding: Binding) -> None:
     columns = intent.bindings.c
     same_channel = columns.channel_id == binding.channel_id
     for other in bindings.where(
-        change.connection, same_channel, columns.scope_id == binding.scope_id
+        uow.connection, same_channel, columns.scope_id == binding.scope_id
     ):
         place = "network" if other.network_id else "server"
         raise errors.AlreadyBound(
@@ -173,17 +189,17 @@ def _check_unique(change: Change, binding: Binding) -> None:
         )
     if binding.alias:
         for other in bindings.where(
-            change.connection, same_channel, columns.alias == binding.alias
+            uow.connection, same_channel, columns.alias == binding.alias
         ):
             raise errors.Conflict(
                 f"alias: {other.alias!r} is taken by binding {other.id}"
             )
-    _check_own_queues(change, binding)
+    _check_own_queues(uow, binding)
 
 
-def _check_own_queues(change: Change, binding: Binding) -> None:
+def _check_own_queues(uow: UnitOfWork, binding: Binding) -> None:
     """Keep aliases and ids apart: both name queues, in the same way."""
-    connection, columns = change.connection, intent.bindings.c
+    connection, columns = uow.connection, intent.bindings.c
     alias, server_id = binding.alias, binding.server_id
     if server_id is None:
         return
@@ -212,11 +228,11 @@ def _check_own_queues(change: Change, binding: Binding) -> None:
 
 
 def _check_address(
-    change: Change, spec: BindingSpec, network: NetworkSummary
+    uow: UnitOfWork, spec: BindingSpec, network: NetworkSummary
 ) -> None:
     if not (spec.subnet_id or spec.ip_address):
         return
-    whole = networks.get(change.connection, network.id)
+    whole = networks.get(uow.connection, network.id)
     subnets = whole.subnets if whole else []
     if spec.subnet_id:
         subnets = [each for each in subnets if each.id == spec.subnet_id]

@@ -6,9 +6,9 @@ from oslo_config import cfg
 
 from channelsvc import forbidden_addresses
 from channelsvc.api.context.access import Access
-from channelsvc.api.context.request_context import Call
+from channelsvc.api.context.request_context import RequestContext
 from channelsvc.db.intent import quotas, rules
-from channelsvc.db.unit_of_work import Change
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 from channelsvc.model.intent.channel import Channel
 from channelsvc.policies import channel as policy
@@ -26,7 +26,10 @@ def require_control(access: Access, rule: str, channel: Channel) -> None:
 
 
 def check(
-    call: Call, change: Change, before: Channel | None, after: Channel
+    context: RequestContext,
+    uow: UnitOfWork,
+    before: Channel | None,
+    after: Channel,
 ) -> None:
     """Check a channel as it would be once created or changed."""
 
@@ -34,7 +37,7 @@ def check(
         return not before or getattr(before, field) != getattr(after, field)
 
     def admins_only(why: str, rule: str = policy.UNRESTRICTED) -> None:
-        call.access.require(rule, after.project_id, why)
+        context.access.require(rule, after.project_id, why)
 
     if after.visibility == "public" and sets("visibility"):
         admins_only(
@@ -48,9 +51,9 @@ def check(
         admins_only("protocol: only an admin may create an rpc channel")
         raise errors.Invalid("delegated: an rpc channel cannot be delegated")
     # Through a rule, its owner could take any port on other networks.
-    if sets("ports") and rules.of_channel(change.connection, after.id):
+    if sets("ports") and rules.of_channel(uow.connection, after.id):
         admins_only("ports: a rule binds this channel, so ask an admin")
-    for name, most in _default_limits(call.resources.conf, after).items():
+    for name, most in _default_limits(context.resources.conf, after).items():
         granted = before and getattr(before.limits, name)
         most = max(most, granted or 0)
         if (wanted := getattr(after.limits, name) or 0) > most:
@@ -59,7 +62,7 @@ def check(
                 "admin may raise it that far"
             )
     if sets("backends") or sets("delegated"):
-        cidrs = quotas.get(change.connection, after.project_id).backend_cidrs
+        cidrs = quotas.get(uow.connection, after.project_id).backend_cidrs
         require_delegation(after.project_id, cidrs)
         for index, backend in enumerate(after.backends):
             if cause := _forbidden(backend.host, cidrs):

@@ -4,7 +4,7 @@ import logging
 
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Call
+from channelsvc.api.context.request_context import RequestContext
 from channelsvc.db.intent import bindings, channels, sharing
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent
@@ -32,18 +32,20 @@ def missing(noun: str, identity: str) -> errors.NotFound:
     )
 
 
-def visible_channels(call: Call) -> sa.ColumnElement[bool]:
-    if call.access.may(channel_policy.LIST_ALL_PROJECTS):
+def visible_channels(context: RequestContext) -> sa.ColumnElement[bool]:
+    if context.access.may(channel_policy.LIST_ALL_PROJECTS):
         return sa.true()
-    if call.access.may(channel_policy.USE):
-        return sharing.usable_by(call.access.project_id)
+    if context.access.may(channel_policy.USE):
+        return sharing.usable_by(context.access.project_id)
     return sa.false()
 
 
-def channel(call: Call, connection: sa.Connection, channel_id: str) -> Channel:
+def channel(
+    context: RequestContext, connection: sa.Connection, channel_id: str
+) -> Channel:
     """Return a channel, less its secrets."""
     query = intent.channels.select().where(
-        intent.channels.c.id == channel_id, visible_channels(call)
+        intent.channels.c.id == channel_id, visible_channels(context)
     )
     for found in channels.find(connection, None, query):
         return found
@@ -51,7 +53,7 @@ def channel(call: Call, connection: sa.Connection, channel_id: str) -> Channel:
 
 
 def binding(
-    call: Call, connection: sa.Connection, binding_id: str
+    context: RequestContext, connection: sa.Connection, binding_id: str
 ) -> tuple[Binding, Channel]:
     """Return a binding and its channel, less the channel's secrets."""
     for found in bindings.where(
@@ -61,16 +63,16 @@ def binding(
             connection, None, [found.channel_id]
         ).values()
         for project_id in found.project_id, bound.project_id:
-            if call.access.may(binding_policy.SHOW, project_id):
+            if context.access.may(binding_policy.SHOW, project_id):
                 return found, bound
     raise missing("binding", binding_id)
 
 
 def network(
-    call: Call, connection: sa.Connection, network_id: str
+    context: RequestContext, connection: sa.Connection, network_id: str
 ) -> NetworkSummary:
     found = networks.summary(connection, network_id)
-    if found and call.access.may(network_policy.SHOW, found.project_id):
+    if found and context.access.may(network_policy.SHOW, found.project_id):
         return found
     raise errors.NotFound(
         f"network {quote(network_id)} does not exist, or your project does "
@@ -78,7 +80,9 @@ def network(
     )
 
 
-def fetch_network(call: Call, network_id: str, fresh: bool = False) -> None:
+def fetch_network(
+    context: RequestContext, network_id: str, fresh: bool = False
+) -> None:
     """Get a network that was made a moment ago into SQL.
 
     Call this outside any transaction.
@@ -86,18 +90,18 @@ def fetch_network(call: Call, network_id: str, fresh: bool = False) -> None:
     :param fresh: read it again even if SQL has it. The ports of a Neutron
         network with no bindings are followed only loosely.
     """
-    if not call.access.may(network_policy.SHOW):
+    if not context.access.may(network_policy.SHOW):
         return
-    with call.reading() as connection:
+    with context.reading() as connection:
         known = networks.summary(connection, network_id)
     if known and not (
         fresh
-        and call.resources.conf.inventory.driver == "neutron"
-        and call.access.may(network_policy.SHOW, known.project_id)
+        and context.resources.conf.inventory.driver == "neutron"
+        and context.access.may(network_policy.SHOW, known.project_id)
     ):
         return
     try:
-        call.resources.conductor.read_network(
+        context.resources.conductor.read_network(
             network_id, _REFRESH_TIMEOUT if known else _FIRST_READ_TIMEOUT
         )
     except conductor.Unavailable as error:
@@ -109,18 +113,18 @@ def fetch_network(call: Call, network_id: str, fresh: bool = False) -> None:
             ) from None
 
 
-def fetch_server(call: Call, server_id: str) -> None:
+def fetch_server(context: RequestContext, server_id: str) -> None:
     """Get the ports of a server that has just booted into SQL, if it has any.
 
     Call this outside any transaction.
     """
-    if not call.access.may(binding_policy.CREATE):
+    if not context.access.may(binding_policy.CREATE):
         return
-    with call.reading() as connection:
+    with context.reading() as connection:
         if networks.server_project(connection, server_id):
             return
     try:
-        call.resources.conductor.read_server(server_id)
+        context.resources.conductor.read_server(server_id)
     except conductor.Unavailable as error:
         LOG.warning("Could not read server %s: %s", server_id, error)
         raise errors.Unavailable(

@@ -9,7 +9,7 @@ from channelsvc.api.schema import paging
 
 
 @dataclasses.dataclass(frozen=True)
-class Shape:
+class Body:
     """A JSON body: a model, wrapped under ``key`` if there is one."""
 
     model: Any
@@ -28,8 +28,8 @@ class Route:
     method: str
     path: str
     handler: Callable[..., Reply]
-    response: Shape | None = None
-    request: Shape | None = None
+    response: Body | None = None
+    request: Body | None = None
     query: type[paging.Query] | None = None
     #: It needs no token.
     public: bool = False

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 
-from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db.engine import Database
 from channelsvc.db.intent import bindings
 from channelsvc.db.observed import networks, placements
@@ -29,7 +29,7 @@ class PortKeeper:
     """Every method may raise ``InventoryError``, and may then be repeated."""
 
     def __init__(
-        self, ports: OwnPorts, database: Database, mirror: Mirror
+        self, ports: OwnPorts, database: Database, mirror: InventorySync
     ) -> None:
         self._ports = ports
         self._database = database

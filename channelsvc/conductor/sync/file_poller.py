@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 import time
 
 from channelsvc.batches import batches
-from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import inventory
 from channelsvc.inventory.static import StaticInventory
@@ -16,7 +16,7 @@ RECHECK = 300.0
 _BATCH = 200
 
 
-class FileFollower:
+class FilePoller:
     #: Seconds between steps.
     interval = 0.25
 
@@ -24,20 +24,20 @@ class FileFollower:
         self,
         source: StaticInventory,
         database: Database,
-        mirror: Mirror,
+        sync: InventorySync,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._source = source
         self._database = database
-        self._mirror = mirror
+        self._sync = sync
         self._clock = clock
         self._copied: Mapping[str, Network] = {}
-        self._swept = False
+        self._pruned = False
         self._recheck_at = clock() + RECHECK
 
     def reset(self) -> None:
         """Assume nothing about SQL, which another conductor may write."""
-        self._copied, self._swept = {}, False
+        self._copied, self._pruned = {}, False
 
     def step(self) -> bool:
         if self._clock() >= self._recheck_at:
@@ -49,13 +49,13 @@ class FileFollower:
                 key for key in current if current[key] != self._copied.get(key)
             ]
             for batch in batches(changed, _BATCH):
-                self._mirror.copy(batch)
-            self._copied, self._swept = current, False
-        if settled and not self._swept:
+                self._sync.copy(batch)
+            self._copied, self._pruned = current, False
+        if settled and not self._pruned:
             with self._database.reading() as connection:
                 absent = set(inventory.network_ids(connection)) - set(current)
-            self._swept = all(
-                not self._mirror.copy(batch).absent
+            self._pruned = all(
+                not self._sync.copy(batch).absent
                 for batch in batches(absent, _BATCH)
             )
         return False

@@ -16,7 +16,7 @@ from channelsvc.db.engine import Database, lock_intent
 from channelsvc.db.intent import bindings, rules
 from channelsvc.db.observed import inventory, networks
 from channelsvc.inventory.source import Copies, Reading, Source
-from channelsvc.model.intent.binding_resolution import Outcome
+from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.observed import identity
 from channelsvc.model.observed.network import Network
 from channelsvc.model.wire.hint import Hint
@@ -39,14 +39,14 @@ retried = db_api.wrap_db_retry(
 )
 
 
-class Seen(NamedTuple):
+class Fingerprint(NamedTuple):
     """What a source said of a network, and the copy that this made."""
 
     fingerprint: bytes
     digest: str
 
 
-class Mirror:
+class InventorySync:
     """Any conductor may copy any network at any time: the later read wins."""
 
     def __init__(
@@ -72,21 +72,22 @@ class Mirror:
         return self.poll(network_ids, {})
 
     def poll(
-        self, network_ids: Sequence[str], seen: dict[str, Seen]
+        self, network_ids: Sequence[str], fingerprints: dict[str, Fingerprint]
     ) -> Reading:
         """Like :meth:`copy`, but do not work out again what has not changed.
 
         :param seen: what earlier polls saw, to which this one adds.
         """
-        began = self._clock()
+        started = self._clock()
         with self._database.reading() as connection:
-            stamps = inventory.stamps(connection, network_ids)
+            versions = inventory.versions(connection, network_ids)
             previous = Copies(
                 networks.documents(connection, network_ids),
                 {
-                    key: seen[key].fingerprint
-                    for key, stamp in stamps.items()
-                    if key in seen and seen[key].digest == stamp.digest
+                    key: fingerprints[key].fingerprint
+                    for key, version in versions.items()
+                    if key in fingerprints
+                    and fingerprints[key].digest == version.digest
                 },
             )
         reading = self._source.read(network_ids, previous)
@@ -94,18 +95,18 @@ class Mirror:
         digests = {key: self._digest(found[key]) for key in found}
         # An unchanged network reads as its last copy. That is parsed only if
         # an earlier read has replaced it meanwhile, and it must be put back.
-        digests |= {key: stamps[key].digest for key in reading.unchanged}
-        hint, outcome = retried(self._write)(
+        digests |= {key: versions[key].digest for key in reading.unchanged}
+        hint, binding_changes = retried(self._write)(
             network_ids,
             lambda key: found.get(key) or previous[key],
             digests,
             reading.gone,
-            began,
+            started,
         )
         self._agents.notify(hint)
-        self._audit.outcome(outcome)
+        self._audit.send_binding_changes(binding_changes)
         for key, fingerprint in reading.fingerprints.items():
-            seen[key] = Seen(fingerprint, digests[key])
+            fingerprints[key] = Fingerprint(fingerprint, digests[key])
         return reading
 
     def _write(
@@ -114,32 +115,34 @@ class Mirror:
         found: Callable[[str], Network],
         digests: dict[str, str],
         gone: Sequence[str],
-        began: float,
-    ) -> tuple[Hint, Outcome]:
+        started: float,
+    ) -> tuple[Hint, BindingChanges]:
         with self._database.reading() as connection:
-            stamps = inventory.stamps(connection, digests)
-        entries = {
-            key: _entry(found(key), digests[key])
-            for key in _differing(digests, stamps)
+            versions = inventory.versions(connection, digests)
+        records = {
+            key: _record(found(key), digests[key])
+            for key in _differing(digests, versions)
         }
         with self._database.writing() as connection:
-            if entries or gone:
+            if records or gone:
                 lock_intent(connection)
             networks.lock(connection, network_ids)
-            stamps = inventory.stamps(connection, network_ids)
-            horizon = self._clock() + _CLOCK_SKEW
+            versions = inventory.versions(connection, network_ids)
+            latest_plausible = self._clock() + _CLOCK_SKEW
             older = {
                 key
-                for key, stamp in stamps.items()
-                if not began < stamp.read_at < horizon
+                for key, version in versions.items()
+                if not started < version.read_at < latest_plausible
             }
             changed = [
-                entries.get(key) or _entry(found(key), digests[key])
-                for key in _differing(digests, stamps)
-                if key in older or key not in stamps
+                records.get(key) or _record(found(key), digests[key])
+                for key in _differing(digests, versions)
+                if key in older or key not in versions
             ]
-            inventory.touch(connection, older, began)
-            return _apply(connection, changed, older.intersection(gone), began)
+            inventory.touch(connection, older, started)
+            return _apply(
+                connection, changed, older.intersection(gone), started
+            )
 
     def _digest(self, network: Network) -> str:
         # Another release may work out other callers from the same ports.
@@ -160,23 +163,23 @@ class Mirror:
 
 
 def _differing(
-    digests: dict[str, str], stamps: dict[str, inventory.Stamp]
+    digests: dict[str, str], versions: dict[str, inventory.StoredVersion]
 ) -> list[str]:
     return [
         key
         for key, digest in digests.items()
-        if key not in stamps or stamps[key].digest != digest
+        if key not in versions or versions[key].digest != digest
     ]
 
 
-def _entry(network: Network, digest: str) -> inventory.Entry:
+def _record(network: Network, digest: str) -> inventory.NetworkRecord:
     plan = NetworkPlan(
         id=network.id,
         revision=0,
         cidrs=[subnet.cidr for subnet in network.subnets],
         callers=identity.callers(network),
     )
-    return inventory.Entry(
+    return inventory.NetworkRecord(
         network,
         digest,
         network.model_dump_json(exclude_defaults=True),
@@ -186,24 +189,24 @@ def _entry(network: Network, digest: str) -> inventory.Entry:
 
 def _apply(
     connection: sa.Connection,
-    changed: Sequence[inventory.Entry],
+    changed: Sequence[inventory.NetworkRecord],
     gone: Collection[str],
     read_at: float,
-) -> tuple[Hint, Outcome]:
-    outcome = Outcome()
+) -> tuple[Hint, BindingChanges]:
+    binding_changes = BindingChanges()
     if not (changed or gone):
-        return Hint(), outcome
-    changed_ids = [entry.network.id for entry in changed]
+        return Hint(), binding_changes
+    changed_ids = [record.network.id for record in changed]
     served = inventory.bound(connection, [*changed_ids, *gone])
     if changed:
         inventory.store(connection, changed, read_at)
-        outcome = rules.apply(connection, changed_ids)
+        binding_changes = rules.apply(connection, changed_ids)
         served |= inventory.bound(connection, changed_ids)
     hint = networks.bump(connection, [*changed_ids, *gone])
     for network_id in served.intersection(gone):
         LOG.info("Network %s is gone, and its bindings go too", network_id)
-    outcome.deleted += bindings.on_networks(connection, gone)
+    binding_changes.deleted += bindings.on_networks(connection, gone)
     inventory.remove(connection, gone)
     # Every agent hears a hint, so none is sent about a network nobody serves.
     changes = [each for each in hint.changes if each.network_id in served]
-    return Hint(changes=changes), outcome
+    return Hint(changes=changes), binding_changes

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 import itertools
 import time
 
-from channelsvc.conductor.sync.inventory_sync import Mirror, Seen
+from channelsvc.conductor.sync.inventory_sync import Fingerprint, InventorySync
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import inventory
 from channelsvc.inventory import neutron
 
 
-class NeutronFollower:
+class NeutronPoller:
     #: Seconds between steps.
     interval = 1.0
 
@@ -21,14 +21,14 @@ class NeutronFollower:
         self,
         source: neutron.NeutronInventory,
         database: Database,
-        mirror: Mirror,
+        sync: InventorySync,
         poll_interval: float,
         idle_poll_interval: float,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._source = source
         self._database = database
-        self._mirror = mirror
+        self._sync = sync
         self._poll_interval = poll_interval
         self._idle_poll_interval = idle_poll_interval
         self._clock = clock
@@ -38,7 +38,7 @@ class NeutronFollower:
         # first copy of the cloud nor a busy one starves the other.
         self._urgent: dict[str, None] = {}
         self._backlog: dict[str, None] = {}
-        self._seen: dict[str, Seen] = {}
+        self._fingerprints: dict[str, Fingerprint] = {}
 
     def reset(self) -> None:
         """Assume nothing about SQL, which another conductor may write."""
@@ -80,8 +80,8 @@ class NeutronFollower:
         _extend(self._urgent, stored - versions.keys())
         self._queue_bound(None)
         self._versions = versions
-        for key in self._seen.keys() - versions.keys():
-            del self._seen[key]
+        for key in self._fingerprints.keys() - versions.keys():
+            del self._fingerprints[key]
 
     def _queue_bound(self, read_before: float | None) -> None:
         with self._database.reading() as connection:
@@ -93,7 +93,7 @@ class NeutronFollower:
             self._urgent.pop(key, None)
             self._backlog.pop(key, None)
         try:
-            self._mirror.poll(batch, self._seen)
+            self._sync.poll(batch, self._fingerprints)
         except Exception:
             # At the back, so that a batch which always fails blocks no other.
             _extend(queue, batch)

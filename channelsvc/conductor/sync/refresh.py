@@ -45,7 +45,7 @@ class Refresher:
         self._queued: dict[str, _Request] = {}
         self._reading: set[str] = set()
         # When each network's allowance will be whole again.
-        self._rested_at: dict[str, float] = {}
+        self._refilled_at: dict[str, float] = {}
         self._waiters = threading.Semaphore(_WAITERS)
         self._stopping = False
 
@@ -61,7 +61,10 @@ class Refresher:
             self._changed.notify_all()
 
     def refresh(
-        self, network_ids: Iterable[str], timeout: float, rationed: bool = True
+        self,
+        network_ids: Iterable[str],
+        timeout: float,
+        rate_limited: bool = True,
     ) -> list[str]:
         """Return the networks that were read after this call began.
 
@@ -73,7 +76,7 @@ class Refresher:
             requests = {key: self._request(key) for key in network_ids}
             for request in requests.values():
                 request.awaited |= timeout > 0
-                if not rationed:
+                if not rate_limited:
                     request.not_before = self._clock()
             self._changed.notify_all()
         if requests and self._waiters.acquire(blocking=False):
@@ -86,10 +89,10 @@ class Refresher:
     def _request(self, network_id: str) -> _Request:
         if network_id not in self._queued:
             now = self._clock()
-            rested_at = max(self._rested_at.get(network_id, now), now)
-            rested_at = min(rested_at, now + BURST * INTERVAL) + INTERVAL
-            self._rested_at[network_id] = rested_at
-            self._queued[network_id] = _Request(rested_at - BURST * INTERVAL)
+            refilled_at = max(self._refilled_at.get(network_id, now), now)
+            refilled_at = min(refilled_at, now + BURST * INTERVAL) + INTERVAL
+            self._refilled_at[network_id] = refilled_at
+            self._queued[network_id] = _Request(refilled_at - BURST * INTERVAL)
         return self._queued[network_id]
 
     def _work(self) -> None:
@@ -125,9 +128,9 @@ class Refresher:
                 awaited = [key for key in due if self._queued[key].awaited]
                 if due := (awaited or due)[:_BATCH]:
                     self._reading.update(due)
-                    self._rested_at = {
+                    self._refilled_at = {
                         key: moment
-                        for key, moment in self._rested_at.items()
+                        for key, moment in self._refilled_at.items()
                         if moment > now
                     }
                     return {key: self._queued.pop(key) for key in due}

@@ -15,7 +15,7 @@ from channelsvc.db.tables import observed
 from channelsvc.db.tables.intent import rules
 from channelsvc.model.intent import binding_resolution
 from channelsvc.model.intent.binding import Binding
-from channelsvc.model.intent.binding_resolution import Outcome
+from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.intent.rule import Rule
 
 
@@ -69,7 +69,9 @@ def matched_networks(connection: sa.Connection, channel_id: str) -> list[str]:
     ]
 
 
-def apply(connection: sa.Connection, network_ids: Iterable[str]) -> Outcome:
+def apply(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> BindingChanges:
     """Settle some networks: their rules' bindings, and their port claims.
 
     The caller bumps the networks. To keep locks in order, run this within
@@ -95,10 +97,10 @@ def apply(connection: sa.Connection, network_ids: Iterable[str]) -> Outcome:
         bound[binding.scope_id].append(binding)
         channel_ids.add(binding.channel_id)
     offered = channels.get_many(connection, None, channel_ids)
-    declined = opt_outs.of_networks(connection, ids)
+    opted_out = opt_outs.of_networks(connection, ids)
     held = claims.of_networks(connection, ids)
 
-    outcome = Outcome()
+    changes = BindingChanges()
     new_claims = {}
     for network in chosen:
         usable = [
@@ -110,36 +112,36 @@ def apply(connection: sa.Connection, network_ids: Iterable[str]) -> Outcome:
                 network.project_id,
             )
         ]
-        settled = binding_resolution.settle(
+        resolved = binding_resolution.resolve(
             network,
             bound[network.id],
             usable,
-            declined[network.id],
+            opted_out[network.id],
             offered,
             held[network.id],
         )
-        _compare(bound[network.id], settled, outcome)
-        if settled.claims != held[network.id]:
-            new_claims[network.id] = settled.claims
+        _compare(bound[network.id], resolved, changes)
+        if resolved.claims != held[network.id]:
+            new_claims[network.id] = resolved.claims
 
-    bindings.delete(connection, (binding.id for binding in outcome.deleted))
-    bindings.update(connection, outcome.updated)
-    bindings.insert(connection, outcome.created)
+    bindings.delete(connection, (binding.id for binding in changes.deleted))
+    bindings.update(connection, changes.updated)
+    bindings.insert(connection, changes.created)
     claims.replace(connection, held, new_claims)
-    return outcome
+    return changes
 
 
 def _compare(
     before: list[Binding],
-    settled: binding_resolution.Settlement,
-    outcome: Outcome,
+    resolved: binding_resolution.Resolution,
+    changes: BindingChanges,
 ) -> None:
     left = {binding.id: binding for binding in before}
-    for binding in settled.bindings:
+    for binding in resolved.bindings:
         old = left.pop(binding.id, None)
         if old is None:
-            outcome.created.append(binding)
+            changes.created.append(binding)
         elif old.revision != binding.revision:
-            outcome.updated.append(binding)
-    outcome.deleted += left.values()
-    outcome.clashes |= settled.clashes
+            changes.updated.append(binding)
+    changes.deleted += left.values()
+    changes.conflicts |= resolved.conflicts

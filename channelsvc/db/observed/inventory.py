@@ -30,7 +30,7 @@ _PARTS = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Entry:
+class NetworkRecord:
     """A network with its documents, worked out before any lock is taken."""
 
     network: Network
@@ -40,18 +40,18 @@ class Entry:
 
 
 @dataclasses.dataclass(frozen=True)
-class Stamp:
+class StoredVersion:
     digest: str
     read_at: float
 
 
-def stamps(
+def versions(
     connection: sa.Connection, network_ids: Iterable[str]
-) -> dict[str, Stamp]:
+) -> dict[str, StoredVersion]:
     """Return what is stored of each network that is stored."""
     columns = networks.c
     return {
-        row.id: Stamp(row.digest, row.read_at)
+        row.id: StoredVersion(row.digest, row.read_at)
         for batch in batches(network_ids)
         for row in connection.execute(
             sa.select(columns.id, columns.digest, columns.read_at).where(
@@ -87,10 +87,10 @@ def bound(connection: sa.Connection, network_ids: Iterable[str]) -> set[str]:
 
 
 def store(
-    connection: sa.Connection, entries: Sequence[Entry], read_at: float
+    connection: sa.Connection, records: Sequence[NetworkRecord], read_at: float
 ) -> None:
     """Add or replace networks. Their revisions are the caller's to bump."""
-    rows = {entry.network.id: _row(entry, read_at) for entry in entries}
+    rows = {record.network.id: _row(record, read_at) for record in records}
     existing = set(network_queries.lock(connection, rows))
     if added := sorted(rows.keys() - existing):
         connection.execute(
@@ -102,7 +102,7 @@ def store(
             networks.update().where(networks.c.id == sa.bindparam("key")),
             [rows[key] | {"key": key} for key in sorted(existing)],
         )
-    parts = [(entry.network.id, _parts(entry)) for entry in entries]
+    parts = [(record.network.id, _parts(record)) for record in records]
     for table in _PARTS:
         for batch in batches(existing):
             connection.execute(
@@ -116,17 +116,17 @@ def store(
             connection.execute(table.insert(), values)
 
 
-def _row(entry: Entry, read_at: float) -> dict[str, Any]:
+def _row(record: NetworkRecord, read_at: float) -> dict[str, Any]:
     fields = {"name", "project_id", "shared", "external", "obstacle"}
-    return entry.network.model_dump(include=fields) | {
+    return record.network.model_dump(include=fields) | {
         "is_server": False,
-        "digest": entry.digest,
+        "digest": record.digest,
         "read_at": read_at,
     }
 
 
-def _parts(entry: Entry) -> dict[sa.Table, list[dict[str, Any]]]:
-    network = entry.network
+def _parts(record: NetworkRecord) -> dict[sa.Table, list[dict[str, Any]]]:
+    network = record.network
     servers = {
         port.instance_id: port.project_id
         for port in network.ports
@@ -134,7 +134,7 @@ def _parts(entry: Entry) -> dict[sa.Table, list[dict[str, Any]]]:
     }
     return {
         network_documents: [
-            {"inventory": entry.inventory, "plan": entry.plan}
+            {"inventory": record.inventory, "plan": record.plan}
         ],
         network_tags: [
             {"position": position, "tag": tag}

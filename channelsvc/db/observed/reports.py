@@ -32,13 +32,13 @@ def store(
     connection: sa.Connection, report: Report, sequence: int, now: float
 ) -> Receipt:
     """Record a report, writing only the rows that it changes."""
-    complete = _beat(connection, report, sequence, now)
+    complete = _store_heartbeat(connection, report, sequence, now)
     _store_anchors(connection, report)
     _store_bindings(connection, report)
     return Receipt(send_full=not complete)
 
 
-def _beat(
+def _store_heartbeat(
     connection: sa.Connection, report: Report, sequence: int, now: float
 ) -> bool:
     """Note that the host lives; tell whether SQL now has all of its state."""
@@ -56,7 +56,7 @@ def _beat(
         "reported_at": now,
         "report_sequence": sequence if complete else None,
     }
-    if row is None or not agent_queries.from_row(row).punctual(now):
+    if row is None or not agent_queries.from_row(row).on_time(now):
         values["steady_since"] = now
     if row is None:
         connection.execute(

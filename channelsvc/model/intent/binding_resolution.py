@@ -20,7 +20,7 @@ Claim = tuple[Transport, int]
 #: Neutron's metadata service holds this on the link-local address.
 METADATA: Claim = ("tcp", 80)
 
-_OPEN_TO_ALL: Mapping[str, Any] = {
+_UNRESTRICTED: Mapping[str, Any] = {
     "decision": "approved",
     "port_ids": [],
     "server_id": None,
@@ -29,7 +29,7 @@ _OPEN_TO_ALL: Mapping[str, Any] = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Clash:
+class ClaimConflict:
     """A port that a binding needs, and cannot have."""
 
     claim: Claim
@@ -51,23 +51,25 @@ class Clash:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settlement:
+class Resolution:
     bindings: list[Binding]
     #: The id of the binding that holds each port.
     claims: dict[Claim, str]
     #: By the id of the binding that lost.
-    clashes: dict[str, Clash]
+    conflicts: dict[str, ClaimConflict]
 
 
 @dataclasses.dataclass
-class Outcome:
+class BindingChanges:
     """What settling some networks did to bindings."""
 
     created: list[Binding] = dataclasses.field(default_factory=list)
     updated: list[Binding] = dataclasses.field(default_factory=list)
     deleted: list[Binding] = dataclasses.field(default_factory=list)
     #: Every binding on those networks that lacks its ports, by id.
-    clashes: dict[str, Clash] = dataclasses.field(default_factory=dict)
+    conflicts: dict[str, ClaimConflict] = dataclasses.field(
+        default_factory=dict
+    )
 
 
 def claims_of(binding: Binding, channel: Channel) -> list[Claim]:
@@ -85,14 +87,14 @@ def claims_of(binding: Binding, channel: Channel) -> list[Claim]:
     ]
 
 
-def settle(
+def resolve(
     network: NetworkSummary,
     bindings: Sequence[Binding],
     rules: Iterable[Rule],
     opted_out: Collection[str],
     channels: Mapping[str, Channel],
     held: Mapping[Claim, str],
-) -> Settlement:
+) -> Resolution:
     """Return what a network should have.
 
     :param bindings: those that it has, oldest first.
@@ -107,15 +109,19 @@ def settle(
         ):
             wanted.setdefault(rule.channel_id, rule)
 
-    ruled = []
+    kept = []
     for binding in bindings:
-        cause = wanted.get(binding.channel_id)
-        if cause and cause.mandatory and _unapproved_port(binding):
+        rule_for_it = wanted.get(binding.channel_id)
+        if rule_for_it and rule_for_it.mandatory and _unapproved_port(binding):
             continue  # The rule makes its own, on the link-local address.
         wanted.pop(binding.channel_id, None)
-        if cause or binding.rule_id is None:
-            ruled.append(_with(binding, _under(cause, binding, network)))
-    ruled += [
+        if rule_for_it or binding.rule_id is None:
+            kept.append(
+                _updated(
+                    binding, _fields_set_by(rule_for_it, binding, network)
+                )
+            )
+    kept += [
         Binding(
             channel_id=rule.channel_id,
             network_id=network.id,
@@ -128,19 +134,23 @@ def settle(
         for rule in wanted.values()
     ]
 
-    claims, clashes = _allot(ruled, channels, held)
+    claims, conflicts = _assign_ports(kept, channels, held)
     before = {binding.id: binding for binding in bindings}
-    settled = []
-    for binding in ruled:
-        clash = clashes.get(binding.id)
-        binding = _with(binding, {"conflict": clash and clash.describe()})
+    resolved = []
+    for binding in kept:
+        conflict = conflicts.get(binding.id)
+        binding = _updated(
+            binding, {"conflict": conflict and conflict.describe()}
+        )
         if before.get(binding.id, binding) is not binding:
-            binding = _with(binding, history.next_revision(binding.revision))
-        settled.append(binding)
-    return Settlement(settled, claims, clashes)
+            binding = _updated(
+                binding, history.next_revision(binding.revision)
+            )
+        resolved.append(binding)
+    return Resolution(resolved, claims, conflicts)
 
 
-def _under(
+def _fields_set_by(
     rule: Rule | None, binding: Binding, network: NetworkSummary
 ) -> dict[str, Any]:
     """Return the fields that a rule, or the lack of one, dictates."""
@@ -152,8 +162,8 @@ def _under(
         fields["rule_id"] = rule.id
     if rule and rule.mandatory:
         # Else a tenant could opt out by binding first, and admitting nobody.
-        fields |= _OPEN_TO_ALL
-        widened = _with(binding, _OPEN_TO_ALL) is not binding
+        fields |= _UNRESTRICTED
+        widened = _updated(binding, _UNRESTRICTED) is not binding
         if widened and binding.mode == "link_local":
             # What only the rule has opened must close when the rule goes.
             fields["rule_id"] = rule.id
@@ -164,17 +174,17 @@ def _unapproved_port(binding: Binding) -> bool:
     return binding.mode == "port" and binding.decision != "approved"
 
 
-def _with(binding: Binding, fields: Mapping[str, Any]) -> Binding:
+def _updated(binding: Binding, fields: Mapping[str, Any]) -> Binding:
     if all(getattr(binding, name) == fields[name] for name in fields):
         return binding
     return binding.model_copy(update=fields)
 
 
-def _allot(
+def _assign_ports(
     bindings: Sequence[Binding],
     channels: Mapping[str, Channel],
     held: Mapping[Claim, str],
-) -> tuple[dict[Claim, str], dict[str, Clash]]:
+) -> tuple[dict[Claim, str], dict[str, ClaimConflict]]:
     needs = {
         binding.id: claims_of(binding, channels[binding.channel_id])
         for binding in bindings
@@ -185,11 +195,11 @@ def _allot(
         return not binding.mandatory, not holds
 
     holders: dict[Claim, Binding | None] = {METADATA: None}
-    clashes = {}
+    conflicts = {}
     for binding in sorted(bindings, key=rank):
         if taken := [need for need in needs[binding.id] if need in holders]:
-            clashes[binding.id] = Clash(taken[0], holders[taken[0]])
+            conflicts[binding.id] = ClaimConflict(taken[0], holders[taken[0]])
         else:
             holders |= dict.fromkeys(needs[binding.id], binding)
     claims = {claim: holder.id for claim, holder in holders.items() if holder}
-    return claims, clashes
+    return claims, conflicts

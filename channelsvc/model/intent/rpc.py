@@ -120,7 +120,9 @@ class RpcSettings(Model):
 
     @property
     def needs_alias(self) -> bool:
-        return template.Hole("alias") in template.parse(self.topic, _FIELDS)
+        return template.Placeholder("alias") in template.parse(
+            self.topic, _FIELDS
+        )
 
     def topic_of(self, instance_id: str, alias: str | None) -> str:
         """Return one guest's topic.

@@ -20,7 +20,7 @@ _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]|[^{}]+")
 
 
 @dataclasses.dataclass(frozen=True)
-class Hole:
+class Placeholder:
     """The place of one field in a template."""
 
     field: str
@@ -28,12 +28,12 @@ class Hole:
 
 def parse(
     template: str, fields: Collection[str] = tuple(IDENTITY_HEADERS)
-) -> list[str | Hole]:
+) -> list[str | Placeholder]:
     """Split a template into literal text and holes.
 
     :raises ValueError: for a lone brace or an unknown field.
     """
-    parts: list[str | Hole] = []
+    parts: list[str | Placeholder] = []
     for token in _TOKEN.finditer(template):
         text, field = token.group(), token.group(1)
         if field is not None:
@@ -43,7 +43,7 @@ def parse(
                     + ", ".join(f"{{{name}}}" for name in fields)
                     + ", or write {{ and }} for literal braces"
                 )
-            parts.append(Hole(field))
+            parts.append(Placeholder(field))
             continue
         if text in ("{", "}"):
             raise ValueError(

@@ -20,13 +20,13 @@ class Agent(Model):
     steady_since: float
 
     @property
-    def patience(self) -> float:
+    def timeout(self) -> float:
         """Seconds of silence after which it counts as gone."""
         return MISSED_REPORTS * self.interval
 
     def alive(self, now: float) -> bool:
-        return now - self.reported_at <= self.patience
+        return now - self.reported_at <= self.timeout
 
-    def punctual(self, now: float) -> bool:
+    def on_time(self, now: float) -> bool:
         """Tell whether it has not missed even one report."""
         return now - self.reported_at <= 1.5 * self.interval

@@ -20,7 +20,7 @@ class Fleet:
             (
                 host
                 for host, agent in self.gateways.items()
-                if agent.punctual(self.now)
+                if agent.on_time(self.now)
             ),
             key=lambda host: (self.load.get(host, 0), host),
         )
@@ -44,6 +44,6 @@ class Fleet:
             if self._outlived(self.gateways[host], silent)
         ]
 
-    def _outlived(self, witness: Agent, silent: Agent) -> bool:
-        since = max(silent.reported_at, witness.steady_since)
-        return self.now - since > max(silent.patience, witness.patience)
+    def _outlived(self, candidate: Agent, silent: Agent) -> bool:
+        since = max(silent.reported_at, candidate.steady_since)
+        return self.now - since > max(silent.timeout, candidate.timeout)

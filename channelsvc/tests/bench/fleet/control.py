@@ -9,7 +9,7 @@ from oslo_config import cfg
 from channelsvc import conf as options
 from channelsvc.audit import Audit
 from channelsvc.batches import batches
-from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db.engine import Database
 from channelsvc.inventory import nova
 from channelsvc.inventory.neutron import BATCH, NeutronInventory
@@ -100,7 +100,7 @@ class FirstCopy:
 
     def __init__(self, config: pathlib.Path, layout: Layout) -> None:
         conf = read_config(config)
-        self._mirror = Mirror(
+        self._mirror = InventorySync(
             NeutronInventory(NeutronApi(conf), _KnownServers(layout), []),
             Database(conf),
             AgentClient(transport.connect(conf)),

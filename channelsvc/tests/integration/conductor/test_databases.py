@@ -7,7 +7,7 @@ import unittest
 from testtools import matchers
 
 from channelsvc.conductor import lease
-from channelsvc.conductor.sync.inventory_sync import Mirror, retried
+from channelsvc.conductor.sync.inventory_sync import InventorySync, retried
 from channelsvc.tests import base as plain
 from channelsvc.tests import servers
 from channelsvc.tests.unit.conductor import base, test_plans, test_status
@@ -49,7 +49,7 @@ class RaceTest(base.DatabaseTestCase):
                 for each in some
             )
             began = self.clock() + index / 100
-            Mirror(
+            InventorySync(
                 source, self.database, self.hints, self.hints, lambda: began
             ).copy(list(source))
             if index == 0:
@@ -72,7 +72,7 @@ class ServerTest(plain.SealedTestCase):
         for case_type in (
             RaceTest,
             test_plans.PlanTest,
-            test_plans.MirrorTest,
+            test_plans.InventorySyncTest,
             test_status.StatusTest,
             test_status.LeaseTest,
         ):

@@ -8,7 +8,7 @@ from sqlalchemy import event
 
 from channelsvc import audit
 from channelsvc.conductor import plans
-from channelsvc.conductor.sync.inventory_sync import Mirror
+from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db import migration
 from channelsvc.db.engine import Database
 from channelsvc.db.intent import bindings, channels
@@ -58,8 +58,10 @@ class Hints:
         self.changes = []
         self.events = []
 
-    def outcome(self, outcome):
-        self.events += [event.type for event in audit.events_of(outcome)]
+    def send_binding_changes(self, binding_changes):
+        self.events += [
+            event.type for event in audit.events_of(binding_changes)
+        ]
 
     def notify(self, hint):
         self.changes += hint.changes
@@ -103,7 +105,7 @@ class DatabaseTestCase(base.TestCase):
 
     def use(self, source):
         self.source = source
-        self.mirror = Mirror(
+        self.mirror = InventorySync(
             source, self.database, self.hints, self.hints, self.clock
         )
 

@@ -3,7 +3,7 @@
 import oslo_messaging
 
 from channelsvc.conductor.service import Conductor
-from channelsvc.conductor.sync.neutron_poller import NeutronFollower
+from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.inventory import neutron_api, notifications, nova
 from channelsvc.inventory.source import InventoryError
 from channelsvc.rpc import transport
@@ -184,7 +184,7 @@ class TrustTest(cloud_base.CloudTestCase):
 class PollTest(cloud_base.CloudTestCase):
     def setUp(self):
         super().setUp()
-        self.follower = NeutronFollower(
+        self.follower = NeutronPoller(
             self.source, self.database, self.mirror, 10, 600, self.clock
         )
 

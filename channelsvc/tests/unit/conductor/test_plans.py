@@ -231,7 +231,7 @@ class PlanTest(base.DatabaseTestCase):
             self.assertEqual([], networks.lock(connection, [server_id]))
 
 
-class MirrorTest(base.DatabaseTestCase):
+class InventorySyncTest(base.DatabaseTestCase):
     def test_hints_are_cast_only_for_changes_to_bound_networks(self):
         blue = self.put(network())
         blue = self.put(blue.model_copy(update={"ports": [port()]}))

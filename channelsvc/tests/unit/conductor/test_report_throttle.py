@@ -5,15 +5,17 @@ from channelsvc.model.wire.report import Report
 from channelsvc.tests.unit.conductor import base
 
 
-class PaceTest(base.DatabaseTestCase):
+class ReportThrottleTest(base.DatabaseTestCase):
     def setUp(self):
         super().setUp()
         self.now = 0
-        self.pace = report_throttle.Pace(self.database, lambda: self.now)
+        self.throttle = report_throttle.ReportThrottle(
+            self.database, lambda: self.now
+        )
 
     def receipt(self, owes_full=False, **fields):
         report = Report(host="node", version="1", interval=10, **fields)
-        return self.pace.receipt(report, owes_full)
+        return self.throttle.receipt(report, owes_full)
 
     def test_only_so_many_full_reports_are_asked_for_in_a_second(self):
         most = report_throttle.FULL_REPORTS_PER_SECOND

@@ -3,7 +3,7 @@
 import os
 
 from channelsvc import yamlfile
-from channelsvc.conductor.sync.file_poller import FileFollower
+from channelsvc.conductor.sync.file_poller import FilePoller
 from channelsvc.inventory import static, static_file
 from channelsvc.tests import base as plain
 from channelsvc.tests.unit.conductor import base
@@ -76,7 +76,7 @@ class EditTest(base.DatabaseTestCase):
         self.path = self.write_file(BLUE + RED)
         source = static.StaticInventory(self.path, self.clock)
         self.use(source)
-        self.follower = FileFollower(
+        self.follower = FilePoller(
             source, self.database, self.mirror, self.clock
         )
         self.follower.step()

@@ -62,7 +62,7 @@ class TextTest(base.TestCase):
 class TemplateTest(base.TestCase):
     def test_holes_and_literal_braces(self):
         self.assertEqual(
-            ["{", template.Hole("ip"), "} {ip} 100%"],
+            ["{", template.Placeholder("ip"), "} {ip} 100%"],
             template.parse("{{{ip}}} {{ip}} 100%"),
         )
 
