@@ -46,8 +46,8 @@ class UnchangedTest(cloud_base.CloudTestCase):
     def test_a_skipped_network_counts_as_read(self):
         self.assertTrue(self.poll())
         with self.database.reading() as connection:
-            stamp = inventory.stamps(connection, [self.blue])[self.blue]
-        self.assertEqual(self.clock.now, stamp.read_at)
+            version = inventory.versions(connection, [self.blue])[self.blue]
+        self.assertEqual(self.clock.now, version.read_at)
         self.assertEqual([], self.hints.changes)
         self.rename("earlier", self.clock.now - 1)
         self.assertEqual("blue", self.name())

@@ -16,16 +16,18 @@ from channelsvc.tests.unit.conductor.base import Clock
 
 
 class DiagnosisLimiterTest(base.TestCase):
-    def test_one_project_cannot_take_every_turn(self):
-        turns = DiagnosisLimiter(threads=16)
+    def test_one_project_cannot_use_the_whole_limit(self):
+        limiter = DiagnosisLimiter(threads=16)
         with contextlib.ExitStack() as held:
             for project, refused in ("aa", "a"), ("bb", "c"):
                 for each in project:
-                    held.enter_context(turns.take(each))
+                    held.enter_context(limiter.acquire(each))
                 self.assertRaises(
-                    errors.Unavailable, held.enter_context, turns.take(refused)
+                    errors.Unavailable,
+                    held.enter_context,
+                    limiter.acquire(refused),
                 )
-        with turns.take("a"), turns.take("c"):
+        with limiter.acquire("a"), limiter.acquire("c"):
             pass
 
 
