@@ -64,10 +64,10 @@ class Diagnose(command.Command, osc_command.Lister):
                 [x.name, x.result, x.detail, x.remedy, x.command] for x in hops
             ]
         return ["Hop", "Result", "Detail"], [
-            [hop.name, hop.result, self._description(hop)] for hop in hops
+            [hop.name, hop.result, self._detail_cell(hop)] for hop in hops
         ]
 
-    def _description(self, hop: "Hop") -> str:
+    def _detail_cell(self, hop: "Hop") -> str:
         """Return a hop's cell. The first fault's remedy is printed apart."""
         parts = [hop.detail]
         if hop.remedy and hop is not self._fault:
