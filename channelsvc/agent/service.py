@@ -88,7 +88,7 @@ class Agent:
             # Metrics are by channel, so no binding need be listed.
             lambda: self._relay.counters(since=time.monotonic()),
             self._front.haproxy.statistics,
-            [self._guests.collector],
+            lambda: self._guests.state,
         )
         self._prober = Prober(
             lambda: self._reconciler.channels,

@@ -15,12 +15,20 @@ def directory(state_path: str) -> pathlib.Path:
     return path
 
 
-def replace(path: pathlib.Path, content: bytes, durable: bool = False) -> None:
-    """Write a file with mode 0600, so that readers see all of it or none."""
+def replace(
+    path: pathlib.Path, content: bytes, durable: bool = False, owner: int = -1
+) -> None:
+    """Write a file with mode 0600, so that readers see all of it or none.
+
+    No existing name is opened, as a less trusted user may own the directory.
+    """
     draft = path.with_name(f"{path.name}.new")
+    draft.unlink(missing_ok=True)
     try:
-        with open(draft, "wb", opener=_private) as file:
+        with open(draft, "xb", opener=_private) as file:
             file.write(content)
+            if owner not in (-1, os.geteuid()):
+                os.fchown(file.fileno(), owner, -1)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

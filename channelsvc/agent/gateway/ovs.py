@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from channelsvc.agent.gateway import commands
+from channelsvc.agent import commands
 from channelsvc.model.wire.plan import PortPlan
 
 _OWNER = "channelsvc-owner"

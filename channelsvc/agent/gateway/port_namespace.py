@@ -7,7 +7,7 @@ import os
 import pathlib
 from typing import NamedTuple
 
-from channelsvc.agent.gateway import commands
+from channelsvc.agent import commands
 from channelsvc.agent.sites import checksums, namespaces, site
 from channelsvc.host import netns
 from channelsvc.model.wire.plan import PortPlan

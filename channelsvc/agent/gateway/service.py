@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import logging
@@ -15,6 +16,7 @@ from channelsvc.agent.gateway import port_namespace
 from channelsvc.agent.gateway.ovs import Plug, Switch
 from channelsvc.agent.gateway.port_namespace import Outlet, Wiring
 from channelsvc.agent.sites import site
+from channelsvc.agent.status import Outcome
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import netns
 
@@ -26,13 +28,25 @@ _WIRING_POLL, _WIRING_PATIENCE = 0.2, 30
 # Neutron's flows follow its mark, so one announcement could be lost.
 _ANNOUNCEMENTS = 3
 
-_NOT_PLUGGED = (
-    "a gateway cannot plug the binding's port; its agent's log has the cause"
+_NOT_PLUGGED = Outcome(
+    "failed",
+    "a gateway cannot plug the binding's port; its agent's log has the cause",
 )
-_NOT_WIRED = (
+_NOT_WIRED = Outcome(
+    "failed",
     "Neutron has not connected the binding's port on its gateway; check "
-    "Neutron's agent there, and that both agents use the same host name"
+    "Neutron's agent there, and that both agents use the same host name",
 )
+
+
+@dataclasses.dataclass
+class _Progress:
+    """How far one binding's port has got."""
+
+    configured: Wiring | None = None
+    plugged_at: float | None = None
+    announcements: int = 0
+    fault: Outcome | None = _NOT_PLUGGED
 
 
 class Gateway:
@@ -60,11 +74,7 @@ class Gateway:
         self._wanted: dict[str, Mapping[str, Wiring]] = {}
         self._homes: dict[str, str] = {}
         self._fresh = False
-        # The rest is by binding.
-        self._configured: dict[str, Wiring] = {}
-        self._plugged_at: dict[str, float] = {}
-        self._announced: dict[str, int] = {}
-        self._lacks: dict[str, str] = {}
+        self._progress: dict[str, _Progress] = {}
         self.task = Task("Plugging ports", self._sync, CHECK_INTERVAL)
 
     def want(self, network_id: str, wirings: Mapping[str, Wiring]) -> None:
@@ -89,21 +99,21 @@ class Gateway:
         """Hear that a namespace changed."""
         if name.startswith(self._prefix):
             self.task.trigger(_WIRING_POLL)
-            if network_id := self._homes.get(name.removeprefix(self._prefix)):
-                self._on_change({network_id})
+            self._changed(name.removeprefix(self._prefix))
 
     def site(self, binding_id: str, wiring: Wiring) -> site.Site:
         namespace = self._namespace(self._prefix + binding_id)
-        lacks = self._lacks.get(binding_id, _NOT_PLUGGED)
+        progress = self._progress.get(binding_id, _Progress())
         if namespace is None or namespace.fault:
             return site.Site("port", lacks=_NOT_PLUGGED)
-        if self._configured.get(binding_id) != wiring:
-            lacks = _NOT_PLUGGED
+        fault = (
+            progress.fault if progress.configured == wiring else _NOT_PLUGGED
+        )
         endpoints = tuple(
             site.Endpoint(namespace.name, namespace.inode, 0, address)
             for address in wiring.addresses
         )
-        return site.Site("port", endpoints, lacks)
+        return site.Site("port", endpoints, fault)
 
     def _sync(self) -> None:
         with self._lock:
@@ -122,14 +132,17 @@ class Gateway:
             raise TryAgain(error) from None
         errors: list[str] = []
         for binding_id, wiring in wanted.items():
+            progress = self._progress.setdefault(binding_id, _Progress())
             try:
-                lacks = self._plug(binding_id, wiring, plugs, fresh)
+                fault = self._plug(binding_id, wiring, plugs, fresh)
             except (OSError, ValueError) as error:
                 errors.append(f"binding {binding_id}: {error}")
-                lacks = _NOT_PLUGGED
-            self._record(binding_id, lacks)
+                fault = _NOT_PLUGGED
+            if fault != progress.fault or fault is _NOT_PLUGGED:
+                progress.fault = fault
+                self._changed(binding_id)
         if fresh:
-            self._forget_others(set(wanted))
+            self._progress = {key: self._progress[key] for key in wanted}
             errors += self._remove_others(set(wanted), plugs)
         if errors:
             raise TryAgain("; ".join(errors))
@@ -149,24 +162,23 @@ class Gateway:
         wiring: Wiring,
         plugs: dict[str, Plug],
         fresh: bool,
-    ) -> str:
+    ) -> Outcome | None:
         """Take whichever steps are missing; return what is still lacking."""
         ours = Outlet(self._owner, binding_id)
-        plug = plugs.get(ours.veth)
+        progress, plug = self._progress[binding_id], plugs.get(ours.veth)
         if not (
-            self._configured.get(binding_id) == wiring
+            progress.configured == wiring
             and port_namespace.is_configured(
                 self._namespace(ours.namespace), wiring
             )
         ):
-            self._configured.pop(binding_id, None)
-            self._lacks.pop(binding_id, None)
+            progress.configured, progress.fault = None, _NOT_PLUGGED
             if not ours.exists():
                 self._switch.remove(ours.veth)
                 plug = None
                 ours.create()
             ours.configure(wiring, self._switch.is_userspace())
-            self._configured[binding_id] = wiring
+            progress.configured = wiring
         if plug is None or plug.port_id != wiring.port.id:
             # A dead gateway that shares this switch leaves its port behind.
             rivals = {
@@ -178,35 +190,20 @@ class Gateway:
                 self._switch.remove(name)
             self._switch.add(ours.veth, self._owner, wiring.port)
             LOG.info("Plugged port %s as %s", wiring.port.id, ours.veth)
-            self._plugged_at[binding_id] = time.monotonic()
-            self._announced[binding_id] = 0
+            progress.plugged_at, progress.announcements = None, 0
         elif plug.wired:
-            if self._announced.get(binding_id, 0) < _ANNOUNCEMENTS:
+            if progress.announcements < _ANNOUNCEMENTS:
                 ours.announce(wiring)
-                self._announced[binding_id] = (
-                    self._announced.get(binding_id, 0) + 1
-                )
-            return ""
-        since = self._plugged_at.setdefault(binding_id, time.monotonic())
-        if time.monotonic() - since < _WIRING_PATIENCE:
+                progress.announcements += 1
+            return None
+        progress.plugged_at = progress.plugged_at or time.monotonic()
+        if time.monotonic() - progress.plugged_at < _WIRING_PATIENCE:
             self.task.trigger(_WIRING_POLL)
         return _NOT_WIRED
 
-    def _record(self, binding_id: str, lacks: str) -> None:
-        if self._lacks.get(binding_id) != lacks:
-            self._lacks[binding_id] = lacks
-            if network_id := self._homes.get(binding_id):
-                self._on_change({network_id})
-
-    def _forget_others(self, wanted: set[str]) -> None:
-        for known in (
-            self._configured,
-            self._plugged_at,
-            self._announced,
-            self._lacks,
-        ):
-            for binding_id in known.keys() - wanted:
-                del known[binding_id]
+    def _changed(self, binding_id: str) -> None:
+        if network_id := self._homes.get(binding_id):
+            self._on_change({network_id})
 
     def _remove_others(
         self, wanted: set[str], plugs: dict[str, Plug]

@@ -5,7 +5,7 @@ import functools
 import os
 
 from oslo_config import cfg
-from oslo_messaging._drivers import amqp, impl_rabbit
+from oslo_messaging import opts
 
 from channelsvc.agent.spawn import config_file, processes
 from channelsvc.agent.spawn.supervisor import Supervisor
@@ -43,7 +43,7 @@ def _launch(conf: cfg.ConfigOpts, process: processes.Process) -> None:
     if pid := _running(conf):
         process.adopt(pid)
         return
-    conf.register_opts([*impl_rabbit.rabbit_opts, *amqp.amqp_opts], _RABBIT)
+    conf.register_opts(dict(opts.list_opts())[_RABBIT], _RABBIT)
     groups = ["agent", "bridge", _RABBIT, *options.bus_groups(conf)]
     path = config_file.write(conf, "bridge", groups)
     process.spawn(

@@ -9,7 +9,7 @@ import threading
 from typing import NamedTuple
 
 from channelsvc.agent.guest_rpc import outcomes
-from channelsvc.agent.reconcile.outcomes import SERVING, Outcome
+from channelsvc.agent.status import SERVING, Outcome
 from channelsvc.background import Task, TryAgain
 
 LOG = logging.getLogger(__name__)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from channelsvc.agent.guest_rpc.desired import Entry
-from channelsvc.agent.reconcile import outcomes as verdict
-from channelsvc.agent.reconcile.outcomes import SERVING, Outcome
+from channelsvc.agent.status import SERVING, Outcome, overall
 from channelsvc.bridge import protocol
 
 STARTING = Outcome("waiting", "the guest's queues and link are being set up")
@@ -44,10 +43,7 @@ def judge(
         _of_guest(state.guests.get(each.key), link_troubles.get(each.key))
         for each in entry.guests
     ]
-    outcome = verdict.worst(outcomes)
-    if outcome.state == "failed" and SERVING in outcomes:
-        return outcome._replace(state="partial")
-    return outcome
+    return overall(outcomes)
 
 
 def _of_guest(

@@ -7,7 +7,7 @@ from oslo_config import cfg
 
 from channelsvc.agent.guest_rpc import hypervisor
 from channelsvc.agent.guest_rpc.socket_dirs import Folders
-from channelsvc.agent.reconcile.outcomes import Outcome
+from channelsvc.agent.status import Outcome
 from channelsvc.bridge import protocol
 from channelsvc.model.intent import rpc
 

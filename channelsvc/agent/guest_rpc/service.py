@@ -9,11 +9,11 @@ import time
 
 from oslo_config import cfg
 
-from channelsvc.agent.guest_rpc import bridge_process, desired, metrics
+from channelsvc.agent.guest_rpc import bridge_process, desired
 from channelsvc.agent.guest_rpc.servers import Servers
 from channelsvc.agent.guest_rpc.status_tracker import Standing
-from channelsvc.agent.reconcile.outcomes import Outcome
 from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.agent.status import Outcome
 from channelsvc.agent.sync.plan_store import Store
 from channelsvc.background import Clock, DirtySet, Task
 from channelsvc.bridge import protocol
@@ -45,7 +45,6 @@ class Guests:
     ) -> None:
         #: The bridge's last word; None while there is no bridge.
         self.state: protocol.State | None = None
-        self.collector = metrics.BridgeCollector(lambda: self.state)
         self.standing = Standing(clock)
         self._conf = conf
         self._store = store

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from channelsvc.agent.guest_rpc import outcomes
 from channelsvc.agent.guest_rpc.desired import Entry
-from channelsvc.agent.reconcile.outcomes import Outcome, Status
+from channelsvc.agent.status import Outcome, Status
 from channelsvc.background import Clock
 from channelsvc.bridge import protocol
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan, NetworkPlan

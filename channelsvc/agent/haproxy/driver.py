@@ -7,8 +7,8 @@ import dataclasses
 import logging
 import math
 import os
+import pathlib
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -17,7 +17,8 @@ import time
 
 from oslo_config import cfg
 
-from channelsvc.agent.haproxy import files, master
+from channelsvc.agent import commands, state_dir
+from channelsvc.agent.haproxy import master
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.master import Processes, Unavailable
 from channelsvc.agent.haproxy.render import config
@@ -28,8 +29,8 @@ __all__ = ["PID_FILE", "HAProxy", "Unavailable"]
 LOG = logging.getLogger(__name__)
 
 PID_FILE = "haproxy.pid"
+_PRUNED = (".pem", ".lua", ".new", ".draft")
 
-_SBIN = "/usr/local/sbin:/usr/sbin:/sbin"
 # How long HAProxy may stay silent, and how long a reload may take in all.
 _ABSENCE_SECONDS = 10
 _RELOAD_SECONDS = 60
@@ -72,7 +73,7 @@ class HAProxy:
         path = os.path.join(self.directory, config.CONFIG_FILE)
         if not os.path.exists(path) or not os.path.getsize(path):
             empty = config.render([], self._settings)
-            files.write(self.directory, config.state("", []) | empty.files)
+            _write(self.directory, config.state("", []) | empty.files)
 
     def command(self) -> list[str]:
         """Return the command that runs it, in ``directory``."""
@@ -104,10 +105,10 @@ class HAProxy:
             if not serving or wanted.digest != self._written:
                 state = self._hand_over(channels)
                 self._written = None
-                files.write(self.directory, state | wanted.files)
+                _write(self.directory, state | wanted.files)
                 if not serving:
                     self._retire(self._reload(wanted))
-                files.prune(self.directory, wanted.files)
+                _prune(self.directory, wanted.files)
                 self._written = wanted.digest
             self._channels = {
                 channel.plan.id: channel
@@ -146,13 +147,12 @@ class HAProxy:
 
     def _executable(self) -> str:
         name = self._options.executable
-        found = shutil.which(name) or shutil.which(name, path=_SBIN)
-        if found is None:
+        if (found := commands.find(name)) is None:
             raise Unavailable(
                 f"there is no program {name!r}: install HAProxy 2.6 or "
                 "later, or set [haproxy] executable"
             )
-        return os.path.abspath(str(found))
+        return os.path.abspath(found)
 
     def _sections(
         self, channels: Sequence[HttpChannel]
@@ -203,7 +203,7 @@ class HAProxy:
         # Not in HAProxy's directory, where its user could swap a script.
         with tempfile.TemporaryDirectory() as scratch:
             trial = config.render(sections, self._settings)
-            files.write(scratch, config.state("", []) | trial.files)
+            _write(scratch, config.state("", []) | trial.files)
             try:
                 result = subprocess.run(
                     [self._executable(), "-c", "-f", config.CONFIG_FILE],
@@ -304,6 +304,22 @@ class HAProxy:
         if not sessions:
             return {f"unknown-{worker}"}
         return set(re.findall(r" fe=guests be=(\S+)", sessions))
+
+
+def _write(directory: str, files: dict[str, str]) -> None:
+    """Write files in order, for the directory's owner alone to read."""
+    owner = os.stat(directory).st_uid
+    for name, text in files.items():
+        state_dir.replace(
+            pathlib.Path(directory, name), text.encode(), owner=owner
+        )
+
+
+def _prune(directory: str, wanted: dict[str, str]) -> None:
+    """Remove the keys and scripts that no channel uses any more."""
+    for path in pathlib.Path(directory).iterdir():
+        if path.suffix in _PRUNED and path.name not in wanted:
+            path.unlink(missing_ok=True)
 
 
 def _least_missed(work: dict[int, set[str]]) -> int:

@@ -9,9 +9,9 @@ from oslo_config import cfg
 from channelsvc.agent.backends.addresses import Resolved
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.driver import HAProxy
-from channelsvc.agent.reconcile.outcomes import SERVING, Outcome
 from channelsvc.agent.spawn.processes import Process
 from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.agent.status import SERVING, Outcome
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 

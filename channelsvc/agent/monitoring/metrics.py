@@ -4,7 +4,7 @@ Labels hold channel ids and words from fixed lists, and nothing else. The
 number of series grows with neither networks, bindings nor guests.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 import contextlib
 import logging
 import threading
@@ -20,6 +20,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from channelsvc.agent.haproxy.statistics import Statistics
+from channelsvc.bridge import protocol
 from channelsvc.relay.api.messages import Counters
 
 LOG = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ LOG = logging.getLogger(__name__)
 _Samples = float | Mapping[str, "_Samples"]
 
 
-class Exporter:
+class Exporter(Collector):
     """Serves ``/metrics`` where the [metrics] options say."""
 
     def __init__(
@@ -36,17 +37,16 @@ class Exporter:
         conf: cfg.ConfigOpts,
         relay_counters: Callable[[], Counters],
         haproxy_statistics: Callable[[], Statistics],
-        collectors: Sequence[Collector] = (),
+        bridge_state: Callable[[], protocol.State | None],
     ) -> None:
-        """The two callables raise ``OSError`` while their process is away."""
+        """The first two callables raise ``OSError`` without their process."""
         self._options = conf.metrics
+        self._relay_counters = relay_counters
+        self._haproxy_statistics = haproxy_statistics
+        self._bridge_state = bridge_state
         self.registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=self.registry)
-        for collector in (
-            _DataPlane(relay_counters, haproxy_statistics),
-            *collectors,
-        ):
-            self.registry.register(collector)
+        self.registry.register(self)
         self._running: tuple[WSGIServer, threading.Thread] | None = None
 
     @property
@@ -79,16 +79,6 @@ class Exporter:
             server.server_close()
             thread.join()
 
-
-class _DataPlane(Collector):
-    def __init__(
-        self,
-        relay_counters: Callable[[], Counters],
-        haproxy_statistics: Callable[[], Statistics],
-    ) -> None:
-        self._relay_counters = relay_counters
-        self._haproxy_statistics = haproxy_statistics
-
     def collect(self) -> Iterator[Metric]:
         up = {"relay": 0, "haproxy": 0}
         with contextlib.suppress(OSError):
@@ -98,6 +88,7 @@ class _DataPlane(Collector):
             yield from _haproxy(self._haproxy_statistics())
             up["haproxy"] = 1
         yield _metric("up", "Whether the process answered.", ["process"], up)
+        yield from _bridge(self._bridge_state())
 
 
 def _relay(counters: Counters) -> Iterator[Metric]:
@@ -207,6 +198,37 @@ def _haproxy(statistics: Statistics) -> Iterator[Metric]:
         "HAProxy workers that are finishing their connections.",
         [],
         statistics.old_workers,
+    )
+
+
+def _bridge(state: protocol.State | None) -> Iterator[Metric]:
+    yield _metric("bridge_up", "Whether the bridge answers.", [], bool(state))
+    if state is None:
+        return
+    yield _metric(
+        "rpc_bus_connected",
+        "Whether the bridge is connected to a bus.",
+        ["bus"],
+        {name: bus.connected for name, bus in state.buses.items()},
+    )
+    listening = sum(each.listening for each in state.guests.values())
+    yield _metric(
+        "rpc_guests",
+        "Guests served, by whether an RPC server in them is listening.",
+        ["state"],
+        {"listening": listening, "absent": len(state.guests) - listening},
+    )
+    yield _metric(
+        "rpc_messages_total",
+        "Messages passed.",
+        ["channel_id", "kind"],
+        state.messages,
+    )
+    yield _metric(
+        "rpc_faults_total",
+        "Messages refused, and links that failed.",
+        ["channel_id", "reason"],
+        state.faults,
     )
 
 

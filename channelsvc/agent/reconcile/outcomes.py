@@ -1,12 +1,6 @@
-"""Putting how a binding fares into words for its users. No I/O.
+"""Works out the outcome of a binding that the relay serves. No I/O."""
 
-Details go to projects that only use a channel: they name no host, no
-namespace and no backend.
-"""
-
-from collections.abc import Iterable
 import errno
-from typing import Literal, NamedTuple
 
 from channelsvc.agent.backends.addresses import Resolved
 from channelsvc.agent.reconcile.planner import Wanted
@@ -17,24 +11,16 @@ from channelsvc.agent.sites.site import (
     Listener,
     Site,
 )
-from channelsvc.model.wire.causes import Cause
-
-State = Literal["serving", "waiting", "partial", "failed"]
+from channelsvc.agent.status import SERVING, Outcome, State, overall
 
 #: Why something failed, by a channel's, network's or binding's id, by a
 #: listener, or by the endpoint of a route.
-Faults = dict[str | Listener | Endpoint, str]
+Faults = dict[str | Listener | Endpoint, Outcome]
 
-_SEVERITY: list[State] = ["serving", "partial", "waiting", "failed"]
 
 # A namespace or a device went between looking and acting. An event follows.
 _GONE = (errno.ENOENT, errno.ENODEV, errno.ENETDOWN)
-_CHANGING = "the network is being set up on a host"
-_IN_USE = (
-    "is already in use on this network; free it, or give the channel another "
-    "port"
-)
-
+_CHANGING = Outcome("waiting", "the network is being set up on a host")
 # Seconds for which a site that is not ready counts as still being set up.
 _PATIENCE: dict[Kind, float] = {
     "static": 3,
@@ -44,36 +30,11 @@ _PATIENCE: dict[Kind, float] = {
     "port": 30,
 }
 
-
-class Outcome(NamedTuple):
-    state: State = "serving"
-    detail: str = ""
-    cause: Cause = ""
-
-
-class Status(NamedTuple):
-    """A binding's outcome on this host, at the revisions that it is for."""
-
-    id: str
-    channel_id: str
-    revision: int
-    channel_revision: int
-    outcome: Outcome
-    addresses: tuple[str, ...] = ()
-
-
-SERVING = Outcome()
 UNREADABLE = Outcome(
     "failed",
     "it uses a setting that needs a newer agent; upgrade the agents",
     "agent_too_old",
 )
-
-
-def worst(outcomes: Iterable[Outcome]) -> Outcome:
-    return max(
-        outcomes, key=lambda each: _SEVERITY.index(each.state), default=SERVING
-    )
 
 
 def of_backends(channel: Resolved) -> Outcome:
@@ -102,12 +63,7 @@ def of_sites(
         # Guests behind a router never dial a DHCP namespace's address.
         if not (routed and site.kind == "qdhcp" and site.lacks)
     ]
-    outcome = worst(outcomes)
-    if outcome.state == "failed" and any(
-        each.state in ("serving", "partial") for each in outcomes
-    ):
-        return outcome._replace(state="partial")
-    return outcome
+    return overall(outcomes)
 
 
 def addresses(wanted: Wanted) -> tuple[str, ...]:
@@ -124,27 +80,35 @@ def addresses(wanted: Wanted) -> tuple[str, ...]:
     )
 
 
-def cannot_listen(listener: Listener, error: OSError | str) -> str:
+def cannot_listen(listener: Listener, error: OSError | str) -> Outcome:
     where = (
         f"{listener.transport.upper()} port {listener.port} of "
         f"{listener.endpoint.address}"
     )
     if isinstance(error, str):
-        return f"cannot listen on {where}: {error}"
+        return Outcome("failed", f"cannot listen on {where}: {error}")
     if error.errno in _GONE:
         return _CHANGING
     if error.errno == errno.EADDRINUSE:
-        return f"{where} {_IN_USE}"
-    return f"cannot listen on {where}: {error.strerror}"
+        return Outcome(
+            "failed",
+            f"{where} is already in use on this network; free it, or give "
+            "the channel another port",
+            "port_in_use",
+        )
+    return Outcome("failed", f"cannot listen on {where}: {error.strerror}")
 
 
-def cannot_route(route: Endpoint, error: OSError) -> str:
+def cannot_route(route: Endpoint, error: OSError) -> Outcome:
     if error.errno in _GONE:
         return _CHANGING
-    return f"cannot make the router serve {route.address}: {error.strerror}"
+    detail = f"cannot make the router serve {route.address}: {error.strerror}"
+    return Outcome("failed", detail)
 
 
-def of_listeners(wanted: Wanted, site: Site, faults: Faults) -> dict[str, str]:
+def of_listeners(
+    wanted: Wanted, site: Site, faults: Faults
+) -> dict[str, Outcome]:
     """Return a fault for each of a site's addresses that has one."""
     return {
         each.endpoint.address: fault
@@ -168,18 +132,12 @@ def _of_site(
     broken = of_listeners(wanted, site, faults)
     patient = waited < _PATIENCE[site.kind]
     if patient and (site.lacks or _CHANGING in broken.values()):
-        return Outcome("waiting", _CHANGING)
+        return _CHANGING
     if site.lacks:
-        escapes = site.lacks.endswith(USE_PORT_MODE)
-        return Outcome(
-            "failed", site.lacks, "needs_port_mode" if escapes else ""
-        )
+        return site.lacks
     if not broken:
         return SERVING
     # Nearly every guest dials IPv4, so a fault in IPv6 alone is partial.
     ipv4 = {each.address for each in site.endpoints if ":" not in each.address}
     state: State = "partial" if ipv4 and ipv4.isdisjoint(broken) else "failed"
-    fault = next(iter(broken.values()))
-    return Outcome(
-        state, fault, "port_in_use" if fault.endswith(_IN_USE) else ""
-    )
+    return next(iter(broken.values()))._replace(state=state)

@@ -19,12 +19,13 @@ from channelsvc.agent.guest_rpc.status_tracker import Standing
 from channelsvc.agent.haproxy.service import HttpFront
 from channelsvc.agent.reconcile import outcomes, planner
 from channelsvc.agent.reconcile.namespace_setup import Fittings
-from channelsvc.agent.reconcile.outcomes import Faults, Outcome
+from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import Desired, Observed, Wanted
 from channelsvc.agent.reconcile.relay_connection import RelayLink
-from channelsvc.agent.reconcile.relay_state import Ledger
+from channelsvc.agent.reconcile.relay_driver import Ledger
 from channelsvc.agent.reconcile.status_tracker import Judge
 from channelsvc.agent.sites.watcher import Watcher
+from channelsvc.agent.status import Outcome
 from channelsvc.agent.sync.plan_store import Store, StoredNetwork
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import Clock, DirtySet, Task, TryAgain

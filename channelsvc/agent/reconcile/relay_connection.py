@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 import logging
-import threading
 
 from oslo_config import cfg
 
 from channelsvc.agent.spawn import config_file, processes
 from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.background import Task
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayClient, RelayGone
 
@@ -38,10 +38,8 @@ class RelayLink:
         self._on_news_wanted = on_news_wanted
         self._process = processes.Process(conf.state_path, messages.DIRECTORY)
         self._supervisor = Supervisor(self._process, self._launch)
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(
-            target=self._run, name="relay", daemon=True
-        )
+        self._failures = 0
+        self._task = Task("Following the relay", self._connect)
 
     def counters(self, since: float | None = None) -> messages.Counters:
         if (client := self.client) is None:
@@ -58,15 +56,11 @@ class RelayLink:
                 LOG.info("Replacing the relay: its settings or release differ")
                 self._spawn()
             self._supervisor.start()
-        self._thread.start()
+        self._task.start()
 
     def stop(self) -> None:
         self._supervisor.stop()
-        self._stopping.set()
-        if client := self.client:
-            client.close()
-        if self._thread.is_alive():
-            self._thread.join(5)
+        self._task.stop(5, lambda: (client := self.client) and client.close())
 
     def _launch(self) -> None:
         if not processes.adopt_relay(self._conf.state_path):
@@ -82,32 +76,31 @@ class RelayLink:
             )
         )
 
-    def _run(self) -> None:
-        failures = 0
-        while not self._stopping.is_set():
-            try:
-                client = RelayClient(self._conf.state_path, _TIMEOUT)
-            except RelayGone as error:
-                if failures == len(_PAUSES):
-                    # Not sooner: judging and reporting every binding would
-                    # slow the return of a relay that has only crashed.
-                    self._use(None)
-                    LOG.warning("Waiting for the relay: %s", error)
-                self._stopping.wait(_PAUSES[min(failures, len(_PAUSES) - 1)])
-                failures += 1
-            else:
-                failures = 0
-                self._follow(client)
+    def _connect(self) -> None:
+        try:
+            client = RelayClient(self._conf.state_path, _TIMEOUT)
+        except RelayGone as error:
+            if self._failures == len(_PAUSES):
+                # Not sooner: reporting every binding as down would slow the
+                # return of a relay that has only crashed.
+                self._use(None)
+                LOG.warning("Waiting for the relay: %s", error)
+            self._task.trigger(_PAUSES[min(self._failures, len(_PAUSES) - 1)])
+            self._failures += 1
+        else:
+            self._failures = 0
+            self._follow(client)
+            self._task.trigger()
 
     def _follow(self, client: RelayClient) -> None:
         LOG.info("Connected to the relay")
         self._use(client)
         try:
-            while not self._stopping.is_set():
+            while not self._task.stopping:
                 if request := client.wait(5):
                     self._on_news_wanted(request)
         except RelayGone as error:
-            if not self._stopping.is_set():
+            if not self._task.stopping:
                 LOG.info("Reconnecting: %s", error)
         finally:
             client.close()

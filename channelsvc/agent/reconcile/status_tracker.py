@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from channelsvc.agent.reconcile import outcomes
-from channelsvc.agent.reconcile.outcomes import Faults, Outcome, Status
+from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import Desired, Wanted
 from channelsvc.agent.sites import site
+from channelsvc.agent.status import Outcome, Status, worst
 from channelsvc.background import Clock
 from channelsvc.model.wire.plan import NetworkPlan
 
@@ -79,13 +80,15 @@ class Judge:
                 "relay_down",
             )
         if refusal := _refusal(wanted, plan, faults):
-            return Outcome("failed", refusal)
+            return refusal
         routed = any(map(site.is_router_anchor, plan.anchors))
         here = outcomes.of_sites(wanted, faults, routed, waited)
-        return outcomes.worst([here, *self._behind(wanted)])
+        return worst([here, *self._behind(wanted)])
 
 
-def _refusal(wanted: Wanted, plan: NetworkPlan, faults: Faults) -> str | None:
+def _refusal(
+    wanted: Wanted, plan: NetworkPlan, faults: Faults
+) -> Outcome | None:
     subjects = wanted.channel.id, plan.id, wanted.binding.id
     return next((faults[each] for each in subjects if each in faults), None)
 

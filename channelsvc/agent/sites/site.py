@@ -4,9 +4,11 @@ import dataclasses
 import json
 from typing import Literal, NamedTuple, Self
 
+from channelsvc.agent.status import Outcome
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.observed.network import device_anchor, namespace_anchor
+from channelsvc.model.wire.causes import Cause
 
 Kind = Literal["static", "ovnmeta", "qdhcp", "qrouter", "port"]
 
@@ -35,7 +37,7 @@ _RESERVED: dict[Kind, dict[tuple[Transport, int], str]] = {
     },
 }
 
-_LACKS: dict[Kind, str] = {
+_NOT_READY: dict[Kind, str] = {
     "static": f"the network's namespace does not hold {LINK_LOCAL_IPV4} on "
     "a device that is up; add the address there",
     "ovnmeta": f"Neutron has not set up {LINK_LOCAL_IPV4} on this network, "
@@ -118,7 +120,7 @@ class Site:
     #: Where to listen, which can begin before the address is there.
     endpoints: tuple[Endpoint, ...] = ()
     #: Why guests cannot reach it, or cannot yet.
-    lacks: str = ""
+    lacks: Outcome | None = None
     #: The endpoints for which a local route of ours is in place.
     routes: tuple[Endpoint, ...] = ()
 
@@ -154,13 +156,16 @@ def find(namespace: Namespace) -> dict[str, Site]:
     return {namespace_anchor(namespace.name): _plain_site(namespace, kind)}
 
 
+def _not_ready(kind: Kind) -> Outcome:
+    cause: Cause = "" if kind == "static" else "needs_port_mode"
+    return Outcome("failed", _NOT_READY[kind], cause)
+
+
 def _plain_site(namespace: Namespace, kind: Kind) -> Site:
     """A namespace that serves one network and holds the address itself."""
     if namespace.fault:
-        return Site(
-            kind,
-            lacks=f"the network's namespace cannot be used: {namespace.fault}",
-        )
+        detail = f"the network's namespace cannot be used: {namespace.fault}"
+        return Site(kind, lacks=Outcome("failed", detail))
     place = namespace.name, namespace.inode
     # Listening ahead of the address serves a new guest's very first packet,
     # and keeps connections through a moment without it. But until its first
@@ -174,7 +179,7 @@ def _plain_site(namespace: Namespace, kind: Kind) -> Site:
         if LINK_LOCAL_IPV6 in device.addresses:
             endpoints.append(Endpoint(*place, device.index, LINK_LOCAL_IPV6))
         ready |= device.up and LINK_LOCAL_IPV4 in device.addresses
-    return Site(kind, tuple(endpoints), "" if ready else _LACKS[kind])
+    return Site(kind, tuple(endpoints), None if ready else _not_ready(kind))
 
 
 def _router_site(namespace: Namespace, device: Device) -> Site:
@@ -193,6 +198,6 @@ def _router_site(namespace: Namespace, device: Device) -> Site:
     return Site(
         "qrouter",
         tuple(Endpoint(*place, address) for address in sorted(addresses)),
-        "" if addresses or highly_available else _LACKS["qrouter"],
+        None if addresses or highly_available else _not_ready("qrouter"),
         tuple(Endpoint(*place, address) for address in device.routes),
     )

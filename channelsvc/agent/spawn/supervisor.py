@@ -3,10 +3,10 @@
 from collections.abc import Callable
 import logging
 import os
-import threading
 import time
 
 from channelsvc.agent.spawn.processes import Process
+from channelsvc.background import Task
 
 LOG = logging.getLogger(__name__)
 
@@ -25,42 +25,36 @@ class Supervisor:
     def __init__(self, process: Process, launch: Callable[[], None]) -> None:
         self._process = process
         self._launch = launch
-        self._stopping = threading.Event()
-        self._interrupt = -1
-        self._thread = threading.Thread(
-            target=self._run, name=f"supervise-{process.name}", daemon=True
-        )
+        self._failures = 0
+        self._interrupt: int | None = None
+        self._task = Task(f"Supervising {process.name}", self._supervise)
 
     def start(self) -> None:
         self._interrupt = os.eventfd(0)
-        self._thread.start()
+        self._task.start()
 
     def stop(self) -> None:
         """Stop watching. The process runs on."""
-        if self._thread.is_alive():
-            self._stopping.set()
-            os.eventfd_write(self._interrupt, 1)
-            self._thread.join()
-            os.close(self._interrupt)
+        if (interrupt := self._interrupt) is not None:
+            self._task.stop(None, lambda: os.eventfd_write(interrupt, 1))
+            self._interrupt = None
+            os.close(interrupt)
 
-    def _run(self) -> None:
-        process, failures = self._process, 0
-        while not self._stopping.wait(_PAUSES[failures]):
-            began = time.monotonic()
-            try:
-                if process.pid is None:
-                    LOG.info("Starting the %s process", process.name)
-                    self._launch()
-                if process.wait(None, self._interrupt):
-                    LOG.warning(
-                        "The %s process ended; %s ends with %r",
-                        process.name,
-                        process.log,
-                        process.last_words(),
-                    )
-            except (OSError, ValueError) as error:
-                LOG.error("Cannot start %s: %s", process.name, error)
-            if time.monotonic() - began > _HEALTHY:
-                failures = 0
-            else:
-                failures = min(failures + 1, len(_PAUSES) - 1)
+    def _supervise(self) -> None:
+        process, began = self._process, time.monotonic()
+        try:
+            if process.pid is None:
+                LOG.info("Starting the %s process", process.name)
+                self._launch()
+            if process.wait(None, self._interrupt):
+                LOG.warning(
+                    "The %s process ended; %s ends with %r",
+                    process.name,
+                    process.log,
+                    process.last_words(),
+                )
+        except (OSError, ValueError) as error:
+            LOG.error("Cannot start %s: %s", process.name, error)
+        healthy = time.monotonic() - began > _HEALTHY
+        self._failures = 0 if healthy else self._failures + 1
+        self._task.trigger(_PAUSES[min(self._failures, len(_PAUSES) - 1)])

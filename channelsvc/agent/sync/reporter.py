@@ -10,7 +10,7 @@ import time
 from oslo_config import cfg
 
 from channelsvc import conf as options
-from channelsvc.agent.reconcile.outcomes import SERVING, Status
+from channelsvc.agent.status import SERVING, Status
 from channelsvc.agent.sync.traffic import Traffic
 from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.model.wire.report import BindingReport, Report, Usage

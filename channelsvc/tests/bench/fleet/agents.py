@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, cast
 from oslo_config import cfg
 import oslo_messaging
 
-from channelsvc.agent.reconcile import outcomes
+from channelsvc.agent.status import SERVING, Status
 from channelsvc.agent.sync.fetcher import Fetcher
 from channelsvc.agent.sync.plan_store import Store
 from channelsvc.agent.sync.reporter import Reporter
@@ -152,12 +152,12 @@ class _Agent:
             self.reporter.update(
                 network_id,
                 (
-                    outcomes.Status(
+                    Status(
                         binding.id,
                         binding.channel_id,
                         binding.revision,
                         self.store.channels[binding.channel_id].revision,
-                        outcomes.SERVING,
+                        SERVING,
                         (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6),
                     )
                     for binding in self.store.networks[

@@ -7,7 +7,7 @@ import socket
 
 import fixtures
 
-from channelsvc.agent.gateway import commands
+from channelsvc.agent import commands
 from channelsvc.agent.sites import site
 from channelsvc.host import netns
 from channelsvc.model.observed.identity import Caller

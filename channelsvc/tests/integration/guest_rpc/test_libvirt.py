@@ -9,7 +9,7 @@ from testtools import content
 
 from channelsvc.agent.guest_rpc.hypervisor import Hypervisor as Following
 from channelsvc.agent.guest_rpc.hypervisor import Port
-from channelsvc.agent.reconcile.outcomes import Outcome
+from channelsvc.agent.status import Outcome
 from channelsvc.model.intent import rpc
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base

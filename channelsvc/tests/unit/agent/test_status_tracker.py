@@ -5,6 +5,7 @@ from channelsvc.agent.reconcile.planner import Desired, Wanted
 from channelsvc.agent.reconcile.status_tracker import RELAY_PATIENCE, Judge
 from channelsvc.agent.sites import site
 from channelsvc.agent.sites.site import Device, Listener, Namespace
+from channelsvc.agent.status import SERVING
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
@@ -63,9 +64,7 @@ class JudgeTest(base.TestCase):
 
     def test_a_router_excuses_a_dhcp_namespace_without_the_address(self):
         dhcp = site_of("qdhcp-1", "10.0.0.2")
-        self.assertEqual(
-            outcomes.SERVING, self.outcome(dhcp, anchors=["device:qr-1"])
-        )
+        self.assertEqual(SERVING, self.outcome(dhcp, anchors=["device:qr-1"]))
 
     def test_one_site_of_two_is_partial(self):
         dhcp = site_of("qdhcp-1", LINK_LOCAL_IPV4)
@@ -82,6 +81,11 @@ class JudgeTest(base.TestCase):
             self.assertEqual(state, outcome.state)
             self.assertEqual("port_in_use", outcome.cause)
             self.assertEqual({"blue"}, self.judge.troubled)
+
+    def test_a_cause_is_never_read_from_the_words(self):
+        taken = self.outcome(READY, faults=self.fault_on(READY.endpoints[0]))
+        faults = self.fault_on(READY.endpoints[0], taken.detail)
+        self.assertEqual("", self.outcome(READY, faults=faults).cause)
 
     def test_a_namespace_that_goes_mid_pass_is_no_error(self):
         faults = self.fault_on(READY.endpoints[0], OSError(errno.ENOENT, ""))

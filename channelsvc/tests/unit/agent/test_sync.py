@@ -1,6 +1,6 @@
 """What the agent asks of the conductors, and what it tells them."""
 
-from channelsvc.agent.reconcile import outcomes
+from channelsvc.agent.status import SERVING, Status
 from channelsvc.agent.sync import fetcher, reporter, traffic
 from channelsvc.agent.sync.plan_store import Store
 from channelsvc.model.wire.hint import Hint, NetworkRevision
@@ -123,7 +123,7 @@ class ReporterTest(ConversationTestCase):
     def serve(self, *names):
         self.subject.update(
             "blue",
-            [outcomes.Status(n, "c", 1, 1, outcomes.SERVING) for n in names],
+            [Status(n, "c", 1, 1, SERVING) for n in names],
         )
 
     def test_the_first_report_is_full_and_later_ones_are_differences(self):

@@ -5,12 +5,12 @@ import os
 import pathlib
 import socket
 import stat
+from unittest import mock
 import uuid
-
-from prometheus_client import CollectorRegistry
 
 from channelsvc.agent.guest_rpc import hypervisor
 from channelsvc.agent.guest_rpc.service import Guests
+from channelsvc.agent.monitoring.metrics import Exporter
 from channelsvc.agent.sync.plan_store import Store
 from channelsvc.bridge.service import Bridge
 from channelsvc.conf import bridge as options
@@ -180,8 +180,10 @@ class Serving(base.TestCase):
         )
 
     def test_metrics(self):
-        registry = CollectorRegistry()
-        registry.register(self.guests.collector)
+        absent = mock.Mock(side_effect=OSError)
+        registry = Exporter(
+            self.conf, absent, absent, lambda: self.guests.state
+        ).registry
         self.give(plan())
         value = registry.get_sample_value
         self.assertEqual(

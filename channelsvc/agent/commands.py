@@ -1,6 +1,5 @@
-"""Running ``ip`` and ``ovs-vsctl``."""
+"""Finds and runs system programs, such as ``ip`` and ``ovs-vsctl``."""
 
-import os
 import shutil
 import subprocess
 
@@ -8,14 +7,17 @@ _TIMEOUT = 30
 _SBIN = "/usr/local/sbin:/usr/sbin:/sbin"
 
 
+def find(program: str) -> str | None:
+    return shutil.which(program) or shutil.which(program, path=_SBIN)
+
+
 def run(program: str, *arguments: str, script: str = "") -> str:
     """Return a command's output, or raise ``OSError`` with its complaint."""
-    found = shutil.which(program) or shutil.which(program, path=_SBIN)
-    if found is None:
+    if (found := find(program)) is None:
         raise OSError(f"{program} is not installed")
     try:
         done = subprocess.run(
-            [os.fspath(found), *arguments],
+            [found, *arguments],
             input=script,
             capture_output=True,
             text=True,

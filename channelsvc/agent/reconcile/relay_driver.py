@@ -14,6 +14,7 @@ from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import Actions, Held
 from channelsvc.agent.sites import namespaces
 from channelsvc.agent.sites.site import Listener
+from channelsvc.agent.status import Outcome
 from channelsvc.host import framing
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import Rejected, RelayClient
@@ -21,7 +22,9 @@ from channelsvc.relay.api.client import Rejected, RelayClient
 LOG = logging.getLogger(__name__)
 
 _CALLERS = pydantic.TypeAdapter(tuple[messages.Caller, ...])
-_REFUSED = "the relay refused its settings; the agent's log has the reason"
+_REFUSED = Outcome(
+    "failed", "the relay refused its settings; the agent's log has the reason"
+)
 
 
 class _Step(NamedTuple):
