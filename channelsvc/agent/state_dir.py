@@ -1,9 +1,10 @@
 """The agent's own directory, and how files in it are written."""
 
-import fcntl
 import os
 import pathlib
 from typing import BinaryIO
+
+from channelsvc.host import pid_lock
 
 DIRECTORY = "agent"
 
@@ -40,14 +41,12 @@ def replace(
 def lock(state_path: str) -> BinaryIO:
     """Claim ``state_path`` until the returned file is closed."""
     file = open(directory(state_path) / "lock", "ab", opener=_private)  # noqa: SIM115
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+    if not pid_lock.try_lock(file.fileno()):
         file.close()
         raise OSError(
             f"another agent is running with state_path {state_path}; stop "
             "it, or give this one a state_path of its own"
-        ) from None
+        )
     return file
 
 

@@ -36,6 +36,12 @@ class Status(NamedTuple):
 SERVING = Outcome()
 
 
+def too_old(program: str, cause: Cause) -> Outcome:
+    """Return the outcome of a binding that a program cannot enforce."""
+    detail = f"it uses a setting that needs a newer {program}"
+    return Outcome("failed", f"{detail}; upgrade the {program}s", cause)
+
+
 def worst(outcomes: Collection[Outcome]) -> Outcome:
     """Combine the outcomes of steps that must all work."""
     return max(

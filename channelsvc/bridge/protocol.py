@@ -1,11 +1,15 @@
-"""What the agent and the bridge say to each other.
+"""The messages between the agent and the bridge.
 
-It travels as the relay's protocol does, under the same rule: a reader
-ignores fields that it does not know, and a new field needs a default.
+The two are upgraded separately, under the rules of ``host.codec``. The bridge
+lists what it understands, and a guest that needs more is not served.
 """
 
 from dataclasses import dataclass, field
+import functools
+import pathlib
 from typing import Literal
+
+from channelsvc.host import codec
 
 #: The bridge's directory under ``state_path``, and the files in it.
 DIRECTORY = "bridge"
@@ -27,7 +31,7 @@ class Policy:
     bytes_per_second: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Guest")
 class Guest:
     """One instance on one binding."""
 
@@ -45,13 +49,15 @@ class Guest:
     #: The topic is its alone, so it gets what names no server too.
     owns_topic: bool = False
     network_id: str | None = None
+    #: Set by the reader, if the sender used something that it does not know.
+    unsupported: str | None = None
 
     @property
     def key(self) -> str:
         return f"{self.binding_id}/{self.link or 'queues'}/{self.instance_id}"
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Change", strict=True)
 class Change:
     """Guests to add or replace, and the keys of guests to remove first."""
 
@@ -59,7 +65,7 @@ class Change:
     removed: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Attach", strict=True)
 class Attach:
     """Gives a guest its link, in place of any that it has.
 
@@ -70,7 +76,7 @@ class Attach:
     key: str
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("GetState")
 class GetState:
     """Asks for ``State``."""
 
@@ -93,7 +99,7 @@ class BusState:
     exchanges: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("State")
 class State:
     """What the bridge serves now, and has counted since it started."""
 
@@ -104,3 +110,21 @@ class State:
     messages: dict[str, dict[str, int]] = field(default_factory=dict)
     #: By channel, then by reason.
     faults: dict[str, dict[str, int]] = field(default_factory=dict)
+    #: Its ``CAPABILITIES``. The first release sends none.
+    capabilities: tuple[str, ...] | None = None
+
+    def can_enforce(self, guest: Guest) -> bool:
+        """Tell whether this bridge knows every setting that a guest has."""
+        missing = _missing(self.capabilities)
+        return not missing or missing.isdisjoint(codec.terms_used(guest))
+
+
+#: Each field and ``Literal`` value of an update that this release knows.
+CAPABILITIES = tuple(codec.terms([Change]))
+
+
+@functools.lru_cache(maxsize=1)
+def _missing(capabilities: tuple[str, ...] | None) -> set[str]:
+    first_release = pathlib.Path(__file__).with_name("first_release.txt")
+    known = capabilities or first_release.read_text().split()
+    return set(CAPABILITIES).difference(known)

@@ -1,20 +1,16 @@
 """The bridge's directory: its lock, its sockets and who may use them."""
 
 from collections.abc import Callable
-import contextlib
-import fcntl
 import logging
 import os
-import pwd
 import socket
-import struct
 
 from channelsvc.bridge import protocol
+from channelsvc.host import pid_lock, privileges, unix_socket
 from channelsvc.host.paths import Directory
 
 LOG = logging.getLogger(__name__)
 
-_CREDENTIALS = struct.Struct("iII")
 _BACKLOG = 1024
 
 Handler = Callable[[socket.socket], None]
@@ -27,30 +23,17 @@ class Premises:
         path = os.path.join(state_path, protocol.DIRECTORY)
         os.makedirs(path, exist_ok=True)
         self.directory = Directory(path)
-        self._lock = os.open(
-            self.directory / protocol.PID_FILE,
-            os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW,
-            0o644,
-        )
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        self._lock = pid_lock.open_file(self.directory / protocol.PID_FILE)
+        if not pid_lock.try_lock(self._lock):
             self.close()
             raise OSError(
                 f"another bridge is running in {path}; stop it first"
-            ) from None
-        os.ftruncate(self._lock, 0)
-        os.write(self._lock, b"%d\n" % os.getpid())
+            )
+        pid_lock.write_pid(self._lock)
 
     def listen(self, name: str) -> socket.socket:
         """Return a socket that anyone may dial; guard it with ``only``."""
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(self.directory / name)
-        sock = socket.socket(socket.AF_UNIX)
-        sock.bind(self.directory / name)
-        os.chmod(self.directory / name, 0o666)
-        sock.listen(_BACKLOG)
-        return sock
+        return unix_socket.listen(self.directory / name, 0o666, _BACKLOG)
 
     def close(self) -> None:
         os.close(self._lock)
@@ -61,20 +44,10 @@ def only(option: str, user: str | None, handler: Handler) -> Handler:
     """Admit root, this process's present user and ``user``, and no other."""
     allowed = {0, os.geteuid()}
     if user is not None:
-        try:
-            allowed.add(pwd.getpwnam(user).pw_uid)
-        except KeyError:
-            raise ValueError(
-                f"{option}: there is no user {user!r}; create it or name "
-                "another"
-            ) from None
+        allowed.add(privileges.find_user(option, user).pw_uid)
 
     def guard(sock: socket.socket) -> None:
-        _, uid, _ = _CREDENTIALS.unpack(
-            sock.getsockopt(
-                socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
-            )
-        )
+        _, uid, _ = unix_socket.peer_credentials(sock)
         if uid in allowed:
             handler(sock)
         else:

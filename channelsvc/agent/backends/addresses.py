@@ -4,15 +4,13 @@ from collections.abc import Callable, Iterable
 import dataclasses
 import ipaddress
 
+from channelsvc import forbidden_addresses
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.relay.api import messages
 
 #: The most addresses of one name that are used.
 MAX_ADDRESSES = 16
-
-_THIS_NETWORK = ipaddress.ip_network("0.0.0.0/8")
-_BROADCAST = ipaddress.ip_address("255.255.255.255")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -57,7 +55,7 @@ def permitted(
             address
             for address in kept
             if any(address in cidr for cidr in allowed)
-            and not _special(address)
+            and not forbidden_addresses.contains(address)
         ]
     kept = [address for address in kept if address.version == 4] or kept
     return tuple(dict.fromkeys(map(str, kept)))[:MAX_ADDRESSES]
@@ -157,15 +155,3 @@ def _unmapped(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     if isinstance(address, ipaddress.IPv6Address):
         return address.ipv4_mapped or address
     return address
-
-
-def _special(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
-    """Tell whether dialling it reaches the host itself, or no one server."""
-    return (
-        address.is_loopback
-        or address.is_link_local
-        or address.is_unspecified
-        or address.is_multicast
-        or address in _THIS_NETWORK
-        or address == _BROADCAST
-    )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from channelsvc.agent.guest_rpc.desired import Entry
-from channelsvc.agent.status import SERVING, Outcome, overall
+from channelsvc.agent.status import SERVING, Outcome, overall, too_old
 from channelsvc.bridge import protocol
 
 STARTING = Outcome("waiting", "the guest's queues and link are being set up")
@@ -24,6 +24,8 @@ def judge(
             "the channel's bus there and start channelsvc-bridge",
             "bridge_down",
         )
+    if not all(map(state.can_enforce, entry.guests)):
+        return too_old("bridge", "bridge_too_old")
     bus = state.buses.get(entry.rpc.bus)
     if bus is None:
         return Outcome(

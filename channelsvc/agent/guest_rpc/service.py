@@ -152,6 +152,8 @@ class Guests:
         wanted = {}
         for entry in itertools.chain(*self._entries.values()):
             for guest in entry.guests:
+                if self.state and not self.state.can_enforce(guest):
+                    continue
                 if servers.has(guest):
                     wanted[guest.key] = guest
                 elif self._holds_queues:

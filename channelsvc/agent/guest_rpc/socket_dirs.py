@@ -7,9 +7,9 @@ then moved in: nothing that the guest plants is ever followed.
 
 import contextlib
 import os
-import socket
 
 from channelsvc.bridge import protocol
+from channelsvc.host import unix_socket
 from channelsvc.host.paths import Directory
 from channelsvc.model import text
 from channelsvc.model.intent import rpc
@@ -61,11 +61,8 @@ class Folders:
 
 
 def _socket(path: str) -> int:
-    with socket.socket(socket.AF_UNIX) as sock:
-        sock.bind(path)
-        os.chmod(path, 0o666)  # The directory decides who gets this far.
-        sock.listen(_BACKLOG)
-        return sock.detach()
+    # The directory decides who gets this far.
+    return unix_socket.listen(path, 0o666, _BACKLOG).detach()
 
 
 def _pipe(path: str) -> int:

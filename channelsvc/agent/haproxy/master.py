@@ -4,8 +4,8 @@ import contextlib
 import dataclasses
 import re
 import socket
-import struct
 
+from channelsvc.host import unix_socket
 from channelsvc.host.paths import Directory
 
 SOCKET = "master.sock"
@@ -16,7 +16,6 @@ _WORKER_TIMEOUT = 2
 _PROCESS = re.compile(
     r"^(\d+)\s+(master|worker)\s+(\d+)(?: \[failed: (\d+)\])?", re.MULTILINE
 )
-_CREDENTIALS = struct.Struct("iII")
 
 
 class Unavailable(ConnectionError):
@@ -90,13 +89,7 @@ class Master:
                 contextlib.closing(Directory(self._directory)) as directory,
                 directory.connect(SOCKET, timeout) as sock,
             ):
-                peer, _, _ = _CREDENTIALS.unpack(
-                    sock.getsockopt(
-                        socket.SOL_SOCKET,
-                        socket.SO_PEERCRED,
-                        _CREDENTIALS.size,
-                    )
-                )
+                peer, _, _ = unix_socket.peer_credentials(sock)
                 sock.sendall(f"{command}\n".encode())
                 sock.shutdown(socket.SHUT_WR)
                 with sock.makefile("rb") as answer:

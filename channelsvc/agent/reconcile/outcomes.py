@@ -30,12 +30,6 @@ _PATIENCE: dict[Kind, float] = {
     "port": 30,
 }
 
-UNREADABLE = Outcome(
-    "failed",
-    "it uses a setting that needs a newer agent; upgrade the agents",
-    "agent_too_old",
-)
-
 
 def of_backends(channel: Resolved) -> Outcome:
     if channel.pending:

@@ -1,6 +1,6 @@
 """What the relay holds, kept in step by carrying out actions on it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 import contextlib
 import dataclasses
 import functools
@@ -14,7 +14,7 @@ from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import Actions, Held
 from channelsvc.agent.sites import namespaces
 from channelsvc.agent.sites.site import Listener
-from channelsvc.agent.status import Outcome
+from channelsvc.agent.status import Outcome, too_old
 from channelsvc.host import framing
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import Rejected, RelayClient
@@ -25,6 +25,7 @@ _CALLERS = pydantic.TypeAdapter(tuple[messages.Caller, ...])
 _REFUSED = Outcome(
     "failed", "the relay refused its settings; the agent's log has the reason"
 )
+_UNSUPPORTED = too_old("relay", "relay_too_old")
 
 
 class _Step(NamedTuple):
@@ -49,6 +50,7 @@ class Ledger:
         self.networks = {each: Held() for each in holdings.network_ids}
         #: Listeners of another release, which a fresh plan replaces.
         self._foreign: list[str] = []
+        self._logged: dict[str, str] = {}
         homes = {}
         for binding in holdings.bindings:
             homes[binding.id] = self.networks[binding.network_id]
@@ -80,7 +82,7 @@ class Ledger:
             for channel in channels.values()
         ]
         for actions in networks:
-            steps.extend(self._steps(actions))
+            steps.extend(self._steps(actions, channels))
         faults = self._change(steps)
         opening = [
             (held, listener)
@@ -107,15 +109,7 @@ class Ledger:
 
     def close_bindings(self, channel_id: str) -> set[str]:
         """Remove a channel's bindings; return the networks that had them."""
-        networks = []
-        for network_id, held in self.networks.items():
-            if unbind := {
-                each.id
-                for each in held.bindings.values()
-                if each.channel_id == channel_id
-            }:
-                close = {x for x in held.listeners if x.binding_id in unbind}
-                networks.append(Actions(network_id, close, unbind))
+        networks = list(self._removals({channel_id}))
         self.apply({}, networks)
         return {each.network_id for each in networks}
 
@@ -124,7 +118,20 @@ class Ledger:
             self.client.apply(messages.RelayUpdate(removed_listeners=tags))
             self._foreign.clear()
 
-    def _steps(self, actions: Actions) -> Iterator[_Step]:
+    def _removals(self, ids: Container[str]) -> Iterator[Actions]:
+        """Yield the removal of each binding with such an id or channel."""
+        for network_id, held in self.networks.items():
+            if unbind := {
+                each.id
+                for each in held.bindings.values()
+                if each.id in ids or each.channel_id in ids
+            }:
+                close = {x for x in held.listeners if x.binding_id in unbind}
+                yield Actions(network_id, close, unbind)
+
+    def _steps(
+        self, actions: Actions, sending: Container[str]
+    ) -> Iterator[_Step]:
         network_id = actions.network_id
         if actions.close or actions.unbind or actions.remove_network:
             yield _Step(
@@ -146,6 +153,9 @@ class Ledger:
                 functools.partial(self._record_callers, actions),
             )
         for binding in actions.bind:
+            channel_id = binding.channel_id
+            if channel_id not in self.channels and channel_id not in sending:
+                continue  # It has its channel's fault.
             yield _Step(
                 binding.id,
                 messages.RelayUpdate(bindings=(binding,)),
@@ -172,7 +182,7 @@ class Ledger:
         if not steps:
             return {}
         try:
-            self.client.apply(_merged(steps))
+            closed = self.client.apply(_merged(steps))
         except Rejected as error:
             if half := len(steps) // 2:
                 return self._change(steps[:half]) | self._change(steps[half:])
@@ -180,7 +190,20 @@ class Ledger:
             return {steps[0].subject: _REFUSED}
         for step in steps:
             step.record()
-        return {}
+        if closed:
+            self._record_closed(closed)
+        return dict.fromkeys(closed, _UNSUPPORTED)
+
+    def _record_closed(self, closed: dict[str, str]) -> None:
+        """Forget what the relay removed because it cannot enforce it."""
+        for key, term in closed.items() - self._logged.items():
+            LOG.error("Closed %s: the relay cannot enforce %r", key, term)
+        self._logged |= closed
+        for actions in self._removals(closed):
+            self._record_removals(actions)
+        for key in closed:
+            self.channels.pop(key, None)
+            self.networks.pop(key, None)
 
     def _open(self, opening: Sequence[tuple[Held, Listener]]) -> Faults:
         faults: Faults = {}

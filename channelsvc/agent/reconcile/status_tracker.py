@@ -6,12 +6,14 @@ from channelsvc.agent.reconcile import outcomes
 from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import Desired, Wanted
 from channelsvc.agent.sites import site
-from channelsvc.agent.status import Outcome, Status, worst
+from channelsvc.agent.status import Outcome, Status, too_old, worst
 from channelsvc.background import Clock
 from channelsvc.model.wire.plan import NetworkPlan
 
 #: Seconds for which an absent relay counts as starting.
 RELAY_PATIENCE = 15
+
+_UNREADABLE = too_old("agent", "agent_too_old")
 
 
 class Judge:
@@ -38,9 +40,7 @@ class Judge:
             return []
         now = self._clock()
         statuses = [
-            Status(
-                x.id, "", x.revision, x.channel_revision, outcomes.UNREADABLE
-            )
+            Status(x.id, "", x.revision, x.channel_revision, _UNREADABLE)
             for x in plan.unreadable
         ]
         for wanted in desired.bindings:

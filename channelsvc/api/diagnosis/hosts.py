@@ -9,6 +9,10 @@ from channelsvc.model.wire.report import BindingReport
 
 _NO_REPORT = Finding("unchecked", "no host that carries the network reports")
 
+_TOO_OLD: dict[str, str] = {
+    "relay_too_old": "channelsvc-relay",
+    "bridge_too_old": "channelsvc-bridge",
+}
 _UNITS: dict[str, str] = {
     "relay_down": "channelsvc-relay",
     "haproxy_down": "channelsvc-haproxy",
@@ -159,7 +163,7 @@ def _site(case: Case, carrier: Carrier) -> Finding | None:
     # A report holds only its gravest fault, which may be one of a later hop.
     if report.state == "serving" or report.cause == "backends":
         return Finding("unchecked", "the agent names no address")
-    if report.cause in (*_UNITS, "agent_too_old"):
+    if report.cause in (*_UNITS, *_TOO_OLD, "agent_too_old"):
         return Finding("unchecked", "the agent has not got that far")
     return _failure(case, report.detail, report.cause)
 
@@ -197,6 +201,9 @@ def _failure(case: Case, detail: str, cause: str = "") -> Finding:
     elif cause == "needs_port_mode" and case.binding.mode != "port":
         remedy = "port mode does not need the link-local address"
         command = case.rebind("--mode", "port")
+    elif cause in _TOO_OLD:
+        remedy = f"an admin must upgrade {_TOO_OLD[cause]} on that host"
+        command = openstack("channel agent list")
     elif cause == "agent_too_old":
         remedy = "an admin must upgrade that host's agent"
         command = openstack("channel agent list")

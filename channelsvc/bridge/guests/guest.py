@@ -81,8 +81,12 @@ class Guest:
         self._unconfirmed = self._unconfirmed_bytes = 0
         self._lease: base.Lease | None = None
         section = shared.sections.get(spec.bus)
-        #: This bridge's configuration rules the guest out.
-        self.barred = section is None or spec.exchange not in section.exchanges
+        #: This bridge's configuration, or its release, rules the guest out.
+        self.barred = (
+            section is None
+            or spec.exchange not in section.exchanges
+            or spec.unsupported is not None
+        )
         if not self.barred:
             self._lease = self._bus.declare(policy.queues(spec))
 

@@ -30,6 +30,8 @@ class Switchboard:
         for key in change.removed:
             self._remove(key, "the guest is no longer served on this host")
         for spec in change.guests:
+            if spec.unsupported:
+                LOG.error("Closing %s for its %r", spec.key, spec.unsupported)
             if links := self._guests.get(spec.key):
                 old = links.guest.spec
                 if dataclasses.replace(old, policy=spec.policy) == spec:
@@ -65,6 +67,7 @@ class Switchboard:
             },
             _copy(shared.messages),
             _copy(shared.faults),
+            protocol.CAPABILITIES,
         )
 
     def arrive(self, sock: socket.socket) -> None:

@@ -9,10 +9,12 @@ Cause = Literal[
     "agent_too_old",
     "backends",
     "bridge_down",
+    "bridge_too_old",
     "haproxy_down",
     "needs_port_mode",
     "port_in_use",
     "relay_down",
+    "relay_too_old",
 ]
 
 # Why a conductor cannot place a port mode binding.

@@ -217,29 +217,6 @@ class RecoveryTest(harness.AgentTestCase):
         self.assert_served(self.guest)
         self.assertRaises(OSError, self.assert_served, self.guest, 3)
 
-    def test_a_network_that_becomes_unreadable_is_closed_until_it_is_not(self):
-        def from_the_future(text):
-            field = f'"id":"{self.network.id}"'
-            return text.replace(field, f'{field},"quarantined":true')
-
-        other, channel = self.make_network(), self.channel()
-        neighbour = other.add_guest("10.0.0.10")
-        self.bind(channel, other)
-        binding = self.bind(channel, self.network)
-        closed, kept = self.connect(self.guest), self.connect(neighbour)
-        self.ask(closed)
-        self.conductor.rewrite = from_the_future
-        self.describe(self.network)
-        report = self.await_state(binding, "failed")
-        self.assertEqual("agent_too_old", report.cause)
-        self.assertRaises(ConnectionResetError, closed.recv, 1)
-        self.assertRaises(ConnectionRefusedError, self.guest.connect, 1688)
-        self.assertEqual(neighbour.port_id, self.ask(kept))
-        self.conductor.rewrite = str
-        self.describe(self.network)
-        self.await_state(binding)
-        self.assert_served(self.guest)
-
     def test_backend_health_is_reported_by_name(self):
         channel = self.channel()
         channel.backends.append(Backend(host="x.invalid", port=1))

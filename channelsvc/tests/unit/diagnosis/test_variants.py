@@ -153,6 +153,8 @@ class HostTest(base.TestCase):
             "": "journalctl -u channelsvc-agent",
             "of_a_later_release": "journalctl -u channelsvc-agent",
             "agent_too_old": "openstack channel agent list",
+            "relay_too_old": "openstack channel agent list",
+            "bridge_too_old": "openstack channel agent list",
             "haproxy_down": "systemctl restart channelsvc-haproxy",
         }.items():
             report = BindingReport(

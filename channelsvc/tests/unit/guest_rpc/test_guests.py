@@ -1,5 +1,6 @@
 """The agent's side, with a real bridge on the embedded bus."""
 
+import dataclasses
 import json
 import os
 import pathlib
@@ -12,8 +13,11 @@ from channelsvc.agent.guest_rpc import hypervisor
 from channelsvc.agent.guest_rpc.service import Guests
 from channelsvc.agent.monitoring.metrics import Exporter
 from channelsvc.agent.sync.plan_store import Store
+from channelsvc.bridge import protocol
+from channelsvc.bridge.client import BridgeClient
 from channelsvc.bridge.service import Bridge
 from channelsvc.conf import bridge as options
+from channelsvc.host import codec
 from channelsvc.model.intent import rpc
 from channelsvc.model.wire.plan import HostPlan
 from channelsvc.sandbox import waiting
@@ -137,6 +141,61 @@ class Serving(base.TestCase):
         self.start_bridge()
         self.give(given)
         waiting.until(lambda: self.guests.state.guests[KEY].attached, "a link")
+
+    def test_what_a_bridge_cannot_enforce_is_closed_and_reported(self):
+        known = set(protocol.CAPABILITIES) - {"Guest.policy.rate"}
+        real = BridgeClient.state
+        self.patch(
+            BridgeClient,
+            "state",
+            lambda client: dataclasses.replace(
+                real(client), capabilities=tuple(known)
+            ),
+        )
+        self.give(plan(1))
+        limited = plan(2).model_dump(exclude_defaults=True)
+        limited["channels"][0]["limits"] = {"rate_per_guest": 5}
+        detail = self.give(HostPlan.model_validate(limited), "failed")
+        self.assertIn("needs a newer bridge", detail)
+        self.assertEqual(set(), self.served())
+        self.give(plan(3))
+        self.assertEqual({SERVER, OTHER}, self.served())
+
+    def test_a_bridge_that_lists_nothing_knows_what_the_release_did(self):
+        guest = protocol.Guest(
+            "b", "c", "i", "pipe", "main", "x", "t", protocol.Policy(rate=1)
+        )
+        self.assertTrue(protocol.State(1).can_enforce(guest))
+
+    def test_a_bridge_closes_only_the_guest_with_an_unknown_field(self):
+        self.give(plan())
+        self.guests.stop()
+        spec = protocol.Guest(
+            BINDING,
+            CHANNEL,
+            SERVER,
+            "network",
+            "main",
+            "x",
+            "t",
+            protocol.Policy(),
+        )
+        encode = codec.encode
+        self.patch(
+            codec,
+            "encode",
+            lambda message: encode(message).replace(
+                b'"policy":{', b'"policy":{"novel":1,'
+            ),
+        )
+        client = BridgeClient(self.conf.state_path)
+        self.addCleanup(client.close)
+        client.apply(protocol.Change((spec,)))
+        self.assertEqual(
+            {spec.key: False, f"{BINDING}/network/{OTHER}": True},
+            {key: x.queued for key, x in client.state().guests.items()},
+        )
+        self.assertIn("Guest.policy.novel", self.log.output)
 
     def test_nothing_is_removed_until_the_plan_is_fresh(self):
         self.give(plan())
