@@ -65,7 +65,7 @@ class Task:
         self._period = period
         self._spacing = spacing
         self._clock = clock
-        self._expected = (TryAgain, *expected)
+        self._expected = expected
         self._changed = threading.Condition()
         self._due = self._earliest = clock()
         self._retry = 0.0
@@ -140,7 +140,7 @@ class Task:
             return 0
         # Outside the handler, or oslo.log would repeat the error.
         if first_line(failure) != self._last_error and not self.stopping:
-            expected = isinstance(failure, self._expected)
+            expected = isinstance(failure, (TryAgain, *self._expected))
             LOG.warning(
                 "%s failed and will be retried: %s",
                 self._name,

@@ -1,4 +1,4 @@
-"""The host agent: it turns plans into listeners, and reads no guest's bytes.
+"""The host agent, which turns plans into listeners. It reads no guest data.
 
 ``doc/source/contributor/agent.rst`` follows a change through these modules.
 """

@@ -1,7 +1,8 @@
 """Run a program without privileges: ``confine USER PROGRAM [ARGUMENT...]``.
 
 This is a program of its own because the agent has threads, and so may not
-run Python code between ``fork`` and ``exec``.
+run Python code between ``fork`` and ``exec``. Never move it: an agent that is
+still running while its files are upgraded starts it by this name.
 """
 
 import os
@@ -14,7 +15,7 @@ from channelsvc.host import privileges
 def main() -> None:
     user, *command = sys.argv[1:]
     try:
-        workdir.open_for(user)
+        workdir.make_reachable(user)
         privileges.drop(user)
         os.execvp(command[0], command)
     except (OSError, ValueError) as error:

@@ -12,17 +12,17 @@ import oslo_messaging
 from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Resolver
 from channelsvc.agent.gateway.service import Gateway
-from channelsvc.agent.guest_rpc.service import Guests
-from channelsvc.agent.haproxy.service import HttpFront
+from channelsvc.agent.guest_rpc.service import GuestRpcService
+from channelsvc.agent.haproxy.service import HAProxyService
 from channelsvc.agent.monitoring.metrics import Exporter
 from channelsvc.agent.monitoring.prober import Prober
-from channelsvc.agent.reconcile.reconciler import Parts, Reconciler
-from channelsvc.agent.reconcile.relay_connection import RelayLink
-from channelsvc.agent.sites.watcher import Watcher
+from channelsvc.agent.reconcile.reconciler import Components, Reconciler
+from channelsvc.agent.reconcile.relay_connection import RelayConnection
+from channelsvc.agent.sites.watcher import NamespaceWatcher
 from channelsvc.agent.sync import traffic
 from channelsvc.agent.sync.fetcher import Fetcher
-from channelsvc.agent.sync.plan_file import SavedPlan
-from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sync.plan_file import PlanFile
+from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
@@ -45,21 +45,21 @@ class Agent:
         self._conf = conf
         self._running = contextlib.ExitStack()
         conductor = ConductorClient(transport)
-        self._store = store = Store(self._plan_changed)
-        self._watcher = Watcher(self._namespace_changed)
+        self._store = store = PlanStore(self._plan_changed)
+        self._watcher = NamespaceWatcher(self._namespace_changed)
         self._resolver = Resolver(
             conf.agent.resolve_interval, self._answers_changed
         )
-        self._saved = SavedPlan(conf.state_path, store, self._resolver)
+        self._plan_file = PlanFile(conf.state_path, store, self._resolver)
         self._saver = Task(
-            "Saving the plan", self._saved.save, spacing=_SAVE_SPACING
+            "Saving the plan", self._plan_file.save, spacing=_SAVE_SPACING
         )
         self._fetcher = Fetcher(
             conf,
             conductor,
             store,
-            lambda: self._anchors() | self._guests.anchors_of_interest(),
-            self._news_came,
+            lambda: self._anchors() | self._guests.extra_anchors(),
+            self._refreshed,
         )
         self._reporter = Reporter(
             conf, conductor, self._anchors, self._fetcher.resync
@@ -67,34 +67,38 @@ class Agent:
         # Apart from the reporter: a hung process must not stop heartbeats.
         self._sampler = Task("Sampling traffic", self._sample)
         self._sampled_at = 0.0
-        self._relay = RelayLink(conf, self._wake, self._fetcher.want_news)
-        self._front = HttpFront(conf, lambda ids: self._wake(channels=ids))
+        self._relay = RelayConnection(
+            conf, self._wake, self._fetcher.request_refresh
+        )
+        self._http = HAProxyService(conf, lambda ids: self._wake(channels=ids))
         self._gateway = Gateway(conf, self._watcher.namespace, self._wake)
-        self._guests = Guests(conf, store, self._servers_changed, self._wake)
+        self._guests = GuestRpcService(
+            conf, store, self._servers_changed, self._wake
+        )
         self._reconciler = Reconciler(
-            Parts(
+            Components(
                 store,
                 self._watcher,
                 self._resolver,
                 self._relay,
-                self._front,
+                self._http,
                 self._gateway,
                 self._reporter,
-                self._guests.standing,
+                self._guests.statuses,
             )
         )
         self._exporter = Exporter(
             conf,
             # Metrics are by channel, so no binding need be listed.
             lambda: self._relay.counters(since=time.monotonic()),
-            self._front.haproxy.statistics,
+            self._http.haproxy.statistics,
             lambda: self._guests.state,
         )
         self._prober = Prober(
             lambda: self._reconciler.channels,
             store.bound_to,
             self._relay.counters,
-            self._front.haproxy.statistics,
+            self._http.haproxy.statistics,
         )
         self._transport = transport
         self._hint_server: oslo_messaging.MessageHandlingServer | None = None
@@ -107,10 +111,10 @@ class Agent:
         with contextlib.ExitStack() as stack:
             stack.enter_context(state_dir.lock(self._conf.state_path))
             stack.callback(self._save_at_last)
-            for part in (self._relay, self._front, self._watcher):
+            for part in (self._relay, self._http, self._watcher):
                 stack.callback(part.stop)
                 part.start()
-            if self._saved.load():
+            if self._plan_file.load():
                 LOG.info("Serving the saved plan until a conductor answers")
             for user in (self._guests, self._exporter):
                 stack.callback(user.stop)
@@ -172,19 +176,19 @@ class Agent:
     def _namespace_changed(
         self, name: str, before: set[str], now: set[str]
     ) -> None:
-        self._gateway.notice(name)
+        self._gateway.namespace_changed(name)
         self._wake(anchors=before | now)
         if now != before:
-            self._fetcher.ask_about(now - before)
+            self._fetcher.fetch_anchors(now - before)
             self._reporter.task.trigger()
 
     def _servers_changed(self, anchors: set[str]) -> None:
-        self._fetcher.ask_about(anchors)
+        self._fetcher.fetch_anchors(anchors)
         self._reporter.task.trigger()
 
-    def _news_came(self, requests: list[messages.RefreshRequest]) -> None:
+    def _refreshed(self, requests: list[messages.RefreshRequest]) -> None:
         for request in requests:
-            self._reconciler.inbox.news.put(request)
+            self._reconciler.inbox.refresh_requests.put(request)
         self._wake()
 
     def _sample(self) -> None:
@@ -192,7 +196,7 @@ class Agent:
         counters, found = messages.Counters(), {}
         if any(channel.plan.protocol == "http" for channel in channels):
             with contextlib.suppress(OSError):
-                found = self._front.haproxy.statistics().channels
+                found = self._http.haproxy.statistics().channels
         with contextlib.suppress(OSError):
             counters = self._relay.counters(self._sampled_at)
             self._prober.limits.observe(channels, counters, found)
@@ -207,7 +211,7 @@ class Agent:
         server = hints.hint_server(
             self._transport,
             self._conf.host,
-            self._fetcher.hear,
+            self._fetcher.on_hint,
             self._prober.probe,
         )
         try:
@@ -223,7 +227,7 @@ class Agent:
 
     def _save_at_last(self) -> None:
         try:
-            self._saved.save()
+            self._plan_file.save()
         except (OSError, TryAgain) as error:
             LOG.warning("The plan was not saved: %s", error)
 

@@ -1,4 +1,4 @@
-"""The agent's own directory, and how files in it are written."""
+"""The agent's private directory under ``state_path``, and its lock."""
 
 import os
 import pathlib

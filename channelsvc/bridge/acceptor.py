@@ -1,4 +1,4 @@
-"""Accepting connections on the event loop."""
+"""Accepts connections on the event loop, at a limited rate."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The agent's side of the control socket."""
+"""The agent's client of the bridge's control socket."""
 
 import contextlib
 import os
@@ -18,18 +18,18 @@ class BridgeClient:
         path = os.path.join(state_path, protocol.DIRECTORY)
         with contextlib.closing(Directory(path)) as directory:
             sock = directory.connect(protocol.CONTROL_SOCKET, timeout)
-        self._link = FramedSocket(sock, timeout)
+        self._socket = FramedSocket(sock, timeout)
 
-    def apply(self, change: protocol.Change) -> None:
+    def apply(self, update: protocol.BridgeUpdate) -> None:
         """On return, the links of removed guests are closed."""
-        self._link.call(change, Done)
+        self._socket.call(update, Done)
 
     def attach(self, key: str, descriptor: int) -> None:
         """Hand over a copy of a guest's link."""
-        self._link.call(protocol.Attach(key), Done, [descriptor])
+        self._socket.call(protocol.Attach(key), Done, [descriptor])
 
     def state(self) -> protocol.State:
-        return self._link.call(protocol.GetState(), protocol.State)
+        return self._socket.call(protocol.GetState(), protocol.State)
 
     def close(self) -> None:
-        self._link.close()
+        self._socket.close()

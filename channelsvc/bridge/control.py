@@ -1,4 +1,4 @@
-"""The bridge's side of the control socket."""
+"""Serves the agent's requests on the bridge's control socket."""
 
 import asyncio
 import contextlib
@@ -7,23 +7,23 @@ import socket
 import threading
 
 from channelsvc.bridge import protocol
-from channelsvc.bridge.guests.registry import Switchboard
+from channelsvc.bridge.guests.registry import GuestRegistry
 from channelsvc.host import framing
 from channelsvc.host.framing import Done, Refused
 
 LOG = logging.getLogger(__name__)
 
-_REQUESTS = (protocol.Change, protocol.Attach, protocol.GetState)
+_REQUESTS = (protocol.BridgeUpdate, protocol.Attach, protocol.GetState)
 
 
 class Control:
     """Serves each connection in a thread, so that guests never wait for it."""
 
     def __init__(
-        self, loop: asyncio.AbstractEventLoop, switchboard: Switchboard
+        self, loop: asyncio.AbstractEventLoop, registry: GuestRegistry
     ) -> None:
         self._loop = loop
-        self._switchboard = switchboard
+        self._registry = registry
         self._sockets: set[socket.socket] = set()
         self._closed = False
 
@@ -31,7 +31,10 @@ class Control:
         """Take over a connection from the agent."""
         self._sockets.add(sock)
         threading.Thread(
-            target=self._converse, args=(sock,), name="control", daemon=True
+            target=self._serve_requests,
+            args=(sock,),
+            name="control",
+            daemon=True,
         ).start()
 
     def close(self) -> None:
@@ -40,7 +43,7 @@ class Control:
             with contextlib.suppress(OSError):
                 sock.shutdown(socket.SHUT_RDWR)
 
-    def _converse(self, sock: socket.socket) -> None:
+    def _serve_requests(self, sock: socket.socket) -> None:
         peer = framing.FramedSocket(sock, None)
         try:
             while True:
@@ -62,13 +65,13 @@ class Control:
         try:
             if self._closed:
                 raise ValueError("the bridge is stopping")
-            if isinstance(request, protocol.Change):
-                self._switchboard.apply(request)
+            if isinstance(request, protocol.BridgeUpdate):
+                self._registry.apply(request)
             elif isinstance(request, protocol.Attach):
                 [descriptor] = descriptors
-                self._switchboard.attach(request.key, descriptor)
+                self._registry.attach(request.key, descriptor)
             else:
-                return self._switchboard.state()
+                return self._registry.state()
         except (OSError, ValueError) as error:
             return Refused(str(error))
         return Done()

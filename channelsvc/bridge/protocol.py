@@ -33,7 +33,7 @@ class Policy:
 
 @codec.message("Guest")
 class Guest:
-    """One instance on one binding."""
+    """One instance on one binding, as the bridge should serve it."""
 
     binding_id: str
     channel_id: str
@@ -46,7 +46,8 @@ class Guest:
     policy: Policy
     #: The names that it answers to as ``Target(topic, server=NAME)``.
     servers: tuple[str, ...] = ()
-    #: The topic is its alone, so it gets what names no server too.
+    #: No other guest has this topic, so it also gets messages that name no
+    #: server.
     owns_topic: bool = False
     network_id: str | None = None
     #: Set by the reader, if the sender used something that it does not know.
@@ -58,7 +59,7 @@ class Guest:
 
 
 @codec.message("Change", strict=True)
-class Change:
+class BridgeUpdate:
     """Guests to add or replace, and the keys of guests to remove first."""
 
     guests: tuple[Guest, ...] = ()
@@ -83,6 +84,8 @@ class GetState:
 
 @dataclass(frozen=True, slots=True)
 class GuestState:
+    """How far the bridge has got with one guest."""
+
     #: Its queues exist, so casts wait for it.
     queued: bool = False
     #: The broker will not declare them.
@@ -120,7 +123,7 @@ class State:
 
 
 #: Each field and ``Literal`` value of an update that this release knows.
-CAPABILITIES = tuple(codec.terms([Change]))
+CAPABILITIES = tuple(codec.terms([BridgeUpdate]))
 
 
 @functools.lru_cache(maxsize=1)

@@ -10,8 +10,8 @@ from channelsvc.bridge import protocol, state_dir
 from channelsvc.bridge.acceptor import Acceptor
 from channelsvc.bridge.bus import config
 from channelsvc.bridge.control import Control
-from channelsvc.bridge.guests.guest import Limits, Shared
-from channelsvc.bridge.guests.registry import Switchboard
+from channelsvc.bridge.guests.guest import GuestContext, Limits
+from channelsvc.bridge.guests.registry import GuestRegistry
 from channelsvc.bridge.messages.calls import Calls
 from channelsvc.bridge.messages.journal import Journal
 from channelsvc.conf import bridge as options
@@ -67,7 +67,7 @@ class Bridge:
         loop = self._loop = asyncio.new_event_loop()
         stack.callback(loop.close)
         self._sections = config.read(conf, loop)
-        place = state_dir.Premises(conf.state_path)
+        place = state_dir.StateDirectory(conf.state_path)
         stack.callback(place.close)
         journal = Journal(place.directory / _JOURNAL)
         stack.callback(journal.close)
@@ -79,19 +79,19 @@ class Bridge:
             group.bytes_per_second_per_guest,
             group.guest_timeout,
         )
-        self._switchboard = Switchboard(
-            Shared(loop, limits, self._sections, self._calls)
+        self._registry = GuestRegistry(
+            GuestContext(loop, limits, self._sections, self._calls)
         )
-        self._control = Control(loop, self._switchboard)
+        self._control = Control(loop, self._registry)
         spawn_user = conf.agent.spawn_user if conf.agent.spawn else None
         handlers = {
-            protocol.CONTROL_SOCKET: state_dir.only(
+            protocol.CONTROL_SOCKET: state_dir.restrict_to(
                 "[bridge] agent_user", group.agent_user, self._control.serve
             ),
-            protocol.GUESTS_SOCKET: state_dir.only(
+            protocol.GUESTS_SOCKET: state_dir.restrict_to(
                 "[bridge] relay_user",
                 group.relay_user or spawn_user,
-                self._switchboard.arrive,
+                self._registry.accept_from_relay,
             ),
         }
         self._acceptors = [
@@ -103,7 +103,7 @@ class Bridge:
         for acceptor in self._acceptors:
             acceptor.close()
         self._control.close()
-        self._switchboard.close()
+        self._registry.close()
         # What the broker does not take in time stays in the journal.
         deadline = self._loop.time() + _FAREWELL_SECONDS
         await asyncio.sleep(_FAREWELL_CHECK)

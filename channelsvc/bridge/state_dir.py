@@ -16,7 +16,7 @@ _BACKLOG = 1024
 Handler = Callable[[socket.socket], None]
 
 
-class Premises:
+class StateDirectory:
     """Held by one bridge at a time. Open it before dropping privileges."""
 
     def __init__(self, state_path: str) -> None:
@@ -32,7 +32,7 @@ class Premises:
         pid_lock.write_pid(self._lock)
 
     def listen(self, name: str) -> socket.socket:
-        """Return a socket that anyone may dial; guard it with ``only``."""
+        """Listen for anyone. Guard the handler with ``restrict_to``."""
         return unix_socket.listen(self.directory / name, 0o666, _BACKLOG)
 
     def close(self) -> None:
@@ -40,8 +40,8 @@ class Premises:
         self.directory.close()
 
 
-def only(option: str, user: str | None, handler: Handler) -> Handler:
-    """Admit root, this process's present user and ``user``, and no other."""
+def restrict_to(option: str, user: str | None, handler: Handler) -> Handler:
+    """Wrap a handler to admit only root, the current user and ``user``."""
     allowed = {0, os.geteuid()}
     if user is not None:
         allowed.add(privileges.find_user(option, user).pw_uid)

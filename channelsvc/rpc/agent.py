@@ -1,4 +1,4 @@
-"""Hints, cast to every agent, and probes, asked of one.
+"""The agents' RPC interface: hints cast to all, and probes asked of one.
 
 Versions:
 
@@ -82,6 +82,8 @@ class AgentClient:
 
 
 class ProbeClient:
+    """Asks one agent for its part of a diagnosis."""
+
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         self._calls = Calls(transport, TOPIC, "agent")
 

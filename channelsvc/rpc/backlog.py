@@ -1,4 +1,4 @@
-"""A server that stays useful when more is asked of it than it can answer.
+"""An RPC server that keeps answering in time when it is overloaded.
 
 oslo.messaging takes every call from the broker at once and serves them in
 order. Once that queue is longer than callers wait, every answer comes too
@@ -22,15 +22,15 @@ from oslo_messaging.rpc import server
 
 LOG = logging.getLogger(__name__)
 
-#: Calls under way. They share the interpreter with the thread that listens.
-#: Beside eight it falls behind, and calls grow old unseen, in the broker.
-AT_ONCE = 3
+#: Calls served at once. They share the interpreter with the listening thread,
+#: which with eight falls behind and leaves calls to expire in the broker.
+MAX_CONCURRENT = 3
 #: Seconds after which a call is taken to be stuck, and holds up no other.
 STUCK = 0.5
 #: The key in a call's context for the seconds that its caller waits.
-PATIENCE = "patience"
+TIMEOUT_KEY = "patience"
 
-# The rest of a caller's patience is for the work, and the way there and back.
+# The share of a caller's time-out that its call may spend in the backlog.
 _WAITING_SHARE = 0.8
 _THREADS = 64
 _WARNING_INTERVAL = 60.0
@@ -57,14 +57,12 @@ class Backlog:
         self._began: list[float] = []
         self._warned_at = -math.inf
 
-    def add(
-        self, work: Callable[[], None], patience: float, rank: int
-    ) -> None:
+    def add(self, work: Callable[[], None], timeout: float, rank: int) -> None:
         """Queue a call. Each needs one :meth:`serve` afterwards."""
         with self._turn_ended:
             now = self._clock()
             calls = self._waiting.setdefault(rank, collections.deque())
-            calls.append(_Call(work, now + patience))
+            calls.append(_Call(work, now + timeout))
             # In a lasting overload, serving never gets down to these.
             while calls[0].expires_at < now:
                 calls.popleft()
@@ -87,9 +85,9 @@ class Backlog:
                 self._turn_ended.notify()
 
     def _until_turn(self) -> float:
-        if len(self._began) < AT_ONCE:
+        if len(self._began) < MAX_CONCURRENT:
             return 0
-        return self._began[-AT_ONCE] + STUCK - self._clock()
+        return self._began[-MAX_CONCURRENT] + STUCK - self._clock()
 
     def _next(self, now: float) -> _Call | None:
         while self._waiting:
@@ -116,7 +114,9 @@ class Server(server.RPCServer):
     """Puts through a :class:`Backlog` the calls that have a rank.
 
     The library has no public hook between receiving a call and queueing it.
-    Should it rename ``_on_incoming``, calls would be served in order again.
+    Behind its public hooks each waiting call would need a thread, and each
+    dropped call a reply. Should it rename ``_on_incoming``, calls would be
+    served in order again, and ``test_backlog`` would fail.
     """
 
     def __init__(self, ranking: Ranking, *arguments: Any) -> None:
@@ -135,19 +135,19 @@ class Server(server.RPCServer):
     def _on_incoming(self, incoming: list[Any]) -> None:
         message = incoming[0].message
         method, arguments = message.get("method"), message.get("args")
-        patience = incoming[0].ctxt.get(PATIENCE)
+        timeout = incoming[0].ctxt.get(TIMEOUT_KEY)
         rank = None
         # This runs in the only thread that listens, so it must not raise.
         if isinstance(method, str) and isinstance(arguments, dict):
             rank = self._ranking(method, arguments)
         if (
             rank is not None
-            and isinstance(patience, int | float)
-            and patience > 0
+            and isinstance(timeout, int | float)
+            and timeout > 0
         ):
             self._backlog.add(
                 lambda: self._process_incoming(incoming),
-                patience * _WAITING_SHARE,
+                timeout * _WAITING_SHARE,
                 rank,
             )
             self._threads.submit(self._backlog.serve)

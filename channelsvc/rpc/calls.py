@@ -1,4 +1,4 @@
-"""Calls that end in time, whatever the broker does."""
+"""RPC calls that end within their time-out, even while the broker is down."""
 
 from concurrent import futures
 import threading
@@ -10,8 +10,8 @@ from channelsvc.rpc import backlog
 from channelsvc.rpc import transport as bus
 
 # Seconds allowed for reaching the broker, on top of a call's time-out.
-_SENDING = 1.0
-_MOST_STUCK = 4
+_SEND_TIMEOUT = 1.0
+_MAX_STUCK = 4
 
 
 class Unavailable(Exception):
@@ -48,10 +48,10 @@ class Calls:
         """
         with self._lock:
             self._stuck = [each for each in self._stuck if not each.done()]
-            if len(self._stuck) >= _MOST_STUCK:
+            if len(self._stuck) >= _MAX_STUCK:
                 raise Unavailable("the broker cannot be reached")
         outcome: futures.Future[object] = futures.Future()
-        context = {**bus.request_ids(), backlog.PATIENCE: timeout}
+        context = {**bus.request_ids(), backlog.TIMEOUT_KEY: timeout}
 
         def call() -> None:
             try:
@@ -61,7 +61,7 @@ class Calls:
                 outcome.set_exception(error)
 
         threading.Thread(target=call, name=method, daemon=True).start()
-        if not futures.wait([outcome], timeout + _SENDING).done:
+        if not futures.wait([outcome], timeout + _SEND_TIMEOUT).done:
             with self._lock:
                 self._stuck.append(outcome)
             raise Unavailable("the broker cannot be reached")

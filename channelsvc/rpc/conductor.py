@@ -1,4 +1,4 @@
-"""Calls that any conductor answers.
+"""The conductors' RPC interface. Any conductor answers any call.
 
 Versions:
 

@@ -15,34 +15,36 @@ from kombu.transport import memory
 _LONGEST_SLEEP = 0.5
 
 
-class _Bell:
+class _Wakeup:
+    """Counts published messages, and wakes the consumers that wait for one."""
+
     def __init__(self) -> None:
-        self._rung = threading.Condition()
-        self.rings = 0
+        self._changed = threading.Condition()
+        self.count = 0
 
-    def ring(self) -> None:
-        with self._rung:
-            self.rings += 1
-            self._rung.notify_all()
+    def notify(self) -> None:
+        with self._changed:
+            self.count += 1
+            self._changed.notify_all()
 
-    def wait(self, rings_heard: int) -> bool:
-        with self._rung:
-            return self._rung.wait_for(
-                lambda: self.rings != rings_heard, _LONGEST_SLEEP
+    def wait(self, seen: int) -> bool:
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: self.count != seen, _LONGEST_SLEEP
             )
 
 
-_BELL = _Bell()
+_WAKEUP = _Wakeup()
 
 
 class _Channel(memory.Channel):
     def _put(self, *arguments: Any, **options: Any) -> None:
         super()._put(*arguments, **options)  # type: ignore[no-untyped-call]
-        _BELL.ring()
+        _WAKEUP.notify()
 
     def _put_fanout(self, *arguments: Any, **options: Any) -> None:
         super()._put_fanout(*arguments, **options)  # type: ignore[no-untyped-call]
-        _BELL.ring()
+        _WAKEUP.notify()
 
 
 class Transport(memory.Transport):
@@ -57,10 +59,10 @@ class Transport(memory.Transport):
         self, connection: object, timeout: float | None = None, **_: Any
     ) -> None:
         """Deliver one message. Callers loop, so ``timeout`` is not kept to."""
-        rings_heard = _BELL.rings
+        seen = _WAKEUP.count
         if self._delivered():
             return
-        if not (_BELL.wait(rings_heard) and self._delivered()):
+        if not (_WAKEUP.wait(seen) and self._delivered()):
             raise TimeoutError
 
     def _delivered(self) -> bool:

@@ -1,4 +1,4 @@
-"""From a channel's backends to the addresses that may be dialled. No I/O."""
+"""Turns a channel's backends into permitted literal addresses. No I/O."""
 
 from collections.abc import Callable, Iterable
 import dataclasses
@@ -14,14 +14,14 @@ MAX_ADDRESSES = 16
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Resolved:
-    """A channel as the data plane gets it."""
+class ResolvedChannel:
+    """A channel's plan, with the addresses of its backends."""
 
     plan: ChannelPlan
     #: By each backend's ``host``.
     addresses: dict[str, tuple[str, ...]]
     #: Why some backends have none, by ``host``.
-    faults: dict[str, str]
+    errors: dict[str, str]
     #: A name has yet to be looked up.
     pending: bool = False
 
@@ -31,13 +31,15 @@ class Resolved:
 
     @property
     def settled(self) -> bool:
-        """False while it has no backend only because none is looked up."""
+        """False while it lacks backends only because a look-up is pending."""
         return self.usable or not self.pending
 
 
-def names(channel: ChannelPlan) -> set[str]:
+def host_names(channel: ChannelPlan) -> set[str]:
     """Return the backends' hosts that need looking up."""
-    return {each.host for each in channel.backends if not _literal(each.host)}
+    return {
+        each.host for each in channel.backends if not _is_literal(each.host)
+    }
 
 
 def permitted(
@@ -71,15 +73,17 @@ def narrowed(before: list[str] | None, after: list[str] | None) -> bool:
 def resolve(
     channel: ChannelPlan,
     answer: Callable[[str], tuple[str, ...] | None],
-    previous: Resolved | None = None,
-) -> Resolved:
-    """Apply the resolver's answers and the channel's guard.
+    previous: ResolvedChannel | None = None,
+) -> ResolvedChannel:
+    """Apply the resolver's answers and the channel's ``allowed_cidrs``.
 
     While a new name is looked up the previous backends stay in use, under
     the new settings: a slow name server must not delay a revocation.
     """
     found = {
-        each.host: (each.host,) if _literal(each.host) else answer(each.host)
+        each.host: (each.host,)
+        if _is_literal(each.host)
+        else answer(each.host)
         for each in channel.backends
     }
     pending = None in found.values()
@@ -88,17 +92,17 @@ def resolve(
             dict(channel) | {"backends": previous.plan.backends}
         )
         found = dict(previous.addresses)
-    addresses, faults = {}, {}
+    addresses, errors = {}, {}
     for host, candidates in found.items():
         addresses[host] = permitted(candidates or (), channel.allowed_cidrs)
         if candidates == ():
-            faults[host] = "its name does not resolve"
+            errors[host] = "its name does not resolve"
         elif candidates and not addresses[host]:
-            faults[host] = "its address is not one that the channel may use"
-    return Resolved(channel, addresses, faults, pending)
+            errors[host] = "its address is not one that the channel may use"
+    return ResolvedChannel(channel, addresses, errors, pending)
 
 
-def for_relay(channel: Resolved) -> messages.Channel:
+def for_relay(channel: ResolvedChannel) -> messages.Channel:
     """Return what the relay needs to know of a channel."""
     plan = channel.plan
     common = messages.Channel(
@@ -133,7 +137,7 @@ def for_relay(channel: Resolved) -> messages.Channel:
 
 
 def _merged(cidrs: list[str]) -> list[object]:
-    """Return the one shortest spelling of a set of addresses."""
+    """Collapse CIDRs, so that equal sets of addresses compare equal."""
     ipv4 = [ipaddress.IPv4Network(each) for each in cidrs if ":" not in each]
     ipv6 = [ipaddress.IPv6Network(each) for each in cidrs if ":" in each]
     return [
@@ -142,7 +146,7 @@ def _merged(cidrs: list[str]) -> list[object]:
     ]
 
 
-def _literal(host: str) -> bool:
+def _is_literal(host: str) -> bool:
     try:
         ipaddress.ip_address(host)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Looking up backends' names without ever making the agent wait."""
+"""Resolves backends' host names in the background, and caches the answers."""
 
 from collections.abc import Callable, Iterable
 import logging
@@ -21,7 +21,7 @@ _THREADS = 32
 
 
 def look_up(name: str) -> tuple[str, ...]:
-    """Ask the system's resolver. The order is stable, unlike a server's."""
+    """Return a name's addresses, sorted so that they can be compared."""
     found = socket.getaddrinfo(
         name, None, type=socket.SOCK_STREAM, flags=socket.AI_ADDRCONFIG
     )
@@ -72,7 +72,7 @@ class Resolver:
             self._answers.update(answers)
 
     def want(self, channel_id: str, names: Iterable[str]) -> None:
-        """Say which names a channel uses now."""
+        """Set the host names that a channel uses."""
         with self._lock:
             old, new = self._names.pop(channel_id, set()), set(names)
             if new:

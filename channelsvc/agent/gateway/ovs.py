@@ -12,8 +12,8 @@ _OWNER = "channelsvc-owner"
 _DEAD_VLAN = 4095
 
 
-class Plug(NamedTuple):
-    """A port that some gateway has added."""
+class OvsPort(NamedTuple):
+    """An OVS port that a gateway has added."""
 
     owner: str
     #: Neutron's id of it.
@@ -22,7 +22,7 @@ class Plug(NamedTuple):
     wired: bool
 
 
-class Switch:
+class IntegrationBridge:
     """The bridge, through ``ovs-vsctl``. Methods raise ``OSError``."""
 
     def __init__(self, bridge: str, connection: str | None) -> None:
@@ -31,7 +31,7 @@ class Switch:
         if connection:
             self._options.append(f"--db={connection}")
 
-    def plugs(self) -> dict[str, Plug]:
+    def ovs_ports(self) -> dict[str, OvsPort]:
         """Return the ports of every gateway that uses this switch, by name."""
         owned = f'external_ids:{_OWNER}!=""'
         ports, interfaces = (
@@ -42,15 +42,15 @@ class Switch:
             ).splitlines()
         )
         tagged = {name for name, tag in ports if _is_live(tag)}
-        plugs = {}
+        ovs_ports = {}
         for name, (_, pairs) in interfaces:
             ids = dict(pairs)
-            plugs[name] = Plug(
+            ovs_ports[name] = OvsPort(
                 ids[_OWNER],
                 ids.get("iface-id", ""),
                 name in tagged or ids.get("ovn-installed") == "true",
             )
-        return plugs
+        return ovs_ports
 
     def is_userspace(self) -> bool:
         kind = self._run(["get", "Bridge", self._bridge, "datapath_type"])

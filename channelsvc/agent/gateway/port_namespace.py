@@ -1,4 +1,4 @@
-"""The namespace and the veth pair that hold one ``port`` mode binding."""
+"""Creates the namespace and veth pair of one ``port`` mode binding."""
 
 import contextlib
 import hashlib
@@ -34,8 +34,8 @@ _OUTSIDE = {
 }
 
 
-class Wiring(NamedTuple):
-    """What an outlet should look like."""
+class PortConfig(NamedTuple):
+    """How a port's namespace should be configured."""
 
     port: PortPlan
     #: All of the network's subnets.
@@ -49,7 +49,7 @@ class Wiring(NamedTuple):
         ]
 
 
-class Outlet:
+class PortNamespace:
     """Its names follow from the owner and the binding, so nothing is saved.
 
     The namespace is made before the pair and deleted after it: whatever is
@@ -62,7 +62,7 @@ class Outlet:
         #: The host's end of the pair.
         self.veth = f"chn{digest[:11]}"
 
-    def look(self) -> site.Namespace | None:
+    def read(self) -> site.Namespace | None:
         try:
             with namespaces.opened(self.namespace) as descriptor:
                 return namespaces.look(self.namespace, descriptor)
@@ -72,36 +72,36 @@ class Outlet:
             return None
 
     def exists(self) -> bool:
-        namespace = self.look()
+        namespace = self.read()
         return bool(
             namespace and _device(namespace) and namespaces.host_has(self.veth)
         )
 
     def create(self) -> None:
         """Make the namespace and the pair, over any remains of them."""
-        if self.look() is None:
+        if self.read() is None:
             self.delete()
             commands.run("ip", "netns", "add", self.namespace)
         self._delete_veth()
         peer = ("peer", "name", DEVICE, "netns", self.namespace)
         commands.run("ip", "link", "add", self.veth, "type", "veth", *peer)
 
-    def configure(self, wiring: Wiring, userspace: bool) -> None:
+    def configure(self, config: PortConfig, userspace: bool) -> None:
         """Set everything. Doing so again disturbs no connection."""
-        _tune(_OUTSIDE, self.veth)
+        _set_sysctls(_OUTSIDE, self.veth)
         with namespaces.opened(self.namespace) as file, netns.entered(file):
-            _tune(_INSIDE, DEVICE)
+            _set_sysctls(_INSIDE, DEVICE)
         if userspace:
             checksums.offload(self.namespace, DEVICE, on=False)
-        mtu = ("mtu", str(wiring.port.mtu)) if wiring.port.mtu else ()
+        mtu = ("mtu", str(config.port.mtu)) if config.port.mtu else ()
         commands.run("ip", "link", "set", self.veth, *mtu, "up")
-        self._set_link("address", wiring.port.mac_address, *mtu, "up")
-        script = "\n".join(_addressing(wiring, _device(self.look())))
+        self._set_link("address", config.port.mac_address, *mtu, "up")
+        script = "\n".join(_address_commands(config, _device(self.read())))
         commands.run("ip", "-n", self.namespace, "-batch", "-", script=script)
 
-    def announce(self, wiring: Wiring) -> None:
+    def announce(self, config: PortConfig) -> None:
         """Teach the network's switches where the port is now."""
-        self._set_link("address", wiring.port.mac_address)
+        self._set_link("address", config.port.mac_address)
 
     def delete(self) -> None:
         self._delete_veth()
@@ -118,10 +118,12 @@ class Outlet:
             commands.run("ip", "link", "delete", self.veth)
 
 
-def is_configured(namespace: site.Namespace | None, wiring: Wiring) -> bool:
+def is_configured(
+    namespace: site.Namespace | None, config: PortConfig
+) -> bool:
     device = _device(namespace)
     return bool(
-        device and device.up and set(wiring.addresses) <= set(device.addresses)
+        device and device.up and set(config.addresses) <= set(device.addresses)
     )
 
 
@@ -130,23 +132,25 @@ def _device(namespace: site.Namespace | None) -> site.Device | None:
     return next((each for each in devices if each.name == DEVICE), None)
 
 
-def _addressing(wiring: Wiring, device: site.Device | None) -> list[str]:
+def _address_commands(
+    config: PortConfig, device: site.Device | None
+) -> list[str]:
     """Return ``ip`` commands. Each value is parsed, so none adds another."""
-    own = [ipaddress.ip_interface(each) for each in wiring.port.addresses]
+    own = [ipaddress.ip_interface(each) for each in config.port.addresses]
     versions = {each.version for each in own}
     lines = ["link set lo up"]
-    for held in device.addresses if device else ():
-        if held not in wiring.addresses and not held.startswith("fe80:"):
-            lines.append(f"address flush dev {DEVICE} to {held}")
+    for present in device.addresses if device else ():
+        if present not in config.addresses and not present.startswith("fe80:"):
+            lines.append(f"address flush dev {DEVICE} to {present}")
     for each in own:
         # After a move, the last gateway may answer for it a moment longer.
         flag = " nodad" if each.version == 6 else ""
         lines.append(f"address replace {each} dev {DEVICE}{flag}")
     # The network's other subnets are on the same wire, router or none.
-    for cidr in map(ipaddress.ip_network, wiring.cidrs):
+    for cidr in map(ipaddress.ip_network, config.cidrs):
         if cidr.version in versions and all(cidr != x.network for x in own):
             lines.append(f"route replace {cidr} dev {DEVICE}")
-    for gateway in map(ipaddress.ip_address, wiring.port.gateways):
+    for gateway in map(ipaddress.ip_address, config.port.gateways):
         if gateway.version in versions:
             lines.append(
                 f"route replace default via {gateway} dev {DEVICE} onlink"
@@ -154,7 +158,7 @@ def _addressing(wiring: Wiring, device: site.Device | None) -> list[str]:
     return lines
 
 
-def _tune(settings: dict[str, int], device: str) -> None:
+def _set_sysctls(settings: dict[str, int], device: str) -> None:
     for name, value in settings.items():
         # The IPv6 ones are absent from a kernel without it.
         with contextlib.suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""Holding the Neutron ports of ``port`` mode bindings, in a thread."""
+"""Plugs and unplugs the ports of ``port`` mode bindings, in a thread."""
 
 from collections.abc import Callable, Mapping
 import contextlib
@@ -13,8 +13,8 @@ import time
 from oslo_config import cfg
 
 from channelsvc.agent.gateway import port_namespace
-from channelsvc.agent.gateway.ovs import Plug, Switch
-from channelsvc.agent.gateway.port_namespace import Outlet, Wiring
+from channelsvc.agent.gateway.ovs import IntegrationBridge, OvsPort
+from channelsvc.agent.gateway.port_namespace import PortConfig, PortNamespace
 from channelsvc.agent.sites import site
 from channelsvc.agent.status import Outcome
 from channelsvc.background import Task, TryAgain
@@ -24,8 +24,9 @@ LOG = logging.getLogger(__name__)
 
 CHECK_INTERVAL = 5
 # Neutron wires a port in about a second: look often for a while.
-_WIRING_POLL, _WIRING_PATIENCE = 0.2, 30
-# Neutron's flows follow its mark, so one announcement could be lost.
+_WIRING_POLL, _WIRING_TIMEOUT = 0.2, 30
+# Neutron adds its flows after it marks a port as wired, so a single
+# announcement could be lost.
 _ANNOUNCEMENTS = 3
 
 _NOT_PLUGGED = Outcome(
@@ -43,14 +44,14 @@ _NOT_WIRED = Outcome(
 class _Progress:
     """How far one binding's port has got."""
 
-    configured: Wiring | None = None
+    configured: PortConfig | None = None
     plugged_at: float | None = None
     announcements: int = 0
     fault: Outcome | None = _NOT_PLUGGED
 
 
 class Gateway:
-    """Makes the host's outlets match the plan.
+    """Makes the host's port namespaces and OVS ports match the plan.
 
     ``on_change`` gets the networks whose sites changed.
     """
@@ -64,29 +65,29 @@ class Gateway:
         self._enabled = conf.agent.gateway
         # Several agents may share a machine: each touches only its own.
         self._owner = hashlib.sha256(conf.host.encode()).hexdigest()[:8]
-        self._prefix = Outlet(self._owner, "").namespace
-        self._switch = Switch(
+        self._prefix = PortNamespace(self._owner, "").namespace
+        self._bridge = IntegrationBridge(
             conf.agent.integration_bridge, conf.agent.ovsdb_connection
         )
         self._namespace = namespace
         self._on_change = on_change
         self._lock = threading.Lock()
-        self._wanted: dict[str, Mapping[str, Wiring]] = {}
-        self._homes: dict[str, str] = {}
+        self._wanted: dict[str, Mapping[str, PortConfig]] = {}
+        self._network_of: dict[str, str] = {}
         self._fresh = False
         self._progress: dict[str, _Progress] = {}
         self.task = Task("Plugging ports", self._sync, CHECK_INTERVAL)
 
-    def want(self, network_id: str, wirings: Mapping[str, Wiring]) -> None:
-        """Say which ports of a network this host should hold, by binding."""
+    def want(self, network_id: str, configs: Mapping[str, PortConfig]) -> None:
+        """Set a network's ports that this host should plug, by binding."""
         with self._lock:
-            if wirings == self._wanted.get(network_id, {}):
+            if configs == self._wanted.get(network_id, {}):
                 return
             for binding_id in self._wanted.pop(network_id, {}):
-                del self._homes[binding_id]
-            if wirings:
-                self._wanted[network_id] = wirings
-                self._homes.update(dict.fromkeys(wirings, network_id))
+                del self._network_of[binding_id]
+            if configs:
+                self._wanted[network_id] = configs
+                self._network_of.update(dict.fromkeys(configs, network_id))
         self.task.trigger()
 
     def mark_fresh(self) -> None:
@@ -95,23 +96,23 @@ class Gateway:
             self._fresh = True
             self.task.trigger()
 
-    def notice(self, name: str) -> None:
-        """Hear that a namespace changed."""
+    def namespace_changed(self, name: str) -> None:
+        """Check a namespace again, if it is one of this gateway's."""
         if name.startswith(self._prefix):
             self.task.trigger(_WIRING_POLL)
             self._changed(name.removeprefix(self._prefix))
 
-    def site(self, binding_id: str, wiring: Wiring) -> site.Site:
+    def site(self, binding_id: str, config: PortConfig) -> site.Site:
         namespace = self._namespace(self._prefix + binding_id)
         progress = self._progress.get(binding_id, _Progress())
         if namespace is None or namespace.fault:
-            return site.Site("port", lacks=_NOT_PLUGGED)
+            return site.Site("port", not_ready=_NOT_PLUGGED)
         fault = (
-            progress.fault if progress.configured == wiring else _NOT_PLUGGED
+            progress.fault if progress.configured == config else _NOT_PLUGGED
         )
         endpoints = tuple(
             site.Endpoint(namespace.name, namespace.inode, 0, address)
-            for address in wiring.addresses
+            for address in config.addresses
         )
         return site.Site("port", endpoints, fault)
 
@@ -119,22 +120,22 @@ class Gateway:
         with self._lock:
             fresh = self._fresh
             wanted = {
-                binding_id: wiring
-                for wirings in self._wanted.values()
-                for binding_id, wiring in wirings.items()
+                binding_id: config
+                for configs in self._wanted.values()
+                for binding_id, config in configs.items()
             }
-        strays = self._present() - wanted.keys() if fresh else set()
-        if not (self._enabled or wanted or strays):
+        leftovers = self._present() - wanted.keys() if fresh else set()
+        if not (self._enabled or wanted or leftovers):
             return
         try:
-            plugs = self._switch.plugs()
+            ovs_ports = self._bridge.ovs_ports()
         except OSError as error:
             raise TryAgain(error) from None
         errors: list[str] = []
-        for binding_id, wiring in wanted.items():
+        for binding_id, config in wanted.items():
             progress = self._progress.setdefault(binding_id, _Progress())
             try:
-                fault = self._plug(binding_id, wiring, plugs, fresh)
+                fault = self._plug(binding_id, config, ovs_ports, fresh)
             except (OSError, ValueError) as error:
                 errors.append(f"binding {binding_id}: {error}")
                 fault = _NOT_PLUGGED
@@ -143,7 +144,7 @@ class Gateway:
                 self._changed(binding_id)
         if fresh:
             self._progress = {key: self._progress[key] for key in wanted}
-            errors += self._remove_others(set(wanted), plugs)
+            errors += self._remove_others(set(wanted), ovs_ports)
         if errors:
             raise TryAgain("; ".join(errors))
 
@@ -159,65 +160,70 @@ class Gateway:
     def _plug(
         self,
         binding_id: str,
-        wiring: Wiring,
-        plugs: dict[str, Plug],
+        config: PortConfig,
+        ovs_ports: dict[str, OvsPort],
         fresh: bool,
     ) -> Outcome | None:
-        """Take whichever steps are missing; return what is still lacking."""
-        ours = Outlet(self._owner, binding_id)
-        progress, plug = self._progress[binding_id], plugs.get(ours.veth)
+        """Take whichever steps are missing; return why it is not ready."""
+        own = PortNamespace(self._owner, binding_id)
+        progress, ovs_port = (
+            self._progress[binding_id],
+            ovs_ports.get(own.veth),
+        )
         if not (
-            progress.configured == wiring
+            progress.configured == config
             and port_namespace.is_configured(
-                self._namespace(ours.namespace), wiring
+                self._namespace(own.namespace), config
             )
         ):
             progress.configured, progress.fault = None, _NOT_PLUGGED
-            if not ours.exists():
-                self._switch.remove(ours.veth)
-                plug = None
-                ours.create()
-            ours.configure(wiring, self._switch.is_userspace())
-            progress.configured = wiring
-        if plug is None or plug.port_id != wiring.port.id:
+            if not own.exists():
+                self._bridge.remove(own.veth)
+                ovs_port = None
+                own.create()
+            own.configure(config, self._bridge.is_userspace())
+            progress.configured = config
+        if ovs_port is None or ovs_port.port_id != config.port.id:
             # A dead gateway that shares this switch leaves its port behind.
-            rivals = {
-                name for name in plugs if plugs[name].port_id == wiring.port.id
+            duplicates = {
+                name
+                for name in ovs_ports
+                if ovs_ports[name].port_id == config.port.id
             }
-            if rivals - {ours.veth} and not fresh:
+            if duplicates - {own.veth} and not fresh:
                 return _NOT_PLUGGED
-            for name in rivals | {ours.veth}:
-                self._switch.remove(name)
-            self._switch.add(ours.veth, self._owner, wiring.port)
-            LOG.info("Plugged port %s as %s", wiring.port.id, ours.veth)
+            for name in duplicates | {own.veth}:
+                self._bridge.remove(name)
+            self._bridge.add(own.veth, self._owner, config.port)
+            LOG.info("Plugged port %s as %s", config.port.id, own.veth)
             progress.plugged_at, progress.announcements = None, 0
-        elif plug.wired:
+        elif ovs_port.wired:
             if progress.announcements < _ANNOUNCEMENTS:
-                ours.announce(wiring)
+                own.announce(config)
                 progress.announcements += 1
             return None
         progress.plugged_at = progress.plugged_at or time.monotonic()
-        if time.monotonic() - progress.plugged_at < _WIRING_PATIENCE:
+        if time.monotonic() - progress.plugged_at < _WIRING_TIMEOUT:
             self.task.trigger(_WIRING_POLL)
         return _NOT_WIRED
 
     def _changed(self, binding_id: str) -> None:
-        if network_id := self._homes.get(binding_id):
+        if network_id := self._network_of.get(binding_id):
             self._on_change({network_id})
 
     def _remove_others(
-        self, wanted: set[str], plugs: dict[str, Plug]
+        self, wanted: set[str], ovs_ports: dict[str, OvsPort]
     ) -> list[str]:
         """Remove what is ours and not wanted; return what went wrong."""
-        kept = {Outlet(self._owner, each).veth for each in wanted}
+        kept = {PortNamespace(self._owner, each).veth for each in wanted}
         # Listed apart: the switch's database outlives a reboot.
         removals: list[Callable[[], None]] = [
-            functools.partial(self._switch.remove, name)
-            for name, plug in plugs.items()
-            if plug.owner == self._owner and name not in kept
+            functools.partial(self._bridge.remove, name)
+            for name, ovs_port in ovs_ports.items()
+            if ovs_port.owner == self._owner and name not in kept
         ]
         for binding_id in self._present() - wanted:
-            removals.append(Outlet(self._owner, binding_id).delete)
+            removals.append(PortNamespace(self._owner, binding_id).delete)
         errors = []
         for remove in removals:
             try:

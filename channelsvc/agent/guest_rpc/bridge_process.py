@@ -1,4 +1,4 @@
-"""Running the bridge, with ``[agent] spawn``."""
+"""Starts the bridge, when ``[agent] spawn`` is set."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ _RABBIT = "oslo_messaging_rabbit"
 
 
 def supervisor(conf: cfg.ConfigOpts) -> Supervisor | None:
-    """Return what keeps a bridge running, if that falls to this agent."""
+    """Return a supervisor for the bridge, if this agent must run one."""
     if not (conf.agent.spawn and options.bus_groups(conf)):
         return None
     if is_embedded(conf):

@@ -1,4 +1,4 @@
-"""The guests that a plan calls for. No I/O."""
+"""Works out from the plan which guests the bridge should serve. No I/O."""
 
 from collections.abc import Iterator, Mapping
 import dataclasses
@@ -11,7 +11,7 @@ from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Entry:
+class RpcBinding:
     """One binding of an rpc channel."""
 
     binding: BindingPlan
@@ -22,19 +22,19 @@ class Entry:
     fault: str = ""
 
 
-def entries(
+def bindings(
     stored: StoredNetwork, channels: Mapping[str, ChannelPlan]
-) -> Iterator[Entry]:
-    """Return those of a network, or of a server that stands in for one."""
+) -> Iterator[RpcBinding]:
+    """Yield the rpc bindings of a network, or of a directly bound server."""
     for binding in stored.plan.bindings:
         channel = channels[binding.channel_id]
         if not isinstance(channel.kind, kinds.Rpc):
             continue
         rpc = channel.kind.rpc
-        entry = Entry(binding, channel.revision, rpc)
+        rpc_binding = RpcBinding(binding, channel.revision, rpc)
         if binding.alias is None and rpc.needs_alias:
             yield dataclasses.replace(
-                entry,
+                rpc_binding,
                 fault="the channel's topic now holds {alias}; bind each "
                 "server again, with an alias",
             )
@@ -42,7 +42,7 @@ def entries(
         policy = _policy(channel, rpc)
         network_id = None if binding.link else stored.plan.id
         yield dataclasses.replace(
-            entry,
+            rpc_binding,
             guests=tuple(
                 _guest(binding, rpc, policy, instance_id, network_id)
                 for instance_id in _instances(binding, stored.callers)

@@ -1,22 +1,22 @@
-"""How a binding of an rpc channel fares, in words for its users. No I/O."""
+"""Works out the outcome of a binding of an rpc channel. No I/O."""
 
 from collections.abc import Mapping
 
-from channelsvc.agent.guest_rpc.desired import Entry
+from channelsvc.agent.guest_rpc.desired import RpcBinding
 from channelsvc.agent.status import SERVING, Outcome, overall, too_old
 from channelsvc.bridge import protocol
 
 STARTING = Outcome("waiting", "the guest's queues and link are being set up")
 
 
-def judge(
-    entry: Entry,
+def of_binding(
+    rpc_binding: RpcBinding,
     state: protocol.State | None,
-    link_troubles: Mapping[str, Outcome],
+    link_faults: Mapping[str, Outcome],
 ) -> Outcome:
-    """``link_troubles`` has the guests, by key, that lack their link."""
-    if entry.fault:
-        return Outcome("failed", entry.fault)
+    """``link_faults`` says, by guest's key, why any lacks its link."""
+    if rpc_binding.fault:
+        return Outcome("failed", rpc_binding.fault)
     if state is None:
         return Outcome(
             "waiting",
@@ -24,16 +24,16 @@ def judge(
             "the channel's bus there and start channelsvc-bridge",
             "bridge_down",
         )
-    if not all(map(state.can_enforce, entry.guests)):
+    if not all(map(state.can_enforce, rpc_binding.guests)):
         return too_old("bridge", "bridge_too_old")
-    bus = state.buses.get(entry.rpc.bus)
+    bus = state.buses.get(rpc_binding.rpc.bus)
     if bus is None:
         return Outcome(
             "failed",
             "the channel's bus is not configured on a host; the operator "
             "should add its [bus:NAME] section",
         )
-    if entry.rpc.exchange not in bus.exchanges:
+    if rpc_binding.rpc.exchange not in bus.exchanges:
         return Outcome(
             "failed",
             "a host does not allow the channel's exchange; the operator "
@@ -42,14 +42,14 @@ def judge(
     if not bus.connected:
         return Outcome("waiting", "a host cannot reach the channel's bus")
     outcomes = [
-        _of_guest(state.guests.get(each.key), link_troubles.get(each.key))
-        for each in entry.guests
+        _of_guest(state.guests.get(each.key), link_faults.get(each.key))
+        for each in rpc_binding.guests
     ]
     return overall(outcomes)
 
 
 def _of_guest(
-    state: protocol.GuestState | None, link_trouble: Outcome | None
+    state: protocol.GuestState | None, link_fault: Outcome | None
 ) -> Outcome:
     if state is not None and state.refused:
         return Outcome(
@@ -59,4 +59,4 @@ def _of_guest(
         )
     if state is None or not state.queued:
         return STARTING
-    return link_trouble or SERVING
+    return link_fault or SERVING

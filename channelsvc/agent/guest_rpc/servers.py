@@ -1,4 +1,4 @@
-"""The servers on this host, and the making of their links."""
+"""Finds the servers on this host, and creates and removes their links."""
 
 from collections.abc import Callable
 import os
@@ -6,20 +6,20 @@ import os
 from oslo_config import cfg
 
 from channelsvc.agent.guest_rpc import hypervisor
-from channelsvc.agent.guest_rpc.socket_dirs import Folders
+from channelsvc.agent.guest_rpc.socket_dirs import SocketDirectories
 from channelsvc.agent.status import Outcome
 from channelsvc.bridge import protocol
 from channelsvc.model.intent import rpc
 
 
-class Servers:
-    """``on_change`` is called, from any thread, when there is news."""
+class LocalServers:
+    """``on_change`` is called, from any thread, when libvirt has changes."""
 
     def __init__(
         self, conf: cfg.ConfigOpts, on_change: Callable[[], None]
     ) -> None:
-        self._folders = Folders(conf.guests.directory)
-        self._in_folders: frozenset[str] = frozenset()
+        self._socket_dirs = SocketDirectories(conf.guests.directory)
+        self._in_directories: frozenset[str] = frozenset()
         self._in_libvirt: frozenset[str] | None = frozenset()
         self._hypervisor = hypervisor.find(conf.guests.libvirt_uri, on_change)
         if self._hypervisor is not None:
@@ -29,12 +29,12 @@ class Servers:
         if self._hypervisor is not None:
             self._hypervisor.stop()
 
-    def look(self) -> frozenset[str]:
-        """Look again, and return the ids of all that are here."""
-        self._in_folders = self._folders.servers()
+    def scan(self) -> frozenset[str]:
+        """Return the ids of all the servers that are on this host now."""
+        self._in_directories = self._socket_dirs.servers()
         if self._hypervisor is not None:
             self._in_libvirt = self._hypervisor.servers
-        return self._in_folders | (self._in_libvirt or frozenset())
+        return self._in_directories | (self._in_libvirt or frozenset())
 
     def has(self, guest: protocol.Guest) -> bool:
         """Tell whether a guest is to be served from this host."""
@@ -43,27 +43,28 @@ class Servers:
         # A link that works must not be dropped because libvirt is down.
         if guest.link == "virtio_serial" and self._in_libvirt is None:
             return True
-        return guest.instance_id in self._in_folders or guest.instance_id in (
-            self._in_libvirt or ()
+        return (
+            guest.instance_id in self._in_directories
+            or guest.instance_id in (self._in_libvirt or ())
         )
 
     def needs_link(self, guest: protocol.Guest, attached: bool) -> bool:
         if guest.link in ("unix", "pipe"):
-            return not (attached and self._folders.holds(guest))
+            return not (attached and self._socket_dirs.has_link(guest))
         return guest.link == "virtio_serial" and not attached
 
     def make_link(self, guest: protocol.Guest) -> int | Outcome:
         """Return a descriptor that the caller owns, or why there is none."""
         if guest.link == "virtio_serial":
             return self._connect(guest)
-        if guest.instance_id not in self._in_folders:
+        if guest.instance_id not in self._in_directories:
             return Outcome(
                 "failed",
                 "the server has no directory on its host for a socket or a "
                 "pipe; bind a VM with the link virtio_serial",
             )
         try:
-            return self._folders.make(guest)
+            return self._socket_dirs.make(guest)
         except OSError as error:
             return Outcome(
                 "failed",
@@ -73,7 +74,7 @@ class Servers:
 
     def remove_link(self, guest: protocol.Guest) -> None:
         if guest.link in ("unix", "pipe"):
-            self._folders.remove(guest)
+            self._socket_dirs.remove(guest)
         elif guest.link == "virtio_serial" and self._hypervisor is not None:
             self._hypervisor.release(_port(guest))
 

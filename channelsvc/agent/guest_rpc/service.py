@@ -1,4 +1,4 @@
-"""Bringing the bridge into line with the plan."""
+"""Keeps the bridge's guests and links in line with the plan."""
 
 from collections.abc import Callable, Iterable
 import dataclasses
@@ -10,11 +10,11 @@ import time
 from oslo_config import cfg
 
 from channelsvc.agent.guest_rpc import bridge_process, desired
-from channelsvc.agent.guest_rpc.servers import Servers
-from channelsvc.agent.guest_rpc.status_tracker import Standing
+from channelsvc.agent.guest_rpc.servers import LocalServers
+from channelsvc.agent.guest_rpc.status_tracker import RpcStatusTracker
 from channelsvc.agent.spawn.supervisor import Supervisor
 from channelsvc.agent.status import Outcome
-from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.background import Clock, DirtySet, Task
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
@@ -28,38 +28,38 @@ _PERIOD = 1.0
 _WHILE_WAITING = 0.1
 
 
-class Guests:
+class GuestRpcService:
     """Works in threads of its own. No method blocks but ``stop``.
 
     ``on_anchors`` gets the anchors that have come or gone, and
-    ``on_outcomes`` the networks and servers whose ``standing`` has changed.
+    ``on_outcomes`` the networks and servers whose ``statuses`` has changed.
     """
 
     def __init__(
         self,
         conf: cfg.ConfigOpts,
-        store: Store,
+        store: PlanStore,
         on_anchors: Callable[[set[str]], None],
         on_outcomes: Callable[[set[str]], None],
         clock: Clock = time.monotonic,
     ) -> None:
-        #: The bridge's last word; None while there is no bridge.
+        #: The bridge's latest state; None while there is no bridge.
         self.state: protocol.State | None = None
-        self.standing = Standing(clock)
+        self.statuses = RpcStatusTracker(clock)
         self._conf = conf
         self._store = store
         self._on_anchors = on_anchors
         self._on_outcomes = on_outcomes
         self._marks = DirtySet()
-        self._task = Task("Serving guests", self._pass, _PERIOD)
+        self._task = Task("Serving guests", self._reconcile, _PERIOD)
         self._supervisor: Supervisor | None = None
         self._holds_queues: bool | None = conf.guests.hold_queues
         self._has_bus = bool(options.bus_groups(conf))
-        self._servers: Servers | None = None
-        self._here: frozenset[str] = frozenset()
+        self._servers: LocalServers | None = None
+        self._local_servers: frozenset[str] = frozenset()
         self._client: BridgeClient | None = None
-        #: By network, or by the server that stands in for one.
-        self._entries: dict[str, list[desired.Entry]] = {}
+        #: By the id of the network, or of the directly bound server.
+        self._bindings: dict[str, list[desired.RpcBinding]] = {}
         self._wanted: dict[str, protocol.Guest] = {}
         self._sent: dict[str, protocol.Guest] = {}
 
@@ -86,47 +86,47 @@ class Guests:
         self._task.trigger()
 
     def anchors(self) -> set[str]:
-        return set(map(rpc.server_anchor, self._here))
+        return set(map(rpc.server_anchor, self._local_servers))
 
-    def anchors_of_interest(self) -> set[str]:
-        """Return more anchors to ask about, which the host does not carry."""
+    def extra_anchors(self) -> set[str]:
+        """Return anchors to fetch plans for, though the host lacks them."""
         return {rpc.EVERY_SERVER} if self._holds_queues else set()
 
-    def _pass(self) -> None:
+    def _reconcile(self) -> None:
         fresh = self._read_store()
-        self._ask_bridge()
-        troubles: dict[str, Outcome] = {}
+        self._read_bridge_state()
+        link_faults: dict[str, Outcome] = {}
         # A host that takes no part in guest RPC leaves libvirt alone.
         if self._servers is None and (self._has_bus or self.state):
-            self._servers = Servers(self._conf, self._task.trigger)
+            self._servers = LocalServers(self._conf, self._task.trigger)
         if self._servers is not None:
-            self._look(self._servers)
-            self._choose(self._servers)
+            self._scan_servers(self._servers)
+            self._select_guests(self._servers)
             try:
-                troubles = self._converge(self._servers, fresh)
+                link_faults = self._update_bridge(self._servers, fresh)
             except OSError as error:
                 LOG.warning("Lost the bridge: %s", error)
                 self._disconnect()
-        if changed := self.standing.update(
-            self._entries, self._here, self.state, troubles
+        if changed := self.statuses.update(
+            self._bindings, self._local_servers, self.state, link_faults
         ):
             self._on_outcomes(changed)
-        if self.standing.unsettled:
+        if self.statuses.waiting:
             self._task.trigger(_WHILE_WAITING)
 
     def _read_store(self) -> bool:
-        """Work out the marked networks; say whether the plan is fresh."""
+        """Reread the changed networks; say whether the plan is fresh."""
         store = self._store
         with store.lock:
             for network_id in self._marks.take():
-                self._entries.pop(network_id, None)
+                self._bindings.pop(network_id, None)
                 if (stored := store.networks.get(network_id)) and (
-                    found := list(desired.entries(stored, store.channels))
+                    found := list(desired.bindings(stored, store.channels))
                 ):
-                    self._entries[network_id] = found
+                    self._bindings[network_id] = found
             return store.fresh
 
-    def _ask_bridge(self) -> None:
+    def _read_bridge_state(self) -> None:
         try:
             if self._client is None:
                 self._client = BridgeClient(self._conf.state_path)
@@ -143,15 +143,15 @@ class Guests:
         self._client = self.state = None
         self._sent = {}
 
-    def _look(self, servers: Servers) -> None:
-        before, self._here = self._here, servers.look()
-        if changed := before ^ self._here:
+    def _scan_servers(self, servers: LocalServers) -> None:
+        before, self._local_servers = self._local_servers, servers.scan()
+        if changed := before ^ self._local_servers:
             self._on_anchors(set(map(rpc.server_anchor, changed)))
 
-    def _choose(self, servers: Servers) -> None:
+    def _select_guests(self, servers: LocalServers) -> None:
         wanted = {}
-        for entry in itertools.chain(*self._entries.values()):
-            for guest in entry.guests:
+        for rpc_binding in itertools.chain(*self._bindings.values()):
+            for guest in rpc_binding.guests:
                 if self.state and not self.state.can_enforce(guest):
                     continue
                 if servers.has(guest):
@@ -163,21 +163,24 @@ class Guests:
             servers.remove_link(self._wanted[key])
         self._wanted = wanted
 
-    def _converge(self, servers: Servers, fresh: bool) -> dict[str, Outcome]:
+    def _update_bridge(
+        self, servers: LocalServers, fresh: bool
+    ) -> dict[str, Outcome]:
         """Send guests and links, and return why any has no link.
 
         A saved plan may be older than what the bridge holds, so it only adds.
         """
         if self._client is None or self.state is None:
             return {}
-        held = self.state.guests
-        change = protocol.Change(
+        served = self.state.guests
+        change = protocol.BridgeUpdate(
             tuple(
                 guest
                 for key, guest in self._wanted.items()
-                if key not in held or (fresh and self._sent.get(key) != guest)
+                if key not in served
+                or (fresh and self._sent.get(key) != guest)
             ),
-            tuple(held.keys() - self._wanted.keys()) if fresh else (),
+            tuple(served.keys() - self._wanted.keys()) if fresh else (),
         )
         if change.guests or change.removed:
             self._client.apply(change)
@@ -185,16 +188,16 @@ class Guests:
             for key in change.removed:
                 self._sent.pop(key, None)
             self.state = self._client.state()
-        troubles = {}
+        link_faults = {}
         for key, guest in self._wanted.items():
             state = self.state.guests[key]
             if state.queued and servers.needs_link(guest, state.attached):
                 link = servers.make_link(guest)
                 if isinstance(link, Outcome):
-                    troubles[key] = link
+                    link_faults[key] = link
                     continue
                 try:
                     self._client.attach(key, link)
                 finally:
                     os.close(link)
-        return troubles
+        return link_faults

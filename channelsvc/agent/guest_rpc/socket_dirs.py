@@ -1,4 +1,4 @@
-"""Servers that are on this host by having a directory here.
+"""Unix socket and pipe links, for servers with a directory on this host.
 
 Whatever runs such a guest makes the directory and mounts it inside. The
 guest may be able to write there, so a socket or a pipe is made beside it and
@@ -18,12 +18,12 @@ _DRAFT = ".draft"
 _BACKLOG = 16
 
 
-class Folders:
+class SocketDirectories:
     def __init__(self, path: str) -> None:
         self._path = os.path.abspath(path)
 
     def servers(self) -> frozenset[str]:
-        """Return their ids, making the directory of them all if need be."""
+        """Return the servers' ids, creating the parent directory if needed."""
         os.makedirs(self._path, mode=0o700, exist_ok=True)
         with os.scandir(self._path) as entries:
             return frozenset(
@@ -32,8 +32,8 @@ class Folders:
                 if _is_id(each.name) and each.is_dir()
             )
 
-    def holds(self, guest: protocol.Guest) -> bool:
-        return os.path.lexists(self._place(guest))
+    def has_link(self, guest: protocol.Guest) -> bool:
+        return os.path.lexists(self._link_path(guest))
 
     def make(self, guest: protocol.Guest) -> int:
         """Put a new link in place, and return the bridge's descriptor."""
@@ -46,15 +46,15 @@ class Folders:
                 os.unlink(draft)
             descriptor = (_pipe if guest.link == "pipe" else _socket)(draft)
             undo.callback(os.close, descriptor)
-            os.rename(draft, self._place(guest))
+            os.rename(draft, self._link_path(guest))
             undo.pop_all()
         return descriptor
 
     def remove(self, guest: protocol.Guest) -> None:
         with contextlib.suppress(OSError):
-            os.unlink(self._place(guest))
+            os.unlink(self._link_path(guest))
 
-    def _place(self, guest: protocol.Guest) -> str:
+    def _link_path(self, guest: protocol.Guest) -> str:
         assert guest.link == "unix" or guest.link == "pipe"
         name = rpc.link_name(guest.channel_id, guest.link)
         return os.path.join(self._path, guest.instance_id, name)

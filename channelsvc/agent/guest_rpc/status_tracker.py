@@ -1,19 +1,19 @@
-"""What the last pass made of each binding of an rpc channel."""
+"""Keeps the status of each binding of an rpc channel."""
 
 from collections.abc import Collection, Mapping
 
 from channelsvc.agent.guest_rpc import outcomes
-from channelsvc.agent.guest_rpc.desired import Entry
+from channelsvc.agent.guest_rpc.desired import RpcBinding
 from channelsvc.agent.status import Outcome, Status
 from channelsvc.background import Clock
 from channelsvc.bridge import protocol
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan, NetworkPlan
 
-#: Seconds for which a passing trouble counts as still being set up.
-PATIENCE = 15.0
+#: Seconds for which a binding may be waiting before it counts as failed.
+GRACE = 15.0
 
 
-class Standing:
+class RpcStatusTracker:
     """One thread updates it, and any may read it."""
 
     def __init__(self, clock: Clock) -> None:
@@ -22,10 +22,10 @@ class Standing:
         self._by_binding: dict[str, Status] = {}
         self._waiting_since: dict[str, float] = {}
         #: Some binding is still being set up.
-        self.unsettled = False
+        self.waiting = False
 
-    def without_network(self, plan: NetworkPlan) -> list[Status]:
-        """Return the statuses of the bindings that have a link instead."""
+    def linked(self, plan: NetworkPlan) -> list[Status]:
+        """Return the statuses of bindings that use a link, not a network."""
         statuses = self._by_binding
         return [
             statuses[each.id]
@@ -33,8 +33,8 @@ class Standing:
             if each.link and each.id in statuses
         ]
 
-    def behind(self, binding: BindingPlan, channel: ChannelPlan) -> Outcome:
-        """Say how what lies behind a binding's listeners fares."""
+    def outcome(self, binding: BindingPlan, channel: ChannelPlan) -> Outcome:
+        """Return the bridge's part of the outcome of a network's binding."""
         status = self._by_binding.get(binding.id)
         if status and (status.revision, status.channel_revision) == (
             binding.revision,
@@ -45,47 +45,54 @@ class Standing:
 
     def update(
         self,
-        entries: Mapping[str, list[Entry]],
+        bindings: Mapping[str, list[RpcBinding]],
         servers: Collection[str],
         state: protocol.State | None,
-        link_troubles: Mapping[str, Outcome],
+        link_faults: Mapping[str, Outcome],
     ) -> set[str]:
-        """Judge anew; return the networks and servers that have changed."""
+        """Recompute all; return the networks and servers that changed."""
         before, self._waiting_since = self._waiting_since, {}
-        self.unsettled = False
+        self.waiting = False
         new = {
             scope: {
-                entry.binding.id: self._status(
-                    entry, outcomes.judge(entry, state, link_troubles), before
+                rpc_binding.binding.id: self._status(
+                    rpc_binding,
+                    outcomes.of_binding(rpc_binding, state, link_faults),
+                    before,
                 )
-                for entry in its
-                if entry.binding.link is None or scope in servers
+                for rpc_binding in in_scope
+                if rpc_binding.binding.link is None or scope in servers
             }
-            for scope, its in entries.items()
+            for scope, in_scope in bindings.items()
         }
         old, self._statuses = self._statuses, new
         self._by_binding = {
-            key: status for its in new.values() for key, status in its.items()
+            key: status
+            for in_scope in new.values()
+            for key, status in in_scope.items()
         }
         return {each for each in old | new if old.get(each) != new.get(each)}
 
     def _status(
-        self, entry: Entry, outcome: Outcome, before: Mapping[str, float]
+        self,
+        rpc_binding: RpcBinding,
+        outcome: Outcome,
+        before: Mapping[str, float],
     ) -> Status:
-        binding = entry.binding
+        binding = rpc_binding.binding
         if outcome.state == "waiting":
             now = self._clock()
             since = self._waiting_since[binding.id] = before.get(
                 binding.id, now
             )
-            if now - since < PATIENCE:
-                self.unsettled = True
+            if now - since < GRACE:
+                self.waiting = True
             else:
                 outcome = outcome._replace(state="failed")
         return Status(
             binding.id,
             binding.channel_id,
             binding.revision,
-            entry.channel_revision,
+            rpc_binding.channel_revision,
             outcome,
         )

@@ -1,4 +1,4 @@
-"""An http channel as one host serves it."""
+"""The input of HAProxy's configuration: an http channel and its addresses."""
 
 from collections.abc import Mapping, Sequence
 import dataclasses
@@ -14,7 +14,7 @@ class Unservable(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class HttpChannel:
-    """A channel's plan, and where its backends are now."""
+    """A channel's plan, and the current addresses of its backends."""
 
     plan: ChannelPlan
     #: The literal addresses of each backend's ``host``. A backend that has

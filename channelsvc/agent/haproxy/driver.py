@@ -1,4 +1,4 @@
-"""Keeping a running HAProxy in step with the host's http channels."""
+"""Writes HAProxy's configuration, checks it, and reloads HAProxy."""
 
 import collections
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from channelsvc.agent.haproxy import master
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.master import Processes, Unavailable
 from channelsvc.agent.haproxy.render import config
-from channelsvc.agent.haproxy.statistics import Statistics, Tally
+from channelsvc.agent.haproxy.statistics import Statistics, StatisticsReader
 
 __all__ = ["PID_FILE", "HAProxy", "Unavailable"]
 
@@ -32,7 +32,7 @@ PID_FILE = "haproxy.pid"
 _PRUNED = (".pem", ".lua", ".new", ".draft")
 
 # How long HAProxy may stay silent, and how long a reload may take in all.
-_ABSENCE_SECONDS = 10
+_SILENCE_SECONDS = 10
 _RELOAD_SECONDS = 60
 _RETRY_SECONDS = 5
 
@@ -54,7 +54,7 @@ class HAProxy:
             }
         )
         self._master = master.Master(self.directory)
-        self._tally = Tally(self._master)
+        self._statistics = StatisticsReader(self._master)
         self._lock = threading.Lock()
         self._channels: dict[str, HttpChannel] = {}
         self._written: str | None = None
@@ -103,11 +103,11 @@ class HAProxy:
             wanted = config.render(sections, self._settings)
             serving = self._serves(wanted)
             if not serving or wanted.digest != self._written:
-                state = self._hand_over(channels)
+                state = self._save_state(channels)
                 self._written = None
                 _write(self.directory, state | wanted.files)
                 if not serving:
-                    self._retire(self._reload(wanted))
+                    self._end_surplus_workers(self._reload(wanted))
                 _prune(self.directory, wanted.files)
                 self._written = wanted.digest
             self._channels = {
@@ -123,16 +123,16 @@ class HAProxy:
         :raises Unavailable: if HAProxy does not answer.
         """
         with self._lock:
-            return self._tally.collect(
+            return self._statistics.collect(
                 self._master.processes(), self._channels
             )
 
-    def _hand_over(self, channels: Sequence[HttpChannel]) -> dict[str, str]:
-        """Save what the worker knows, since a reload may end it at once."""
+    def _save_state(self, channels: Sequence[HttpChannel]) -> dict[str, str]:
+        """Read counters and server states, which a reload would lose."""
         dump = ""
         with contextlib.suppress(Unavailable):
             processes = self._master.processes()
-            self._tally.collect(processes, self._channels)
+            self._statistics.collect(processes, self._channels)
             # After a change that failed, what the worker serves is unknown.
             if processes.worker and self._written:
                 dump = self._master.ask(processes.worker, "show servers state")
@@ -183,23 +183,23 @@ class HAProxy:
         """Find which sections load, by halving a batch that does not."""
         if not sections:
             return
-        complaint = self._complaint(sections)
-        if complaint is None:
+        error = self._load_error(sections)
+        if error is None:
             self._loads.update(dict.fromkeys(sections, True))
         elif len(sections) > 1:
             self._check(sections[: len(sections) // 2])
             self._check(sections[len(sections) // 2 :])
-        elif general := self._complaint([]):
+        elif general := self._load_error([]):
             raise Unavailable(
                 "HAProxy refuses even a configuration with no channels; "
                 f"check its release and the [haproxy] options: {general}"
             )
         else:
             title = sections[0].text.partition("\n")[0]
-            LOG.error("HAProxy cannot load %s: %s", title, complaint)
+            LOG.error("HAProxy cannot load %s: %s", title, error)
             self._loads[sections[0]] = False
 
-    def _complaint(self, sections: list[config.Section]) -> str | None:
+    def _load_error(self, sections: list[config.Section]) -> str | None:
         # Not in HAProxy's directory, where its user could swap a script.
         with tempfile.TemporaryDirectory() as scratch:
             trial = config.render(sections, self._settings)
@@ -228,11 +228,11 @@ class HAProxy:
         try:
             processes = self._master.processes()
             # After a failed reload the files on disk are not the worker's.
-            return not processes.failed and self._settled(processes, wanted)
+            return not processes.failed and self._is_loaded(processes, wanted)
         except Unavailable:
             return False
 
-    def _settled(
+    def _is_loaded(
         self, processes: Processes, wanted: config.Configuration
     ) -> bool:
         """Return whether the wanted rules decide every new request."""
@@ -245,16 +245,16 @@ class HAProxy:
         )
 
     def _reload(self, wanted: config.Configuration) -> Processes:
-        started = heard = time.monotonic()
+        started = answered_at = time.monotonic()
         asked: tuple[int, float] | None = None
         while (now := time.monotonic()) < started + _RELOAD_SECONDS:
             try:
                 processes = self._master.processes()
-                heard = time.monotonic()
+                answered_at = time.monotonic()
                 reloaded = asked is not None and processes.reloads != asked[0]
                 if reloaded and processes.failed:
                     break
-                if not processes.failed and self._settled(processes, wanted):
+                if not processes.failed and self._is_loaded(processes, wanted):
                     return processes
                 # A request that comes during a start or a reload is lost.
                 if now > (asked[1] if asked else started) + _RETRY_SECONDS or (
@@ -263,7 +263,7 @@ class HAProxy:
                     self._master.reload()
                     asked = processes.reloads, time.monotonic()
             except Unavailable:
-                if now > heard + _ABSENCE_SECONDS:
+                if now > answered_at + _SILENCE_SECONDS:
                     raise
             time.sleep(0.005)
         raise Unavailable(
@@ -274,7 +274,7 @@ class HAProxy:
     def _answers(self, worker: int | None) -> bool:
         return worker is not None and "Pid" in self._master.info(worker)
 
-    def _retire(self, processes: Processes) -> None:
+    def _end_surplus_workers(self, processes: Processes) -> None:
         """End surplus old workers, sparing those with requests under way."""
         surplus = len(processes.old_workers) - self._options.max_old_workers
         if surplus <= 0:
@@ -285,9 +285,11 @@ class HAProxy:
                 surplus,
             )
             return
-        work = {each: self._work(each) for each in processes.old_workers}
+        work = {
+            each: self._busy_proxies(each) for each in processes.old_workers
+        }
         for _ in range(surplus):
-            worker = _least_missed(work)
+            worker = _choose_worker_to_end(work)
             del work[worker]
             LOG.info("Ending the surplus old HAProxy worker %d", worker)
             try:
@@ -297,7 +299,7 @@ class HAProxy:
             except PermissionError:
                 LOG.warning("Ending an old HAProxy worker needs CAP_KILL")
 
-    def _work(self, worker: int) -> set[str]:
+    def _busy_proxies(self, worker: int) -> set[str]:
         """Return the proxies on which a worker has requests under way."""
         sessions = self._master.ask(worker, "show sess")
         # An idle worker lists this very question, so silence is not idleness.
@@ -322,7 +324,7 @@ def _prune(directory: str, wanted: dict[str, str]) -> None:
             path.unlink(missing_ok=True)
 
 
-def _least_missed(work: dict[int, set[str]]) -> int:
+def _choose_worker_to_end(work: dict[int, set[str]]) -> int:
     """Choose an idle worker, or else one of the channel that keeps most.
 
     By age alone, one channel's owner could end every other's WebSockets.

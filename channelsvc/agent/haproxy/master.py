@@ -1,4 +1,4 @@
-"""HAProxy's master socket, through which every worker can be reached."""
+"""A client of HAProxy's master socket, which also reaches every worker."""
 
 import contextlib
 import dataclasses
@@ -39,7 +39,7 @@ class Processes:
 
 
 class Master:
-    """Asks one question on each connection."""
+    """Runs each command on a connection of its own."""
 
     def __init__(self, directory: str) -> None:
         self._directory = directory

@@ -1,4 +1,4 @@
-"""Giving HAProxy its channels, in a thread: a reload holds nothing else up."""
+"""Updates HAProxy in a thread of its own, so a reload delays nothing else."""
 
 from collections.abc import Callable
 import threading
@@ -6,7 +6,7 @@ import time
 
 from oslo_config import cfg
 
-from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.driver import HAProxy
 from channelsvc.agent.spawn.processes import Process
@@ -16,15 +16,15 @@ from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 
 _CHECK_INTERVAL = 5
-# Seconds. An agent that starts with no saved answers must not take their
-# backends from the channels of a running HAProxy.
+# Seconds to wait for the first look-ups. An agent that starts with no saved
+# answers must not take the backends from a running HAProxy's channels.
 _FIRST_LOOK_UPS = 2
 
 _LOADING = Outcome("waiting", "HAProxy is loading the channel")
 _DOWN = Outcome("failed", "HAProxy is not running on a host", "haproxy_down")
 
 
-class HttpFront:
+class HAProxyService:
     """Knows which version of each http channel HAProxy really serves.
 
     ``on_change`` gets the channels whose outcome may have changed.
@@ -37,10 +37,10 @@ class HttpFront:
         self._conf = conf
         self._on_change = on_change
         self._lock = threading.Lock()
-        self._wanted: dict[str, Resolved] = {}
-        self._results: dict[str, tuple[Resolved, Outcome]] = {}
+        self._wanted: dict[str, ResolvedChannel] = {}
+        self._results: dict[str, tuple[ResolvedChannel, Outcome]] = {}
         self._fresh = self._outdated = False
-        self._hurry_at = 0.0
+        self._look_ups_until = 0.0
         self._process = Process(conf.state_path, "haproxy")
         self._supervisor = Supervisor(self._process, self._launch)
         self._task = Task("Configuring HAProxy", self._sync, _CHECK_INTERVAL)
@@ -58,7 +58,9 @@ class HttpFront:
         self._supervisor.stop()
         self._task.stop(2)
 
-    def want(self, channels: dict[str, Resolved | None], fresh: bool) -> None:
+    def want(
+        self, channels: dict[str, ResolvedChannel | None], fresh: bool
+    ) -> None:
         """Add, replace or (None) remove channels.
 
         HAProxy keeps its own last configuration, which is at least as new as
@@ -67,7 +69,7 @@ class HttpFront:
         with self._lock:
             outdated = fresh and not self._fresh
             if outdated:
-                self._hurry_at = time.monotonic() + _FIRST_LOOK_UPS
+                self._look_ups_until = time.monotonic() + _FIRST_LOOK_UPS
             self._fresh = fresh
             for channel_id, channel in channels.items():
                 if channel and channel.plan.protocol == "http":
@@ -80,14 +82,14 @@ class HttpFront:
         if outdated:
             self._task.trigger()
 
-    def outcome(self, channel: Resolved) -> Outcome:
+    def outcome(self, channel: ResolvedChannel) -> Outcome:
         if channel.plan.protocol != "http":
             return SERVING
         applied, outcome = self._results.get(channel.plan.id, (None, _LOADING))
         return outcome if applied == channel else _LOADING
 
-    def serves(self, channel: Resolved) -> bool:
-        """Tell whether a request would meet some version of the channel."""
+    def serves(self, channel: ResolvedChannel) -> bool:
+        """Tell whether HAProxy has loaded any version of the channel."""
         if channel.plan.protocol != "http" or not self._fresh:
             return True
         _, outcome = self._results.get(channel.plan.id, (None, _LOADING))
@@ -104,7 +106,7 @@ class HttpFront:
                 return
             wanted = dict(self._wanted)
             outdated, self._outdated = self._outdated, False
-        if time.monotonic() < self._hurry_at and not all(
+        if time.monotonic() < self._look_ups_until and not all(
             channel.settled for channel in wanted.values()
         ):
             self._outdated = True
@@ -130,12 +132,12 @@ class HttpFront:
         )
 
     def _record(
-        self, applied: dict[str, Resolved], troubles: dict[str, Outcome]
+        self, applied: dict[str, ResolvedChannel], faults: dict[str, Outcome]
     ) -> None:
         changed = set()
         with self._lock:
             for channel_id in applied.keys() & self._wanted.keys():
-                result = applied[channel_id], troubles.get(channel_id, SERVING)
+                result = applied[channel_id], faults.get(channel_id, SERVING)
                 if result != self._results.get(channel_id):
                     self._results[channel_id] = result
                     changed.add(channel_id)

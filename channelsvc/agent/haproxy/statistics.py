@@ -1,4 +1,4 @@
-"""Counters and backend health, carried across HAProxy's reloads."""
+"""Reads HAProxy's counters and backend health, and keeps them over reloads."""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -53,8 +53,8 @@ class Statistics:
     old_workers: int
 
 
-class Tally:
-    """Adds up what each worker has counted, since each starts from zero."""
+class StatisticsReader:
+    """Adds up the workers' counters, since each worker starts from zero."""
 
     def __init__(self, master: Master) -> None:
         self._master = master
@@ -88,8 +88,8 @@ class Tally:
             for channel_id, reason, count in _REFUSAL.findall(table):
                 counts[channel_id, "refused", reason] = int(count)
             for key, count in counts.items():
-                if growth := _growth(self._seen[worker], key, count):
-                    self._totals[key] += growth
+                if increase := _increase(self._seen[worker], key, count):
+                    self._totals[key] += increase
         for key, total in list(self._totals.items()):
             channel_id, kind, label = key
             if channel_id in found:
@@ -119,14 +119,14 @@ class Tally:
         self, seen: dict[_Key, int], channel_id: str, row: _Row
     ) -> None:
         server = channel_id, row["svname"]
-        if _growth(seen, (*server, "failures"), int(row["econ"])):
+        if _increase(seen, (*server, "failures"), int(row["econ"])):
             self._failing.add(server)
         answers = sum(int(row[column]) for column in _ANSWERS)
-        if _growth(seen, (*server, "answers"), answers):
+        if _increase(seen, (*server, "answers"), answers):
             self._failing.discard(server)
 
 
-def _growth(seen: dict[_Key, int], key: _Key, count: int) -> int:
+def _increase(seen: dict[_Key, int], key: _Key, count: int) -> int:
     """Note a worker's count, and return by how much it has grown."""
     before = seen.get(key, 0)
     seen[key] = max(before, count)

@@ -1,4 +1,4 @@
-"""Trying a channel's backends as the data plane would, sending no request.
+"""Tests a channel's backends by connecting to them, sending no request.
 
 Only addresses that the data plane was given are dialled, so the guard of a
 delegated channel holds here too.
@@ -13,21 +13,23 @@ import socket
 import ssl
 from typing import Any, Literal, NamedTuple
 
-from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.host import proxy_v2
 from channelsvc.model.intent import kinds
 from channelsvc.model.intent.http import Tls
 from channelsvc.model.wire.probe import Attempt
 
 #: The most connections that one probe makes.
-MOST_TARGETS = 32
+MAX_TARGETS = 32
 #: Seconds allowed for connecting, and again for a TLS handshake.
-PATIENCE = 2.0
+TIMEOUT = 2.0
 # Under TLS 1.3, a server refuses a client just after the handshake.
 _ALERT_WAIT = 0.3
 
 
 class Target(NamedTuple):
+    """One address and port of one backend."""
+
     host: str
     address: str
     port: int
@@ -47,22 +49,24 @@ class Target(NamedTuple):
         )
 
 
-def targets(channel: Resolved) -> list[Target]:
-    """Return everywhere that traffic may go, each name's first one first."""
+def targets(channel: ResolvedChannel) -> list[Target]:
+    """Return every target, each name's first address ahead of the rest."""
     ports = channel.plan.ports
-    ranks = collections.defaultdict[int, list[Target]](list)
+    by_position = collections.defaultdict[int, list[Target]](list)
     for backend in channel.plan.backends:
-        ways = {backend.port: ports} if backend.port else {}
-        for rank, address in enumerate(channel.addresses[backend.host]):
-            ranks[rank] += [
+        port_map = {backend.port: ports} if backend.port else {}
+        for position, address in enumerate(channel.addresses[backend.host]):
+            by_position[position] += [
                 Target(backend.host, address, port, dialled)
-                for port, dialled in (ways or {p: [p] for p in ports}).items()
+                for port, dialled in (
+                    port_map or {p: [p] for p in ports}
+                ).items()
             ]
-    return [target for rank in ranks.values() for target in rank]
+    return [target for position in by_position.values() for target in position]
 
 
-def dial(channel: Resolved, chosen: list[Target]) -> list[Attempt]:
-    """Try them all at once."""
+def check(channel: ResolvedChannel, chosen: list[Target]) -> list[Attempt]:
+    """Connect to all the chosen targets at once."""
     kind = channel.plan.kind
     tls = kind.http.tls if isinstance(kind, kinds.Http) and kind.http else None
     try:
@@ -75,18 +79,18 @@ def dial(channel: Resolved, chosen: list[Target]) -> list[Attempt]:
         step: Literal["connection", "tls"] = "connection"
         try:
             with socket.create_connection(
-                (target.address, target.port), PATIENCE
+                (target.address, target.port), TIMEOUT
             ) as connection:
                 if isinstance(kind, kinds.Passthrough) and kind.proxy_protocol:
                     connection.sendall(proxy_v2.LOCAL)
                 if tls and context:
                     step, name = "tls", tls.server_name or target.host
-                    _shake_hands(context, connection, name.rstrip("."))
+                    _handshake(context, connection, name.rstrip("."))
         except OSError as error:
             return target.attempt(step, _cause(error))
         return target.attempt()
 
-    with futures.ThreadPoolExecutor(MOST_TARGETS, "dial") as pool:
+    with futures.ThreadPoolExecutor(MAX_TARGETS, "dial") as pool:
         return list(pool.map(one, chosen))
 
 
@@ -108,19 +112,21 @@ def _context(tls: Tls) -> ssl.SSLContext:
     return context
 
 
-def _shake_hands(
+def _handshake(
     context: ssl.SSLContext, connection: socket.socket, name: str
 ) -> None:
     with context.wrap_socket(connection, server_hostname=name) as secured:
-        if not _names(secured.getpeercert() or {}) & _spellings(name):
+        if not _certificate_names(
+            secured.getpeercert() or {}
+        ) & _matching_names(name):
             raise OSError(f"its certificate is not for the name {name}")
         secured.settimeout(_ALERT_WAIT)
         with contextlib.suppress(TimeoutError):
             secured.recv(1)
 
 
-def _names(certificate: dict[str, Any]) -> set[str]:
-    """HAProxy compares with DNS and common names, even an address."""
+def _certificate_names(certificate: dict[str, Any]) -> set[str]:
+    """Return the DNS and common names: HAProxy matches even IPs to them."""
     pairs = [
         *certificate.get("subjectAltName", ()),
         *(pair for part in certificate.get("subject", ()) for pair in part),
@@ -130,7 +136,7 @@ def _names(certificate: dict[str, Any]) -> set[str]:
     }
 
 
-def _spellings(name: str) -> set[str]:
+def _matching_names(name: str) -> set[str]:
     """Return the names in a certificate that would cover this one."""
     with contextlib.suppress(ValueError):
         return {str(ipaddress.ip_address(name))}
@@ -143,5 +149,5 @@ def _cause(error: OSError) -> str:
     if isinstance(error, ssl.SSLError):
         return (error.reason or "TLS failed").replace("_", " ").lower()
     if isinstance(error, TimeoutError):
-        return f"no answer within {PATIENCE:g} s"
+        return f"no answer within {TIMEOUT:g} s"
     return error.strerror.lower() if error.strerror else str(error)

@@ -1,4 +1,4 @@
-"""Which limits were hit lately, from counters that only grow. No I/O."""
+"""Works out from the refusal counters which limits were hit lately. No I/O."""
 
 import collections
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ import threading
 import time
 from typing import NamedTuple
 
-from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.haproxy.statistics import ChannelStatistics
 from channelsvc.background import Clock
 from channelsvc.model.intent.channel import Limits
@@ -29,25 +29,25 @@ _LIMITS = frozenset(
 )
 
 
-class _Tally(NamedTuple):
+class _Count(NamedTuple):
     total: int = 0
     grew_at: float = -math.inf
 
 
-class LimitWatch:
+class LimitHits:
     """Follows the relay's refusals by binding, and HAProxy's by channel."""
 
     def __init__(self, clock: Clock = time.monotonic) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._tallies: dict[tuple[str, str], _Tally] = {}
+        self._counts: dict[tuple[str, str], _Count] = {}
         # Each channel's limits, and since when it has had them.
         self._limits: dict[str, tuple[Limits, float]] = {}
         self._began_at: float | None = None
 
     def observe(
         self,
-        channels: Iterable[Resolved],
+        channels: Iterable[ResolvedChannel],
         counters: Counters,
         http: Mapping[str, ChannelStatistics],
     ) -> None:
@@ -68,17 +68,17 @@ class LimitWatch:
                 limits, since = earlier.get(plan.id, (None, now))
                 since = since if limits == plan.limits else now
                 self._limits[plan.id] = plan.limits, since
-            self._tallies = {
-                key: tally
-                for key, tally in self._tallies.items()
+            self._counts = {
+                key: count
+                for key, count in self._counts.items()
                 if counters.partial
                 or key[0] in refused
                 or key[0] in self._limits
             }
             for subject, totals in refused.items():
                 for reason in _LIMITS.intersection(totals):
-                    old = self._tallies.get((subject, reason), _Tally())
-                    self._tallies[subject, reason] = _Tally(
+                    old = self._counts.get((subject, reason), _Count())
+                    self._counts[subject, reason] = _Count(
                         totals[reason],
                         now if totals[reason] > old.total else old.grew_at,
                     )
@@ -93,10 +93,10 @@ class LimitWatch:
             _, since = self._limits.get(channel_id, (None, -math.inf))
             since = max(since, self._clock() - WINDOW)
             found = {
-                reason: tally.grew_at
+                reason: count.grew_at
                 for reason in _LIMITS
-                if (tally := self._tallies.get((subject, reason)))
-                and tally.grew_at >= since
+                if (count := self._counts.get((subject, reason)))
+                and count.grew_at >= since
             }
             dated = {key for key, at in found.items() if at != self._began_at}
             return dated if dated or not found else None

@@ -1,7 +1,7 @@
-"""This host's part of a diagnosis.
+"""Answers the API's probes, which are this host's part of a diagnosis.
 
 Anyone who uses a channel can ask for one. So a channel is probed at most
-once in ``SPACING`` seconds, and only a few channels at a time.
+once in ``MIN_INTERVAL`` seconds, and only a few channels at a time.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,10 +10,10 @@ import threading
 import time
 from typing import NamedTuple
 
-from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
 from channelsvc.agent.monitoring import backend_check
-from channelsvc.agent.monitoring.limit_hits import LimitWatch
+from channelsvc.agent.monitoring.limit_hits import LimitHits
 from channelsvc.agent.sync import traffic
 from channelsvc.background import Clock
 from channelsvc.model.intent import kinds
@@ -21,12 +21,12 @@ from channelsvc.model.wire.probe import Attempt, Probe
 from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay.api.messages import Counters
 
-SPACING = 2.0
-AT_ONCE = 4
+MIN_INTERVAL = 2.0
+MAX_CONCURRENT = 4
 
 
-class _Seen(NamedTuple):
-    channel: Resolved
+class _CachedProbe(NamedTuple):
+    channel: ResolvedChannel
     at: float
     probe: Probe
 
@@ -36,13 +36,13 @@ class Prober:
 
     def __init__(
         self,
-        channels: Callable[[], Mapping[str, Resolved]],
+        channels: Callable[[], Mapping[str, ResolvedChannel]],
         networks_of: Callable[[list[str]], set[str]],
         relay_counters: Callable[[], Counters],
         haproxy_statistics: Callable[[], Statistics],
         clock: Clock = time.monotonic,
     ) -> None:
-        self.limits = LimitWatch(clock)
+        self.limits = LimitHits(clock)
         self._channels = channels
         self._networks_of = networks_of
         self._relay_counters = relay_counters
@@ -50,12 +50,12 @@ class Prober:
         self._clock = clock
         self._changed = threading.Condition()
         self._busy: set[str] = set()
-        self._seen: dict[str, _Seen] = {}
+        self._cache: dict[str, _CachedProbe] = {}
 
     def probe(self, channel_id: str, binding_id: str) -> Probe | None:
         """Return None if the channel is not served here, or when too busy."""
         channel = self._channels().get(channel_id)
-        if channel is None or (probe := self._shared(channel)) is None:
+        if channel is None or (probe := self._cached_probe(channel)) is None:
             return None
         own = self.limits.recent(binding_id, channel_id)
         # HAProxy counts by channel, whichever network a request came from.
@@ -71,34 +71,34 @@ class Prober:
             }
         )
 
-    def _shared(self, channel: Resolved) -> Probe | None:
+    def _cached_probe(self, channel: ResolvedChannel) -> Probe | None:
         key = channel.plan.id
         with self._changed:
             self._changed.wait_for(
-                lambda: key not in self._busy, 2 * backend_check.PATIENCE
+                lambda: key not in self._busy, 2 * backend_check.TIMEOUT
             )
             now = self._clock()
-            self._seen = {
-                each: seen
-                for each, seen in self._seen.items()
-                if now - seen.at < SPACING
+            self._cache = {
+                each: cached
+                for each, cached in self._cache.items()
+                if now - cached.at < MIN_INTERVAL
             }
-            if (seen := self._seen.get(key)) and seen.channel == channel:
-                return seen.probe
-            if key in self._busy or len(self._busy) >= AT_ONCE:
+            if (cached := self._cache.get(key)) and cached.channel == channel:
+                return cached.probe
+            if key in self._busy or len(self._busy) >= MAX_CONCURRENT:
                 return None
             self._busy.add(key)
         try:
-            probe = self._examine(channel)
+            probe = self._run_probe(channel)
             with self._changed:
-                self._seen[key] = _Seen(channel, self._clock(), probe)
+                self._cache[key] = _CachedProbe(channel, self._clock(), probe)
             return probe
         finally:
             with self._changed:
                 self._busy.remove(key)
                 self._changed.notify_all()
 
-    def _examine(self, channel: Resolved) -> Probe:
+    def _run_probe(self, channel: ResolvedChannel) -> Probe:
         plan = channel.plan
         counted, health = False, list[BackendHealth]()
         with contextlib.suppress(OSError):
@@ -108,26 +108,30 @@ class Prober:
             summary = traffic.summarise([channel], counters, backends)
             counted, health = True, summary.health[plan.id]
         every = backend_check.targets(channel)
-        chosen = every[: backend_check.MOST_TARGETS]
+        chosen = every[: backend_check.MAX_TARGETS]
         if plan.protocol == "udp":
             # Any datagram would be data, so only real traffic can tell.
             attempts = [target.attempt() for target in chosen]
         else:
-            attempts = backend_check.dial(channel, chosen)
+            attempts = backend_check.check(channel, chosen)
         checked = (
             isinstance(plan.kind, kinds.Proxied) and plan.kind.health_check
         )
         if checked or plan.protocol == "udp":
-            attempts = [_unless_down(each, health) for each in attempts]
+            attempts = [
+                _fail_if_marked_down(each, health) for each in attempts
+            ]
         return Probe(
             limits_hit=[] if counted else None,
-            unresolved=channel.faults,
+            unresolved=channel.errors,
             resolving=channel.pending,
             attempts=attempts,
             untried=len(every) - len(chosen),
         )
 
-    def _http(self, channel: Resolved) -> Mapping[str, ChannelStatistics]:
+    def _http(
+        self, channel: ResolvedChannel
+    ) -> Mapping[str, ChannelStatistics]:
         try:
             return self._haproxy_statistics().channels
         except OSError:
@@ -136,8 +140,10 @@ class Prober:
             return {}
 
 
-def _unless_down(attempt: Attempt, health: list[BackendHealth]) -> Attempt:
-    """A backend that accepts connections may still be out of use."""
+def _fail_if_marked_down(
+    attempt: Attempt, health: list[BackendHealth]
+) -> Attempt:
+    """Fail an attempt whose backend connects but is marked as down."""
     for each in health:
         if (
             not (attempt.failed or each.healthy)

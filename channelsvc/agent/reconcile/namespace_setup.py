@@ -1,4 +1,4 @@
-"""What a binding needs changed in Neutron's namespaces, and undone after."""
+"""Adds and removes the routes and offload settings in Neutron's namespaces."""
 
 from collections.abc import Iterable
 import contextlib
@@ -8,37 +8,39 @@ from channelsvc.agent.reconcile import outcomes, planner
 from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.sites import checksums, namespaces
 from channelsvc.agent.sites.site import Site
-from channelsvc.agent.sites.watcher import Watcher
-from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sites.watcher import NamespaceWatcher
+from channelsvc.agent.sync.plan_store import PlanStore
 
 LOG = logging.getLogger(__name__)
 
 
-class Fittings:
-    """Works by anchor, so it also clears a router that no plan mentions."""
+class NamespaceSetup:
+    """Works by anchor, so it also cleans up a router that no plan mentions."""
 
-    def __init__(self, store: Store, watcher: Watcher) -> None:
+    def __init__(self, store: PlanStore, watcher: NamespaceWatcher) -> None:
         self._store = store
         self._watcher = watcher
-        #: The anchors that the next ``mend`` looks at.
-        self.unfinished: set[str] = set()
+        #: The anchors that the next ``apply`` looks at.
+        self.pending: set[str] = set()
         self._without_offload: set[str] = set()
 
     def mark(self, anchors: Iterable[str]) -> None:
-        self.unfinished.update(anchors)
+        self.pending.update(anchors)
 
-    def mend(self, fresh: bool) -> Faults:
-        anchors, self.unfinished = self.unfinished, set()
+    def apply(self, fresh: bool) -> Faults:
+        anchors, self.pending = self.pending, set()
         faults: Faults = {}
         for anchor in anchors:
             bound = self._is_bound(anchor)
             sites = self._watcher.sites([anchor])
             for site in sites:
-                if failed := _route(site, bound, fresh):
+                if failed := _apply_routes(site, bound, fresh):
                     faults |= failed
-                    self.unfinished.add(anchor)
+                    self.pending.add(anchor)
                 if site.kind == "ovnmeta" and site.endpoints:
-                    self._checksum(anchor, site.endpoints[0].namespace, bound)
+                    self._set_offload(
+                        anchor, site.endpoints[0].namespace, bound
+                    )
             if not sites:
                 self._without_offload.discard(anchor)
         return faults
@@ -47,12 +49,12 @@ class Fittings:
         with self._store.lock:
             return any(
                 binding.mode == "link_local"
-                for network_id in self._store.behind([anchor])
+                for network_id in self._store.networks_at([anchor])
                 for binding in self._store.networks[network_id].plan.bindings
             )
 
-    def _checksum(self, anchor: str, name: str, bound: bool) -> None:
-        """Neutron mends its veth's checksums only for TCP over IPv4."""
+    def _set_offload(self, anchor: str, name: str, bound: bool) -> None:
+        """Turn offload off: Neutron fixes checksums only for TCP over IPv4."""
         if bound and checksums.host_is_userspace():
             self._without_offload.add(anchor)
         elif anchor in self._without_offload:
@@ -67,7 +69,7 @@ class Fittings:
                     checksums.offload(name, device.name, on=not bound)
 
 
-def _route(site: Site, bound: bool, fresh: bool) -> Faults:
+def _apply_routes(site: Site, bound: bool, fresh: bool) -> Faults:
     faults: Faults = {}
     for route, add in planner.plan_routes(site, bound, fresh).items():
         try:

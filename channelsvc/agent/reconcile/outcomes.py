@@ -2,8 +2,8 @@
 
 import errno
 
-from channelsvc.agent.backends.addresses import Resolved
-from channelsvc.agent.reconcile.planner import Wanted
+from channelsvc.agent.backends.addresses import ResolvedChannel
+from channelsvc.agent.reconcile.planner import DesiredBinding
 from channelsvc.agent.sites.site import (
     USE_PORT_MODE,
     Endpoint,
@@ -31,12 +31,12 @@ _PATIENCE: dict[Kind, float] = {
 }
 
 
-def of_backends(channel: Resolved) -> Outcome:
+def of_backends(channel: ResolvedChannel) -> Outcome:
     if channel.pending:
         return Outcome("waiting", "looking up a backend's name", "backends")
-    if not channel.faults:
+    if not channel.errors:
         return SERVING
-    causes = " or ".join(sorted(set(channel.faults.values())))
+    causes = " or ".join(sorted(set(channel.errors.values())))
     state: State = "partial" if channel.usable else "failed"
     which = "a backend cannot" if channel.usable else "no backend can"
     return Outcome(
@@ -48,26 +48,26 @@ def of_backends(channel: Resolved) -> Outcome:
 
 
 def of_sites(
-    wanted: Wanted, faults: Faults, routed: bool, waited: float
+    wanted: DesiredBinding, faults: Faults, routed: bool, waited: float
 ) -> Outcome:
     """Judge all of a binding's sites; ``routed`` if a router serves it too."""
     outcomes = [
         _of_site(wanted, site, faults, waited)
         for site in wanted.sites
         # Guests behind a router never dial a DHCP namespace's address.
-        if not (routed and site.kind == "qdhcp" and site.lacks)
+        if not (routed and site.kind == "qdhcp" and site.not_ready)
     ]
     return overall(outcomes)
 
 
-def addresses(wanted: Wanted) -> tuple[str, ...]:
+def addresses(wanted: DesiredBinding) -> tuple[str, ...]:
     """Return the addresses on which guests can reach a binding here."""
     return tuple(
         sorted(
             {
                 endpoint.address
                 for site in wanted.sites
-                if not site.lacks
+                if not site.not_ready
                 for endpoint in site.endpoints
             }
         )
@@ -101,7 +101,7 @@ def cannot_route(route: Endpoint, error: OSError) -> Outcome:
 
 
 def of_listeners(
-    wanted: Wanted, site: Site, faults: Faults
+    wanted: DesiredBinding, site: Site, faults: Faults
 ) -> dict[str, Outcome]:
     """Return a fault for each of a site's addresses that has one."""
     return {
@@ -112,7 +112,7 @@ def of_listeners(
 
 
 def _of_site(
-    wanted: Wanted, site: Site, faults: Faults, waited: float
+    wanted: DesiredBinding, site: Site, faults: Faults, waited: float
 ) -> Outcome:
     for transport in wanted.channel.kind.transports:
         for port in wanted.channel.ports:
@@ -125,10 +125,10 @@ def _of_site(
                 )
     broken = of_listeners(wanted, site, faults)
     patient = waited < _PATIENCE[site.kind]
-    if patient and (site.lacks or _CHANGING in broken.values()):
+    if patient and (site.not_ready or _CHANGING in broken.values()):
         return _CHANGING
-    if site.lacks:
-        return site.lacks
+    if site.not_ready:
+        return site.not_ready
     if not broken:
         return SERVING
     # Nearly every guest dials IPv4, so a fault in IPv6 alone is partial.

@@ -10,7 +10,7 @@ from channelsvc.relay.api import messages
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Wanted:
+class DesiredBinding:
     """A binding, with what serving it on this host involves."""
 
     binding: BindingPlan
@@ -30,19 +30,19 @@ class Wanted:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Desired:
+class DesiredNetwork:
     """What one network should have."""
 
     network_id: str
     #: False for a saved plan, which may be older than what the relay holds.
     fresh: bool
-    bindings: list[Wanted] = field(default_factory=list)
+    bindings: list[DesiredBinding] = field(default_factory=list)
     callers: bytes = b"[]"
     cidrs: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(slots=True)
-class Held:
+class AppliedNetwork:
     """What the relay has of one network."""
 
     #: None when an earlier agent sent them.
@@ -52,12 +52,12 @@ class Held:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Observed:
+class ObservedNetwork:
     """What one network has."""
 
-    held: Held | None = None
+    held: AppliedNetwork | None = None
     #: Held listeners whose namespace or device is gone.
-    deaf: frozenset[Listener] = frozenset()
+    orphaned: frozenset[Listener] = frozenset()
 
 
 @dataclasses.dataclass(slots=True)
@@ -73,14 +73,14 @@ class Actions:
     open: set[Listener] = field(default_factory=set)
 
 
-def plan(desired: Desired, observed: Observed) -> Actions:
+def plan(desired: DesiredNetwork, observed: ObservedNetwork) -> Actions:
     """Return the least that makes a network as it should be.
 
     Until the plan is fresh that only ever adds, but for closing listeners
     that hear nothing and would keep a deleted namespace alive.
     """
-    held = observed.held or Held()
-    actions = Actions(desired.network_id, close=set(observed.deaf))
+    held = observed.held or AppliedNetwork()
+    actions = Actions(desired.network_id, close=set(observed.orphaned))
     if not desired.bindings:
         actions.remove_network = desired.fresh and observed.held is not None
         return actions
@@ -124,7 +124,9 @@ def plan_routes(
     return changes
 
 
-def _for_relay(desired: Desired, binding: BindingPlan) -> messages.Binding:
+def _for_relay(
+    desired: DesiredNetwork, binding: BindingPlan
+) -> messages.Binding:
     return messages.Binding(
         id=binding.id,
         channel_id=binding.channel_id,

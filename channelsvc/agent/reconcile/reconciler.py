@@ -11,22 +11,26 @@ import queue
 import time
 
 from channelsvc.agent.backends import addresses
-from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.backends.resolver import Resolver
-from channelsvc.agent.gateway.port_namespace import Wiring
+from channelsvc.agent.gateway.port_namespace import PortConfig
 from channelsvc.agent.gateway.service import Gateway
-from channelsvc.agent.guest_rpc.status_tracker import Standing
-from channelsvc.agent.haproxy.service import HttpFront
+from channelsvc.agent.guest_rpc.status_tracker import RpcStatusTracker
+from channelsvc.agent.haproxy.service import HAProxyService
 from channelsvc.agent.reconcile import outcomes, planner
-from channelsvc.agent.reconcile.namespace_setup import Fittings
+from channelsvc.agent.reconcile.namespace_setup import NamespaceSetup
 from channelsvc.agent.reconcile.outcomes import Faults
-from channelsvc.agent.reconcile.planner import Desired, Observed, Wanted
-from channelsvc.agent.reconcile.relay_connection import RelayLink
-from channelsvc.agent.reconcile.relay_driver import Ledger
-from channelsvc.agent.reconcile.status_tracker import Judge
-from channelsvc.agent.sites.watcher import Watcher
+from channelsvc.agent.reconcile.planner import (
+    DesiredBinding,
+    DesiredNetwork,
+    ObservedNetwork,
+)
+from channelsvc.agent.reconcile.relay_connection import RelayConnection
+from channelsvc.agent.reconcile.relay_driver import RelayDriver
+from channelsvc.agent.reconcile.status_tracker import StatusTracker
+from channelsvc.agent.sites.watcher import NamespaceWatcher
 from channelsvc.agent.status import Outcome
-from channelsvc.agent.sync.plan_store import Store, StoredNetwork
+from channelsvc.agent.sync.plan_store import PlanStore, StoredNetwork
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.relay.api import messages
@@ -41,144 +45,154 @@ RETRY = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Parts:
-    """What a pass reads and drives."""
+class Components:
+    """The parts of the agent that the reconciler reads and drives."""
 
-    store: Store
-    watcher: Watcher
+    store: PlanStore
+    watcher: NamespaceWatcher
     resolver: Resolver
-    relay: RelayLink
-    front: HttpFront
+    relay: RelayConnection
+    http: HAProxyService
     gateway: Gateway
     reporter: Reporter
-    guests: Standing
+    guests: RpcStatusTracker
 
 
 class Inbox:
-    """What needs a pass. Any thread may add to it, and then triggers one."""
+    """What has changed. Any thread may add to it, and then triggers a pass."""
 
     def __init__(self) -> None:
         self.networks = DirtySet()
         self.channels = DirtySet()
         self.anchors = DirtySet()
-        #: Requests for news whose answers are in the store.
-        self.news: queue.SimpleQueue[messages.RefreshRequest] = (
+        #: The relay's requests to refresh callers, once answered.
+        self.refresh_requests: queue.SimpleQueue[messages.RefreshRequest] = (
             queue.SimpleQueue()
         )
 
 
 class Reconciler:
-    """Owns everything here but ``inbox``, and ``channels`` for reading."""
+    """Runs in one thread. Others only fill ``inbox`` and read ``channels``."""
 
-    def __init__(self, parts: Parts, clock: Clock = time.monotonic) -> None:
+    def __init__(
+        self, parts: Components, clock: Clock = time.monotonic
+    ) -> None:
         self.inbox = Inbox()
-        self.channels: dict[str, Resolved] = {}
-        self.task = Task("Reconciling", self._pass, clock=clock)
+        self.channels: dict[str, ResolvedChannel] = {}
+        self.task = Task("Reconciling", self._reconcile, clock=clock)
         self._parts = parts
         self._clock = clock
-        self._fittings = Fittings(parts.store, parts.watcher)
-        self._judge = Judge(self._behind, clock)
-        self._ledger: Ledger | None = None
+        self._namespace_setup = NamespaceSetup(parts.store, parts.watcher)
+        self._tracker = StatusTracker(self._upstream_outcomes, clock)
+        self._driver: RelayDriver | None = None
         self._fresh = False
-        self._start_over = True
+        self._full_resync = True
         # Work that was taken from the inbox and is not done yet.
         self._networks: set[str] = set()
         self._channels: set[str] = set()
         self._unused_channels: set[str] = set()
         self._narrowed_channels: set[str] = set()
-        self._news: list[messages.RefreshRequest] = []
+        self._refresh_requests: list[messages.RefreshRequest] = []
         self._retry_at = 0.0
         self._channel_faults: Faults = {}
 
-    def _pass(self) -> None:
+    def _reconcile(self) -> None:
         try:
             self._connect()
-            self._step()
+            self._reconcile_batch()
             while self._networks:
-                self._step()
+                self._reconcile_batch()
             self._finish()
         except Exception as error:
             # What was half done is unknown: ask the relay what it has.
-            self._ledger, self._start_over = None, True
+            self._driver, self._full_resync = None, True
             if isinstance(error, RelayGone):
                 raise TryAgain(error) from None
             raise
 
     def _connect(self) -> None:
         client = self._parts.relay.client
-        if client is not (self._ledger and self._ledger.client):
-            self._ledger = Ledger(client) if client else None
-            self._start_over = True
+        if client is not (self._driver and self._driver.client):
+            self._driver = RelayDriver(client) if client else None
+            self._full_resync = True
 
-    def _step(self) -> None:
+    def _reconcile_batch(self) -> None:
         """Deal with the marked channels, and with a batch of networks."""
-        store, ledger = self._parts.store, self._ledger
+        store, driver = self._parts.store, self._driver
         with store.lock:
-            self._collect()
+            self._drain_inbox()
             channels = self._resolve_channels()
             batch = list(itertools.islice(self._networks, BATCH))
             self._networks.difference_update(batch)
             stored = {each: store.networks.get(each) for each in batch}
-            desired = [self._desire(*each) for each in stored.items()]
+            desired = [self._desired_state(*each) for each in stored.items()]
         for each in filter(None, stored.values()):
-            self._fittings.mark(each.plan.anchors)
-        faults = self._fittings.mend(self._fresh)
-        if ledger:
+            self._namespace_setup.mark(each.plan.anchors)
+        faults = self._namespace_setup.apply(self._fresh)
+        if driver:
             if self._fresh:
-                ledger.remove_foreign_listeners()
-                self._reset_narrowed(ledger)
+                driver.remove_unknown_listeners()
+                self._reset_narrowed(driver)
             actions = [
-                planner.plan(each, self._observe(ledger, each.network_id))
+                planner.plan(
+                    each, self._observed_state(driver, each.network_id)
+                )
                 for each in desired
             ]
-            faults |= ledger.apply(channels, actions)
+            faults |= driver.apply(channels, actions)
             self._channel_faults |= {
                 each: faults[each] for each in channels if each in faults
             }
         faults |= self._channel_faults
-        for network, its in zip(desired, stored.values(), strict=True):
-            statuses = self._judge.statuses(
-                network, its.plan if its else None, faults if ledger else None
+        for network, network_plan in zip(
+            desired, stored.values(), strict=True
+        ):
+            statuses = self._tracker.statuses(
+                network,
+                network_plan.plan if network_plan else None,
+                faults if driver else None,
             )
-            if its:
-                statuses += self._parts.guests.without_network(its.plan)
+            if network_plan:
+                statuses += self._parts.guests.linked(network_plan.plan)
             self._parts.reporter.update(network.network_id, statuses)
 
-    def _collect(self) -> None:
-        store, ledger = self._parts.store, self._ledger
-        while not self.inbox.news.empty():
-            self._news.append(self.inbox.news.get())
+    def _drain_inbox(self) -> None:
+        store, driver = self._parts.store, self._driver
+        while not self.inbox.refresh_requests.empty():
+            self._refresh_requests.append(self.inbox.refresh_requests.get())
         anchors = self.inbox.anchors.take()
-        self._fittings.mark(anchors)
+        self._namespace_setup.mark(anchors)
         self._channels |= self.inbox.channels.take()
-        self._networks |= self.inbox.networks.take() | store.behind(anchors)
+        self._networks |= self.inbox.networks.take() | store.networks_at(
+            anchors
+        )
         if self._clock() >= self._retry_at:
             self._retry_at = self._clock() + RETRY
-            self._networks |= self._judge.troubled
+            self._networks |= self._tracker.needs_retry
             self._channels |= set(map(str, self._channel_faults))
-        if self._start_over or self._fresh != store.fresh:
-            self._start_over, self._fresh = False, store.fresh
-            self._fittings.mark(self._parts.watcher.anchors())
+        if self._full_resync or self._fresh != store.fresh:
+            self._full_resync, self._fresh = False, store.fresh
+            self._namespace_setup.mark(self._parts.watcher.anchors())
             self._channels.update(store.channels, self.channels)
             self._networks.update(
                 store.networks, self._parts.reporter.networks()
             )
-            if ledger:
-                self._channels.update(ledger.channels)
-                self._networks.update(ledger.networks)
-        elif ledger and anchors and not self._fresh:
+            if driver:
+                self._channels.update(driver.channels)
+                self._networks.update(driver.networks)
+        elif driver and anchors and not self._fresh:
             # No plan says which of these was in the namespace that changed.
-            self._networks |= ledger.networks.keys() - store.networks.keys()
+            self._networks |= driver.networks.keys() - store.networks.keys()
 
     def _resolve_channels(self) -> dict[str, messages.Channel]:
         """Bring ``channels`` up to date; return those to send the relay."""
-        parts, ledger = self._parts, self._ledger
-        changes: dict[str, Resolved | None] = {}
+        parts, driver = self._parts, self._driver
+        changes: dict[str, ResolvedChannel | None] = {}
         sending = {}
         for channel_id in self._channels:
             plan = parts.store.channels.get(channel_id)
             parts.resolver.want(
-                channel_id, addresses.names(plan) if plan else ()
+                channel_id, addresses.host_names(plan) if plan else ()
             )
             self._channel_faults.pop(channel_id, None)
             if plan is None:
@@ -195,16 +209,16 @@ class Reconciler:
             self.channels[channel_id] = changes[channel_id] = channel
             self._unused_channels.discard(channel_id)
             message = addresses.for_relay(channel)
-            if ledger and ledger.lacks(
+            if driver and driver.needs_channel(
                 message, self._fresh and channel.settled
             ):
                 sending[channel_id] = message
-        parts.front.want(changes, self._fresh)
+        parts.http.want(changes, self._fresh)
         self._networks |= parts.store.bound_to(self._channels)
         self._channels = set()
         return sending
 
-    def _reset_narrowed(self, ledger: Ledger) -> None:
+    def _reset_narrowed(self, driver: RelayDriver) -> None:
         """End the connections of channels whose delegation has shrunk.
 
         Any of them may lead outside it, even to a backend that the channel
@@ -214,69 +228,75 @@ class Reconciler:
             channel = self.channels.get(channel_id)
             # Until HAProxy has reloaded, a guest could just connect again.
             if channel and (
-                self._parts.front.outcome(channel).state == "waiting"
+                self._parts.http.outcome(channel).state == "waiting"
             ):
                 continue
-            self._networks |= ledger.close_bindings(channel_id)
+            self._networks |= driver.close_bindings(channel_id)
             self._narrowed_channels.remove(channel_id)
 
-    def _desire(
+    def _desired_state(
         self, network_id: str, stored: StoredNetwork | None
-    ) -> Desired:
+    ) -> DesiredNetwork:
         parts = self._parts
         if stored is None:
             parts.gateway.want(network_id, {})
-            return Desired(network_id, self._fresh)
+            return DesiredNetwork(network_id, self._fresh)
         cidrs = tuple(stored.plan.cidrs)
         link_local = parts.watcher.sites(stored.plan.anchors)
-        wanted, wirings = [], {}
+        wanted, configs = [], {}
         for binding in stored.plan.bindings:
             if binding.link:  # It needs no site, and no relay.
                 continue
             sites = link_local if binding.mode == "link_local" else []
             if binding.port:
-                wirings[binding.id] = Wiring(binding.port, cidrs)
-                sites = [parts.gateway.site(binding.id, wirings[binding.id])]
+                configs[binding.id] = PortConfig(binding.port, cidrs)
+                sites = [parts.gateway.site(binding.id, configs[binding.id])]
             channel = self.channels[binding.channel_id]
-            may_open = channel.settled and parts.front.serves(channel)
-            wanted.append(Wanted(binding, channel.plan, sites, may_open))
-        parts.gateway.want(network_id, wirings)
-        return Desired(network_id, self._fresh, wanted, stored.callers, cidrs)
+            may_open = channel.settled and parts.http.serves(channel)
+            wanted.append(
+                DesiredBinding(binding, channel.plan, sites, may_open)
+            )
+        parts.gateway.want(network_id, configs)
+        return DesiredNetwork(
+            network_id, self._fresh, wanted, stored.callers, cidrs
+        )
 
-    def _observe(self, ledger: Ledger, network_id: str) -> Observed:
-        held = ledger.networks.get(network_id)
+    def _observed_state(
+        self, driver: RelayDriver, network_id: str
+    ) -> ObservedNetwork:
+        held = driver.networks.get(network_id)
         namespace = self._parts.watcher.namespace
-        deaf = frozenset(
+        orphaned = frozenset(
             each
             for each in (held.listeners if held else ())
             if not each.endpoint.exists_in(namespace(each.endpoint.namespace))
         )
-        return Observed(held, deaf)
+        return ObservedNetwork(held, orphaned)
 
-    def _behind(self, wanted: Wanted) -> list[Outcome]:
-        """Return how what lies behind a binding's listeners fares."""
+    def _upstream_outcomes(self, wanted: DesiredBinding) -> list[Outcome]:
+        """Return the outcomes of the hops after a binding's listeners."""
         if wanted.channel.protocol == "rpc":
-            return [self._parts.guests.behind(wanted.binding, wanted.channel)]
+            return [self._parts.guests.outcome(wanted.binding, wanted.channel)]
         channel = self.channels[wanted.channel.id]
         return [
             outcomes.of_backends(channel),
-            self._parts.front.outcome(channel),
+            self._parts.http.outcome(channel),
         ]
 
     def _finish(self) -> None:
         """Do what must wait until every marked network is up to date."""
-        news, self._news = self._news, []
-        if self._judge.troubled or self._fittings.unfinished:
+        refresh_requests, self._refresh_requests = self._refresh_requests, []
+        if self._tracker.needs_retry or self._namespace_setup.pending:
             self.task.trigger(self._retry_at - self._clock())
         if not self._fresh:
             return
-        if ledger := self._ledger:
-            ledger.remove_channels(self._unused_channels)
-            for request in news:
+        if driver := self._driver:
+            driver.remove_channels(self._unused_channels)
+            for request in refresh_requests:
                 stored = self._parts.store.networks.get(request.network_id)
-                held = ledger.networks.get(request.network_id)
+                held = driver.networks.get(request.network_id)
                 if stored and held and held.callers == stored.callers:
-                    ledger.client.confirm_refresh(request)
+                    driver.client.confirm_refresh(request)
         self._unused_channels = set()
         self._parts.gateway.mark_fresh()
         self._parts.reporter.begin()

@@ -1,4 +1,4 @@
-"""Staying connected to whichever process is the relay now."""
+"""Keeps a connection to the relay, across its restarts and upgrades."""
 
 from collections.abc import Callable
 import logging
@@ -15,12 +15,12 @@ LOG = logging.getLogger(__name__)
 
 _GROUPS = ["relay"]
 _TIMEOUT = 30
-# Seconds between attempts: brisk while a relay is likely to be starting.
+# Seconds between attempts: short while a relay is likely to be starting.
 _PAUSES = (0.02,) * 150 + (0.25,)
 
 
-class RelayLink:
-    """Connects, and connects again, in a thread that also hears of news.
+class RelayConnection:
+    """Connects and reconnects, and passes on the relay's refresh requests.
 
     ``on_change`` is called when ``client`` has changed.
     """
@@ -29,13 +29,13 @@ class RelayLink:
         self,
         conf: cfg.ConfigOpts,
         on_change: Callable[[], None],
-        on_news_wanted: Callable[[messages.RefreshRequest], None],
+        on_refresh_request: Callable[[messages.RefreshRequest], None],
     ) -> None:
         #: None until a relay answers, and once none has for some seconds.
         self.client: RelayClient | None = None
         self._conf = conf
         self._on_change = on_change
-        self._on_news_wanted = on_news_wanted
+        self._on_refresh_request = on_refresh_request
         self._process = processes.Process(conf.state_path, messages.DIRECTORY)
         self._supervisor = Supervisor(self._process, self._launch)
         self._failures = 0
@@ -60,7 +60,11 @@ class RelayLink:
 
     def stop(self) -> None:
         self._supervisor.stop()
-        self._task.stop(5, lambda: (client := self.client) and client.close())
+        self._task.stop(5, self._disconnect)
+
+    def _disconnect(self) -> None:
+        if client := self.client:
+            client.close()
 
     def _launch(self) -> None:
         if not processes.adopt_relay(self._conf.state_path):
@@ -98,7 +102,7 @@ class RelayLink:
         try:
             while not self._task.stopping:
                 if request := client.wait(5):
-                    self._on_news_wanted(request)
+                    self._on_refresh_request(request)
         except RelayGone as error:
             if not self._task.stopping:
                 LOG.info("Reconnecting: %s", error)

@@ -1,4 +1,4 @@
-"""What the relay holds, kept in step by carrying out actions on it."""
+"""Applies the planner's actions to the relay, and tracks what it then has."""
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 import contextlib
@@ -11,7 +11,7 @@ import pydantic
 
 from channelsvc.agent.reconcile import outcomes
 from channelsvc.agent.reconcile.outcomes import Faults
-from channelsvc.agent.reconcile.planner import Actions, Held
+from channelsvc.agent.reconcile.planner import Actions, AppliedNetwork
 from channelsvc.agent.sites import namespaces
 from channelsvc.agent.sites.site import Listener
 from channelsvc.agent.status import Outcome, too_old
@@ -29,39 +29,41 @@ _UNSUPPORTED = too_old("relay", "relay_too_old")
 
 
 class _Step(NamedTuple):
-    """The smallest change that can fail on its own."""
+    """The smallest update that can fail on its own."""
 
     subject: str
-    change: messages.RelayUpdate
+    update: messages.RelayUpdate
     record: Callable[[], object]
 
 
-class Ledger:
-    """One relay's holdings. Every method may raise ``RelayGone``."""
+class RelayDriver:
+    """Drives one relay process. Every method may raise ``RelayGone``."""
 
     def __init__(self, client: RelayClient) -> None:
-        """Adopt whatever the relay holds."""
+        """Start from whatever the relay already serves."""
         self.client = client
-        holdings = client.state()
+        state = client.state()
         #: None for a channel that an earlier agent sent.
         self.channels: dict[str, messages.Channel | None] = dict.fromkeys(
-            holdings.channel_ids
+            state.channel_ids
         )
-        self.networks = {each: Held() for each in holdings.network_ids}
+        self.networks = {each: AppliedNetwork() for each in state.network_ids}
         #: Listeners of another release, which a fresh plan replaces.
-        self._foreign: list[str] = []
+        self._unknown_tags: list[str] = []
         self._logged: dict[str, str] = {}
-        homes = {}
-        for binding in holdings.bindings:
-            homes[binding.id] = self.networks[binding.network_id]
-            homes[binding.id].bindings[binding.id] = binding
-        for each in holdings.listeners:
+        network_of = {}
+        for binding in state.bindings:
+            network_of[binding.id] = self.networks[binding.network_id]
+            network_of[binding.id].bindings[binding.id] = binding
+        for each in state.listeners:
             if listener := Listener.from_tag(each.tag):
-                homes[each.binding_id].listeners.add(listener)
+                network_of[each.binding_id].listeners.add(listener)
             else:
-                self._foreign.append(each.tag)
+                self._unknown_tags.append(each.tag)
 
-    def lacks(self, channel: messages.Channel, may_replace: bool) -> bool:
+    def needs_channel(
+        self, channel: messages.Channel, may_replace: bool
+    ) -> bool:
         """Tell whether a channel has to be sent."""
         return channel.id not in self.channels or (
             may_replace and self.channels[channel.id] != channel
@@ -83,13 +85,13 @@ class Ledger:
         ]
         for actions in networks:
             steps.extend(self._steps(actions, channels))
-        faults = self._change(steps)
+        faults = self._send(steps)
         opening = [
-            (held, listener)
+            (applied, listener)
             for actions in networks
-            if (held := self.networks.get(actions.network_id))
+            if (applied := self.networks.get(actions.network_id))
             for listener in actions.open
-            if listener.binding_id in held.bindings
+            if listener.binding_id in applied.bindings
         ]
         # In parts, to stay far below the agent's limit on descriptors.
         for start in range(0, len(opening), framing.MAX_DESCRIPTORS):
@@ -100,11 +102,11 @@ class Ledger:
 
     def remove_channels(self, channel_ids: set[str]) -> None:
         """Remove channels that no binding uses any more."""
-        if held := tuple(
+        if applied := tuple(
             each for each in channel_ids if each in self.channels
         ):
-            self.client.apply(messages.RelayUpdate(removed_channels=held))
-            for channel_id in held:
+            self.client.apply(messages.RelayUpdate(removed_channels=applied))
+            for channel_id in applied:
                 del self.channels[channel_id]
 
     def close_bindings(self, channel_id: str) -> set[str]:
@@ -113,20 +115,22 @@ class Ledger:
         self.apply({}, networks)
         return {each.network_id for each in networks}
 
-    def remove_foreign_listeners(self) -> None:
-        if tags := tuple(self._foreign):
+    def remove_unknown_listeners(self) -> None:
+        if tags := tuple(self._unknown_tags):
             self.client.apply(messages.RelayUpdate(removed_listeners=tags))
-            self._foreign.clear()
+            self._unknown_tags.clear()
 
     def _removals(self, ids: Container[str]) -> Iterator[Actions]:
         """Yield the removal of each binding with such an id or channel."""
-        for network_id, held in self.networks.items():
+        for network_id, applied in self.networks.items():
             if unbind := {
                 each.id
-                for each in held.bindings.values()
+                for each in applied.bindings.values()
                 if each.id in ids or each.channel_id in ids
             }:
-                close = {x for x in held.listeners if x.binding_id in unbind}
+                close = {
+                    x for x in applied.listeners if x.binding_id in unbind
+                }
                 yield Actions(network_id, close, unbind)
 
     def _steps(
@@ -163,29 +167,31 @@ class Ledger:
             )
 
     def _record_removals(self, actions: Actions) -> None:
-        held = self.networks[actions.network_id]
-        held.listeners -= actions.close
+        applied = self.networks[actions.network_id]
+        applied.listeners -= actions.close
         for binding_id in actions.unbind:
-            del held.bindings[binding_id]
+            del applied.bindings[binding_id]
         if actions.remove_network:
             del self.networks[actions.network_id]
 
     def _record_callers(self, actions: Actions) -> None:
-        held = self.networks.setdefault(actions.network_id, Held())
-        held.callers = actions.callers
+        applied = self.networks.setdefault(
+            actions.network_id, AppliedNetwork()
+        )
+        applied.callers = actions.callers
 
     def _record_binding(self, binding: messages.Binding) -> None:
         self.networks[binding.network_id].bindings[binding.id] = binding
 
-    def _change(self, steps: Sequence[_Step]) -> Faults:
-        """Take the steps as one; halve them to find any that is refused."""
+    def _send(self, steps: Sequence[_Step]) -> Faults:
+        """Send the steps as one update; bisect to find any that is refused."""
         if not steps:
             return {}
         try:
             closed = self.client.apply(_merged(steps))
         except Rejected as error:
             if half := len(steps) // 2:
-                return self._change(steps[:half]) | self._change(steps[half:])
+                return self._send(steps[:half]) | self._send(steps[half:])
             LOG.error("The relay refused %s: %s", steps[0].subject, error)
             return {steps[0].subject: _REFUSED}
         for step in steps:
@@ -205,11 +211,13 @@ class Ledger:
             self.channels.pop(key, None)
             self.networks.pop(key, None)
 
-    def _open(self, opening: Sequence[tuple[Held, Listener]]) -> Faults:
+    def _open(
+        self, opening: Sequence[tuple[AppliedNetwork, Listener]]
+    ) -> Faults:
         faults: Faults = {}
         with contextlib.ExitStack() as ours:
             offered, opened = [], []
-            for held, listener in opening:
+            for applied, listener in opening:
                 try:
                     sock = ours.enter_context(namespaces.listen(listener))
                 except OSError as error:
@@ -219,15 +227,15 @@ class Ledger:
                         listener.tag, listener.binding_id
                     )
                     offered.append((named, sock))
-                    opened.append((held, listener, named.tag))
+                    opened.append((applied, listener, named.tag))
             refusals = self.client.listen(offered)
-        for held, listener, tag in opened:
+        for applied, listener, tag in opened:
             if tag in refusals:
                 faults[listener] = outcomes.cannot_listen(
                     listener, refusals[tag]
                 )
             else:
-                held.listeners.add(listener)
+                applied.listeners.add(listener)
         return faults
 
 
@@ -237,7 +245,7 @@ def _merged(steps: Sequence[_Step]) -> messages.RelayUpdate:
             field.name: tuple(
                 item
                 for step in steps
-                for item in getattr(step.change, field.name)
+                for item in getattr(step.update, field.name)
             )
             for field in dataclasses.fields(messages.RelayUpdate)
         }

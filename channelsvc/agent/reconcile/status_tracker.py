@@ -1,40 +1,43 @@
-"""Giving each binding its status, and remembering how long it has waited."""
+"""Gives each binding its status, and tracks how long it has been waiting."""
 
 from collections.abc import Callable
 
 from channelsvc.agent.reconcile import outcomes
 from channelsvc.agent.reconcile.outcomes import Faults
-from channelsvc.agent.reconcile.planner import Desired, Wanted
+from channelsvc.agent.reconcile.planner import DesiredBinding, DesiredNetwork
 from channelsvc.agent.sites import site
 from channelsvc.agent.status import Outcome, Status, too_old, worst
 from channelsvc.background import Clock
 from channelsvc.model.wire.plan import NetworkPlan
 
 #: Seconds for which an absent relay counts as starting.
-RELAY_PATIENCE = 15
+RELAY_GRACE = 15
 
 _UNREADABLE = too_old("agent", "agent_too_old")
 
 
-class Judge:
-    """``behind`` tells how what lies behind a binding's listeners fares."""
+class StatusTracker:
+    """``upstream`` gives the outcomes of the hops after the listeners."""
 
     def __init__(
-        self, behind: Callable[[Wanted], list[Outcome]], clock: Clock
+        self, upstream: Callable[[DesiredBinding], list[Outcome]], clock: Clock
     ) -> None:
-        #: The networks that time, or another try, could change. All other
-        #: trouble ends with an event, and costs nothing meanwhile.
-        self.troubled: set[str] = set()
-        self._behind = behind
+        #: The networks that time, or another try, could change. Any other
+        #: fault ends with an event, and costs nothing meanwhile.
+        self.needs_retry: set[str] = set()
+        self._upstream = upstream
         self._clock = clock
         # By network, then by binding.
         self._waiting_since: dict[str, dict[str, float]] = {}
 
     def statuses(
-        self, desired: Desired, plan: NetworkPlan | None, faults: Faults | None
+        self,
+        desired: DesiredNetwork,
+        plan: NetworkPlan | None,
+        faults: Faults | None,
     ) -> list[Status]:
-        """Judge a network after a pass; ``faults`` is None with no relay."""
-        self.troubled.discard(desired.network_id)
+        """Return a network's statuses. ``faults`` is None with no relay."""
+        self.needs_retry.discard(desired.network_id)
         before = self._waiting_since.pop(desired.network_id, {})
         if plan is None:
             return []
@@ -53,7 +56,7 @@ class Judge:
                 self._waiting_since.setdefault(plan.id, {})[binding.id] = since
                 outcome = self._outcome(wanted, plan, faults, now - since)
             if outcome.state == "waiting" or _failed(wanted, plan, faults):
-                self.troubled.add(plan.id)
+                self.needs_retry.add(plan.id)
             statuses.append(
                 Status(
                     binding.id,
@@ -68,34 +71,36 @@ class Judge:
 
     def _outcome(
         self,
-        wanted: Wanted,
+        wanted: DesiredBinding,
         plan: NetworkPlan,
         faults: Faults | None,
         waited: float,
     ) -> Outcome:
         if faults is None:
             return Outcome(
-                "waiting" if waited < RELAY_PATIENCE else "failed",
+                "waiting" if waited < RELAY_GRACE else "failed",
                 "the relay is not running on a host",
                 "relay_down",
             )
-        if refusal := _refusal(wanted, plan, faults):
+        if refusal := _relay_fault(wanted, plan, faults):
             return refusal
         routed = any(map(site.is_router_anchor, plan.anchors))
         here = outcomes.of_sites(wanted, faults, routed, waited)
-        return worst([here, *self._behind(wanted)])
+        return worst([here, *self._upstream(wanted)])
 
 
-def _refusal(
-    wanted: Wanted, plan: NetworkPlan, faults: Faults
+def _relay_fault(
+    wanted: DesiredBinding, plan: NetworkPlan, faults: Faults
 ) -> Outcome | None:
     subjects = wanted.channel.id, plan.id, wanted.binding.id
     return next((faults[each] for each in subjects if each in faults), None)
 
 
-def _failed(wanted: Wanted, plan: NetworkPlan, faults: Faults | None) -> bool:
+def _failed(
+    wanted: DesiredBinding, plan: NetworkPlan, faults: Faults | None
+) -> bool:
     """Tell whether any action for a binding failed."""
     return faults is not None and (
-        _refusal(wanted, plan, faults) is not None
+        _relay_fault(wanted, plan, faults) is not None
         or any(outcomes.of_listeners(wanted, x, faults) for x in wanted.sites)
     )

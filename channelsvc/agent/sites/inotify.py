@@ -12,7 +12,7 @@ _MASK = _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-class Names:
+class DirectoryWatch:
     """An inotify watch on a directory that may not exist yet."""
 
     def __init__(self, directory: str) -> None:

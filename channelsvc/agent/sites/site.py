@@ -120,7 +120,7 @@ class Site:
     #: Where to listen, which can begin before the address is there.
     endpoints: tuple[Endpoint, ...] = ()
     #: Why guests cannot reach it, or cannot yet.
-    lacks: Outcome | None = None
+    not_ready: Outcome | None = None
     #: The endpoints for which a local route of ours is in place.
     routes: tuple[Endpoint, ...] = ()
 
@@ -165,7 +165,7 @@ def _plain_site(namespace: Namespace, kind: Kind) -> Site:
     """A namespace that serves one network and holds the address itself."""
     if namespace.fault:
         detail = f"the network's namespace cannot be used: {namespace.fault}"
-        return Site(kind, lacks=Outcome("failed", detail))
+        return Site(kind, not_ready=Outcome("failed", detail))
     place = namespace.name, namespace.inode
     # Listening ahead of the address serves a new guest's very first packet,
     # and keeps connections through a moment without it. But until its first

@@ -11,7 +11,7 @@ import threading
 import time
 
 from channelsvc.agent.sites import namespaces, netlink, site
-from channelsvc.agent.sites.inotify import Names
+from channelsvc.agent.sites.inotify import DirectoryWatch
 from channelsvc.host import netns
 
 LOG = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _FAULTS = {
 }
 
 
-class Watcher:
+class NamespaceWatcher:
     """Follows events in a thread, and holds nothing open in any namespace.
 
     ``on_change`` gets a changed namespace's name, the anchors of the sites
@@ -81,7 +81,7 @@ class Watcher:
                 ) from None
             self._kernel = stack.enter_context(netlink.Connection())
             self._names = stack.enter_context(
-                contextlib.closing(Names(netns.DIRECTORY))
+                contextlib.closing(DirectoryWatch(netns.DIRECTORY))
             )
             # Polling it tells of mounts: a name appears before its mount.
             self._mounts = stack.enter_context(

@@ -1,4 +1,4 @@
-"""Handing the agent's settings on to a process that it spawns."""
+"""Writes the configuration file of a process that the agent spawns."""
 
 from collections.abc import Iterable, Mapping
 import pathlib

@@ -129,7 +129,7 @@ class Process:
         self._record.unlink(missing_ok=True)
         return pid is not None
 
-    def last_words(self) -> str:
+    def last_log_line(self) -> str:
         """Return the last line of its log."""
         try:
             with open(self.log, "rb", opener=_no_follow) as log:

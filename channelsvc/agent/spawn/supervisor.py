@@ -1,4 +1,4 @@
-"""Keeping a spawned process alive."""
+"""Restarts a spawned process whenever it ends."""
 
 from collections.abc import Callable
 import logging
@@ -10,7 +10,7 @@ from channelsvc.background import Task
 
 LOG = logging.getLogger(__name__)
 
-# Seconds between starts. Most crashes are mended at once; a process that
+# Seconds between starts. The first restart is immediate; a process that
 # keeps ending within _HEALTHY seconds is tried less and less often.
 _PAUSES = (0.0, 0.05, 0.1, 0.2, 0.2, 0.5, 0.5, 0.5, 1.0, 1.0, 2.0, 5.0)
 _HEALTHY = 2.0
@@ -51,7 +51,7 @@ class Supervisor:
                     "The %s process ended; %s ends with %r",
                     process.name,
                     process.log,
-                    process.last_words(),
+                    process.last_log_line(),
                 )
         except (OSError, ValueError) as error:
             LOG.error("Cannot start %s: %s", process.name, error)

@@ -1,4 +1,4 @@
-"""A way to HAProxy's working directory, through parents that are closed.
+"""Lets HAProxy's user reach its working directory through private parents.
 
 HAProxy enters its working directory again by its full path whenever it reads
 its configuration, and ``state_path`` may be for root alone.
@@ -16,10 +16,10 @@ _MS_REC = 0x4000
 _MS_SLAVE = 0x80000
 
 
-def open_for(user: str) -> None:
+def make_reachable(user: str) -> None:
     """Let ``user`` reach the working directory, in this process only.
 
-    In a mount namespace of its own, the first closed parent is covered by
+    In a mount namespace of its own, the first private parent is covered by
     one that holds nothing but the way down. Call it before dropping
     privileges.
     """

@@ -1,4 +1,4 @@
-"""Asking the conductors for plans, in threads that nothing waits for."""
+"""Fetches plans from the conductors, in background threads."""
 
 from collections.abc import Callable, Iterable, Iterator
 import logging
@@ -8,7 +8,7 @@ import time
 
 from oslo_config import cfg
 
-from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import Hint
@@ -23,37 +23,41 @@ ANCHORS_PER_REQUEST = 128
 
 
 class Fetcher:
-    """Fills the store: on hints, for new sites, for news and periodically.
+    """Fills the store on hints, for new sites, and periodically.
 
-    ``on_news`` gets the relay's requests whose answers are in the store.
+    It also has a network's callers read again when the relay meets an unknown
+    one. ``on_refreshed`` gets those requests once their answers are in the
+    store.
     """
 
     def __init__(
         self,
         conf: cfg.ConfigOpts,
         conductor: rpc.ConductorClient,
-        store: Store,
+        store: PlanStore,
         anchors: Callable[[], set[str]],
-        on_news: Callable[[list[RefreshRequest]], None],
+        on_refreshed: Callable[[list[RefreshRequest]], None],
         clock: Clock = time.monotonic,
     ) -> None:
         self._conf = conf
         self._conductor = conductor
         self._store = store
-        self._site_anchors = anchors
-        self._on_news = on_news
+        self._host_anchors = anchors
+        self._on_refreshed = on_refreshed
         self._clock = clock
         self._anchors, self._networks = DirtySet(), DirtySet()
         self._lock = threading.Lock()
-        self._news: dict[str, RefreshRequest] = {}
+        self._refresh_requests: dict[str, RefreshRequest] = {}
         self._resync_at = clock()
-        # A lost call is soon made again, and a slow conductor then has time.
+        # Short at first, to retry a lost call soon; longer after a failure.
         self._timeout = rpc.TIMEOUT
         self.task = Task("Fetching the plan", self._fetch, clock=clock)
-        # News waits on Neutron, which must not hold up a revocation.
-        self.refresh_task = Task("Fetching news", self._refresh, clock=clock)
+        # A refresh waits on Neutron, which must not hold up a revocation.
+        self.refresh_task = Task(
+            "Refreshing callers", self._refresh, clock=clock
+        )
 
-    def hear(self, hint: Hint) -> None:
+    def on_hint(self, hint: Hint) -> None:
         """Act on the part of a hint that concerns this host."""
         ours = self._all_anchors()
         for change in hint.changes:
@@ -61,9 +65,9 @@ class Fetcher:
             anchors = ours.intersection(change.anchors)
             if change.revision != stored.plan.revision if stored else anchors:
                 self._networks.add([change.network_id])
-                self.ask_about(anchors)
+                self.fetch_anchors(anchors)
 
-    def ask_about(self, anchors: Iterable[str]) -> None:
+    def fetch_anchors(self, anchors: Iterable[str]) -> None:
         self._anchors.add(anchors)
         self.task.trigger()
 
@@ -72,28 +76,28 @@ class Fetcher:
         self._resync_at = self._clock()
         self.task.trigger()
 
-    def want_news(self, request: RefreshRequest) -> None:
+    def request_refresh(self, request: RefreshRequest) -> None:
         with self._lock:
-            self._news[request.network_id] = request
+            self._refresh_requests[request.network_id] = request
         self.refresh_task.trigger()
 
     def _all_anchors(self) -> set[str]:
-        anchors = self._site_anchors()
+        anchors = self._host_anchors()
         if self._conf.agent.gateway:
             anchors.add(gateway_anchor(self._conf.host))
         return anchors
 
     def _fetch(self) -> None:
         anchors, networks = self._anchors.take(), self._networks.take()
-        whole = self._clock() >= self._resync_at
-        if whole:
+        resync_due = self._clock() >= self._resync_at
+        if resync_due:
             interval = self._conf.agent.resync_interval
             self._resync_at = self._clock() + interval * random.uniform(0.8, 1)
             anchors = self._all_anchors()
             with self._store.lock:
                 networks = set(self._store.networks)
         try:
-            for request in self._requests(anchors, networks, whole):
+            for request in self._requests(anchors, networks, resync_due):
                 self._ask(request, self._timeout)
         except Exception as error:
             self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
@@ -101,7 +105,7 @@ class Fetcher:
                 raise TryAgain(error) from None
             raise
         self._timeout = rpc.TIMEOUT
-        if whole:
+        if resync_due:
             self._store.mark_fresh()
             self._store.forget_siteless(self._all_anchors())
         self.task.trigger(self._resync_at - self._clock())
@@ -114,11 +118,11 @@ class Fetcher:
         ordered = sorted(anchors)
         for start in range(0, len(ordered), ANCHORS_PER_REQUEST):
             part = ordered[start : start + ANCHORS_PER_REQUEST]
-            behind = self._store.behind(part)
+            covered = self._store.networks_at(part)
             if gateway in part:
-                behind |= networks - self._store.behind(anchors)
-            networks = networks - behind
-            yield self._request(part, behind)
+                covered |= networks - self._store.networks_at(anchors)
+            networks = networks - covered
+            yield self._request(part, covered)
         if self._store.revisions(networks) or (even_empty and not anchors):
             yield self._request([], networks)
 
@@ -143,15 +147,15 @@ class Fetcher:
 
     def _refresh(self) -> None:
         with self._lock:
-            wanted, self._news = self._news, {}
+            wanted, self._refresh_requests = self._refresh_requests, {}
         if not (wanted and self._store.fresh):
             return
         try:
             answer = self._ask(self._request([], wanted, wanted), rpc.TIMEOUT)
         except rpc.Unavailable as error:
             # The callers are told to retry, and the relay asks again.
-            LOG.debug("No news of %s: %s", ", ".join(wanted), error)
+            LOG.debug("Cannot refresh %s: %s", ", ".join(wanted), error)
             return
-        self._on_news(
+        self._on_refreshed(
             [wanted[each] for each in answer.refreshed if each in wanted]
         )

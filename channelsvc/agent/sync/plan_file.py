@@ -15,7 +15,7 @@ import pydantic
 
 from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Answers, Resolver
-from channelsvc.agent.sync.plan_store import CALLERS, Store, StoredNetwork
+from channelsvc.agent.sync.plan_store import CALLERS, PlanStore, StoredNetwork
 from channelsvc.background import TryAgain
 from channelsvc.model.wire.plan import HostPlan
 from channelsvc.rpc import serialization
@@ -31,11 +31,11 @@ class _Header(pydantic.BaseModel):
     sha256: str = ""
 
 
-class SavedPlan:
+class PlanFile:
     """Copies the store, and the resolver's answers, to and from the file."""
 
     def __init__(
-        self, state_path: str, store: Store, resolver: Resolver
+        self, state_path: str, store: PlanStore, resolver: Resolver
     ) -> None:
         self._path = state_dir.directory(state_path) / FILE
         self._store = store
@@ -48,14 +48,14 @@ class SavedPlan:
         except FileNotFoundError:
             return False
         except (OSError, ValueError) as error:
-            self._set_aside(error)
+            self._move_aside(error)
             return False
         self._resolver.remember(answers)
         self._store.restore(plan, callers)
         return True
 
     def save(self) -> None:
-        """Write the file, unless the plan itself came from it."""
+        """Write the file, unless no conductor has confirmed the plan yet."""
         with self._store.lock:
             if not self._store.fresh:
                 return
@@ -69,7 +69,7 @@ class SavedPlan:
             self._path.unlink(missing_ok=True)
             raise TryAgain(f"cannot write {self._path}: {error}") from None
 
-    def _set_aside(self, error: Exception) -> None:
+    def _move_aside(self, error: Exception) -> None:
         aside = pathlib.Path(f"{self._path}.corrupt")
         LOG.error(
             "The saved plan cannot be read (%s). Moving it to %s, and "

@@ -1,4 +1,4 @@
-"""The plan that this host has, put together from the conductors' answers."""
+"""The host's plan in memory, merged from the conductors' answers."""
 
 from collections.abc import Callable, Iterable
 import dataclasses
@@ -22,13 +22,15 @@ CALLERS = pydantic.TypeAdapter(list[Caller])
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class StoredNetwork:
+    """One network's plan, with its callers kept apart."""
+
     #: Without its callers.
     plan: NetworkPlan
     #: As JSON: the agent only compares them and passes them on.
     callers: bytes
 
 
-class Store:
+class PlanStore:
     """Networks that have bindings, and their channels.
 
     Hold ``lock`` to read several things consistently. ``on_change`` is
@@ -51,10 +53,10 @@ class Store:
         self._by_channel: dict[str, set[str]] = {}
         # The last revision of each emptied network, and when it came.
         self._emptied: dict[str, tuple[int, float]] = {}
-        self._channel_came: dict[str, float] = {}
+        self._channel_received_at: dict[str, float] = {}
         self._siteless_since: dict[str, float] = {}
 
-    def behind(self, anchors: Iterable[str]) -> set[str]:
+    def networks_at(self, anchors: Iterable[str]) -> set[str]:
         """Return the networks that have any of these anchors."""
         return self._look_up(self._by_anchor, anchors)
 
@@ -63,7 +65,7 @@ class Store:
         return self._look_up(self._by_channel, channel_ids)
 
     def revisions(self, network_ids: Iterable[str]) -> dict[str, int]:
-        """Return what to tell a conductor that we have of these networks."""
+        """Return the revisions to send as ``PlanRequest.known``."""
         with self.lock:
             return {
                 each: self.networks[each].plan.revision if self.fresh else 0
@@ -72,7 +74,7 @@ class Store:
             }
 
     def accept(self, answer: HostPlan, asked_at: float = -math.inf) -> None:
-        """Take what is newer in the answer to a request made at a time.
+        """Store what is newer in an answer that was requested at ``asked_at``.
 
         A lower revision is ignored, with two exceptions. The first answers
         replace a saved plan. And after the database is restored, networks
@@ -81,25 +83,27 @@ class Store:
         offered = {channel.id: channel for channel in answer.channels}
         with self.lock:
             taken = [
-                plan for plan in answer.networks if self._takes(plan, asked_at)
+                plan
+                for plan in answer.networks
+                if self._should_accept(plan, asked_at)
             ]
             channels = set()
             needed = {each: offered[each] for each in _channel_ids(*taken)}
             for channel_id, new in needed.items():
                 old = self.channels.get(channel_id)
-                overtaken = (
+                stale = (
                     old is not None
                     and new.revision < old.revision
-                    and asked_at <= self._channel_came[channel_id]
+                    and asked_at <= self._channel_received_at[channel_id]
                 )
-                if new != old and not (self.fresh and overtaken):
+                if new != old and not (self.fresh and stale):
                     self.channels[channel_id] = new
-                    self._channel_came[channel_id] = self._clock()
+                    self._channel_received_at[channel_id] = self._clock()
                     channels.add(channel_id)
             self._replace({plan.id: plan for plan in taken}, channels)
 
     def restore(self, saved: HostPlan, callers: dict[str, bytes]) -> None:
-        """Take a saved plan, whose callers come apart and still encoded."""
+        """Load a saved plan, whose callers are given as JSON by network."""
         with self.lock:
             self.accept(saved)
             for network_id, stored in self.networks.items():
@@ -119,7 +123,8 @@ class Store:
         with self.lock:
             self._siteless_since = {
                 network_id: self._siteless_since.get(network_id, now)
-                for network_id in self.networks.keys() - self.behind(anchors)
+                for network_id in self.networks.keys()
+                - self.networks_at(anchors)
                 if not any(
                     binding.port
                     for binding in self.networks[network_id].plan.bindings
@@ -139,11 +144,11 @@ class Store:
                 set(),
             )
 
-    def _takes(self, plan: NetworkPlan, asked_at: float) -> bool:
+    def _should_accept(self, plan: NetworkPlan, asked_at: float) -> bool:
         if stored := self.networks.get(plan.id):
             return not self.fresh or plan.revision >= stored.plan.revision
-        # An answer that was overtaken must not bring a network back, though
-        # one that is made again may start its revisions afresh.
+        # An answer that arrives late must not bring a network back, though one
+        # that is created again may restart its revisions.
         revision, when = self._emptied.get(plan.id, (0, -math.inf))
         return asked_at > when or plan.revision >= revision
 
@@ -171,7 +176,10 @@ class Store:
                 anchors.update(plan.anchors)
         for channel_id in released:
             if channel_id not in self._by_channel:
-                del self.channels[channel_id], self._channel_came[channel_id]
+                del (
+                    self.channels[channel_id],
+                    self._channel_received_at[channel_id],
+                )
                 channels.add(channel_id)
         if networks or channels:
             self._on_change(networks, channels, anchors)

@@ -1,4 +1,4 @@
-"""Telling the conductors what has changed, and that this host is alive."""
+"""Sends the conductors this host's heartbeats and its bindings' statuses."""
 
 from collections.abc import Callable, Iterable
 import itertools
@@ -18,8 +18,8 @@ from channelsvc.rpc import conductor as rpc
 
 LOG = logging.getLogger(__name__)
 
-#: The most bindings in one interval whose only news is their usage. Each
-#: costs a write in the database; the longest overdue go first.
+#: The most bindings in one interval that are reported only for their usage.
+#: Each costs a write in the database; the longest overdue go first.
 USAGE_PER_INTERVAL = 100
 
 
@@ -46,10 +46,10 @@ class Reporter:
         self._statuses: dict[str, Status] = {}
         self._by_network: dict[str, set[str]] = {}
         self._changed = DirtySet()
-        self._begun = self._cut_off = False
+        self._started = self._report_lost = False
         self._full = True
-        # Seconds added to the interval: as asked for, and as conductors know.
-        self._stretch = self._leeway = 0
+        # Seconds added to the interval: as requested, and as last announced.
+        self._extra_interval = self._announced_extra = 0
         self._sent_anchors: set[str] = set()
         self._traffic = Traffic({}, {})
         self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
@@ -58,13 +58,13 @@ class Reporter:
 
     @property
     def interval(self) -> int:
-        """Seconds between heartbeats, which conductors may stretch."""
-        return int(self._conf.agent.report_interval) + self._stretch
+        """Seconds between heartbeats, which conductors may lengthen."""
+        return int(self._conf.agent.report_interval) + self._extra_interval
 
     def begin(self) -> None:
-        """Start reporting: until now the statuses were incomplete."""
-        if not self._begun:
-            self._begun = True
+        """Start reporting, now that every binding has a status."""
+        if not self._started:
+            self._started = True
             self.task.trigger()
 
     def networks(self) -> set[str]:
@@ -93,13 +93,13 @@ class Reporter:
 
     def update_traffic(self, now: Traffic) -> None:
         """Take a new sample of usage and health, from one thread."""
-        before, doubtful = self._traffic, set(now.usage)
+        before, candidates = self._traffic, set(now.usage)
         if now.partial:
             now = Traffic(before.usage | now.usage, now.health)
         else:
-            doubtful.update(before.usage)
+            candidates.update(before.usage)
         self._traffic = now
-        for binding_id in doubtful:
+        for binding_id in candidates:
             if now.usage.get(binding_id) != before.usage.get(binding_id):
                 self._unsent_usage.setdefault(binding_id)
         for binding_id in list(
@@ -118,7 +118,7 @@ class Reporter:
         self.task.trigger()
 
     def _report(self) -> None:
-        if not self._begun:
+        if not self._started:
             return
         # Statuses first, so that none arrives ahead of its site's anchor.
         changed = self._changed.take()
@@ -157,11 +157,15 @@ class Reporter:
             # A whole fleet's full reports would keep a busy conductor busy.
             # It sees from the next heartbeat whether it needs this host's.
             self._full, self._sent_anchors = False, anchors
-            self._cut_off, self._heartbeat_at = True, self._clock()
-            raise TryAgain(error, random.uniform(0, self._leeway)) from None
-        self._leeway = report.interval - self._conf.agent.report_interval
+            self._report_lost, self._heartbeat_at = True, self._clock()
+            raise TryAgain(
+                error, random.uniform(0, self._announced_extra)
+            ) from None
+        self._announced_extra = (
+            report.interval - self._conf.agent.report_interval
+        )
         self._full, self._sent_anchors = receipt.send_full, anchors
-        self._stretch = max(
+        self._extra_interval = max(
             0, receipt.least_interval - self._conf.agent.report_interval
         )
         if self._full:
@@ -169,9 +173,9 @@ class Reporter:
         else:
             self.reported.set()
         # In a large fleet, so many resyncs at once would lose more reports.
-        if self._cut_off and not self._stretch:
+        if self._report_lost and not self._extra_interval:
             self._on_recovery()
-        self._cut_off = False
+        self._report_lost = False
 
     def _describe(self, status: Status) -> BindingReport:
         counts = self._traffic.usage.get(status.id)
@@ -190,15 +194,15 @@ class Reporter:
 
 def _log(network_id: str, before: Status | None, now: Status) -> None:
     previous = before.outcome if before else SERVING
-    troubled = ("partial", "failed")
-    if now.outcome.state in troubled and now.outcome != previous:
+    failing = ("partial", "failed")
+    if now.outcome.state in failing and now.outcome != previous:
         LOG.warning(
             "Binding %s on network %s: %s",
             now.id,
             network_id,
             now.outcome.detail,
         )
-    elif now.outcome == SERVING and previous.state in troubled:
+    elif now.outcome == SERVING and previous.state in failing:
         LOG.info(
             "Binding %s on network %s is served again", now.id, network_id
         )

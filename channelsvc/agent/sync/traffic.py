@@ -1,9 +1,9 @@
-"""Usage and backend health, from the data plane's counters. No I/O."""
+"""Summarises the data plane's counters as usage and backend health. No I/O."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from channelsvc.agent.backends.addresses import Resolved
+from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay.api import messages
 
@@ -19,6 +19,8 @@ class Counts(NamedTuple):
 
 
 class Traffic(NamedTuple):
+    """One sample of a host's usage and backend health."""
+
     #: By binding.
     usage: dict[str, Counts]
     #: By channel.
@@ -28,11 +30,11 @@ class Traffic(NamedTuple):
 
 
 def summarise(
-    channels: Iterable[Resolved],
+    channels: Iterable[ResolvedChannel],
     counters: messages.Counters,
     http_health: Mapping[str, list[BackendHealth]],
 ) -> Traffic:
-    """Count a UDP flow as a connection, and name backends as owners do."""
+    """Count UDP flows as connections, and list backends by their ``host``."""
     usage = {
         binding_id: Counts(
             each.open_connections + each.open_flows,
@@ -57,7 +59,7 @@ def summarise(
                 for address in channel.addresses[backend.host]
                 if (key := (plan.id, address, backend.port)) in seen
             ]
-            fault = channel.faults.get(backend.host)
+            fault = channel.errors.get(backend.host)
             if probes or fault:
                 healthy = any(probe.healthy for probe in probes)
                 found[backend.host, backend.port] = BackendHealth(

@@ -18,7 +18,7 @@ class Queue:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Letter:
+class OutgoingMessage:
     """A message to publish. The empty exchange leads to reply queues."""
 
     exchange: str
@@ -38,7 +38,7 @@ class Delivery:
     acknowledge: Callable[[], None]
 
 
-class Lease(Protocol):
+class QueueDeclaration(Protocol):
     """Keeps a guest's queues declared. They stay when it is closed."""
 
     declared: bool
@@ -62,11 +62,13 @@ class Bus(Protocol):
 
     def stop(self) -> None: ...
 
-    def declare(self, queues: tuple[Queue, ...]) -> Lease: ...
+    def declare(self, queues: tuple[Queue, ...]) -> QueueDeclaration: ...
 
     def subscribe(
         self, queues: tuple[Queue, ...], deliver: Callable[[Delivery], None]
     ) -> Subscription: ...
 
-    def publish(self, letter: Letter, done: Callable[[bool], None]) -> None:
+    def publish(
+        self, letter: OutgoingMessage, done: Callable[[bool], None]
+    ) -> None:
         """Try once, and tell ``done`` whether the broker has taken it."""

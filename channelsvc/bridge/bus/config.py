@@ -13,7 +13,7 @@ from channelsvc.conf import bridge as options
 
 
 @dataclasses.dataclass(frozen=True)
-class Section:
+class ConfiguredBus:
     """A broker, and where on it channels may be."""
 
     bus: Bus
@@ -22,7 +22,7 @@ class Section:
 
 def read(
     conf: cfg.ConfigOpts, loop: asyncio.AbstractEventLoop
-) -> dict[str, Section]:
+) -> dict[str, ConfiguredBus]:
     """Return each [bus:NAME] by its NAME, not yet started.
 
     :raises ValueError: naming the section at fault, and never its password.
@@ -37,7 +37,7 @@ def read(
             bus = _bus(name, conf, conf[group].transport_url, loop)
         except (ValueError, RuntimeError, cfg.Error) as error:
             raise ValueError(f"[{group}] {error}") from None
-        sections[name] = Section(bus, exchanges)
+        sections[name] = ConfiguredBus(bus, exchanges)
     return sections
 
 

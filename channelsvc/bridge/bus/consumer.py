@@ -22,7 +22,7 @@ _REFUSALS = (amqp.ChannelError, amqp.ResourceError)
 
 
 @dataclasses.dataclass(eq=False, slots=True)
-class Lease:
+class QueueDeclaration:
     consumer: "Consumer"
     queues: tuple[Queue, ...]
     declared: bool = False
@@ -61,15 +61,15 @@ class Consumer(Worker):
 
     def __init__(self, broker: Broker) -> None:
         super().__init__(f"The consumer of bus {broker.name}", broker)
-        self._leases: set[Lease] = set()
+        self._leases: set[QueueDeclaration] = set()
         self._subscriptions: set[Subscription] = set()
 
-    def keep(self, lease: Lease) -> None:
+    def keep(self, lease: QueueDeclaration) -> None:
         self._leases.add(lease)
         if self.connection:
             self.later(0, functools.partial(self._declare, lease))
 
-    def forget(self, lease: Lease) -> None:
+    def forget(self, lease: QueueDeclaration) -> None:
         self._leases.discard(lease)
 
     def consume(self, subscription: Subscription) -> None:
@@ -93,7 +93,7 @@ class Consumer(Worker):
         for subscription in self._subscriptions:
             subscription.channel = None
 
-    def _declare(self, lease: Lease) -> None:
+    def _declare(self, lease: QueueDeclaration) -> None:
         if lease not in self._leases:
             return
         try:

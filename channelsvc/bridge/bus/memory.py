@@ -45,7 +45,7 @@ class MemoryBus:
     def stop(self) -> None:
         self._connection.release()
 
-    def declare(self, queues: tuple[base.Queue, ...]) -> base.Lease:
+    def declare(self, queues: tuple[base.Queue, ...]) -> base.QueueDeclaration:
         for queue in queues:
             self._declare_exchange(queue.exchange, queue.fanout)
             self._channel.queue_declare(queue.name)
@@ -60,7 +60,7 @@ class MemoryBus:
         return _Subscription(self, queues, deliver)
 
     def publish(
-        self, letter: base.Letter, done: Callable[[bool], None]
+        self, letter: base.OutgoingMessage, done: Callable[[bool], None]
     ) -> None:
         if letter.needs_queue:
             self.declare((base.Queue(letter.key, letter.exchange),))

@@ -12,7 +12,7 @@ from typing import Any
 
 import amqp
 
-from channelsvc.bridge.bus.base import Letter, Queue
+from channelsvc.bridge.bus.base import OutgoingMessage, Queue
 from channelsvc.bridge.bus.worker import Broker, Worker
 
 LOG = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class _Lane:
         events["basic_return"].add(self._returned)
         self.channel.confirm_select()
 
-    def publish(self, letter: Letter, done: Done) -> None:
+    def publish(self, letter: OutgoingMessage, done: Done) -> None:
         number = next(self._numbers)
         self._unconfirmed[number] = done
         message = amqp.Message(
@@ -77,7 +77,7 @@ class Publisher(Worker):
         super().__init__(f"The publisher of bus {broker.name}", broker)
         self._lanes: dict[str, _Lane] = {}
 
-    def publish(self, letter: Letter, done: Done) -> None:
+    def publish(self, letter: OutgoingMessage, done: Done) -> None:
         told = False
 
         def tell(taken: bool) -> None:
@@ -106,7 +106,7 @@ class Publisher(Worker):
         while self._lanes:
             self._lanes.popitem()[1].fail()
 
-    def _prepare(self, letter: Letter) -> _Lane:
+    def _prepare(self, letter: OutgoingMessage) -> _Lane:
         exchange = letter.exchange
         if exchange in self._lanes and self._lanes[exchange].broken:
             self._lanes.pop(exchange).channel.close()

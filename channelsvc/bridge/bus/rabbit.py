@@ -48,8 +48,8 @@ class RabbitBus:
         self._consumer.stop()
         self._publisher.stop()
 
-    def declare(self, queues: tuple[base.Queue, ...]) -> base.Lease:
-        lease = consumer.Lease(self._consumer, queues)
+    def declare(self, queues: tuple[base.Queue, ...]) -> base.QueueDeclaration:
+        lease = consumer.QueueDeclaration(self._consumer, queues)
         self._consumer.submit(functools.partial(self._consumer.keep, lease))
         return lease
 
@@ -65,7 +65,7 @@ class RabbitBus:
         return subscription
 
     def publish(
-        self, letter: base.Letter, done: Callable[[bool], None]
+        self, letter: base.OutgoingMessage, done: Callable[[bool], None]
     ) -> None:
         self._publisher.submit(
             functools.partial(self._publisher.publish, letter, done)

@@ -1,4 +1,4 @@
-"""Frames to and from one connection of a guest, at the pace it is allowed."""
+"""Reads and writes frames on one guest connection, within its rate limit."""
 
 import asyncio
 import logging
@@ -7,17 +7,20 @@ import time
 from typing import Protocol
 
 from channelguest import framing
-from channelsvc.bridge.guests.rate_limit import Allowance
-from channelsvc.bridge.guests.write_buffer import Outbox
+from channelsvc.bridge.guests.rate_limit import RateLimiter
+from channelsvc.bridge.guests.write_buffer import WriteBuffer
 
 LOG = logging.getLogger(__name__)
 
 _READ_BYTES = 2**16
-# With this much unread, a guest cannot make us hold more by asking for it.
+# Stop reading while this much is unsent, so a guest cannot make us buffer
+# more.
 _CONGESTED_BYTES = 2**16
 
 
 class Reader(Protocol):
+    """Gets the frames and events of a connection."""
+
     def received(self, frame: framing.Frame) -> None: ...
 
     def damaged(self) -> None: ...
@@ -25,45 +28,45 @@ class Reader(Protocol):
     def close(self, cause: str) -> None: ...
 
 
-class Wire:
+class Connection:
     """Owns a connected socket."""
 
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
         sock: socket.socket,
-        allowance: Allowance,
+        rate_limiter: RateLimiter,
         max_bytes: int,
         reader: Reader,
     ) -> None:
         sock.setblocking(False)
         self._loop = loop
         self._socket = sock
-        self._allowance = allowance
+        self._rate_limiter = rate_limiter
         self._reader = reader
         self._decoder = framing.Decoder(max_bytes)
-        self.outbox = Outbox(loop, sock.fileno(), self._work)
+        self.write_buffer = WriteBuffer(loop, sock.fileno(), self._process)
         self._reading = False
         self._timer: asyncio.TimerHandle | None = None
-        self._read_on(True)
+        self._set_reading(True)
 
     @property
     def closed(self) -> bool:
         return self._socket.fileno() < 0
 
     @property
-    def held_back(self) -> bool:
-        """Whether it waits for the guest's allowance before reading on."""
+    def throttled(self) -> bool:
+        """Whether reading is paused by the guest's rate limit."""
         return self._timer is not None
 
     def send(self, **frame: object) -> None:
         if not self.closed:
-            self.outbox.send(framing.encode(frame))
+            self.write_buffer.send(framing.encode(frame))
 
     def close(self) -> None:
         if not self.closed:
-            self._read_on(False)
-            self.outbox.clear()
+            self._set_reading(False)
+            self.write_buffer.clear()
             self._socket.close()
 
     def _read(self) -> None:
@@ -76,28 +79,28 @@ class Wire:
         if not data:
             self._reader.close("the link to the guest was lost")
             return
-        self._allowance.spend(size=len(data))
+        self._rate_limiter.spend(size=len(data))
         self._decoder.feed(data)
-        self._work()
+        self._process()
 
-    def _work(self) -> None:
+    def _process(self) -> None:
         while not self.closed:
-            delay = self._allowance.delay()
+            delay = self._rate_limiter.delay()
             if delay and self._timer is None:
                 self._timer = self._loop.call_later(delay, self._resume)
-            if delay or len(self.outbox) > _CONGESTED_BYTES:
-                self._read_on(False)
+            if delay or len(self.write_buffer) > _CONGESTED_BYTES:
+                self._set_reading(False)
                 return
             if not self._decoder.waiting:
-                self._read_on(True)
+                self._set_reading(True)
                 return
             try:
-                self._take()
+                self._take_frame()
             except Exception:
                 LOG.exception("Closing a guest's link after an error")
                 self._reader.close("the bridge failed on the guest's message")
 
-    def _take(self) -> None:
+    def _take_frame(self) -> None:
         began = time.thread_time()
         damage = self._decoder.damage
         frame = self._decoder.take()
@@ -105,13 +108,13 @@ class Wire:
             self._reader.damaged()
         if frame is not None:
             self._reader.received(frame)
-        self._allowance.spend(seconds=time.thread_time() - began)
+        self._rate_limiter.spend(seconds=time.thread_time() - began)
 
     def _resume(self) -> None:
         self._timer = None
-        self._work()
+        self._process()
 
-    def _read_on(self, wanted: bool) -> None:
+    def _set_reading(self, wanted: bool) -> None:
         if wanted and not self._reading:
             self._loop.add_reader(self._socket.fileno(), self._read)
         elif self._reading and not wanted:

@@ -1,4 +1,4 @@
-"""One guest on the bus: its queues, and who in it takes their messages."""
+"""One guest's side of the bus: its queues, subscription and publishing."""
 
 import asyncio
 import collections
@@ -11,8 +11,8 @@ from typing import Protocol
 from channelguest import framing
 from channelsvc.bridge import protocol
 from channelsvc.bridge.bus import base
-from channelsvc.bridge.bus.config import Section
-from channelsvc.bridge.guests.rate_limit import Allowance
+from channelsvc.bridge.bus.config import ConfiguredBus
+from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.messages import envelope, policy
 from channelsvc.bridge.messages.calls import Call, Calls
 
@@ -20,12 +20,12 @@ LOG = logging.getLogger(__name__)
 
 # Each subscription is several round trips on the connection that all share.
 _SUBSCRIPTION_SPACING = 0.5
-_MOST_UNCONFIRMED = 64
+_MAX_UNCONFIRMED = 64
 
-Tally = dict[str, collections.Counter[str]]
+Counters = dict[str, collections.Counter[str]]
 
 
-def _tally() -> Tally:
+def _counters() -> Counters:
     return collections.defaultdict(collections.Counter)
 
 
@@ -37,24 +37,24 @@ class Limits:
     max_depth: int
     rate: int
     bytes_per_second: int
-    patience: float
+    timeout: float
 
 
 @dataclasses.dataclass(frozen=True)
-class Shared:
+class GuestContext:
     """What all the guests of a bridge have in common."""
 
     loop: asyncio.AbstractEventLoop
     limits: Limits
-    sections: Mapping[str, Section]
+    buses: Mapping[str, ConfiguredBus]
     calls: Calls
-    messages: Tally = dataclasses.field(default_factory=_tally)
-    faults: Tally = dataclasses.field(default_factory=_tally)
+    messages: Counters = dataclasses.field(default_factory=_counters)
+    faults: Counters = dataclasses.field(default_factory=_counters)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Parcel:
-    """A request on its way to a guest."""
+class PendingDelivery:
+    """A request that a guest has yet to acknowledge."""
 
     id: str
     call: Call | None
@@ -64,60 +64,63 @@ class Parcel:
 class Listener(Protocol):
     """A link that leads to an RPC server."""
 
-    def deliver(self, parcel: Parcel, data: bytes) -> None: ...
+    def deliver(self, delivery: PendingDelivery, data: bytes) -> None: ...
 
 
 class Guest:
-    """Takes from the guest's queues only while something in it listens."""
+    """Consumes the guest's queues only while an RPC server in it listens."""
 
-    def __init__(self, spec: protocol.Guest, shared: Shared) -> None:
+    def __init__(self, spec: protocol.Guest, context: GuestContext) -> None:
         self.spec = spec
-        self.shared = shared
-        self.allowance = Allowance(*self._rates())
+        self.context = context
+        self.rate_limiter = RateLimiter(*self._rates())
         self._listeners: list[Listener] = []
         self._subscription: base.Subscription | None = None
         self._subscribed_at = -math.inf
         self._timer: asyncio.TimerHandle | None = None
         self._unconfirmed = self._unconfirmed_bytes = 0
-        self._lease: base.Lease | None = None
-        section = shared.sections.get(spec.bus)
+        self._declaration: base.QueueDeclaration | None = None
+        configured = context.buses.get(spec.bus)
         #: This bridge's configuration, or its release, rules the guest out.
-        self.barred = (
-            section is None
-            or spec.exchange not in section.exchanges
+        self.rejected = (
+            configured is None
+            or spec.exchange not in configured.exchanges
             or spec.unsupported is not None
         )
-        if not self.barred:
-            self._lease = self._bus.declare(policy.queues(spec))
+        if not self.rejected:
+            self._declaration = self._bus.declare(policy.queues(spec))
 
     @property
     def _bus(self) -> base.Bus:
-        return self.shared.sections[self.spec.bus].bus
+        return self.context.buses[self.spec.bus].bus
 
     def state(self, attached: bool) -> protocol.GuestState:
-        if (lease := self._lease) is None:
+        if (declaration := self._declaration) is None:
             return protocol.GuestState()
         return protocol.GuestState(
-            lease.declared, lease.refused, attached, bool(self._listeners)
+            declaration.declared,
+            declaration.refused,
+            attached,
+            bool(self._listeners),
         )
 
     def set_policy(self, new: protocol.Policy) -> None:
         self.spec = dataclasses.replace(self.spec, policy=new)
-        self.allowance.set_rates(*self._rates())
+        self.rate_limiter.set_rates(*self._rates())
 
     def close(self) -> None:
-        """Leave the bus. Its links must be closed first."""
-        if self._lease is not None:
-            self._lease.close()
+        """Stop renewing its queues. Its links must be closed first."""
+        if self._declaration is not None:
+            self._declaration.close()
 
     def count(self, kind: str) -> None:
-        self.shared.messages[self.spec.channel_id][kind] += 1
+        self.context.messages[self.spec.channel_id][kind] += 1
 
     def count_fault(self, reason: str) -> None:
-        self.shared.faults[self.spec.channel_id][reason] += 1
+        self.context.faults[self.spec.channel_id][reason] += 1
 
     def add_listener(self, listener: Listener) -> None:
-        """The first gets every message, and the others stand by.
+        """Add a listener. The first gets every message; the others stand by.
 
         That keeps casts in order, and each in one process's memory.
         """
@@ -126,7 +129,7 @@ class Guest:
             self._subscribe()
 
     def remove_listener(self, listener: Listener) -> None:
-        """What it has not acknowledged goes back to the queues."""
+        """Remove a listener, and requeue what it has not acknowledged."""
         if listener not in self._listeners:
             return
         if listener is self._listeners[0] and self._subscription is not None:
@@ -136,27 +139,27 @@ class Guest:
         self._subscribe()
 
     def publish(
-        self, letter: base.Letter, done: Callable[[bool], None]
+        self, message: base.OutgoingMessage, done: Callable[[bool], None]
     ) -> None:
         """Publish, unless the broker is behind with this guest's messages."""
 
         def settled(taken: bool) -> None:
             self._unconfirmed -= 1
-            self._unconfirmed_bytes -= len(letter.body)
+            self._unconfirmed_bytes -= len(message.body)
             done(taken)
 
         if (
-            self._unconfirmed >= _MOST_UNCONFIRMED
-            or self._unconfirmed_bytes >= self.shared.limits.max_bytes
+            self._unconfirmed >= _MAX_UNCONFIRMED
+            or self._unconfirmed_bytes >= self.context.limits.max_bytes
         ):
             done(False)
             return
         self._unconfirmed += 1
-        self._unconfirmed_bytes += len(letter.body)
-        self._bus.publish(letter, settled)
+        self._unconfirmed_bytes += len(message.body)
+        self._bus.publish(message, settled)
 
     def _rates(self) -> tuple[int, int]:
-        chosen, default = self.spec.policy, self.shared.limits
+        chosen, default = self.spec.policy, self.context.limits
         return (
             chosen.rate or default.rate,
             chosen.bytes_per_second or default.bytes_per_second,
@@ -167,7 +170,7 @@ class Guest:
             self._timer.cancel()
         if self._subscription is not None or not self._listeners:
             return
-        loop = self.shared.loop
+        loop = self.context.loop
         due = self._subscribed_at + _SUBSCRIPTION_SPACING
         if loop.time() < due:
             self._timer = loop.call_at(due, self._subscribe)
@@ -198,11 +201,11 @@ class Guest:
                 error,
             )
             if call is not None:
-                self.shared.calls.fail(call, str(error), maybe_ran=False)
+                self.context.calls.fail(call, str(error), maybe_ran=False)
             delivery.acknowledge()
             return
-        parcel = Parcel(request.id, call, delivery.acknowledge)
-        self._listeners[0].deliver(parcel, data)
+        pending = PendingDelivery(request.id, call, delivery.acknowledge)
+        self._listeners[0].deliver(pending, data)
 
     def _names(self) -> tuple[str, str]:
         return self.spec.instance_id, f"channel {self.spec.channel_id}"

@@ -1,19 +1,19 @@
-"""How fast one guest may send, over all of its connections."""
+"""Limits how fast one guest may send, over all of its connections."""
 
 from collections.abc import Callable
 import time
 
 from channelsvc.host.token_bucket import TokenBucket
 
-# Enough for a greeting, however low the rate.
-_LEAST_BURST = 4
+# Enough for the opening handshake, however low the rate.
+_MIN_BURST = 4
 # Bytes are a poor measure of work: a megabyte of empty lists takes far
 # longer than one of text. So no guest gets over a fifth of the loop.
 _WORK_MILLISECONDS_A_SECOND = 200
 
 
-class Allowance:
-    """A guest over its rate is not read for a while, so nothing is lost."""
+class RateLimiter:
+    """Says how long to pause reading from a guest, so nothing is dropped."""
 
     def __init__(
         self,
@@ -55,4 +55,4 @@ class Allowance:
 
 def _burst(rate: int) -> float:
     """Return how many seconds' worth a guest can save up."""
-    return max(1, _LEAST_BURST / rate)
+    return max(1, _MIN_BURST / rate)

@@ -1,4 +1,4 @@
-"""Every guest that this bridge serves. It lives on the event loop."""
+"""The registry of all the guests that this bridge serves."""
 
 import asyncio
 import dataclasses
@@ -8,7 +8,7 @@ import socket
 
 from channelsvc.bridge import protocol
 from channelsvc.bridge.guests import relay_header
-from channelsvc.bridge.guests.guest import Guest, Shared, Tally
+from channelsvc.bridge.guests.guest import Counters, Guest, GuestContext
 from channelsvc.bridge.guests.links import Links
 
 LOG = logging.getLogger(__name__)
@@ -16,20 +16,20 @@ LOG = logging.getLogger(__name__)
 _HEADER_TIMEOUT = 10
 
 
-class Switchboard:
-    """Carries out the agent's changes, and places the relay's connections."""
+class GuestRegistry:
+    """Applies the agent's updates, and routes the relay's connections."""
 
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
+    def __init__(self, context: GuestContext) -> None:
+        self._context = context
         self._guests: dict[str, Links] = {}
         #: The guests on the network link, by channel, network and instance.
-        self._dialling: dict[tuple[str | None, ...], Links] = {}
-        self._arrivals: set[asyncio.Task[None]] = set()
+        self._network_guests: dict[tuple[str | None, ...], Links] = {}
+        self._accepting: set[asyncio.Task[None]] = set()
 
-    def apply(self, change: protocol.Change) -> None:
-        for key in change.removed:
+    def apply(self, update: protocol.BridgeUpdate) -> None:
+        for key in update.removed:
             self._remove(key, "the guest is no longer served on this host")
-        for spec in change.guests:
+        for spec in update.guests:
             if spec.unsupported:
                 LOG.error("Closing %s for its %r", spec.key, spec.unsupported)
             if links := self._guests.get(spec.key):
@@ -38,23 +38,23 @@ class Switchboard:
                     links.guest.set_policy(spec.policy)
                     continue
                 self._remove(spec.key, "the guest's topic or bus was changed")
-            links = self._guests[spec.key] = Links(Guest(spec, self._shared))
-            if spec.link == "network" and not links.guest.barred:
-                self._dialling[_origin(spec)] = links
+            links = self._guests[spec.key] = Links(Guest(spec, self._context))
+            if spec.link == "network" and not links.guest.rejected:
+                self._network_guests[_network_key(spec)] = links
 
     def attach(self, key: str, descriptor: int) -> None:
         """Give a guest a copy of a descriptor."""
         links = self._guests.get(key)
         if (
             not links
-            or links.guest.barred
+            or links.guest.rejected
             or links.guest.spec.link in ("network", None)
         ):
             raise ValueError(f"guest {key} takes no link")
         links.attach(os.dup(descriptor))
 
     def state(self) -> protocol.State:
-        shared = self._shared
+        context = self._context
         return protocol.State(
             os.getpid(),
             {
@@ -63,26 +63,26 @@ class Switchboard:
             },
             {
                 name: protocol.BusState(each.bus.connected, each.exchanges)
-                for name, each in shared.sections.items()
+                for name, each in context.buses.items()
             },
-            _copy(shared.messages),
-            _copy(shared.faults),
+            _copy(context.messages),
+            _copy(context.faults),
             protocol.CAPABILITIES,
         )
 
-    def arrive(self, sock: socket.socket) -> None:
+    def accept_from_relay(self, sock: socket.socket) -> None:
         """Take over a connection from the relay."""
-        task = self._shared.loop.create_task(self._place(sock))
-        self._arrivals.add(task)
-        task.add_done_callback(self._arrivals.discard)
+        task = self._context.loop.create_task(self._route(sock))
+        self._accepting.add(task)
+        task.add_done_callback(self._accepting.discard)
 
     def close(self) -> None:
-        for task in self._arrivals:
+        for task in self._accepting:
             task.cancel()
         for key in list(self._guests):
             self._remove(key, "the bridge was stopped")
 
-    async def _place(self, sock: socket.socket) -> None:
+    async def _route(self, sock: socket.socket) -> None:
         with sock:
             sock.setblocking(False)
             try:
@@ -93,21 +93,25 @@ class Switchboard:
                 return
             names = ("id", "network_id", "instance_id")
             # An unknown guest dials again, by when the agent may have told us.
-            if links := self._dialling.get(tuple(map(identity.get, names))):
+            if links := self._network_guests.get(
+                tuple(map(identity.get, names))
+            ):
                 links.admit(socket.socket(fileno=sock.detach()), identity)
 
     def _remove(self, key: str, cause: str) -> None:
         if links := self._guests.pop(key, None):
-            origin = _origin(links.guest.spec)
-            if self._dialling.get(origin) is links:
-                del self._dialling[origin]
+            origin = _network_key(links.guest.spec)
+            if self._network_guests.get(origin) is links:
+                del self._network_guests[origin]
             links.close(cause)
             links.guest.close()
 
 
-def _origin(spec: protocol.Guest) -> tuple[str | None, ...]:
+def _network_key(spec: protocol.Guest) -> tuple[str | None, ...]:
     return spec.channel_id, spec.network_id, spec.instance_id
 
 
-def _copy(tally: Tally) -> dict[str, dict[str, int]]:
-    return {channel_id: dict(counts) for channel_id, counts in tally.items()}
+def _copy(counters: Counters) -> dict[str, dict[str, int]]:
+    return {
+        channel_id: dict(counts) for channel_id, counts in counters.items()
+    }

@@ -1,4 +1,4 @@
-"""The PROXY v2 header in which the relay names a guest."""
+"""Reads the PROXY v2 header in which the relay identifies a guest."""
 
 import asyncio
 import socket

@@ -1,18 +1,18 @@
-"""The bridge's side of the conversation on one two-way connection."""
+"""The bridge's side of the guest protocol, on one two-way connection."""
 
 from collections.abc import Callable, Mapping
 import socket
 
 from channelguest import framing
 from channelguest.framing import Frame
-from channelsvc.bridge.guests.connection import Wire
-from channelsvc.bridge.guests.guest import Guest, Parcel
+from channelsvc.bridge.guests.connection import Connection
+from channelsvc.bridge.guests.guest import Guest, PendingDelivery
 from channelsvc.bridge.messages import policy
 from channelsvc.bridge.messages.calls import Call
 from channelsvc.bridge.messages.policy import Refused
 
-_LONGEST_ID = 128
-_PINGS_PER_PATIENCE = 4
+_MAX_ID_LENGTH = 128
+_PINGS_PER_TIMEOUT = 4
 
 
 class Session:
@@ -26,83 +26,91 @@ class Session:
         self,
         guest: Guest,
         sock: socket.socket,
-        witnessed: Mapping[str, str],
+        identity: Mapping[str, str],
         on_close: Callable[["Session"], None],
     ) -> None:
         self._guest = guest
-        self._witnessed = witnessed
+        self._identity = identity
         self._on_close = on_close
-        self._loop = guest.shared.loop
-        self._limits = guest.shared.limits
+        self._loop = guest.context.loop
+        self._limits = guest.context.limits
         self._serial = guest.spec.link == "virtio_serial"
-        self._greeted = False
+        self._established = False
         self._pongs_owed = 0
         #: Sent and awaiting a receipt. A broker can deliver one id twice.
-        self._parcels: dict[str, list[Parcel]] = {}
+        self._deliveries: dict[str, list[PendingDelivery]] = {}
         #: Received by the guest and awaiting its reply.
         self._calls: dict[str, Call] = {}
-        self._heard_at = self._progress_at = self._loop.time()
-        self._wire = Wire(
-            self._loop, sock, guest.allowance, self._limits.max_bytes, self
+        self._last_frame_at = self._progress_at = self._loop.time()
+        self._connection = Connection(
+            self._loop, sock, guest.rate_limiter, self._limits.max_bytes, self
         )
         self._schedule_check()
         if self._serial:
-            self._wire.send(type="reset")
+            self._connection.send(type="reset")
 
     def close(self, cause: str) -> None:
-        if not self._wire.closed:
+        if not self._connection.closed:
             self._end(cause)
             self._timer.cancel()
-            self._wire.close()
+            self._connection.close()
             self._on_close(self)
 
     def ping(self) -> None:
-        # A guest that is held back must hear from us, or it dials again.
-        if self._greeted and (self._wire.held_back or not self._pongs_owed):
+        # A throttled guest must still get pings, or it would reconnect.
+        if self._established and (
+            self._connection.throttled or not self._pongs_owed
+        ):
             self._pongs_owed += 1
-            self._wire.send(type="ping")
+            self._connection.send(type="ping")
 
-    def deliver(self, parcel: Parcel, data: bytes) -> None:
-        if parcel.id in self._calls:  # The broker lost our acknowledgement.
-            parcel.acknowledge()
-        elif parcel.id in self._parcels:
-            self._parcels[parcel.id].append(parcel)
+    def deliver(self, delivery: PendingDelivery, data: bytes) -> None:
+        if delivery.id in self._calls:  # The broker lost our acknowledgement.
+            delivery.acknowledge()
+        elif delivery.id in self._deliveries:
+            self._deliveries[delivery.id].append(delivery)
         else:
-            if not self._parcels:
+            if not self._deliveries:
                 self._progress_at = self._loop.time()
-            self._parcels[parcel.id] = [parcel]
-            self._wire.outbox.send(data)
+            self._deliveries[delivery.id] = [delivery]
+            self._connection.write_buffer.send(data)
 
     def damaged(self) -> None:
         self._guest.count_fault("damaged")
 
     def received(self, frame: Frame) -> None:
         kind, given = frame["type"], frame.get("id")
-        key = given if type(given) is str and len(given) <= _LONGEST_ID else ""
-        if self._greeted:
-            self._heard_at = self._loop.time()
-        # What we asked for is free. All else counts against the guest's rate.
-        if kind == "receipt" and key in self._parcels:
-            self._receipt(self._parcels.pop(key), frame.get("repeat") is True)
+        key = (
+            given
+            if type(given) is str and len(given) <= _MAX_ID_LENGTH
+            else ""
+        )
+        if self._established:
+            self._last_frame_at = self._loop.time()
+        # Answers to our own frames are free. The rest count against its rate.
+        if kind == "receipt" and key in self._deliveries:
+            self._receipt(
+                self._deliveries.pop(key), frame.get("repeat") is True
+            )
         elif kind in ("reply", "failure") and key in self._calls:
             self._reply(self._calls.pop(key), frame)
         elif kind == "pong" and self._pongs_owed:
             self._pongs_owed -= 1
         else:
-            self._guest.allowance.spend(messages=1)
-            self._unasked(kind, key, frame)
+            self._guest.rate_limiter.spend(messages=1)
+            self._unsolicited(kind, key, frame)
 
-    def _unasked(self, kind: str, key: str, frame: Frame) -> None:
+    def _unsolicited(self, kind: str, key: str, frame: Frame) -> None:
         if kind == "hello":
             self._hello(frame)
-        elif not self._greeted:
+        elif not self._established:
             self._guest.count_fault("unexpected")
         elif kind == "listen" and frame.get("active") is True:
             self._guest.add_listener(self)
         elif kind == "listen":
             self._stop_listening()
         elif kind == "heartbeat" and key in self._calls:
-            self._guest.shared.calls.heartbeat(self._calls[key])
+            self._guest.context.calls.heartbeat(self._calls[key])
         elif kind in ("cast", "notify") and key:
             self._publish(key, frame)
         else:
@@ -112,39 +120,41 @@ class Session:
         nonce, version = frame.get("nonce"), frame.get("version")
         if not (
             type(nonce) is str
-            and len(nonce) <= _LONGEST_ID
+            and len(nonce) <= _MAX_ID_LENGTH
             and type(version) is int
             and version >= 1
         ):
             self._guest.count_fault("malformed")
             return
         self._end("the guest's agent began a new session")
-        self._greeted = True
-        self._heard_at = self._loop.time()
-        self._wire.send(
+        self._established = True
+        self._last_frame_at = self._loop.time()
+        self._connection.send(
             type="welcome",
             version=min(version, framing.VERSION),
             nonce=nonce,
             max_bytes=self._limits.max_bytes,
-            patience=self._limits.patience,
+            patience=self._limits.timeout,
         )
 
-    def _receipt(self, parcels: list[Parcel], repeat: bool) -> None:
+    def _receipt(
+        self, deliveries: list[PendingDelivery], repeat: bool
+    ) -> None:
         self._progress_at = self._loop.time()
-        call = parcels[0].call
+        call = deliveries[0].call
         if repeat:
             self._guest.count("repeat")
         else:
             self._guest.count("call" if call else "cast")
         if call is not None:
-            # Written down before the broker is told to forget it.
-            self._guest.shared.calls.begin(call)
+            # Journal the call before the broker is told to forget it.
+            self._guest.context.calls.begin(call)
             if repeat:  # Its reply may have gone to an earlier session.
                 self._fail(call, "the link to the guest was interrupted")
             else:
-                self._calls[parcels[0].id] = call
-        for parcel in parcels:
-            parcel.acknowledge()
+                self._calls[deliveries[0].id] = call
+        for delivery in deliveries:
+            delivery.acknowledge()
 
     def _reply(self, call: Call, frame: Frame) -> None:
         try:
@@ -155,7 +165,7 @@ class Session:
             self._fail(call, f"the guest's reply was refused: {refusal}")
         else:
             self._guest.count(frame["type"])
-            self._guest.shared.calls.finish(call, body)
+            self._guest.context.calls.finish(call, body)
 
     def _publish(self, key: str, frame: Frame) -> None:
         kind = "guest_cast" if frame["type"] == "cast" else "notification"
@@ -163,18 +173,18 @@ class Session:
         def done(taken: bool) -> None:
             if taken:
                 self._guest.count(kind)
-            self._wire.send(type="sent" if taken else "busy", id=key)
+            self._connection.send(type="sent" if taken else "busy", id=key)
 
         try:
             self._check_depth(frame)
-            letter = policy.from_guest(
-                self._guest.spec, self._witnessed, frame
+            message = policy.from_guest(
+                self._guest.spec, self._identity, frame
             )
         except Refused as refusal:
             self._guest.count_fault(refusal.reason)
-            self._wire.send(type="refused", id=key, reason=str(refusal))
+            self._connection.send(type="refused", id=key, reason=str(refusal))
         else:
-            self._guest.publish(letter, done)
+            self._guest.publish(message, done)
 
     def _check_depth(self, frame: Frame) -> None:
         if framing.deeper_than(frame, self._limits.max_depth):
@@ -185,43 +195,44 @@ class Session:
 
     def _schedule_check(self) -> None:
         self._timer = self._loop.call_later(
-            self._limits.patience / _PINGS_PER_PATIENCE, self._check
+            self._limits.timeout / _PINGS_PER_TIMEOUT, self._check
         )
 
     def _check(self) -> None:
         self._schedule_check()
         for key, call in list(self._calls.items()):
-            if self._guest.shared.calls.expire(call):
+            if self._guest.context.calls.expire(call):
                 del self._calls[key]
-        if self._greeted and self._wire.held_back:
-            # Its answers may lie behind what we are choosing not to read.
-            self._heard_at = self._progress_at = self._loop.time()
-        since = self._heard_at
-        if self._parcels:
+        if self._established and self._connection.throttled:
+            # Its answers may be queued behind data that we are not reading
+            # yet.
+            self._last_frame_at = self._progress_at = self._loop.time()
+        since = self._last_frame_at
+        if self._deliveries:
             since = min(since, self._progress_at)
-        if self._loop.time() - since <= self._limits.patience:
+        if self._loop.time() - since <= self._limits.timeout:
             self.ping()
             return
-        cause = f"the guest has not answered for {self._limits.patience:g} s"
-        if self._greeted:
+        cause = f"the guest has not answered for {self._limits.timeout:g} s"
+        if self._established:
             self._guest.count_fault("timeout")
         if not self._serial:
             self.close(cause)
-        elif self._greeted:
+        elif self._established:
             self._end(cause)
-            self._wire.send(type="reset")
+            self._connection.send(type="reset")
 
     def _end(self, cause: str) -> None:
-        self._greeted, self._pongs_owed = False, 0
+        self._established, self._pongs_owed = False, 0
         self._stop_listening()
-        self._wire.outbox.clear()
+        self._connection.write_buffer.clear()
         while self._calls:
             self._fail(self._calls.popitem()[1], cause)
 
     def _stop_listening(self) -> None:
         self._guest.remove_listener(self)
-        self._parcels.clear()
+        self._deliveries.clear()
 
     def _fail(self, call: Call, cause: str) -> None:
         self._guest.count_fault("call_failed")
-        self._guest.shared.calls.fail(call, cause, maybe_ran=True)
+        self._guest.context.calls.fail(call, cause, maybe_ran=True)

@@ -1,11 +1,11 @@
-"""Writing to a guest without ever waiting for it."""
+"""Non-blocking writes to a guest."""
 
 import asyncio
 from collections.abc import Callable
 import os
 
 
-class Outbox:
+class WriteBuffer:
     """Holds what a descriptor cannot take yet.
 
     A write that fails drops what is held. The owner learns of the broken
@@ -21,23 +21,23 @@ class Outbox:
         self._loop = loop
         self._descriptor = descriptor
         self._on_empty = on_empty
-        self._held = bytearray()
+        self._pending = bytearray()
         self._watching = False
         #: How many bytes the descriptor has taken in all.
         self.written = 0
         self.failed = False
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._pending)
 
     def send(self, data: bytes) -> None:
-        self._held += data
+        self._pending += data
         if not self._watching:
             self._flush()
 
     def clear(self) -> None:
         """Drop what is held. The reader recovers from half a frame."""
-        self._held.clear()
+        self._pending.clear()
         self.failed = False
         if self._watching:
             self._watching = False
@@ -46,7 +46,7 @@ class Outbox:
 
     def _flush(self) -> None:
         try:
-            sent = os.write(self._descriptor, self._held)
+            sent = os.write(self._descriptor, self._pending)
         except BlockingIOError:
             sent = 0
         except OSError:
@@ -54,8 +54,8 @@ class Outbox:
             self.failed = True
             return
         self.written += sent
-        del self._held[:sent]
-        if not self._held:
+        del self._pending[:sent]
+        if not self._pending:
             self.clear()
         elif not self._watching:
             self._watching = True

@@ -1,4 +1,4 @@
-"""Seeing that each call gets one last word."""
+"""Makes sure that each call gets exactly one reply, or a failure."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,8 +6,8 @@ import dataclasses
 import logging
 import time
 
-from channelsvc.bridge.bus.base import Letter
-from channelsvc.bridge.bus.config import Section
+from channelsvc.bridge.bus.base import OutgoingMessage
+from channelsvc.bridge.bus.config import ConfiguredBus
 from channelsvc.bridge.messages import envelope
 from channelsvc.bridge.messages.journal import Entry, Journal
 
@@ -21,13 +21,15 @@ _LONGEST_PAUSE = 5.0
 
 @dataclasses.dataclass(slots=True)
 class Call:
+    """A call that awaits its reply."""
+
     entry: Entry
     #: A caller that has not asked for heartbeats crashes on one.
     wants_heartbeat: bool = False
 
 
 class Calls:
-    """Sends replies, again and again while their callers may be waiting.
+    """Sends replies, and retries while their callers may be waiting.
 
     After the broker restarts, a reply queue is missing until its caller has
     reconnected.
@@ -36,19 +38,19 @@ class Calls:
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
-        sections: Mapping[str, Section],
+        buses: Mapping[str, ConfiguredBus],
         journal: Journal,
     ) -> None:
         self._loop = loop
-        self._sections = sections
+        self._buses = buses
         self._journal = journal
         #: Replies that the broker has yet to take.
         self.unsent = 0
 
     def recover(self) -> None:
-        """Fail the calls that the last bridge left."""
+        """Fail the calls that the previous bridge process left unanswered."""
         for entry in self._journal.unfinished():
-            if entry.bus in self._sections:
+            if entry.bus in self._buses:
                 self.fail(Call(entry), "the bridge restarted", maybe_ran=True)
             else:
                 self._journal.end(entry.caller)
@@ -81,8 +83,8 @@ class Calls:
         if call.wants_heartbeat:
             call.wants_heartbeat = False  # One at a time, if the bus stalls.
             body = envelope.heartbeat(call.entry.caller)
-            self._sections[call.entry.bus].bus.publish(
-                Letter("", call.entry.caller.queue, body), done
+            self._buses[call.entry.bus].bus.publish(
+                OutgoingMessage("", call.entry.caller.queue, body), done
             )
 
     def fail(self, call: Call, cause: str, maybe_ran: bool) -> None:
@@ -97,18 +99,18 @@ class Calls:
 
     def finish(self, call: Call, body: str) -> None:
         self.unsent += 1
-        letter = Letter("", call.entry.caller.queue, body)
-        self._send(call, letter, _FIRST_PAUSE)
+        reply = OutgoingMessage("", call.entry.caller.queue, body)
+        self._send(call, reply, _FIRST_PAUSE)
 
-    def _send(self, call: Call, letter: Letter, pause: float) -> None:
+    def _send(self, call: Call, reply: OutgoingMessage, pause: float) -> None:
         def done(taken: bool) -> None:
             if taken or self.expire(call):
                 self.unsent -= 1
                 self._journal.end(call.entry.caller)
                 if not taken:
-                    LOG.warning("Dropping a reply to %s", letter.key)
+                    LOG.warning("Dropping a reply to %s", reply.key)
             else:
                 longer = min(pause * 2, _LONGEST_PAUSE)
-                self._loop.call_later(pause, self._send, call, letter, longer)
+                self._loop.call_later(pause, self._send, call, reply, longer)
 
-        self._sections[call.entry.bus].bus.publish(letter, done)
+        self._buses[call.entry.bus].bus.publish(reply, done)

@@ -13,7 +13,7 @@ _NO_MODULE = "<guest>"
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class ReturnAddress:
-    """Where a caller waits. It is never shown to a guest."""
+    """Where to send a call's reply. It is never shown to a guest."""
 
     queue: str
     message_id: str

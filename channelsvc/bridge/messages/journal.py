@@ -1,4 +1,4 @@
-"""The calls that guests are working on, kept for the bridge's successor.
+"""A file of the calls in progress, for the next bridge process to read.
 
 The broker forgets a call once its guest has it. If the bridge then died,
 nobody could tell the caller, who might wait for half an hour. The file need
@@ -19,6 +19,8 @@ _SPARE_LINES = 1024
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Entry:
+    """What is needed to tell a caller that its call failed."""
+
     bus: str
     caller: ReturnAddress
     #: When the caller gives up, in seconds since the epoch.

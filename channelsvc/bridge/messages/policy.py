@@ -1,4 +1,4 @@
-"""What may pass each way, and in what shape. No I/O.
+"""Filters and rebuilds the messages that pass in each direction. No I/O.
 
 Nothing from a guest is forwarded as it came: each message is built anew from
 the fields that are named here.
@@ -10,7 +10,7 @@ from typing import Any
 
 from channelguest.framing import Frame
 from channelsvc.bridge import protocol
-from channelsvc.bridge.bus.base import Letter, Queue
+from channelsvc.bridge.bus.base import OutgoingMessage, Queue
 from channelsvc.bridge.messages import envelope
 from channelsvc.model.base import quote
 from channelsvc.model.intent.rpc import ANY
@@ -80,11 +80,11 @@ def to_guest(guest: protocol.Guest, request: envelope.Request) -> Frame:
 
 
 def from_guest(
-    guest: protocol.Guest, witnessed: Mapping[str, str], frame: Frame
-) -> Letter:
+    guest: protocol.Guest, identity: Mapping[str, str], frame: Frame
+) -> OutgoingMessage:
     """Return a guest's cast or notification, or raise ``Refused``.
 
-    ``witnessed`` is what the relay knows of the guest's connection.
+    ``identity`` is what the relay knows of the guest's connection.
     """
     topic = field(frame, "topic", str)
     message = field(frame, "message", dict)
@@ -117,11 +117,13 @@ def from_guest(
     seed = ascii((guest.instance_id, field(frame, "id", str)))
     body = envelope.message(
         fields,
-        _context(guest, witnessed, field(frame, "context", dict)),
+        _context(guest, identity, field(frame, "context", dict)),
         hashlib.sha256(seed.encode()).hexdigest()[:32],
         wrapped=not is_notification or frame.get("envelope") is True,
     )
-    return Letter(guest.exchange, topic, body, needs_queue=is_notification)
+    return OutgoingMessage(
+        guest.exchange, topic, body, needs_queue=is_notification
+    )
 
 
 def answer(caller: envelope.ReturnAddress, frame: Frame) -> str:
@@ -169,7 +171,7 @@ def _optional_text(message: dict[str, Any], *names: str) -> dict[str, str]:
 
 
 def _context(
-    guest: protocol.Guest, witnessed: Mapping[str, str], sent: dict[str, Any]
+    guest: protocol.Guest, identity: Mapping[str, str], sent: dict[str, Any]
 ) -> dict[str, Any]:
     # "*" does not apply this way: a guest would make itself is_admin.
     kept = {
@@ -177,7 +179,7 @@ def _context(
         for key in guest.policy.context_keys
         if key in sent and key != ANY and not key.startswith(STAMP)
     }
-    stamp = {**witnessed, "id": guest.channel_id}
+    stamp = {**identity, "id": guest.channel_id}
     stamp["instance_id"] = guest.instance_id
     return kept | {STAMP + key: value for key, value in stamp.items()}
 

@@ -1,4 +1,4 @@
-"""The news that some networks changed. It may be lost, late or doubled."""
+"""Tells agents that networks changed. A hint may be lost, late or doubled."""
 
 from channelsvc.model.base import Model
 

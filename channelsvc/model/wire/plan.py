@@ -54,14 +54,15 @@ class NetworkPlan(Model):
     callers: list[Caller] = []
     #: Empty when the host should serve nothing here, or the network is gone.
     bindings: list[BindingPlan] = []
-    #: Never sent: the reader lists here what it left out of ``bindings``.
+    #: The bindings that were closed because the agent cannot read them.
     unreadable: list[UnreadableBinding] = []
 
 
 class PlanRequest(Model):
-    """A host's question about the networks behind some anchors."""
+    """A host's request for the plans of the networks at some anchors."""
 
     host: str
+    #: The newest format that the agent reads.
     format: int = FORMAT
     anchors: list[str] = []
     #: The revision that the host has of each of those networks that it

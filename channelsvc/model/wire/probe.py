@@ -8,13 +8,13 @@ from channelsvc.model.base import Model
 
 
 class _Answer(Model):
-    """A newer release may say more."""
+    """Ignores unknown fields, which Neutron or a newer release may add."""
 
     model_config = pydantic.ConfigDict(extra="ignore")
 
 
 class Attempt(_Answer):
-    """How one address of one backend fared, on one port."""
+    """The result of connecting to one address and port of one backend."""
 
     host: str
     port: int

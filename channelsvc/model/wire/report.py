@@ -23,7 +23,7 @@ class BackendHealth(Model):
 
 
 class BindingReport(Model):
-    """How one binding fares on one host."""
+    """One binding's status on one host."""
 
     id: str
     #: The revisions of the binding and its channel that were applied.

@@ -1,4 +1,4 @@
-"""Access records: one line of JSON for each request.
+"""Renders the access log's format: one line of JSON for each request.
 
 HAProxy sends them without blocking, and drops what the reader cannot take.
 """

@@ -1,4 +1,4 @@
-"""The allow-list of methods and paths.
+"""Renders the allow-list of methods and paths.
 
 Backends differ in how they normalise a path, and Swift must get its object
 names untouched. So no path is rewritten. The prefix must be there in plain
@@ -27,18 +27,18 @@ OVERRIDE_HEADERS = (
 )
 
 _UNRESERVED = frozenset(f"{string.ascii_letters}{string.digits}-._~".encode())
-_EITHER_WAY = frozenset(string.punctuation.encode()) - frozenset(b"%/?#\\")
+_RAW_OR_ESCAPED = frozenset(string.punctuation.encode()) - frozenset(b"%/?#\\")
 
 # These are matched after one round of decoding. They cover further rounds,
 # overlong UTF-8, and the full-width forms that NFKC folds into ASCII.
-_AGAIN = "%(?:25)*"
-_DOT = rf"(?:\.|{_AGAIN}(?:2e|u002e)|(?:\xc0|\xe0\x80)\xae|\xef\xbc\x8e)"
+_ESCAPE = "%(?:25)*"
+_DOT = rf"(?:\.|{_ESCAPE}(?:2e|u002e)|(?:\xc0|\xe0\x80)\xae|\xef\xbc\x8e)"
 _SLASH = (
-    rf"(?:[/\x5c]|{_AGAIN}(?:2f|5c|u002f|u005c)"
+    rf"(?:[/\x5c]|{_ESCAPE}(?:2f|5c|u002f|u005c)"
     r"|(?:\xc0|\xe0\x80)\xaf|\xc1\x9c|\xef\xbc[\x8f\xbc])"
 )
-_BLANKS = rf"(?:[\x01-\x20]|{_AGAIN}(?:[01][0-9a-f]|20))*+"
-_END = rf"(?:$|{_SLASH}|[;?#]|{_AGAIN}(?:3b|3f|23))"
+_BLANKS = rf"(?:[\x01-\x20]|{_ESCAPE}(?:[01][0-9a-f]|20))*+"
+_END = rf"(?:$|{_SLASH}|[;?#]|{_ESCAPE}(?:3b|3f|23))"
 _PARENT = f"{_SLASH}{_BLANKS}{_DOT}{_BLANKS}{_DOT}{_BLANKS}{_END}"
 
 # Pecan, Rails and PHP frameworks take the method from "?_method=". PHP reads
@@ -67,7 +67,8 @@ def rules(entries: Sequence[Allow]) -> Iterator[str]:
         prefix = entry.path_prefix.rstrip("/")
         if prefix or entry.exact:
             end = "/?$" if entry.exact else "(?:/|$)"
-            yield f"acl prefix{number} path -m reg '^{_spell(prefix)}{end}'"
+            pattern = f"^{_prefix_pattern(prefix)}{end}"
+            yield f"acl prefix{number} path -m reg '{pattern}'"
             conditions.append(f"prefix{number} decodable !climbs")
         yield (
             "http-request set-var(txn.allowed) bool(true) "
@@ -76,19 +77,19 @@ def rules(entries: Sequence[Allow]) -> Iterator[str]:
     yield Refusal.NOT_ALLOWED.when("!{ var(txn.allowed) -m found }")
 
 
-def _spell(prefix: str) -> str:
+def _prefix_pattern(prefix: str) -> str:
     """Return a pattern for the ways in which clients send a prefix."""
     return "/".join(
-        "".join(_spell_segment(urllib.parse.unquote_to_bytes(segment)))
+        "".join(_segment_pattern(urllib.parse.unquote_to_bytes(segment)))
         for segment in prefix.split("/")
     )
 
 
-def _spell_segment(segment: bytes) -> Iterator[str]:
+def _segment_pattern(segment: bytes) -> Iterator[str]:
     # One group for each run of escapes keeps the longest prefix within the
     # size that PCRE can compile.
     for raw, run in itertools.groupby(
-        segment, lambda byte: byte in _UNRESERVED or byte in _EITHER_WAY
+        segment, lambda byte: byte in _UNRESERVED or byte in _RAW_OR_ESCAPED
     ):
         if not raw:
             yield f"(?i:{''.join(f'%{byte:02x}' for byte in run)})"

@@ -1,4 +1,4 @@
-"""The limit on a request's body."""
+"""Renders the limit on the size of a request's body."""
 
 from collections.abc import Iterator
 

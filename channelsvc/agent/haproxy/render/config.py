@@ -1,4 +1,4 @@
-"""Rendering: from channels to the files that HAProxy loads. No I/O."""
+"""Renders the whole configuration: global settings, frontend and channels."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 import dataclasses
@@ -6,8 +6,8 @@ import hashlib
 import re
 
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
-from channelsvc.agent.haproxy.render import access_log as records
 from channelsvc.agent.haproxy.render import (
+    access_log,
     allow_list,
     body_limit,
     headers,
@@ -214,19 +214,19 @@ def _frontend(settings: Settings) -> Iterator[str]:
         "%[var(sess.channel_id)]|%[fc_pp_unique_id]"
     )
     yield "unique-id-format %[fc_pp_unique_id]"
-    yield from records.rules(settings.access_log)
+    yield from access_log.rules(settings.access_log)
 
     yield "http-request set-var(txn.stale) bool(true) if { stopping }"
     yield "acl stale var(txn.stale) -m found"
     yield "http-request allow if stale"
     yield "http-request track-sc0 var(sess.allowance) table rates"
     yield "acl admitted var(sess.verdict) -m str ok"
-    for refusal, verdict in (
+    for refusal, decision in (
         (Refusal.IDENTITY_UNKNOWN, "later"),
         (Refusal.BUSY, "busy"),
     ):
         yield refusal.when(
-            f"!admitted {{ var(sess.verdict) -m str {verdict} }}"
+            f"!admitted {{ var(sess.verdict) -m str {decision} }}"
         )
     yield Refusal.DENIED.when("!admitted")
     # Early releases pass these on, and servers disagree on what they mean.

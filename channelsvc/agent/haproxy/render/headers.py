@@ -1,4 +1,4 @@
-"""The headers that a backend gets from us, and never from a guest."""
+"""Renders the rules that strip a guest's reserved headers and add ours."""
 
 import base64
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,7 @@ _BATCH = 1024
 
 
 def checks(channel: HttpChannel) -> Iterator[str]:
-    """Yield the rules that mark requests which go for our headers."""
+    """Yield the rules that refuse attempts to forge or read our headers."""
     for names in _patterns(
         _reserved(channel), f"[^a-z0-9{_BETWEEN}]", f"(?![^{_BETWEEN}])"
     ):

@@ -1,4 +1,4 @@
-"""Ways to put users' text into HAProxy's configuration as mere text.
+"""Quotes users' text so that HAProxy's configuration cannot interpret it.
 
 HAProxy reads a line in up to three passes: words (quotes, ``\\``, ``$`` and
 ``#``), formats (``%`` and spaces) and expressions (commas and brackets).
@@ -14,7 +14,7 @@ _ARGUMENT = 4096
 
 
 def word(text: str) -> str:
-    """Spell non-empty text as one word of a line."""
+    """Quote non-empty text as one word of a line."""
     return "".join(
         chr(byte) if _HARMLESS.match(chr(byte)) else f"\\x{byte:02x}"
         for byte in text.encode()
@@ -22,7 +22,7 @@ def word(text: str) -> str:
 
 
 def literal(text: str) -> str:
-    """Spell text as part of a format, such as a header's value."""
+    """Quote text as part of a format, such as a header's value."""
     if _HARMLESS.fullmatch(text):
         return text
     digits = text.encode().hex()
@@ -34,7 +34,7 @@ def literal(text: str) -> str:
 
 
 def pattern(text: str) -> str:
-    """Spell ASCII text as part of a single-quoted regular expression."""
+    """Quote ASCII text as part of a single-quoted regular expression."""
     return "".join(
         each if each.isalnum() or each == "/" else f"\\x{ord(each):02x}"
         for each in text

@@ -36,7 +36,7 @@ class Refusal(enum.Enum):
 
 
 def reply(status: int, text: str) -> str:
-    """Return the words that describe an answer of our own."""
+    """Return the arguments that make HAProxy send this response itself."""
     retry = " hdr Retry-After 1" if status == 503 else ""
     return f'status {status} content-type text/plain string "{text}\\n"{retry}'
 

@@ -1,4 +1,4 @@
-"""A channel's backends: choosing one, checking it, and TLS to it."""
+"""Renders a channel's backends: balancing, health checks and TLS."""
 
 from collections.abc import Iterator
 import dataclasses
@@ -19,7 +19,7 @@ FOREVER = 24 * 24 * 3600
 # HAProxy places a server on its hash ring by the low 20 bits of its id.
 _IDS = 2**20 - 1
 # The ring has 16 points for each unit of weight: too few to be even at 1.
-_LEAST_TOP_WEIGHT = 16
+_MIN_TOP_WEIGHT = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +97,7 @@ def rules(channel: HttpChannel) -> Iterator[str]:
     yield f"retries {len(found) - 1}"
     if (check := channel.kind.health_check) and check.type == "http":
         yield from _http_check(channel, check.path, found[0])
-    if checking := [*_checking(channel, found)]:
+    if checking := [*_health_checks(channel, found)]:
         yield "load-server-state-from-file global"
     if shared := [*checking, *_tls(channel.http.tls)]:
         yield f"default-server {' '.join(shared)}"
@@ -107,7 +107,7 @@ def rules(channel: HttpChannel) -> Iterator[str]:
         yield "default-server no-sni-auto no-check-sni-auto"
         yield ".endif"
     top_weight = max(server.backend.weight for server in found)
-    scale = max(1, _LEAST_TOP_WEIGHT // top_weight)
+    scale = max(1, _MIN_TOP_WEIGHT // top_weight)
     for server in found:
         yield " ".join(_server(channel, server, scale))
 
@@ -126,8 +126,8 @@ def _http_check(
     )
 
 
-def _checking(channel: HttpChannel, found: list[Server]) -> Iterator[str]:
-    """Probe as the channel asks, and as far as failing over needs."""
+def _health_checks(channel: HttpChannel, found: list[Server]) -> Iterator[str]:
+    """Yield the checks that the channel asks for, or that failover needs."""
     check, several = channel.kind.health_check, len(found) > 1
     # Where the guest chooses the port, its failure to connect says nothing
     # about the server's other ports, and must not take the server away.

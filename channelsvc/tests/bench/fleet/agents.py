@@ -22,7 +22,7 @@ import oslo_messaging
 
 from channelsvc.agent.status import SERVING, Status
 from channelsvc.agent.sync.fetcher import Fetcher
-from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.wire.hint import Hint
@@ -115,7 +115,7 @@ class _Agent:
         anchors = {f"namespace:ovnmeta-{key}" for key in network_ids}
         self._planned_at = 0.0
         self._client = client = _CountingClient(bus)
-        self.store = Store(self._plan_changed)
+        self.store = PlanStore(self._plan_changed)
         self.fetcher = Fetcher(
             conf, client, self.store, anchors.copy, lambda _: None
         )
@@ -234,6 +234,6 @@ class Rack:
     def _hear(self, hint: Hint) -> None:
         with self._hearing:
             for agent in self._agents.values():
-                agent.fetcher.hear(hint)
+                agent.fetcher.on_hint(hint)
             for change in hint.changes:
                 self._heard[change.network_id] = change.revision

@@ -103,7 +103,7 @@ class RecoveryTest(harness.AgentTestCase):
             self.assertIn("CapPrm:\t0000000000000000", status)
 
     def test_a_relay_that_returns_at_once_changes_no_status(self):
-        # However slow the machine, the agent is still patient.
+        # However slow the machine, the agent is still within its grace.
         self.patch(relay_connection, "_PAUSES", (0.02,) * 5000)
         self.bind(self.channel("http", 8082), self.network)
         states = set()
@@ -179,13 +179,13 @@ class RecoveryTest(harness.AgentTestCase):
             self.bind(self.channel("http", port), self.network)
             self.assertEqual(200, self.get(self.guest, port))
 
-    def test_an_unknown_caller_makes_the_agent_ask_for_news(self):
+    def test_an_unknown_caller_makes_the_agent_ask_for_a_refresh(self):
         self.bind(self.channel("http", 8082), self.network)
         newcomer = self.network.add_guest("10.0.0.11")
         self.describe(self.network, hint=False)
         stranger = self.network.add_guest("10.0.0.12")
 
-        waiting.until(lambda: self.get(newcomer) == 200, "the news")
+        waiting.until(lambda: self.get(newcomer) == 200, "the refresh")
         waiting.until(lambda: self.get(stranger) == 403, "the confirmation")
         self.assertIn(
             [self.network.id],

@@ -13,7 +13,7 @@ import oslo_messaging
 from testtools import content, matchers
 
 from channelguest import framing
-from channelsvc.agent.guest_rpc.socket_dirs import Folders
+from channelsvc.agent.guest_rpc.socket_dirs import SocketDirectories
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
 from channelsvc.model.intent import rpc
@@ -21,7 +21,7 @@ from channelsvc.sandbox import waiting
 from channelsvc.tests import base, daemon, servers
 from channelsvc.tests.integration.guest_rpc import agent
 
-PATIENCE = 120
+TIMEOUT = 120
 QUORUM = "?rabbit_quorum_queue=true&rabbit_transient_quorum_queue=true"
 
 
@@ -35,7 +35,7 @@ def shared_broker():
 
 
 def until(condition, what):
-    return waiting.until(condition, what, PATIENCE)
+    return waiting.until(condition, what, TIMEOUT)
 
 
 class Bridge:
@@ -44,7 +44,7 @@ class Bridge:
     def __init__(self, directory, url, exchange, options=""):
         self.directory = pathlib.Path(directory)
         self.guests = {}
-        self._folders = Folders(str(self.directory))
+        self._folders = SocketDirectories(str(self.directory))
         config = self.directory / "bridge.conf"
         config.write_text(
             f"[DEFAULT]\nstate_path = {directory}\n"
@@ -73,7 +73,7 @@ class Bridge:
     def serve(self, *guests):
         """Add or change guests, and wait until their queues exist."""
         with self.client() as client:
-            client.apply(protocol.Change(guests))
+            client.apply(protocol.BridgeUpdate(guests))
             self.guests |= {guest.key: guest for guest in guests}
             until(
                 lambda: all(x.queued for x in client.state().guests.values()),
@@ -117,7 +117,7 @@ class RawGuest:
     """A guest that writes its own frames."""
 
     def __init__(self, sock):
-        sock.settimeout(PATIENCE)
+        sock.settimeout(TIMEOUT)
         self.socket = sock
         self._decoder = framing.Decoder(framing.MAX_BYTES_TO_GUEST)
 
@@ -182,7 +182,7 @@ class BusTestCase(base.SealedTestCase):
         return oslo_messaging.get_rpc_client(
             transport or self.transport,
             oslo_messaging.Target(**target),
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             serializer=serializer,
         )
 

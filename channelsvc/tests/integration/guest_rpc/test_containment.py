@@ -102,7 +102,7 @@ class Sockets(harness.BridgeTestCase):
         self.addCleanup(directory.close)
         os.seteuid(pwd.getpwnam(user).pw_uid)
         try:
-            sock = directory.connect(name, harness.PATIENCE)
+            sock = directory.connect(name, harness.TIMEOUT)
         finally:
             os.seteuid(0)
         self.addCleanup(sock.close)
@@ -195,7 +195,7 @@ class Limits(Case):
 
     def test_connections_are_limited(self):
         guest = self.add_guest()
-        for _ in range(links.MOST_SESSIONS):
+        for _ in range(links.MAX_SESSIONS):
             self.dial(guest).greet(listen=False)
         self.assertRaises(ConnectionError, self.dial(guest).greet)
         self.assert_neighbour_is_served()

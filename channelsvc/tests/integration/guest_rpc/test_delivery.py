@@ -114,7 +114,7 @@ class Calls(Case):
     def test_a_call_fails_when_its_guest_is_unbound(self):
         guest, _, call = self.lingering()
         with self.bridge.client() as client:
-            client.apply(protocol.Change(removed=(guest.key,)))
+            client.apply(protocol.BridgeUpdate(removed=(guest.key,)))
         self.assert_fails(call, "no longer served on this host")
 
     def test_a_call_fails_when_its_guest_dies(self):
@@ -169,7 +169,7 @@ class Calls(Case):
         guest = self.add_guest()
         self.boot(guest)
         with self.bridge.client() as client:
-            client.apply(protocol.Change((clash,)))
+            client.apply(protocol.BridgeUpdate((clash,)))
         harness.until(
             lambda: self.bridge.state().guests[clash.key].refused, "a refusal"
         )

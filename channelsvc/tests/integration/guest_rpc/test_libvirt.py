@@ -108,7 +108,7 @@ class Migration(base.SealedTestCase):
 
         sock = harness.until(connected, "a connection to the port")
         self.addCleanup(sock.close)
-        sock.settimeout(harness.PATIENCE)
+        sock.settimeout(harness.TIMEOUT)
         return sock
 
     def test_the_new_host_connects_to_the_port_that_came_along(self):

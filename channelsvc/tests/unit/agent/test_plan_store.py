@@ -5,7 +5,7 @@ import fixtures
 
 from channelsvc.agent.backends.resolver import Resolver
 from channelsvc.agent.sync import plan_file
-from channelsvc.agent.sync.plan_store import LINGER, Store, StoredNetwork
+from channelsvc.agent.sync.plan_store import LINGER, PlanStore, StoredNetwork
 from channelsvc.background import TryAgain
 from channelsvc.model.observed.identity import Caller
 from channelsvc.tests import base
@@ -18,7 +18,9 @@ class StoreTest(base.TestCase):
         super().setUp()
         self.clock = samples.Clock()
         self.changes = []
-        self.store = Store(lambda *each: self.changes.append(each), self.clock)
+        self.store = PlanStore(
+            lambda *each: self.changes.append(each), self.clock
+        )
         self.store.accept(
             answer(network(revision=5), network("red"), revision=5)
         )
@@ -71,7 +73,7 @@ class StoreTest(base.TestCase):
             self.clock.now += LINGER
 
 
-class SavedPlanTest(base.TestCase):
+class PlanFileTest(base.TestCase):
     def setUp(self):
         super().setUp()
         self.state_path = self.temp_dir()
@@ -85,10 +87,10 @@ class SavedPlanTest(base.TestCase):
         self.plan.save()
 
     def start(self):
-        store = Store(lambda *_: None)
+        store = PlanStore(lambda *_: None)
         resolver = Resolver(30, lambda _: None)
         return (
-            plan_file.SavedPlan(self.state_path, store, resolver),
+            plan_file.PlanFile(self.state_path, store, resolver),
             store,
             resolver,
         )

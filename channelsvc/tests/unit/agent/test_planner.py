@@ -3,10 +3,10 @@ import dataclasses
 from channelsvc.agent.reconcile import planner
 from channelsvc.agent.reconcile.planner import (
     Actions,
-    Desired,
-    Held,
-    Observed,
-    Wanted,
+    AppliedNetwork,
+    DesiredBinding,
+    DesiredNetwork,
+    ObservedNetwork,
     plan,
 )
 from channelsvc.agent.sites.site import Endpoint, Listener, Site
@@ -19,24 +19,24 @@ NOTHING = Actions("blue")
 
 
 def desired(fresh=True, endpoint=HERE, may_open=True, binding=None, **channel):
-    wanted = Wanted(
+    wanted = DesiredBinding(
         binding or samples.binding(),
         samples.channel(**channel),
         [Site("qdhcp", (endpoint,))],
         may_open,
     )
-    return Desired("blue", fresh, [wanted], b"[1]", ("10.0.0.0/24",))
+    return DesiredNetwork("blue", fresh, [wanted], b"[1]", ("10.0.0.0/24",))
 
 
 def converged():
-    first = plan(desired(), Observed())
+    first = plan(desired(), ObservedNetwork())
     bindings = {each.id: each for each in first.bind}
-    return Observed(Held(first.callers, bindings, first.open))
+    return ObservedNetwork(AppliedNetwork(first.callers, bindings, first.open))
 
 
 class PlanTest(base.TestCase):
     def test_a_new_network_gets_callers_binding_and_listener(self):
-        actions = plan(desired(), Observed())
+        actions = plan(desired(), ObservedNetwork())
         self.assertEqual(b"[1]", actions.callers)
         [binding] = actions.bind
         self.assertEqual(
@@ -60,29 +60,32 @@ class PlanTest(base.TestCase):
 
     def test_reserved_ports_are_never_opened(self):
         actions = plan(
-            desired(protocol="tcp_udp", ports=[53, 67, 547, 123]), Observed()
+            desired(protocol="tcp_udp", ports=[53, 67, 547, 123]),
+            ObservedNetwork(),
         )
         self.assertEqual({123}, {each.port for each in actions.open})
 
     def test_listeners_wait_for_their_channel_but_are_not_closed_for_it(self):
         early = desired(may_open=False)
-        self.assertEqual(set(), plan(early, Observed()).open)
+        self.assertEqual(set(), plan(early, ObservedNetwork()).open)
         self.assertEqual(NOTHING, plan(early, converged()))
 
     def test_port_mode_admits_only_the_subnets(self):
         wanted = desired(binding=samples.binding(mode="port"))
-        [binding] = plan(wanted, Observed()).bind
+        [binding] = plan(wanted, ObservedNetwork()).bind
         self.assertEqual(("10.0.0.0/24",), binding.source_cidrs)
         [binding] = plan(
-            dataclasses.replace(wanted, cidrs=()), Observed()
+            dataclasses.replace(wanted, cidrs=()), ObservedNetwork()
         ).bind
         self.assertEqual((), binding.source_cidrs)
 
     def test_only_a_fresh_plan_removes(self):
         self.assertTrue(
-            plan(Desired("blue", True), converged()).remove_network
+            plan(DesiredNetwork("blue", True), converged()).remove_network
         )
-        self.assertEqual(NOTHING, plan(Desired("blue", False), converged()))
+        self.assertEqual(
+            NOTHING, plan(DesiredNetwork("blue", False), converged())
+        )
         other = samples.binding("b2")
         self.assertEqual(
             {"b1"}, plan(desired(binding=other), converged()).unbind
@@ -99,7 +102,7 @@ class PlanTest(base.TestCase):
 
     def test_a_saved_plan_follows_a_namespace_that_is_made_again(self):
         new = HERE._replace(inode=2)
-        observed = Observed(converged().held, frozenset([LISTENER]))
+        observed = ObservedNetwork(converged().held, frozenset([LISTENER]))
         self.assertEqual(
             Actions(
                 "blue",

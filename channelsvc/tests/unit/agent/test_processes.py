@@ -47,10 +47,10 @@ class ProcessTest(base.TestCase):
         self.process.directory.mkdir()
         self.process.log.symlink_to(self.write_file("precious"))
         self.assertRaises(OSError, self.launch)
-        self.assertEqual("", self.process.last_words())
+        self.assertEqual("", self.process.last_log_line())
 
 
-class SettingsTest(base.TestCase):
+class ConfigFileTest(base.TestCase):
     def test_values_from_no_file_arrive_as_they_are(self):
         odd = " $$HOME 'a' \"b\" # c "
         conf = self.make_conf(agent={"integration_bridge": odd, "spawn": True})

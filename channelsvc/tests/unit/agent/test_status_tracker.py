@@ -1,8 +1,11 @@
 import errno
 
 from channelsvc.agent.reconcile import outcomes
-from channelsvc.agent.reconcile.planner import Desired, Wanted
-from channelsvc.agent.reconcile.status_tracker import RELAY_PATIENCE, Judge
+from channelsvc.agent.reconcile.planner import DesiredBinding, DesiredNetwork
+from channelsvc.agent.reconcile.status_tracker import (
+    RELAY_GRACE,
+    StatusTracker,
+)
 from channelsvc.agent.sites import site
 from channelsvc.agent.sites.site import Device, Listener, Namespace
 from channelsvc.agent.status import SERVING
@@ -23,17 +26,19 @@ READY = site_of("ovnmeta-1", LINK_LOCAL_IPV4, LINK_LOCAL_IPV6)
 ROUTER = site_of("qrouter-1", "10.0.0.1", device="qr-1")
 
 
-class JudgeTest(base.TestCase):
+class StatusTrackerTest(base.TestCase):
     def setUp(self):
         super().setUp()
         self.clock = samples.Clock()
-        self.judge = Judge(lambda wanted: [], self.clock)
+        self.tracker = StatusTracker(lambda wanted: [], self.clock)
 
     def outcome(self, *sites, faults=(), anchors=(), **channel):
         plan = samples.network().model_copy(update={"anchors": list(anchors)})
-        wanted = Wanted(samples.binding(), samples.channel(**channel), sites)
-        [status] = self.judge.statuses(
-            Desired("blue", True, [wanted]),
+        wanted = DesiredBinding(
+            samples.binding(), samples.channel(**channel), sites
+        )
+        [status] = self.tracker.statuses(
+            DesiredNetwork("blue", True, [wanted]),
             plan,
             None if faults is None else dict(faults),
         )
@@ -44,23 +49,23 @@ class JudgeTest(base.TestCase):
         return {listener: outcomes.cannot_listen(listener, error)}
 
     def test_an_address_that_never_comes_points_to_port_mode(self):
-        for lacking, cause in (
+        for not_ready, cause in (
             (site_of("ovnmeta-1"), "DHCP"),
             (site_of("ovnmeta-1", LINK_LOCAL_IPV4, up=False), "DHCP"),
             (site_of("qdhcp-1", "10.0.0.2"), "enable_isolated_metadata"),
             (site_of("qrouter-1", device="qr-1"), "router's port"),
         ):
             self.assertEqual("serving", self.outcome(READY).state)
-            self.assertEqual("waiting", self.outcome(lacking).state)
-            self.assertEqual({"blue"}, self.judge.troubled)
+            self.assertEqual("waiting", self.outcome(not_ready).state)
+            self.assertEqual({"blue"}, self.tracker.needs_retry)
             self.clock.now += 15
-            outcome = self.outcome(lacking)
+            outcome = self.outcome(not_ready)
             self.assertEqual("failed", outcome.state)
             self.assertIn(cause, outcome.detail)
             self.assertIn("port mode", outcome.detail)
             self.assertEqual("needs_port_mode", outcome.cause)
             # An event will end it, so it costs no more passes.
-            self.assertEqual(set(), self.judge.troubled)
+            self.assertEqual(set(), self.tracker.needs_retry)
 
     def test_a_router_excuses_a_dhcp_namespace_without_the_address(self):
         dhcp = site_of("qdhcp-1", "10.0.0.2")
@@ -80,7 +85,7 @@ class JudgeTest(base.TestCase):
             outcome = self.outcome(READY, faults=self.fault_on(endpoint))
             self.assertEqual(state, outcome.state)
             self.assertEqual("port_in_use", outcome.cause)
-            self.assertEqual({"blue"}, self.judge.troubled)
+            self.assertEqual({"blue"}, self.tracker.needs_retry)
 
     def test_a_cause_is_never_read_from_the_words(self):
         taken = self.outcome(READY, faults=self.fault_on(READY.endpoints[0]))
@@ -93,5 +98,5 @@ class JudgeTest(base.TestCase):
 
     def test_an_absent_relay_becomes_an_error(self):
         self.assertEqual("waiting", self.outcome(READY, faults=None).state)
-        self.clock.now += RELAY_PATIENCE
+        self.clock.now += RELAY_GRACE
         self.assertEqual("failed", self.outcome(READY, faults=None).state)

@@ -2,7 +2,7 @@
 
 from channelsvc.agent.status import SERVING, Status
 from channelsvc.agent.sync import fetcher, reporter, traffic
-from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.report import Receipt
 from channelsvc.relay.api.messages import RefreshRequest
@@ -11,7 +11,7 @@ from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
 
 
-class ConversationTestCase(base.TestCase):
+class SyncTestCase(base.TestCase):
     """Plays the conductor."""
 
     def setUp(self):
@@ -19,11 +19,11 @@ class ConversationTestCase(base.TestCase):
         self.conf = self.make_conf()
         self.clock = samples.Clock()
         self.anchors = {"namespace:blue", "namespace:idle"}
-        self.heard = []
+        self.received = []
         self.answer = None
 
     def get_plan(self, message, timeout=None):
-        self.heard.append(message)
+        self.received.append(message)
         if self.answer is None:
             raise Unavailable("no broker")
         return self.answer
@@ -32,23 +32,23 @@ class ConversationTestCase(base.TestCase):
 
     def after(self, seconds, task=None):
         """Return the messages that the passing of time brings."""
-        self.heard = []
+        self.received = []
         self.clock.now += seconds
         (task or self.subject.task).run_if_due()
-        return self.heard
+        return self.received
 
 
-class FetcherTest(ConversationTestCase):
+class FetcherTest(SyncTestCase):
     def setUp(self):
         super().setUp()
-        self.store = Store(lambda *_: None, self.clock)
-        self.news = []
+        self.store = PlanStore(lambda *_: None, self.clock)
+        self.refresh_requests = []
         self.subject = fetcher.Fetcher(
             self.conf,
             self,
             self.store,
             lambda: set(self.anchors),
-            self.news.extend,
+            self.refresh_requests.extend,
             self.clock,
         )
         self.answer = samples.answer(samples.network())
@@ -57,7 +57,7 @@ class FetcherTest(ConversationTestCase):
         change = NetworkRevision(
             network_id=name, revision=revision, anchors=[f"namespace:{name}"]
         )
-        self.subject.hear(Hint(changes=[change]))
+        self.subject.on_hint(Hint(changes=[change]))
         return [(each.anchors, each.known) for each in self.after(0)]
 
     def test_only_hints_about_this_host_cause_a_request(self):
@@ -90,20 +90,20 @@ class FetcherTest(ConversationTestCase):
         self.after(5)
         self.assertTrue(self.store.fresh)
 
-    def test_news_is_confirmed_only_if_the_inventory_was_read(self):
+    def test_a_refresh_is_confirmed_only_if_the_inventory_was_read(self):
         self.after(0)
         request = RefreshRequest("blue", 1.0)
         read = self.answer.model_copy(update={"refreshed": ["blue"]})
         for answer in [self.answer, None, read]:
             self.answer = answer
-            self.assertEqual([], self.news)
-            self.subject.want_news(request)
+            self.assertEqual([], self.refresh_requests)
+            self.subject.request_refresh(request)
             [asked] = self.after(0, self.subject.refresh_task)
             self.assertEqual(["blue"], asked.refresh)
-        self.assertEqual([request], self.news)
+        self.assertEqual([request], self.refresh_requests)
 
 
-class ReporterTest(ConversationTestCase):
+class ReporterTest(SyncTestCase):
     def setUp(self):
         super().setUp()
         self.recoveries = []
@@ -182,7 +182,7 @@ class ReporterTest(ConversationTestCase):
         self.answer = None
         self.after(40)
         self.answer = Receipt(least_interval=40)
-        self.serve("news")
+        self.serve("added")
         self.assertEqual([0, 1], [len(self.after(n)) for n in (29, 1)])
         self.assertEqual([], self.recoveries)
 

@@ -21,9 +21,9 @@ class BacklogTest(base.TestCase):
         self.backlog = backlog.Backlog(self.clock)
         self.served = []
 
-    def add(self, name, patience=5, rank=0):
+    def add(self, name, timeout=5, rank=0):
         work = functools.partial(self.served.append, name)
-        self.backlog.add(work, patience, rank)
+        self.backlog.add(work, timeout, rank)
 
     def serve(self, times):
         for _ in range(times):
@@ -38,15 +38,15 @@ class BacklogTest(base.TestCase):
     def fill_every_turn(self):
         """Return what lets one of those calls end, each time it is called."""
         began, end = threading.Semaphore(0), threading.Semaphore(0)
-        self.addCleanup(end.release, backlog.AT_ONCE)
-        for _ in range(backlog.AT_ONCE):
+        self.addCleanup(end.release, backlog.MAX_CONCURRENT)
+        for _ in range(backlog.MAX_CONCURRENT):
             self.backlog.add(lambda: began.release() or end.acquire(), 5, 0)
             self.serve_in_thread()
             began.acquire()
         return end.release
 
     def assert_a_call_waits_for(self, event):
-        self.add("late", patience=7200)
+        self.add("late", timeout=7200)
         thread = self.serve_in_thread()
         thread.join(0.05)
         self.assertEqual([], self.served)
@@ -65,13 +65,13 @@ class BacklogTest(base.TestCase):
     def test_a_lower_rank_goes_before_a_newer_call(self):
         self.add("plan")
         self.add("full", rank=1)
-        self.add("given up", patience=1)
+        self.add("given up", timeout=1)
         self.add("newer full", rank=1)
         self.clock.now += 2
         self.assertEqual(["plan", "newer full", "full"], self.serve(4))
 
     def test_calls_that_were_given_up_are_dropped_with_one_warning(self):
-        self.add("plan", patience=20)
+        self.add("plan", timeout=20)
         self.add("report")
         self.add("another")
         self.clock.now += 6
@@ -85,7 +85,7 @@ class BacklogTest(base.TestCase):
         self.assertIn("add a conductor", self.log.output)
 
     def test_a_call_that_fails_gives_back_its_turn(self):
-        for _ in range(backlog.AT_ONCE + 1):
+        for _ in range(backlog.MAX_CONCURRENT + 1):
             self.backlog.add(lambda: 1 / 0, 5, 0)
             self.assertRaises(ZeroDivisionError, self.backlog.serve)
 
@@ -149,7 +149,7 @@ class ServerTest(base.TestCase):
 
     def setUp(self):
         super().setUp()
-        self.patch(backlog, "AT_ONCE", 1)
+        self.patch(backlog, "MAX_CONCURRENT", 1)
         self.patch(backlog, "STUCK", 3600)
         bus = transport.connect(self.make_conf(), "kombu+memory:///")
         self.addCleanup(bus.cleanup)

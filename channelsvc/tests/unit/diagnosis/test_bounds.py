@@ -74,13 +74,13 @@ class ProberTest(base.TestCase):
         for _ in range(20):
             self.assertIsNone(self.prober.probe("c", "b").attempts[0].failed)
         self.assertEqual(1, self.connections())
-        self.hit_after(prober.SPACING)
+        self.hit_after(prober.MIN_INTERVAL)
         self.assertEqual(1, self.connections())
 
     def test_a_probe_makes_only_so_many_connections(self):
-        self.use(backends=backend_check.MOST_TARGETS + 3)
+        self.use(backends=backend_check.MAX_TARGETS + 3)
         self.assertEqual(3, self.prober.probe("c", "b").untried)
-        self.assertEqual(backend_check.MOST_TARGETS, self.connections())
+        self.assertEqual(backend_check.MAX_TARGETS, self.connections())
 
     def test_a_channel_that_is_not_served_here_is_not_probed(self):
         self.assertIsNone(self.prober.probe("other", "b"))

@@ -6,7 +6,7 @@ import amqp
 
 from channelsvc import conf as configuration
 from channelsvc.bridge.bus import consumer
-from channelsvc.bridge.guests.rate_limit import Allowance
+from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.messages import journal
 from channelsvc.bridge.messages.envelope import ReturnAddress
 from channelsvc.bridge.service import Bridge
@@ -14,36 +14,36 @@ from channelsvc.conf import bridge as options
 from channelsvc.tests import base
 
 
-class Allowances(base.TestCase):
+class RateLimiterTest(base.TestCase):
     def setUp(self):
         super().setUp()
         self.now = 0.0
-        self.allowance = Allowance(10, 1000, lambda: self.now)
+        self.rate_limiter = RateLimiter(10, 1000, lambda: self.now)
 
     def test_a_debt_is_waited_for(self):
-        self.allowance.spend(messages=10)
-        self.assertEqual(0, self.allowance.delay())
-        self.allowance.spend(messages=5, size=3000)
-        self.assertEqual(2, self.allowance.delay())
+        self.rate_limiter.spend(messages=10)
+        self.assertEqual(0, self.rate_limiter.delay())
+        self.rate_limiter.spend(messages=5, size=3000)
+        self.assertEqual(2, self.rate_limiter.delay())
         self.now = 2.0
-        self.assertEqual(0, self.allowance.delay())
+        self.assertEqual(0, self.rate_limiter.delay())
 
     def test_work_is_limited_to_a_fifth_of_the_time(self):
-        self.allowance.spend(seconds=1.2)
-        self.assertEqual(5, self.allowance.delay())
+        self.rate_limiter.spend(seconds=1.2)
+        self.assertEqual(5, self.rate_limiter.delay())
 
     def test_no_more_than_a_second_is_saved_up(self):
         self.now = 3600.0
-        self.allowance.spend(messages=20)
-        self.assertEqual(1, self.allowance.delay())
+        self.rate_limiter.spend(messages=20)
+        self.assertEqual(1, self.rate_limiter.delay())
 
     def test_a_higher_rate_shortens_the_wait(self):
-        self.allowance.spend(messages=110)
-        self.allowance.set_rates(100, 1000)
-        self.assertEqual(1, self.allowance.delay())
+        self.rate_limiter.spend(messages=110)
+        self.rate_limiter.set_rates(100, 1000)
+        self.assertEqual(1, self.rate_limiter.delay())
 
 
-class Journals(base.TestCase):
+class JournalTest(base.TestCase):
     def open(self, path):
         opened = journal.Journal(path)
         self.addCleanup(opened.close)
@@ -66,7 +66,7 @@ class Journals(base.TestCase):
         self.assertEqual(entries[::1000], self.open(path).unfinished())
 
 
-class Bodies(base.TestCase):
+class BodyTest(base.TestCase):
     def test_no_body_can_close_the_connection_that_guests_share(self):
         self.assertEqual(b"", consumer.read_body(amqp.Message()))
         for method, body, expected in [
@@ -82,7 +82,7 @@ class Bodies(base.TestCase):
             self.assertEqual(expected, consumer.read_body(message))
 
 
-class Configuration(base.TestCase):
+class ConfigurationTest(base.TestCase):
     def test_the_samples_section_is_described_and_is_no_bus(self):
         self.assertIn(
             (options.SAMPLE_BUS, options.BUS_OPTS), configuration.list_opts()

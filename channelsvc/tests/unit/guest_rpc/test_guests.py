@@ -10,9 +10,9 @@ from unittest import mock
 import uuid
 
 from channelsvc.agent.guest_rpc import hypervisor
-from channelsvc.agent.guest_rpc.service import Guests
+from channelsvc.agent.guest_rpc.service import GuestRpcService
 from channelsvc.agent.monitoring.metrics import Exporter
-from channelsvc.agent.sync.plan_store import Store
+from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
 from channelsvc.bridge.service import Bridge
@@ -87,8 +87,10 @@ class Serving(base.TestCase):
         self.bridge.start()
 
     def start_agent(self, fresh=True):
-        self.store = Store(lambda *marks: self.guests.mark(*marks[:2]))
-        self.guests = Guests(self.conf, self.store, len, len, lambda: self.now)
+        self.store = PlanStore(lambda *marks: self.guests.mark(*marks[:2]))
+        self.guests = GuestRpcService(
+            self.conf, self.store, len, len, lambda: self.now
+        )
         self.addCleanup(self.guests.stop)
         self.guests.start()
         if fresh:
@@ -101,7 +103,7 @@ class Serving(base.TestCase):
 
         def reached():
             self.guests.mark((), ())
-            outcome = self.guests.standing.behind(binding, channel)
+            outcome = self.guests.statuses.outcome(binding, channel)
             return outcome.state == state and outcome
 
         return waiting.until(reached, state).detail
@@ -190,7 +192,7 @@ class Serving(base.TestCase):
         )
         client = BridgeClient(self.conf.state_path)
         self.addCleanup(client.close)
-        client.apply(protocol.Change((spec,)))
+        client.apply(protocol.BridgeUpdate((spec,)))
         self.assertEqual(
             {spec.key: False, f"{BINDING}/network/{OTHER}": True},
             {key: x.queued for key, x in client.state().guests.items()},
@@ -222,9 +224,7 @@ class Serving(base.TestCase):
         self.give(given)
         self.folder.rename(self.folder.with_name("gone"))
         waiting.until(
-            lambda: (
-                not self.guests.standing.without_network(given.networks[0])
-            ),
+            lambda: not self.guests.statuses.linked(given.networks[0]),
             "the host to stop reporting it",
         )
         [state] = self.guests.state.guests.values()

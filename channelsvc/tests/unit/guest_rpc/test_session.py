@@ -5,28 +5,28 @@ import socket
 
 from channelguest import framing
 from channelsvc.bridge import protocol
-from channelsvc.bridge.guests.guest import Guest, Limits, Shared
-from channelsvc.bridge.guests.rate_limit import Allowance
+from channelsvc.bridge.guests.guest import Guest, GuestContext, Limits
+from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.guests.session import Session
 from channelsvc.tests import base
 
-PATIENCE, BYTES_A_SECOND = 60, 100
+TIMEOUT, BYTES_A_SECOND = 60, 100
 
 
-class Patience(base.TestCase):
+class TimeoutTest(base.TestCase):
     def setUp(self):
         super().setUp()
         self.now = 0.0
         self.loop = asyncio.new_event_loop()
         self.addCleanup(self.loop.close)
         self.loop.time = lambda: self.now
-        limits = Limits(2**16, 32, 100, BYTES_A_SECOND, PATIENCE)
-        self.shared = Shared(self.loop, limits, {}, None)
+        limits = Limits(2**16, 32, 100, BYTES_A_SECOND, TIMEOUT)
+        self.context = GuestContext(self.loop, limits, {}, None)
         spec = protocol.Guest(
             "b", "channel", "i", "unix", "bus", "x", "t", protocol.Policy()
         )
-        guest = Guest(spec, self.shared)
-        guest.allowance = Allowance(100, BYTES_A_SECOND, self.loop.time)
+        guest = Guest(spec, self.context)
+        guest.rate_limiter = RateLimiter(100, BYTES_A_SECOND, self.loop.time)
         ours, self.socket = socket.socketpair()
         self.addCleanup(self.socket.close)
         self.closed = []
@@ -47,15 +47,15 @@ class Patience(base.TestCase):
         return [frame["type"] for frame in iter(decoder.take, None)]
 
     def test_a_silent_guest_is_dropped(self):
-        self.assertEqual(["ping"], self.frames_within(2 * PATIENCE))
+        self.assertEqual(["ping"], self.frames_within(2 * TIMEOUT))
         self.assertTrue(self.closed)
 
     def test_a_guest_that_is_being_slowed_down_is_not_taken_for_silent(self):
         self.send(
-            type="cast", id="1", topic="x" * 3 * PATIENCE * BYTES_A_SECOND
+            type="cast", id="1", topic="x" * 3 * TIMEOUT * BYTES_A_SECOND
         )
         for _ in range(2):
-            self.assertIn("ping", self.frames_within(PATIENCE))
-        self.assertIn("refused", self.frames_within(PATIENCE + 5))
+            self.assertIn("ping", self.frames_within(TIMEOUT))
+        self.assertIn("refused", self.frames_within(TIMEOUT + 5))
         self.assertEqual([], self.closed)
-        self.assertNotIn("timeout", self.shared.faults["channel"])
+        self.assertNotIn("timeout", self.context.faults["channel"])
