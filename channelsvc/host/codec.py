@@ -78,7 +78,7 @@ def decode(data: bytes, expected: Iterable[type[Message]]) -> Message:
 def terms(kinds: Iterable[Any], path: str = "") -> Iterator[str]:
     """Yield the term of each field and ``Literal`` value in some classes."""
     for kind in kinds:
-        if dataclasses.is_dataclass(kind):
+        if hasattr(kind, "__dataclass_fields__"):
             hints = typing.get_type_hints(kind)
             for name, key in _wire_keys(kind):
                 term = f"{getattr(kind, 'WIRE_NAME', path)}.{key}"

@@ -39,6 +39,13 @@ class Rejected(ValueError):
     """The peer understood a request and refused it."""
 
 
+def chunks(
+    items: Sequence[Message], size: int = MAX_DESCRIPTORS
+) -> list[Sequence[Message]]:
+    """Split items into parts that each fit in one message."""
+    return [items[at : at + size] for at in range(0, len(items), size)]
+
+
 def close_all(descriptors: Iterable[int]) -> None:
     """Close descriptors that came with a message."""
     for descriptor in descriptors:

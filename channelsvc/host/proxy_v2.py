@@ -53,14 +53,14 @@ def for_backend(
 
 @functools.lru_cache(maxsize=1024)
 def for_haproxy(
-    verdict: str,
+    action: str,
     channel_id: str,
     network_id: str,
     identity: tuple[str, ...],
     guest: str,
 ) -> bytes:
-    """Pack verdict, ids and guest in the two TLVs that HAProxy 2.6 exposes."""
-    authority = "|".join((verdict, channel_id, network_id, *identity))
+    """Pack action, ids and guest in the two TLVs that HAProxy 2.6 exposes."""
+    authority = "|".join((action, channel_id, network_id, *identity))
     return _tlv(_AUTHORITY, authority) + _tlv(_UNIQUE_ID, guest)
 
 

@@ -1,4 +1,4 @@
-"""What the operator sets; ``conf/relay.py`` explains each."""
+"""The relay's options; ``conf/relay.py`` has their help."""
 
 from dataclasses import dataclass
 

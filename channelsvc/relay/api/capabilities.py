@@ -112,6 +112,8 @@ class UnsupportedFilter:
                     if each.channel_id not in self._channels
                 )
                 counters = dataclasses.replace(counters, backends=backends)
+                for binding_id in self._bindings:
+                    counters.bindings.pop(binding_id, None)
                 message = snapshot.HandoverComplete(counters)
         return message, descriptors
 

@@ -95,8 +95,7 @@ class RelayClient:
         the sockets afterwards. See ``socket_options.prepare`` too.
         """
         failures: dict[str, str] = {}
-        for start in range(0, len(listeners), framing.MAX_DESCRIPTORS):
-            batch = listeners[start : start + framing.MAX_DESCRIPTORS]
+        for batch in framing.chunks(listeners):
             failures |= self._call(
                 messages.AddListeners(
                     tuple(listener for listener, _ in batch)

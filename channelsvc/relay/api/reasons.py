@@ -33,11 +33,11 @@ Reason = Literal[
     "internal_error",
 ]
 
-Verdict = Literal["ok", "deny", "later", "busy"]
+HttpAction = Literal["ok", "deny", "later", "busy"]
 
 
-def verdict(refusal: Reason | None) -> Verdict:
-    """Return the word by which HAProxy chooses its answer."""
+def http_action(refusal: Reason | None) -> HttpAction:
+    """Return the word that tells HAProxy to serve, or to send 403 or 503."""
     match refusal:
         case None:
             return "ok"

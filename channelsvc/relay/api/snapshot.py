@@ -4,7 +4,7 @@ The two may be of different releases, so the rules in ``messages`` apply.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 import itertools
 from typing import Literal
 
@@ -24,10 +24,12 @@ class TakeOver:
 
 @dataclass(frozen=True, slots=True)
 class HalfStream:
+    """One direction of an open connection."""
+
     state: StreamState
     pending: bytes
-    carried: int
-    deaf: bool
+    bytes_read: int = field(metadata={"wire": "carried"})
+    unwritable: bool = field(metadata={"wire": "deaf"})
 
 
 @codec.message("Session")
@@ -37,14 +39,14 @@ class Session:
     #: The tag of its listener.
     tag: str
     #: How many of the message's descriptors are its own: a connection's
-    #: guest socket, then the upstream socket, then a flow's former ones.
+    #: guest socket, then the upstream socket, then a flow's previous ones.
     descriptors: int
     source: str
     source_port: int
     destination: str
     started_at: float
     active_at: float
-    held: bool
+    pending: bool = field(metadata={"wire": "held"})
     mac: bytes | None
     #: Project, port and instance.
     identity: tuple[str, ...]
@@ -54,7 +56,7 @@ class Session:
     sides: tuple[HalfStream, ...] = ()
     large_buffers: bool = False
     #: A flow: the device that it came by, its bytes each way, and the
-    #: datagrams that it keeps while it is held.
+    #: datagrams that wait while its caller is pending.
     scope: int = 0
     bytes_from_guest: int = 0
     bytes_to_guest: int = 0

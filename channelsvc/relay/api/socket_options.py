@@ -29,14 +29,14 @@ def prepare(sock: socket.socket) -> None:
     if sock.type == socket.SOCK_STREAM:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        # 2 keeps the Ethernet header too, whose source is our witness.
+        # 2 keeps the Ethernet header too, which has the sender's MAC.
         sock.setsockopt(socket.IPPROTO_TCP, TCP_SAVE_SYN, 2)
         enable_keepalive(sock)
         return
     sock.setsockopt(*_pktinfo_option(sock), 1)
     for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
         sock.setsockopt(socket.SOL_SOCKET, option, DATAGRAM_QUEUE_BYTES)
-    # Without privileges, net.core.rmem_max has the last word.
+    # Without privileges, net.core.rmem_max caps the size.
     with contextlib.suppress(PermissionError):
         sock.setsockopt(
             socket.SOL_SOCKET, SO_RCVBUFFORCE, DATAGRAM_QUEUE_BYTES
@@ -46,7 +46,7 @@ def prepare(sock: socket.socket) -> None:
 def enable_keepalive(sock: socket.SocketType) -> None:
     """Notice a dead TCP peer in two minutes, and reset it if we crash.
 
-    A FIN from a dying relay would pass a cut stream off as a whole one.
+    If a dying relay sent a FIN, a truncated stream would look complete.
     """
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, CLOSE_RESETS)
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

@@ -9,14 +9,14 @@ import time
 
 from channelsvc.host import framing, unix_socket
 from channelsvc.relay.api import capabilities, messages, snapshot
-from channelsvc.relay.event_loop import READABLE, Loop
+from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.supervisor import handover
 from channelsvc.relay.supervisor.instance import Instance
-from channelsvc.relay.supervisor.worker_pool import Crew
+from channelsvc.relay.supervisor.worker_pool import WorkerPool
 
 LOG = logging.getLogger(__name__)
 
-PATIENCE = 10
+TIMEOUT_SECONDS = 10
 _RETRY_SECONDS = 0.1
 _REQUESTS = (
     messages.RelayUpdate,
@@ -29,10 +29,10 @@ _REQUESTS = (
 )
 
 
-class Questions:
-    """Requests for news, on their way to an agent that may be away or slow."""
+class RefreshQueue:
+    """Queues the workers' refresh requests while the agent is away or slow."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: EventLoop) -> None:
         self._loop = loop
         self.subscribers: list[framing.FramedSocket] = []
         #: The latest of each network, which covers the earlier ones.
@@ -49,7 +49,9 @@ class Questions:
             poller = select.poll()
             poller.register(agent, select.POLLOUT)
             if not poller.poll(0):
-                self._retry_later()
+                if not self._retrying:
+                    self._retrying = True
+                    self._loop.call_later(_RETRY_SECONDS, self._retry)
                 return
             network_id = next(iter(self._unsent))
             try:
@@ -59,35 +61,30 @@ class Questions:
             else:
                 del self._unsent[network_id]
 
-    def _retry_later(self) -> None:
-        def retry() -> None:
-            self._retrying = False
-            self.send()
-
-        if not self._retrying:
-            self._retrying = True
-            self._loop.later(_RETRY_SECONDS, retry)
+    def _retry(self) -> None:
+        self._retrying = False
+        self.send()
 
 
-class Control:
-    """Answers the agent, and a relay that comes to take over."""
+class ControlServer:
+    """Answers the agent's requests, and a new relay's ``TakeOver``."""
 
     def __init__(
         self,
-        loop: Loop,
-        crew: Crew,
-        questions: Questions,
+        loop: EventLoop,
+        pool: WorkerPool,
+        refreshes: RefreshQueue,
         instance: Instance,
         trusted_uids: Collection[int],
     ) -> None:
         self._loop = loop
-        self._crew = crew
-        self._questions = questions
+        self._pool = pool
+        self._refreshes = refreshes
         self._instance = instance
         self._trusted_uids = trusted_uids
         self.handed_over = False
         instance.control.setblocking(False)
-        loop.watch(instance.control.fileno(), READABLE, self._accept)
+        loop.register(instance.control.fileno(), READABLE, self._accept)
 
     def _accept(self, events: int) -> None:
         if self.handed_over:
@@ -101,9 +98,9 @@ class Control:
             time.sleep(_RETRY_SECONDS)  # No traffic passes through here.
             return
         pid, uid, _ = unix_socket.peer_credentials(sock)
-        peer = framing.FramedSocket(sock, PATIENCE)
+        peer = framing.FramedSocket(sock, TIMEOUT_SECONDS)
         if uid in self._trusted_uids:
-            self._loop.watch(
+            self._loop.register(
                 peer.fileno(), READABLE, lambda _: self._serve(peer, pid)
             )
             return
@@ -117,15 +114,15 @@ class Control:
         try:
             request, descriptors = peer.receive(*_REQUESTS)
             if isinstance(request, snapshot.TakeOver):
-                self.handed_over = handover.give(
-                    peer, pid, request, self._crew, self._instance
+                self.handed_over = handover.hand_over(
+                    peer, pid, request, self._pool, self._instance
                 )
             else:
                 peer.send(self._answer(request, descriptors))
                 keep = True
             if isinstance(request, messages.Subscribe):
-                self._questions.subscribers.append(peer)
-                self._questions.send()
+                self._refreshes.subscribers.append(peer)
+                self._refreshes.send()
         except framing.ConnectionBroken as error:
             # It may be a newer peer, which should learn why.
             with contextlib.suppress(framing.ConnectionBroken):
@@ -134,12 +131,12 @@ class Control:
         finally:
             if not keep:
                 with contextlib.suppress(ValueError):
-                    self._questions.subscribers.remove(peer)
-                self._loop.forget(peer.fileno())
+                    self._refreshes.subscribers.remove(peer)
+                self._loop.unregister(peer.fileno())
                 peer.close()
 
     def _answer(self, request: object, descriptors: list[int]) -> object:
-        crew, desired = self._crew, self._crew.desired
+        pool, desired = self._pool, self._pool.desired
         listeners = getattr(request, "listeners", ())
         if len(descriptors) != len(listeners):
             framing.close_all(descriptors)
@@ -150,11 +147,11 @@ class Control:
             case messages.Subscribe():
                 return messages.Subscribed(tuple(sorted(capabilities.OURS)))
             case messages.AddListeners():
-                return crew.listen(request, descriptors)
+                return pool.listen(request, descriptors)
             case messages.RefreshDone():
-                crew.deliver_news(request)
+                pool.refresh_done(request)
             case messages.GetCounters():
-                return crew.counters(request.since)
+                return pool.counters(request.since)
             case messages.GetState():
                 return messages.RelayState(
                     os.getpid(),
@@ -168,7 +165,7 @@ class Control:
     def _apply(self, update: messages.RelayUpdate) -> object:
         supported = capabilities.UnsupportedFilter(capabilities.Capabilities())
         try:
-            self._crew.apply(supported.update(update))
+            self._pool.apply(supported.update(update))
         except framing.Rejected as error:
             return framing.Refused(str(error))
         supported.log_closed()

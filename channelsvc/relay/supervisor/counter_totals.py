@@ -1,4 +1,4 @@
-"""Totals that outlive bindings, workers and upgrades."""
+"""Adding up the workers' traffic counters."""
 
 import collections
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -9,8 +9,11 @@ from channelsvc.relay.api import messages
 from channelsvc.relay.api.messages import Usage
 
 
-class Ledger:
-    """Keeps the past; workers count only what they have carried."""
+class CounterTotals:
+    """Stores counts that no running worker has, so that totals never fall.
+
+    They come from removed bindings, crashed workers and the previous relay.
+    """
 
     def __init__(self) -> None:
         self._bindings: dict[str, Usage] = {}
@@ -18,8 +21,8 @@ class Ledger:
         self._records_dropped = 0
         self.worker_restarts = 0
 
-    def inherit(self, counters: messages.Counters) -> None:
-        """Start from the last relay's totals."""
+    def restore(self, counters: messages.Counters) -> None:
+        """Start from the previous relay's totals."""
         for ours, theirs in (
             (self._bindings, counters.bindings),
             (self._channels, counters.channels),
@@ -29,22 +32,22 @@ class Ledger:
         self._records_dropped = counters.access_records_dropped
         self.worker_restarts = counters.worker_restarts
 
-    def keep(
+    def add_final(
         self,
-        last: messages.Counters,
+        report: messages.Counters,
         bindings: Mapping[str, messages.Binding],
     ) -> None:
-        """Keep the last word on bindings that a worker counts no longer."""
-        for binding_id, usage in last.bindings.items():
+        """Store a worker's last report on bindings that it stops counting."""
+        for binding_id, usage in report.bindings.items():
             if binding := bindings.get(binding_id):
                 _add(self._bindings, binding_id, _closed(usage))
                 _add(self._channels, binding.channel_id, _closed(usage))
-        self._records_dropped += last.access_records_dropped
+        self._records_dropped += report.access_records_dropped
 
-    def forget(self, exact: messages.RelayUpdate) -> None:
-        for binding_id in exact.removed_bindings:
+    def drop_removed(self, resolved: messages.RelayUpdate) -> None:
+        for binding_id in resolved.removed_bindings:
             self._bindings.pop(binding_id, None)
-        for channel_id in exact.removed_channels:
+        for channel_id in resolved.removed_channels:
             self._channels.pop(channel_id, None)
 
     def total(
@@ -53,7 +56,7 @@ class Ledger:
         bindings: Mapping[str, messages.Binding],
         only: Container[str] | None,
     ) -> messages.Counters:
-        """Add the workers' present reports to the past.
+        """Return the stored counts plus the running workers' reports.
 
         :param only: the bindings to list, if not all.
         """
@@ -94,7 +97,7 @@ def _closed(usage: Usage) -> Usage:
 
 
 def _add(totals: dict[str, Usage], key: str, more: Usage) -> None:
-    """Replace an entry by a sum, and alter neither of its terms."""
+    """Add to an entry, without mutating either ``Usage``."""
     totals[key] = _sum([totals[key], more]) if key in totals else more
 
 

@@ -1,10 +1,10 @@
-"""What the agent asked for, from which any worker can be made again."""
+"""The state that the agent asked for, from which a worker can be rebuilt."""
 
-import collections
 from collections.abc import Iterable, Iterator
 import dataclasses
 import os
 import re
+from typing import TypeVar
 import zlib
 
 from channelsvc.host import codec, framing
@@ -13,12 +13,14 @@ from channelsvc.relay.api import messages
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.admission import policy
 
+Record = TypeVar("Record", messages.Channel, messages.Binding)
+
 # Ids travel in TLVs, some joined by "|". Five must fit in 255 bytes.
 _ID = re.compile(r"[!-{}~]{1,64}")
-_NETWORKS_PER_CHANGE = 50
+_NETWORKS_PER_UPDATE = 50
 
 
-class Desired:
+class DesiredState:
     """Channels, networks, bindings and a copy of each listening socket."""
 
     def __init__(self) -> None:
@@ -34,66 +36,57 @@ class Desired:
     def network_of(self, tag: str) -> str:
         return self.bindings[self.listeners[tag][0].binding_id].network_id
 
-    def spell_out(self, change: messages.RelayUpdate) -> messages.RelayUpdate:
-        """Return just what a change alters, with all that it takes along.
+    def resolve(self, update: messages.RelayUpdate) -> messages.RelayUpdate:
+        """Return an update less its no-ops, plus its cascading removals.
 
-        :raises Rejected: if any part of it is wrong.
+        :raises Rejected: if any part of it is invalid.
         """
-        channels = self.channels.keys() & change.removed_channels
-        networks = self.networks.keys() & change.removed_networks
-        bindings = self.bindings.keys() & change.removed_bindings
-        bindings |= self._channel_bindings.under(channels)
-        bindings |= self._network_bindings.under(networks)
-        tags = self.listeners.keys() & change.removed_listeners
-        tags |= self._binding_tags.under(bindings)
-        exact = messages.RelayUpdate(
-            channels=tuple(
-                each
-                for each in {c.id: c for c in change.channels}.values()
-                if each.id in channels or self.channels.get(each.id) != each
-            ),
+        channels = self.channels.keys() & update.removed_channels
+        networks = self.networks.keys() & update.removed_networks
+        bindings = self.bindings.keys() & update.removed_bindings
+        bindings |= self._channel_bindings.children(channels)
+        bindings |= self._network_bindings.children(networks)
+        tags = self.listeners.keys() & update.removed_listeners
+        tags |= self._binding_tags.children(bindings)
+        resolved = messages.RelayUpdate(
+            channels=_changed(update.channels, self.channels, channels),
             networks=tuple(
                 each
-                for each in {n.id: n for n in change.networks}.values()
+                for each in {n.id: n for n in update.networks}.values()
                 if each.id in networks
-                or each.id not in self.networks
-                or self.networks[each.id] != _compress(each)
+                or self.networks.get(each.id) != _compress(each)
             ),
-            bindings=tuple(
-                each
-                for each in {b.id: b for b in change.bindings}.values()
-                if each.id in bindings or self.bindings.get(each.id) != each
-            ),
+            bindings=_changed(update.bindings, self.bindings, bindings),
             removed_channels=tuple(channels),
             removed_networks=tuple(networks),
             removed_bindings=tuple(bindings),
             removed_listeners=tuple(tags),
         )
         try:
-            self._check(exact)
+            self._check(resolved)
         except ValueError as error:
             raise Rejected(str(error)) from error
-        return exact
+        return resolved
 
-    def record(self, exact: messages.RelayUpdate) -> None:
-        """Take a change that ``spell_out`` returned."""
-        for tag in exact.removed_listeners:
+    def commit(self, resolved: messages.RelayUpdate) -> None:
+        """Store an update that ``resolve`` returned."""
+        for tag in resolved.removed_listeners:
             listener, descriptor = self.listeners.pop(tag)
             self._binding_tags.remove(listener.binding_id, tag)
             os.close(descriptor)
-        for binding_id in exact.removed_bindings:
+        for binding_id in resolved.removed_bindings:
             binding = self.bindings.pop(binding_id)
             self._channel_bindings.remove(binding.channel_id, binding_id)
             self._network_bindings.remove(binding.network_id, binding_id)
-        for network_id in exact.removed_networks:
+        for network_id in resolved.removed_networks:
             del self.networks[network_id]
-        for channel_id in exact.removed_channels:
+        for channel_id in resolved.removed_channels:
             del self.channels[channel_id]
-        for channel in exact.channels:
+        for channel in resolved.channels:
             self.channels[channel.id] = channel
-        for network in exact.networks:
+        for network in resolved.networks:
             self.networks[network.id] = _compress(network)
-        for binding in exact.bindings:
+        for binding in resolved.bindings:
             self.bindings[binding.id] = binding
             self._channel_bindings.add(binding.channel_id, binding.id)
             self._network_bindings.add(binding.network_id, binding.id)
@@ -107,49 +100,45 @@ class Desired:
     ) -> Iterator[
         tuple[messages.RelayUpdate | messages.AddListeners, list[int]]
     ]:
-        """Yield the messages that build these networks up from nothing."""
+        """Yield the messages that give an empty relay these networks."""
         yield messages.RelayUpdate(channels=tuple(self.channels.values())), []
-        wanted = list(network_ids)
-        for start in range(0, len(wanted), _NETWORKS_PER_CHANGE):
-            some = wanted[start : start + _NETWORKS_PER_CHANGE]
-            bindings = self._network_bindings.under(some)
-            change = messages.RelayUpdate(
+        for some in framing.chunks(list(network_ids), _NETWORKS_PER_UPDATE):
+            bindings = self._network_bindings.children(some)
+            update = messages.RelayUpdate(
                 networks=tuple(_expand(self.networks[each]) for each in some),
                 bindings=tuple(self.bindings[each] for each in bindings),
             )
-            yield change, []
-            held = [
-                self.listeners[t] for t in self._binding_tags.under(bindings)
-            ]
-            for first in range(0, len(held), framing.MAX_DESCRIPTORS):
-                batch = held[first : first + framing.MAX_DESCRIPTORS]
+            yield update, []
+            tags = list(self._binding_tags.children(bindings))
+            for some_tags in framing.chunks(tags):
+                batch = [self.listeners[tag] for tag in some_tags]
                 listeners, descriptors = zip(*batch, strict=True)
                 yield messages.AddListeners(listeners), list(descriptors)
 
-    def _check(self, exact: messages.RelayUpdate) -> None:
-        for channel in exact.channels:
+    def _check(self, resolved: messages.RelayUpdate) -> None:
+        for channel in resolved.channels:
             _check_channel(channel)
             old = self.channels.get(channel.id, channel)
-            replaced = channel.id in exact.removed_channels
+            replaced = channel.id in resolved.removed_channels
             if old.protocol != channel.protocol and not replaced:
                 raise ValueError(f"channel {channel.id} changes its protocol")
-        for network in exact.networks:
+        for network in resolved.networks:
             _check_ids(network.id)
             for caller in network.callers:
                 ids = (caller.project_id, caller.port_id, caller.instance_id)
                 _check_ids(*filter(None, ids))
-            policy.index(network)
-        self._check_bindings(exact)
+            policy.index_callers(network)
+        self._check_bindings(resolved)
 
-    def _check_bindings(self, exact: messages.RelayUpdate) -> None:
-        # Whether each id that the change mentions is there after it.
-        channels = dict.fromkeys(exact.removed_channels, False)
-        channels.update((channel.id, True) for channel in exact.channels)
-        networks = dict.fromkeys(exact.removed_networks, False)
-        networks.update((network.id, True) for network in exact.networks)
-        removed = set(exact.removed_bindings)
-        for binding in exact.bindings:
-            policy.Gate(binding)
+    def _check_bindings(self, resolved: messages.RelayUpdate) -> None:
+        # Whether each id that the update mentions exists after it.
+        channels = dict.fromkeys(resolved.removed_channels, False)
+        channels.update((channel.id, True) for channel in resolved.channels)
+        networks = dict.fromkeys(resolved.removed_networks, False)
+        networks.update((network.id, True) for network in resolved.networks)
+        removed = set(resolved.removed_bindings)
+        for binding in resolved.bindings:
+            policy.AdmissionPolicy(binding)
             ends = (binding.channel_id, binding.network_id)
             if not (
                 channels.get(ends[0], ends[0] in self.channels)
@@ -168,25 +157,31 @@ class Desired:
 
 
 class _Index:
-    """The ids that depend on each id."""
+    """Maps an id to the ids that depend on it."""
 
     def __init__(self) -> None:
-        self._children: dict[str, dict[str, None]] = collections.defaultdict(
-            dict
-        )
+        self._children: dict[str, set[str]] = {}
 
     def add(self, parent: str, child: str) -> None:
-        self._children[parent][child] = None
+        self._children.setdefault(parent, set()).add(child)
 
     def remove(self, parent: str, child: str) -> None:
-        del self._children[parent][child]
+        self._children[parent].remove(child)
         if not self._children[parent]:
             del self._children[parent]
 
-    def under(self, parents: Iterable[str]) -> set[str]:
+    def children(self, parents: Iterable[str]) -> set[str]:
         return {
             child for each in parents for child in self._children.get(each, ())
         }
+
+
+def _changed(
+    records: Iterable[Record], stored: dict[str, Record], removed: set[str]
+) -> tuple[Record, ...]:
+    """Return the last record of each id, unless it is stored already."""
+    latest = {each.id: each for each in records}.values()
+    return tuple(x for x in latest if x.id in removed or stored.get(x.id) != x)
 
 
 def _check_ids(*ids: str) -> None:

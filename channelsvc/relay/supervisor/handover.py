@@ -1,7 +1,7 @@
-"""Upgrade in place: both halves of the conversation.
+"""Upgrading in place: handing live sockets from one relay to the next.
 
-The old relay sends copies, and the new one touches none of them. So until the
-very last message either can fail, and the old relay just resumes.
+The old relay sends copies of its sockets, and the new one does not use them
+until the last message. If either fails before that, the old relay resumes.
 """
 
 import contextlib
@@ -14,23 +14,23 @@ from channelsvc.host import framing, systemd
 from channelsvc.relay.api import capabilities, messages, snapshot
 from channelsvc.relay.api.capabilities import Capabilities, UnsupportedFilter
 from channelsvc.relay.supervisor.instance import Instance
-from channelsvc.relay.supervisor.worker_pool import Crew
+from channelsvc.relay.supervisor.worker_pool import WorkerPool
 
 LOG = logging.getLogger(__name__)
 
-#: The longest that a hung successor can keep traffic standing still.
-PATIENCE = 10
+#: The longest that a hung successor can pause traffic.
+TIMEOUT_SECONDS = 10
 
 
-def give(
+def hand_over(
     successor: framing.FramedSocket,
     pid: int,
     request: snapshot.TakeOver,
-    crew: Crew,
+    pool: WorkerPool,
     instance: Instance,
 ) -> bool:
-    """Hand everything over, and tell whether this relay is now done."""
-    successor.socket.settimeout(PATIENCE)
+    """Send everything to a new relay; return whether it has taken over."""
+    successor.socket.settimeout(TIMEOUT_SECONDS)
     supported = UnsupportedFilter(Capabilities(request.capabilities))
 
     def send(message: object, descriptors: list[int]) -> None:
@@ -39,35 +39,35 @@ def give(
 
     try:
         # Traffic still flows during this part, which is most of the work.
-        for message, descriptors in crew.desired.replay(crew.desired.networks):
+        for message, descriptors in pool.desired.replay(pool.desired.networks):
             send(message, descriptors)
-        for batch, descriptors in crew.freeze():
+        for batch, descriptors in pool.freeze():
             send(batch, descriptors)
         send(
-            snapshot.HandoverComplete(crew.counters()),
+            snapshot.HandoverComplete(pool.counters()),
             [instance.pid_file, instance.control.fileno()],
         )
         successor.send(framing.Done())
     except Exception as error:
         LOG.error("Relay %d failed to take over; serving on: %s", pid, error)
-        crew.resume()
+        pool.resume()
         # Its copies would keep closed connections and listeners open. The
         # pid is 0 when it is in another pid namespace.
         if pid and isinstance(error.__cause__, TimeoutError):
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         return False
-    os.dup(successor.fileno())  # Stays open until we exit; see ``see_off``.
+    os.dup(successor.fileno())  # Open until we exit, for ``wait_for_exit``.
     systemd.notify(f"MAINPID={pid}")
     supported.log_closed()
     LOG.info("Relay %d has taken over", pid)
     return True
 
 
-def take(predecessor: framing.FramedSocket, crew: Crew) -> Instance:
-    """Load frozen workers with all that the running relay has.
+def take_over(predecessor: framing.FramedSocket, pool: WorkerPool) -> Instance:
+    """Receive the running relay's state into workers that are frozen.
 
-    :raises OSError: or ``ValueError``, and the running relay serves on.
+    :raises OSError: or ``ValueError``. The running relay then keeps serving.
     """
     predecessor.send(snapshot.TakeOver(tuple(sorted(capabilities.OURS))))
     supported = UnsupportedFilter(Capabilities())
@@ -86,21 +86,21 @@ def take(predecessor: framing.FramedSocket, crew: Crew) -> Instance:
         framing.close_all(set(received).difference(descriptors))
         match message:
             case messages.RelayUpdate():
-                crew.apply(message)
+                pool.apply(message)
             case messages.AddListeners():
-                failures = crew.listen(message, descriptors).failures
+                failures = pool.listen(message, descriptors).failures
                 for reason in failures.values():
                     raise OSError(f"cannot take over a listener: {reason}")
             case snapshot.Sessions():
-                crew.adopt(message, descriptors)
+                pool.adopt(message, descriptors)
                 framing.close_all(descriptors)
             case snapshot.HandoverComplete():
-                crew.inherit(message.counters)
+                pool.restore_counters(message.counters)
                 pid_file, control = descriptors
                 instance = Instance(pid_file, socket.socket(fileno=control))
             case framing.Refused():
                 raise OSError(f"the running relay refused: {message.reason}")
-        if not crew.whole:
+        if not pool.all_running:
             raise OSError("a worker failed while taking over")
         predecessor.send(framing.Done())
     predecessor.receive(framing.Done)
@@ -108,11 +108,11 @@ def take(predecessor: framing.FramedSocket, crew: Crew) -> Instance:
     return instance
 
 
-def see_off(predecessor: framing.FramedSocket) -> None:
-    """Wait for the old relay to exit, before heeding the agent.
+def wait_for_exit(predecessor: framing.FramedSocket) -> None:
+    """Wait for the old relay to exit, before answering the agent.
 
-    Until then its copies would keep a removed listener's port taken.
+    Until then its copies would keep a removed listener's port in use.
     """
-    predecessor.socket.settimeout(PATIENCE)
+    predecessor.socket.settimeout(TIMEOUT_SECONDS)
     with contextlib.suppress(OSError), predecessor.socket:
         predecessor.socket.recv(1)

@@ -1,24 +1,23 @@
-"""The relay's first process, from start to end. It carries no traffic."""
+"""Starting the relay, running its supervisor and stopping it."""
 
 from collections.abc import Callable
 import contextlib
 import gc
 import logging
 import os
-import pwd
 import resource
 import signal
 import socket
 
-from channelsvc.host import framing, privileges, systemd
+from channelsvc.host import framing, pid_lock, privileges, systemd
 from channelsvc.host.paths import Directory
 from channelsvc.relay.api import messages
-from channelsvc.relay.event_loop import READABLE, Loop
+from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.settings import Settings
 from channelsvc.relay.supervisor import handover, instance
-from channelsvc.relay.supervisor.control import Control, Questions
-from channelsvc.relay.supervisor.worker_pool import Crew
-from channelsvc.relay.worker.context import LOCAL_SERVICES, Surroundings
+from channelsvc.relay.supervisor.control import ControlServer, RefreshQueue
+from channelsvc.relay.supervisor.worker_pool import WorkerPool
+from channelsvc.relay.worker.context import LOCAL_SERVICES, WorkerConfig
 
 LOG = logging.getLogger(__name__)
 
@@ -31,51 +30,48 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
     :raises OSError: or ``ValueError``, if it cannot start. A relay that was
         already running is then unharmed.
     """
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    agent = _find_user(settings.agent_user) if settings.agent_user else None
     # Not the user that we drop to: HAProxy and the bridge may share it.
-    trusted_uids = {0, os.geteuid(), *([agent.pw_uid] if agent else [])}
-    surroundings = _open_surroundings(settings)
+    trusted_uids = {0, os.geteuid()}
+    if name := settings.agent_user:
+        trusted_uids.add(privileges.find_user("agent_user", name).pw_uid)
+    # Only root could give the socket to the agent's user, so open it to all
+    # and rely on checking each peer's credentials.
+    mode = 0o666 if settings.agent_user else 0o600
+    config = _open_worker_config(settings)
     shared = _open_descriptors()
     with contextlib.closing(_directory(settings, messages.DIRECTORY)) as home:
-        claimed = instance.claim(home, agent)
+        claimed = instance.claim(home, mode)
     privileges.drop(settings.user)
 
-    loop = Loop()
-    questions = Questions(loop)
-    crew = Crew(surroundings, shared, loop, questions.add)
+    loop = EventLoop()
+    refreshes = RefreshQueue(loop)
+    pool = WorkerPool(config, shared, loop, refreshes.add)
     gc.collect()
     gc.freeze()  # Keeps the pages that workers share from being copied.
     try:
-        crew.start()
+        pool.start()
         predecessor = None
         if isinstance(claimed, socket.socket):
             predecessor = framing.FramedSocket(claimed, _TAKE_OVER_SECONDS)
-            claimed = handover.take(predecessor, crew)
-        crew.resume()
-        control = Control(loop, crew, questions, claimed, trusted_uids)
+            claimed = handover.take_over(predecessor, pool)
+        pool.resume()
+        control = ControlServer(loop, pool, refreshes, claimed, trusted_uids)
         signals = _catch_signals(loop)
-        claimed.announce()
+        pid_lock.write_pid(claimed.pid_file)
         if predecessor is not None:
-            handover.see_off(predecessor)
+            handover.wait_for_exit(predecessor)
         systemd.notify("READY=1")
         LOG.info("The relay is serving, with %d workers", settings.workers)
         on_ready()
         while not (signals or control.handed_over):
-            loop.turn()
+            loop.run_once()
         if not control.handed_over:
-            claimed.retire()
+            os.ftruncate(claimed.pid_file, 0)
     finally:
-        crew.stop()
-
-
-def _find_user(name: str) -> pwd.struct_passwd:
-    try:
-        return pwd.getpwnam(name)
-    except KeyError:
-        raise ValueError(f"agent_user: there is no user {name!r}") from None
+        pool.stop()
 
 
 def _directory(settings: Settings, name: str) -> Directory:
@@ -84,7 +80,7 @@ def _directory(settings: Settings, name: str) -> Directory:
     return Directory(path)
 
 
-def _open_surroundings(settings: Settings) -> Surroundings:
+def _open_worker_config(settings: Settings) -> WorkerConfig:
     access_log = None
     if settings.access_log == "-":
         access_log = 2
@@ -99,7 +95,7 @@ def _open_surroundings(settings: Settings) -> Surroundings:
         except OSError:  # Its own user may yet make the directory.
             path = os.path.join(settings.state_path, name, entry)
             local_sockets[kind] = path
-    return Surroundings(settings, local_sockets, access_log)
+    return WorkerConfig(settings, local_sockets, access_log)
 
 
 def _open_descriptors() -> set[int]:
@@ -111,12 +107,14 @@ def _open_descriptors() -> set[int]:
     }
 
 
-def _catch_signals(loop: Loop) -> list[int]:
+def _catch_signals(loop: EventLoop) -> list[int]:
     """Return a list that gains an entry, and wakes the loop, on a signal."""
     caught: list[int] = []
     reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(writer)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: None)
-    loop.watch(reader, READABLE, lambda _: caught.extend(os.read(reader, 64)))
+    loop.register(
+        reader, READABLE, lambda _: caught.extend(os.read(reader, 64))
+    )
     return caught

@@ -10,13 +10,13 @@ from typing import NoReturn
 
 from channelsvc.host.framing import FramedSocket
 from channelsvc.relay.api import messages
-from channelsvc.relay.worker.context import Surroundings
+from channelsvc.relay.worker.context import WorkerConfig
 from channelsvc.relay.worker.main import Worker
 
 LOG = logging.getLogger(__name__)
 
-#: A worker that takes longer over one order is hung.
-PATIENCE = 20
+#: A worker that takes longer over one command is hung.
+TIMEOUT_SECONDS = 20
 
 
 class WorkerProcess:
@@ -26,36 +26,34 @@ class WorkerProcess:
     user cannot read the interpreter.
     """
 
-    def __init__(
-        self, surroundings: Surroundings, shared: Collection[int]
-    ) -> None:
+    def __init__(self, config: WorkerConfig, shared: Collection[int]) -> None:
         """Start a worker that keeps the ``shared`` descriptors and no more."""
-        orders, their_orders = socket.socketpair()
-        self.questions, their_questions = socket.socketpair(
+        commands, child_commands = socket.socketpair()
+        self.refresh_requests, child_requests = socket.socketpair(
             type=socket.SOCK_SEQPACKET
         )
-        self.orders = FramedSocket(orders, PATIENCE)
-        #: Its reports so far, as one, to be kept if it crashes.
+        self.commands = FramedSocket(commands, TIMEOUT_SECONDS)
+        #: Its reports so far, merged, so that a crash does not lose them.
         self.counters = messages.Counters()
-        with their_orders, their_questions:
+        with child_commands, child_requests:
             self.pid = os.fork()
             if self.pid == 0:
-                _work(surroundings, shared, their_orders, their_questions)
+                _run_child(config, shared, child_commands, child_requests)
 
     def kill(self) -> int:
-        """End it, and return its exit code."""
+        """Kill the worker, and return its exit code."""
         os.kill(self.pid, signal.SIGKILL)
         status = os.waitpid(self.pid, 0)[1]
-        self.orders.close()
-        self.questions.close()
+        self.commands.close()
+        self.refresh_requests.close()
         return os.waitstatus_to_exitcode(status)
 
 
-def _work(
-    surroundings: Surroundings,
+def _run_child(
+    config: WorkerConfig,
     shared: Collection[int],
-    orders: socket.socket,
-    questions: socket.socket,
+    commands: socket.socket,
+    refresh_requests: socket.socket,
 ) -> NoReturn:
     try:
         # Inherited objects must never be collected: that would copy their
@@ -65,12 +63,14 @@ def _work(
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         first = 0
-        for kept in sorted({*shared, orders.fileno(), questions.fileno()}):
+        for kept in sorted(
+            {*shared, commands.fileno(), refresh_requests.fileno()}
+        ):
             if first < kept:
                 os.closerange(first, kept)
             first = kept + 1
         os.closerange(first, os.sysconf("SC_OPEN_MAX"))
-        Worker(surroundings, FramedSocket(orders, None), questions).run()
+        Worker(config, FramedSocket(commands, None), refresh_requests).run()
         os._exit(0)
     except BaseException:
         LOG.exception("A relay worker failed")

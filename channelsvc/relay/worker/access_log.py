@@ -20,9 +20,9 @@ class AccessLog:
         self._queue: collections.deque[tuple[float, dict[str, object]]] = (
             collections.deque()
         )
-        self._wanted = threading.Event()
+        self._has_records = threading.Event()
         self._writing = threading.Lock()
-        self._torn = False
+        self._partial_line = False
         # One counter for each thread, so that neither needs a lock.
         self._not_queued = self._not_written = 0
         threading.Thread(target=self._run, daemon=True).start()
@@ -36,8 +36,8 @@ class AccessLog:
             self.skip()
             return
         self._queue.append((time.time(), record))
-        if not self._wanted.is_set():
-            self._wanted.set()
+        if not self._has_records.is_set():
+            self._has_records.set()
 
     def skip(self) -> None:
         """Count a record that is left out."""
@@ -53,9 +53,9 @@ class AccessLog:
 
     def _run(self) -> None:
         while True:
-            self._wanted.wait()
+            self._has_records.wait()
             time.sleep(_BATCH_SECONDS)
-            self._wanted.clear()
+            self._has_records.clear()
             with self._writing:
                 self._write_queue()
 
@@ -73,13 +73,13 @@ class AccessLog:
 
     def _write(self, lines: bytes) -> None:
         # A full disk can cut a line short; do not glue the next one to it.
-        data = b"\n" + lines if self._torn else lines
+        data = b"\n" + lines if self._partial_line else lines
         try:
             written = os.write(self._descriptor, data)
         except OSError:
             self._not_written += lines.count(b"\n")
             return
-        self._torn = not data[:written].endswith(b"\n")
+        self._partial_line = not data[:written].endswith(b"\n")
         self._not_written += data[written:].count(b"\n")
 
 

@@ -35,7 +35,7 @@ def pack_mac(mac: str) -> bytes:
 
 
 def sender_mac(syn: bytes) -> bytes | None:
-    """Return the source of a saved SYN, if it came over Ethernet."""
+    """Return the source MAC of a saved SYN, if it came over Ethernet."""
     if len(syn) <= _ETHERNET_BYTES:
         return None
     version = syn[_ETHERNET_BYTES] >> 4

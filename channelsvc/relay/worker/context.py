@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterator
 import contextlib
 from dataclasses import dataclass
+import fcntl
 import os
 
 from channelsvc.relay.api import messages
-from channelsvc.relay.event_loop import Loop
+from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.settings import Settings
 from channelsvc.relay.worker.access_log import AccessLog
 from channelsvc.relay.worker.limits import accounting
 from channelsvc.relay.worker.limits.memory import MemoryCeiling
-from channelsvc.relay.worker.tcp.half_stream import Pipe
-from channelsvc.relay.worker.timer_wheel import Agenda
+from channelsvc.relay.worker.timer_wheel import TimerWheel
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What was opened before privileges were dropped."""
+class WorkerConfig:
+    """The settings, and the files opened before privileges were dropped."""
 
     settings: Settings
     #: Paths to the sockets of HAProxy and the bridge, by protocol.
@@ -31,21 +31,32 @@ LOCAL_SERVICES = {
     "rpc": ("bridge", "guests.sock"),
 }
 
+PIPE_BYTES = 1024 * 1024
+
+
+class Pipe:
+    """The one pipe that a worker splices through. It is always left empty."""
+
+    def __init__(self) -> None:
+        self.reader, self.writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        with contextlib.suppress(PermissionError):  # fs.pipe-max-size
+            fcntl.fcntl(self.writer, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
 
 class Context:
-    """A worker's loop, ceilings and log."""
+    """A worker's event loop, timers, ceilings and access log."""
 
     def __init__(
         self,
-        surroundings: Surroundings,
-        loop: Loop,
-        ask_for_news: Callable[[messages.RefreshRequest], None],
+        config: WorkerConfig,
+        loop: EventLoop,
+        request_refresh: Callable[[messages.RefreshRequest], None],
     ) -> None:
-        self.settings = settings = surroundings.settings
-        self.local_sockets = surroundings.local_sockets
+        self.settings = settings = config.settings
+        self.local_sockets = config.local_sockets
         self.loop = loop
-        self.agenda = Agenda(loop)
-        self.ask_for_news = ask_for_news
+        self.timers = TimerWheel(loop)
+        self.request_refresh = request_refresh
         self.pipe = Pipe()
         self.descriptors = accounting.Ceiling(
             min(
@@ -59,13 +70,13 @@ class Context:
             settings.max_buffer_mib * 2**20 // settings.workers
         )
         self.access_log = None
-        if surroundings.access_log is not None:
-            self.access_log = AccessLog(surroundings.access_log)
+        if config.access_log is not None:
+            self.access_log = AccessLog(config.access_log)
         self.spare: int | None = os.dup(self.pipe.reader)
 
     @contextlib.contextmanager
-    def spare_lent(self) -> Iterator[None]:
-        """Make room for one descriptor, for a moment."""
+    def spare_released(self) -> Iterator[None]:
+        """Close the spare descriptor for a while, to make room for another."""
         if self.spare is not None:
             os.close(self.spare)
             self.spare = None

@@ -2,36 +2,26 @@
 
 import abc
 import socket
-from typing import TYPE_CHECKING
 
 from channelsvc.relay.api import snapshot
 from channelsvc.relay.event_loop import READABLE
 from channelsvc.relay.worker.context import Context
+from channelsvc.relay.worker.runtime import ActiveBinding
 
-if TYPE_CHECKING:
-    from channelsvc.relay.worker.runtime import ServedBinding
-
-#: The most connections or datagrams that one socket gets in a turn, so that
-#: a flood on it cannot starve the others.
+#: The most connections or datagrams that one socket gets in one iteration,
+#: so that a flood on it cannot starve the others.
 BATCH = 64
 
 
 class Listener(abc.ABC):
-    """A socket in a tenant's network, which proves the caller's network."""
+    """A socket in a tenant's namespace, which proves the caller's network."""
 
-    __slots__ = (
-        "address",
-        "binding",
-        "context",
-        "port",
-        "socket",
-        "tag",
-    )
+    __slots__ = ("address", "binding", "context", "port", "socket", "tag")
 
     def __init__(
         self,
         context: Context,
-        binding: "ServedBinding",
+        binding: "ActiveBinding",
         tag: str,
         sock: socket.SocketType,
     ) -> None:
@@ -45,23 +35,22 @@ class Listener(abc.ABC):
             None if address in ("0.0.0.0", "::") else address
         )
         sock.setblocking(False)
-        context.loop.watch(sock.fileno(), READABLE, self.on_ready)
+        context.loop.register(sock.fileno(), READABLE, self.on_ready)
         context.descriptors.free -= 1
 
     @abc.abstractmethod
     def on_ready(self, events: int) -> None:
-        """Take what has arrived."""
+        """Accept the connections or read the datagrams that have arrived."""
 
     @abc.abstractmethod
     def adopt(
         self, state: snapshot.Session, sockets: list[socket.SocketType]
     ) -> None:
-        """Take up a session of another process, without touching its bytes."""
+        """Restore the previous relay's session, without reading or writing."""
 
     def close(self) -> None:
         for session in list(self.binding.sessions):
             if session.listener is self:
                 session.close("unbound")
-        self.context.loop.forget(self.socket.fileno())
+        self.context.loop.close_socket(self.socket)
         self.context.descriptors.free += 1
-        self.socket.close()

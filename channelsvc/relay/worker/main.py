@@ -1,4 +1,4 @@
-"""A worker process: a shard, a loop, and orders from the supervisor."""
+"""A worker's main loop, and the commands that the supervisor sends it."""
 
 from collections.abc import Iterator
 import contextlib
@@ -6,8 +6,8 @@ import socket
 
 from channelsvc.host import codec, framing
 from channelsvc.relay.api import messages, snapshot
-from channelsvc.relay.event_loop import READABLE, Loop
-from channelsvc.relay.worker.context import Context, Surroundings
+from channelsvc.relay.event_loop import READABLE, EventLoop
+from channelsvc.relay.worker.context import Context, WorkerConfig
 from channelsvc.relay.worker.shard import Shard
 
 _FLUSH_SECONDS = 0.2
@@ -15,7 +15,7 @@ _FLUSH_SECONDS = 0.2
 
 @codec.message("Freeze")
 class Freeze:
-    """Stop touching sockets, and give the next batch of ``saved.Sessions``.
+    """Stop using sockets, and return the next ``snapshot.Sessions``.
 
     An empty batch is the last. A worker is also frozen when it starts.
     """
@@ -23,10 +23,10 @@ class Freeze:
 
 @codec.message("Resume")
 class Resume:
-    """Serve."""
+    """Start or continue serving."""
 
 
-ORDERS = (
+_COMMANDS = (
     messages.RelayUpdate,
     messages.AddListeners,
     messages.RefreshDone,
@@ -39,63 +39,65 @@ ORDERS = (
 
 
 class Worker:
-    """Serves until the supervisor goes."""
+    """Serves its shard until the supervisor disconnects."""
 
     def __init__(
         self,
-        surroundings: Surroundings,
-        orders: framing.FramedSocket,
-        questions: socket.socket,
+        config: WorkerConfig,
+        commands: framing.FramedSocket,
+        refresh_requests: socket.socket,
     ) -> None:
-        self._orders = orders
-        self._questions = questions
-        self._loop = Loop()
-        self._context = Context(surroundings, self._loop, self._ask_for_news)
+        self._commands = commands
+        self._refresh_requests = refresh_requests
+        self._loop = EventLoop()
+        self._context = Context(config, self._loop, self._request_refresh)
         self._shard = Shard(self._context)
         self._frozen = True
-        self._order_waiting = False
+        self._command_waiting = False
         self._batches: Iterator[tuple[snapshot.Sessions, list[int]]] | None = (
             None
         )
 
     def run(self) -> None:
-        """Take orders between turns of the loop, never within one.
+        """Run commands between iterations of the event loop, never in one.
 
-        An error in an order ends the process. Its state is then in doubt,
-        and the supervisor can make another from the truth.
+        An error in a command ends the process, since its state is then
+        unknown. The supervisor rebuilds it from the desired state.
         """
-        self._questions.setblocking(False)
-        self._loop.watch(self._orders.fileno(), READABLE, self._on_order)
+        self._refresh_requests.setblocking(False)
+        self._loop.register(
+            self._commands.fileno(), READABLE, self._on_command
+        )
         with contextlib.suppress(framing.ConnectionBroken):
             while True:
-                while not (self._frozen or self._order_waiting):
-                    self._loop.turn()
-                self._order_waiting = False
-                order, descriptors = self._orders.receive(*ORDERS)
+                while not (self._frozen or self._command_waiting):
+                    self._loop.run_once()
+                self._command_waiting = False
+                command, descriptors = self._commands.receive(*_COMMANDS)
                 self._loop.now = self._loop.clock()
-                self._orders.send(*self._obey(order, descriptors))
+                self._commands.send(*self._execute(command, descriptors))
         self._flush_records()
 
-    def _on_order(self, events: int) -> None:
-        self._order_waiting = True
+    def _on_command(self, events: int) -> None:
+        self._command_waiting = True
 
-    def _obey(
-        self, order: object, descriptors: list[int]
+    def _execute(
+        self, command: object, descriptors: list[int]
     ) -> tuple[object, list[int]]:
-        match order:
+        match command:
             case messages.RelayUpdate():
-                return self._shard.apply(order), []
+                return self._shard.apply(command), []
             case messages.AddListeners():
-                return self._shard.listen(order, descriptors), []
+                return self._shard.listen(command, descriptors), []
             case messages.GetCounters():
-                return self._shard.counters(order.since), []
+                return self._shard.counters(command.since), []
             case messages.RefreshDone():
-                self._shard.hear_news(order.request)
+                self._shard.refresh_done(command.request)
             case messages.Counters():
-                self._shard.adopt_health(order.backends)
+                self._shard.adopt_health(command.backends)
             case snapshot.Sessions():
                 try:
-                    self._shard.adopt(order, descriptors)
+                    self._shard.adopt(command, descriptors)
                 except framing.Rejected as error:
                     return framing.Refused(str(error)), []
             case Freeze():
@@ -109,10 +111,10 @@ class Worker:
                 self._frozen, self._batches = False, None
         return framing.Done(), []
 
-    def _ask_for_news(self, request: messages.RefreshRequest) -> None:
-        # If the supervisor is that far behind, the hold just runs out.
+    def _request_refresh(self, request: messages.RefreshRequest) -> None:
+        # If the supervisor is this far behind, pending callers time out.
         with contextlib.suppress(OSError):
-            self._questions.send(codec.encode(request))
+            self._refresh_requests.send(codec.encode(request))
 
     def _flush_records(self) -> None:
         if self._context.access_log is not None:

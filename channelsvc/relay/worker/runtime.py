@@ -1,50 +1,66 @@
-"""Channels, networks and bindings as a worker keeps them."""
+"""A worker's live state for each channel, network and binding."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from channelsvc.host.token_bucket import TokenBucket
-from channelsvc.relay.api import messages
-from channelsvc.relay.worker.admission import policy
-from channelsvc.relay.worker.admission.pending_callers import WaitingRoom
+from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.worker.admission.pending_callers import PendingCallers
+from channelsvc.relay.worker.admission.policy import (
+    AdmissionPolicy,
+    Identity,
+    index_callers,
+)
 from channelsvc.relay.worker.context import LOCAL_SERVICES, Context
 from channelsvc.relay.worker.limits.accounting import (
-    Allowance,
-    InForce,
+    EffectiveLimits,
+    GuestLimiter,
 )
-from channelsvc.relay.worker.upstream.health_check import Probe
-from channelsvc.relay.worker.upstream.pool import Pool
-
-if TYPE_CHECKING:
-    from channelsvc.relay.worker.session import Session
+from channelsvc.relay.worker.upstream.health_check import HealthChecker
+from channelsvc.relay.worker.upstream.pool import BackendPool
 
 
-class ServedChannel:
+class BoundSession(Protocol):
+    """What a binding's owners need of its connections and flows."""
+
+    @property
+    def listener(self) -> object: ...
+
+    def review(self) -> None: ...
+
+    def save(self) -> tuple[snapshot.Session, list[int]]: ...
+
+    def close(self, reason: Reason) -> None: ...
+
+
+class ActiveChannel:
     """A channel, its backends' state and its bindings in this worker."""
 
     def __init__(self, context: Context, channel: messages.Channel) -> None:
         self._context = context
-        self._probes: list[Probe] = []
-        self.bindings: set[ServedBinding] = set()
-        self.pool = Pool()
+        self._checkers: list[HealthChecker] = []
+        self.bindings: set[ActiveBinding] = set()
+        self.pool = BackendPool()
         self.configure(channel)
 
     def configure(self, channel: messages.Channel) -> None:
         self.settings = channel
-        self.limits = InForce.of(channel, self._context.settings)
-        #: HAProxy or the bridge stands in for the backends.
+        self.limits = EffectiveLimits.of(channel, self._context.settings)
+        #: Its connections go to HAProxy or the bridge, not to a backend.
         self.local = channel.protocol in LOCAL_SERVICES
         self.pool.configure(channel)
-        self._restart_probes()
+        self._restart_checkers()
 
-    def add(self, binding: "ServedBinding") -> None:
+    def add(self, binding: "ActiveBinding") -> None:
         self.bindings.add(binding)
         if len(self.bindings) == 1:
-            self._restart_probes()
+            self._restart_checkers()
 
-    def remove(self, binding: "ServedBinding") -> None:
+    def remove(self, binding: "ActiveBinding") -> None:
         self.bindings.remove(binding)
         if not self.bindings:
-            self._restart_probes()
+            self._restart_checkers()
 
     def health(self) -> list[messages.BackendHealth]:
         if self.local or not self.bindings:
@@ -55,106 +71,88 @@ class ServedChannel:
                 self.settings.id,
                 member.backend.address,
                 member.backend.port,
-                not member.trouble(now),
-                member.trouble(now),
+                not member.last_error(now),
+                member.last_error(now),
             )
             for member in self.pool.members
         ]
 
-    def _restart_probes(self) -> None:
-        while self._probes:
-            self._probes.pop().stop()
+    def _restart_checkers(self) -> None:
+        while self._checkers:
+            self._checkers.pop().stop()
         probing = self.settings.health_check and self.bindings
         for member in self.pool.members:
             if probing and not self.local:
                 loop = self._context.loop
-                self._probes.append(Probe(loop, self.settings, member))
+                self._checkers.append(
+                    HealthChecker(loop, self.settings, member)
+                )
             else:
-                member.ailment = None
+                member.health_error = None
 
 
-class ServedNetwork:
-    """A network's callers, and those who wait to become one."""
+class ActiveNetwork:
+    """A network's known callers, and those waiting to be identified."""
 
-    __slots__ = ("bindings", "callers", "id", "refusal_records", "room")
+    __slots__ = ("bindings", "callers", "id", "pending", "refusal_records")
 
     def __init__(self, context: Context, network: messages.Network) -> None:
         self.id = network.id
-        self.callers = policy.index(network)
-        self.bindings: list[ServedBinding] = []
-        self.room = WaitingRoom(self.id, context.loop, context.ask_for_news)
-        #: Refusals cost a guest nothing, so their records are rationed.
+        self.callers = index_callers(network)
+        self.bindings: list[ActiveBinding] = []
+        self.pending = PendingCallers(
+            self.id, context.loop, context.request_refresh
+        )
+        #: Refusals cost a guest nothing, so logging them is rate-limited.
         self.refusal_records = TokenBucket()
 
-    def guest(self, identity: policy.Identity) -> str:
-        """Name a guest, alike on every host.
+    def guest(self, identity: Identity) -> str:
+        """Return the key that a guest's limits go by, the same on every host.
 
-        Guests that cannot be told apart count as one, or forging addresses
-        would multiply an allowance.
+        Guests that cannot be told apart share a key. Otherwise forging
+        addresses would multiply a guest's limits.
         """
         if identity.port_id:
             return "port:" + identity.port_id
         return "network:" + self.id
 
 
-class ServedBinding:
+@dataclass(slots=True, eq=False)
+class ActiveBinding:
     """A binding with its live sessions and its counters."""
 
-    __slots__ = (
-        "_context",
-        "allowances",
-        "channel",
-        "gate",
-        "id",
-        "network",
-        "sessions",
-        "usage",
-        "used_at",
-    )
+    _context: Context
+    id: str
+    channel: ActiveChannel
+    network: ActiveNetwork
+    policy: AdmissionPolicy
+    sessions: dict[BoundSession, None] = field(default_factory=dict)
+    limiters: dict[str, GuestLimiter] = field(default_factory=dict)
+    usage: messages.Usage = field(default_factory=messages.Usage)
+    #: While it has no session, ``usage`` has not changed since then.
+    used_at: float = 0.0
 
-    def __init__(
-        self,
-        context: Context,
-        binding: messages.Binding,
-        channel: ServedChannel,
-        network: ServedNetwork,
-    ) -> None:
-        self._context = context
-        self.id = binding.id
-        self.channel = channel
-        self.network = network
-        self.gate = policy.Gate(binding)
-        self.sessions: dict[Session, None] = {}
-        self.allowances: dict[str, Allowance] = {}
-        self.usage = messages.Usage()
-        #: While it has no session, ``usage`` has not changed since then.
-        self.used_at = 0.0
-
-    def judge(self, address: bytes, mac: bytes | None) -> policy.Judgement:
-        require = self.channel.settings.require
-        return self.gate.judge(self.network.callers, require, address, mac)
-
-    def allowance(self, guest: str) -> Allowance:
-        allowance = self.allowances.get(guest)
-        if allowance is None:
-            allowance = self.allowances[guest] = Allowance()
-        return allowance
+    def limiter(self, guest: str) -> GuestLimiter:
+        limiter = self.limiters.get(guest)
+        if limiter is None:
+            limiter = self.limiters[guest] = GuestLimiter()
+        return limiter
 
     def count_refused(self, reason: str, count: int = 1) -> None:
         refused = self.usage.refused
         refused[reason] = refused.get(reason, 0) + count
         self.used_at = self._context.loop.now
 
-    def leave(self, session: "Session") -> None:
+    def remove_session(self, session: BoundSession) -> None:
         del self.sessions[session]
         self.used_at = self._context.loop.now
-        self._context.agenda.soon(self)
+        self._context.timers.soon(self)
 
     def on_tick(self, now: float) -> None:
-        """Forget the guests that have gone and owe nothing."""
-        for guest, allowance in list(self.allowances.items()):
-            if not allowance.occupied():
-                if allowance.full_at() <= now:
-                    del self.allowances[guest]
+        """Drop the limiters of guests with no sessions and full buckets."""
+        for guest, limiter in list(self.limiters.items()):
+            if not limiter.in_use():
+                if limiter.full_at() <= now:
+                    del self.limiters[guest]
                 else:
-                    self._context.agenda.at(self, allowance.full_at())
+                    self._context.timers.at(self, limiter.full_at())

@@ -1,44 +1,55 @@
-"""What connections and flows share: admission, revocation and accounting.
+"""What connections and flows share: limits, accounting and the access record.
 
 ::
 
-    arrive --caller known--------------------> decide --> admitted --> closed
-       '--in doubt--> held --news, or time----^   '-----> refused ---^
+    new --caller known-----------------------> admit --> admitted --> closed
+     '--uncertain--> pending --refresh or time-out-^ '--> refused ----^
 """
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, ParamSpec
+from typing import Any, ClassVar, Literal, ParamSpec, Protocol
 
 from channelsvc.host import proxy_v2
 from channelsvc.relay.api import snapshot
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.admission import policy
-from channelsvc.relay.worker.limits.accounting import Allowance
+from channelsvc.relay.worker.limits.accounting import GuestLimiter
 from channelsvc.relay.worker.listener import Listener
 from channelsvc.relay.worker.upstream.pool import Member
 
 Arguments = ParamSpec("Arguments")
-Stage = Literal["new", "held", "admitted", "refused", "closed"]
+Stage = Literal["new", "pending", "admitted", "refused", "closed"]
 
 _REFUSAL_RECORDS_PER_SECOND = 50
 
 
+class Identifier(Protocol):
+    """Finds out who a caller is, and then calls ``Session.admit``."""
+
+    def identify(self, session: "Session") -> None: ...
+
+    def wait(self, session: "Session", guest: str) -> None: ...
+
+    def review(self, session: "Session") -> None: ...
+
+
 class Session(abc.ABC):
-    """One guest's use of one listener."""
+    """One caller's connection or flow, from accepting it to closing it."""
 
     TRANSPORT: ClassVar[str]
     DESCRIPTORS: ClassVar[int]
 
     __slots__ = (
         "active_at",
-        "allowance",
         "binding",
         "context",
         "destination",
         "guest",
+        "identifier",
         "identity",
+        "limiter",
         "listener",
         "mac",
         "member",
@@ -49,26 +60,27 @@ class Session(abc.ABC):
         "started_at",
     )
 
-    allowance: Allowance
+    limiter: GuestLimiter
 
     def __init__(
         self,
         listener: Listener,
-        source: str,
-        source_port: int,
+        identifier: Identifier,
+        source: tuple[Any, ...],
         destination: str,
         mac: bytes | None,
     ) -> None:
         self.listener = listener
+        self.identifier = identifier
         self.context = listener.context
         self.binding = listener.binding
-        self.source = addresses.pack(source)
-        self.source_port = source_port
+        self.source = addresses.pack(source[0])
+        self.source_port: int = source[1]
         self.destination = destination
         self.mac = mac
         self.stage: Stage = "new"
         self.identity = policy.NETWORK_ONLY
-        #: Whom its descriptors are charged to, once they are.
+        #: The guest that its descriptors are charged to, or "".
         self.guest = ""
         self.refusal: Reason | None = None
         self.member: Member | None = None
@@ -77,99 +89,102 @@ class Session(abc.ABC):
 
     @abc.abstractmethod
     def _tick(self, now: float) -> None:
-        """Act on deadlines, and book the next tick if one is needed."""
+        """Act on deadlines, and schedule the next tick if one is needed."""
 
     @abc.abstractmethod
     def save(self) -> tuple[snapshot.Session, list[int]]:
-        """Describe it for another process, and change nothing."""
+        """Return its state and descriptors for a handover; change nothing."""
 
     @abc.abstractmethod
     def _over_limit(self) -> Reason | None:
         """Return the limit that admitting it would break."""
 
     @abc.abstractmethod
-    def _occupy(self, step: int) -> None:
-        """Take its place in the allowance (1), or give it up (-1)."""
+    def _count_open(self, step: int) -> None:
+        """Count it among the guest's open sessions (1), or no longer (-1)."""
 
     @abc.abstractmethod
-    def _begin(self) -> None:
-        """Act on the decision."""
+    def _connect(self) -> None:
+        """Start connecting upstream."""
 
     @abc.abstractmethod
-    def _end(self, reason: Reason) -> tuple[int, int]:
+    def _close_sockets(self, reason: Reason) -> tuple[int, int]:
         """Close its sockets; return the bytes from and to the guest."""
 
     @property
     def network_id(self) -> str:
         return self.binding.network.id
 
-    def safely(
+    def guarded(
         self,
         step: Callable[Arguments, None],
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> None:
-        """Take a step, so that a bug in it ends only this session."""
+        """Call ``step``, so that a bug in it ends only this session."""
         if self.stage == "closed":
             return
         try:
             step(*arguments, **keywords)
         except Exception:
-            self.context.loop.report_bug()
-            self.close("internal_error")
+            self.fail()
+
+    def fail(self) -> None:
+        """Log the current exception, and end this session alone."""
+        self.context.loop.log_exception()
+        self.close("internal_error")
 
     def on_tick(self, now: float) -> None:
-        self.safely(self._tick, now)
+        self.guarded(self._tick, now)
 
     def tick_soon(self) -> None:
-        self.context.agenda.soon(self)
+        self.context.timers.soon(self)
 
-    def arrive(self) -> None:
-        judgement = self.binding.judge(self.source, self.mac)
-        if judgement.doubt:
-            network = self.binding.network
-            network.room.ask_for_news()
-            guest = network.guest(judgement.identity)
-            if network.room.has_room(self.source) and self._fits(guest):
-                self._hold(guest)
-                return
-        self._decide(judgement, fresh=False)
-
-    def release(self, fresh: bool) -> None:
-        """End the hold, with news or for lack of time."""
-        if fresh and self.mac == policy.LOST_WITNESS:
-            self.mac = None  # The address's holder is known to be current.
-        judgement = self.binding.judge(self.source, self.mac)
-        self.safely(self._decide, judgement, fresh)
+    def identify(self) -> None:
+        self.guarded(self.identifier.identify, self)
 
     def review(self) -> None:
-        """Judge it again after a change, and revoke it if need be."""
-        judgement = self.binding.judge(self.source, self.mac)
-        if self.stage == "held" and not judgement.doubt:
-            self._decide(judgement, fresh=False)
-        elif self.stage == "admitted":
+        """Act on an update to its channel, network or binding."""
+        self.guarded(self.identifier.review, self)
+        if self.stage == "admitted":
             self.tick_soon()  # Its deadlines may have changed.
-            if judgement.identity != self.identity:
-                # A port that only changed its MAC is the same caller.
-                judgement = self.binding.judge(self.source, None)
-            if judgement.refusal == "source_not_allowed":
-                self.close(judgement.refusal)
-            elif judgement.identity != self.identity:
-                self.close("identity_changed")
-            elif judgement.refusal:
-                self.close(judgement.refusal)
+
+    def set_pending(self, guest: str) -> None:
+        self.stage = "pending"
+        self._charge(guest)
+
+    def admit(self, identity: policy.Identity, refusal: Reason | None) -> None:
+        """Apply the limits to an identified caller, and connect or refuse."""
+        network = self.binding.network
+        if self.stage == "pending":
+            network.pending.remove(self)
+            self._charge("")
+            self.stage = "new"
+        self.identity = identity
+        guest = network.guest(identity)
+        self.limiter = self.binding.limiter(guest)
+        self.refusal = refusal = refusal or self._over_limit()
+        if refusal and not self._explains_refusal():
+            self.close(refusal)
+        elif not self.has_descriptors(guest):
+            self.close("descriptor_ceiling")
+        else:
+            if refusal:
+                self.binding.count_refused(refusal)
+            self._activate(guest)
+            self._connect()
 
     def close(self, reason: Reason) -> None:
         if self.stage == "closed":
             return
         stage, self.stage = self.stage, "closed"
         binding = self.binding
-        binding.leave(self)
-        self.context.agenda.cancel(self)
-        if stage == "held":
-            binding.network.room.leave(self)
+        binding.remove_session(self)
+        self.context.timers.cancel(self)
+        if stage == "pending":
+            binding.network.pending.remove(self)
         elif stage != "new":
-            self._occupy(-1)
+            self._count_open(-1)
         self._charge("")
         if stage == "admitted":
             ended = binding.usage.ended
@@ -177,11 +192,11 @@ class Session(abc.ABC):
         elif stage != "refused":
             self.refusal = reason
             binding.count_refused(reason)
-        totals = self._end(reason)
+        totals = self._close_sockets(reason)
         if self.context.access_log is not None:
-            self._record(reason, *totals)
+            self._log_access(reason, *totals)
 
-    def _fits(self, guest: str) -> bool:
+    def has_descriptors(self, guest: str) -> bool:
         return self.context.descriptors.has_room(
             self.binding.network.id, guest, self.DESCRIPTORS
         )
@@ -194,42 +209,15 @@ class Session(abc.ABC):
             ceiling.charge(network_id, guest, self.DESCRIPTORS)
         self.guest = guest
 
-    def _hold(self, guest: str) -> None:
-        self.stage = "held"
-        self._charge(guest)
-        seconds = self.context.settings.hold_timeout
-        self.binding.network.room.hold(self, seconds)
-
-    def _decide(self, judgement: policy.Judgement, fresh: bool) -> None:
-        network = self.binding.network
-        if self.stage == "held":
-            network.room.leave(self)
-            self._charge("")
-            self.stage = "new"
-        self.identity = judgement.identity
-        guest = network.guest(self.identity)
-        self.allowance = self.binding.allowance(guest)
-        refusal = policy.final_refusal(judgement, fresh)
-        self.refusal = refusal = refusal or self._over_limit()
-        if refusal and not self._is_answered():
-            self.close(refusal)
-        elif not self._fits(guest):
-            self.close("descriptor_ceiling")
-        else:
-            if refusal:
-                self.binding.count_refused(refusal)
-            self._enter(guest)
-            self._begin()
-
-    def _is_answered(self) -> bool:
-        """Tell whether a refusal is explained, not just closed."""
+    def _explains_refusal(self) -> bool:
+        """Tell whether a refused caller goes upstream, to get an answer."""
         return False
 
-    def _enter(self, guest: str) -> None:
+    def _activate(self, guest: str) -> None:
         self.stage = "refused" if self.refusal else "admitted"
         self._charge(guest)
-        self._occupy(1)
-        self.context.agenda.soon(self)
+        self._count_open(1)
+        self.context.timers.soon(self)
 
     def _header(self, values: bytes | None = None) -> bytes:
         """Return a PROXY header; by default with the identity's TLVs."""
@@ -245,7 +233,7 @@ class Session(abc.ABC):
             or proxy_v2.for_backend(channel.id, network_id, self.identity),
         )
 
-    def _saved(self, descriptors: int, **more: Any) -> snapshot.Session:
+    def _snapshot(self, descriptors: int, **more: Any) -> snapshot.Session:
         return snapshot.Session(
             tag=self.listener.tag,
             descriptors=descriptors,
@@ -254,7 +242,7 @@ class Session(abc.ABC):
             destination=self.destination,
             started_at=self.started_at,
             active_at=self.active_at,
-            held=self.stage == "held",
+            pending=self.stage == "pending",
             mac=self.mac,
             identity=self.identity,
             refusal=self.refusal,
@@ -263,7 +251,7 @@ class Session(abc.ABC):
         )
 
     def _restore(self, state: snapshot.Session) -> None:
-        """Take up another process's decision, whatever the limits are now."""
+        """Resume as the previous relay decided, whatever the limits now."""
         network = self.binding.network
         self.started_at, self.active_at = state.started_at, state.active_at
         self.identity = policy.Identity(*state.identity)
@@ -271,14 +259,13 @@ class Session(abc.ABC):
         if state.backend:
             self.member = self.binding.channel.pool.member(state.backend)
         guest = network.guest(self.identity)
-        if state.held:
-            network.room.ask_for_news()
-            self._hold(guest)
+        if state.pending:
+            self.identifier.wait(self, guest)
         else:
-            self.allowance = self.binding.allowance(guest)
-            self._enter(guest)
+            self.limiter = self.binding.limiter(guest)
+            self._activate(guest)
 
-    def _record(self, reason: Reason, received: int, sent: int) -> None:
+    def _log_access(self, reason: Reason, received: int, sent: int) -> None:
         log, binding = self.context.access_log, self.binding
         assert log is not None
         now, port = self.context.loop.now, self.listener.port

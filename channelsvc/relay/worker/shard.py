@@ -1,4 +1,4 @@
-"""The networks that one worker serves, and changes to them."""
+"""The networks that one worker serves, and updates to them."""
 
 from collections.abc import Iterator, Sequence
 import socket
@@ -9,9 +9,9 @@ from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.listener import Listener
 from channelsvc.relay.worker.runtime import (
-    ServedBinding,
-    ServedChannel,
-    ServedNetwork,
+    ActiveBinding,
+    ActiveChannel,
+    ActiveNetwork,
 )
 from channelsvc.relay.worker.tcp.listener import TcpListener
 from channelsvc.relay.worker.timer_wheel import TICK_SECONDS
@@ -22,45 +22,45 @@ _NO_ROOM = "the relay is out of file descriptors"
 
 
 class Shard:
-    """Takes changes that ``desired`` has checked and spelled out."""
+    """Applies updates that the supervisor has validated and resolved."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._channels: dict[str, ServedChannel] = {}
-        self._networks: dict[str, ServedNetwork] = {}
-        self._bindings: dict[str, ServedBinding] = {}
+        self._channels: dict[str, ActiveChannel] = {}
+        self._networks: dict[str, ActiveNetwork] = {}
+        self._bindings: dict[str, ActiveBinding] = {}
         self._listeners: dict[str, Listener] = {}
-        context.loop.later(TICK_SECONDS, self._tick)
+        context.loop.call_later(TICK_SECONDS, self._tick)
 
-    def apply(self, change: messages.RelayUpdate) -> messages.Counters:
-        """Make a change, and return the last usage of removed bindings."""
-        last_usage = self._remove(change)
-        touched: set[ServedBinding] = set()
-        for channel in change.channels:
-            if served_channel := self._channels.get(channel.id):
-                served_channel.configure(channel)
-                touched.update(served_channel.bindings)
+    def apply(self, update: messages.RelayUpdate) -> messages.Counters:
+        """Apply an update, and return the final usage of removed bindings."""
+        last_usage = self._remove(update)
+        touched: set[ActiveBinding] = set()
+        for channel in update.channels:
+            if active_channel := self._channels.get(channel.id):
+                active_channel.configure(channel)
+                touched.update(active_channel.bindings)
             else:
-                self._channels[channel.id] = ServedChannel(
+                self._channels[channel.id] = ActiveChannel(
                     self._context, channel
                 )
-        for network in change.networks:
-            if served_network := self._networks.get(network.id):
-                served_network.callers = policy.index(network)
-                touched.update(served_network.bindings)
+        for network in update.networks:
+            if active_network := self._networks.get(network.id):
+                active_network.callers = policy.index_callers(network)
+                touched.update(active_network.bindings)
             else:
-                self._networks[network.id] = ServedNetwork(
+                self._networks[network.id] = ActiveNetwork(
                     self._context, network
                 )
-        for binding in change.bindings:
-            if served_binding := self._bindings.get(binding.id):
-                served_binding.gate = policy.Gate(binding)
-                touched.add(served_binding)
+        for binding in update.bindings:
+            if active_binding := self._bindings.get(binding.id):
+                active_binding.policy = policy.AdmissionPolicy(binding)
+                touched.add(active_binding)
             else:
                 self._add_binding(binding)
         for each in touched:
             for session in list(each.sessions):
-                session.safely(session.review)
+                session.review()
         return messages.Counters(bindings=last_usage)
 
     def listen(
@@ -75,19 +75,14 @@ class Shard:
                 continue
             sock = socket.SocketType(fileno=descriptor)
             is_tcp = sock.type == socket.SOCK_STREAM
-            self._listeners[listener.tag] = (
-                TcpListener if is_tcp else UdpListener
-            )(
-                self._context,
-                self._bindings[listener.binding_id],
-                listener.tag,
-                sock,
-            )
+            kind = TcpListener if is_tcp else UdpListener
+            binding, tag = self._bindings[listener.binding_id], listener.tag
+            self._listeners[tag] = kind(self._context, binding, tag, sock)
         return messages.ListenersAdded(failures)
 
-    def hear_news(self, request: messages.RefreshRequest) -> None:
+    def refresh_done(self, request: messages.RefreshRequest) -> None:
         if network := self._networks.get(request.network_id):
-            network.room.hear_news(request.asked_at)
+            network.pending.refresh_done(request.asked_at)
 
     def counters(self, since: float | None = None) -> messages.Counters:
         """Report on the bindings that may have been used since a time."""
@@ -115,16 +110,14 @@ class Shard:
         )
 
     def save(self) -> Iterator[tuple[snapshot.Sessions, list[int]]]:
-        """Yield every session, in batches. The loop must not turn between."""
+        """Yield every session, in batches. The loop must not run meanwhile."""
         states: list[snapshot.Session] = []
         descriptors: list[int] = []
         for binding in self._bindings.values():
             for session in binding.sessions:
                 state, owned = session.save()
-                crowded = (
-                    len(descriptors) + len(owned) > framing.MAX_DESCRIPTORS
-                )
-                if crowded or len(states) == _SESSIONS_PER_BATCH:
+                full = len(descriptors) + len(owned) > framing.MAX_DESCRIPTORS
+                if full or len(states) == _SESSIONS_PER_BATCH:
                     yield snapshot.Sessions(tuple(states)), descriptors
                     states, descriptors = [], []
                 states.append(state)
@@ -137,58 +130,52 @@ class Shard:
     ) -> None:
         if framing.LOST in descriptors:
             raise framing.Rejected(_NO_ROOM)
-        sockets = (_non_blocking(descriptor) for descriptor in descriptors)
-        for state in batch.sessions:
-            listener = self._listeners[state.tag]
-            listener.adopt(
-                state, [next(sockets) for _ in range(state.descriptors)]
-            )
+        for state, own in snapshot.pair(batch.sessions, descriptors):
+            sockets = [socket.SocketType(fileno=each) for each in own]
+            for sock in sockets:
+                sock.setblocking(False)
+            self._listeners[state.tag].adopt(state, sockets)
 
     def adopt_health(self, backends: Sequence[messages.BackendHealth]) -> None:
-        """Keep out the backends that failed the last relay's checks."""
+        """Keep avoiding backends that failed the previous relay's checks."""
         for health in backends:
             channel = self._channels[health.channel_id]
             if channel.settings.health_check and not health.healthy:
                 backend = messages.Backend(health.address, health.port)
-                channel.pool.member(backend).ailment = health.detail
+                channel.pool.member(backend).health_error = health.detail
 
     def _add_binding(self, binding: messages.Binding) -> None:
-        served = self._bindings[binding.id] = ServedBinding(
+        active = self._bindings[binding.id] = ActiveBinding(
             self._context,
-            binding,
+            binding.id,
             self._channels[binding.channel_id],
             self._networks[binding.network_id],
+            policy.AdmissionPolicy(binding),
         )
-        served.channel.add(served)
-        served.network.bindings.append(served)
+        active.channel.add(active)
+        active.network.bindings.append(active)
 
     def _remove(
-        self, change: messages.RelayUpdate
+        self, update: messages.RelayUpdate
     ) -> dict[str, messages.Usage]:
-        for tag in change.removed_listeners:
-            # One that was lost on the way here is absent.
+        for tag in update.removed_listeners:
+            # It is absent if there was no descriptor to receive it with.
             if listener := self._listeners.pop(tag, None):
                 listener.close()
         last_usage = {}
-        for binding_id in change.removed_bindings:
+        for binding_id in update.removed_bindings:
             binding = self._bindings.pop(binding_id)
             binding.channel.remove(binding)
             binding.network.bindings.remove(binding)
             last_usage[binding_id] = binding.usage
-        for network_id in change.removed_networks:
+        for network_id in update.removed_networks:
             del self._networks[network_id]
-        for channel_id in change.removed_channels:
+        for channel_id in update.removed_channels:
             del self._channels[channel_id]
         return last_usage
 
     def _tick(self) -> None:
         loop = self._context.loop
-        loop.later(TICK_SECONDS, self._tick)
+        loop.call_later(TICK_SECONDS, self._tick)
         self._context.memory.enforce()
-        self._context.agenda.run()
-
-
-def _non_blocking(descriptor: int) -> socket.SocketType:
-    sock = socket.SocketType(fileno=descriptor)
-    sock.setblocking(False)
-    return sock
+        self._context.timers.run()

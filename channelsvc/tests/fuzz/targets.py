@@ -28,7 +28,7 @@ from channelsvc.model import errors
 from channelsvc.model.intent import template
 from channelsvc.model.intent.channel import ChannelSpec
 from channelsvc.relay.api import messages, snapshot
-from channelsvc.relay.supervisor.desired_state import Desired
+from channelsvc.relay.supervisor.desired_state import DesiredState
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.admission.policy import Identity
 from channelsvc.relay.worker.upstream import health_check
@@ -90,11 +90,11 @@ def relay_message(data):
     encoded = codec.encode(message)
     assert codec.encode(codec.decode(encoded, kinds)) == encoded
     if isinstance(message, messages.RelayUpdate):
-        desired = Desired()
+        desired = DesiredState()
         with contextlib.suppress(link.Rejected):
-            desired.record(desired.spell_out(message))
+            desired.commit(desired.resolve(message))
         for change, _ in desired.replay(desired.networks):
-            assert desired.spell_out(change) == messages.RelayUpdate()
+            assert desired.resolve(change) == messages.RelayUpdate()
 
 
 @target(link.HEADER.pack(link.VERSION, 0, len(_CHANGE)) + _CHANGE)
@@ -129,11 +129,11 @@ def relay_syn(data):
 
 @target(b"HTTP/1.1 200 OK\r\n", b"HTTP/1.0 503\r\n")
 def relay_health(data):
-    ailment = health_check.http_ailment(data)
-    if ailment is None:
+    error = health_check.http_error(data)
+    if error is None:
         assert data.split()[1][:1] in (b"2", b"3")
     else:
-        assert ailment.isascii() and ailment.isprintable()
+        assert error.isascii() and error.isprintable()
 
 
 @target(b"a {{b}} {project_id}-{ip}")

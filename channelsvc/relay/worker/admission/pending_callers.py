@@ -1,76 +1,83 @@
-"""Callers that wait while the agent asks for news of their network."""
+"""Callers that wait while the agent refreshes their network's inventory."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple
 
 from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages
-from channelsvc.relay.event_loop import Loop
+from channelsvc.relay.event_loop import EventLoop
 
-MAX_HELD = 128
-MAX_HELD_PER_ADDRESS = 64
-#: A network may ask twice a second, after a short burst.
-ASK_SECONDS = 0.5
-ASK_BURST_SECONDS = 2.0
+MAX_PENDING = 128
+MAX_PENDING_PER_ADDRESS = 64
+#: A network may request a refresh twice a second, after a short burst.
+_INTERVAL = 0.5
+_BURST = 2.0
 
 
-class Held(Protocol):
+class Waiter(NamedTuple):
     source: bytes
-    started_at: float
+    arrived_at: float
+    #: Called with True after a refresh, or with False on a time-out.
+    release: Callable[[bool], None]
 
-    def release(self, fresh: bool) -> None: ...
 
+class PendingCallers:
+    """One network's waiting sessions, oldest first."""
 
-class WaitingRoom:
-    """One network's held callers, oldest first."""
-
-    __slots__ = ("_ask", "_asking", "_asks", "_held", "_loop", "_network_id")
+    __slots__ = (
+        "_loop",
+        "_network_id",
+        "_rate",
+        "_scheduled",
+        "_send",
+        "_waiters",
+    )
 
     def __init__(
         self,
         network_id: str,
-        loop: Loop,
-        ask: Callable[[messages.RefreshRequest], None],
+        loop: EventLoop,
+        send: Callable[[messages.RefreshRequest], None],
     ) -> None:
         self._network_id = network_id
         self._loop = loop
-        self._ask = ask
-        self._held: dict[Held, None] = {}
-        self._asks = TokenBucket()
-        self._asking = False
+        self._send = send
+        self._waiters: dict[object, Waiter] = {}
+        self._rate = TokenBucket()
+        self._scheduled = False
 
     def has_room(self, source: bytes) -> bool:
-        same = sum(caller.source == source for caller in self._held)
-        return len(self._held) < MAX_HELD and same < MAX_HELD_PER_ADDRESS
+        waiters = self._waiters.values()
+        same = sum(each.source == source for each in waiters)
+        return len(waiters) < MAX_PENDING and same < MAX_PENDING_PER_ADDRESS
 
-    def hold(self, caller: Held, seconds: float) -> None:
+    def add(self, session: object, waiter: Waiter, timeout: float) -> None:
         def time_out() -> None:
-            if caller in self._held:
-                caller.release(False)
+            if session in self._waiters:
+                waiter.release(False)
 
-        self._held[caller] = None
-        self._loop.later(seconds, time_out)
+        self._waiters[session] = waiter
+        self._loop.call_later(timeout, time_out)
 
-    def leave(self, caller: Held) -> None:
-        self._held.pop(caller, None)
+    def remove(self, session: object) -> None:
+        self._waiters.pop(session, None)
 
-    def ask_for_news(self) -> None:
-        """Ask as soon as the rate allows; one question covers all so far."""
-        if not self._asking:
-            self._asking = True
-            now = self._loop.now
-            wait = self._asks.reserve(ASK_SECONDS, now, ASK_BURST_SECONDS)
-            self._loop.later(max(0, wait), self._send_question)
+    def request_refresh(self) -> None:
+        """Ask as soon as the rate allows, once for all callers so far."""
+        if not self._scheduled:
+            self._scheduled = True
+            wait = self._rate.reserve(_INTERVAL, self._loop.now, _BURST)
+            self._loop.call_later(max(0, wait), self._send_request)
 
-    def hear_news(self, asked_at: float) -> None:
-        """Release those who came before the question was asked.
+    def refresh_done(self, asked_at: float) -> None:
+        """Release the callers that arrived before the refresh was requested.
 
-        For anyone later, the answer may be older than their port.
+        A later caller's port may be newer than what the agent read.
         """
-        for caller in list(self._held):
-            if caller.started_at <= asked_at:
-                caller.release(True)
+        for waiter in list(self._waiters.values()):
+            if waiter.arrived_at <= asked_at:
+                waiter.release(True)
 
-    def _send_question(self) -> None:
-        self._asking = False
-        self._ask(messages.RefreshRequest(self._network_id, self._loop.now))
+    def _send_request(self) -> None:
+        self._scheduled = False
+        self._send(messages.RefreshRequest(self._network_id, self._loop.now))

@@ -1,4 +1,4 @@
-"""Who is calling, and whether they may. No I/O."""
+"""Looking a caller up, and deciding whether a binding admits it. No I/O."""
 
 import functools
 from typing import NamedTuple
@@ -9,14 +9,14 @@ from channelsvc.relay.worker import addresses
 
 
 class Identity(NamedTuple):
-    """What is asserted beyond the network; empty when it cannot be."""
+    """The ids known of a caller besides its network; "" where unknown."""
 
     project_id: str = ""
     port_id: str = ""
     instance_id: str = ""
 
 
-class Known(NamedTuple):
+class _CallerEntry(NamedTuple):
     """One entry of a network's callers."""
 
     identity: Identity
@@ -24,28 +24,28 @@ class Known(NamedTuple):
     provisional: bool
 
 
-class Judgement(NamedTuple):
+class Decision(NamedTuple):
     identity: Identity
     refusal: Reason | None
-    #: Why news from the inventory could still change it.
-    doubt: str | None
+    #: Why a refresh of the network's callers could still change it.
+    uncertainty: str | None
 
 
 Callers = addresses.PrefixTable[str]
 
 NETWORK_ONLY = Identity()
-#: In place of a MAC, and equal to none.
-LOST_WITNESS = b""
+#: Stands for a MAC that the kernel did not save. It matches no caller's.
+MAC_UNAVAILABLE = b""
 UNKNOWN = "unknown"
 PROVISIONAL = "provisional"
 
 
-def index(network: messages.Network) -> Callers:
-    """Make a network's callers quick to look up, and small."""
+def index_callers(network: messages.Network) -> Callers:
+    """Build a compact table of a network's callers, by address."""
     shared: dict[str, str] = {}
     entries = {}
     for caller in network.callers:
-        # One string takes a quarter of the memory of a ``Known``.
+        # One string takes a quarter of the memory of a ``_CallerEntry``.
         entry = "|".join(
             (
                 caller.project_id or "",
@@ -60,17 +60,17 @@ def index(network: messages.Network) -> Callers:
 
 
 @functools.lru_cache(maxsize=1024)
-def _expand(entry: str) -> Known:
+def _expand(entry: str) -> _CallerEntry:
     project_id, port_id, instance_id, provisional, *macs = entry.split("|")
-    return Known(
+    return _CallerEntry(
         Identity(project_id, port_id, instance_id),
         tuple(map(bytes.fromhex, macs)),
         bool(provisional),
     )
 
 
-class Gate:
-    """The conditions that one binding sets."""
+class AdmissionPolicy:
+    """One binding's restrictions on who may call."""
 
     __slots__ = ("_port_ids", "_sources")
 
@@ -83,26 +83,26 @@ class Gate:
                 dict.fromkeys(binding.source_cidrs, True)
             )
 
-    def judge(
+    def evaluate(
         self,
         callers: Callers,
         require: messages.Requirement,
         address: bytes,
         mac: bytes | None,
-    ) -> Judgement:
-        """Judge a source address. ``mac`` is its witness, if there is one."""
+    ) -> Decision:
+        """Decide on a source address, and on its MAC if there is one."""
         if self._sources is not None and not self._sources.find(address):
-            return Judgement(NETWORK_ONLY, "source_not_allowed", None)
+            return Decision(NETWORK_ONLY, "source_not_allowed", None)
         entry = callers.find(address)
         known = _expand(entry) if entry else None
         if known is None or (
             mac is not None and known.macs and mac not in known.macs
         ):
             refusal = self._refusal(NETWORK_ONLY, require)
-            return Judgement(NETWORK_ONLY, refusal, UNKNOWN)
+            return Decision(NETWORK_ONLY, refusal, UNKNOWN)
         refusal = self._refusal(known.identity, require)
         waiting = known.provisional and refusal == "identity_too_weak"
-        return Judgement(
+        return Decision(
             known.identity, refusal, PROVISIONAL if waiting else None
         )
 
@@ -117,12 +117,15 @@ class Gate:
         return None
 
 
-def final_refusal(judgement: Judgement, fresh: bool) -> Reason | None:
-    """Decide when waiting is over; ``fresh`` if news came in the meantime.
+def final_refusal(decision: Decision, refreshed: bool) -> Reason | None:
+    """Return why to refuse a caller that can wait no longer, if at all.
 
-    Senders discard their data on a 403, so a doubt must end in a 503.
+    Senders discard their data on a 403, so an uncertain refusal becomes
+    ``identity_unknown``, which is a 503.
     """
-    settled = judgement.doubt is None or (fresh and judgement.doubt == UNKNOWN)
-    if judgement.refusal and not settled:
+    certain = decision.uncertainty is None or (
+        refreshed and decision.uncertainty == UNKNOWN
+    )
+    if decision.refusal and not certain:
         return "identity_unknown"
-    return judgement.refusal
+    return decision.refusal

@@ -1,6 +1,6 @@
-"""Allowances of guests and networks, and their share of the host."""
+"""Limits on each guest and network, and their shares of a worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 import resource
 from typing import Self
 
@@ -13,12 +13,12 @@ BANDWIDTH_BURST = 0.25
 
 
 @dataclass(frozen=True, slots=True)
-class InForce:
-    """A channel's limits, with this host's defaults in the gaps."""
+class EffectiveLimits:
+    """A channel's limits, with this host's defaults for those not set."""
 
     per_guest: int
     per_network: int
-    #: What one of each costs in a bucket.
+    #: What one connection or datagram costs in a token bucket.
     connection_cost: float
     datagram_cost: float
     bytes_per_second: int | None
@@ -46,41 +46,33 @@ class InForce:
         )
 
 
-class Allowance:
-    """What one guest is using of one binding."""
+@dataclass(slots=True)
+class GuestLimiter:
+    """One guest's open sessions and token buckets on one binding."""
 
-    __slots__ = (
-        "arrivals",
-        "bandwidth",
-        "connections",
-        "datagrams",
-        "flows",
-        "large_buffers",
-        "refusals",
+    connections: int = 0
+    #: Oldest first.
+    flows: dict[object, None] = field(default_factory=dict)
+    #: Connections that HAProxy is answering with a 403 or a 503.
+    refusals: int = 0
+    large_buffers: int = 0
+    new_sessions: TokenBucket = field(default_factory=TokenBucket)
+    datagrams: TokenBucket = field(default_factory=TokenBucket)
+    #: To the guest, and from it.
+    bandwidth: tuple[TokenBucket, TokenBucket] = field(
+        default_factory=lambda: (TokenBucket(), TokenBucket())
     )
 
-    def __init__(self) -> None:
-        self.connections = 0
-        #: Oldest first.
-        self.flows: dict[object, None] = {}
-        #: Connections that HAProxy is answering with a 403 or a 503.
-        self.refusals = 0
-        self.large_buffers = 0
-        self.arrivals = TokenBucket()
-        self.datagrams = TokenBucket()
-        #: To the guest, and from it.
-        self.bandwidth = (TokenBucket(), TokenBucket())
-
-    def occupied(self) -> bool:
+    def in_use(self) -> bool:
         return bool(self.connections or self.flows or self.refusals)
 
     def full_at(self) -> float:
-        buckets = (self.arrivals, self.datagrams, *self.bandwidth)
+        buckets = (self.new_sessions, self.datagrams, *self.bandwidth)
         return max(bucket.full_at for bucket in buckets)
 
 
 def spare_descriptors() -> int:
-    """Return how many a process may use and still do its own work."""
+    """Return the descriptor limit, less a reserve for the process itself."""
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return limit - min(512, limit // 4)
 
@@ -88,28 +80,28 @@ def spare_descriptors() -> int:
 class Ceiling:
     """Shares out descriptors or flows so that some are always left.
 
-    Nobody may hold more than a multiple of what is still free. So a guest
-    stops at 4/5 of them and a network at 8/9, and the next at as much of the
-    rest, with no need to know how many will come.
+    Nobody may use more than a multiple of what is still free. A guest stops at
+    4/5 of them and a network at 8/9, and the next at that share of the rest.
+    So there is no need to know how many guests will come.
     """
 
     def __init__(self, capacity: int) -> None:
         self.free = capacity
-        self._held: dict[str, int] = {}
+        self._used: dict[str, int] = {}
 
     def has_room(self, network: str, guest: str, count: int) -> bool:
         free = self.free - count
         return (
-            self._held.get(guest, 0) <= 4 * free
-            and self._held.get(network, 0) <= 8 * free
+            self._used.get(guest, 0) <= 4 * free
+            and self._used.get(network, 0) <= 8 * free
         )
 
     def charge(self, network: str, guest: str, count: int) -> None:
         """Take some, or with a negative count give them back."""
         self.free -= count
-        held = self._held
-        for holder in (network, guest):
-            if total := held.get(holder, 0) + count:
-                held[holder] = total
+        used = self._used
+        for owner in (network, guest):
+            if total := used.get(owner, 0) + count:
+                used[owner] = total
             else:
-                del held[holder]
+                del used[owner]

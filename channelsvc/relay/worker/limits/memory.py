@@ -21,46 +21,46 @@ class Buffering(Protocol):
 
 
 class MemoryCeiling:
-    """Measures the connections that may be holding something.
+    """Measures the connections that may have bytes buffered.
 
-    Reserving every connection's worst case would admit few idle ones, and
-    measuring all would cost too much.
+    Reserving the worst case for every connection would admit too few idle
+    ones, and measuring every connection would cost too much.
     """
 
     def __init__(self, ceiling: int) -> None:
         self._ceiling = ceiling
-        self.suspects: set[Buffering] = set()
+        self.tracked: set[Buffering] = set()
         #: What the last measurement found.
         self.used = 0
-        #: Datagrams of held callers.
-        self.held = 0
+        #: Bytes of datagrams that wait for their caller to be identified.
+        self.queued = 0
 
-    def is_roomy(self) -> bool:
+    def under_half_full(self) -> bool:
         return self.used < self._ceiling // 2
 
-    def may_hold(self, size: int) -> bool:
-        return self.held + size <= self._ceiling // 16
+    def may_queue(self, size: int) -> bool:
+        return self.queued + size <= self._ceiling // 16
 
     def enforce(self) -> None:
-        """Reset the fullest connections of the guests that hold most."""
+        """When over it, reset the heaviest guests' fullest connections."""
         sizes = {
             each: size
-            for each in self.suspects
+            for each in self.tracked
             if (size := each.buffered_bytes())
         }
-        self.suspects = set(sizes)
-        self.used = self.held + sum(sizes.values())
+        self.tracked = set(sizes)
+        self.used = self.queued + sum(sizes.values())
         if self.used <= self._ceiling:
             return
         # Rank each by what its guest and its network would still hold once
         # their fuller connections were gone.
         totals: collections.Counter[str] = collections.Counter()
-        blame = {}
+        scores = {}
         for each in sorted(sizes, key=sizes.__getitem__):
             totals[each.guest] += sizes[each]
             totals[each.network_id] += sizes[each]
-            blame[each] = totals[each.guest] + totals[each.network_id] // 16
-        for each in sorted(blame, key=blame.__getitem__, reverse=True):
+            scores[each] = totals[each.guest] + totals[each.network_id] // 16
+        for each in sorted(scores, key=scores.__getitem__, reverse=True):
             if self.used <= self._ceiling:
                 break
             self.used -= sizes[each]

@@ -1,4 +1,4 @@
-"""How much the kernel holds for a socket."""
+"""Measuring and capping the kernel's queues for a socket."""
 
 import socket
 import struct

@@ -1,104 +1,83 @@
-"""One socket of a stream, and the bytes on their way from it to the other.
+"""One direction of a TCP stream: a socket, and the bytes read from it.
 
 ::
 
-    reading --the other is full--> blocked --it has room--> reading
-    reading --end of file--------> finished
-    either  --the other is deaf--> finished, or discarding --EOF--> finished
+    reading --the other is full-------> blocked --it has room--> reading
+    reading --end of file-------------> finished
+    either  --the other is unwritable-> finished, or discarding until EOF
 
-A side reads only when it has nothing pending. That is all of back-pressure,
-and why an end of file can be passed on at once.
+A half reads only when it has nothing pending. That gives back-pressure, and
+lets an end of file be passed on at once.
 """
 
-import contextlib
-import fcntl
+from dataclasses import dataclass, field
 import os
-import socket
+from socket import SHUT_WR, SocketType
 from typing import Literal
 
+from channelsvc.relay.api.snapshot import StreamState
+from channelsvc.relay.worker.context import Pipe
 from channelsvc.relay.worker.limits import socket_queues
 
-State = Literal["reading", "blocked", "discarding", "finished"]
-
 COPY_BYTES = 64 * 1024
-PIPE_BYTES = 1024 * 1024
 #: Below this, two splices cost more than a copy.
 SPLICE_FROM_BYTES = 32 * 1024
 
 
-class Pipe:
-    """The one pipe that a worker splices through. It is always left empty."""
+class SocketFailed(Exception):
+    """A read or a write on one side's socket failed."""
 
-    def __init__(self) -> None:
-        self.reader, self.writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        with contextlib.suppress(PermissionError):  # fs.pipe-max-size
-            fcntl.fcntl(self.writer, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-
-
-class Failed(Exception):
-    """A side's socket gave an error."""
-
-    def __init__(self, side: "Side", code: int | None) -> None:
+    def __init__(self, side: "HalfStream", code: int | None) -> None:
         self.side = side
         self.code = code
 
 
-class Side:
-    """Moves bytes from its socket to ``other``'s, and knows no more."""
+@dataclass(slots=True, eq=False)
+class HalfStream:
+    """Moves bytes from its own socket to that of ``other``."""
 
-    __slots__ = (
-        "bulk",
-        "carried",
-        "events",
-        "other",
-        "paused",
-        "pending",
-        "prepaid",
-        "socket",
-        "state",
-    )
-
-    other: "Side"
-
-    def __init__(self, sock: socket.SocketType) -> None:
-        self.socket = sock
-        self.state: State = "reading"
-        #: Read from this socket, and not yet taken by the other.
-        self.pending = b""
-        self.carried = 0
-        self.bulk = False
-        #: Waiting for its turn under a bandwidth limit, and what it paid.
-        self.paused = False
-        self.prepaid = 0.0
-        #: What the loop watches the socket for.
-        self.events = 0
+    socket: SocketType
+    other: "HalfStream" = field(init=False, repr=False)
+    state: StreamState = "reading"
+    #: Read from this socket, and not yet taken by the other.
+    pending: bytes = b""
+    bytes_read: int = 0
+    #: The last read was large, so the next is spliced.
+    bulk: bool = False
+    #: Waiting under a bandwidth limit, and what it took from the bucket.
+    paused: bool = False
+    reserved: float = 0.0
+    #: What the loop watches the socket for.
+    events: int = 0
 
     def begin(self, preamble: bytes, eager: bool) -> int:
-        """Send a preamble, and if ``eager`` what has arrived, as one."""
+        """Send a preamble. If ``eager``, add any bytes already received."""
         try:
             data = self.socket.recv(SPLICE_FROM_BYTES) if eager else b""
         except BlockingIOError:
             data = b""
         except OSError as error:
-            raise Failed(self, error.errno) from error
+            raise SocketFailed(self, error.errno) from error
         self.pending = preamble + data
         self.flush()
         return len(data)
 
-    def advance(self, most: int, pipe: Pipe, flags: int = 0) -> int:
+    def advance(self, limit: int, pipe: Pipe, flags: int = 0) -> int:
         """Read once, pass on what fits, and return how much was read."""
-        if self.bulk and (count := self._splice(most, pipe)):
+        if self.bulk and (count := self._splice(limit, pipe)):
             return count
         try:
-            data = self.socket.recv(most if most < COPY_BYTES else COPY_BYTES)
+            data = self.socket.recv(
+                limit if limit < COPY_BYTES else COPY_BYTES
+            )
         except BlockingIOError:
             return 0
         except OSError as error:
-            raise Failed(self, error.errno) from error
+            raise SocketFailed(self, error.errno) from error
         if not data:
             self.state = "finished"
             try:
-                self.other.socket.shutdown(socket.SHUT_WR)
+                self.other.socket.shutdown(SHUT_WR)
             except OSError:  # If it has been reset, its own event says so.
                 return 0
         elif self.state == "discarding":
@@ -117,7 +96,7 @@ class Side:
         except BlockingIOError:
             sent = 0
         except OSError as error:
-            raise Failed(self.other, error.errno) from error
+            raise SocketFailed(self.other, error.errno) from error
         self.pending = data = data[sent:]
         self.state = "blocked" if data else "reading"
 
@@ -127,21 +106,21 @@ class Side:
         if self.state != "finished":
             self.state = state
 
-    def _splice(self, most: int, pipe: Pipe) -> int:
+    def _splice(self, limit: int, pipe: Pipe) -> int:
         # What the other side refuses has to be copied out of the pipe, so
         # take little more than it has room for.
         sink = self.other.socket
         queued = socket_queues.measure(sink)
         room = (queued.unsent_limit - queued.unsent) * 7 // 8
-        size = min(most, max(room, COPY_BYTES))
+        size = min(limit, max(room, COPY_BYTES))
         try:
             count = os.splice(self.socket.fileno(), pipe.writer, size)
         except BlockingIOError:
             # Urgent data looks like this, or like an end of file. Only
-            # recv gets past it, so recv has the last word on both.
+            # recv gets past it, so let recv tell which it is.
             return 0
         except OSError as error:
-            raise Failed(self, error.errno) from error
+            raise SocketFailed(self, error.errno) from error
         sent = 0
         try:
             if count:
@@ -149,7 +128,7 @@ class Side:
         except BlockingIOError:
             pass
         except OSError as error:
-            raise Failed(self.other, error.errno) from error
+            raise SocketFailed(self.other, error.errno) from error
         finally:
             if sent < count:
                 self.pending = os.read(pipe.reader, count - sent)

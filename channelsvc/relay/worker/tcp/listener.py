@@ -1,4 +1,4 @@
-"""Accepting connections."""
+"""Accepting guests' TCP connections."""
 
 import errno
 import os
@@ -6,12 +6,15 @@ import socket
 
 from channelsvc.relay.api import snapshot, socket_options
 from channelsvc.relay.event_loop import READABLE
-from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker import addresses, identifier
 from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.listener import BATCH, Listener
-from channelsvc.relay.worker.tcp.connection import Connection
+from channelsvc.relay.worker.tcp.connection import (
+    Connection,
+    connect_to_service,
+)
 
-_REST_SECONDS = 0.1
+_PAUSE_SECONDS = 0.1
 _MAX_SYN_BYTES = 1024
 
 
@@ -33,32 +36,36 @@ class TcpListener(Listener):
                 return
             sock = socket.SocketType(family, socket.SOCK_STREAM, 0, descriptor)
             sock.setblocking(False)
-            connection = Connection(
-                self,
-                sock,
-                source,
-                self.address or sock.getsockname()[0],
-                _witness(sock),
-            )
-            connection.safely(connection.arrive)
+            dialled = self.address or sock.getsockname()[0]
+            self._open(sock, source, dialled, _source_mac(sock)).identify()
 
     def adopt(
         self, state: snapshot.Session, sockets: list[socket.SocketType]
     ) -> None:
         source = (state.source, state.source_port)
-        Connection(
-            self, sockets[0], source, state.destination, state.mac
-        ).restore(state, sockets[1] if len(sockets) > 1 else None)
+        opened = self._open(sockets[0], source, state.destination, state.mac)
+        opened.restore(state, sockets[1] if len(sockets) > 1 else None)
+
+    def _open(
+        self,
+        sock: socket.SocketType,
+        source: tuple[str, int],
+        dialled: str,
+        mac: bytes | None,
+    ) -> Connection:
+        return Connection(
+            self, identifier, connect_to_service, sock, source, dialled, mac
+        )
 
     def _shed(self) -> None:
         """Out of descriptors: refuse a caller, so that it does not hang."""
         try:
-            with self.context.spare_lent():
+            with self.context.spare_released():
                 os.close(self._accept()[0])
         except BlockingIOError:
             pass
         except OSError:
-            self._rest()
+            self._pause()
         else:
             self.binding.count_refused("descriptor_ceiling")
 
@@ -67,19 +74,19 @@ class TcpListener(Listener):
         # spends accepting it.
         return self.socket._accept()  # type: ignore[attr-defined,no-any-return]
 
-    def _rest(self) -> None:
-        """Look away for a moment from a socket that stays ready."""
+    def _pause(self) -> None:
+        """Stop watching for a moment, or the ready socket would spin."""
         loop = self.context.loop
 
         def wake() -> None:
             if self.socket.fileno() >= 0:
-                loop.watch(self.socket.fileno(), READABLE, self.on_ready)
+                loop.register(self.socket.fileno(), READABLE, self.on_ready)
 
-        loop.forget(self.socket.fileno())
-        loop.later(_REST_SECONDS, wake)
+        loop.unregister(self.socket.fileno())
+        loop.call_later(_PAUSE_SECONDS, wake)
 
 
-def _witness(sock: socket.SocketType) -> bytes | None:
+def _source_mac(sock: socket.SocketType) -> bytes | None:
     """Return the MAC that sent the SYN; None on a link that has no MACs."""
     try:
         syn = sock.getsockopt(
@@ -87,6 +94,6 @@ def _witness(sock: socket.SocketType) -> bytes | None:
         )
     except OSError:  # It was padded with options.
         syn = b""
-    # Linux saves no SYN that it answered with a cookie. A guest can bring
-    # either about, so neither may be a way round the witness.
-    return addresses.sender_mac(syn) if syn else policy.LOST_WITNESS
+    # Linux saves no SYN that it answered with a cookie. A guest can cause
+    # either case, so neither may skip the check of its MAC.
+    return addresses.sender_mac(syn) if syn else policy.MAC_UNAVAILABLE

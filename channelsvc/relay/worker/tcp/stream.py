@@ -1,4 +1,4 @@
-"""Two sockets joined: half-close, resets, pacing and the right way to end."""
+"""Forwarding between two sockets: half-close, resets and bandwidth limits."""
 
 import contextlib
 import errno
@@ -6,33 +6,26 @@ import functools
 import socket
 from typing import Protocol
 
+from channelsvc.relay import event_loop
 from channelsvc.relay.api import socket_options
 from channelsvc.relay.api.reasons import Reason
-from channelsvc.relay.event_loop import (
-    FAILED,
-    FINISHING,
-    HUNG_UP,
-    NOTHING,
-    READABLE,
-    WRITABLE,
-)
-from channelsvc.relay.worker.context import Context
+from channelsvc.relay.event_loop import FAILED, PEER_CLOSED, READABLE, WRITABLE
+from channelsvc.relay.worker.context import PIPE_BYTES, Context
 from channelsvc.relay.worker.limits import socket_queues
 from channelsvc.relay.worker.limits.accounting import (
     BANDWIDTH_BURST,
-    Allowance,
+    GuestLimiter,
 )
 from channelsvc.relay.worker.tcp.half_stream import (
     COPY_BYTES,
-    PIPE_BYTES,
-    Failed,
-    Side,
+    HalfStream,
+    SocketFailed,
 )
 
-#: Under a bandwidth limit, a turn is this many seconds' worth.
-TURN_SECONDS = 0.05
+#: Under a bandwidth limit, one read is this many seconds' worth.
+SLICE_SECONDS = 0.05
 
-_INPUT = READABLE | FINISHING
+_INPUT = READABLE | PEER_CLOSED
 _MORE = int(socket.MSG_MORE)
 
 
@@ -40,24 +33,30 @@ class Owner(Protocol):
     """The connection that a stream belongs to."""
 
     context: Context
-    allowance: Allowance
+    limiter: GuestLimiter
 
     def bytes_per_second(self) -> int | None: ...
 
-    def count(self, side: Side, size: int) -> None: ...
+    def count(self, side: HalfStream, size: int) -> None: ...
 
     def tick_soon(self) -> None: ...
 
     def close(self, reason: Reason) -> None: ...
 
+    def fail(self) -> None: ...
+
 
 class Stream:
     """Carries bytes between a guest and its upstream until both finish."""
 
-    __slots__ = ("deaf", "guest", "local", "open", "owner", "upstream")
+    __slots__ = ("guest", "local", "open", "owner", "unwritable", "upstream")
 
     def __init__(
-        self, owner: Owner, guest: Side, upstream: Side, local: bool
+        self,
+        owner: Owner,
+        guest: HalfStream,
+        upstream: HalfStream,
+        local: bool,
     ) -> None:
         self.owner = owner
         self.guest, self.upstream = guest, upstream
@@ -65,7 +64,7 @@ class Stream:
         #: The upstream is a unix socket, to HAProxy or the bridge.
         self.local = local
         #: A side that sent all it had, and then stopped taking bytes.
-        self.deaf: Side | None = None
+        self.unwritable: HalfStream | None = None
         self.open = True
 
     def start(self, preamble: bytes) -> None:
@@ -74,19 +73,19 @@ class Stream:
         try:
             if size := guest.begin(preamble, not owner.bytes_per_second()):
                 owner.count(guest, size)
-        except Failed as failure:
+        except SocketFailed as failure:
             self._recover(failure.side, failure.code)
         if self.open:
-            self.watch()
+            self.register()
 
-    def watch(self) -> None:
+    def register(self) -> None:
         loop = self.owner.context.loop
         for side in (self.guest, self.upstream):
-            side.events = _wanted(side)
+            side.events = _wanted_events(side)
             callback = functools.partial(self.on_ready, side)
-            loop.watch(side.socket.fileno(), side.events, callback)
+            loop.register(side.socket.fileno(), side.events, callback)
 
-    def on_ready(self, side: Side, events: int) -> None:
+    def on_ready(self, side: HalfStream, events: int) -> None:
         owner = self.owner
         try:
             try:
@@ -96,53 +95,52 @@ class Stream:
                     or owner.bytes_per_second()
                 ):
                     self._serve(side, events)
-                elif events & FINISHING:
-                    self._carry_last(side)
+                elif events & PEER_CLOSED:
+                    self._forward_last(side)
                 else:
                     # Nearly every event: bytes pass, and no state changes.
                     if size := side.advance(PIPE_BYTES, owner.context.pipe):
                         owner.count(side, size)
                     if side.state == "reading":
                         return
-            except Failed as failure:
+            except SocketFailed as failure:
                 self._recover(failure.side, failure.code)
-            self.settle()
+            self.update_state()
         except Exception:
-            owner.context.loop.report_bug()
-            owner.close("internal_error")
+            owner.fail()
 
-    def settle(self) -> None:
-        """End if all is done, or else wait for what each side needs."""
+    def update_state(self) -> None:
+        """Close if both directions are done; else update the epoll events."""
         if not self.open:
             return
         guest, upstream = self.guest, self.upstream
         if guest.state == upstream.state == "finished" and self.delivered():
-            self.owner.close(self.ending())
+            self.owner.close(self.end_reason())
             return
         if self.is_ending():
             self.owner.tick_soon()
         for side in (guest, upstream):
-            wanted = _wanted(side)
+            wanted = _wanted_events(side)
             if wanted != side.events:
                 side.events = wanted
-                self.owner.context.loop.change(side.socket.fileno(), wanted)
+                self.owner.context.loop.modify(side.socket.fileno(), wanted)
 
     def is_ending(self) -> bool:
-        """Tell whether it waits for something that raises no event."""
-        return self.deaf is not None or (
+        """Tell whether it must be polled, as no event announces its end."""
+        return self.unwritable is not None or (
             self.guest.state == self.upstream.state == "finished"
         )
 
     def delivered(self) -> bool:
-        """Tell whether closing would lose nothing and hide nothing.
+        """Tell whether the kernel has sent enough for it to be closed.
 
-        A reset discards what is queued. A plain close leaves it in the
-        kernel, beyond the reach of revocation and of the memory ceiling.
+        A reset discards what is queued. A plain close leaves it in the kernel,
+        beyond the reach of revocation and of the memory ceiling.
         """
         sides = (self.guest,) if self.local else (self.guest, self.upstream)
         for side in sides:
-            at_stake = self.deaf or side.other.carried > COPY_BYTES
-            if at_stake and socket_queues.measure(side.socket).unsent:
+            must_wait = self.unwritable or side.other.bytes_read > COPY_BYTES
+            if must_wait and socket_queues.measure(side.socket).unsent:
                 return False
         return True
 
@@ -154,11 +152,15 @@ class Stream:
     def answered(self) -> bool:
         return self.upstream.state == "finished" and self.drained()
 
-    def ending(self) -> Reason:
-        """Name the end of a stream whose sides have both finished."""
-        if self.deaf is self.guest:
+    def end_reason(self) -> Reason:
+        """Return the reason to report once both directions have finished."""
+        if self.unwritable is self.guest:
             return "guest_reset"
-        return "backend_reset" if self.deaf and not self.local else "finished"
+        return (
+            "backend_reset"
+            if self.unwritable and not self.local
+            else "finished"
+        )
 
     def buffered_bytes(self) -> int:
         total = 0
@@ -176,35 +178,38 @@ class Stream:
             else socket_options.CLOSE_RESETS
         )
         for side in (self.guest, self.upstream):
-            self.owner.context.loop.forget(side.socket.fileno())
             side.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
-            side.socket.close()
+            self.owner.context.loop.close_socket(side.socket)
             del side.other  # Spares the garbage collector a cycle.
 
-    def _serve(self, side: Side, events: int) -> None:
+    def _serve(self, side: HalfStream, events: int) -> None:
         if side.other.state == "blocked" and events & ~_INPUT:
             side.other.flush()
         if side.events & READABLE and events & ~WRITABLE:
             # An error comes out of recv, after the bytes that preceded it.
             if side.state in ("reading", "discarding"):
-                self._carry(side)
+                self._forward(side)
         elif events & FAILED:
             code = side.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
             if code:
-                raise Failed(side, code)
-        elif events & HUNG_UP and self.local and side is self.upstream:
-            raise Failed(side, errno.EPIPE)
+                raise SocketFailed(side, code)
+        elif (
+            events & event_loop.HUNG_UP
+            and self.local
+            and side is self.upstream
+        ):
+            raise SocketFailed(side, errno.EPIPE)
 
-    def _carry(self, side: Side) -> None:
+    def _forward(self, side: HalfStream) -> None:
         owner = self.owner
         if rate := owner.bytes_per_second():
-            size = self._carry_paced(side, rate)
+            size = self._forward_paced(side, rate)
         else:
             size = side.advance(PIPE_BYTES, owner.context.pipe)
         if size:
             owner.count(side, size)
 
-    def _carry_last(self, side: Side) -> None:
+    def _forward_last(self, side: HalfStream) -> None:
         """Let the last bytes and the FIN leave in one packet."""
         for flags in (_MORE, 0):
             if size := side.advance(
@@ -214,53 +219,53 @@ class Stream:
             if side.state != "reading":
                 break
 
-    def _carry_paced(self, side: Side, rate: int) -> int:
-        """Queue for a turn, so that a guest's connections share evenly."""
+    def _forward_paced(self, side: HalfStream, rate: int) -> int:
+        """Reserve bandwidth first, so that a guest's connections share it."""
         context = self.owner.context
-        bucket = self.owner.allowance.bandwidth[side is self.guest]
-        most = max(1, min(PIPE_BYTES, int(rate * TURN_SECONDS)))
-        if not side.prepaid:
-            side.prepaid = most / rate
+        bucket = self.owner.limiter.bandwidth[side is self.guest]
+        limit = max(1, min(PIPE_BYTES, int(rate * SLICE_SECONDS)))
+        if not side.reserved:
+            side.reserved = limit / rate
             now = context.loop.now
-            wait = bucket.reserve(side.prepaid, now, BANDWIDTH_BURST)
+            wait = bucket.reserve(side.reserved, now, BANDWIDTH_BURST)
             if wait > 0:
                 side.paused = True
-                context.loop.later(wait, lambda: self._resume(side))
+                context.loop.call_later(wait, lambda: self._resume(side))
                 self.owner.count(side, 0)
                 return 0
-        size = side.advance(most, context.pipe)
-        bucket.refund(side.prepaid - size / rate)
-        side.prepaid = 0.0
+        size = side.advance(limit, context.pipe)
+        bucket.refund(side.reserved - size / rate)
+        side.reserved = 0.0
         return size
 
-    def _resume(self, side: Side) -> None:
+    def _resume(self, side: HalfStream) -> None:
         side.paused = False
-        self.settle()
+        self.update_state()
 
-    def _recover(self, side: Side, code: int | None) -> None:
+    def _recover(self, side: HalfStream, code: int | None) -> None:
         if self.local and side is self.upstream:
-            # HAProxy may answer and hang up in mid-upload. Swallow the rest,
+            # HAProxy may answer and hang up in mid-upload. Discard the rest,
             # since a reset could cost the guest that answer.
-            self.deaf = self.deaf or side
+            self.unwritable = self.unwritable or side
             self.guest.abandon("discarding")
         elif code == errno.EPIPE:
             # Its FIN came before its reset, so what it sent is whole.
-            self.deaf = side
+            self.unwritable = side
             side.other.abandon("finished")
         else:
-            self._pass_last_words(side)
+            self._forward_remainder(side)
             is_guest = side is self.guest
             self.owner.close("guest_reset" if is_guest else "backend_reset")
 
-    def _pass_last_words(self, side: Side) -> None:
+    def _forward_remainder(self, side: HalfStream) -> None:
         """Pass on what came just before a reset, such as its explanation."""
         if side.state == "reading" and not side.paused:
             with contextlib.suppress(OSError):
                 side.other.socket.send(side.socket.recv(COPY_BYTES))
 
 
-def _wanted(side: Side) -> int:
+def _wanted_events(side: HalfStream) -> int:
     events = WRITABLE if side.other.state == "blocked" else 0
     if side.state in ("reading", "discarding") and not side.paused:
         events |= _INPUT
-    return events or NOTHING
+    return events or event_loop.ERRORS_ONLY

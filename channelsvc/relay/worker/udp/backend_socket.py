@@ -1,4 +1,4 @@
-"""A flow's socket to a backend, and when to move it to another."""
+"""A flow's socket to its backend, and failing over to another backend."""
 
 from collections.abc import Callable
 import contextlib
@@ -24,25 +24,25 @@ MAX_TIMELY_INTERVAL = 14
 MAX_RESENT_BYTES = 1500
 
 #: After a move, answers from the last few backends still pass for so long.
-FORMER_SECONDS = 5
-MAX_FORMER = 4
+PREVIOUS_SECONDS = 5
+MAX_PREVIOUS = 4
 
 _DATAGRAM = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK
-# Without IP_RECVERR, Linux keeps "host unreachable" to itself.
+# Without IP_RECVERR, Linux does not report "host unreachable".
 _RECEIVE_ERRORS = {
     socket.AF_INET: (socket.IPPROTO_IP, 11),
     socket.AF_INET6: (socket.IPPROTO_IPV6, 25),
 }
 
 
-class Uplink:
+class BackendSocket:
     """Sends to the flow's ``member``, and hands its replies to a callback."""
 
     __slots__ = (
         "_flow",
-        "_former",
         "_last",
         "_on_reply",
+        "_previous",
         "_silent_since",
         "socket",
     )
@@ -52,7 +52,7 @@ class Uplink:
     ) -> None:
         self._flow = flow
         self._on_reply = on_reply
-        self._former: tuple[socket.SocketType, ...] = ()
+        self._previous: tuple[socket.SocketType, ...] = ()
         self._last: bytes | None = None
         #: None once the backend has answered.
         self._silent_since: float | None = None
@@ -63,28 +63,27 @@ class Uplink:
         self._move(self._order())
 
     def descriptors(self) -> list[int]:
-        """Return the socket in use, if any, and then the former ones."""
-        sockets = (self.socket, *self._former)
+        """Return the socket in use, if any, and then the previous ones."""
+        sockets = (self.socket, *self._previous)
         return [each.fileno() for each in sockets if each is not None]
 
     def restore(
         self, sockets: list[socket.SocketType], answered: bool
     ) -> None:
-        """Take up what ``descriptors`` returned in another process."""
+        """Restore what ``descriptors`` returned in another process."""
         if sockets:
             self._attach(sockets[0])
         for sock in sockets[1:]:
-            self._keep_former(sock)
+            self._keep_previous(sock)
         if answered:
             self._silent_since = None
 
     def close(self) -> None:
         if self.socket is not None:
-            self._flow.context.loop.forget(self.socket.fileno())
-            self.socket.close()
+            self._flow.context.loop.close_socket(self.socket)
             self.socket = None
-        for sock in self._former:
-            self._close_former(sock)
+        for sock in self._previous:
+            self._close_previous(sock)
 
     def send(self, data: bytes, again: bool = True) -> bool:
         """Send a datagram, or count why it is dropped."""
@@ -103,36 +102,38 @@ class Uplink:
         self._last = data if len(data) <= MAX_RESENT_BYTES else None
         return True
 
-    def reconsider(self, now: float) -> None:
-        """Leave a backend that is dead, or that may be."""
+    def check_failover(self, now: float) -> None:
+        """Move to another backend if this one is unhealthy or silent."""
         member = self._flow.member
         channel = self._flow.binding.channel.settings
         assert member is not None
-        rivals = []
-        all_ail = self._flow.binding.channel.pool.all_ail()
-        if member.ailment and not all_ail:
-            rivals = self._usable()
+        candidates = []
+        all_unhealthy = self._flow.binding.channel.pool.all_unhealthy()
+        if member.health_error and not all_unhealthy:
+            candidates = self._usable()
         elif self._silent_since is not None and (
             now - self._silent_since >= UNANSWERED_SECONDS
         ):
             self._silent_since = now
-            # A backend can die without a word. With nothing else to go by,
-            # a one-way flow does not stay with one for long.
+            # A backend can die without an ICMP error. Unless a health check
+            # would show that, a flow with no replies keeps moving on.
             check = channel.health_check
             timely = check and check.interval <= MAX_TIMELY_INTERVAL
-            blind = (all_ail or not timely) and channel.balance != "source"
-            if member.backend.backup or blind:
-                rivals = [
+            unchecked = (
+                all_unhealthy or not timely
+            ) and channel.balance != "source"
+            if member.backend.backup or unchecked:
+                candidates = [
                     each
                     for each in self._usable()
                     if each is not member and not each.backend.backup
                 ]
-        if rivals:
-            self._move(rivals)
+        if candidates:
+            self._move(candidates)
 
     def _on_ready(self, events: int) -> None:
         step = self._read_error if events & FAILED else self._read_replies
-        self._flow.safely(step)
+        self._flow.guarded(step)
 
     def _read_replies(self) -> None:
         member = self._flow.member
@@ -161,7 +162,7 @@ class Uplink:
 
     def _backend_failed(self, code: int) -> None:
         assert self._flow.member is not None
-        self._blame(self._flow.member, code)
+        self._record_failure(self._flow.member, code)
         last, self._last = self._last, None
         if usable := self._usable():
             self._move(usable)
@@ -180,12 +181,12 @@ class Uplink:
             try:
                 sock = socket.SocketType(family, _DATAGRAM)
             except OSError as error:
-                reason = connector.shortage(error)
+                reason = connector.socket_error_reason(error)
                 continue
             sock.setsockopt(*_RECEIVE_ERRORS[family], 1)
             if code := sock.connect_ex(address):
                 sock.close()
-                self._blame(member, code)
+                self._record_failure(member, code)
                 continue
             self._flow.member = member
             self._attach(sock)
@@ -195,50 +196,51 @@ class Uplink:
     def _attach(self, sock: socket.SocketType) -> None:
         loop = self._flow.context.loop
         self.socket, self._silent_since = sock, loop.now
-        loop.watch(sock.fileno(), READABLE, self._on_ready)
+        loop.register(sock.fileno(), READABLE, self._on_ready)
 
     def _detach(self) -> None:
         sock, self.socket = self.socket, None
         if sock is None:
             return
         context = self._flow.context
-        context.loop.forget(sock.fileno())
-        recent = context.loop.now - self._flow.active_at < FORMER_SECONDS
+        context.loop.unregister(sock.fileno())
+        recent = context.loop.now - self._flow.active_at < PREVIOUS_SECONDS
         if recent and min(context.descriptors.free, context.flows.free) > 0:
-            self._keep_former(sock)
+            self._keep_previous(sock)
         else:
             sock.close()
 
-    def _keep_former(self, sock: socket.SocketType) -> None:
-        """Listen on for a while, since an answer may be on its way."""
+    def _keep_previous(self, sock: socket.SocketType) -> None:
+        """Keep reading an old socket for a while, for replies under way."""
 
         def on_ready(events: int) -> None:
-            self._flow.safely(self._drain, sock)
+            self._flow.guarded(self._drain, sock)
             if events & FAILED:
-                self._close_former(sock)
+                self._close_previous(sock)
 
-        if len(self._former) == MAX_FORMER:
-            self._close_former(self._former[0])
-        self._former += (sock,)
+        if len(self._previous) == MAX_PREVIOUS:
+            self._close_previous(self._previous[0])
+        self._previous += (sock,)
         context = self._flow.context
         context.descriptors.free -= 1
         context.flows.free -= 1
-        context.loop.watch(sock.fileno(), READABLE, on_ready)
-        context.loop.later(FORMER_SECONDS, lambda: self._close_former(sock))
+        context.loop.register(sock.fileno(), READABLE, on_ready)
+        context.loop.call_later(
+            PREVIOUS_SECONDS, lambda: self._close_previous(sock)
+        )
 
-    def _close_former(self, sock: socket.SocketType) -> None:
-        if sock in self._former:
-            self._former = tuple(s for s in self._former if s is not sock)
+    def _close_previous(self, sock: socket.SocketType) -> None:
+        if sock in self._previous:
+            self._previous = tuple(s for s in self._previous if s is not sock)
             context = self._flow.context
             context.descriptors.free += 1
             context.flows.free += 1
-            context.loop.forget(sock.fileno())
-            sock.close()
+            context.loop.close_socket(sock)
 
     def _service(self) -> tuple[str, int]:
         return "udp", self._flow.listener.port
 
-    def _blame(self, member: Member, code: int) -> None:
+    def _record_failure(self, member: Member, code: int) -> None:
         now = self._flow.context.loop.now
         member.failures[self._service()] = Failure(now, os.strerror(code))
 
@@ -249,16 +251,17 @@ class Uplink:
 
     def _usable(self) -> list[Member]:
         service, now = self._service(), self._flow.context.loop.now
-        all_ail = self._flow.binding.channel.pool.all_ail()
+        all_unhealthy = self._flow.binding.channel.pool.all_unhealthy()
         return [
             each
             for each in self._order()
-            if (all_ail or not each.ailment) and not each.avoided(service, now)
+            if (all_unhealthy or not each.health_error)
+            and not each.avoided(service, now)
         ]
 
 
 def _drop_reason(code: int | None) -> Reason:
-    """Name a failure to send a datagram."""
+    """Return the reason to count for a datagram that could not be sent."""
     if code == errno.EMSGSIZE:
         return "too_large"
     if code in (errno.EAGAIN, errno.ENOBUFS, errno.ENOMEM):

@@ -14,11 +14,11 @@ import socket
 import struct
 
 from channelsvc.relay.api.reasons import Reason
-from channelsvc.relay.event_loop import Loop
+from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.limits import socket_queues
 
-MAX_MUTED = 32
+MAX_BLOCKED = 32
 #: Shorter than a rate's burst, so that the sender still gets its rate.
 OVER_RATE_SECONDS = 0.25
 #: An address is heavy when this many datagrams of a batch are its own.
@@ -34,13 +34,13 @@ _SOURCE_OFFSET = {4: 12, 16: 8}
 _DROP, _KEEP = 0, 2**32 - 1
 
 
-class Muter:
-    """The filter of one listener that has seen a backlog."""
+class FloodFilter:
+    """Blocks the heavy senders of one listener that has had a backlog."""
 
     def __init__(
         self,
         sock: socket.SocketType,
-        loop: Loop,
+        loop: EventLoop,
         drops: int,
         count_refused: Callable[[Reason, int], None],
     ) -> None:
@@ -48,47 +48,49 @@ class Muter:
         self._loop = loop
         self._drops = drops
         self._count_refused = count_refused
-        self._serving_time = False
-        self.muted: set[str] = set()
+        self._rate_limited = False
+        self.blocked: set[str] = set()
 
     def adjust(self, senders: list[str], over_rate: list[str]) -> None:
-        """Take note of a batch: who sent each datagram, and each in excess."""
+        """Update the filter, given a batch's senders and those over a rate."""
         queued = socket_queues.measure(self._socket)
         if lost := (queued.drops - self._drops) % 2**32:
             self._drops = queued.drops
-            why: Reason = "rate_limit" if self._serving_time else "queue_full"
+            why: Reason = "rate_limit" if self._rate_limited else "queue_full"
             self._count_refused(why, lost)
-        if self._mute(over_rate):
-            if not self._serving_time:
-                self._serving_time = True
-                self._loop.later(OVER_RATE_SECONDS, self._pardon)
+        if self._block(over_rate):
+            if not self._rate_limited:
+                self._rate_limited = True
+                self._loop.call_later(OVER_RATE_SECONDS, self._end_rate_limit)
         elif queued.unread > queued.unread_limit // 2:
-            self._mute(senders)
+            self._block(senders)
         elif queued.unread <= queued.unread_limit // 8:
-            self._unmute()
+            self._unblock()
 
-    def _mute(self, senders: list[str]) -> bool:
+    def _block(self, senders: list[str]) -> bool:
         counts = collections.Counter(senders)
-        heavy = {each for each in counts if counts[each] >= HEAVY} - self.muted
-        if not heavy or len(self.muted) >= MAX_MUTED:
+        heavy = {
+            each for each in counts if counts[each] >= HEAVY
+        } - self.blocked
+        if not heavy or len(self.blocked) >= MAX_BLOCKED:
             return False
-        self.muted |= heavy
-        _attach(self._socket, program(map(addresses.pack, self.muted)))
+        self.blocked |= heavy
+        _attach(self._socket, program(map(addresses.pack, self.blocked)))
         return True
 
-    def _unmute(self) -> None:
-        if self.muted and not self._serving_time:
-            self.muted.clear()
-            unmute(self._socket)
+    def _unblock(self) -> None:
+        if self.blocked and not self._rate_limited:
+            self.blocked.clear()
+            detach(self._socket)
 
-    def _pardon(self) -> None:
+    def _end_rate_limit(self) -> None:
         if self._socket.fileno() >= 0:
             self.adjust([], [])  # Counts the drops so far as over the rate.
-            self._serving_time = False
+            self._rate_limited = False
             self.adjust([], [])
 
 
-def unmute(sock: socket.SocketType) -> None:
+def detach(sock: socket.SocketType) -> None:
     with contextlib.suppress(FileNotFoundError):  # It has no filter.
         sock.setsockopt(socket.SOL_SOCKET, _SO_DETACH_FILTER, 0)
 

@@ -9,12 +9,12 @@ from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.limits.accounting import BANDWIDTH_BURST
 from channelsvc.relay.worker.listener import Listener
-from channelsvc.relay.worker.session import Session
-from channelsvc.relay.worker.udp.backend_socket import Uplink
+from channelsvc.relay.worker.session import Identifier, Session
+from channelsvc.relay.worker.udp.backend_socket import BackendSocket
 
 IDLE_SECONDS = 60
-MAX_HELD_DATAGRAMS = 64
-_RECONSIDER_SECONDS = 1
+MAX_QUEUED_DATAGRAMS = 64
+_FAILOVER_CHECK_SECONDS = 1
 
 
 class Flow(Session):
@@ -24,48 +24,49 @@ class Flow(Session):
     DESCRIPTORS = 1
 
     __slots__ = (
+        "_backend",
         "_flows",
-        "_held",
         "_key",
         "_prefix",
+        "_queued",
         "_received",
         "_sender",
         "_sent",
-        "_uplink",
     )
 
     def __init__(
         self,
         listener: Listener,
+        identifier: Identifier,
         flows: dict[object, "Flow"],
         key: object,
         sender: tuple[Any, ...],
         destination: str,
     ) -> None:
-        super().__init__(listener, sender[0], sender[1], destination, None)
+        super().__init__(listener, identifier, sender, destination, None)
         self._flows, self._key = flows, key
         flows[key] = self
         self._sender = sender
-        self._uplink = Uplink(self, self._to_guest)
+        self._backend = BackendSocket(self, self._to_guest)
         self._prefix = b""
-        self._held: tuple[bytes, ...] = ()
+        self._queued: tuple[bytes, ...] = ()
         self._received = self._sent = 0
 
     def from_guest(self, data: bytes) -> bool:
         """Take a datagram, and tell whether it is within the guest's rate."""
         if self.stage != "admitted":
-            if self.stage == "held":
-                self._keep(data)
+            if self.stage == "pending":
+                self._enqueue(data)
             return True
         binding = self.binding
         limits = binding.channel.limits
         self.active_at = now = self.context.loop.now
-        if not self.allowance.datagrams.take(limits.datagram_cost, now):
+        if not self.limiter.datagrams.take(limits.datagram_cost, now):
             binding.count_refused("rate_limit")
             return False
         if limits.bytes_per_second and not self._within_bandwidth(data, True):
             return True
-        if self._uplink.send(self._prefix + data):
+        if self._backend.send(self._prefix + data):
             self._received += len(data)
             binding.usage.bytes_from_guests += len(data)
             binding.usage.datagrams_from_guests += 1
@@ -74,19 +75,16 @@ class Flow(Session):
     def review(self) -> None:
         super().review()
         if self.stage == "admitted":
-            self._set_prefix()
-            # A flow may never end, so it cannot wait out a removed backend.
-            if self.member not in self.binding.channel.pool.members:
-                self._uplink.choose()
+            self.guarded(self._reconfigure)
 
     def save(self) -> tuple[snapshot.Session, list[int]]:
-        descriptors = self._uplink.descriptors()
-        state = self._saved(
+        descriptors = self._backend.descriptors()
+        state = self._snapshot(
             len(descriptors),
             scope=self._sender[3] if len(self._sender) > 2 else 0,
             bytes_from_guest=self._received,
             bytes_to_guest=self._sent,
-            datagrams=self._held,
+            datagrams=self._queued,
         )
         return state, descriptors
 
@@ -97,9 +95,15 @@ class Flow(Session):
         self._received = state.bytes_from_guest
         self._sent = state.bytes_to_guest
         for data in state.datagrams:
-            self._keep(data)
+            self._enqueue(data)
         self._set_prefix()
-        self._uplink.restore(upstreams, answered=self._sent > 0)
+        self._backend.restore(upstreams, answered=self._sent > 0)
+
+    def _reconfigure(self) -> None:
+        self._set_prefix()
+        # A flow may never end, so it must leave a removed backend now.
+        if self.member not in self.binding.channel.pool.members:
+            self._backend.choose()
 
     def _tick(self, now: float) -> None:
         channel = self.binding.channel.settings
@@ -109,15 +113,15 @@ class Flow(Session):
             self.close("idle")
             return
         if limit:
-            self.context.agenda.at(self, self.active_at + limit)
+            self.context.timers.at(self, self.active_at + limit)
         if len(self.binding.channel.pool.members) > 1:
-            self.context.agenda.at(self, now + _RECONSIDER_SECONDS)
-            self._uplink.reconsider(now)
+            self.context.timers.at(self, now + _FAILOVER_CHECK_SECONDS)
+            self._backend.check_failover(now)
 
     def _over_limit(self) -> Reason | None:
-        channel, flows = self.binding.channel, self.allowance.flows
+        channel, flows = self.binding.channel, self.limiter.flows
         limits, now = channel.limits, self.context.loop.now
-        if not self.allowance.arrivals.take(limits.connection_cost, now):
+        if not self.limiter.new_sessions.take(limits.connection_cost, now):
             return "rate_limit"
         if len(flows) >= limits.per_guest:
             if channel.settings.limits.connections_per_guest:
@@ -134,47 +138,49 @@ class Flow(Session):
             return "flow_ceiling"
         return None
 
-    def _occupy(self, step: int) -> None:
+    def _count_open(self, step: int) -> None:
         self.binding.usage.open_flows += step
         self.context.flows.charge(self.network_id, self.guest, step)
         if step > 0:
-            self.allowance.flows[self] = None
+            self.limiter.flows[self] = None
         else:
-            del self.allowance.flows[self]
+            del self.limiter.flows[self]
 
-    def _begin(self) -> None:
+    def _connect(self) -> None:
         self.binding.usage.flows += 1
         self._set_prefix()
-        self._uplink.choose()
-        for data in self._take_held():
+        self._backend.choose()
+        for data in self._dequeue():
             self.from_guest(data)
 
-    def _end(self, reason: Reason) -> tuple[int, int]:
+    def _close_sockets(self, reason: Reason) -> tuple[int, int]:
         del self._flows[self._key]
-        self._take_held()
-        self._uplink.close()
+        self._dequeue()
+        self._backend.close()
         return self._received, self._sent
 
     def _set_prefix(self) -> None:
         proxied = self.binding.channel.settings.proxy_protocol
         self._prefix = self._header() if proxied else b""
 
-    def _keep(self, data: bytes) -> None:
+    def _enqueue(self, data: bytes) -> None:
         memory = self.context.memory
-        if len(self._held) < MAX_HELD_DATAGRAMS and memory.may_hold(len(data)):
-            memory.held += len(data)
-            self._held += (data,)
+        if len(self._queued) < MAX_QUEUED_DATAGRAMS and memory.may_queue(
+            len(data)
+        ):
+            memory.queued += len(data)
+            self._queued += (data,)
         else:
             self.binding.count_refused("identity_unknown")
 
-    def _take_held(self) -> tuple[bytes, ...]:
-        held, self._held = self._held, ()
-        self.context.memory.held -= sum(map(len, held))
-        return held
+    def _dequeue(self) -> tuple[bytes, ...]:
+        queued, self._queued = self._queued, ()
+        self.context.memory.queued -= sum(map(len, queued))
+        return queued
 
     def _within_bandwidth(self, data: bytes, from_guest: bool) -> bool:
         rate = self.binding.channel.limits.bytes_per_second
-        bucket = self.allowance.bandwidth[from_guest]
+        bucket = self.limiter.bandwidth[from_guest]
         now = self.context.loop.now
         if not rate or bucket.take(len(data) / rate, now, BANDWIDTH_BURST):
             return True

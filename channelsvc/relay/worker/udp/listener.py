@@ -4,7 +4,7 @@ import socket
 from typing import Any
 
 from channelsvc.relay.api import snapshot
-from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker import addresses, identifier
 from channelsvc.relay.worker.limits import socket_queues
 from channelsvc.relay.worker.listener import BATCH, Listener
 from channelsvc.relay.worker.udp import flood_filter
@@ -17,16 +17,14 @@ _PKTINFO_SPACE = socket.CMSG_SPACE(20)
 class UdpListener(Listener):
     """Keeps a ``Flow`` for each sender and each address that it dials."""
 
-    __slots__ = ("_drops", "_flows", "_muter")
+    __slots__ = ("_drops", "_filter", "_flows")
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._flows: dict[object, Flow] = {}
-        self._muter: flood_filter.Muter | None = None
+        self._filter: flood_filter.FloodFilter | None = None
         self._drops = socket_queues.measure(self.socket).drops
-        flood_filter.unmute(
-            self.socket
-        )  # Its last owner may have left a filter.
+        flood_filter.detach(self.socket)  # A previous relay may leave one.
 
     def on_ready(self, events: int) -> None:
         sock, flows, address = self.socket, self._flows, self.address
@@ -48,22 +46,21 @@ class UdpListener(Listener):
             senders.append(sender[0])
             flow = flows.get(key)
             if flow is None:
-                flow = Flow(self, flows, key, sender, dialled)
-                flow.safely(flow.arrive)
+                flow = Flow(self, identifier, flows, key, sender, dialled)
+                flow.identify()
             try:
                 if not flow.from_guest(data):
                     over_rate.append(sender[0])
             except Exception:
-                self.context.loop.report_bug()
-                flow.close("internal_error")
-        if len(senders) == BATCH or (self._muter and self._muter.muted):
-            self._muter = self._muter or flood_filter.Muter(
+                flow.fail()
+        if len(senders) == BATCH or (self._filter and self._filter.blocked):
+            self._filter = self._filter or flood_filter.FloodFilter(
                 sock,
                 self.context.loop,
                 self._drops,
                 self.binding.count_refused,
             )
-            self._muter.adjust(senders, over_rate)
+            self._filter.adjust(senders, over_rate)
 
     def adopt(
         self, state: snapshot.Session, sockets: list[socket.SocketType]
@@ -72,7 +69,9 @@ class UdpListener(Listener):
         if self.socket.family == socket.AF_INET6:
             sender += (0, state.scope)
         key = sender if self.address else (sender, state.destination)
-        flow = Flow(self, self._flows, key, sender, state.destination)
+        flow = Flow(
+            self, identifier, self._flows, key, sender, state.destination
+        )
         flow.restore(state, sockets)
 
 

@@ -1,8 +1,10 @@
 """Connecting upstream: to each backend in turn, or to a local service."""
 
+import abc
 import errno
 import os
 import socket
+from socket import SocketType
 from typing import Protocol
 
 from channelsvc.relay.api.reasons import Reason
@@ -12,58 +14,76 @@ from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.upstream.pool import Failure, Member
 
 _STREAM = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
-_UNDER_WAY = (errno.EINPROGRESS, errno.EALREADY)
+_IN_PROGRESS = (errno.EINPROGRESS, errno.EALREADY)
 _LOCAL_RETRY_SECONDS = 0.05
 
 
-class Caller(Protocol):
+class Client(Protocol):
     """The connection that is waiting for an upstream."""
 
     context: Context
 
-    def connected(self, sock: socket.SocketType) -> None: ...
+    def connected(self, sock: SocketType) -> None: ...
 
     def close(self, reason: Reason) -> None: ...
 
+    def fail(self) -> None: ...
 
-def shortage(error: OSError) -> Reason:
-    """Name a failure to make a socket."""
+
+class Connector(abc.ABC):
+    """Makes one upstream connection, and then tells its client."""
+
+    #: The backend being tried, and the socket that is connecting to it.
+    member: Member | None = None
+    socket: SocketType | None = None
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        """Begin. It ends in the client's ``connected`` or ``close``."""
+
+    @abc.abstractmethod
+    def tick(self, now: float) -> None:
+        """Give up an attempt that has timed out."""
+
+    @abc.abstractmethod
+    def cancel(self) -> None:
+        """Stop, because the client has closed."""
+
+
+def socket_error_reason(error: OSError) -> Reason:
+    """Return the reason to report when a socket cannot be created."""
     if error.errno in (errno.EMFILE, errno.ENFILE):
         return "descriptor_ceiling"
     return "backend_unreachable"
 
 
-def acknowledge(sock: socket.SocketType) -> None:
-    """End the handshake of a ``BackendDial``, if no bytes have done so.
+def acknowledge(sock: SocketType) -> None:
+    """Send the last ACK of a backend's handshake, if no data has carried it.
 
-    A backend that speaks first would wait 200 ms for that, and one that
-    answers in two writes 40 ms for a delayed acknowledgement.
+    Otherwise a backend that speaks first would wait 200 ms for it, and one
+    that answers in two writes 40 ms for a delayed acknowledgement.
     """
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
-class BackendDial:
+class BackendConnector(Connector):
     """Tries backends until one accepts."""
 
-    __slots__ = ("_caller", "_deadline", "_port", "_rest", "member", "socket")
-
-    def __init__(self, caller: Caller, order: list[Member], port: int) -> None:
-        self._caller = caller
-        self._rest = order
+    def __init__(self, client: Client, order: list[Member], port: int) -> None:
+        self._client = client
+        self._untried = order
         self._port = port
         self._deadline = 0.0
-        self.member: Member | None = None
-        self.socket: socket.SocketType | None = None
 
     def start(self) -> None:
         reason: Reason = "backend_unreachable"
-        while self._rest:
-            self.member = member = self._rest.pop(0)
+        while self._untried:
+            self.member = member = self._untried.pop(0)
             address = member.address(self._port)
             try:
-                sock = socket.SocketType(addresses.family(address[0]), _STREAM)
+                sock = SocketType(addresses.family(address[0]), _STREAM)
             except OSError as error:
-                reason = shortage(error)
+                reason = socket_error_reason(error)
                 continue
             self.socket = sock
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -72,98 +92,93 @@ class BackendDial:
             code = sock.connect_ex(address)
             if code == errno.EINPROGRESS:
                 # A backend on this host has answered already. Asking again
-                # costs less than a turn of the loop.
+                # costs less than an iteration of the loop.
                 code = sock.connect_ex(address)
-            if code in _UNDER_WAY:
+            if code in _IN_PROGRESS:
                 self.wait(member, sock)
                 return
-            if self._conclude(code):
+            if self._finish_attempt(code):
                 return
-        self._caller.close(reason)
+        self._client.close(reason)
 
-    def wait(self, member: Member, sock: socket.SocketType) -> None:
+    def wait(self, member: Member, sock: SocketType) -> None:
         """Wait for a connect that is under way."""
-        context = self._caller.context
+        context = self._client.context
         self.member, self.socket = member, sock
         self._deadline = context.loop.now + context.settings.connect_timeout
-        context.loop.watch(sock.fileno(), WRITABLE, self._on_ready)
+        context.loop.register(sock.fileno(), WRITABLE, self._on_ready)
 
     def tick(self, now: float) -> None:
         if self.socket is not None and now >= self._deadline:
-            self._conclude(errno.ETIMEDOUT)
+            self._finish_attempt(errno.ETIMEDOUT)
             self.start()
 
     def cancel(self) -> None:
-        self._rest = []
-        self._hang_up()
+        self._untried = []
+        self._close_socket()
 
     def _on_ready(self, events: int) -> None:
         assert self.socket is not None
-        loop = self._caller.context.loop
         try:
-            loop.forget(self.socket.fileno())
+            self._client.context.loop.unregister(self.socket.fileno())
             code = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-            if not self._conclude(code):
+            if not self._finish_attempt(code):
                 self.start()
         except Exception:
-            loop.report_bug()
-            self._caller.close("internal_error")
+            self._client.fail()
 
-    def _conclude(self, code: int) -> bool:
+    def _finish_attempt(self, code: int) -> bool:
         """Act on an attempt's outcome, and tell whether it was the last."""
         assert self.member is not None and self.socket is not None
         service = ("tcp", self._port)
         if code == 0:
             self.member.failures.pop(service, None)
             sock, self.socket = self.socket, None
-            self._caller.connected(sock)
+            self._client.connected(sock)
             return True
         if code in (errno.ECONNRESET, errno.EPIPE):
-            # It accepted and then reset. That is an answer, not an absence.
-            self._caller.close("backend_reset")
+            # It accepted and then reset. It is alive, so try no other.
+            self._client.close("backend_reset")
             return True
         if code != errno.EADDRNOTAVAIL:  # We ran out of ports; not its fault.
-            now = self._caller.context.loop.now
+            now = self._client.context.loop.now
             self.member.failures[service] = Failure(now, os.strerror(code))
-        self._hang_up()
+        self._close_socket()
         return False
 
-    def _hang_up(self) -> None:
+    def _close_socket(self) -> None:
         if self.socket is not None:
-            self._caller.context.loop.forget(self.socket.fileno())
-            self.socket.close()
+            self._client.context.loop.close_socket(self.socket)
             self.socket = None
 
 
-class LocalDial:
-    """Connects to HAProxy or the bridge, and waits out a restart of theirs."""
+class LocalConnector(Connector):
+    """Connects to HAProxy or the bridge, retrying while they restart."""
 
-    __slots__ = ("_caller", "_deadline", "_path")
-
-    def __init__(self, caller: Caller, protocol: str) -> None:
-        context = caller.context
-        self._caller: Caller | None = caller
+    def __init__(self, client: Client, protocol: str) -> None:
+        context = client.context
+        self._client: Client | None = client
         self._path = context.local_sockets[protocol]
         self._deadline = context.loop.now + context.settings.connect_timeout
 
     def start(self) -> None:
-        caller = self._caller
-        if caller is None:
+        client = self._client
+        if client is None:
             return
         try:
-            sock = socket.SocketType(socket.AF_UNIX, _STREAM)
+            sock = SocketType(socket.AF_UNIX, _STREAM)
         except OSError as error:
-            caller.close(shortage(error))
+            client.close(socket_error_reason(error))
             return
         if sock.connect_ex(self._path) == 0:
-            caller.connected(sock)
+            client.connected(sock)
         else:
             sock.close()
-            caller.context.loop.later(_LOCAL_RETRY_SECONDS, self.start)
+            client.context.loop.call_later(_LOCAL_RETRY_SECONDS, self.start)
 
     def tick(self, now: float) -> None:
-        if self._caller is not None and now >= self._deadline:
-            self._caller.close("backend_unreachable")
+        if self._client is not None and now >= self._deadline:
+            self._client.close("backend_unreachable")
 
     def cancel(self) -> None:
-        self._caller = None
+        self._client = None

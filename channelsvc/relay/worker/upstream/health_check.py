@@ -10,7 +10,7 @@ from urllib import parse
 
 from channelsvc.host import proxy_v2
 from channelsvc.relay.api import messages
-from channelsvc.relay.event_loop import READABLE, WRITABLE, Loop
+from channelsvc.relay.event_loop import READABLE, WRITABLE, EventLoop
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.upstream.pool import Member
 
@@ -19,7 +19,7 @@ _STATUS_LINE = re.compile(rb"HTTP/1\.[01] ([0-9]{3})[ \r\n]")
 _STATUS_BYTES = len("HTTP/1.1 200 ")
 
 
-def http_ailment(answer: bytes) -> str | None:
+def http_error(answer: bytes) -> str | None:
     """Return what is wrong with the start of an answer, if anything."""
     found = _STATUS_LINE.match(answer)
     if not found:
@@ -28,11 +28,11 @@ def http_ailment(answer: bytes) -> str | None:
     return None if 200 <= status < 400 else f"HTTP status {status}"
 
 
-class Probe:
-    """Checks one backend until stopped. Two failures running take it out."""
+class HealthChecker:
+    """Probes one backend, which is unhealthy after two failures in a row."""
 
     def __init__(
-        self, loop: Loop, channel: messages.Channel, member: Member
+        self, loop: EventLoop, channel: messages.Channel, member: Member
     ) -> None:
         assert channel.health_check is not None
         self._loop = loop
@@ -54,35 +54,37 @@ class Probe:
         self._answer: bytes | None = None
         self._failed_last = False
         self._stopped = False
-        # Hosts get a change at one moment, and must not probe in step.
+        # All hosts get an update at once, and must not probe in step.
         first = random.uniform(0, min(self._check.interval, MAX_SECONDS))
-        loop.later(first, self._begin)
+        loop.call_later(first, self._begin)
 
     def stop(self) -> None:
         self._stopped = True
-        self._hang_up()
+        self._close_socket()
 
     def _begin(self) -> None:
         if self._stopped:
             return
         try:
             sock = socket.socket(addresses.family(self._address[0]))
-        except OSError:  # Our shortage says nothing about the backend.
-            self._loop.later(self._check.interval, self._begin)
+        except (
+            OSError
+        ):  # Our lack of descriptors says nothing about the backend.
+            self._loop.call_later(self._check.interval, self._begin)
             return
         self._socket, self._answer = sock, None
         sock.setblocking(False)
         code = sock.connect_ex(self._address)
         if code not in (0, errno.EINPROGRESS):
-            self._conclude(os.strerror(code))
+            self._finish_attempt(os.strerror(code))
             return
-        self._loop.watch(sock.fileno(), WRITABLE, self._on_ready)
+        self._loop.register(sock.fileno(), WRITABLE, self._on_ready)
 
-        def give_up() -> None:
+        def time_out() -> None:
             if self._socket is sock:
-                self._conclude("no answer in time")
+                self._finish_attempt("no answer in time")
 
-        self._loop.later(min(self._check.interval, MAX_SECONDS), give_up)
+        self._loop.call_later(min(self._check.interval, MAX_SECONDS), time_out)
 
     def _on_ready(self, events: int) -> None:
         sock = self._socket
@@ -91,34 +93,33 @@ class Probe:
             if self._answer is None:
                 sock.send(self._request)  # Raises if the connect failed.
                 self._answer = b""
-                self._loop.change(sock.fileno(), READABLE)
+                self._loop.modify(sock.fileno(), READABLE)
                 if self._check.type == "tcp":
-                    self._conclude(None)
+                    self._finish_attempt(None)
                 return
             part = sock.recv(4096)
         except OSError as error:
-            self._conclude(error.strerror)
+            self._finish_attempt(error.strerror)
             return
         self._answer += part
         if not part or len(self._answer) >= _STATUS_BYTES:
-            self._conclude(http_ailment(self._answer))
+            self._finish_attempt(http_error(self._answer))
 
-    def _conclude(self, ailment: str | None) -> None:
-        self._hang_up()
+    def _finish_attempt(self, problem: str | None) -> None:
+        self._close_socket()
         pause = self._check.interval
-        if ailment is None:
-            if self._member.ailment:
+        if problem is None:
+            if self._member.health_error:
                 self._member.failures.clear()
-            self._member.ailment = None
+            self._member.health_error = None
         elif self._failed_last:
-            self._member.ailment = f"health check: {ailment}"
+            self._member.health_error = f"health check: {problem}"
         else:
             pause = min(pause, 1)
-        self._failed_last = ailment is not None
-        self._loop.later(pause * random.uniform(0.8, 1.2), self._begin)
+        self._failed_last = problem is not None
+        self._loop.call_later(pause * random.uniform(0.8, 1.2), self._begin)
 
-    def _hang_up(self) -> None:
+    def _close_socket(self) -> None:
         if self._socket is not None:
-            self._loop.forget(self._socket.fileno())
-            self._socket.close()
+            self._loop.close_socket(self._socket)
             self._socket = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.messages import Backend
 
-#: Seconds for which a failure sends a port's callers elsewhere.
+#: Seconds for which a backend is avoided after a failure on a port.
 AVOID_SECONDS = 10
 #: Seconds for which it is reported, unless a success follows.
 REPORT_SECONDS = 60
@@ -27,7 +27,7 @@ class Member:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         #: Why its health check fails.
-        self.ailment: str | None = None
+        self.health_error: str | None = None
         #: Kept by service, or a guest that dials a port on which nothing
         #: listens could take the backend away from everybody.
         self.failures: dict[Service, Failure] = {}
@@ -37,24 +37,24 @@ class Member:
         return self.backend.address, self.backend.port or port
 
     def usable(self, service: Service, now: float) -> bool:
-        return not (self.ailment or self.avoided(service, now))
+        return not (self.health_error or self.avoided(service, now))
 
     def avoided(self, service: Service, now: float) -> bool:
         failure = self.failures.get(service)
         return failure is not None and now < failure.at + AVOID_SECONDS
 
-    def trouble(self, now: float) -> str:
+    def last_error(self, now: float) -> str:
         recent = (
             f"{transport} port {self.backend.port or port}: {failure.detail}"
             for (transport, port), failure in self.failures.items()
             if now < failure.at + REPORT_SECONDS
         )
-        return self.ailment or next(recent, "")
+        return self.health_error or next(recent, "")
 
     def affinity(self, guest: str) -> float:
-        """Weighted rendezvous hashing, alike in every process on every host.
+        """Return a guest's weighted rendezvous hash, the same on every host.
 
-        Adding or losing a backend moves only the guests that it must.
+        Adding or removing a backend moves only the guests that it must.
         """
         backend = self.backend
         text = f"{guest}|{backend.address}|{backend.port}"
@@ -63,7 +63,7 @@ class Member:
         return backend.weight / -math.log(uniform)
 
 
-class Pool:
+class BackendPool:
     """The backends of one channel."""
 
     def __init__(self) -> None:
@@ -80,19 +80,19 @@ class Pool:
             member.backend = backend
 
     def member(self, backend: Backend) -> Member:
-        """Return the member at a backend's address, or one of no pool."""
+        """Return the member at a backend's address, or else a detached one."""
         for member in self.members:
             ours = member.backend
             if (ours.address, ours.port) == (backend.address, backend.port):
                 return member
         return Member(backend)
 
-    def all_ail(self) -> bool:
-        """Tell whether probes fail everywhere, and so show no better place.
+    def all_unhealthy(self) -> bool:
+        """Tell whether every health check fails, so that they are no guide.
 
         They use TCP, on which the backends of a UDP channel may not listen.
         """
-        return all(member.ailment for member in self.members)
+        return all(member.health_error for member in self.members)
 
     def order(self, guest: str, service: Service, now: float) -> list[Member]:
         """Return the members to try, best first.
@@ -111,9 +111,9 @@ class Pool:
             )
         # Smooth weighted round robin among the best rank.
         best = min(ranks.values())
-        rivals = [member for member in ranks if ranks[member] == best]
-        for member in rivals:
+        candidates = [member for member in ranks if ranks[member] == best]
+        for member in candidates:
             member.credit += member.backend.weight
         order = sorted(ranks, key=lambda each: (ranks[each], -each.credit))
-        order[0].credit -= sum(member.backend.weight for member in rivals)
+        order[0].credit -= sum(member.backend.weight for member in candidates)
         return order

@@ -10,6 +10,8 @@ import subprocess
 import sys
 import threading
 
+from channelsvc.host import framing
+from channelsvc.host.paths import Directory
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.observed import identity
 from channelsvc.relay.api import messages, socket_options
@@ -93,14 +95,22 @@ class RelayTestCase(base.SealedTestCase):
     def check_relay_log(self):
         self.assertNotIn("Traceback", self.relay_log.read_text())
 
-    def launch(self, *arguments, prefix=(), environment=None, **options):
-        """Start a relay with ``[relay]`` options, and do not wait for it."""
+    def launch(
+        self, *arguments, prefix=(), environment=None, patch=None, **options
+    ):
+        """Start a relay with ``[relay]`` options, and do not wait for it.
+
+        :param patch: code to run first, to imitate another release.
+        """
         lines = [f"{name} = {value}\n" for name, value in options.items()]
         config = self.write_file(
             f"[DEFAULT]\nstate_path = {self.state_path}\n[relay]\n"
             + "".join(lines)
         )
         command = [sys.executable, "-m", "channelsvc.cmd.relay"]
+        if patch:
+            main = "import runpy; runpy.run_module(%r, None, '__main__')"
+            command[1:] = ["-c", f"{patch}\n{main % command[2]}"]
         with self.relay_log.open("a") as log:
             process = subprocess.Popen(
                 [*prefix, *command, "--config-file", config, *arguments],
@@ -127,6 +137,15 @@ class RelayTestCase(base.SealedTestCase):
     def connect(self):
         self.client = RelayClient(str(self.state_path))
         self.addCleanup(self.client.close)
+
+    def control_socket(self):
+        path = str(self.state_path / messages.DIRECTORY)
+        with contextlib.closing(Directory(path)) as directory:
+            peer = framing.FramedSocket(
+                directory.connect(messages.CONTROL_SOCKET, 30), 30
+            )
+        self.addCleanup(peer.close)
+        return peer
 
     def pid(self):
         return int((self.state_path / "relay/relay.pid").read_text() or 0)
@@ -166,13 +185,16 @@ class RelayTestCase(base.SealedTestCase):
         network,
         backend,
         addresses=(LINK_LOCAL_IPV4, LINK_LOCAL_IPV6),
+        port_ids=None,
         **settings,
     ):
         """Bind a tcp_udp channel. The binding's id is the network's."""
         channel = messages.Channel(
             "channel", "tcp_udp", (PORT,), (backend,), **settings
         )
-        binding = messages.Binding(network.id, channel.id, network.id)
+        binding = messages.Binding(
+            network.id, channel.id, network.id, port_ids
+        )
         self.client.apply(
             messages.RelayUpdate((channel,), (callers(network),), (binding,))
         )

@@ -1,9 +1,13 @@
 """One guest at its worst, and what the others get meanwhile."""
 
 import contextlib
+import os
+import pathlib
+import signal
 import socket
 import subprocess
 import threading
+import time
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.relay import harness
@@ -26,14 +30,12 @@ class FloodTest(harness.RelayTestCase):
             self.serve(network, self.echo_backend())
 
     @contextlib.contextmanager
-    def flooding(self, step, most):
-        """Repeat a step in a thread, at most so many times."""
-        stop = threading.Event()
+    def flooding(self, step):
+        """Repeat a step in a thread, and fail if the body outlasts it."""
+        stop, deadline = threading.Event(), time.monotonic() + 60
 
         def run():
-            for _ in range(most):
-                if stop.is_set():
-                    return
+            while not stop.is_set() and time.monotonic() < deadline:
                 with contextlib.suppress(OSError):
                     step()
 
@@ -41,9 +43,38 @@ class FloodTest(harness.RelayTestCase):
         thread.start()
         try:
             yield
+            self.assertTrue(thread.is_alive(), "the flood ended too soon")
         finally:
             stop.set()
             thread.join()
+
+    def udp_queue_is_empty(self):
+        """Tell whether the flooded network's listeners have no backlog."""
+        with self.blue.site.entered():
+            net = pathlib.Path("/proc/thread-self/net")
+            tables = [(net / name).read_text() for name in ("udp", "udp6")]
+        rows = [
+            row.split() for each in tables for row in each.splitlines()[1:]
+        ]
+        return {row[4].partition(":")[2] for row in rows} == {"00000000"}
+
+    def stop_worker_while_it_filters(self, flood):
+        """Stop the worker at a moment when the flood reaches no queue."""
+        (worker,) = self.workers()
+        stat = pathlib.Path(f"/proc/{worker}/stat")
+
+        def attempt():
+            os.kill(worker, signal.SIGCONT)
+            flood(10)
+            waiting.until(self.udp_queue_is_empty, "the backlog to drain")
+            os.kill(worker, signal.SIGSTOP)
+            waiting.until(lambda: ") T " in stat.read_text(), "it to stop")
+            flood(1)
+            return self.udp_queue_is_empty()
+
+        self.stop_later(worker)
+        waiting.until(attempt, "the kernel to drop the flood")
+        return worker
 
     def until_refused(self, reason):
         waiting.until(lambda: reason in self.usage(self.blue).refused, reason)
@@ -73,7 +104,7 @@ class FloodTest(harness.RelayTestCase):
         def connect():
             self.flooder.connect(harness.PORT).close()
 
-        with self.flooding(connect, 20_000):
+        with self.flooding(connect):
             self.until_refused("guest_limit")
             self.assert_others_are_served()
 
@@ -81,24 +112,26 @@ class FloodTest(harness.RelayTestCase):
         self.start_serving(datagram_rate_per_guest=20)
         for host in (harness.LINK_LOCAL_IPV4, harness.LINK_LOCAL_IPV6):
             sock = self.dial(self.flooder, UDP, host)
-            # One call makes 64 datagrams, which outruns any relay.
-            sock.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 100)
             neighbour = self.dial(self.neighbour, UDP, host)
-            neighbour.settimeout(0.2)
-            before = self.usage(self.blue).refused.get("rate_limit", 0)
-            with self.flooding(lambda s=sock: s.send(bytes(6400)), 100_000):
-                waiting.until(
-                    lambda b=before: (
-                        b < self.usage(self.blue).refused.get("rate_limit", 0)
-                    ),
-                    "drops",
-                )
-                for guest in (self.neighbour, self.red.guests[0]):
-                    self.assertTrue(echoes(self.dial(guest)))
-                waiting.until(lambda s=neighbour: echoes(s), "the neighbour")
+            self.assertTrue(echoes(sock) and echoes(neighbour))
+            sock.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 100)
+
+            def flood(calls, sock=sock):
+                for _ in range(calls):
+                    sock.send(bytes(6400))  # 64 datagrams.
+
+            # With the worker stopped, this is several times what the queue
+            # holds. The neighbour then gets one try.
+            worker = self.stop_worker_while_it_filters(flood)
+            flood(500)
+            neighbour.send(b"once")
+            os.kill(worker, signal.SIGCONT)
+
+            self.assertEqual(b"once", neighbour.recv(100))
             again = self.dial(self.flooder, UDP, host)
             again.settimeout(0.2)
-            waiting.until(lambda s=again: echoes(s), "the flooder's pardon")
+            waiting.until(lambda s=again: echoes(s), "the filter to go")
+        self.assertIn("rate_limit", self.usage(self.blue).refused)
 
     def test_stalled_readers_stay_under_the_memory_ceiling(self):
         self.start_serving(max_buffer_mib=8)
@@ -130,6 +163,7 @@ class FloodTest(harness.RelayTestCase):
                 echoes(sock)
                 socks.append(sock)
         self.until_refused("descriptor_ceiling")
+        self.assertGreater(len(socks), 100)
         self.assertTrue(all(map(echoes, socks)))
         self.assertTrue(echoes(self.dial(self.neighbour)))
         self.assertTrue(echoes(self.dial(self.red.guests[0])))

@@ -11,7 +11,6 @@ import sys
 import threading
 
 from channelsvc.host import framing, privileges
-from channelsvc.host.paths import Directory
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.api.client import Rejected, RelayGone
 from channelsvc.sandbox import waiting
@@ -20,9 +19,10 @@ from channelsvc.tests.functional.relay.harness import TCP, UDP, alive, echoes
 
 HANGING_SUCCESSOR = """
 import time
-from channelsvc.host import framing, paths
+from channelsvc.host import framing, paths, privileges
 from channelsvc.relay.api import messages, snapshot
 sock = paths.Directory(".").connect("control.sock", 60)
+privileges.drop("nobody")
 old = framing.FramedSocket(sock, 60)
 old.send(snapshot.TakeOver())
 kinds = (messages.RelayUpdate, messages.AddListeners, snapshot.Sessions)
@@ -87,19 +87,10 @@ class ProcessTestCase(harness.RelayTestCase):
             self.serve(network, backend)
         self.guests = [network.guests[0] for network in self.networks]
 
-    def control_link(self):
-        path = str(self.state_path / messages.DIRECTORY)
-        with contextlib.closing(Directory(path)) as directory:
-            peer = framing.FramedSocket(
-                directory.connect(messages.CONTROL_SOCKET, 30), 30
-            )
-        self.addCleanup(peer.close)
-        return peer
-
 
 class UpgradeTest(ProcessTestCase):
     def test_upgrades_under_load_lose_nothing(self):
-        holdings = self.client.state()
+        state = self.client.state()
         idle = [
             self.dial(self.guests[0], kind, host)
             for kind in (TCP, UDP)
@@ -118,15 +109,15 @@ class UpgradeTest(ProcessTestCase):
                 self.assertTrue(traffic.goes_on(), traffic.failures)
         self.assertTrue(all(map(echoes, idle)))
         self.assertEqual(
-            set(holdings.listeners), set(self.client.state().listeners)
+            set(state.listeners), set(self.client.state().listeners)
         )
         usage = self.usage(self.networks[0])
         self.assertEqual((81, 81), (usage.flows, usage.open_flows))
         self.assertEqual(({}, {"finished"}), (usage.refused, set(usage.ended)))
 
     def test_the_old_relay_serves_on_when_the_new_one_cannot(self):
-        held = [self.dial(self.guests[0]) for _ in range(80)]
-        self.assertTrue(all(map(echoes, held)))
+        socks = [self.dial(self.guests[0]) for _ in range(80)]
+        self.assertTrue(all(map(echoes, socks)))
         with Traffic(self.guests) as traffic:
             for failing in (
                 self.launch(workers="many"),
@@ -136,7 +127,7 @@ class UpgradeTest(ProcessTestCase):
                 self.assertEqual(1, failing.wait(60))
             self.assertTrue(traffic.goes_on(), traffic.failures)
         self.assertEqual(self.relay.pid, self.client.state().pid)
-        self.assertTrue(all(map(echoes, held)))
+        self.assertTrue(all(map(echoes, socks)))
         self.assertIn("out of file descriptors", self.relay_log.read_text())
 
     def test_a_successor_may_die_at_any_step(self):
@@ -149,7 +140,7 @@ class UpgradeTest(ProcessTestCase):
         with Traffic(self.guests) as traffic:
             for last in kinds:
                 self.assertTrue(traffic.goes_on(), traffic.failures)
-                successor = self.control_link()
+                successor = self.control_socket()
                 successor.send(snapshot.TakeOver())
                 while True:
                     message, descriptors = successor.receive(*kinds)
@@ -175,6 +166,7 @@ class UpgradeTest(ProcessTestCase):
             "the old relay to give up",
             90,
         )
+        self.assertEqual(-signal.SIGKILL, successor.wait(30))
         self.assertTrue(echoes(sock))
 
     def test_systemd_is_told_of_the_new_main_process(self):
@@ -295,7 +287,7 @@ class ControlTest(ProcessTestCase):
 
     def test_nonsense_from_the_agent_harms_nothing(self):
         sock = self.dial(self.guests[0])
-        peer = self.control_link()
+        peer = self.control_socket()
         peer.socket.sendall(framing.HEADER.pack(9, 0, 0))
         self.assertIn("speaks 9", peer.receive(framing.Refused)[0].reason)
         orphan = messages.Binding("orphan", "absent", "a")

@@ -1,4 +1,4 @@
-"""What needs real tenant networks: addresses, devices and the MAC witness."""
+"""What needs real tenant networks: addresses, devices and the sender's MAC."""
 
 import hashlib
 import pathlib
@@ -73,10 +73,10 @@ class ServingTest(harness.RelayTestCase):
         self.serve(self.blue, self.backend, proxy_protocol=True)
         self.guest.ip("link set eth0 down")
         self.addCleanup(self.guest.delete)
-        heir = self.blue.add_guest(self.guest.address)
+        new_owner = self.blue.add_guest(self.guest.address)
         self.blue.guests.remove(self.guest)
 
-        sock = self.dial(heir)
+        sock = self.dial(new_owner)
         request = self.client.wait(20)
         self.assertEqual(self.blue.id, request.network_id)
         self.client.apply(
@@ -84,10 +84,10 @@ class ServingTest(harness.RelayTestCase):
         )
 
         header = sock.recv(1024)
-        self.assertIn(heir.port_id.encode(), header)
+        self.assertIn(new_owner.port_id.encode(), header)
         self.assertNotIn(self.guest.port_id.encode(), header)
 
-    def test_a_syn_cookie_hides_the_witness_so_news_must_vouch(self):
+    def test_a_syn_cookie_hides_the_mac_so_a_refresh_is_needed(self):
         self.start(hold_timeout=10)
         self.serve(self.blue, self.backend)
         with self.blue.site.entered():
@@ -98,7 +98,7 @@ class ServingTest(harness.RelayTestCase):
         self.client.confirm_refresh(request)
         self.assertTrue(echoes(sock))
 
-    def test_news_that_changes_nothing_ends_the_hold(self):
+    def test_a_refresh_that_changes_nothing_ends_the_wait(self):
         self.start(hold_timeout=10)
         self.serve(self.blue, self.backend)
         sock = self.dial(self.blue.add_guest("10.0.0.11"))
@@ -136,9 +136,9 @@ class ServingTest(harness.RelayTestCase):
             )
         )
         self.start()
-        holdings = self.client.state()
-        self.assertEqual(ids, holdings.network_ids)
-        self.assertEqual(len(ids), len(holdings.bindings))
+        state = self.client.state()
+        self.assertEqual(ids, state.network_ids)
+        self.assertEqual(len(ids), len(state.bindings))
 
     def test_it_serves_with_no_agent_and_is_adopted_by_the_next(self):
         self.serve(self.blue, self.backend)

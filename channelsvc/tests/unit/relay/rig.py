@@ -1,4 +1,4 @@
-"""One shard on loopback, turned by hand under a clock that the test moves."""
+"""One shard on loopback, whose event loop and clock the test drives."""
 
 import contextlib
 import dataclasses
@@ -12,12 +12,12 @@ import time
 from channelsvc.host import codec
 from channelsvc.host.paths import Directory
 from channelsvc.relay.api import messages, snapshot, socket_options
-from channelsvc.relay.event_loop import Loop
+from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.settings import Settings
 from channelsvc.relay.worker.context import (
     LOCAL_SERVICES,
     Context,
-    Surroundings,
+    WorkerConfig,
 )
 from channelsvc.relay.worker.shard import Shard
 from channelsvc.relay.worker.timer_wheel import TICK_SECONDS
@@ -65,10 +65,10 @@ class Rig(contextlib.ExitStack):
     def __init__(self, access_log=None, **settings):
         super().__init__()
         self.now = 1000.0
-        self.questions = []
+        self.refresh_requests = []
         self.path = self.enter_context(tempfile.TemporaryDirectory())
         directory = self.own(Directory(self.path))
-        self.surroundings = Surroundings(
+        self.config = WorkerConfig(
             Settings(self.path, workers=1, **settings),
             {name: directory / name for name in LOCAL_SERVICES},
             access_log,
@@ -84,9 +84,9 @@ class Rig(contextlib.ExitStack):
         return self.enter_context(contextlib.closing(thing))
 
     def _start(self):
-        self.loop = Loop(lambda: self.now)
+        self.loop = EventLoop(lambda: self.now)
         self.context = Context(
-            self.surroundings, self.loop, self.questions.append
+            self.config, self.loop, self.refresh_requests.append
         )
         self.shard = Shard(self.context)
         self.configure()
@@ -99,13 +99,15 @@ class Rig(contextlib.ExitStack):
             listener.socket.close()
             for session in listener.binding.sessions:
                 stream = getattr(session, "_stream", None)
-                uplink = getattr(session, "_uplink", None)
+                backend = getattr(session, "_backend", None)
                 for sock in (
                     getattr(session, "_socket", None),
-                    getattr(uplink, "socket", None),
-                    getattr(getattr(session, "_dial", None), "socket", None),
+                    getattr(backend, "socket", None),
+                    getattr(
+                        getattr(session, "_connector", None), "socket", None
+                    ),
                     stream and stream.upstream.socket,
-                    *getattr(uplink, "_former", ()),
+                    *getattr(backend, "_previous", ()),
                 ):
                     if sock:
                         sock.close()
@@ -182,9 +184,9 @@ class Rig(contextlib.ExitStack):
         return sock
 
     def spin(self):
-        """Turn until nothing is ready, which also shows that it can rest."""
+        """Run the loop until nothing is ready; fail if that never happens."""
         for _ in range(10_000):
-            if not self.loop.turn(0):
+            if not self.loop.run_once(0):
                 return
         raise AssertionError("the loop is spinning")
 

@@ -1,4 +1,4 @@
-"""Who is admitted, who is held, and whose connections a change ends."""
+"""Who is admitted, who must wait, and whose connections a change ends."""
 
 import dataclasses
 
@@ -20,7 +20,7 @@ class AdmissionTest(rig.RigTestCase):
             self.assert_reset(self.rig.dial(self.port, BOB))
             self.assertEqual(1, self.rig.usage.refused[reason])
             self.assert_passes(*self.connect(ALICE))
-        self.assertEqual([], self.rig.questions)
+        self.assertEqual([], self.rig.refresh_requests)
 
     def test_the_longest_prefix_wins(self):
         self.rig.configure(
@@ -29,7 +29,7 @@ class AdmissionTest(rig.RigTestCase):
         self.assert_passes(*self.connect(ALICE))
         self.assert_reset(self.rig.dial(self.port, BOB))
 
-    def test_a_held_caller_is_served_as_soon_as_it_is_known(self):
+    def test_a_pending_caller_is_served_as_soon_as_it_is_known(self):
         guest = self.rig.dial(self.port, STRANGER)
         guest.send(b"early")
         self.assert_quiet(self.server)
@@ -37,7 +37,7 @@ class AdmissionTest(rig.RigTestCase):
         backend = self.rig.accept(self.server)
         self.assertEqual(b"early", self.rig.receive(backend))
 
-    def test_require_network_admits_a_stranger_after_the_hold(self):
+    def test_require_network_admits_a_stranger_after_the_wait(self):
         self.rig.configure(require="network", proxy_protocol=True)
         self.rig.dial(self.port, STRANGER)
         self.rig.wait(1.5)
@@ -55,24 +55,27 @@ class AdmissionTest(rig.RigTestCase):
         self.assert_reset(guest)
 
     def test_many_addresses_are_bounded_too(self):
-        for host in range(1, pending_callers.MAX_HELD + 3):
+        for host in range(1, pending_callers.MAX_PENDING + 3):
             self.rig.dial(self.port, f"127.0.1.{host}")
             self.rig.spin()
         self.assertEqual({"identity_unknown": 2}, self.rig.usage.refused)
 
-    def test_strangers_are_bounded_and_so_are_their_questions(self):
+    def test_strangers_are_bounded_and_so_are_their_refresh_requests(self):
         for _ in range(100):
             self.rig.dial(self.port, STRANGER)
             self.rig.wait(0.01)
         self.assertEqual(
-            {"identity_unknown": 100 - pending_callers.MAX_HELD_PER_ADDRESS},
+            {
+                "identity_unknown": 100
+                - pending_callers.MAX_PENDING_PER_ADDRESS
+            },
             self.rig.usage.refused,
         )
         self.assert_passes(*self.connect())
         self.rig.wait(3)
-        self.assertIn(len(self.rig.questions), range(2, 9))
+        self.assertIn(len(self.rig.refresh_requests), range(2, 9))
         # The last caller, too, was asked about.
-        self.assertGreater(self.rig.questions[-1].asked_at, 1000.98)
+        self.assertGreater(self.rig.refresh_requests[-1].asked_at, 1000.98)
 
 
 class RevocationTest(rig.RigTestCase):
@@ -121,11 +124,11 @@ class RevocationTest(rig.RigTestCase):
         staying = self.connect()
         self.port = self.rig.listen()
         leaving, _ = self.connect()
-        held = self.rig.dial(self.port, STRANGER)
+        pending = self.rig.dial(self.port, STRANGER)
         self.rig.spin()
         tag = f"{rig.TCP}:{self.port}"
         self.rig.shard.apply(messages.RelayUpdate(removed_listeners=(tag,)))
         self.assert_reset(leaving)
-        self.assert_reset(held)
+        self.assert_reset(pending)
         self.rig.wait(3)
         self.assert_passes(*staying)

@@ -13,7 +13,7 @@ from channelsvc.tests.unit.relay import rig
 
 class PoolTest(base.TestCase):
     def choices(self, members, balance, port=1):
-        pool = backends.Pool()
+        pool = backends.BackendPool()
         pool.configure(messages.Channel("c", "tcp", (), members, balance))
         return [
             pool.order(f"guest{n}", ("tcp", port), 0)[0].backend.address
@@ -119,7 +119,9 @@ class RetryTest(rig.RigTestCase):
             (b"SSH-2.0-OpenSSH", "health check: the answer is not HTTP"),
             (b"HTTP/1.0 204 Ok", ""),
         ]:
+            due = self.rig.now + 3
             while not rig.readable(self.server):
+                self.assertLess(self.rig.now, due, "no probe came")
                 self.rig.wait(0.1)
             probe = self.rig.accept(self.server)
             request = self.rig.receive(probe)

@@ -15,14 +15,14 @@ from channelsvc.relay.api.messages import (
     Network,
     RelayUpdate,
 )
-from channelsvc.relay.event_loop import Loop
+from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.settings import Settings
-from channelsvc.relay.supervisor.control import Control, Questions
-from channelsvc.relay.supervisor.desired_state import Desired
+from channelsvc.relay.supervisor.control import ControlServer, RefreshQueue
+from channelsvc.relay.supervisor.desired_state import DesiredState
 from channelsvc.relay.supervisor.instance import Instance
-from channelsvc.relay.supervisor.worker_pool import Crew
+from channelsvc.relay.supervisor.worker_pool import WorkerPool
 from channelsvc.relay.worker import addresses
-from channelsvc.relay.worker.context import Surroundings
+from channelsvc.relay.worker.context import WorkerConfig
 from channelsvc.tests import base
 
 CHANNEL = Channel("c", "tcp", (1,), (Backend("::1", 2),))
@@ -33,18 +33,19 @@ EVERYTHING = RelayUpdate((CHANNEL,), (NETWORK,), (BINDING,))
 
 class CodecTest(base.TestCase):
     def decode(self, **body):
-        data = json.dumps({"type": "Backend", "body": body}).encode()
-        return codec.decode(data, [Backend])
+        data = json.dumps({"type": "Holdings", "body": body}).encode()
+        return codec.decode(data, [messages.RelayState])
 
-    def test_a_newer_or_older_peer_is_understood(self):
-        self.assertEqual(Backend("a"), self.decode(address="a", colour="red"))
+    def test_a_report_from_a_newer_or_older_peer_is_understood(self):
+        state = self.decode(pid=1, colour="red")
+        self.assertEqual(messages.RelayState(1), state)
 
     def test_wrong_types_and_missing_fields_are_refused(self):
-        for body in ({}, {"address": 1}, {"address": "a", "port": True}):
+        for body in ({}, {"pid": "1"}, {"pid": True}):
             self.assertRaises(codec.Malformed, self.decode, **body)
 
 
-class LinkTest(base.TestCase):
+class FramingTest(base.TestCase):
     def setUp(self):
         super().setUp()
         self.near, self.far = (
@@ -74,31 +75,31 @@ class LinkTest(base.TestCase):
             self.assertIn(words, str(error))
 
 
-class DesiredTest(base.TestCase):
+class DesiredStateTest(base.TestCase):
     def setUp(self):
         super().setUp()
-        self.desired = Desired()
-        self.desired.record(self.desired.spell_out(EVERYTHING))
+        self.desired = DesiredState()
+        self.desired.commit(self.desired.resolve(EVERYTHING))
 
     def test_saying_it_again_or_removing_nothing_is_no_work(self):
-        for change in (EVERYTHING, RelayUpdate(removed_bindings=("absent",))):
-            self.assertEqual(RelayUpdate(), self.desired.spell_out(change))
+        for update in (EVERYTHING, RelayUpdate(removed_bindings=("absent",))):
+            self.assertEqual(RelayUpdate(), self.desired.resolve(update))
 
     def test_a_removal_takes_its_dependants(self):
         self.desired.add_listener(messages.Listener("tag", "b"), os.dup(2))
-        exact = self.desired.spell_out(RelayUpdate(removed_channels=("c",)))
+        resolved = self.desired.resolve(RelayUpdate(removed_channels=("c",)))
         self.assertEqual(
             (("b",), ("tag",)),
-            (exact.removed_bindings, exact.removed_listeners),
+            (resolved.removed_bindings, resolved.removed_listeners),
         )
-        self.desired.record(exact)
+        self.desired.commit(resolved)
         self.assertEqual({}, self.desired.listeners)
 
     def test_a_replay_builds_the_same(self):
-        copy = Desired()
-        for change, _ in self.desired.replay(["n"]):
-            copy.record(copy.spell_out(change))
-        self.assertEqual(RelayUpdate(), copy.spell_out(EVERYTHING))
+        copy = DesiredState()
+        for update, _ in self.desired.replay(["n"]):
+            copy.commit(copy.resolve(update))
+        self.assertEqual(RelayUpdate(), copy.resolve(EVERYTHING))
 
     def test_wrong_changes_are_rejected(self):
         def channel(**settings):
@@ -107,7 +108,7 @@ class DesiredTest(base.TestCase):
         def caller(*fields, **more):
             return RelayUpdate((), (Network("n", (Caller(*fields, **more),)),))
 
-        for words, change in [
+        for words, update in [
             ("not an IP", channel(backends=(Backend("example.com"),))),
             ("out of range", channel(backends=(Backend("::1", 65536),))),
             ("not positive", channel(limits=messages.Limits(0))),
@@ -129,7 +130,7 @@ class DesiredTest(base.TestCase):
             ),
         ]:
             error = self.assertRaises(
-                framing.Rejected, self.desired.spell_out, change
+                framing.Rejected, self.desired.resolve, update
             )
             self.assertIn(words, str(error))
 
@@ -138,29 +139,33 @@ class ControlTest(base.TestCase):
     def test_only_trusted_users_are_answered(self):
         for uids, answered in [({os.geteuid()}, True), (set(), False)]:
             with contextlib.ExitStack() as stack:
-                loop = stack.enter_context(contextlib.closing(Loop()))
+                loop = stack.enter_context(contextlib.closing(EventLoop()))
                 server, agent = (
                     stack.enter_context(socket.socket(socket.AF_UNIX))
                     for _ in range(2)
                 )
                 server.bind("")
                 server.listen()
-                crew = Crew(Surroundings(Settings(""), {}), (), loop, print)
-                Control(loop, crew, Questions(loop), Instance(0, server), uids)
+                pool = WorkerPool(
+                    WorkerConfig(Settings(""), {}), (), loop, print
+                )
+                ControlServer(
+                    loop, pool, RefreshQueue(loop), Instance(0, server), uids
+                )
                 agent.connect(server.getsockname())
                 framing.FramedSocket(agent, 10).send(messages.GetState())
-                while loop.turn(0):
+                while loop.run_once(0):
                     pass
                 answer = b""
                 with contextlib.suppress(ConnectionResetError):
                     answer = agent.recv(1000)
                 self.assertEqual(answered, b"Holdings" in answer)
                 agent.close()
-                loop.turn(0)
+                loop.run_once(0)
 
 
 class AddressTest(base.TestCase):
-    def test_a_syn_with_no_ethernet_header_has_no_witness(self):
+    def test_a_syn_with_no_ethernet_header_has_no_mac(self):
         frame = bytes(6) + b"sender" + b"\x08\x00" + b"\x45" + bytes(39)
         self.assertEqual(b"sender", addresses.sender_mac(frame))
         for syn in (b"", frame[14:], frame[:14]):

@@ -60,16 +60,16 @@ class FlowTest(FlowTestCase):
         self.rig.wait(2)
         self.assertEqual({"idle": 1}, self.rig.usage.ended)
 
-    def test_a_held_flow_keeps_its_first_datagrams_in_order(self):
+    def test_a_pending_flow_keeps_its_first_datagrams_in_order(self):
         guest = self.dial(STRANGER)
-        sent = [b"%d" % n for n in range(flow.MAX_HELD_DATAGRAMS + 1)]
+        sent = [b"%d" % n for n in range(flow.MAX_QUEUED_DATAGRAMS + 1)]
         for data in sent:
             guest.send(data)
         self.assertEqual([], self.drain(self.server))
         self.rig.upgrade()
         self.rig.configure(callers=(messages.Caller(STRANGER, "project"),))
         self.assertEqual(sent[:-1], self.drain(self.server))
-        self.assertEqual(0, self.rig.context.memory.held)
+        self.assertEqual(0, self.rig.context.memory.queued)
 
     def test_a_revoked_flow_carries_nothing_either_way(self):
         guest = self.dial(BOB)
@@ -122,12 +122,12 @@ class FlowTest(FlowTestCase):
             self.rig.configure(limits=messages.Limits(rate_per_guest=rate))
             flooder, neighbour = self.dial(), self.dial(BOB)
             got = []
-            for turn in range(150):
-                if turn < 40:
+            for step in range(150):
+                if step < 40:
                     for _ in range(200):  # Thrice what a turn takes away.
                         flooder.send(bytes(1000))
                     neighbour.send(b"bob")
-                self.rig.loop.turn(0)
+                self.rig.loop.run_once(0)
                 while rig.readable(self.server):
                     got.append(self.server.recv(2000))
             self.assertEqual(40, got.count(b"bob"))
@@ -214,7 +214,7 @@ class FailoverTest(FlowTestCase):
         self.rig.upgrade()
         self.server.sendto(b"in time", sender)
         self.assertEqual([b"in time"], self.drain(guest))
-        self.rig.wait(backend_socket.FORMER_SECONDS + 1)
+        self.rig.wait(backend_socket.PREVIOUS_SECONDS + 1)
         self.server.sendto(b"too late", sender)
         self.assertEqual([], self.drain(guest))
         self.assertEqual(free, self.rig.context.descriptors.free)

@@ -1,5 +1,7 @@
 """What HAProxy is told, with a plain socket in its place."""
 
+import socket
+
 from channelsvc.relay.api import messages
 from channelsvc.relay.worker.tcp import connection
 from channelsvc.tests.unit.relay import rig
@@ -12,51 +14,53 @@ class HttpTest(rig.RigTestCase):
         self.rig.configure(protocol="http")
         self.server = self.rig.local_server("http")
 
-    def told(self, haproxy):
+    def tlvs(self, haproxy):
         _, values, _ = rig.parse_header(self.rig.receive(haproxy))
         return values[0x02], values[0x05]
 
-    def verdict(self):
-        return self.told(self.rig.accept(self.server))[0].split("|")[0]
+    def action(self):
+        return self.tlvs(self.rig.accept(self.server))[0].split("|")[0]
 
     def test_an_admitted_caller(self):
         self.assertEqual(
             ("ok|channel|network|project|bob-port|", "port:bob-port"),
-            self.told(self.connect(BOB)[1]),
+            self.tlvs(self.connect(BOB)[1]),
         )
 
     def test_a_known_caller_that_falls_short_is_denied_at_once(self):
         self.rig.configure(require="instance")
         self.rig.dial(self.port, BOB)
-        self.assertEqual("deny", self.verdict())
-        self.assertEqual([], self.rig.questions)
+        self.assertEqual("deny", self.action())
+        self.assertEqual([], self.rig.refresh_requests)
 
-    def test_only_news_asked_for_after_arrival_turns_later_into_deny(self):
+    def test_only_a_refresh_requested_after_arrival_turns_later_into_deny(
+        self,
+    ):
         self.rig.dial(self.port, STRANGER)
         self.rig.wait(0.1)
         self.rig.dial(self.port, STRANGER)
         self.assert_quiet(self.server)
 
-        self.rig.shard.hear_news(self.rig.questions[0])
+        self.rig.shard.refresh_done(self.rig.refresh_requests[0])
 
-        self.assertEqual("deny", self.verdict())
+        self.assertEqual("deny", self.action())
         self.assert_quiet(self.server)
         self.rig.wait(2)
-        self.assertEqual("later", self.verdict())
+        self.assertEqual("later", self.action())
 
     def test_a_provisional_caller_is_never_denied(self):
         caller = messages.Caller(ALICE, "project", "port", provisional=True)
         self.rig.configure(callers=(caller,), require="instance")
         self.rig.dial(self.port)
         self.rig.spin()
-        self.rig.shard.hear_news(self.rig.questions[0])
-        self.assertEqual("later", self.verdict())
+        self.rig.shard.refresh_done(self.rig.refresh_requests[0])
+        self.assertEqual("later", self.action())
 
     def test_over_a_limit_is_busy_and_cannot_linger(self):
         self.rig.configure(limits=messages.Limits(connections_per_guest=1))
         self.connect()
         late = self.rig.dial(self.port)
-        self.assertEqual("busy", self.verdict())
+        self.assertEqual("busy", self.action())
         self.rig.wait(connection.REFUSAL_SECONDS + 1)
         self.assertEqual(b"", self.rig.receive(late))
         self.assertEqual({"guest_limit": 1}, self.rig.usage.refused)
@@ -73,7 +77,7 @@ class HttpTest(rig.RigTestCase):
         self.rig.configure(limits=messages.Limits(rate_per_guest=1))
         for _ in range(3):
             self.rig.dial(self.port)
-            self.assertEqual("ok", self.verdict())
+            self.assertEqual("ok", self.action())
 
     def test_an_early_answer_survives_the_rest_of_the_upload(self):
         guest, haproxy = self.connect()
@@ -87,15 +91,18 @@ class HttpTest(rig.RigTestCase):
         self.assertEqual(b"", self.rig.receive(guest))
 
     def test_a_guest_that_never_closes_is_let_go(self):
-        _, haproxy = self.connect()
-        self.told(haproxy)
+        guest, haproxy = self.connect()
+        self.tlvs(haproxy)
         haproxy.close()
-        self.rig.wait(connection.DEAF_SECONDS - 1)
+        self.assertEqual(b"", self.rig.receive(guest))
+        # The kernel would delay its ACK of the FIN, by the real clock.
+        guest.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        self.rig.wait(connection.UNWRITABLE_SECONDS - 1)
         self.assertEqual({}, self.rig.usage.ended)
-        self.rig.until(lambda: self.rig.wait(1) or self.rig.usage.ended)
+        self.rig.wait(2)
         self.assertEqual({"finished": 1}, self.rig.usage.ended)
 
-    def test_an_idle_connection_is_closed_politely(self):
+    def test_an_idle_connection_is_closed_with_a_fin(self):
         self.rig.configure(idle_timeout=3)
         guest, _ = self.connect()
         self.rig.wait(4)

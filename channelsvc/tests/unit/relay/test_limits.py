@@ -1,4 +1,4 @@
-"""Allowances and ceilings on TCP."""
+"""Limits and ceilings on TCP."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB
 
 
-class AllowanceTest(rig.RigTestCase):
+class GuestLimitTest(rig.RigTestCase):
     def test_connections_of_a_guest_and_of_a_network(self):
         self.rig.configure(limits=Limits(2, 3))
         first, _ = self.connect(), self.connect()
@@ -24,7 +24,7 @@ class AllowanceTest(rig.RigTestCase):
         self.rig.spin()
         self.assert_passes(*self.connect())
 
-    def test_more_addresses_give_no_more_allowance(self):
+    def test_more_addresses_do_not_raise_a_guests_limit(self):
         wide = Caller("127.0.1.0/24", "project")
         self.rig.configure(callers=(wide, *rig.CALLERS), limits=Limits(1))
         self.connect("127.0.1.1")
@@ -69,8 +69,8 @@ class AllowanceTest(rig.RigTestCase):
         self.rig.dial(self.port, rig.STRANGER)
         self.rig.wait(4)
         self.assertEqual(free, self.rig.context.descriptors.free)
-        self.assertEqual({}, self.rig.shard._bindings["binding"].allowances)
-        self.assertEqual(0, len(self.rig.context.agenda))
+        self.assertEqual({}, self.rig.shard._bindings["binding"].limiters)
+        self.assertEqual(0, len(self.rig.context.timers))
 
 
 class CeilingTest(rig.RigTestCase):
@@ -122,7 +122,7 @@ class CeilingTest(rig.RigTestCase):
         buffered = self.rig.shard.counters().buffered_bytes
         self.assertIn(buffered, range(2**18, 5 * 2**19))
 
-    def test_over_the_memory_ceiling_the_hoarder_pays(self):
+    def test_over_the_memory_ceiling_the_heaviest_guest_is_reset(self):
         self.build(max_buffer_mib=2, socket_buffer_kib=128)
         bob, bobs_backend = self.connect(BOB)
         self.rig.fill(bobs_backend)

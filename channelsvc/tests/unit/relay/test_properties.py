@@ -88,8 +88,8 @@ class Streams(stateful.RuleBasedStateMachine):
         self.ends[end].close()
 
     @stateful.rule()
-    def turn(self):
-        self.rig.loop.turn(0)
+    def run_once(self):
+        self.rig.loop.run_once(0)
 
     @stateful.rule(seconds=st.sampled_from([0.1, 1]))
     def wait(self, seconds):
@@ -147,7 +147,7 @@ class Handovers(Streams):
             self.guest = self.rig.dial(port, rig.BOB, rig.UDP)
         self.guest.send(b"question")
         for _ in range(turns):
-            self.turn()
+            self.run_once()
         self.upgrade()
         self.rig.until(lambda: rig.readable(self.server))
         data, sender = self.server.recvfrom(100)

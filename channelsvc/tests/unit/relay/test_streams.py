@@ -53,14 +53,14 @@ class EndingTest(rig.RigTestCase):
         self.assertEqual(b"", self.rig.receive(guest))
         self.assertEqual({"finished": 1}, self.rig.usage.ended)
 
-    def test_a_reset_comes_after_the_last_words_and_is_no_eof(self):
+    def test_a_reset_comes_after_the_last_bytes_and_is_no_eof(self):
         for ending in ("backend_reset", "guest_reset"):
             ends = self.connect()
-            hearer, speaker = ends if ending[0] == "b" else reversed(ends)
-            speaker.send(b"goodbye")
-            rig.reset(speaker)
-            self.assertEqual(b"goodbye", self.rig.receive(hearer))
-            self.assert_reset(hearer)
+            receiver, sender = ends if ending[0] == "b" else reversed(ends)
+            sender.send(b"goodbye")
+            rig.reset(sender)
+            self.assertEqual(b"goodbye", self.rig.receive(receiver))
+            self.assert_reset(receiver)
             self.assertEqual(1, self.rig.usage.ended[ending])
 
     def test_a_reset_passes_a_stalled_direction(self):
@@ -95,7 +95,7 @@ class EndingTest(rig.RigTestCase):
         unlucky, _ = self.connect()
         guest, backend = self.connect()
         with mock.patch.object(
-            half_stream.Side, "advance", side_effect=KeyError
+            half_stream.HalfStream, "advance", side_effect=KeyError
         ):
             unlucky.send(b"x")
             self.assert_reset(unlucky)
@@ -136,7 +136,7 @@ class TimeTest(rig.RigTestCase):
     def test_by_default_it_only_probes_both_peers(self):
         guest, backend = self.connect()
         self.rig.wait(400)
-        self.assertEqual(0, len(self.rig.context.agenda))
+        self.assertEqual(0, len(self.rig.context.timers))
         self.assert_passes(guest, backend)
         ((_, descriptors),) = self.rig.shard.save()
         for descriptor in descriptors:

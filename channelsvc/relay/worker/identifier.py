@@ -1,0 +1,70 @@
+"""Identifying a guest by its source address and MAC."""
+
+from channelsvc.relay.worker.admission import policy
+from channelsvc.relay.worker.admission.pending_callers import Waiter
+from channelsvc.relay.worker.session import Session
+
+
+def identify(session: Session) -> None:
+    """Decide on a new session, or have it wait for a refresh."""
+    decision = _evaluate(session, session.mac)
+    if decision.uncertainty:
+        network = session.binding.network
+        guest = network.guest(decision.identity)
+        room = network.pending.has_room(session.source)
+        if room and session.has_descriptors(guest):
+            wait(session, guest)
+            return
+        network.pending.request_refresh()
+    _decide(session, decision, refreshed=False)
+
+
+def wait(session: Session, guest: str) -> None:
+    """Keep a session pending until a refresh, or until ``hold_timeout``."""
+    pending = session.binding.network.pending
+    pending.request_refresh()
+    session.set_pending(guest)
+    waiter = Waiter(
+        session.source,
+        session.started_at,
+        lambda refreshed: session.guarded(_release, session, refreshed),
+    )
+    pending.add(session, waiter, session.context.settings.hold_timeout)
+
+
+def review(session: Session) -> None:
+    """Evaluate a session again after an update, and revoke it if need be."""
+    decision = _evaluate(session, session.mac)
+    if session.stage == "pending" and not decision.uncertainty:
+        _decide(session, decision, refreshed=False)
+    elif session.stage == "admitted":
+        if decision.identity != session.identity:
+            # A port that only changed its MAC is the same caller.
+            decision = _evaluate(session, None)
+        if decision.refusal == "source_not_allowed":
+            session.close(decision.refusal)
+        elif decision.identity != session.identity:
+            session.close("identity_changed")
+        elif decision.refusal:
+            session.close(decision.refusal)
+
+
+def _release(session: Session, refreshed: bool) -> None:
+    if refreshed and session.mac == policy.MAC_UNAVAILABLE:
+        session.mac = None  # The address's owner is known to be current.
+    _decide(session, _evaluate(session, session.mac), refreshed)
+
+
+def _evaluate(session: Session, mac: bytes | None) -> policy.Decision:
+    binding = session.binding
+    callers, require = (
+        binding.network.callers,
+        binding.channel.settings.require,
+    )
+    return binding.policy.evaluate(callers, require, session.source, mac)
+
+
+def _decide(
+    session: Session, decision: policy.Decision, refreshed: bool
+) -> None:
+    session.admit(decision.identity, policy.final_refusal(decision, refreshed))
