@@ -1,11 +1,9 @@
 """The agent's client of the bridge's control socket."""
 
-import contextlib
 import os
 
 from channelsvc.bridge import protocol
-from channelsvc.host.framing import Done, FramedSocket
-from channelsvc.host.paths import Directory
+from channelsvc.host.framing import Done, connect
 
 
 class BridgeClient:
@@ -16,9 +14,7 @@ class BridgeClient:
 
     def __init__(self, state_path: str, timeout: float = 30) -> None:
         path = os.path.join(state_path, protocol.DIRECTORY)
-        with contextlib.closing(Directory(path)) as directory:
-            sock = directory.connect(protocol.CONTROL_SOCKET, timeout)
-        self._socket = FramedSocket(sock, timeout)
+        self._socket = connect(path, protocol.CONTROL_SOCKET, timeout)
 
     def apply(self, update: protocol.BridgeUpdate) -> None:
         """On return, the links of removed guests are closed."""

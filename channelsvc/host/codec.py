@@ -50,10 +50,7 @@ def message(
 
 def encode(message: Any) -> bytes:
     """Return a message as ``{"type": WIRE_NAME, "body": FIELDS}``."""
-    envelope = {
-        "type": getattr(message, "WIRE_NAME", type(message).__name__),
-        "body": message,
-    }
+    envelope = {"type": message.WIRE_NAME, "body": message}
     return json.dumps(envelope, default=_plain, separators=(",", ":")).encode()
 
 
@@ -63,10 +60,8 @@ def decode(data: bytes, expected: Iterable[type[Message]]) -> Message:
     try:
         envelope = _exactly(dict, json.loads(data))
         for kind in expected:
-            if envelope.get("type") == getattr(
-                kind, "WIRE_NAME", kind.__name__
-            ):
-                read = _reader(kind, getattr(kind, "STRICT", False))
+            if envelope.get("type") == kind.WIRE_NAME:
+                read = _reader(kind, kind.STRICT)
                 return typing.cast(Message, read(envelope.get("body")))
     except _Unknown as term:
         raise Malformed(f"unsupported: {kind.WIRE_NAME}{term}") from None
@@ -201,7 +196,7 @@ def _flagging_reader(kind: Any) -> Reader:
         try:
             return strict(value)
         except _Unknown as rest:
-            term = f"{getattr(kind, 'WIRE_NAME', '')}{rest}"
+            term = f"{kind.WIRE_NAME}{rest}"
             return dataclasses.replace(lenient(value), unsupported=term)
 
     return read

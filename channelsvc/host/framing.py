@@ -2,12 +2,14 @@
 
 import array
 from collections.abc import Iterable, Sequence
+import contextlib
 import os
 import socket
 import struct
 
 from channelsvc.host import codec
 from channelsvc.host.codec import Message
+from channelsvc.host.paths import Directory
 
 VERSION = 1
 #: Version, number of descriptors, length of the JSON that follows.
@@ -133,3 +135,9 @@ class FramedSocket:
                 raise ConnectionBroken("the peer closed the connection")
             data += part
         return bytes(data)
+
+
+def connect(directory: str, name: str, timeout: float) -> FramedSocket:
+    """Connect to the socket called ``name`` in a directory."""
+    with contextlib.closing(Directory(directory)) as opened:
+        return FramedSocket(opened.connect(name, timeout), timeout)

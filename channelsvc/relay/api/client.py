@@ -11,7 +11,6 @@ import threading
 from channelsvc.host import framing
 from channelsvc.host.codec import Message
 from channelsvc.host.framing import Rejected
-from channelsvc.host.paths import Directory
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.capabilities import Capabilities, UnsupportedFilter
 
@@ -36,23 +35,14 @@ class RelayClient:
     def __init__(self, state_path: str, timeout: float = 60) -> None:
         self._lock = threading.Lock()
         path = os.path.join(state_path, messages.DIRECTORY)
+        name = messages.CONTROL_SOCKET
         try:
-            with (
-                contextlib.closing(Directory(path)) as directory,
-                contextlib.ExitStack() as undo,
-            ):
-                self._calls, self._events = (
-                    framing.FramedSocket(
-                        undo.enter_context(
-                            directory.connect(messages.CONTROL_SOCKET, timeout)
-                        ),
-                        timeout,
-                    )
-                    for _ in range(2)
-                )
-                hello = self._events.call(
-                    messages.Subscribe(), messages.Subscribed
-                )
+            with contextlib.ExitStack() as undo:
+                self._calls = framing.connect(path, name, timeout)
+                undo.callback(self._calls.close)
+                self._events = events = framing.connect(path, name, timeout)
+                undo.callback(events.close)
+                hello = events.call(messages.Subscribe(), messages.Subscribed)
                 undo.pop_all()
         except OSError as error:
             raise RelayGone(f"no relay answers in {path}: {error}") from error
@@ -97,9 +87,7 @@ class RelayClient:
         failures: dict[str, str] = {}
         for batch in framing.chunks(listeners):
             failures |= self._call(
-                messages.AddListeners(
-                    tuple(listener for listener, _ in batch)
-                ),
+                messages.AddListeners(tuple(each for each, _ in batch)),
                 messages.ListenersAdded,
                 [sock.fileno() for _, sock in batch],
             ).failures

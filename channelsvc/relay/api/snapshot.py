@@ -71,6 +71,10 @@ class Sessions:
     sessions: tuple[Session, ...]
 
 
+#: Sessions, and their descriptors.
+Batch = tuple[Sessions, list[int]]
+
+
 @codec.message("Deeds")
 class HandoverComplete:
     """The last message. The pid file and the control socket go with it."""

@@ -9,6 +9,11 @@ import zlib
 from channelsvc.host import codec, framing
 from channelsvc.host.codec import Message
 from channelsvc.relay.api import messages, snapshot, socket_options
+from channelsvc.relay.api.messages import (
+    AddListeners,
+    ListenersAdded,
+    RelayUpdate,
+)
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.supervisor.counter_totals import CounterTotals
 from channelsvc.relay.supervisor.desired_state import DesiredState
@@ -30,12 +35,12 @@ class WorkerPool:
         config: WorkerConfig,
         shared: Collection[int],
         loop: EventLoop,
-        on_refresh_request: Callable[[messages.RefreshRequest], None],
+        on_refresh: Callable[[messages.RefreshRequest], None],
     ) -> None:
         self._config = config
         self._shared = shared
         self._loop = loop
-        self._on_refresh_request = on_refresh_request
+        self._on_refresh = on_refresh
         self._size = config.settings.workers
         self._workers: dict[int, WorkerProcess] = {}
         self.desired = DesiredState()
@@ -60,12 +65,12 @@ class WorkerPool:
         while self._workers:
             self._workers.popitem()[1].kill()
 
-    def apply(self, update: messages.RelayUpdate) -> None:
+    def apply(self, update: RelayUpdate) -> None:
         desired = self.desired
         resolved = desired.resolve(update)
         for index in range(self._size):
             part = self._worker_update(resolved, index)
-            if part == messages.RelayUpdate():
+            if part == RelayUpdate():
                 continue
             if last := self._call(index, part, messages.Counters):
                 self.totals.add_final(last, desired.bindings)
@@ -78,8 +83,8 @@ class WorkerPool:
         desired.commit(resolved)
 
     def listen(
-        self, request: messages.AddListeners, descriptors: Sequence[int]
-    ) -> messages.ListenersAdded:
+        self, request: AddListeners, descriptors: Sequence[int]
+    ) -> ListenersAdded:
         """Add listeners. The pool owns all the descriptors from now on."""
         failures = {}
         parts: dict[int, dict[messages.Listener, int]] = {}
@@ -94,21 +99,15 @@ class WorkerPool:
                 index = self._index(self.desired.network_of(listener.tag))
                 parts.setdefault(index, {})[listener] = descriptor
         for index, part in parts.items():
-            command, attached = (
-                messages.AddListeners(tuple(part)),
-                [*part.values()],
+            command = AddListeners(tuple(part))
+            reply = self._call(
+                index, command, ListenersAdded, [*part.values()]
             )
-            answer = self._call(
-                index, command, messages.ListenersAdded, attached
-            )
-            if answer and answer.failures:
-                failures |= answer.failures
-                self.desired.commit(
-                    messages.RelayUpdate(
-                        removed_listeners=tuple(answer.failures)
-                    )
-                )
-        return messages.ListenersAdded(failures)
+            if reply and reply.failures:
+                failures |= reply.failures
+                refused = tuple(reply.failures)
+                self.desired.commit(RelayUpdate(removed_listeners=refused))
+        return ListenersAdded(failures)
 
     def refresh_done(self, done: messages.RefreshDone) -> None:
         self._call(self._index(done.request.network_id), done, framing.Done)
@@ -134,7 +133,7 @@ class WorkerPool:
         )
         return dataclasses.replace(total, taken_at=now)
 
-    def freeze(self) -> Iterator[tuple[snapshot.Sessions, list[int]]]:
+    def freeze(self) -> Iterator[snapshot.Batch]:
         """Stop the workers and yield their sessions, with descriptors."""
         for index, worker in list(self._workers.items()):
             while True:
@@ -179,9 +178,7 @@ class WorkerPool:
     def _index(self, network_id: str) -> int:
         return zlib.crc32(network_id.encode()) % self._size
 
-    def _worker_update(
-        self, resolved: messages.RelayUpdate, index: int
-    ) -> messages.RelayUpdate:
+    def _worker_update(self, resolved: RelayUpdate, index: int) -> RelayUpdate:
         """Return one worker's part of an update. All have every channel."""
 
         def ours(network_id: str) -> bool:
@@ -250,20 +247,16 @@ class WorkerPool:
         self._workers[index] = worker
 
         def on_ready(events: int) -> None:
-            if data := worker.refresh_requests.recv(4096):
-                self._on_refresh_request(
-                    codec.decode(data, [messages.RefreshRequest])
-                )
+            if data := worker.refreshes.recv(4096):
+                self._on_refresh(codec.decode(data, [messages.RefreshRequest]))
             else:
                 self._on_worker_lost(index)
 
-        self._loop.register(
-            worker.refresh_requests.fileno(), READABLE, on_ready
-        )
+        self._loop.register(worker.refreshes.fileno(), READABLE, on_ready)
 
     def _on_worker_lost(self, index: int) -> None:
         worker = self._workers.pop(index)
-        self._loop.unregister(worker.refresh_requests.fileno())
+        self._loop.unregister(worker.refreshes.fileno())
         LOG.error(
             "Relay worker %d ended with %d and its connections were reset",
             worker.pid,
@@ -285,8 +278,6 @@ class WorkerPool:
         networks = self.desired.networks
         ours = [each for each in networks if self._index(each) == index]
         for command, descriptors in self.desired.replay(ours):
-            answer = (
-                messages.ListenersAdded if descriptors else messages.Counters
-            )
+            answer = ListenersAdded if descriptors else messages.Counters
             self._call(index, command, answer, descriptors)
         self._call(index, Resume(), framing.Done)

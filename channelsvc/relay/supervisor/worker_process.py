@@ -29,23 +29,23 @@ class WorkerProcess:
     def __init__(self, config: WorkerConfig, shared: Collection[int]) -> None:
         """Start a worker that keeps the ``shared`` descriptors and no more."""
         commands, child_commands = socket.socketpair()
-        self.refresh_requests, child_requests = socket.socketpair(
+        self.refreshes, child_refreshes = socket.socketpair(
             type=socket.SOCK_SEQPACKET
         )
         self.commands = FramedSocket(commands, TIMEOUT_SECONDS)
         #: Its reports so far, merged, so that a crash does not lose them.
         self.counters = messages.Counters()
-        with child_commands, child_requests:
+        with child_commands, child_refreshes:
             self.pid = os.fork()
             if self.pid == 0:
-                _run_child(config, shared, child_commands, child_requests)
+                _run_child(config, shared, child_commands, child_refreshes)
 
     def kill(self) -> int:
         """Kill the worker, and return its exit code."""
         os.kill(self.pid, signal.SIGKILL)
         status = os.waitpid(self.pid, 0)[1]
         self.commands.close()
-        self.refresh_requests.close()
+        self.refreshes.close()
         return os.waitstatus_to_exitcode(status)
 
 
@@ -53,7 +53,7 @@ def _run_child(
     config: WorkerConfig,
     shared: Collection[int],
     commands: socket.socket,
-    refresh_requests: socket.socket,
+    refreshes: socket.socket,
 ) -> NoReturn:
     try:
         # Inherited objects must never be collected: that would copy their
@@ -63,14 +63,12 @@ def _run_child(
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         first = 0
-        for kept in sorted(
-            {*shared, commands.fileno(), refresh_requests.fileno()}
-        ):
+        for kept in sorted({*shared, commands.fileno(), refreshes.fileno()}):
             if first < kept:
                 os.closerange(first, kept)
             first = kept + 1
         os.closerange(first, os.sysconf("SC_OPEN_MAX"))
-        Worker(config, FramedSocket(commands, None), refresh_requests).run()
+        Worker(config, FramedSocket(commands, None), refreshes).run()
         os._exit(0)
     except BaseException:
         LOG.exception("A relay worker failed")

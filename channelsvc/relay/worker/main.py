@@ -45,18 +45,16 @@ class Worker:
         self,
         config: WorkerConfig,
         commands: framing.FramedSocket,
-        refresh_requests: socket.socket,
+        refreshes: socket.socket,
     ) -> None:
         self._commands = commands
-        self._refresh_requests = refresh_requests
+        self._refreshes = refreshes
         self._loop = EventLoop()
         self._context = Context(config, self._loop, self._request_refresh)
         self._shard = Shard(self._context)
         self._frozen = True
         self._command_waiting = False
-        self._batches: Iterator[tuple[snapshot.Sessions, list[int]]] | None = (
-            None
-        )
+        self._batches: Iterator[snapshot.Batch] | None = None
 
     def run(self) -> None:
         """Run commands between iterations of the event loop, never in one.
@@ -64,10 +62,8 @@ class Worker:
         An error in a command ends the process, since its state is then
         unknown. The supervisor rebuilds it from the desired state.
         """
-        self._refresh_requests.setblocking(False)
-        self._loop.register(
-            self._commands.fileno(), READABLE, self._on_command
-        )
+        self._refreshes.setblocking(False)
+        self._loop.register(self._commands.fileno(), READABLE, self._wake)
         with contextlib.suppress(framing.ConnectionBroken):
             while True:
                 while not (self._frozen or self._command_waiting):
@@ -78,7 +74,7 @@ class Worker:
                 self._commands.send(*self._execute(command, descriptors))
         self._flush_records()
 
-    def _on_command(self, events: int) -> None:
+    def _wake(self, events: int) -> None:
         self._command_waiting = True
 
     def _execute(
@@ -114,7 +110,7 @@ class Worker:
     def _request_refresh(self, request: messages.RefreshRequest) -> None:
         # If the supervisor is this far behind, pending callers time out.
         with contextlib.suppress(OSError):
-            self._refresh_requests.send(codec.encode(request))
+            self._refreshes.send(codec.encode(request))
 
     def _flush_records(self) -> None:
         if self._context.access_log is not None:

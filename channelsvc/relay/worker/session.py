@@ -197,9 +197,8 @@ class Session(abc.ABC):
             self._log_access(reason, *totals)
 
     def has_descriptors(self, guest: str) -> bool:
-        return self.context.descriptors.has_room(
-            self.binding.network.id, guest, self.DESCRIPTORS
-        )
+        ceiling, network_id = self.context.descriptors, self.binding.network.id
+        return ceiling.has_room(network_id, guest, self.DESCRIPTORS)
 
     def _charge(self, guest: str) -> None:
         ceiling, network_id = self.context.descriptors, self.binding.network.id

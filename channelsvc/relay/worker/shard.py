@@ -35,23 +35,19 @@ class Shard:
     def apply(self, update: messages.RelayUpdate) -> messages.Counters:
         """Apply an update, and return the final usage of removed bindings."""
         last_usage = self._remove(update)
-        touched: set[ActiveBinding] = set()
+        context, touched = self._context, set[ActiveBinding]()
         for channel in update.channels:
             if active_channel := self._channels.get(channel.id):
                 active_channel.configure(channel)
                 touched.update(active_channel.bindings)
             else:
-                self._channels[channel.id] = ActiveChannel(
-                    self._context, channel
-                )
+                self._channels[channel.id] = ActiveChannel(context, channel)
         for network in update.networks:
             if active_network := self._networks.get(network.id):
                 active_network.callers = policy.index_callers(network)
                 touched.update(active_network.bindings)
             else:
-                self._networks[network.id] = ActiveNetwork(
-                    self._context, network
-                )
+                self._networks[network.id] = ActiveNetwork(context, network)
         for binding in update.bindings:
             if active_binding := self._bindings.get(binding.id):
                 active_binding.policy = policy.AdmissionPolicy(binding)
@@ -109,7 +105,7 @@ class Shard:
             partial=since is not None,
         )
 
-    def save(self) -> Iterator[tuple[snapshot.Sessions, list[int]]]:
+    def save(self) -> Iterator[snapshot.Batch]:
         """Yield every session, in batches. The loop must not run meanwhile."""
         states: list[snapshot.Session] = []
         descriptors: list[int] = []

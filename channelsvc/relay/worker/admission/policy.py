@@ -123,9 +123,7 @@ def final_refusal(decision: Decision, refreshed: bool) -> Reason | None:
     Senders discard their data on a 403, so an uncertain refusal becomes
     ``identity_unknown``, which is a 503.
     """
-    certain = decision.uncertainty is None or (
-        refreshed and decision.uncertainty == UNKNOWN
-    )
-    if decision.refusal and not certain:
+    confirmed = refreshed and decision.uncertainty == UNKNOWN
+    if decision.refusal and decision.uncertainty and not confirmed:
         return "identity_unknown"
     return decision.refusal

@@ -62,14 +62,12 @@ class HalfStream:
         self.flush()
         return len(data)
 
-    def advance(self, limit: int, pipe: Pipe, flags: int = 0) -> int:
+    def advance(self, most: int, pipe: Pipe, flags: int = 0) -> int:
         """Read once, pass on what fits, and return how much was read."""
-        if self.bulk and (count := self._splice(limit, pipe)):
+        if self.bulk and (count := self._splice(most, pipe)):
             return count
         try:
-            data = self.socket.recv(
-                limit if limit < COPY_BYTES else COPY_BYTES
-            )
+            data = self.socket.recv(most if most < COPY_BYTES else COPY_BYTES)
         except BlockingIOError:
             return 0
         except OSError as error:
@@ -106,13 +104,13 @@ class HalfStream:
         if self.state != "finished":
             self.state = state
 
-    def _splice(self, limit: int, pipe: Pipe) -> int:
+    def _splice(self, most: int, pipe: Pipe) -> int:
         # What the other side refuses has to be copied out of the pipe, so
         # take little more than it has room for.
         sink = self.other.socket
         queued = socket_queues.measure(sink)
         room = (queued.unsent_limit - queued.unsent) * 7 // 8
-        size = min(limit, max(room, COPY_BYTES))
+        size = min(most, max(room, COPY_BYTES))
         try:
             count = os.splice(self.socket.fileno(), pipe.writer, size)
         except BlockingIOError:

@@ -10,7 +10,7 @@ from channelsvc.relay import event_loop
 from channelsvc.relay.api import socket_options
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.event_loop import FAILED, PEER_CLOSED, READABLE, WRITABLE
-from channelsvc.relay.worker.context import PIPE_BYTES, Context
+from channelsvc.relay.worker.context import PIPE_BYTES
 from channelsvc.relay.worker.limits import socket_queues
 from channelsvc.relay.worker.limits.accounting import (
     BANDWIDTH_BURST,
@@ -21,6 +21,7 @@ from channelsvc.relay.worker.tcp.half_stream import (
     HalfStream,
     SocketFailed,
 )
+from channelsvc.relay.worker.upstream.connector import Client
 
 #: Under a bandwidth limit, one read is this many seconds' worth.
 SLICE_SECONDS = 0.05
@@ -29,10 +30,9 @@ _INPUT = READABLE | PEER_CLOSED
 _MORE = int(socket.MSG_MORE)
 
 
-class Owner(Protocol):
+class Owner(Client, Protocol):
     """The connection that a stream belongs to."""
 
-    context: Context
     limiter: GuestLimiter
 
     def bytes_per_second(self) -> int | None: ...
@@ -40,10 +40,6 @@ class Owner(Protocol):
     def count(self, side: HalfStream, size: int) -> None: ...
 
     def tick_soon(self) -> None: ...
-
-    def close(self, reason: Reason) -> None: ...
-
-    def fail(self) -> None: ...
 
 
 class Stream:

@@ -67,9 +67,7 @@ class HealthChecker:
             return
         try:
             sock = socket.socket(addresses.family(self._address[0]))
-        except (
-            OSError
-        ):  # Our lack of descriptors says nothing about the backend.
+        except OSError:  # Out of descriptors: not the backend's fault.
             self._loop.call_later(self._check.interval, self._begin)
             return
         self._socket, self._answer = sock, None

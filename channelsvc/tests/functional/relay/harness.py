@@ -11,7 +11,6 @@ import sys
 import threading
 
 from channelsvc.host import framing
-from channelsvc.host.paths import Directory
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.observed import identity
 from channelsvc.relay.api import messages, socket_options
@@ -140,10 +139,7 @@ class RelayTestCase(base.SealedTestCase):
 
     def control_socket(self):
         path = str(self.state_path / messages.DIRECTORY)
-        with contextlib.closing(Directory(path)) as directory:
-            peer = framing.FramedSocket(
-                directory.connect(messages.CONTROL_SOCKET, 30), 30
-            )
+        peer = framing.connect(path, messages.CONTROL_SOCKET, 30)
         self.addCleanup(peer.close)
         return peer
 
