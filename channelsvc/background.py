@@ -6,10 +6,12 @@ import math
 import random
 import threading
 import time
+from typing import Generic, TypeVar
 
 LOG = logging.getLogger(__name__)
 
 Clock = Callable[[], float]
+Key = TypeVar("Key")
 
 _FIRST_RETRY = 0.25
 _LONGEST_RETRY = 5.0
@@ -24,18 +26,18 @@ class TryAgain(Exception):
         self.after = after
 
 
-class DirtySet:
+class DirtySet(Generic[Key]):
     """Keys that have changed. Any thread adds, and one thread takes."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._keys: set[str] = set()
+        self._keys: set[Key] = set()
 
-    def add(self, keys: Iterable[str]) -> None:
+    def add(self, keys: Iterable[Key]) -> None:
         with self._lock:
             self._keys.update(keys)
 
-    def take(self) -> set[str]:
+    def take(self) -> set[Key]:
         with self._lock:
             keys, self._keys = self._keys, set()
         return keys

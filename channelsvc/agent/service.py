@@ -59,7 +59,7 @@ class Agent:
             conductor,
             store,
             lambda: self._anchors() | self._guests.extra_anchors(),
-            self._refreshed,
+            lambda requests: self._reconciler.mark(refreshed=requests),
         )
         self._reporter = Reporter(
             conf, conductor, self._anchors, self._fetcher.resync
@@ -68,12 +68,16 @@ class Agent:
         self._sampler = Task("Sampling traffic", self._sample)
         self._sampled_at = 0.0
         self._relay = RelayConnection(
-            conf, self._wake, self._fetcher.request_refresh
+            conf, self._networks_changed, self._fetcher.request_refresh
         )
-        self._http = HAProxyService(conf, lambda ids: self._wake(channels=ids))
-        self._gateway = Gateway(conf, self._watcher.namespace, self._wake)
+        self._http = HAProxyService(
+            conf, lambda ids: self._reconciler.mark(channels=ids)
+        )
+        self._gateway = Gateway(
+            conf, self._watcher.namespace, self._networks_changed
+        )
         self._guests = GuestRpcService(
-            conf, store, self._servers_changed, self._wake
+            conf, store, self._servers_changed, self._networks_changed
         )
         self._reconciler = Reconciler(
             Components(
@@ -147,17 +151,8 @@ class Agent:
         """Wait until a conductor has this host's first report."""
         return self._reporter.reported.wait(timeout)
 
-    def _wake(
-        self,
-        networks: Iterable[str] = (),
-        channels: Iterable[str] = (),
-        anchors: Iterable[str] = (),
-    ) -> None:
-        inbox = self._reconciler.inbox
-        inbox.networks.add(networks)
-        inbox.channels.add(channels)
-        inbox.anchors.add(anchors)
-        self._reconciler.task.trigger()
+    def _networks_changed(self, networks: Iterable[str] = ()) -> None:
+        self._reconciler.mark(networks)
 
     def _anchors(self) -> set[str]:
         return self._watcher.anchors() | self._guests.anchors()
@@ -165,19 +160,19 @@ class Agent:
     def _plan_changed(
         self, networks: set[str], channels: set[str], anchors: set[str]
     ) -> None:
-        self._wake(networks, channels, anchors)
+        self._reconciler.mark(networks, channels, anchors)
         self._guests.mark(networks, channels)
         self._saver.trigger()
 
     def _answers_changed(self, channels: set[str]) -> None:
-        self._wake(channels=channels)
+        self._reconciler.mark(channels=channels)
         self._saver.trigger()
 
     def _namespace_changed(
         self, name: str, before: set[str], now: set[str]
     ) -> None:
         self._gateway.namespace_changed(name)
-        self._wake(anchors=before | now)
+        self._reconciler.mark(anchors=before | now)
         if now != before:
             self._fetcher.fetch_anchors(now - before)
             self._reporter.task.trigger()
@@ -185,11 +180,6 @@ class Agent:
     def _servers_changed(self, anchors: set[str]) -> None:
         self._fetcher.fetch_anchors(anchors)
         self._reporter.task.trigger()
-
-    def _refreshed(self, requests: list[messages.RefreshRequest]) -> None:
-        for request in requests:
-            self._reconciler.inbox.refresh_requests.put(request)
-        self._wake()
 
     def _sample(self) -> None:
         channels = list(self._reconciler.channels.values())

@@ -1,12 +1,13 @@
 """Resolves backends' host names in the background, and caches the answers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 import logging
 import math
 import socket
 import threading
 import time
 
+from channelsvc.agent.index import Index
 from channelsvc.background import Clock, Task
 
 LOG = logging.getLogger(__name__)
@@ -47,8 +48,7 @@ class Resolver:
         self._clock = clock
         self._lock = threading.Lock()
         self._answers: Answers = {}
-        self._names: dict[str, set[str]] = {}
-        self._users: dict[str, set[str]] = {}
+        self._users = Index()
         self._due: dict[str, float] = {}
         self._busy: set[str] = set()
         self._failing: set[str] = set()
@@ -71,22 +71,16 @@ class Resolver:
         with self._lock:
             self._answers.update(answers)
 
-    def want(self, channel_id: str, names: Iterable[str]) -> None:
+    def want(self, channel_id: str, names: Collection[str]) -> None:
         """Set the host names that a channel uses."""
         with self._lock:
-            old, new = self._names.pop(channel_id, set()), set(names)
-            if new:
-                self._names[channel_id] = new
-            for name in new - old:
-                self._users.setdefault(name, set()).add(channel_id)
-                self._due.setdefault(name, -math.inf)
-            for name in old - new:
-                self._users[name].discard(channel_id)
-                if not self._users[name]:
-                    del self._users[name], self._due[name]
-                    self._answers.pop(name, None)
-                    self._failing.discard(name)
-        if new - old:
+            for name in self._users.replace(channel_id, names):
+                del self._due[name]
+                self._answers.pop(name, None)
+                self._failing.discard(name)
+            added = set(names) - self._due.keys()
+            self._due |= dict.fromkeys(added, -math.inf)
+        if added:
             self.task.trigger()
 
     def _dispatch(self) -> None:
@@ -125,4 +119,4 @@ class Resolver:
         now = self._answers[name] = found or before or ()
         pause = self._interval if now else min(RETRY, self._interval)
         self._due[name] = self._clock() + pause
-        return set(self._users[name]) if now != before else set()
+        return self._users.find([name]) if now != before else set()

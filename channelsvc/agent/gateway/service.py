@@ -1,12 +1,10 @@
 """Plugs and unplugs the ports of ``port`` mode bindings, in a thread."""
 
 from collections.abc import Callable, Mapping
-import contextlib
 import dataclasses
 import functools
 import hashlib
 import logging
-import os
 import threading
 import time
 
@@ -15,10 +13,9 @@ from oslo_config import cfg
 from channelsvc.agent.gateway import port_namespace
 from channelsvc.agent.gateway.ovs import IntegrationBridge, OvsPort
 from channelsvc.agent.gateway.port_namespace import PortConfig, PortNamespace
-from channelsvc.agent.sites import site
+from channelsvc.agent.sites import namespaces, site
 from channelsvc.agent.status import Outcome
 from channelsvc.background import Task, TryAgain
-from channelsvc.host import netns
 
 LOG = logging.getLogger(__name__)
 
@@ -76,7 +73,9 @@ class Gateway:
         self._network_of: dict[str, str] = {}
         self._fresh = False
         self._progress: dict[str, _Progress] = {}
-        self.task = Task("Plugging ports", self._sync, CHECK_INTERVAL)
+        self.task = Task(
+            "Plugging ports", self._sync, CHECK_INTERVAL, expected=(OSError,)
+        )
 
     def want(self, network_id: str, configs: Mapping[str, PortConfig]) -> None:
         """Set a network's ports that this host should plug, by binding."""
@@ -127,10 +126,7 @@ class Gateway:
         leftovers = self._present() - wanted.keys() if fresh else set()
         if not (self._enabled or wanted or leftovers):
             return
-        try:
-            ovs_ports = self._bridge.ovs_ports()
-        except OSError as error:
-            raise TryAgain(error) from None
+        ovs_ports = self._bridge.ovs_ports()
         errors: list[str] = []
         for binding_id, config in wanted.items():
             progress = self._progress.setdefault(binding_id, _Progress())
@@ -149,13 +145,11 @@ class Gateway:
             raise TryAgain("; ".join(errors))
 
     def _present(self) -> set[str]:
-        with contextlib.suppress(FileNotFoundError):
-            return {
-                name.removeprefix(self._prefix)
-                for name in os.listdir(netns.DIRECTORY)
-                if name.startswith(self._prefix)
-            }
-        return set()
+        return {
+            name.removeprefix(self._prefix)
+            for name in namespaces.names()
+            if name.startswith(self._prefix)
+        }
 
     def _plug(
         self,

@@ -9,6 +9,11 @@ from channelsvc.model.intent import kinds
 from channelsvc.model.intent.rpc import RpcSettings
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 
+_NO_ALIAS = (
+    "the channel's topic now holds {alias}; bind each server again, with an "
+    "alias"
+)
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class RpcBinding:
@@ -31,23 +36,16 @@ def bindings(
         if not isinstance(channel.kind, kinds.Rpc):
             continue
         rpc = channel.kind.rpc
-        rpc_binding = RpcBinding(binding, channel.revision, rpc)
         if binding.alias is None and rpc.needs_alias:
-            yield dataclasses.replace(
-                rpc_binding,
-                fault="the channel's topic now holds {alias}; bind each "
-                "server again, with an alias",
-            )
+            yield RpcBinding(binding, channel.revision, rpc, fault=_NO_ALIAS)
             continue
         policy = _policy(channel, rpc)
         network_id = None if binding.link else stored.plan.id
-        yield dataclasses.replace(
-            rpc_binding,
-            guests=tuple(
-                _guest(binding, rpc, policy, instance_id, network_id)
-                for instance_id in _instances(binding, stored.callers)
-            ),
+        guests = tuple(
+            _guest(binding, rpc, policy, instance_id, network_id)
+            for instance_id in _instances(binding, stored.callers)
         )
+        yield RpcBinding(binding, channel.revision, rpc, guests)
 
 
 def _instances(binding: BindingPlan, callers: bytes) -> list[str]:

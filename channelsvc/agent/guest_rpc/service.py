@@ -50,7 +50,7 @@ class GuestRpcService:
         self._store = store
         self._on_anchors = on_anchors
         self._on_outcomes = on_outcomes
-        self._marks = DirtySet()
+        self._marks = DirtySet[str]()
         self._task = Task("Serving guests", self._reconcile, _PERIOD)
         self._supervisor: Supervisor | None = None
         self._holds_queues: bool | None = conf.guests.hold_queues

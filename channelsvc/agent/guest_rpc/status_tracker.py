@@ -18,7 +18,7 @@ class RpcStatusTracker:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._statuses: dict[str, dict[str, Status]] = {}
+        self._statuses: dict[str, list[Status]] = {}
         self._by_binding: dict[str, Status] = {}
         self._waiting_since: dict[str, float] = {}
         #: Some binding is still being set up.
@@ -53,38 +53,24 @@ class RpcStatusTracker:
         """Recompute all; return the networks and servers that changed."""
         before, self._waiting_since = self._waiting_since, {}
         self.waiting = False
-        new = {
-            scope: {
-                rpc_binding.binding.id: self._status(
-                    rpc_binding,
-                    outcomes.of_binding(rpc_binding, state, link_faults),
-                    before,
-                )
-                for rpc_binding in in_scope
-                if rpc_binding.binding.link is None or scope in servers
-            }
-            for scope, in_scope in bindings.items()
-        }
+        new: dict[str, list[Status]] = {scope: [] for scope in bindings}
+        for scope, in_scope in bindings.items():
+            for each in in_scope:
+                if each.binding.link is None or scope in servers:
+                    outcome = outcomes.of_binding(each, state, link_faults)
+                    new[scope].append(self._status(each, outcome, before))
         old, self._statuses = self._statuses, new
-        self._by_binding = {
-            key: status
-            for in_scope in new.values()
-            for key, status in in_scope.items()
-        }
+        self._by_binding = {x.id: x for each in new.values() for x in each}
         return {each for each in old | new if old.get(each) != new.get(each)}
 
     def _status(
-        self,
-        rpc_binding: RpcBinding,
-        outcome: Outcome,
-        before: Mapping[str, float],
+        self, wanted: RpcBinding, outcome: Outcome, before: Mapping[str, float]
     ) -> Status:
-        binding = rpc_binding.binding
+        binding = wanted.binding
         if outcome.state == "waiting":
             now = self._clock()
-            since = self._waiting_since[binding.id] = before.get(
-                binding.id, now
-            )
+            since = before.get(binding.id, now)
+            self._waiting_since[binding.id] = since
             if now - since < GRACE:
                 self.waiting = True
             else:
@@ -93,6 +79,6 @@ class RpcStatusTracker:
             binding.id,
             binding.channel_id,
             binding.revision,
-            rpc_binding.channel_revision,
+            wanted.channel_revision,
             outcome,
         )

@@ -24,8 +24,6 @@ from channelsvc.agent.haproxy.master import Processes, Unavailable
 from channelsvc.agent.haproxy.render import config
 from channelsvc.agent.haproxy.statistics import Statistics, StatisticsReader
 
-__all__ = ["PID_FILE", "HAProxy", "Unavailable"]
-
 LOG = logging.getLogger(__name__)
 
 PID_FILE = "haproxy.pid"

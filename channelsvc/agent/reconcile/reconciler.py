@@ -4,10 +4,9 @@ Other threads only mark what has changed. A pass plans the marked networks,
 carries the actions out, and hands each binding's status to the reporter.
 """
 
+from collections.abc import Iterable
 import dataclasses
 import itertools
-import logging
-import queue
 import time
 
 from channelsvc.agent.backends import addresses
@@ -32,11 +31,9 @@ from channelsvc.agent.sites.watcher import NamespaceWatcher
 from channelsvc.agent.status import Outcome
 from channelsvc.agent.sync.plan_store import PlanStore, StoredNetwork
 from channelsvc.agent.sync.reporter import Reporter
-from channelsvc.background import Clock, DirtySet, Task, TryAgain
+from channelsvc.background import Clock, DirtySet, Task
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayGone
-
-LOG = logging.getLogger(__name__)
 
 #: Networks in one change, which bounds how long the relay is kept busy.
 BATCH = 50
@@ -58,28 +55,16 @@ class Components:
     guests: RpcStatusTracker
 
 
-class Inbox:
-    """What has changed. Any thread may add to it, and then triggers a pass."""
-
-    def __init__(self) -> None:
-        self.networks = DirtySet()
-        self.channels = DirtySet()
-        self.anchors = DirtySet()
-        #: The relay's requests to refresh callers, once answered.
-        self.refresh_requests: queue.SimpleQueue[messages.RefreshRequest] = (
-            queue.SimpleQueue()
-        )
-
-
 class Reconciler:
-    """Runs in one thread. Others only fill ``inbox`` and read ``channels``."""
+    """Runs in one thread. Others only call ``mark`` and read ``channels``."""
 
     def __init__(
         self, parts: Components, clock: Clock = time.monotonic
     ) -> None:
-        self.inbox = Inbox()
         self.channels: dict[str, ResolvedChannel] = {}
-        self.task = Task("Reconciling", self._reconcile, clock=clock)
+        self.task = Task(
+            "Reconciling", self._reconcile, clock=clock, expected=(RelayGone,)
+        )
         self._parts = parts
         self._clock = clock
         self._namespace_setup = NamespaceSetup(parts.store, parts.watcher)
@@ -87,7 +72,11 @@ class Reconciler:
         self._driver: RelayDriver | None = None
         self._fresh = False
         self._full_resync = True
-        # Work that was taken from the inbox and is not done yet.
+        self._dirty_networks = DirtySet[str]()
+        self._dirty_channels = DirtySet[str]()
+        self._dirty_anchors = DirtySet[str]()
+        self._answered = DirtySet[messages.RefreshRequest]()
+        # Work that was taken from those, and is not done yet.
         self._networks: set[str] = set()
         self._channels: set[str] = set()
         self._unused_channels: set[str] = set()
@@ -96,6 +85,20 @@ class Reconciler:
         self._retry_at = 0.0
         self._channel_faults: Faults = {}
 
+    def mark(
+        self,
+        networks: Iterable[str] = (),
+        channels: Iterable[str] = (),
+        anchors: Iterable[str] = (),
+        refreshed: Iterable[messages.RefreshRequest] = (),
+    ) -> None:
+        """Ask for a pass over what has changed."""
+        self._dirty_networks.add(networks)
+        self._dirty_channels.add(channels)
+        self._dirty_anchors.add(anchors)
+        self._answered.add(refreshed)
+        self.task.trigger()
+
     def _reconcile(self) -> None:
         try:
             self._connect()
@@ -103,11 +106,9 @@ class Reconciler:
             while self._networks:
                 self._reconcile_batch()
             self._finish()
-        except Exception as error:
+        except Exception:
             # What was half done is unknown: ask the relay what it has.
             self._driver, self._full_resync = None, True
-            if isinstance(error, RelayGone):
-                raise TryAgain(error) from None
             raise
 
     def _connect(self) -> None:
@@ -120,23 +121,23 @@ class Reconciler:
         """Deal with the marked channels, and with a batch of networks."""
         store, driver = self._parts.store, self._driver
         with store.lock:
-            self._drain_inbox()
+            self._take_marks()
             channels = self._resolve_channels()
             batch = list(itertools.islice(self._networks, BATCH))
             self._networks.difference_update(batch)
             stored = {each: store.networks.get(each) for each in batch}
             desired = [self._desired_state(*each) for each in stored.items()]
-        for each in filter(None, stored.values()):
-            self._namespace_setup.mark(each.plan.anchors)
+        plans = {key: each.plan for key, each in stored.items() if each}
+        self._namespace_setup.mark(
+            a for x in plans.values() for a in x.anchors
+        )
         faults = self._namespace_setup.apply(self._fresh)
         if driver:
             if self._fresh:
                 driver.remove_unknown_listeners()
                 self._reset_narrowed(driver)
             actions = [
-                planner.plan(
-                    each, self._observed_state(driver, each.network_id)
-                )
+                planner.plan(each, self._observed_state(driver, each))
                 for each in desired
             ]
             faults |= driver.apply(channels, actions)
@@ -144,26 +145,22 @@ class Reconciler:
                 each: faults[each] for each in channels if each in faults
             }
         faults |= self._channel_faults
-        for network, network_plan in zip(
-            desired, stored.values(), strict=True
-        ):
+        for network in desired:
+            plan = plans.get(network.network_id)
             statuses = self._tracker.statuses(
-                network,
-                network_plan.plan if network_plan else None,
-                faults if driver else None,
+                network, plan, faults if driver else None
             )
-            if network_plan:
-                statuses += self._parts.guests.linked(network_plan.plan)
+            if plan:
+                statuses += self._parts.guests.linked(plan)
             self._parts.reporter.update(network.network_id, statuses)
 
-    def _drain_inbox(self) -> None:
+    def _take_marks(self) -> None:
         store, driver = self._parts.store, self._driver
-        while not self.inbox.refresh_requests.empty():
-            self._refresh_requests.append(self.inbox.refresh_requests.get())
-        anchors = self.inbox.anchors.take()
+        self._refresh_requests += self._answered.take()
+        anchors = self._dirty_anchors.take()
         self._namespace_setup.mark(anchors)
-        self._channels |= self.inbox.channels.take()
-        self._networks |= self.inbox.networks.take() | store.networks_at(
+        self._channels |= self._dirty_channels.take()
+        self._networks |= self._dirty_networks.take() | store.networks_at(
             anchors
         )
         if self._clock() >= self._retry_at:
@@ -262,9 +259,9 @@ class Reconciler:
         )
 
     def _observed_state(
-        self, driver: RelayDriver, network_id: str
+        self, driver: RelayDriver, network: DesiredNetwork
     ) -> ObservedNetwork:
-        held = driver.networks.get(network_id)
+        held = driver.networks.get(network.network_id)
         namespace = self._parts.watcher.namespace
         orphaned = frozenset(
             each

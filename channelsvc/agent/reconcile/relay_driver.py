@@ -1,11 +1,9 @@
 """Applies the planner's actions to the relay, and tracks what it then has."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 import contextlib
 import dataclasses
-import functools
 import logging
-from typing import NamedTuple
 
 import pydantic
 
@@ -27,13 +25,8 @@ _REFUSED = Outcome(
 )
 _UNSUPPORTED = too_old("relay", "relay_too_old")
 
-
-class _Step(NamedTuple):
-    """The smallest update that can fail on its own."""
-
-    subject: str
-    update: messages.RelayUpdate
-    record: Callable[[], object]
+#: The smallest update that can fail on its own.
+_Step = messages.Channel | Actions
 
 
 class RelayDriver:
@@ -75,19 +68,12 @@ class RelayDriver:
         networks: Sequence[Actions],
     ) -> Faults:
         """Carry out actions, and return why some of them failed."""
-        steps = [
-            _Step(
-                channel.id,
-                messages.RelayUpdate(channels=(channel,)),
-                functools.partial(self.channels.update, {channel.id: channel}),
-            )
-            for channel in channels.values()
-        ]
+        steps: list[_Step] = list(channels.values())
         for actions in networks:
             steps.extend(self._steps(actions, channels))
         faults = self._send(steps)
         opening = [
-            (applied, listener)
+            (listener, applied)
             for actions in networks
             if (applied := self.networks.get(actions.network_id))
             for listener in actions.open
@@ -95,9 +81,8 @@ class RelayDriver:
         ]
         # In parts, to stay far below the agent's limit on descriptors.
         for start in range(0, len(opening), framing.MAX_DESCRIPTORS):
-            faults |= self._open(
-                opening[start : start + framing.MAX_DESCRIPTORS]
-            )
+            part = opening[start : start + framing.MAX_DESCRIPTORS]
+            faults |= self._open(dict(part))
         return faults
 
     def remove_channels(self, channel_ids: set[str]) -> None:
@@ -135,67 +120,48 @@ class RelayDriver:
 
     def _steps(
         self, actions: Actions, sending: Container[str]
-    ) -> Iterator[_Step]:
+    ) -> Iterator[Actions]:
+        """Split actions into removals, callers and single bindings."""
         network_id = actions.network_id
         if actions.close or actions.unbind or actions.remove_network:
-            yield _Step(
-                network_id,
-                messages.RelayUpdate(
-                    removed_networks=(network_id,) * actions.remove_network,
-                    removed_bindings=tuple(actions.unbind),
-                    removed_listeners=tuple(x.tag for x in actions.close),
-                ),
-                functools.partial(self._record_removals, actions),
-            )
+            yield dataclasses.replace(actions, callers=None, bind=[])
         if actions.callers is not None:
-            callers = _CALLERS.validate_json(actions.callers)
-            yield _Step(
-                network_id,
-                messages.RelayUpdate(
-                    networks=(messages.Network(network_id, callers),)
-                ),
-                functools.partial(self._record_callers, actions),
+            yield Actions(network_id, callers=actions.callers)
+        for each in actions.bind:
+            # Otherwise it already has its channel's fault.
+            if each.channel_id in self.channels or each.channel_id in sending:
+                yield Actions(network_id, bind=[each])
+
+    def _record(self, step: _Step) -> None:
+        if isinstance(step, messages.Channel):
+            self.channels[step.id] = step
+        elif step.remove_network:
+            del self.networks[step.network_id]
+        else:
+            applied = self.networks.setdefault(
+                step.network_id, AppliedNetwork()
             )
-        for binding in actions.bind:
-            channel_id = binding.channel_id
-            if channel_id not in self.channels and channel_id not in sending:
-                continue  # It has its channel's fault.
-            yield _Step(
-                binding.id,
-                messages.RelayUpdate(bindings=(binding,)),
-                functools.partial(self._record_binding, binding),
-            )
-
-    def _record_removals(self, actions: Actions) -> None:
-        applied = self.networks[actions.network_id]
-        applied.listeners -= actions.close
-        for binding_id in actions.unbind:
-            del applied.bindings[binding_id]
-        if actions.remove_network:
-            del self.networks[actions.network_id]
-
-    def _record_callers(self, actions: Actions) -> None:
-        applied = self.networks.setdefault(
-            actions.network_id, AppliedNetwork()
-        )
-        applied.callers = actions.callers
-
-    def _record_binding(self, binding: messages.Binding) -> None:
-        self.networks[binding.network_id].bindings[binding.id] = binding
+            applied.listeners -= step.close
+            for binding_id in step.unbind:
+                del applied.bindings[binding_id]
+            applied.bindings |= {each.id: each for each in step.bind}
+            if step.callers is not None:
+                applied.callers = step.callers
 
     def _send(self, steps: Sequence[_Step]) -> Faults:
         """Send the steps as one update; bisect to find any that is refused."""
         if not steps:
             return {}
         try:
-            closed = self.client.apply(_merged(steps))
+            closed = self.client.apply(_update(steps))
         except Rejected as error:
             if half := len(steps) // 2:
                 return self._send(steps[:half]) | self._send(steps[half:])
-            LOG.error("The relay refused %s: %s", steps[0].subject, error)
-            return {steps[0].subject: _REFUSED}
+            subject = _subject(steps[0])
+            LOG.error("The relay refused %s: %s", subject, error)
+            return {subject: _REFUSED}
         for step in steps:
-            step.record()
+            self._record(step)
         if closed:
             self._record_closed(closed)
         return dict.fromkeys(closed, _UNSUPPORTED)
@@ -206,18 +172,16 @@ class RelayDriver:
             LOG.error("Closed %s: the relay cannot enforce %r", key, term)
         self._logged |= closed
         for actions in self._removals(closed):
-            self._record_removals(actions)
+            self._record(actions)
         for key in closed:
             self.channels.pop(key, None)
             self.networks.pop(key, None)
 
-    def _open(
-        self, opening: Sequence[tuple[AppliedNetwork, Listener]]
-    ) -> Faults:
+    def _open(self, opening: dict[Listener, AppliedNetwork]) -> Faults:
         faults: Faults = {}
         with contextlib.ExitStack() as ours:
-            offered, opened = [], []
-            for applied, listener in opening:
+            offered = []
+            for listener in opening:
                 try:
                     sock = ours.enter_context(namespaces.listen(listener))
                 except OSError as error:
@@ -227,26 +191,34 @@ class RelayDriver:
                         listener.tag, listener.binding_id
                     )
                     offered.append((named, sock))
-                    opened.append((applied, listener, named.tag))
             refusals = self.client.listen(offered)
-        for applied, listener, tag in opened:
-            if tag in refusals:
-                faults[listener] = outcomes.cannot_listen(
-                    listener, refusals[tag]
-                )
-            else:
+        for listener, applied in opening.items():
+            if refusal := refusals.get(listener.tag):
+                faults[listener] = outcomes.cannot_listen(listener, refusal)
+            elif listener not in faults:
                 applied.listeners.add(listener)
         return faults
 
 
-def _merged(steps: Sequence[_Step]) -> messages.RelayUpdate:
+def _subject(step: _Step) -> str:
+    if isinstance(step, messages.Channel):
+        return step.id
+    return step.bind[0].id if step.bind else step.network_id
+
+
+def _update(steps: Sequence[_Step]) -> messages.RelayUpdate:
+    actions = [each for each in steps if isinstance(each, Actions)]
     return messages.RelayUpdate(
-        **{
-            field.name: tuple(
-                item
-                for step in steps
-                for item in getattr(step.update, field.name)
-            )
-            for field in dataclasses.fields(messages.RelayUpdate)
-        }
+        channels=tuple(x for x in steps if isinstance(x, messages.Channel)),
+        networks=tuple(
+            messages.Network(x.network_id, _CALLERS.validate_json(x.callers))
+            for x in actions
+            if x.callers is not None
+        ),
+        bindings=tuple(each for x in actions for each in x.bind),
+        removed_networks=tuple(
+            x.network_id for x in actions if x.remove_network
+        ),
+        removed_bindings=tuple(each for x in actions for each in x.unbind),
+        removed_listeners=tuple(each.tag for x in actions for each in x.close),
     )

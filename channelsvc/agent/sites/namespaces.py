@@ -20,6 +20,14 @@ def path(name: str) -> str:
     return os.path.join(netns.DIRECTORY, name)
 
 
+def names() -> set[str]:
+    """Return the namespaces' names, but for any that no report could hold."""
+    try:
+        return set(filter(str.isprintable, os.listdir(netns.DIRECTORY)))
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+
+
 def host_has(device: str) -> bool:
     """Tell whether the agent's own namespace has a device."""
     try:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 import logging
 import random
-import threading
 import time
 
 from oslo_config import cfg
 
 from channelsvc.agent.sync.plan_store import PlanStore
-from channelsvc.background import Clock, DirtySet, Task, TryAgain
+from channelsvc.background import Clock, DirtySet, Task
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
@@ -45,13 +44,14 @@ class Fetcher:
         self._host_anchors = anchors
         self._on_refreshed = on_refreshed
         self._clock = clock
-        self._anchors, self._networks = DirtySet(), DirtySet()
-        self._lock = threading.Lock()
-        self._refresh_requests: dict[str, RefreshRequest] = {}
+        self._anchors, self._networks = DirtySet[str](), DirtySet[str]()
+        self._refresh_requests = DirtySet[RefreshRequest]()
         self._resync_at = clock()
         # Short at first, to retry a lost call soon; longer after a failure.
         self._timeout = rpc.TIMEOUT
-        self.task = Task("Fetching the plan", self._fetch, clock=clock)
+        self.task = Task(
+            "Fetching", self._fetch, clock=clock, expected=(rpc.Unavailable,)
+        )
         # A refresh waits on Neutron, which must not hold up a revocation.
         self.refresh_task = Task(
             "Refreshing callers", self._refresh, clock=clock
@@ -77,8 +77,7 @@ class Fetcher:
         self.task.trigger()
 
     def request_refresh(self, request: RefreshRequest) -> None:
-        with self._lock:
-            self._refresh_requests[request.network_id] = request
+        self._refresh_requests.add([request])
         self.refresh_task.trigger()
 
     def _all_anchors(self) -> set[str]:
@@ -99,10 +98,8 @@ class Fetcher:
         try:
             for request in self._requests(anchors, networks, resync_due):
                 self._ask(request, self._timeout)
-        except Exception as error:
+        except Exception:
             self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
-            if isinstance(error, rpc.Unavailable):
-                raise TryAgain(error) from None
             raise
         self._timeout = rpc.TIMEOUT
         if resync_due:
@@ -146,8 +143,10 @@ class Fetcher:
         return answer
 
     def _refresh(self) -> None:
-        with self._lock:
-            wanted, self._refresh_requests = self._refresh_requests, {}
+        requests = sorted(
+            self._refresh_requests.take(), key=lambda x: x.asked_at
+        )
+        wanted = {each.network_id: each for each in requests}
         if not (wanted and self._store.fresh):
             return
         try:

@@ -8,6 +8,7 @@ import time
 
 import pydantic
 
+from channelsvc.agent.index import Index
 from channelsvc.background import Clock
 from channelsvc.model.observed.identity import Caller
 from channelsvc.model.wire.plan import ChannelPlan, HostPlan, NetworkPlan
@@ -49,20 +50,21 @@ class PlanStore:
         self.fresh = False
         self._on_change = on_change
         self._clock = clock
-        self._by_anchor: dict[str, set[str]] = {}
-        self._by_channel: dict[str, set[str]] = {}
+        self._by_anchor, self._by_channel = Index(), Index()
         # The last revision of each emptied network, and when it came.
         self._emptied: dict[str, tuple[int, float]] = {}
-        self._channel_received_at: dict[str, float] = {}
+        self._received_at: dict[str, float] = {}
         self._siteless_since: dict[str, float] = {}
 
     def networks_at(self, anchors: Iterable[str]) -> set[str]:
         """Return the networks that have any of these anchors."""
-        return self._look_up(self._by_anchor, anchors)
+        with self.lock:
+            return self._by_anchor.find(anchors)
 
     def bound_to(self, channel_ids: Iterable[str]) -> set[str]:
         """Return the networks that are bound to any of these channels."""
-        return self._look_up(self._by_channel, channel_ids)
+        with self.lock:
+            return self._by_channel.find(channel_ids)
 
     def revisions(self, network_ids: Iterable[str]) -> dict[str, int]:
         """Return the revisions to send as ``PlanRequest.known``."""
@@ -94,11 +96,11 @@ class PlanStore:
                 stale = (
                     old is not None
                     and new.revision < old.revision
-                    and asked_at <= self._channel_received_at[channel_id]
+                    and asked_at <= self._received_at[channel_id]
                 )
                 if new != old and not (self.fresh and stale):
                     self.channels[channel_id] = new
-                    self._channel_received_at[channel_id] = self._clock()
+                    self._received_at[channel_id] = self._clock()
                     channels.add(channel_id)
             self._replace({plan.id: plan for plan in taken}, channels)
 
@@ -165,30 +167,20 @@ class PlanStore:
             networks.add(network_id)
             if old:
                 del self.networks[network_id]
-                _unindex(self._by_anchor, old.plan.anchors, network_id)
-                _unindex(self._by_channel, _channel_ids(old.plan), network_id)
                 anchors.update(old.plan.anchors)
-                released |= _channel_ids(old.plan)
             if new:
                 self.networks[network_id] = new
-                _index(self._by_anchor, plan.anchors, network_id)
-                _index(self._by_channel, _channel_ids(plan), network_id)
                 anchors.update(plan.anchors)
+            self._by_anchor.replace(network_id, plan.anchors if new else ())
+            released |= self._by_channel.replace(
+                network_id, _channel_ids(plan)
+            )
         for channel_id in released:
             if channel_id not in self._by_channel:
-                del (
-                    self.channels[channel_id],
-                    self._channel_received_at[channel_id],
-                )
+                del self.channels[channel_id], self._received_at[channel_id]
                 channels.add(channel_id)
         if networks or channels:
             self._on_change(networks, channels, anchors)
-
-    def _look_up(
-        self, index: dict[str, set[str]], keys: Iterable[str]
-    ) -> set[str]:
-        with self.lock:
-            return {each for key in keys for each in index.get(key, ())}
 
 
 def _stored(plan: NetworkPlan) -> StoredNetwork | None:
@@ -202,19 +194,3 @@ def _stored(plan: NetworkPlan) -> StoredNetwork | None:
 
 def _channel_ids(*plans: NetworkPlan) -> set[str]:
     return {each.channel_id for plan in plans for each in plan.bindings}
-
-
-def _index(
-    index: dict[str, set[str]], keys: Iterable[str], value: str
-) -> None:
-    for key in keys:
-        index.setdefault(key, set()).add(value)
-
-
-def _unindex(
-    index: dict[str, set[str]], keys: Iterable[str], value: str
-) -> None:
-    for key in set(keys):
-        index[key].discard(value)
-        if not index[key]:
-            del index[key]

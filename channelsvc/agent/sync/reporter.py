@@ -45,7 +45,7 @@ class Reporter:
         self._lock = threading.Lock()
         self._statuses: dict[str, Status] = {}
         self._by_network: dict[str, set[str]] = {}
-        self._changed = DirtySet()
+        self._changed = DirtySet[str]()
         self._started = self._report_lost = False
         self._full = True
         # Seconds added to the interval: as requested, and as last announced.

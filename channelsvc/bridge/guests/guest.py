@@ -14,7 +14,8 @@ from channelsvc.bridge.bus import base
 from channelsvc.bridge.bus.config import ConfiguredBus
 from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.messages import envelope, policy
-from channelsvc.bridge.messages.calls import Call, Calls
+from channelsvc.bridge.messages.calls import Calls
+from channelsvc.bridge.messages.journal import Call
 
 LOG = logging.getLogger(__name__)
 

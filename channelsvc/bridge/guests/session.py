@@ -8,7 +8,7 @@ from channelguest.framing import Frame
 from channelsvc.bridge.guests.connection import Connection
 from channelsvc.bridge.guests.guest import Guest, PendingDelivery
 from channelsvc.bridge.messages import policy
-from channelsvc.bridge.messages.calls import Call
+from channelsvc.bridge.messages.journal import Call
 from channelsvc.bridge.messages.policy import Refused
 
 _MAX_ID_LENGTH = 128
@@ -159,7 +159,7 @@ class Session:
     def _reply(self, call: Call, frame: Frame) -> None:
         try:
             self._check_depth(frame)
-            body = policy.answer(call.entry.caller, frame)
+            body = policy.answer(call.caller, frame)
         except Refused as refusal:
             self._guest.count_fault(refusal.reason)
             self._fail(call, f"the guest's reply was refused: {refusal}")

@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
-import dataclasses
 import logging
 import time
 
 from channelsvc.bridge.bus.base import OutgoingMessage
 from channelsvc.bridge.bus.config import ConfiguredBus
 from channelsvc.bridge.messages import envelope
-from channelsvc.bridge.messages.journal import Entry, Journal
+from channelsvc.bridge.messages.journal import Call, Journal
 
 LOG = logging.getLogger(__name__)
 
@@ -17,15 +16,6 @@ LOG = logging.getLogger(__name__)
 _DEFAULT_LIFETIME = 3600.0
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 5.0
-
-
-@dataclasses.dataclass(slots=True)
-class Call:
-    """A call that awaits its reply."""
-
-    entry: Entry
-    #: A caller that has not asked for heartbeats crashes on one.
-    wants_heartbeat: bool = False
 
 
 class Calls:
@@ -49,11 +39,11 @@ class Calls:
 
     def recover(self) -> None:
         """Fail the calls that the previous bridge process left unanswered."""
-        for entry in self._journal.unfinished():
-            if entry.bus in self._buses:
-                self.fail(Call(entry), "the bridge restarted", maybe_ran=True)
+        for call in self._journal.unfinished():
+            if call.bus in self._buses:
+                self.fail(call, "the bridge restarted", maybe_ran=True)
             else:
-                self._journal.end(entry.caller)
+                self._journal.end(call.caller)
 
     @staticmethod
     def of(
@@ -63,17 +53,16 @@ class Calls:
         if request.caller is None:
             return None
         deadline = time.time() + (lifetime or _DEFAULT_LIFETIME)
-        entry = Entry(bus, request.caller, deadline)
-        return Call(entry, bool(request.heartbeat))
+        return Call(bus, request.caller, deadline, bool(request.heartbeat))
 
     def begin(self, call: Call) -> None:
-        self._journal.begin(call.entry)
+        self._journal.begin(call)
 
     def expire(self, call: Call) -> bool:
         """Forget a call if its caller has given up, and say so."""
-        expired = time.time() > call.entry.deadline
+        expired = time.time() > call.deadline
         if expired:
-            self._journal.end(call.entry.caller)
+            self._journal.end(call.caller)
         return expired
 
     def heartbeat(self, call: Call) -> None:
@@ -82,9 +71,9 @@ class Calls:
 
         if call.wants_heartbeat:
             call.wants_heartbeat = False  # One at a time, if the bus stalls.
-            body = envelope.heartbeat(call.entry.caller)
-            self._buses[call.entry.bus].bus.publish(
-                OutgoingMessage("", call.entry.caller.queue, body), done
+            body = envelope.heartbeat(call.caller)
+            self._buses[call.bus].bus.publish(
+                OutgoingMessage("", call.caller.queue, body), done
             )
 
     def fail(self, call: Call, cause: str, maybe_ran: bool) -> None:
@@ -92,25 +81,23 @@ class Calls:
         text = f"{cause}; the method {outcome}"
         self.finish(
             call,
-            envelope.failure(
-                call.entry.caller, "MessageDeliveryFailure", text, []
-            ),
+            envelope.failure(call.caller, "MessageDeliveryFailure", text, []),
         )
 
     def finish(self, call: Call, body: str) -> None:
         self.unsent += 1
-        reply = OutgoingMessage("", call.entry.caller.queue, body)
+        reply = OutgoingMessage("", call.caller.queue, body)
         self._send(call, reply, _FIRST_PAUSE)
 
     def _send(self, call: Call, reply: OutgoingMessage, pause: float) -> None:
         def done(taken: bool) -> None:
             if taken or self.expire(call):
                 self.unsent -= 1
-                self._journal.end(call.entry.caller)
+                self._journal.end(call.caller)
                 if not taken:
                     LOG.warning("Dropping a reply to %s", reply.key)
             else:
                 longer = min(pause * 2, _LONGEST_PAUSE)
                 self._loop.call_later(pause, self._send, call, reply, longer)
 
-        self._buses[call.entry.bus].bus.publish(reply, done)
+        self._buses[call.bus].bus.publish(reply, done)

@@ -17,14 +17,16 @@ LOG = logging.getLogger(__name__)
 _SPARE_LINES = 1024
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Entry:
-    """What is needed to tell a caller that its call failed."""
+@dataclasses.dataclass(slots=True)
+class Call:
+    """A call that awaits its reply."""
 
     bus: str
     caller: ReturnAddress
     #: When the caller gives up, in seconds since the epoch.
     deadline: float
+    #: A caller that has not asked for heartbeats crashes on one.
+    wants_heartbeat: bool = False
 
 
 class Journal:
@@ -33,7 +35,7 @@ class Journal:
     def __init__(self, path: str) -> None:
         flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
         self._descriptor = os.open(path, flags, 0o600)
-        self._open: dict[ReturnAddress, Entry] = {}
+        self._open: dict[ReturnAddress, Call] = {}
         self._lines = 0
         self._failing = False
         with open(self._descriptor, "rb", closefd=False) as lines:
@@ -41,12 +43,12 @@ class Journal:
                 self._replay(line)
         self._rewrite()
 
-    def unfinished(self) -> list[Entry]:
+    def unfinished(self) -> list[Call]:
         return list(self._open.values())
 
-    def begin(self, entry: Entry) -> None:
-        self._open[entry.caller] = entry
-        self._append(_line(entry.caller, entry.bus, entry.deadline))
+    def begin(self, call: Call) -> None:
+        self._open[call.caller] = call
+        self._append(_line(call.caller, call.bus, call.deadline))
 
     def end(self, caller: ReturnAddress) -> None:
         if self._open.pop(caller, None) is None:
@@ -64,9 +66,7 @@ class Journal:
             queue, message_id, *rest = json.loads(line)
             caller = ReturnAddress(str(queue), str(message_id))
             if rest:
-                self._open[caller] = Entry(
-                    str(rest[0]), caller, float(rest[1])
-                )
+                self._open[caller] = Call(str(rest[0]), caller, float(rest[1]))
             else:
                 self._open.pop(caller, None)
         except (ValueError, TypeError, IndexError):

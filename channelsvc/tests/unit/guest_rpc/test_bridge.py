@@ -53,7 +53,7 @@ class JournalTest(base.TestCase):
         path = os.path.join(self.temp_dir(), "calls")
         first = self.open(path)
         entries = [
-            journal.Entry("main", ReturnAddress("q", str(number)), 1.5)
+            journal.Call("main", ReturnAddress("q", str(number)), 1.5)
             for number in range(3000)
         ]
         for number, entry in enumerate(entries):
