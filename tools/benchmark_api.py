@@ -15,7 +15,7 @@ import time
 
 import requests
 
-from channelsvc.db.intent import rules
+from channelsvc.db.intent import resolution, rules
 from channelsvc.model.intent import history
 from channelsvc.model.intent.rule import Rule
 from channelsvc.model.observed.network import Network
@@ -82,8 +82,8 @@ class Cloud:
         if made:
             with self.service.database.writing() as connection:
                 for rule in made:
-                    rules.insert(connection, rule)
-                rules.apply(connection, self.service.inventory)
+                    rules.insert(connection, [rule])
+                resolution.resolve(connection, self.service.inventory)
 
     def late_page(self) -> str:
         newest = self.timed("/bindings?limit=101&sort=created_at:desc")[1]

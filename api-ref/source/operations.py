@@ -12,7 +12,8 @@ from typing import Any
 from sphinx.application import Sphinx
 import yaml
 
-from channelsvc.api import openapi
+from channelsvc.api import routes
+from channelsvc.api.schema import openapi
 
 SOURCE = pathlib.Path(__file__).parent
 GENERATED = SOURCE / "generated"
@@ -32,7 +33,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
 def generate() -> None:
     GENERATED.mkdir(exist_ok=True)
     lines, groups = [], set()
-    for path, methods in openapi.document()["paths"].items():
+    for path, methods in openapi.document(routes.ROUTES)["paths"].items():
         for method, operation in methods.items():
             (group,) = operation["tags"]
             if group not in groups:
@@ -107,7 +108,7 @@ def _fields(prefix: str, schema: Schema, defaults: bool) -> Iterator[Row]:
 
 def _plain(schema: Schema) -> Schema:
     """Follow a reference. Of a choice, the first is the fullest."""
-    components = openapi.document()["components"]["schemas"]
+    components = openapi.document(routes.ROUTES)["components"]["schemas"]
     schema = dict(openapi.resolved(schema, components))
     if choices := schema.pop("anyOf", None):
         return _plain(choices[0]) | schema

@@ -13,18 +13,17 @@ import webob
 import webob.exc
 
 from channelsvc.api import routes
-from channelsvc.api.context.request_context import Reply, RequestContext
+from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import environ
-from channelsvc.api.schema import paging, payload
-from channelsvc.api.schema.route import Route
+from channelsvc.api.schema import microversions, paging, payload
+from channelsvc.api.schema.route import PARAMETERS, Reply, Route
 from channelsvc.model import base, errors
 from channelsvc.model.base import quote
 
 _JSON_TYPES = ("application/json", "application/merge-patch+json", "")
 _PARAMETERS = {
-    name: pydantic.TypeAdapter(kind)
-    for name, kind in routes.PARAMETERS.items()
+    name: pydantic.TypeAdapter(kind) for name, kind in PARAMETERS.items()
 }
 
 
@@ -39,13 +38,14 @@ def application(resources: Resources) -> WSGIApplication:
 
 
 class _Arguments(hooks.PecanHook):
-    """Finds the route and checks its input, before pecan guesses at it."""
+    """Finds the route and checks its input, before pecan parses it."""
 
     def on_route(self, state: Any) -> None:
         request = state.request
-        route = _route(request)
+        version = request.environ[environ.MICROVERSION]
+        route = _route(request, version)
         arguments: dict[str, Any] = _path(route, request)
-        query = _query(route.query or paging.Query, request)
+        query = _query(route.query or paging.Query, request, version)
         if route.query:
             arguments["query"] = query
         if route.request:
@@ -55,6 +55,9 @@ class _Arguments(hooks.PecanHook):
                     "with Content-Type: application/json"
                 )
             arguments["body"] = payload.read(request.body, route.request.key)
+            microversions.check_request(
+                route.request.model, arguments["body"], version
+            )
         request.context = {"route": route, "arguments": arguments}
         # Left alone, pecan would parse the body again and negotiate a type.
         request.environ.pop("CONTENT_TYPE", None)
@@ -75,16 +78,22 @@ class _Root:
     @pecan.expose(content_type="application/json")  # type: ignore[untyped-decorator]
     def _handle(self, request: Any, response: Any) -> webob.Response:
         route = request.context["route"]
+        version = request.environ[environ.MICROVERSION]
+        caller = request.environ[environ.CALLER]
         context = RequestContext(
-            self._resources, request, request.environ[environ.CALLER]
+            self._resources, request, caller, version, routes.ROUTES
         )
         reply = route.handler(context, **request.context["arguments"])
-        return _render(route, request, reply)
+        return _render(route, request, reply or Reply(), version)
 
 
-def _route(request: webob.Request) -> Route:
+def _route(request: webob.Request, version: str) -> Route:
     path = request.path_info
-    methods = routes.at(path)
+    methods = {
+        method: route
+        for method, route in routes.at(path).items()
+        if not microversions.is_newer(route.since, version)
+    }
     if not methods:
         raise errors.NotFound(
             f"there is nothing at {quote(path)}; /v1/openapi.json lists the "
@@ -114,8 +123,12 @@ def _path(route: Route, request: webob.Request) -> dict[str, str]:
     return checked
 
 
-def _query(model: type[paging.Query], request: webob.Request) -> paging.Query:
-    known = [field.alias or name for name, field in model.model_fields.items()]
+def _query(
+    model: type[paging.Query], request: webob.Request, version: str
+) -> paging.Query:
+    microversions.check_request(model, dict(request.GET), version)
+    names = [field.alias or name for name, field in model.model_fields.items()]
+    known = microversions.downgrade(model, dict.fromkeys(names), version)
     values = {}
     for name, value in request.GET.items():
         if name not in known:
@@ -133,17 +146,18 @@ def _query(model: type[paging.Query], request: webob.Request) -> paging.Query:
 
 
 def _render(
-    route: Route, request: webob.Request, reply: Reply
+    route: Route, request: webob.Request, reply: Reply, version: str
 ) -> webob.Response:
     body = route.response
     if body is None:
         return webob.Response(status=route.status)
-    document = reply.value
-    if body.many:
+    if isinstance(reply.value, list):
+        items = [microversions.render(each, version) for each in reply.value]
         links = _links(request, reply.marker)
-        document = {body.key: reply.value, f"{body.key}_links": links}
-    elif body.key:
-        document = {body.key: reply.value}
+        document: object = {body.key: items, f"{body.key}_links": links}
+    else:
+        item = microversions.render(reply.value, version)
+        document = {body.key: item} if body.key else item
     response = webob.Response(
         pydantic_core.to_json(document),
         status=route.status,

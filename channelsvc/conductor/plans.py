@@ -2,10 +2,12 @@
 
 import logging
 
+import pydantic_core
+
 from channelsvc.db import plans
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import networks
-from channelsvc.model.wire.plan import HostPlan, NetworkPlan, PlanRequest
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.rpc import serialization
 
 LOG = logging.getLogger(__name__)
@@ -36,14 +38,17 @@ def build(
                 )
                 break
         _move_past(database, request, behind)
-    gone = [
-        serialization.dump(NetworkPlan(id=key, revision=revision + 1))
+    served += [
+        {"id": key, "revision": revision + 1}
         for key, revision in known.items()
         if key not in current
     ]
-    return serialization.dump_plan(
-        HostPlan(channels=channels, refreshed=refreshed), served + gone
+    plan = serialization.fields(
+        HostPlan(channels=channels, refreshed=refreshed)
     )
+    if served:
+        plan["networks"] = served
+    return pydantic_core.to_json(plan).decode()
 
 
 def _move_past(

@@ -19,6 +19,7 @@ from channelsvc.conductor.sync.file_poller import FilePoller
 from channelsvc.conductor.sync.inventory_sync import InventorySync, retried
 from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.conductor.sync.refresh import Refresher
+from channelsvc.conductor.unreadable_scan import UnreadableScan
 from channelsvc.db.engine import Database
 from channelsvc.inventory import notifications
 from channelsvc.inventory.neutron import NeutronInventory
@@ -89,6 +90,10 @@ class Conductor:
             ),
             self._when_leading("follow the inventory", self._follower),
             self._when_leading("place ports", placer),
+            self._when_leading(
+                "check stored objects",
+                UnreadableScan(database, mirror, hints, self._audit),
+            ),
             Loop(
                 "forget unbound servers",
                 mirror.forget_unbound_servers,

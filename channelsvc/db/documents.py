@@ -1,34 +1,129 @@
-"""Models as rows: a column for each searchable field, JSON for the rest."""
+"""Models as rows: a column for each searchable field, JSON for the rest.
 
-from collections.abc import Collection
+A row may hold what this release cannot read, as when a newer one wrote it.
+It then loads as a model that is marked ``unreadable`` and has only the fields
+that are valid, so that it can be listed and deleted and harms no other row.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+import contextlib
 import json
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
+import pydantic
 import sqlalchemy as sa
 
-from channelsvc.model.base import Model
+from channelsvc.db import batched
+from channelsvc.model import base
+from channelsvc.model.intent.history import Stored
+
+Item = TypeVar("Item", bound=Stored)
+Fields = dict[str, Any]
 
 
-def to_row(
-    table: sa.Table, model: Model, exclude: Any = None
-) -> dict[str, Any]:
-    """Return the values to store. Defaults are left out of ``settings``."""
-    row = {
-        name: getattr(model, name)
-        for name in table.c.keys()  # noqa: SIM118
-        if hasattr(model, name)
-    }
-    row["settings"] = model.model_dump_json(
-        exclude=dict.fromkeys(row, True) | (exclude or {}),
-        exclude_defaults=True,
-    )
-    return row
+class DocumentTable(Generic[Item]):
+    """A table with an ``id``, and a JSON object in ``settings``."""
+
+    def __init__(self, table: sa.Table, model: type[Item]) -> None:
+        self._table = table
+        self._model = model
+
+    def find(
+        self, connection: sa.Connection, query: sa.Select[Any]
+    ) -> list[Item]:
+        """Return the items that a query for whole rows selects."""
+        return [self.from_row(row) for row in connection.execute(query)]
+
+    def where(
+        self, connection: sa.Connection, *conditions: sa.ColumnElement[bool]
+    ) -> list[Item]:
+        """Return the items that meet all the conditions, oldest first."""
+        order = self._table.c.created_at, self._table.c.id
+        query = self._table.select().where(*conditions).order_by(*order)
+        return self.find(connection, query)
+
+    def insert(self, connection: sa.Connection, items: Sequence[Item]) -> None:
+        if rows := [self.to_row(item) for item in items]:
+            connection.execute(self._table.insert(), rows)
+
+    def update(self, connection: sa.Connection, items: Sequence[Item]) -> None:
+        rows = [self.to_row(item) for item in items]
+        for row, item in zip(rows, items, strict=True):
+            row["key"] = row.pop("id")
+            if item.unreadable:
+                row["settings"] = self._patch(connection, row["key"], item)
+        if rows:
+            this = self._table.c.id == sa.bindparam("key")
+            connection.execute(self._table.update().where(this), rows)
+
+    def delete(self, connection: sa.Connection, ids: Iterable[str]) -> None:
+        table = self._table
+        batched.execute(connection, table.delete(), table.c.id, ids)
+
+    def to_row(
+        self, item: Item, edit: Callable[[Fields], None] = lambda _: None
+    ) -> Fields:
+        """Return the values to store. Defaults are left out of ``settings``.
+
+        :param edit: changes the settings before they are encoded.
+        """
+        names = self._table.c.keys()
+        row = {n: getattr(item, n) for n in names if hasattr(item, n)}
+        settings = item.model_dump(
+            mode="json", exclude=set(row), exclude_defaults=True
+        )
+        edit(settings)
+        return row | {"settings": _encode(settings)}
+
+    def from_row(
+        self, row: sa.Row[Any], edit: Callable[[Fields], None] = lambda _: None
+    ) -> Item:
+        """:param edit: changes the settings before they are validated."""
+        known = self._model.model_fields
+        columns = {
+            n: value for n, value in row._asdict().items() if n in known
+        }
+        settings: Fields = {}
+        try:
+            settings |= json.loads(row.settings).items()
+            edit(settings)
+            return self._model.model_validate(settings | columns)
+        except pydantic.ValidationError as error:
+            names = {base.field_path(x["loc"][:1]) for x in error.errors()}
+        except (ValueError, TypeError, KeyError, AttributeError):
+            names = set()
+        for name in settings.keys() & known.keys() - columns.keys():
+            with contextlib.suppress(pydantic.ValidationError):
+                adapter = pydantic.TypeAdapter[Any](
+                    known[name].rebuild_annotation()
+                )
+                columns[name] = adapter.validate_python(
+                    settings[name], strict=True
+                )
+        columns["unreadable"] = (
+            f"this release cannot read the stored "
+            f"{', '.join(sorted(names - {''})) or 'settings'} of "
+            f"{self._model.__name__.lower()} {row.id}; upgrade the "
+            "controllers, or delete it"
+        )
+        return cast(Item, self._model.model_construct(**columns))
+
+    def _patch(self, connection: sa.Connection, key: str, item: Item) -> str:
+        """Return an unreadable item's stored settings, with its changes only.
+
+        Those are the service's own, such as a withdrawal, and must hold once
+        the item can be read again.
+        """
+        table = self._table
+        row = connection.execute(table.select().where(table.c.id == key)).one()
+        before = dict(self.from_row(row))
+        changed = {n for n, value in item if value != before[n]}
+        changed -= {"unreadable", *table.c.keys()}
+        with contextlib.suppress(ValueError, TypeError):
+            changes = item.model_dump(mode="json", include=changed)
+            return _encode(json.loads(row.settings) | changes)
+        return str(row.settings)
 
 
-def fields(row: sa.Row[Any], skip: Collection[str] = ()) -> dict[str, Any]:
-    """Return what a row holds, ready to be validated as a model."""
-    found = row._asdict()
-    for name in skip:
-        del found[name]
-    settings: dict[str, Any] = json.loads(found.pop("settings"))
-    return settings | found
+def _encode(settings: Fields) -> str:
+    return json.dumps(settings, ensure_ascii=False, separators=(",", ":"))

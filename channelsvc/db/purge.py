@@ -5,7 +5,6 @@ import sqlalchemy as sa
 from channelsvc.db.intent import bindings, channels, rules, sharing
 from channelsvc.db.tables import intent, observed
 from channelsvc.db.unit_of_work import UnitOfWork
-from channelsvc.model.intent import history
 from channelsvc.model.intent.quota import QuotaSpec
 
 
@@ -43,19 +42,17 @@ def purge(uow: UnitOfWork, project_id: str) -> None:
 
 def _remove_from_rules(uow: UnitOfWork, project_id: str) -> None:
     for rule in rules.where(uow.connection):
-        if project_id not in rule.project_ids:
+        if rule.unreadable or project_id not in rule.project_ids:
             continue
         others = [each for each in rule.project_ids if each != project_id]
         if not (others or rule.network_ids):
-            rules.delete(uow.connection, rule.id)
+            rules.delete(uow.connection, [rule.id])
             uow.record("rule", "delete", rule)
             continue
         changes = {"project_ids": others}
         if not others:
             # With no project left to narrow them, tags would match in all.
             changes["network_tags"] = []
-        rule = rule.model_copy(
-            update=changes | history.next_revision(rule.revision)
-        )
-        rules.update(uow.connection, rule)
+        rule = rule.revised(**changes)
+        rules.update(uow.connection, [rule])
         uow.record("rule", "update", rule, changed=sorted(changes))

@@ -7,11 +7,17 @@ import sqlalchemy as sa
 
 from channelsvc import audit
 from channelsvc.db.engine import Database
-from channelsvc.db.intent import bindings, channels, quotas, rules, sharing
+from channelsvc.db.intent import (
+    bindings,
+    channels,
+    quotas,
+    resolution,
+    rules,
+    sharing,
+)
 from channelsvc.db.keys import Keys
 from channelsvc.db.observed import networks
 from channelsvc.model.base import Model
-from channelsvc.model.intent import history
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.intent.channel import Channel
@@ -38,7 +44,7 @@ class UnitOfWork:
 
     def resolve(self, network_ids: Iterable[str]) -> BindingChanges:
         """Apply rules and port claims after a change to some networks."""
-        changes = rules.apply(self.connection, network_ids)
+        changes = resolution.resolve(self.connection, network_ids)
         self.events += audit.events_of(changes)
         for some in changes.created, changes.updated, changes.deleted:
             self.changed_scopes.update(binding.scope_id for binding in some)
@@ -51,12 +57,7 @@ class UnitOfWork:
     def edit_bindings(
         self, action: str, some: Iterable[Binding], **fields: Any
     ) -> None:
-        edited = [
-            binding.model_copy(
-                update=fields | history.next_revision(binding.revision)
-            )
-            for binding in some
-        ]
+        edited = [binding.revised(**fields) for binding in some]
         bindings.update(self.connection, edited)
         self._record_bindings(action, edited)
 
@@ -99,7 +100,7 @@ class UnitOfWork:
 
         :param could_use: tells whether a project had access before.
         """
-        shares = sharing.projects(self.connection, [channel.id])[channel.id]
+        shares = sharing.of_channel(self.connection, channel.id)
         lost, regained = [], []
         for binding in bindings.of_channel(self.connection, channel.id):
             if sharing.may_use(channel, shares, binding.project_id):
@@ -115,7 +116,7 @@ class UnitOfWork:
         """Settle every network that a channel's rules bind, or did."""
         self.resolve(
             bindings.scopes_of(self.connection, channel_id)
-            + rules.matched_networks(self.connection, channel_id)
+            + resolution.matched_networks(self.connection, channel_id)
         )
 
     def _record_bindings(self, action: str, some: list[Binding]) -> None:

@@ -22,7 +22,10 @@ class Copies(Mapping[str, Network]):
         self.fingerprints = fingerprints
 
     def __getitem__(self, network_id: str) -> Network:
-        return Network.model_validate_json(self._documents[network_id])
+        try:
+            return Network.model_validate_json(self._documents[network_id])
+        except ValueError:  # An unreadable copy counts as no copy.
+            raise KeyError(network_id) from None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._documents)

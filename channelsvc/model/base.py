@@ -1,5 +1,6 @@
 """The base of every model, and its errors in words that users can act on."""
 
+import dataclasses
 import reprlib
 
 import pydantic
@@ -18,6 +19,19 @@ class Model(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
         strict=True, extra="forbid", frozen=True, hide_input_in_errors=True
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class Since:
+    """Marks what a microversion added: ``Annotated[int, Since("1.1")]``.
+
+    With ``value``, only that choice of a ``Literal`` is new, and clients of
+    older microversions see ``shown_as`` in its place.
+    """
+
+    version: str
+    value: str | None = None
+    shown_as: str | None = None
 
 
 def quote(value: object) -> str:

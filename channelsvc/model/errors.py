@@ -1,4 +1,4 @@
-"""Refusals. Each has an HTTP status and a code that never changes."""
+"""The API's errors. Each has an HTTP status and a code that never changes."""
 
 from collections.abc import Sequence
 
@@ -58,6 +58,10 @@ class PortConflict(Conflict):
 
 class InUse(Conflict):
     code = "channel.in_use"
+
+
+class Unreadable(Conflict):
+    code = "channel.unreadable"
 
 
 class OverQuota(Conflict):

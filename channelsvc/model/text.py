@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
 
@@ -126,3 +126,7 @@ Address = Annotated[str, AfterValidator(_address)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 Host = Annotated[str, Field(max_length=253), AfterValidator(_host)]
 PortNumber = Annotated[int, Field(ge=1, le=65535)]
+
+_Item = TypeVar("_Item")
+#: A list in which no item appears twice.
+Distinct = Annotated[list[_Item], AfterValidator(distinct)]

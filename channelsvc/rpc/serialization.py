@@ -30,18 +30,16 @@ _Model = TypeVar("_Model", bound=base.Model)
 
 def dump(model: base.Model) -> str:
     """Return a model's wire form."""
-    fields = model.model_dump(mode="json", exclude_defaults=True)
+    return pydantic_core.to_json(fields(model)).decode()
+
+
+def fields(model: base.Model) -> dict[str, Any]:
+    """Return the JSON values that :func:`dump` encodes."""
+    values = model.model_dump(mode="json", exclude_defaults=True)
     if isinstance(model, HostPlan | PlanRequest):
         # Its default is the reader's newest, which may not be the writer's.
-        fields["format"] = model.format
-    return pydantic_core.to_json(fields).decode()
-
-
-def dump_plan(rest: HostPlan, networks: list[str]) -> str:
-    """Return what :func:`dump` would, had ``rest`` these dumped networks."""
-    if not networks:
-        return dump(rest)
-    return f'{{"networks":[{",".join(networks)}],{dump(rest)[1:]}'
+        values["format"] = model.format
+    return values
 
 
 def load(model: type[_Model], text: object) -> _Model:

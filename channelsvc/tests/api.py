@@ -107,9 +107,7 @@ class Api(fixtures.Fixture):
         self.database.keys.create()
         self.inventory, self.hints = {}, []
         resources.agents = resources.conductor = resources.probes = self
-        self._mirror = InventorySync(
-            self, self.database, self, resources.audit
-        )
+        self.sync = InventorySync(self, self.database, self, resources.audit)
         server.start()
         self.addCleanup(server.stop)
         self.url = server.url
@@ -126,7 +124,7 @@ class Api(fixtures.Fixture):
         )
 
     def read_network(self, network_id, timeout):
-        return bool(self._mirror.copy([network_id]).networks)
+        return bool(self.sync.copy([network_id]).networks)
 
     def read_server(self, server_id):
         self.publish()
@@ -138,7 +136,7 @@ class Api(fixtures.Fixture):
     def publish(self, *networks):
         """Have the conductor notice these networks, and all others."""
         self.inventory |= {network.id: network for network in networks}
-        self._mirror.copy(list(self.inventory))
+        self.sync.copy(list(self.inventory))
 
     def notifications(self):
         """Return and forget those so far, as (context, message)."""

@@ -1,7 +1,9 @@
-"""One request as its handler sees it, and the handler's reply."""
+"""What a handler is given: the request, the caller's rights, and resources."""
 
-import dataclasses
+from collections.abc import Callable
+import functools
 import hashlib
+from typing import Concatenate, ParamSpec, TypeVar
 
 from oslo_context import context as oslo_context
 import pydantic_core
@@ -9,21 +11,16 @@ import webob
 
 from channelsvc.api.context.access import Access
 from channelsvc.api.context.resources import Resources
+from channelsvc.api.schema.route import Route
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 
-
-@dataclasses.dataclass(frozen=True)
-class Reply:
-    """A handler's answer. The route says how it is wrapped."""
-
-    value: object = None
-    etag: str | None = None
-    #: For a list, the marker of the next page.
-    marker: str | None = None
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def etag(*state: object) -> str:
-    """Return a tag that changes whenever ``state`` does."""
+    """Return an ETag that changes whenever ``state`` does."""
     return hashlib.sha256(pydantic_core.to_json(state)).hexdigest()[:32]
 
 
@@ -33,16 +30,20 @@ class RequestContext:
         resources: Resources,
         request: webob.Request,
         caller: oslo_context.RequestContext,
+        version: str,
+        routes: tuple[Route, ...],
     ) -> None:
         self.resources = resources
         self.request = request
         self.access = Access(resources.policy, caller)
+        #: The request's microversion.
+        self.version = version
+        self.routes = routes
         self.reading = resources.database.reading
         self.transaction = resources.transaction
-        self.keys = resources.database.keys
 
     def check_if_match(self, current: str) -> None:
-        """Enforce If-Match. Call this within the change that it guards."""
+        """Enforce If-Match. Call this in the transaction that it guards."""
         header = self.request.headers.get("If-Match")
         if header is None:
             return
@@ -56,3 +57,24 @@ class RequestContext:
                 "it has changed since the ETag in If-Match was read; get it "
                 "again, and repeat the change"
             )
+
+
+def transactional(
+    handler: Callable[
+        Concatenate[RequestContext, UnitOfWork, Arguments], Result
+    ],
+) -> Callable[Concatenate[RequestContext, Arguments], Result]:
+    """Run a function in a transaction, and again if that deadlocks."""
+
+    @functools.wraps(handler)
+    def run(
+        context: RequestContext,
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        return context.transaction(
+            lambda uow: handler(context, uow, *args, **kwargs)
+        )
+
+    return run

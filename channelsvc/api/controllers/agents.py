@@ -7,9 +7,13 @@ import time
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Reply, RequestContext
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    transactional,
+)
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import paging, views
+from channelsvc.api.schema.route import Reply
 from channelsvc.db.observed import agents
 from channelsvc.db.tables import observed
 from channelsvc.db.unit_of_work import UnitOfWork
@@ -40,7 +44,7 @@ def index(context: RequestContext, query: AgentQuery) -> Reply:
         page, marker = query.fetch(
             connection,
             table,
-            functools.partial(agents.find, connection),
+            agents.find,
             sa.true(),
             {True: alive, False: ~alive, None: sa.true()}[query.alive],
         )
@@ -53,20 +57,16 @@ def show(context: RequestContext, host: str) -> Reply:
         return Reply(_view(_find(context, connection, host), time.time()))
 
 
-def delete(context: RequestContext, host: str) -> Reply:
+@transactional
+def delete(context: RequestContext, uow: UnitOfWork, host: str) -> None:
     """Forget a retired host, so that it stops counting in statuses.
 
     An agent that still runs comes back with its next report.
     """
-
-    def work(uow: UnitOfWork) -> None:
-        agent = _find(context, uow.connection, host)
-        context.access.require(policy.DELETE)
-        agents.delete(uow.connection, host)
-        uow.record("agent", "delete", _view(agent, time.time()))
-
-    context.transaction(work)
-    return Reply()
+    agent = _find(context, uow.connection, host)
+    context.access.require(policy.DELETE)
+    agents.delete(uow.connection, host)
+    uow.record("agent", "delete", _view(agent, time.time()))
 
 
 def _find(

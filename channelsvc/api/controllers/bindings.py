@@ -1,16 +1,19 @@
 """Bindings."""
 
-import functools
 from typing import Any
 
 import pydantic
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Reply, RequestContext, etag
-from channelsvc.api.controllers import quotas as quota_controller
-from channelsvc.api.operations import binder, lookup
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    etag,
+    transactional,
+)
+from channelsvc.api.operations import binder, lookup, quota_check
 from channelsvc.api.schema import paging, payload, views
+from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import bindings, channels
 from channelsvc.db.observed import reports
 from channelsvc.db.tables import intent, observed
@@ -66,7 +69,7 @@ def index(context: RequestContext, query: BindingQuery) -> Reply:
         page, marker = query.fetch(
             connection,
             intent.bindings,
-            functools.partial(bindings.find, connection),
+            bindings.find,
             _visible(context, connection),
             scope if query.network_id else sa.true(),
         )
@@ -95,60 +98,55 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
         scope_id = spec.network_id or spec.server_id or ""
         (binding,) = binder.resolve(context, uow, scope_id, [spec.channel_id])
         if not binding.rule_id:
-            quota_controller.enforce(context, uow, project_id, "bindings")
+            quota_check.enforce(context, uow, project_id, "bindings")
         return _reply(context, uow.connection, binding.id)
 
     return context.transaction(work)
 
 
+@transactional
 def update(
-    context: RequestContext, binding_id: str, body: payload.Document
+    context: RequestContext,
+    uow: UnitOfWork,
+    binding_id: str,
+    body: payload.Document,
 ) -> Reply:
     """Change which Neutron ports a binding admits."""
-
-    def work(uow: UnitOfWork) -> Reply:
-        binding, _ = lookup.binding(context, uow.connection, binding_id)
-        context.access.require(policy.UPDATE, binding.project_id)
-        context.check_if_match(_etag(binding))
-        spec = payload.patched(BindingUpdate, binding, body)
-        if changes := payload.differences(binding, spec):
-            if binding.mandatory:
-                raise errors.Mandatory(
-                    "port_ids: a mandatory rule opens this channel to the "
-                    "whole network"
-                )
-            if not binding.network_id:
-                raise errors.Invalid(
-                    "port_ids: applies only with a network_id"
-                )
-            # Else a tenant could widen what an admin opened to a few ports.
-            try:
-                lookup.channel(context, uow.connection, binding.channel_id)
-            except errors.NotFound:
-                raise errors.Forbidden(
-                    "port_ids: your project may not use this channel, so ask "
-                    "an admin to change which ports it admits"
-                ) from None
-            uow.edit_bindings("update", [binding], **changes)
-        return _reply(context, uow.connection, binding_id)
-
-    return context.transaction(work)
+    binding, _ = lookup.binding(context, uow.connection, binding_id)
+    context.access.require(policy.UPDATE, binding.project_id)
+    context.check_if_match(_etag(binding))
+    binding.require_readable()
+    spec = payload.patched(BindingUpdate, binding, body, context.version)
+    if changes := payload.differences(binding, spec):
+        if binding.mandatory:
+            raise errors.Mandatory(
+                "port_ids: a mandatory rule opens this channel to the "
+                "whole network"
+            )
+        if not binding.network_id:
+            raise errors.Invalid("port_ids: applies only with a network_id")
+        # Else a tenant could widen what an admin opened to a few ports.
+        try:
+            lookup.channel(context, uow.connection, binding.channel_id)
+        except errors.NotFound:
+            raise errors.Forbidden(
+                "port_ids: your project may not use this channel, so ask "
+                "an admin to change which ports it admits"
+            ) from None
+        uow.edit_bindings("update", [binding], **changes)
+    return _reply(context, uow.connection, binding_id)
 
 
-def delete(context: RequestContext, binding_id: str) -> Reply:
+@transactional
+def delete(context: RequestContext, uow: UnitOfWork, binding_id: str) -> None:
     """Delete a binding.
 
     If a rule wants the channel there, this opts the network out of it.
     """
-
-    def work(uow: UnitOfWork) -> None:
-        binding, channel = lookup.binding(context, uow.connection, binding_id)
-        binder.unbind(context, uow, binding, channel)
-        context.check_if_match(_etag(binding))
-        uow.resolve([binding.scope_id])
-
-    context.transaction(work)
-    return Reply()
+    binding, channel = lookup.binding(context, uow.connection, binding_id)
+    binder.unbind(context, uow, binding, channel)
+    context.check_if_match(_etag(binding))
+    uow.resolve([binding.scope_id])
 
 
 def approve(context: RequestContext, binding_id: str) -> Reply:
@@ -164,27 +162,29 @@ def reject(context: RequestContext, binding_id: str) -> Reply:
     return _decide(context, binding_id, "reject", "rejected")
 
 
+@transactional
 def _decide(
-    context: RequestContext, binding_id: str, action: str, decision: Decision
+    context: RequestContext,
+    uow: UnitOfWork,
+    binding_id: str,
+    action: str,
+    decision: Decision,
 ) -> Reply:
-    def work(uow: UnitOfWork) -> Reply:
-        binding, channel = lookup.binding(context, uow.connection, binding_id)
-        context.access.require(
-            policy.APPROVE,
-            channel.project_id,
-            f"only the channel's owner may {action} a binding",
-        )
-        context.check_if_match(_etag(binding))
-        if binding.decision != decision:
-            if binding.mandatory:
-                raise errors.Mandatory(
-                    "a mandatory rule wants this binding; change the rule"
-                )
-            uow.edit_bindings(action, [binding], decision=decision)
-            binder.resolve(context, uow, binding.scope_id, [channel.id])
-        return _reply(context, uow.connection, binding_id)
-
-    return context.transaction(work)
+    binding, channel = lookup.binding(context, uow.connection, binding_id)
+    context.access.require(
+        policy.APPROVE,
+        channel.project_id,
+        f"only the channel's owner may {action} a binding",
+    )
+    context.check_if_match(_etag(binding))
+    if binding.decision != decision:
+        if binding.mandatory:
+            raise errors.Mandatory(
+                "a mandatory rule wants this binding; change the rule"
+            )
+        uow.edit_bindings(action, [binding], decision=decision)
+        binder.resolve(context, uow, binding.scope_id, [channel.id])
+    return _reply(context, uow.connection, binding_id)
 
 
 def _visible(
@@ -239,8 +239,9 @@ def _views(
         if binding.conflict and not sees_network:
             detail = detail.replace(binding.conflict, "its port is taken")
         shown.append(
-            views.BindingView(
-                **dict(binding),
+            views.of(
+                views.BindingView,
+                binding,
                 channel_name=channel.name,
                 network_name=names.get(binding.network_id)
                 if sees_network

@@ -2,9 +2,10 @@
 
 from pydantic import Field
 
-from channelsvc.api.context.request_context import Reply, RequestContext
+from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.diagnosis import gathering, hops
 from channelsvc.api.schema import paging
+from channelsvc.api.schema.route import Reply
 from channelsvc.model import errors, text
 
 

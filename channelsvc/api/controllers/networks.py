@@ -1,16 +1,14 @@
 """Networks, and the set of channels on each."""
 
 import collections
-import functools
-from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Reply, RequestContext, etag
-from channelsvc.api.controllers import quotas as quota_controller
-from channelsvc.api.operations import binder, lookup
+from channelsvc.api.context.request_context import RequestContext, etag
+from channelsvc.api.operations import binder, lookup, quota_check
 from channelsvc.api.schema import limits, paging, payload, views
+from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import bindings, channels, opt_outs
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent, observed
@@ -24,11 +22,9 @@ from channelsvc.policies import network as policy
 
 
 class ChannelSet(Model):
-    channels: Annotated[list[text.Uuid], AfterValidator(text.distinct)] = (
-        Field(
-            max_length=limits.CHANNELS_IN_A_SET,
-            description="The ids of all the channels on the network.",
-        )
+    channels: text.Distinct[text.Uuid] = Field(
+        max_length=limits.CHANNELS_IN_A_SET,
+        description="The ids of all the channels on the network.",
     )
 
 
@@ -58,7 +54,7 @@ def index(context: RequestContext, query: NetworkQuery) -> Reply:
         page, marker = query.fetch(
             connection,
             table,
-            functools.partial(networks.summaries, connection),
+            networks.summaries,
             visible,
             *query.tag_filters(table.c.id, observed.network_tags.c.network_id),
         )
@@ -105,9 +101,7 @@ def replace_channels(
             binder.bind(context, uow, spec)
         made = binder.resolve(context, uow, network_id, added)
         if not all(binding.rule_id for binding in made):
-            quota_controller.enforce(
-                context, uow, network.project_id, "bindings"
-            )
+            quota_check.enforce(context, uow, network.project_id, "bindings")
         return _set_reply(_views(connection, [network])[0].channels)
 
     return context.transaction(work)

@@ -5,7 +5,8 @@ from importlib import resources
 
 import yaml
 
-from channelsvc.api.context.request_context import Reply, RequestContext
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.schema.route import Reply
 from channelsvc.model import errors
 from channelsvc.model.base import quote
 from channelsvc.model.intent.preset import Preset

@@ -1,12 +1,17 @@
 """Quotas, which also hold each project's delegation."""
 
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Reply, RequestContext, etag
-from channelsvc.api.operations import lookup
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    etag,
+    transactional,
+)
+from channelsvc.api.operations import lookup, quota_check
 from channelsvc.api.schema import paging, payload, views
+from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import quotas
 from channelsvc.db.tables import intent
 from channelsvc.db.unit_of_work import UnitOfWork
@@ -14,8 +19,6 @@ from channelsvc.model import errors
 from channelsvc.model.intent import quota
 from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.policies import quota as policy
-
-Counted = Literal["channels", "bindings"]
 
 
 class QuotaQuery(paging.Page):
@@ -25,11 +28,13 @@ class QuotaQuery(paging.Page):
 def index(context: RequestContext, query: QuotaQuery) -> Reply:
     """List the projects that have a quota of their own."""
     context.access.require(policy.LIST)
+
+    def find(
+        connection: sa.Connection, select: sa.Select[Any]
+    ) -> list[views.QuotaView]:
+        return _views(context, connection, quotas.find(connection, select))
+
     with context.reading() as connection:
-
-        def find(select: sa.Select[Any]) -> list[views.QuotaView]:
-            return _views(context, connection, quotas.find(connection, select))
-
         page, marker = query.fetch(connection, intent.quotas, find, sa.true())
     return Reply(page, marker=marker)
 
@@ -37,7 +42,11 @@ def index(context: RequestContext, query: QuotaQuery) -> Reply:
 def defaults(context: RequestContext) -> Reply:
     """Show the quota of a project that has none of its own."""
     context.access.require(policy.SHOW)
-    return Reply(views.Counts(**_in_force(context, QuotaSpec())))
+    return Reply(
+        views.Counts(
+            **quota_check.in_force(context.resources.conf, QuotaSpec())
+        )
+    )
 
 
 def show(context: RequestContext, project_id: str) -> Reply:
@@ -47,48 +56,37 @@ def show(context: RequestContext, project_id: str) -> Reply:
         return _reply(context, connection, project_id, spec)
 
 
+@transactional
 def update(
-    context: RequestContext, project_id: str, body: payload.Document
+    context: RequestContext,
+    uow: UnitOfWork,
+    project_id: str,
+    body: payload.Document,
 ) -> Reply:
     """Change a project's quota.
 
     Lowering a number deletes nothing. Narrowing ``backend_cidrs`` cuts the
     project's channels off from the backends that fall outside.
     """
-
-    def work(uow: UnitOfWork) -> Reply:
-        before = _controlled(context, uow, project_id)
-        after = payload.patched(QuotaSpec, before, body)
-        uow.set_quota(project_id, after)
-        return _reply(context, uow.connection, project_id, after)
-
-    return context.transaction(work)
-
-
-def delete(context: RequestContext, project_id: str) -> Reply:
-    """Take a project back to the default quota, which ends any delegation."""
-
-    def work(uow: UnitOfWork) -> None:
-        _controlled(context, uow, project_id)
-        uow.set_quota(project_id, QuotaSpec())
-
-    context.transaction(work)
-    return Reply()
-
-
-def enforce(
-    context: RequestContext, uow: UnitOfWork, project_id: str, counted: Counted
-) -> None:
-    """Refuse a change that has taken a project over its quota."""
-    connection = uow.connection
-    limit = _in_force(context, quotas.get(connection, project_id))[counted]
-    if limit == quota.UNLIMITED:
-        return
-    if quotas.usage(connection, [project_id])[counted][project_id] > limit:
-        raise errors.OverQuota(
-            f"project {project_id} has a quota of {limit} {counted}; delete "
-            "some, or ask an admin to raise it"
+    before = _find_for_update(context, uow, project_id)
+    if (
+        isinstance(before, quota.UnreadableQuota)
+        and "backend_cidrs" not in body
+    ):
+        raise errors.Unreadable(
+            "backend_cidrs: this release cannot read the stored value, so it "
+            "allows none; set it too, or delete the quota"
         )
+    after = payload.patched(QuotaSpec, before, body, context.version)
+    uow.set_quota(project_id, after)
+    return _reply(context, uow.connection, project_id, after)
+
+
+@transactional
+def delete(context: RequestContext, uow: UnitOfWork, project_id: str) -> None:
+    """Take a project back to the default quota, which ends any delegation."""
+    _find_for_update(context, uow, project_id)
+    uow.set_quota(project_id, QuotaSpec())
 
 
 def _find(
@@ -99,22 +97,13 @@ def _find(
     return quotas.get(connection, project_id)
 
 
-def _controlled(
+def _find_for_update(
     context: RequestContext, uow: UnitOfWork, project_id: str
 ) -> QuotaSpec:
     spec = _find(context, uow.connection, project_id)
     context.access.require(policy.UPDATE, project_id)
     context.check_if_match(etag(project_id, spec))
     return spec
-
-
-def _in_force(context: RequestContext, spec: QuotaSpec) -> dict[str, int]:
-    configured = context.resources.conf.quota
-    return {
-        name: configured[name] if own is None else own
-        for name, own in spec
-        if name in views.Counts.model_fields
-    }
 
 
 def _reply(
@@ -135,7 +124,7 @@ def _views(
     used = quotas.usage(connection, list(specs))
     return [
         views.QuotaView(
-            **_in_force(context, spec),
+            **quota_check.in_force(context.resources.conf, spec),
             project_id=project_id,
             backend_cidrs=spec.backend_cidrs,
             usage=views.Counts(

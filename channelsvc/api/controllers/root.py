@@ -1,8 +1,8 @@
 """What needs no token: versions, health and the API's description."""
 
-from channelsvc.api.context.request_context import Reply, RequestContext
-from channelsvc.api.middleware import microversion
-from channelsvc.api.schema import views
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.schema import microversions, openapi, views
+from channelsvc.api.schema.route import Reply
 from channelsvc.db.tables import intent
 
 
@@ -25,11 +25,9 @@ def health(context: RequestContext) -> Reply:
 
 def description(context: RequestContext) -> Reply:
     """Get the OpenAPI 3.1 document."""
-    # The document is made from the routes, of which this is one.
-    from channelsvc.api import openapi
-
     servers = [{"url": context.request.application_url}]
-    return Reply(openapi.document() | {"servers": servers})
+    document = openapi.document(context.routes, context.version)
+    return Reply(document | {"servers": servers})
 
 
 def _version(context: RequestContext) -> views.Version:
@@ -37,8 +35,8 @@ def _version(context: RequestContext) -> views.Version:
     return views.Version(
         id="v1.0",
         status="CURRENT",
-        min_version=microversion.VERSIONS[0],
-        max_version=microversion.VERSIONS[-1],
+        min_version=microversions.VERSIONS[0],
+        max_version=microversions.VERSIONS[-1],
         links=[
             views.Link(rel="self", href=root),
             views.Link(rel="describedby", href=f"{root}openapi.json"),

@@ -1,16 +1,19 @@
 """Auto-bind rules."""
 
-import functools
-
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import Reply, RequestContext, etag
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    etag,
+    transactional,
+)
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import paging, payload, views
+from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import channels, rules, sharing
 from channelsvc.db.observed import networks
-from channelsvc.db.tables import intent, observed
+from channelsvc.db.tables import intent
 from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
 from channelsvc.model.intent import binding_resolution, history, kinds
@@ -39,7 +42,7 @@ def index(context: RequestContext, query: RuleQuery) -> Reply:
         page, marker = query.fetch(
             connection,
             intent.rules,
-            functools.partial(rules.find, connection),
+            rules.find,
             sa.true(),
         )
         return Reply(_views(connection, page), marker=marker)
@@ -63,7 +66,7 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     def work(uow: UnitOfWork) -> Reply:
         rule = Rule(**dict(spec), **history.new())
         _check(context, uow, None, rule)
-        rules.insert(uow.connection, rule)
+        rules.insert(uow.connection, [rule])
         uow.record("rule", "create", rule)
         uow.apply_rules(rule.channel_id)
         return _reply(uow.connection, rule)
@@ -71,49 +74,44 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     return context.transaction(work)
 
 
+@transactional
 def update(
-    context: RequestContext, rule_id: str, body: payload.Document
+    context: RequestContext,
+    uow: UnitOfWork,
+    rule_id: str,
+    body: payload.Document,
 ) -> Reply:
     """Change a rule.
 
     Its bindings go from the networks that no longer match.
     """
-
-    def work(uow: UnitOfWork) -> Reply:
-        rule = before = _find(context, uow.connection, rule_id)
-        context.access.require(policy.UPDATE)
-        context.check_if_match(_etag(before))
-        spec = payload.patched(RuleSpec, before, body)
-        if changes := payload.differences(before, spec):
-            if "channel_id" in changes:
-                raise errors.Invalid(
-                    "channel_id: cannot be changed; create another rule"
-                )
-            rule = before.model_copy(
-                update=changes | history.next_revision(before.revision)
+    rule = before = _find(context, uow.connection, rule_id)
+    context.access.require(policy.UPDATE)
+    context.check_if_match(_etag(before))
+    before.require_readable()
+    spec = payload.patched(RuleSpec, before, body, context.version)
+    if changes := payload.differences(before, spec):
+        if "channel_id" in changes:
+            raise errors.Invalid(
+                "channel_id: cannot be changed; create another rule"
             )
-            _check(context, uow, before, rule)
-            rules.update(uow.connection, rule)
-            uow.record("rule", "update", rule, changed=sorted(changes))
-            uow.apply_rules(rule.channel_id)
-        return _reply(uow.connection, rule)
-
-    return context.transaction(work)
-
-
-def delete(context: RequestContext, rule_id: str) -> Reply:
-    """Delete a rule, and the bindings that no other rule wants."""
-
-    def work(uow: UnitOfWork) -> None:
-        rule = _find(context, uow.connection, rule_id)
-        context.access.require(policy.DELETE)
-        context.check_if_match(_etag(rule))
-        rules.delete(uow.connection, rule_id)
-        uow.record("rule", "delete", rule)
+        rule = before.revised(**changes)
+        _check(context, uow, before, rule)
+        rules.update(uow.connection, [rule])
+        uow.record("rule", "update", rule, changed=sorted(changes))
         uow.apply_rules(rule.channel_id)
+    return _reply(uow.connection, rule)
 
-    context.transaction(work)
-    return Reply()
+
+@transactional
+def delete(context: RequestContext, uow: UnitOfWork, rule_id: str) -> None:
+    """Delete a rule, and the bindings that no other rule wants."""
+    rule = _find(context, uow.connection, rule_id)
+    context.access.require(policy.DELETE)
+    context.check_if_match(_etag(rule))
+    rules.delete(uow.connection, [rule_id])
+    uow.record("rule", "delete", rule)
+    uow.apply_rules(rule.channel_id)
 
 
 def _find(
@@ -132,7 +130,7 @@ def _check(
     channel = lookup.channel(context, uow.connection, rule.channel_id)
     if before is None:
         _check_channel(channel)
-    shares = sharing.projects(uow.connection, [channel.id])[channel.id]
+    shares = sharing.of_channel(uow.connection, channel.id)
     network_ids = set(rule.network_ids) - set(
         before.network_ids if before else ()
     )
@@ -140,12 +138,7 @@ def _check(
         set(rule.project_ids) - set(before.project_ids if before else ()),
         "project_ids",
     )
-    for network in networks.summaries(
-        uow.connection,
-        observed.networks.select().where(
-            observed.networks.c.id.in_(network_ids)
-        ),
-    ):
+    for network in networks.summaries_of(uow.connection, network_ids):
         projects[network.project_id] = "network_ids"
     for project_id, field in sorted(projects.items()):
         if not sharing.may_use(channel, shares, project_id):
@@ -161,6 +154,7 @@ def _check(
 
 
 def _check_channel(channel: Channel) -> None:
+    channel.require_readable()
     kind = channel.kind
     if not channel.ports or (
         isinstance(kind, kinds.Rpc) and kind.rpc.needs_alias
@@ -202,8 +196,9 @@ def _views(
         )
     }
     return [
-        views.RuleView(
-            **dict(rule),
+        views.of(
+            views.RuleView,
+            rule,
             channel_name=bound[rule.channel_id].name,
             binding_count=counts.get(rule.id, 0),
         )

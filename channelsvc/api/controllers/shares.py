@@ -1,7 +1,10 @@
 """The projects that a channel is shared with."""
 
-from channelsvc.api.context.request_context import Reply, RequestContext
-from channelsvc.api.controllers import channels
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    transactional,
+)
+from channelsvc.api.operations import channel_editor
 from channelsvc.api.schema import limits
 from channelsvc.db.intent import sharing
 from channelsvc.db.unit_of_work import UnitOfWork
@@ -9,59 +12,58 @@ from channelsvc.model import errors
 from channelsvc.policies import channel as policy
 
 
-def add(context: RequestContext, channel_id: str, project_id: str) -> Reply:
+@transactional
+def add(
+    context: RequestContext, uow: UnitOfWork, channel_id: str, project_id: str
+) -> None:
     """Share a channel with a project.
 
     A private channel becomes shared. Sharing it twice changes nothing.
     """
-
-    def work(uow: UnitOfWork) -> None:
-        channel = channels.controlled(context, uow, channel_id, policy.SHARE)
-        shares = sharing.projects(uow.connection, [channel_id])[channel_id]
-        if channel.visibility == "private":
-            # Those left from when it was last shared must not come back
-            # unasked along with this one.
-            for stale in shares - {project_id}:
-                sharing.remove(uow.connection, channel_id, stale)
-                uow.record("channel", "unshare", channel, project_id=stale)
-            shares &= {project_id}
-            channel = channels.save(
-                context, uow, channel_id, {"visibility": "shared"}
-            )
-        if project_id in shares:
-            return
-        if len(shares) >= limits.SHARES_OF_A_CHANNEL:
-            raise errors.OverQuota(
-                f"a channel can be shared with {limits.SHARES_OF_A_CHANNEL} "
-                "projects at most; make it public, with manual approval"
-            )
-        sharing.add(uow.connection, channel_id, project_id)
-        uow.record("channel", "share", channel, project_id=project_id)
-        uow.update_access(channel, lambda _: False)
-
-    context.transaction(work)
-    return Reply()
+    channel = channel_editor.find_for_update(
+        context, uow, channel_id, policy.SHARE
+    )
+    shares = sharing.of_channel(uow.connection, channel_id)
+    if channel.visibility == "private":
+        # Those left from when it was last shared must not come back
+        # unasked along with this one.
+        for stale in shares - {project_id}:
+            sharing.remove(uow.connection, channel_id, stale)
+            uow.record("channel", "unshare", channel, project_id=stale)
+        shares &= {project_id}
+        channel = channel_editor.save(
+            context, uow, channel_id, {"visibility": "shared"}
+        )
+    if project_id in shares:
+        return
+    if len(shares) >= limits.SHARES_OF_A_CHANNEL:
+        raise errors.OverQuota(
+            f"a channel can be shared with {limits.SHARES_OF_A_CHANNEL} "
+            "projects at most; make it public, with manual approval"
+        )
+    sharing.add(uow.connection, channel_id, project_id)
+    uow.record("channel", "share", channel, project_id=project_id)
+    uow.update_access(channel, lambda _: False)
 
 
-def remove(context: RequestContext, channel_id: str, project_id: str) -> Reply:
+@transactional
+def remove(
+    context: RequestContext, uow: UnitOfWork, channel_id: str, project_id: str
+) -> None:
     """Stop sharing a channel with a project.
 
     Its bindings are closed, and open again if the channel is shared again.
     """
-
-    def work(uow: UnitOfWork) -> None:
-        channel = channels.controlled(context, uow, channel_id, policy.SHARE)
-        shares = sharing.projects(uow.connection, [channel_id])[channel_id]
-        if project_id not in shares:
-            raise errors.NotFound(
-                f"channel {channel.name!r} is not shared with project "
-                f"{project_id}"
-            )
-        sharing.remove(uow.connection, channel_id, project_id)
-        uow.record("channel", "unshare", channel, project_id=project_id)
-        uow.update_access(
-            channel, lambda each: sharing.may_use(channel, shares, each)
+    channel = channel_editor.find_for_update(
+        context, uow, channel_id, policy.SHARE
+    )
+    shares = sharing.of_channel(uow.connection, channel_id)
+    if project_id not in shares:
+        raise errors.NotFound(
+            f"channel {channel.name!r} is not shared with project {project_id}"
         )
-
-    context.transaction(work)
-    return Reply()
+    sharing.remove(uow.connection, channel_id, project_id)
+    uow.record("channel", "unshare", channel, project_id=project_id)
+    uow.update_access(
+        channel, lambda each: sharing.may_use(channel, shares, each)
+    )

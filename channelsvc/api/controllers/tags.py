@@ -1,11 +1,17 @@
 """A channel's tags, in the way that all OpenStack APIs offer them."""
 
+from collections.abc import Callable
+
 from pydantic import Field
 
-from channelsvc.api.context.request_context import Reply, RequestContext
-from channelsvc.api.controllers import channels
-from channelsvc.api.operations import lookup
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    transactional,
+)
+from channelsvc.api.operations import channel_editor, lookup
 from channelsvc.api.schema import payload
+from channelsvc.api.schema.route import Reply
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model, quote
 from channelsvc.model.intent.channel import Channel
@@ -19,7 +25,7 @@ def index(context: RequestContext, channel_id: str) -> Reply:
     """List a channel's tags."""
     with context.reading() as connection:
         channel = lookup.channel(context, connection, channel_id)
-        etag = channels.reply(context, connection, channel).etag
+        etag = channel_editor.etag_for_caller(context, connection, channel)
     return Reply(TagSet(tags=channel.tags), etag)
 
 
@@ -28,40 +34,42 @@ def replace(
 ) -> Reply:
     """Replace a channel's tags."""
     wanted = payload.parse(TagSet, body)
-    return Reply(
-        wanted, channels.update(context, channel_id, dict(wanted)).etag
-    )
+    return Reply(wanted, _set(context, channel_id, lambda _: wanted.tags))
 
 
-def clear(context: RequestContext, channel_id: str) -> Reply:
+def clear(context: RequestContext, channel_id: str) -> None:
     """Remove all of a channel's tags."""
-    channels.update(context, channel_id, {"tags": []})
-    return Reply()
+    _set(context, channel_id, lambda _: [])
 
 
-def check(context: RequestContext, channel_id: str, tag: str) -> Reply:
+def check(context: RequestContext, channel_id: str, tag: str) -> None:
     """Check that a channel has a tag."""
     with context.reading() as connection:
         _without(lookup.channel(context, connection, channel_id), tag)
-    return Reply()
 
 
-def add(context: RequestContext, channel_id: str, tag: str) -> Reply:
+def add(context: RequestContext, channel_id: str, tag: str) -> None:
     """Add a tag to a channel."""
-    channels.edit(
-        context,
-        channel_id,
-        lambda channel: {"tags": list(dict.fromkeys([*channel.tags, tag]))},
-    )
-    return Reply()
+    _set(context, channel_id, lambda old: [*dict.fromkeys([*old.tags, tag])])
 
 
-def remove(context: RequestContext, channel_id: str, tag: str) -> Reply:
+def remove(context: RequestContext, channel_id: str, tag: str) -> None:
     """Remove a tag from a channel."""
-    channels.edit(
-        context, channel_id, lambda channel: {"tags": _without(channel, tag)}
+    _set(context, channel_id, lambda old: _without(old, tag))
+
+
+@transactional
+def _set(
+    context: RequestContext,
+    uow: UnitOfWork,
+    channel_id: str,
+    tags: Callable[[Channel], list[str]],
+) -> str:
+    """Store the tags that ``tags`` works out; return the new ETag."""
+    channel = channel_editor.edit(
+        context, uow, channel_id, lambda old: {"tags": tags(old)}
     )
-    return Reply()
+    return channel_editor.etag_for_caller(context, uow.connection, channel)
 
 
 def _without(channel: Channel, tag: str) -> list[str]:

@@ -30,6 +30,8 @@ def approval(case: Case) -> Finding:
 
 
 def binding(case: Case) -> Finding:
+    if unreadable := case.binding.unreadable or case.channel.unreadable:
+        return Finding("failed", unreadable)
     if not case.channel.enabled:
         return Finding(
             "failed",

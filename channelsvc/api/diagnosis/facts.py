@@ -52,7 +52,7 @@ class Case:
 
     @property
     def served(self) -> bool:
-        return self.binding.admitted and self.channel.enabled
+        return self.binding.admitted and self.channel.served
 
     @property
     def names_guest(self) -> bool:

@@ -3,14 +3,13 @@
 import microversion_parse
 import webob
 
-from channelsvc.api.middleware import faults
+from channelsvc.api.middleware import environ, faults
 from channelsvc.api.middleware.base import Middleware
+from channelsvc.api.schema.microversions import VERSIONS
 from channelsvc.model.base import quote
 
 SERVICE_TYPE = "channel"
 HEADER = "OpenStack-API-Version"
-#: Oldest first. The first applies when a request names none.
-VERSIONS = ["1.0"]
 
 
 class Microversion(Middleware):
@@ -27,6 +26,7 @@ class Microversion(Middleware):
                 f"served; ask for '{SERVICE_TYPE} {VERSIONS[0]}' up to "
                 f"'{SERVICE_TYPE} {VERSIONS[-1]}'",
             )
+        request.environ[environ.MICROVERSION] = str(version)
         response = request.get_response(self.application)
         response.headers[HEADER] = f"{SERVICE_TYPE} {version}"
         response.headers.add("Vary", HEADER)

@@ -27,6 +27,7 @@ def bind(context: RequestContext, uow: UnitOfWork, spec: BindingSpec) -> str:
     """
     connection = uow.connection
     channel = lookup.channel(context, connection, spec.channel_id)
+    channel.require_readable()
     check_shape(spec, channel)
     owns_channel = context.access.may(policy.APPROVE, channel.project_id)
     network = None
@@ -76,14 +77,18 @@ def unbind(
     context.access.require(policy.DELETE, binding.project_id)
     # A port would keep its network from being deleted, so that may go. The
     # rule then binds on the link-local address.
-    if binding.mandatory and binding.mode == "link_local":
+    if (
+        binding.mandatory
+        and binding.mode == "link_local"
+        and not binding.unreadable
+    ):
         raise errors.Mandatory(
             f"a mandatory rule binds channel {channel.name!r} to this "
             "network; only a change of the rule can remove it"
         )
     uow.delete_bindings([binding])
     network = networks.summary(uow.connection, binding.scope_id)
-    if network and _rule_matches(uow, channel, network):
+    if network and (binding.rule_id or _rule_matches(uow, channel, network)):
         opt_outs.add(uow.connection, network.id, channel.id)
 
 
@@ -131,7 +136,7 @@ def conflict_error(
 def _rule_matches(
     uow: UnitOfWork, channel: Channel, network: NetworkSummary
 ) -> bool:
-    shares = sharing.projects(uow.connection, [channel.id])[channel.id]
+    shares = sharing.of_channel(uow.connection, channel.id)
     return sharing.may_use(channel, shares, network.project_id) and any(
         rule.matches(network)
         for rule in rules.of_channel(uow.connection, channel.id)

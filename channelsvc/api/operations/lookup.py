@@ -56,9 +56,7 @@ def binding(
     context: RequestContext, connection: sa.Connection, binding_id: str
 ) -> tuple[Binding, Channel]:
     """Return a binding and its channel, less the channel's secrets."""
-    for found in bindings.where(
-        connection, intent.bindings.c.id == binding_id
-    ):
+    if found := bindings.get(connection, binding_id):
         (bound,) = channels.get_many(
             connection, None, [found.channel_id]
         ).values()

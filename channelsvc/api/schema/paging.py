@@ -48,7 +48,7 @@ class Page(Query):
         self,
         connection: sa.Connection,
         table: sa.Table,
-        find: Callable[[sa.Select[Any]], list[Item]],
+        find: Callable[[sa.Connection, sa.Select[Any]], list[Item]],
         visible: sa.ColumnElement[bool],
         *filters: sa.ColumnElement[bool],
     ) -> tuple[list[Item], str | None]:
@@ -76,11 +76,8 @@ class Page(Query):
                     "may have been deleted, so start from the first page"
                 )
             query = query.where(_after(order, last))
-        items = find(
-            query.order_by(
-                *(key.desc() if down else key for key, down in order.items())
-            ).limit(self.limit + 1)
-        )
+        keys = (key.desc() if down else key for key, down in order.items())
+        items = find(connection, query.order_by(*keys).limit(self.limit + 1))
         if len(items) <= self.limit:
             return items, None
         return items[:-1], getattr(items[-2], identity.name)
@@ -92,11 +89,8 @@ class Page(Query):
         order: dict[sa.Column[Any], bool] = {}
         for part in (self.sort or self.SORT_KEYS[0]).split(","):
             key, _, direction = part.strip().lower().partition(":")
-            if key not in self.SORT_KEYS or direction not in (
-                "",
-                "asc",
-                "desc",
-            ):
+            known_direction = direction in ("", "asc", "desc")
+            if key not in self.SORT_KEYS or not known_direction:
                 raise errors.Invalid(
                     f"sort: {quote(part)} is not KEY, KEY:asc or KEY:desc "
                     f"with one of the keys {', '.join(self.SORT_KEYS)}"

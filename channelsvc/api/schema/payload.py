@@ -1,13 +1,14 @@
 """Reading JSON from callers, within limits, into models."""
 
 from collections.abc import Mapping
+import copy
 import json
 import re
 from typing import Any, NoReturn, TypeVar
 
 import pydantic
 
-from channelsvc.api.schema import limits
+from channelsvc.api.schema import limits, microversions
 from channelsvc.model import base, errors
 from channelsvc.model.base import quote
 
@@ -57,17 +58,26 @@ def parse(model: type[Parsed], document: Document) -> Parsed:
 
 
 def patched(
-    model: type[Parsed], current: base.Model, patch: Document
+    model: type[Parsed], current: base.Model, patch: Document, version: str
 ) -> Parsed:
     """Apply a JSON merge patch (RFC 7396) to those fields that ``model`` has.
 
-    A null takes a field back to its default.
+    A null takes a field back to its default. Whatever is newer than the
+    client's microversion is kept, or the patch is refused.
     """
     known = set(model.model_fields)
     fields = current.model_dump(mode="json")
-    merged = _merge({n: fields[n] for n in fields if n in known}, patch)
+    shown = microversions.downgrade(model, copy.deepcopy(fields), version)
+    # A client that sends back what it was shown means no change to it.
+    echoed = {n for n in patch if patch[n] == shown.get(n) != fields.get(n)}
+    merged = _merge(
+        {name: fields[name] for name in fields if name in known},
+        {name: patch[name] for name in patch if name not in echoed},
+    )
     # A merge would drop a misspelt field whose value is null.
-    return parse(model, merged | dict.fromkeys(patch.keys() - known))
+    result = parse(model, merged | dict.fromkeys(patch.keys() - known))
+    microversions.check_nothing_lost(current, result, version)
+    return result
 
 
 def differences(before: base.Model, after: base.Model) -> Document:

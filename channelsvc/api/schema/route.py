@@ -1,11 +1,33 @@
-"""What the route table says about one operation."""
+"""The types of the route table's entries."""
 
 from collections.abc import Callable
 import dataclasses
 from typing import Any
 
-from channelsvc.api.context.request_context import Reply
 from channelsvc.api.schema import paging
+from channelsvc.model import text
+
+#: The type of each path parameter.
+PARAMETERS: dict[str, Any] = {
+    "binding_id": text.Uuid,
+    "channel_id": text.Uuid,
+    "host": text.Name,
+    "network_id": text.Uuid,
+    "preset_name": text.Name,
+    "project_id": text.ProjectId,
+    "rule_id": text.Uuid,
+    "tag": text.Tag,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    """What a handler returns. The route says how it is wrapped."""
+
+    value: object = None
+    etag: str | None = None
+    #: For a list, the marker of the next page.
+    marker: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,19 +42,22 @@ class Body:
 
 @dataclasses.dataclass(frozen=True)
 class Route:
-    """The handler gets the path's parameters, and ``query`` and ``body``.
+    """One operation of the API.
 
-    Its docstring is the operation's description in the API reference.
+    The handler gets the path's parameters, and ``query`` and ``body``. Its
+    docstring is the operation's description in the API reference.
     """
 
     method: str
     path: str
-    handler: Callable[..., Reply]
+    handler: Callable[..., Reply | None]
     response: Body | None = None
     request: Body | None = None
     query: type[paging.Query] | None = None
     #: It needs no token.
     public: bool = False
+    #: The microversion that added it.
+    since: str = "1.0"
 
     @property
     def status(self) -> int:

@@ -1,16 +1,29 @@
-"""What responses hold. A field that is not here cannot be shown."""
+"""The bodies of requests and responses. No other field can be shown."""
 
 import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 import pydantic
 from pydantic import Field
 
+from channelsvc.model import text
 from channelsvc.model.base import Model
 from channelsvc.model.intent import binding, channel, http, rule
+from channelsvc.model.intent.history import Stored
 from channelsvc.model.observed import network
 from channelsvc.model.observed.status import HostStatus, Status
 from channelsvc.model.wire.report import BackendHealth, Usage
+
+View = TypeVar("View", bound=Model)
+
+
+def of(view: type[View], item: Stored, **more: Any) -> View:
+    """Return a view with those of an item's fields that it has, and more."""
+    fields = more | {n: value for n, value in item if n in view.model_fields}
+    if item.unreadable:
+        return cast(View, view.model_construct(**fields))
+    return view.model_validate(fields, from_attributes=True)
+
 
 _public: dict[str, Any] = {
     name: (field.annotation, field)
@@ -23,6 +36,24 @@ OfferedChannel: type[Model] = pydantic.create_model(
     __doc__="A channel, as a project that only uses it sees it.",
     **_public,
 )
+
+
+class ChannelUpdate(channel.ChannelSpec):
+    """The fields of a channel that can be set."""
+
+    delegated: bool | None = Field(
+        default=None,
+        description="Its project manages it, within the backend_cidrs of "
+        "its quota. True for a channel that a tenant creates.",
+    )
+
+
+class ChannelCreate(ChannelUpdate):
+    """A new channel."""
+
+    project_id: text.ProjectId | None = Field(
+        default=None, description="Its owner; the caller's project by default."
+    )
 
 
 class TlsView(http.Tls):
@@ -47,6 +78,17 @@ class OwnedChannel(channel.ChannelRecord, channel.ChannelSpec):
     signed: bool = Field(description="It has a signing secret.")
     shared_with: list[str] = Field(
         description="The projects that may use it while it is shared."
+    )
+
+
+def owned_channel(item: channel.Channel, shares: set[str]) -> OwnedChannel:
+    signed = bool(dict(item).get("signing_secret"))
+    return of(
+        OwnedChannel,
+        item,
+        http=None,
+        signed=signed,
+        shared_with=sorted(shares),
     )
 
 

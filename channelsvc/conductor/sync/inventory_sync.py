@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from channelsvc import conf as options
 from channelsvc.audit import Audit
 from channelsvc.db.engine import Database, lock_intent
-from channelsvc.db.intent import bindings, rules
+from channelsvc.db.intent import bindings, resolution
 from channelsvc.db.observed import inventory, networks
 from channelsvc.inventory.source import Copies, Reading, Source
 from channelsvc.model.intent.binding_resolution import BindingChanges
@@ -200,7 +200,7 @@ def _apply(
     served = inventory.bound(connection, [*changed_ids, *gone])
     if changed:
         inventory.store(connection, changed, read_at)
-        binding_changes = rules.apply(connection, changed_ids)
+        binding_changes = resolution.resolve(connection, changed_ids)
         served |= inventory.bound(connection, changed_ids)
     hint = networks.bump(connection, [*changed_ids, *gone])
     for network_id in served.intersection(gone):

@@ -1,32 +1,54 @@
 """Bindings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
 
 from channelsvc.batches import batches
-from channelsvc.db import documents
+from channelsvc.db.documents import DocumentTable
+from channelsvc.db.intent import rules
+from channelsvc.db.tables import intent
 from channelsvc.db.tables.intent import bindings
 from channelsvc.model.intent.binding import Binding
 
+# Bindings that are equal in these columns are admitted and served alike.
+_SETTINGS_COLUMNS = [
+    column
+    for column in bindings.c
+    if column.name not in {"id", "scope_id", "network_id", "project_id"}
+    and column.name not in {"revision", "created_at", "updated_at"}
+]
 
-def find(connection: sa.Connection, query: sa.Select[Any]) -> list[Binding]:
-    """Run ``bindings.select()``, however narrowed."""
-    return [
-        Binding.model_validate(documents.fields(row, skip=["scope_id"]))
-        for row in connection.execute(query)
-    ]
+
+class _BindingTable(DocumentTable[Binding]):
+    def find(
+        self, connection: sa.Connection, query: sa.Select[Any]
+    ) -> list[Binding]:
+        """Also mark as unreadable those that an unreadable rule made."""
+        found = super().find(connection, query)
+        if not (rule_ids := {each.rule_id for each in found} - {None}):
+            return found
+        marks: dict[str | None, dict[str, str]] = {
+            rule.id: {"unreadable": rule.unreadable}
+            for rule in rules.where(
+                connection, intent.rules.c.id.in_(rule_ids)
+            )
+            if rule.unreadable
+        }
+        return [
+            x.model_copy(update=marks[x.rule_id]) if x.rule_id in marks else x
+            for x in found
+        ]
 
 
-def where(
-    connection: sa.Connection, *conditions: sa.ColumnElement[bool]
-) -> list[Binding]:
-    """Return the bindings that meet all the conditions, oldest first."""
-    query = bindings.select().where(*conditions)
-    return find(
-        connection, query.order_by(bindings.c.created_at, bindings.c.id)
-    )
+_TABLE = _BindingTable(bindings, Binding)
+find, where = _TABLE.find, _TABLE.where
+insert, update, delete = _TABLE.insert, _TABLE.update, _TABLE.delete
+
+
+def get(connection: sa.Connection, binding_id: str) -> Binding | None:
+    return next(iter(where(connection, bindings.c.id == binding_id)), None)
 
 
 def on_networks(
@@ -46,29 +68,27 @@ def of_channel(connection: sa.Connection, channel_id: str) -> list[Binding]:
 
 def scopes_of(connection: sa.Connection, channel_id: str) -> list[str]:
     """Return the networks and servers that a channel is bound to."""
-    return list(
-        connection.scalars(
-            sa.select(bindings.c.scope_id).where(
-                bindings.c.channel_id == channel_id
-            )
-        )
-    )
+    query = sa.select(bindings.c.scope_id).filter_by(channel_id=channel_id)
+    return list(connection.scalars(query))
 
 
-def insert(connection: sa.Connection, some: Sequence[Binding]) -> None:
-    if rows := [documents.to_row(bindings, binding) for binding in some]:
-        connection.execute(bindings.insert(), rows)
+def by_example(
+    connection: sa.Connection, *conditions: sa.ColumnElement[bool]
+) -> list[tuple[str, int, str, Binding]]:
+    """Return each binding's id, revision, scope, and one with its settings.
 
-
-def update(connection: sa.Connection, some: Sequence[Binding]) -> None:
-    rows = [documents.to_row(bindings, binding) for binding in some]
-    for row in rows:
-        row["key"] = row.pop("id")
-    if rows:
-        this = bindings.c.id == sa.bindparam("key")
-        connection.execute(bindings.update().where(this), rows)
-
-
-def delete(connection: sa.Connection, binding_ids: Iterable[str]) -> None:
-    for batch in batches(binding_ids):
-        connection.execute(bindings.delete().where(bindings.c.id.in_(batch)))
+    A channel's bindings mostly have the same settings, so this parses far
+    fewer than :func:`where` does. The oldest come first.
+    """
+    own = bindings.c.id, bindings.c.revision, bindings.c.scope_id
+    query = sa.select(*own, *_SETTINGS_COLUMNS).where(*conditions)
+    rows = connection.execute(
+        query.order_by(bindings.c.created_at, bindings.c.id)
+    ).all()
+    example_ids = {row[3:]: row[0] for row in rows}
+    examples = {
+        binding.id: binding
+        for batch in batches(example_ids.values())
+        for binding in where(connection, bindings.c.id.in_(batch))
+    }
+    return [(x[0], x[1], x[2], examples[example_ids[x[3:]]]) for x in rows]

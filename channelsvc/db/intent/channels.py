@@ -1,24 +1,27 @@
 """Channels, with their secrets encrypted."""
 
 from collections.abc import Iterable
+import functools
 import json
+import operator
 from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.batches import batches
-from channelsvc.db import documents
+from channelsvc.db import batched
+from channelsvc.db.documents import DocumentTable, Fields
 from channelsvc.db.intent import quotas
 from channelsvc.db.keys import Keys
 from channelsvc.db.tables.intent import channel_tags, channels
-from channelsvc.model.intent import history, quota
+from channelsvc.model.intent import history, kinds, quota
 from channelsvc.model.intent.channel import Channel
 
-_SECRET: Any = {
-    "kind": {
-        "signing_secret": True,
-        "http": {"headers": True, "tls": {"client_key": True}},
-    }
+_TABLE = DocumentTable(channels, Channel)
+#: The fields that are stored encrypted, each with the path of its object.
+_SECRETS = {
+    "signing_secret": (),
+    "headers": ("http",),
+    "client_key": ("http", "tls"),
 }
 
 
@@ -36,13 +39,10 @@ def get_many(
     connection: sa.Connection, keys: Keys | None, channel_ids: Iterable[str]
 ) -> dict[str, Channel]:
     """Return those of the channels that exist, by id."""
-    return {
-        channel.id: channel
-        for batch in batches(channel_ids)
-        for channel in find(
-            connection, keys, channels.select().where(channels.c.id.in_(batch))
-        )
-    }
+    rows = batched.execute(
+        connection, channels.select(), channels.c.id, channel_ids
+    )
+    return {row.id: _from_row(row, keys) for row in rows}
 
 
 def of_project(connection: sa.Connection, project_id: str) -> list[Channel]:
@@ -73,11 +73,7 @@ def insert(connection: sa.Connection, keys: Keys, channel: Channel) -> None:
 
 
 def update(connection: sa.Connection, keys: Keys, channel: Channel) -> None:
-    connection.execute(
-        channels.update()
-        .where(channels.c.id == channel.id)
-        .values(_to_row(channel, keys))
-    )
+    _set(connection, channel.id, _to_row(channel, keys))
     connection.execute(
         channel_tags.delete().where(channel_tags.c.channel_id == channel.id)
     )
@@ -86,11 +82,7 @@ def update(connection: sa.Connection, keys: Keys, channel: Channel) -> None:
 
 def touch(connection: sa.Connection, channel: Channel) -> None:
     """Give a channel a new revision, for a change that is stored elsewhere."""
-    connection.execute(
-        channels.update()
-        .where(channels.c.id == channel.id)
-        .values(history.next_revision(channel.revision))
-    )
+    _set(connection, channel.id, history.next_revision(channel.revision))
 
 
 def delete(connection: sa.Connection, channel_id: str) -> None:
@@ -111,11 +103,8 @@ def reencrypt(connection: sa.Connection, keys: Keys) -> int:
     moved = 0
     for channel_id, token in ciphertexts(connection).items():
         if not keys.is_current(token):
-            connection.execute(
-                channels.update()
-                .where(channels.c.id == channel_id)
-                .values(secrets=keys.encrypt(keys.decrypt(token)))
-            )
+            token = keys.encrypt(keys.decrypt(token))
+            _set(connection, channel_id, {"secrets": token})
             moved += 1
     return moved
 
@@ -125,27 +114,38 @@ def _index_tags(connection: sa.Connection, channel: Channel) -> None:
         connection.execute(channel_tags.insert(), rows)
 
 
-def _to_row(channel: Channel, keys: Keys) -> dict[str, Any]:
-    row = documents.to_row(channels, channel, exclude=_SECRET)
-    fields = dict(channel)
-    http = fields.get("http")
-    secrets = {
-        "signing_secret": fields.get("signing_secret"),
-        "headers": http and http.headers,
-        "client_key": http and http.tls and http.tls.client_key,
-    }
-    secrets = {name: value for name, value in secrets.items() if value}
+def _set(connection: sa.Connection, channel_id: str, values: Fields) -> None:
+    connection.execute(
+        channels.update().filter_by(id=channel_id).values(values)
+    )
+
+
+def _to_row(channel: Channel, keys: Keys) -> Fields:
+    channel.require_readable()
+    secrets = {}
+
+    def take_secrets(settings: Fields) -> None:
+        for name, path in _SECRETS.items():
+            owner = functools.reduce(lambda x, y: x.get(y, {}), path, settings)
+            if name in owner:
+                secrets[name] = owner.pop(name)
+
+    row = _TABLE.to_row(channel, take_secrets)
     row["secrets"] = keys.encrypt(json.dumps(secrets)) if secrets else None
     return row
 
 
 def _from_row(row: sa.Row[Any], keys: Keys | None) -> Channel:
-    fields = documents.fields(row, skip=["secrets"])
-    if keys and row.secrets:
-        secrets = json.loads(keys.decrypt(row.secrets))
-        fields["signing_secret"] = secrets.get("signing_secret")
-        if "headers" in secrets:
-            fields["http"]["headers"] = secrets["headers"]
-        if "client_key" in secrets:
-            fields["http"]["tls"]["client_key"] = secrets["client_key"]
-    return Channel.model_validate(fields)
+    secrets = keys.decrypt(row.secrets) if keys and row.secrets else "{}"
+
+    def add_secrets(settings: Fields) -> None:
+        for name, value in json.loads(secrets).items():
+            owner = functools.reduce(
+                operator.getitem, _SECRETS[name], settings
+            )
+            owner[name] = value
+
+    channel = _TABLE.from_row(row, add_secrets)
+    if channel.unreadable:
+        return channel.model_copy(update={"kind": kinds.Kind()})
+    return channel

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
-from channelsvc.batches import batches
+from channelsvc.db import batched
 from channelsvc.db.tables.intent import claims
 from channelsvc.model.intent.binding_resolution import Claim
 
@@ -16,11 +16,10 @@ def of_networks(
     """Return, for each network, the id of the binding that holds each port."""
     found: collections.defaultdict[str, dict[Claim, str]]
     found = collections.defaultdict(dict)
-    for batch in batches(network_ids):
-        for network_id, transport, port, binding_id in connection.execute(
-            claims.select().where(claims.c.network_id.in_(batch))
-        ):
-            found[network_id][transport, port] = binding_id
+    for row in batched.execute(
+        connection, claims.select(), claims.c.network_id, network_ids
+    ):
+        found[row.network_id][row.transport, row.port] = row.binding_id
     return found
 
 
@@ -46,11 +45,6 @@ def _rows(
     network_id: str, some: Iterable[tuple[Claim, str]]
 ) -> list[dict[str, object]]:
     return [
-        {
-            "network_id": network_id,
-            "transport": transport,
-            "port": port,
-            "binding_id": binding_id,
-        }
-        for (transport, port), binding_id in some
+        dict(zip(claims.c.keys(), (network_id, *claim, holder), strict=True))
+        for claim, holder in some
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from channelsvc.batches import batches
+from channelsvc.db import batched
 from channelsvc.db.tables.intent import opt_outs
 
 
@@ -13,13 +13,8 @@ def of_networks(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> collections.defaultdict[str, set[str]]:
     """Return the ids of the channels that each network has opted out of."""
-    found = collections.defaultdict(set)
-    for batch in batches(network_ids):
-        for network_id, channel_id in connection.execute(
-            opt_outs.select().where(opt_outs.c.network_id.in_(batch))
-        ):
-            found[network_id].add(channel_id)
-    return found
+    columns = opt_outs.c.network_id, opt_outs.c.channel_id
+    return batched.grouped(connection, *columns, network_ids)
 
 
 def remove(

@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.batches import batches
+from channelsvc.db import batched
 from channelsvc.db.tables.intent import bindings, channels, quotas
-from channelsvc.model.intent.quota import QuotaSpec
+from channelsvc.model.intent.quota import QuotaSpec, UnreadableQuota
 
 
 def find(
@@ -17,24 +17,26 @@ def find(
 ) -> dict[str, QuotaSpec]:
     """Run ``quotas.select()``, however narrowed; return them by project."""
     return {
-        row.project_id: QuotaSpec(
-            channels=row.channels,
-            bindings=row.bindings,
-            backend_cidrs=json.loads(row.backend_cidrs),
-        )
-        for row in connection.execute(query)
+        row.project_id: _from_row(row) for row in connection.execute(query)
     }
+
+
+def _from_row(row: sa.Row[Any]) -> QuotaSpec:
+    counts = {"channels": row.channels, "bindings": row.bindings}
+    try:
+        return QuotaSpec(**counts, backend_cidrs=json.loads(row.backend_cidrs))
+    except ValueError:
+        return UnreadableQuota.model_construct(**counts)
 
 
 def get_many(
     connection: sa.Connection, project_ids: Iterable[str]
 ) -> dict[str, QuotaSpec]:
     """Return the quotas of those of the projects that have their own."""
-    found: dict[str, QuotaSpec] = {}
-    for batch in batches(project_ids):
-        chosen = quotas.c.project_id.in_(batch)
-        found |= find(connection, quotas.select().where(chosen))
-    return found
+    rows = batched.execute(
+        connection, quotas.select(), quotas.c.project_id, project_ids
+    )
+    return {row.project_id: _from_row(row) for row in rows}
 
 
 def get(connection: sa.Connection, project_id: str) -> QuotaSpec:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
-from channelsvc.batches import batches
+from channelsvc.db import batched
 from channelsvc.db.tables.intent import channel_projects, channels
 from channelsvc.model.intent.channel import Channel
 
@@ -14,15 +14,12 @@ def projects(
     connection: sa.Connection, channel_ids: Iterable[str]
 ) -> collections.defaultdict[str, set[str]]:
     """Return the projects that each channel is shared with."""
-    found = collections.defaultdict(set)
-    for batch in batches(channel_ids):
-        for channel_id, project_id in connection.execute(
-            channel_projects.select().where(
-                channel_projects.c.channel_id.in_(batch)
-            )
-        ):
-            found[channel_id].add(project_id)
-    return found
+    columns = channel_projects.c.channel_id, channel_projects.c.project_id
+    return batched.grouped(connection, *columns, channel_ids)
+
+
+def of_channel(connection: sa.Connection, channel_id: str) -> set[str]:
+    return projects(connection, [channel_id])[channel_id]
 
 
 def may_use(

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.batches import batches
+from channelsvc.db import batched
 from channelsvc.db.observed import networks as network_queries
 from channelsvc.db.tables.intent import bindings
 from channelsvc.db.tables.observed import (
@@ -18,6 +18,7 @@ from channelsvc.db.tables.observed import (
     networks,
 )
 from channelsvc.model.observed.network import Network
+from channelsvc.model.wire.plan import NetworkPlan
 
 _IS_BOUND = sa.exists().where(bindings.c.scope_id == networks.c.id)
 _PARTS = (
@@ -50,15 +51,11 @@ def versions(
 ) -> dict[str, StoredVersion]:
     """Return what is stored of each network that is stored."""
     columns = networks.c
-    return {
-        row.id: StoredVersion(row.digest, row.read_at)
-        for batch in batches(network_ids)
-        for row in connection.execute(
-            sa.select(columns.id, columns.digest, columns.read_at).where(
-                columns.id.in_(batch), ~columns.is_server
-            )
-        )
-    }
+    query = sa.select(columns.id, columns.digest, columns.read_at)
+    rows = batched.execute(
+        connection, query.where(~columns.is_server), columns.id, network_ids
+    )
+    return {row.id: StoredVersion(row.digest, row.read_at) for row in rows}
 
 
 def network_ids(
@@ -77,13 +74,9 @@ def network_ids(
 
 def bound(connection: sa.Connection, network_ids: Iterable[str]) -> set[str]:
     """Return those of the networks that have a binding."""
-    return {
-        network_id
-        for batch in batches(network_ids)
-        for network_id in connection.scalars(
-            sa.select(networks.c.id).where(networks.c.id.in_(batch), _IS_BOUND)
-        )
-    }
+    query = sa.select(networks.c.id).where(_IS_BOUND)
+    rows = batched.execute(connection, query, networks.c.id, network_ids)
+    return {row.id for row in rows}
 
 
 def store(
@@ -104,10 +97,9 @@ def store(
         )
     parts = [(record.network.id, _parts(record)) for record in records]
     for table in _PARTS:
-        for batch in batches(existing):
-            connection.execute(
-                table.delete().where(table.c.network_id.in_(batch))
-            )
+        batched.execute(
+            connection, table.delete(), table.c.network_id, existing
+        )
         if values := [
             row | {"network_id": key}
             for key, tables in parts
@@ -156,18 +148,40 @@ def touch(
     connection: sa.Connection, network_ids: Iterable[str], read_at: float
 ) -> None:
     """Note that networks were read and had not changed."""
-    for batch in batches(network_ids):
-        connection.execute(
-            networks.update()
-            .where(networks.c.id.in_(batch))
-            .values(read_at=read_at)
-        )
+    update = networks.update().values(read_at=read_at)
+    batched.execute(connection, update, networks.c.id, network_ids)
+
+
+def unreadable(
+    connection: sa.Connection, network_ids: Sequence[str]
+) -> list[str]:
+    """Return those of the networks whose copies this release cannot read."""
+    found = []
+    for row in batched.execute(
+        connection,
+        network_documents.select(),
+        network_documents.c.network_id,
+        network_ids,
+    ):
+        try:
+            Network.model_validate_json(row.inventory)
+            NetworkPlan.model_validate_json(row.plan)
+        except ValueError:
+            found.append(row.network_id)
+    return found
+
+
+def invalidate(connection: sa.Connection, network_ids: Iterable[str]) -> None:
+    """Mark copies as unusable, so that the next sync replaces them."""
+    update = networks.update().values(
+        digest="", obstacle="this release cannot read its copy of the network"
+    )
+    batched.execute(connection, update, networks.c.id, network_ids)
 
 
 def remove(connection: sa.Connection, network_ids: Iterable[str]) -> None:
     """Delete networks, and with them their bindings."""
-    for batch in batches(network_ids):
-        connection.execute(networks.delete().where(networks.c.id.in_(batch)))
+    batched.execute(connection, networks.delete(), networks.c.id, network_ids)
 
 
 def unbound_servers(connection: sa.Connection) -> list[str]:

@@ -2,12 +2,14 @@
 
 import collections
 from collections.abc import Iterable, Sequence
+import contextlib
 import time
 from typing import Any
 
 import sqlalchemy as sa
 
 from channelsvc.batches import batches
+from channelsvc.db import batched
 from channelsvc.db.tables.observed import (
     network_anchors,
     network_documents,
@@ -36,16 +38,9 @@ def least_revision() -> int:
 
 def lock(connection: sa.Connection, network_ids: Iterable[str]) -> list[str]:
     """Lock networks in order until the commit; return those that exist."""
-    return [
-        network_id
-        for batch in batches(network_ids)
-        for network_id in connection.scalars(
-            sa.select(networks.c.id)
-            .where(networks.c.id.in_(batch))
-            .order_by(networks.c.id)
-            .with_for_update()
-        )
-    ]
+    query = sa.select(networks.c.id).order_by(networks.c.id).with_for_update()
+    rows = batched.execute(connection, query, networks.c.id, network_ids)
+    return [row.id for row in rows]
 
 
 def bump(
@@ -102,13 +97,12 @@ def summaries(
     """Run ``networks.select()``, however narrowed, and add the tags."""
     rows = connection.execute(query.where(~networks.c.is_server)).all()
     tags = collections.defaultdict(list)
-    for batch in batches(row.id for row in rows):
-        for network_id, _, tag in connection.execute(
-            network_tags.select()
-            .where(network_tags.c.network_id.in_(batch))
-            .order_by(network_tags.c.network_id, network_tags.c.position)
-        ):
-            tags[network_id].append(tag)
+    owner = network_tags.c.network_id
+    in_order = network_tags.select().order_by(owner, network_tags.c.position)
+    for tag in batched.execute(
+        connection, in_order, owner, (row.id for row in rows)
+    ):
+        tags[tag.network_id].append(tag.tag)
     return [
         NetworkSummary(
             id=row.id,
@@ -122,12 +116,24 @@ def summaries(
     ]
 
 
+def summaries_of(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> list[NetworkSummary]:
+    """Return those of the networks that exist, without their ports."""
+    return [
+        network
+        for batch in batches(network_ids)
+        for network in summaries(
+            connection, networks.select().where(networks.c.id.in_(batch))
+        )
+    ]
+
+
 def summary(
     connection: sa.Connection, network_id: str
 ) -> NetworkSummary | None:
     """Return a network without its ports, or None."""
-    query = networks.select().where(networks.c.id == network_id)
-    return next(iter(summaries(connection, query)), None)
+    return next(iter(summaries_of(connection, [network_id])), None)
 
 
 def get(connection: sa.Connection, network_id: str) -> Network | None:
@@ -138,27 +144,25 @@ def get(connection: sa.Connection, network_id: str) -> Network | None:
 def get_many(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> dict[str, Network]:
-    """Return those of the networks that exist, by id."""
-    return {
-        network_id: Network.model_validate_json(document)
-        for network_id, document in documents(connection, network_ids).items()
-    }
+    """Return those of the networks that exist and can be read, by id."""
+    found = {}
+    for key, document in documents(connection, network_ids).items():
+        with contextlib.suppress(ValueError):
+            found[key] = Network.model_validate_json(document)
+    return found
 
 
 def documents(
-    connection: sa.Connection, network_ids: Iterable[str]
+    connection: sa.Connection,
+    network_ids: Iterable[str],
+    column: sa.Column[str] = network_documents.c.inventory,
 ) -> dict[str, str]:
-    """Like :func:`get_many`, but leave each network as JSON."""
-    columns = network_documents.c
-    return {
-        network_id: document
-        for batch in batches(network_ids)
-        for network_id, document in connection.execute(
-            sa.select(columns.network_id, columns.inventory).where(
-                columns.network_id.in_(batch)
-            )
-        )
-    }
+    """Return one of the JSON documents of each network, unparsed."""
+    key = network_documents.c.network_id
+    rows = batched.execute(
+        connection, sa.select(key, column), key, network_ids
+    )
+    return {row[0]: row[1] for row in rows}
 
 
 def server_project(connection: sa.Connection, server_id: str) -> str | None:

@@ -53,17 +53,16 @@ def on_host(connection: sa.Connection, host: str) -> dict[str, Placement]:
 def _run(
     connection: sa.Connection, query: sa.Select[Any]
 ) -> dict[str, Placement]:
-    return {
-        row.binding_id: Placement(
-            row.binding_id,
-            row.network_id,
-            row.host,
-            PortPlan.model_validate_json(row.port) if row.port else None,
-            row.fault,
-            row.lost,
-        )
-        for row in connection.execute(query)
-    }
+    found = {}
+    for row in connection.execute(query):
+        try:
+            port = PortPlan.model_validate_json(row.port) if row.port else None
+            read: dict[str, Any] = {"port": port}
+        except ValueError:
+            # With a fault and no port, it is read from Neutron again.
+            read = {"port": None, "fault": "its port's record cannot be read"}
+        found[row.binding_id] = Placement(**row._asdict() | read)
+    return found
 
 
 def save(connection: sa.Connection, placement: Placement) -> None:

@@ -2,11 +2,13 @@
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
 import time
+from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.batches import batches
+from channelsvc.db import batched
 from channelsvc.db.observed import agents as agent_queries
 from channelsvc.db.observed import placements as placement_queries
 from channelsvc.db.tables.observed import (
@@ -96,17 +98,12 @@ def _store_bindings(connection: sa.Connection, report: Report) -> None:
     query = sa.select(column, table.c.report).where(
         table.c.host == report.host
     )
-    named = batches([*wanted, *report.dropped_bindings])
-    queries = (
-        [query]
-        if report.full
-        else [query.where(column.in_(batch)) for batch in named]
-    )
-    stored = {
-        row.binding_id: row.report
-        for each in queries
-        for row in connection.execute(each)
-    }
+    named = [*wanted, *report.dropped_bindings]
+    if report.full:
+        found: list[Any] = list(connection.execute(query))
+    else:
+        found = batched.execute(connection, query, column, named)
+    stored = {row.binding_id: row.report for row in found}
     # Two statements replace any number of rows, on every database.
     stale = {key for key in stored if stored[key] != wanted.get(key)}
     _delete(connection, report.host, column, stale)
@@ -124,11 +121,8 @@ def _delete(
     column: sa.Column[str],
     values: Iterable[str],
 ) -> None:
-    table = column.table
-    for batch in batches(values):
-        connection.execute(
-            table.delete().where(table.c.host == host, column.in_(batch))
-        )
+    statement = column.table.delete().filter_by(host=host)
+    batched.execute(connection, statement, column, values)
 
 
 def statuses(
@@ -272,9 +266,16 @@ class _Hosts:
         agent = self._agents.get(host)
         if agent is None:
             return status.Carrier(host, "missing")
-        document = self._reports.get((host, binding_id))
-        return status.Carrier(
-            host,
-            "alive" if agent.alive(self._now) else "silent",
-            BindingReport.model_validate_json(document) if document else None,
+        state = status.Carrier(
+            host, "alive" if agent.alive(self._now) else "silent"
         )
+        if (document := self._reports.get((host, binding_id))) is None:
+            return state
+        try:
+            # A report opens nothing, so a newer release's fields can wait.
+            report = BindingReport.model_validate_json(
+                document, extra="ignore"
+            )
+        except ValueError:
+            return dataclasses.replace(state, unreadable=True)
+        return dataclasses.replace(state, report=report)

@@ -8,11 +8,9 @@ deleted from Neutron first.
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import mysql
 
 from channelsvc.db.tables import table
-
-_DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
+from channelsvc.db.tables.columns import Document
 
 
 def _part_of(name: str, owner: str, length: int) -> sa.Column[Any]:
@@ -46,9 +44,9 @@ networks = table(
 network_documents = table(
     "network_documents",
     _part_of("network_id", "networks.id", 36),
-    sa.Column("inventory", _DOCUMENT, nullable=False),
+    sa.Column("inventory", Document, nullable=False),
     # The inventory's share of the network's plan.
-    sa.Column("plan", _DOCUMENT, nullable=False),
+    sa.Column("plan", Document, nullable=False),
 )
 
 network_tags = table(
@@ -101,7 +99,7 @@ binding_reports = table(
     "binding_reports",
     _part_of("host", "agents.host", 255),
     sa.Column("binding_id", sa.String(36), primary_key=True, index=True),
-    sa.Column("report", _DOCUMENT, nullable=False),
+    sa.Column("report", Document, nullable=False),
 )
 
 leases = table(

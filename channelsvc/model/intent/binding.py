@@ -1,13 +1,12 @@
 """A binding: one channel, open on one network."""
 
-import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from channelsvc.model import text
 from channelsvc.model.base import Model
-from channelsvc.model.intent import rpc
+from channelsvc.model.intent import history, rpc
 
 Mode = Literal["link_local", "port"]
 Decision = Literal["approved", "pending", "rejected"]
@@ -25,12 +24,10 @@ class BindingSettings(Model):
         description="Serve on the link-local address, or on a Neutron port "
         "of the binding's own.",
     )
-    port_ids: Annotated[list[text.Uuid], AfterValidator(text.distinct)] = (
-        Field(
-            default=[],
-            max_length=256,
-            description="Admit only these Neutron ports; all when empty.",
-        )
+    port_ids: text.Distinct[text.Uuid] = Field(
+        default=[],
+        max_length=256,
+        description="Admit only these Neutron ports; all when empty.",
     )
     server_id: text.Uuid | None = Field(
         default=None,
@@ -64,7 +61,7 @@ class BindingSpec(BindingSettings):
     )
 
 
-class Binding(BindingSpec):
+class Binding(history.Stored, BindingSpec):
     """A stored binding."""
 
     id: text.Uuid = Field(description="The binding's id.")
@@ -83,9 +80,6 @@ class Binding(BindingSpec):
     conflict: str | None = Field(
         default=None, description="Why it does not hold the channel's ports."
     )
-    revision: int = Field(description="Grows with each change.")
-    created_at: datetime.datetime = Field(description="When it was made.")
-    updated_at: datetime.datetime = Field(description="When it last changed.")
 
     @property
     def scope_id(self) -> str:
@@ -94,7 +88,7 @@ class Binding(BindingSpec):
 
     @property
     def admitted(self) -> bool:
-        """Tell whether hosts serve it, given that its channel is enabled."""
+        """Tell whether hosts serve it, if they serve its channel."""
         return self.decision == "approved" and not (
-            self.withdrawn or self.conflict
+            self.withdrawn or self.conflict or self.unreadable
         )

@@ -71,8 +71,21 @@ class BindingChanges:
         default_factory=dict
     )
 
+    def add(self, before: Iterable[Binding], resolved: Resolution) -> None:
+        """Add the differences between one network's old and new bindings."""
+        left = {binding.id: binding for binding in before}
+        for binding in resolved.bindings:
+            if (old := left.pop(binding.id, None)) is None:
+                self.created.append(binding)
+            elif old.revision != binding.revision:
+                self.updated.append(binding)
+        self.deleted += left.values()
+        self.conflicts |= resolved.conflicts
 
-def claims_of(binding: Binding, channel: Channel) -> list[Claim]:
+
+def _needed_ports(
+    binding: Binding, channel: Channel, held: Mapping[Claim, str]
+) -> list[Claim]:
     """Return the ports that a binding needs on the link-local address."""
     if (
         binding.mode != "link_local"
@@ -80,6 +93,8 @@ def claims_of(binding: Binding, channel: Channel) -> list[Claim]:
         or binding.network_id is None
     ):
         return []
+    if channel.unreadable:
+        return [claim for claim in held if held[claim] == binding.id]
     return [
         (transport, port)
         for port in channel.ports
@@ -103,24 +118,26 @@ def resolve(
     :param held: the claims so far; a holder keeps its ports if it can.
     """
     wanted: dict[str, Rule] = {}
+    unreadable_rules = set()
     for rule in sorted(rules, key=lambda rule: not rule.mandatory):
-        if rule.matches(network) and (
+        if rule.unreadable:
+            unreadable_rules.add(rule.id)
+        elif rule.matches(network) and (
             rule.mandatory or rule.channel_id not in opted_out
         ):
             wanted.setdefault(rule.channel_id, rule)
-
     kept = []
     for binding in bindings:
-        rule_for_it = wanted.get(binding.channel_id)
-        if rule_for_it and rule_for_it.mandatory and _unapproved_port(binding):
+        match = wanted.get(binding.channel_id)
+        if match and match.mandatory and _unapproved_port(binding):
             continue  # The rule makes its own, on the link-local address.
         wanted.pop(binding.channel_id, None)
-        if rule_for_it or binding.rule_id is None:
+        if match or binding.rule_id is None:
             kept.append(
-                _updated(
-                    binding, _fields_set_by(rule_for_it, binding, network)
-                )
+                _updated(binding, _fields_set_by(match, binding, network))
             )
+        elif binding.rule_id in unreadable_rules:
+            kept.append(binding)
     kept += [
         Binding(
             channel_id=rule.channel_id,
@@ -132,6 +149,7 @@ def resolve(
             **history.new(),
         )
         for rule in wanted.values()
+        if not channels[rule.channel_id].unreadable
     ]
 
     claims, conflicts = _assign_ports(kept, channels, held)
@@ -139,13 +157,13 @@ def resolve(
     resolved = []
     for binding in kept:
         conflict = conflicts.get(binding.id)
-        binding = _updated(
-            binding, {"conflict": conflict and conflict.describe()}
-        )
-        if before.get(binding.id, binding) is not binding:
+        # Without its channel's ports, an old conflict cannot be ruled out.
+        if conflict or not channels[binding.channel_id].unreadable:
             binding = _updated(
-                binding, history.next_revision(binding.revision)
+                binding, {"conflict": conflict and conflict.describe()}
             )
+        if before.get(binding.id, binding) is not binding:
+            binding = binding.revised()
         resolved.append(binding)
     return Resolution(resolved, claims, conflicts)
 
@@ -186,7 +204,7 @@ def _assign_ports(
     held: Mapping[Claim, str],
 ) -> tuple[dict[Claim, str], dict[str, ClaimConflict]]:
     needs = {
-        binding.id: claims_of(binding, channels[binding.channel_id])
+        binding.id: _needed_ports(binding, channels[binding.channel_id], held)
         for binding in bindings
     }
 

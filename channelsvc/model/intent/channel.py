@@ -5,15 +5,14 @@ fields that only some protocols have are under ``kind``: see :mod:`.kinds`.
 """
 
 from collections.abc import Generator
-import datetime
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from channelsvc.model import text
 from channelsvc.model.base import Model
-from channelsvc.model.intent import kinds
+from channelsvc.model.intent import history, kinds
 
 Requirement = Literal["network", "project", "port", "instance"]
 Visibility = Literal["private", "shared", "public"]
@@ -33,6 +32,7 @@ PUBLIC_FIELDS = (
     "tags",
     "created_at",
     "updated_at",
+    "unreadable",
 )
 
 Limit = Annotated[int, Field(ge=1, le=2**31 - 1)]
@@ -58,8 +58,8 @@ class Limits(Model):
 
 class _CommonSettings(Model):
     protocol: kinds.Protocol = Field(description="Cannot be changed.")
-    ports: Annotated[list[text.PortNumber], AfterValidator(text.distinct)] = (
-        Field(default=[], max_length=64, description="What guests dial.")
+    ports: text.Distinct[text.PortNumber] = Field(
+        default=[], max_length=64, description="What guests dial."
     )
     balance: Literal["round_robin", "source"] = Field(
         default="round_robin",
@@ -178,7 +178,7 @@ class ChannelSpec(_Metadata, _FlatSettings):
         return self
 
 
-class ChannelRecord(Model):
+class ChannelRecord(history.Stored):
     """What the service adds to a channel when it stores it."""
 
     id: text.Uuid = Field(description="The channel's id.")
@@ -188,10 +188,12 @@ class ChannelRecord(Model):
         description="Its project manages it, and its backends are confined "
         "to the backend_cidrs of that project's quota.",
     )
-    revision: int = Field(description="Grows with each change.")
-    created_at: datetime.datetime = Field(description="When it was made.")
-    updated_at: datetime.datetime = Field(description="When it last changed.")
 
 
 class Channel(ChannelRecord, _Metadata, ChannelSettings):
     """A stored channel."""
+
+    @property
+    def served(self) -> bool:
+        """Tell whether hosts serve those of its bindings that are admitted."""
+        return self.enabled and not self.unreadable

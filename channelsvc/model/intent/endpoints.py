@@ -14,7 +14,7 @@ def endpoints(
 
     :param addresses: those that hosts or Neutron have reported for it.
     """
-    if binding.withdrawn:
+    if binding.withdrawn or channel.unreadable:
         return []
     if binding.link:
         return [rpc.link_url(channel.id, binding.link)]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 import ipaddress
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from channelsvc import forbidden_addresses
 from channelsvc.model import text
@@ -28,14 +28,16 @@ class QuotaSpec(Model):
         description="The most bindings, not counting those that rules make; "
         "-1 for no limit, null for the default.",
     )
-    backend_cidrs: Annotated[
-        list[text.Cidr], AfterValidator(text.distinct)
-    ] = Field(
+    backend_cidrs: text.Distinct[text.Cidr] = Field(
         default=[],
         max_length=64,
         description="With any, the project may create channels whose "
         "backends are inside these.",
     )
+
+
+class UnreadableQuota(QuotaSpec):
+    """A quota whose stored ``backend_cidrs`` cannot be read, so allow none."""
 
 
 def allowed_cidrs(backend_cidrs: Iterable[str]) -> list[str]:

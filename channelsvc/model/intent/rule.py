@@ -1,12 +1,12 @@
 """An auto-bind rule: a channel, bound to every network that matches."""
 
-import datetime
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from channelsvc.model import text
 from channelsvc.model.base import Model
+from channelsvc.model.intent import history
 from channelsvc.model.observed.network import NetworkSummary
 
 _NetworkTag = Annotated[
@@ -29,27 +29,21 @@ class RuleSpec(Model):
     all_networks: bool = Field(
         default=False, description="Match every network that is not external."
     )
-    project_ids: Annotated[
-        list[text.ProjectId], AfterValidator(text.distinct)
-    ] = Field(
+    project_ids: text.Distinct[text.ProjectId] = Field(
         default=[],
         max_length=1000,
         description="Match the networks of these projects.",
     )
-    network_tags: Annotated[
-        list[_NetworkTag], AfterValidator(text.distinct)
-    ] = Field(
+    network_tags: text.Distinct[_NetworkTag] = Field(
         default=[],
         max_length=50,
         description="Match networks that have all of these tags, and that "
         "belong to one of project_ids if there are any.",
     )
-    network_ids: Annotated[list[text.Uuid], AfterValidator(text.distinct)] = (
-        Field(
-            default=[],
-            max_length=1000,
-            description="Match these networks too, even if they are external.",
-        )
+    network_ids: text.Distinct[text.Uuid] = Field(
+        default=[],
+        max_length=1000,
+        description="Match these networks too, even if they are external.",
     )
     mandatory: bool = Field(
         default=False,
@@ -88,10 +82,7 @@ class RuleSpec(Model):
         return self.all_networks or bool(self.project_ids)
 
 
-class Rule(RuleSpec):
+class Rule(history.Stored, RuleSpec):
     """A stored rule."""
 
     id: text.Uuid = Field(description="The rule's id.")
-    revision: int = Field(description="Grows with each change.")
-    created_at: datetime.datetime = Field(description="When it was made.")
-    updated_at: datetime.datetime = Field(description="When it last changed.")

@@ -7,16 +7,19 @@ secrets, and a stored one must stay readable as libraries grow stricter.
 from cryptography import exceptions, x509
 from cryptography.hazmat.primitives import serialization
 
-from channelsvc.model.intent.http import Tls
+from channelsvc.model import errors
+from channelsvc.model.intent.http import HttpSettings
 
 
-def check(tls: Tls) -> None:
-    """Raise ``ValueError``, naming the field, if ``tls`` cannot work."""
+def check(http: HttpSettings | None) -> None:
+    """Raise ``Invalid``, naming the field, if ``http.tls`` cannot work."""
+    if not (http and (tls := http.tls)):
+        return
     if tls.ca_certificate:
         _certificates("ca_certificate", tls.ca_certificate)
     if not (tls.client_certificate and tls.client_key):
         if tls.client_certificate or tls.client_key:
-            raise ValueError(
+            raise errors.Invalid(
                 "http.tls: set both client_certificate and client_key, or "
                 "neither"
             )
@@ -29,11 +32,11 @@ def check(tls: Tls) -> None:
         )
         matches = key.public_key() == leaf.public_key()
     except (ValueError, TypeError, exceptions.UnsupportedAlgorithm):
-        raise ValueError(
+        raise errors.Invalid(
             "http.tls.client_key: is not a PEM private key with no passphrase"
         ) from None
     if not matches:
-        raise ValueError(
+        raise errors.Invalid(
             "http.tls.client_key: is not the key of the first certificate in "
             "client_certificate"
         )
@@ -41,13 +44,13 @@ def check(tls: Tls) -> None:
 
 def _certificates(field: str, pem: str) -> list[x509.Certificate]:
     if "PRIVATE KEY-----" in pem:
-        raise ValueError(
+        raise errors.Invalid(
             f"http.tls.{field}: holds a private key, which the API would "
             "show; put a key in client_key only"
         )
     try:
         return x509.load_pem_x509_certificates(pem.encode())
     except (ValueError, x509.InvalidVersion):
-        raise ValueError(
+        raise errors.Invalid(
             f"http.tls.{field}: is not a list of PEM certificates"
         ) from None

@@ -37,6 +37,8 @@ class Carrier:
     report: BindingReport | None = None
     #: False when Neutron has a guest there, but the agent finds no site.
     has_site: bool = True
+    #: It has a report, which this release cannot read.
+    unreadable: bool = False
 
 
 class HostStatus(Model):
@@ -103,6 +105,8 @@ def derive(
 
 
 def _unserved(binding: Binding, channel: Channel) -> BindingStatus | None:
+    if unreadable := binding.unreadable or channel.unreadable:
+        return BindingStatus(status="ERROR", detail=unreadable)
     if binding.decision == "rejected":
         return BindingStatus(
             status="REJECTED", detail="the channel's owner rejected it"
@@ -135,6 +139,8 @@ def _on_host(
         status, detail = "ERROR", "no channel agent is running"
     elif carrier.agent == "silent":
         status, detail = "ERROR", "the channel agent is not reporting"
+    elif carrier.unreadable:
+        status, detail = "ERROR", "this release cannot read the agent's report"
     elif not carrier.has_site:
         status, detail = "BUILD", _NO_SITE
     elif report is None or (report.revision, report.channel_revision) != (

@@ -10,8 +10,9 @@ import schemathesis
 from schemathesis import checks
 from schemathesis.specs.openapi import checks as conformance
 
-from channelsvc.api import openapi
-from channelsvc.api.controllers.channels import ChannelCreate
+from channelsvc.api import routes
+from channelsvc.api.schema import openapi
+from channelsvc.api.schema.views import ChannelCreate
 from channelsvc.model.intent.http import HttpSettings
 from channelsvc.tests import api
 
@@ -112,7 +113,9 @@ class FuzzTest(api.ApiTestCase):
         self.assertLess(max(outcomes), 500)
 
     def test_any_bytes_in_the_path_query_or_body(self):
-        paths = st.sampled_from(sorted(openapi.document()["paths"]))
+        paths = st.sampled_from(
+            sorted(openapi.document(routes.ROUTES)["paths"])
+        )
         methods = st.sampled_from(["GET", "POST", "PUT", "PATCH", "DELETE"])
         keys = st.sampled_from(["marker", "sort", "name", "tags", "limit"])
 

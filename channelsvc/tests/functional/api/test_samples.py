@@ -5,7 +5,8 @@ import os
 import pathlib
 import re
 
-from channelsvc.api import openapi
+from channelsvc.api import routes
+from channelsvc.api.schema import openapi
 from channelsvc.tests import api
 
 SAMPLES = pathlib.Path(__file__).parents[4] / "api-ref/source/samples"
@@ -33,7 +34,7 @@ STORY = """
 """
 OPERATIONS = {
     operation["operationId"]: (method.upper(), path, operation)
-    for path, methods in openapi.document()["paths"].items()
+    for path, methods in openapi.document(routes.ROUTES)["paths"].items()
     for method, operation in methods.items()
 }
 

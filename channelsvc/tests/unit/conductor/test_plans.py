@@ -273,7 +273,7 @@ class InventorySyncTest(base.DatabaseTestCase):
             network_tags=["watched"],
         )
         with self.database.writing() as connection:
-            rules.insert(connection, rule)
+            rules.insert(connection, [rule])
         blue = self.put(network(tags=["watched"]))
         self.assertEqual(
             [rule.id], [each.rule_id for each in self.bindings_of(blue.id)]

@@ -9,10 +9,9 @@ from typing import Any
 import pydantic
 from pydantic import json_schema
 
-from channelsvc.api import routes
-from channelsvc.api.middleware import microversion
-from channelsvc.api.schema import paging, views
-from channelsvc.api.schema.route import Body, Route
+from channelsvc.api.schema import microversions, paging, views
+from channelsvc.api.schema.route import PARAMETERS, Body, Route
+from channelsvc.model.base import Since
 
 Schema = dict[str, Any]
 
@@ -22,16 +21,55 @@ _FAULTS = Body(views.Faults)
 _LINK = Body(views.Link)
 
 
-class _Schemas(json_schema.GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
+def _generator(version: str) -> type[json_schema.GenerateJsonSchema]:
+    """Return a schema generator that leaves out all that is newer."""
+
+    class Generator(json_schema.GenerateJsonSchema):
+        def field_title_should_be_set(self, schema: Any) -> bool:
+            return False
+
+        def encode_default(self, dft: Any) -> Any:
+            return super().encode_default(microversions.render(dft, version))
+
+        def model_schema(self, schema: Any) -> Schema:
+            result = super().model_schema(schema)
+            for (name, *deeper), since in microversions.marks(schema["cls"]):
+                if name in result["properties"] and set(deeper) <= {"*"}:
+                    _apply_mark(result, name, since, version)
+            return result
+
+    return Generator
+
+
+def _apply_mark(model: Schema, name: str, since: Since, version: str) -> None:
+    field = model["properties"][name]
+    if not microversions.is_newer(since.version, version):
+        what = f"The value {since.value}" if since.value else "It"
+        field["description"] += (
+            f" {what} is new in microversion {since.version}."
+        )
+    elif since.value:
+        for choice in field.get("anyOf", [field.get("items", field)]):
+            if since.value in choice.get("enum", ()):
+                choice["enum"].remove(since.value)
+    else:
+        del model["properties"][name]
+        if name in model.get("required", ()):
+            model["required"].remove(name)
 
 
 @functools.cache
-def document() -> Schema:
-    """Return the document. It is shared, so do not change it."""
+def document(routes: tuple[Route, ...], version: str = "") -> Schema:
+    """Return the document of a microversion, by default of the newest.
+
+    It is shared, so do not change it.
+    """
+    version = version or microversions.VERSIONS[-1]
+    served = [
+        r for r in routes if not microversions.is_newer(r.since, version)
+    ]
     wanted: dict[tuple[Any, json_schema.JsonSchemaMode], None] = {}
-    for route in routes.ROUTES:
+    for route in served:
         if route.request:
             wanted[route.request.model, "validation"] = None
         for body in route.response, _FAULTS, _LINK:
@@ -40,7 +78,7 @@ def document() -> Schema:
     found, shared = pydantic.TypeAdapter.json_schemas(
         [(model, mode, pydantic.TypeAdapter(model)) for model, mode in wanted],
         ref_template=_REFERENCE + "{model}",
-        schema_generator=_Schemas,
+        schema_generator=_generator(version),
     )
     components = shared["$defs"]
 
@@ -61,8 +99,8 @@ def document() -> Schema:
         )
 
     paths: dict[str, Schema] = {}
-    for route in routes.ROUTES:
-        operation = _operation(route)
+    for route in served:
+        operation = _operation(route, version)
         success: Schema = {"description": "It is done."}
         if route.response:
             success["content"] = _content(returned(route.response))
@@ -88,7 +126,7 @@ def document() -> Schema:
         "openapi": "3.1.0",
         "info": {
             "title": "Channels for OpenStack",
-            "version": microversion.VERSIONS[-1],
+            "version": version,
             "license": {"name": "Apache-2.0", "identifier": "Apache-2.0"},
         },
         "security": [{"token": []}],
@@ -101,7 +139,7 @@ def document() -> Schema:
     }
 
 
-def _operation(route: Route) -> Schema:
+def _operation(route: Route, version: str) -> Schema:
     summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n\n")
     group = route.handler.__module__.rpartition(".")[2]
     operation = {
@@ -109,26 +147,26 @@ def _operation(route: Route) -> Schema:
         "tags": [group],
         "summary": summary.rstrip("."),
         "description": " ".join(more.split()),
-        "parameters": _parameters(route),
+        "parameters": _parameters(route, version),
     }
     return operation | ({"security": []} if route.public else {})
 
 
-def _parameters(route: Route) -> list[Schema]:
+def _parameters(route: Route, version: str) -> list[Schema]:
     parameters = [
         {
             "name": name,
             "in": "path",
             "required": True,
             "description": f"The {name.replace('_', ' ')}.",
-            "schema": pydantic.TypeAdapter(
-                routes.PARAMETERS[name]
-            ).json_schema(),
+            "schema": pydantic.TypeAdapter(PARAMETERS[name]).json_schema(),
         }
         for name in re.findall(r"{(\w+)}", route.path)
     ]
     query = route.query or paging.Query
-    fields = query.model_json_schema(schema_generator=_Schemas)["properties"]
+    fields = query.model_json_schema(schema_generator=_generator(version))[
+        "properties"
+    ]
     for name, field in fields.items():
         description = field.pop("description")
         if name == "sort" and issubclass(query, paging.Page):

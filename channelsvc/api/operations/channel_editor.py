@@ -1,0 +1,141 @@
+"""Checking and storing changes to a channel."""
+
+from collections.abc import Callable, Collection
+
+import sqlalchemy as sa
+
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    etag,
+)
+from channelsvc.api.operations import binder, delegation, lookup
+from channelsvc.api.schema import microversions, payload
+from channelsvc.api.schema.views import ChannelUpdate
+from channelsvc.db.intent import bindings, channels, sharing
+from channelsvc.db.unit_of_work import UnitOfWork
+from channelsvc.model import errors
+from channelsvc.model.intent import history, kinds, tls
+from channelsvc.model.intent.channel import Channel
+from channelsvc.policies import channel as policy
+
+
+def find_for_update(
+    context: RequestContext, uow: UnitOfWork, channel_id: str, rule: str
+) -> Channel:
+    """Return a channel, once the policy ``rule`` and If-Match allow it."""
+    channel = lookup.channel(context, uow.connection, channel_id)
+    delegation.require_control(context.access, rule, channel)
+    shares = sharing.of_channel(uow.connection, channel_id)
+    context.check_if_match(_etag(channel, shares))
+    return channel
+
+
+def edit(
+    context: RequestContext,
+    uow: UnitOfWork,
+    channel_id: str,
+    patch: Callable[[Channel], payload.Document],
+) -> Channel:
+    """Apply the patch that ``patch`` makes from a channel's latest state."""
+    find_for_update(context, uow, channel_id, policy.UPDATE)
+    before = _with_secrets(uow, channel_id)
+    document = patch(before)
+    shown = microversions.downgrade(
+        ChannelUpdate, {"protocol": before.protocol}, context.version
+    )["protocol"]
+    if document.get("protocol", shown) != shown:
+        raise errors.Invalid(
+            f"protocol: cannot be changed from {shown}; create another channel"
+        )
+    spec = payload.patched(ChannelUpdate, before, document, context.version)
+    changes = payload.differences(before, spec)
+    if spec.delegated is None:
+        del changes["delegated"]
+    if "http" in changes:
+        tls.check(spec.http)
+    return save(context, uow, channel_id, changes) if changes else before
+
+
+def save(
+    context: RequestContext,
+    uow: UnitOfWork,
+    channel_id: str,
+    changes: payload.Document,
+) -> Channel:
+    """Store changes to a channel, and apply them to its bindings."""
+    connection = uow.connection
+    before = _with_secrets(uow, channel_id)
+    after = Channel.model_validate(
+        dict(before) | changes | history.next_revision(before.revision)
+    )
+    delegation.check(context, uow, before, after)
+    check_backends(after)
+    channels.update(connection, uow.keys, after)
+    uow.record("channel", "update", after, changed=sorted(changes))
+    scopes = bindings.scopes_of(connection, after.id)
+    uow.changed_scopes.update(scopes)
+    if isinstance(after.kind, kinds.Rpc):
+        _check_rpc_bindings(uow, after)
+    if "ports" in changes:
+        _claim_ports(context, uow, after, scopes)
+    if "visibility" in changes:
+        shares = sharing.of_channel(connection, after.id)
+        uow.update_access(
+            after,
+            lambda project_id: sharing.may_use(before, shares, project_id),
+        )
+    return after
+
+
+def _etag(channel: Channel, shares: Collection[str]) -> str:
+    return etag(channel.id, channel.revision, sorted(shares))
+
+
+def etag_for_caller(
+    context: RequestContext, connection: sa.Connection, channel: Channel
+) -> str:
+    """Leave the shares out for a mere user, who could guess them from it."""
+    owner = context.access.may(policy.SHOW_BACKENDS, channel.project_id)
+    return _etag(
+        channel, sharing.of_channel(connection, channel.id) if owner else ()
+    )
+
+
+def _with_secrets(uow: UnitOfWork, channel_id: str) -> Channel:
+    found = channels.get_many(uow.connection, uow.keys, [channel_id])
+    found[channel_id].require_readable()
+    return found[channel_id]
+
+
+def check_backends(channel: Channel) -> None:
+    for index, backend in enumerate(channel.backends):
+        if backend.host in ("0.0.0.0", "::"):
+            raise errors.Invalid(
+                f"backends[{index}].host: {backend.host} is an address to "
+                "listen on, not to dial; give the server's own"
+            )
+
+
+def _check_rpc_bindings(uow: UnitOfWork, channel: Channel) -> None:
+    for binding in bindings.of_channel(uow.connection, channel.id):
+        try:
+            binder.check_shape(binding, channel)
+        except errors.Invalid as error:
+            raise errors.InUse(
+                f"binding {binding.id} could no longer be served, so delete "
+                f"it first ({error})"
+            ) from None
+
+
+def _claim_ports(
+    context: RequestContext,
+    uow: UnitOfWork,
+    channel: Channel,
+    scopes: list[str],
+) -> None:
+    conflicts = uow.resolve(scopes).conflicts
+    for binding in bindings.of_channel(uow.connection, channel.id):
+        conflict = conflicts.get(binding.id)
+        # One tenant's port conflict must not block a rule's whole channel.
+        if conflict and not (binding.rule_id and conflict.holder):
+            raise binder.conflict_error(context, uow, binding, conflict)

@@ -1,0 +1,85 @@
+"""Finds stored objects that this release cannot read, and tells the hosts.
+
+Plans leave such objects out, but a host asks for a plan only when a network's
+revision changes, and an object can become unreadable with no write: after a
+downgrade, for one.
+"""
+
+import logging
+
+from channelsvc.audit import Audit
+from channelsvc.conductor.sync.inventory_sync import InventorySync
+from channelsvc.db import unit_of_work
+from channelsvc.db.engine import Database
+from channelsvc.db.intent import bindings, channels, rules
+from channelsvc.db.observed import inventory
+from channelsvc.db.tables import intent
+from channelsvc.rpc.agent import AgentClient
+
+LOG = logging.getLogger(__name__)
+
+#: Networks' copies are large, so each step checks only this many.
+_NETWORKS_PER_STEP = 50
+
+
+class UnreadableScan:
+    #: Seconds between steps.
+    interval = 15.0
+
+    def __init__(
+        self,
+        database: Database,
+        sync: InventorySync,
+        agents: AgentClient,
+        audit: Audit,
+    ) -> None:
+        self._database = database
+        self._sync = sync
+        self._agents = agents
+        self._audit = audit
+        self.reset()
+
+    def reset(self) -> None:
+        # The id and channel of each object that the last step could not read.
+        self._known: set[tuple[str, str]] = set()
+        self._unchecked: list[str] = []
+
+    def step(self) -> bool:
+        with self._database.reading() as connection:
+            found = {
+                (each.id, each.id): each.unreadable
+                for each in channels.find(
+                    connection, self._database.keys, intent.channels.select()
+                )
+            }
+            for rule in rules.where(connection):
+                found[rule.id, rule.channel_id] = rule.unreadable
+            for key, _, _, example in bindings.by_example(connection):
+                found[key, example.channel_id] = example.unreadable
+            unchecked = self._unchecked or inventory.network_ids(connection)
+            copies = inventory.unreadable(
+                connection, unchecked[:_NETWORKS_PER_STEP]
+            )
+        unreadable = {key for key, reason in found.items() if reason}
+        for reason in {found[key] for key in unreadable - self._known}:
+            LOG.error("Closing on the hosts: %s", reason)
+
+        def work(uow: unit_of_work.UnitOfWork) -> None:
+            inventory.invalidate(uow.connection, copies)
+            uow.changed_scopes.update(copies)
+            for channel_id in {key[1] for key in unreadable ^ self._known}:
+                uow.changed_scopes.update(
+                    bindings.scopes_of(uow.connection, channel_id)
+                )
+                uow.apply_rules(channel_id)
+
+        if copies or unreadable != self._known:
+            _, hint, events = unit_of_work.commit(self._database, work)
+            self._agents.notify(hint)
+            self._audit.send(events)
+        self._known = unreadable
+        self._unchecked = unchecked[_NETWORKS_PER_STEP:]
+        if copies:
+            LOG.error("Replacing unreadable copies of networks %s", copies)
+            self._sync.copy(copies)
+        return False
