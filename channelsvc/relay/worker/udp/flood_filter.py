@@ -69,9 +69,8 @@ class FloodFilter:
 
     def _block(self, senders: list[str]) -> bool:
         counts = collections.Counter(senders)
-        heavy = {
-            each for each in counts if counts[each] >= HEAVY
-        } - self.blocked
+        heavy = {each for each in counts if counts[each] >= HEAVY}
+        heavy -= self.blocked
         if not heavy or len(self.blocked) >= MAX_BLOCKED:
             return False
         self.blocked |= heavy
