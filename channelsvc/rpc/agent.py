@@ -16,7 +16,7 @@ from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.probe import Probe
 from channelsvc.rpc import serialization
 from channelsvc.rpc import transport as bus
-from channelsvc.rpc.calls import Calls, Unavailable
+from channelsvc.rpc.calls import Calls, Unavailable, client
 
 LOG = logging.getLogger(__name__)
 
@@ -36,12 +36,7 @@ class AgentClient:
     """Casts hints from a thread of its own, so no request waits on the bus."""
 
     def __init__(self, transport: oslo_messaging.Transport) -> None:
-        target = oslo_messaging.Target(
-            exchange=bus.EXCHANGE, topic=TOPIC, version="1.0", fanout=True
-        )
-        self._client = oslo_messaging.get_rpc_client(
-            transport, target, retry=0
-        )
+        self._client = client(transport, TOPIC).prepare(fanout=True)
         self._sender = futures.ThreadPoolExecutor(1, "hints")
         self._lock = threading.Lock()
         self._unsent: dict[str, NetworkRevision] = {}

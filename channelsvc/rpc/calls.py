@@ -18,18 +18,21 @@ class Unavailable(Exception):
     """Nobody answered, or whoever did could not reach what it needed."""
 
 
+def client(
+    transport: oslo_messaging.Transport, topic: str
+) -> oslo_messaging.RPCClient:
+    """Return a client that tries once to reach the broker."""
+    target = oslo_messaging.Target(bus.EXCHANGE, topic, version="1.0")
+    return oslo_messaging.get_rpc_client(transport, target, retry=0)
+
+
 class Calls:
     """Calls to one topic. ``peer`` is what errors call its servers."""
 
     def __init__(
         self, transport: oslo_messaging.Transport, topic: str, peer: str
     ) -> None:
-        target = oslo_messaging.Target(
-            exchange=bus.EXCHANGE, topic=topic, version="1.0"
-        )
-        self._client = oslo_messaging.get_rpc_client(
-            transport, target, retry=0
-        )
+        self._client = client(transport, topic)
         self._peer = peer
         self._lock = threading.Lock()
         self._stuck: list[futures.Future[object]] = []
@@ -55,8 +58,8 @@ class Calls:
 
         def call() -> None:
             try:
-                client = self._client.prepare(timeout=timeout, server=server)
-                outcome.set_result(client.call(context, method, **arguments))
+                caller = self._client.prepare(timeout=timeout, server=server)
+                outcome.set_result(caller.call(context, method, **arguments))
             except Exception as error:  # Drivers raise their libraries' own.
                 outcome.set_exception(error)
 

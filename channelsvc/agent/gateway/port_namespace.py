@@ -48,6 +48,13 @@ class PortConfig(NamedTuple):
             for each in self.port.addresses
         ]
 
+    def matches(self, namespace: site.Namespace | None) -> bool:
+        """Tell whether a namespace's device is up, with these addresses."""
+        device = _device(namespace)
+        return bool(
+            device and device.up and {*self.addresses} <= {*device.addresses}
+        )
+
 
 class PortNamespace:
     """Its names follow from the owner and the binding, so nothing is saved.
@@ -116,15 +123,6 @@ class PortNamespace:
     def _delete_veth(self) -> None:
         if namespaces.host_has(self.veth):
             commands.run("ip", "link", "delete", self.veth)
-
-
-def is_configured(
-    namespace: site.Namespace | None, config: PortConfig
-) -> bool:
-    device = _device(namespace)
-    return bool(
-        device and device.up and set(config.addresses) <= set(device.addresses)
-    )
 
 
 def _device(namespace: site.Namespace | None) -> site.Device | None:

@@ -10,7 +10,6 @@ import time
 
 from oslo_config import cfg
 
-from channelsvc.agent.gateway import port_namespace
 from channelsvc.agent.gateway.ovs import IntegrationBridge, OvsPort
 from channelsvc.agent.gateway.port_namespace import PortConfig, PortNamespace
 from channelsvc.agent.sites import namespaces, site
@@ -160,16 +159,10 @@ class Gateway:
     ) -> Outcome | None:
         """Take whichever steps are missing; return why it is not ready."""
         own = PortNamespace(self._owner, binding_id)
-        progress, ovs_port = (
-            self._progress[binding_id],
-            ovs_ports.get(own.veth),
-        )
-        if not (
-            progress.configured == config
-            and port_namespace.is_configured(
-                self._namespace(own.namespace), config
-            )
-        ):
+        progress = self._progress[binding_id]
+        ovs_port = ovs_ports.get(own.veth)
+        namespace = self._namespace(own.namespace)
+        if not (progress.configured == config and config.matches(namespace)):
             progress.configured, progress.fault = None, _NOT_PLUGGED
             if not own.exists():
                 self._bridge.remove(own.veth)

@@ -11,7 +11,7 @@ import ipaddress
 import os
 import socket
 import ssl
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.host import proxy_v2
@@ -28,24 +28,14 @@ _ALERT_WAIT = 0.3
 
 
 class Target(NamedTuple):
-    """One address and port of one backend."""
+    """One address of a backend, and what to report if connecting works."""
 
-    host: str
     address: str
-    port: int
-    dialled: list[int]
+    attempt: Attempt
 
-    def attempt(
-        self,
-        failed: Literal["connection", "tls"] | None = None,
-        detail: str = "",
-    ) -> Attempt:
-        return Attempt(
-            host=self.host,
-            port=self.port,
-            dialled=self.dialled,
-            failed=failed,
-            detail=detail,
+    def failed(self, step: str, detail: str) -> Attempt:
+        return self.attempt.model_copy(
+            update={"failed": step, "detail": detail}
         )
 
 
@@ -54,14 +44,15 @@ def targets(channel: ResolvedChannel) -> list[Target]:
     ports = channel.plan.ports
     by_position = collections.defaultdict[int, list[Target]](list)
     for backend in channel.plan.backends:
-        port_map = {backend.port: ports} if backend.port else {}
+        port_map = (
+            {backend.port: ports} if backend.port else {p: [p] for p in ports}
+        )
+        attempts = [
+            Attempt(host=backend.host, port=port, dialled=dialled)
+            for port, dialled in port_map.items()
+        ]
         for position, address in enumerate(channel.addresses[backend.host]):
-            by_position[position] += [
-                Target(backend.host, address, port, dialled)
-                for port, dialled in (
-                    port_map or {p: [p] for p in ports}
-                ).items()
-            ]
+            by_position[position] += [Target(address, x) for x in attempts]
     return [target for position in by_position.values() for target in position]
 
 
@@ -73,22 +64,22 @@ def check(channel: ResolvedChannel, chosen: list[Target]) -> list[Attempt]:
         context = _context(tls) if tls else None
     except ssl.SSLError as error:
         cause = f"the channel's certificates do not load: {_cause(error)}"
-        return [target.attempt("tls", cause) for target in chosen]
+        return [target.failed("tls", cause) for target in chosen]
 
     def one(target: Target) -> Attempt:
-        step: Literal["connection", "tls"] = "connection"
+        step = "connection"
         try:
             with socket.create_connection(
-                (target.address, target.port), TIMEOUT
+                (target.address, target.attempt.port), TIMEOUT
             ) as connection:
                 if isinstance(kind, kinds.Passthrough) and kind.proxy_protocol:
                     connection.sendall(proxy_v2.LOCAL)
                 if tls and context:
-                    step, name = "tls", tls.server_name or target.host
+                    step, name = "tls", tls.server_name or target.attempt.host
                     _handshake(context, connection, name.rstrip("."))
         except OSError as error:
-            return target.attempt(step, _cause(error))
-        return target.attempt()
+            return target.failed(step, _cause(error))
+        return target.attempt
 
     with futures.ThreadPoolExecutor(MAX_TARGETS, "dial") as pool:
         return list(pool.map(one, chosen))
@@ -116,9 +107,8 @@ def _handshake(
     context: ssl.SSLContext, connection: socket.socket, name: str
 ) -> None:
     with context.wrap_socket(connection, server_hostname=name) as secured:
-        if not _certificate_names(
-            secured.getpeercert() or {}
-        ) & _matching_names(name):
+        names = _certificate_names(secured.getpeercert() or {})
+        if names.isdisjoint(_matching_names(name)):
             raise OSError(f"its certificate is not for the name {name}")
         secured.settimeout(_ALERT_WAIT)
         with contextlib.suppress(TimeoutError):

@@ -111,7 +111,7 @@ class Prober:
         chosen = every[: backend_check.MAX_TARGETS]
         if plan.protocol == "udp":
             # Any datagram would be data, so only real traffic can tell.
-            attempts = [target.attempt() for target in chosen]
+            attempts = [target.attempt for target in chosen]
         else:
             attempts = backend_check.check(channel, chosen)
         checked = (

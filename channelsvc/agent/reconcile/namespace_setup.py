@@ -5,7 +5,6 @@ import contextlib
 import logging
 
 from channelsvc.agent.reconcile import outcomes, planner
-from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.sites import checksums, namespaces
 from channelsvc.agent.sites.site import Site
 from channelsvc.agent.sites.watcher import NamespaceWatcher
@@ -27,9 +26,9 @@ class NamespaceSetup:
     def mark(self, anchors: Iterable[str]) -> None:
         self.pending.update(anchors)
 
-    def apply(self, fresh: bool) -> Faults:
+    def apply(self, fresh: bool) -> outcomes.Faults:
         anchors, self.pending = self.pending, set()
-        faults: Faults = {}
+        faults: outcomes.Faults = {}
         for anchor in anchors:
             bound = self._is_bound(anchor)
             sites = self._watcher.sites([anchor])
@@ -69,8 +68,8 @@ class NamespaceSetup:
                     checksums.offload(name, device.name, on=not bound)
 
 
-def _apply_routes(site: Site, bound: bool, fresh: bool) -> Faults:
-    faults: Faults = {}
+def _apply_routes(site: Site, bound: bool, fresh: bool) -> outcomes.Faults:
+    faults: outcomes.Faults = {}
     for route, add in planner.plan_routes(site, bound, fresh).items():
         try:
             (namespaces.add_route if add else namespaces.remove_route)(route)

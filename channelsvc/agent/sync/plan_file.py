@@ -90,7 +90,8 @@ def _encode(
     for network in networks:
         lines += serialization.dump(network.plan).encode(), network.callers
     body = b"\n".join([*lines, b""])
-    return json.dumps(dict(_header(body))).encode() + b"\n" + body
+    header = {"format": FORMAT, "sha256": hashlib.sha256(body).hexdigest()}
+    return json.dumps(header).encode() + b"\n" + body
 
 
 def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
@@ -98,7 +99,7 @@ def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
     found = _Header.model_validate_json(header)
     if found.format != FORMAT:
         raise ValueError(f"its format is {found.format}, and not {FORMAT}")
-    if found != _header(body):
+    if found.sha256 != hashlib.sha256(body).hexdigest():
         raise ValueError("it is damaged")
     answers, channels, *pairs = body.splitlines()
     networks, callers = [], {}
@@ -118,7 +119,3 @@ def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
         callers,
         {name: tuple(found) for name, found in json.loads(answers).items()},
     )
-
-
-def _header(body: bytes) -> _Header:
-    return _Header(format=FORMAT, sha256=hashlib.sha256(body).hexdigest())

@@ -52,6 +52,8 @@ class Conductor:
         self.networks = {}
         self.channels = {}
         self.reports = {}
+        #: Every state that was ever reported, however briefly.
+        self.states = set()
         self.anchors = set()
         self.requests = []
         self.placed_on = None
@@ -88,6 +90,7 @@ class Conductor:
             reports, anchors = {}, set()
         for binding_id in report.dropped_bindings:
             reports.pop(binding_id, None)
+        self.states.update(each.state for each in report.bindings)
         self.reports = reports | {each.id: each for each in report.bindings}
         self.anchors = (anchors | {*report.anchors}) - {*report.lost_anchors}
         return serialization.dump(Receipt())

@@ -112,6 +112,10 @@ class RouterTest(harness.AgentTestCase):
             f"route show table all proto {netlink.ROUTE_PROTOCOL}"
         ).splitlines()
 
+    def assert_both_families(self, guest):
+        for host in (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6):
+            self.assert_served(guest, host=host)
+
     def await_both_families(self, guest):
         for host in (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6):
             self.await_served(guest, host=host)
@@ -124,14 +128,14 @@ class RouterTest(harness.AgentTestCase):
         self.assertRaises(ConnectionRefusedError, self.bob.connect, 1688)
 
         second = self.bind(self.lines, self.red)
-        self.await_both_families(self.bob)
-        self.await_both_families(self.alice)
+        self.assert_both_families(self.bob)
+        self.assert_both_families(self.alice)
         self.assertEqual(4, len(self.routes()))
 
         self.unbind(self.binding, self.blue)
         self.unbind(datagrams, self.blue)
         waiting.until(lambda: len(self.routes()) == 2, "blue's routes to go")
-        self.await_both_families(self.bob)
+        self.assert_both_families(self.bob)
         self.unbind(second, self.red)
         waiting.until(lambda: not self.routes(), "all routes to go")
 

@@ -106,17 +106,20 @@ class RecoveryTest(harness.AgentTestCase):
         # However slow the machine, the agent is still within its grace.
         self.patch(relay_connection, "_PAUSES", (0.02,) * 5000)
         self.bind(self.channel("http", 8082), self.network)
-        states = set()
+        self.conductor.states.clear()
         relay = self.process("relay")
         before = relay.pid
         relay.signal(signal.SIGKILL)
 
-        def serves_again():
-            states.update(x.state for x in self.conductor.reports.values())
-            return relay.pid not in (None, before) and self.get(self.guest)
-
-        waiting.until(serves_again, "the relay to serve again")
-        self.assertEqual({"serving"}, states)
+        waiting.until(
+            lambda: (
+                relay.pid not in (None, before) and self.get(self.guest) == 200
+            ),
+            "the relay to serve again",
+        )
+        # Reports arrive in order, so this one follows any about the outage.
+        self.bind(self.channel(), self.network)
+        self.assertEqual({"serving"}, self.conductor.states)
 
     def test_new_settings_replace_the_relay_and_no_connection(self):
         self.bind(self.channel(), self.network)

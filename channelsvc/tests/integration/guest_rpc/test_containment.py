@@ -1,7 +1,6 @@
 """A guest that breaks the protocol harms only itself."""
 
 from concurrent import futures
-import contextlib
 import dataclasses
 import json
 import os
@@ -182,16 +181,32 @@ class Limits(Case):
         raw = self.dial(guest).greet()
         message = {"method": "note", "args": {}}
         # Unchecked, it would take seconds; at its rate, a quarter of an hour.
-        for key in map(str, range(1000)):
-            with contextlib.suppress(BlockingIOError):
-                raw.socket.setblocking(False)
-                raw.send(
-                    "cast", id=key, topic="nobody", context={}, message=message
-                )
+        cast = {
+            "type": "cast",
+            "topic": "nobody",
+            "context": {},
+            "message": message,
+        }
+        raw.socket.sendall(
+            b"".join(
+                framing.encode(cast | {"id": str(n)}) for n in range(1000)
+            )
+        )
         harness.until(lambda: self.messages(guest).get("guest_cast"), "one")
         for _ in range(20):
             self.assert_neighbour_is_served()
         self.assertLess(self.messages(guest)["guest_cast"], 100)
+
+    def test_a_guest_that_stops_reading_delays_no_other(self):
+        guest = self.add_guest()
+        raw = self.dial(guest).greet()
+        for _ in range(40):
+            self.to(guest).cast({}, "note", value="x" * 50_000)
+        raw.expect("deliver")
+        for _ in range(20):
+            self.assert_neighbour_is_served()
+        # The neighbour did not have to wait for the guest to be dropped.
+        self.assertEqual({}, self.faults(guest))
 
     def test_connections_are_limited(self):
         guest = self.add_guest()
@@ -210,7 +225,6 @@ class Silence(Case):
         values = [f"{number}" * 50_000 for number in range(40)]
         for value in values:
             self.to(guest).cast({}, "note", value=value)
-        self.assert_neighbour_is_served()
         harness.until(lambda: self.faults(guest).get("timeout"), "a time-out")
         self.await_notes(self.boot(guest).endpoint, values)
 
