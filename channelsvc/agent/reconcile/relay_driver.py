@@ -80,8 +80,7 @@ class RelayDriver:
             if listener.binding_id in applied.bindings
         ]
         # In parts, to stay far below the agent's limit on descriptors.
-        for start in range(0, len(opening), framing.MAX_DESCRIPTORS):
-            part = opening[start : start + framing.MAX_DESCRIPTORS]
+        for part in framing.chunks(opening):
             faults |= self._open(dict(part))
         return faults
 
