@@ -33,7 +33,7 @@ class Event:
 
 
 def event(resource: str, action: str, subject: Model, **more: Any) -> Event:
-    """Describe a change. Of a channel, tell only what any user may see."""
+    """Describe a change. A channel is reduced to its public fields."""
     include = set(PUBLIC_FIELDS) if isinstance(subject, Channel) else None
     fields = subject.model_dump(mode="json", include=include)
     return Event(
@@ -96,11 +96,11 @@ class Audit:
                 self._sender.start()
 
     def send_binding_changes(self, changes: BindingChanges) -> None:
-        """Send the events of ``db.rules.apply``."""
+        """Send the events of ``db.intent.resolution.resolve``."""
         self.send(events_of(changes))
 
     def close(self, timeout: float = 5) -> None:
-        """Give what is unsent a last chance."""
+        """Wait up to ``timeout`` seconds for queued events to be sent."""
         with self._lock:
             sender, self._sender = self._sender, None
         if sender:

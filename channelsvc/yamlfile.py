@@ -24,7 +24,7 @@ Location = tuple[int | str, ...]
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
-_UNSEEN = {b"\t": "a tab", "\u00a0".encode(): "a no-break space"}
+_INVISIBLE = {b"\t": "a tab", "\u00a0".encode(): "a no-break space"}
 
 
 class FileError(ValueError):
@@ -87,8 +87,8 @@ def _compose(data: bytes) -> yaml.Node:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, [error.context, error.problem]))
         typed = b"".join(data.split(b"\n")[line - 1 : line])
-        for unseen, name in _UNSEEN.items():
-            if unseen in typed:
+        for invisible, name in _INVISIBLE.items():
+            if invisible in typed:
                 cause += f"; the line has {name}, so try a plain space"
         raise _Fault(line, f"is not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
@@ -184,7 +184,7 @@ class WatchedFile(Generic[Content]):
             return self._content
 
     def follow(self, closed: threading.Event, interval: float = 0.5) -> None:
-        """Also read it unasked, until ``closed`` is set.
+        """Also poll the file in a thread, until ``closed`` is set.
 
         Otherwise a broken edit would hide the good one before it, if nobody
         had asked in between.

@@ -1,1 +1,1 @@
-"""The REST API. ``routes`` is the way in, and ``deploy`` the stack."""
+"""The REST API. Start at ``routes``; ``deploy`` builds the WSGI stack."""

@@ -23,7 +23,7 @@ def application(
     resources: Resources,
     registry: prometheus_client.CollectorRegistry | None = None,
 ) -> WSGIApplication:
-    """Return the whole API. A request meets the last layer first."""
+    """Return the WSGI application. The layer added last is the outermost."""
     conf = resources.conf
     conf.register_opts(cors.CORS_OPTS, "cors")
     for name, value in {

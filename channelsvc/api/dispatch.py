@@ -1,4 +1,4 @@
-"""The pecan application: from a request to its route's handler, and back."""
+"""The pecan application: finds a request's route, and calls its handler."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -116,7 +116,7 @@ def _path(route: Route, request: webob.Request) -> dict[str, str]:
         try:
             checked[name] = _PARAMETERS[name].validate_python(value)
         except pydantic.ValidationError as error:
-            # Clients try a name as an id first, and search by it on a 404.
+            # Clients try a name as an id, and need a 404 to search by name.
             chosen = route.method == "PUT" and name in ("project_id", "tag")
             kind = errors.Invalid if chosen else errors.NotFound
             raise kind(f"{name}: {base.explain(error)[0][1]}") from None

@@ -1,4 +1,4 @@
-"""The API on a web server of its own."""
+"""Runs the API on an embedded web server, cheroot."""
 
 import logging
 import threading

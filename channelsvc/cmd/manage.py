@@ -10,7 +10,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from channelsvc import conf as options
-from channelsvc.audit import Audit
+from channelsvc.audit import Audit, Event
 from channelsvc.cmd import launch
 from channelsvc.db import engine, migration, purge, unit_of_work
 from channelsvc.db.engine import Database
@@ -67,22 +67,21 @@ class _DryRun(Exception):
 def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
     """Delete the channels, bindings, shares and quota of a project."""
     project_id = text.project_id(conf.command.project_id)
-    bus = transport.connect(conf)
+    agents = AgentClient(transport.connect(conf))
+    audit = Audit(conf, "manage")
 
-    def work(uow: unit_of_work.UnitOfWork) -> None:
+    def work(uow: unit_of_work.UnitOfWork) -> list[Event]:
         purge.purge(uow, project_id)
         if conf.command.dry_run:
             raise _DryRun(uow.events)
+        return uow.events
 
     try:
-        _, hint, events = unit_of_work.commit(database, work)
+        events = unit_of_work.commit(database, agents, audit, work)
     except _DryRun as dry_run:
         (events,) = dry_run.args
         print("This is a dry run: nothing was changed.")
     else:
-        agents, audit = AgentClient(bus), Audit(conf, "manage")
-        agents.notify(hint)
-        audit.send(events)
         agents.flush()
         audit.close()
     counts = collections.Counter(event.type for event in events)

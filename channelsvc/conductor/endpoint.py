@@ -23,13 +23,14 @@ from channelsvc.rpc import serialization
 
 #: Seconds that a call waits for the inventory; less than its caller waits.
 _INVENTORY_WAIT = 4.0
-#: The relay holds an unknown caller no longer, so a plan need not wait more.
+#: The relay keeps an unknown caller waiting this long, so a plan waits no
+#: longer.
 _CALLER_WAIT = 2.0
 
 
 @contextlib.contextmanager
 def _outages_expected() -> Iterator[None]:
-    """Pass an outage on in one line, and log no traceback for each call."""
+    """Send an outage to the caller as ``Unavailable``, with no traceback."""
     try:
         yield
     except OUTAGES as error:

@@ -1,4 +1,4 @@
-"""Answers a host's question about what to serve."""
+"""Builds the plan that a host asks for."""
 
 import logging
 
@@ -54,7 +54,7 @@ def build(
 def _move_past(
     database: Database, request: PlanRequest, network_ids: list[str]
 ) -> None:
-    """The host would ignore SQL's revisions, which are lower than its own."""
+    """Raise revisions above the host's, since it ignores any lower one."""
     LOG.warning(
         "Host %s is ahead of the database on %d networks, as after a restore "
         "from backup; giving them new revisions",

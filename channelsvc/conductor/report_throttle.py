@@ -1,4 +1,4 @@
-"""Keeping a fleet's reports within what one conductor can store."""
+"""Slows agents' reports down to the rate that one conductor can store."""
 
 import collections
 from collections.abc import Callable
@@ -10,17 +10,17 @@ from channelsvc.db.engine import Database
 from channelsvc.db.observed import agents
 from channelsvc.model.wire.report import Receipt, Report
 
-#: Of the whole fleet. Each costs a conductor about 5 ms.
+#: For all hosts together. Each costs a conductor about 5 ms.
 HEARTBEATS_PER_SECOND = 25
-#: After an outage every host owes one. Those that are not asked now are asked
-#: at a later heartbeat.
+#: After an outage every host must send one. Those that are not asked now are
+#: asked at a later heartbeat.
 FULL_REPORTS_PER_SECOND = 20
 
 _RECOUNT_SECONDS = 5
 
 
 class ReportThrottle:
-    """Writes receipts, for any thread."""
+    """Tells each agent, in its receipt, how often to report. Thread-safe."""
 
     def __init__(
         self, database: Database, clock: Callable[[], float] = time.monotonic
@@ -34,7 +34,7 @@ class ReportThrottle:
         self._hosts, self._recount_at = 0, -math.inf
 
     def receipt(self, report: Report, needs_full: bool) -> Receipt:
-        # A gateway's silence is what moves its ports to another.
+        # Gateways are not slowed, since failover waits for their silence.
         hosts = 0 if report.gateway else self._count_hosts()
         return Receipt(
             send_full=needs_full and self._may_ask(),

@@ -74,9 +74,9 @@ class UnreadableScan:
                 uow.apply_rules(channel_id)
 
         if copies or unreadable != self._known:
-            _, hint, events = unit_of_work.commit(self._database, work)
-            self._agents.notify(hint)
-            self._audit.send(events)
+            unit_of_work.commit(
+                self._database, self._agents, self._audit, work
+            )
         self._known = unreadable
         self._unchecked = unchecked[_NETWORKS_PER_STEP:]
         if copies:

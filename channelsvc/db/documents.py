@@ -31,7 +31,7 @@ class DocumentTable(Generic[Item]):
     def find(
         self, connection: sa.Connection, query: sa.Select[Any]
     ) -> list[Item]:
-        """Return the items that a query for whole rows selects."""
+        """Run a query that selects whole rows, and return them as models."""
         return [self.from_row(row) for row in connection.execute(query)]
 
     def where(

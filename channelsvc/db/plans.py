@@ -1,4 +1,4 @@
-"""What hosts must serve, read in a fixed number of statements."""
+"""Reads a host's plan from SQL, in a fixed number of statements."""
 
 import collections
 from collections.abc import Sequence
@@ -16,10 +16,7 @@ from channelsvc.db.observed import placements
 from channelsvc.db.tables import intent, observed
 from channelsvc.db.tables.observed import network_anchors, networks
 from channelsvc.model.intent.binding import BindingSettings
-from channelsvc.model.intent.channel import (
-    SETTINGS_FIELDS,
-    Channel,
-)
+from channelsvc.model.intent.channel import SETTINGS_FIELDS, Channel
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.plan import ChannelPlan, PlanRequest
 
@@ -35,7 +32,8 @@ def revisions(
 ) -> dict[str, int]:
     """Return the revision of each network that a request is about.
 
-    Those are the ones it knows, and the bound ones behind its anchors.
+    Those are the ones that the host has, and the bound ones that match its
+    anchors.
     """
     columns = sa.select(networks.c.id, networks.c.revision)
     is_bound = sa.exists().where(intent.bindings.c.scope_id == networks.c.id)
@@ -108,7 +106,7 @@ def _served(
 
     Also return the networks where a binding was left out as unreadable.
     """
-    placed = placements.on_host(connection, host)
+    placed = placements.find(connection, host=host)
     rows = bindings.by_example(
         connection, intent.bindings.c.scope_id.in_(network_ids)
     )

@@ -1,4 +1,4 @@
-"""Removing all trace of a project that Keystone has deleted."""
+"""Deletes everything of a project that Keystone has deleted."""
 
 import sqlalchemy as sa
 
@@ -51,7 +51,7 @@ def _remove_from_rules(uow: UnitOfWork, project_id: str) -> None:
             continue
         changes = {"project_ids": others}
         if not others:
-            # With no project left to narrow them, tags would match in all.
+            # With no project left, the tags would match in every project.
             changes["network_tags"] = []
         rule = rule.revised(**changes)
         rules.update(uow.connection, [rule])

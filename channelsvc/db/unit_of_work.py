@@ -1,7 +1,7 @@
-"""One transaction on intent, and all that must be told once it commits."""
+"""A transaction that changes intent, with the hint and events to send."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 
 
 class UnitOfWork:
-    """Keeps the books, so that no write misses its hint or its event."""
+    """Makes changes, and collects the networks to bump and audit events."""
 
     def __init__(self, connection: sa.Connection, keys: Keys) -> None:
         self.connection = connection
@@ -93,10 +93,11 @@ class UnitOfWork:
     def update_access(
         self, channel: Channel, could_use: Callable[[str], bool]
     ) -> None:
-        """Carry a change in who may use a channel through to its bindings.
+        """Withdraw or restore bindings as a channel's sharing now requires.
 
-        A binding that loses access is kept, so that a slip can be undone. One
-        that an admin made for a project that never had access is left alone.
+        A binding that loses access is kept, so that a mistake can be undone.
+        One that an admin made for a project that never had access is left
+        alone.
 
         :param could_use: tells whether a project had access before.
         """
@@ -113,7 +114,7 @@ class UnitOfWork:
         self.apply_rules(channel.id)
 
     def apply_rules(self, channel_id: str) -> None:
-        """Settle every network that a channel's rules bind, or did."""
+        """Resolve the networks that have a channel, or match its rules."""
         self.resolve(
             bindings.scopes_of(self.connection, channel_id)
             + resolution.matched_networks(self.connection, channel_id)
@@ -125,20 +126,23 @@ class UnitOfWork:
             self.changed_scopes.add(binding.scope_id)
 
 
+class Agents(Protocol):
+    def notify(self, hint: Hint) -> None: ...
+
+
 def commit(
-    database: Database, work: Callable[[UnitOfWork], Result]
-) -> tuple[Result, Hint, list[audit.Event]]:
-    """Run ``work``; return its result, and what to tell agents and audit."""
+    database: Database,
+    agents: Agents,
+    trail: audit.Audit,
+    work: Callable[[UnitOfWork], Result],
+) -> Result:
+    """Commit ``work`` under the intent lock, then send its hint and events."""
 
-    def attempt(
-        connection: sa.Connection,
-    ) -> tuple[Result, Hint, list[audit.Event]]:
+    def attempt(connection: sa.Connection) -> tuple[Result, Hint, UnitOfWork]:
         uow = UnitOfWork(connection, database.keys)
-        result = work(uow)
-        return (
-            result,
-            networks.bump(connection, uow.changed_scopes),
-            uow.events,
-        )
+        return work(uow), networks.bump(connection, uow.changed_scopes), uow
 
-    return database.change(attempt)
+    result, hint, uow = database.change(attempt)
+    agents.notify(hint)
+    trail.send(uow.events)
+    return result

@@ -1,4 +1,4 @@
-"""The base of every model, and its errors in words that users can act on."""
+"""The base class of every model, and readable validation errors."""
 
 import dataclasses
 import reprlib
@@ -14,7 +14,7 @@ _SECRET_FIELDS = frozenset({"signing_secret", "client_key", "headers"})
 
 
 class Model(pydantic.BaseModel):
-    """Immutable and strict: ``80.0`` is no port and a typo is no field."""
+    """Immutable and strict: it refuses unknown fields, and ``80.0`` as int."""
 
     model_config = pydantic.ConfigDict(
         strict=True, extra="forbid", frozen=True, hide_input_in_errors=True
@@ -40,7 +40,7 @@ def quote(value: object) -> str:
 
 
 def field_path(location: tuple[int | str, ...]) -> str:
-    """Spell a location as users would: ``backends[0].host``."""
+    """Format a location as users write it: ``backends[0].host``."""
     path = ""
     for step in location:
         if isinstance(step, int):
@@ -54,7 +54,7 @@ def field_path(location: tuple[int | str, ...]) -> str:
 def explain(
     error: pydantic.ValidationError,
 ) -> list[tuple[tuple[int | str, ...], str]]:
-    """Return each fault's location, and a line with its field and cause."""
+    """Return each error's location, and a message with its field and cause."""
     faults = []
     for fault in error.errors(include_url=False):
         location = fault["loc"]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 class ApiError(Exception):
-    """A request cannot be met; the message says why, and what to do."""
+    """A request is refused. The message says why, and what to do."""
 
     status = 400
     code = "channel.invalid"

@@ -1,4 +1,4 @@
-"""Checked scalars: names, ids, addresses and free text."""
+"""Validated field types: names, ids, addresses and free text."""
 
 import ipaddress
 import re
@@ -104,7 +104,7 @@ def _host(value: str) -> str:
 
 
 def distinct(values: list[object]) -> list[object]:
-    """Refuse a list that names something twice."""
+    """Refuse a list that holds a value twice."""
     seen = set()
     for value in values:
         if value in seen:

@@ -2,21 +2,18 @@
 
 from channelsvc.policies import base
 
-SHOW = "agent:show"
-DELETE = "agent:delete"
+RULES = base.Defaults()
 
-RULES = [
-    base.default(
-        SHOW,
-        base.ADMIN,
-        "List and show agents.",
-        "GET /agents",
-        "GET /agents/{host}",
-    ),
-    base.default(
-        DELETE,
-        base.ADMIN,
-        "Forget a retired host.",
-        "DELETE /agents/{host}",
-    ),
-]
+SHOW = RULES.add(
+    "agent:show",
+    base.ADMIN,
+    "List and show agents.",
+    "GET /agents",
+    "GET /agents/{host}",
+)
+DELETE = RULES.add(
+    "agent:delete",
+    base.ADMIN,
+    "Forget a retired host.",
+    "DELETE /agents/{host}",
+)

@@ -1,4 +1,6 @@
-"""The personas that the other defaults are written in."""
+"""The role checks that the other default rules are built from."""
+
+from typing import Any
 
 from oslo_policy import policy
 
@@ -27,17 +29,18 @@ RULES = [
 ]
 
 
-def default(
-    name: str, check: str, description: str, *operations: str
-) -> policy.RuleDefault:
-    """Return a documented rule; an operation is ``"METHOD PATH"``."""
-    return policy.DocumentedRuleDefault(
-        name,
-        check,
-        description,
-        [
+class Defaults(list[policy.RuleDefault]):
+    """The default rules of one resource."""
+
+    def add(self, name: str, check: str, text: str, *operations: str) -> str:
+        """Add a rule and return its name. An operation is ``METHOD PATH``."""
+        described: list[Any] = [
             {"method": method, "path": f"/v1{path}"}
             for method, path in map(str.split, operations)
-        ],
-        scope_types=["system", "project"],
-    )
+        ]
+        self.append(
+            policy.DocumentedRuleDefault(
+                name, check, text, described, scope_types=["system", "project"]
+            )
+        )
+        return name

@@ -2,22 +2,19 @@
 
 from channelsvc.policies import base
 
-SHOW = "network:show"
-LIST_ALL_PROJECTS = "network:list_all_projects"
+RULES = base.Defaults()
 
-RULES = [
-    base.default(
-        SHOW,
-        base.READER,
-        "List and show networks and their channels.",
-        "GET /networks",
-        "GET /networks/{network_id}",
-        "GET /networks/{network_id}/channels",
-    ),
-    base.default(
-        LIST_ALL_PROJECTS,
-        base.ADMIN,
-        "List the networks of every project.",
-        "GET /networks",
-    ),
-]
+SHOW = RULES.add(
+    "network:show",
+    base.READER,
+    "List and show networks and their channels.",
+    "GET /networks",
+    "GET /networks/{network_id}",
+    "GET /networks/{network_id}/channels",
+)
+LIST_ALL_PROJECTS = RULES.add(
+    "network:list_all_projects",
+    base.ADMIN,
+    "List the networks of every project.",
+    "GET /networks",
+)

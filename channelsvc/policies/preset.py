@@ -2,14 +2,12 @@
 
 from channelsvc.policies import base
 
-SHOW = "preset:show"
+RULES = base.Defaults()
 
-RULES = [
-    base.default(
-        SHOW,
-        base.READER,
-        "List and show presets.",
-        "GET /presets",
-        "GET /presets/{preset_name}",
-    ),
-]
+SHOW = RULES.add(
+    "preset:show",
+    base.READER,
+    "List and show presets.",
+    "GET /presets",
+    "GET /presets/{preset_name}",
+)

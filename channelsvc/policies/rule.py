@@ -2,35 +2,19 @@
 
 from channelsvc.policies import base
 
-SHOW = "rule:show"
-CREATE = "rule:create"
-UPDATE = "rule:update"
-DELETE = "rule:delete"
+RULES = base.Defaults()
 
-RULES = [
-    base.default(
-        SHOW,
-        base.ADMIN,
-        "List and show rules.",
-        "GET /rules",
-        "GET /rules/{rule_id}",
-    ),
-    base.default(
-        CREATE,
-        base.ADMIN,
-        "Create a rule.",
-        "POST /rules",
-    ),
-    base.default(
-        UPDATE,
-        base.ADMIN,
-        "Change a rule.",
-        "PATCH /rules/{rule_id}",
-    ),
-    base.default(
-        DELETE,
-        base.ADMIN,
-        "Delete a rule.",
-        "DELETE /rules/{rule_id}",
-    ),
-]
+SHOW = RULES.add(
+    "rule:show",
+    base.ADMIN,
+    "List and show rules.",
+    "GET /rules",
+    "GET /rules/{rule_id}",
+)
+CREATE = RULES.add("rule:create", base.ADMIN, "Create a rule.", "POST /rules")
+UPDATE = RULES.add(
+    "rule:update", base.ADMIN, "Change a rule.", "PATCH /rules/{rule_id}"
+)
+DELETE = RULES.add(
+    "rule:delete", base.ADMIN, "Delete a rule.", "DELETE /rules/{rule_id}"
+)

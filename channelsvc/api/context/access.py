@@ -15,7 +15,7 @@ LOG = logging.getLogger(__name__)
 
 
 class Policy:
-    """The rules in force. An edit of the policy file applies at once."""
+    """The oslo.policy enforcer. An edit of the policy file applies at once."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._enforcer = policies.get_enforcer(conf)
@@ -41,7 +41,7 @@ class Policy:
 
 
 class Access:
-    """One caller's rights. Each question is put to the policy only once."""
+    """Checks one caller against the policy, and caches the answers."""
 
     def __init__(self, rules: Policy, caller: context.RequestContext) -> None:
         self._policy = rules

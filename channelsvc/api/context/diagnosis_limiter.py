@@ -1,4 +1,4 @@
-"""Keeping diagnoses, which wait on the bus, from taking every thread."""
+"""Limits concurrent diagnoses, which could otherwise block all API threads."""
 
 import collections
 from collections.abc import Iterator

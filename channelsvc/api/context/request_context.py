@@ -1,30 +1,31 @@
 """What a handler is given: the request, the caller's rights, and resources."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+import contextlib
 import functools
-import hashlib
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
 from oslo_context import context as oslo_context
-import pydantic_core
+import sqlalchemy as sa
 import webob
 
 from channelsvc.api.context.access import Access
 from channelsvc.api.context.resources import Resources
 from channelsvc.api.schema.route import Route
-from channelsvc.db.unit_of_work import UnitOfWork
+from channelsvc.db.unit_of_work import UnitOfWork, commit
 from channelsvc.model import errors
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def etag(*state: object) -> str:
-    """Return an ETag that changes whenever ``state`` does."""
-    return hashlib.sha256(pydantic_core.to_json(state)).hexdigest()[:32]
+Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
 class RequestContext:
+    """Everything that one request's handler works with."""
+
+    #: Set while a transaction is open: see :func:`reads` and :func:`writes`.
+    connection: sa.Connection
+    #: Set while a transaction that writes is open.
+    uow: UnitOfWork
+
     def __init__(
         self,
         resources: Resources,
@@ -39,8 +40,12 @@ class RequestContext:
         #: The request's microversion.
         self.version = version
         self.routes = routes
-        self.reading = resources.database.reading
-        self.transaction = resources.transaction
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """Open a transaction that reads from one snapshot."""
+        with self.resources.database.reading() as self.connection:
+            yield self.connection
 
     def check_if_match(self, current: str) -> None:
         """Enforce If-Match. Call this in the transaction that it guards."""
@@ -59,22 +64,27 @@ class RequestContext:
             )
 
 
-def transactional(
-    handler: Callable[
-        Concatenate[RequestContext, UnitOfWork, Arguments], Result
-    ],
-) -> Callable[Concatenate[RequestContext, Arguments], Result]:
-    """Run a function in a transaction, and again if that deadlocks."""
+def reads(function: Handler) -> Handler:
+    """Run a function in a transaction that reads from one snapshot."""
 
-    @functools.wraps(handler)
-    def run(
-        context: RequestContext,
-        /,
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Result:
-        return context.transaction(
-            lambda uow: handler(context, uow, *args, **kwargs)
-        )
+    @functools.wraps(function)
+    def run(context: RequestContext, *args: Any, **kwargs: Any) -> Any:
+        with context.reading():
+            return function(context, *args, **kwargs)
 
-    return run
+    return cast(Handler, run)
+
+
+def writes(function: Handler) -> Handler:
+    """Run a function under the intent lock, and again if that deadlocks."""
+
+    @functools.wraps(function)
+    def run(context: RequestContext, *args: Any, **kwargs: Any) -> Any:
+        def work(uow: UnitOfWork) -> Any:
+            context.uow, context.connection = uow, uow.connection
+            return function(context, *args, **kwargs)
+
+        shared = context.resources
+        return commit(shared.database, shared.agents, shared.audit, work)
+
+    return cast(Handler, run)

@@ -1,1 +1,1 @@
-"""A module for each resource. A handler authorises, checks, then acts."""
+"""A module for each resource. Each handler authorises, validates and acts."""

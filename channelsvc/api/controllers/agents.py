@@ -1,7 +1,6 @@
-"""Agents."""
+"""The handlers for agents."""
 
 import datetime
-import functools
 import time
 
 from pydantic import Field
@@ -9,14 +8,14 @@ import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import (
     RequestContext,
-    transactional,
+    reads,
+    writes,
 )
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import paging, views
 from channelsvc.api.schema.route import Reply
 from channelsvc.db.observed import agents
 from channelsvc.db.tables import observed
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model.observed.agent import MISSED_REPORTS, Agent
 from channelsvc.policies import agent as policy
 
@@ -51,44 +50,36 @@ def index(context: RequestContext, query: AgentQuery) -> Reply:
     return Reply([_view(agent, now) for agent in page], marker=marker)
 
 
+@reads
 def show(context: RequestContext, host: str) -> Reply:
     """Show an agent."""
-    with context.reading() as connection:
-        return Reply(_view(_find(context, connection, host), time.time()))
+    return Reply(_view(_find(context, host), time.time()))
 
 
-@transactional
-def delete(context: RequestContext, uow: UnitOfWork, host: str) -> None:
+@writes
+def delete(context: RequestContext, host: str) -> None:
     """Forget a retired host, so that it stops counting in statuses.
 
     An agent that still runs comes back with its next report.
     """
-    agent = _find(context, uow.connection, host)
+    agent = _find(context, host)
     context.access.require(policy.DELETE)
-    agents.delete(uow.connection, host)
-    uow.record("agent", "delete", _view(agent, time.time()))
+    agents.delete(context.connection, host)
+    context.uow.record("agent", "delete", _view(agent, time.time()))
 
 
-def _find(
-    context: RequestContext, connection: sa.Connection, host: str
-) -> Agent:
+def _find(context: RequestContext, host: str) -> Agent:
     if context.access.may(policy.SHOW) and (
-        agent := agents.get(connection, host)
+        agent := agents.get(context.connection, host)
     ):
         return agent
     raise lookup.missing("agent", host)
 
 
 def _view(agent: Agent, now: float) -> views.AgentView:
-    moment = functools.partial(
-        datetime.datetime.fromtimestamp, tz=datetime.UTC
-    )
-    return views.AgentView(
-        host=agent.host,
-        version=agent.version,
-        gateway=agent.gateway,
-        alive=agent.alive(now),
-        interval=agent.interval,
-        created_at=moment(agent.created_at),
-        reported_at=moment(agent.reported_at),
-    )
+    fields = dict(agent) | {"alive": agent.alive(now)}
+    for name in "created_at", "reported_at":
+        fields[name] = datetime.datetime.fromtimestamp(
+            fields[name], datetime.UTC
+        )
+    return views.AgentView.model_validate(fields, extra="ignore")

@@ -1,25 +1,20 @@
-"""Bindings."""
+"""The handlers for bindings."""
 
-from typing import Any
-
-import pydantic
 from pydantic import Field
 import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import (
     RequestContext,
-    etag,
-    transactional,
+    reads,
+    writes,
 )
 from channelsvc.api.operations import binder, lookup, quota_check
 from channelsvc.api.schema import paging, payload, views
-from channelsvc.api.schema.route import Reply
+from channelsvc.api.schema.route import Reply, etag
 from channelsvc.db.intent import bindings, channels
 from channelsvc.db.observed import reports
 from channelsvc.db.tables import intent, observed
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
-from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import (
     Binding,
     BindingSpec,
@@ -30,14 +25,6 @@ from channelsvc.model.intent.endpoints import endpoints
 from channelsvc.policies import binding as policy
 from channelsvc.policies import channel as channel_policy
 from channelsvc.policies import network as network_policy
-
-_port_ids: Any = BindingSpec.model_fields["port_ids"]
-BindingUpdate: type[Model] = pydantic.create_model(
-    "BindingUpdate",
-    __base__=Model,
-    __doc__="The fields of a binding that can be changed.",
-    port_ids=(_port_ids.annotation, _port_ids),
-)
 
 
 class BindingQuery(paging.Page):
@@ -70,16 +57,16 @@ def index(context: RequestContext, query: BindingQuery) -> Reply:
             connection,
             intent.bindings,
             bindings.find,
-            _visible(context, connection),
+            _visible(context),
             scope if query.network_id else sa.true(),
         )
-        return Reply(_views(context, connection, page), marker=marker)
+        return Reply(_views(context, page), marker=marker)
 
 
+@reads
 def show(context: RequestContext, binding_id: str) -> Reply:
     """Show a binding."""
-    with context.reading() as connection:
-        return _reply(context, connection, binding_id)
+    return _reply(context, binding_id)
 
 
 def create(context: RequestContext, body: payload.Document) -> Reply:
@@ -92,31 +79,28 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
         lookup.fetch_network(context, spec.network_id, fresh=True)
     elif spec.server_id:
         lookup.fetch_server(context, spec.server_id)
-
-    def work(uow: UnitOfWork) -> Reply:
-        project_id = binder.bind(context, uow, spec)
-        scope_id = spec.network_id or spec.server_id or ""
-        (binding,) = binder.resolve(context, uow, scope_id, [spec.channel_id])
-        if not binding.rule_id:
-            quota_check.enforce(context, uow, project_id, "bindings")
-        return _reply(context, uow.connection, binding.id)
-
-    return context.transaction(work)
+    return _create(context, spec)
 
 
-@transactional
+@writes
+def _create(context: RequestContext, spec: BindingSpec) -> Reply:
+    project_id = binder.bind(context, spec)
+    (binding,) = binder.resolve(context, spec.scope_id, [spec.channel_id])
+    if not binding.rule_id:
+        quota_check.enforce(context, project_id, "bindings")
+    return _reply(context, binding.id)
+
+
+@writes
 def update(
-    context: RequestContext,
-    uow: UnitOfWork,
-    binding_id: str,
-    body: payload.Document,
+    context: RequestContext, binding_id: str, body: payload.Document
 ) -> Reply:
     """Change which Neutron ports a binding admits."""
-    binding, _ = lookup.binding(context, uow.connection, binding_id)
+    binding, _ = lookup.binding(context, binding_id)
     context.access.require(policy.UPDATE, binding.project_id)
     context.check_if_match(_etag(binding))
     binding.require_readable()
-    spec = payload.patched(BindingUpdate, binding, body, context.version)
+    spec = payload.patched(views.BindingUpdate, binding, body, context.version)
     if changes := payload.differences(binding, spec):
         if binding.mandatory:
             raise errors.Mandatory(
@@ -125,28 +109,28 @@ def update(
             )
         if not binding.network_id:
             raise errors.Invalid("port_ids: applies only with a network_id")
-        # Else a tenant could widen what an admin opened to a few ports.
+        # Otherwise a tenant could widen what an admin opened to a few ports.
         try:
-            lookup.channel(context, uow.connection, binding.channel_id)
+            lookup.channel(context, binding.channel_id)
         except errors.NotFound:
             raise errors.Forbidden(
                 "port_ids: your project may not use this channel, so ask "
                 "an admin to change which ports it admits"
             ) from None
-        uow.edit_bindings("update", [binding], **changes)
-    return _reply(context, uow.connection, binding_id)
+        context.uow.edit_bindings("update", [binding], **changes)
+    return _reply(context, binding_id)
 
 
-@transactional
-def delete(context: RequestContext, uow: UnitOfWork, binding_id: str) -> None:
+@writes
+def delete(context: RequestContext, binding_id: str) -> None:
     """Delete a binding.
 
     If a rule wants the channel there, this opts the network out of it.
     """
-    binding, channel = lookup.binding(context, uow.connection, binding_id)
-    binder.unbind(context, uow, binding, channel)
+    binding, channel = lookup.binding(context, binding_id)
+    binder.unbind(context, binding, channel)
     context.check_if_match(_etag(binding))
-    uow.resolve([binding.scope_id])
+    context.uow.resolve([binding.scope_id])
 
 
 def approve(context: RequestContext, binding_id: str) -> Reply:
@@ -162,15 +146,11 @@ def reject(context: RequestContext, binding_id: str) -> Reply:
     return _decide(context, binding_id, "reject", "rejected")
 
 
-@transactional
+@writes
 def _decide(
-    context: RequestContext,
-    uow: UnitOfWork,
-    binding_id: str,
-    action: str,
-    decision: Decision,
+    context: RequestContext, binding_id: str, action: str, decision: Decision
 ) -> Reply:
-    binding, channel = lookup.binding(context, uow.connection, binding_id)
+    binding, channel = lookup.binding(context, binding_id)
     context.access.require(
         policy.APPROVE,
         channel.project_id,
@@ -182,20 +162,18 @@ def _decide(
             raise errors.Mandatory(
                 "a mandatory rule wants this binding; change the rule"
             )
-        uow.edit_bindings(action, [binding], decision=decision)
-        binder.resolve(context, uow, binding.scope_id, [channel.id])
-    return _reply(context, uow.connection, binding_id)
+        context.uow.edit_bindings(action, [binding], decision=decision)
+        binder.resolve(context, binding.scope_id, [channel.id])
+    return _reply(context, binding_id)
 
 
-def _visible(
-    context: RequestContext, connection: sa.Connection
-) -> sa.ColumnElement[bool]:
+def _visible(context: RequestContext) -> sa.ColumnElement[bool]:
     if context.access.may(policy.LIST_ALL_PROJECTS):
         return sa.true()
     own = context.access.project_id
     visible = intent.bindings.c.project_id == own
-    # As a subquery this would keep every tenant's list off the index.
-    if owned := connection.scalars(
+    # With a subquery here, no tenant's list would use an index.
+    if owned := context.connection.scalars(
         sa.select(intent.channels.c.id).filter_by(project_id=own)
     ).all():
         visible |= intent.bindings.c.channel_id.in_(owned)
@@ -206,35 +184,31 @@ def _etag(binding: Binding) -> str:
     return etag(binding.id, binding.revision)
 
 
-def _reply(
-    context: RequestContext, connection: sa.Connection, binding_id: str
-) -> Reply:
-    binding, _ = lookup.binding(context, connection, binding_id)
-    return Reply(_views(context, connection, [binding])[0], _etag(binding))
+def _reply(context: RequestContext, binding_id: str) -> Reply:
+    binding, _ = lookup.binding(context, binding_id)
+    return Reply(_views(context, [binding])[0], _etag(binding))
 
 
 def _views(
-    context: RequestContext, connection: sa.Connection, page: list[Binding]
+    context: RequestContext, page: list[Binding]
 ) -> list[views.BindingView]:
     may = context.access.may
-    bound = channels.get_many(connection, None, (b.channel_id for b in page))
+    bound = channels.get_many(
+        context.connection, None, (b.channel_id for b in page)
+    )
     statuses = reports.statuses(
-        connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)
+        context.connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)
     )
     networks = observed.networks.c
-    names = {
-        row.id: row.name
-        for row in connection.execute(
-            sa.select(networks.id, networks.name).where(
-                networks.id.in_({binding.network_id for binding in page})
-            )
-        )
-    }
+    ids = {binding.network_id for binding in page}
+    query = sa.select(networks.id, networks.name).where(networks.id.in_(ids))
+    names = {row.id: row.name for row in context.connection.execute(query)}
     shown = []
     for binding in page:
         channel, status = bound[binding.channel_id], statuses[binding.id]
         sees_backends = may(channel_policy.SHOW_BACKENDS, channel.project_id)
         sees_network = may(network_policy.SHOW, binding.project_id)
+        network_name = names.get(binding.network_id)
         detail = status.detail
         if binding.conflict and not sees_network:
             detail = detail.replace(binding.conflict, "its port is taken")
@@ -243,9 +217,7 @@ def _views(
                 views.BindingView,
                 binding,
                 channel_name=channel.name,
-                network_name=names.get(binding.network_id)
-                if sees_network
-                else None,
+                network_name=network_name if sees_network else None,
                 endpoints=endpoints(binding, channel, status.addresses),
                 status=status.status,
                 status_detail=detail,

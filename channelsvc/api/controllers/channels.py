@@ -1,11 +1,11 @@
-"""Channels."""
+"""The handlers for channels."""
 
 from pydantic import Field
-import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import (
     RequestContext,
-    transactional,
+    reads,
+    writes,
 )
 from channelsvc.api.operations import (
     channel_editor,
@@ -17,14 +17,10 @@ from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import bindings, channels, quotas, rules, sharing
 from channelsvc.db.tables import intent
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model
 from channelsvc.model.intent import history, tls
-from channelsvc.model.intent.channel import (
-    Channel,
-    Visibility,
-)
+from channelsvc.model.intent.channel import Channel, Visibility
 from channelsvc.model.intent.kinds import Protocol
 from channelsvc.policies import channel as policy
 
@@ -75,17 +71,17 @@ def index(context: RequestContext, query: ChannelQuery) -> Reply:
                 intent.channels.c.id, intent.channel_tags.c.channel_id
             ),
         )
-        return Reply(_views(context, connection, page), marker=marker)
+        return Reply(_views(context, page), marker=marker)
 
 
+@reads
 def show(context: RequestContext, channel_id: str) -> Reply:
     """Show a channel.
 
     A project that only uses it sees what it needs to dial it.
     """
-    with context.reading() as connection:
-        channel = lookup.channel(context, connection, channel_id)
-        return _reply(context, connection, channel)
+    channel = lookup.channel(context, channel_id)
+    return _reply(context, channel)
 
 
 def create(context: RequestContext, body: payload.Document) -> Reply:
@@ -109,76 +105,66 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     if delegated is None:
         delegated = not context.access.may(policy.UNRESTRICTED, project_id)
     tls.check(spec.http)
-
-    def work(uow: UnitOfWork) -> Reply:
-        decided = {"project_id": project_id, "delegated": delegated}
-        channel = Channel.model_validate(dict(spec) | decided | history.new())
-        delegation.check(context, uow, None, channel)
-        channel_editor.check_backends(channel)
-        channels.insert(uow.connection, uow.keys, channel)
-        quota_check.enforce(context, uow, project_id, "channels")
-        uow.record("channel", "create", channel)
-        return _reply(context, uow.connection, channel)
-
-    return context.transaction(work)
+    decided = {"project_id": project_id, "delegated": delegated}
+    return _create(context, dict(spec) | decided)
 
 
-@transactional
+@writes
+def _create(context: RequestContext, fields: payload.Document) -> Reply:
+    channel = Channel.model_validate(fields | history.new())
+    channel_editor.check(context, None, channel)
+    channels.insert(context.connection, context.uow.keys, channel)
+    quota_check.enforce(context, channel.project_id, "channels")
+    context.uow.record("channel", "create", channel)
+    return _reply(context, channel)
+
+
+@writes
 def update(
-    context: RequestContext,
-    uow: UnitOfWork,
-    channel_id: str,
-    body: payload.Document,
+    context: RequestContext, channel_id: str, body: payload.Document
 ) -> Reply:
     """Change a channel.
 
     The body is a JSON merge patch. The change reaches every binding.
     """
-    channel = channel_editor.edit(context, uow, channel_id, lambda _: body)
-    return _reply(context, uow.connection, channel)
+    channel = channel_editor.edit(context, channel_id, lambda _: body)
+    return _reply(context, channel)
 
 
-@transactional
+@writes
 def delete(
-    context: RequestContext,
-    uow: UnitOfWork,
-    channel_id: str,
-    query: DeleteQuery,
+    context: RequestContext, channel_id: str, query: DeleteQuery
 ) -> None:
     """Delete a channel.
 
     One that has bindings or rules is refused, unless ``cascade`` is true.
     """
     channel = channel_editor.find_for_update(
-        context, uow, channel_id, policy.DELETE
+        context, channel_id, policy.DELETE
     )
-    bound = len(bindings.scopes_of(uow.connection, channel_id))
-    rule_count = len(rules.of_channel(uow.connection, channel_id))
+    bound = len(bindings.scopes_of(context.connection, channel_id))
+    rule_count = len(rules.of_channel(context.connection, channel_id))
     if (bound or rule_count) and not query.cascade:
         raise errors.InUse(
             f"channel {channel.name!r} has {bound} binding(s) and "
             f"{rule_count} rule(s); delete them first, or use cascade"
         )
-    uow.delete_channel(channel)
+    context.uow.delete_channel(channel)
 
 
-def _reply(
-    context: RequestContext, connection: sa.Connection, channel: Channel
-) -> Reply:
-    (view,) = _views(context, connection, [channel])
-    return Reply(
-        view, channel_editor.etag_for_caller(context, connection, channel)
-    )
+def _reply(context: RequestContext, channel: Channel) -> Reply:
+    (view,) = _views(context, [channel])
+    return Reply(view, channel_editor.etag_for_caller(context, channel))
 
 
-def _views(
-    context: RequestContext, connection: sa.Connection, page: list[Channel]
-) -> list[Model]:
+def _views(context: RequestContext, page: list[Channel]) -> list[Model]:
     """Secrets are decrypted only for callers who may see the headers."""
     may = context.access.may
     ids = [x.id for x in page if may(policy.SHOW_BACKENDS, x.project_id)]
-    owned = channels.get_many(connection, context.resources.database.keys, ids)
-    shares = sharing.projects(connection, owned)
+    owned = channels.get_many(
+        context.connection, context.resources.database.keys, ids
+    )
+    shares = sharing.projects(context.connection, owned)
     return [
         views.owned_channel(owned[channel.id], shares[channel.id])
         if channel.id in owned

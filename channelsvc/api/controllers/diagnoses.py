@@ -1,4 +1,4 @@
-"""Diagnoses."""
+"""The handlers for diagnoses."""
 
 from pydantic import Field
 

@@ -1,18 +1,16 @@
 """Networks, and the set of channels on each."""
 
-import collections
-
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import RequestContext, etag
+from channelsvc.api.context.request_context import RequestContext, writes
 from channelsvc.api.operations import binder, lookup, quota_check
 from channelsvc.api.schema import limits, paging, payload, views
-from channelsvc.api.schema.route import Reply
+from channelsvc.api.schema.route import Reply, etag
+from channelsvc.db import batched
 from channelsvc.db.intent import bindings, channels, opt_outs
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent, observed
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import text
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import BindingSpec
@@ -81,36 +79,39 @@ def replace_channels(
     """
     wanted = payload.parse(ChannelSet, body).channels
     lookup.fetch_network(context, network_id, fresh=True)
+    return _replace(context, network_id, wanted)
 
-    def work(uow: UnitOfWork) -> Reply:
-        connection = uow.connection
-        network = lookup.network(context, connection, network_id)
-        context.access.require(binding_policy.CREATE, network.project_id)
-        before = {
-            binding.channel_id: binding
-            for binding in bindings.on_networks(connection, [network_id])
-        }
-        context.check_if_match(etag(sorted(before)))
-        unwanted = before.keys() - wanted
-        for channel in channels.get_many(connection, None, unwanted).values():
-            if not before[channel.id].mandatory:
-                binder.unbind(context, uow, before[channel.id], channel)
-        added = [each for each in wanted if each not in before]
-        for channel_id in added:
-            spec = BindingSpec(channel_id=channel_id, network_id=network_id)
-            binder.bind(context, uow, spec)
-        made = binder.resolve(context, uow, network_id, added)
-        if not all(binding.rule_id for binding in made):
-            quota_check.enforce(context, uow, network.project_id, "bindings")
-        return _set_reply(_views(connection, [network])[0].channels)
 
-    return context.transaction(work)
+@writes
+def _replace(
+    context: RequestContext, network_id: str, wanted: list[str]
+) -> Reply:
+    connection = context.connection
+    network = lookup.network(context, network_id)
+    context.access.require(binding_policy.CREATE, network.project_id)
+    before = {
+        binding.channel_id: binding
+        for binding in bindings.on_networks(connection, [network_id])
+    }
+    context.check_if_match(etag(sorted(before)))
+    unwanted = before.keys() - wanted
+    for channel in channels.get_many(connection, None, unwanted).values():
+        if not before[channel.id].mandatory:
+            binder.unbind(context, before[channel.id], channel)
+    added = [each for each in wanted if each not in before]
+    for channel_id in added:
+        spec = BindingSpec(channel_id=channel_id, network_id=network_id)
+        binder.bind(context, spec)
+    made = binder.resolve(context, network_id, added)
+    if not all(binding.rule_id for binding in made):
+        quota_check.enforce(context, network.project_id, "bindings")
+    return _set_reply(_views(connection, [network])[0].channels)
 
 
 def _read(context: RequestContext, network_id: str) -> views.NetworkView:
     lookup.fetch_network(context, network_id)
     with context.reading() as connection:
-        network = lookup.network(context, connection, network_id)
+        network = lookup.network(context, network_id)
         return _views(connection, [network])[0]
 
 
@@ -125,13 +126,9 @@ def _views(
 ) -> list[views.NetworkView]:
     ids = [network.id for network in page]
     columns = intent.bindings.c
-    bound = collections.defaultdict(list)
-    for network_id, channel_id in connection.execute(
-        sa.select(columns.scope_id, columns.channel_id).where(
-            columns.scope_id.in_(ids)
-        )
-    ):
-        bound[network_id].append(channel_id)
+    bound = batched.grouped(
+        connection, columns.scope_id, columns.channel_id, ids
+    )
     opted_out = opt_outs.of_networks(connection, ids)
     return [
         views.NetworkView(

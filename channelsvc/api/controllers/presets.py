@@ -1,4 +1,4 @@
-"""Presets."""
+"""The handlers for presets."""
 
 import functools
 from importlib import resources

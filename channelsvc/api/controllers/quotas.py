@@ -6,15 +6,14 @@ import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import (
     RequestContext,
-    etag,
-    transactional,
+    reads,
+    writes,
 )
 from channelsvc.api.operations import lookup, quota_check
 from channelsvc.api.schema import paging, payload, views
-from channelsvc.api.schema.route import Reply
+from channelsvc.api.schema.route import Reply, etag
 from channelsvc.db.intent import quotas
 from channelsvc.db.tables import intent
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 from channelsvc.model.intent import quota
 from channelsvc.model.intent.quota import QuotaSpec
@@ -29,10 +28,8 @@ def index(context: RequestContext, query: QuotaQuery) -> Reply:
     """List the projects that have a quota of their own."""
     context.access.require(policy.LIST)
 
-    def find(
-        connection: sa.Connection, select: sa.Select[Any]
-    ) -> list[views.QuotaView]:
-        return _views(context, connection, quotas.find(connection, select))
+    def find(connection: sa.Connection, select: sa.Select[Any]) -> list[Any]:
+        return _views(context, quotas.find(connection, select))
 
     with context.reading() as connection:
         page, marker = query.fetch(connection, intent.quotas, find, sa.true())
@@ -42,33 +39,27 @@ def index(context: RequestContext, query: QuotaQuery) -> Reply:
 def defaults(context: RequestContext) -> Reply:
     """Show the quota of a project that has none of its own."""
     context.access.require(policy.SHOW)
-    return Reply(
-        views.Counts(
-            **quota_check.in_force(context.resources.conf, QuotaSpec())
-        )
-    )
+    counts = quota_check.in_force(context.resources.conf, QuotaSpec())
+    return Reply(views.Counts(**counts))
 
 
+@reads
 def show(context: RequestContext, project_id: str) -> Reply:
     """Show a project's quota and usage."""
-    with context.reading() as connection:
-        spec = _find(context, connection, project_id)
-        return _reply(context, connection, project_id, spec)
+    spec = _find(context, project_id)
+    return _reply(context, project_id, spec)
 
 
-@transactional
+@writes
 def update(
-    context: RequestContext,
-    uow: UnitOfWork,
-    project_id: str,
-    body: payload.Document,
+    context: RequestContext, project_id: str, body: payload.Document
 ) -> Reply:
     """Change a project's quota.
 
     Lowering a number deletes nothing. Narrowing ``backend_cidrs`` cuts the
     project's channels off from the backends that fall outside.
     """
-    before = _find_for_update(context, uow, project_id)
+    before = _find_for_update(context, project_id)
     if (
         isinstance(before, quota.UnreadableQuota)
         and "backend_cidrs" not in body
@@ -78,50 +69,39 @@ def update(
             "allows none; set it too, or delete the quota"
         )
     after = payload.patched(QuotaSpec, before, body, context.version)
-    uow.set_quota(project_id, after)
-    return _reply(context, uow.connection, project_id, after)
+    context.uow.set_quota(project_id, after)
+    return _reply(context, project_id, after)
 
 
-@transactional
-def delete(context: RequestContext, uow: UnitOfWork, project_id: str) -> None:
+@writes
+def delete(context: RequestContext, project_id: str) -> None:
     """Take a project back to the default quota, which ends any delegation."""
-    _find_for_update(context, uow, project_id)
-    uow.set_quota(project_id, QuotaSpec())
+    _find_for_update(context, project_id)
+    context.uow.set_quota(project_id, QuotaSpec())
 
 
-def _find(
-    context: RequestContext, connection: sa.Connection, project_id: str
-) -> QuotaSpec:
+def _find(context: RequestContext, project_id: str) -> QuotaSpec:
     if not context.access.may(policy.SHOW, project_id):
         raise lookup.missing("project", project_id)
-    return quotas.get(connection, project_id)
+    return quotas.get(context.connection, project_id)
 
 
-def _find_for_update(
-    context: RequestContext, uow: UnitOfWork, project_id: str
-) -> QuotaSpec:
-    spec = _find(context, uow.connection, project_id)
+def _find_for_update(context: RequestContext, project_id: str) -> QuotaSpec:
+    spec = _find(context, project_id)
     context.access.require(policy.UPDATE, project_id)
     context.check_if_match(etag(project_id, spec))
     return spec
 
 
-def _reply(
-    context: RequestContext,
-    connection: sa.Connection,
-    project_id: str,
-    spec: QuotaSpec,
-) -> Reply:
-    (view,) = _views(context, connection, {project_id: spec})
+def _reply(context: RequestContext, project_id: str, spec: QuotaSpec) -> Reply:
+    (view,) = _views(context, {project_id: spec})
     return Reply(view, etag(project_id, spec))
 
 
 def _views(
-    context: RequestContext,
-    connection: sa.Connection,
-    specs: dict[str, QuotaSpec],
+    context: RequestContext, specs: dict[str, QuotaSpec]
 ) -> list[views.QuotaView]:
-    used = quotas.usage(connection, list(specs))
+    used = quotas.usage(context.connection, list(specs))
     return [
         views.QuotaView(
             **quota_check.in_force(context.resources.conf, spec),

@@ -1,4 +1,4 @@
-"""What needs no token: versions, health and the API's description."""
+"""The routes that need no token: versions, health and the OpenAPI document."""
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.schema import microversions, openapi, views

@@ -1,20 +1,20 @@
-"""Auto-bind rules."""
+"""The handlers for auto-bind rules."""
 
 from pydantic import Field
 import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import (
     RequestContext,
-    etag,
-    transactional,
+    reads,
+    writes,
 )
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import paging, payload, views
-from channelsvc.api.schema.route import Reply
+from channelsvc.api.schema.route import Reply, etag
+from channelsvc.db import batched
 from channelsvc.db.intent import channels, rules, sharing
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
 from channelsvc.model.intent import binding_resolution, history, kinds
 from channelsvc.model.intent.channel import Channel
@@ -40,18 +40,15 @@ def index(context: RequestContext, query: RuleQuery) -> Reply:
     context.access.require(policy.SHOW)
     with context.reading() as connection:
         page, marker = query.fetch(
-            connection,
-            intent.rules,
-            rules.find,
-            sa.true(),
+            connection, intent.rules, rules.find, sa.true()
         )
         return Reply(_views(connection, page), marker=marker)
 
 
+@reads
 def show(context: RequestContext, rule_id: str) -> Reply:
     """Show a rule."""
-    with context.reading() as connection:
-        return _reply(connection, _find(context, connection, rule_id))
+    return _reply(context.connection, _find(context, rule_id))
 
 
 def create(context: RequestContext, body: payload.Document) -> Reply:
@@ -61,31 +58,28 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     they appear. It binds only for projects that may use the channel.
     """
     context.access.require(policy.CREATE)
-    spec = payload.parse(RuleSpec, body)
-
-    def work(uow: UnitOfWork) -> Reply:
-        rule = Rule(**dict(spec), **history.new())
-        _check(context, uow, None, rule)
-        rules.insert(uow.connection, [rule])
-        uow.record("rule", "create", rule)
-        uow.apply_rules(rule.channel_id)
-        return _reply(uow.connection, rule)
-
-    return context.transaction(work)
+    return _create(context, payload.parse(RuleSpec, body))
 
 
-@transactional
+@writes
+def _create(context: RequestContext, spec: RuleSpec) -> Reply:
+    rule = Rule(**dict(spec), **history.new())
+    _check(context, None, rule)
+    rules.insert(context.connection, [rule])
+    context.uow.record("rule", "create", rule)
+    context.uow.apply_rules(rule.channel_id)
+    return _reply(context.connection, rule)
+
+
+@writes
 def update(
-    context: RequestContext,
-    uow: UnitOfWork,
-    rule_id: str,
-    body: payload.Document,
+    context: RequestContext, rule_id: str, body: payload.Document
 ) -> Reply:
     """Change a rule.
 
-    Its bindings go from the networks that no longer match.
+    Its bindings are deleted from the networks that no longer match.
     """
-    rule = before = _find(context, uow.connection, rule_id)
+    rule = before = _find(context, rule_id)
     context.access.require(policy.UPDATE)
     context.check_if_match(_etag(before))
     before.require_readable()
@@ -96,49 +90,46 @@ def update(
                 "channel_id: cannot be changed; create another rule"
             )
         rule = before.revised(**changes)
-        _check(context, uow, before, rule)
-        rules.update(uow.connection, [rule])
-        uow.record("rule", "update", rule, changed=sorted(changes))
-        uow.apply_rules(rule.channel_id)
-    return _reply(uow.connection, rule)
+        _check(context, before, rule)
+        rules.update(context.connection, [rule])
+        context.uow.record("rule", "update", rule, changed=sorted(changes))
+        context.uow.apply_rules(rule.channel_id)
+    return _reply(context.connection, rule)
 
 
-@transactional
-def delete(context: RequestContext, uow: UnitOfWork, rule_id: str) -> None:
+@writes
+def delete(context: RequestContext, rule_id: str) -> None:
     """Delete a rule, and the bindings that no other rule wants."""
-    rule = _find(context, uow.connection, rule_id)
+    rule = _find(context, rule_id)
     context.access.require(policy.DELETE)
     context.check_if_match(_etag(rule))
-    rules.delete(uow.connection, [rule_id])
-    uow.record("rule", "delete", rule)
-    uow.apply_rules(rule.channel_id)
+    rules.delete(context.connection, [rule_id])
+    context.uow.record("rule", "delete", rule)
+    context.uow.apply_rules(rule.channel_id)
 
 
-def _find(
-    context: RequestContext, connection: sa.Connection, rule_id: str
-) -> Rule:
+def _find(context: RequestContext, rule_id: str) -> Rule:
     if context.access.may(policy.SHOW):
-        for rule in rules.where(connection, intent.rules.c.id == rule_id):
+        for rule in rules.where(
+            context.connection, intent.rules.c.id == rule_id
+        ):
             return rule
     raise lookup.missing("rule", rule_id)
 
 
-def _check(
-    context: RequestContext, uow: UnitOfWork, before: Rule | None, rule: Rule
-) -> None:
+def _check(context: RequestContext, before: Rule | None, rule: Rule) -> None:
     """Refuse a rule, or an addition to one, that could bind nothing."""
-    channel = lookup.channel(context, uow.connection, rule.channel_id)
+    channel = lookup.channel(context, rule.channel_id)
     if before is None:
         _check_channel(channel)
-    shares = sharing.of_channel(uow.connection, channel.id)
-    network_ids = set(rule.network_ids) - set(
-        before.network_ids if before else ()
-    )
-    projects = dict.fromkeys(
-        set(rule.project_ids) - set(before.project_ids if before else ()),
-        "project_ids",
-    )
-    for network in networks.summaries_of(uow.connection, network_ids):
+    shares = sharing.of_channel(context.connection, channel.id)
+    old_networks = before.network_ids if before else []
+    old_projects = before.project_ids if before else []
+    network_ids = set(rule.network_ids) - set(old_networks)
+    projects = {
+        x: "project_ids" for x in rule.project_ids if x not in old_projects
+    }
+    for network in networks.summaries_of(context.connection, network_ids):
         projects[network.project_id] = "network_ids"
     for project_id, field in sorted(projects.items()):
         if not sharing.may_use(channel, shares, project_id):
@@ -187,14 +178,9 @@ def _views(
 ) -> list[views.RuleView]:
     bound = channels.get_many(connection, None, (r.channel_id for r in page))
     made_by = intent.bindings.c.rule_id
-    counts = {
-        row.rule_id: row.total
-        for row in connection.execute(
-            sa.select(made_by, sa.func.count().label("total"))
-            .where(made_by.in_([rule.id for rule in page]))
-            .group_by(made_by)
-        )
-    }
+    query = sa.select(made_by, sa.func.count()).group_by(made_by)
+    ids = [rule.id for rule in page]
+    counts = dict(batched.execute(connection, query, made_by, ids))
     return [
         views.of(
             views.RuleView,

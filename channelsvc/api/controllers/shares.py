@@ -1,38 +1,30 @@
 """The projects that a channel is shared with."""
 
-from channelsvc.api.context.request_context import (
-    RequestContext,
-    transactional,
-)
+from channelsvc.api.context.request_context import RequestContext, writes
 from channelsvc.api.operations import channel_editor
 from channelsvc.api.schema import limits
 from channelsvc.db.intent import sharing
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 from channelsvc.policies import channel as policy
 
 
-@transactional
-def add(
-    context: RequestContext, uow: UnitOfWork, channel_id: str, project_id: str
-) -> None:
+@writes
+def add(context: RequestContext, channel_id: str, project_id: str) -> None:
     """Share a channel with a project.
 
     A private channel becomes shared. Sharing it twice changes nothing.
     """
-    channel = channel_editor.find_for_update(
-        context, uow, channel_id, policy.SHARE
-    )
-    shares = sharing.of_channel(uow.connection, channel_id)
+    channel = channel_editor.find_for_update(context, channel_id, policy.SHARE)
+    shares = sharing.of_channel(context.connection, channel_id)
     if channel.visibility == "private":
-        # Those left from when it was last shared must not come back
-        # unasked along with this one.
+        # Shares left from before it was made private must not take effect
+        # again.
         for stale in shares - {project_id}:
-            sharing.remove(uow.connection, channel_id, stale)
-            uow.record("channel", "unshare", channel, project_id=stale)
+            sharing.remove(context.connection, channel_id, stale)
+            context.uow.record("channel", "unshare", channel, project_id=stale)
         shares &= {project_id}
         channel = channel_editor.save(
-            context, uow, channel_id, {"visibility": "shared"}
+            context, channel_id, {"visibility": "shared"}
         )
     if project_id in shares:
         return
@@ -41,29 +33,25 @@ def add(
             f"a channel can be shared with {limits.SHARES_OF_A_CHANNEL} "
             "projects at most; make it public, with manual approval"
         )
-    sharing.add(uow.connection, channel_id, project_id)
-    uow.record("channel", "share", channel, project_id=project_id)
-    uow.update_access(channel, lambda _: False)
+    sharing.add(context.connection, channel_id, project_id)
+    context.uow.record("channel", "share", channel, project_id=project_id)
+    context.uow.update_access(channel, lambda _: False)
 
 
-@transactional
-def remove(
-    context: RequestContext, uow: UnitOfWork, channel_id: str, project_id: str
-) -> None:
+@writes
+def remove(context: RequestContext, channel_id: str, project_id: str) -> None:
     """Stop sharing a channel with a project.
 
     Its bindings are closed, and open again if the channel is shared again.
     """
-    channel = channel_editor.find_for_update(
-        context, uow, channel_id, policy.SHARE
-    )
-    shares = sharing.of_channel(uow.connection, channel_id)
+    channel = channel_editor.find_for_update(context, channel_id, policy.SHARE)
+    shares = sharing.of_channel(context.connection, channel_id)
     if project_id not in shares:
         raise errors.NotFound(
             f"channel {channel.name!r} is not shared with project {project_id}"
         )
-    sharing.remove(uow.connection, channel_id, project_id)
-    uow.record("channel", "unshare", channel, project_id=project_id)
-    uow.update_access(
+    sharing.remove(context.connection, channel_id, project_id)
+    context.uow.record("channel", "unshare", channel, project_id=project_id)
+    context.uow.update_access(
         channel, lambda each: sharing.may_use(channel, shares, each)
     )

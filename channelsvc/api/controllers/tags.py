@@ -6,12 +6,12 @@ from pydantic import Field
 
 from channelsvc.api.context.request_context import (
     RequestContext,
-    transactional,
+    reads,
+    writes,
 )
 from channelsvc.api.operations import channel_editor, lookup
 from channelsvc.api.schema import payload
 from channelsvc.api.schema.route import Reply
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model, quote
 from channelsvc.model.intent.channel import Channel
@@ -23,9 +23,9 @@ class TagSet(Model):
 
 def index(context: RequestContext, channel_id: str) -> Reply:
     """List a channel's tags."""
-    with context.reading() as connection:
-        channel = lookup.channel(context, connection, channel_id)
-        etag = channel_editor.etag_for_caller(context, connection, channel)
+    with context.reading():
+        channel = lookup.channel(context, channel_id)
+        etag = channel_editor.etag_for_caller(context, channel)
     return Reply(TagSet(tags=channel.tags), etag)
 
 
@@ -42,10 +42,10 @@ def clear(context: RequestContext, channel_id: str) -> None:
     _set(context, channel_id, lambda _: [])
 
 
+@reads
 def check(context: RequestContext, channel_id: str, tag: str) -> None:
     """Check that a channel has a tag."""
-    with context.reading() as connection:
-        _without(lookup.channel(context, connection, channel_id), tag)
+    _without(lookup.channel(context, channel_id), tag)
 
 
 def add(context: RequestContext, channel_id: str, tag: str) -> None:
@@ -58,18 +58,17 @@ def remove(context: RequestContext, channel_id: str, tag: str) -> None:
     _set(context, channel_id, lambda old: _without(old, tag))
 
 
-@transactional
+@writes
 def _set(
     context: RequestContext,
-    uow: UnitOfWork,
     channel_id: str,
     tags: Callable[[Channel], list[str]],
 ) -> str:
     """Store the tags that ``tags`` works out; return the new ETag."""
     channel = channel_editor.edit(
-        context, uow, channel_id, lambda old: {"tags": tags(old)}
+        context, channel_id, lambda old: {"tags": tags(old)}
     )
-    return channel_editor.etag_for_caller(context, uow.connection, channel)
+    return channel_editor.etag_for_caller(context, channel)
 
 
 def _without(channel: Channel, tag: str) -> list[str]:

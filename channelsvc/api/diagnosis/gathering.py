@@ -47,7 +47,7 @@ def gather(
 def _read(call: RequestContext, binding_id: str) -> Case:
     may = call.access.may
     with call.reading() as connection:
-        binding, channel = lookup.binding(call, connection, binding_id)
+        binding, channel = lookup.binding(call, binding_id)
         call.access.require(
             binding_policy.DIAGNOSE,
             binding.project_id

@@ -78,7 +78,8 @@ class _StaticTokens(Middleware):
     def handle(self, request: webob.Request) -> webob.Response:
         given = request.headers.get("X-Auth-Token", "").encode("latin-1")
         digest = hashlib.sha256(given).digest()
-        # Digests, and no early exit: timing shows neither length nor place.
+        # Compare every digest, so that timing reveals neither a token's length
+        # nor its position in the file.
         matches = [
             user
             for token, user in self._file.current().tokens.items()
@@ -113,7 +114,7 @@ class _KeystoneUser(Middleware):
 def _keystone(
     application: WSGIApplication, conf: cfg.ConfigOpts
 ) -> WSGIApplication:
-    # Half a second of imports, which static authentication does without.
+    # Imported here to spare static authentication half a second.
     from keystonemiddleware import auth_token
 
     for group, options in auth_token.list_opts():

@@ -1,4 +1,4 @@
-"""The shape of our middleware."""
+"""The base class of the API's own middleware."""
 
 import abc
 from collections.abc import Iterable

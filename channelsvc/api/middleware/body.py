@@ -1,4 +1,4 @@
-"""Reading a request's body, before anything can take in too much of it."""
+"""Reads a request's body, and refuses one that is too large."""
 
 import webob
 

@@ -1,4 +1,4 @@
-"""Every error as JSON, whichever layer it comes from."""
+"""Turns every error, from whichever layer, into a JSON response."""
 
 from collections.abc import Sequence
 import http
@@ -93,7 +93,7 @@ class Faults(Middleware):
 
 
 def _reword(request: webob.Request, answer: webob.Response) -> webob.Response:
-    """Put an error of pecan's or keystonemiddleware's into our form."""
+    """Put an error from pecan or keystonemiddleware into the API's format."""
     raised = request.environ.get("pecan.original_exception")
     detail = {401: _NO_TOKEN, 503: _NO_KEYSTONE}.get(
         answer.status_int, getattr(raised, "detail", None) or answer.status

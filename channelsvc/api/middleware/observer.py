@@ -1,4 +1,4 @@
-"""Each request's context, log line and metrics."""
+"""Gives each request an oslo context, a log line and metrics."""
 
 import logging
 import time
@@ -51,7 +51,7 @@ class RequestLog(Middleware):
         response = request.get_response(self.application)
         elapsed = time.monotonic() - started
 
-        # Labels come from the table, so callers cannot make new series.
+        # Labels come from the route table, so callers cannot make new series.
         method = request.method if request.method in _METHODS else "other"
         route = next((each.path for each in routes.at(path).values()), "other")
         self._requests.labels(method, route, response.status_int).inc()

@@ -1,4 +1,4 @@
-"""Refusing URLs that WebOb would fail on wherever it first decodes them."""
+"""Refuses URLs that are not UTF-8, on which WebOb would raise an exception."""
 
 import urllib.parse
 

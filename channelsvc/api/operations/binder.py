@@ -17,27 +17,28 @@ from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.network import NetworkSummary
 from channelsvc.policies import binding as policy
 
+_RPC_FIELDS = ("server_id", "alias", "link")
 _PORT_MODE_FIELDS = ("subnet_id", "ip_address")
 
 
-def bind(context: RequestContext, uow: UnitOfWork, spec: BindingSpec) -> str:
-    """Add a binding, or opt back in to a rule; return the paying project.
+def bind(context: RequestContext, spec: BindingSpec) -> str:
+    """Add a binding, or opt back in to a rule; return the binding's project.
 
-    The caller then settles the network, and checks clashes and the quota.
+    The caller must then call :func:`resolve`, and check that project's quota.
     """
-    connection = uow.connection
-    channel = lookup.channel(context, connection, spec.channel_id)
+    connection = context.connection
+    channel = lookup.channel(context, spec.channel_id)
     channel.require_readable()
-    check_shape(spec, channel)
+    check_fields(spec, channel)
     owns_channel = context.access.may(policy.APPROVE, channel.project_id)
     network = None
     if spec.network_id:
-        network = lookup.network(context, connection, spec.network_id)
+        network = lookup.network(context, spec.network_id)
         project_id = network.project_id
         if spec.server_id:
-            _server_project(context, uow, spec, channel)
+            _server_project(context, spec, channel)
     else:
-        project_id = _server_project(context, uow, spec, channel)
+        project_id = _server_project(context, spec, channel)
     if network or not owns_channel:
         context.access.require(policy.CREATE, project_id)
     if spec.alias:
@@ -53,30 +54,27 @@ def bind(context: RequestContext, uow: UnitOfWork, spec: BindingSpec) -> str:
         "decision": "approved" if automatic else "pending",
     }
     binding = Binding.model_validate(dict(spec) | decided | history.new())
-    _check_unique(uow, binding)
+    _check_unique(context.uow, binding)
 
     if network is None:
         networks.add_server(connection, binding.scope_id, project_id)
     else:
-        _check_address(uow, spec, network)
+        _check_address(context.uow, spec, network)
         opt_outs.remove(connection, network.id, channel.id)
         plain = BindingSpec(channel_id=channel.id, network_id=network.id)
-        if spec == plain and _rule_matches(uow, channel, network):
+        if spec == plain and _rule_matches(context.uow, channel, network):
             return project_id
-    uow.add_binding(binding)
+    context.uow.add_binding(binding)
     return project_id
 
 
 def unbind(
-    context: RequestContext,
-    uow: UnitOfWork,
-    binding: Binding,
-    channel: Channel,
+    context: RequestContext, binding: Binding, channel: Channel
 ) -> None:
-    """Delete a binding, so that no rule brings it back unless it must."""
+    """Delete a binding, and opt out of any rule that would remake it."""
     context.access.require(policy.DELETE, binding.project_id)
-    # A port would keep its network from being deleted, so that may go. The
-    # rule then binds on the link-local address.
+    # One in port mode may always go, since its port would keep the network
+    # from being deleted. The rule then binds on the link-local address.
     if (
         binding.mandatory
         and binding.mode == "link_local"
@@ -86,44 +84,38 @@ def unbind(
             f"a mandatory rule binds channel {channel.name!r} to this "
             "network; only a change of the rule can remove it"
         )
-    uow.delete_bindings([binding])
-    network = networks.summary(uow.connection, binding.scope_id)
-    if network and (binding.rule_id or _rule_matches(uow, channel, network)):
-        opt_outs.add(uow.connection, network.id, channel.id)
+    context.uow.delete_bindings([binding])
+    network = networks.summary(context.connection, binding.scope_id)
+    if network and (
+        binding.rule_id or _rule_matches(context.uow, channel, network)
+    ):
+        opt_outs.add(context.connection, network.id, channel.id)
 
 
 def resolve(
-    context: RequestContext,
-    uow: UnitOfWork,
-    scope_id: str,
-    channel_ids: Iterable[str],
+    context: RequestContext, scope_id: str, channel_ids: Iterable[str]
 ) -> list[Binding]:
-    """Settle a network; return some channels' bindings if they hold ports."""
-    conflicts = uow.resolve([scope_id]).conflicts
+    """Resolve a network; return some channels' bindings unless in conflict."""
+    conflicts = context.uow.resolve([scope_id]).conflicts
     found = bindings.where(
-        uow.connection,
+        context.connection,
         intent.bindings.c.scope_id == scope_id,
         intent.bindings.c.channel_id.in_(list(channel_ids)),
     )
     for binding in found:
         if binding.id in conflicts:
-            raise conflict_error(context, uow, binding, conflicts[binding.id])
+            raise conflict_error(context, binding, conflicts[binding.id])
     return found
 
 
 def conflict_error(
-    context: RequestContext,
-    uow: UnitOfWork,
-    binding: Binding,
-    conflict: ClaimConflict,
+    context: RequestContext, binding: Binding, conflict: ClaimConflict
 ) -> errors.PortConflict:
-    """Explain a clash, naming the other binding to those who may see it."""
+    """Return an error, naming the port's holder if the caller may see it."""
     cause = conflict.describe()
     if conflict.holder:
         try:
-            _, other = lookup.binding(
-                context, uow.connection, conflict.holder.id
-            )
+            _, other = lookup.binding(context, conflict.holder.id)
             cause = conflict.describe(other.name)
         except errors.NotFound:
             cause = f"{conflict.port} is taken by another channel"
@@ -143,19 +135,18 @@ def _rule_matches(
     )
 
 
-def check_shape(spec: BindingSpec, channel: Channel) -> None:
+def check_fields(spec: BindingSpec, channel: Channel) -> None:
     """Refuse fields that do not go together, or with the channel."""
-    try:
-        rpc.check_binding(
-            channel.kind.rpc if isinstance(channel.kind, kinds.Rpc) else None,
-            channel.ports,
-            network_id=spec.network_id,
-            server_id=spec.server_id,
-            alias=spec.alias,
-            link=spec.link,
-        )
-    except ValueError as error:
-        raise errors.Invalid(str(error)) from None
+    if isinstance(channel.kind, kinds.Rpc):
+        _check_rpc_fields(spec, channel.kind.rpc, channel.ports)
+    else:
+        for field in _RPC_FIELDS:
+            if getattr(spec, field):
+                raise errors.Invalid(
+                    f"{field}: applies only to rpc channels; leave it out"
+                )
+        if spec.network_id is None:
+            raise errors.Invalid("network_id: is required")
     if spec.network_id is None and (spec.mode == "port" or spec.port_ids):
         field = "port_ids" if spec.port_ids else "mode"
         raise errors.Invalid(f"{field}: applies only with a network_id")
@@ -164,15 +155,40 @@ def check_shape(spec: BindingSpec, channel: Channel) -> None:
             raise errors.Invalid(f"{field}: applies only when mode is port")
 
 
+def _check_rpc_fields(
+    spec: BindingSpec, settings: rpc.RpcSettings, ports: list[int]
+) -> None:
+    if not spec.scope_id:
+        raise errors.Invalid(
+            "network_id: is required, unless there is a server_id"
+        )
+    if spec.alias and not spec.server_id:
+        raise errors.Invalid(
+            "alias: names one server, so it needs a server_id"
+        )
+    if settings.needs_alias and not spec.alias:
+        raise errors.Invalid(
+            "alias: is required, with a server_id, because the channel's "
+            "topic holds {alias}"
+        )
+    if spec.network_id and spec.link:
+        raise errors.Invalid(
+            "link: does not apply with a network_id, since the network is "
+            "the link; leave one of them out"
+        )
+    if spec.network_id and not ports:
+        raise errors.Invalid(
+            "network_id: the channel has no ports for guests to dial; give "
+            "it one, or bind a server without a network"
+        )
+
+
 def _server_project(
-    context: RequestContext,
-    uow: UnitOfWork,
-    spec: BindingSpec,
-    channel: Channel,
+    context: RequestContext, spec: BindingSpec, channel: Channel
 ) -> str:
     server_id = spec.server_id or ""
-    project_id = networks.server_project(uow.connection, server_id)
-    if networks.summary(uow.connection, server_id) is None:
+    project_id = networks.server_project(context.connection, server_id)
+    if networks.summary(context.connection, server_id) is None:
         if context.access.may(policy.APPROVE, channel.project_id):
             # A server with no port is in no inventory.
             return project_id or channel.project_id
@@ -203,7 +219,7 @@ def _check_unique(uow: UnitOfWork, binding: Binding) -> None:
 
 
 def _check_own_queues(uow: UnitOfWork, binding: Binding) -> None:
-    """Keep aliases and ids apart: both name queues, in the same way."""
+    """Refuse an alias that is another server's id: they would share queues."""
     connection, columns = uow.connection, intent.bindings.c
     alias, server_id = binding.alias, binding.server_id
     if server_id is None:

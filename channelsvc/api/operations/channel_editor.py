@@ -2,14 +2,10 @@
 
 from collections.abc import Callable, Collection
 
-import sqlalchemy as sa
-
-from channelsvc.api.context.request_context import (
-    RequestContext,
-    etag,
-)
+from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.operations import binder, delegation, lookup
 from channelsvc.api.schema import microversions, payload
+from channelsvc.api.schema.route import etag
 from channelsvc.api.schema.views import ChannelUpdate
 from channelsvc.db.intent import bindings, channels, sharing
 from channelsvc.db.unit_of_work import UnitOfWork
@@ -20,25 +16,24 @@ from channelsvc.policies import channel as policy
 
 
 def find_for_update(
-    context: RequestContext, uow: UnitOfWork, channel_id: str, rule: str
+    context: RequestContext, channel_id: str, rule: str
 ) -> Channel:
     """Return a channel, once the policy ``rule`` and If-Match allow it."""
-    channel = lookup.channel(context, uow.connection, channel_id)
+    channel = lookup.channel(context, channel_id)
     delegation.require_control(context.access, rule, channel)
-    shares = sharing.of_channel(uow.connection, channel_id)
+    shares = sharing.of_channel(context.connection, channel_id)
     context.check_if_match(_etag(channel, shares))
     return channel
 
 
 def edit(
     context: RequestContext,
-    uow: UnitOfWork,
     channel_id: str,
     patch: Callable[[Channel], payload.Document],
 ) -> Channel:
     """Apply the patch that ``patch`` makes from a channel's latest state."""
-    find_for_update(context, uow, channel_id, policy.UPDATE)
-    before = _with_secrets(uow, channel_id)
+    find_for_update(context, channel_id, policy.UPDATE)
+    before = _with_secrets(context.uow, channel_id)
     document = patch(before)
     shown = microversions.downgrade(
         ChannelUpdate, {"protocol": before.protocol}, context.version
@@ -53,34 +48,30 @@ def edit(
         del changes["delegated"]
     if "http" in changes:
         tls.check(spec.http)
-    return save(context, uow, channel_id, changes) if changes else before
+    return save(context, channel_id, changes) if changes else before
 
 
 def save(
-    context: RequestContext,
-    uow: UnitOfWork,
-    channel_id: str,
-    changes: payload.Document,
+    context: RequestContext, channel_id: str, changes: payload.Document
 ) -> Channel:
     """Store changes to a channel, and apply them to its bindings."""
-    connection = uow.connection
-    before = _with_secrets(uow, channel_id)
+    connection = context.connection
+    before = _with_secrets(context.uow, channel_id)
     after = Channel.model_validate(
         dict(before) | changes | history.next_revision(before.revision)
     )
-    delegation.check(context, uow, before, after)
-    check_backends(after)
-    channels.update(connection, uow.keys, after)
-    uow.record("channel", "update", after, changed=sorted(changes))
+    check(context, before, after)
+    channels.update(connection, context.uow.keys, after)
+    context.uow.record("channel", "update", after, changed=sorted(changes))
     scopes = bindings.scopes_of(connection, after.id)
-    uow.changed_scopes.update(scopes)
+    context.uow.changed_scopes.update(scopes)
     if isinstance(after.kind, kinds.Rpc):
-        _check_rpc_bindings(uow, after)
+        _check_rpc_bindings(context.uow, after)
     if "ports" in changes:
-        _claim_ports(context, uow, after, scopes)
+        _claim_ports(context, after, scopes)
     if "visibility" in changes:
         shares = sharing.of_channel(connection, after.id)
-        uow.update_access(
+        context.uow.update_access(
             after,
             lambda project_id: sharing.may_use(before, shares, project_id),
         )
@@ -91,13 +82,12 @@ def _etag(channel: Channel, shares: Collection[str]) -> str:
     return etag(channel.id, channel.revision, sorted(shares))
 
 
-def etag_for_caller(
-    context: RequestContext, connection: sa.Connection, channel: Channel
-) -> str:
+def etag_for_caller(context: RequestContext, channel: Channel) -> str:
     """Leave the shares out for a mere user, who could guess them from it."""
     owner = context.access.may(policy.SHOW_BACKENDS, channel.project_id)
     return _etag(
-        channel, sharing.of_channel(connection, channel.id) if owner else ()
+        channel,
+        sharing.of_channel(context.connection, channel.id) if owner else (),
     )
 
 
@@ -107,8 +97,12 @@ def _with_secrets(uow: UnitOfWork, channel_id: str) -> Channel:
     return found[channel_id]
 
 
-def check_backends(channel: Channel) -> None:
-    for index, backend in enumerate(channel.backends):
+def check(
+    context: RequestContext, before: Channel | None, after: Channel
+) -> None:
+    """Check a channel as it would be once created or changed."""
+    delegation.check(context, before, after)
+    for index, backend in enumerate(after.backends):
         if backend.host in ("0.0.0.0", "::"):
             raise errors.Invalid(
                 f"backends[{index}].host: {backend.host} is an address to "
@@ -119,7 +113,7 @@ def check_backends(channel: Channel) -> None:
 def _check_rpc_bindings(uow: UnitOfWork, channel: Channel) -> None:
     for binding in bindings.of_channel(uow.connection, channel.id):
         try:
-            binder.check_shape(binding, channel)
+            binder.check_fields(binding, channel)
         except errors.Invalid as error:
             raise errors.InUse(
                 f"binding {binding.id} could no longer be served, so delete "
@@ -128,14 +122,11 @@ def _check_rpc_bindings(uow: UnitOfWork, channel: Channel) -> None:
 
 
 def _claim_ports(
-    context: RequestContext,
-    uow: UnitOfWork,
-    channel: Channel,
-    scopes: list[str],
+    context: RequestContext, channel: Channel, scopes: list[str]
 ) -> None:
-    conflicts = uow.resolve(scopes).conflicts
-    for binding in bindings.of_channel(uow.connection, channel.id):
+    conflicts = context.uow.resolve(scopes).conflicts
+    for binding in bindings.of_channel(context.connection, channel.id):
         conflict = conflicts.get(binding.id)
         # One tenant's port conflict must not block a rule's whole channel.
         if conflict and not (binding.rule_id and conflict.holder):
-            raise binder.conflict_error(context, uow, binding, conflict)
+            raise binder.conflict_error(context, binding, conflict)

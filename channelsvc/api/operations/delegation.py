@@ -1,4 +1,4 @@
-"""What a project may do with channels of its own."""
+"""The restrictions on channels that a project, not an admin, manages."""
 
 import ipaddress
 
@@ -8,14 +8,13 @@ from channelsvc import forbidden_addresses
 from channelsvc.api.context.access import Access
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.db.intent import quotas, rules
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 from channelsvc.model.intent.channel import Channel
 from channelsvc.policies import channel as policy
 
 
 def require_control(access: Access, rule: str, channel: Channel) -> None:
-    """Check that the caller may change a channel in the way of ``rule``."""
+    """Require the policy ``rule``, and an admin unless it is delegated."""
     access.require(rule, channel.project_id)
     if not channel.delegated:
         access.require(
@@ -26,20 +25,17 @@ def require_control(access: Access, rule: str, channel: Channel) -> None:
 
 
 def check(
-    context: RequestContext,
-    uow: UnitOfWork,
-    before: Channel | None,
-    after: Channel,
+    context: RequestContext, before: Channel | None, after: Channel
 ) -> None:
-    """Check a channel as it would be once created or changed."""
+    """Refuse a new or changed channel that goes beyond the caller's rights."""
 
-    def sets(field: str) -> bool:
+    def is_changed(field: str) -> bool:
         return not before or getattr(before, field) != getattr(after, field)
 
     def admins_only(why: str, rule: str = policy.UNRESTRICTED) -> None:
         context.access.require(rule, after.project_id, why)
 
-    if after.visibility == "public" and sets("visibility"):
+    if after.visibility == "public" and is_changed("visibility"):
         admins_only(
             "visibility: only an admin may make a channel public",
             policy.PUBLISH,
@@ -51,18 +47,20 @@ def check(
         admins_only("protocol: only an admin may create an rpc channel")
         raise errors.Invalid("delegated: an rpc channel cannot be delegated")
     # Through a rule, its owner could take any port on other networks.
-    if sets("ports") and rules.of_channel(uow.connection, after.id):
+    if is_changed("ports") and rules.of_channel(context.connection, after.id):
         admins_only("ports: a rule binds this channel, so ask an admin")
-    for name, most in _default_limits(context.resources.conf, after).items():
+    for name, ceiling in _default_limits(
+        context.resources.conf, after
+    ).items():
         granted = before and getattr(before.limits, name)
-        most = max(most, granted or 0)
-        if (wanted := getattr(after.limits, name) or 0) > most:
+        ceiling = max(ceiling, granted or 0)
+        if (wanted := getattr(after.limits, name) or 0) > ceiling:
             admins_only(
-                f"limits.{name}: {wanted} is more than {most}, and only an "
+                f"limits.{name}: {wanted} is more than {ceiling}, and only an "
                 "admin may raise it that far"
             )
-    if sets("backends") or sets("delegated"):
-        cidrs = quotas.get(uow.connection, after.project_id).backend_cidrs
+    if is_changed("backends") or is_changed("delegated"):
+        cidrs = quotas.get(context.connection, after.project_id).backend_cidrs
         require_delegation(after.project_id, cidrs)
         for index, backend in enumerate(after.backends):
             if cause := _forbidden(backend.host, cidrs):

@@ -1,4 +1,4 @@
-"""Finding objects by id. One that the caller may not see does not exist."""
+"""Finds objects by id. One that the caller may not see gives 404."""
 
 import logging
 
@@ -40,25 +40,23 @@ def visible_channels(context: RequestContext) -> sa.ColumnElement[bool]:
     return sa.false()
 
 
-def channel(
-    context: RequestContext, connection: sa.Connection, channel_id: str
-) -> Channel:
-    """Return a channel, less its secrets."""
+def channel(context: RequestContext, channel_id: str) -> Channel:
+    """Return a channel, without its secrets."""
     query = intent.channels.select().where(
         intent.channels.c.id == channel_id, visible_channels(context)
     )
-    for found in channels.find(connection, None, query):
+    for found in channels.find(context.connection, None, query):
         return found
     raise missing("channel", channel_id)
 
 
 def binding(
-    context: RequestContext, connection: sa.Connection, binding_id: str
+    context: RequestContext, binding_id: str
 ) -> tuple[Binding, Channel]:
-    """Return a binding and its channel, less the channel's secrets."""
-    if found := bindings.get(connection, binding_id):
+    """Return a binding and its channel, without the channel's secrets."""
+    if found := bindings.get(context.connection, binding_id):
         (bound,) = channels.get_many(
-            connection, None, [found.channel_id]
+            context.connection, None, [found.channel_id]
         ).values()
         for project_id in found.project_id, bound.project_id:
             if context.access.may(binding_policy.SHOW, project_id):
@@ -66,10 +64,8 @@ def binding(
     raise missing("binding", binding_id)
 
 
-def network(
-    context: RequestContext, connection: sa.Connection, network_id: str
-) -> NetworkSummary:
-    found = networks.summary(connection, network_id)
+def network(context: RequestContext, network_id: str) -> NetworkSummary:
+    found = networks.summary(context.connection, network_id)
     if found and context.access.may(network_policy.SHOW, found.project_id):
         return found
     raise errors.NotFound(
@@ -81,12 +77,12 @@ def network(
 def fetch_network(
     context: RequestContext, network_id: str, fresh: bool = False
 ) -> None:
-    """Get a network that was made a moment ago into SQL.
+    """Have a conductor copy a network into SQL, in case it is new.
 
     Call this outside any transaction.
 
     :param fresh: read it again even if SQL has it. The ports of a Neutron
-        network with no bindings are followed only loosely.
+        network with no bindings are polled only rarely.
     """
     if not context.access.may(network_policy.SHOW):
         return
@@ -112,7 +108,7 @@ def fetch_network(
 
 
 def fetch_server(context: RequestContext, server_id: str) -> None:
-    """Get the ports of a server that has just booted into SQL, if it has any.
+    """Have a conductor copy a server's ports into SQL, in case it is new.
 
     Call this outside any transaction.
     """

@@ -6,7 +6,6 @@ from oslo_config import cfg
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.db.intent import quotas
-from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 from channelsvc.model.intent.quota import UNLIMITED, QuotaSpec
 
@@ -19,16 +18,18 @@ def in_force(conf: cfg.ConfigOpts, spec: QuotaSpec) -> dict[str, int]:
 
 def enforce(
     context: RequestContext,
-    uow: UnitOfWork,
     project_id: str,
     counted: Literal["channels", "bindings"],
 ) -> None:
     """Refuse a change that has taken a project over its quota."""
-    spec = quotas.get(uow.connection, project_id)
+    spec = quotas.get(context.connection, project_id)
     limit = in_force(context.resources.conf, spec)[counted]
     if limit == UNLIMITED:
         return
-    if quotas.usage(uow.connection, [project_id])[counted][project_id] > limit:
+    if (
+        quotas.usage(context.connection, [project_id])[counted][project_id]
+        > limit
+    ):
         raise errors.OverQuota(
             f"project {project_id} has a quota of {limit} {counted}; delete "
             "some, or ask an admin to raise it"

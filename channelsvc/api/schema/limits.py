@@ -1,4 +1,4 @@
-"""What the API refuses for its size alone."""
+"""The size limits of requests and responses."""
 
 BODY_BYTES = 2**20
 BODY_DEPTH = 10

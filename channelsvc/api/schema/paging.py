@@ -54,8 +54,8 @@ class Page(Query):
     ) -> tuple[list[Item], str | None]:
         """Return a page, and the marker of the next one if there is one.
 
-        It seeks to the marker rather than count rows, so that a late page
-        costs what the first does.
+        It seeks to the marker instead of using OFFSET, so that every page
+        costs the same.
         """
         (identity,) = table.primary_key
         order = self._order(table, identity)

@@ -1,4 +1,4 @@
-"""Reading JSON from callers, within limits, into models."""
+"""Parses JSON request bodies into models, within the size limits."""
 
 from collections.abc import Mapping
 import copy
@@ -36,7 +36,7 @@ def read(data: bytes, key: str | None) -> Document:
         ) from None
     except ValueError as error:
         raise errors.Invalid(f"the body is not JSON: {error}") from None
-    _measure(document)
+    _check_size(document)
     if key is not None:
         if not isinstance(document, dict) or list(document) != [key]:
             raise errors.Invalid(
@@ -50,7 +50,7 @@ def read(data: bytes, key: str | None) -> Document:
 
 
 def parse(model: type[Parsed], document: Document) -> Parsed:
-    """Check a document strictly."""
+    """Validate a document, or raise ``Invalid``."""
     try:
         return model.model_validate_json(json.dumps(document))
     except pydantic.ValidationError as error:
@@ -123,7 +123,7 @@ def _integer(digits: str) -> int:
 
 
 def _check_text(value: object, location: tuple[int | str, ...]) -> None:
-    """JSON can spell half of a UTF-16 pair, which nothing else can hold."""
+    """Refuse lone UTF-16 surrogates, which JSON allows and UTF-8 does not."""
     if isinstance(value, dict):
         for name, child in value.items():
             _check_text(name, location)
@@ -139,7 +139,7 @@ def _check_text(value: object, location: tuple[int | str, ...]) -> None:
         )
 
 
-def _measure(document: object) -> None:
+def _check_size(document: object) -> None:
     level, count = [document], 0
     for _ in range(limits.BODY_DEPTH + 1):
         count += len(level)

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 import dataclasses
+import hashlib
 from typing import Any
+
+import pydantic_core
 
 from channelsvc.api.schema import paging
 from channelsvc.model import text
@@ -18,6 +21,11 @@ PARAMETERS: dict[str, Any] = {
     "rule_id": text.Uuid,
     "tag": text.Tag,
 }
+
+
+def etag(*state: object) -> str:
+    """Return an ETag that changes whenever ``state`` does."""
+    return hashlib.sha256(pydantic_core.to_json(state)).hexdigest()[:32]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,16 +25,24 @@ def of(view: type[View], item: Stored, **more: Any) -> View:
     return view.model_validate(fields, from_attributes=True)
 
 
-_public: dict[str, Any] = {
-    name: (field.annotation, field)
-    for name, field in channel.Channel.model_fields.items()
-    if name in channel.PUBLIC_FIELDS
-}
-OfferedChannel: type[Model] = pydantic.create_model(
+def _subset(name: str, doc: str, model: type[Model], *names: str) -> Any:
+    """Return a model with only some of another's fields."""
+    fields = model.model_fields
+    chosen: Any = {n: (fields[n].annotation, fields[n]) for n in names}
+    return pydantic.create_model(name, __base__=Model, __doc__=doc, **chosen)
+
+
+OfferedChannel = _subset(
     "OfferedChannel",
-    __base__=Model,
-    __doc__="A channel, as a project that only uses it sees it.",
-    **_public,
+    "A channel, as a project that only uses it sees it.",
+    channel.Channel,
+    *channel.PUBLIC_FIELDS,
+)
+BindingUpdate = _subset(
+    "BindingUpdate",
+    "The fields of a binding that can be changed.",
+    binding.BindingSpec,
+    "port_ids",
 )
 
 
@@ -93,7 +101,7 @@ def owned_channel(item: channel.Channel, shares: set[str]) -> OwnedChannel:
 
 
 class BindingView(binding.Binding):
-    """A binding, with how it fares."""
+    """A binding, with its status and usage."""
 
     conflict: str | None = Field(default=None, exclude=True)
     channel_name: str = Field(description="The channel's name.")

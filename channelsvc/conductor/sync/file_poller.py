@@ -10,7 +10,7 @@ from channelsvc.db.observed import inventory
 from channelsvc.inventory.static import StaticInventory
 from channelsvc.model.observed.network import Network
 
-#: Seconds between full comparisons, which mend a restored database.
+#: Seconds between full comparisons, which repair a restored database.
 RECHECK = 300.0
 
 _BATCH = 200
@@ -36,7 +36,7 @@ class FilePoller:
         self._recheck_at = clock() + RECHECK
 
     def reset(self) -> None:
-        """Assume nothing about SQL, which another conductor may write."""
+        """Forget what was copied, since another conductor now leads."""
         self._copied, self._pruned = {}, False
 
     def step(self) -> bool:

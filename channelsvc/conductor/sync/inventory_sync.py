@@ -40,7 +40,7 @@ retried = db_api.wrap_db_retry(
 
 
 class Fingerprint(NamedTuple):
-    """What a source said of a network, and the copy that this made."""
+    """A hash of a source's answer, and the digest of the copy made from it."""
 
     fingerprint: bytes
     digest: str
@@ -74,9 +74,9 @@ class InventorySync:
     def poll(
         self, network_ids: Sequence[str], fingerprints: dict[str, Fingerprint]
     ) -> Reading:
-        """Like :meth:`copy`, but do not work out again what has not changed.
+        """Like :meth:`copy`, but skip networks whose fingerprint is the same.
 
-        :param seen: what earlier polls saw, to which this one adds.
+        :param fingerprints: those of earlier polls, which this one updates.
         """
         started = self._clock()
         with self._database.reading() as connection:
@@ -93,8 +93,8 @@ class InventorySync:
         reading = self._source.read(network_ids, previous)
         found = {network.id: network for network in reading.networks}
         digests = {key: self._digest(found[key]) for key in found}
-        # An unchanged network reads as its last copy. That is parsed only if
-        # an earlier read has replaced it meanwhile, and it must be put back.
+        # An unchanged network keeps its last copy. That copy is parsed only if
+        # an older read has overwritten it meanwhile, to put it back.
         digests |= {key: versions[key].digest for key in reading.unchanged}
         hint, binding_changes = retried(self._write)(
             network_ids,

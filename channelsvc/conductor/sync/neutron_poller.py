@@ -1,4 +1,4 @@
-"""Keeps SQL in step with Neutron by polling, which alone is enough.
+"""Keeps SQL in step with Neutron by polling. Notifications are optional.
 
 The load on Neutron follows from the number of networks, and not of agents.
 """
@@ -41,7 +41,7 @@ class NeutronPoller:
         self._fingerprints: dict[str, Fingerprint] = {}
 
     def reset(self) -> None:
-        """Assume nothing about SQL, which another conductor may write."""
+        """Forget what was copied, since another conductor now leads."""
         self._versions = self._surveyed_at = None
 
     def step(self) -> bool:
@@ -76,7 +76,7 @@ class NeutronPoller:
                 self._urgent,
                 (key for key in versions if versions[key] != known.get(key)),
             )
-        # Reading these is what asks Neutron whether they are really gone.
+        # Reading each of these confirms whether it is really gone.
         _extend(self._urgent, stored - versions.keys())
         self._queue_bound(None)
         self._versions = versions
@@ -95,7 +95,8 @@ class NeutronPoller:
         try:
             self._sync.poll(batch, self._fingerprints)
         except Exception:
-            # At the back, so that a batch which always fails blocks no other.
+            # Requeue it last, so that a batch which always fails blocks no
+            # other.
             _extend(queue, batch)
             raise
 

@@ -1,7 +1,7 @@
-"""Reads that someone is waiting for: an unknown caller, or a new binding.
+"""Reads networks on demand, for an unknown caller or a new binding.
 
-A guest can cause these, so they are shared and rationed. However many hosts
-ask, one read answers all who asked before it began.
+A guest can cause these, so they are merged and rate limited. However many
+hosts ask, one read answers all who asked before it began.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -38,13 +38,13 @@ class Refresher:
         copy: Callable[[Sequence[str]], Collection[str]],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """:param copy: reads networks into SQL; returns those answered for."""
+        """:param copy: copies networks into SQL; returns those it read."""
         self._copy = copy
         self._clock = clock
         self._changed = threading.Condition()
         self._queued: dict[str, _Request] = {}
         self._reading: set[str] = set()
-        # When each network's allowance will be whole again.
+        # When each network's burst allowance will be full again.
         self._refilled_at: dict[str, float] = {}
         self._waiters = threading.Semaphore(_WAITERS)
         self._stopping = False
@@ -70,7 +70,7 @@ class Refresher:
 
         Those that take longer than ``timeout`` are still read, later.
 
-        :param rationed: false for a user, who could as well call Neutron.
+        :param rate_limited: false for a user, who could as well call Neutron.
         """
         with self._changed:
             requests = {key: self._request(key) for key in network_ids}

@@ -1,4 +1,4 @@
-"""Bindings."""
+"""Queries on bindings."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -54,7 +54,7 @@ def get(connection: sa.Connection, binding_id: str) -> Binding | None:
 def on_networks(
     connection: sa.Connection, scope_ids: Iterable[str]
 ) -> list[Binding]:
-    """Return all bindings of some networks, or of servers with none."""
+    """Return the bindings of some networks, or of servers with no network."""
     return [
         binding
         for batch in batches(scope_ids)

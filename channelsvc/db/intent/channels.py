@@ -28,7 +28,7 @@ _SECRETS = {
 def find(
     connection: sa.Connection, keys: Keys | None, query: sa.Select[Any]
 ) -> list[Channel]:
-    """Run ``channels.select()``, however narrowed.
+    """Run a query for whole rows of ``channels``.
 
     :param keys: with None, the secret fields are left empty.
     """
@@ -46,7 +46,7 @@ def get_many(
 
 
 def of_project(connection: sa.Connection, project_id: str) -> list[Channel]:
-    """Return the channels that a project owns, less their secrets."""
+    """Return the channels that a project owns, without their secrets."""
     query = channels.select().where(channels.c.project_id == project_id)
     return find(connection, None, query)
 
@@ -54,7 +54,7 @@ def of_project(connection: sa.Connection, project_id: str) -> list[Channel]:
 def allowed_cidrs(
     connection: sa.Connection, some: Iterable[Channel]
 ) -> dict[str, list[str]]:
-    """Return where each delegated channel may lead; others are left out."""
+    """Return the CIDRs that each delegated channel's backends must be in."""
     delegated = [channel for channel in some if channel.delegated]
     found = quotas.get_many(
         connection, (channel.project_id for channel in delegated)

@@ -1,4 +1,4 @@
-"""The channels that networks' owners do not want rules to bind."""
+"""Opt-outs: channels that a network's owner keeps rules from binding."""
 
 import collections
 from collections.abc import Iterable

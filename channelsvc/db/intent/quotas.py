@@ -15,7 +15,7 @@ from channelsvc.model.intent.quota import QuotaSpec, UnreadableQuota
 def find(
     connection: sa.Connection, query: sa.Select[Any]
 ) -> dict[str, QuotaSpec]:
-    """Run ``quotas.select()``, however narrowed; return them by project."""
+    """Run a query for whole rows of ``quotas``; return them by project."""
     return {
         row.project_id: _from_row(row) for row in connection.execute(query)
     }

@@ -1,4 +1,4 @@
-"""Auto-bind rules."""
+"""Queries on auto-bind rules."""
 
 import sqlalchemy as sa
 

@@ -1,4 +1,4 @@
-"""Agents, which come into being with their first report."""
+"""Queries on agents. An agent's row is created by its first report."""
 
 from typing import Any
 
@@ -9,21 +9,14 @@ from channelsvc.model.observed.agent import Agent
 
 
 def from_row(row: sa.Row[Any]) -> Agent:
-    return Agent(
-        host=row.host,
-        version=row.version,
-        gateway=row.gateway,
-        interval=row.report_interval,
-        created_at=row.created_at,
-        reported_at=row.reported_at,
-        steady_since=row.steady_since,
-    )
+    fields = row._asdict() | {"interval": row.report_interval}
+    return Agent.model_validate(fields, extra="ignore")
 
 
 def find(
     connection: sa.Connection, query: sa.Select[Any] | None = None
 ) -> list[Agent]:
-    """Run ``agents.select()``, however narrowed; by default, list them all."""
+    """Run a query for whole rows of ``agents``; by default, list them all."""
     if query is None:
         query = agents.select().order_by(agents.c.host)
     return [from_row(row) for row in connection.execute(query)]

@@ -32,7 +32,7 @@ _PARTS = (
 
 @dataclasses.dataclass(frozen=True)
 class NetworkRecord:
-    """A network with its documents, worked out before any lock is taken."""
+    """A network and its JSON documents, prepared before any lock is taken."""
 
     network: Network
     digest: str
@@ -49,7 +49,7 @@ class StoredVersion:
 def versions(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> dict[str, StoredVersion]:
-    """Return what is stored of each network that is stored."""
+    """Return the digest and read time of those networks that are in SQL."""
     columns = networks.c
     query = sa.select(columns.id, columns.digest, columns.read_at)
     rows = batched.execute(
@@ -63,7 +63,7 @@ def network_ids(
     bound: bool | None = None,
     read_before: float | None = None,
 ) -> list[str]:
-    """Return the inventory's networks, the longest unread first."""
+    """Return the inventory's networks, the least recently read first."""
     query = sa.select(networks.c.id).where(~networks.c.is_server)
     if bound is not None:
         query = query.where(_IS_BOUND if bound else ~_IS_BOUND)
@@ -82,7 +82,7 @@ def bound(connection: sa.Connection, network_ids: Iterable[str]) -> set[str]:
 def store(
     connection: sa.Connection, records: Sequence[NetworkRecord], read_at: float
 ) -> None:
-    """Add or replace networks. Their revisions are the caller's to bump."""
+    """Add or replace networks. The caller must bump their revisions."""
     rows = {record.network.id: _row(record, read_at) for record in records}
     existing = set(network_queries.lock(connection, rows))
     if added := sorted(rows.keys() - existing):
@@ -185,6 +185,6 @@ def remove(connection: sa.Connection, network_ids: Iterable[str]) -> None:
 
 
 def unbound_servers(connection: sa.Connection) -> list[str]:
-    """Return the servers that stand in for a network to no purpose."""
+    """Return the rows made for servers that no longer have a binding."""
     query = sa.select(networks.c.id).where(networks.c.is_server, ~_IS_BOUND)
     return list(connection.scalars(query))

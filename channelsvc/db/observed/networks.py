@@ -28,7 +28,7 @@ from channelsvc.model.wire.hint import Hint, NetworkRevision
 
 
 def least_revision() -> int:
-    """Return the time in microseconds, below which no new revision falls.
+    """Return the lowest value for a new revision: the time in microseconds.
 
     A plain counter would repeat itself, with other content, after a network
     is removed and added again or the database is restored from a backup.
@@ -94,7 +94,7 @@ def anchors(
 def summaries(
     connection: sa.Connection, query: sa.Select[Any]
 ) -> list[NetworkSummary]:
-    """Run ``networks.select()``, however narrowed, and add the tags."""
+    """Run a query for whole rows of ``networks``, and add the tags."""
     rows = connection.execute(query.where(~networks.c.is_server)).all()
     tags = collections.defaultdict(list)
     owner = network_tags.c.network_id
@@ -104,13 +104,8 @@ def summaries(
     ):
         tags[tag.network_id].append(tag.tag)
     return [
-        NetworkSummary(
-            id=row.id,
-            name=row.name,
-            project_id=row.project_id,
-            tags=tags[row.id],
-            shared=row.shared,
-            external=row.external,
+        NetworkSummary.model_validate(
+            row._asdict() | {"tags": tags[row.id]}, extra="ignore"
         )
         for row in rows
     ]
@@ -178,7 +173,7 @@ def server_project(connection: sa.Connection, server_id: str) -> str | None:
 def add_server(
     connection: sa.Connection, server_id: str, project_id: str
 ) -> None:
-    """Lock the row by which a server stands in for a network, making it first.
+    """Create or lock the row in ``networks`` of a server with no network.
 
     Its bindings are then planned, bumped and hinted like any network's.
     """

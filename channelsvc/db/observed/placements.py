@@ -36,23 +36,16 @@ def wanted(connection: sa.Connection) -> dict[str, str]:
 
 
 def find(
-    connection: sa.Connection, binding_ids: Sequence[str] | None = None
+    connection: sa.Connection,
+    binding_ids: Sequence[str] | None = None,
+    host: str | None = None,
 ) -> dict[str, Placement]:
-    """Return the placements of some bindings, or of all, by binding id."""
+    """Return the placements of some bindings, of a host, or all, by id."""
     query = placements.select()
     if binding_ids is not None:
         query = query.where(placements.c.binding_id.in_(binding_ids))
-    return _run(connection, query)
-
-
-def on_host(connection: sa.Connection, host: str) -> dict[str, Placement]:
-    query = placements.select().where(placements.c.host == host)
-    return _run(connection, query)
-
-
-def _run(
-    connection: sa.Connection, query: sa.Select[Any]
-) -> dict[str, Placement]:
+    if host is not None:
+        query = query.filter_by(host=host)
     found = {}
     for row in connection.execute(query):
         try:

@@ -1,7 +1,7 @@
 """Agents' reports: storing them, and reading bindings' statuses from them."""
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 import dataclasses
 import time
 from typing import Any
@@ -26,7 +26,7 @@ from channelsvc.model.observed.agent import Agent
 from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
 from channelsvc.model.wire.report import BindingReport, Receipt, Report
 
-#: Seconds of silence after which a host's sites stop counting.
+#: Seconds of silence after which a host no longer affects statuses.
 RETIRED_AFTER = 24 * 3600
 
 
@@ -43,7 +43,7 @@ def store(
 def _store_heartbeat(
     connection: sa.Connection, report: Report, sequence: int, now: float
 ) -> bool:
-    """Note that the host lives; tell whether SQL now has all of its state."""
+    """Record that a host is alive; tell whether SQL has its whole state."""
     this_host = agents.c.host == report.host
     row = connection.execute(
         agents.select().where(this_host).with_for_update()
@@ -79,7 +79,8 @@ def _store_anchors(connection: sa.Connection, report: Report) -> None:
         )
     )
     lost = stored if report.full else stored.intersection(report.lost_anchors)
-    _delete(connection, report.host, column, lost.difference(report.anchors))
+    delete = agent_anchors.delete().filter_by(host=report.host)
+    batched.execute(connection, delete, column, lost - set(report.anchors))
     if added := set(report.anchors) - stored:
         connection.execute(
             agent_anchors.insert(),
@@ -106,23 +107,14 @@ def _store_bindings(connection: sa.Connection, report: Report) -> None:
     stored = {row.binding_id: row.report for row in found}
     # Two statements replace any number of rows, on every database.
     stale = {key for key in stored if stored[key] != wanted.get(key)}
-    _delete(connection, report.host, column, stale)
+    delete = table.delete().filter_by(host=report.host)
+    batched.execute(connection, delete, column, stale)
     if rows := [
         {"host": report.host, "binding_id": key, "report": document}
         for key, document in wanted.items()
         if stored.get(key) != document
     ]:
         connection.execute(table.insert(), rows)
-
-
-def _delete(
-    connection: sa.Connection,
-    host: str,
-    column: sa.Column[str],
-    values: Iterable[str],
-) -> None:
-    statement = column.table.delete().filter_by(host=host)
-    batched.execute(connection, statement, column, values)
 
 
 def statuses(
@@ -153,10 +145,7 @@ def statuses(
             show_hosts,
         )
         if placement and placement.port:
-            addresses = [
-                address.partition("/")[0]
-                for address in placement.port.addresses
-            ]
+            addresses = [x.partition("/")[0] for x in placement.port.addresses]
             derived = derived.model_copy(update={"addresses": addresses})
         found[binding.id] = derived
     return found
@@ -182,20 +171,17 @@ class _Hosts:
         binding_ids = [binding.id for binding in bindings]
         network_ids = {binding.scope_id for binding in bindings}
         self.placements = placement_queries.find(connection, binding_ids)
-        self.obstacles: dict[str, str] = {
-            row.id: row.obstacle
-            for row in connection.execute(
-                sa.select(networks.c.id, networks.c.obstacle).where(
-                    networks.c.id.in_(network_ids)
-                )
-            )
-        }
+        query = sa.select(networks.c.id, networks.c.obstacle)
+        self.obstacles: dict[str, str] = dict(
+            batched.execute(connection, query, networks.c.id, network_ids)
+        )
         self._expected: dict[str, dict[str, bool]]
         self._expected = collections.defaultdict(dict)
-        for network_id, host, idle in connection.execute(
-            network_hosts.select().where(
-                network_hosts.c.network_id.in_(network_ids)
-            )
+        for network_id, host, idle in batched.execute(
+            connection,
+            network_hosts.select(),
+            network_hosts.c.network_id,
+            network_ids,
         ):
             self._expected[network_id][host] = idle
         self._sites = collections.defaultdict(list)
@@ -208,24 +194,19 @@ class _Hosts:
             .where(network_anchors.c.network_id.in_(network_ids))
         ):
             self._sites[network_id].append((host, anchor))
-        self._reports = {
-            (host, binding_id): document
-            for host, binding_id, document in connection.execute(
-                binding_reports.select().where(
-                    binding_reports.c.binding_id.in_(binding_ids)
-                )
-            )
-        }
+        key = binding_reports.c.binding_id
+        rows = batched.execute(
+            connection, key.table.select(), key, binding_ids
+        )
+        self._reports = {(x.host, x.binding_id): x.report for x in rows}
         names = {
             *(host for each in self._expected.values() for host in each),
             *(host for each in self._sites.values() for host, _ in each),
             *(each.host for each in self.placements.values() if each.host),
         }
+        query = agents.select().where(agents.c.host.in_(names))
         self._agents = {
-            agent.host: agent
-            for agent in agent_queries.find(
-                connection, agents.select().where(agents.c.host.in_(names))
-            )
+            x.host: x for x in agent_queries.find(connection, query)
         }
 
     def of(self, binding: Binding) -> tuple[list[status.Carrier], str]:
@@ -272,7 +253,7 @@ class _Hosts:
         if (document := self._reports.get((host, binding_id))) is None:
             return state
         try:
-            # A report opens nothing, so a newer release's fields can wait.
+            # A report grants no access, so unknown fields are safe to ignore.
             report = BindingReport.model_validate_json(
                 document, extra="ignore"
             )

@@ -1,4 +1,4 @@
-"""The schema: ``intent`` is what users set, ``observed`` what is so."""
+"""The schema: ``intent`` is what users set, ``observed`` what is reported."""
 
 import sqlalchemy as sa
 

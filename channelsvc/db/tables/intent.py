@@ -31,7 +31,7 @@ channels = table(
     sa.Column("approval", sa.String(16), nullable=False),
     sa.Column("enabled", sa.Boolean, nullable=False),
     sa.Column("delegated", sa.Boolean, nullable=False),
-    # JSON of the fields that nothing searches by, less the secret ones.
+    # JSON of the fields that have no column, without the secret ones.
     sa.Column("settings", Document, nullable=False),
     # A Fernet token of the secret ones; null when there are none.
     sa.Column("secrets", Document),
@@ -110,7 +110,7 @@ quotas = table(
     sa.Column("backend_cidrs", Document, nullable=False),
 )
 
-# One row, which every change of these tables updates first.
+# One row, which every change of these tables updates first, as a lock.
 intent_lock = table(
     "intent_lock",
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),

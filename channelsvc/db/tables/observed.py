@@ -29,23 +29,24 @@ networks = table(
     sa.Column("project_id", sa.String(64), nullable=False, index=True),
     sa.Column("shared", sa.Boolean, nullable=False),
     sa.Column("external", sa.Boolean, nullable=False),
-    # It stands for a server that is bound with no network, and is in no
-    # inventory.
+    # The row is not from the inventory: it is for a server that is bound with
+    # no network.
     sa.Column("is_server", sa.Boolean, nullable=False),
     sa.Column("obstacle", sa.Text, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False),
-    # Of the whole inventory entry, to notice a change without reading it.
+    # A hash of the whole inventory entry, to notice a change without reading
+    # it.
     sa.Column("digest", sa.String(64), nullable=False),
     # When the read that this copy came from began.
     sa.Column("read_at", sa.Double, nullable=False),
 )
 
-# Apart from `networks`, whose rows are locked and rewritten by every bind.
+# Separate from `networks`, whose rows are locked and rewritten by every bind.
 network_documents = table(
     "network_documents",
     _part_of("network_id", "networks.id", 36),
     sa.Column("inventory", Document, nullable=False),
-    # The inventory's share of the network's plan.
+    # The part of the network's plan that comes from the inventory.
     sa.Column("plan", Document, nullable=False),
 )
 

@@ -60,6 +60,11 @@ class BindingSpec(BindingSettings):
         default=None, description="In port mode, the address of the port."
     )
 
+    @property
+    def scope_id(self) -> str:
+        """The network's id or, for a binding with no network, the server's."""
+        return self.network_id or self.server_id or ""
+
 
 class Binding(history.Stored, BindingSpec):
     """A stored binding."""
@@ -80,11 +85,6 @@ class Binding(history.Stored, BindingSpec):
     conflict: str | None = Field(
         default=None, description="Why it does not hold the channel's ports."
     )
-
-    @property
-    def scope_id(self) -> str:
-        """The network, or the server that stands in for one."""
-        return self.network_id or self.server_id or ""
 
     @property
     def admitted(self) -> bool:

@@ -1,7 +1,7 @@
-"""Which bindings a network has, and which of them hold their ports.
+"""Decides which bindings a network has, and which get their ports.
 
-Every change that touches a network ends here, so rules, opt-outs and port
-conflicts are decided in one place, whatever the order of events.
+Every change that affects a network calls :func:`resolve`, so rules, opt-outs
+and port conflicts are decided in one place, whatever the order of events.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,9 +15,10 @@ from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.intent.rule import Rule
 from channelsvc.model.observed.network import NetworkSummary
 
+#: One port of a network's link-local address.
 Claim = tuple[Transport, int]
 
-#: Neutron's metadata service holds this on the link-local address.
+#: Neutron's metadata service uses this port of the link-local address.
 METADATA: Claim = ("tcp", 80)
 
 _UNRESTRICTED: Mapping[str, Any] = {
@@ -33,7 +34,7 @@ class ClaimConflict:
     """A port that a binding needs, and cannot have."""
 
     claim: Claim
-    #: None for Neutron.
+    #: The binding that has the port; None if Neutron does.
     holder: Binding | None
 
     @property
@@ -55,13 +56,13 @@ class Resolution:
     bindings: list[Binding]
     #: The id of the binding that holds each port.
     claims: dict[Claim, str]
-    #: By the id of the binding that lost.
+    #: By the id of the binding that did not get its ports.
     conflicts: dict[str, ClaimConflict]
 
 
 @dataclasses.dataclass
 class BindingChanges:
-    """What settling some networks did to bindings."""
+    """The bindings that a resolution created, changed or deleted."""
 
     created: list[Binding] = dataclasses.field(default_factory=list)
     updated: list[Binding] = dataclasses.field(default_factory=list)
@@ -110,7 +111,7 @@ def resolve(
     channels: Mapping[str, Channel],
     held: Mapping[Claim, str],
 ) -> Resolution:
-    """Return what a network should have.
+    """Return the bindings and port claims that a network should have.
 
     :param bindings: those that it has, oldest first.
     :param rules: those whose channel its project may use, oldest first.
@@ -171,7 +172,7 @@ def resolve(
 def _fields_set_by(
     rule: Rule | None, binding: Binding, network: NetworkSummary
 ) -> dict[str, Any]:
-    """Return the fields that a rule, or the lack of one, dictates."""
+    """Return the fields of a binding that its matching rule, if any, sets."""
     fields: dict[str, Any] = {
         "project_id": network.project_id,
         "mandatory": bool(rule and rule.mandatory),
@@ -179,11 +180,12 @@ def _fields_set_by(
     if rule and binding.rule_id:
         fields["rule_id"] = rule.id
     if rule and rule.mandatory:
-        # Else a tenant could opt out by binding first, and admitting nobody.
+        # Otherwise a tenant could evade it by binding first and admitting no
+        # port.
         fields |= _UNRESTRICTED
         widened = _updated(binding, _UNRESTRICTED) is not binding
         if widened and binding.mode == "link_local":
-            # What only the rule has opened must close when the rule goes.
+            # The rule widened it, so it must be deleted with the rule.
             fields["rule_id"] = rule.id
     return fields
 

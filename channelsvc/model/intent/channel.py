@@ -17,7 +17,7 @@ from channelsvc.model.intent import history, kinds
 Requirement = Literal["network", "project", "port", "instance"]
 Visibility = Literal["private", "shared", "public"]
 
-#: All that is shown of a channel to a project that only uses it.
+#: The fields shown to a project that may use a channel but does not own it.
 PUBLIC_FIELDS = (
     "id",
     "name",
@@ -39,7 +39,7 @@ Limit = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 
 class Limits(Model):
-    """Allowances on each host. Null means the host's default."""
+    """Limits, applied on each host separately. Null means the host's default."""
 
     connections_per_guest: Limit | None = Field(
         default=None, description="Connections and UDP flows of one guest."

@@ -38,7 +38,7 @@ _FRAMING_HEADERS = frozenset(
 
 
 def fold_header(name: str) -> str:
-    """Return the spelling shared by all names that a backend may confuse.
+    """Normalise a header name, so that names which backends confuse are equal.
 
     CGI and WSGI servers read ``X_Channel.Id`` as ``X-Channel-Id``.
     """

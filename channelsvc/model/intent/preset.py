@@ -11,7 +11,7 @@ from channelsvc.model.intent.channel import ChannelSpec
 
 
 class Preset(Model):
-    """A starting point for a channel, which keeps no link to it."""
+    """A template for a new channel. The channel keeps no link to it."""
 
     name: text.Name = Field(description="What --preset takes.")
     description: text.Description = Field(description="The job.")

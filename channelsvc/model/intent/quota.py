@@ -1,4 +1,4 @@
-"""What a project may have, and where its own channels may lead."""
+"""A project's quota, and the addresses that its own backends may have."""
 
 from collections.abc import Iterable, Iterator
 import ipaddress
@@ -41,7 +41,7 @@ class UnreadableQuota(QuotaSpec):
 
 
 def allowed_cidrs(backend_cidrs: Iterable[str]) -> list[str]:
-    """Return a project's CIDRs, less the addresses that are for admins."""
+    """Return a project's CIDRs, without the addresses reserved for admins."""
     return [part for cidr in backend_cidrs for part in _permitted(cidr)]
 
 

@@ -136,59 +136,13 @@ class RpcSettings(Model):
         return _fill(self.topic, instance_id, alias or "")
 
 
-def check_binding(
-    rpc: RpcSettings | None,
-    ports: list[int],
-    *,
-    network_id: str | None,
-    server_id: str | None,
-    alias: str | None,
-    link: Link | None,
-) -> None:
-    """Check a binding against its channel's ``rpc`` and ``ports``.
-
-    :raises ValueError: with a message that starts with the field at fault.
-    """
-    if rpc is None:
-        given = {"server_id": server_id, "alias": alias, "link": link}
-        for field, value in given.items():
-            if value is not None:
-                raise ValueError(
-                    f"{field}: applies only to rpc channels; leave it out"
-                )
-    if network_id is None and server_id is None:
-        raise ValueError(
-            "network_id: is required"
-            + (", unless there is a server_id" if rpc else "")
-        )
-    if rpc is None:
-        return
-    if alias is not None and server_id is None:
-        raise ValueError("alias: names one server, so it needs a server_id")
-    if alias is None and rpc.needs_alias:
-        raise ValueError(
-            "alias: is required, with a server_id, because the channel's "
-            "topic holds {alias}"
-        )
-    if network_id is not None and link is not None:
-        raise ValueError(
-            "link: does not apply with a network_id, since the network is "
-            "the link; leave one of them out"
-        )
-    if network_id is not None and not ports:
-        raise ValueError(
-            "network_id: the channel has no ports for guests to dial; give "
-            "it one, or bind a server without a network"
-        )
-
-
-#: Every bound server has this anchor too. A host asks for plans by it, and
-#: never reports it, when it holds queues for servers that are elsewhere.
+#: An anchor that every bound server also has. A host that keeps queues for
+#: servers on other hosts asks for plans by it, and never reports it.
 EVERY_SERVER = "server:*"
 
 
 def server_anchor(server_id: str) -> str:
-    """A server that a host holds: a libvirt domain, or a directory."""
+    """Return the anchor of a server's libvirt domain, or of its directory."""
     return f"server:{server_id}"
 
 
@@ -204,7 +158,7 @@ def link_name(channel_id: str, link: Link) -> str:
 def link_url(channel_id: str, link: Link) -> str:
     """Return the guest's ``transport_url``.
 
-    For a socket or a pipe, it holds where the server's directory is mounted
+    For a socket or a pipe, it assumes that the server's directory is mounted
     at /run/channel in the guest.
     """
     place = "dev/virtio-ports" if link == "virtio_serial" else "run/channel"

@@ -1,4 +1,4 @@
-"""Header templates: literal text with ``{field}`` holes."""
+"""Header templates: literal text with ``{field}`` placeholders."""
 
 from collections.abc import Collection
 import dataclasses
@@ -29,7 +29,7 @@ class Placeholder:
 def parse(
     template: str, fields: Collection[str] = tuple(IDENTITY_HEADERS)
 ) -> list[str | Placeholder]:
-    """Split a template into literal text and holes.
+    """Split a template into literal text and placeholders.
 
     :raises ValueError: for a lone brace or an unknown field.
     """

@@ -1,7 +1,7 @@
-"""Checks of a channel's certificates and key, for when they are set.
+"""Checks of a channel's certificates and key, run when a user sets them.
 
-They are not the model's own, because channels are also read without their
-secrets, and a stored one must stay readable as libraries grow stricter.
+They are not validators of the model, because channels are also read without
+their secrets, and a stored one must stay readable as libraries grow stricter.
 """
 
 from cryptography import exceptions, x509

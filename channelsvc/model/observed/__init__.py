@@ -1,1 +1,1 @@
-"""What the inventory and the agents say, and the status derived from it."""
+"""What the inventory says about networks, and what is known of agents."""

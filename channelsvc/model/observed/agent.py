@@ -7,7 +7,7 @@ MISSED_REPORTS = 3
 
 
 class Agent(Model):
-    """Times are seconds since the epoch, by the conductors' clocks."""
+    """A host's agent. Times are Unix times, by the conductors' clocks."""
 
     host: str
     version: str
@@ -16,7 +16,7 @@ class Agent(Model):
     interval: int
     created_at: float
     reported_at: float
-    #: When its present run of punctual reports began.
+    #: Since when it has reported without missing an interval.
     steady_since: float
 
     @property
@@ -28,5 +28,5 @@ class Agent(Model):
         return now - self.reported_at <= self.timeout
 
     def on_time(self, now: float) -> bool:
-        """Tell whether it has not missed even one report."""
+        """Tell whether its next report is at most half an interval late."""
         return now - self.reported_at <= 1.5 * self.interval

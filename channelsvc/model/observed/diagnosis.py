@@ -1,4 +1,4 @@
-"""A diagnosis: each hop from a guest to a backend, and how it fares."""
+"""A diagnosis: the result of checking each hop from a guest to a backend."""
 
 from typing import Literal
 
@@ -25,7 +25,7 @@ Result = Literal["passed", "warning", "failed", "unchecked", "not_applicable"]
 
 
 class Hop(Model):
-    """One step of the way."""
+    """One step on the path from a guest to a backend."""
 
     name: HopName = Field(description="Which step it is.")
     result: Result = Field(

@@ -15,7 +15,7 @@ class Fleet:
     now: float
 
     def live(self) -> list[str]:
-        """Return the gateways that can take a port, the emptiest first."""
+        """Return the gateways that can take a port, the least loaded first."""
         return sorted(
             (
                 host
@@ -26,12 +26,12 @@ class Fleet:
         )
 
     def successors(self, holder: str) -> list[str]:
-        """Return the gateways that a port should leave ``holder`` for.
+        """Return the gateways to which a port on ``holder`` should move.
 
         Silence alone proves nothing: the broker, the database or the
         conductors may be what failed, while the holder serves on. So a port
-        moves only to a gateway that was heard, without a gap, all the while
-        that its holder was not.
+        moves only to a gateway that kept reporting, without a gap, while its
+        holder was silent.
         """
         silent = self.gateways.get(holder)
         if silent is None:
@@ -41,9 +41,9 @@ class Fleet:
         return [
             host
             for host in self.live()
-            if self._outlived(self.gateways[host], silent)
+            if self._reported_meanwhile(self.gateways[host], silent)
         ]
 
-    def _outlived(self, candidate: Agent, silent: Agent) -> bool:
+    def _reported_meanwhile(self, candidate: Agent, silent: Agent) -> bool:
         since = max(silent.reported_at, candidate.steady_since)
         return self.now - since > max(silent.timeout, candidate.timeout)

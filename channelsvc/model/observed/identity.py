@@ -23,7 +23,7 @@ class Caller(Model):
     instance_id: str | None = None
     #: The MACs that may send from it; empty when one of them is not known.
     macs: list[str] = []
-    #: Nova has yet to answer, so a missing instance id is not final.
+    #: Nova has not answered yet, so an instance id may still be added.
     provisional: bool = False
 
 
@@ -54,7 +54,7 @@ def callers(network: Network) -> list[Caller]:
             if version == prefix.version and length <= prefix.prefixlen:
                 wider = prefix.supernet(new_prefix=length)
                 covering.update(holders.get(wider, {}))
-        found.append(_agreed(network, prefix, covering, unfiltered))
+        found.append(_common_identity(network, prefix, covering, unfiltered))
     return found
 
 
@@ -75,19 +75,20 @@ def _macs(port: Port) -> set[str]:
     return {mac for mac in macs if mac}
 
 
-def _agreed(
+def _common_identity(
     network: Network,
     prefix: Prefix,
     holders: dict[str, Port],
     unfiltered: dict[str, Port],
 ) -> Caller:
     senders = (holders | unfiltered).values()
-    # The witness lists the holders' MACs alone. An unfiltered port that
-    # borrows the address under another MAC is simply an unknown caller.
+    # Only the MACs of ports that own the address are listed. An unfiltered
+    # port that borrows the address under another MAC is simply an unknown
+    # caller.
     macs: list[str] = []
     if all(port.mac_address for port in holders.values()):
         macs = sorted(set().union(*map(_macs, holders.values())))
-    project_id = _unanimous(port.project_id for port in senders)
+    project_id = _if_all_equal(port.project_id for port in senders)
     # A network's owner can disguise a port as Neutron's and pose as anyone
     # on it, so only an operator's network can name another project.
     if project_id is None or not (
@@ -97,13 +98,13 @@ def _agreed(
     return Caller(
         prefix=str(prefix),
         project_id=project_id,
-        port_id=_unanimous(port.id for port in senders),
-        instance_id=_unanimous(port.instance_id for port in senders),
+        port_id=_if_all_equal(port.id for port in senders),
+        instance_id=_if_all_equal(port.instance_id for port in senders),
         macs=macs,
         provisional=any(port.instance_pending for port in senders),
     )
 
 
-def _unanimous(values: Iterable[str | None]) -> str | None:
+def _if_all_equal(values: Iterable[str | None]) -> str | None:
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None

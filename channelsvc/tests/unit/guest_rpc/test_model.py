@@ -2,8 +2,12 @@ import json
 
 import pydantic
 
+from channelsvc.api.operations import binder
 from channelsvc.model import base as model
+from channelsvc.model import errors
 from channelsvc.model.intent import rpc
+from channelsvc.model.intent.binding import BindingSpec
+from channelsvc.model.intent.channel import ChannelSettings
 from channelsvc.tests import base
 
 ID = "5e2b7d14-9a3c-4e8f-b6d0-1c7a8f4e2d21"
@@ -78,12 +82,16 @@ class Settings(base.TestCase):
             (aliased, [], {"server_id": ID}, "alias"),
             (aliased, [], {"server_id": ID, "alias": "a"}, None),
         ]:
-            fields = dict.fromkeys(
-                ("network_id", "server_id", "alias", "link")
-            )
+            if channel:
+                kind = {"protocol": "rpc", "rpc": channel}
+            else:
+                kind = {"protocol": "tcp", "backends": [{"host": "a"}]}
             try:
-                rpc.check_binding(channel, ports, **fields | given)
-            except ValueError as error:
+                binder.check_fields(
+                    BindingSpec(channel_id=ID, **given),
+                    ChannelSettings(ports=ports, **kind),
+                )
+            except errors.Invalid as error:
                 self.assertEqual(field, str(error).partition(":")[0], given)
             else:
                 self.assertIsNone(field, given)
