@@ -17,11 +17,11 @@ from channelsvc.api.controllers import (
 )
 from channelsvc.api.schema import views
 from channelsvc.api.schema.route import Body, Route
+from channelsvc.model.diagnosis import Diagnosis
 from channelsvc.model.intent.binding import BindingSpec
 from channelsvc.model.intent.preset import Preset
 from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.model.intent.rule import RuleSpec
-from channelsvc.model.observed.diagnosis import Diagnosis
 
 _CHANNEL = "/v1/channels/{channel_id}"
 _BINDING = "/v1/bindings/{binding_id}"

@@ -1,4 +1,4 @@
-"""Verbs for tests of diagnoses, for a test case that has ``api``."""
+"""Helpers for tests of diagnoses, for a test case that has ``api``."""
 
 import urllib.parse
 
@@ -11,13 +11,17 @@ class Diagnosing:
         path = f"/bindings/{binding['id']}/diagnosis?{query}"
         return self.api("GET", path, user=user)["diagnosis"]
 
-    def await_hop(self, binding, name, result, words="", **asking):
-        """Wait for a hop to have a result; a failure must be the first."""
+    def await_hop(self, binding, name, result, words="", never=(), **asking):
+        """Wait for a hop to have a result; a failure must be the first.
+
+        :param never: results that it must not have on the way.
+        """
         seen = {}
 
         def reached():
             seen.update(self.diagnose(binding, **asking))
             (hop,) = (each for each in seen["hops"] if each["name"] == name)
+            self.assertNotIn(hop["result"], never, hop)
             return (
                 hop["result"] == result
                 and words in hop["detail"]
@@ -31,7 +35,7 @@ class Diagnosing:
             self.fail(f"{name} is not {result} with {words!r}: {seen}")
 
     def await_fault(self, binding, name, words, **asking):
-        """Return the command that should mend it."""
+        """Return the command that should fix it."""
         hop = self.await_hop(binding, name, "failed", words, **asking)
         self.assertNotEqual("", hop["remedy"])
         return hop["command"]

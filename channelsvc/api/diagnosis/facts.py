@@ -5,11 +5,11 @@ import dataclasses
 import shlex
 from typing import NamedTuple
 
+from channelsvc.model.diagnosis import Result
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
-from channelsvc.model.observed.diagnosis import Result
 from channelsvc.model.observed.network import Network
-from channelsvc.model.observed.status import Carrier
+from channelsvc.model.status import Carrier
 from channelsvc.model.wire.probe import GuestPort, Probe
 
 _LISTED = 5

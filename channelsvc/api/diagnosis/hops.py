@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from channelsvc.api.diagnosis import admission, backends, callers, guest, hosts
 from channelsvc.api.diagnosis.facts import Case, Finding
-from channelsvc.model.observed.diagnosis import Diagnosis, Hop, HopName
+from channelsvc.model.diagnosis import Diagnosis, Hop, HopName
 
 _Checks = dict[HopName, Callable[[Case], Finding]]
 

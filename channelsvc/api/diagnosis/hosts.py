@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
-from channelsvc.model.observed.status import Carrier
+from channelsvc.model.status import Carrier
 from channelsvc.model.wire import causes
 from channelsvc.model.wire.report import BindingReport
 

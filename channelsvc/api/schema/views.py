@@ -11,7 +11,7 @@ from channelsvc.model.base import Model
 from channelsvc.model.intent import binding, channel, http, rule
 from channelsvc.model.intent.history import Stored
 from channelsvc.model.observed import network
-from channelsvc.model.observed.status import HostStatus, Status
+from channelsvc.model.status import HostStatus, Status
 from channelsvc.model.wire.report import BackendHealth, Usage
 
 View = TypeVar("View", bound=Model)

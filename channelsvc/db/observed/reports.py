@@ -19,9 +19,9 @@ from channelsvc.db.tables.observed import (
     network_hosts,
     networks,
 )
+from channelsvc.model import status
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
-from channelsvc.model.observed import status
 from channelsvc.model.observed.agent import Agent
 from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
 from channelsvc.model.wire.report import BindingReport, Receipt, Report

@@ -39,7 +39,7 @@ Limit = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 
 class Limits(Model):
-    """Limits, applied on each host separately. Null means the host's default."""
+    """Limits, which apply per host. Null means the host's default."""
 
     connections_per_guest: Limit | None = Field(
         default=None, description="Connections and UDP flows of one guest."

@@ -82,7 +82,10 @@ class FaultTest(base.DiagnosisTestCase):
             with contextlib.suppress(ConnectionResetError):
                 self.assert_cut_off(self.connect(self.alice, port))
             remedy = self.await_fault(binding, "limits", f"of a {limit}")
-            self.await_hop(other, "limits", "passed")
+            # Wrong blame would pass by itself, since it lasts only a minute.
+            self.await_hop(
+                other, "limits", "passed", never=["failed", "warning"]
+            )
             self.mend(remedy, MORE=5)
             self.await_hop(binding, "limits", "passed")
             self.say(self.connect(self.alice, port))

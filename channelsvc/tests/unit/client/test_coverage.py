@@ -9,8 +9,8 @@ import pydantic
 from channelclient import fields, resources
 from channelsvc.api import routes
 from channelsvc.api.schema import views
+from channelsvc.model.diagnosis import Diagnosis
 from channelsvc.model.intent.preset import Preset
-from channelsvc.model.observed.diagnosis import Diagnosis
 from channelsvc.model.observed.network import Port, Subnet
 from channelsvc.tests import certificates
 from channelsvc.tests.unit.client import base

@@ -12,7 +12,7 @@ from channelsvc.conductor.ports.port_scheduler import Placer
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.own_ports import OwnPorts
-from channelsvc.model.observed.diagnosis import HopName
+from channelsvc.model.diagnosis import HopName
 from channelsvc.model.observed.network import AddressPair
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor import stand_in

@@ -6,7 +6,7 @@ from channelsvc.model.intent import history
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.kinds import Backend
-from channelsvc.model.observed.status import Carrier
+from channelsvc.model.status import Carrier
 from channelsvc.model.wire import causes
 from channelsvc.model.wire.probe import (
     GuestPort,
