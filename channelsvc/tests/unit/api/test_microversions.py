@@ -1,7 +1,7 @@
 """A microversion gates fields, values and routes, by their marks alone.
 
-There is only 1.0 so far, so these tests serve 1.1 too, and mark some of
-today's fields as if it had added them.
+These tests serve one more microversion, and mark some of today's fields as if
+it had added them. Requests ask for today's, unless they pass ``NEW``.
 """
 
 import dataclasses
@@ -18,6 +18,8 @@ from channelsvc.model.base import Model, Since
 from channelsvc.model.intent import channel, http, kinds
 from channelsvc.tests import api
 
+TODAY = microversions.VERSIONS[-1]
+NEXT = f"1.{len(microversions.VERSIONS)}"
 NEW = {"headers": {"OpenStack-API-Version": "channel latest"}}
 CHANNELS = (
     views.ChannelCreate,
@@ -58,8 +60,9 @@ class MarkTest(testtools.TestCase):
 class MicroversionTest(api.ApiTestCase):
     def setUp(self):
         super().setUp()
+        self.session.headers[microversion.HEADER] = f"channel {TODAY}"
         for module in microversions, microversion:
-            self.patch(module, "VERSIONS", ["1.0", "1.1"])
+            self.patch(module, "VERSIONS", [*module.VERSIONS, NEXT])
         self.mark("idle_timeout", *CHANNELS)
         self.mark("backup", kinds.Backend)
         self.mark("rate_per_guest", channel.Limits)
@@ -77,7 +80,7 @@ class MicroversionTest(api.ApiTestCase):
             routes,
             "ROUTES",
             tuple(
-                dataclasses.replace(route, since="1.1")
+                dataclasses.replace(route, since=NEXT)
                 if route.path == "/v1/presets"
                 else route
                 for route in routes.ROUTES
@@ -90,11 +93,11 @@ class MicroversionTest(api.ApiTestCase):
     def mark(self, name, *models, **value):
         for model in models:
             field = model.model_fields[name]
-            since = Since("1.1", **value)
+            since = Since(NEXT, **value)
             self.patch(field, "metadata", [*field.metadata, since])
 
     def newer_channel(self, **fields):
-        """Return the path of a channel that uses what 1.1 added."""
+        """Return the path of a channel that uses what is newer."""
         body = api.channel_body(visibility="public", idle_timeout=7, **fields)
         made = self.call("POST", "/channels", body, **NEW)
         self.id = made["id"]
@@ -124,10 +127,12 @@ class MicroversionTest(api.ApiTestCase):
             "protocol": {"protocol": "tcp_udp"},
         }.items():
             request = "POST", "/channels", api.channel_body(**fields)
-            error = self.refused(400, "needs microversion 1.1", *request)
+            error = self.refused(400, f"needs microversion {NEXT}", *request)
             self.assertEqual(field, error["field"])
             self.call(*request, **NEW)
-        self.refused(400, "microversion 1.1", "GET", "/channels?enabled=true")
+        self.refused(
+            400, f"microversion {NEXT}", "GET", "/channels?enabled=true"
+        )
         self.assertEqual(
             3, len(self.call("GET", "/channels?enabled=true", **NEW))
         )
@@ -170,7 +175,7 @@ class MicroversionTest(api.ApiTestCase):
             "http.websocket": {"http": None},
         }.items():
             request = "PATCH", path, {"channel": patch}
-            error = self.refused(409, "with microversion 1.1", *request)
+            error = self.refused(409, f"with microversion {NEXT}", *request)
             self.assertEqual(field, error["field"])
             self.call(*request, **NEW)
         # With nothing newer in them, the old client may replace both.
@@ -202,5 +207,5 @@ class MicroversionTest(api.ApiTestCase):
                 ],
             )
         self.assertIn(
-            "microversion 1.1", create["idle_timeout"]["description"]
+            f"microversion {NEXT}", create["idle_timeout"]["description"]
         )
