@@ -62,7 +62,7 @@ class Task:
         expected: tuple[type[Exception], ...] = (),
     ) -> None:
         self.stopping = False
-        self._name = name
+        self.name = name
         self._work = work
         self._period = period
         self._spacing = spacing
@@ -128,6 +128,12 @@ class Task:
                 seconds = min(self.remaining(), threading.TIMEOUT_MAX)
                 self._changed.wait(seconds)
 
+    def recovered(self) -> None:
+        """Forget past failures. A long run calls this once it is working."""
+        if self._retry:
+            LOG.info("%s works again", self.name)
+        self._retry, self._last_error = 0, None
+
     def _attempt(self) -> float:
         """Do the work, and return the pause that its failure asks for."""
         try:
@@ -136,16 +142,14 @@ class Task:
         except Exception as error:
             failure = error
         else:
-            if self._retry:
-                LOG.info("%s works again", self._name)
-            self._retry, self._last_error = 0, None
+            self.recovered()
             return 0
         # Outside the handler, or oslo.log would repeat the error.
         if first_line(failure) != self._last_error and not self.stopping:
             expected = isinstance(failure, (TryAgain, *self._expected))
             LOG.warning(
                 "%s failed and will be retried: %s",
-                self._name,
+                self.name,
                 first_line(failure),
                 exc_info=None if expected else failure,
             )

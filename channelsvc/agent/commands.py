@@ -12,7 +12,7 @@ def find(program: str) -> str | None:
 
 
 def run(program: str, *arguments: str, script: str = "") -> str:
-    """Return a command's output, or raise ``OSError`` with its complaint."""
+    """Return a command's output, or raise ``OSError`` with its stderr."""
     if (found := find(program)) is None:
         raise OSError(f"{program} is not installed")
     try:

@@ -1,6 +1,6 @@
 """A many-to-many mapping that can be searched from either side."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class Index:
@@ -12,6 +12,9 @@ class Index:
 
     def __contains__(self, key: str) -> bool:
         return key in self._owners
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owners)
 
     def find(self, keys: Iterable[str]) -> set[str]:
         """Return the owners of any of these keys."""

@@ -1,9 +1,8 @@
-"""The agent's parts, and which of them wakes which."""
+"""The agent service: creates its parts, and wires them together."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 import contextlib
 import logging
-import threading
 import time
 
 from oslo_config import cfg
@@ -24,7 +23,7 @@ from channelsvc.agent.sync.fetcher import Fetcher
 from channelsvc.agent.sync.plan_file import PlanFile
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
-from channelsvc.background import Task, TryAgain
+from channelsvc.background import Task, TryAgain, run_briefly
 from channelsvc.host import privileges
 from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
@@ -114,7 +113,7 @@ class Agent:
             privileges.account(self._conf.agent.spawn_user)  # It must exist.
         with contextlib.ExitStack() as stack:
             stack.enter_context(state_dir.lock(self._conf.state_path))
-            stack.callback(self._save_at_last)
+            stack.callback(self._save_on_stop)
             for part in (self._relay, self._http, self._watcher):
                 stack.callback(part.stop)
                 part.start()
@@ -213,17 +212,10 @@ class Agent:
 
     def _unsubscribe(self) -> None:
         if server := self._hint_server:
-            _briefly(lambda: (server.stop(), server.wait()))
+            run_briefly(lambda: (server.stop(), server.wait()))
 
-    def _save_at_last(self) -> None:
+    def _save_on_stop(self) -> None:
         try:
             self._plan_file.save()
         except (OSError, TryAgain) as error:
             LOG.warning("The plan was not saved: %s", error)
-
-
-def _briefly(work: Callable[[], object]) -> None:
-    """Wait a little for work that a dead broker could hold up for good."""
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    thread.join(5)

@@ -1,4 +1,4 @@
-"""The bridge, put together."""
+"""The bridge service: creates its parts, and runs its event loop."""
 
 import asyncio
 import contextlib
@@ -15,11 +15,13 @@ from channelsvc.bridge.guests.registry import GuestRegistry
 from channelsvc.bridge.messages.calls import Calls
 from channelsvc.bridge.messages.journal import Journal
 from channelsvc.conf import bridge as options
+from channelsvc.host import unix_socket
 
 # Its number is the version of its format.
 _JOURNAL = "calls.1"
-_FAREWELL_SECONDS = 2.0
-_FAREWELL_CHECK = 0.01
+_BACKLOG = 1024
+_SHUTDOWN_SECONDS = 2.0
+_SHUTDOWN_POLL = 0.01
 
 
 class Bridge:
@@ -31,6 +33,7 @@ class Bridge:
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._thread: threading.Thread | None = None
+        self._acceptors: list[Acceptor] = []
         if not options.bus_groups(conf):
             return
         with contextlib.ExitStack() as stack:
@@ -42,36 +45,35 @@ class Bridge:
 
     def start(self) -> None:
         if self._thread is not None:
-            for section in self._sections.values():
-                section.bus.start()
+            for configured in self._buses.values():
+                configured.bus.start()
             self._calls.recover()
             self._thread.start()
 
     def stop(self) -> None:
-        """Fail the calls in flight, and hand back what guests have not had."""
+        """Fail the calls in progress, and requeue undelivered messages."""
         thread, self._thread = self._thread, None
         if thread is None:
             return
         if thread.is_alive():
             asyncio.run_coroutine_threadsafe(
-                self._take_leave(), self._loop
+                self._shutdown(), self._loop
             ).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
             thread.join()
-            for section in self._sections.values():
-                section.bus.stop()
+            for configured in self._buses.values():
+                configured.bus.stop()
         self._files.close()
 
     def _open(self, conf: cfg.ConfigOpts, stack: contextlib.ExitStack) -> None:
         group = conf.bridge
         loop = self._loop = asyncio.new_event_loop()
         stack.callback(loop.close)
-        self._sections = config.read(conf, loop)
-        place = state_dir.StateDirectory(conf.state_path)
-        stack.callback(place.close)
-        journal = Journal(place.directory / _JOURNAL)
+        self._buses = config.read(conf, loop)
+        directory = state_dir.claim(conf.state_path, stack)
+        journal = Journal(directory / _JOURNAL)
         stack.callback(journal.close)
-        self._calls = Calls(loop, self._sections, journal)
+        self._calls = Calls(loop, self._buses, journal)
         limits = Limits(
             group.max_message_bytes,
             group.max_message_depth,
@@ -80,7 +82,7 @@ class Bridge:
             group.guest_timeout,
         )
         self._registry = GuestRegistry(
-            GuestContext(loop, limits, self._sections, self._calls)
+            GuestContext(loop, limits, self._buses, self._calls)
         )
         self._control = Control(loop, self._registry)
         spawn_user = conf.agent.spawn_user if conf.agent.spawn else None
@@ -94,18 +96,19 @@ class Bridge:
                 self._registry.accept_from_relay,
             ),
         }
-        self._acceptors = [
-            Acceptor(loop, stack.enter_context(place.listen(name)), handler)
-            for name, handler in handlers.items()
-        ]
+        for name, handler in handlers.items():
+            # Anyone may connect, as each handler checks its peer's user.
+            sock = unix_socket.listen(directory / name, 0o666, _BACKLOG)
+            stack.enter_context(sock)
+            self._acceptors.append(Acceptor(loop, sock, handler))
 
-    async def _take_leave(self) -> None:
+    async def _shutdown(self) -> None:
         for acceptor in self._acceptors:
             acceptor.close()
         self._control.close()
         self._registry.close()
         # What the broker does not take in time stays in the journal.
-        deadline = self._loop.time() + _FAREWELL_SECONDS
-        await asyncio.sleep(_FAREWELL_CHECK)
+        deadline = self._loop.time() + _SHUTDOWN_SECONDS
+        await asyncio.sleep(_SHUTDOWN_POLL)
         while self._calls.unsent and self._loop.time() < deadline:
-            await asyncio.sleep(_FAREWELL_CHECK)
+            await asyncio.sleep(_SHUTDOWN_POLL)

@@ -1,6 +1,7 @@
-"""The bridge's directory: its lock, its sockets and who may use them."""
+"""The bridge's directory: its lock, and who may use its sockets."""
 
 from collections.abc import Callable
+import contextlib
 import logging
 import os
 import socket
@@ -11,33 +12,20 @@ from channelsvc.host.paths import Directory
 
 LOG = logging.getLogger(__name__)
 
-_BACKLOG = 1024
-
 Handler = Callable[[socket.socket], None]
 
 
-class StateDirectory:
-    """Held by one bridge at a time. Open it before dropping privileges."""
-
-    def __init__(self, state_path: str) -> None:
-        path = os.path.join(state_path, protocol.DIRECTORY)
-        os.makedirs(path, exist_ok=True)
-        self.directory = Directory(path)
-        self._lock = pid_lock.open_file(self.directory / protocol.PID_FILE)
-        if not pid_lock.try_lock(self._lock):
-            self.close()
-            raise OSError(
-                f"another bridge is running in {path}; stop it first"
-            )
-        pid_lock.write_pid(self._lock)
-
-    def listen(self, name: str) -> socket.socket:
-        """Listen for anyone. Guard the handler with ``restrict_to``."""
-        return unix_socket.listen(self.directory / name, 0o666, _BACKLOG)
-
-    def close(self) -> None:
-        os.close(self._lock)
-        self.directory.close()
+def claim(state_path: str, stack: contextlib.ExitStack) -> Directory:
+    """Open and lock the directory, until ``stack`` is closed."""
+    path = os.path.join(state_path, protocol.DIRECTORY)
+    os.makedirs(path, exist_ok=True)
+    directory = stack.enter_context(contextlib.closing(Directory(path)))
+    lock = pid_lock.open_file(directory / protocol.PID_FILE)
+    stack.callback(os.close, lock)
+    if not pid_lock.try_lock(lock):
+        raise OSError(f"another bridge is running in {path}; stop it first")
+    pid_lock.write_pid(lock)
+    return directory
 
 
 def restrict_to(option: str, user: str | None, handler: Handler) -> Handler:

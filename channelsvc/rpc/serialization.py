@@ -20,7 +20,6 @@ from channelsvc.model.wire.plan import (
     HostPlan,
     NetworkPlan,
     PlanRequest,
-    UnreadableBinding,
 )
 
 LOG = logging.getLogger(__name__)
@@ -71,58 +70,47 @@ def for_reader(newest_format: int, text: str) -> str:
 def _close_unreadable(plan: dict[str, Any], newest_format: int) -> HostPlan:
     """List as unreadable each binding that depends on an unreadable part."""
     networks, channels = plan.pop("networks", []), plan.pop("channels", [])
-    rest = _read(HostPlan, plan)
-    if rest and rest.format > newest_format:
-        LOG.error("Closing a plan of format %d; upgrade agents", rest.format)
-        rest = None
-    kept = {x["id"]: rest and _read(ChannelPlan, x) for x in channels}
+    known_format = plan.get("format", FORMAT) <= newest_format
+    if not known_format:
+        LOG.error(
+            "Closing a plan of format %s; upgrade agents", plan["format"]
+        )
+    whole = known_format and _readable(HostPlan, plan)
     revisions = {each["id"]: each["revision"] for each in channels}
-
-    def close(fields: dict[str, Any]) -> NetworkPlan:
-        bindings = fields.pop("bindings", [])
-        network = rest and _read(NetworkPlan, fields)
-        served, closed = [], []
+    kept = {
+        x["id"]: x for x in channels if whole and _readable(ChannelPlan, x)
+    }
+    for network in networks:
+        bindings = network.pop("bindings", [])
+        if not (readable := whole and _readable(NetworkPlan, network)):
+            for key in network.keys() - {"id", "revision", "anchors"}:
+                del network[key]
+        served, closed = [], network.setdefault("unreadable", [])
         for each in bindings:
             channel_id = each["channel_id"]
             if (
-                network
-                and kept[channel_id]
-                and (x := _read(BindingPlan, each))
+                readable
+                and channel_id in kept
+                and _readable(BindingPlan, each)
             ):
-                served.append(x)
+                served.append(each)
             else:
+                ids = {"id": each["id"], "revision": each["revision"]}
                 closed.append(
-                    UnreadableBinding(
-                        id=each["id"],
-                        revision=each["revision"],
-                        channel_revision=revisions[channel_id],
-                    )
+                    ids | {"channel_revision": revisions[channel_id]}
                 )
-        network = network or NetworkPlan(
-            id=fields["id"],
-            revision=fields["revision"],
-            anchors=fields.get("anchors", []),
-        )
-        return network.model_copy(
-            update={
-                # Staying behind makes the host ask again at each resync.
-                "revision": network.revision - bool(closed),
-                "bindings": served,
-                "unreadable": network.unreadable + closed,
-            }
-        )
-
-    return HostPlan(
-        format=newest_format,
-        networks=[close(each) for each in networks],
-        channels=[each for each in kept.values() if each],
-        refreshed=rest.refreshed if rest else [],
-    )
+        network["bindings"] = served
+        if len(served) < len(bindings):
+            # Staying behind makes the host ask again at each resync.
+            network["revision"] -= 1
+    parts = {"networks": networks, "channels": list(kept.values())}
+    rest = plan if whole else {"format": newest_format}
+    return HostPlan.model_validate_json(json.dumps(rest | parts))
 
 
-def _read(model: type[_Model], fields: dict[str, Any]) -> _Model | None:
+def _readable(model: type[base.Model], fields: dict[str, Any]) -> bool:
     try:
-        return model.model_validate_json(json.dumps(fields))
+        model.model_validate_json(json.dumps(fields))
     except pydantic.ValidationError as error:
         LOG.error(
             "Closing %s %s, whose %s this release cannot read; upgrade this "
@@ -131,4 +119,5 @@ def _read(model: type[_Model], fields: dict[str, Any]) -> _Model | None:
             fields.get("id", "as a whole"),
             base.field_path(error.errors()[0]["loc"]) or "content",
         )
-        return None
+        return False
+    return True

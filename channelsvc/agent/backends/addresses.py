@@ -38,7 +38,7 @@ class ResolvedChannel:
 def host_names(channel: ChannelPlan) -> set[str]:
     """Return the backends' hosts that need looking up."""
     return {
-        each.host for each in channel.backends if not _is_literal(each.host)
+        each.host for each in channel.backends if not is_literal(each.host)
     }
 
 
@@ -81,9 +81,7 @@ def resolve(
     the new settings: a slow name server must not delay a revocation.
     """
     found = {
-        each.host: (each.host,)
-        if _is_literal(each.host)
-        else answer(each.host)
+        each.host: (each.host,) if is_literal(each.host) else answer(each.host)
         for each in channel.backends
     }
     pending = None in found.values()
@@ -146,7 +144,7 @@ def _merged(cidrs: list[str]) -> list[object]:
     ]
 
 
-def _is_literal(host: str) -> bool:
+def is_literal(host: str) -> bool:
     try:
         ipaddress.ip_address(host)
     except ValueError:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from channelsvc.agent import commands
 from channelsvc.agent.sites import checksums, namespaces, site
-from channelsvc.host import netns
 from channelsvc.model.wire.plan import PortPlan
 
 DEVICE = "eth0"
@@ -72,7 +71,7 @@ class PortNamespace:
     def read(self) -> site.Namespace | None:
         try:
             with namespaces.opened(self.namespace) as descriptor:
-                return namespaces.look(self.namespace, descriptor)
+                return namespaces.read(self.namespace, descriptor)
         except OSError:
             if os.path.ismount(namespaces.path(self.namespace)):
                 raise
@@ -96,7 +95,7 @@ class PortNamespace:
     def configure(self, config: PortConfig, userspace: bool) -> None:
         """Set everything. Doing so again disturbs no connection."""
         _set_sysctls(_OUTSIDE, self.veth)
-        with namespaces.opened(self.namespace) as file, netns.entered(file):
+        with namespaces.entered(self.namespace):
             _set_sysctls(_INSIDE, DEVICE)
         if userspace:
             checksums.offload(self.namespace, DEVICE, on=False)

@@ -1,4 +1,4 @@
-"""virtio-serial ports on libvirt's domains. It needs the libvirt extra."""
+"""Plugs virtio-serial ports into domains. It needs the libvirt extra."""
 
 import contextlib
 from typing import Any

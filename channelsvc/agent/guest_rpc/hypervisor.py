@@ -1,4 +1,4 @@
-"""Servers that are on this host by being libvirt domains."""
+"""Follows libvirt's domains, and connects to their virtio-serial ports."""
 
 from collections.abc import Callable
 import importlib.util
@@ -47,7 +47,7 @@ def find(uri: str, on_change: Callable[[], None]) -> "Hypervisor | None":
     return Hypervisor(uri, on_change)
 
 
-def dial(path: str) -> socket.socket:
+def connect_socket(path: str) -> socket.socket:
     """Connect to a port's socket, and never through a symbolic link.
 
     QEMU can write in that directory, and must not be able to point the agent
@@ -79,7 +79,7 @@ class Hypervisor:
         self._wanted: dict[Port, Outcome] = {}
         self._connected: dict[Port, socket.socket] = {}
         self._released: set[Port] = set()
-        self._task = Task("Following libvirt", self._pass, _PERIOD)
+        self._task = Task("Following libvirt", self._sync, _PERIOD)
 
     def start(self) -> None:
         self._task.start()
@@ -112,7 +112,7 @@ class Hypervisor:
             self._released.add(port)
         self._task.trigger()
 
-    def _pass(self) -> None:
+    def _sync(self) -> None:
         try:
             servers = self._domains.list()
         except OSError as error:
@@ -138,7 +138,7 @@ class Hypervisor:
             path = self._domains.plug(*port)
             if path is None:
                 return SERVING  # Its casts wait until it is started.
-            return dial(path)
+            return connect_socket(path)
         except self._no_controller:
             return _NO_CONTROLLER
         except OSError as error:

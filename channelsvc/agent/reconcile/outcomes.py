@@ -20,9 +20,9 @@ Faults = dict[str | Listener | Endpoint, Outcome]
 
 # A namespace or a device went between looking and acting. An event follows.
 _GONE = (errno.ENOENT, errno.ENODEV, errno.ENETDOWN)
-_CHANGING = Outcome("waiting", "the network is being set up on a host")
+_SETTING_UP = Outcome("waiting", "the network is being set up on a host")
 # Seconds for which a site that is not ready counts as still being set up.
-_PATIENCE: dict[Kind, float] = {
+_GRACE: dict[Kind, float] = {
     "static": 3,
     "ovnmeta": 15,
     "qdhcp": 15,
@@ -50,7 +50,7 @@ def of_backends(channel: ResolvedChannel) -> Outcome:
 def of_sites(
     wanted: DesiredBinding, faults: Faults, routed: bool, waited: float
 ) -> Outcome:
-    """Judge all of a binding's sites; ``routed`` if a router serves it too."""
+    """Combine a binding's sites. ``routed`` is true if a router serves it."""
     outcomes = [
         _of_site(wanted, site, faults, waited)
         for site in wanted.sites
@@ -82,7 +82,7 @@ def cannot_listen(listener: Listener, error: OSError | str) -> Outcome:
     if isinstance(error, str):
         return Outcome("failed", f"cannot listen on {where}: {error}")
     if error.errno in _GONE:
-        return _CHANGING
+        return _SETTING_UP
     if error.errno == errno.EADDRINUSE:
         return Outcome(
             "failed",
@@ -95,7 +95,7 @@ def cannot_listen(listener: Listener, error: OSError | str) -> Outcome:
 
 def cannot_route(route: Endpoint, error: OSError) -> Outcome:
     if error.errno in _GONE:
-        return _CHANGING
+        return _SETTING_UP
     detail = f"cannot make the router serve {route.address}: {error.strerror}"
     return Outcome("failed", detail)
 
@@ -124,9 +124,9 @@ def _of_site(
                     "needs_port_mode",
                 )
     broken = of_listeners(wanted, site, faults)
-    patient = waited < _PATIENCE[site.kind]
-    if patient and (site.not_ready or _CHANGING in broken.values()):
-        return _CHANGING
+    in_grace = waited < _GRACE[site.kind]
+    if in_grace and (site.not_ready or _SETTING_UP in broken.values()):
+        return _SETTING_UP
     if site.not_ready:
         return site.not_ready
     if not broken:

@@ -1,4 +1,4 @@
-"""Deciding what to do about one network. Nothing here does any I/O."""
+"""Decides what to change in the relay for one network. No I/O."""
 
 from collections.abc import Iterator, Mapping
 import dataclasses
@@ -16,7 +16,7 @@ class DesiredBinding:
     binding: BindingPlan
     channel: ChannelPlan
     sites: list[Site]
-    #: False while a guest that connected would find nothing behind it.
+    #: False until the channel's backends, or HAProxy, are ready for guests.
     may_open: bool = True
 
     def listeners(self, site: Site) -> Iterator[Listener]:
@@ -43,7 +43,7 @@ class DesiredNetwork:
 
 @dataclasses.dataclass(slots=True)
 class AppliedNetwork:
-    """What the relay has of one network."""
+    """What the relay has been given of one network."""
 
     #: None when an earlier agent sent them.
     callers: bytes | None = None
@@ -53,10 +53,10 @@ class AppliedNetwork:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class ObservedNetwork:
-    """What one network has."""
+    """One network's state in the relay, checked against the host's sites."""
 
-    held: AppliedNetwork | None = None
-    #: Held listeners whose namespace or device is gone.
+    applied: AppliedNetwork | None = None
+    #: The listeners whose namespace or device is gone.
     orphaned: frozenset[Listener] = frozenset()
 
 
@@ -74,36 +74,36 @@ class Actions:
 
 
 def plan(desired: DesiredNetwork, observed: ObservedNetwork) -> Actions:
-    """Return the least that makes a network as it should be.
+    """Return the fewest actions that turn ``observed`` into ``desired``.
 
-    Until the plan is fresh that only ever adds, but for closing listeners
-    that hear nothing and would keep a deleted namespace alive.
+    Until the plan is fresh they only add, except for closing orphaned
+    listeners, which would keep a deleted namespace alive.
     """
-    held = observed.held or AppliedNetwork()
+    applied = observed.applied or AppliedNetwork()
     actions = Actions(desired.network_id, close=set(observed.orphaned))
     if not desired.bindings:
-        actions.remove_network = desired.fresh and observed.held is not None
+        actions.remove_network = desired.fresh and observed.applied is not None
         return actions
 
-    if observed.held is None or (
-        desired.fresh and held.callers != desired.callers
+    if observed.applied is None or (
+        desired.fresh and applied.callers != desired.callers
     ):
         actions.callers = desired.callers
     listeners: set[Listener] = set()
     for wanted in desired.bindings:
         binding = _for_relay(desired, wanted.binding)
-        before = held.bindings.get(binding.id)
+        before = applied.bindings.get(binding.id)
         if before is None or (desired.fresh and before != binding):
             actions.bind.append(binding)
-        its = {
+        needed = {
             each for site in wanted.sites for each in wanted.listeners(site)
         }
-        listeners |= its
+        listeners |= needed
         if wanted.may_open:
-            actions.open |= its - held.listeners
+            actions.open |= needed - applied.listeners
     if desired.fresh:
-        actions.close |= held.listeners - listeners
-        actions.unbind = held.bindings.keys() - {
+        actions.close |= applied.listeners - listeners
+        actions.unbind = applied.bindings.keys() - {
             wanted.binding.id for wanted in desired.bindings
         }
     return actions

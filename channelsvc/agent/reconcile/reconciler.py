@@ -261,14 +261,14 @@ class Reconciler:
     def _observed_state(
         self, driver: RelayDriver, network: DesiredNetwork
     ) -> ObservedNetwork:
-        held = driver.networks.get(network.network_id)
+        applied = driver.networks.get(network.network_id)
         namespace = self._parts.watcher.namespace
         orphaned = frozenset(
             each
-            for each in (held.listeners if held else ())
+            for each in (applied.listeners if applied else ())
             if not each.endpoint.exists_in(namespace(each.endpoint.namespace))
         )
-        return ObservedNetwork(held, orphaned)
+        return ObservedNetwork(applied, orphaned)
 
     def _upstream_outcomes(self, wanted: DesiredBinding) -> list[Outcome]:
         """Return the outcomes of the hops after a binding's listeners."""
@@ -291,8 +291,8 @@ class Reconciler:
             driver.remove_channels(self._unused_channels)
             for request in refresh_requests:
                 stored = self._parts.store.networks.get(request.network_id)
-                held = driver.networks.get(request.network_id)
-                if stored and held and held.callers == stored.callers:
+                applied = driver.networks.get(request.network_id)
+                if stored and applied and applied.callers == stored.callers:
                     driver.client.confirm_refresh(request)
         self._unused_channels = set()
         self._parts.gateway.mark_fresh()

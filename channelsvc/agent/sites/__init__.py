@@ -1,1 +1,1 @@
-"""Where a host can listen: the only code that knows OVN from OVS."""
+"""Finds where a host can listen. Only this code can tell OVN from OVS."""

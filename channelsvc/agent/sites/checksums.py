@@ -1,4 +1,4 @@
-"""Checksum offload, which Open vSwitch's userspace datapath does not finish.
+"""Turns off checksum offload, which OVS's userspace datapath does not do.
 
 A veth leaves checksums to the hardware. That datapath passes its packets on
 as they are, and guests drop them.
@@ -11,19 +11,18 @@ import socket
 import struct
 
 from channelsvc.agent.sites import namespaces
-from channelsvc.host import netns
 
 _SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
 
 
 def host_is_userspace() -> bool:
-    """Tell, with no access to Open vSwitch, by that datapath's own device."""
+    """Tell whether OVS uses the userspace datapath, by that one's device."""
     return namespaces.host_has("ovs-netdev")
 
 
 def offload(namespace: str, device: str, on: bool) -> None:
     """Do as ``ethtool -K DEVICE tx on|off`` does."""
-    with namespaces.opened(namespace) as descriptor, netns.entered(descriptor):
+    with namespaces.entered(namespace):
         sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     request = (ctypes.c_uint32 * 2)(_ETHTOOL_STXCSUM, on)
     address = ctypes.addressof(request)

@@ -1,4 +1,4 @@
-"""Hearing of names that come and go in the directory of namespaces."""
+"""Reports the names that appear in, and vanish from, a directory."""
 
 import ctypes
 import os
@@ -33,7 +33,7 @@ class DirectoryWatch:
         os.close(self._descriptor)
 
     def renew(self) -> bool:
-        """Follow whatever directory has the path now; say if it is another."""
+        """Watch the directory now at the path; say if it is a new one."""
         self._add(os.path.dirname(self._directory))
         before, self._watch = self._watch, self._add(self._directory)
         return self._watch != before

@@ -1,4 +1,4 @@
-"""Brief visits to a named namespace: to look, to listen and to route."""
+"""Reads a named namespace, and opens sockets and changes routes in it."""
 
 import collections
 from collections.abc import Iterator
@@ -46,7 +46,17 @@ def opened(name: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def look(name: str, descriptor: int) -> site.Namespace:
+@contextlib.contextmanager
+def entered(name: str, inode: int | None = None) -> Iterator[None]:
+    """Enter a namespace, unless ``inode`` shows that it was replaced."""
+    with opened(name) as descriptor:
+        if inode not in (None, os.fstat(descriptor).st_ino):
+            raise FileNotFoundError(errno.ENOENT, "the namespace was replaced")
+        with netns.entered(descriptor):
+            yield
+
+
+def read(name: str, descriptor: int) -> site.Namespace:
     """Read a namespace's devices, their addresses and our routes."""
     addresses = collections.defaultdict(list)
     routes = collections.defaultdict(list)
@@ -70,7 +80,7 @@ def listen(listener: site.Listener) -> socket.socket:
     """Return a bound socket, ready for the relay."""
     endpoint = listener.endpoint
     is_tcp = listener.transport == "tcp"
-    with _at(endpoint):
+    with entered(endpoint.namespace, endpoint.inode):
         sock = socket.socket(
             socket.AF_INET6 if ":" in endpoint.address else socket.AF_INET,
             socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM,
@@ -93,19 +103,16 @@ def listen(listener: site.Listener) -> socket.socket:
 
 
 def add_route(endpoint: site.Endpoint) -> None:
-    with _at(endpoint), netlink.Connection() as kernel:
+    with (
+        entered(endpoint.namespace, endpoint.inode),
+        netlink.Connection() as kernel,
+    ):
         kernel.add_local_route(endpoint.device, endpoint.address)
 
 
 def remove_route(endpoint: site.Endpoint) -> None:
-    with _at(endpoint), netlink.Connection() as kernel:
+    with (
+        entered(endpoint.namespace, endpoint.inode),
+        netlink.Connection() as kernel,
+    ):
         kernel.remove_local_route(endpoint.device, endpoint.address)
-
-
-@contextlib.contextmanager
-def _at(endpoint: site.Endpoint) -> Iterator[None]:
-    with opened(endpoint.namespace) as descriptor:
-        if os.fstat(descriptor).st_ino != endpoint.inode:
-            raise FileNotFoundError(errno.ENOENT, "the namespace was replaced")
-        with netns.entered(descriptor):
-            yield

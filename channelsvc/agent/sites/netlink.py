@@ -66,14 +66,14 @@ class Connection:
         self._socket.close()
 
     def links(self) -> Iterator[Link]:
-        for body in self._ask(_GET_LINK, _DUMP, bytes(_LINK.size)):
+        for body in self._request(_GET_LINK, _DUMP, bytes(_LINK.size)):
             _, _, index, flags, _ = _LINK.unpack_from(body)
             name = _find(body, _LINK.size, _IFLA_IFNAME).rstrip(b"\0")
             yield Link(index, os.fsdecode(name), bool(flags & _IFF_UP))
 
     def addresses(self) -> Iterator[tuple[int, str]]:
         """Yield each usable address with its device's index."""
-        for body in self._ask(_GET_ADDRESS, _DUMP, bytes(_ADDRESS.size)):
+        for body in self._request(_GET_ADDRESS, _DUMP, bytes(_ADDRESS.size)):
             family, _, flags, _, index = _ADDRESS.unpack_from(body)
             if family in _FAMILIES and not flags & _IFA_F_DADFAILED:
                 packed = _find(body, _ADDRESS.size, _IFA_LOCAL) or _find(
@@ -83,7 +83,7 @@ class Connection:
 
     def local_routes(self) -> Iterator[tuple[int, str]]:
         """Yield the device's index and the address of each route of ours."""
-        for body in self._ask(_GET_ROUTE, _DUMP, bytes(_ROUTE.size)):
+        for body in self._request(_GET_ROUTE, _DUMP, bytes(_ROUTE.size)):
             family, _, _, _, table, protocol, *_ = _ROUTE.unpack_from(body)
             ours = (table, protocol) == (_TABLE_LOCAL, ROUTE_PROTOCOL)
             if ours and family in _FAMILIES:
@@ -96,29 +96,31 @@ class Connection:
     def add_local_route(self, index: int, address: str) -> None:
         """Deliver an address locally, beside other devices' routes for it."""
         flags = _CREATE | _APPEND
-        self._do(_NEW_ROUTE, flags, _route(index, address), errno.EEXIST)
+        self._execute(_NEW_ROUTE, flags, _route(index, address), errno.EEXIST)
 
     def remove_local_route(self, index: int, address: str) -> None:
-        self._do(_DELETE_ROUTE, 0, _route(index, address), errno.ESRCH)
+        self._execute(_DELETE_ROUTE, 0, _route(index, address), errno.ESRCH)
 
-    def identify(self, descriptor: int) -> int:
-        """Return the number by which ``Events`` names another namespace."""
+    def nsid(self, descriptor: int) -> int:
+        """Return the id by which ``Events`` names another namespace."""
         body = _FAMILY + _pack(_NETNSA_FD, _INTEGER.pack(descriptor))
-        any_number = _pack(_NETNSA_NSID, _INTEGER.pack(-1))
-        self._do(_NEW_NSID, 0, body + any_number, errno.EEXIST)
-        (answer,) = self._ask(_GET_NSID, _ACK, body)
+        any_nsid = _pack(_NETNSA_NSID, _INTEGER.pack(-1))
+        self._execute(_NEW_NSID, 0, body + any_nsid, errno.EEXIST)
+        (answer,) = self._request(_GET_NSID, _ACK, body)
         return int(
             _INTEGER.unpack(_find(answer, len(_FAMILY), _NETNSA_NSID))[0]
         )
 
-    def _do(self, kind: int, flags: int, body: bytes, harmless: int) -> None:
+    def _execute(
+        self, kind: int, flags: int, body: bytes, harmless: int
+    ) -> None:
         try:
-            self._ask(kind, flags | _ACK, body)
+            self._request(kind, flags | _ACK, body)
         except OSError as error:
             if error.errno != harmless:
                 raise
 
-    def _ask(self, kind: int, flags: int, body: bytes) -> list[bytes]:
+    def _request(self, kind: int, flags: int, body: bytes) -> list[bytes]:
         length = _HEADER.size + len(body)
         self._socket.send(
             _HEADER.pack(length, kind, flags | _REQUEST, 0, 0) + body
@@ -138,7 +140,7 @@ class Connection:
 
 
 class Events:
-    """Tells which identified namespaces changed, through one socket.
+    """Reports changes in every namespace that has an id, on one socket.
 
     A socket inside each would keep it alive after Neutron deleted it.
     """
@@ -163,8 +165,8 @@ class Events:
         self._socket.close()
 
     def read(self) -> set[int] | None:
-        """Return the namespaces' numbers, or None if events were lost."""
-        numbers: set[int] = set()
+        """Return the changed namespaces' ids, or None if events were lost."""
+        nsids: set[int] = set()
         # Bounded, so that a busy host's own routes cannot starve the rest.
         for _ in range(4096):
             try:
@@ -175,8 +177,8 @@ class Events:
                 if error.errno == errno.ENOBUFS:
                     return None
                 raise
-            numbers.update(_INTEGER.unpack(data)[0] for _, _, data in extras)
-        return numbers
+            nsids.update(_INTEGER.unpack(data)[0] for _, _, data in extras)
+        return nsids
 
 
 _FAMILIES = (socket.AF_INET, socket.AF_INET6)

@@ -1,4 +1,4 @@
-"""What a namespace holds, and the sites that follow from that. No I/O."""
+"""Describes namespaces, and works out the sites in them. No I/O."""
 
 import dataclasses
 import json
@@ -65,7 +65,7 @@ class Namespace:
     """A named namespace, as last seen."""
 
     name: str
-    #: Tells it from an earlier one of that name while anything holds that.
+    #: Tells it from an earlier namespace of the same name.
     inode: int
     devices: tuple[Device, ...] = ()
     #: Why it cannot be entered.
@@ -73,7 +73,7 @@ class Namespace:
 
 
 class Endpoint(NamedTuple):
-    """An address in one life of a namespace, on one device or on any (0)."""
+    """An address in one particular namespace, on one device or on any (0)."""
 
     namespace: str
     inode: int
@@ -81,7 +81,7 @@ class Endpoint(NamedTuple):
     address: str
 
     def exists_in(self, namespace: Namespace | None) -> bool:
-        """Tell whether a socket bound here could still hear anything."""
+        """Tell whether a socket bound here could still receive anything."""
         return (
             namespace is not None
             and namespace.inode == self.inode
@@ -114,7 +114,7 @@ class Listener(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Site:
-    """A place where one network's guests can be heard."""
+    """A place where this host can listen for one network's guests."""
 
     kind: Kind
     #: Where to listen, which can begin before the address is there.
@@ -162,7 +162,7 @@ def _not_ready(kind: Kind) -> Outcome:
 
 
 def _plain_site(namespace: Namespace, kind: Kind) -> Site:
-    """A namespace that serves one network and holds the address itself."""
+    """Return the site of a namespace that has the address itself."""
     if namespace.fault:
         detail = f"the network's namespace cannot be used: {namespace.fault}"
         return Site(kind, not_ready=Outcome("failed", detail))
@@ -183,7 +183,7 @@ def _plain_site(namespace: Namespace, kind: Kind) -> Site:
 
 
 def _router_site(namespace: Namespace, device: Device) -> Site:
-    """One network's device in a router, which has no link-local address."""
+    """Return the site of one network's device in a router."""
     place = namespace.name, namespace.inode, device.index
     # Follow the router's own addresses. A standby of an HA router has none,
     # and must not answer ARP for ours with the MAC that the primary uses.

@@ -1,4 +1,4 @@
-"""Keeping an up-to-date picture of the host's named namespaces."""
+"""Tracks the host's named namespaces, and the sites in them."""
 
 import collections
 from collections.abc import Callable, Iterable
@@ -10,8 +10,10 @@ import select
 import threading
 import time
 
+from channelsvc.agent.index import Index
 from channelsvc.agent.sites import namespaces, netlink, site
 from channelsvc.agent.sites.inotify import DirectoryWatch
+from channelsvc.background import Task
 from channelsvc.host import netns
 
 LOG = logging.getLogger(__name__)
@@ -41,30 +43,29 @@ class NamespaceWatcher:
         self._on_change = on_change
         self._lock = threading.Lock()
         self._namespaces: dict[str, site.Namespace] = {}
-        # By anchor, then by namespace: a port can move between two routers.
+        # By namespace, then by anchor: a port can move between two routers.
         self._sites: dict[str, dict[str, site.Site]] = {}
-        self._numbers: dict[str, int] = {}
-        self._named: dict[int, set[str]] = {}
+        self._by_anchor, self._by_nsid = Index(), Index()
         self._broken: set[str] = set()
         self._unread: collections.deque[str] = collections.deque()
         self._resources = contextlib.ExitStack()
-        self._thread = threading.Thread(
-            target=self._run, name="watcher", daemon=True
-        )
+        self._poller = select.poll()
+        self._check_at = time.monotonic() + CHECK_INTERVAL
+        self._task = Task("Watching namespaces", self._poll, period=0)
 
     def namespace(self, name: str) -> site.Namespace | None:
         return self._namespaces.get(name)
 
     def anchors(self) -> set[str]:
         with self._lock:
-            return set(self._sites)
+            return set(self._by_anchor)
 
     def sites(self, anchors: Iterable[str]) -> list[site.Site]:
         with self._lock:
             return [
-                found
+                self._sites[name][anchor]
                 for anchor in anchors
-                for found in self._sites.get(anchor, {}).values()
+                for name in sorted(self._by_anchor.find([anchor]))
             ]
 
     def start(self) -> None:
@@ -80,78 +81,60 @@ class NamespaceWatcher:
                     "with CAP_SYS_ADMIN, CAP_NET_ADMIN and CAP_NET_BROADCAST"
                 ) from None
             self._kernel = stack.enter_context(netlink.Connection())
-            self._names = stack.enter_context(
+            self._directory = stack.enter_context(
                 contextlib.closing(DirectoryWatch(netns.DIRECTORY))
             )
-            # Polling it tells of mounts: a name appears before its mount.
+            # Polled for mounts, as a name appears before it is mounted.
             self._mounts = stack.enter_context(
                 open("/proc/thread-self/mountinfo", "rb")
             )
             self._interrupt = os.eventfd(0)
             stack.callback(os.close, self._interrupt)
-            self._read(self._everything())
+            self._poller.register(self._mounts, select.POLLPRI)
+            for source in (self._events, self._directory, self._interrupt):
+                self._poller.register(source, select.POLLIN)
+            self._read(self._all_names())
             self._resources = stack.pop_all()
-        self._thread.start()
+        self._task.start()
 
     def stop(self) -> None:
-        if self._thread.is_alive():
-            os.eventfd_write(self._interrupt, 1)
-            self._thread.join()
+        self._task.stop(None, lambda: os.eventfd_write(self._interrupt, 1))
         self._resources.close()
 
-    def _run(self) -> None:
-        poller = select.poll()
-        poller.register(self._mounts, select.POLLPRI)
-        for source in (self._events, self._names, self._interrupt):
-            poller.register(source, select.POLLIN)
-        check_at = time.monotonic() + CHECK_INTERVAL
-        while True:
-            left = max(0, check_at - time.monotonic())
-            ready = dict(poller.poll(left * 1000))
-            if self._interrupt in ready:
-                return
-            try:
-                if time.monotonic() >= check_at:
-                    check_at = time.monotonic() + CHECK_INTERVAL
-                    self._read(self._suspects())
-                self._read(self._heard_of(ready))
-            except Exception:
-                LOG.exception("Could not follow the namespaces")
-                time.sleep(1)
+    def _poll(self) -> None:
+        left = max(0, self._check_at - time.monotonic())
+        ready = dict(self._poller.poll(left * 1000))
+        if time.monotonic() >= self._check_at:
+            self._check_at = time.monotonic() + CHECK_INTERVAL
+            self._read(self._names_to_recheck())
+        self._read(self._names_from_events(ready))
 
-    def _heard_of(self, ready: dict[int, int]) -> set[str]:
+    def _names_from_events(self, ready: dict[int, int]) -> set[str]:
         names: set[str] = set()
         if self._mounts.fileno() in ready:
             names |= self._broken
-            if self._names.renew():
-                return self._everything()
-        if self._names.fileno() in ready:
-            if (changed := self._names.read()) is None:
-                return self._everything()
+            if self._directory.renew():
+                return self._all_names()
+        if self._directory.fileno() in ready:
+            if (changed := self._directory.read()) is None:
+                return self._all_names()
             names |= changed
         if self._events.fileno() in ready:
-            if (numbers := self._events.read()) is None:
-                return self._everything()
-            for number in numbers:
-                names.update(self._named.get(number, ()))
+            if (nsids := self._events.read()) is None:
+                return self._all_names()
+            names |= self._by_nsid.find(map(str, nsids))
         return names
 
-    def _everything(self) -> set[str]:
-        names = set(self._namespaces)
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            # Other names cannot be in a plan, nor be put in a report.
-            names.update(filter(str.isprintable, os.listdir(netns.DIRECTORY)))
-        return names
+    def _all_names(self) -> set[str]:
+        return namespaces.names().union(self._namespaces)
 
-    def _suspects(self) -> set[str]:
+    def _names_to_recheck(self) -> set[str]:
         names = set(self._broken)
-        for name in self._everything():
+        for name in self._all_names():
             known = self._namespaces.get(name)
             try:
-                if (
-                    not known
-                    or known.inode != os.stat(namespaces.path(name)).st_ino
-                ):
+                inode = os.stat(namespaces.path(name)).st_ino
+                if not known or known.inode != inode:
                     names.add(name)
             except OSError:
                 names.add(name)
@@ -163,60 +146,47 @@ class NamespaceWatcher:
 
     def _read(self, names: Iterable[str]) -> None:
         for name in filter(str.isprintable, names):
-            now, number = self._look(name)
-            self._renumber(name, number)
-            before = self._namespaces.get(name)
+            now, before = self._read_one(name), self._namespaces.get(name)
             if now != before:
-                self._on_change(name, *self._replace(name, before, now))
+                self._on_change(name, *self._replace(name, now))
 
-    def _look(self, name: str) -> tuple[site.Namespace | None, int | None]:
+    def _read_one(self, name: str) -> site.Namespace | None:
         try:
             with namespaces.opened(name) as descriptor:
-                # Identify it first, so that no change falls in between.
-                number = self._kernel.identify(descriptor)
-                return namespaces.look(name, descriptor), number
+                # Subscribe first, so that no change falls in between.
+                nsid = self._kernel.nsid(descriptor)
+                self._by_nsid.replace(name, [str(nsid)])
+                return namespaces.read(name, descriptor)
         except OSError as error:
-            if not os.path.lexists(namespaces.path(name)):
-                return None, None
+            exists = os.path.lexists(namespaces.path(name))
             before = self._namespaces.get(name)
-            if before and error.errno not in (*_FAULTS, errno.ENOENT):
+            if (
+                exists
+                and before
+                and error.errno not in (*_FAULTS, errno.ENOENT)
+            ):
                 # Being short of descriptors, say, is no reason to close its
                 # listeners. The periodic check comes back to it.
                 LOG.warning("Cannot read namespace %s: %s", name, error)
                 self._unread.appendleft(name)
-                return before, self._numbers.get(name)
+                return before
+            self._by_nsid.replace(name, ())
             fault = _FAULTS.get(error.errno or 0, error.strerror or str(error))
-            return site.Namespace(name, 0, fault=fault), None
-
-    def _renumber(self, name: str, number: int | None) -> None:
-        if (old := self._numbers.pop(name, None)) is not None:
-            self._named[old].discard(name)
-            if not self._named[old]:
-                del self._named[old]
-        if number is not None:
-            self._numbers[name] = number
-            self._named.setdefault(number, set()).add(name)
+            return site.Namespace(name, 0, fault=fault) if exists else None
 
     def _replace(
-        self,
-        name: str,
-        before: site.Namespace | None,
-        now: site.Namespace | None,
+        self, name: str, now: site.Namespace | None
     ) -> tuple[set[str], set[str]]:
-        old = site.find(before) if before else {}
+        """Store a namespace; return its anchors from before and from now."""
         new = site.find(now) if now else {}
         self._broken.discard(name)
         with self._lock:
+            old = self._sites.pop(name, {})
+            self._by_anchor.replace(name, new)
             if now is None:
                 del self._namespaces[name]
             else:
-                self._namespaces[name] = now
+                self._namespaces[name], self._sites[name] = now, new
                 if now.fault:
                     self._broken.add(name)
-            for anchor in old:
-                del self._sites[anchor][name]
-                if not self._sites[anchor]:
-                    del self._sites[anchor]
-            for anchor, found in new.items():
-                self._sites.setdefault(anchor, {})[name] = found
         return set(old), set(new)

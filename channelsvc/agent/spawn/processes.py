@@ -1,4 +1,4 @@
-"""Processes that the agent starts, and that outlive it."""
+"""Starts, finds and stops the processes that outlive the agent."""
 
 from collections.abc import Sequence
 import contextlib
@@ -43,8 +43,8 @@ class Process:
         for child in self._children:
             child.poll()  # Leaves no zombie.
         try:
-            pid, birth = self._record.read_text().split()
-            return int(pid) if _birth(int(pid)) == birth else None
+            pid, started = self._record.read_text().split()
+            return int(pid) if _start_time(int(pid)) == started else None
         except (FileNotFoundError, ValueError):
             return None
 
@@ -90,16 +90,16 @@ class Process:
             raise
 
     def adopt(self, pid: int) -> None:
-        """Record that this process now plays the part."""
-        if birth := _birth(pid):
-            state_dir.replace(self._record, f"{pid} {birth}\n".encode())
+        """Record ``pid`` as this process."""
+        if started := _start_time(pid):
+            state_dir.replace(self._record, f"{pid} {started}\n".encode())
 
     def wait(
         self, timeout: float | None, interrupt: int | None = None
     ) -> bool:
         """Wait for its end, or for a descriptor; say whether it has ended."""
         with contextlib.ExitStack() as stack:
-            if (handle := self._open(stack)) is None:
+            if (handle := self._pidfd(stack)) is None:
                 return True
             poller = select.poll()
             poller.register(handle, select.POLLIN)
@@ -111,7 +111,7 @@ class Process:
     def signal(self, number: int) -> None:
         """Send it a signal, if it is running."""
         with contextlib.ExitStack() as stack:
-            if (handle := self._open(stack)) is not None:
+            if (handle := self._pidfd(stack)) is not None:
                 with contextlib.suppress(ProcessLookupError):
                     signal.pidfd_send_signal(handle, number)
 
@@ -139,8 +139,8 @@ class Process:
             return ""
         return tail.strip().rpartition("\n")[2]
 
-    def _open(self, stack: contextlib.ExitStack) -> int | None:
-        """Return a descriptor that stands for this very process."""
+    def _pidfd(self, stack: contextlib.ExitStack) -> int | None:
+        """Return a pidfd, which a recycled pid cannot redirect."""
         if (pid := self.pid) is None:
             return None
         try:
@@ -188,8 +188,8 @@ def _stop(state_path: str, name: str) -> bool:
     return stopped
 
 
-def _birth(pid: int) -> str | None:
-    """Return what tells a live process from any other with its pid."""
+def _start_time(pid: int) -> str | None:
+    """Return the boot id and start time of a process, or None if it ended."""
     try:
         status = pathlib.Path(f"/proc/{pid}/stat").read_bytes()
     except (FileNotFoundError, ProcessLookupError):

@@ -1,6 +1,6 @@
 """Fetches plans from the conductors, in background threads."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 import logging
 import random
 import time
@@ -96,8 +96,8 @@ class Fetcher:
             with self._store.lock:
                 networks = set(self._store.networks)
         try:
-            for request in self._requests(anchors, networks, resync_due):
-                self._ask(request, self._timeout)
+            for part in self._parts(anchors, networks, resync_due):
+                self._ask(*part, self._timeout)
         except Exception:
             self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
             raise
@@ -107,10 +107,10 @@ class Fetcher:
             self._store.forget_siteless(self._all_anchors())
         self.task.trigger(self._resync_at - self._clock())
 
-    def _requests(
+    def _parts(
         self, anchors: set[str], networks: set[str], even_empty: bool
-    ) -> Iterator[PlanRequest]:
-        """Yield requests that cover each anchor and each network."""
+    ) -> Iterator[tuple[list[str], set[str]]]:
+        """Split anchors and networks into what one request should hold."""
         gateway = gateway_anchor(self._conf.host)
         ordered = sorted(anchors)
         for start in range(0, len(ordered), ANCHORS_PER_REQUEST):
@@ -119,24 +119,23 @@ class Fetcher:
             if gateway in part:
                 covered |= networks - self._store.networks_at(anchors)
             networks = networks - covered
-            yield self._request(part, covered)
+            yield part, covered
         if self._store.revisions(networks) or (even_empty and not anchors):
-            yield self._request([], networks)
+            yield [], networks
 
-    def _request(
+    def _ask(
         self,
         anchors: list[str],
-        networks: Iterable[str],
-        refresh: Iterable[str] = (),
-    ) -> PlanRequest:
-        return PlanRequest(
+        networks: Collection[str],
+        timeout: float,
+        refresh: bool = False,
+    ) -> HostPlan:
+        request = PlanRequest(
             host=self._conf.host,
             anchors=anchors,
             known=self._store.revisions(networks),
-            refresh=list(refresh),
+            refresh=list(networks) if refresh else [],
         )
-
-    def _ask(self, request: PlanRequest, timeout: float) -> HostPlan:
         asked_at = self._clock()
         answer = self._conductor.get_plan(request, timeout)
         self._store.accept(answer, asked_at)
@@ -150,7 +149,7 @@ class Fetcher:
         if not (wanted and self._store.fresh):
             return
         try:
-            answer = self._ask(self._request([], wanted, wanted), rpc.TIMEOUT)
+            answer = self._ask([], wanted, rpc.TIMEOUT, refresh=True)
         except rpc.Unavailable as error:
             # The callers are told to retry, and the relay asks again.
             LOG.debug("Cannot refresh %s: %s", ", ".join(wanted), error)

@@ -35,7 +35,11 @@ def read(
             if not exchanges:
                 raise ValueError("exchanges must list at least one")
             bus = _bus(name, conf, conf[group].transport_url, loop)
-        except (ValueError, RuntimeError, cfg.Error) as error:
+        except (
+            ValueError,
+            cfg.Error,
+            oslo_messaging.DriverLoadFailure,
+        ) as error:
             raise ValueError(f"[{group}] {error}") from None
         sections[name] = ConfiguredBus(bus, exchanges)
     return sections

@@ -6,7 +6,7 @@ import encodings.idna  # noqa: F401
 import functools
 from typing import Any
 
-# Like the codec above, it would else be imported by the first connection,
+# Like the codec above, it would otherwise be imported on first connecting,
 # when privileges are gone and the interpreter's files may be out of reach.
 import kombu.transport.pyamqp  # noqa: F401
 from oslo_config import cfg
@@ -19,7 +19,7 @@ from channelsvc.bridge.bus.worker import Broker
 
 
 class RabbitBus:
-    """A ``base.Bus``."""
+    """A ``base.Bus`` with one connection to consume, and one to publish."""
 
     def __init__(
         self,
@@ -28,8 +28,8 @@ class RabbitBus:
         url: oslo_messaging.TransportURL,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
-        # The driver's view of the options includes the URL's overrides.
-        self._conf = impl_rabbit.RabbitDriver(conf, url).conf
+        # The transport's view of the options includes the URL's overrides.
+        self._conf = oslo_messaging.get_rpc_transport(conf, url).conf
         self._url = url
         topology = Topology(self._conf.oslo_messaging_rabbit)
         broker = Broker(name, self._connect, topology, loop)
@@ -45,8 +45,8 @@ class RabbitBus:
         self._publisher.start()
 
     def stop(self) -> None:
-        self._consumer.stop()
-        self._publisher.stop()
+        self._consumer.close()
+        self._publisher.close()
 
     def declare(self, queues: tuple[base.Queue, ...]) -> base.QueueDeclaration:
         lease = consumer.QueueDeclaration(self._consumer, queues)
@@ -72,7 +72,10 @@ class RabbitBus:
         )
 
     def _connect(self) -> Any:
-        """Let oslo.messaging see to TLS, log-in and the choice of a host."""
+        """Let oslo.messaging handle TLS, log-in and the choice of a host.
+
+        This class of the library's is private, and has no public equivalent.
+        """
         return impl_rabbit.Connection(
             self._conf, self._url, common.PURPOSE_LISTEN, retry=0
         ).connection

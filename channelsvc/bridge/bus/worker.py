@@ -9,22 +9,19 @@ import heapq
 import itertools
 import logging
 import os
-import random
 import select
-import threading
 import time
 from typing import Any
 
 import amqp
 
+from channelsvc.background import Task
 from channelsvc.bridge.bus.topology import Topology
 
 LOG = logging.getLogger(__name__)
 
 Job = Callable[[], None]
 
-_FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 5.0
 _HEARTBEAT_CHECK = 0.5
 
 
@@ -39,14 +36,14 @@ class Broker:
     loop: asyncio.AbstractEventLoop
 
 
-class Worker:
+class Worker(Task):
     """Connects, runs jobs and reads the connection; and connects again.
 
-    Jobs also run while there is no connection, so each must look.
+    Jobs also run while there is no connection, so each must check.
     """
 
     def __init__(self, name: str, broker: Broker) -> None:
-        self._name = name
+        super().__init__(name, self._connect_and_serve, expected=(Exception,))
         self._connect = broker.connect
         self._topology = broker.topology
         self._loop = broker.loop
@@ -57,26 +54,17 @@ class Worker:
         self._jobs: collections.deque[Job] = collections.deque()
         self._timers: list[tuple[float, int, Job]] = []
         self._order = itertools.count()
-        self._bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        self._stopping = False
-        self._thread = threading.Thread(
-            target=self._run, name=name, daemon=True
-        )
+        self._wakeup = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
 
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self, patience: float = 5) -> None:
+    def close(self) -> None:
         """Run the jobs that wait, and disconnect. Submit none afterwards."""
-        self.submit(self._finish)
-        self._thread.join(patience)
-        if not self._thread.is_alive():
-            os.close(self._bell)
+        if self.stop(5, lambda: os.eventfd_write(self._wakeup, 1)):
+            os.close(self._wakeup)
 
     def submit(self, job: Job) -> None:
         """Run a job in the thread, after those submitted before it."""
         self._jobs.append(job)
-        os.eventfd_write(self._bell, 1)
+        os.eventfd_write(self._wakeup, 1)
 
     def later(self, delay: float, job: Job) -> None:
         """From the thread: run a job later, if this connection lasts."""
@@ -89,40 +77,34 @@ class Worker:
     def on_disconnect(self) -> None:
         """For subclasses: what was under way is lost."""
 
-    def _finish(self) -> None:
-        self._stopping = True
+    def idle(self) -> None:
+        """Keep running jobs until it is time to connect again."""
+        self._run_jobs()
+        if not self.stopping:
+            poller = select.poll()
+            poller.register(self._wakeup, select.POLLIN)
+            poller.poll(max(self.remaining(), 0) * 1000)
 
-    def _run(self) -> None:
-        pause, complaint = _FIRST_PAUSE, ""
-        while not self._stopping:
-            try:
-                with contextlib.ExitStack() as stack:
-                    self._open(stack)
-                    pause, complaint = _FIRST_PAUSE, ""
-                    self._serve()
-            except Exception as error:
-                if repr(error) != complaint:
-                    LOG.warning("%s is reconnecting: %r", self._name, error)
-                complaint = repr(error)
-            # Jitter keeps a cloud's bridges from returning in step.
-            self._idle(pause * random.uniform(0.5, 1))
-            pause = min(pause * 2, _LONGEST_PAUSE)
-
-    def _open(self, stack: contextlib.ExitStack) -> None:
+    def _connect_and_serve(self) -> None:
         owner = self._connect()
-        stack.callback(self._close, owner)
-        self.connection = owner.connection
-        # Waiting for each confirmation would let one guest hold up the rest.
-        self.connection.confirm_publish = False
-        self._declaring = self.connection.channel()
-        LOG.info("%s is connected", self._name)
-        self.on_connect()
+        try:
+            self.connection = owner.connection
+            # Waiting for confirmations would let one guest hold up the rest.
+            self.connection.confirm_publish = False
+            self._declaring = self.connection.channel()
+            LOG.info("%s is connected", self.name)
+            self.recovered()
+            self.on_connect()
+            self._serve()
+            self._run_jobs()
+        finally:
+            self._close(owner)
 
     def _close(self, owner: Any) -> None:
         connection, self.connection = self.connection, None
         self._timers.clear()
         self.on_disconnect()
-        if self._stopping:
+        if self.stopping:
             # The handshake makes sure that the last acknowledgements are in.
             with contextlib.suppress(OSError, amqp.AMQPError):
                 connection.close()
@@ -132,16 +114,16 @@ class Worker:
         sock = self.connection.sock
         poller = select.poll()
         poller.register(sock, select.POLLIN)
-        poller.register(self._bell, select.POLLIN)
+        poller.register(self._wakeup, select.POLLIN)
         # TLS can hold bytes that poll knows nothing of.
         decrypted = getattr(sock, "pending", lambda: 0)
         self._check_heartbeat()
-        while not self._stopping:
+        while not self.stopping:
             wait = max(self._timers[0][0] - time.monotonic(), 0)
             ready = dict(poller.poll(0 if decrypted() else wait * 1000))
             if decrypted() or sock.fileno() in ready:
                 self._read()
-            if self._bell in ready:
+            if self._wakeup in ready:
                 self._run_jobs()
             if self._timers[0][0] <= time.monotonic():
                 heapq.heappop(self._timers)[2]()
@@ -165,17 +147,8 @@ class Worker:
         self.later(_HEARTBEAT_CHECK, self._check_heartbeat)
         self.connection.heartbeat_tick()
 
-    def _idle(self, seconds: float) -> None:
-        poller = select.poll()
-        poller.register(self._bell, select.POLLIN)
-        until = time.monotonic() + seconds
-        while not self._stopping and (left := until - time.monotonic()) > 0:
-            self._run_jobs()
-            if not self._stopping:
-                poller.poll(left * 1000)
-
     def _run_jobs(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            os.eventfd_read(self._bell)
+            os.eventfd_read(self._wakeup)
         while self._jobs:
             self._jobs.popleft()()

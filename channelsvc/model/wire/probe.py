@@ -7,13 +7,7 @@ import pydantic
 from channelsvc.model.base import Model
 
 
-class _Answer(Model):
-    """Ignores unknown fields, which Neutron or a newer release may add."""
-
-    model_config = pydantic.ConfigDict(extra="ignore")
-
-
-class Attempt(_Answer):
+class Attempt(Model):
     """The result of connecting to one address and port of one backend."""
 
     host: str
@@ -25,7 +19,7 @@ class Attempt(_Answer):
     detail: str = ""
 
 
-class Probe(_Answer):
+class Probe(Model):
     """A binding as one host sees it now."""
 
     #: The relay's and HAProxy's reasons for refusals over a limit, lately.
@@ -41,7 +35,11 @@ class Probe(_Answer):
     untried: int = 0
 
 
-class SecurityRule(_Answer):
+class SecurityRule(Model):
+    """The part of Neutron's rule that decides what a guest may send."""
+
+    model_config = pydantic.ConfigDict(extra="ignore")
+
     direction: str
     ethertype: str
     protocol: str | None = None
@@ -52,7 +50,7 @@ class SecurityRule(_Answer):
     remote_address_group_id: str | None = None
 
 
-class GuestSubnet(_Answer):
+class GuestSubnet(Model):
     id: str
     cidr: str
     enable_dhcp: bool
@@ -65,7 +63,7 @@ class GuestSubnet(_Answer):
     has_router: bool = False
 
 
-class GuestPort(_Answer):
+class GuestPort(Model):
     """A guest's port, with all that decides where it can send."""
 
     id: str

@@ -25,7 +25,8 @@ STATE_FILE = "servers.state"
 #: A channel's proxy is called this, followed by its id.
 PROXY_PREFIX = "channel-"
 
-# The fields of the relay's authority TLV, in order.
+# The fields of the relay's authority TLV, in order. Renaming a variable
+# changes the digest, which makes an upgraded agent reload HAProxy.
 _AUTHORITY = (
     "verdict",
     "channel_id",

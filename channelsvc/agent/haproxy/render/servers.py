@@ -8,6 +8,7 @@ import string
 import urllib.parse
 import zlib
 
+from channelsvc.agent.backends.addresses import is_literal
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.render import quoting
 from channelsvc.model.intent.http import Tls
@@ -170,7 +171,5 @@ def _server(channel: HttpChannel, server: Server, scale: int) -> Iterator[str]:
     if tls := channel.http.tls:
         name = (tls.server_name or backend.host).rstrip(".")
         yield f"verifyhost {quoting.word(name)}"
-        try:
-            ipaddress.ip_address(name)
-        except ValueError:
+        if not is_literal(name):
             yield f"sni str({name}) check-sni {name}"

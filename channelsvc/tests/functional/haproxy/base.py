@@ -90,18 +90,16 @@ class HAProxyTestCase(base.SealedTestCase):
     def connect(
         self,
         channel_id=CHANNEL,
-        verdict="ok",
-        allowance="guest",
+        action="ok",
+        guest_id="guest",
         source="10.0.0.10",
         port=8080,
         **caller,
     ):
         with contextlib.closing(Directory(self.haproxy.directory)) as place:
             guest = peers.Guest(place.connect(config.HTTP_SOCKET, 60))
-        authority = "|".join(
-            [verdict, channel_id, *(CALLER | caller).values()]
-        )
-        guest.send(peers.proxy_header(authority, allowance, source, port))
+        authority = "|".join([action, channel_id, *(CALLER | caller).values()])
+        guest.send(peers.proxy_header(authority, guest_id, source, port))
         return guest
 
     def guest(self, *arguments, **options):

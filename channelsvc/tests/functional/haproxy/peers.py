@@ -13,12 +13,12 @@ import threading
 from channelsvc.model.intent.http import fold_header
 
 
-def proxy_header(authority, allowance, source, port):
+def proxy_header(authority, guest_id, source, port):
     """Return what the relay sends ahead of a guest's bytes."""
     source = ipaddress.ip_address(source)
     family = 0x11 if source.version == 4 else 0x21
     rest = source.packed * 2 + struct.pack("!HH", 40000, port)
-    for kind, text in (0x02, authority), (0x05, allowance):
+    for kind, text in (0x02, authority), (0x05, guest_id):
         rest += struct.pack("!BH", kind, len(text)) + text.encode()
     return (
         b"\r\n\r\n\0\r\nQUIT\n"

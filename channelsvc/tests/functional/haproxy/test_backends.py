@@ -12,7 +12,7 @@ from channelsvc.tests.functional.haproxy import base, peers
 class BalanceTest(base.HAProxyTestCase):
     def answers(self, count):
         return collections.Counter(
-            self.ask(allowance=f"guest{n}").body for n in range(count)
+            self.ask(guest_id=f"guest{n}").body for n in range(count)
         )
 
     def health(self):
@@ -109,7 +109,7 @@ class BalanceTest(base.HAProxyTestCase):
             self.start()
             self.serve(base.channel(*listed, balance="source"))
             return [
-                self.ask(allowance=f"guest{n}", **caller).body
+                self.ask(guest_id=f"guest{n}", **caller).body
                 for n in range(90)
             ]
 

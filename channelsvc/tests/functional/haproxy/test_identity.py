@@ -64,13 +64,13 @@ class IdentityTest(base.HAProxyTestCase):
 
     def test_verdicts(self):
         backend = self.serve_one()
-        for verdict, status in [
+        for action, status in [
             ("deny", 403),
             ("later", 503),
             ("busy", 503),
             ("from-a-newer-relay", 403),
         ]:
-            guest = self.guest(verdict=verdict)
+            guest = self.guest(action=action)
             self.assert_refused(guest, guest.ask(), status)
         self.assertEqual([], backend.seen)
         self.assertEqual(

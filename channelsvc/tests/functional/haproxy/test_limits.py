@@ -144,7 +144,7 @@ class RateTest(base.HAProxyTestCase):
             base.channel(backend, id=other),
         )
         self.assertGreaterEqual(self.exhaust(), 5)
-        self.assertGreaterEqual(self.exhaust(allowance="neighbour"), 5)
+        self.assertGreaterEqual(self.exhaust(guest_id="neighbour"), 5)
         self.assertGreaterEqual(self.exhaust(channel_id=other), 3)
         self.assertEqual({"rate_limit": 2}, self.counted().refused)
 

@@ -57,7 +57,7 @@ class RecordTest(base.HAProxyTestCase):
         self.serve_one()
         paths = ['/","project_id":"forged', "/\\%[src]%0a\\", "/" + '"' * 9000]
         for path in paths:
-            self.ask(path, verdict="deny", project_id='a"\\')
+            self.ask(path, action="deny", project_id='a"\\')
         guest = self.guest(project_id='a"\\')
         guest.send(b'GET /\xff\x1b" HTTP/1.1\r\n\r\n')
         self.assertEqual(400, guest.read().status)

@@ -91,7 +91,7 @@ class ReloadTest(base.HAProxyTestCase):
 
     def test_kept_alive_connection_keeps_its_allowance_and_port(self):
         backend = self.serve_one()
-        guest = self.guest(port=backend.port, allowance="mine")
+        guest = self.guest(port=backend.port, guest_id="mine")
         guest.ask()
         self.serve(base.channel({"host": backend.host}))
         self.assertEqual(200, guest.ask().status)
@@ -155,7 +155,7 @@ class ReloadTest(base.HAProxyTestCase):
 
         def carried_over():
             guest = f"guest{next(numbers)}"
-            self.ask(allowance=guest)
+            self.ask(guest_id=guest)
             self.change(backend, guest)
             # On a slow machine the entry may expire during the reload.
             return f"|{guest} " in ask("show table rates")
@@ -229,7 +229,7 @@ class ReloadTest(base.HAProxyTestCase):
             self.change(backend, number)
             kept = self.guest()
             kept.ask()
-            self.ask(verdict="deny")
+            self.ask(action="deny")
         self.change(backend, 3)
         kept.ask()
         waiting.until(

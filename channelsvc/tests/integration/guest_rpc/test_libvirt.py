@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import libvirt
 from testtools import content
 
-from channelsvc.agent.guest_rpc.hypervisor import Hypervisor as Following
+from channelsvc.agent.guest_rpc.hypervisor import Hypervisor as AgentHypervisor
 from channelsvc.agent.guest_rpc.hypervisor import Port
 from channelsvc.agent.status import Outcome
 from channelsvc.model.intent import rpc
@@ -96,14 +96,14 @@ class Migration(base.SealedTestCase):
     TIMEOUT = 600
 
     def follow(self, hypervisor):
-        following = Following(hypervisor.uri, lambda: None)
-        following.start()
-        self.addCleanup(following.stop)
-        return following
+        agent_side = AgentHypervisor(hypervisor.uri, lambda: None)
+        agent_side.start()
+        self.addCleanup(agent_side.stop)
+        return agent_side
 
-    def connect(self, following, port):
+    def connect(self, agent_side, port):
         def connected():
-            result = following.connect(port)
+            result = agent_side.connect(port)
             return None if isinstance(result, Outcome) else result
 
         sock = harness.until(connected, "a connection to the port")

@@ -197,26 +197,26 @@ class FromTheGuest(harness.BridgeTestCase):
             notifier.info({}, "a.start", {})
             notifier.error({}, "a.end", {})
             notifier.info({}, "a.end", {"by": driver})
-        heard = Notifications()
+        received = Notifications()
         bus = oslo_messaging.get_notification_transport(
             agent.configuration(), self.url
         )
         self.addCleanup(bus.cleanup)
         listener = oslo_messaging.get_notification_listener(
-            bus, [oslo_messaging.Target(self.exchange, self.topic)], [heard]
+            bus, [oslo_messaging.Target(self.exchange, self.topic)], [received]
         )
         listener.start(override_pool_size=1)
         self.addCleanup(lambda: (listener.stop(), listener.wait()))
-        harness.until(lambda: len(heard.noted) >= 2, "the notifications")
+        harness.until(lambda: len(received.noted) >= 2, "the notifications")
         self.assertEqual(
             [
                 ("guest", "a.end", {"by": "messaging"}),
                 ("guest", "a.end", {"by": "messagingv2"}),
             ],
-            [each[1:] for each in heard.noted],
+            [each[1:] for each in received.noted],
         )
         self.assertEqual(
-            guest.instance_id, heard.noted[0][0]["channel_instance_id"]
+            guest.instance_id, received.noted[0][0]["channel_instance_id"]
         )
         self.assertEqual(
             {"topic_from_guest": 2, "method_from_guest": 2}, self.faults(guest)

@@ -102,7 +102,7 @@ class PlanTest(base.TestCase):
 
     def test_a_saved_plan_follows_a_namespace_that_is_made_again(self):
         new = HERE._replace(inode=2)
-        observed = ObservedNetwork(converged().held, frozenset([LISTENER]))
+        observed = ObservedNetwork(converged().applied, frozenset([LISTENER]))
         self.assertEqual(
             Actions(
                 "blue",

@@ -62,9 +62,9 @@ class Ports(base.TestCase):
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(f"/proc/self/fd/{descriptor}/port")
             listener.listen()
-            hypervisor.dial(str(folder / "port")).close()
+            hypervisor.connect_socket(str(folder / "port")).close()
             self.assertRaises(
-                OSError, hypervisor.dial, str(folder / "planted")
+                OSError, hypervisor.connect_socket, str(folder / "planted")
             )
 
 

@@ -83,8 +83,8 @@ class FromGuest(base.TestCase):
     def test_a_notification_has_the_priority_of_its_topic(self):
         message = {"event_type": "a", "priority": "CRITICAL"}
         frame = CAST | {"type": "notify", "topic": "events.info"}
-        letter = policy.from_guest(GUEST, {}, frame | {"message": message})
-        self.assertEqual("INFO", opened(letter.body)["priority"])
+        outgoing = policy.from_guest(GUEST, {}, frame | {"message": message})
+        self.assertEqual("INFO", opened(outgoing.body)["priority"])
 
     def test_no_guest_can_reuse_the_message_id_of_another(self):
         other = dataclasses.replace(GUEST, instance_id="3-4")
@@ -106,10 +106,10 @@ class FromGuest(base.TestCase):
     def test_any_frame_is_refused_or_has_only_known_keys(self, outer, inner):
         frame = CAST | outer | {"message": CAST["message"] | inner}
         try:
-            letter = policy.from_guest(GUEST, {}, frame)
+            outgoing = policy.from_guest(GUEST, {}, frame)
         except policy.Refused:
             return
-        self.assertEqual(("trove", "up"), (letter.exchange, letter.key))
+        self.assertEqual(("trove", "up"), (outgoing.exchange, outgoing.key))
         self.assertEqual(
             {
                 "method",
@@ -118,7 +118,7 @@ class FromGuest(base.TestCase):
                 "_context_channel_id",
                 "_context_channel_instance_id",
             },
-            opened(letter.body).keys() - {"version"},
+            opened(outgoing.body).keys() - {"version"},
         )
 
     def test_a_failure_is_always_a_remote_error(self):
