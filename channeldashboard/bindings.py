@@ -10,7 +10,7 @@ from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Binding
-from channeldashboard import actions, api, paging, words
+from channeldashboard import actions, api, labels, paging
 
 _STYLES = {
     "ACTIVE": "success",
@@ -23,7 +23,7 @@ _STYLES = {
 
 
 def place(binding: Binding) -> str:
-    """Name the network, or the server that has none."""
+    """Return the name of a binding's network, or else of its server."""
     return (
         binding.network_name or binding.network_id or binding.server_id or ""
     )
@@ -36,7 +36,7 @@ def title(binding: Binding) -> str:
 
 def _status(binding: Binding) -> Any:
     context = {
-        "status": words.say(words.STATUSES, binding.status),
+        "status": labels.label(labels.STATUSES, binding.status),
         "style": _STYLES.get(binding.status, "default"),
         "detail": binding.status_detail,
     }

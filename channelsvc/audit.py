@@ -13,8 +13,8 @@ import oslo_messaging
 
 from channelsvc import notifier
 from channelsvc.model.base import Model
-from channelsvc.model.channel import PUBLIC_FIELDS, Channel
-from channelsvc.model.settlement import Outcome
+from channelsvc.model.intent.binding_resolution import BindingChanges
+from channelsvc.model.intent.channel import PUBLIC_FIELDS, Channel
 
 LOG = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Event:
 
 
 def event(resource: str, action: str, subject: Model, **more: Any) -> Event:
-    """Describe a change. Of a channel, tell only what any user may see."""
+    """Describe a change. A channel is reduced to its public fields."""
     include = set(PUBLIC_FIELDS) if isinstance(subject, Channel) else None
     fields = subject.model_dump(mode="json", include=include)
     return Event(
@@ -43,14 +43,14 @@ def event(resource: str, action: str, subject: Model, **more: Any) -> Event:
     )
 
 
-def events_of(outcome: Outcome) -> list[Event]:
+def events_of(changes: BindingChanges) -> list[Event]:
     """Describe what rules and port conflicts did to bindings."""
     return [
         event("binding", action, binding)
         for action, bindings in (
-            ("delete", outcome.deleted),
-            ("update", outcome.updated),
-            ("create", outcome.created),
+            ("delete", changes.deleted),
+            ("update", changes.updated),
+            ("create", changes.created),
         )
         for binding in bindings
     ]
@@ -88,21 +88,21 @@ class Audit:
                 _BACKLOG,
             )
             return
-        self._unsent.put((_who(), batch))
+        self._unsent.put((_current_context(), batch))
         with self._lock:
             # Started late, since a WSGI server may fork after loading us.
             if self._sender is None:
                 self._sender = threading.Thread(
-                    target=self._drain, name="audit", daemon=True
+                    target=self._send_queued, name="audit", daemon=True
                 )
                 self._sender.start()
 
-    def outcome(self, outcome: Outcome) -> None:
-        """Send the events of ``db.rules.apply``."""
-        self.send(events_of(outcome))
+    def send_binding_changes(self, changes: BindingChanges) -> None:
+        """Send the events of ``db.intent.resolution.resolve``."""
+        self.send(events_of(changes))
 
     def close(self, timeout: float = 5) -> None:
-        """Give what is unsent a last chance."""
+        """Wait up to ``timeout`` seconds for queued events to be sent."""
         with self._lock:
             sender, self._sender = self._sender, None
         if sender:
@@ -111,14 +111,14 @@ class Audit:
             if sender.is_alive():
                 LOG.error("Stopping with notifications unsent")
 
-    def _drain(self) -> None:
+    def _send_queued(self) -> None:
         while item := self._unsent.get():
-            who, batch = item
+            caller, batch = item
             for each in batch:
-                self._notifier.info(who, each.type, each.payload)
+                self._notifier.info(caller, each.type, each.payload)
 
 
-def _who() -> context.RequestContext:
+def _current_context() -> context.RequestContext:
     current = context.get_current()
     known: dict[str, Any] = {
         key: getattr(current, key, None) for key in _CONTEXT_KEYS

@@ -1,31 +1,32 @@
-"""The agent's parts, and which of them wakes which."""
+"""The agent service: creates its parts, and wires them together."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 import contextlib
 import gc
 import logging
-import threading
 import time
 
 from oslo_config import cfg
 import oslo_messaging
 
-from channelsvc.agent import files, traffic
-from channelsvc.agent.fetcher import Fetcher
-from channelsvc.agent.guests.service import Guests
-from channelsvc.agent.http_front import HttpFront
-from channelsvc.agent.metrics import Exporter
-from channelsvc.agent.prober import Prober
-from channelsvc.agent.reconciler import Parts, Reconciler
-from channelsvc.agent.relay_link import RelayLink
-from channelsvc.agent.reporter import Reporter
-from channelsvc.agent.resolver import Resolver
-from channelsvc.agent.runner import Runner, TryAgain
-from channelsvc.agent.saved import SavedPlan
-from channelsvc.agent.sites.gateway import Gateway
-from channelsvc.agent.sites.watcher import Watcher
-from channelsvc.agent.store import Store
-from channelsvc.relay import privileges, protocol
+from channelsvc.agent import state_dir
+from channelsvc.agent.backends.resolver import Resolver
+from channelsvc.agent.gateway.service import Gateway
+from channelsvc.agent.guest_rpc.service import GuestRpcService
+from channelsvc.agent.haproxy.service import HAProxyService
+from channelsvc.agent.monitoring.metrics import Exporter
+from channelsvc.agent.monitoring.prober import Prober
+from channelsvc.agent.reconcile.reconciler import Components, Reconciler
+from channelsvc.agent.reconcile.relay_connection import RelayConnection
+from channelsvc.agent.sites.watcher import NamespaceWatcher
+from channelsvc.agent.sync import traffic
+from channelsvc.agent.sync.fetcher import Fetcher
+from channelsvc.agent.sync.plan_file import PlanFile
+from channelsvc.agent.sync.plan_store import PlanStore
+from channelsvc.agent.sync.reporter import Reporter
+from channelsvc.background import Task, TryAgain, run_briefly
+from channelsvc.host import privileges
+from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
 
@@ -44,99 +45,107 @@ class Agent:
         self._conf = conf
         self._running = contextlib.ExitStack()
         conductor = ConductorClient(transport)
-        self._store = store = Store(self._plan_changed)
-        self._watcher = Watcher(self._namespace_changed)
+        self._store = store = PlanStore(self._plan_changed)
+        self._watcher = NamespaceWatcher(self._namespace_changed)
         self._resolver = Resolver(
             conf.agent.resolve_interval, self._answers_changed
         )
-        self._saved = SavedPlan(conf.state_path, store, self._resolver)
-        self._saver = Runner(
-            "Saving the plan", self._saved.save, spacing=_SAVE_SPACING
+        self._plan_file = PlanFile(conf.state_path, store, self._resolver)
+        self._saver = Task(
+            "Saving the plan", self._plan_file.save, spacing=_SAVE_SPACING
         )
         self._fetcher = Fetcher(
             conf,
             conductor,
             store,
-            lambda: self._anchors() | self._guests.anchors_of_interest(),
-            self._news_came,
+            lambda: self._anchors() | self._guests.extra_anchors(),
+            lambda requests: self._reconciler.mark(refreshed=requests),
         )
         self._reporter = Reporter(
             conf, conductor, self._anchors, self._fetcher.resync
         )
         # Apart from the reporter: a hung process must not stop heartbeats.
-        self._sampler = Runner("Sampling traffic", self._sample)
+        self._sampler = Task("Sampling traffic", self._sample)
         self._sampled_at = 0.0
-        self._relay = RelayLink(conf, self._wake, self._fetcher.want_news)
-        self._front = HttpFront(conf, lambda ids: self._wake(channels=ids))
-        self._gateway = Gateway(conf, self._watcher.namespace, self._wake)
-        self._guests = Guests(conf, store, self._servers_changed, self._wake)
+        self._relay = RelayConnection(
+            conf, self._networks_changed, self._fetcher.request_refresh
+        )
+        self._http = HAProxyService(
+            conf, lambda ids: self._reconciler.mark(channels=ids)
+        )
+        self._gateway = Gateway(
+            conf, self._watcher.namespace, self._networks_changed
+        )
+        self._guests = GuestRpcService(
+            conf, store, self._servers_changed, self._networks_changed
+        )
         self._reconciler = Reconciler(
-            Parts(
+            Components(
                 store,
                 self._watcher,
                 self._resolver,
                 self._relay,
-                self._front,
+                self._http,
                 self._gateway,
                 self._reporter,
-                self._guests.standing,
+                self._guests.statuses,
             )
         )
         self._exporter = Exporter(
             conf,
             # Metrics are by channel, so no binding need be listed.
             lambda: self._relay.counters(since=time.monotonic()),
-            self._front.haproxy.statistics,
-            [self._guests.collector],
+            self._http.haproxy.statistics,
+            lambda: self._guests.state,
         )
         self._prober = Prober(
             lambda: self._reconciler.channels,
             store.bound_to,
             self._relay.counters,
-            self._front.haproxy.statistics,
+            self._http.haproxy.statistics,
         )
         self._transport = transport
         self._hint_server: oslo_messaging.MessageHandlingServer | None = None
-        self._subscriber = Runner("Subscribing to hints", self._subscribe)
+        self._subscriber = Task("Subscribing to hints", self._subscribe)
 
     def start(self) -> None:
         """Start serving, without waiting for the broker or a conductor."""
         if self._conf.agent.spawn:
             privileges.account(self._conf.agent.spawn_user)  # It must exist.
         with contextlib.ExitStack() as stack:
-            stack.enter_context(files.lock(self._conf.state_path))
-            stack.callback(self._save_at_last)
-            for part in (self._relay, self._front, self._watcher):
+            stack.enter_context(state_dir.lock(self._conf.state_path))
+            stack.callback(self._save_on_stop)
+            for part in (self._relay, self._http, self._watcher):
                 stack.callback(part.stop)
                 part.start()
-            if self._saved.load():
+            if self._plan_file.load():
                 LOG.info("Serving the saved plan until a conductor answers")
             stack.callback(self._guests.stop)
             self._guests.start()
             stack.callback(self._exporter.stop)
             # Channels matter more than metrics, so a failure is retried.
-            exporting = Runner("Serving metrics", self._exporter.start)
+            exporting = Task("Serving metrics", self._exporter.start)
             exporting.run_if_due()
             stack.callback(self._unsubscribe)
-            for runner in (
+            for task in (
                 exporting,
                 self._saver,
-                self._gateway.runner,
-                self._reconciler.runner,
+                self._gateway.task,
+                self._reconciler.task,
             ):
-                stack.callback(runner.stop)
-                runner.start()
+                stack.callback(task.stop)
+                task.start()
             # These may be deep in a call to something that is down.
-            for runner in (
+            for task in (
                 self._subscriber,
-                self._resolver.runner,
-                self._fetcher.runner,
-                self._fetcher.news_runner,
-                self._reporter.runner,
+                self._resolver.task,
+                self._fetcher.task,
+                self._fetcher.refresh_task,
+                self._reporter.task,
                 self._sampler,
             ):
-                stack.callback(runner.stop, 0.5)
-                runner.start()
+                stack.callback(task.stop, 0.5)
+                task.start()
             self._running = stack.pop_all()
 
     def stop(self) -> None:
@@ -146,17 +155,8 @@ class Agent:
         """Wait until a conductor has this host's first report."""
         return self._reporter.reported.wait(timeout)
 
-    def _wake(
-        self,
-        networks: Iterable[str] = (),
-        channels: Iterable[str] = (),
-        anchors: Iterable[str] = (),
-    ) -> None:
-        inbox = self._reconciler.inbox
-        inbox.networks.add(networks)
-        inbox.channels.add(channels)
-        inbox.anchors.add(anchors)
-        self._reconciler.runner.trigger()
+    def _networks_changed(self, networks: Iterable[str] = ()) -> None:
+        self._reconciler.mark(networks)
 
     def _anchors(self) -> set[str]:
         return self._watcher.anchors() | self._guests.anchors()
@@ -164,38 +164,33 @@ class Agent:
     def _plan_changed(
         self, networks: set[str], channels: set[str], anchors: set[str]
     ) -> None:
-        self._wake(networks, channels, anchors)
+        self._reconciler.mark(networks, channels, anchors)
         self._guests.mark(networks, channels)
         self._saver.trigger()
 
     def _answers_changed(self, channels: set[str]) -> None:
-        self._wake(channels=channels)
+        self._reconciler.mark(channels=channels)
         self._saver.trigger()
 
     def _namespace_changed(
         self, name: str, before: set[str], now: set[str]
     ) -> None:
-        self._gateway.notice(name)
-        self._wake(anchors=before | now)
+        self._gateway.namespace_changed(name)
+        self._reconciler.mark(anchors=before | now)
         if now != before:
-            self._fetcher.ask_about(now - before)
-            self._reporter.runner.trigger()
+            self._fetcher.fetch_anchors(now - before)
+            self._reporter.task.trigger()
 
     def _servers_changed(self, anchors: set[str]) -> None:
-        self._fetcher.ask_about(anchors)
-        self._reporter.runner.trigger()
-
-    def _news_came(self, requests: list[protocol.NewsWanted]) -> None:
-        for request in requests:
-            self._reconciler.inbox.news.put(request)
-        self._wake()
+        self._fetcher.fetch_anchors(anchors)
+        self._reporter.task.trigger()
 
     def _sample(self) -> None:
         channels = list(self._reconciler.channels.values())
-        counters, found = protocol.Counters(), {}
+        counters, found = messages.Counters(), {}
         if any(channel.plan.protocol == "http" for channel in channels):
             with contextlib.suppress(OSError):
-                found = self._front.haproxy.statistics().channels
+                found = self._http.haproxy.statistics().channels
         with contextlib.suppress(OSError):
             counters = self._relay.counters(self._sampled_at)
             self._prober.limits.observe(channels, counters, found)
@@ -212,7 +207,7 @@ class Agent:
         server = hints.hint_server(
             self._transport,
             self._conf.host,
-            self._fetcher.hear,
+            self._fetcher.on_hint,
             self._prober.probe,
         )
         try:
@@ -224,17 +219,10 @@ class Agent:
 
     def _unsubscribe(self) -> None:
         if server := self._hint_server:
-            _briefly(lambda: (server.stop(), server.wait()))
+            run_briefly(lambda: (server.stop(), server.wait()))
 
-    def _save_at_last(self) -> None:
+    def _save_on_stop(self) -> None:
         try:
-            self._saved.save()
+            self._plan_file.save()
         except (OSError, TryAgain) as error:
             LOG.warning("The plan was not saved: %s", error)
-
-
-def _briefly(work: Callable[[], object]) -> None:
-    """Wait a little for work that a dead broker could hold up for good."""
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    thread.join(5)

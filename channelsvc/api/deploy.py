@@ -6,6 +6,7 @@ from oslo_middleware import cors, http_proxy_to_wsgi, request_id
 import prometheus_client
 
 from channelsvc.api import dispatch
+from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import (
     auth,
     body,
@@ -14,7 +15,6 @@ from channelsvc.api.middleware import (
     observer,
     url,
 )
-from channelsvc.api.resources import Resources
 
 _SHARED_HEADERS = [microversion.HEADER, "X-OpenStack-Request-ID"]
 
@@ -23,7 +23,7 @@ def application(
     resources: Resources,
     registry: prometheus_client.CollectorRegistry | None = None,
 ) -> WSGIApplication:
-    """Return the whole API. A request meets the last layer first."""
+    """Return the WSGI application. The layer added last is the outermost."""
     conf = resources.conf
     conf.register_opts(cors.CORS_OPTS, "cors")
     for name, value in {
@@ -44,7 +44,7 @@ def application(
     app = http_proxy_to_wsgi.HTTPProxyToWSGI(app, conf)
     app = faults.Faults(app)
     app = microversion.Microversion(app)
-    app = observer.Observer(
+    app = observer.RequestLog(
         app, registry or prometheus_client.CollectorRegistry()
     )
     if conf.cors.allowed_origin:

@@ -8,14 +8,15 @@ from prometheus_client import registry
 from prometheus_client.core import GaugeMetricFamily as Gauge
 import sqlalchemy as sa
 
-from channelsvc.db import agents, engine
+from channelsvc.db import engine
+from channelsvc.db.observed import agents
 from channelsvc.db.tables import intent
 from channelsvc.rpc import health
 
 LOG = logging.getLogger(__name__)
 
 
-class Census(registry.Collector):
+class DeploymentCollector(registry.Collector):
     def __init__(self, database: engine.Database) -> None:
         self._database = database
 

@@ -1,4 +1,4 @@
-"""The API on a web server of its own."""
+"""Runs the API on an embedded web server, cheroot."""
 
 import logging
 import threading
@@ -10,9 +10,10 @@ from oslo_context import context
 import oslo_messaging
 import prometheus_client
 
-from channelsvc.api import deploy, limits, metrics
+from channelsvc.api import deploy, metrics
+from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import body, faults
-from channelsvc.api.resources import Resources
+from channelsvc.api.schema import limits
 
 LOG = logging.getLogger(__name__)
 
@@ -60,7 +61,9 @@ class Server:
         self._options = conf.api
         self.resources = Resources(conf, transport)
         self._registry = prometheus_client.CollectorRegistry()
-        self._registry.register(metrics.Census(self.resources.database))
+        self._registry.register(
+            metrics.DeploymentCollector(self.resources.database)
+        )
         self._registry.register(metrics.Bus(self.resources.bus_health))
         self._web = _WebServer(
             (conf.api.host, conf.api.port),

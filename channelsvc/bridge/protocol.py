@@ -1,11 +1,15 @@
-"""What the agent and the bridge say to each other.
+"""The messages between the agent and the bridge.
 
-It travels as the relay's protocol does, under the same rule: a reader
-ignores fields that it does not know, and a new field needs a default.
+The two are upgraded separately, under the rules of ``host.codec``. The bridge
+lists what it understands, and a guest that needs more is not served.
 """
 
 from dataclasses import dataclass, field
+import functools
+import pathlib
 from typing import Literal
+
+from channelsvc.host import codec
 
 #: The bridge's directory under ``state_path``, and the files in it.
 DIRECTORY = "bridge"
@@ -27,9 +31,9 @@ class Policy:
     bytes_per_second: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Guest")
 class Guest:
-    """One instance on one binding."""
+    """One instance on one binding, as the bridge should serve it."""
 
     binding_id: str
     channel_id: str
@@ -42,24 +46,27 @@ class Guest:
     policy: Policy
     #: The names that it answers to as ``Target(topic, server=NAME)``.
     servers: tuple[str, ...] = ()
-    #: The topic is its alone, so it gets what names no server too.
+    #: No other guest has this topic, so it also gets messages that name no
+    #: server.
     owns_topic: bool = False
     network_id: str | None = None
+    #: Set by the reader, if the sender used something that it does not know.
+    unsupported: str | None = None
 
     @property
     def key(self) -> str:
         return f"{self.binding_id}/{self.link or 'queues'}/{self.instance_id}"
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+@codec.message("Change", strict=True)
+class BridgeUpdate:
     """Guests to add or replace, and the keys of guests to remove first."""
 
     guests: tuple[Guest, ...] = ()
     removed: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("Attach", strict=True)
 class Attach:
     """Gives a guest its link, in place of any that it has.
 
@@ -70,13 +77,15 @@ class Attach:
     key: str
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("GetState")
 class GetState:
     """Asks for ``State``."""
 
 
 @dataclass(frozen=True, slots=True)
 class GuestState:
+    """How far the bridge has got with one guest."""
+
     #: Its queues exist, so casts wait for it.
     queued: bool = False
     #: The broker will not declare them.
@@ -95,7 +104,7 @@ class BusState:
     exchanges: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@codec.message("State")
 class State:
     """What the bridge serves now, and has counted since it started."""
 
@@ -106,3 +115,21 @@ class State:
     messages: dict[str, dict[str, int]] = field(default_factory=dict)
     #: By channel, then by reason.
     faults: dict[str, dict[str, int]] = field(default_factory=dict)
+    #: Its ``CAPABILITIES``. The first release sends none.
+    capabilities: tuple[str, ...] | None = None
+
+    def can_enforce(self, guest: Guest) -> bool:
+        """Tell whether this bridge knows every setting that a guest has."""
+        missing = _missing(self.capabilities)
+        return not missing or missing.isdisjoint(codec.terms_used(guest))
+
+
+#: Each field and ``Literal`` value of an update that this release knows.
+CAPABILITIES = tuple(codec.terms([BridgeUpdate]))
+
+
+@functools.lru_cache(maxsize=1)
+def _missing(capabilities: tuple[str, ...] | None) -> set[str]:
+    first_release = pathlib.Path(__file__).with_name("first_release.txt")
+    known = capabilities or first_release.read_text().split()
+    return set(CAPABILITIES).difference(known)

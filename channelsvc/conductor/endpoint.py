@@ -8,27 +8,29 @@ import oslo_messaging
 
 from channelsvc.conductor import plans
 from channelsvc.conductor.loop import OUTAGES, first_line
-from channelsvc.conductor.mirror import retried
-from channelsvc.conductor.pace import Pace
-from channelsvc.conductor.refresh import Refresher
-from channelsvc.db import networks, reports
+from channelsvc.conductor.report_throttle import ReportThrottle
+from channelsvc.conductor.sync.inventory_sync import retried
+from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.db.engine import Database
+from channelsvc.db.observed import networks, reports
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.source import InventoryError, Source
-from channelsvc.model import plan, text
-from channelsvc.model.report import Receipt, Report
+from channelsvc.model import text
+from channelsvc.model.wire import plan
+from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.rpc import conductor as rpc
-from channelsvc.rpc import wire
+from channelsvc.rpc import serialization
 
 #: Seconds that a call waits for the inventory; less than its caller waits.
 _INVENTORY_WAIT = 4.0
-#: The relay holds an unknown caller no longer, so a plan need not wait more.
+#: The relay keeps an unknown caller waiting this long, so a plan waits no
+#: longer.
 _CALLER_WAIT = 2.0
 
 
 @contextlib.contextmanager
 def _outages_expected() -> Iterator[None]:
-    """Pass an outage on in one line, and log no traceback for each call."""
+    """Send an outage to the caller as ``Unavailable``, with no traceback."""
     try:
         yield
     except OUTAGES as error:
@@ -52,19 +54,20 @@ class Endpoint:
         self._source = source
         self._refresher = refresher
         self._clock = clock
-        self._pace = Pace(database)
+        self._throttle = ReportThrottle(database)
 
     @_outages_expected()
     def get_plan(self, context: object, request: str) -> str:
-        question = plan.PlanRequest.model_validate_json(request)
+        question = serialization.load(plan.PlanRequest, request)
         refreshed = self._refresher.refresh(question.refresh, _CALLER_WAIT)
-        return plans.build(self._database, question, refreshed)
+        answer = plans.build(self._database, question, refreshed)
+        return serialization.for_reader(question.format, answer)
 
     @_outages_expected()
     def report(self, context: object, report: str, sequence: int) -> str:
-        parsed = Report.model_validate_json(report)
-        owed = retried(self._store)(parsed, sequence).send_full
-        return wire.dump(self._pace.receipt(parsed, owed))
+        parsed = serialization.load(Report, report)
+        needs_full = retried(self._store)(parsed, sequence).send_full
+        return serialization.dump(self._throttle.receipt(parsed, needs_full))
 
     @_outages_expected()
     def read_network(self, context: object, network_id: str) -> bool:
@@ -87,7 +90,7 @@ class Endpoint:
         if not isinstance(self._source, NeutronInventory):
             raise InventoryError("the inventory is not Neutron")
         port = self._source.guest_ports.read(network_id, port_id, server_id)
-        return wire.dump(port) if port else None
+        return serialization.dump(port) if port else None
 
     def _read(self, network_ids: Collection[str]) -> None:
         read = self._refresher.refresh(network_ids, _INVENTORY_WAIT, False)

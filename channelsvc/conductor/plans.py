@@ -1,11 +1,14 @@
-"""Answers a host's question about what to serve."""
+"""Builds the plan that a host asks for."""
 
 import logging
 
-from channelsvc.db import networks, plans
+import pydantic_core
+
+from channelsvc.db import plans
 from channelsvc.db.engine import Database
-from channelsvc.model.plan import HostPlan, NetworkPlan, PlanRequest
-from channelsvc.rpc import wire
+from channelsvc.db.observed import networks
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.rpc import serialization
 
 LOG = logging.getLogger(__name__)
 
@@ -35,20 +38,23 @@ def build(
                 )
                 break
         _move_past(database, request, behind)
-    gone = [
-        wire.dump(NetworkPlan(id=key, revision=revision + 1))
+    served += [
+        {"id": key, "revision": revision + 1}
         for key, revision in known.items()
         if key not in current
     ]
-    return wire.dump_plan(
-        HostPlan(channels=channels, refreshed=refreshed), served + gone
+    plan = serialization.fields(
+        HostPlan(channels=channels, refreshed=refreshed)
     )
+    if served:
+        plan["networks"] = served
+    return pydantic_core.to_json(plan).decode()
 
 
 def _move_past(
     database: Database, request: PlanRequest, network_ids: list[str]
 ) -> None:
-    """The host would ignore SQL's revisions, which are lower than its own."""
+    """Raise revisions above the host's, since it ignores any lower one."""
     LOG.warning(
         "Host %s is ahead of the database on %d networks, as after a restore "
         "from backup; giving them new revisions",

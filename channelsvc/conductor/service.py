@@ -13,14 +13,15 @@ import oslo_messaging
 from channelsvc.audit import Audit
 from channelsvc.conductor import lease
 from channelsvc.conductor.endpoint import Endpoint
-from channelsvc.conductor.file_follower import FileFollower
 from channelsvc.conductor.loop import OUTAGES, Loop, first_line
-from channelsvc.conductor.mirror import Mirror, retried
-from channelsvc.conductor.neutron_follower import NeutronFollower
-from channelsvc.conductor.placer import Placer
-from channelsvc.conductor.port_keeper import PortKeeper
-from channelsvc.conductor.refresh import Refresher
+from channelsvc.conductor.ports.port_reconciler import PortKeeper
+from channelsvc.conductor.ports.port_scheduler import Placer
 from channelsvc.conductor.rpc_server import RpcServer
+from channelsvc.conductor.sync.file_poller import FilePoller
+from channelsvc.conductor.sync.inventory_sync import InventorySync, retried
+from channelsvc.conductor.sync.neutron_poller import NeutronPoller
+from channelsvc.conductor.sync.refresh import Refresher
+from channelsvc.conductor.unreadable_scan import UnreadableScan
 from channelsvc.db.engine import Database
 from channelsvc.inventory import notifications
 from channelsvc.inventory.neutron import NeutronInventory
@@ -61,7 +62,7 @@ class Conductor:
         self._database = database = Database(conf)
         hints = AgentClient(transport)
         self._audit = Audit(conf, "conductor")
-        mirror = Mirror(source, database, hints, self._audit)
+        mirror = InventorySync(source, database, hints, self._audit)
         self._refresher = Refresher(lambda ids: mirror.copy(ids).answered())
         endpoint = Endpoint(database, source, self._refresher)
         self._server = RpcServer(
@@ -72,11 +73,11 @@ class Conductor:
         self._was_listening = True
         self._notifications: notifications.Listener | None = None
 
-        self._follower: FileFollower | NeutronFollower
+        self._follower: FilePoller | NeutronPoller
         if isinstance(source, StaticInventory):
-            self._follower = FileFollower(source, database, mirror)
+            self._follower = FilePoller(source, database, mirror)
         else:
-            self._follower = NeutronFollower(
+            self._follower = NeutronPoller(
                 source,
                 database,
                 mirror,
@@ -93,6 +94,10 @@ class Conductor:
             Loop("renew the lease", self._renew_lease, lease.RENEW_INTERVAL),
             self._when_leading("follow the inventory", self._follower),
             self._when_leading("place ports", placer),
+            self._when_leading(
+                "check stored objects",
+                UnreadableScan(database, mirror, hints, self._audit),
+            ),
             Loop(
                 "forget unbound servers",
                 mirror.forget_unbound_servers,
@@ -118,7 +123,7 @@ class Conductor:
         Neutron, the broker and (with Neutron) the database may be down: the
         conductor starts anyway, and takes up its work when they return.
         """
-        if isinstance(self._follower, FileFollower):
+        if isinstance(self._follower, FilePoller):
             try:
                 retried(self._lease.renew)()
                 self._follower.step()

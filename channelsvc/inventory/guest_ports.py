@@ -5,8 +5,8 @@ import threading
 from channelsvc.inventory import neutron_ports, trunks
 from channelsvc.inventory.neutron_api import Json, NeutronApi
 from channelsvc.inventory.source import InventoryError
-from channelsvc.model import causes
-from channelsvc.model.probe import GuestPort, GuestSubnet, SecurityRule
+from channelsvc.model.wire import causes
+from channelsvc.model.wire.probe import GuestPort, GuestSubnet, SecurityRule
 
 _PORT_FIELDS = (
     *neutron_ports.FIELDS,

@@ -23,9 +23,9 @@ from channelsvc.inventory.neutron_api import (
 )
 from channelsvc.inventory.nova import Servers
 from channelsvc.inventory.source import Copies, InventoryError, Reading
-from channelsvc.model import causes
-from channelsvc.model.network import Network, Port, Subnet
-from channelsvc.model.traits import Traits
+from channelsvc.model.observed.network import Network, Port, Subnet
+from channelsvc.model.observed.traits import Traits
+from channelsvc.model.wire import causes
 
 LOG = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from oslo_config import cfg
 
 from channelsvc.inventory import keystone
 from channelsvc.inventory.source import InventoryError
-from channelsvc.model import causes
+from channelsvc.model.wire import causes
 
 Json = dict[str, Any]
 

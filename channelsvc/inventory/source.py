@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import dataclasses
 from typing import Protocol
 
-from channelsvc.model.network import Network
+from channelsvc.model.observed.network import Network
 
 
 class InventoryError(Exception):
@@ -22,7 +22,10 @@ class Copies(Mapping[str, Network]):
         self.fingerprints = fingerprints
 
     def __getitem__(self, network_id: str) -> Network:
-        return Network.model_validate_json(self._documents[network_id])
+        try:
+            return Network.model_validate_json(self._documents[network_id])
+        except ValueError:  # An unreadable copy counts as no copy.
+            raise KeyError(network_id) from None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._documents)

@@ -6,10 +6,10 @@ import dataclasses
 from typing import Literal
 
 from channelsvc.model.base import Model
-from channelsvc.model.binding import Binding
-from channelsvc.model.channel import Channel
-from channelsvc.model.report import BackendHealth, BindingReport, Usage
-from channelsvc.model.traits import Traits
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.observed.traits import Traits
+from channelsvc.model.wire.report import BackendHealth, BindingReport, Usage
 
 Status = Literal[
     "BUILD",
@@ -38,6 +38,8 @@ class Carrier:
     report: BindingReport | None = None
     #: False when Neutron has a guest there, but the agent finds no site.
     has_site: bool = True
+    #: It has a report, which this release cannot read.
+    unreadable: bool = False
 
 
 class HostStatus(Model):
@@ -127,6 +129,8 @@ def qualify(
 
 
 def _unserved(binding: Binding, channel: Channel) -> BindingStatus | None:
+    if unreadable := binding.unreadable or channel.unreadable:
+        return BindingStatus(status="ERROR", detail=unreadable)
     if binding.decision == "rejected":
         return BindingStatus(
             status="REJECTED", detail="the channel's owner rejected it"
@@ -159,6 +163,8 @@ def _on_host(
         status, detail = "ERROR", "no channel agent is running"
     elif carrier.agent == "silent":
         status, detail = "ERROR", "the channel agent is not reporting"
+    elif carrier.unreadable:
+        status, detail = "ERROR", "this release cannot read the agent's report"
     elif not carrier.has_site:
         status, detail = "BUILD", _NO_SITE
     elif report is None or (report.revision, report.channel_revision) != (

@@ -1,8 +1,8 @@
-"""Checked scalars: names, ids, addresses and free text."""
+"""Validated field types: names, ids, addresses and free text."""
 
 import ipaddress
 import re
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
 
@@ -104,7 +104,7 @@ def _host(value: str) -> str:
 
 
 def distinct(values: list[object]) -> list[object]:
-    """Refuse a list that names something twice."""
+    """Refuse a list that holds a value twice."""
     seen = set()
     for value in values:
         if value in seen:
@@ -126,3 +126,7 @@ Address = Annotated[str, AfterValidator(_address)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 Host = Annotated[str, Field(max_length=253), AfterValidator(_host)]
 PortNumber = Annotated[int, Field(ge=1, le=65535)]
+
+_Item = TypeVar("_Item")
+#: A list in which no item appears twice.
+Distinct = Annotated[list[_Item], AfterValidator(distinct)]

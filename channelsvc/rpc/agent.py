@@ -1,4 +1,4 @@
-"""Hints, cast to every agent, and probes, asked of one.
+"""The agents' RPC interface: hints cast to all, and probes asked of one.
 
 Versions:
 
@@ -12,11 +12,11 @@ import threading
 
 import oslo_messaging
 
-from channelsvc.model.hint import Change, Hint
-from channelsvc.model.probe import Probe
+from channelsvc.model.wire.hint import Hint, NetworkRevision
+from channelsvc.model.wire.probe import Probe
+from channelsvc.rpc import serialization
 from channelsvc.rpc import transport as bus
-from channelsvc.rpc import wire
-from channelsvc.rpc.calls import Calls, Unavailable
+from channelsvc.rpc.calls import Calls, Unavailable, client
 
 LOG = logging.getLogger(__name__)
 
@@ -36,15 +36,10 @@ class AgentClient:
     """Casts hints from a thread of its own, so no request waits on the bus."""
 
     def __init__(self, transport: oslo_messaging.Transport) -> None:
-        target = oslo_messaging.Target(
-            exchange=bus.EXCHANGE, topic=TOPIC, version="1.0", fanout=True
-        )
-        self._client = oslo_messaging.get_rpc_client(
-            transport, target, retry=0
-        )
+        self._client = client(transport, TOPIC).prepare(fanout=True)
         self._sender = futures.ThreadPoolExecutor(1, "hints")
         self._lock = threading.Lock()
-        self._unsent: dict[str, Change] = {}
+        self._unsent: dict[str, NetworkRevision] = {}
 
     def notify(self, hint: Hint) -> None:
         """Send a hint soon. Call this after the commit; it never fails."""
@@ -68,7 +63,9 @@ class AgentClient:
             for start in range(0, len(changes), _CHANGES_PER_CAST):
                 hint = Hint(changes=changes[start : start + _CHANGES_PER_CAST])
                 self._client.cast(
-                    request_ids, "networks_changed", hint=wire.dump(hint)
+                    request_ids,
+                    "networks_changed",
+                    hint=serialization.dump(hint),
                 )
         except Exception as error:  # Drivers raise their libraries' own.
             LOG.warning(
@@ -80,6 +77,8 @@ class AgentClient:
 
 
 class ProbeClient:
+    """Asks one agent for its part of a diagnosis."""
+
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         self._calls = Calls(transport, TOPIC, "agent")
 
@@ -94,7 +93,7 @@ class ProbeClient:
         )
         if answer is None:
             raise Unavailable("the agent is busy, or lacks the channel")
-        return Probe.model_validate_json(str(answer))
+        return serialization.load(Probe, answer)
 
 
 class _Endpoint:
@@ -107,13 +106,13 @@ class _Endpoint:
         self._on_probe = on_probe
 
     def networks_changed(self, context: object, hint: str) -> None:
-        self._on_hint(Hint.model_validate_json(hint))
+        self._on_hint(serialization.load(Hint, hint))
 
     def probe(
         self, context: object, channel_id: str, binding_id: str
     ) -> str | None:
         found = self._on_probe(channel_id, binding_id)
-        return wire.dump(found) if found else None
+        return serialization.dump(found) if found else None
 
 
 def hint_server(

@@ -1,20 +1,29 @@
-"""Calls that end in time, whatever the broker does."""
+"""RPC calls that end within their time-out, even while the broker is down."""
 
 from concurrent import futures
 import threading
 
 import oslo_messaging
 
+from channelsvc.background import first_line
 from channelsvc.rpc import backlog
 from channelsvc.rpc import transport as bus
 
 # Seconds allowed for reaching the broker, on top of a call's time-out.
-_SENDING = 1.0
-_MOST_STUCK = 4
+_SEND_TIMEOUT = 1.0
+_MAX_STUCK = 4
 
 
 class Unavailable(Exception):
     """Nobody answered, or whoever did could not reach what it needed."""
+
+
+def client(
+    transport: oslo_messaging.Transport, topic: str
+) -> oslo_messaging.RPCClient:
+    """Return a client that tries once to reach the broker."""
+    target = oslo_messaging.Target(bus.EXCHANGE, topic, version="1.0")
+    return oslo_messaging.get_rpc_client(transport, target, retry=0)
 
 
 class Calls:
@@ -23,12 +32,7 @@ class Calls:
     def __init__(
         self, transport: oslo_messaging.Transport, topic: str, peer: str
     ) -> None:
-        target = oslo_messaging.Target(
-            exchange=bus.EXCHANGE, topic=topic, version="1.0"
-        )
-        self._client = oslo_messaging.get_rpc_client(
-            transport, target, retry=0
-        )
+        self._client = client(transport, topic)
         self._peer = peer
         self._lock = threading.Lock()
         self._stuck: list[futures.Future[object]] = []
@@ -47,20 +51,20 @@ class Calls:
         """
         with self._lock:
             self._stuck = [each for each in self._stuck if not each.done()]
-            if len(self._stuck) >= _MOST_STUCK:
+            if len(self._stuck) >= _MAX_STUCK:
                 raise Unavailable("the broker cannot be reached")
         outcome: futures.Future[object] = futures.Future()
-        context = {**bus.request_ids(), backlog.PATIENCE: timeout}
+        context = {**bus.request_ids(), backlog.TIMEOUT_KEY: timeout}
 
         def call() -> None:
             try:
-                client = self._client.prepare(timeout=timeout, server=server)
-                outcome.set_result(client.call(context, method, **arguments))
+                caller = self._client.prepare(timeout=timeout, server=server)
+                outcome.set_result(caller.call(context, method, **arguments))
             except Exception as error:  # Drivers raise their libraries' own.
                 outcome.set_exception(error)
 
         threading.Thread(target=call, name=method, daemon=True).start()
-        if not futures.wait([outcome], timeout + _SENDING).done:
+        if not futures.wait([outcome], timeout + _SEND_TIMEOUT).done:
             with self._lock:
                 self._stuck.append(outcome)
             raise Unavailable("the broker cannot be reached")
@@ -74,5 +78,4 @@ def _cause(error: BaseException, timeout: float, peer: str) -> str:
         return f"no {peer} answered within {timeout:g} s"
     if isinstance(error, oslo_messaging.RemoteError):
         return f"the {peer} failed: {error.value}"
-    cause = str(error).partition("\n")[0] or type(error).__name__
-    return f"the call failed: {cause}"
+    return f"the call failed: {first_line(error)}"

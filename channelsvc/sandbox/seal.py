@@ -8,7 +8,7 @@ import os
 import pathlib
 import subprocess
 
-from channelsvc import netns
+from channelsvc.host import netns
 
 # Holds the sealed namespace's identity, so that children know it too.
 _MARK = "CHANNELSVC_SEALED"
@@ -41,7 +41,7 @@ def seal() -> None:
 def seal_afresh() -> None:
     """Move into new network and mount namespaces.
 
-    The new world has a loopback device and an empty /run. Without root it
+    They have a loopback device and an empty /run. Without root this
     needs a user namespace too, which only a single thread can make.
     """
     try:

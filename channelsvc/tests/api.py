@@ -18,13 +18,14 @@ import requests
 
 from channelsvc import conf as options
 from channelsvc.api.server import Server
-from channelsvc.conductor.mirror import Mirror
-from channelsvc.db import migration, plans, reports
+from channelsvc.conductor.sync.inventory_sync import InventorySync
+from channelsvc.db import migration, plans
+from channelsvc.db.observed import reports
 from channelsvc.inventory.source import Reading
-from channelsvc.model.network import Network
-from channelsvc.model.plan import PlanRequest
-from channelsvc.model.probe import Attempt, Probe
-from channelsvc.model.report import BindingReport, Report
+from channelsvc.model.observed.network import Network
+from channelsvc.model.wire.plan import PlanRequest
+from channelsvc.model.wire.probe import Attempt, Probe
+from channelsvc.model.wire.report import BindingReport, Report
 from channelsvc.rpc import transport
 from channelsvc.tests import base
 
@@ -106,7 +107,7 @@ class Api(fixtures.Fixture):
         self.database.keys.create()
         self.inventory, self.hints = {}, []
         resources.agents = resources.conductor = resources.probes = self
-        self._mirror = Mirror(self, self.database, self, resources.audit)
+        self.sync = InventorySync(self, self.database, self, resources.audit)
         server.start()
         self.addCleanup(server.stop)
         self.url = server.url
@@ -123,7 +124,7 @@ class Api(fixtures.Fixture):
         )
 
     def read_network(self, network_id, timeout):
-        return bool(self._mirror.copy([network_id]).networks)
+        return bool(self.sync.copy([network_id]).networks)
 
     def read_server(self, server_id):
         self.publish()
@@ -135,7 +136,7 @@ class Api(fixtures.Fixture):
     def publish(self, *networks):
         """Have the conductor notice these networks, and all others."""
         self.inventory |= {network.id: network for network in networks}
-        self._mirror.copy(list(self.inventory))
+        self.sync.copy(list(self.inventory))
 
     def notifications(self):
         """Return and forget those so far, as (context, message)."""

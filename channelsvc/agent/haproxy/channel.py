@@ -1,10 +1,11 @@
-"""An http channel as one host serves it."""
+"""The input of HAProxy's configuration: an http channel and its addresses."""
 
 from collections.abc import Mapping, Sequence
 import dataclasses
 
-from channelsvc.model.http import HttpSettings
-from channelsvc.model.plan import ChannelPlan
+from channelsvc.model.intent import kinds
+from channelsvc.model.intent.http import HttpSettings
+from channelsvc.model.wire.plan import ChannelPlan
 
 
 class Unservable(Exception):
@@ -13,7 +14,7 @@ class Unservable(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class HttpChannel:
-    """A channel's plan, and where its backends are now."""
+    """A channel's plan, and the current addresses of its backends."""
 
     plan: ChannelPlan
     #: The literal addresses of each backend's ``host``. A backend that has
@@ -21,5 +22,10 @@ class HttpChannel:
     addresses: Mapping[str, Sequence[str]]
 
     @property
+    def kind(self) -> kinds.Http:
+        assert isinstance(self.plan.kind, kinds.Http)
+        return self.plan.kind
+
+    @property
     def http(self) -> HttpSettings:
-        return self.plan.http or HttpSettings()
+        return self.kind.http or HttpSettings()

@@ -1,12 +1,12 @@
-"""HAProxy's master socket, through which every worker can be reached."""
+"""A client of HAProxy's master socket, which also reaches every worker."""
 
 import contextlib
 import dataclasses
 import re
 import socket
-import struct
 
-from channelsvc.relay.directory import Directory
+from channelsvc.host import unix_socket
+from channelsvc.host.paths import Directory
 
 SOCKET = "master.sock"
 
@@ -16,7 +16,6 @@ _WORKER_TIMEOUT = 2
 _PROCESS = re.compile(
     r"^(\d+)\s+(master|worker)\s+(\d+)(?: \[failed: (\d+)\])?", re.MULTILINE
 )
-_CREDENTIALS = struct.Struct("iII")
 
 
 class Unavailable(ConnectionError):
@@ -40,7 +39,7 @@ class Processes:
 
 
 class Master:
-    """Asks one question on each connection."""
+    """Runs each command on a connection of its own."""
 
     def __init__(self, directory: str) -> None:
         self._directory = directory
@@ -90,13 +89,7 @@ class Master:
                 contextlib.closing(Directory(self._directory)) as directory,
                 directory.connect(SOCKET, timeout) as sock,
             ):
-                peer, _, _ = _CREDENTIALS.unpack(
-                    sock.getsockopt(
-                        socket.SOL_SOCKET,
-                        socket.SO_PEERCRED,
-                        _CREDENTIALS.size,
-                    )
-                )
+                peer, _, _ = unix_socket.peer_credentials(sock)
                 sock.sendall(f"{command}\n".encode())
                 sock.shutdown(socket.SHUT_WR)
                 with sock.makefile("rb") as answer:

@@ -1,12 +1,14 @@
-"""What a namespace holds, and the sites that follow from that. No I/O."""
+"""Describes namespaces, and works out the sites in them. No I/O."""
 
 import dataclasses
 import json
 from typing import Literal, NamedTuple, Self
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.model.channel import Transport
-from channelsvc.model.network import device_anchor, namespace_anchor
+from channelsvc.agent.status import Outcome
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.kinds import Transport
+from channelsvc.model.observed.network import device_anchor, namespace_anchor
+from channelsvc.model.wire.causes import Cause
 
 Kind = Literal["static", "ovnmeta", "qdhcp", "qrouter", "port"]
 
@@ -35,7 +37,7 @@ _RESERVED: dict[Kind, dict[tuple[Transport, int], str]] = {
     },
 }
 
-_LACKS: dict[Kind, str] = {
+_NOT_READY: dict[Kind, str] = {
     "static": f"the network's namespace does not hold {LINK_LOCAL_IPV4} on "
     "a device that is up; add the address there",
     "ovnmeta": f"Neutron has not set up {LINK_LOCAL_IPV4} on this network, "
@@ -63,7 +65,7 @@ class Namespace:
     """A named namespace, as last seen."""
 
     name: str
-    #: Tells it from an earlier one of that name while anything holds that.
+    #: Tells it from an earlier namespace of the same name.
     inode: int
     devices: tuple[Device, ...] = ()
     #: Why it cannot be entered.
@@ -71,7 +73,7 @@ class Namespace:
 
 
 class Endpoint(NamedTuple):
-    """An address in one life of a namespace, on one device or on any (0)."""
+    """An address in one particular namespace, on one device or on any (0)."""
 
     namespace: str
     inode: int
@@ -79,7 +81,7 @@ class Endpoint(NamedTuple):
     address: str
 
     def exists_in(self, namespace: Namespace | None) -> bool:
-        """Tell whether a socket bound here could still hear anything."""
+        """Tell whether a socket bound here could still receive anything."""
         return (
             namespace is not None
             and namespace.inode == self.inode
@@ -112,13 +114,13 @@ class Listener(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Site:
-    """A place where one network's guests can be heard."""
+    """A place where this host can listen for one network's guests."""
 
     kind: Kind
     #: Where to listen, which can begin before the address is there.
     endpoints: tuple[Endpoint, ...] = ()
     #: Why guests cannot reach it, or cannot yet.
-    lacks: str = ""
+    not_ready: Outcome | None = None
     #: The endpoints for which a local route of ours is in place.
     routes: tuple[Endpoint, ...] = ()
 
@@ -154,13 +156,16 @@ def find(namespace: Namespace) -> dict[str, Site]:
     return {namespace_anchor(namespace.name): _plain_site(namespace, kind)}
 
 
+def _not_ready(kind: Kind) -> Outcome:
+    cause: Cause = "" if kind == "static" else "needs_port_mode"
+    return Outcome("failed", _NOT_READY[kind], cause)
+
+
 def _plain_site(namespace: Namespace, kind: Kind) -> Site:
-    """A namespace that serves one network and holds the address itself."""
+    """Return the site of a namespace that has the address itself."""
     if namespace.fault:
-        return Site(
-            kind,
-            lacks=f"the network's namespace cannot be used: {namespace.fault}",
-        )
+        detail = f"the network's namespace cannot be used: {namespace.fault}"
+        return Site(kind, not_ready=Outcome("failed", detail))
     place = namespace.name, namespace.inode
     # Listening ahead of the address serves a new guest's very first packet,
     # and keeps connections through a moment without it. But until its first
@@ -174,11 +179,11 @@ def _plain_site(namespace: Namespace, kind: Kind) -> Site:
         if LINK_LOCAL_IPV6 in device.addresses:
             endpoints.append(Endpoint(*place, device.index, LINK_LOCAL_IPV6))
         ready |= device.up and LINK_LOCAL_IPV4 in device.addresses
-    return Site(kind, tuple(endpoints), "" if ready else _LACKS[kind])
+    return Site(kind, tuple(endpoints), None if ready else _not_ready(kind))
 
 
 def _router_site(namespace: Namespace, device: Device) -> Site:
-    """One network's device in a router, which has no link-local address."""
+    """Return the site of one network's device in a router."""
     place = namespace.name, namespace.inode, device.index
     # Follow the router's own addresses. A standby of an HA router has none,
     # and must not answer ARP for ours with the MAC that the primary uses.
@@ -193,6 +198,6 @@ def _router_site(namespace: Namespace, device: Device) -> Site:
     return Site(
         "qrouter",
         tuple(Endpoint(*place, address) for address in sorted(addresses)),
-        "" if addresses or highly_available else _LACKS["qrouter"],
+        None if addresses or highly_available else _not_ready("qrouter"),
         tuple(Endpoint(*place, address) for address in device.routes),
     )

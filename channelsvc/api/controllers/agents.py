@@ -1,18 +1,22 @@
-"""Agents."""
+"""The handlers for agents."""
 
 import datetime
-import functools
 import time
 
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api import lookup, paging, views
-from channelsvc.api.call import Call, Reply
-from channelsvc.db import agents
-from channelsvc.db.change import Change
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    reads,
+    writes,
+)
+from channelsvc.api.operations import lookup
+from channelsvc.api.schema import paging, views
+from channelsvc.api.schema.route import Reply
+from channelsvc.db.observed import agents
 from channelsvc.db.tables import observed
-from channelsvc.model.agent import MISSED_REPORTS, Agent
+from channelsvc.model.observed.agent import MISSED_REPORTS, Agent
 from channelsvc.policies import agent as policy
 
 
@@ -28,64 +32,54 @@ class AgentQuery(paging.Page):
     )
 
 
-def index(call: Call, query: AgentQuery) -> Reply:
+def index(context: RequestContext, query: AgentQuery) -> Reply:
     """List agents."""
-    call.access.require(policy.SHOW)
+    context.access.require(policy.SHOW)
     table, now = observed.agents, time.time()
     alive = (
         table.c.reported_at + MISSED_REPORTS * table.c.report_interval >= now
     )
-    with call.reading() as connection:
+    with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             table,
-            functools.partial(agents.find, connection),
+            agents.find,
             sa.true(),
             {True: alive, False: ~alive, None: sa.true()}[query.alive],
         )
     return Reply([_view(agent, now) for agent in page], marker=marker)
 
 
-def show(call: Call, host: str) -> Reply:
+@reads
+def show(context: RequestContext, host: str) -> Reply:
     """Show an agent."""
-    with call.reading() as connection:
-        return Reply(_view(_find(call, connection, host), time.time()))
+    return Reply(_view(_find(context, host), time.time()))
 
 
-def delete(call: Call, host: str) -> Reply:
+@writes
+def delete(context: RequestContext, host: str) -> None:
     """Forget a retired host, so that it stops counting in statuses.
 
     An agent that still runs comes back with its next report.
     """
-
-    def work(change: Change) -> None:
-        agent = _find(call, change.connection, host)
-        call.access.require(policy.DELETE)
-        agents.delete(change.connection, host)
-        change.record("agent", "delete", _view(agent, time.time()))
-
-    call.change(work)
-    return Reply()
+    agent = _find(context, host)
+    context.access.require(policy.DELETE)
+    agents.delete(context.connection, host)
+    context.uow.record("agent", "delete", _view(agent, time.time()))
 
 
-def _find(call: Call, connection: sa.Connection, host: str) -> Agent:
-    if call.access.may(policy.SHOW) and (
-        agent := agents.get(connection, host)
+def _find(context: RequestContext, host: str) -> Agent:
+    if context.access.may(policy.SHOW) and (
+        agent := agents.get(context.connection, host)
     ):
         return agent
     raise lookup.missing("agent", host)
 
 
 def _view(agent: Agent, now: float) -> views.AgentView:
-    moment = functools.partial(
-        datetime.datetime.fromtimestamp, tz=datetime.UTC
-    )
-    return views.AgentView(
-        host=agent.host,
-        version=agent.version,
-        gateway=agent.gateway,
-        alive=agent.alive(now),
-        interval=agent.interval,
-        created_at=moment(agent.created_at),
-        reported_at=moment(agent.reported_at),
-    )
+    fields = dict(agent) | {"alive": agent.alive(now)}
+    for name in "created_at", "reported_at":
+        fields[name] = datetime.datetime.fromtimestamp(
+            fields[name], datetime.UTC
+        )
+    return views.AgentView.model_validate(fields, extra="ignore")

@@ -1,33 +1,30 @@
-"""Bindings."""
+"""The handlers for bindings."""
 
-import functools
-from typing import Any
-
-import pydantic
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api import binder, lookup, paging, payload, views
-from channelsvc.api.call import Call, Reply, etag
-from channelsvc.api.controllers import quotas as quota_controller
-from channelsvc.db import bindings, channels, reports
-from channelsvc.db.change import Change
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    reads,
+    writes,
+)
+from channelsvc.api.operations import binder, lookup, quota_check
+from channelsvc.api.schema import paging, payload, views
+from channelsvc.api.schema.route import Reply, etag
+from channelsvc.db.intent import bindings, channels
+from channelsvc.db.observed import reports
 from channelsvc.db.tables import intent, observed
 from channelsvc.model import errors, text
-from channelsvc.model.base import Model
-from channelsvc.model.binding import Binding, BindingSpec, Decision, Mode
-from channelsvc.model.endpoints import endpoints
+from channelsvc.model.intent.binding import (
+    Binding,
+    BindingSpec,
+    Decision,
+    Mode,
+)
+from channelsvc.model.intent.endpoints import endpoints
 from channelsvc.policies import binding as policy
 from channelsvc.policies import channel as channel_policy
 from channelsvc.policies import network as network_policy
-
-_port_ids: Any = BindingSpec.model_fields["port_ids"]
-BindingUpdate: type[Model] = pydantic.create_model(
-    "BindingUpdate",
-    __base__=Model,
-    __doc__="The fields of a binding that can be changed.",
-    port_ids=(_port_ids.annotation, _port_ids),
-)
 
 
 class BindingQuery(paging.Page):
@@ -46,145 +43,137 @@ class BindingQuery(paging.Page):
     )
 
 
-def index(call: Call, query: BindingQuery) -> Reply:
+def index(context: RequestContext, query: BindingQuery) -> Reply:
     """List bindings.
 
     Lists those on the project's networks, and those of its channels. An
     admin sees all.
     """
-    call.access.require(policy.SHOW)
+    context.access.require(policy.SHOW)
     # Of the two columns that hold the network, this is the one with an index.
     scope = intent.bindings.c.scope_id == query.network_id
-    with call.reading() as connection:
+    with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             intent.bindings,
-            functools.partial(bindings.find, connection),
-            _visible(call, connection),
+            bindings.find,
+            _visible(context),
             scope if query.network_id else sa.true(),
         )
-        return Reply(_views(call, connection, page), marker=marker)
+        return Reply(_views(context, page), marker=marker)
 
 
-def show(call: Call, binding_id: str) -> Reply:
+@reads
+def show(context: RequestContext, binding_id: str) -> Reply:
     """Show a binding."""
-    with call.reading() as connection:
-        return _reply(call, connection, binding_id)
+    return _reply(context, binding_id)
 
 
-def create(call: Call, body: payload.Document) -> Reply:
+def create(context: RequestContext, body: payload.Document) -> Reply:
     """Bind a channel to a network.
 
     It answers before any host serves the binding, so watch its ``status``.
     """
     spec = payload.parse(BindingSpec, body)
     if spec.network_id:
-        lookup.fetch_network(call, spec.network_id, fresh=True)
+        lookup.fetch_network(context, spec.network_id, fresh=True)
     elif spec.server_id:
-        lookup.fetch_server(call, spec.server_id)
-
-    def work(change: Change) -> Reply:
-        project_id = binder.bind(call, change, spec)
-        scope_id = spec.network_id or spec.server_id or ""
-        (binding,) = binder.settle(call, change, scope_id, [spec.channel_id])
-        if not binding.rule_id:
-            quota_controller.enforce(call, change, project_id, "bindings")
-        return _reply(call, change.connection, binding.id)
-
-    return call.change(work)
+        lookup.fetch_server(context, spec.server_id)
+    return _create(context, spec)
 
 
-def update(call: Call, binding_id: str, body: payload.Document) -> Reply:
+@writes
+def _create(context: RequestContext, spec: BindingSpec) -> Reply:
+    project_id = binder.bind(context, spec)
+    (binding,) = binder.resolve(context, spec.scope_id, [spec.channel_id])
+    if not binding.rule_id:
+        quota_check.enforce(context, project_id, "bindings")
+    return _reply(context, binding.id)
+
+
+@writes
+def update(
+    context: RequestContext, binding_id: str, body: payload.Document
+) -> Reply:
     """Change which Neutron ports a binding admits."""
-
-    def work(change: Change) -> Reply:
-        binding, _ = lookup.binding(call, change.connection, binding_id)
-        call.access.require(policy.UPDATE, binding.project_id)
-        call.expect(_etag(binding))
-        spec = payload.patched(BindingUpdate, binding, body)
-        if changes := payload.differences(binding, spec):
-            if binding.mandatory:
-                raise errors.Mandatory(
-                    "port_ids: a mandatory rule opens this channel to the "
-                    "whole network"
-                )
-            if not binding.network_id:
-                raise errors.Invalid(
-                    "port_ids: applies only with a network_id"
-                )
-            # Else a tenant could widen what an admin opened to a few ports.
-            try:
-                lookup.channel(call, change.connection, binding.channel_id)
-            except errors.NotFound:
-                raise errors.Forbidden(
-                    "port_ids: your project may not use this channel, so ask "
-                    "an admin to change which ports it admits"
-                ) from None
-            change.edit_bindings("update", [binding], **changes)
-        return _reply(call, change.connection, binding_id)
-
-    return call.change(work)
+    binding, _ = lookup.binding(context, binding_id)
+    context.access.require(policy.UPDATE, binding.project_id)
+    context.check_if_match(_etag(binding))
+    binding.require_readable()
+    spec = payload.patched(views.BindingUpdate, binding, body, context.version)
+    if changes := payload.differences(binding, spec):
+        if binding.mandatory:
+            raise errors.Mandatory(
+                "port_ids: a mandatory rule opens this channel to the "
+                "whole network"
+            )
+        if not binding.network_id:
+            raise errors.Invalid("port_ids: applies only with a network_id")
+        # Otherwise a tenant could widen what an admin opened to a few ports.
+        try:
+            lookup.channel(context, binding.channel_id)
+        except errors.NotFound:
+            raise errors.Forbidden(
+                "port_ids: your project may not use this channel, so ask "
+                "an admin to change which ports it admits"
+            ) from None
+        context.uow.edit_bindings("update", [binding], **changes)
+    return _reply(context, binding_id)
 
 
-def delete(call: Call, binding_id: str) -> Reply:
+@writes
+def delete(context: RequestContext, binding_id: str) -> None:
     """Delete a binding.
 
     If a rule wants the channel there, this opts the network out of it.
     """
-
-    def work(change: Change) -> None:
-        binding, channel = lookup.binding(call, change.connection, binding_id)
-        binder.unbind(call, change, binding, channel)
-        call.expect(_etag(binding))
-        change.settle([binding.scope_id])
-
-    call.change(work)
-    return Reply()
+    binding, channel = lookup.binding(context, binding_id)
+    binder.unbind(context, binding, channel)
+    context.check_if_match(_etag(binding))
+    context.uow.resolve([binding.scope_id])
 
 
-def approve(call: Call, binding_id: str) -> Reply:
+def approve(context: RequestContext, binding_id: str) -> Reply:
     """Approve a binding, as the owner of its channel."""
-    return _decide(call, binding_id, "approve", "approved")
+    return _decide(context, binding_id, "approve", "approved")
 
 
-def reject(call: Call, binding_id: str) -> Reply:
+def reject(context: RequestContext, binding_id: str) -> Reply:
     """Reject a binding, as the owner of its channel.
 
     If it was served, its connections are closed. It gives up its ports.
     """
-    return _decide(call, binding_id, "reject", "rejected")
+    return _decide(context, binding_id, "reject", "rejected")
 
 
+@writes
 def _decide(
-    call: Call, binding_id: str, action: str, decision: Decision
+    context: RequestContext, binding_id: str, action: str, decision: Decision
 ) -> Reply:
-    def work(change: Change) -> Reply:
-        binding, channel = lookup.binding(call, change.connection, binding_id)
-        call.access.require(
-            policy.APPROVE,
-            channel.project_id,
-            f"only the channel's owner may {action} a binding",
-        )
-        call.expect(_etag(binding))
-        if binding.decision != decision:
-            if binding.mandatory:
-                raise errors.Mandatory(
-                    "a mandatory rule wants this binding; change the rule"
-                )
-            change.edit_bindings(action, [binding], decision=decision)
-            binder.settle(call, change, binding.scope_id, [channel.id])
-        return _reply(call, change.connection, binding_id)
-
-    return call.change(work)
+    binding, channel = lookup.binding(context, binding_id)
+    context.access.require(
+        policy.APPROVE,
+        channel.project_id,
+        f"only the channel's owner may {action} a binding",
+    )
+    context.check_if_match(_etag(binding))
+    if binding.decision != decision:
+        if binding.mandatory:
+            raise errors.Mandatory(
+                "a mandatory rule wants this binding; change the rule"
+            )
+        context.uow.edit_bindings(action, [binding], decision=decision)
+        binder.resolve(context, binding.scope_id, [channel.id])
+    return _reply(context, binding_id)
 
 
-def _visible(call: Call, connection: sa.Connection) -> sa.ColumnElement[bool]:
-    if call.access.may(policy.LIST_ALL_PROJECTS):
+def _visible(context: RequestContext) -> sa.ColumnElement[bool]:
+    if context.access.may(policy.LIST_ALL_PROJECTS):
         return sa.true()
-    own = call.access.project_id
+    own = context.access.project_id
     visible = intent.bindings.c.project_id == own
-    # As a subquery this would keep every tenant's list off the index.
-    if owned := connection.scalars(
+    # With a subquery here, no tenant's list would use an index.
+    if owned := context.connection.scalars(
         sa.select(intent.channels.c.id).filter_by(project_id=own)
     ).all():
         visible |= intent.bindings.c.channel_id.in_(owned)
@@ -195,43 +184,40 @@ def _etag(binding: Binding) -> str:
     return etag(binding.id, binding.revision)
 
 
-def _reply(call: Call, connection: sa.Connection, binding_id: str) -> Reply:
-    binding, _ = lookup.binding(call, connection, binding_id)
-    return Reply(_views(call, connection, [binding])[0], _etag(binding))
+def _reply(context: RequestContext, binding_id: str) -> Reply:
+    binding, _ = lookup.binding(context, binding_id)
+    return Reply(_views(context, [binding])[0], _etag(binding))
 
 
 def _views(
-    call: Call, connection: sa.Connection, page: list[Binding]
+    context: RequestContext, page: list[Binding]
 ) -> list[views.BindingView]:
-    may = call.access.may
-    bound = channels.get_many(connection, None, (b.channel_id for b in page))
+    may = context.access.may
+    bound = channels.get_many(
+        context.connection, None, (b.channel_id for b in page)
+    )
     statuses = reports.statuses(
-        connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)
+        context.connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)
     )
     networks = observed.networks.c
-    names = {
-        row.id: row.name
-        for row in connection.execute(
-            sa.select(networks.id, networks.name).where(
-                networks.id.in_({binding.network_id for binding in page})
-            )
-        )
-    }
+    ids = {binding.network_id for binding in page}
+    query = sa.select(networks.id, networks.name).where(networks.id.in_(ids))
+    names = {row.id: row.name for row in context.connection.execute(query)}
     shown = []
     for binding in page:
         channel, status = bound[binding.channel_id], statuses[binding.id]
         sees_backends = may(channel_policy.SHOW_BACKENDS, channel.project_id)
         sees_network = may(network_policy.SHOW, binding.project_id)
+        network_name = names.get(binding.network_id)
         detail = status.detail
         if binding.conflict and not sees_network:
             detail = detail.replace(binding.conflict, "its port is taken")
         shown.append(
-            views.BindingView(
-                **dict(binding),
+            views.of(
+                views.BindingView,
+                binding,
                 channel_name=channel.name,
-                network_name=names.get(binding.network_id)
-                if sees_network
-                else None,
+                network_name=network_name if sees_network else None,
                 endpoints=endpoints(binding, channel, status.addresses),
                 status=status.status,
                 status_detail=detail,

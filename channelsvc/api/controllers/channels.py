@@ -1,53 +1,28 @@
-"""Channels."""
-
-from collections.abc import Callable, Collection
-import functools
-from typing import Literal
+"""The handlers for channels."""
 
 from pydantic import Field
-import sqlalchemy as sa
 
-from channelsvc.api import (
-    binder,
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    reads,
+    writes,
+)
+from channelsvc.api.operations import (
+    channel_editor,
     delegation,
     lookup,
-    paging,
-    payload,
-    views,
+    quota_check,
 )
-from channelsvc.api.call import Call, Reply, etag
-from channelsvc.api.controllers import quotas as quota_controller
-from channelsvc.db import bindings, channels, quotas, rules, sharing
-from channelsvc.db.change import Change
+from channelsvc.api.schema import paging, payload, views
+from channelsvc.api.schema.route import Reply
+from channelsvc.db.intent import bindings, channels, quotas, rules, sharing
 from channelsvc.db.tables import intent
-from channelsvc.model import errors, history, text, tls
+from channelsvc.model import errors, text
 from channelsvc.model.base import Model
-from channelsvc.model.channel import (
-    PUBLIC_FIELDS,
-    Channel,
-    ChannelSpec,
-    Protocol,
-)
-from channelsvc.model.http import Tls
+from channelsvc.model.intent import history, tls
+from channelsvc.model.intent.channel import Channel, Visibility
+from channelsvc.model.intent.kinds import Protocol
 from channelsvc.policies import channel as policy
-
-
-class ChannelUpdate(ChannelSpec):
-    """The fields of a channel that can be set."""
-
-    delegated: bool | None = Field(
-        default=None,
-        description="Its project manages it, within the backend_cidrs of "
-        "its quota. True for a channel that a tenant creates.",
-    )
-
-
-class ChannelCreate(ChannelUpdate):
-    """A new channel."""
-
-    project_id: text.ProjectId | None = Field(
-        default=None, description="Its owner; the caller's project by default."
-    )
 
 
 class ChannelQuery(paging.TaggedPage):
@@ -66,7 +41,7 @@ class ChannelQuery(paging.TaggedPage):
         None, description="Only those that this project owns."
     )
     protocol: Protocol | None = Field(None, description="Only this protocol.")
-    visibility: Literal["private", "shared", "public"] | None = Field(
+    visibility: Visibility | None = Field(
         None, description="Only this visibility."
     )
     enabled: bool | None = Field(
@@ -80,245 +55,119 @@ class DeleteQuery(paging.Query):
     )
 
 
-def index(call: Call, query: ChannelQuery) -> Reply:
+def index(context: RequestContext, query: ChannelQuery) -> Reply:
     """List channels.
 
     Lists those that the caller's project owns or may use. An admin sees all.
     """
-    call.access.require(policy.USE)
-    with call.reading() as connection:
+    context.access.require(policy.USE)
+    with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             intent.channels,
-            functools.partial(channels.find, connection, None),
-            lookup.visible_channels(call),
+            lambda connection, select: channels.find(connection, None, select),
+            lookup.visible_channels(context),
             *query.tag_filters(
                 intent.channels.c.id, intent.channel_tags.c.channel_id
             ),
         )
-        return Reply(_views(call, connection, page), marker=marker)
+        return Reply(_views(context, page), marker=marker)
 
 
-def show(call: Call, channel_id: str) -> Reply:
+@reads
+def show(context: RequestContext, channel_id: str) -> Reply:
     """Show a channel.
 
     A project that only uses it sees what it needs to dial it.
     """
-    with call.reading() as connection:
-        channel = lookup.channel(call, connection, channel_id)
-        return reply(call, connection, channel)
+    channel = lookup.channel(context, channel_id)
+    return _reply(context, channel)
 
 
-def create(call: Call, body: payload.Document) -> Reply:
+def create(context: RequestContext, body: payload.Document) -> Reply:
     """Create a channel.
 
     A project other than an admin's needs ``backend_cidrs`` in its quota.
     """
-    call.access.require(policy.CREATE)
-    own = call.access.project_id
-    if own and not call.access.may(policy.UNRESTRICTED):
-        # Say so first: no mending of the body would help.
-        with call.reading() as connection:
+    context.access.require(policy.CREATE)
+    own = context.access.project_id
+    if own and not context.access.may(policy.UNRESTRICTED):
+        # Refuse before parsing, since no correction of the body would help.
+        with context.reading() as connection:
             cidrs = quotas.get(connection, own).backend_cidrs
         delegation.require_delegation(own, cidrs)
-    spec = payload.parse(ChannelCreate, body)
+    spec = payload.parse(views.ChannelCreate, body)
     project_id = spec.project_id or own
     if project_id is None:
         raise errors.Invalid("project_id: is required with a system token")
-    call.access.require(policy.CREATE, project_id)
+    context.access.require(policy.CREATE, project_id)
     delegated = spec.delegated
     if delegated is None:
-        delegated = not call.access.may(policy.UNRESTRICTED, project_id)
-    if spec.http and spec.http.tls:
-        _check_tls(spec.http.tls)
-
-    def work(change: Change) -> Reply:
-        decided = {"project_id": project_id, "delegated": delegated}
-        channel = Channel.model_validate(dict(spec) | decided | history.new())
-        delegation.check(call, change, None, channel)
-        _check_backends(channel)
-        channels.insert(change.connection, change.keys, channel)
-        quota_controller.enforce(call, change, project_id, "channels")
-        change.record("channel", "create", channel)
-        return reply(call, change.connection, channel)
-
-    return call.change(work)
+        delegated = not context.access.may(policy.UNRESTRICTED, project_id)
+    tls.check(spec.http)
+    decided = {"project_id": project_id, "delegated": delegated}
+    return _create(context, dict(spec) | decided)
 
 
-def update(call: Call, channel_id: str, body: payload.Document) -> Reply:
+@writes
+def _create(context: RequestContext, fields: payload.Document) -> Reply:
+    channel = Channel.model_validate(fields | history.new())
+    channel_editor.check(context, None, channel)
+    channels.insert(context.connection, context.uow.keys, channel)
+    quota_check.enforce(context, channel.project_id, "channels")
+    context.uow.record("channel", "create", channel)
+    return _reply(context, channel)
+
+
+@writes
+def update(
+    context: RequestContext, channel_id: str, body: payload.Document
+) -> Reply:
     """Change a channel.
 
     The body is a JSON merge patch. The change reaches every binding.
     """
-    return edit(call, channel_id, lambda channel: body)
+    channel = channel_editor.edit(context, channel_id, lambda _: body)
+    return _reply(context, channel)
 
 
-def edit(
-    call: Call, channel_id: str, patch: Callable[[Channel], payload.Document]
-) -> Reply:
-    """Apply the patch that ``patch`` makes of a channel's latest state."""
-
-    def work(change: Change) -> Reply:
-        controlled(call, change, channel_id, policy.UPDATE)
-        before = _with_secrets(change, channel_id)
-        document = patch(before)
-        if document.get("protocol", before.protocol) != before.protocol:
-            raise errors.Invalid(
-                f"protocol: cannot be changed from {before.protocol}; create "
-                "another channel"
-            )
-        spec = payload.patched(ChannelUpdate, before, document)
-        changes = payload.differences(before, spec)
-        if spec.delegated is None:
-            del changes["delegated"]
-        if "http" in changes and spec.http and spec.http.tls:
-            _check_tls(spec.http.tls)
-        after = save(call, change, channel_id, changes) if changes else before
-        return reply(call, change.connection, after)
-
-    return call.change(work)
-
-
-def delete(call: Call, channel_id: str, query: DeleteQuery) -> Reply:
+@writes
+def delete(
+    context: RequestContext, channel_id: str, query: DeleteQuery
+) -> None:
     """Delete a channel.
 
     One that has bindings or rules is refused, unless ``cascade`` is true.
     """
-
-    def work(change: Change) -> None:
-        channel = controlled(call, change, channel_id, policy.DELETE)
-        bound = len(bindings.scopes_of(change.connection, channel_id))
-        ruled = len(rules.of_channel(change.connection, channel_id))
-        if (bound or ruled) and not query.cascade:
-            raise errors.InUse(
-                f"channel {channel.name!r} has {bound} binding(s) and "
-                f"{ruled} rule(s); delete them first, or use cascade"
-            )
-        change.delete_channel(channel)
-
-    call.change(work)
-    return Reply()
-
-
-def controlled(
-    call: Call, change: Change, channel_id: str, rule: str
-) -> Channel:
-    """Return a channel that the caller may change, as they last saw it."""
-    channel = lookup.channel(call, change.connection, channel_id)
-    delegation.require_control(call.access, rule, channel)
-    call.expect(_etag(channel, _shares(change.connection, channel)))
-    return channel
-
-
-def save(
-    call: Call, change: Change, channel_id: str, changes: payload.Document
-) -> Channel:
-    """Store changes to a channel, and carry them through to its bindings."""
-    connection = change.connection
-    before = _with_secrets(change, channel_id)
-    after = before.model_copy(
-        update=changes | history.next_revision(before.revision)
+    channel = channel_editor.find_for_update(
+        context, channel_id, policy.DELETE
     )
-    delegation.check(call, change, before, after)
-    _check_backends(after)
-    channels.update(connection, change.keys, after)
-    change.record("channel", "update", after, changed=sorted(changes))
-    scopes = bindings.scopes_of(connection, after.id)
-    change.scopes.update(scopes)
-    if after.rpc:
-        _check_rpc_bindings(change, after)
-    if "ports" in changes:
-        _claim_ports(call, change, after, scopes)
-    if "visibility" in changes:
-        shares = _shares(connection, after)
-        change.follow_access(
-            after,
-            lambda project_id: sharing.may_use(before, shares, project_id),
+    bound = len(bindings.scopes_of(context.connection, channel_id))
+    rule_count = len(rules.of_channel(context.connection, channel_id))
+    if (bound or rule_count) and not query.cascade:
+        raise errors.InUse(
+            f"channel {channel.name!r} has {bound} binding(s) and "
+            f"{rule_count} rule(s); delete them first, or use cascade"
         )
-    return after
+    context.uow.delete_channel(channel)
 
 
-def reply(call: Call, connection: sa.Connection, channel: Channel) -> Reply:
-    (view,) = _views(call, connection, [channel])
-    # A tag of the shares would let a user guess whom else it is shared with.
-    shares = view.shared_with if isinstance(view, views.OwnedChannel) else []
-    return Reply(view, _etag(channel, shares))
+def _reply(context: RequestContext, channel: Channel) -> Reply:
+    (view,) = _views(context, [channel])
+    return Reply(view, channel_editor.etag_for_caller(context, channel))
 
 
-def _with_secrets(change: Change, channel_id: str) -> Channel:
-    found = channels.get_many(change.connection, change.keys, [channel_id])
-    return found[channel_id]
-
-
-def _check_backends(channel: Channel) -> None:
-    for index, backend in enumerate(channel.backends):
-        if backend.host in ("0.0.0.0", "::"):
-            raise errors.Invalid(
-                f"backends[{index}].host: {backend.host} is an address to "
-                "listen on, not to dial; give the server's own"
-            )
-
-
-def _check_tls(settings: Tls) -> None:
-    try:
-        tls.check(settings)
-    except ValueError as error:
-        raise errors.Invalid(str(error)) from None
-
-
-def _check_rpc_bindings(change: Change, channel: Channel) -> None:
-    for binding in bindings.of_channel(change.connection, channel.id):
-        try:
-            binder.check_shape(binding, channel)
-        except errors.Invalid as error:
-            raise errors.InUse(
-                f"binding {binding.id} could no longer be served, so delete "
-                f"it first ({error})"
-            ) from None
-
-
-def _claim_ports(
-    call: Call, change: Change, channel: Channel, scopes: list[str]
-) -> None:
-    clashes = change.settle(scopes).clashes
-    for binding in bindings.of_channel(change.connection, channel.id):
-        clash = clashes.get(binding.id)
-        # One tenant's port must not hold up a change for all of a rule's.
-        if clash and not (binding.rule_id and clash.holder):
-            raise binder.conflict(call, change, binding, clash)
-
-
-def _shares(connection: sa.Connection, channel: Channel) -> set[str]:
-    return sharing.projects(connection, [channel.id])[channel.id]
-
-
-def _etag(channel: Channel, shares: Collection[str]) -> str:
-    return etag(channel.id, channel.revision, sorted(shares))
-
-
-def _views(
-    call: Call, connection: sa.Connection, page: list[Channel]
-) -> list[Model]:
+def _views(context: RequestContext, page: list[Channel]) -> list[Model]:
     """Secrets are decrypted only for callers who may see the headers."""
+    may = context.access.may
+    ids = [x.id for x in page if may(policy.SHOW_BACKENDS, x.project_id)]
     owned = channels.get_many(
-        connection,
-        call.keys,
-        (
-            channel.id
-            for channel in page
-            if call.access.may(policy.SHOW_BACKENDS, channel.project_id)
-        ),
+        context.connection, context.resources.database.keys, ids
     )
-    shares = sharing.projects(connection, owned)
+    shares = sharing.projects(context.connection, owned)
     return [
-        views.OwnedChannel(
-            **whole.model_dump(),
-            signed=whole.signing_secret is not None,
-            shared_with=sorted(shares[whole.id]),
-        )
-        if (whole := owned.get(channel.id))
-        else views.OfferedChannel(
-            **{name: getattr(channel, name) for name in PUBLIC_FIELDS}
-        )
+        views.owned_channel(owned[channel.id], shares[channel.id])
+        if channel.id in owned
+        else views.of(views.OfferedChannel, channel)
         for channel in page
     ]

@@ -1,28 +1,28 @@
-"""What needs no token: versions, health and the API's description."""
+"""The routes that need no token: versions, health and the OpenAPI document."""
 
-from channelsvc.api import views
-from channelsvc.api.call import Call, Reply
-from channelsvc.api.middleware import microversion
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.schema import microversions, openapi, views
+from channelsvc.api.schema.route import Reply
 from channelsvc.db.tables import intent
 
 
-def versions(call: Call) -> Reply:
+def versions(context: RequestContext) -> Reply:
     """List the API's major versions."""
-    return Reply(views.Versions(versions=[_version(call)]))
+    return Reply(views.Versions(versions=[_version(context)]))
 
 
-def version(call: Call) -> Reply:
+def version(context: RequestContext) -> Reply:
     """Show version 1 and its range of microversions."""
-    return Reply(_version(call))
+    return Reply(_version(context))
 
 
-def health(call: Call) -> Reply:
+def health(context: RequestContext) -> Reply:
     """Check that this API process can reach its database and the broker."""
-    with call.reading() as connection:
+    with context.reading() as connection:
         connection.execute(intent.intent_lock.select()).all()
     # Still 200 without the broker: a load balancer would else take out every
     # API at once, though reads and most writes work.
-    bus = call.resources.bus_health.current()
+    bus = context.resources.bus_health.current()
     return Reply(
         views.Health(
             status="DEGRADED" if bus.cause else "OK",
@@ -32,22 +32,20 @@ def health(call: Call) -> Reply:
     )
 
 
-def description(call: Call) -> Reply:
+def description(context: RequestContext) -> Reply:
     """Get the OpenAPI 3.1 document."""
-    # The document is made from the routes, of which this is one.
-    from channelsvc.api import openapi
-
-    servers = [{"url": call.request.application_url}]
-    return Reply(openapi.document() | {"servers": servers})
+    servers = [{"url": context.request.application_url}]
+    document = openapi.document(context.routes, context.version)
+    return Reply(document | {"servers": servers})
 
 
-def _version(call: Call) -> views.Version:
-    root = f"{call.request.application_url}/v1/"
+def _version(context: RequestContext) -> views.Version:
+    root = f"{context.request.application_url}/v1/"
     return views.Version(
         id="v1.0",
         status="CURRENT",
-        min_version=microversion.VERSIONS[0],
-        max_version=microversion.VERSIONS[-1],
+        min_version=microversions.VERSIONS[0],
+        max_version=microversions.VERSIONS[-1],
         links=[
             views.Link(rel="self", href=root),
             views.Link(rel="describedby", href=f"{root}openapi.json"),

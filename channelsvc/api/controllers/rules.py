@@ -1,18 +1,24 @@
-"""Auto-bind rules."""
-
-import functools
+"""The handlers for auto-bind rules."""
 
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api import lookup, paging, payload, views
-from channelsvc.api.call import Call, Reply, etag
-from channelsvc.db import channels, networks, rules, sharing
-from channelsvc.db.change import Change
-from channelsvc.db.tables import intent, observed
-from channelsvc.model import errors, history, settlement, text
-from channelsvc.model.channel import TRANSPORTS, Channel
-from channelsvc.model.rule import Rule, RuleSpec
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    reads,
+    writes,
+)
+from channelsvc.api.operations import lookup
+from channelsvc.api.schema import paging, payload, views
+from channelsvc.api.schema.route import Reply, etag
+from channelsvc.db import batched
+from channelsvc.db.intent import channels, rules, sharing
+from channelsvc.db.observed import networks
+from channelsvc.db.tables import intent
+from channelsvc.model import errors, text
+from channelsvc.model.intent import binding_resolution, history, kinds
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.rule import Rule, RuleSpec
 from channelsvc.policies import rule as policy
 
 
@@ -29,116 +35,101 @@ class RuleQuery(paging.Page):
     )
 
 
-def index(call: Call, query: RuleQuery) -> Reply:
+def index(context: RequestContext, query: RuleQuery) -> Reply:
     """List rules."""
-    call.access.require(policy.SHOW)
-    with call.reading() as connection:
+    context.access.require(policy.SHOW)
+    with context.reading() as connection:
         page, marker = query.fetch(
-            connection,
-            intent.rules,
-            functools.partial(rules.find, connection),
-            sa.true(),
+            connection, intent.rules, rules.find, sa.true()
         )
         return Reply(_views(connection, page), marker=marker)
 
 
-def show(call: Call, rule_id: str) -> Reply:
+@reads
+def show(context: RequestContext, rule_id: str) -> Reply:
     """Show a rule."""
-    with call.reading() as connection:
-        return _reply(connection, _find(call, connection, rule_id))
+    return _reply(context.connection, _find(context, rule_id))
 
 
-def create(call: Call, body: payload.Document) -> Reply:
+def create(context: RequestContext, body: payload.Document) -> Reply:
     """Create a rule.
 
     It binds the networks that match now before it answers, and others as
     they appear. It binds only for projects that may use the channel.
     """
-    call.access.require(policy.CREATE)
-    spec = payload.parse(RuleSpec, body)
-
-    def work(change: Change) -> Reply:
-        rule = Rule(**dict(spec), **history.new())
-        _check(call, change, None, rule)
-        rules.insert(change.connection, rule)
-        change.record("rule", "create", rule)
-        change.follow_rules(rule.channel_id)
-        return _reply(change.connection, rule)
-
-    return call.change(work)
+    context.access.require(policy.CREATE)
+    return _create(context, payload.parse(RuleSpec, body))
 
 
-def update(call: Call, rule_id: str, body: payload.Document) -> Reply:
+@writes
+def _create(context: RequestContext, spec: RuleSpec) -> Reply:
+    rule = Rule(**dict(spec), **history.new())
+    _check(context, None, rule)
+    rules.insert(context.connection, [rule])
+    context.uow.record("rule", "create", rule)
+    context.uow.apply_rules(rule.channel_id)
+    return _reply(context.connection, rule)
+
+
+@writes
+def update(
+    context: RequestContext, rule_id: str, body: payload.Document
+) -> Reply:
     """Change a rule.
 
-    Its bindings go from the networks that no longer match.
+    Its bindings are deleted from the networks that no longer match.
     """
-
-    def work(change: Change) -> Reply:
-        rule = before = _find(call, change.connection, rule_id)
-        call.access.require(policy.UPDATE)
-        call.expect(_etag(before))
-        spec = payload.patched(RuleSpec, before, body)
-        if changes := payload.differences(before, spec):
-            if "channel_id" in changes:
-                raise errors.Invalid(
-                    "channel_id: cannot be changed; create another rule"
-                )
-            rule = before.model_copy(
-                update=changes | history.next_revision(before.revision)
+    rule = before = _find(context, rule_id)
+    context.access.require(policy.UPDATE)
+    context.check_if_match(_etag(before))
+    before.require_readable()
+    spec = payload.patched(RuleSpec, before, body, context.version)
+    if changes := payload.differences(before, spec):
+        if "channel_id" in changes:
+            raise errors.Invalid(
+                "channel_id: cannot be changed; create another rule"
             )
-            _check(call, change, before, rule)
-            rules.update(change.connection, rule)
-            change.record("rule", "update", rule, changed=sorted(changes))
-            change.follow_rules(rule.channel_id)
-        return _reply(change.connection, rule)
+        rule = before.revised(**changes)
+        _check(context, before, rule)
+        rules.update(context.connection, [rule])
+        context.uow.record("rule", "update", rule, changed=sorted(changes))
+        context.uow.apply_rules(rule.channel_id)
+    return _reply(context.connection, rule)
 
-    return call.change(work)
 
-
-def delete(call: Call, rule_id: str) -> Reply:
+@writes
+def delete(context: RequestContext, rule_id: str) -> None:
     """Delete a rule, and the bindings that no other rule wants."""
-
-    def work(change: Change) -> None:
-        rule = _find(call, change.connection, rule_id)
-        call.access.require(policy.DELETE)
-        call.expect(_etag(rule))
-        rules.delete(change.connection, rule_id)
-        change.record("rule", "delete", rule)
-        change.follow_rules(rule.channel_id)
-
-    call.change(work)
-    return Reply()
+    rule = _find(context, rule_id)
+    context.access.require(policy.DELETE)
+    context.check_if_match(_etag(rule))
+    rules.delete(context.connection, [rule_id])
+    context.uow.record("rule", "delete", rule)
+    context.uow.apply_rules(rule.channel_id)
 
 
-def _find(call: Call, connection: sa.Connection, rule_id: str) -> Rule:
-    if call.access.may(policy.SHOW):
-        for rule in rules.where(connection, intent.rules.c.id == rule_id):
+def _find(context: RequestContext, rule_id: str) -> Rule:
+    if context.access.may(policy.SHOW):
+        for rule in rules.where(
+            context.connection, intent.rules.c.id == rule_id
+        ):
             return rule
     raise lookup.missing("rule", rule_id)
 
 
-def _check(
-    call: Call, change: Change, before: Rule | None, rule: Rule
-) -> None:
+def _check(context: RequestContext, before: Rule | None, rule: Rule) -> None:
     """Refuse a rule, or an addition to one, that could bind nothing."""
-    channel = lookup.channel(call, change.connection, rule.channel_id)
+    channel = lookup.channel(context, rule.channel_id)
     if before is None:
         _check_channel(channel)
-    shares = sharing.projects(change.connection, [channel.id])[channel.id]
-    network_ids = set(rule.network_ids) - set(
-        before.network_ids if before else ()
-    )
-    projects = dict.fromkeys(
-        set(rule.project_ids) - set(before.project_ids if before else ()),
-        "project_ids",
-    )
-    for network in networks.summaries(
-        change.connection,
-        observed.networks.select().where(
-            observed.networks.c.id.in_(network_ids)
-        ),
-    ):
+    shares = sharing.of_channel(context.connection, channel.id)
+    old_networks = before.network_ids if before else []
+    old_projects = before.project_ids if before else []
+    network_ids = set(rule.network_ids) - set(old_networks)
+    projects = {
+        x: "project_ids" for x in rule.project_ids if x not in old_projects
+    }
+    for network in networks.summaries_of(context.connection, network_ids):
         projects[network.project_id] = "network_ids"
     for project_id, field in sorted(projects.items()):
         if not sharing.may_use(channel, shares, project_id):
@@ -154,17 +145,23 @@ def _check(
 
 
 def _check_channel(channel: Channel) -> None:
-    if not channel.ports or (channel.rpc and channel.rpc.needs_alias):
+    channel.require_readable()
+    kind = channel.kind
+    if not channel.ports or (
+        isinstance(kind, kinds.Rpc) and kind.rpc.needs_alias
+    ):
         raise errors.Invalid(
             f"channel_id: channel {channel.name!r} can be bound only to "
             "servers, and a rule binds networks"
         )
-    transport, port = settlement.METADATA
-    if port in channel.ports and transport in TRANSPORTS[channel.protocol]:
-        clash = settlement.Clash(settlement.METADATA, None)
+    transport, port = binding_resolution.METADATA
+    if port in channel.ports and transport in channel.kind.transports:
+        conflict = binding_resolution.ClaimConflict(
+            binding_resolution.METADATA, None
+        )
         raise errors.PortConflict(
             f"channel_id: rules bind on the link-local address, where "
-            f"{clash.describe()}; give the channel another port"
+            f"{conflict.describe()}; give the channel another port"
         )
 
 
@@ -181,17 +178,13 @@ def _views(
 ) -> list[views.RuleView]:
     bound = channels.get_many(connection, None, (r.channel_id for r in page))
     made_by = intent.bindings.c.rule_id
-    counts = {
-        row.rule_id: row.total
-        for row in connection.execute(
-            sa.select(made_by, sa.func.count().label("total"))
-            .where(made_by.in_([rule.id for rule in page]))
-            .group_by(made_by)
-        )
-    }
+    query = sa.select(made_by, sa.func.count()).group_by(made_by)
+    ids = [rule.id for rule in page]
+    counts = dict(batched.execute(connection, query, made_by, ids))
     return [
-        views.RuleView(
-            **dict(rule),
+        views.of(
+            views.RuleView,
+            rule,
             channel_name=bound[rule.channel_id].name,
             binding_count=counts.get(rule.id, 0),
         )

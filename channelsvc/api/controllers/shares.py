@@ -1,67 +1,57 @@
 """The projects that a channel is shared with."""
 
-from channelsvc.api import limits
-from channelsvc.api.call import Call, Reply
-from channelsvc.api.controllers import channels
-from channelsvc.db import sharing
-from channelsvc.db.change import Change
+from channelsvc.api.context.request_context import RequestContext, writes
+from channelsvc.api.operations import channel_editor
+from channelsvc.api.schema import limits
+from channelsvc.db.intent import sharing
 from channelsvc.model import errors
 from channelsvc.policies import channel as policy
 
 
-def add(call: Call, channel_id: str, project_id: str) -> Reply:
+@writes
+def add(context: RequestContext, channel_id: str, project_id: str) -> None:
     """Share a channel with a project.
 
     A private channel becomes shared. Sharing it twice changes nothing.
     """
-
-    def work(change: Change) -> None:
-        channel = channels.controlled(call, change, channel_id, policy.SHARE)
-        shares = sharing.projects(change.connection, [channel_id])[channel_id]
-        if channel.visibility == "private":
-            # Those left from when it was last shared must not come back
-            # unasked along with this one.
-            for stale in shares - {project_id}:
-                sharing.remove(change.connection, channel_id, stale)
-                change.record("channel", "unshare", channel, project_id=stale)
-            shares &= {project_id}
-            channel = channels.save(
-                call, change, channel_id, {"visibility": "shared"}
-            )
-        if project_id in shares:
-            return
-        if len(shares) >= limits.SHARES_OF_A_CHANNEL:
-            raise errors.OverQuota(
-                f"a channel can be shared with {limits.SHARES_OF_A_CHANNEL} "
-                "projects at most; make it public, with manual approval"
-            )
-        sharing.add(change.connection, channel_id, project_id)
-        change.record("channel", "share", channel, project_id=project_id)
-        change.follow_access(channel, lambda _: False)
-
-    call.change(work)
-    return Reply()
+    channel = channel_editor.find_for_update(context, channel_id, policy.SHARE)
+    shares = sharing.of_channel(context.connection, channel_id)
+    if channel.visibility == "private":
+        # Shares left from before it was made private must not take effect
+        # again.
+        for stale in shares - {project_id}:
+            sharing.remove(context.connection, channel_id, stale)
+            context.uow.record("channel", "unshare", channel, project_id=stale)
+        shares &= {project_id}
+        channel = channel_editor.save(
+            context, channel_id, {"visibility": "shared"}
+        )
+    if project_id in shares:
+        return
+    if len(shares) >= limits.SHARES_OF_A_CHANNEL:
+        raise errors.OverQuota(
+            f"a channel can be shared with {limits.SHARES_OF_A_CHANNEL} "
+            "projects at most; make it public, with manual approval"
+        )
+    sharing.add(context.connection, channel_id, project_id)
+    context.uow.record("channel", "share", channel, project_id=project_id)
+    context.uow.update_access(channel, lambda _: False)
 
 
-def remove(call: Call, channel_id: str, project_id: str) -> Reply:
+@writes
+def remove(context: RequestContext, channel_id: str, project_id: str) -> None:
     """Stop sharing a channel with a project.
 
     Its bindings are closed, and open again if the channel is shared again.
     """
-
-    def work(change: Change) -> None:
-        channel = channels.controlled(call, change, channel_id, policy.SHARE)
-        shares = sharing.projects(change.connection, [channel_id])[channel_id]
-        if project_id not in shares:
-            raise errors.NotFound(
-                f"channel {channel.name!r} is not shared with project "
-                f"{project_id}"
-            )
-        sharing.remove(change.connection, channel_id, project_id)
-        change.record("channel", "unshare", channel, project_id=project_id)
-        change.follow_access(
-            channel, lambda each: sharing.may_use(channel, shares, each)
+    channel = channel_editor.find_for_update(context, channel_id, policy.SHARE)
+    shares = sharing.of_channel(context.connection, channel_id)
+    if project_id not in shares:
+        raise errors.NotFound(
+            f"channel {channel.name!r} is not shared with project {project_id}"
         )
-
-    call.change(work)
-    return Reply()
+    sharing.remove(context.connection, channel_id, project_id)
+    context.uow.record("channel", "unshare", channel, project_id=project_id)
+    context.uow.update_access(
+        channel, lambda each: sharing.may_use(channel, shares, each)
+    )

@@ -1,62 +1,74 @@
 """A channel's tags, in the way that all OpenStack APIs offer them."""
 
+from collections.abc import Callable
+
 from pydantic import Field
 
-from channelsvc.api import lookup, payload
-from channelsvc.api.call import Call, Reply
-from channelsvc.api.controllers import channels
+from channelsvc.api.context.request_context import (
+    RequestContext,
+    reads,
+    writes,
+)
+from channelsvc.api.operations import channel_editor, lookup
+from channelsvc.api.schema import payload
+from channelsvc.api.schema.route import Reply
 from channelsvc.model import errors, text
 from channelsvc.model.base import Model, quote
-from channelsvc.model.channel import Channel
+from channelsvc.model.intent.channel import Channel
 
 
 class TagSet(Model):
     tags: text.Tags = Field(description="All of the channel's tags.")
 
 
-def index(call: Call, channel_id: str) -> Reply:
+def index(context: RequestContext, channel_id: str) -> Reply:
     """List a channel's tags."""
-    with call.reading() as connection:
-        channel = lookup.channel(call, connection, channel_id)
-        etag = channels.reply(call, connection, channel).etag
+    with context.reading():
+        channel = lookup.channel(context, channel_id)
+        etag = channel_editor.etag_for_caller(context, channel)
     return Reply(TagSet(tags=channel.tags), etag)
 
 
-def replace(call: Call, channel_id: str, body: payload.Document) -> Reply:
+def replace(
+    context: RequestContext, channel_id: str, body: payload.Document
+) -> Reply:
     """Replace a channel's tags."""
     wanted = payload.parse(TagSet, body)
-    return Reply(wanted, channels.update(call, channel_id, dict(wanted)).etag)
+    return Reply(wanted, _set(context, channel_id, lambda _: wanted.tags))
 
 
-def clear(call: Call, channel_id: str) -> Reply:
+def clear(context: RequestContext, channel_id: str) -> None:
     """Remove all of a channel's tags."""
-    channels.update(call, channel_id, {"tags": []})
-    return Reply()
+    _set(context, channel_id, lambda _: [])
 
 
-def check(call: Call, channel_id: str, tag: str) -> Reply:
+@reads
+def check(context: RequestContext, channel_id: str, tag: str) -> None:
     """Check that a channel has a tag."""
-    with call.reading() as connection:
-        _without(lookup.channel(call, connection, channel_id), tag)
-    return Reply()
+    _without(lookup.channel(context, channel_id), tag)
 
 
-def add(call: Call, channel_id: str, tag: str) -> Reply:
+def add(context: RequestContext, channel_id: str, tag: str) -> None:
     """Add a tag to a channel."""
-    channels.edit(
-        call,
-        channel_id,
-        lambda channel: {"tags": list(dict.fromkeys([*channel.tags, tag]))},
-    )
-    return Reply()
+    _set(context, channel_id, lambda old: [*dict.fromkeys([*old.tags, tag])])
 
 
-def remove(call: Call, channel_id: str, tag: str) -> Reply:
+def remove(context: RequestContext, channel_id: str, tag: str) -> None:
     """Remove a tag from a channel."""
-    channels.edit(
-        call, channel_id, lambda channel: {"tags": _without(channel, tag)}
+    _set(context, channel_id, lambda old: _without(old, tag))
+
+
+@writes
+def _set(
+    context: RequestContext,
+    channel_id: str,
+    tags: Callable[[Channel], list[str]],
+) -> str:
+    """Store the tags that ``tags`` works out; return the new ETag."""
+    channel = channel_editor.edit(
+        context, channel_id, lambda old: {"tags": tags(old)}
     )
-    return Reply()
+    return channel_editor.etag_for_caller(context, channel)
 
 
 def _without(channel: Channel, tag: str) -> list[str]:

@@ -1,6 +1,6 @@
 """The hops that the database decides: sharing, approval and binding."""
 
-from channelsvc.api.diagnosis.case import Case, Finding, openstack
+from channelsvc.api.diagnosis.facts import Case, Finding, openstack
 
 
 def sharing(case: Case) -> Finding:
@@ -30,6 +30,8 @@ def approval(case: Case) -> Finding:
 
 
 def binding(case: Case) -> Finding:
+    if unreadable := case.binding.unreadable or case.channel.unreadable:
+        return Finding("failed", unreadable)
     if not case.channel.enabled:
         return Finding(
             "failed",

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from channelsvc.api.diagnosis import admission, backends, callers, guest, hosts
-from channelsvc.api.diagnosis.case import Case, Finding
+from channelsvc.api.diagnosis.facts import Case, Finding
 from channelsvc.model.diagnosis import Diagnosis, Hop, HopName
 
 _Checks = dict[HopName, Callable[[Case], Finding]]

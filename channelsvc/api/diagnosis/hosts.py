@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 
-from channelsvc.api.diagnosis.case import Case, Finding, listed, openstack
-from channelsvc.model import causes
-from channelsvc.model.report import BindingReport
+from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
 from channelsvc.model.status import Carrier
+from channelsvc.model.wire import causes
+from channelsvc.model.wire.report import BindingReport
 
 _NO_REPORT = Finding("unchecked", "no host that carries the network reports")
 
+_TOO_OLD: dict[str, str] = {
+    "relay_too_old": "channelsvc-relay",
+    "bridge_too_old": "channelsvc-bridge",
+}
 _UNITS: dict[str, str] = {
     "relay_down": "channelsvc-relay",
     "haproxy_down": "channelsvc-haproxy",
@@ -164,7 +168,7 @@ def _site(case: Case, carrier: Carrier) -> Finding | None:
     # A report holds only its gravest fault, which may be one of a later hop.
     if report.state == "serving" or report.cause == "backends":
         return Finding("unchecked", "the agent names no address")
-    if report.cause in (*_UNITS, "agent_too_old"):
+    if report.cause in (*_UNITS, *_TOO_OLD, "agent_too_old"):
         return Finding("unchecked", "the agent has not got that far")
     return _failure(case, report.detail, report.cause)
 
@@ -202,6 +206,9 @@ def _failure(case: Case, detail: str, cause: str = "") -> Finding:
     elif cause == "needs_port_mode" and case.binding.mode != "port":
         remedy = "port mode does not need the link-local address"
         command = case.rebind("--mode", "port")
+    elif cause in _TOO_OLD:
+        remedy = f"an admin must upgrade {_TOO_OLD[cause]} on that host"
+        command = openstack("channel agent list")
     elif cause == "agent_too_old":
         remedy = "an admin must upgrade that host's agent"
         command = openstack("channel agent list")

@@ -1,9 +1,9 @@
-"""Reading a request's body, before anything can take in too much of it."""
+"""Reads a request's body, and refuses one that is too large."""
 
 import webob
 
-from channelsvc.api import limits
 from channelsvc.api.middleware.base import Middleware
+from channelsvc.api.schema import limits
 from channelsvc.model import errors
 
 TOO_LARGE = f"the body is larger than the limit of {limits.BODY_BYTES} bytes"

@@ -1,4 +1,4 @@
-"""Every error as JSON, whichever layer it comes from."""
+"""Turns every error, from whichever layer, into a JSON response."""
 
 from collections.abc import Sequence
 import http
@@ -9,9 +9,9 @@ from keystoneauth1 import exceptions as keystone
 import webob
 import webob.exc
 
-from channelsvc.api import views
 from channelsvc.api.middleware import environ
 from channelsvc.api.middleware.base import Middleware
+from channelsvc.api.schema import views
 from channelsvc.db import engine, keys
 from channelsvc.model import errors
 
@@ -70,9 +70,9 @@ class Faults(Middleware):
     def handle(self, request: webob.Request) -> webob.Response:
         try:
             answer = request.get_response(self.application)
-        except errors.Refusal as refusal:
+        except errors.ApiError as error:
             return response(
-                request, refusal.status, *refusal.faults(), code=refusal.code
+                request, error.status, *error.faults(), code=error.code
             )
         except engine.FAILURES as error:
             LOG.error("The database failed: %s", error)
@@ -93,7 +93,7 @@ class Faults(Middleware):
 
 
 def _reword(request: webob.Request, answer: webob.Response) -> webob.Response:
-    """Put an error of pecan's or keystonemiddleware's into our form."""
+    """Put an error from pecan or keystonemiddleware into the API's format."""
     raised = request.environ.get("pecan.original_exception")
     detail = {401: _NO_TOKEN, 503: _NO_KEYSTONE}.get(
         answer.status_int, getattr(raised, "detail", None) or answer.status

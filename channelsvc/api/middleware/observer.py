@@ -1,4 +1,4 @@
-"""Each request's context, log line and metrics."""
+"""Gives each request an oslo context, a log line and metrics."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ _METHODS = {"HEAD", "OPTIONS", *(route.method for route in routes.ROUTES)}
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10)
 
 
-class Observer(Middleware):
+class RequestLog(Middleware):
     def __init__(
         self,
         application: WSGIApplication,
@@ -51,7 +51,7 @@ class Observer(Middleware):
         response = request.get_response(self.application)
         elapsed = time.monotonic() - started
 
-        # Labels come from the table, so callers cannot make new series.
+        # Labels come from the route table, so callers cannot make new series.
         method = request.method if request.method in _METHODS else "other"
         route = next((each.path for each in routes.at(path).values()), "other")
         self._requests.labels(method, route, response.status_int).inc()

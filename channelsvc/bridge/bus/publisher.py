@@ -12,7 +12,7 @@ from typing import Any
 
 import amqp
 
-from channelsvc.bridge.bus.base import Letter, Queue
+from channelsvc.bridge.bus.base import OutgoingMessage, Queue
 from channelsvc.bridge.bus.topology import NoExchange
 from channelsvc.bridge.bus.worker import Broker, Worker
 
@@ -39,7 +39,7 @@ class _Lane:
         events["basic_return"].add(self._returned)
         self.channel.confirm_select()
 
-    def publish(self, letter: Letter, done: Done) -> None:
+    def publish(self, letter: OutgoingMessage, done: Done) -> None:
         number = next(self._numbers)
         self._unconfirmed[number] = done
         message = amqp.Message(
@@ -83,7 +83,7 @@ class Publisher(Worker):
         self._lanes: dict[str, _Lane] = {}
         self._awaited: set[str] = set()
 
-    def publish(self, letter: Letter, done: Done) -> None:
+    def publish(self, letter: OutgoingMessage, done: Done) -> None:
         told = False
 
         def tell(taken: bool) -> None:
@@ -114,7 +114,7 @@ class Publisher(Worker):
         while self._lanes:
             self._lanes.popitem()[1].fail()
 
-    def _prepare(self, letter: Letter) -> _Lane:
+    def _prepare(self, letter: OutgoingMessage) -> _Lane:
         exchange = letter.exchange
         if exchange in self._lanes and self._lanes[exchange].broken:
             self._lanes.pop(exchange).channel.close()

@@ -8,11 +8,9 @@ deleted from Neutron first.
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import mysql
 
 from channelsvc.db.tables import table
-
-_DOCUMENT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
+from channelsvc.db.tables.columns import Document
 
 
 def _part_of(name: str, owner: str, length: int) -> sa.Column[Any]:
@@ -31,24 +29,25 @@ networks = table(
     sa.Column("project_id", sa.String(64), nullable=False, index=True),
     sa.Column("shared", sa.Boolean, nullable=False),
     sa.Column("external", sa.Boolean, nullable=False),
-    # It stands for a server that is bound with no network, and is in no
-    # inventory.
+    # The row is not from the inventory: it is for a server that is bound with
+    # no network.
     sa.Column("is_server", sa.Boolean, nullable=False),
     sa.Column("obstacle", sa.Text, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False),
-    # Of the whole inventory entry, to notice a change without reading it.
+    # A hash of the whole inventory entry, to notice a change without reading
+    # it.
     sa.Column("digest", sa.String(64), nullable=False),
     # When the read that this copy came from began.
     sa.Column("read_at", sa.Double, nullable=False),
 )
 
-# Apart from `networks`, whose rows are locked and rewritten by every bind.
+# Separate from `networks`, whose rows are locked and rewritten by every bind.
 network_documents = table(
     "network_documents",
     _part_of("network_id", "networks.id", 36),
-    sa.Column("inventory", _DOCUMENT, nullable=False),
-    # The inventory's share of the network's plan.
-    sa.Column("plan", _DOCUMENT, nullable=False),
+    sa.Column("inventory", Document, nullable=False),
+    # The part of the network's plan that comes from the inventory.
+    sa.Column("plan", Document, nullable=False),
 )
 
 network_tags = table(
@@ -101,7 +100,7 @@ binding_reports = table(
     "binding_reports",
     _part_of("host", "agents.host", 255),
     sa.Column("binding_id", sa.String(36), primary_key=True, index=True),
-    sa.Column("report", _DOCUMENT, nullable=False),
+    sa.Column("report", Document, nullable=False),
 )
 
 leases = table(

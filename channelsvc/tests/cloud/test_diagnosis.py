@@ -5,7 +5,7 @@ import uuid
 
 from channelsvc import conf as options
 from channelsvc.inventory import nova
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
 from channelsvc.tests import diagnosis
 from channelsvc.tests.cloud import base

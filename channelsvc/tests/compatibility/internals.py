@@ -7,20 +7,25 @@ import contextlib
 import socket
 
 from channelsvc import conf as options
-from channelsvc.agent import metrics, resolver, saved, store
+from channelsvc.agent.backends import resolver
 from channelsvc.agent.guests.metrics import BridgeCollector
 from channelsvc.agent.haproxy.statistics import Statistics
+from channelsvc.agent.monitoring import metrics
+from channelsvc.agent.sync import plan_file as saved
+from channelsvc.agent.sync import plan_store as store
 from channelsvc.api.server import Server
-from channelsvc.bridge import journal
 from channelsvc.bridge import protocol as bridge
-from channelsvc.bridge.envelope import ReturnAddress
+from channelsvc.bridge.messages import journal
+from channelsvc.bridge.messages.envelope import ReturnAddress
 from channelsvc.bridge.service import Bridge
 from channelsvc.conductor.service import Conductor
 from channelsvc.db import migration
-from channelsvc.model import hint, plan, probe, report
-from channelsvc.relay import admission, link, proxy_header
-from channelsvc.relay import protocol as relay
-from channelsvc.relay import saved as handover
+from channelsvc.host import framing as link
+from channelsvc.host import proxy_v2 as proxy_header
+from channelsvc.model.wire import hint, plan, probe, report
+from channelsvc.relay.api import messages as relay
+from channelsvc.relay.api import snapshot as handover
+from channelsvc.relay.worker.admission import policy as admission
 from channelsvc.rpc import transport, wire
 
 #: The messages of each control socket.

@@ -15,25 +15,23 @@ import oslo_messaging
 import pydantic
 
 from channelclient import signature
-from channelclient.osc import parsing
+from channelclient.osc.arguments import parsing
 from channelguest import address as guest_address
 from channelguest import framing
 from channelsvc import yamlfile
-from channelsvc.api import payload
-from channelsvc.bridge import envelope, relayed
-from channelsvc.model import errors, template
-from channelsvc.model.channel import ChannelSpec
-from channelsvc.relay import (
-    addresses,
-    codec,
-    health,
-    link,
-    protocol,
-    proxy_header,
-    saved,
-)
-from channelsvc.relay.admission import Identity
-from channelsvc.relay.desired import Desired
+from channelsvc.api.schema import payload
+from channelsvc.bridge.guests import relay_header
+from channelsvc.bridge.messages import envelope
+from channelsvc.host import codec, proxy_v2
+from channelsvc.host import framing as link
+from channelsvc.model import errors
+from channelsvc.model.intent import template
+from channelsvc.model.intent.channel import ChannelSpec
+from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.supervisor.desired_state import DesiredState
+from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.admission.policy import Identity
+from channelsvc.relay.worker.upstream import health_check
 
 #: Each target by name, with the inputs that it starts from.
 TARGETS = {}
@@ -48,33 +46,33 @@ def target(*seeds):
 
 
 _CHANGE = codec.encode(
-    protocol.Change(
+    messages.RelayUpdate(
         (
-            protocol.Channel(
+            messages.Channel(
                 "c",
                 "tcp",
                 (1,),
-                (protocol.Backend("::1", 2),),
-                health_check=protocol.HealthCheck("http"),
+                (messages.Backend("::1", 2),),
+                health_check=messages.HealthCheck("http"),
             ),
         ),
         (
-            protocol.Network(
+            messages.Network(
                 "n",
                 (
-                    protocol.Caller(
+                    messages.Caller(
                         "10.0.0.0/8", "p", macs=("00:" * 5 + "01",)
                     ),
                 ),
             ),
         ),
-        (protocol.Binding("b", "c", "n", ("p",), ("fe80::/10",)),),
+        (messages.Binding("b", "c", "n", ("p",), ("fe80::/10",)),),
     )
 )
 _SESSIONS = codec.encode(
-    saved.Sessions(
+    snapshot.Sessions(
         (
-            saved.Session(
+            snapshot.Session(
                 "t", 1, "::1", 1, "::1", 0, 0, True, b"m", (), None, None
             ),
         )
@@ -84,28 +82,31 @@ _SESSIONS = codec.encode(
 
 @target(_CHANGE, _SESSIONS)
 def relay_message(data):
-    kinds = (protocol.Change, saved.Sessions)
+    kinds = (messages.RelayUpdate, snapshot.Sessions)
     try:
         message = codec.decode(data, kinds)
     except codec.Malformed:
         return
-    assert codec.decode(codec.encode(message), kinds) == message
-    if isinstance(message, protocol.Change):
-        desired = Desired()
+    encoded = codec.encode(message)
+    assert codec.encode(codec.decode(encoded, kinds)) == encoded
+    if isinstance(message, messages.RelayUpdate):
+        desired = DesiredState()
         with contextlib.suppress(link.Rejected):
-            desired.record(desired.spell_out(message))
+            desired.commit(desired.resolve(message))
         for change, _ in desired.replay(desired.networks):
-            assert desired.spell_out(change) == protocol.Change()
+            assert desired.resolve(change) == messages.RelayUpdate()
 
 
 @target(link.HEADER.pack(link.VERSION, 0, len(_CHANGE)) + _CHANGE)
 def relay_link(data):
     near, far = socket.socketpair()
-    with near, far, contextlib.suppress(link.Broken):
+    with near, far, contextlib.suppress(link.ConnectionBroken):
         near.sendall(data)
         near.shutdown(socket.SHUT_WR)
-        message, descriptors = link.Link(far, 10).receive(protocol.Change)
-        assert isinstance(message, protocol.Change)
+        message, descriptors = link.FramedSocket(far, 10).receive(
+            messages.RelayUpdate
+        )
+        assert isinstance(message, messages.RelayUpdate)
         assert set(descriptors) <= {link.LOST}
 
 
@@ -128,11 +129,11 @@ def relay_syn(data):
 
 @target(b"HTTP/1.1 200 OK\r\n", b"HTTP/1.0 503\r\n")
 def relay_health(data):
-    ailment = health.http_ailment(data)
-    if ailment is None:
+    error = health_check.http_error(data)
+    if error is None:
         assert data.split()[1][:1] in (b"2", b"3")
     else:
-        assert ailment.isascii() and ailment.isprintable()
+        assert error.isascii() and error.isprintable()
 
 
 @target(b"a {{b}} {project_id}-{ip}")
@@ -201,11 +202,11 @@ def command_line(data):
 
 
 _loop = functools.cache(asyncio.new_event_loop)
-_PROXIED = proxy_header.build(
+_PROXIED = proxy_v2.build(
     (bytes(4), 1),
     (bytes(4), 2),
     False,
-    proxy_header.for_backend("c", "n", Identity("p", "o", "i")),
+    proxy_v2.for_backend("c", "n", Identity("p", "o", "i")),
 )
 
 
@@ -217,7 +218,7 @@ def bridge_proxy_header(data):
         near.sendall(data)
         near.shutdown(socket.SHUT_WR)
         # All of it has arrived, so no read has to wait.
-        identity = _loop().run_until_complete(relayed.read_identity(far))
+        identity = _loop().run_until_complete(relay_header.read_identity(far))
         end = 16 + int.from_bytes(data[14:16])
         assert far.recv(len(data)) == data[end:]
         assert all(each.encode() in data[:end] for each in identity.values())

@@ -4,7 +4,7 @@ import pathlib
 
 import fixtures
 
-from channelsvc.model import identity
+from channelsvc.model.observed import identity
 from channelsvc.sandbox import topology
 from channelsvc.tests import daemon
 

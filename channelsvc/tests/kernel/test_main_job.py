@@ -8,7 +8,7 @@ import socket
 
 import fixtures
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.sandbox import backends, seal, waiting
 from channelsvc.tests import daemon, spine
 from channelsvc.tests.kernel import ovn

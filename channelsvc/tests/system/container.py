@@ -23,7 +23,7 @@ import fixtures
 import psutil
 from testtools import content
 
-from channelsvc import netns
+from channelsvc.host import netns
 from channelsvc.sandbox import seal, topology, waiting
 from channelsvc.tests import daemon
 

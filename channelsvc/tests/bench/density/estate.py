@@ -10,8 +10,8 @@ import time
 from typing import NamedTuple
 import uuid
 
-from channelsvc import netns
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.host import netns
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import seal, topology
 from channelsvc.tests import daemon
 

@@ -20,14 +20,14 @@ from typing import Any, NamedTuple, cast
 from oslo_config import cfg
 import oslo_messaging
 
-from channelsvc.agent import verdict
-from channelsvc.agent.fetcher import Fetcher
-from channelsvc.agent.reporter import Reporter
-from channelsvc.agent.store import Store
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.model.hint import Hint
-from channelsvc.model.plan import HostPlan, PlanRequest
-from channelsvc.model.report import Receipt, Report
+from channelsvc.agent.status import SERVING, Status
+from channelsvc.agent.sync.fetcher import Fetcher
+from channelsvc.agent.sync.plan_store import PlanStore
+from channelsvc.agent.sync.reporter import Reporter
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.wire.hint import Hint
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc import transport
@@ -115,7 +115,7 @@ class _Agent:
         anchors = {f"namespace:ovnmeta-{key}" for key in network_ids}
         self._planned_at = 0.0
         self._client = client = _CountingClient(bus)
-        self.store = Store(self._plan_changed)
+        self.store = PlanStore(self._plan_changed)
         self.fetcher = Fetcher(
             conf, client, self.store, anchors.copy, lambda _: None
         )
@@ -152,12 +152,12 @@ class _Agent:
             self.reporter.update(
                 network_id,
                 (
-                    verdict.Status(
+                    Status(
                         binding.id,
                         binding.channel_id,
                         binding.revision,
                         self.store.channels[binding.channel_id].revision,
-                        verdict.SERVING,
+                        SERVING,
                         (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6),
                     )
                     for binding in self.store.networks[
@@ -195,8 +195,8 @@ class Rack:
 
     def start(self) -> None:
         for agent in self._agents.values():
-            agent.fetcher.runner.start()
-            agent.reporter.runner.start()
+            agent.fetcher.task.start()
+            agent.reporter.task.start()
 
     def resync(self, interval: int) -> None:
         """Have all resync now, and from then on at an interval."""
@@ -234,6 +234,6 @@ class Rack:
     def _hear(self, hint: Hint) -> None:
         with self._hearing:
             for agent in self._agents.values():
-                agent.fetcher.hear(hint)
+                agent.fetcher.on_hint(hint)
             for change in hint.changes:
                 self._heard[change.network_id] = change.revision

@@ -9,21 +9,21 @@ import uuid
 import oslo_messaging
 from testtools import content
 
-from channelsvc.agent import processes
 from channelsvc.agent.service import Agent
-from channelsvc.model import identity
-from channelsvc.model.channel import Backend
-from channelsvc.model.hint import Change, Hint
-from channelsvc.model.network import namespace_anchor
-from channelsvc.model.plan import (
+from channelsvc.agent.spawn import processes
+from channelsvc.model.intent.kinds import Backend
+from channelsvc.model.observed import identity
+from channelsvc.model.observed.network import namespace_anchor
+from channelsvc.model.wire.hint import Hint, NetworkRevision
+from channelsvc.model.wire.plan import (
     BindingPlan,
     ChannelPlan,
     HostPlan,
     NetworkPlan,
     PlanRequest,
 )
-from channelsvc.model.report import Receipt, Report
-from channelsvc.rpc import agent, conductor, transport, wire
+from channelsvc.model.wire.report import Receipt, Report
+from channelsvc.rpc import agent, conductor, serialization, transport
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import base
 
@@ -52,6 +52,8 @@ class Conductor:
         self.networks = {}
         self.channels = {}
         self.reports = {}
+        #: Every state that was ever reported, however briefly.
+        self.states = set()
         self.anchors = set()
         self.requests = []
         self.placed_on = None
@@ -78,7 +80,7 @@ class Conductor:
                 channels=list(self.channels.values()),
                 refreshed=request.refresh,
             )
-        return self.rewrite(wire.dump(answer))
+        return self.rewrite(serialization.dump(answer))
 
     def report(self, context, report, sequence):
         self._check_up()
@@ -88,9 +90,10 @@ class Conductor:
             reports, anchors = {}, set()
         for binding_id in report.dropped_bindings:
             reports.pop(binding_id, None)
+        self.states.update(each.state for each in report.bindings)
         self.reports = reports | {each.id: each for each in report.bindings}
         self.anchors = (anchors | {*report.anchors}) - {*report.lost_anchors}
-        return wire.dump(Receipt())
+        return serialization.dump(Receipt())
 
     def _for_host(self, network, host):
         bindings = [
@@ -179,7 +182,7 @@ class AgentTestCase(base.SealedTestCase):
             }
         )
         if hint:
-            change = Change(
+            change = NetworkRevision(
                 network_id=plan.id,
                 revision=plan.revision,
                 anchors=plan.anchors,

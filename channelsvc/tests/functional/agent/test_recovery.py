@@ -6,11 +6,12 @@ import pathlib
 import signal
 import subprocess
 
-from channelsvc.agent import processes, relay_link
+from channelsvc.agent.reconcile import relay_connection
 from channelsvc.agent.service import Agent
-from channelsvc.model.channel import Backend
-from channelsvc.model.identity import Caller
-from channelsvc.relay import privileges
+from channelsvc.agent.spawn import processes
+from channelsvc.host import privileges
+from channelsvc.model.intent.kinds import Backend
+from channelsvc.model.observed.identity import Caller
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.agent import harness
 
@@ -102,20 +103,23 @@ class RecoveryTest(harness.AgentTestCase):
             self.assertIn("CapPrm:\t0000000000000000", status)
 
     def test_a_relay_that_returns_at_once_changes_no_status(self):
-        # However slow the machine, the agent is still patient.
-        self.patch(relay_link, "_PAUSES", (0.02,) * 5000)
+        # However slow the machine, the agent is still within its grace.
+        self.patch(relay_connection, "_PAUSES", (0.02,) * 5000)
         self.bind(self.channel("http", 8082), self.network)
-        states = set()
+        self.conductor.states.clear()
         relay = self.process("relay")
         before = relay.pid
         relay.signal(signal.SIGKILL)
 
-        def serves_again():
-            states.update(x.state for x in self.conductor.reports.values())
-            return relay.pid not in (None, before) and self.get(self.guest)
-
-        waiting.until(serves_again, "the relay to serve again")
-        self.assertEqual({"serving"}, states)
+        waiting.until(
+            lambda: (
+                relay.pid not in (None, before) and self.get(self.guest) == 200
+            ),
+            "the relay to serve again",
+        )
+        # Reports arrive in order, so this one follows any about the outage.
+        self.bind(self.channel(), self.network)
+        self.assertEqual({"serving"}, self.conductor.states)
 
     def test_new_settings_replace_the_relay_and_no_connection(self):
         self.bind(self.channel(), self.network)
@@ -178,13 +182,13 @@ class RecoveryTest(harness.AgentTestCase):
             self.bind(self.channel("http", port), self.network)
             self.assertEqual(200, self.get(self.guest, port))
 
-    def test_an_unknown_caller_makes_the_agent_ask_for_news(self):
+    def test_an_unknown_caller_makes_the_agent_ask_for_a_refresh(self):
         self.bind(self.channel("http", 8082), self.network)
         newcomer = self.network.add_guest("10.0.0.11")
         self.describe(self.network, hint=False)
         stranger = self.network.add_guest("10.0.0.12")
 
-        waiting.until(lambda: self.get(newcomer) == 200, "the news")
+        waiting.until(lambda: self.get(newcomer) == 200, "the refresh")
         waiting.until(lambda: self.get(stranger) == 403, "the confirmation")
         self.assertIn(
             [self.network.id],

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends
 from channelsvc.sandbox.topology import DEVICE
 from channelsvc.tests import certificates
@@ -82,7 +82,10 @@ class FaultTest(base.DiagnosisTestCase):
             with contextlib.suppress(ConnectionResetError):
                 self.assert_cut_off(self.connect(self.alice, port))
             remedy = self.await_fault(binding, "limits", f"of a {limit}")
-            self.await_hop(other, "limits", "passed")
+            # Wrong blame would pass by itself, since it lasts only a minute.
+            self.await_hop(
+                other, "limits", "passed", never=["failed", "warning"]
+            )
             self.mend(remedy, MORE=5)
             self.await_hop(binding, "limits", "passed")
             self.say(self.connect(self.alice, port))

@@ -7,12 +7,13 @@ import uuid
 
 from testtools import content
 
-from channelsvc.agent.haproxy import config, driver, master
+from channelsvc.agent.haproxy import driver, master
 from channelsvc.agent.haproxy.channel import HttpChannel
-from channelsvc.agent.processes import Process
-from channelsvc.model.plan import ChannelPlan
-from channelsvc.relay import privileges
-from channelsvc.relay.directory import Directory
+from channelsvc.agent.haproxy.render import config
+from channelsvc.agent.spawn.processes import Process
+from channelsvc.host import privileges
+from channelsvc.host.paths import Directory
+from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.tests import base
 from channelsvc.tests.functional.haproxy import peers
 
@@ -89,18 +90,16 @@ class HAProxyTestCase(base.SealedTestCase):
     def connect(
         self,
         channel_id=CHANNEL,
-        verdict="ok",
-        allowance="guest",
+        action="ok",
+        guest_id="guest",
         source="10.0.0.10",
         port=8080,
         **caller,
     ):
         with contextlib.closing(Directory(self.haproxy.directory)) as place:
             guest = peers.Guest(place.connect(config.HTTP_SOCKET, 60))
-        authority = "|".join(
-            [verdict, channel_id, *(CALLER | caller).values()]
-        )
-        guest.send(peers.proxy_header(authority, allowance, source, port))
+        authority = "|".join([action, channel_id, *(CALLER | caller).values()])
+        guest.send(peers.proxy_header(authority, guest_id, source, port))
         return guest
 
     def guest(self, *arguments, **options):

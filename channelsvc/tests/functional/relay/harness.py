@@ -10,10 +10,11 @@ import subprocess
 import sys
 import threading
 
-from channelsvc.model import identity
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.relay import listening, protocol
-from channelsvc.relay.client import RelayClient
+from channelsvc.host import framing
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.observed import identity
+from channelsvc.relay.api import messages, socket_options
+from channelsvc.relay.api.client import RelayClient
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import base, daemon
 
@@ -23,10 +24,10 @@ TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
 
 def callers(network):
     """Describe a test network's guests as the conductor would."""
-    return protocol.Network(
+    return messages.Network(
         network.id,
         tuple(
-            protocol.Caller(
+            messages.Caller(
                 str(address),
                 network.project_id,
                 guest.port_id,
@@ -93,14 +94,22 @@ class RelayTestCase(base.SealedTestCase):
     def check_relay_log(self):
         self.assertNotIn("Traceback", self.relay_log.read_text())
 
-    def launch(self, *arguments, prefix=(), environment=None, **options):
-        """Start a relay with ``[relay]`` options, and do not wait for it."""
+    def launch(
+        self, *arguments, prefix=(), environment=None, patch=None, **options
+    ):
+        """Start a relay with ``[relay]`` options, and do not wait for it.
+
+        :param patch: code to run first, to imitate another release.
+        """
         lines = [f"{name} = {value}\n" for name, value in options.items()]
         config = self.write_file(
             f"[DEFAULT]\nstate_path = {self.state_path}\n[relay]\n"
             + "".join(lines)
         )
         command = [sys.executable, "-m", "channelsvc.cmd.relay"]
+        if patch:
+            main = "import runpy; runpy.run_module(%r, None, '__main__')"
+            command[1:] = ["-c", f"{patch}\n{main % command[2]}"]
         with self.relay_log.open("a") as log:
             process = subprocess.Popen(
                 [*prefix, *command, "--config-file", config, *arguments],
@@ -128,6 +137,12 @@ class RelayTestCase(base.SealedTestCase):
         self.client = RelayClient(str(self.state_path))
         self.addCleanup(self.client.close)
 
+    def control_socket(self):
+        path = str(self.state_path / messages.DIRECTORY)
+        peer = framing.connect(path, messages.CONTROL_SOCKET, 30)
+        self.addCleanup(peer.close)
+        return peer
+
     def pid(self):
         return int((self.state_path / "relay/relay.pid").read_text() or 0)
 
@@ -153,7 +168,7 @@ class RelayTestCase(base.SealedTestCase):
             ).start()
             self.addCleanup(server.server_close)
             self.addCleanup(server.shutdown)
-        return protocol.Backend(*tcp.server_address)
+        return messages.Backend(*tcp.server_address)
 
     def network(self, *addresses):
         network = self.make_network()
@@ -166,20 +181,23 @@ class RelayTestCase(base.SealedTestCase):
         network,
         backend,
         addresses=(LINK_LOCAL_IPV4, LINK_LOCAL_IPV6),
+        port_ids=None,
         **settings,
     ):
         """Bind a tcp_udp channel. The binding's id is the network's."""
-        channel = protocol.Channel(
+        channel = messages.Channel(
             "channel", "tcp_udp", (PORT,), (backend,), **settings
         )
-        binding = protocol.Binding(network.id, channel.id, network.id)
+        binding = messages.Binding(
+            network.id, channel.id, network.id, port_ids
+        )
         self.client.apply(
-            protocol.Change((channel,), (callers(network),), (binding,))
+            messages.RelayUpdate((channel,), (callers(network),), (binding,))
         )
         with contextlib.ExitStack() as stack:
             listeners = [
                 (
-                    protocol.Listener(
+                    messages.Listener(
                         f"{binding.id} {address} {kind}", binding.id
                     ),
                     stack.enter_context(self.bind(network, address, kind)),
@@ -196,10 +214,10 @@ class RelayTestCase(base.SealedTestCase):
                 scope = (0, socket.if_nametoindex(topology.DEVICE))
             else:
                 sock, scope = socket.socket(socket.AF_INET, kind), ()
-        listening.prepare(sock)
+        socket_options.prepare(sock)
         sock.bind((address, PORT, *scope))
         if kind == TCP:
-            sock.listen(listening.BACKLOG)
+            sock.listen(socket_options.BACKLOG)
         return sock
 
     def dial(self, guest, kind=TCP, host=LINK_LOCAL_IPV4):
@@ -209,7 +227,7 @@ class RelayTestCase(base.SealedTestCase):
 
     def usage(self, network):
         bindings = self.client.counters().bindings
-        return bindings.get(network.id, protocol.Usage())
+        return bindings.get(network.id, messages.Usage())
 
     def assert_reset(self, guest):
         with self.assertRaisesRegex(ConnectionError, "reset|Broken"):

@@ -10,21 +10,24 @@ import subprocess
 import sys
 import threading
 
-from channelsvc.relay import link, privileges, protocol, saved
-from channelsvc.relay.client import Rejected, RelayGone
-from channelsvc.relay.directory import Directory
+from channelsvc.host import framing, privileges
+from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.api.client import Rejected, RelayGone
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.relay import harness
 from channelsvc.tests.functional.relay.harness import TCP, UDP, alive, echoes
 
 HANGING_SUCCESSOR = """
 import time
-from channelsvc.relay import directory, link, protocol, saved
-old = link.Link(directory.Directory(".").connect("control.sock", 60), 60)
-old.send(saved.TakeOver())
-kinds = (protocol.Change, protocol.Listen, saved.Sessions)
-while not isinstance(old.receive(*kinds)[0], saved.Sessions):
-    old.send(protocol.Done())
+from channelsvc.host import framing, paths, privileges
+from channelsvc.relay.api import messages, snapshot
+sock = paths.Directory(".").connect("control.sock", 60)
+privileges.drop("nobody")
+old = framing.FramedSocket(sock, 60)
+old.send(snapshot.TakeOver())
+kinds = (messages.RelayUpdate, messages.AddListeners, snapshot.Sessions)
+while not isinstance(old.receive(*kinds)[0], snapshot.Sessions):
+    old.send(framing.Done())
 time.sleep(120)
 """
 
@@ -84,19 +87,10 @@ class ProcessTestCase(harness.RelayTestCase):
             self.serve(network, backend)
         self.guests = [network.guests[0] for network in self.networks]
 
-    def control_link(self):
-        path = str(self.state_path / protocol.DIRECTORY)
-        with contextlib.closing(Directory(path)) as directory:
-            peer = link.Link(
-                directory.connect(protocol.CONTROL_SOCKET, 30), 30
-            )
-        self.addCleanup(peer.close)
-        return peer
-
 
 class UpgradeTest(ProcessTestCase):
     def test_upgrades_under_load_lose_nothing(self):
-        holdings = self.client.holdings()
+        state = self.client.state()
         idle = [
             self.dial(self.guests[0], kind, host)
             for kind in (TCP, UDP)
@@ -115,15 +109,15 @@ class UpgradeTest(ProcessTestCase):
                 self.assertTrue(traffic.goes_on(), traffic.failures)
         self.assertTrue(all(map(echoes, idle)))
         self.assertEqual(
-            set(holdings.listeners), set(self.client.holdings().listeners)
+            set(state.listeners), set(self.client.state().listeners)
         )
         usage = self.usage(self.networks[0])
         self.assertEqual((81, 81), (usage.flows, usage.open_flows))
         self.assertEqual(({}, {"finished"}), (usage.refused, set(usage.ended)))
 
     def test_the_old_relay_serves_on_when_the_new_one_cannot(self):
-        held = [self.dial(self.guests[0]) for _ in range(80)]
-        self.assertTrue(all(map(echoes, held)))
+        socks = [self.dial(self.guests[0]) for _ in range(80)]
+        self.assertTrue(all(map(echoes, socks)))
         with Traffic(self.guests) as traffic:
             for failing in (
                 self.launch(workers="many"),
@@ -132,33 +126,38 @@ class UpgradeTest(ProcessTestCase):
             ):
                 self.assertEqual(1, failing.wait(60))
             self.assertTrue(traffic.goes_on(), traffic.failures)
-        self.assertEqual(self.relay.pid, self.client.holdings().pid)
-        self.assertTrue(all(map(echoes, held)))
+        self.assertEqual(self.relay.pid, self.client.state().pid)
+        self.assertTrue(all(map(echoes, socks)))
         self.assertIn("out of file descriptors", self.relay_log.read_text())
 
     def test_a_successor_may_die_at_any_step(self):
-        kinds = (protocol.Change, protocol.Listen, saved.Sessions, saved.Deeds)
+        kinds = (
+            messages.RelayUpdate,
+            messages.AddListeners,
+            snapshot.Sessions,
+            snapshot.HandoverComplete,
+        )
         with Traffic(self.guests) as traffic:
             for last in kinds:
                 self.assertTrue(traffic.goes_on(), traffic.failures)
-                successor = self.control_link()
-                successor.send(saved.TakeOver())
+                successor = self.control_socket()
+                successor.send(snapshot.TakeOver())
                 while True:
                     message, descriptors = successor.receive(*kinds)
-                    link.close_all(descriptors)
+                    framing.close_all(descriptors)
                     if isinstance(message, last):
                         break
-                    successor.send(protocol.Done())
+                    successor.send(framing.Done())
                 successor.close()
             self.assertTrue(traffic.goes_on(), traffic.failures)
-        self.assertEqual(self.relay.pid, self.client.holdings().pid)
+        self.assertEqual(self.relay.pid, self.client.state().pid)
 
     def test_a_successor_that_hangs_is_given_up(self):
         sock = self.dial(self.guests[0])
         self.assertTrue(echoes(sock))
         successor = subprocess.Popen(
             [sys.executable, "-c", HANGING_SUCCESSOR],
-            cwd=self.state_path / protocol.DIRECTORY,
+            cwd=self.state_path / messages.DIRECTORY,
         )
         self.addCleanup(successor.wait)
         self.addCleanup(successor.kill)
@@ -167,6 +166,7 @@ class UpgradeTest(ProcessTestCase):
             "the old relay to give up",
             90,
         )
+        self.assertEqual(-signal.SIGKILL, successor.wait(30))
         self.assertTrue(echoes(sock))
 
     def test_systemd_is_told_of_the_new_main_process(self):
@@ -208,7 +208,7 @@ class CrashTest(ProcessTestCase):
         self.assertRaises(RelayGone, self.client.wait, 30)
         waiting.until(lambda: not any(map(alive, workers)), "the workers")
         self.start()
-        self.assertEqual((), self.client.holdings().listeners)
+        self.assertEqual((), self.client.state().listeners)
         self.serve(self.networks[0], self.echo_backend())
         self.assertTrue(echoes(self.dial(self.guests[0])))
 
@@ -252,7 +252,7 @@ class CountersTest(ProcessTestCase):
         self.assertEqual({"d"}, self.sample())
         self.assertEqual(2, self.known["d"].connections)
 
-        self.client.apply(protocol.Change(removed_bindings=("d",)))
+        self.client.apply(messages.RelayUpdate(removed_bindings=("d",)))
         self.assertEqual({"a"}, self.sample())
 
         sock = self.dial(self.guests[0])
@@ -287,18 +287,20 @@ class ControlTest(ProcessTestCase):
 
     def test_nonsense_from_the_agent_harms_nothing(self):
         sock = self.dial(self.guests[0])
-        peer = self.control_link()
-        peer.socket.sendall(link.HEADER.pack(9, 0, 0))
-        self.assertIn("speaks 9", peer.receive(protocol.Refused)[0].reason)
-        orphan = protocol.Binding("orphan", "absent", "a")
-        change = protocol.Change(bindings=(orphan,), removed_bindings=("a",))
+        peer = self.control_socket()
+        peer.socket.sendall(framing.HEADER.pack(9, 0, 0))
+        self.assertIn("speaks 9", peer.receive(framing.Refused)[0].reason)
+        orphan = messages.Binding("orphan", "absent", "a")
+        change = messages.RelayUpdate(
+            bindings=(orphan,), removed_bindings=("a",)
+        )
         self.assertRaises(Rejected, self.client.apply, change)
         with socket.create_server(("127.0.0.1", 0)) as bare:
-            taken = self.client.holdings().listeners[0]
+            taken = self.client.state().listeners[0]
             failures = self.client.listen(
                 [
-                    (protocol.Listener("bare", "a"), bare),
-                    (protocol.Listener("orphan", "orphan"), bare),
+                    (messages.Listener("bare", "a"), bare),
+                    (messages.Listener("orphan", "orphan"), bare),
                     (taken, bare),
                 ]
             )

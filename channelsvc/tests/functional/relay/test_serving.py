@@ -1,4 +1,4 @@
-"""What needs real tenant networks: addresses, devices and the MAC witness."""
+"""What needs real tenant networks: addresses, devices and the sender's MAC."""
 
 import hashlib
 import pathlib
@@ -6,8 +6,8 @@ import random
 import socket
 import threading
 
-from channelsvc.model.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
-from channelsvc.relay import protocol
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.relay.api import messages
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.relay import harness
 from channelsvc.tests.functional.relay.harness import TCP, UDP, echoes
@@ -73,21 +73,21 @@ class ServingTest(harness.RelayTestCase):
         self.serve(self.blue, self.backend, proxy_protocol=True)
         self.guest.ip("link set eth0 down")
         self.addCleanup(self.guest.delete)
-        heir = self.blue.add_guest(self.guest.address)
+        new_owner = self.blue.add_guest(self.guest.address)
         self.blue.guests.remove(self.guest)
 
-        sock = self.dial(heir)
+        sock = self.dial(new_owner)
         request = self.client.wait(20)
         self.assertEqual(self.blue.id, request.network_id)
         self.client.apply(
-            protocol.Change(networks=(harness.callers(self.blue),))
+            messages.RelayUpdate(networks=(harness.callers(self.blue),))
         )
 
         header = sock.recv(1024)
-        self.assertIn(heir.port_id.encode(), header)
+        self.assertIn(new_owner.port_id.encode(), header)
         self.assertNotIn(self.guest.port_id.encode(), header)
 
-    def test_a_syn_cookie_hides_the_witness_so_news_must_vouch(self):
+    def test_a_syn_cookie_hides_the_mac_so_a_refresh_is_needed(self):
         self.start(hold_timeout=10)
         self.serve(self.blue, self.backend)
         with self.blue.site.entered():
@@ -95,14 +95,14 @@ class ServingTest(harness.RelayTestCase):
         sock = self.dial(self.guest)
         request = self.client.wait(20)
         self.assertEqual(0, self.usage(self.blue).connections)
-        self.client.confirm_news(request)
+        self.client.confirm_refresh(request)
         self.assertTrue(echoes(sock))
 
-    def test_news_that_changes_nothing_ends_the_hold(self):
+    def test_a_refresh_that_changes_nothing_ends_the_wait(self):
         self.start(hold_timeout=10)
         self.serve(self.blue, self.backend)
         sock = self.dial(self.blue.add_guest("10.0.0.11"))
-        self.client.confirm_news(self.client.wait(20))
+        self.client.confirm_refresh(self.client.wait(20))
         self.assertRaises(ConnectionResetError, sock.recv, 1)
         self.assertEqual(
             {"identity_too_weak": 1}, self.usage(self.blue).refused
@@ -113,11 +113,13 @@ class ServingTest(harness.RelayTestCase):
         sock = self.dial(self.guest)
         self.assertTrue(echoes(sock))
 
-        self.client.apply(protocol.Change(removed_bindings=(self.blue.id,)))
+        self.client.apply(
+            messages.RelayUpdate(removed_bindings=(self.blue.id,))
+        )
 
         self.assertRaises(ConnectionResetError, sock.recv, 1)
         self.assertRaises(ConnectionRefusedError, self.dial, self.guest)
-        self.assertEqual((), self.client.holdings().listeners)
+        self.assertEqual((), self.client.state().listeners)
         self.serve(self.blue, self.backend)
         self.assertTrue(echoes(self.dial(self.guest)))
         counters = self.client.counters()
@@ -127,20 +129,20 @@ class ServingTest(harness.RelayTestCase):
     def test_a_change_of_many_networks_arrives_whole(self):
         ids = tuple(f"network{n}" for n in range(120))
         self.client.apply(
-            protocol.Change(
-                (protocol.Channel("channel", "tcp"),),
-                tuple(map(protocol.Network, ids)),
-                tuple(protocol.Binding(each, "channel", each) for each in ids),
+            messages.RelayUpdate(
+                (messages.Channel("channel", "tcp"),),
+                tuple(map(messages.Network, ids)),
+                tuple(messages.Binding(each, "channel", each) for each in ids),
             )
         )
         self.start()
-        holdings = self.client.holdings()
-        self.assertEqual(ids, holdings.network_ids)
-        self.assertEqual(len(ids), len(holdings.bindings))
+        state = self.client.state()
+        self.assertEqual(ids, state.network_ids)
+        self.assertEqual(len(ids), len(state.bindings))
 
     def test_it_serves_with_no_agent_and_is_adopted_by_the_next(self):
         self.serve(self.blue, self.backend)
-        before = self.client.holdings()
+        before = self.client.state()
         old = self.dial(self.guest)
         self.client.close()
         self.assertTrue(echoes(self.dial(self.guest)))
@@ -149,7 +151,7 @@ class ServingTest(harness.RelayTestCase):
 
         self.connect()
 
-        self.assertEqual(before, self.client.holdings())
+        self.assertEqual(before, self.client.state())
         self.assertEqual(4, len(before.listeners))
         self.assertEqual(self.blue.id, self.client.wait(20).network_id)
         self.assertTrue(echoes(old))

@@ -5,7 +5,7 @@ import socket
 import oslo_messaging
 import requests
 
-from channelsvc.db import agents
+from channelsvc.db.observed import agents
 from channelsvc.rpc import conductor, transport
 from channelsvc.tests import api, servers
 from channelsvc.tests.integration.broker import base

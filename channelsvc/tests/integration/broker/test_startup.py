@@ -6,7 +6,7 @@ import time
 from oslo_upgradecheck.upgradecheck import Code
 import requests
 
-from channelsvc.db import agents
+from channelsvc.db.observed import agents
 from channelsvc.db.tables import observed
 from channelsvc.rpc import conductor, transport
 from channelsvc.tests import daemon, servers

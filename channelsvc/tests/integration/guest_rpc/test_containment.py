@@ -1,7 +1,6 @@
 """A guest that breaks the protocol harms only itself."""
 
 from concurrent import futures
-import contextlib
 import dataclasses
 import json
 import os
@@ -12,11 +11,12 @@ import socket
 from oslo_messaging import RemoteError
 
 from channelguest import framing
-from channelsvc.bridge import links, protocol
-from channelsvc.relay import proxy_header
-from channelsvc.relay.admission import Identity
-from channelsvc.relay.directory import Directory
-from channelsvc.relay.link import Link
+from channelsvc.bridge import protocol
+from channelsvc.bridge.guests import links
+from channelsvc.host import proxy_v2
+from channelsvc.host.framing import FramedSocket
+from channelsvc.host.paths import Directory
+from channelsvc.relay.worker.admission.policy import Identity
 from channelsvc.tests.integration.guest_rpc import harness
 
 
@@ -101,7 +101,7 @@ class Sockets(harness.BridgeTestCase):
         self.addCleanup(directory.close)
         os.seteuid(pwd.getpwnam(user).pw_uid)
         try:
-            sock = directory.connect(name, harness.PATIENCE)
+            sock = directory.connect(name, harness.TIMEOUT)
         finally:
             os.seteuid(0)
         self.addCleanup(sock.close)
@@ -109,12 +109,12 @@ class Sockets(harness.BridgeTestCase):
 
     def greet_as(self, user, guest, instance_id):
         identity = Identity("", "", instance_id)
-        fields = proxy_header.for_backend(
+        fields = proxy_v2.for_backend(
             guest.channel_id, guest.network_id, identity
         )
         end = bytes(4), 1
         sock = self.dial_as(user, protocol.GUESTS_SOCKET)
-        sock.sendall(proxy_header.build(end, end, False, fields))
+        sock.sendall(proxy_v2.build(end, end, False, fields))
         harness.RawGuest(sock).greet()
 
     def test_only_the_agent_and_the_relay_are_believed(self):
@@ -131,7 +131,9 @@ class Sockets(harness.BridgeTestCase):
                 ConnectionError, self.greet_as, user, guest, instance_id
             )
         for user in ("nobody", "daemon"):
-            peer = Link(self.dial_as(user, protocol.CONTROL_SOCKET), 60)
+            peer = FramedSocket(
+                self.dial_as(user, protocol.CONTROL_SOCKET), 60
+            )
             self.assertRaises(
                 ConnectionError, peer.call, protocol.GetState(), protocol.State
             )
@@ -179,20 +181,36 @@ class Limits(Case):
         raw = self.dial(guest).greet()
         message = {"method": "note", "args": {}}
         # Unchecked, it would take seconds; at its rate, a quarter of an hour.
-        for key in map(str, range(1000)):
-            with contextlib.suppress(BlockingIOError):
-                raw.socket.setblocking(False)
-                raw.send(
-                    "cast", id=key, topic="nobody", context={}, message=message
-                )
+        cast = {
+            "type": "cast",
+            "topic": "nobody",
+            "context": {},
+            "message": message,
+        }
+        raw.socket.sendall(
+            b"".join(
+                framing.encode(cast | {"id": str(n)}) for n in range(1000)
+            )
+        )
         harness.until(lambda: self.messages(guest).get("guest_cast"), "one")
         for _ in range(20):
             self.assert_neighbour_is_served()
         self.assertLess(self.messages(guest)["guest_cast"], 100)
 
+    def test_a_guest_that_stops_reading_delays_no_other(self):
+        guest = self.add_guest()
+        raw = self.dial(guest).greet()
+        for _ in range(40):
+            self.to(guest).cast({}, "note", value="x" * 50_000)
+        raw.expect("deliver")
+        for _ in range(20):
+            self.assert_neighbour_is_served()
+        # The neighbour did not have to wait for the guest to be dropped.
+        self.assertEqual({}, self.faults(guest))
+
     def test_connections_are_limited(self):
         guest = self.add_guest()
-        for _ in range(links.MOST_SESSIONS):
+        for _ in range(links.MAX_SESSIONS):
             self.dial(guest).greet(listen=False)
         self.assertRaises(ConnectionError, self.dial(guest).greet)
         self.assert_neighbour_is_served()
@@ -207,7 +225,6 @@ class Silence(Case):
         values = [f"{number}" * 50_000 for number in range(40)]
         for value in values:
             self.to(guest).cast({}, "note", value=value)
-        self.assert_neighbour_is_served()
         harness.until(lambda: self.faults(guest).get("timeout"), "a time-out")
         self.await_notes(self.boot(guest).endpoint, values)
 

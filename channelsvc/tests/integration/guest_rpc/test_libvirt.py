@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import libvirt
 from testtools import content
 
-from channelsvc.agent.guests.hypervisor import Hypervisor as Following
-from channelsvc.agent.guests.hypervisor import Port
-from channelsvc.agent.verdict import Outcome
-from channelsvc.model import rpc
+from channelsvc.agent.guest_rpc.hypervisor import Hypervisor as AgentHypervisor
+from channelsvc.agent.guest_rpc.hypervisor import Port
+from channelsvc.agent.status import Outcome
+from channelsvc.model.intent import rpc
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base
 from channelsvc.tests.integration.guest_rpc import agent, harness, system
@@ -96,19 +96,19 @@ class Migration(base.SealedTestCase):
     TIMEOUT = 600
 
     def follow(self, hypervisor):
-        following = Following(hypervisor.uri, lambda: None)
-        following.start()
-        self.addCleanup(following.stop)
-        return following
+        agent_side = AgentHypervisor(hypervisor.uri, lambda: None)
+        agent_side.start()
+        self.addCleanup(agent_side.stop)
+        return agent_side
 
-    def connect(self, following, port):
+    def connect(self, agent_side, port):
         def connected():
-            result = following.connect(port)
+            result = agent_side.connect(port)
             return None if isinstance(result, Outcome) else result
 
         sock = harness.until(connected, "a connection to the port")
         self.addCleanup(sock.close)
-        sock.settimeout(harness.PATIENCE)
+        sock.settimeout(harness.TIMEOUT)
         return sock
 
     def test_the_new_host_connects_to_the_port_that_came_along(self):

@@ -8,16 +8,19 @@ from sqlalchemy import event
 
 from channelsvc import audit
 from channelsvc.conductor import plans
-from channelsvc.conductor.mirror import Mirror
-from channelsvc.db import bindings, channels, migration, networks, reports
+from channelsvc.conductor.sync.inventory_sync import InventorySync
+from channelsvc.db import migration
 from channelsvc.db.engine import Database
+from channelsvc.db.intent import bindings, channels
+from channelsvc.db.observed import networks, reports
 from channelsvc.inventory.source import Reading
-from channelsvc.model import history
-from channelsvc.model.binding import Binding
-from channelsvc.model.channel import Backend, Channel
-from channelsvc.model.network import Network, Port
-from channelsvc.model.plan import HostPlan, PlanRequest
-from channelsvc.model.report import BindingReport, Report
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.kinds import Backend
+from channelsvc.model.observed.network import Network, Port
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.model.wire.report import BindingReport, Report
 from channelsvc.tests import base
 
 
@@ -55,8 +58,10 @@ class Hints:
         self.changes = []
         self.events = []
 
-    def outcome(self, outcome):
-        self.events += [event.type for event in audit.events_of(outcome)]
+    def send_binding_changes(self, binding_changes):
+        self.events += [
+            event.type for event in audit.events_of(binding_changes)
+        ]
 
     def notify(self, hint):
         self.changes += hint.changes
@@ -100,7 +105,7 @@ class DatabaseTestCase(base.TestCase):
 
     def use(self, source):
         self.source = source
-        self.mirror = Mirror(
+        self.mirror = InventorySync(
             source, self.database, self.hints, self.hints, self.clock
         )
 

@@ -4,9 +4,9 @@ import functools
 import threading
 import time
 
-from channelsvc.model.plan import PlanRequest
-from channelsvc.model.report import Report
-from channelsvc.rpc import backlog, transport, wire
+from channelsvc.model.wire.plan import PlanRequest
+from channelsvc.model.wire.report import Report
+from channelsvc.rpc import backlog, serialization, transport
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc.calls import Calls, Unavailable
 from channelsvc.sandbox import waiting
@@ -21,9 +21,9 @@ class BacklogTest(base.TestCase):
         self.backlog = backlog.Backlog(self.clock)
         self.served = []
 
-    def add(self, name, patience=5, rank=0):
+    def add(self, name, timeout=5, rank=0):
         work = functools.partial(self.served.append, name)
-        self.backlog.add(work, patience, rank)
+        self.backlog.add(work, timeout, rank)
 
     def serve(self, times):
         for _ in range(times):
@@ -38,15 +38,15 @@ class BacklogTest(base.TestCase):
     def fill_every_turn(self):
         """Return what lets one of those calls end, each time it is called."""
         began, end = threading.Semaphore(0), threading.Semaphore(0)
-        self.addCleanup(end.release, backlog.AT_ONCE)
-        for _ in range(backlog.AT_ONCE):
+        self.addCleanup(end.release, backlog.MAX_CONCURRENT)
+        for _ in range(backlog.MAX_CONCURRENT):
             self.backlog.add(lambda: began.release() or end.acquire(), 5, 0)
             self.serve_in_thread()
             began.acquire()
         return end.release
 
     def assert_a_call_waits_for(self, event):
-        self.add("late", patience=7200)
+        self.add("late", timeout=7200)
         thread = self.serve_in_thread()
         thread.join(0.05)
         self.assertEqual([], self.served)
@@ -65,13 +65,13 @@ class BacklogTest(base.TestCase):
     def test_a_lower_rank_goes_before_a_newer_call(self):
         self.add("plan")
         self.add("full", rank=1)
-        self.add("given up", patience=1)
+        self.add("given up", timeout=1)
         self.add("newer full", rank=1)
         self.clock.now += 2
         self.assertEqual(["plan", "newer full", "full"], self.serve(4))
 
     def test_calls_that_were_given_up_are_dropped_with_one_warning(self):
-        self.add("plan", patience=20)
+        self.add("plan", timeout=20)
         self.add("report")
         self.add("another")
         self.clock.now += 6
@@ -85,7 +85,7 @@ class BacklogTest(base.TestCase):
         self.assertIn("add a conductor", self.log.output)
 
     def test_a_call_that_fails_gives_back_its_turn(self):
-        for _ in range(backlog.AT_ONCE + 1):
+        for _ in range(backlog.MAX_CONCURRENT + 1):
             self.backlog.add(lambda: 1 / 0, 5, 0)
             self.assertRaises(ZeroDivisionError, self.backlog.serve)
 
@@ -104,7 +104,7 @@ class BacklogTest(base.TestCase):
 class RankTest(base.TestCase):
     def test_plans_go_first_unless_they_wait_for_the_inventory(self):
         def rank(host="node1", **fields):
-            request = wire.dump(PlanRequest(host=host, **fields))
+            request = serialization.dump(PlanRequest(host=host, **fields))
             return rpc.rank("get_plan", {"request": request})
 
         self.assertEqual(0, rank())
@@ -115,11 +115,20 @@ class RankTest(base.TestCase):
     def test_full_reports_go_before_heartbeats(self):
         def rank(**fields):
             report = Report(host="full", version="1", interval=10, **fields)
-            return rpc.rank("report", {"report": wire.dump(report)})
+            return rpc.rank("report", {"report": serialization.dump(report)})
 
         self.assertIsNone(rank(gateway=True))
         self.assertEqual(1, rank(full=True))
         self.assertEqual(2, rank(full=False, anchors=['"full":true']))
+
+    def test_the_rank_follows_the_values_and_not_their_spelling(self):
+        for text, expected in [
+            ('{"full" : true}', 1),
+            ('{"full":false,"gateway":false}', 2),
+            ('{"bindings":[{"gateway":true,"full":true}]}', 2),
+            ("not JSON", None),
+        ]:
+            self.assertEqual(expected, rpc.rank("report", {"report": text}))
 
 
 class _Endpoint:
@@ -140,7 +149,7 @@ class ServerTest(base.TestCase):
 
     def setUp(self):
         super().setUp()
-        self.patch(backlog, "AT_ONCE", 1)
+        self.patch(backlog, "MAX_CONCURRENT", 1)
         self.patch(backlog, "STUCK", 3600)
         bus = transport.connect(self.make_conf(), "kombu+memory:///")
         self.addCleanup(bus.cleanup)

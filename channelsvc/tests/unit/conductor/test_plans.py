@@ -5,15 +5,16 @@ import json
 import sqlalchemy as sa
 
 from channelsvc.conductor import plans
-from channelsvc.db import networks, placements, rules
+from channelsvc.db.intent import rules
+from channelsvc.db.observed import networks, placements
 from channelsvc.db.tables import observed
-from channelsvc.model import history
-from channelsvc.model.binding import BindingSettings
-from channelsvc.model.http import HttpSettings
-from channelsvc.model.network import Subnet
-from channelsvc.model.plan import HostPlan, PlanRequest, PortPlan
-from channelsvc.model.rule import Rule
-from channelsvc.rpc import wire
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import BindingSettings
+from channelsvc.model.intent.http import HttpSettings
+from channelsvc.model.intent.rule import Rule
+from channelsvc.model.observed.network import Subnet
+from channelsvc.model.wire.plan import HostPlan, PlanRequest, PortPlan
+from channelsvc.rpc import serialization
 from channelsvc.tests.unit.conductor import base
 from channelsvc.tests.unit.conductor.base import network, new_id, port
 
@@ -50,7 +51,11 @@ class PlanTest(base.DatabaseTestCase):
         [sent] = plan.channels
         self.assertEqual(
             ("s3cret", {"X-A": "b"}, None),
-            (sent.signing_secret, sent.http.headers, sent.allowed_cidrs),
+            (
+                sent.kind.signing_secret,
+                sent.kind.http.headers,
+                sent.allowed_cidrs,
+            ),
         )
 
     def test_only_admitted_bindings_of_enabled_channels_are_served(self):
@@ -132,7 +137,9 @@ class PlanTest(base.DatabaseTestCase):
             request = PlanRequest(host="node1", **fields)
             text = plans.build(self.database, request, [full.id])
             plan = HostPlan.model_validate_json(text)
-            self.assertEqual(json.loads(wire.dump(plan)), json.loads(text))
+            self.assertEqual(
+                json.loads(serialization.dump(plan)), json.loads(text)
+            )
             self.assertEqual(count, len(plan.networks))
         served = [x for each in plan.networks for x in each.bindings]
         self.assertEqual(ports, {x.id: x.port for x in served if x.port})
@@ -224,7 +231,7 @@ class PlanTest(base.DatabaseTestCase):
             self.assertEqual([], networks.lock(connection, [server_id]))
 
 
-class MirrorTest(base.DatabaseTestCase):
+class InventorySyncTest(base.DatabaseTestCase):
     def test_hints_are_cast_only_for_changes_to_bound_networks(self):
         blue = self.put(network())
         blue = self.put(blue.model_copy(update={"ports": [port()]}))
@@ -266,7 +273,7 @@ class MirrorTest(base.DatabaseTestCase):
             network_tags=["watched"],
         )
         with self.database.writing() as connection:
-            rules.insert(connection, rule)
+            rules.insert(connection, [rule])
         blue = self.put(network(tags=["watched"]))
         self.assertEqual(
             [rule.id], [each.rule_id for each in self.bindings_of(blue.id)]

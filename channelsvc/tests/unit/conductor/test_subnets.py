@@ -2,8 +2,9 @@
 
 from channelsvc.inventory.guest_ports import GuestPorts
 from channelsvc.inventory.source import InventoryError
-from channelsvc.model.traits import Traits
-from channelsvc.tests.unit.conductor import cloud_base, test_placer
+from channelsvc.model.observed.traits import Traits
+from channelsvc.tests.unit.conductor import cloud_base
+from channelsvc.tests.unit.conductor import test_port_scheduler as test_placer
 
 ROUTER = "network:router_interface"
 

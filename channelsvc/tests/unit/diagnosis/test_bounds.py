@@ -3,28 +3,31 @@
 import contextlib
 import socket
 
-from channelsvc.agent import backends, dialling, limit_watch, prober
+from channelsvc.agent.backends import addresses
 from channelsvc.agent.haproxy.statistics import Statistics
-from channelsvc.api.diagnosis.turns import Turns
+from channelsvc.agent.monitoring import backend_check, limit_hits, prober
+from channelsvc.api.context.diagnosis_limiter import DiagnosisLimiter
 from channelsvc.model import errors
-from channelsvc.model.channel import Backend
-from channelsvc.model.plan import ChannelPlan
-from channelsvc.relay.protocol import Counters, Usage
+from channelsvc.model.intent.kinds import Backend
+from channelsvc.model.wire.plan import ChannelPlan
+from channelsvc.relay.api.messages import Counters, Usage
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import Clock
 
 
-class TurnsTest(base.TestCase):
-    def test_one_project_cannot_take_every_turn(self):
-        turns = Turns(threads=16)
+class DiagnosisLimiterTest(base.TestCase):
+    def test_one_project_cannot_use_the_whole_limit(self):
+        limiter = DiagnosisLimiter(threads=16)
         with contextlib.ExitStack() as held:
             for project, refused in ("aa", "a"), ("bb", "c"):
                 for each in project:
-                    held.enter_context(turns.take(each))
+                    held.enter_context(limiter.acquire(each))
                 self.assertRaises(
-                    errors.Unavailable, held.enter_context, turns.take(refused)
+                    errors.Unavailable,
+                    held.enter_context,
+                    limiter.acquire(refused),
                 )
-        with turns.take("a"), turns.take("c"):
+        with limiter.acquire("a"), limiter.acquire("c"):
             pass
 
 
@@ -53,7 +56,7 @@ class ProberTest(base.TestCase):
             ports=[1],
             backends=[backend] * counts["backends"],
         )
-        self.channel = backends.resolve(plan, lambda name: None)
+        self.channel = addresses.resolve(plan, lambda name: None)
 
     def connections(self):
         count = 0
@@ -71,13 +74,13 @@ class ProberTest(base.TestCase):
         for _ in range(20):
             self.assertIsNone(self.prober.probe("c", "b").attempts[0].failed)
         self.assertEqual(1, self.connections())
-        self.hit_after(prober.SPACING)
+        self.hit_after(prober.MIN_INTERVAL)
         self.assertEqual(1, self.connections())
 
     def test_a_probe_makes_only_so_many_connections(self):
-        self.use(backends=dialling.MOST_TARGETS + 3)
+        self.use(backends=backend_check.MAX_TARGETS + 3)
         self.assertEqual(3, self.prober.probe("c", "b").untried)
-        self.assertEqual(dialling.MOST_TARGETS, self.connections())
+        self.assertEqual(backend_check.MAX_TARGETS, self.connections())
 
     def test_a_channel_that_is_not_served_here_is_not_probed(self):
         self.assertIsNone(self.prober.probe("other", "b"))
@@ -87,9 +90,9 @@ class ProberTest(base.TestCase):
         self.refused = {"memory_ceiling": 1, "identity_too_weak": 1}
         self.assertEqual(["memory_ceiling"], self.hit_after(10))
         self.assertEqual(["memory_ceiling"], self.hit_after(10))
-        self.assertEqual([], self.hit_after(limit_watch.WINDOW))
+        self.assertEqual([], self.hit_after(limit_hits.WINDOW))
 
     def test_refusals_from_before_the_agent_started_have_no_date(self):
         self.refused = {"guest_limit": 7}
         self.assertIsNone(self.hit_after(0))
-        self.assertEqual([], self.hit_after(limit_watch.WINDOW + 1))
+        self.assertEqual([], self.hit_after(limit_hits.WINDOW + 1))

@@ -1,15 +1,22 @@
 """The rarer variants of hops. Whole-system tests cause the usual ones."""
 
 from channelsvc.api.diagnosis import guest, hosts
-from channelsvc.api.diagnosis.case import Case
-from channelsvc.model import causes, history
-from channelsvc.model.binding import Binding
-from channelsvc.model.channel import Backend, Channel
-from channelsvc.model.network import Network
-from channelsvc.model.probe import GuestPort, GuestSubnet, Probe, SecurityRule
-from channelsvc.model.report import BindingReport
+from channelsvc.api.diagnosis.facts import Case
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.kinds import Backend
+from channelsvc.model.observed.network import Network
+from channelsvc.model.observed.traits import Traits
 from channelsvc.model.status import Carrier
-from channelsvc.model.traits import Traits
+from channelsvc.model.wire import causes
+from channelsvc.model.wire.probe import (
+    GuestPort,
+    GuestSubnet,
+    Probe,
+    SecurityRule,
+)
+from channelsvc.model.wire.report import BindingReport
 from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import new_id
 
@@ -188,6 +195,8 @@ class HostTest(base.TestCase):
             "": "journalctl -u channelsvc-agent",
             "of_a_later_release": "journalctl -u channelsvc-agent",
             "agent_too_old": "openstack channel agent list",
+            "relay_too_old": "openstack channel agent list",
+            "bridge_too_old": "openstack channel agent list",
             "haproxy_down": "systemctl restart channelsvc-haproxy",
         }.items():
             report = BindingReport(

@@ -1,21 +1,25 @@
 """The agent's side, with a real bridge on the embedded bus."""
 
+import dataclasses
 import json
 import os
 import pathlib
 import socket
 import stat
+from unittest import mock
 import uuid
 
-from prometheus_client import CollectorRegistry
-
-from channelsvc.agent.guests import hypervisor
-from channelsvc.agent.guests.service import Guests
-from channelsvc.agent.store import Store
+from channelsvc.agent.guest_rpc import hypervisor
+from channelsvc.agent.guest_rpc.service import GuestRpcService
+from channelsvc.agent.monitoring.metrics import Exporter
+from channelsvc.agent.sync.plan_store import PlanStore
+from channelsvc.bridge import protocol
+from channelsvc.bridge.client import BridgeClient
 from channelsvc.bridge.service import Bridge
 from channelsvc.conf import bridge as options
-from channelsvc.model import rpc
-from channelsvc.model.plan import HostPlan
+from channelsvc.host import codec
+from channelsvc.model.intent import rpc
+from channelsvc.model.wire.plan import HostPlan
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base
 
@@ -58,9 +62,9 @@ class Ports(base.TestCase):
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(f"/proc/self/fd/{descriptor}/port")
             listener.listen()
-            hypervisor.dial(str(folder / "port")).close()
+            hypervisor.connect_socket(str(folder / "port")).close()
             self.assertRaises(
-                OSError, hypervisor.dial, str(folder / "planted")
+                OSError, hypervisor.connect_socket, str(folder / "planted")
             )
 
 
@@ -83,8 +87,10 @@ class Serving(base.TestCase):
         self.bridge.start()
 
     def start_agent(self, fresh=True):
-        self.store = Store(lambda *marks: self.guests.mark(*marks[:2]))
-        self.guests = Guests(self.conf, self.store, len, len, lambda: self.now)
+        self.store = PlanStore(lambda *marks: self.guests.mark(*marks[:2]))
+        self.guests = GuestRpcService(
+            self.conf, self.store, len, len, lambda: self.now
+        )
         self.addCleanup(self.guests.stop)
         self.guests.start()
         if fresh:
@@ -97,7 +103,7 @@ class Serving(base.TestCase):
 
         def reached():
             self.guests.mark((), ())
-            outcome = self.guests.standing.behind(binding, channel)
+            outcome = self.guests.statuses.outcome(binding, channel)
             return outcome.state == state and outcome
 
         return waiting.until(reached, state).detail
@@ -138,6 +144,61 @@ class Serving(base.TestCase):
         self.give(given)
         waiting.until(lambda: self.guests.state.guests[KEY].attached, "a link")
 
+    def test_what_a_bridge_cannot_enforce_is_closed_and_reported(self):
+        known = set(protocol.CAPABILITIES) - {"Guest.policy.rate"}
+        real = BridgeClient.state
+        self.patch(
+            BridgeClient,
+            "state",
+            lambda client: dataclasses.replace(
+                real(client), capabilities=tuple(known)
+            ),
+        )
+        self.give(plan(1))
+        limited = plan(2).model_dump(exclude_defaults=True)
+        limited["channels"][0]["limits"] = {"rate_per_guest": 5}
+        detail = self.give(HostPlan.model_validate(limited), "failed")
+        self.assertIn("needs a newer bridge", detail)
+        self.assertEqual(set(), self.served())
+        self.give(plan(3))
+        self.assertEqual({SERVER, OTHER}, self.served())
+
+    def test_a_bridge_that_lists_nothing_knows_what_the_release_did(self):
+        guest = protocol.Guest(
+            "b", "c", "i", "pipe", "main", "x", "t", protocol.Policy(rate=1)
+        )
+        self.assertTrue(protocol.State(1).can_enforce(guest))
+
+    def test_a_bridge_closes_only_the_guest_with_an_unknown_field(self):
+        self.give(plan())
+        self.guests.stop()
+        spec = protocol.Guest(
+            BINDING,
+            CHANNEL,
+            SERVER,
+            "network",
+            "main",
+            "x",
+            "t",
+            protocol.Policy(),
+        )
+        encode = codec.encode
+        self.patch(
+            codec,
+            "encode",
+            lambda message: encode(message).replace(
+                b'"policy":{', b'"policy":{"novel":1,'
+            ),
+        )
+        client = BridgeClient(self.conf.state_path)
+        self.addCleanup(client.close)
+        client.apply(protocol.BridgeUpdate((spec,)))
+        self.assertEqual(
+            {spec.key: False, f"{BINDING}/network/{OTHER}": True},
+            {key: x.queued for key, x in client.state().guests.items()},
+        )
+        self.assertIn("Guest.policy.novel", self.log.output)
+
     def test_nothing_is_removed_until_the_plan_is_fresh(self):
         self.give(plan())
         self.guests.stop()
@@ -163,9 +224,7 @@ class Serving(base.TestCase):
         self.give(given)
         self.folder.rename(self.folder.with_name("gone"))
         waiting.until(
-            lambda: (
-                not self.guests.standing.without_network(given.networks[0])
-            ),
+            lambda: not self.guests.statuses.linked(given.networks[0]),
             "the host to stop reporting it",
         )
         [state] = self.guests.state.guests.values()
@@ -180,8 +239,10 @@ class Serving(base.TestCase):
         )
 
     def test_metrics(self):
-        registry = CollectorRegistry()
-        registry.register(self.guests.collector)
+        absent = mock.Mock(side_effect=OSError)
+        registry = Exporter(
+            self.conf, absent, absent, lambda: self.guests.state
+        ).registry
         self.give(plan())
         value = registry.get_sample_value
         self.assertEqual(

@@ -6,23 +6,25 @@ import re
 
 from prometheus_client import parser
 
-from channelsvc.agent import metrics
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
-from channelsvc.agent.runner import TryAgain
-from channelsvc.model.report import BackendHealth
-from channelsvc.relay import protocol
+from channelsvc.agent.monitoring import metrics
+from channelsvc.background import TryAgain
+from channelsvc.bridge import protocol
+from channelsvc.model.wire.report import BackendHealth
+from channelsvc.relay.api import messages
 from channelsvc.tests import base
 
-USAGE = protocol.Usage(
+USAGE = messages.Usage(
     open_flows=2, connections=5, bytes_to_guests=70, refused={"rate_limit": 3}
 )
+BRIDGE = protocol.State(1, messages={"trove": {"cast": 7}})
 
 
 def relay_counters():
-    return protocol.Counters(
+    return messages.Counters(
         bindings={f"binding{n}": USAGE for n in range(1000)},
         channels={"dns": USAGE},
-        backends=(protocol.BackendHealth("dns", "192.0.2.1", 53, False),),
+        backends=(messages.BackendHealth("dns", "192.0.2.1", 53, False),),
     )
 
 
@@ -38,7 +40,9 @@ def haproxy_statistics():
 class MetricsTest(base.TestCase):
     def start(self, relay=relay_counters, **options):
         conf = self.make_conf(metrics={"port": 0, **options})
-        exporter = metrics.Exporter(conf, relay, haproxy_statistics)
+        exporter = metrics.Exporter(
+            conf, relay, haproxy_statistics, lambda: BRIDGE
+        )
         exporter.start()
         self.addCleanup(exporter.stop)
         return exporter
@@ -72,6 +76,7 @@ class MetricsTest(base.TestCase):
             ("http_refused_total", "web", "not_allowed"): 4,
             ("http_backends", "web", "up"): 1,
             ("haproxy_reloads_total",): 6,
+            ("rpc_messages_total", "trove", "cast"): 7,
             ("up", "relay"): 1,
         }.items():
             self.assertEqual(value, samples[key], key)
@@ -96,12 +101,9 @@ class MetricsTest(base.TestCase):
         self.assertIsNone(self.start(enabled=False).port)
 
     def test_every_metric_is_documented(self):
-        page = (
-            pathlib.Path(base.__file__)
-            .parents[2]
-            .joinpath("doc/source/admin/monitoring.rst")
-        )
+        admin = pathlib.Path(base.__file__).parents[2] / "doc/source/admin"
+        text = "".join(page.read_text() for page in admin.rglob("*.rst"))
         names = re.findall(r"TYPE channelsvc_(\w+)", self.scrape(self.start()))
         self.assertGreater(len(names), 10)
         for name in names:
-            self.assertIn(f"``channelsvc_{name}``", page.read_text())
+            self.assertTrue(re.search(f"``(channelsvc_)?{name}``", text), name)

@@ -1,7 +1,8 @@
 import pydantic
 
 from channelsvc.model import base as model
-from channelsvc.model import template, text
+from channelsvc.model import text
+from channelsvc.model.intent import template
 from channelsvc.tests import base
 
 
@@ -61,7 +62,7 @@ class TextTest(base.TestCase):
 class TemplateTest(base.TestCase):
     def test_holes_and_literal_braces(self):
         self.assertEqual(
-            ["{", template.Hole("ip"), "} {ip} 100%"],
+            ["{", template.Placeholder("ip"), "} {ip} 100%"],
             template.parse("{{{ip}}} {{ip}} 100%"),
         )
 

@@ -1,4 +1,4 @@
-"""One shard on loopback, turned by hand under a clock that the test moves."""
+"""One shard on loopback, whose event loop and clock the test drives."""
 
 import contextlib
 import dataclasses
@@ -9,26 +9,31 @@ import struct
 import tempfile
 import time
 
-from channelsvc.relay import codec, listening, protocol, saved
-from channelsvc.relay.agenda import TICK_SECONDS
-from channelsvc.relay.context import LOCAL_SERVICES, Context, Surroundings
-from channelsvc.relay.directory import Directory
-from channelsvc.relay.loop import Loop
+from channelsvc.host import codec
+from channelsvc.host.paths import Directory
+from channelsvc.relay.api import messages, snapshot, socket_options
+from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.settings import Settings
-from channelsvc.relay.shard import Shard
+from channelsvc.relay.worker.context import (
+    LOCAL_SERVICES,
+    Context,
+    WorkerConfig,
+)
+from channelsvc.relay.worker.shard import Shard
+from channelsvc.relay.worker.timer_wheel import TICK_SECONDS
 from channelsvc.tests import base
 
 TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
 ALICE, BOB, STRANGER = "127.0.0.10", "127.0.0.11", "127.0.0.99"
 CALLERS = (
-    protocol.Caller(ALICE, "project", "alice-port", "alice-vm"),
-    protocol.Caller(BOB, "project", "bob-port"),
+    messages.Caller(ALICE, "project", "alice-port", "alice-vm"),
+    messages.Caller(BOB, "project", "bob-port"),
 )
 
 
 def reset(sock):
     sock.setsockopt(
-        socket.SOL_SOCKET, socket.SO_LINGER, listening.CLOSE_RESETS
+        socket.SOL_SOCKET, socket.SO_LINGER, socket_options.CLOSE_RESETS
     )
     sock.close()
 
@@ -60,17 +65,17 @@ class Rig(contextlib.ExitStack):
     def __init__(self, access_log=None, **settings):
         super().__init__()
         self.now = 1000.0
-        self.questions = []
+        self.refresh_requests = []
         self.path = self.enter_context(tempfile.TemporaryDirectory())
         directory = self.own(Directory(self.path))
-        self.surroundings = Surroundings(
+        self.config = WorkerConfig(
             Settings(self.path, workers=1, **settings),
             {name: directory / name for name in LOCAL_SERVICES},
             access_log,
         )
-        self.channel = protocol.Channel("channel", "tcp_udp")
-        self.network = protocol.Network("network", CALLERS)
-        self.binding = protocol.Binding("binding", "channel", "network")
+        self.channel = messages.Channel("channel", "tcp_udp")
+        self.network = messages.Network("network", CALLERS)
+        self.binding = messages.Binding("binding", "channel", "network")
         self.listeners = {}
         self._start()
         self.callback(self._stop)
@@ -79,9 +84,9 @@ class Rig(contextlib.ExitStack):
         return self.enter_context(contextlib.closing(thing))
 
     def _start(self):
-        self.loop = Loop(lambda: self.now)
+        self.loop = EventLoop(lambda: self.now)
         self.context = Context(
-            self.surroundings, self.loop, self.questions.append
+            self.config, self.loop, self.refresh_requests.append
         )
         self.shard = Shard(self.context)
         self.configure()
@@ -94,13 +99,15 @@ class Rig(contextlib.ExitStack):
             listener.socket.close()
             for session in listener.binding.sessions:
                 stream = getattr(session, "_stream", None)
-                uplink = getattr(session, "_uplink", None)
+                backend = getattr(session, "_backend", None)
                 for sock in (
                     getattr(session, "_socket", None),
-                    getattr(uplink, "socket", None),
-                    getattr(getattr(session, "_dial", None), "socket", None),
+                    getattr(backend, "socket", None),
+                    getattr(
+                        getattr(session, "_connector", None), "socket", None
+                    ),
                     stream and stream.upstream.socket,
-                    *getattr(uplink, "_former", ()),
+                    *getattr(backend, "_previous", ()),
                 ):
                     if sock:
                         sock.close()
@@ -112,7 +119,7 @@ class Rig(contextlib.ExitStack):
             os.close(descriptor)
 
     def _give(self, tag, sock):
-        request = protocol.Listen((protocol.Listener(tag, "binding"),))
+        request = messages.AddListeners((messages.Listener(tag, "binding"),))
         self.shard.listen(request, [os.dup(sock.fileno())])
 
     def upgrade(self):
@@ -125,25 +132,29 @@ class Rig(contextlib.ExitStack):
         self._stop()
         self._start()
         for data, descriptors in batches:
-            self.shard.adopt(codec.decode(data, [saved.Sessions]), descriptors)
+            self.shard.adopt(
+                codec.decode(data, [snapshot.Sessions]), descriptors
+            )
         self.shard.adopt_health(health)
 
     def configure(self, callers=None, port_ids=None, sources=None, **channel):
         self.channel = dataclasses.replace(self.channel, **channel)
         if callers is not None:
-            self.network = protocol.Network("network", callers)
+            self.network = messages.Network("network", callers)
         if port_ids is not None or sources is not None:
             self.binding = dataclasses.replace(
                 self.binding, port_ids=port_ids, source_cidrs=sources
             )
         self.shard.apply(
-            protocol.Change((self.channel,), (self.network,), (self.binding,))
+            messages.RelayUpdate(
+                (self.channel,), (self.network,), (self.binding,)
+            )
         )
 
     def listen(self, kind=TCP, address=("127.0.0.1", 0)):
         """Add a listener, and return its port."""
         sock = self.own(socket.socket(type=kind))
-        listening.prepare(sock)
+        socket_options.prepare(sock)
         sock.bind(address)
         if kind == TCP:
             sock.listen()
@@ -173,9 +184,9 @@ class Rig(contextlib.ExitStack):
         return sock
 
     def spin(self):
-        """Turn until nothing is ready, which also shows that it can rest."""
+        """Run the loop until nothing is ready; fail if that never happens."""
         for _ in range(10_000):
-            if not self.loop.turn(0):
+            if not self.loop.run_once(0):
                 return
         raise AssertionError("the loop is spinning")
 
@@ -220,11 +231,11 @@ class Rig(contextlib.ExitStack):
 
     @property
     def usage(self):
-        return self.shard.counters().bindings.get("binding", protocol.Usage())
+        return self.shard.counters().bindings.get("binding", messages.Usage())
 
 
 def backend(server, **settings):
-    return protocol.Backend(*server.getsockname(), **settings)
+    return messages.Backend(*server.getsockname(), **settings)
 
 
 class RigTestCase(base.TestCase):

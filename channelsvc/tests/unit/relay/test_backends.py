@@ -3,16 +3,18 @@
 import collections
 import socket
 
-from channelsvc.relay import backends, protocol, proxy_header
-from channelsvc.relay.protocol import Backend, HealthCheck
+from channelsvc.host import proxy_v2
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.messages import Backend, HealthCheck
+from channelsvc.relay.worker.upstream import pool as backends
 from channelsvc.tests import base
 from channelsvc.tests.unit.relay import rig
 
 
 class PoolTest(base.TestCase):
     def choices(self, members, balance, port=1):
-        pool = backends.Pool()
-        pool.configure(protocol.Channel("c", "tcp", (), members, balance))
+        pool = backends.BackendPool()
+        pool.configure(messages.Channel("c", "tcp", (), members, balance))
         return [
             pool.order(f"guest{n}", ("tcp", port), 0)[0].backend.address
             for n in range(1200)
@@ -117,13 +119,15 @@ class RetryTest(rig.RigTestCase):
             (b"SSH-2.0-OpenSSH", "health check: the answer is not HTTP"),
             (b"HTTP/1.0 204 Ok", ""),
         ]:
+            due = self.rig.now + 3
             while not rig.readable(self.server):
+                self.assertLess(self.rig.now, due, "no probe came")
                 self.rig.wait(0.1)
             probe = self.rig.accept(self.server)
             request = self.rig.receive(probe)
             self.assertTrue(
                 request.startswith(
-                    proxy_header.LOCAL + b"GET /%C3%A9%20%0A?a=%20 "
+                    proxy_v2.LOCAL + b"GET /%C3%A9%20%0A?a=%20 "
                 )
             )
             probe.send(status)
@@ -133,6 +137,8 @@ class RetryTest(rig.RigTestCase):
 
     def test_checks_stop_with_the_last_binding(self):
         self.rig.configure(health_check=HealthCheck("tcp", interval=1))
-        self.rig.shard.apply(protocol.Change(removed_bindings=("binding",)))
+        self.rig.shard.apply(
+            messages.RelayUpdate(removed_bindings=("binding",))
+        )
         self.rig.wait(5)
         self.assert_quiet(self.server)

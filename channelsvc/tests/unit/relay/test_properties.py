@@ -8,7 +8,7 @@ import hypothesis
 from hypothesis import stateful
 from hypothesis import strategies as st
 
-from channelsvc.relay import protocol
+from channelsvc.relay.api import messages
 from channelsvc.tests import base
 from channelsvc.tests.unit.relay import rig
 
@@ -88,8 +88,8 @@ class Streams(stateful.RuleBasedStateMachine):
         self.ends[end].close()
 
     @stateful.rule()
-    def turn(self):
-        self.rig.loop.turn(0)
+    def run_once(self):
+        self.rig.loop.run_once(0)
 
     @stateful.rule(seconds=st.sampled_from([0.1, 1]))
     def wait(self, seconds):
@@ -97,7 +97,7 @@ class Streams(stateful.RuleBasedStateMachine):
 
     @stateful.rule(rate=st.sampled_from([None, 100_000, 10**7]))
     def pace(self, rate):
-        self.rig.configure(limits=protocol.Limits(None, None, None, rate))
+        self.rig.configure(limits=messages.Limits(None, None, None, rate))
 
     def teardown(self):
         if not hasattr(self, "rig"):
@@ -147,7 +147,7 @@ class Handovers(Streams):
             self.guest = self.rig.dial(port, rig.BOB, rig.UDP)
         self.guest.send(b"question")
         for _ in range(turns):
-            self.turn()
+            self.run_once()
         self.upgrade()
         self.rig.until(lambda: rig.readable(self.server))
         data, sender = self.server.recvfrom(100)

@@ -1,0 +1,159 @@
+"""Turns a channel's backends into permitted literal addresses. No I/O."""
+
+from collections.abc import Callable, Iterable
+import dataclasses
+import ipaddress
+
+from channelsvc import forbidden_addresses
+from channelsvc.model.intent import kinds
+from channelsvc.model.wire.plan import ChannelPlan
+from channelsvc.relay.api import messages
+
+#: The most addresses of one name that are used.
+MAX_ADDRESSES = 16
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ResolvedChannel:
+    """A channel's plan, with the addresses of its backends."""
+
+    plan: ChannelPlan
+    #: By each backend's ``host``.
+    addresses: dict[str, tuple[str, ...]]
+    #: Why some backends have none, by ``host``.
+    errors: dict[str, str]
+    #: A name has yet to be looked up.
+    pending: bool = False
+
+    @property
+    def usable(self) -> bool:
+        return self.plan.protocol == "rpc" or any(self.addresses.values())
+
+    @property
+    def settled(self) -> bool:
+        """False while it lacks backends only because a look-up is pending."""
+        return self.usable or not self.pending
+
+
+def host_names(channel: ChannelPlan) -> set[str]:
+    """Return the backends' hosts that need looking up."""
+    return {
+        each.host for each in channel.backends if not is_literal(each.host)
+    }
+
+
+def permitted(
+    addresses: Iterable[str], allowed_cidrs: list[str] | None
+) -> tuple[str, ...]:
+    """Return the addresses to use, of one family.
+
+    IPv4 is preferred: a server often listens on only that half of its name,
+    and a datagram sent to the other half would be lost.
+    """
+    kept = [_unmapped(address) for address in addresses]
+    if allowed_cidrs is not None:
+        allowed = [ipaddress.ip_network(cidr) for cidr in allowed_cidrs]
+        kept = [
+            address
+            for address in kept
+            if any(address in cidr for cidr in allowed)
+            and not forbidden_addresses.contains(address)
+        ]
+    kept = [address for address in kept if address.version == 4] or kept
+    return tuple(dict.fromkeys(map(str, kept)))[:MAX_ADDRESSES]
+
+
+def narrowed(before: list[str] | None, after: list[str] | None) -> bool:
+    """Tell whether a change of ``allowed_cidrs`` takes any address away."""
+    if after is None or after == before:
+        return False
+    return before is None or _merged(after) != _merged([*before, *after])
+
+
+def resolve(
+    channel: ChannelPlan,
+    answer: Callable[[str], tuple[str, ...] | None],
+    previous: ResolvedChannel | None = None,
+) -> ResolvedChannel:
+    """Apply the resolver's answers and the channel's ``allowed_cidrs``.
+
+    While a new name is looked up the previous backends stay in use, under
+    the new settings: a slow name server must not delay a revocation.
+    """
+    found = {
+        each.host: (each.host,) if is_literal(each.host) else answer(each.host)
+        for each in channel.backends
+    }
+    pending = None in found.values()
+    if pending and previous and previous.usable:
+        channel = ChannelPlan.model_validate(
+            dict(channel) | {"backends": previous.plan.backends}
+        )
+        found = dict(previous.addresses)
+    addresses, errors = {}, {}
+    for host, candidates in found.items():
+        addresses[host] = permitted(candidates or (), channel.allowed_cidrs)
+        if candidates == ():
+            errors[host] = "its name does not resolve"
+        elif candidates and not addresses[host]:
+            errors[host] = "its address is not one that the channel may use"
+    return ResolvedChannel(channel, addresses, errors, pending)
+
+
+def for_relay(channel: ResolvedChannel) -> messages.Channel:
+    """Return what the relay needs to know of a channel."""
+    plan = channel.plan
+    common = messages.Channel(
+        id=plan.id,
+        protocol=plan.protocol,
+        ports=tuple(plan.ports),
+        balance=plan.balance,
+        require="instance" if plan.protocol == "rpc" else plan.require,
+        source_address=plan.source_address,
+        idle_timeout=plan.idle_timeout,
+        limits=messages.Limits(**plan.limits.model_dump()),
+    )
+    if plan.protocol == "http":
+        # The extra second lets HAProxy's 504 out before the relay closes.
+        idle = plan.idle_seconds("tcp")
+        return dataclasses.replace(common, idle_timeout=idle and idle + 1)
+    if not isinstance(plan.kind, kinds.Passthrough):
+        return common
+    check = plan.kind.health_check
+    return dataclasses.replace(
+        common,
+        proxy_protocol=plan.kind.proxy_protocol,
+        backends=tuple(
+            messages.Backend(address, each.port, each.weight, each.backup)
+            for each in plan.backends
+            for address in channel.addresses[each.host]
+        ),
+        health_check=messages.HealthCheck(**check.model_dump())
+        if check
+        else None,
+    )
+
+
+def _merged(cidrs: list[str]) -> list[object]:
+    """Collapse CIDRs, so that equal sets of addresses compare equal."""
+    ipv4 = [ipaddress.IPv4Network(each) for each in cidrs if ":" not in each]
+    ipv6 = [ipaddress.IPv6Network(each) for each in cidrs if ":" in each]
+    return [
+        *ipaddress.collapse_addresses(ipv4),
+        *ipaddress.collapse_addresses(ipv6),
+    ]
+
+
+def is_literal(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _unmapped(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    address = ipaddress.ip_address(text)
+    if isinstance(address, ipaddress.IPv6Address):
+        return address.ipv4_mapped or address
+    return address

@@ -1,0 +1,143 @@
+"""Tests a channel's backends by connecting to them, sending no request.
+
+Only addresses that the data plane was given are dialled, so the guard of a
+delegated channel holds here too.
+"""
+
+import collections
+from concurrent import futures
+import contextlib
+import ipaddress
+import os
+import socket
+import ssl
+from typing import Any, NamedTuple
+
+from channelsvc.agent.backends.addresses import ResolvedChannel
+from channelsvc.host import proxy_v2
+from channelsvc.model.intent import kinds
+from channelsvc.model.intent.http import Tls
+from channelsvc.model.wire.probe import Attempt
+
+#: The most connections that one probe makes.
+MAX_TARGETS = 32
+#: Seconds allowed for connecting, and again for a TLS handshake.
+TIMEOUT = 2.0
+# Under TLS 1.3, a server refuses a client just after the handshake.
+_ALERT_WAIT = 0.3
+
+
+class Target(NamedTuple):
+    """One address of a backend, and what to report if connecting works."""
+
+    address: str
+    attempt: Attempt
+
+    def failed(self, step: str, detail: str) -> Attempt:
+        return self.attempt.model_copy(
+            update={"failed": step, "detail": detail}
+        )
+
+
+def targets(channel: ResolvedChannel) -> list[Target]:
+    """Return every target, each name's first address ahead of the rest."""
+    ports = channel.plan.ports
+    by_position = collections.defaultdict[int, list[Target]](list)
+    for backend in channel.plan.backends:
+        port_map = (
+            {backend.port: ports} if backend.port else {p: [p] for p in ports}
+        )
+        attempts = [
+            Attempt(host=backend.host, port=port, dialled=dialled)
+            for port, dialled in port_map.items()
+        ]
+        for position, address in enumerate(channel.addresses[backend.host]):
+            by_position[position] += [Target(address, x) for x in attempts]
+    return [target for position in by_position.values() for target in position]
+
+
+def check(channel: ResolvedChannel, chosen: list[Target]) -> list[Attempt]:
+    """Connect to all the chosen targets at once."""
+    kind = channel.plan.kind
+    tls = kind.http.tls if isinstance(kind, kinds.Http) and kind.http else None
+    try:
+        context = _context(tls) if tls else None
+    except ssl.SSLError as error:
+        cause = f"the channel's certificates do not load: {_cause(error)}"
+        return [target.failed("tls", cause) for target in chosen]
+
+    def one(target: Target) -> Attempt:
+        step = "connection"
+        try:
+            with socket.create_connection(
+                (target.address, target.attempt.port), TIMEOUT
+            ) as connection:
+                if isinstance(kind, kinds.Passthrough) and kind.proxy_protocol:
+                    connection.sendall(proxy_v2.LOCAL)
+                if tls and context:
+                    step, name = "tls", tls.server_name or target.attempt.host
+                    _handshake(context, connection, name.rstrip("."))
+        except OSError as error:
+            return target.failed(step, _cause(error))
+        return target.attempt
+
+    with futures.ThreadPoolExecutor(MAX_TARGETS, "dial") as pool:
+        return list(pool.map(one, chosen))
+
+
+def _context(tls: Tls) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    # HAProxy's own way of matching names is the one that counts.
+    context.check_hostname = False
+    if tls.ca_certificate:
+        context.load_verify_locations(cadata=tls.ca_certificate)
+    else:
+        context.load_default_certs()
+    if tls.client_certificate:
+        # The library reads keys only from files; this one is on no disk.
+        with open(os.memfd_create("client"), "w") as file:
+            print(tls.client_certificate, tls.client_key, sep="\n", file=file)
+            file.flush()
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    return context
+
+
+def _handshake(
+    context: ssl.SSLContext, connection: socket.socket, name: str
+) -> None:
+    with context.wrap_socket(connection, server_hostname=name) as secured:
+        names = _certificate_names(secured.getpeercert() or {})
+        if names.isdisjoint(_matching_names(name)):
+            raise OSError(f"its certificate is not for the name {name}")
+        secured.settimeout(_ALERT_WAIT)
+        with contextlib.suppress(TimeoutError):
+            secured.recv(1)
+
+
+def _certificate_names(certificate: dict[str, Any]) -> set[str]:
+    """Return the DNS and common names: HAProxy matches even IPs to them."""
+    pairs = [
+        *certificate.get("subjectAltName", ()),
+        *(pair for part in certificate.get("subject", ()) for pair in part),
+    ]
+    return {
+        value.lower() for kind, value in pairs if kind in ("DNS", "commonName")
+    }
+
+
+def _matching_names(name: str) -> set[str]:
+    """Return the names in a certificate that would cover this one."""
+    with contextlib.suppress(ValueError):
+        return {str(ipaddress.ip_address(name))}
+    return {name.lower(), f"*.{name.lower().partition('.')[2]}"}
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError):
+        return (error.reason or "TLS failed").replace("_", " ").lower()
+    if isinstance(error, TimeoutError):
+        return f"no answer within {TIMEOUT:g} s"
+    return error.strerror.lower() if error.strerror else str(error)

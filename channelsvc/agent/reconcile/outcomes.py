@@ -1,0 +1,155 @@
+"""Works out the outcome of a binding that the relay serves. No I/O."""
+
+import errno
+
+from channelsvc.agent.backends.addresses import ResolvedChannel
+from channelsvc.agent.reconcile.planner import DesiredBinding
+from channelsvc.agent.sites.site import (
+    USE_PORT_MODE,
+    Endpoint,
+    Kind,
+    Listener,
+    Site,
+)
+from channelsvc.agent.status import SERVING, Outcome, State, overall
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
+
+#: Why something failed, by a channel's, network's or binding's id, by a
+#: listener, or by the endpoint of a route.
+Faults = dict[str | Listener | Endpoint, Outcome]
+
+
+# A namespace or a device went between looking and acting. An event follows.
+_GONE = (errno.ENOENT, errno.ENODEV, errno.ENETDOWN)
+_SETTING_UP = Outcome("waiting", "the network is being set up on a host")
+# Seconds for which a site that is not ready counts as still being set up.
+_GRACE: dict[Kind, float] = {
+    "static": 3,
+    "ovnmeta": 15,
+    "qdhcp": 15,
+    "qrouter": 15,
+    "port": 30,
+}
+
+
+def of_backends(channel: ResolvedChannel) -> Outcome:
+    if channel.pending:
+        return Outcome("waiting", "looking up a backend's name", "backends")
+    if not channel.errors:
+        return SERVING
+    causes = " or ".join(sorted(set(channel.errors.values())))
+    state: State = "partial" if channel.usable else "failed"
+    which = "a backend cannot" if channel.usable else "no backend can"
+    return Outcome(
+        state,
+        f"{which} be used: {causes}; the channel's owner should check its "
+        "backends",
+        cause="backends",
+    )
+
+
+def of_sites(
+    wanted: DesiredBinding, faults: Faults, routed: bool, waited: float
+) -> Outcome:
+    """Combine a binding's sites. ``routed`` is true if a router serves it."""
+    outcomes = [
+        _of_site(wanted, site, faults, waited)
+        for site in wanted.sites
+        # Guests behind a router never dial a DHCP namespace's address.
+        if not (routed and site.kind == "qdhcp" and site.not_ready)
+    ]
+    return overall(outcomes)
+
+
+def of_isolated_subnet(
+    wanted: DesiredBinding, cidr: str, waited: float
+) -> Outcome:
+    """Return the outcome for guests on a subnet that has no router."""
+    if not any(x.kind == "qdhcp" and x.not_ready for x in wanted.sites):
+        return SERVING
+    if waited < _GRACE["qdhcp"]:
+        return _SETTING_UP
+    return Outcome(
+        "partial",
+        f"guests on subnet {cidr} get no route to {LINK_LOCAL_IPV4}, which "
+        "needs a router as the subnet's gateway, or enable_isolated_metadata "
+        f"in the DHCP agent; add one, or {USE_PORT_MODE}",
+        "isolated_subnet",
+    )
+
+
+def addresses(wanted: DesiredBinding) -> tuple[str, ...]:
+    """Return the addresses on which guests can reach a binding here."""
+    return tuple(
+        sorted(
+            {
+                endpoint.address
+                for site in wanted.sites
+                if not site.not_ready
+                for endpoint in site.endpoints
+            }
+        )
+    )
+
+
+def cannot_listen(listener: Listener, error: OSError | str) -> Outcome:
+    where = (
+        f"{listener.transport.upper()} port {listener.port} of "
+        f"{listener.endpoint.address}"
+    )
+    if isinstance(error, str):
+        return Outcome("failed", f"cannot listen on {where}: {error}")
+    if error.errno in _GONE:
+        return _SETTING_UP
+    if error.errno == errno.EADDRINUSE:
+        return Outcome(
+            "failed",
+            f"{where} is already in use on this network; free it, or give "
+            "the channel another port",
+            "port_in_use",
+        )
+    return Outcome("failed", f"cannot listen on {where}: {error.strerror}")
+
+
+def cannot_route(route: Endpoint, error: OSError) -> Outcome:
+    if error.errno in _GONE:
+        return _SETTING_UP
+    detail = f"cannot make the router serve {route.address}: {error.strerror}"
+    return Outcome("failed", detail)
+
+
+def of_listeners(
+    wanted: DesiredBinding, site: Site, faults: Faults
+) -> dict[str, Outcome]:
+    """Return a fault for each of a site's addresses that has one."""
+    return {
+        each.endpoint.address: fault
+        for each in (wanted.listeners(site) if faults else ())
+        if (fault := faults.get(each) or faults.get(each.endpoint))
+    }
+
+
+def _of_site(
+    wanted: DesiredBinding, site: Site, faults: Faults, waited: float
+) -> Outcome:
+    for transport in wanted.channel.kind.transports:
+        for port in wanted.channel.ports:
+            if service := site.reserved_for(transport, port):
+                return Outcome(
+                    "failed",
+                    f"{transport.upper()} port {port} is reserved for "
+                    f"Neutron's {service} on this network; {USE_PORT_MODE}",
+                    "needs_port_mode",
+                )
+    broken = of_listeners(wanted, site, faults)
+    in_grace = waited < _GRACE[site.kind]
+    if in_grace and (site.not_ready or _SETTING_UP in broken.values()):
+        return _SETTING_UP
+    if site.not_ready:
+        return site.not_ready
+    if not broken:
+        return SERVING
+    # Nearly every guest dials IPv4, so a fault in IPv6 alone is partial.
+    ipv4 = {each.address for each in site.endpoints if ":" not in each.address}
+    state: State = "partial" if ipv4 and ipv4.isdisjoint(broken) else "failed"
+    return next(iter(broken.values()))._replace(state=state)

@@ -1,0 +1,118 @@
+"""Reads a named namespace, and opens sockets and changes routes in it."""
+
+import collections
+from collections.abc import Iterator
+import contextlib
+import errno
+import os
+import socket
+
+from channelsvc.agent.sites import netlink, site
+from channelsvc.host import netns
+from channelsvc.relay.api import socket_options
+
+# Linux's numbers, which Python does not name in every release.
+_IP_FREEBIND = 15
+_SO_BINDTOIFINDEX = 62
+
+
+def path(name: str) -> str:
+    return os.path.join(netns.DIRECTORY, name)
+
+
+def names() -> set[str]:
+    """Return the namespaces' names, but for any that no report could hold."""
+    try:
+        return set(filter(str.isprintable, os.listdir(netns.DIRECTORY)))
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+
+
+def host_has(device: str) -> bool:
+    """Tell whether the agent's own namespace has a device."""
+    try:
+        return bool(socket.if_nametoindex(device))
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def opened(name: str) -> Iterator[int]:
+    # O_NONBLOCK: whatever has that name, opening it must not hang.
+    descriptor = os.open(path(name), os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def entered(name: str, inode: int | None = None) -> Iterator[None]:
+    """Enter a namespace, unless ``inode`` shows that it was replaced."""
+    with opened(name) as descriptor:
+        if inode not in (None, os.fstat(descriptor).st_ino):
+            raise FileNotFoundError(errno.ENOENT, "the namespace was replaced")
+        with netns.entered(descriptor):
+            yield
+
+
+def read(name: str, descriptor: int) -> site.Namespace:
+    """Read a namespace's devices, their addresses and our routes."""
+    addresses = collections.defaultdict(list)
+    routes = collections.defaultdict(list)
+    with netns.entered(descriptor), netlink.Connection() as kernel:
+        links = sorted(kernel.links())
+        for index, address in kernel.addresses():
+            addresses[index].append(address)
+        if site.kind_of(name) == "qrouter":
+            for index, address in kernel.local_routes():
+                routes[index].append(address)
+    devices = tuple(
+        site.Device(
+            index, device, up, tuple(addresses[index]), tuple(routes[index])
+        )
+        for index, device, up in links
+    )
+    return site.Namespace(name, os.fstat(descriptor).st_ino, devices)
+
+
+def listen(listener: site.Listener) -> socket.socket:
+    """Return a bound socket, ready for the relay."""
+    endpoint = listener.endpoint
+    is_tcp = listener.transport == "tcp"
+    with entered(endpoint.namespace, endpoint.inode):
+        sock = socket.socket(
+            socket.AF_INET6 if ":" in endpoint.address else socket.AF_INET,
+            socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM,
+        )
+    try:
+        socket_options.prepare(sock)
+        sock.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+        if endpoint.device:
+            # In a router, this is what keeps its other networks out.
+            sock.setsockopt(
+                socket.SOL_SOCKET, _SO_BINDTOIFINDEX, endpoint.device
+            )
+        sock.bind((endpoint.address, listener.port))
+        if is_tcp:
+            sock.listen(socket_options.BACKLOG)
+    except OSError:
+        sock.close()
+        raise
+    return sock
+
+
+def add_route(endpoint: site.Endpoint) -> None:
+    with (
+        entered(endpoint.namespace, endpoint.inode),
+        netlink.Connection() as kernel,
+    ):
+        kernel.add_local_route(endpoint.device, endpoint.address)
+
+
+def remove_route(endpoint: site.Endpoint) -> None:
+    with (
+        entered(endpoint.namespace, endpoint.inode),
+        netlink.Connection() as kernel,
+    ):
+        kernel.remove_local_route(endpoint.device, endpoint.address)

@@ -1,0 +1,159 @@
+"""Fetches plans from the conductors, in background threads."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+import logging
+import random
+import time
+
+from oslo_config import cfg
+
+from channelsvc.agent.sync.plan_store import PlanStore
+from channelsvc.background import Clock, DirtySet, Task
+from channelsvc.model.observed.network import gateway_anchor
+from channelsvc.model.wire.hint import Hint
+from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.relay.api.messages import RefreshRequest
+from channelsvc.rpc import conductor as rpc
+
+LOG = logging.getLogger(__name__)
+
+#: Keeps messages, and the memory that reading them takes, small.
+ANCHORS_PER_REQUEST = 128
+
+
+class Fetcher:
+    """Fills the store on hints, for new sites, and periodically.
+
+    It also has a network's callers read again when the relay meets an unknown
+    one. ``on_refreshed`` gets those requests once their answers are in the
+    store.
+    """
+
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        conductor: rpc.ConductorClient,
+        store: PlanStore,
+        anchors: Callable[[], set[str]],
+        on_refreshed: Callable[[list[RefreshRequest]], None],
+        clock: Clock = time.monotonic,
+    ) -> None:
+        self._conf = conf
+        self._conductor = conductor
+        self._store = store
+        self._host_anchors = anchors
+        self._on_refreshed = on_refreshed
+        self._clock = clock
+        self._anchors, self._networks = DirtySet[str](), DirtySet[str]()
+        self._refresh_requests = DirtySet[RefreshRequest]()
+        self._resync_at = clock()
+        # Short at first, to retry a lost call soon; longer after a failure.
+        self._timeout = rpc.TIMEOUT
+        self.task = Task(
+            "Fetching", self._fetch, clock=clock, expected=(rpc.Unavailable,)
+        )
+        # A refresh waits on Neutron, which must not hold up a revocation.
+        self.refresh_task = Task(
+            "Refreshing callers", self._refresh, clock=clock
+        )
+
+    def on_hint(self, hint: Hint) -> None:
+        """Act on the part of a hint that concerns this host."""
+        ours = self._all_anchors()
+        for change in hint.changes:
+            stored = self._store.networks.get(change.network_id)
+            anchors = ours.intersection(change.anchors)
+            if change.revision != stored.plan.revision if stored else anchors:
+                self._networks.add([change.network_id])
+                self.fetch_anchors(anchors)
+
+    def fetch_anchors(self, anchors: Iterable[str]) -> None:
+        self._anchors.add(anchors)
+        self.task.trigger()
+
+    def resync(self) -> None:
+        """Check everything now, because hints may have been lost."""
+        self._resync_at = self._clock()
+        self.task.trigger()
+
+    def request_refresh(self, request: RefreshRequest) -> None:
+        self._refresh_requests.add([request])
+        self.refresh_task.trigger()
+
+    def _all_anchors(self) -> set[str]:
+        anchors = self._host_anchors()
+        if self._conf.agent.gateway:
+            anchors.add(gateway_anchor(self._conf.host))
+        return anchors
+
+    def _fetch(self) -> None:
+        anchors, networks = self._anchors.take(), self._networks.take()
+        resync_due = self._clock() >= self._resync_at
+        if resync_due:
+            interval = self._conf.agent.resync_interval
+            self._resync_at = self._clock() + interval * random.uniform(0.8, 1)
+            anchors = self._all_anchors()
+            with self._store.lock:
+                networks = set(self._store.networks)
+        try:
+            for part in self._parts(anchors, networks, resync_due):
+                self._ask(*part, self._timeout)
+        except Exception:
+            self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
+            raise
+        self._timeout = rpc.TIMEOUT
+        if resync_due:
+            self._store.mark_fresh()
+            self._store.forget_siteless(self._all_anchors())
+        self.task.trigger(self._resync_at - self._clock())
+
+    def _parts(
+        self, anchors: set[str], networks: set[str], even_empty: bool
+    ) -> Iterator[tuple[list[str], set[str]]]:
+        """Split anchors and networks into what one request should hold."""
+        gateway = gateway_anchor(self._conf.host)
+        ordered = sorted(anchors)
+        for start in range(0, len(ordered), ANCHORS_PER_REQUEST):
+            part = ordered[start : start + ANCHORS_PER_REQUEST]
+            covered = self._store.networks_at(part)
+            if gateway in part:
+                covered |= networks - self._store.networks_at(anchors)
+            networks = networks - covered
+            yield part, covered
+        if self._store.revisions(networks) or (even_empty and not anchors):
+            yield [], networks
+
+    def _ask(
+        self,
+        anchors: list[str],
+        networks: Collection[str],
+        timeout: float,
+        refresh: bool = False,
+    ) -> HostPlan:
+        request = PlanRequest(
+            host=self._conf.host,
+            anchors=anchors,
+            known=self._store.revisions(networks),
+            refresh=list(networks) if refresh else [],
+        )
+        asked_at = self._clock()
+        answer = self._conductor.get_plan(request, timeout)
+        self._store.accept(answer, asked_at)
+        return answer
+
+    def _refresh(self) -> None:
+        requests = sorted(
+            self._refresh_requests.take(), key=lambda x: x.asked_at
+        )
+        wanted = {each.network_id: each for each in requests}
+        if not (wanted and self._store.fresh):
+            return
+        try:
+            answer = self._ask([], wanted, rpc.TIMEOUT, refresh=True)
+        except rpc.Unavailable as error:
+            # The callers are told to retry, and the relay asks again.
+            LOG.debug("Cannot refresh %s: %s", ", ".join(wanted), error)
+            return
+        self._on_refreshed(
+            [wanted[each] for each in answer.refreshed if each in wanted]
+        )

@@ -1,0 +1,36 @@
+"""Limits concurrent diagnoses, which could otherwise block all API threads."""
+
+import collections
+from collections.abc import Iterator
+import contextlib
+import threading
+
+from channelsvc.model import errors
+
+
+class DiagnosisLimiter:
+    """A quarter of the threads may diagnose, half of those for one project."""
+
+    def __init__(self, threads: int) -> None:
+        self._limit = max(1, threads // 4)
+        self._project_limit = max(1, self._limit // 2)
+        self._lock = threading.Lock()
+        self._running = collections.Counter[str | None]()
+
+    @contextlib.contextmanager
+    def acquire(self, project_id: str | None) -> Iterator[None]:
+        with self._lock:
+            if (
+                self._running.total() >= self._limit
+                or self._running[project_id] >= self._project_limit
+            ):
+                raise errors.Unavailable(
+                    "too many diagnoses are under way; try again in a few "
+                    "seconds"
+                )
+            self._running[project_id] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running -= collections.Counter([project_id])

@@ -1,0 +1,37 @@
+"""What all the requests of one API process share."""
+
+import threading
+
+from oslo_config import cfg
+import oslo_messaging
+
+from channelsvc.api.context.access import Policy
+from channelsvc.api.context.diagnosis_limiter import DiagnosisLimiter
+from channelsvc.audit import Audit
+from channelsvc.db.engine import Database
+from channelsvc.rpc import health
+from channelsvc.rpc.agent import AgentClient, ProbeClient
+from channelsvc.rpc.conductor import ConductorClient
+
+
+class Resources:
+    """The database, the bus and the policy. Nothing connects until used."""
+
+    def __init__(
+        self, conf: cfg.ConfigOpts, transport: oslo_messaging.Transport
+    ) -> None:
+        self.conf = conf
+        self.closed = threading.Event()
+        self.database = Database(conf)
+        self.policy = Policy(conf)
+        self.audit = Audit(conf)
+        self.agents = AgentClient(transport)
+        self.conductor = ConductorClient(transport)
+        self.probes = ProbeClient(transport)
+        self.bus_health = health.Monitor(lambda: health.check(transport))
+        self.diagnoses = DiagnosisLimiter(conf.api.threads)
+
+    def close(self) -> None:
+        self.closed.set()
+        self.audit.close()
+        self.database.close()

@@ -1,0 +1,277 @@
+"""Binding and unbinding, for one channel or for a network's whole set."""
+
+from collections.abc import Iterable
+import ipaddress
+
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.operations import lookup
+from channelsvc.db.intent import bindings, opt_outs, rules, sharing
+from channelsvc.db.observed import networks
+from channelsvc.db.tables import intent
+from channelsvc.db.unit_of_work import UnitOfWork
+from channelsvc.model import errors
+from channelsvc.model.intent import history, kinds, rpc
+from channelsvc.model.intent.binding import Binding, BindingSpec
+from channelsvc.model.intent.binding_resolution import ClaimConflict
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.observed.network import NetworkSummary
+from channelsvc.model.observed.traits import Traits
+from channelsvc.policies import binding as policy
+
+_RPC_FIELDS = ("server_id", "alias", "link")
+_PORT_MODE_FIELDS = ("subnet_id", "ip_address")
+
+
+def bind(context: RequestContext, spec: BindingSpec) -> str:
+    """Add a binding, or opt back in to a rule; return the binding's project.
+
+    The caller must then call :func:`resolve`, and check that project's quota.
+    """
+    connection = context.connection
+    channel = lookup.channel(context, spec.channel_id)
+    channel.require_readable()
+    check_fields(spec, channel)
+    owns_channel = context.access.may(policy.APPROVE, channel.project_id)
+    network = None
+    if spec.network_id:
+        network = lookup.network(context, spec.network_id)
+        project_id = network.project_id
+        if spec.server_id:
+            _server_project(context, spec, channel)
+    else:
+        project_id = _server_project(context, spec, channel)
+    if network or not owns_channel:
+        context.access.require(policy.CREATE, project_id)
+    if spec.alias:
+        context.access.require(
+            policy.APPROVE,
+            channel.project_id,
+            "alias: only the channel's owner may set it",
+        )
+    automatic = channel.approval == "auto" or owns_channel
+    decided = {
+        "link": None if network else spec.link or rpc.DEFAULT_LINK,
+        "project_id": project_id,
+        "decision": "approved" if automatic else "pending",
+    }
+    binding = Binding.model_validate(dict(spec) | decided | history.new())
+    _check_unique(context.uow, binding)
+
+    if network is None:
+        networks.add_server(connection, binding.scope_id, project_id)
+    else:
+        _check_address(context.uow, spec, network)
+        opt_outs.remove(connection, network.id, channel.id)
+        plain = BindingSpec(channel_id=channel.id, network_id=network.id)
+        if spec == plain and _rule_matches(context.uow, channel, network):
+            return project_id
+    context.uow.add_binding(binding)
+    return project_id
+
+
+def unbind(
+    context: RequestContext, binding: Binding, channel: Channel
+) -> None:
+    """Delete a binding, and opt out of any rule that would remake it."""
+    context.access.require(policy.DELETE, binding.project_id)
+    # One in port mode may always go, since its port would keep the network
+    # from being deleted. The rule then binds on the link-local address.
+    if (
+        binding.mandatory
+        and binding.mode == "link_local"
+        and not binding.unreadable
+    ):
+        raise errors.Mandatory(
+            f"a mandatory rule binds channel {channel.name!r} to this "
+            "network; only a change of the rule can remove it"
+        )
+    context.uow.delete_bindings([binding])
+    network = networks.summary(context.connection, binding.scope_id)
+    if network and (
+        binding.rule_id or _rule_matches(context.uow, channel, network)
+    ):
+        opt_outs.add(context.connection, network.id, channel.id)
+
+
+def resolve(
+    context: RequestContext, scope_id: str, channel_ids: Iterable[str]
+) -> list[Binding]:
+    """Resolve a network; return some channels' bindings unless in conflict."""
+    conflicts = context.uow.resolve([scope_id]).conflicts
+    found = bindings.where(
+        context.connection,
+        intent.bindings.c.scope_id == scope_id,
+        intent.bindings.c.channel_id.in_(list(channel_ids)),
+    )
+    for binding in found:
+        if binding.id in conflicts:
+            raise conflict_error(context, binding, conflicts[binding.id])
+    return found
+
+
+def conflict_error(
+    context: RequestContext, binding: Binding, conflict: ClaimConflict
+) -> errors.PortConflict:
+    """Return an error, naming the port's holder if the caller may see it."""
+    cause = conflict.describe()
+    if conflict.holder:
+        try:
+            _, other = lookup.binding(context, conflict.holder.id)
+            cause = conflict.describe(other.name)
+        except errors.NotFound:
+            cause = f"{conflict.port} is taken by another channel"
+    return errors.PortConflict(
+        f"on network {binding.network_id}, {cause}; use another port, or "
+        "bind in port mode"
+    )
+
+
+def _rule_matches(
+    uow: UnitOfWork, channel: Channel, network: NetworkSummary
+) -> bool:
+    shares = sharing.of_channel(uow.connection, channel.id)
+    return sharing.may_use(channel, shares, network.project_id) and any(
+        rule.matches(network)
+        for rule in rules.of_channel(uow.connection, channel.id)
+    )
+
+
+def check_fields(spec: BindingSpec, channel: Channel) -> None:
+    """Refuse fields that do not go together, or with the channel."""
+    if isinstance(channel.kind, kinds.Rpc):
+        _check_rpc_fields(spec, channel.kind.rpc, channel.ports)
+    else:
+        for field in _RPC_FIELDS:
+            if getattr(spec, field):
+                raise errors.Invalid(
+                    f"{field}: applies only to rpc channels; leave it out"
+                )
+        if spec.network_id is None:
+            raise errors.Invalid("network_id: is required")
+    if spec.network_id is None and (spec.mode == "port" or spec.port_ids):
+        field = "port_ids" if spec.port_ids else "mode"
+        raise errors.Invalid(f"{field}: applies only with a network_id")
+    for field in _PORT_MODE_FIELDS:
+        if getattr(spec, field) and spec.mode != "port":
+            raise errors.Invalid(f"{field}: applies only when mode is port")
+
+
+def _check_rpc_fields(
+    spec: BindingSpec, settings: rpc.RpcSettings, ports: list[int]
+) -> None:
+    if not spec.scope_id:
+        raise errors.Invalid(
+            "network_id: is required, unless there is a server_id"
+        )
+    if spec.alias and not spec.server_id:
+        raise errors.Invalid(
+            "alias: names one server, so it needs a server_id"
+        )
+    if settings.needs_alias and not spec.alias:
+        raise errors.Invalid(
+            "alias: is required, with a server_id, because the channel's "
+            "topic holds {alias}"
+        )
+    if spec.network_id and spec.link:
+        raise errors.Invalid(
+            "link: does not apply with a network_id, since the network is "
+            "the link; leave one of them out"
+        )
+    if spec.network_id and not ports:
+        raise errors.Invalid(
+            "network_id: the channel has no ports for guests to dial; give "
+            "it one, or bind a server without a network"
+        )
+
+
+def _server_project(
+    context: RequestContext, spec: BindingSpec, channel: Channel
+) -> str:
+    server_id = spec.server_id or ""
+    project_id = networks.server_project(context.connection, server_id)
+    if networks.summary(context.connection, server_id) is None:
+        if context.access.may(policy.APPROVE, channel.project_id):
+            # A server with no port is in no inventory.
+            return project_id or channel.project_id
+        if project_id and context.access.may(policy.SHOW, project_id):
+            return project_id
+    raise lookup.missing("server", server_id)
+
+
+def _check_unique(uow: UnitOfWork, binding: Binding) -> None:
+    columns = intent.bindings.c
+    same_channel = columns.channel_id == binding.channel_id
+    for other in bindings.where(
+        uow.connection, same_channel, columns.scope_id == binding.scope_id
+    ):
+        place = "network" if other.network_id else "server"
+        raise errors.AlreadyBound(
+            f"channel {other.channel_id} is already bound to {place} "
+            f"{other.scope_id}, by binding {other.id}"
+        )
+    if binding.alias:
+        for other in bindings.where(
+            uow.connection, same_channel, columns.alias == binding.alias
+        ):
+            raise errors.Conflict(
+                f"alias: {other.alias!r} is taken by binding {other.id}"
+            )
+    _check_own_queues(uow, binding)
+
+
+def _check_own_queues(uow: UnitOfWork, binding: Binding) -> None:
+    """Refuse an alias that is another server's id: they would share queues."""
+    connection, columns = uow.connection, intent.bindings.c
+    alias, server_id = binding.alias, binding.server_id
+    if server_id is None:
+        return
+    others = (
+        columns.channel_id == binding.channel_id,
+        columns.server_id != server_id,
+    )
+    if (
+        alias
+        and alias != server_id
+        and (
+            networks.server_project(connection, alias)
+            or bindings.where(connection, *others, columns.server_id == alias)
+        )
+    ):
+        raise errors.Conflict(
+            f"alias: {alias!r} is the id of another server, whose messages "
+            "this one would take; choose another"
+        )
+    if bindings.where(connection, *others, columns.alias == server_id):
+        raise errors.Conflict(
+            f"server_id: {server_id} is another server's alias on this "
+            "channel, so that one would take its messages; the channel's "
+            "owner must delete that binding first"
+        )
+
+
+def _check_address(
+    uow: UnitOfWork, spec: BindingSpec, network: NetworkSummary
+) -> None:
+    if not (spec.subnet_id or spec.ip_address):
+        return
+    whole = networks.get(uow.connection, network.id)
+    if whole and Traits.from_anchors(whole.anchors).subnets_hidden:
+        return  # The binding's status will say so.
+    subnets = whole.subnets if whole else []
+    if spec.subnet_id:
+        subnets = [each for each in subnets if each.id == spec.subnet_id]
+        if not subnets:
+            raise errors.Invalid(
+                f"subnet_id: {spec.subnet_id} is not a subnet of network "
+                f"{network.id}"
+            )
+    if spec.ip_address and not any(
+        ipaddress.ip_address(spec.ip_address)
+        in ipaddress.ip_network(each.cidr)
+        for each in subnets
+    ):
+        cidrs = ", ".join(each.cidr for each in subnets) or "it has none"
+        raise errors.Invalid(
+            f"ip_address: {spec.ip_address} is outside the network's "
+            f"subnets ({cidrs})"
+        )

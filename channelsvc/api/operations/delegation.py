@@ -1,0 +1,107 @@
+"""The restrictions on channels that a project, not an admin, manages."""
+
+import ipaddress
+
+from oslo_config import cfg
+
+from channelsvc import forbidden_addresses
+from channelsvc.api.context.access import Access
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.db.intent import quotas, rules
+from channelsvc.model import errors
+from channelsvc.model.intent.channel import Channel
+from channelsvc.policies import channel as policy
+
+
+def require_control(access: Access, rule: str, channel: Channel) -> None:
+    """Require the policy ``rule``, and an admin unless it is delegated."""
+    access.require(rule, channel.project_id)
+    if not channel.delegated:
+        access.require(
+            policy.UNRESTRICTED,
+            channel.project_id,
+            "an admin manages this channel, and has not delegated it",
+        )
+
+
+def check(
+    context: RequestContext, before: Channel | None, after: Channel
+) -> None:
+    """Refuse a new or changed channel that goes beyond the caller's rights."""
+
+    def is_changed(field: str) -> bool:
+        return not before or getattr(before, field) != getattr(after, field)
+
+    def admins_only(why: str, rule: str = policy.UNRESTRICTED) -> None:
+        context.access.require(rule, after.project_id, why)
+
+    if after.visibility == "public" and is_changed("visibility"):
+        admins_only(
+            "visibility: only an admin may make a channel public",
+            policy.PUBLISH,
+        )
+    if not after.delegated:
+        admins_only("delegated: only an admin may lift a delegation's limits")
+        return
+    if after.protocol == "rpc":
+        admins_only("protocol: only an admin may create an rpc channel")
+        raise errors.Invalid("delegated: an rpc channel cannot be delegated")
+    # Through a rule, its owner could take any port on other networks.
+    if is_changed("ports") and rules.of_channel(context.connection, after.id):
+        admins_only("ports: a rule binds this channel, so ask an admin")
+    for name, ceiling in _default_limits(
+        context.resources.conf, after
+    ).items():
+        granted = before and getattr(before.limits, name)
+        ceiling = max(ceiling, granted or 0)
+        if (wanted := getattr(after.limits, name) or 0) > ceiling:
+            admins_only(
+                f"limits.{name}: {wanted} is more than {ceiling}, and only an "
+                "admin may raise it that far"
+            )
+    if is_changed("backends") or is_changed("delegated"):
+        cidrs = quotas.get(context.connection, after.project_id).backend_cidrs
+        require_delegation(after.project_id, cidrs)
+        for index, backend in enumerate(after.backends):
+            if cause := _forbidden(backend.host, cidrs):
+                raise errors.BackendForbidden(
+                    f"backends[{index}].host: {backend.host} {cause}"
+                )
+
+
+def require_delegation(project_id: str, cidrs: list[str]) -> None:
+    if not cidrs:
+        raise errors.Forbidden(
+            f"project {project_id} may not have channels of its own; an "
+            "admin can allow that by giving its quota some backend_cidrs"
+        )
+
+
+def _default_limits(conf: cfg.ConfigOpts, channel: Channel) -> dict[str, int]:
+    """Return the limits that keep one tenant from filling a shared host."""
+    rates = {
+        "http": conf.haproxy.rate_per_guest,
+        "udp": conf.relay.datagram_rate_per_guest,
+    }
+    return {
+        "connections_per_guest": conf.relay.connections_per_guest,
+        "connections_per_network": conf.relay.connections_per_network,
+        "rate_per_guest": rates.get(
+            channel.protocol, conf.relay.connection_rate_per_guest
+        ),
+    }
+
+
+def _forbidden(host: str, cidrs: list[str]) -> str | None:
+    local = "is local to each host, which only an admin's channel may reach"
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        # Each agent checks what other names resolve to, every time.
+        top = host.lower().rstrip(".").rpartition(".")[2]
+        return local if top == "localhost" else None
+    if forbidden_addresses.contains(host):
+        return local
+    if not any(address in ipaddress.ip_network(cidr) for cidr in cidrs):
+        return f"is outside the project's backend_cidrs: {', '.join(cidrs)}"
+    return None

@@ -1,0 +1,88 @@
+"""The types of the route table's entries."""
+
+from collections.abc import Callable
+import dataclasses
+import hashlib
+from typing import Any
+
+import pydantic_core
+
+from channelsvc.api.schema import paging
+from channelsvc.model import text
+
+#: The type of each path parameter.
+PARAMETERS: dict[str, Any] = {
+    "binding_id": text.Uuid,
+    "channel_id": text.Uuid,
+    "host": text.Name,
+    "network_id": text.Uuid,
+    "preset_name": text.Name,
+    "project_id": text.ProjectId,
+    "rule_id": text.Uuid,
+    "tag": text.Tag,
+}
+
+
+def etag(*state: object) -> str:
+    """Return an ETag that changes whenever ``state`` does."""
+    return hashlib.sha256(pydantic_core.to_json(state)).hexdigest()[:32]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    """What a handler returns. The route says how it is wrapped."""
+
+    value: object = None
+    etag: str | None = None
+    #: For a list, the marker of the next page.
+    marker: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Body:
+    """A JSON body: a model, wrapped under ``key`` if there is one."""
+
+    model: Any
+    key: str | None = None
+    #: It is a page of the model, with links.
+    many: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Route:
+    """One operation of the API.
+
+    The handler gets the path's parameters, and ``query`` and ``body``. Its
+    docstring is the operation's description in the API reference.
+    """
+
+    method: str
+    path: str
+    handler: Callable[..., Reply | None]
+    response: Body | None = None
+    request: Body | None = None
+    query: type[paging.Query] | None = None
+    #: It needs no token.
+    public: bool = False
+    #: The microversion that added it.
+    since: str = "1.0"
+
+    @property
+    def status(self) -> int:
+        if self.response is None:
+            return 204
+        return 201 if self.method == "POST" and self.request else 200
+
+    def match(self, path: str) -> dict[str, str] | None:
+        """Return the path's parameters, if the path is this route's."""
+        own = self.path.rstrip("/").split("/")
+        given = path.removesuffix("/").split("/")
+        if len(own) != len(given):
+            return None
+        parameters = {}
+        for pattern, segment in zip(own, given, strict=True):
+            if pattern.startswith("{") and segment:
+                parameters[pattern.strip("{}")] = segment
+            elif pattern != segment:
+                return None
+        return parameters

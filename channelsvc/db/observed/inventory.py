@@ -1,0 +1,190 @@
+"""The copy of the inventory, as conductors write it."""
+
+from collections.abc import Iterable, Sequence
+import dataclasses
+from typing import Any
+
+import sqlalchemy as sa
+
+from channelsvc.db import batched
+from channelsvc.db.observed import networks as network_queries
+from channelsvc.db.tables.intent import bindings
+from channelsvc.db.tables.observed import (
+    network_anchors,
+    network_documents,
+    network_hosts,
+    network_servers,
+    network_tags,
+    networks,
+)
+from channelsvc.model.observed.network import Network
+from channelsvc.model.wire.plan import NetworkPlan
+
+_IS_BOUND = sa.exists().where(bindings.c.scope_id == networks.c.id)
+_PARTS = (
+    network_documents,
+    network_tags,
+    network_anchors,
+    network_hosts,
+    network_servers,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkRecord:
+    """A network and its JSON documents, prepared before any lock is taken."""
+
+    network: Network
+    digest: str
+    inventory: str
+    plan: str
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredVersion:
+    digest: str
+    read_at: float
+
+
+def versions(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> dict[str, StoredVersion]:
+    """Return the digest and read time of those networks that are in SQL."""
+    columns = networks.c
+    query = sa.select(columns.id, columns.digest, columns.read_at)
+    rows = batched.execute(
+        connection, query.where(~columns.is_server), columns.id, network_ids
+    )
+    return {row.id: StoredVersion(row.digest, row.read_at) for row in rows}
+
+
+def network_ids(
+    connection: sa.Connection,
+    bound: bool | None = None,
+    read_before: float | None = None,
+) -> list[str]:
+    """Return the inventory's networks, the least recently read first."""
+    query = sa.select(networks.c.id).where(~networks.c.is_server)
+    if bound is not None:
+        query = query.where(_IS_BOUND if bound else ~_IS_BOUND)
+    if read_before is not None:
+        query = query.where(networks.c.read_at < read_before)
+    return list(connection.scalars(query.order_by(networks.c.read_at)))
+
+
+def bound(connection: sa.Connection, network_ids: Iterable[str]) -> set[str]:
+    """Return those of the networks that have a binding."""
+    query = sa.select(networks.c.id).where(_IS_BOUND)
+    rows = batched.execute(connection, query, networks.c.id, network_ids)
+    return {row.id for row in rows}
+
+
+def store(
+    connection: sa.Connection, records: Sequence[NetworkRecord], read_at: float
+) -> None:
+    """Add or replace networks. The caller must bump their revisions."""
+    rows = {record.network.id: _row(record, read_at) for record in records}
+    existing = set(network_queries.lock(connection, rows))
+    if added := sorted(rows.keys() - existing):
+        connection.execute(
+            networks.insert(),
+            [rows[key] | {"id": key, "revision": 0} for key in added],
+        )
+    if existing:
+        connection.execute(
+            networks.update().where(networks.c.id == sa.bindparam("key")),
+            [rows[key] | {"key": key} for key in sorted(existing)],
+        )
+    parts = [(record.network.id, _parts(record)) for record in records]
+    for table in _PARTS:
+        batched.execute(
+            connection, table.delete(), table.c.network_id, existing
+        )
+        if values := [
+            row | {"network_id": key}
+            for key, tables in parts
+            for row in tables[table]
+        ]:
+            connection.execute(table.insert(), values)
+
+
+def _row(record: NetworkRecord, read_at: float) -> dict[str, Any]:
+    fields = {"name", "project_id", "shared", "external", "obstacle"}
+    return record.network.model_dump(include=fields) | {
+        "is_server": False,
+        "digest": record.digest,
+        "read_at": read_at,
+    }
+
+
+def _parts(record: NetworkRecord) -> dict[sa.Table, list[dict[str, Any]]]:
+    network = record.network
+    servers = {
+        port.instance_id: port.project_id
+        for port in network.ports
+        if port.instance_id
+    }
+    return {
+        network_documents: [
+            {"inventory": record.inventory, "plan": record.plan}
+        ],
+        network_tags: [
+            {"position": position, "tag": tag}
+            for position, tag in enumerate(network.tags)
+        ],
+        network_anchors: [{"anchor": each} for each in set(network.anchors)],
+        network_hosts: [
+            {"host": host, "idle": host in network.idle_hosts}
+            for host in network.hosts
+        ],
+        network_servers: [
+            {"server_id": server_id, "project_id": project_id}
+            for server_id, project_id in servers.items()
+        ],
+    }
+
+
+def touch(
+    connection: sa.Connection, network_ids: Iterable[str], read_at: float
+) -> None:
+    """Note that networks were read and had not changed."""
+    update = networks.update().values(read_at=read_at)
+    batched.execute(connection, update, networks.c.id, network_ids)
+
+
+def unreadable(
+    connection: sa.Connection, network_ids: Sequence[str]
+) -> list[str]:
+    """Return those of the networks whose copies this release cannot read."""
+    found = []
+    for row in batched.execute(
+        connection,
+        network_documents.select(),
+        network_documents.c.network_id,
+        network_ids,
+    ):
+        try:
+            Network.model_validate_json(row.inventory)
+            NetworkPlan.model_validate_json(row.plan)
+        except ValueError:
+            found.append(row.network_id)
+    return found
+
+
+def invalidate(connection: sa.Connection, network_ids: Iterable[str]) -> None:
+    """Mark copies as unusable, so that the next sync replaces them."""
+    update = networks.update().values(
+        digest="", obstacle="this release cannot read its copy of the network"
+    )
+    batched.execute(connection, update, networks.c.id, network_ids)
+
+
+def remove(connection: sa.Connection, network_ids: Iterable[str]) -> None:
+    """Delete networks, and with them their bindings."""
+    batched.execute(connection, networks.delete(), networks.c.id, network_ids)
+
+
+def unbound_servers(connection: sa.Connection) -> list[str]:
+    """Return the rows made for servers that no longer have a binding."""
+    query = sa.select(networks.c.id).where(networks.c.is_server, ~_IS_BOUND)
+    return list(connection.scalars(query))

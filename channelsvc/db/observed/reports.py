@@ -1,0 +1,267 @@
+"""Agents' reports: storing them, and reading bindings' statuses from them."""
+
+import collections
+from collections.abc import Mapping, Sequence
+import dataclasses
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from channelsvc.db import batched
+from channelsvc.db.observed import agents as agent_queries
+from channelsvc.db.observed import placements as placement_queries
+from channelsvc.db.tables.observed import (
+    agent_anchors,
+    agents,
+    binding_reports,
+    network_anchors,
+    network_hosts,
+    networks,
+)
+from channelsvc.model import status
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.observed.agent import Agent
+from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
+from channelsvc.model.observed.traits import Traits
+from channelsvc.model.wire.report import BindingReport, Receipt, Report
+
+#: Seconds of silence after which a host no longer affects statuses.
+RETIRED_AFTER = 24 * 3600
+
+
+def store(
+    connection: sa.Connection, report: Report, sequence: int, now: float
+) -> Receipt:
+    """Record a report, writing only the rows that it changes."""
+    complete = _store_heartbeat(connection, report, sequence, now)
+    _store_anchors(connection, report)
+    _store_bindings(connection, report)
+    return Receipt(send_full=not complete)
+
+
+def _store_heartbeat(
+    connection: sa.Connection, report: Report, sequence: int, now: float
+) -> bool:
+    """Record that a host is alive; tell whether SQL has its whole state."""
+    this_host = agents.c.host == report.host
+    row = connection.execute(
+        agents.select().where(this_host).with_for_update()
+    ).first()
+    complete = report.full or (
+        row is not None and row.report_sequence == sequence - 1
+    )
+    values = {
+        "version": report.version,
+        "gateway": report.gateway,
+        "report_interval": report.interval,
+        "reported_at": now,
+        "report_sequence": sequence if complete else None,
+    }
+    if row is None or not agent_queries.from_row(row).on_time(now):
+        values["steady_since"] = now
+    if row is None:
+        connection.execute(
+            agents.insert().values(host=report.host, created_at=now, **values)
+        )
+    else:
+        connection.execute(agents.update().where(this_host).values(**values))
+    return complete
+
+
+def _store_anchors(connection: sa.Connection, report: Report) -> None:
+    if not (report.full or report.anchors or report.lost_anchors):
+        return
+    column = agent_anchors.c.anchor
+    stored = set(
+        connection.scalars(
+            sa.select(column).where(agent_anchors.c.host == report.host)
+        )
+    )
+    lost = stored if report.full else stored.intersection(report.lost_anchors)
+    delete = agent_anchors.delete().filter_by(host=report.host)
+    batched.execute(connection, delete, column, lost - set(report.anchors))
+    if added := set(report.anchors) - stored:
+        connection.execute(
+            agent_anchors.insert(),
+            [{"host": report.host, "anchor": each} for each in sorted(added)],
+        )
+
+
+def _store_bindings(connection: sa.Connection, report: Report) -> None:
+    if not (report.full or report.bindings or report.dropped_bindings):
+        return
+    table, column = binding_reports, binding_reports.c.binding_id
+    wanted = {
+        binding.id: binding.model_dump_json(exclude_defaults=True)
+        for binding in report.bindings
+    }
+    query = sa.select(column, table.c.report).where(
+        table.c.host == report.host
+    )
+    named = [*wanted, *report.dropped_bindings]
+    if report.full:
+        found: list[Any] = list(connection.execute(query))
+    else:
+        found = batched.execute(connection, query, column, named)
+    stored = {row.binding_id: row.report for row in found}
+    # Two statements replace any number of rows, on every database.
+    stale = {key for key in stored if stored[key] != wanted.get(key)}
+    delete = table.delete().filter_by(host=report.host)
+    batched.execute(connection, delete, column, stale)
+    if rows := [
+        {"host": report.host, "binding_id": key, "report": document}
+        for key, document in wanted.items()
+        if stored.get(key) != document
+    ]:
+        connection.execute(table.insert(), rows)
+
+
+def statuses(
+    connection: sa.Connection,
+    bindings: Sequence[Binding],
+    channels: Mapping[str, Channel],
+    show_hosts: bool = False,
+    now: float | None = None,
+) -> dict[str, status.BindingStatus]:
+    """Return the status of a page of bindings, by id, in six statements.
+
+    :param channels: the bindings' channels, by id.
+    :param show_hosts: the reader is an admin, and may see host names.
+    """
+    if not bindings:
+        return {}
+    now = time.time() if now is None else now
+    hosts = _Hosts(connection, bindings, now)
+    found = {}
+    for binding in bindings:
+        placement = hosts.placements.get(binding.id)
+        carriers, obstacle = hosts.of(binding)
+        derived = status.derive(
+            binding,
+            channels[binding.channel_id],
+            carriers,
+            obstacle,
+            show_hosts,
+        )
+        if placement and placement.port:
+            addresses = [x.partition("/")[0] for x in placement.port.addresses]
+            derived = derived.model_copy(update={"addresses": addresses})
+        traits = Traits.from_anchors(hosts.anchors[binding.scope_id])
+        found[binding.id] = status.qualify(derived, binding, traits)
+    return found
+
+
+def hosts_of(
+    connection: sa.Connection, binding: Binding
+) -> tuple[list[status.Carrier], str]:
+    """Return the hosts that should serve a binding, and why none could."""
+    return _Hosts(connection, [binding], time.time()).of(binding)
+
+
+class _Hosts:
+    """All that SQL knows about the hosts of some bindings."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        bindings: Sequence[Binding],
+        now: float,
+    ) -> None:
+        self._now = now
+        binding_ids = [binding.id for binding in bindings]
+        network_ids = {binding.scope_id for binding in bindings}
+        self.placements = placement_queries.find(connection, binding_ids)
+        query = sa.select(networks.c.id, networks.c.obstacle)
+        self.obstacles: dict[str, str] = dict(
+            batched.execute(connection, query, networks.c.id, network_ids)
+        )
+        self._expected: dict[str, dict[str, bool]]
+        self._expected = collections.defaultdict(dict)
+        for network_id, host, idle in batched.execute(
+            connection,
+            network_hosts.select(),
+            network_hosts.c.network_id,
+            network_ids,
+        ):
+            self._expected[network_id][host] = idle
+        self._sites = collections.defaultdict(list)
+        self.anchors: dict[str, set[str]] = collections.defaultdict(set)
+        for network_id, anchor, host in connection.execute(
+            sa.select(network_anchors, agent_anchors.c.host)
+            .outerjoin(
+                agent_anchors,
+                agent_anchors.c.anchor == network_anchors.c.anchor,
+            )
+            .where(network_anchors.c.network_id.in_(network_ids))
+        ):
+            self.anchors[network_id].add(anchor)
+            if host is not None:
+                self._sites[network_id].append((host, anchor))
+        key = binding_reports.c.binding_id
+        rows = batched.execute(
+            connection, key.table.select(), key, binding_ids
+        )
+        self._reports = {(x.host, x.binding_id): x.report for x in rows}
+        names = {
+            *(host for each in self._expected.values() for host in each),
+            *(host for each in self._sites.values() for host, _ in each),
+            *(each.host for each in self.placements.values() if each.host),
+        }
+        query = agents.select().where(agents.c.host.in_(names))
+        self._agents = {
+            x.host: x for x in agent_queries.find(connection, query)
+        }
+
+    def of(self, binding: Binding) -> tuple[list[status.Carrier], str]:
+        if binding.mode == "link_local":
+            obstacle = self.obstacles.get(binding.scope_id, "")
+            return self.carrying(binding), obstacle
+        if (placement := self.placements.get(binding.id)) is None:
+            return [], ""
+        hosts = [placement.host] if placement.host else []
+        return [self.carrier(x, binding.id) for x in hosts], placement.fault
+
+    def carrying(self, binding: Binding) -> list[status.Carrier]:
+        sited = {
+            host
+            for host, anchor in self._sites[binding.scope_id]
+            if self._counts(self._agents.get(host), anchor)
+        }
+        carriers = [self.carrier(host, binding.id) for host in sited]
+        for host, idle in self._expected[binding.scope_id].items():
+            if host in sited:
+                continue
+            carrier = self.carrier(host, binding.id)
+            if carrier.agent != "alive":
+                carriers.append(carrier)
+            elif not idle:
+                carriers.append(status.Carrier(host, "alive", has_site=False))
+        return carriers
+
+    def _counts(self, agent: Agent | None, anchor: str) -> bool:
+        if agent is None:
+            return False
+        if anchor.startswith(OVN_ANCHOR_PREFIX):
+            # Neutron says which silent hosts still have guests.
+            return agent.alive(self._now)
+        return self._now - agent.reported_at < RETIRED_AFTER
+
+    def carrier(self, host: str, binding_id: str) -> status.Carrier:
+        agent = self._agents.get(host)
+        if agent is None:
+            return status.Carrier(host, "missing")
+        state = status.Carrier(
+            host, "alive" if agent.alive(self._now) else "silent"
+        )
+        if (document := self._reports.get((host, binding_id))) is None:
+            return state
+        try:
+            # A report grants no access, so unknown fields are safe to ignore.
+            report = BindingReport.model_validate_json(
+                document, extra="ignore"
+            )
+        except ValueError:
+            return dataclasses.replace(state, unreadable=True)
+        return dataclasses.replace(state, report=report)

@@ -1,0 +1,148 @@
+"""A transaction that changes intent, with the hint and events to send."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
+
+import sqlalchemy as sa
+
+from channelsvc import audit
+from channelsvc.db.engine import Database
+from channelsvc.db.intent import (
+    bindings,
+    channels,
+    quotas,
+    resolution,
+    rules,
+    sharing,
+)
+from channelsvc.db.keys import Keys
+from channelsvc.db.observed import networks
+from channelsvc.model.base import Model
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.binding_resolution import BindingChanges
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.quota import QuotaSpec
+from channelsvc.model.wire.hint import Hint
+
+Result = TypeVar("Result")
+
+
+class UnitOfWork:
+    """Makes changes, and collects the networks to bump and audit events."""
+
+    def __init__(self, connection: sa.Connection, keys: Keys) -> None:
+        self.connection = connection
+        self.keys = keys
+        self.events: list[audit.Event] = []
+        #: The networks and servers whose plans have changed.
+        self.changed_scopes: set[str] = set()
+
+    def record(
+        self, resource: str, action: str, subject: Model, **more: Any
+    ) -> None:
+        self.events.append(audit.event(resource, action, subject, **more))
+
+    def resolve(self, network_ids: Iterable[str]) -> BindingChanges:
+        """Apply rules and port claims after a change to some networks."""
+        changes = resolution.resolve(self.connection, network_ids)
+        self.events += audit.events_of(changes)
+        for some in changes.created, changes.updated, changes.deleted:
+            self.changed_scopes.update(binding.scope_id for binding in some)
+        return changes
+
+    def add_binding(self, binding: Binding) -> None:
+        bindings.insert(self.connection, [binding])
+        self._record_bindings("create", [binding])
+
+    def edit_bindings(
+        self, action: str, some: Iterable[Binding], **fields: Any
+    ) -> None:
+        edited = [binding.revised(**fields) for binding in some]
+        bindings.update(self.connection, edited)
+        self._record_bindings(action, edited)
+
+    def delete_bindings(self, some: list[Binding]) -> None:
+        bindings.delete(self.connection, (binding.id for binding in some))
+        self._record_bindings("delete", some)
+
+    def delete_channel(self, channel: Channel) -> None:
+        """Delete a channel with its rules and bindings."""
+        for rule in rules.of_channel(self.connection, channel.id):
+            self.record("rule", "delete", rule)
+        bound = bindings.of_channel(self.connection, channel.id)
+        self._record_bindings("delete", bound)
+        channels.delete(self.connection, channel.id)
+        self.record("channel", "delete", channel)
+        self.resolve(binding.scope_id for binding in bound)
+
+    def set_quota(self, project_id: str, quota: QuotaSpec) -> None:
+        before = quotas.get(self.connection, project_id)
+        if quota == before:
+            return
+        quotas.save(self.connection, project_id, quota)
+        self.record("quota", "update", quota, project_id=project_id)
+        if quota.backend_cidrs != before.backend_cidrs:
+            # The CIDRs are part of what hosts are told about these channels.
+            for channel in channels.of_project(self.connection, project_id):
+                if channel.delegated:
+                    channels.touch(self.connection, channel)
+                    self.changed_scopes.update(
+                        bindings.scopes_of(self.connection, channel.id)
+                    )
+
+    def update_access(
+        self, channel: Channel, could_use: Callable[[str], bool]
+    ) -> None:
+        """Withdraw or restore bindings as a channel's sharing now requires.
+
+        A binding that loses access is kept, so that a mistake can be undone.
+        One that an admin made for a project that never had access is left
+        alone.
+
+        :param could_use: tells whether a project had access before.
+        """
+        shares = sharing.of_channel(self.connection, channel.id)
+        lost, regained = [], []
+        for binding in bindings.of_channel(self.connection, channel.id):
+            if sharing.may_use(channel, shares, binding.project_id):
+                if binding.withdrawn:
+                    regained.append(binding)
+            elif could_use(binding.project_id) and not binding.rule_id:
+                lost.append(binding)
+        self.edit_bindings("withdraw", lost, withdrawn=True)
+        self.edit_bindings("restore", regained, withdrawn=False)
+        self.apply_rules(channel.id)
+
+    def apply_rules(self, channel_id: str) -> None:
+        """Resolve the networks that have a channel, or match its rules."""
+        self.resolve(
+            bindings.scopes_of(self.connection, channel_id)
+            + resolution.matched_networks(self.connection, channel_id)
+        )
+
+    def _record_bindings(self, action: str, some: list[Binding]) -> None:
+        for binding in some:
+            self.record("binding", action, binding)
+            self.changed_scopes.add(binding.scope_id)
+
+
+class Agents(Protocol):
+    def notify(self, hint: Hint) -> None: ...
+
+
+def commit(
+    database: Database,
+    agents: Agents,
+    trail: audit.Audit,
+    work: Callable[[UnitOfWork], Result],
+) -> Result:
+    """Commit ``work`` under the intent lock, then send its hint and events."""
+
+    def attempt(connection: sa.Connection) -> tuple[Result, Hint, UnitOfWork]:
+        uow = UnitOfWork(connection, database.keys)
+        return work(uow), networks.bump(connection, uow.changed_scopes), uow
+
+    result, hint, uow = database.change(attempt)
+    agents.notify(hint)
+    trail.send(uow.events)
+    return result

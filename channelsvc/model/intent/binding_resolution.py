@@ -1,0 +1,225 @@
+"""Decides which bindings a network has, and which get their ports.
+
+Every change that affects a network calls :func:`resolve`, so rules, opt-outs
+and port conflicts are decided in one place, whatever the order of events.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+import dataclasses
+from typing import Any
+
+from channelsvc.model.intent import history
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.kinds import Transport
+from channelsvc.model.intent.rule import Rule
+from channelsvc.model.observed.network import NetworkSummary
+
+#: One port of a network's link-local address.
+Claim = tuple[Transport, int]
+
+#: Neutron's metadata service uses this port of the link-local address.
+METADATA: Claim = ("tcp", 80)
+
+_UNRESTRICTED: Mapping[str, Any] = {
+    "decision": "approved",
+    "port_ids": [],
+    "server_id": None,
+    "alias": None,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class ClaimConflict:
+    """A port that a binding needs, and cannot have."""
+
+    claim: Claim
+    #: The binding that has the port; None if Neutron does.
+    holder: Binding | None
+
+    @property
+    def port(self) -> str:
+        return f"{self.claim[0].upper()} port {self.claim[1]}"
+
+    def describe(self, channel_name: str | None = None) -> str:
+        if self.holder is None:
+            return f"{self.port} belongs to Neutron's metadata service"
+        named = f"{channel_name!r} " if channel_name else ""
+        return (
+            f"{self.port} is taken by binding {self.holder.id} of channel "
+            f"{named}({self.holder.channel_id})"
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Resolution:
+    bindings: list[Binding]
+    #: The id of the binding that holds each port.
+    claims: dict[Claim, str]
+    #: By the id of the binding that did not get its ports.
+    conflicts: dict[str, ClaimConflict]
+
+
+@dataclasses.dataclass
+class BindingChanges:
+    """The bindings that a resolution created, changed or deleted."""
+
+    created: list[Binding] = dataclasses.field(default_factory=list)
+    updated: list[Binding] = dataclasses.field(default_factory=list)
+    deleted: list[Binding] = dataclasses.field(default_factory=list)
+    #: Every binding on those networks that lacks its ports, by id.
+    conflicts: dict[str, ClaimConflict] = dataclasses.field(
+        default_factory=dict
+    )
+
+    def add(self, before: Iterable[Binding], resolved: Resolution) -> None:
+        """Add the differences between one network's old and new bindings."""
+        left = {binding.id: binding for binding in before}
+        for binding in resolved.bindings:
+            if (old := left.pop(binding.id, None)) is None:
+                self.created.append(binding)
+            elif old.revision != binding.revision:
+                self.updated.append(binding)
+        self.deleted += left.values()
+        self.conflicts |= resolved.conflicts
+
+
+def _needed_ports(
+    binding: Binding, channel: Channel, held: Mapping[Claim, str]
+) -> list[Claim]:
+    """Return the ports that a binding needs on the link-local address."""
+    if (
+        binding.mode != "link_local"
+        or binding.decision == "rejected"
+        or binding.network_id is None
+    ):
+        return []
+    if channel.unreadable:
+        return [claim for claim in held if held[claim] == binding.id]
+    return [
+        (transport, port)
+        for port in channel.ports
+        for transport in channel.kind.transports
+    ]
+
+
+def resolve(
+    network: NetworkSummary,
+    bindings: Sequence[Binding],
+    rules: Iterable[Rule],
+    opted_out: Collection[str],
+    channels: Mapping[str, Channel],
+    held: Mapping[Claim, str],
+) -> Resolution:
+    """Return the bindings and port claims that a network should have.
+
+    :param bindings: those that it has, oldest first.
+    :param rules: those whose channel its project may use, oldest first.
+    :param opted_out: the channels that its owner does not want from rules.
+    :param held: the claims so far; a holder keeps its ports if it can.
+    """
+    wanted: dict[str, Rule] = {}
+    unreadable_rules = set()
+    for rule in sorted(rules, key=lambda rule: not rule.mandatory):
+        if rule.unreadable:
+            unreadable_rules.add(rule.id)
+        elif rule.matches(network) and (
+            rule.mandatory or rule.channel_id not in opted_out
+        ):
+            wanted.setdefault(rule.channel_id, rule)
+    kept = []
+    for binding in bindings:
+        match = wanted.get(binding.channel_id)
+        if match and match.mandatory and _unapproved_port(binding):
+            continue  # The rule makes its own, on the link-local address.
+        wanted.pop(binding.channel_id, None)
+        if match or binding.rule_id is None:
+            kept.append(
+                _updated(binding, _fields_set_by(match, binding, network))
+            )
+        elif binding.rule_id in unreadable_rules:
+            kept.append(binding)
+    kept += [
+        Binding(
+            channel_id=rule.channel_id,
+            network_id=network.id,
+            project_id=network.project_id,
+            decision="approved",
+            rule_id=rule.id,
+            mandatory=rule.mandatory,
+            **history.new(),
+        )
+        for rule in wanted.values()
+        if not channels[rule.channel_id].unreadable
+    ]
+
+    claims, conflicts = _assign_ports(kept, channels, held)
+    before = {binding.id: binding for binding in bindings}
+    resolved = []
+    for binding in kept:
+        conflict = conflicts.get(binding.id)
+        # Without its channel's ports, an old conflict cannot be ruled out.
+        if conflict or not channels[binding.channel_id].unreadable:
+            binding = _updated(
+                binding, {"conflict": conflict and conflict.describe()}
+            )
+        if before.get(binding.id, binding) is not binding:
+            binding = binding.revised()
+        resolved.append(binding)
+    return Resolution(resolved, claims, conflicts)
+
+
+def _fields_set_by(
+    rule: Rule | None, binding: Binding, network: NetworkSummary
+) -> dict[str, Any]:
+    """Return the fields of a binding that its matching rule, if any, sets."""
+    fields: dict[str, Any] = {
+        "project_id": network.project_id,
+        "mandatory": bool(rule and rule.mandatory),
+    }
+    if rule and binding.rule_id:
+        fields["rule_id"] = rule.id
+    if rule and rule.mandatory:
+        # Otherwise a tenant could evade it by binding first and admitting no
+        # port.
+        fields |= _UNRESTRICTED
+        widened = _updated(binding, _UNRESTRICTED) is not binding
+        if widened and binding.mode == "link_local":
+            # The rule widened it, so it must be deleted with the rule.
+            fields["rule_id"] = rule.id
+    return fields
+
+
+def _unapproved_port(binding: Binding) -> bool:
+    return binding.mode == "port" and binding.decision != "approved"
+
+
+def _updated(binding: Binding, fields: Mapping[str, Any]) -> Binding:
+    if all(getattr(binding, name) == fields[name] for name in fields):
+        return binding
+    return binding.model_copy(update=fields)
+
+
+def _assign_ports(
+    bindings: Sequence[Binding],
+    channels: Mapping[str, Channel],
+    held: Mapping[Claim, str],
+) -> tuple[dict[Claim, str], dict[str, ClaimConflict]]:
+    needs = {
+        binding.id: _needed_ports(binding, channels[binding.channel_id], held)
+        for binding in bindings
+    }
+
+    def rank(binding: Binding) -> tuple[bool, bool]:
+        holds = all(held.get(need) == binding.id for need in needs[binding.id])
+        return not binding.mandatory, not holds
+
+    holders: dict[Claim, Binding | None] = {METADATA: None}
+    conflicts = {}
+    for binding in sorted(bindings, key=rank):
+        if taken := [need for need in needs[binding.id] if need in holders]:
+            conflicts[binding.id] = ClaimConflict(taken[0], holders[taken[0]])
+        else:
+            holders |= dict.fromkeys(needs[binding.id], binding)
+    claims = {claim: holder.id for claim, holder in holders.items() if holder}
+    return claims, conflicts

@@ -1,0 +1,1 @@
+"""What the inventory says about networks, and what is known of agents."""

@@ -1,0 +1,49 @@
+"""The gateways, and which of them should hold a ``port`` mode port."""
+
+from collections.abc import Mapping
+import dataclasses
+
+from channelsvc.model.observed.agent import Agent
+
+
+@dataclasses.dataclass(frozen=True)
+class Fleet:
+    #: The agents that offer to be gateways, alive or not, by host.
+    gateways: Mapping[str, Agent]
+    #: How many ports each host holds.
+    load: Mapping[str | None, int]
+    now: float
+
+    def live(self) -> list[str]:
+        """Return the gateways that can take a port, the least loaded first."""
+        return sorted(
+            (
+                host
+                for host, agent in self.gateways.items()
+                if agent.on_time(self.now)
+            ),
+            key=lambda host: (self.load.get(host, 0), host),
+        )
+
+    def successors(self, holder: str) -> list[str]:
+        """Return the gateways to which a port on ``holder`` should move.
+
+        Silence alone proves nothing: the broker, the database or the
+        conductors may be what failed, while the holder serves on. So a port
+        moves only to a gateway that kept reporting, without a gap, while its
+        holder was silent.
+        """
+        silent = self.gateways.get(holder)
+        if silent is None:
+            return self.live()
+        if silent.alive(self.now):
+            return []
+        return [
+            host
+            for host in self.live()
+            if self._reported_meanwhile(self.gateways[host], silent)
+        ]
+
+    def _reported_meanwhile(self, candidate: Agent, silent: Agent) -> bool:
+        since = max(silent.reported_at, candidate.steady_since)
+        return self.now - since > max(silent.timeout, candidate.timeout)

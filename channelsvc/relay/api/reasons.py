@@ -1,0 +1,48 @@
+"""Why a caller was refused or a session ended.
+
+These words are metric labels and appear in access records.
+"""
+
+from typing import Literal
+
+Reason = Literal[
+    # Admission. The first three also end a live session.
+    "source_not_allowed",
+    "identity_too_weak",
+    "port_not_allowed",
+    "identity_unknown",
+    # Limits.
+    "guest_limit",
+    "network_limit",
+    "rate_limit",
+    "bandwidth_limit",
+    "descriptor_ceiling",
+    "flow_ceiling",
+    "memory_ceiling",
+    "queue_full",
+    "too_large",
+    # Endings.
+    "finished",
+    "idle",
+    "guest_reset",
+    "backend_reset",
+    "backend_unreachable",
+    "identity_changed",
+    "unbound",
+    "evicted",
+    "internal_error",
+]
+
+HttpAction = Literal["ok", "deny", "later", "busy"]
+
+
+def http_action(refusal: Reason | None) -> HttpAction:
+    """Return the word that tells HAProxy to serve, or to send 403 or 503."""
+    match refusal:
+        case None:
+            return "ok"
+        case "source_not_allowed" | "identity_too_weak" | "port_not_allowed":
+            return "deny"
+        case "identity_unknown":
+            return "later"
+    return "busy"

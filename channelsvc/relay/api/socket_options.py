@@ -1,0 +1,76 @@
+"""The socket options that the relay relies on."""
+
+import contextlib
+import socket
+import struct
+
+# Linux's numbers, which Python does not name in every release.
+IP_PKTINFO = 8
+SO_RCVBUFFORCE = 33
+TCP_SAVE_SYN = 27
+TCP_SAVED_SYN = 28
+
+BACKLOG = 4096
+DATAGRAM_QUEUE_BYTES = 2 * 2**20
+
+#: ``SO_LINGER`` values: whether ``close`` resets the peer.
+CLOSE_RESETS = struct.pack("ii", 1, 0)
+CLOSE_FINISHES = struct.pack("ii", 0, 0)
+
+
+def prepare(sock: socket.socket) -> None:
+    """Set a listener's options. Call it before ``bind``.
+
+    Accepted connections inherit them, which saves seven system calls each.
+    """
+    sock.setblocking(False)
+    if sock.family == socket.AF_INET6:
+        sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+    if sock.type == socket.SOCK_STREAM:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # 2 keeps the Ethernet header too, which has the sender's MAC.
+        sock.setsockopt(socket.IPPROTO_TCP, TCP_SAVE_SYN, 2)
+        enable_keepalive(sock)
+        return
+    sock.setsockopt(*_pktinfo_option(sock), 1)
+    for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+        sock.setsockopt(socket.SOL_SOCKET, option, DATAGRAM_QUEUE_BYTES)
+    # Without privileges, net.core.rmem_max caps the size.
+    with contextlib.suppress(PermissionError):
+        sock.setsockopt(
+            socket.SOL_SOCKET, SO_RCVBUFFORCE, DATAGRAM_QUEUE_BYTES
+        )
+
+
+def enable_keepalive(sock: socket.SocketType) -> None:
+    """Notice a dead TCP peer in two minutes, and reset it if we crash.
+
+    If a dying relay sent a FIN, a truncated stream would look complete.
+    """
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, CLOSE_RESETS)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 10)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 6)
+
+
+def listener_error(sock: socket.socket, protocol: str) -> str | None:
+    """Return why a socket cannot listen for a channel, if it cannot."""
+    if sock.family not in (socket.AF_INET, socket.AF_INET6):
+        return "the socket is neither IPv4 nor IPv6"
+    if sock.type == socket.SOCK_STREAM and protocol != "udp":
+        if not sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            return "the socket is not listening"
+        prepared = sock.getsockopt(socket.IPPROTO_TCP, TCP_SAVE_SYN)
+    elif sock.type == socket.SOCK_DGRAM and protocol in ("udp", "tcp_udp"):
+        prepared = sock.getsockopt(*_pktinfo_option(sock))
+    else:
+        return f"the socket is of the wrong type for a {protocol} channel"
+    return None if prepared else "the socket was not prepared"
+
+
+def _pktinfo_option(sock: socket.socket) -> tuple[int, int]:
+    if sock.family == socket.AF_INET6:
+        return socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO
+    return socket.IPPROTO_IP, IP_PKTINFO

@@ -1,0 +1,172 @@
+"""The relay's side of the control socket."""
+
+from collections.abc import Collection
+import contextlib
+import logging
+import os
+import select
+import time
+
+from channelsvc.host import framing, unix_socket
+from channelsvc.relay.api import capabilities, messages, snapshot
+from channelsvc.relay.event_loop import READABLE, EventLoop
+from channelsvc.relay.supervisor import handover
+from channelsvc.relay.supervisor.instance import Instance
+from channelsvc.relay.supervisor.worker_pool import WorkerPool
+
+LOG = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 10
+_RETRY_SECONDS = 0.1
+_REQUESTS = (
+    messages.RelayUpdate,
+    messages.AddListeners,
+    messages.GetState,
+    messages.GetCounters,
+    messages.RefreshDone,
+    messages.Subscribe,
+    snapshot.TakeOver,
+)
+
+
+class RefreshQueue:
+    """Queues the workers' refresh requests while the agent is away or slow."""
+
+    def __init__(self, loop: EventLoop) -> None:
+        self._loop = loop
+        self.subscribers: list[framing.FramedSocket] = []
+        #: The latest of each network, which covers the earlier ones.
+        self._unsent: dict[str, messages.RefreshRequest] = {}
+        self._retrying = False
+
+    def add(self, request: messages.RefreshRequest) -> None:
+        self._unsent[request.network_id] = request
+        self.send()
+
+    def send(self) -> None:
+        while self._unsent and self.subscribers:
+            agent = self.subscribers[-1]
+            poller = select.poll()
+            poller.register(agent, select.POLLOUT)
+            if not poller.poll(0):
+                if not self._retrying:
+                    self._retrying = True
+                    self._loop.call_later(_RETRY_SECONDS, self._retry)
+                return
+            network_id = next(iter(self._unsent))
+            try:
+                agent.send(self._unsent[network_id])
+            except framing.ConnectionBroken:
+                self.subscribers.remove(agent)
+            else:
+                del self._unsent[network_id]
+
+    def _retry(self) -> None:
+        self._retrying = False
+        self.send()
+
+
+class ControlServer:
+    """Answers the agent's requests, and a new relay's ``TakeOver``."""
+
+    def __init__(
+        self,
+        loop: EventLoop,
+        pool: WorkerPool,
+        refreshes: RefreshQueue,
+        instance: Instance,
+        trusted_uids: Collection[int],
+    ) -> None:
+        self._loop = loop
+        self._pool = pool
+        self._refreshes = refreshes
+        self._instance = instance
+        self._trusted_uids = trusted_uids
+        self.handed_over = False
+        instance.control.setblocking(False)
+        loop.register(instance.control.fileno(), READABLE, self._accept)
+
+    def _accept(self, events: int) -> None:
+        if self.handed_over:
+            return
+        try:
+            sock, _ = self._instance.control.accept()
+        except BlockingIOError:
+            return
+        except OSError as error:
+            LOG.error("Cannot accept a control connection: %s", error)
+            time.sleep(_RETRY_SECONDS)  # No traffic passes through here.
+            return
+        pid, uid, _ = unix_socket.peer_credentials(sock)
+        peer = framing.FramedSocket(sock, TIMEOUT_SECONDS)
+        if uid in self._trusted_uids:
+            self._loop.register(
+                peer.fileno(), READABLE, lambda _: self._serve(peer, pid)
+            )
+            return
+        LOG.warning("User %d may not control the relay; see agent_user", uid)
+        peer.close()
+
+    def _serve(self, peer: framing.FramedSocket, pid: int) -> None:
+        if self.handed_over:
+            return
+        keep = False
+        try:
+            request, descriptors = peer.receive(*_REQUESTS)
+            if isinstance(request, snapshot.TakeOver):
+                self.handed_over = handover.hand_over(
+                    peer, pid, request, self._pool, self._instance
+                )
+            else:
+                peer.send(self._answer(request, descriptors))
+                keep = True
+            if isinstance(request, messages.Subscribe):
+                self._refreshes.subscribers.append(peer)
+                self._refreshes.send()
+        except framing.ConnectionBroken as error:
+            # It may be a newer peer, which should learn why.
+            with contextlib.suppress(framing.ConnectionBroken):
+                peer.socket.settimeout(0)
+                peer.send(framing.Refused(str(error)))
+        finally:
+            if not keep:
+                with contextlib.suppress(ValueError):
+                    self._refreshes.subscribers.remove(peer)
+                self._loop.unregister(peer.fileno())
+                peer.close()
+
+    def _answer(self, request: object, descriptors: list[int]) -> object:
+        pool, desired = self._pool, self._pool.desired
+        listeners = getattr(request, "listeners", ())
+        if len(descriptors) != len(listeners):
+            framing.close_all(descriptors)
+            return framing.Refused("send one descriptor for each listener")
+        match request:
+            case messages.RelayUpdate():
+                return self._apply(request)
+            case messages.Subscribe():
+                return messages.Subscribed(tuple(sorted(capabilities.OURS)))
+            case messages.AddListeners():
+                return pool.listen(request, descriptors)
+            case messages.RefreshDone():
+                pool.refresh_done(request)
+            case messages.GetCounters():
+                return pool.counters(request.since)
+            case messages.GetState():
+                return messages.RelayState(
+                    os.getpid(),
+                    tuple(desired.channels),
+                    tuple(desired.networks),
+                    tuple(desired.bindings.values()),
+                    tuple(each for each, _ in desired.listeners.values()),
+                )
+        return framing.Done()
+
+    def _apply(self, update: messages.RelayUpdate) -> object:
+        supported = capabilities.UnsupportedFilter(capabilities.Capabilities())
+        try:
+            self._pool.apply(supported.update(update))
+        except framing.Rejected as error:
+            return framing.Refused(str(error))
+        supported.log_closed()
+        return messages.UpdateApplied(supported.closed)

@@ -1,0 +1,223 @@
+"""The state that the agent asked for, from which a worker can be rebuilt."""
+
+from collections.abc import Iterable, Iterator
+import dataclasses
+import os
+import re
+from typing import TypeVar
+import zlib
+
+from channelsvc.host import codec, framing
+from channelsvc.host.framing import Rejected
+from channelsvc.relay.api import messages
+from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.admission import policy
+
+Record = TypeVar("Record", messages.Channel, messages.Binding)
+
+# Ids travel in TLVs, some joined by "|". Five must fit in 255 bytes.
+_ID = re.compile(r"[!-{}~]{1,64}")
+_NETWORKS_PER_UPDATE = 50
+
+
+class DesiredState:
+    """Channels, networks, bindings and a copy of each listening socket."""
+
+    def __init__(self) -> None:
+        self.channels: dict[str, messages.Channel] = {}
+        #: Compressed: they are most of the state, and are seldom needed.
+        self.networks: dict[str, bytes] = {}
+        self.bindings: dict[str, messages.Binding] = {}
+        self.listeners: dict[str, tuple[messages.Listener, int]] = {}
+        self._channel_bindings = _Index()
+        self._network_bindings = _Index()
+        self._binding_tags = _Index()
+
+    def network_of(self, tag: str) -> str:
+        return self.bindings[self.listeners[tag][0].binding_id].network_id
+
+    def resolve(self, update: messages.RelayUpdate) -> messages.RelayUpdate:
+        """Return an update less its no-ops, plus its cascading removals.
+
+        :raises Rejected: if any part of it is invalid.
+        """
+        channels = self.channels.keys() & update.removed_channels
+        networks = self.networks.keys() & update.removed_networks
+        bindings = self.bindings.keys() & update.removed_bindings
+        bindings |= self._channel_bindings.children(channels)
+        bindings |= self._network_bindings.children(networks)
+        tags = self.listeners.keys() & update.removed_listeners
+        tags |= self._binding_tags.children(bindings)
+        resolved = messages.RelayUpdate(
+            channels=_changed(update.channels, self.channels, channels),
+            networks=tuple(
+                each
+                for each in {n.id: n for n in update.networks}.values()
+                if each.id in networks
+                or self.networks.get(each.id) != _compress(each)
+            ),
+            bindings=_changed(update.bindings, self.bindings, bindings),
+            removed_channels=tuple(channels),
+            removed_networks=tuple(networks),
+            removed_bindings=tuple(bindings),
+            removed_listeners=tuple(tags),
+        )
+        try:
+            self._check(resolved)
+        except ValueError as error:
+            raise Rejected(str(error)) from error
+        return resolved
+
+    def commit(self, resolved: messages.RelayUpdate) -> None:
+        """Store an update that ``resolve`` returned."""
+        for tag in resolved.removed_listeners:
+            listener, descriptor = self.listeners.pop(tag)
+            self._binding_tags.remove(listener.binding_id, tag)
+            os.close(descriptor)
+        for binding_id in resolved.removed_bindings:
+            binding = self.bindings.pop(binding_id)
+            self._channel_bindings.remove(binding.channel_id, binding_id)
+            self._network_bindings.remove(binding.network_id, binding_id)
+        for network_id in resolved.removed_networks:
+            del self.networks[network_id]
+        for channel_id in resolved.removed_channels:
+            del self.channels[channel_id]
+        for channel in resolved.channels:
+            self.channels[channel.id] = channel
+        for network in resolved.networks:
+            self.networks[network.id] = _compress(network)
+        for binding in resolved.bindings:
+            self.bindings[binding.id] = binding
+            self._channel_bindings.add(binding.channel_id, binding.id)
+            self._network_bindings.add(binding.network_id, binding.id)
+
+    def add_listener(self, listener: messages.Listener, fileno: int) -> None:
+        self.listeners[listener.tag] = (listener, fileno)
+        self._binding_tags.add(listener.binding_id, listener.tag)
+
+    def replay(
+        self, network_ids: Iterable[str]
+    ) -> Iterator[
+        tuple[messages.RelayUpdate | messages.AddListeners, list[int]]
+    ]:
+        """Yield the messages that give an empty relay these networks."""
+        yield messages.RelayUpdate(channels=tuple(self.channels.values())), []
+        for some in framing.chunks(list(network_ids), _NETWORKS_PER_UPDATE):
+            bindings = self._network_bindings.children(some)
+            update = messages.RelayUpdate(
+                networks=tuple(_expand(self.networks[each]) for each in some),
+                bindings=tuple(self.bindings[each] for each in bindings),
+            )
+            yield update, []
+            tags = list(self._binding_tags.children(bindings))
+            for some_tags in framing.chunks(tags):
+                batch = [self.listeners[tag] for tag in some_tags]
+                listeners, descriptors = zip(*batch, strict=True)
+                yield messages.AddListeners(listeners), list(descriptors)
+
+    def _check(self, resolved: messages.RelayUpdate) -> None:
+        for channel in resolved.channels:
+            _check_channel(channel)
+            old = self.channels.get(channel.id, channel)
+            replaced = channel.id in resolved.removed_channels
+            if old.protocol != channel.protocol and not replaced:
+                raise ValueError(f"channel {channel.id} changes its protocol")
+        for network in resolved.networks:
+            _check_ids(network.id)
+            for caller in network.callers:
+                ids = (caller.project_id, caller.port_id, caller.instance_id)
+                _check_ids(*filter(None, ids))
+            policy.index_callers(network)
+        self._check_bindings(resolved)
+
+    def _check_bindings(self, resolved: messages.RelayUpdate) -> None:
+        # Whether each id that the update mentions exists after it.
+        channels = dict.fromkeys(resolved.removed_channels, False)
+        channels.update((channel.id, True) for channel in resolved.channels)
+        networks = dict.fromkeys(resolved.removed_networks, False)
+        networks.update((network.id, True) for network in resolved.networks)
+        removed = set(resolved.removed_bindings)
+        for binding in resolved.bindings:
+            policy.AdmissionPolicy(binding)
+            ends = (binding.channel_id, binding.network_id)
+            if not (
+                channels.get(ends[0], ends[0] in self.channels)
+                and networks.get(ends[1], ends[1] in self.networks)
+            ):
+                raise ValueError(
+                    f"binding {binding.id} needs channel {ends[0]} and "
+                    f"network {ends[1]}; send them with it or before it"
+                )
+            was = self.bindings.get(binding.id, binding)
+            moved = (was.channel_id, was.network_id) != ends
+            if moved and binding.id not in removed:
+                raise ValueError(
+                    f"binding {binding.id} changes its channel or network"
+                )
+
+
+class _Index:
+    """Maps an id to the ids that depend on it."""
+
+    def __init__(self) -> None:
+        self._children: dict[str, set[str]] = {}
+
+    def add(self, parent: str, child: str) -> None:
+        self._children.setdefault(parent, set()).add(child)
+
+    def remove(self, parent: str, child: str) -> None:
+        self._children[parent].remove(child)
+        if not self._children[parent]:
+            del self._children[parent]
+
+    def children(self, parents: Iterable[str]) -> set[str]:
+        return {
+            child for each in parents for child in self._children.get(each, ())
+        }
+
+
+def _changed(
+    records: Iterable[Record], stored: dict[str, Record], removed: set[str]
+) -> tuple[Record, ...]:
+    """Return the last record of each id, unless it is stored already."""
+    latest = {each.id: each for each in records}.values()
+    return tuple(x for x in latest if x.id in removed or stored.get(x.id) != x)
+
+
+def _check_ids(*ids: str) -> None:
+    for each in ids:
+        if not _ID.fullmatch(each):
+            raise ValueError(
+                f"{each!r:.80} is not an id: use 1 to 64 printable ASCII "
+                "characters, with no space or '|'"
+            )
+
+
+def _check_channel(channel: messages.Channel) -> None:
+    _check_ids(channel.id)
+    ports = list(channel.ports)
+    amounts: list[float | None] = []
+    for backend in channel.backends:
+        addresses.pack(backend.address)
+        ports += [] if backend.port is None else [backend.port]
+        amounts.append(backend.weight)
+    if not all(0 < port < 65536 for port in ports):
+        raise ValueError(f"channel {channel.id} has a port out of range")
+    if check := channel.health_check:
+        amounts.append(check.interval)
+        if not check.path.startswith("/"):
+            raise ValueError(f"{check.path!r:.80} is not a path to probe")
+    amounts += dataclasses.astuple(channel.limits)
+    if not all(each is None or 0 < each < 2**63 for each in amounts):
+        raise ValueError(
+            f"channel {channel.id} has a weight, a limit or an interval that "
+            "is not positive"
+        )
+
+
+def _compress(network: messages.Network) -> bytes:
+    return zlib.compress(codec.encode(network), 1)
+
+
+def _expand(packed: bytes) -> messages.Network:
+    return codec.decode(zlib.decompress(packed), [messages.Network])

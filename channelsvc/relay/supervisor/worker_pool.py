@@ -1,0 +1,283 @@
+"""Sharding networks over the worker processes, and restarting dead ones."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+import dataclasses
+import logging
+import socket
+import zlib
+
+from channelsvc.host import codec, framing
+from channelsvc.host.codec import Message
+from channelsvc.relay.api import messages, snapshot, socket_options
+from channelsvc.relay.api.messages import (
+    AddListeners,
+    ListenersAdded,
+    RelayUpdate,
+)
+from channelsvc.relay.event_loop import READABLE, EventLoop
+from channelsvc.relay.supervisor.counter_totals import CounterTotals
+from channelsvc.relay.supervisor.desired_state import DesiredState
+from channelsvc.relay.supervisor.worker_process import WorkerProcess
+from channelsvc.relay.worker.context import WorkerConfig
+from channelsvc.relay.worker.limits import accounting
+from channelsvc.relay.worker.main import Freeze, Resume
+
+LOG = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 0.2
+
+
+class WorkerPool:
+    """Keeps each worker in step with its part of the desired state."""
+
+    def __init__(
+        self,
+        config: WorkerConfig,
+        shared: Collection[int],
+        loop: EventLoop,
+        on_refresh: Callable[[messages.RefreshRequest], None],
+    ) -> None:
+        self._config = config
+        self._shared = shared
+        self._loop = loop
+        self._on_refresh = on_refresh
+        self._size = config.settings.workers
+        self._workers: dict[int, WorkerProcess] = {}
+        self.desired = DesiredState()
+        self.totals = CounterTotals()
+        # When totals last changed in a way that no worker's report shows.
+        self._totals_reset_at = loop.clock()
+
+    @property
+    def all_running(self) -> bool:
+        return len(self._workers) == self._size
+
+    def start(self) -> None:
+        """Start the workers, frozen."""
+        for index in range(self._size):
+            self._start(index)
+
+    def resume(self) -> None:
+        for index in range(self._size):
+            self._call(index, Resume(), framing.Done)
+
+    def stop(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].kill()
+
+    def apply(self, update: RelayUpdate) -> None:
+        desired = self.desired
+        resolved = desired.resolve(update)
+        for index in range(self._size):
+            part = self._worker_update(resolved, index)
+            if part == RelayUpdate():
+                continue
+            if last := self._call(index, part, messages.Counters):
+                self.totals.add_final(last, desired.bindings)
+                reported = self._workers[index].counters.bindings
+                for binding_id in last.bindings:
+                    reported.pop(binding_id, None)
+        if resolved.removed_bindings:
+            self._totals_reset_at = self._loop.clock()
+        self.totals.drop_removed(resolved)
+        desired.commit(resolved)
+
+    def listen(
+        self, request: AddListeners, descriptors: Sequence[int]
+    ) -> ListenersAdded:
+        """Add listeners. The pool owns all the descriptors from now on."""
+        failures = {}
+        parts: dict[int, dict[messages.Listener, int]] = {}
+        for listener, descriptor in zip(
+            request.listeners, descriptors, strict=True
+        ):
+            if reason := self._listener_error(listener, descriptor):
+                failures[listener.tag] = reason
+                framing.close_all([descriptor])
+            else:
+                self.desired.add_listener(listener, descriptor)
+                index = self._index(self.desired.network_of(listener.tag))
+                parts.setdefault(index, {})[listener] = descriptor
+        for index, part in parts.items():
+            command = AddListeners(tuple(part))
+            reply = self._call(
+                index, command, ListenersAdded, [*part.values()]
+            )
+            if reply and reply.failures:
+                failures |= reply.failures
+                refused = tuple(reply.failures)
+                self.desired.commit(RelayUpdate(removed_listeners=refused))
+        return ListenersAdded(failures)
+
+    def refresh_done(self, done: messages.RefreshDone) -> None:
+        self._call(self._index(done.request.network_id), done, framing.Done)
+
+    def counters(self, since: float | None = None) -> messages.Counters:
+        """Return the totals. Idle bindings cost next to nothing."""
+        now, used = self._loop.clock(), set[str]()
+        for index, worker in list(self._workers.items()):
+            known = worker.counters
+            command = messages.GetCounters(
+                min(known.taken_at, now if since is None else since)
+            )
+            if report := self._call(index, command, messages.Counters):
+                used.update(report.bindings)
+                known.bindings.update(report.bindings)
+                worker.counters = dataclasses.replace(
+                    report, bindings=known.bindings
+                )
+        total = self.totals.total(
+            [worker.counters for worker in self._workers.values()],
+            self.desired.bindings,
+            None if since is None or since <= self._totals_reset_at else used,
+        )
+        return dataclasses.replace(total, taken_at=now)
+
+    def freeze(self) -> Iterator[snapshot.Batch]:
+        """Stop the workers and yield their sessions, with descriptors."""
+        for index, worker in list(self._workers.items()):
+            while True:
+                try:
+                    worker.commands.send(Freeze())
+                    batch, descriptors = worker.commands.receive(
+                        snapshot.Sessions
+                    )
+                except framing.ConnectionBroken:
+                    self._on_worker_lost(index)
+                    raise
+                if not batch.sessions:
+                    break
+                try:
+                    if framing.LOST in descriptors:
+                        raise OSError("out of file descriptors")
+                    yield batch, descriptors
+                finally:
+                    framing.close_all(descriptors)
+
+    def adopt(
+        self, batch: snapshot.Sessions, descriptors: Sequence[int]
+    ) -> None:
+        """Give the previous relay's sessions to their networks' workers."""
+        parts: dict[int, tuple[list[snapshot.Session], list[int]]] = {}
+        for session, own in snapshot.pair(batch.sessions, descriptors):
+            index = self._index(self.desired.network_of(session.tag))
+            sessions, attached = parts.setdefault(index, ([], []))
+            sessions.append(session)
+            attached += own
+        for index, (sessions, attached) in parts.items():
+            part = snapshot.Sessions(tuple(sessions))
+            self._call(index, part, framing.Done, attached)
+
+    def restore_counters(self, counters: messages.Counters) -> None:
+        self.totals.restore(counters)
+        self._totals_reset_at = self._loop.clock()
+        health = messages.Counters(backends=counters.backends)
+        for index in range(self._size):
+            self._call(index, health, framing.Done)
+
+    def _index(self, network_id: str) -> int:
+        return zlib.crc32(network_id.encode()) % self._size
+
+    def _worker_update(self, resolved: RelayUpdate, index: int) -> RelayUpdate:
+        """Return one worker's part of an update. All have every channel."""
+
+        def ours(network_id: str) -> bool:
+            return self._index(network_id) == index
+
+        desired = self.desired
+        return dataclasses.replace(
+            resolved,
+            networks=tuple(n for n in resolved.networks if ours(n.id)),
+            bindings=tuple(b for b in resolved.bindings if ours(b.network_id)),
+            removed_networks=tuple(filter(ours, resolved.removed_networks)),
+            removed_bindings=tuple(
+                each
+                for each in resolved.removed_bindings
+                if ours(desired.bindings[each].network_id)
+            ),
+            removed_listeners=tuple(
+                tag
+                for tag in resolved.removed_listeners
+                if ours(desired.network_of(tag))
+            ),
+        )
+
+    def _listener_error(
+        self, listener: messages.Listener, descriptor: int
+    ) -> str | None:
+        desired = self.desired
+        full = len(desired.listeners) >= accounting.spare_descriptors()
+        if full or descriptor == framing.LOST:
+            return "the relay is out of file descriptors"
+        if listener.unsupported:
+            return f"the relay cannot enforce {listener.unsupported}"
+        if listener.tag in desired.listeners:
+            return "the tag is in use"
+        binding = desired.bindings.get(listener.binding_id)
+        if binding is None:
+            return f"there is no binding {listener.binding_id}"
+        try:
+            sock = socket.socket(fileno=descriptor)
+        except OSError:
+            return "the descriptor is not a socket"
+        try:
+            kind = desired.channels[binding.channel_id].protocol
+            return socket_options.listener_error(sock, kind)
+        finally:
+            sock.detach()
+
+    def _call(
+        self,
+        index: int,
+        command: object,
+        answer: type[Message],
+        descriptors: Sequence[int] = (),
+    ) -> Message | None:
+        """Send a command. If the worker fails, restart it and return None."""
+        if index in self._workers:
+            try:
+                commands = self._workers[index].commands
+                return commands.call(command, answer, descriptors)
+            except framing.ConnectionBroken:
+                self._on_worker_lost(index)
+        return None
+
+    def _start(self, index: int) -> None:
+        worker = WorkerProcess(self._config, self._shared)
+        self._workers[index] = worker
+
+        def on_ready(events: int) -> None:
+            if data := worker.refreshes.recv(4096):
+                self._on_refresh(codec.decode(data, [messages.RefreshRequest]))
+            else:
+                self._on_worker_lost(index)
+
+        self._loop.register(worker.refreshes.fileno(), READABLE, on_ready)
+
+    def _on_worker_lost(self, index: int) -> None:
+        worker = self._workers.pop(index)
+        self._loop.unregister(worker.refreshes.fileno())
+        LOG.error(
+            "Relay worker %d ended with %d and its connections were reset",
+            worker.pid,
+            worker.kill(),
+        )
+        self.totals.add_final(worker.counters, self.desired.bindings)
+        self.totals.worker_restarts += 1
+        self._totals_reset_at = self._loop.clock()
+        self._loop.call_later(_RESTART_SECONDS, lambda: self._replace(index))
+
+    def _replace(self, index: int) -> None:
+        """Restart a worker. Meanwhile its callers wait in the backlog."""
+        try:
+            self._start(index)
+        except OSError as error:
+            LOG.error("Cannot start a relay worker: %s", error)
+            self._loop.call_later(1, lambda: self._replace(index))
+            return
+        networks = self.desired.networks
+        ours = [each for each in networks if self._index(each) == index]
+        for command, descriptors in self.desired.replay(ours):
+            answer = ListenersAdded if descriptors else messages.Counters
+            self._call(index, command, answer, descriptors)
+        self._call(index, Resume(), framing.Done)

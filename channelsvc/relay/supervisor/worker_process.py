@@ -1,0 +1,76 @@
+"""Forking a worker, and the supervisor's handle on it."""
+
+from collections.abc import Collection
+import gc
+import logging
+import os
+import signal
+import socket
+from typing import NoReturn
+
+from channelsvc.host.framing import FramedSocket
+from channelsvc.relay.api import messages
+from channelsvc.relay.worker.context import WorkerConfig
+from channelsvc.relay.worker.main import Worker
+
+LOG = logging.getLogger(__name__)
+
+#: A worker that takes longer over one command is hung.
+TIMEOUT_SECONDS = 20
+
+
+class WorkerProcess:
+    """A forked worker, frozen until it is told to resume.
+
+    Forking shares the interpreter's memory, and works where the relay's
+    user cannot read the interpreter.
+    """
+
+    def __init__(self, config: WorkerConfig, shared: Collection[int]) -> None:
+        """Start a worker that keeps the ``shared`` descriptors and no more."""
+        commands, child_commands = socket.socketpair()
+        self.refreshes, child_refreshes = socket.socketpair(
+            type=socket.SOCK_SEQPACKET
+        )
+        self.commands = FramedSocket(commands, TIMEOUT_SECONDS)
+        #: Its reports so far, merged, so that a crash does not lose them.
+        self.counters = messages.Counters()
+        with child_commands, child_refreshes:
+            self.pid = os.fork()
+            if self.pid == 0:
+                _run_child(config, shared, child_commands, child_refreshes)
+
+    def kill(self) -> int:
+        """Kill the worker, and return its exit code."""
+        os.kill(self.pid, signal.SIGKILL)
+        status = os.waitpid(self.pid, 0)[1]
+        self.commands.close()
+        self.refreshes.close()
+        return os.waitstatus_to_exitcode(status)
+
+
+def _run_child(
+    config: WorkerConfig,
+    shared: Collection[int],
+    commands: socket.socket,
+    refreshes: socket.socket,
+) -> NoReturn:
+    try:
+        # Inherited objects must never be collected: that would copy their
+        # pages, and close descriptor numbers that are in use again.
+        gc.freeze()
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        first = 0
+        for kept in sorted({*shared, commands.fileno(), refreshes.fileno()}):
+            if first < kept:
+                os.closerange(first, kept)
+            first = kept + 1
+        os.closerange(first, os.sysconf("SC_OPEN_MAX"))
+        Worker(config, FramedSocket(commands, None), refreshes).run()
+        os._exit(0)
+    except BaseException:
+        LOG.exception("A relay worker failed")
+    finally:
+        os._exit(1)

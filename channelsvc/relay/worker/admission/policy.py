@@ -1,0 +1,129 @@
+"""Looking a caller up, and deciding whether a binding admits it. No I/O."""
+
+import functools
+from typing import NamedTuple
+
+from channelsvc.relay.api import messages
+from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.worker import addresses
+
+
+class Identity(NamedTuple):
+    """The ids known of a caller besides its network; "" where unknown."""
+
+    project_id: str = ""
+    port_id: str = ""
+    instance_id: str = ""
+
+
+class _CallerEntry(NamedTuple):
+    """One entry of a network's callers."""
+
+    identity: Identity
+    macs: tuple[bytes, ...]
+    provisional: bool
+
+
+class Decision(NamedTuple):
+    identity: Identity
+    refusal: Reason | None
+    #: Why a refresh of the network's callers could still change it.
+    uncertainty: str | None
+
+
+Callers = addresses.PrefixTable[str]
+
+NETWORK_ONLY = Identity()
+#: Stands for a MAC that the kernel did not save. It matches no caller's.
+MAC_UNAVAILABLE = b""
+UNKNOWN = "unknown"
+PROVISIONAL = "provisional"
+
+
+def index_callers(network: messages.Network) -> Callers:
+    """Build a compact table of a network's callers, by address."""
+    shared: dict[str, str] = {}
+    entries = {}
+    for caller in network.callers:
+        # One string takes a quarter of the memory of a ``_CallerEntry``.
+        entry = "|".join(
+            (
+                caller.project_id or "",
+                caller.port_id or "",
+                caller.instance_id or "",
+                "provisional" if caller.provisional else "",
+                *(addresses.pack_mac(mac).hex() for mac in caller.macs),
+            )
+        )
+        entries[caller.prefix] = shared.setdefault(entry, entry)
+    return Callers(entries)
+
+
+@functools.lru_cache(maxsize=1024)
+def _expand(entry: str) -> _CallerEntry:
+    project_id, port_id, instance_id, provisional, *macs = entry.split("|")
+    return _CallerEntry(
+        Identity(project_id, port_id, instance_id),
+        tuple(map(bytes.fromhex, macs)),
+        bool(provisional),
+    )
+
+
+class AdmissionPolicy:
+    """One binding's restrictions on who may call."""
+
+    __slots__ = ("_port_ids", "_sources")
+
+    def __init__(self, binding: messages.Binding) -> None:
+        self._port_ids = self._sources = None
+        if binding.port_ids is not None:
+            self._port_ids = frozenset(binding.port_ids)
+        if binding.source_cidrs is not None:
+            self._sources = addresses.PrefixTable(
+                dict.fromkeys(binding.source_cidrs, True)
+            )
+
+    def evaluate(
+        self,
+        callers: Callers,
+        require: messages.Requirement,
+        address: bytes,
+        mac: bytes | None,
+    ) -> Decision:
+        """Decide on a source address, and on its MAC if there is one."""
+        if self._sources is not None and not self._sources.find(address):
+            return Decision(NETWORK_ONLY, "source_not_allowed", None)
+        entry = callers.find(address)
+        known = _expand(entry) if entry else None
+        if known is None or (
+            mac is not None and known.macs and mac not in known.macs
+        ):
+            refusal = self._refusal(NETWORK_ONLY, require)
+            return Decision(NETWORK_ONLY, refusal, UNKNOWN)
+        refusal = self._refusal(known.identity, require)
+        waiting = known.provisional and refusal == "identity_too_weak"
+        return Decision(
+            known.identity, refusal, PROVISIONAL if waiting else None
+        )
+
+    def _refusal(
+        self, identity: Identity, require: messages.Requirement
+    ) -> Reason | None:
+        allowed = self._port_ids
+        if allowed is not None and identity.port_id not in allowed:
+            return "port_not_allowed"
+        if require != "network" and not getattr(identity, require + "_id"):
+            return "identity_too_weak"
+        return None
+
+
+def final_refusal(decision: Decision, refreshed: bool) -> Reason | None:
+    """Return why to refuse a caller that can wait no longer, if at all.
+
+    Senders discard their data on a 403, so an uncertain refusal becomes
+    ``identity_unknown``, which is a 503.
+    """
+    confirmed = refreshed and decision.uncertainty == UNKNOWN
+    if decision.refusal and decision.uncertainty and not confirmed:
+        return "identity_unknown"
+    return decision.refusal

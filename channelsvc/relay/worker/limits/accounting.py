@@ -1,0 +1,107 @@
+"""Limits on each guest and network, and their shares of a worker."""
+
+from dataclasses import dataclass, field
+import resource
+from typing import Self
+
+from channelsvc.host.token_bucket import TokenBucket
+from channelsvc.relay.api import messages
+from channelsvc.relay.settings import Settings
+
+#: Seconds' worth of a bandwidth limit that may be used at once.
+BANDWIDTH_BURST = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class EffectiveLimits:
+    """A channel's limits, with this host's defaults for those not set."""
+
+    per_guest: int
+    per_network: int
+    #: What one connection or datagram costs in a token bucket.
+    connection_cost: float
+    datagram_cost: float
+    bytes_per_second: int | None
+
+    @classmethod
+    def of(cls, channel: messages.Channel, settings: Settings) -> Self:
+        limits = channel.limits
+        rate = limits.rate_per_guest
+        # For HTTP it counts requests, which HAProxy does.
+        connection_rate = rate or settings.connection_rate_per_guest
+        if channel.protocol == "http":
+            connection_rate = max(
+                connection_rate, settings.connection_rate_per_guest
+            )
+        return cls(
+            limits.connections_per_guest or settings.connections_per_guest,
+            limits.connections_per_network
+            or max(
+                settings.connections_per_network,
+                2 * (limits.connections_per_guest or 0),
+            ),
+            1 / connection_rate,
+            1 / (rate or settings.datagram_rate_per_guest),
+            limits.bytes_per_second_per_guest,
+        )
+
+
+@dataclass(slots=True)
+class GuestLimiter:
+    """One guest's open sessions and token buckets on one binding."""
+
+    connections: int = 0
+    #: Oldest first.
+    flows: dict[object, None] = field(default_factory=dict)
+    #: Connections that HAProxy is answering with a 403 or a 503.
+    refusals: int = 0
+    large_buffers: int = 0
+    new_sessions: TokenBucket = field(default_factory=TokenBucket)
+    datagrams: TokenBucket = field(default_factory=TokenBucket)
+    #: To the guest, and from it.
+    bandwidth: tuple[TokenBucket, TokenBucket] = field(
+        default_factory=lambda: (TokenBucket(), TokenBucket())
+    )
+
+    def in_use(self) -> bool:
+        return bool(self.connections or self.flows or self.refusals)
+
+    def full_at(self) -> float:
+        buckets = (self.new_sessions, self.datagrams, *self.bandwidth)
+        return max(bucket.full_at for bucket in buckets)
+
+
+def spare_descriptors() -> int:
+    """Return the descriptor limit, less a reserve for the process itself."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return limit - min(512, limit // 4)
+
+
+class Ceiling:
+    """Shares out descriptors or flows so that some are always left.
+
+    Nobody may use more than a multiple of what is still free. A guest stops at
+    4/5 of them and a network at 8/9, and the next at that share of the rest.
+    So there is no need to know how many guests will come.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.free = capacity
+        self._used: dict[str, int] = {}
+
+    def has_room(self, network: str, guest: str, count: int) -> bool:
+        free = self.free - count
+        return (
+            self._used.get(guest, 0) <= 4 * free
+            and self._used.get(network, 0) <= 8 * free
+        )
+
+    def charge(self, network: str, guest: str, count: int) -> None:
+        """Take some, or with a negative count give them back."""
+        self.free -= count
+        used = self._used
+        for owner in (network, guest):
+            if total := used.get(owner, 0) + count:
+                used[owner] = total
+            else:
+                del used[owner]

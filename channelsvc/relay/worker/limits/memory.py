@@ -1,0 +1,67 @@
+"""The ceiling on what a worker's connections keep in buffers."""
+
+import collections
+from typing import Protocol
+
+from channelsvc.relay.api.reasons import Reason
+
+SMALL_BUFFER_BYTES = 128 * 1024
+LARGE_BUFFERS_PER_GUEST = 16
+
+
+class Buffering(Protocol):
+    guest: str
+
+    @property
+    def network_id(self) -> str: ...
+
+    def buffered_bytes(self) -> int: ...
+
+    def close(self, reason: Reason) -> None: ...
+
+
+class MemoryCeiling:
+    """Measures the connections that may have bytes buffered.
+
+    Reserving the worst case for every connection would admit too few idle
+    ones, and measuring every connection would cost too much.
+    """
+
+    def __init__(self, ceiling: int) -> None:
+        self._ceiling = ceiling
+        self.tracked: set[Buffering] = set()
+        #: What the last measurement found.
+        self.used = 0
+        #: Bytes of datagrams that wait for their caller to be identified.
+        self.queued = 0
+
+    def under_half_full(self) -> bool:
+        return self.used < self._ceiling // 2
+
+    def may_queue(self, size: int) -> bool:
+        return self.queued + size <= self._ceiling // 16
+
+    def enforce(self) -> None:
+        """When over it, reset the heaviest guests' fullest connections."""
+        sizes = {
+            each: size
+            for each in self.tracked
+            if (size := each.buffered_bytes())
+        }
+        self.tracked = set(sizes)
+        self.used = self.queued + sum(sizes.values())
+        if self.used <= self._ceiling:
+            return
+        # Rank each by what its guest and its network would still hold once
+        # their fuller connections were gone.
+        totals: collections.Counter[str] = collections.Counter()
+        scores = {}
+        for each in sorted(sizes, key=sizes.__getitem__):
+            totals[each.guest] += sizes[each]
+            totals[each.network_id] += sizes[each]
+            scores[each] = totals[each.guest] + totals[each.network_id] // 16
+        for each in sorted(scores, key=scores.__getitem__, reverse=True):
+            if self.used <= self._ceiling:
+                break
+            self.used -= sizes[each]
+            each.close("memory_ceiling")

@@ -1,0 +1,117 @@
+"""A worker's main loop, and the commands that the supervisor sends it."""
+
+from collections.abc import Iterator
+import contextlib
+import socket
+
+from channelsvc.host import codec, framing
+from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.event_loop import READABLE, EventLoop
+from channelsvc.relay.worker.context import Context, WorkerConfig
+from channelsvc.relay.worker.shard import Shard
+
+_FLUSH_SECONDS = 0.2
+
+
+@codec.message("Freeze")
+class Freeze:
+    """Stop using sockets, and return the next ``snapshot.Sessions``.
+
+    An empty batch is the last. A worker is also frozen when it starts.
+    """
+
+
+@codec.message("Resume")
+class Resume:
+    """Start or continue serving."""
+
+
+_COMMANDS = (
+    messages.RelayUpdate,
+    messages.AddListeners,
+    messages.RefreshDone,
+    messages.GetCounters,
+    messages.Counters,
+    snapshot.Sessions,
+    Freeze,
+    Resume,
+)
+
+
+class Worker:
+    """Serves its shard until the supervisor disconnects."""
+
+    def __init__(
+        self,
+        config: WorkerConfig,
+        commands: framing.FramedSocket,
+        refreshes: socket.socket,
+    ) -> None:
+        self._commands = commands
+        self._refreshes = refreshes
+        self._loop = EventLoop()
+        self._context = Context(config, self._loop, self._request_refresh)
+        self._shard = Shard(self._context)
+        self._frozen = True
+        self._command_waiting = False
+        self._batches: Iterator[snapshot.Batch] | None = None
+
+    def run(self) -> None:
+        """Run commands between iterations of the event loop, never in one.
+
+        An error in a command ends the process, since its state is then
+        unknown. The supervisor rebuilds it from the desired state.
+        """
+        self._refreshes.setblocking(False)
+        self._loop.register(self._commands.fileno(), READABLE, self._wake)
+        with contextlib.suppress(framing.ConnectionBroken):
+            while True:
+                while not (self._frozen or self._command_waiting):
+                    self._loop.run_once()
+                self._command_waiting = False
+                command, descriptors = self._commands.receive(*_COMMANDS)
+                self._loop.now = self._loop.clock()
+                self._commands.send(*self._execute(command, descriptors))
+        self._flush_records()
+
+    def _wake(self, events: int) -> None:
+        self._command_waiting = True
+
+    def _execute(
+        self, command: object, descriptors: list[int]
+    ) -> tuple[object, list[int]]:
+        match command:
+            case messages.RelayUpdate():
+                return self._shard.apply(command), []
+            case messages.AddListeners():
+                return self._shard.listen(command, descriptors), []
+            case messages.GetCounters():
+                return self._shard.counters(command.since), []
+            case messages.RefreshDone():
+                self._shard.refresh_done(command.request)
+            case messages.Counters():
+                self._shard.adopt_health(command.backends)
+            case snapshot.Sessions():
+                try:
+                    self._shard.adopt(command, descriptors)
+                except framing.Rejected as error:
+                    return framing.Refused(str(error)), []
+            case Freeze():
+                self._frozen = True
+                self._batches = self._batches or self._shard.save()
+                if batch := next(self._batches, None):
+                    return batch
+                self._flush_records()
+                return snapshot.Sessions(()), []
+            case Resume():
+                self._frozen, self._batches = False, None
+        return framing.Done(), []
+
+    def _request_refresh(self, request: messages.RefreshRequest) -> None:
+        # If the supervisor is this far behind, pending callers time out.
+        with contextlib.suppress(OSError):
+            self._refreshes.send(codec.encode(request))
+
+    def _flush_records(self) -> None:
+        if self._context.access_log is not None:
+            self._context.access_log.flush(_FLUSH_SECONDS)

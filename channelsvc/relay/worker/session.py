@@ -1,0 +1,299 @@
+"""What connections and flows share: limits, accounting and the access record.
+
+::
+
+    new --caller known-----------------------> admit --> admitted --> closed
+     '--uncertain--> pending --refresh or time-out-^ '--> refused ----^
+"""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, ParamSpec, Protocol
+
+from channelsvc.host import proxy_v2
+from channelsvc.relay.api import snapshot
+from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.admission import policy
+from channelsvc.relay.worker.limits.accounting import GuestLimiter
+from channelsvc.relay.worker.listener import Listener
+from channelsvc.relay.worker.upstream.pool import Member
+
+Arguments = ParamSpec("Arguments")
+Stage = Literal["new", "pending", "admitted", "refused", "closed"]
+
+_REFUSAL_RECORDS_PER_SECOND = 50
+
+
+class Identifier(Protocol):
+    """Finds out who a caller is, and then calls ``Session.admit``."""
+
+    def identify(self, session: "Session") -> None: ...
+
+    def wait(self, session: "Session", guest: str) -> None: ...
+
+    def review(self, session: "Session") -> None: ...
+
+
+class Session(abc.ABC):
+    """One caller's connection or flow, from accepting it to closing it."""
+
+    TRANSPORT: ClassVar[str]
+    DESCRIPTORS: ClassVar[int]
+
+    __slots__ = (
+        "active_at",
+        "binding",
+        "context",
+        "destination",
+        "guest",
+        "identifier",
+        "identity",
+        "limiter",
+        "listener",
+        "mac",
+        "member",
+        "refusal",
+        "source",
+        "source_port",
+        "stage",
+        "started_at",
+    )
+
+    limiter: GuestLimiter
+
+    def __init__(
+        self,
+        listener: Listener,
+        identifier: Identifier,
+        source: tuple[Any, ...],
+        destination: str,
+        mac: bytes | None,
+    ) -> None:
+        self.listener = listener
+        self.identifier = identifier
+        self.context = listener.context
+        self.binding = listener.binding
+        self.source = addresses.pack(source[0])
+        self.source_port: int = source[1]
+        self.destination = destination
+        self.mac = mac
+        self.stage: Stage = "new"
+        self.identity = policy.NETWORK_ONLY
+        #: The guest that its descriptors are charged to, or "".
+        self.guest = ""
+        self.refusal: Reason | None = None
+        self.member: Member | None = None
+        self.started_at = self.active_at = self.context.loop.now
+        self.binding.sessions[self] = None
+
+    @abc.abstractmethod
+    def _tick(self, now: float) -> None:
+        """Act on deadlines, and schedule the next tick if one is needed."""
+
+    @abc.abstractmethod
+    def save(self) -> tuple[snapshot.Session, list[int]]:
+        """Return its state and descriptors for a handover; change nothing."""
+
+    @abc.abstractmethod
+    def _over_limit(self) -> Reason | None:
+        """Return the limit that admitting it would break."""
+
+    @abc.abstractmethod
+    def _count_open(self, step: int) -> None:
+        """Count it among the guest's open sessions (1), or no longer (-1)."""
+
+    @abc.abstractmethod
+    def _connect(self) -> None:
+        """Start connecting upstream."""
+
+    @abc.abstractmethod
+    def _close_sockets(self, reason: Reason) -> tuple[int, int]:
+        """Close its sockets; return the bytes from and to the guest."""
+
+    @property
+    def network_id(self) -> str:
+        return self.binding.network.id
+
+    def guarded(
+        self,
+        step: Callable[Arguments, None],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> None:
+        """Call ``step``, so that a bug in it ends only this session."""
+        if self.stage == "closed":
+            return
+        try:
+            step(*arguments, **keywords)
+        except Exception:
+            self.fail()
+
+    def fail(self) -> None:
+        """Log the current exception, and end this session alone."""
+        self.context.loop.log_exception()
+        self.close("internal_error")
+
+    def on_tick(self, now: float) -> None:
+        self.guarded(self._tick, now)
+
+    def tick_soon(self) -> None:
+        self.context.timers.soon(self)
+
+    def identify(self) -> None:
+        self.guarded(self.identifier.identify, self)
+
+    def review(self) -> None:
+        """Act on an update to its channel, network or binding."""
+        self.guarded(self.identifier.review, self)
+        if self.stage == "admitted":
+            self.tick_soon()  # Its deadlines may have changed.
+
+    def set_pending(self, guest: str) -> None:
+        self.stage = "pending"
+        self._charge(guest)
+
+    def admit(self, identity: policy.Identity, refusal: Reason | None) -> None:
+        """Apply the limits to an identified caller, and connect or refuse."""
+        network = self.binding.network
+        if self.stage == "pending":
+            network.pending.remove(self)
+            self._charge("")
+            self.stage = "new"
+        self.identity = identity
+        guest = network.guest(identity)
+        self.limiter = self.binding.limiter(guest)
+        self.refusal = refusal = refusal or self._over_limit()
+        if refusal and not self._explains_refusal():
+            self.close(refusal)
+        elif not self.has_descriptors(guest):
+            self.close("descriptor_ceiling")
+        else:
+            if refusal:
+                self.binding.count_refused(refusal)
+            self._activate(guest)
+            self._connect()
+
+    def close(self, reason: Reason) -> None:
+        if self.stage == "closed":
+            return
+        stage, self.stage = self.stage, "closed"
+        binding = self.binding
+        binding.remove_session(self)
+        self.context.timers.cancel(self)
+        if stage == "pending":
+            binding.network.pending.remove(self)
+        elif stage != "new":
+            self._count_open(-1)
+        self._charge("")
+        if stage == "admitted":
+            ended = binding.usage.ended
+            ended[reason] = ended.get(reason, 0) + 1
+        elif stage != "refused":
+            self.refusal = reason
+            binding.count_refused(reason)
+        totals = self._close_sockets(reason)
+        if self.context.access_log is not None:
+            self._log_access(reason, *totals)
+
+    def has_descriptors(self, guest: str) -> bool:
+        ceiling, network_id = self.context.descriptors, self.binding.network.id
+        return ceiling.has_room(network_id, guest, self.DESCRIPTORS)
+
+    def _charge(self, guest: str) -> None:
+        ceiling, network_id = self.context.descriptors, self.binding.network.id
+        if self.guest:
+            ceiling.charge(network_id, self.guest, -self.DESCRIPTORS)
+        if guest:
+            ceiling.charge(network_id, guest, self.DESCRIPTORS)
+        self.guest = guest
+
+    def _explains_refusal(self) -> bool:
+        """Tell whether a refused caller goes upstream, to get an answer."""
+        return False
+
+    def _activate(self, guest: str) -> None:
+        self.stage = "refused" if self.refusal else "admitted"
+        self._charge(guest)
+        self._count_open(1)
+        self.context.timers.soon(self)
+
+    def _header(self, values: bytes | None = None) -> bytes:
+        """Return a PROXY header; by default with the identity's TLVs."""
+        channel, network_id = self.binding.channel.settings, self.network_id
+        source = self.source
+        if channel.source_address == "stable":
+            source = addresses.stable(network_id, source)
+        return proxy_v2.build(
+            (source, self.source_port),
+            (addresses.pack(self.destination), self.listener.port),
+            self.TRANSPORT == "udp",
+            values
+            or proxy_v2.for_backend(channel.id, network_id, self.identity),
+        )
+
+    def _snapshot(self, descriptors: int, **more: Any) -> snapshot.Session:
+        return snapshot.Session(
+            tag=self.listener.tag,
+            descriptors=descriptors,
+            source=addresses.unpack(self.source),
+            source_port=self.source_port,
+            destination=self.destination,
+            started_at=self.started_at,
+            active_at=self.active_at,
+            pending=self.stage == "pending",
+            mac=self.mac,
+            identity=self.identity,
+            refusal=self.refusal,
+            backend=self.member.backend if self.member else None,
+            **more,
+        )
+
+    def _restore(self, state: snapshot.Session) -> None:
+        """Resume as the previous relay decided, whatever the limits now."""
+        network = self.binding.network
+        self.started_at, self.active_at = state.started_at, state.active_at
+        self.identity = policy.Identity(*state.identity)
+        self.refusal = state.refusal
+        if state.backend:
+            self.member = self.binding.channel.pool.member(state.backend)
+        guest = network.guest(self.identity)
+        if state.pending:
+            self.identifier.wait(self, guest)
+        else:
+            self.limiter = self.binding.limiter(guest)
+            self._activate(guest)
+
+    def _log_access(self, reason: Reason, received: int, sent: int) -> None:
+        log, binding = self.context.access_log, self.binding
+        assert log is not None
+        now, port = self.context.loop.now, self.listener.port
+        cost = 1 / _REFUSAL_RECORDS_PER_SECOND
+        if self.refusal and not binding.network.refusal_records.take(
+            cost, now
+        ):
+            log.skip()
+            return
+        backend = self.member.address(port) if self.member else (None, None)
+        log.add(
+            {
+                "transport": self.TRANSPORT,
+                "channel_id": binding.channel.settings.id,
+                "binding_id": binding.id,
+                "network_id": binding.network.id,
+                "project_id": self.identity.project_id or None,
+                "port_id": self.identity.port_id or None,
+                "instance_id": self.identity.instance_id or None,
+                "source": addresses.unpack(self.source),
+                "source_port": self.source_port,
+                "destination": self.destination,
+                "destination_port": port,
+                "backend": backend[0],
+                "backend_port": backend[1],
+                "admitted": not self.refusal,
+                "reason": self.refusal or reason,
+                "seconds": round(now - self.started_at, 3),
+                "bytes_from_guest": received,
+                "bytes_to_guest": sent,
+            }
+        )

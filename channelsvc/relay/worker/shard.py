@@ -1,0 +1,177 @@
+"""The networks that one worker serves, and updates to them."""
+
+from collections.abc import Iterator, Sequence
+import socket
+
+from channelsvc.host import framing
+from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.worker.admission import policy
+from channelsvc.relay.worker.context import Context
+from channelsvc.relay.worker.listener import Listener
+from channelsvc.relay.worker.runtime import (
+    ActiveBinding,
+    ActiveChannel,
+    ActiveNetwork,
+)
+from channelsvc.relay.worker.tcp.listener import TcpListener
+from channelsvc.relay.worker.timer_wheel import TICK_SECONDS
+from channelsvc.relay.worker.udp.listener import UdpListener
+
+_SESSIONS_PER_BATCH = 64
+_NO_ROOM = "the relay is out of file descriptors"
+
+
+class Shard:
+    """Applies updates that the supervisor has validated and resolved."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._channels: dict[str, ActiveChannel] = {}
+        self._networks: dict[str, ActiveNetwork] = {}
+        self._bindings: dict[str, ActiveBinding] = {}
+        self._listeners: dict[str, Listener] = {}
+        context.loop.call_later(TICK_SECONDS, self._tick)
+
+    def apply(self, update: messages.RelayUpdate) -> messages.Counters:
+        """Apply an update, and return the final usage of removed bindings."""
+        last_usage = self._remove(update)
+        context, touched = self._context, set[ActiveBinding]()
+        for channel in update.channels:
+            if active_channel := self._channels.get(channel.id):
+                active_channel.configure(channel)
+                touched.update(active_channel.bindings)
+            else:
+                self._channels[channel.id] = ActiveChannel(context, channel)
+        for network in update.networks:
+            if active_network := self._networks.get(network.id):
+                active_network.callers = policy.index_callers(network)
+                touched.update(active_network.bindings)
+            else:
+                self._networks[network.id] = ActiveNetwork(context, network)
+        for binding in update.bindings:
+            if active_binding := self._bindings.get(binding.id):
+                active_binding.policy = policy.AdmissionPolicy(binding)
+                touched.add(active_binding)
+            else:
+                self._add_binding(binding)
+        for each in touched:
+            for session in list(each.sessions):
+                session.review()
+        return messages.Counters(bindings=last_usage)
+
+    def listen(
+        self, request: messages.AddListeners, descriptors: Sequence[int]
+    ) -> messages.ListenersAdded:
+        failures = {}
+        for listener, descriptor in zip(
+            request.listeners, descriptors, strict=True
+        ):
+            if descriptor == framing.LOST:
+                failures[listener.tag] = _NO_ROOM
+                continue
+            sock = socket.SocketType(fileno=descriptor)
+            is_tcp = sock.type == socket.SOCK_STREAM
+            kind = TcpListener if is_tcp else UdpListener
+            binding, tag = self._bindings[listener.binding_id], listener.tag
+            self._listeners[tag] = kind(self._context, binding, tag, sock)
+        return messages.ListenersAdded(failures)
+
+    def refresh_done(self, request: messages.RefreshRequest) -> None:
+        if network := self._networks.get(request.network_id):
+            network.pending.refresh_done(request.asked_at)
+
+    def counters(self, since: float | None = None) -> messages.Counters:
+        """Report on the bindings that may have been used since a time."""
+        unused, log = messages.Usage(), self._context.access_log
+        return messages.Counters(
+            bindings={
+                binding.id: binding.usage
+                for binding in self._bindings.values()
+                if (
+                    since is None
+                    or binding.sessions
+                    or binding.used_at >= since
+                )
+                and binding.usage != unused
+            },
+            backends=tuple(
+                health
+                for channel in self._channels.values()
+                for health in channel.health()
+            ),
+            buffered_bytes=self._context.memory.used,
+            access_records_dropped=log.dropped if log else 0,
+            taken_at=self._context.loop.now,
+            partial=since is not None,
+        )
+
+    def save(self) -> Iterator[snapshot.Batch]:
+        """Yield every session, in batches. The loop must not run meanwhile."""
+        states: list[snapshot.Session] = []
+        descriptors: list[int] = []
+        for binding in self._bindings.values():
+            for session in binding.sessions:
+                state, owned = session.save()
+                full = len(descriptors) + len(owned) > framing.MAX_DESCRIPTORS
+                if full or len(states) == _SESSIONS_PER_BATCH:
+                    yield snapshot.Sessions(tuple(states)), descriptors
+                    states, descriptors = [], []
+                states.append(state)
+                descriptors += owned
+        if states:
+            yield snapshot.Sessions(tuple(states)), descriptors
+
+    def adopt(
+        self, batch: snapshot.Sessions, descriptors: Sequence[int]
+    ) -> None:
+        if framing.LOST in descriptors:
+            raise framing.Rejected(_NO_ROOM)
+        for state, own in snapshot.pair(batch.sessions, descriptors):
+            sockets = [socket.SocketType(fileno=each) for each in own]
+            for sock in sockets:
+                sock.setblocking(False)
+            self._listeners[state.tag].adopt(state, sockets)
+
+    def adopt_health(self, backends: Sequence[messages.BackendHealth]) -> None:
+        """Keep avoiding backends that failed the previous relay's checks."""
+        for health in backends:
+            channel = self._channels[health.channel_id]
+            if channel.settings.health_check and not health.healthy:
+                backend = messages.Backend(health.address, health.port)
+                channel.pool.member(backend).health_error = health.detail
+
+    def _add_binding(self, binding: messages.Binding) -> None:
+        active = self._bindings[binding.id] = ActiveBinding(
+            self._context,
+            binding.id,
+            self._channels[binding.channel_id],
+            self._networks[binding.network_id],
+            policy.AdmissionPolicy(binding),
+        )
+        active.channel.add(active)
+        active.network.bindings.append(active)
+
+    def _remove(
+        self, update: messages.RelayUpdate
+    ) -> dict[str, messages.Usage]:
+        for tag in update.removed_listeners:
+            # It is absent if there was no descriptor to receive it with.
+            if listener := self._listeners.pop(tag, None):
+                listener.close()
+        last_usage = {}
+        for binding_id in update.removed_bindings:
+            binding = self._bindings.pop(binding_id)
+            binding.channel.remove(binding)
+            binding.network.bindings.remove(binding)
+            last_usage[binding_id] = binding.usage
+        for network_id in update.removed_networks:
+            del self._networks[network_id]
+        for channel_id in update.removed_channels:
+            del self._channels[channel_id]
+        return last_usage
+
+    def _tick(self) -> None:
+        loop = self._context.loop
+        loop.call_later(TICK_SECONDS, self._tick)
+        self._context.memory.enforce()
+        self._context.timers.run()

@@ -1,0 +1,278 @@
+"""A TCP connection, from its admission to its close."""
+
+from collections.abc import Callable
+import socket
+
+from channelsvc.host import proxy_v2
+from channelsvc.relay.api import reasons, snapshot, socket_options
+from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.worker.limits import memory, socket_queues
+from channelsvc.relay.worker.listener import Listener
+from channelsvc.relay.worker.session import Identifier, Session
+from channelsvc.relay.worker.tcp.half_stream import COPY_BYTES, HalfStream
+from channelsvc.relay.worker.tcp.stream import Stream
+from channelsvc.relay.worker.upstream.connector import (
+    BackendConnector,
+    Connector,
+    LocalConnector,
+    acknowledge,
+)
+
+#: Refused HTTP callers that HAProxy answers: how many a guest, and how long.
+MAX_REFUSALS = 256
+REFUSAL_SECONDS = 15
+#: How long a stream may be idle once one side takes no more bytes.
+UNWRITABLE_SECONDS = 10
+
+
+class Connection(Session):
+    """Joins an accepted socket to the one that its connector makes.
+
+    It is told how to identify the caller and where to connect, so it does not
+    depend on which way the connection runs.
+    """
+
+    TRANSPORT = "tcp"
+    DESCRIPTORS = 2
+
+    __slots__ = (
+        "_buffered",
+        "_connector",
+        "_large",
+        "_needs_keepalive",
+        "_new_connector",
+        "_socket",
+        "_stream",
+    )
+
+    def __init__(
+        self,
+        listener: Listener,
+        identifier: Identifier,
+        new_connector: Callable[["Connection"], Connector],
+        sock: socket.SocketType,
+        source: tuple[str, int],
+        destination: str,
+        mac: bytes | None,
+    ) -> None:
+        super().__init__(listener, identifier, source, destination, mac)
+        self._new_connector = new_connector
+        self._socket = sock
+        self._connector: Connector | None = None
+        self._stream: Stream | None = None
+        self._needs_keepalive = True
+        self._large = False
+        self._buffered = 0
+
+    def connected(self, sock: socket.SocketType) -> None:
+        assert self._connector is not None
+        self.member, self._connector = self._connector.member, None
+        local = self.binding.channel.local
+        stream = Stream(
+            self, HalfStream(self._socket), HalfStream(sock), local
+        )
+        self._stream = stream
+        self.active_at = self.context.loop.now
+        stream.start(self._preamble())
+        if stream.open and not local:
+            acknowledge(sock)
+
+    def bytes_per_second(self) -> int | None:
+        return self.binding.channel.limits.bytes_per_second
+
+    def count(self, side: HalfStream, size: int) -> None:
+        """Count bytes read from a side. A size of 0 means that it paused."""
+        self.active_at = self.context.loop.now
+        if side.socket is self._socket:
+            self.binding.usage.bytes_from_guests += size
+        else:
+            self.binding.usage.bytes_to_guests += size
+        # Most connections are short, and skip what follows.
+        before = side.bytes_read // COPY_BYTES
+        side.bytes_read += size
+        if before != side.bytes_read // COPY_BYTES:
+            if not before:
+                self._cap_queues(side)
+            self.context.memory.tracked.add(self)
+        elif side.pending or side.paused:
+            self.context.memory.tracked.add(self)
+
+    def buffered_bytes(self) -> int:
+        assert self._stream is not None
+        buffered = self._stream.buffered_bytes()
+        if buffered != self._buffered:
+            # A slow reader is draining the kernel's queue: that is not idle.
+            self._buffered = buffered
+            self.active_at = self.context.loop.now
+        return buffered
+
+    def save(self) -> tuple[snapshot.Session, list[int]]:
+        sockets, sides = [self._socket], []
+        if stream := self._stream:
+            sockets.append(stream.upstream.socket)
+            sides = [
+                snapshot.HalfStream(
+                    side.state,
+                    side.pending,
+                    side.bytes_read,
+                    side is stream.unwritable,
+                )
+                for side in (stream.guest, stream.upstream)
+            ]
+        elif self._connector and self._connector.socket:
+            sockets.append(self._connector.socket)
+            self.member = self._connector.member
+        state = self._snapshot(
+            len(sockets), sides=tuple(sides), large_buffers=self._large
+        )
+        return state, [sock.fileno() for sock in sockets]
+
+    def restore(
+        self, state: snapshot.Session, upstream: socket.SocketType | None
+    ) -> None:
+        self._restore(state)
+        if state.pending:
+            return
+        if upstream is not None and state.sides:
+            self._restore_stream(state, upstream)
+            return
+        self._connector = connector = self._new_connector(self)
+        if upstream is None:
+            self.context.loop.call_later(
+                0, lambda: self.guarded(connector.start)
+            )
+        else:
+            assert isinstance(connector, BackendConnector) and self.member
+            connector.wait(self.member, upstream)
+
+    def _restore_stream(
+        self, state: snapshot.Session, upstream: socket.SocketType
+    ) -> None:
+        sides = HalfStream(self._socket), HalfStream(upstream)
+        self._stream = Stream(self, *sides, self.binding.channel.local)
+        for side, each in zip(sides, state.sides, strict=True):
+            side.state, side.pending = each.state, each.pending
+            side.bytes_read = each.bytes_read
+            if each.unwritable:
+                self._stream.unwritable = side
+        self._large = state.large_buffers
+        self.limiter.large_buffers += self._large
+        self.context.memory.tracked.add(self)
+        self._stream.register()
+
+    def _over_limit(self) -> Reason | None:
+        limits = self.binding.channel.limits
+        if self.limiter.connections >= limits.per_guest:
+            return "guest_limit"
+        if self.binding.usage.open_connections >= limits.per_network:
+            return "network_limit"
+        now = self.context.loop.now
+        if not self.limiter.new_sessions.take(limits.connection_cost, now):
+            return "rate_limit"
+        return None
+
+    def _explains_refusal(self) -> bool:
+        is_http = self.binding.channel.settings.protocol == "http"
+        return is_http and self.limiter.refusals < MAX_REFUSALS
+
+    def _count_open(self, step: int) -> None:
+        if self.refusal:
+            self.limiter.refusals += step
+        else:
+            self.limiter.connections += step
+            self.binding.usage.open_connections += step
+
+    def _connect(self) -> None:
+        if not self.refusal:
+            self.binding.usage.connections += 1
+        self._connector = self._new_connector(self)
+        self._connector.start()
+
+    def _preamble(self) -> bytes:
+        channel = self.binding.channel.settings
+        if channel.protocol == "http":
+            return self._header(
+                proxy_v2.for_haproxy(
+                    reasons.http_action(self.refusal),
+                    channel.id,
+                    self.network_id,
+                    self.identity,
+                    self.guest,
+                )
+            )
+        if channel.proxy_protocol or channel.protocol == "rpc":
+            return self._header()
+        return b""
+
+    def _cap_queues(self, side: HalfStream) -> None:
+        """Cap the kernel's queues; a guest's first few get large ones."""
+        if (
+            not self._large
+            and self.limiter.large_buffers < memory.LARGE_BUFFERS_PER_GUEST
+            and self.context.memory.under_half_full()
+        ):
+            self._large = True
+            self.limiter.large_buffers += 1
+        large = self.context.settings.socket_buffer_kib * 1024
+        size = large if self._large else memory.SMALL_BUFFER_BYTES
+        socket_queues.cap(side.socket, side.other.socket, size)
+
+    def _tick(self, now: float) -> None:
+        stream = self._stream
+        if self.refusal and now > self.started_at + REFUSAL_SECONDS:
+            self.close("idle")
+        elif self._connector is not None:
+            self._connector.tick(now)
+        elif stream is not None:
+            if self._needs_keepalive and not stream.local:
+                # Five system calls that a short connection is spared.
+                socket_options.enable_keepalive(stream.upstream.socket)
+            self._needs_keepalive = False
+            stream.update_state()
+            if stream.open:
+                self._check_timeouts(stream, now - self.active_at)
+        if self.stage == "closed":
+            return
+        if self.refusal or stream is None or stream.is_ending():
+            self.tick_soon()
+        elif limit := self.binding.channel.settings.idle_timeout:
+            self.context.timers.at(self, self.active_at + limit)
+
+    def _check_timeouts(self, stream: Stream, quiet: float) -> None:
+        if stream.guest.paused or stream.upstream.paused:
+            return
+        if stream.unwritable and quiet >= UNWRITABLE_SECONDS:
+            # Only a whole answer from HAProxy is worth waiting longer for.
+            end_reason = stream.end_reason()
+            if end_reason != "finished" or stream.answered():
+                self.close(end_reason)
+        limit = self.binding.channel.settings.idle_timeout
+        if limit and quiet >= limit:
+            self.close("idle")
+
+    def _close_sockets(self, reason: Reason) -> tuple[int, int]:
+        self.context.memory.tracked.discard(self)
+        if self._large:
+            self.limiter.large_buffers -= 1
+        connector, stream = self._connector, self._stream
+        self._connector = self._stream = None
+        if stream is not None:
+            # HTTP clients expect an idle connection to be closed with a FIN,
+            # and can tell when that cuts a message short.
+            graceful = reason == "idle" and stream.local and stream.drained()
+            stream.close(cleanly=graceful or reason == "finished")
+            return stream.guest.bytes_read, stream.upstream.bytes_read
+        if connector is not None:
+            connector.cancel()
+        self._socket.close()  # A reset, by the listener's SO_LINGER.
+        return 0, 0
+
+
+def connect_to_service(connection: Connection) -> Connector:
+    """Return a connector to the channel's backends, HAProxy or the bridge."""
+    channel, port = connection.binding.channel, connection.listener.port
+    if channel.local:
+        return LocalConnector(connection, channel.settings.protocol)
+    now = connection.context.loop.now
+    order = channel.pool.order(connection.guest, ("tcp", port), now)
+    return BackendConnector(connection, order, port)

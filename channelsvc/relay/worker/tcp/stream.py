@@ -1,0 +1,267 @@
+"""Forwarding between two sockets: half-close, resets and bandwidth limits."""
+
+import contextlib
+import errno
+import functools
+import socket
+from typing import Protocol
+
+from channelsvc.relay import event_loop
+from channelsvc.relay.api import socket_options
+from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.event_loop import FAILED, PEER_CLOSED, READABLE, WRITABLE
+from channelsvc.relay.worker.context import PIPE_BYTES
+from channelsvc.relay.worker.limits import socket_queues
+from channelsvc.relay.worker.limits.accounting import (
+    BANDWIDTH_BURST,
+    GuestLimiter,
+)
+from channelsvc.relay.worker.tcp.half_stream import (
+    COPY_BYTES,
+    HalfStream,
+    SocketFailed,
+)
+from channelsvc.relay.worker.upstream.connector import Client
+
+#: Under a bandwidth limit, one read is this many seconds' worth.
+SLICE_SECONDS = 0.05
+
+_INPUT = READABLE | PEER_CLOSED
+_MORE = int(socket.MSG_MORE)
+
+
+class Owner(Client, Protocol):
+    """The connection that a stream belongs to."""
+
+    limiter: GuestLimiter
+
+    def bytes_per_second(self) -> int | None: ...
+
+    def count(self, side: HalfStream, size: int) -> None: ...
+
+    def tick_soon(self) -> None: ...
+
+
+class Stream:
+    """Carries bytes between a guest and its upstream until both finish."""
+
+    __slots__ = ("guest", "local", "open", "owner", "unwritable", "upstream")
+
+    def __init__(
+        self,
+        owner: Owner,
+        guest: HalfStream,
+        upstream: HalfStream,
+        local: bool,
+    ) -> None:
+        self.owner = owner
+        self.guest, self.upstream = guest, upstream
+        guest.other, upstream.other = upstream, guest
+        #: The upstream is a unix socket, to HAProxy or the bridge.
+        self.local = local
+        #: A side that sent all it had, and then stopped taking bytes.
+        self.unwritable: HalfStream | None = None
+        self.open = True
+
+    def start(self, preamble: bytes) -> None:
+        """Send a preamble to the upstream, and begin."""
+        guest, owner = self.guest, self.owner
+        try:
+            if size := guest.begin(preamble, not owner.bytes_per_second()):
+                owner.count(guest, size)
+        except SocketFailed as failure:
+            self._recover(failure.side, failure.code)
+        if self.open:
+            self.register()
+
+    def register(self) -> None:
+        loop = self.owner.context.loop
+        for side in (self.guest, self.upstream):
+            side.events = _wanted_events(side)
+            callback = functools.partial(self.on_ready, side)
+            loop.register(side.socket.fileno(), side.events, callback)
+
+    def on_ready(self, side: HalfStream, events: int) -> None:
+        owner = self.owner
+        try:
+            try:
+                if (
+                    events & ~_INPUT
+                    or side.state != "reading"
+                    or owner.bytes_per_second()
+                ):
+                    self._serve(side, events)
+                elif events & PEER_CLOSED:
+                    self._forward_last(side)
+                else:
+                    # Nearly every event: bytes pass, and no state changes.
+                    if size := side.advance(PIPE_BYTES, owner.context.pipe):
+                        owner.count(side, size)
+                    if side.state == "reading":
+                        return
+            except SocketFailed as failure:
+                self._recover(failure.side, failure.code)
+            self.update_state()
+        except Exception:
+            owner.fail()
+
+    def update_state(self) -> None:
+        """Close if both directions are done; else update the epoll events."""
+        if not self.open:
+            return
+        guest, upstream = self.guest, self.upstream
+        if guest.state == upstream.state == "finished" and self.delivered():
+            self.owner.close(self.end_reason())
+            return
+        if self.is_ending():
+            self.owner.tick_soon()
+        for side in (guest, upstream):
+            wanted = _wanted_events(side)
+            if wanted != side.events:
+                side.events = wanted
+                self.owner.context.loop.modify(side.socket.fileno(), wanted)
+
+    def is_ending(self) -> bool:
+        """Tell whether it must be polled, as no event announces its end."""
+        return self.unwritable is not None or (
+            self.guest.state == self.upstream.state == "finished"
+        )
+
+    def delivered(self) -> bool:
+        """Tell whether the kernel has sent enough for it to be closed.
+
+        A reset discards what is queued. A plain close leaves it in the kernel,
+        beyond the reach of revocation and of the memory ceiling.
+        """
+        sides = (self.guest,) if self.local else (self.guest, self.upstream)
+        for side in sides:
+            must_wait = self.unwritable or side.other.bytes_read > COPY_BYTES
+            if must_wait and socket_queues.measure(side.socket).unsent:
+                return False
+        return True
+
+    def drained(self) -> bool:
+        """Tell whether the guest has been given all that was read for it."""
+        unsent = socket_queues.measure(self.guest.socket).unsent
+        return not (unsent or self.upstream.pending)
+
+    def answered(self) -> bool:
+        return self.upstream.state == "finished" and self.drained()
+
+    def end_reason(self) -> Reason:
+        """Return the reason to report once both directions have finished."""
+        if self.unwritable is self.guest:
+            return "guest_reset"
+        return (
+            "backend_reset"
+            if self.unwritable and not self.local
+            else "finished"
+        )
+
+    def buffered_bytes(self) -> int:
+        total = 0
+        for side in (self.guest, self.upstream):
+            queued = socket_queues.measure(side.socket)
+            total += len(side.pending) + queued.unread + queued.unsent
+        return total
+
+    def close(self, cleanly: bool) -> None:
+        """Close both sockets, with a FIN or with a reset."""
+        self.open = False
+        linger = (
+            socket_options.CLOSE_FINISHES
+            if cleanly
+            else socket_options.CLOSE_RESETS
+        )
+        for side in (self.guest, self.upstream):
+            side.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+            self.owner.context.loop.close_socket(side.socket)
+            del side.other  # Spares the garbage collector a cycle.
+
+    def _serve(self, side: HalfStream, events: int) -> None:
+        if side.other.state == "blocked" and events & ~_INPUT:
+            side.other.flush()
+        if side.events & READABLE and events & ~WRITABLE:
+            # An error comes out of recv, after the bytes that preceded it.
+            if side.state in ("reading", "discarding"):
+                self._forward(side)
+        elif events & FAILED:
+            code = side.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            if code:
+                raise SocketFailed(side, code)
+        elif (
+            events & event_loop.HUNG_UP
+            and self.local
+            and side is self.upstream
+        ):
+            raise SocketFailed(side, errno.EPIPE)
+
+    def _forward(self, side: HalfStream) -> None:
+        owner = self.owner
+        if rate := owner.bytes_per_second():
+            size = self._forward_paced(side, rate)
+        else:
+            size = side.advance(PIPE_BYTES, owner.context.pipe)
+        if size:
+            owner.count(side, size)
+
+    def _forward_last(self, side: HalfStream) -> None:
+        """Let the last bytes and the FIN leave in one packet."""
+        for flags in (_MORE, 0):
+            if size := side.advance(
+                PIPE_BYTES, self.owner.context.pipe, flags
+            ):
+                self.owner.count(side, size)
+            if side.state != "reading":
+                break
+
+    def _forward_paced(self, side: HalfStream, rate: int) -> int:
+        """Reserve bandwidth first, so that a guest's connections share it."""
+        context = self.owner.context
+        bucket = self.owner.limiter.bandwidth[side is self.guest]
+        limit = max(1, min(PIPE_BYTES, int(rate * SLICE_SECONDS)))
+        if not side.reserved:
+            side.reserved = limit / rate
+            now = context.loop.now
+            wait = bucket.reserve(side.reserved, now, BANDWIDTH_BURST)
+            if wait > 0:
+                side.paused = True
+                context.loop.call_later(wait, lambda: self._resume(side))
+                self.owner.count(side, 0)
+                return 0
+        size = side.advance(limit, context.pipe)
+        bucket.refund(side.reserved - size / rate)
+        side.reserved = 0.0
+        return size
+
+    def _resume(self, side: HalfStream) -> None:
+        side.paused = False
+        self.update_state()
+
+    def _recover(self, side: HalfStream, code: int | None) -> None:
+        if self.local and side is self.upstream:
+            # HAProxy may answer and hang up in mid-upload. Discard the rest,
+            # since a reset could cost the guest that answer.
+            self.unwritable = self.unwritable or side
+            self.guest.abandon("discarding")
+        elif code == errno.EPIPE:
+            # Its FIN came before its reset, so what it sent is whole.
+            self.unwritable = side
+            side.other.abandon("finished")
+        else:
+            self._forward_remainder(side)
+            is_guest = side is self.guest
+            self.owner.close("guest_reset" if is_guest else "backend_reset")
+
+    def _forward_remainder(self, side: HalfStream) -> None:
+        """Pass on what came just before a reset, such as its explanation."""
+        if side.state == "reading" and not side.paused:
+            with contextlib.suppress(OSError):
+                side.other.socket.send(side.socket.recv(COPY_BYTES))
+
+
+def _wanted_events(side: HalfStream) -> int:
+    events = WRITABLE if side.other.state == "blocked" else 0
+    if side.state in ("reading", "discarding") and not side.paused:
+        events |= _INPUT
+    return events or event_loop.ERRORS_ONLY
