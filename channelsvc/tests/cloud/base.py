@@ -8,7 +8,7 @@ from testtools import content, matchers
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import base, daemon, spine
+from channelsvc.tests import base, daemon, end_to_end
 from channelsvc.tests.cloud.lab import (
     accounts,
     deployment,
@@ -26,7 +26,7 @@ OUR_DEVICES = "chn"
 IDENTITY = ("network_id", "project_id", "port_id", "instance_id")
 
 
-class CloudTestCase(spine.SpineTestCase):
+class CloudTestCase(end_to_end.EndToEndTestCase):
     """The whole-system verbs, against a service on a real cloud.
 
     Networks and servers stay when a test ends, since the cloud is thrown

@@ -6,7 +6,7 @@ import sys
 
 from channelsvc.sandbox import waiting
 from channelsvc.standalone import settings
-from channelsvc.tests import spine
+from channelsvc.tests import end_to_end
 
 # It starts inside the socket's directory, so closed parents prove nothing.
 DIAL = """\
@@ -25,7 +25,7 @@ except (PermissionError, ConnectionResetError, BrokenPipeError):
 """
 
 
-class ControlSocketTest(spine.SpineTestCase):
+class ControlSocketTest(end_to_end.EndToEndTestCase):
     CONFIG = (
         "[relay]\nagent_user = bin\n[bus:embedded]\n"
         f"transport_url = {settings.EMBEDDED_BUS}\nexchanges = dbaas\n"

@@ -12,7 +12,7 @@ import threading
 import psutil
 
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import daemon, spine
+from channelsvc.tests import daemon, end_to_end
 
 CHANGES = 1000
 ROUNDS = 10
@@ -86,7 +86,7 @@ class Load:
         return turn
 
 
-class SoakTest(spine.SpineTestCase):
+class SoakTest(end_to_end.EndToEndTestCase):
     TIMEOUT = 900
 
     def test_changes_agent_kills_and_relay_upgrades(self):

@@ -10,7 +10,7 @@ from testtools import content
 from channelclient.osc import preset
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
-from channelsvc.tests import daemon, spine
+from channelsvc.tests import daemon, end_to_end
 
 #: What guests dial.
 HOST = LINK_LOCAL_IPV4
@@ -29,7 +29,7 @@ def udp_bound(port):
     return bool(daemon.run("ss", "-Hlnu", f"sport = :{port}"))
 
 
-class JobTestCase(spine.SpineTestCase):
+class JobTestCase(end_to_end.EndToEndTestCase):
     """Servers run beside the service, on loopback, and clients in guests.
 
     Tests in one process follow each other in a network of their own, so

@@ -10,14 +10,14 @@ import fixtures
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.sandbox import backends, seal, waiting
-from channelsvc.tests import daemon, spine
+from channelsvc.tests import daemon, end_to_end
 from channelsvc.tests.kernel import ovn
 
 #: How many times longer every wait may take, under emulation.
 SLOWDOWN = 20
 
 
-class MainJobTest(spine.SpineTestCase):
+class MainJobTest(end_to_end.EndToEndTestCase):
     TIMEOUT = 3000
 
     def setUp(self):

@@ -7,11 +7,11 @@ import types
 from keystoneauth1 import session, token_endpoint
 
 from channelclient.client import Client
-from channelsvc.tests import diagnosis, spine
+from channelsvc.tests import diagnosis, end_to_end
 from channelsvc.tests.unit.client.base import Shell
 
 
-class DiagnosisTestCase(diagnosis.Diagnosing, spine.SpineTestCase):
+class DiagnosisTestCase(diagnosis.Diagnosing, end_to_end.EndToEndTestCase):
     TIMEOUT = 600
 
     def mend(self, command, **blanks):

@@ -3,11 +3,11 @@
 import contextlib
 import threading
 
-from channelsvc.tests import spine
+from channelsvc.tests import end_to_end
 from channelsvc.tests.functional.haproxy import peers
 
 
-class RelayedTest(spine.SpineTestCase):
+class RelayedTest(end_to_end.EndToEndTestCase):
     def test_limits_answer_the_guest(self):
         backend = peers.Backend("a", None, "127.0.0.1", 0, None)
         self.addCleanup(backend.stop)

@@ -3,11 +3,11 @@
 import contextlib
 
 from channelsvc.bridge.client import BridgeClient
-from channelsvc.tests import spine
+from channelsvc.tests import end_to_end
 from channelsvc.tests.integration.guest_rpc import harness
 
 
-class SystemTestCase(spine.SpineTestCase, harness.BusTestCase):
+class SystemTestCase(end_to_end.EndToEndTestCase, harness.BusTestCase):
     TIMEOUT = 900
 
     @property

@@ -4,10 +4,10 @@ import socket
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV6
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import spine
+from channelsvc.tests import end_to_end
 
 
-class IdentityTest(spine.SpineTestCase):
+class IdentityTest(end_to_end.EndToEndTestCase):
     def test_each_protocol_and_family_names_the_guest(self):
         web = self.web_channel(http={"headers": {"X-Org": "t-{project_id}"}})
         lines = self.line_channel(ports=[1688, 1689])

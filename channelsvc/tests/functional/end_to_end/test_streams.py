@@ -8,7 +8,7 @@ import socket
 import socketserver
 
 from channelsvc.sandbox import backends
-from channelsvc.tests import spine
+from channelsvc.tests import end_to_end
 
 
 class DigestAtEnd(socketserver.StreamRequestHandler):
@@ -37,7 +37,7 @@ class ChunkEcho(http.server.BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
 
-class StreamsTest(spine.SpineTestCase):
+class StreamsTest(end_to_end.EndToEndTestCase):
     def test_tcp_of_any_size_with_a_half_close(self):
         backend = self.backend(backends.Backend, "digest", DigestAtEnd)
         self.bind(self.channel("tcp", 2049, backend), self.blue)

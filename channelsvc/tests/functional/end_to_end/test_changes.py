@@ -4,10 +4,10 @@ import socket
 import subprocess
 
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import spine
+from channelsvc.tests import end_to_end
 
 
-class ChangesTest(spine.SpineTestCase):
+class ChangesTest(end_to_end.EndToEndTestCase):
     def held(self, channel):
         """Bind both networks; return alice's binding and two connections."""
         binding = self.bind(channel, self.blue)

@@ -17,7 +17,7 @@ import requests
 
 from channelclient import signature
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import certificates, spine
+from channelsvc.tests import certificates, end_to_end
 from channelsvc.tests.functional.haproxy import peers
 
 WEB, LINES = 8082, 1688
@@ -28,7 +28,7 @@ def at(backend, **fields):
     return {"host": "127.0.0.1", "port": backend.port} | fields
 
 
-class DataPlaneTest(spine.SpineTestCase):
+class DataPlaneTest(end_to_end.EndToEndTestCase):
     TIMEOUT = 600
 
     @property

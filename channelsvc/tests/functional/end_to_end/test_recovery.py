@@ -6,10 +6,10 @@ import signal
 import socket
 
 from channelsvc.sandbox import waiting
-from channelsvc.tests import spine
+from channelsvc.tests import end_to_end
 
 
-class SitesTest(spine.SpineTestCase):
+class SitesTest(end_to_end.EndToEndTestCase):
     def test_a_late_namespace_is_served_and_so_is_its_successor(self):
         late = self.make_network("late", "alice", with_site=False)
         guest = late.add_guest("10.0.0.10")
@@ -59,7 +59,7 @@ class SitesTest(spine.SpineTestCase):
         self.seen_as(self.alice)
 
 
-class CrashTest(spine.SpineTestCase):
+class CrashTest(end_to_end.EndToEndTestCase):
     def setUp(self):
         super().setUp()
         self.lines = self.bind(self.line_channel(), self.blue)

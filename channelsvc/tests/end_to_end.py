@@ -11,7 +11,7 @@ from channelsvc.sandbox.deployment import Deployment
 from channelsvc.tests import base
 
 
-class SpineTestCase(base.SealedTestCase):
+class EndToEndTestCase(base.SealedTestCase):
     """Two tenants, alice on ``blue`` and bob on ``red``, both at 10.0.0.10."""
 
     CONFIG = ""
