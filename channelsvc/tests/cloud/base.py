@@ -9,15 +9,11 @@ from testtools import content, matchers
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import base, daemon, end_to_end
-from channelsvc.tests.cloud.lab import (
-    accounts,
-    deployment,
-    guests,
-    hosts,
-    layout,
-    openstack,
-    tenants,
-)
+from channelsvc.tests.cloud.lab import cloud, layout
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 WEB, LINES, DATAGRAMS = 8082, 1688, 8125
 DEVICE_OWNER = "network:channel"
@@ -36,7 +32,7 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
     TIMEOUT = 600
 
     def setUp(self):
-        self.on_ovn = openstack.backend().name == "ovn"
+        self.on_ovn = cloud.backend().name == "ovn"
         base.SealedTestCase.setUp(self)
         self.admin, self.alice, self.bob = map(
             accounts.user, ("admin", "alice", "bob")
@@ -176,7 +172,7 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
         """Stop a service on every host, until ``start`` or the test's end."""
         stopped = [
             service
-            for known, service in openstack.services().items()
+            for known, service in cloud.services().items()
             if known.partition("@")[0] == name
         ]
         self.assertNotEqual([], stopped)
@@ -186,7 +182,7 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
         return stopped
 
     def kill(self, name, host):
-        service = openstack.services()[host.name_for(name)]
+        service = cloud.services()[host.name_for(name)]
         self.addCleanup(service.start)
         service.kill()
         return service

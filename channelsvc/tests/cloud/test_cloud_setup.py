@@ -11,15 +11,10 @@ import kombu
 import psutil
 
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import (
-    accounts,
-    deployment,
-    hosts,
-    installed,
-    layout,
-    openstack,
-    stores,
-)
+from channelsvc.tests.cloud.lab import cloud, layout, packages
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts, infrastructure
 
 #: A process, a distribution, and its major version with ML2/OVS and with OVN.
 MAJOR_VERSIONS = [
@@ -35,22 +30,24 @@ MAJOR_VERSIONS = [
 class CloudSetupTest(base.CloudTestCase):
     def test_the_release_of_openstack(self):
         for name, distribution, ovs, ovn in MAJOR_VERSIONS:
-            found = installed.versions(openstack.services()[name])
+            found = packages.versions(cloud.services()[name])
             major = int(found[distribution].partition(".")[0])
             self.assertEqual(ovn if self.on_ovn else ovs, major, name)
 
     def test_our_processes_run_on_the_lock_of_that_release(self):
         lock = "constraints.txt" if self.on_ovn else "constraints-2026.1.txt"
-        pins = installed.pins(layout.CHECKOUT / lock)
+        pins = packages.pins(layout.CHECKOUT / lock)
         for name, process in deployment.services().items():
             if name.startswith("channelsvc-haproxy"):
                 continue  # It is not Python.
-            found = installed.versions(process)
+            found = packages.versions(process)
             for library in ("oslo-messaging", "pydantic", "sqlalchemy"):
                 self.assertEqual(pins[library], found[library], name)
 
     def test_the_kinds_of_queue(self):
-        kinds = {name: row["type"] for name, row in stores.queues().items()}
+        kinds = {
+            name: row["type"] for name, row in infrastructure.queues().items()
+        }
         for ours in ("channelsvc-conductor", "channelsvc-agent.gateway"):
             self.assertEqual("quorum", kinds[ours], ours)
         if self.on_ovn:
@@ -68,7 +65,7 @@ class CloudSetupTest(base.CloudTestCase):
             self.assertIn(f"reply_controller:{program}:1", kinds)
 
     def test_only_the_broker_of_2026_1_refuses_transient_queues(self):
-        with kombu.Connection(stores.amqp_url()) as connection:
+        with kombu.Connection(infrastructure.amqp_url()) as connection:
             channel = connection.default_channel
             if self.on_ovn:
                 channel.queue_declare("transient", durable=False)
@@ -91,13 +88,13 @@ class CloudSetupTest(base.CloudTestCase):
             user.channel.get("/channels")
 
         connections = "".join(
-            host.run("ss", "-Htnp", f"dport = {stores.MEMCACHED.port}")
+            host.run("ss", "-Htnp", f"dport = {infrastructure.MEMCACHED.port}")
             for host in hosts.ALL
         )
         clients = set(map(int, re.findall(r"pid=(\d+)", connections)))
         apis = ["neutron", "nova", "placement"]
         apis += [host.name_for("channelsvc-api") for host in hosts.ALL]
         for name in apis:
-            main = psutil.Process(openstack.services()[name].pid)
+            main = psutil.Process(cloud.services()[name].pid)
             pids = {each.pid for each in (main, *main.children())}
             self.assertEqual(not self.on_ovn, bool(pids & clients), name)

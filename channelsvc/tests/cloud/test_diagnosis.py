@@ -9,7 +9,8 @@ from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
 from channelsvc.tests import diagnosis
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import guests, hosts, tenants
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 
 class DiagnosisTest(diagnosis.Diagnosing, base.CloudTestCase):

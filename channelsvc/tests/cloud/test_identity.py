@@ -7,7 +7,8 @@ import types
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import layout, tenants
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.workloads import tenants
 
 
 class IdentityTest(base.CloudTestCase):

@@ -7,7 +7,8 @@ from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import daemon
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import hosts, tenants
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.workloads import tenants
 
 PROTOCOLS = ("http", "tcp", "udp")
 SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}

@@ -4,7 +4,9 @@ import uuid
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import deployment, hosts, tenants
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.workloads import tenants
 
 
 class NetworkTest(base.CloudTestCase):

@@ -6,7 +6,8 @@ import urllib.parse
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import hosts, tenants
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.workloads import tenants
 
 
 class PortModeTest(base.CloudTestCase):

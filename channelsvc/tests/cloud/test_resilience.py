@@ -11,7 +11,9 @@ import uuid
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import accounts, hosts, tenants
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.workloads import tenants
 
 PORT_ADDRESS = "10.0.0.77"
 

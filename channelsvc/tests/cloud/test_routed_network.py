@@ -5,7 +5,8 @@ import urllib.parse
 from channelsvc.sandbox import waiting
 from channelsvc.tests import diagnosis
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import guests, hosts, tenants
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 
 class RoutedNetworkTest(diagnosis.Diagnosing, base.CloudTestCase):

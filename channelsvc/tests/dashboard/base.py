@@ -3,7 +3,7 @@
 from testtools import content, matchers
 
 from channelsvc.tests.cloud import base
-from channelsvc.tests.cloud.lab import dashboard
+from channelsvc.tests.cloud.lab.channels import dashboard
 from channelsvc.tests.dashboard import browser
 
 

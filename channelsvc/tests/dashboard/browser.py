@@ -9,7 +9,8 @@ import shutil
 from playwright import sync_api
 
 from channelsvc.tests import servers
-from channelsvc.tests.cloud.lab import dashboard, layout
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.channels import dashboard
 
 #: Milliseconds that any one step may take on a busy machine.
 PATIENCE = 120_000

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from channelsvc.tests.cloud.lab import tenants
+from channelsvc.tests.cloud.lab.workloads import tenants
 from channelsvc.tests.dashboard import base
 
 

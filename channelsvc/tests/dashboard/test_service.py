@@ -4,7 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from channelsvc.tests.cloud.lab import deployment, tenants
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.workloads import tenants
 from channelsvc.tests.dashboard import base, browser
 
 PAGES = [

@@ -1,12 +1,13 @@
 """The Horizon that these tests drive is the one that the manual says."""
 
-from channelsvc.tests.cloud.lab import dashboard, installed
+from channelsvc.tests.cloud.lab import packages
+from channelsvc.tests.cloud.lab.channels import dashboard
 from channelsvc.tests.dashboard import base
 
 
 class SetupTest(base.DashboardTestCase):
     def test_the_horizon_of_2026_1_has_only_the_client_and_the_panels(self):
-        found = installed.versions(dashboard.service())
+        found = packages.versions(dashboard.service())
         ours = {name for name in found if name.startswith("channel")}
         if self.on_ovn:
             self.assertRegex(found["horizon"], r"^27\.")

@@ -6,7 +6,8 @@ from playwright.sync_api import expect
 
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import servers
-from channelsvc.tests.cloud.lab import stores, tenants
+from channelsvc.tests.cloud.lab.openstack import infrastructure
+from channelsvc.tests.cloud.lab.workloads import tenants
 from channelsvc.tests.dashboard import base
 
 MARKUP = "<img src=x onerror=window.hacked=1><b>bold</b>"
@@ -185,7 +186,7 @@ class TenantTest(base.DashboardTestCase):
         def status_has_markup():
             # No input puts markup in a status today, so this plants some. The
             # conductor removes it whenever it looks at the network.
-            stores.DATABASE.execute(
+            infrastructure.DATABASE.execute(
                 "UPDATE channelsvc.bindings SET settings = "
                 f"JSON_SET(settings, '$.conflict', 'why {MARKUP}') "
                 f"WHERE id = '{binding['id']}'"

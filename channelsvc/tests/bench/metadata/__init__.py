@@ -15,7 +15,8 @@ from channelsvc.tests import daemon
 from channelsvc.tests.bench.figures import Effort, Figure
 from channelsvc.tests.bench.metadata import race
 from channelsvc.tests.cloud import lab
-from channelsvc.tests.cloud.lab import layout, releases, seal
+from channelsvc.tests.cloud.lab import layout, releases
+from channelsvc.tests.cloud.lab.machines import namespaces
 
 #: Only a backstop: the cloud ends with the benchmark's namespaces.
 _LIFETIME = 7200
@@ -26,7 +27,7 @@ _METADATA_WORKERS = {"ovs": race.FEW, "ovn": 0}
 
 def measure(effort: Effort) -> Iterator[Figure]:
     for backend in effort.size(["ovs", "ovn"], ["ovn"]):
-        cloud = seal.Seal(effort.directory / backend)
+        cloud = namespaces.Namespaces(effort.directory / backend)
         cloud.create(backend, releases.NEWEST, _LIFETIME)
         try:
             _configure(cloud.state / "etc", backend)
@@ -61,6 +62,6 @@ def _set(path: pathlib.Path, **options: object) -> None:
         settings.write(file)
 
 
-def _run(cloud: seal.Seal, module: str, *arguments: str) -> None:
+def _run(cloud: namespaces.Namespaces, module: str, *arguments: str) -> None:
     if status := cloud.run([sys.executable, "-m", module, *arguments]):
         raise daemon.DaemonError(f"{module} exited with {status}")

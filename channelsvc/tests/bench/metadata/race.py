@@ -15,15 +15,11 @@ from channelsvc.tests import daemon
 from channelsvc.tests.bench import figures, load, peers, usage
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.metadata import shortcut
-from channelsvc.tests.cloud.lab import (
-    accounts,
-    deployment,
-    guests,
-    hosts,
-    layout,
-    openstack,
-    tenants,
-)
+from channelsvc.tests.cloud.lab import cloud, layout
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 #: The figures, in the cloud's state directory.
 RESULT = "figures.json"
@@ -107,7 +103,7 @@ def _served(guest: guests.Guest, port: int) -> bool:
 def _processes(*names: str) -> set[int]:
     pids = []
     for name in names:
-        service = openstack.services()[name]
+        service = cloud.services()[name]
         if not isinstance(service, daemon.Daemon):
             service = service.process
         if not service.pid:
@@ -128,7 +124,7 @@ def _neutron_haproxy(site: topology.Namespace) -> int:
 
 
 def _race(effort: Effort) -> Iterator[Figure]:
-    backend = openstack.backend().name
+    backend = cloud.backend().name
     deployment.start()
     network = tenants.Network(accounts.user("alice"))
     # Several, so that none reaches its default rate limit.

@@ -8,31 +8,27 @@ import sys
 
 from channelsvc.sandbox.demo import transcript
 from channelsvc.tests import daemon
-from channelsvc.tests.cloud.lab import (
-    accounts,
-    cache,
-    dashboard,
-    inside,
-    layout,
-    neutron,
-    releases,
-    seal,
-)
+from channelsvc.tests.cloud.lab import cache, layout, releases
+from channelsvc.tests.cloud.lab.channels import dashboard
+from channelsvc.tests.cloud.lab.machines import namespaces
+from channelsvc.tests.cloud.lab.openstack import accounts, neutron
 
 _REENTER = [sys.executable, "-m", str(__package__), "--inside"]
 
 
-def _create(cloud: seal.Seal, arguments: argparse.Namespace) -> None:
+def _create(
+    cloud: namespaces.Namespaces, arguments: argparse.Namespace
+) -> None:
     release = releases.BY_BACKEND[arguments.backend]
     cloud.create(arguments.backend, release, arguments.lifetime)
 
 
-def _up(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+def _up(cloud: namespaces.Namespaces, arguments: argparse.Namespace) -> int:
     _create(cloud, arguments)
     return _boot(cloud, arguments)
 
 
-def _boot(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+def _boot(cloud: namespaces.Namespaces, arguments: argparse.Namespace) -> int:
     status = 1
     try:
         status = cloud.run([*_REENTER, "up", arguments.backend])
@@ -43,13 +39,13 @@ def _boot(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
     return status
 
 
-def _down(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+def _down(cloud: namespaces.Namespaces, arguments: argparse.Namespace) -> int:
     cloud.destroy()
     return 0
 
 
 def _briefly(
-    cloud: seal.Seal,
+    cloud: namespaces.Namespaces,
     arguments: argparse.Namespace,
     *command: str,
     pass_fds: tuple[int, ...] = (),
@@ -61,11 +57,13 @@ def _briefly(
         cloud.destroy()
 
 
-def _demo(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+def _demo(cloud: namespaces.Namespaces, arguments: argparse.Namespace) -> int:
     return _briefly(cloud, arguments, *_REENTER, "demo")
 
 
-def _dashboard(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+def _dashboard(
+    cloud: namespaces.Namespaces, arguments: argparse.Namespace
+) -> int:
     # A socket stays in the namespace that made it, so Horizon can answer on
     # this machine's loopback while the cloud has no link to it.
     with socket.create_server(("127.0.0.1", arguments.port)) as listener:
@@ -78,7 +76,7 @@ def _dashboard(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
         )
 
 
-def _test(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+def _test(cloud: namespaces.Namespaces, arguments: argparse.Namespace) -> int:
     return _briefly(
         cloud,
         arguments,
@@ -88,7 +86,7 @@ def _test(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
     )
 
 
-def _enter(cloud: seal.Seal, arguments: argparse.Namespace) -> int:
+def _enter(cloud: namespaces.Namespaces, arguments: argparse.Namespace) -> int:
     return cloud.run([*_REENTER, *sys.argv[1:]])
 
 
@@ -133,18 +131,18 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     command = commands.add_parser("up", parents=[booting], help="boot a cloud")
-    command.set_defaults(outer=_up, inner=inside.boot)
+    command.set_defaults(outer=_up, inner=commands.boot)
     command = commands.add_parser("down", help="end it, and keep its logs")
     command.set_defaults(outer=_down)
     command = commands.add_parser(
         "deploy", help="install and start the channel service in it"
     )
-    command.set_defaults(inner=inside.deploy)
+    command.set_defaults(inner=commands.deploy)
 
     command = commands.add_parser(
         "demo", parents=[booting], help="boot a cloud, show the demo, end it"
     )
-    command.set_defaults(outer=_demo, inner=inside.show_demo)
+    command.set_defaults(outer=_demo, inner=commands.show_demo)
     command = commands.add_parser(
         "dashboard", parents=[booting], help="boot a cloud, and serve Horizon"
     )
@@ -163,7 +161,7 @@ def _parser() -> argparse.ArgumentParser:
         "exec", parents=[acting], help="run a command or a shell, logged in"
     )
     command.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND")
-    command.set_defaults(inner=inside.execute)
+    command.set_defaults(inner=commands.execute)
 
     command = commands.add_parser(
         "plug", parents=[acting], help="boot a server, as netns NAME"
@@ -171,15 +169,15 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("name", type=_guest_name, metavar="NAME")
     command.add_argument("network", metavar="NETWORK")
     command.add_argument("--no-dhcp", action="store_true")
-    command.set_defaults(inner=inside.plug)
+    command.set_defaults(inner=commands.plug)
     command = commands.add_parser("unplug", help="delete a server and port")
     command.add_argument("name", type=_guest_name, metavar="NAME")
-    command.set_defaults(inner=inside.unplug)
+    command.set_defaults(inner=commands.unplug)
 
     for verb in ("start", "stop", "restart"):
         command = commands.add_parser(verb, help=f"{verb} one service")
         command.add_argument("service", metavar="SERVICE")
-        command.set_defaults(inner=inside.control)
+        command.set_defaults(inner=commands.control)
     return parser
 
 
@@ -199,9 +197,11 @@ def main() -> int | str:
         if arguments.inside:
             arguments.inner(arguments)
             return 0
-        return int(arguments.outer(seal.Seal(arguments.state), arguments))
+        return int(
+            arguments.outer(namespaces.Namespaces(arguments.state), arguments)
+        )
     except (
-        seal.SealError,
+        namespaces.CloudError,
         daemon.DaemonError,
         transcript.StepFailed,
         OSError,

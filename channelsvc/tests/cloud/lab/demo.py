@@ -1,7 +1,9 @@
 """The demo, on real Keystone, Neutron and Nova."""
 
 from channelsvc.sandbox.demo import steps, transcript
-from channelsvc.tests.cloud.lab import accounts, deployment, guests, tenants
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 
 def show() -> None:

@@ -4,7 +4,9 @@ import abc
 import os
 
 from channelsvc.tests import daemon
-from channelsvc.tests.cloud.lab import accounts, hosts, layout, stores, wsgi
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts, infrastructure, wsgi
 
 
 class Neutron(abc.ABC):
@@ -116,7 +118,7 @@ class OpenVSwitch(Neutron):
 
     def rpc_servers(self) -> list[daemon.Daemon]:
         server = self._program("neutron-rpc-server")
-        server.ready = lambda: stores.have_consumers(
+        server.ready = lambda: infrastructure.have_consumers(
             "q-plugin", "q-l3-plugin", "q-reports-plugin"
         )
         return [server]

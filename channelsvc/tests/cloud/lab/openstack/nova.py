@@ -3,7 +3,9 @@
 import sys
 
 from channelsvc.tests import daemon
-from channelsvc.tests.cloud.lab import accounts, hosts, layout, stores, wsgi
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts, infrastructure, wsgi
 
 FLAVOR = "tiny"
 _ENVIRONMENT = {
@@ -28,8 +30,8 @@ def apis() -> list[daemon.Daemon]:
             "nova-metadata", "nova.wsgi.metadata", 8775, **_ENVIRONMENT
         ),
         hosts.CONTROLLER.service(
-            "images",
-            *(sys.executable, "-m", f"{__package__}.images"),
+            "glance",
+            *(sys.executable, "-m", f"{__package__}.glance"),
             ready=lambda: wsgi.answers(9292),
         ),
     ]
@@ -40,7 +42,7 @@ def _program(name: str, *queues: str) -> daemon.Daemon:
         name,
         layout.BIN / name,
         f"--config-file={layout.ETC}/nova.conf",
-        ready=lambda: stores.have_consumers(*queues),
+        ready=lambda: infrastructure.have_consumers(*queues),
         **_ENVIRONMENT,
     )
 

@@ -7,15 +7,10 @@ the WSGI application under gunicorn on the other host.
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon, servers
-from channelsvc.tests.cloud.lab import (
-    accounts,
-    hosts,
-    layout,
-    releases,
-    stores,
-    units,
-    wsgi,
-)
+from channelsvc.tests.cloud.lab import layout, releases
+from channelsvc.tests.cloud.lab.channels import units
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts, infrastructure, wsgi
 
 _INSTALLED = layout.STATE / "installed"
 _SETTINGS = "/etc/channelsvc/channelsvc.conf"
@@ -107,7 +102,7 @@ def _install() -> None:
         *("bash", "-ec", _filled("keystone.sh", hosts.CONTROLLER)),
     )
     accounts.user("admin").session.invalidate()  # The catalogue has changed.
-    stores.DATABASE.execute(_filled("database.sql", hosts.CONTROLLER))
+    infrastructure.DATABASE.execute(_filled("database.sql", hosts.CONTROLLER))
     for host in hosts.ALL:
         host.shell(
             f'cd "$1"\n{_filled("units.sh", host)}', str(layout.CHECKOUT)

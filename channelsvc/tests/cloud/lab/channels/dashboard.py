@@ -9,16 +9,11 @@ import urllib.request
 
 from channelsvc.sandbox import backends
 from channelsvc.tests import daemon, servers
-from channelsvc.tests.cloud.lab import (
-    accounts,
-    deployment,
-    guests,
-    hosts,
-    layout,
-    seal,
-    tenants,
-    wsgi,
-)
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.machines import hosts, namespaces
+from channelsvc.tests.cloud.lab.openstack import accounts, wsgi
+from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 PORT = 8000
 URL = f"http://controller:{PORT}"
@@ -70,7 +65,9 @@ def _install() -> None:
     virtualenv = layout.HORIZON_BIN.parent
     local = next(virtualenv.glob("lib/*/*/openstack_dashboard/local"), None)
     if not local:
-        raise seal.SealError("Horizon is missing: run tools/setup horizon")
+        raise namespaces.CloudError(
+            "Horizon is missing: run tools/setup horizon"
+        )
     _READY.unlink(missing_ok=True)
     if not _HOME.exists():
         # Only the cloud's own view of the virtualenv changes.
@@ -84,7 +81,7 @@ def _install() -> None:
 
 
 def show_demo(arguments: argparse.Namespace) -> None:
-    """Serve on a socket from outside the seal, with something to look at."""
+    """Serve on a socket of the real machine, with something to look at."""
     # Given one socket, gunicorn opens none itself.
     with socket.create_server((hosts.CONTROLLER.address, PORT)) as inside:
         inside.set_inheritable(True)

@@ -12,7 +12,7 @@ from channelsvc.tests import daemon
 from channelsvc.tests.cloud.lab import layout
 
 
-def open_the_way() -> None:
+def allow_other_users() -> None:
     """Cover each closed parent with one that holds only what is needed."""
     needed = {
         layout.CHECKOUT,

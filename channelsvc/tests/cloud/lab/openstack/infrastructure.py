@@ -3,7 +3,8 @@
 import json
 
 from channelsvc.tests import servers
-from channelsvc.tests.cloud.lab import accounts, layout, releases
+from channelsvc.tests.cloud.lab import layout, releases
+from channelsvc.tests.cloud.lab.openstack import accounts
 
 DATABASE = servers.MariaDB(
     layout.CONTROLLER_ADDRESS, directory=layout.STATE / "mariadb"

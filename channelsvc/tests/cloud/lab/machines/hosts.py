@@ -145,7 +145,7 @@ def _gateway_holder() -> daemon.Daemon:
     )
 
 
-def mute(device: str) -> str:
+def without_ip(device: str) -> str:
     """Return shell that keeps a host's own IP stack off a switch port."""
     return f"""
         echo 1 > /proc/sys/net/ipv6/conf/{device}/disable_ipv6
@@ -168,7 +168,7 @@ def create() -> None:
         host.shell(f"""
             ip address add {host.address}/24 dev management
             ip link set management up
-            {mute("provider")}
-            {mute(GATEWAY.rack)}
+            {without_ip("provider")}
+            {without_ip(GATEWAY.rack)}
         """)
     CONTROLLER.shell(f"ip address add {layout.BACKEND_ADDRESS}/32 dev lo")

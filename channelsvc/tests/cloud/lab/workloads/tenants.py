@@ -5,7 +5,9 @@ import os
 from typing import Any
 
 from channelsvc.sandbox import waiting
-from channelsvc.tests.cloud.lab import accounts, guests, hosts
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.workloads import guests
 
 _serial = itertools.count(1)
 

@@ -3,18 +3,15 @@
 import argparse
 import os
 
-from channelsvc.tests.cloud.lab import (
-    accounts,
-    demo,
-    deployment,
-    guests,
-    openstack,
-    seal,
-)
+from channelsvc.tests.cloud.lab import cloud, demo
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.machines import namespaces
+from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.workloads import guests
 
 
 def boot(arguments: argparse.Namespace) -> None:
-    openstack.boot()
+    cloud.boot()
 
 
 def deploy(arguments: argparse.Namespace) -> None:
@@ -39,7 +36,7 @@ def plug(arguments: argparse.Namespace) -> None:
         if arguments.network in (network["id"], network["name"])
     ]
     if len(networks) != 1:
-        raise seal.SealError(
+        raise namespaces.CloudError(
             f"{user.name} sees {len(networks)} networks called "
             f"{arguments.network!r}: give the id of one"
         )
@@ -64,9 +61,9 @@ def unplug(arguments: argparse.Namespace) -> None:
 
 
 def control(arguments: argparse.Namespace) -> None:
-    services = openstack.services()
+    services = cloud.services()
     if arguments.service not in services:
-        raise seal.SealError(
+        raise namespaces.CloudError(
             f"no service {arguments.service!r}: use {', '.join(services)}"
         )
     if arguments.command != "start":

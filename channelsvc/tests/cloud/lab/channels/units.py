@@ -9,7 +9,8 @@ import shlex
 import socket
 
 from channelsvc.tests import daemon, systemd
-from channelsvc.tests.cloud.lab import hosts, layout
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.machines import hosts
 
 
 def confinement(part: str) -> list[str]:

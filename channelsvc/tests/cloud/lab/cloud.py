@@ -1,4 +1,4 @@
-"""The whole cloud, seen from inside: boot it, stop and start its parts."""
+"""The whole cloud: boot it, and name the parts that stop and start."""
 
 from collections.abc import Callable
 import functools
@@ -6,18 +6,19 @@ import time
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon, servers
-from channelsvc.tests.cloud.lab import (
-    access,
-    deployment,
+from channelsvc.tests.cloud.lab import layout, releases
+from channelsvc.tests.cloud.lab.channels import deployment
+from channelsvc.tests.cloud.lab.machines import (
+    checkout_access,
     hosts,
+    namespaces,
+)
+from channelsvc.tests.cloud.lab.openstack import (
+    infrastructure,
     keystone,
-    layout,
     neutron,
     nova,
-    releases,
     schemas,
-    seal,
-    stores,
 )
 
 Service = daemon.Daemon | servers.Server
@@ -29,7 +30,7 @@ def backend() -> neutron.Neutron:
     try:
         return neutron.BACKENDS[(layout.STATE / "backend").read_text()]
     except FileNotFoundError:
-        raise seal.SealError(
+        raise namespaces.CloudError(
             "this runs only inside a test cloud: use tools/cloud"
         ) from None
 
@@ -49,11 +50,11 @@ def _agents() -> list[daemon.Daemon]:
 def services() -> dict[str, Service]:
     """Return what can be stopped and started, by name."""
     named = {each.name: each for each in (*_apis(), *_servers(), *_agents())}
-    cache = {"memcached": stores.MEMCACHED}
+    cache = {"memcached": infrastructure.MEMCACHED}
     return {
         **(cache if releases.current().like_kolla else {}),
-        "rabbitmq": stores.broker(),
-        "mariadb": stores.DATABASE,
+        "rabbitmq": infrastructure.broker(),
+        "mariadb": infrastructure.DATABASE,
         **named,
         **deployment.services(),
     }
@@ -72,21 +73,21 @@ def _await(condition: Callable[[], bool], what: str) -> None:
 def boot() -> None:
     began = time.monotonic()
 
-    def say(news: str) -> None:
-        print(f"[{time.monotonic() - began:3.0f} s] {news}", flush=True)
+    def say(step: str) -> None:
+        print(f"[{time.monotonic() - began:3.0f} s] {step}", flush=True)
 
     driver = backend()
-    access.open_the_way()
+    checkout_access.allow_other_users()
     hosts.create()
-    stores.broker().prepare()
-    stores.broker().launch()
+    infrastructure.broker().prepare()
+    infrastructure.broker().launch()
     if releases.current().like_kolla:
-        stores.MEMCACHED.start()
+        infrastructure.MEMCACHED.start()
     for host in hosts.ALL:
         host.start_switch()
     driver.prepare()
     keystone.write_keys()
-    schemas.start(stores.DATABASE)
+    schemas.start(infrastructure.DATABASE)
     say("MariaDB and Open vSwitch are up")
 
     for api in _apis():
@@ -95,7 +96,7 @@ def boot() -> None:
     keystone.populate()
     for api in _apis():
         api.wait()
-    stores.broker().wait()
+    infrastructure.broker().wait()
     say("RabbitMQ and the APIs are up")
 
     # A call sent before its queue exists is lost, and retried a minute later.

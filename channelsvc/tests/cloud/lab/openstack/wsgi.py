@@ -5,7 +5,8 @@ import urllib.error
 import urllib.request
 
 from channelsvc.tests import daemon
-from channelsvc.tests.cloud.lab import hosts, layout
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.machines import hosts
 
 
 def answers(port: int, host: hosts.Host = hosts.CONTROLLER) -> bool:

@@ -3,7 +3,8 @@
 from cryptography import fernet
 
 from channelsvc.tests import daemon, servers
-from channelsvc.tests.cloud.lab import accounts, layout, wsgi
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.openstack import accounts, wsgi
 
 CATALOGUE = {
     "network": "http://controller:9696",

@@ -38,7 +38,7 @@ if (($# > 2)); then
 fi
 mkdir -p /etc/channelsvc /var/lib/channelsvc
 cp --remove-destination {layout.ETC}/hosts /etc/hosts
-touch {layout.STATE}/sealed
+touch {layout.STATE}/namespaces-made
 sleep "$2" & wait
 """
 
@@ -49,11 +49,13 @@ def _closed_directories() -> list[pathlib.Path]:
     return [path for path in way if not path.stat().st_mode & stat.S_IXOTH]
 
 
-class SealError(Exception):
+class CloudError(Exception):
     """The state directory does not hold what the command needs."""
 
 
-class Seal:
+class Namespaces:
+    """One cloud, named by the directory of its state."""
+
     def __init__(self, state: pathlib.Path) -> None:
         self.state = state.resolve()
 
@@ -67,7 +69,7 @@ class Seal:
                 *_closed_directories(),
             ],
             self.state / "log",
-            ready=(self.state / "sealed").exists,
+            ready=(self.state / "namespaces-made").exists,
         )
 
     def create(
@@ -75,11 +77,11 @@ class Seal:
     ) -> None:
         """Make empty namespaces that end by themselves after `lifetime`."""
         if self._init().pid:
-            raise SealError(f"a cloud is running in {self.state}: run down")
+            raise CloudError(f"a cloud is running in {self.state}: run down")
         if (self.state / "backend").exists():
             shutil.rmtree(self.state)
         elif self.state.exists() and any(self.state.iterdir()):
-            raise SealError(f"{self.state} holds other files: name another")
+            raise CloudError(f"{self.state} holds other files: name another")
         self.state.mkdir(parents=True, exist_ok=True)
         (self.state / "backend").write_text(backend)
         (self.state / "openstack-release").write_text(release.name)
@@ -120,7 +122,7 @@ class Seal:
         """Run a command inside, from the checkout, in a clean environment."""
         pid = self._init().pid
         if not pid:
-            raise SealError(f"no cloud is running in {self.state}: run up")
+            raise CloudError(f"no cloud is running in {self.state}: run up")
         scripts = pathlib.Path(sys.executable).parent
         environment = {
             "PATH": f"{layout.COMMANDS}:{scripts}:{_SYSTEM_PATH}",

@@ -2,7 +2,9 @@
 
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
-from channelsvc.tests.cloud.lab import accounts, hosts, images, layout, nova
+from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts, glance, nova
 
 
 def boot_server(user: accounts.User, name: str, port_id: str) -> str:
@@ -10,7 +12,7 @@ def boot_server(user: accounts.User, name: str, port_id: str) -> str:
     identifier: str = user.compute.create(
         "server",
         name=name,
-        imageRef=images.IMAGE["id"],
+        imageRef=glance.IMAGE["id"],
         flavorRef=nova.FLAVOR,
         networks=[{"port": port_id}],
     )["id"]
@@ -54,7 +56,7 @@ class Guest(topology.Guest):
         hosts.CONTROLLER.shell(f"""
             ip link add {self._tap} type veth \
                 peer name eth0 address {self.mac} netns {self.name}
-            {hosts.mute(self._tap)}
+            {hosts.without_ip(self._tap)}
             ip netns exec {self.name} ethtool -K eth0 tx off
             ip netns exec {self.name} sh -c \
                 'echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad'

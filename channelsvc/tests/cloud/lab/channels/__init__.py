@@ -1,0 +1,1 @@
+"""The channel service and its panels, installed by the install guide."""

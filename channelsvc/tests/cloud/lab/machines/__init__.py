@@ -1,0 +1,1 @@
+"""The cloud's namespaces, its two hosts and their switches."""

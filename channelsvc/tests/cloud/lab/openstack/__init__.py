@@ -1,0 +1,1 @@
+"""OpenStack's own services, and the servers that they share."""

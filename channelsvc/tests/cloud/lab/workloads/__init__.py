@@ -1,0 +1,1 @@
+"""What tenants make in the cloud: networks, and guests on them."""
