@@ -4,7 +4,7 @@ import logging
 import time
 from typing import Any
 
-import kombu
+from kombu import messaging
 import oslo_messaging
 from oslo_messaging._drivers import impl_rabbit
 
@@ -50,7 +50,7 @@ class _Connection(impl_rabbit.Connection):
         def publish() -> None:
             # A returned message leaves its channel's confirmations astray.
             with self.connection.channel() as channel:
-                kombu.Producer(channel, on_return=self.on_return).publish(
+                messaging.Producer(channel, on_return=self.on_return).publish(
                     message,
                     exchange=_route(channel, exchange, topic),
                     routing_key=topic,

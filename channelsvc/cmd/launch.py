@@ -1,6 +1,7 @@
 """What every console script does around its own work."""
 
 from collections.abc import Callable, Sequence
+import importlib.util
 import logging
 import os
 import signal
@@ -9,7 +10,7 @@ import threading
 from typing import Protocol, TypeVar
 
 from oslo_config import cfg
-from oslo_log import handlers, log
+from oslo_log import log
 from oslo_service import systemd
 
 from channelsvc import conf as options
@@ -67,7 +68,7 @@ def _share_globally(conf: cfg.ConfigOpts) -> None:
 def _set_up_logging(conf: cfg.ConfigOpts) -> None:
     # Its handler would declare shared queues, and wait for the broker.
     conf.set_override("publish_errors", False)
-    if conf.use_journal and handlers.journal is None:
+    if conf.use_journal and not importlib.util.find_spec("systemd"):
         # systemd-python needs a compiler. A unit's stderr is the journal too.
         conf.set_override("use_journal", False)
         conf.set_override("use_stderr", True)

@@ -94,10 +94,9 @@ def check_neutron(conf: cfg.ConfigOpts) -> Result:
 def check_broker(conf: cfg.ConfigOpts) -> Result:
     """The broker must accept our queue options, and a conductor listen."""
     bus = transport.connect(conf)
-    where = conf.get_location("transport_url").location
-    if where == cfg.Locations.opt_default and (
-        conf.inventory.driver != "neutron"
-    ):
+    where = conf.get_location("transport_url")
+    unset = where and where.location == cfg.Locations.opt_default
+    if unset and conf.inventory.driver != "neutron":
         return Result(Code.SUCCESS, "None is set, as in a standalone service.")
     found = health.check(bus)
     if found.cause:

@@ -12,8 +12,7 @@ import threading
 from typing import Any, Protocol
 
 import amqp
-import kombu
-from kombu import exceptions
+from kombu import entity, exceptions, messaging
 from oslo_config import cfg
 import oslo_messaging
 from oslo_messaging._drivers import common
@@ -160,9 +159,9 @@ class _QueueListener:
         )
 
     def _consume(self, connection: Any, channel: Any) -> None:
-        kombu.Consumer(
+        messaging.Consumer(
             channel,
-            kombu.Queue(self._queue),
+            entity.Queue(self._queue),
             auto_declare=False,
             on_message=self._receive,
             prefetch_count=_PREFETCH,

@@ -5,6 +5,7 @@ import functools
 import logging
 import threading
 import time
+from typing import Any
 
 from keystoneauth1 import adapter, exceptions
 from oslo_config import cfg
@@ -33,7 +34,7 @@ _PLACEMENT_REMEDY = (
     "Placement does not let the account in [nova] look up servers; add "
     "'or role:service' to its policy placement:allocations:list"
 )
-_PLACEMENT = {
+_PLACEMENT: dict[str, Any] = {
     "service_type": "placement",
     "service_name": None,
     "endpoint_override": None,

@@ -57,4 +57,4 @@ def _reserve(holder: socket.socket, name: str) -> bool:
 
 def install() -> None:
     """Make this process's RabbitMQ drivers use :class:`QueueNames`."""
-    amqpdriver.QManager = QueueNames  # type: ignore[misc,assignment]
+    amqpdriver.QManager = QueueNames
