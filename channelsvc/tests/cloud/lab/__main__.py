@@ -105,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
         "--inside", action="store_true", help=argparse.SUPPRESS
     )
     parser.set_defaults(outer=_enter)
-    commands = parser.add_subparsers(dest="command", required=True)
+    verbs = parser.add_subparsers(dest="command", required=True)
 
     booting = argparse.ArgumentParser(add_help=False)
     booting.add_argument(
@@ -130,20 +130,20 @@ def _parser() -> argparse.ArgumentParser:
         default="admin",
     )
 
-    command = commands.add_parser("up", parents=[booting], help="boot a cloud")
+    command = verbs.add_parser("up", parents=[booting], help="boot a cloud")
     command.set_defaults(outer=_up, inner=commands.boot)
-    command = commands.add_parser("down", help="end it, and keep its logs")
+    command = verbs.add_parser("down", help="end it, and keep its logs")
     command.set_defaults(outer=_down)
-    command = commands.add_parser(
+    command = verbs.add_parser(
         "deploy", help="install and start the channel service in it"
     )
     command.set_defaults(inner=commands.deploy)
 
-    command = commands.add_parser(
+    command = verbs.add_parser(
         "demo", parents=[booting], help="boot a cloud, show the demo, end it"
     )
     command.set_defaults(outer=_demo, inner=commands.show_demo)
-    command = commands.add_parser(
+    command = verbs.add_parser(
         "dashboard", parents=[booting], help="boot a cloud, and serve Horizon"
     )
     command.add_argument(
@@ -151,31 +151,31 @@ def _parser() -> argparse.ArgumentParser:
     )
     command.add_argument("--socket", type=int, help=argparse.SUPPRESS)
     command.set_defaults(outer=_dashboard, inner=dashboard.show_demo)
-    command = commands.add_parser(
+    command = verbs.add_parser(
         "test", parents=[booting], help="boot a cloud, run its tests, end it"
     )
     command.add_argument("filters", nargs="*", metavar="REGEX")
     command.set_defaults(outer=_test)
 
-    command = commands.add_parser(
+    command = verbs.add_parser(
         "exec", parents=[acting], help="run a command or a shell, logged in"
     )
     command.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND")
     command.set_defaults(inner=commands.execute)
 
-    command = commands.add_parser(
+    command = verbs.add_parser(
         "plug", parents=[acting], help="boot a server, as netns NAME"
     )
     command.add_argument("name", type=_guest_name, metavar="NAME")
     command.add_argument("network", metavar="NETWORK")
     command.add_argument("--no-dhcp", action="store_true")
     command.set_defaults(inner=commands.plug)
-    command = commands.add_parser("unplug", help="delete a server and port")
+    command = verbs.add_parser("unplug", help="delete a server and port")
     command.add_argument("name", type=_guest_name, metavar="NAME")
     command.set_defaults(inner=commands.unplug)
 
     for verb in ("start", "stop", "restart"):
-        command = commands.add_parser(verb, help=f"{verb} one service")
+        command = verbs.add_parser(verb, help=f"{verb} one service")
         command.add_argument("service", metavar="SERVICE")
         command.set_defaults(inner=commands.control)
     return parser
