@@ -8,7 +8,7 @@ import sys
 
 from channelsvc.sandbox.demo import transcript
 from channelsvc.tests import daemon
-from channelsvc.tests.cloud.lab import cache, layout, releases
+from channelsvc.tests.cloud.lab import cache, commands, layout, releases
 from channelsvc.tests.cloud.lab.channels import dashboard
 from channelsvc.tests.cloud.lab.machines import namespaces
 from channelsvc.tests.cloud.lab.openstack import accounts, neutron
