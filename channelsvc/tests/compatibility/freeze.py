@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 
+from channelsvc.tests import stand_in
 from channelsvc.tests.compatibility import (
     comparison,
     examples,
@@ -20,7 +21,6 @@ from channelsvc.tests.compatibility import (
     transcript,
 )
 from channelsvc.tests.compatibility.control_plane import ControlPlane
-from channelsvc.tests.unit.conductor import stand_in
 
 
 def _write_json(path, document):

@@ -8,11 +8,9 @@ import socket
 
 from channelsvc import conf as options
 from channelsvc.agent.backends import resolver
-from channelsvc.agent.guests.metrics import BridgeCollector
 from channelsvc.agent.haproxy.statistics import Statistics
 from channelsvc.agent.monitoring import metrics
-from channelsvc.agent.sync import plan_file as saved
-from channelsvc.agent.sync import plan_store as store
+from channelsvc.agent.sync import plan_file, plan_store
 from channelsvc.api.server import Server
 from channelsvc.bridge import protocol as bridge
 from channelsvc.bridge.messages import journal
@@ -20,34 +18,41 @@ from channelsvc.bridge.messages.envelope import ReturnAddress
 from channelsvc.bridge.service import Bridge
 from channelsvc.conductor.service import Conductor
 from channelsvc.db import migration
-from channelsvc.host import framing as link
-from channelsvc.host import proxy_v2 as proxy_header
+from channelsvc.host import framing, proxy_v2
+from channelsvc.model.intent import kinds
+from channelsvc.model.intent.channel import ChannelSpec
 from channelsvc.model.wire import hint, plan, probe, report
 from channelsvc.relay.api import messages as relay
-from channelsvc.relay.api import snapshot as handover
+from channelsvc.relay.api import snapshot
 from channelsvc.relay.worker.admission import policy as admission
-from channelsvc.rpc import transport, wire
+from channelsvc.rpc import serialization, transport
 
 #: The messages of each control socket.
 MESSAGES = {
     "relay-control": [
-        relay.Change,
+        framing.Done,
+        framing.Refused,
+        relay.AddListeners,
         relay.Counters,
-        relay.Done,
         relay.GetCounters,
-        relay.GetHoldings,
-        relay.Holdings,
-        relay.Listen,
-        relay.Listening,
-        relay.NewsDelivered,
-        relay.NewsWanted,
-        relay.Refused,
+        relay.GetState,
+        relay.ListenersAdded,
+        relay.RefreshDone,
+        relay.RefreshRequest,
+        relay.RelayState,
+        relay.RelayUpdate,
         relay.Subscribe,
+        relay.Subscribed,
+        relay.UpdateApplied,
     ],
-    "relay-handover": [handover.Deeds, handover.Sessions, handover.TakeOver],
+    "relay-handover": [
+        snapshot.HandoverComplete,
+        snapshot.Sessions,
+        snapshot.TakeOver,
+    ],
     "bridge-control": [
         bridge.Attach,
-        bridge.Change,
+        bridge.BridgeUpdate,
         bridge.GetState,
         bridge.State,
     ],
@@ -65,7 +70,7 @@ SERVICES = {"api": Server, "conductor": Conductor}
 
 connect_bus = transport.connect
 sync_database = migration.sync
-write_payload = wire.dump
+write_payload = serialization.dump
 
 
 def configuration(path):
@@ -80,29 +85,34 @@ def write_message(message):
     """Return a message's bytes on a control socket."""
     ours, theirs = socket.socketpair()
     with ours, theirs, theirs.makefile("rb") as stream:
-        link.Link(ours, 10).send(message)
+        framing.FramedSocket(ours, 10).send(message)
         ours.shutdown(socket.SHUT_WR)
         return stream.read()
 
 
-def read_message(data, expected):
+def readers(name, wire_name):
+    """Return each class of a control socket that has this wire name."""
+    return [x for x in MESSAGES[name] if wire_name == x.WIRE_NAME]
+
+
+def read_message(data, kind):
     """Return the message in bytes that came by a control socket."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
         theirs.sendall(data)
-        return link.Link(ours, 10).receive(*expected)[0]
+        return framing.FramedSocket(ours, 10).receive(kind)[0]
 
 
 def _saved_plan(state_path):
-    held = store.Store(lambda *_: None)
+    held = plan_store.PlanStore(lambda *_: None)
     names = resolver.Resolver(30, lambda _: None)
-    return saved.SavedPlan(state_path, held, names), held, names
+    return plan_file.PlanFile(state_path, held, names), held, names
 
 
 def save_plan(state_path, answer, addresses):
     """Save a conductor's answer, and each name's addresses, as an agent."""
     file, held, names = _saved_plan(state_path)
-    held.accept(wire.load_plan(answer))
+    held.accept(serialization.load_plan(answer))
     held.mark_fresh()
     names.remember(addresses)
     names.want("any", addresses)
@@ -113,9 +123,11 @@ def load_plan(state_path, host_names):
     """Return what an agent holds once it has read its saved plan."""
     file, held, names = _saved_plan(state_path)
     file.load()
+    # A channel lacks the fields of other kinds, which a release had as empty.
+    empty = {x: ChannelSpec.model_fields[x].default for x in kinds.FIELDS}
     return {
         "channels": {
-            key: each.model_dump(mode="json")
+            key: empty | each.model_dump(mode="json")
             for key, each in held.channels.items()
         },
         "networks": {
@@ -136,7 +148,7 @@ def write_journal(path, begun, ended):
     with contextlib.closing(journal.Journal(path)) as calls:
         for bus, queue, message_id, deadline in begun:
             caller = ReturnAddress(queue, message_id)
-            calls.begin(journal.Entry(bus, caller, deadline))
+            calls.begin(journal.Call(bus, caller, deadline))
         for _, queue, message_id, _ in ended:
             calls.end(ReturnAddress(queue, message_id))
 
@@ -153,12 +165,12 @@ def write_proxy_header(reader, source, destination, channel, network, caller):
     """Return the relay's header for ``tcp``, ``udp`` or ``haproxy``."""
     identity = admission.Identity(*caller)
     if reader == "haproxy":
-        values = proxy_header.for_haproxy(
+        values = proxy_v2.for_haproxy(
             "ok", channel, network, identity, "guest"
         )
     else:
-        values = proxy_header.for_backend(channel, network, identity)
-    return proxy_header.build(source, destination, reader == "udp", values)
+        values = proxy_v2.for_backend(channel, network, identity)
+    return proxy_v2.build(source, destination, reader == "udp", values)
 
 
 def host_metrics(example_of):
@@ -167,5 +179,5 @@ def host_metrics(example_of):
         options.parse(options.new(), [], []),
         lambda: example_of(relay.Counters),
         lambda: example_of(Statistics),
-        [BridgeCollector(lambda: example_of(bridge.State))],
+        lambda: example_of(bridge.State),
     ).registry

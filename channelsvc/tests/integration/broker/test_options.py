@@ -7,10 +7,9 @@ import requests
 
 from channelsvc.db.observed import agents
 from channelsvc.rpc import conductor, transport
-from channelsvc.tests import api, servers
+from channelsvc.tests import api, servers, stand_in
 from channelsvc.tests.integration.broker import base
 from channelsvc.tests.integration.guest_rpc import harness
-from channelsvc.tests.unit.conductor import stand_in
 from channelsvc.tests.unit.conductor.test_static import BLUE_ID
 
 KOLLA_QUEUES = "".join(

@@ -46,16 +46,19 @@ class ControlSocketTest(base.TestCase):
             for line in release.read_lines(f"{name}.txt"):
                 prefix, body = line.strip().split(b" ", 1)
                 header = bytes.fromhex(prefix.decode())
-                message = internals.read_message(
-                    header + body, internals.MESSAGES[name]
-                )
-                data = internals.write_message(message)
-                length = struct.pack("!I", len(data) - len(header))
-                self.assertEqual(header[:4] + length, data[:8])
-                self.assertEqual(
-                    [],
-                    comparison.losses(json.loads(body), json.loads(data[8:])),
-                )
+                kinds = internals.readers(name, json.loads(body)["type"])
+                self.assertTrue(kinds, body)
+                for kind in kinds:
+                    self.check_message(kind, header, body)
+
+    def check_message(self, kind, header, body):
+        message = internals.read_message(header + body, kind)
+        data = internals.write_message(message)
+        length = struct.pack("!I", len(data) - len(header))
+        self.assertEqual(header[:4] + length, data[:8])
+        self.assertEqual(
+            [], comparison.losses(json.loads(body), json.loads(data[8:]))
+        )
 
     def test_between_agent_and_relay(self):
         self.check("relay-control")

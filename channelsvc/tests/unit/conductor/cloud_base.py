@@ -5,7 +5,8 @@ import fixtures
 from channelsvc.inventory import nova
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi
-from channelsvc.tests.unit.conductor import base, stand_in
+from channelsvc.tests import stand_in
+from channelsvc.tests.unit.conductor import base
 
 
 class CloudTestCase(base.DatabaseTestCase):

@@ -10,7 +10,8 @@ from channelsvc.inventory import neutron_api, notifications, nova
 from channelsvc.inventory.source import InventoryError
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
-from channelsvc.tests.unit.conductor import cloud_base, stand_in
+from channelsvc.tests import stand_in
+from channelsvc.tests.unit.conductor import cloud_base
 from channelsvc.tests.unit.conductor.base import new_id
 
 

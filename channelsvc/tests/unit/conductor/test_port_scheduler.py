@@ -4,7 +4,8 @@ from channelsvc.conductor.ports.port_reconciler import PortKeeper
 from channelsvc.conductor.ports.port_scheduler import Placer
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.inventory.source import InventoryError
-from channelsvc.tests.unit.conductor import cloud_base, stand_in
+from channelsvc.tests import stand_in
+from channelsvc.tests.unit.conductor import cloud_base
 
 BOTH = ("gateway1", "gateway2")
 

@@ -15,8 +15,8 @@ from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.model.diagnosis import HopName
 from channelsvc.model.observed.network import AddressPair
 from channelsvc.model.observed.traits import Traits
+from channelsvc.tests import stand_in
 from channelsvc.tests.unit.client import base
-from channelsvc.tests.unit.conductor import stand_in
 from channelsvc.tests.unit.conductor.base import network, new_id, port
 
 

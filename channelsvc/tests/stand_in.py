@@ -12,8 +12,7 @@ from urllib import parse
 
 import fixtures
 from keystoneauth1 import loading
-
-from channelsvc.tests.unit.conductor.base import new_id
+from oslo_utils import uuidutils
 
 
 class Cloud(fixtures.Fixture):
@@ -76,7 +75,10 @@ class Cloud(fixtures.Fixture):
         self.tamper = lambda request, answer: answer
 
     def add(self, collection, **fields):
-        item = {"id": new_id(), "project_id": "alice"} | fields
+        item = {
+            "id": uuidutils.generate_uuid(),
+            "project_id": "alice",
+        } | fields
         self.items[collection][item["id"]] = item
         return item
 
@@ -139,7 +141,10 @@ class Cloud(fixtures.Fixture):
             return 200, {"servers": found}
         if path.startswith("/placement/allocations/"):
             owner = self.allocations.get(path.rpartition("/")[2])
-            held = {"allocations": {new_id(): {}}, "project_id": owner}
+            held = {
+                "allocations": {uuidutils.generate_uuid(): {}},
+                "project_id": owner,
+            }
             return 200, held if owner else {"allocations": {}}
         name, _, key = path.removeprefix("/v2.0/").partition("/")
         name = name.replace("-", "_")
