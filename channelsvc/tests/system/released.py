@@ -77,4 +77,8 @@ if __name__ == "__main__":
         with Release():
             pass
     except fixtures.MultipleExceptions as errors:
-        sys.exit(str(errors.args[0][1]))
+        error = errors.args[0][1]
+        if not isinstance(error, MissingHistory):
+            raise
+        # The tests that need the release fail, and the others can still run.
+        print(error, file=sys.stderr)
