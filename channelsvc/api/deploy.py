@@ -12,7 +12,7 @@ from channelsvc.api.middleware import (
     body,
     faults,
     microversion,
-    observer,
+    request_log,
     url,
 )
 
@@ -44,7 +44,7 @@ def application(
     app = http_proxy_to_wsgi.HTTPProxyToWSGI(app, conf)
     app = faults.Faults(app)
     app = microversion.Microversion(app)
-    app = observer.RequestLog(
+    app = request_log.RequestLog(
         app, registry or prometheus_client.CollectorRegistry()
     )
     if conf.cors.allowed_origin:

@@ -14,8 +14,8 @@ from channelsvc.audit import Audit
 from channelsvc.conductor import lease
 from channelsvc.conductor.endpoint import Endpoint
 from channelsvc.conductor.loop import OUTAGES, Loop, first_line
-from channelsvc.conductor.ports.port_reconciler import PortKeeper
-from channelsvc.conductor.ports.port_scheduler import Placer
+from channelsvc.conductor.ports.port_reconciler import PortReconciler
+from channelsvc.conductor.ports.port_scheduler import PortScheduler
 from channelsvc.conductor.rpc_server import RpcServer
 from channelsvc.conductor.sync.file_poller import FilePoller
 from channelsvc.conductor.sync.inventory_sync import InventorySync, retried
@@ -62,8 +62,8 @@ class Conductor:
         self._database = database = Database(conf)
         hints = AgentClient(transport)
         self._audit = Audit(conf, "conductor")
-        mirror = InventorySync(source, database, hints, self._audit)
-        self._refresher = Refresher(lambda ids: mirror.copy(ids).answered())
+        sync = InventorySync(source, database, hints, self._audit)
+        self._refresher = Refresher(lambda ids: sync.copy(ids).answered())
         endpoint = Endpoint(database, source, self._refresher)
         self._server = RpcServer(
             lambda: bus.server(
@@ -75,32 +75,34 @@ class Conductor:
 
         self._follower: FilePoller | NeutronPoller
         if isinstance(source, StaticInventory):
-            self._follower = FilePoller(source, database, mirror)
+            self._follower = FilePoller(source, database, sync)
         else:
             self._follower = NeutronPoller(
                 source,
                 database,
-                mirror,
+                sync,
                 options.poll_interval,
                 options.idle_poll_interval,
             )
             if options.notification_topic:
                 self._notifications = notifications.listener(conf, self._heard)
 
-        keeper = PortKeeper(ports, database, mirror) if ports else None
-        placer = Placer(keeper, database, hints, options.poll_interval)
+        reconciler = PortReconciler(ports, database, sync) if ports else None
+        scheduler = PortScheduler(
+            reconciler, database, hints, options.poll_interval
+        )
         self._lease = lease.Lease(database, conf.host, conf.state_path)
         self._loops = [
             Loop("renew the lease", self._renew_lease, lease.RENEW_INTERVAL),
             self._when_leading("follow the inventory", self._follower),
-            self._when_leading("place ports", placer),
+            self._when_leading("place ports", scheduler),
             self._when_leading(
                 "check stored objects",
-                UnreadableScan(database, mirror, hints, self._audit),
+                UnreadableScan(database, sync, hints, self._audit),
             ),
             Loop(
                 "forget unbound servers",
-                mirror.forget_unbound_servers,
+                sync.forget_unbound_servers,
                 _SWEEP_INTERVAL,
             ),
         ]

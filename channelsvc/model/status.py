@@ -30,7 +30,7 @@ _NO_SITE = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Carrier:
+class HostState:
     """A host that carries a binding's network, and what it last said."""
 
     host: str
@@ -64,7 +64,7 @@ class BindingStatus(Model):
 def derive(
     binding: Binding,
     channel: Channel,
-    carriers: Sequence[Carrier],
+    carriers: Sequence[HostState],
     obstacle: str = "",
     show_hosts: bool = False,
 ) -> BindingStatus:
@@ -155,7 +155,7 @@ def _unserved(binding: Binding, channel: Channel) -> BindingStatus | None:
 
 
 def _on_host(
-    binding: Binding, channel: Channel, carrier: Carrier
+    binding: Binding, channel: Channel, carrier: HostState
 ) -> HostStatus:
     report = carrier.report
     status: Status

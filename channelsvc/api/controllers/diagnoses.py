@@ -28,7 +28,7 @@ def show(context: RequestContext, binding_id: str, query: GuestQuery) -> Reply:
     """
     if query.port_id and query.server_id:
         raise errors.Invalid("server_id: give it or port_id, but not both")
-    case = gathering.gather(
+    facts = gathering.gather(
         context, binding_id, query.port_id, query.server_id
     )
-    return Reply(hops.diagnose(case))
+    return Reply(hops.diagnose(facts))

@@ -1,49 +1,49 @@
 """The hops that the database decides: sharing, approval and binding."""
 
-from channelsvc.api.diagnosis.facts import Case, Finding, openstack
+from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
 
 
-def sharing(case: Case) -> Finding:
-    if not case.binding.withdrawn:
+def sharing(facts: Facts) -> Finding:
+    if not facts.binding.withdrawn:
         return Finding("passed", "the network's project may use the channel")
     return Finding(
         "failed",
         "the channel is no longer shared with the network's project",
         "the channel's owner can share it",
         openstack(
-            "channel add project", case.channel.id, case.binding.project_id
+            "channel add project", facts.channel.id, facts.binding.project_id
         ),
     )
 
 
-def approval(case: Case) -> Finding:
-    if case.binding.decision == "approved":
+def approval(facts: Facts) -> Finding:
+    if facts.binding.decision == "approved":
         return Finding("passed", "the binding is approved")
     return Finding(
         "failed",
         "the channel's owner rejected the binding"
-        if case.binding.decision == "rejected"
+        if facts.binding.decision == "rejected"
         else "the binding is waiting for approval",
         "the channel's owner can approve it",
-        openstack("channel binding approve", case.binding.id),
+        openstack("channel binding approve", facts.binding.id),
     )
 
 
-def binding(case: Case) -> Finding:
-    if unreadable := case.binding.unreadable or case.channel.unreadable:
+def binding(facts: Facts) -> Finding:
+    if unreadable := facts.binding.unreadable or facts.channel.unreadable:
         return Finding("failed", unreadable)
-    if not case.channel.enabled:
+    if not facts.channel.enabled:
         return Finding(
             "failed",
             "the channel is disabled",
             "its owner can enable it",
-            case.edit_channel("--enable"),
+            facts.edit_channel("--enable"),
         )
-    if conflict := case.binding.conflict:
+    if conflict := facts.binding.conflict:
         return Finding(
             "failed",
-            conflict if case.sees_network else "its port is taken",
+            conflict if facts.sees_network else "its port is taken",
             "unbind the other channel, or bind this one in port mode",
-            case.rebind("--mode", "port"),
+            facts.rebind("--mode", "port"),
         )
     return Finding("passed", "the channel is bound, and enabled")

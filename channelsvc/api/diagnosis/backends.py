@@ -3,81 +3,81 @@
 from collections.abc import Iterable
 
 from channelsvc.api.diagnosis import hosts
-from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
+from channelsvc.api.diagnosis.facts import Facts, Finding, listed, openstack
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.probe import Attempt, Probe
 
 _NONE = Finding("not_applicable", "an rpc channel has no backends")
 
 
-def name(case: Case) -> Finding:
-    if not case.channel.backends:
+def name(facts: Facts) -> Finding:
+    if not facts.channel.backends:
         return _NONE
     faults = {
-        f"{backend}: {cause}" if case.sees_backends else cause: host
-        for host, probe in case.probes.items()
+        f"{backend}: {cause}" if facts.sees_backends else cause: host
+        for host, probe in facts.probes.items()
         for backend, cause in probe.unresolved.items()
     }
     if not faults:
-        if any(probe.resolving for probe in case.probes.values()):
+        if any(probe.resolving for probe in facts.probes.values()):
             return Finding("unchecked", "a name is still being looked up")
-        return hosts.unprobed(case) or Finding(
+        return hosts.unprobed(facts) or Finding(
             "passed", "every backend has an address that may be used"
         )
-    troubled = [host for host, x in case.probes.items() if x.unresolved]
-    fatal = any(not case.probes[host].attempts for host in troubled)
+    troubled = [host for host, x in facts.probes.items() if x.unresolved]
+    fatal = any(not facts.probes[host].attempts for host in troubled)
     remedy = "the channel's owner must correct the backends, or their DNS"
-    command = case.edit_channel("--backend", "HOST:PORT")
-    if case.sees_backends and any("may use" in each for each in faults):
+    command = facts.edit_channel("--backend", "HOST:PORT")
+    if facts.sees_backends and any("may use" in each for each in faults):
         remedy = "correct the backends, or have an admin delegate their range"
         command = openstack(
             "channel quota set",
-            case.channel.project_id,
+            facts.channel.project_id,
             "--add-backend-cidr",
             "CIDR",
         )
     return Finding(
         "failed" if fatal else "warning",
-        f"on {case.where(troubled)}, {'no' if fatal else 'not every'} backend "
-        f"has an address: {listed(sorted(faults), '; ')}",
+        f"on {facts.where(troubled)}, {'no' if fatal else 'not every'} "
+        f"backend has an address: {listed(sorted(faults), '; ')}",
         remedy,
         command,
     )
 
 
-def connection(case: Case) -> Finding:
-    if not case.channel.backends:
+def connection(facts: Facts) -> Finding:
+    if not facts.channel.backends:
         return _NONE
     remedy = (
         "the channel's owner must start the backend, open the way to it from "
         "that host, or correct its address"
     )
-    if found := _faults(case, "connection", "be reached"):
-        command = case.edit_channel("--backend", "HOST:PORT")
+    if found := _faults(facts, "connection", "be reached"):
+        command = facts.edit_channel("--backend", "HOST:PORT")
         return found._replace(remedy=remedy, command=command)
-    if missing := _untried(case):
+    if missing := _untried(facts):
         return missing
-    if case.channel.protocol == "udp":
+    if facts.channel.protocol == "udp":
         return Finding(
             "unchecked",
             "UDP has no connection to try, and real traffic has not shown a "
             "backend to be down",
         )
-    over = " over TCP" if case.channel.protocol == "tcp_udp" else ""
+    over = " over TCP" if facts.channel.protocol == "tcp_udp" else ""
     return Finding(
         "passed",
-        f"every backend answers{over} from {case.where([*case.probes])}",
+        f"every backend answers{over} from {facts.where([*facts.probes])}",
     )
 
 
-def tls(case: Case) -> Finding:
-    kind = case.channel.kind
+def tls(facts: Facts) -> Finding:
+    kind = facts.channel.kind
     if not (isinstance(kind, kinds.Http) and kind.http and kind.http.tls):
         return Finding("not_applicable", "the channel does not use TLS")
-    if found := _faults(case, "tls", "complete a TLS handshake"):
-        causes = " ".join(each.detail for each in _attempts(case))
+    if found := _faults(facts, "tls", "complete a TLS handshake"):
+        causes = " ".join(each.detail for each in _attempts(facts))
         options: list[str]
-        if not case.sees_backends:
+        if not facts.sees_backends:
             remedy, options = "look at the details", []
         elif "not for the name" in causes:
             remedy = "name what the certificate names"
@@ -96,25 +96,25 @@ def tls(case: Case) -> Finding:
             options = ["--backend", "https://HOST:PORT"]
         return found._replace(
             remedy=f"the channel's owner must {remedy}",
-            command=case.edit_channel(*options)
+            command=facts.edit_channel(*options)
             if options
             else openstack(
-                "channel diagnose", case.channel.id, case.binding.scope_id
+                "channel diagnose", facts.channel.id, facts.binding.scope_id
             ),
         )
-    if any(each.failed for each in _attempts(case)):
+    if any(each.failed for each in _attempts(facts)):
         return Finding("unchecked", "not every backend could be reached")
-    return _untried(case) or Finding(
+    return _untried(facts) or Finding(
         "passed", "every backend's certificate is trusted"
     )
 
 
-def _attempts(case: Case) -> list[Attempt]:
-    return [each for probe in case.probes.values() for each in probe.attempts]
+def _attempts(facts: Facts) -> list[Attempt]:
+    return [each for probe in facts.probes.values() for each in probe.attempts]
 
 
-def _untried(case: Case) -> Finding | None:
-    for probe in case.probes.values():
+def _untried(facts: Facts) -> Finding | None:
+    for probe in facts.probes.values():
         if not probe.attempts:
             return Finding("unchecked", "there is no address to try")
         if probe.untried:
@@ -123,23 +123,23 @@ def _untried(case: Case) -> Finding | None:
                 "the backends have more addresses and ports than a probe "
                 "tries; no fault showed in those that it did",
             )
-    return hosts.unprobed(case)
+    return hosts.unprobed(facts)
 
 
-def _faults(case: Case, step: str, action: str) -> Finding | None:
+def _faults(facts: Facts, step: str, action: str) -> Finding | None:
     failures = {
         host: failed
-        for host, probe in case.probes.items()
+        for host, probe in facts.probes.items()
         if (failed := [x for x in probe.attempts if x.failed == step])
     }
     if not failures:
         return None
-    fatal = any(_cut_off(case.probes[x], failures[x], step) for x in failures)
+    fatal = any(_cut_off(facts.probes[x], failures[x], step) for x in failures)
     detail = (
-        f"from {case.where([*failures])}, "
+        f"from {facts.where([*failures])}, "
         f"{'no' if fatal else 'not every'} backend can {action}"
     )
-    if case.sees_backends:
+    if facts.sees_backends:
         causes = {
             f"{each.host} port {each.port}: {each.detail}"
             for failed in failures.values()

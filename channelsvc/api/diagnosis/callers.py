@@ -2,33 +2,33 @@
 
 import ipaddress
 
-from channelsvc.api.diagnosis.facts import Case, Finding, openstack
+from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
 from channelsvc.api.diagnosis.guest import NO_NETWORK
 from channelsvc.model.observed import identity as rules
 from channelsvc.model.observed.identity import Caller
 from channelsvc.model.observed.network import Network, Port
 
 
-def identity(case: Case) -> Finding:
-    if not case.binding.network_id:
+def identity(facts: Facts) -> Finding:
+    if not facts.binding.network_id:
         return NO_NETWORK
-    if _required(case) == "network" and not case.binding.port_ids:
+    if _required(facts) == "network" and not facts.binding.port_ids:
         return Finding("passed", "every guest of the network may call")
-    if not case.sees_network or (network := case.network) is None:
+    if not facts.sees_network or (network := facts.network) is None:
         return Finding("unchecked", "the network's ports are not yours to see")
     callers = {each.prefix: each for each in rules.callers(network)}
-    ports = [port for port in network.ports if _meant(case, port)]
+    ports = [port for port in network.ports if _meant(facts, port)]
     if not ports:
-        if not (case.names_guest or case.binding.port_ids):
+        if not (facts.names_guest or facts.binding.port_ids):
             return Finding("unchecked", "the network has no guest's port")
-        return _unknown(case)
-    refused = [port for port in ports if not _admitted(case, callers, port)]
+        return _unknown(facts)
+    refused = [port for port in ports if not _admitted(facts, callers, port)]
     if not refused:
-        who = "the guest" if case.names_guest else "each admitted port"
+        who = "the guest" if facts.names_guest else "each admitted port"
         return Finding(
-            "passed", f"{who} proves its {_required(case)}, as required"
+            "passed", f"{who} proves its {_required(facts)}, as required"
         )
-    found = _explain(case, network, callers, refused[0])
+    found = _explain(facts, network, callers, refused[0])
     if len(ports) == 1:
         return found
     return found._replace(
@@ -38,14 +38,14 @@ def identity(case: Case) -> Finding:
     )
 
 
-def _unknown(case: Case) -> Finding:
-    if not case.names_guest:
+def _unknown(facts: Facts) -> Finding:
+    if not facts.names_guest:
         return Finding(
             "failed",
             "none of the ports that the binding admits is on the network",
             "admit one that is",
             openstack(
-                "channel binding set", case.binding.id, "--port", "PORT"
+                "channel binding set", facts.binding.id, "--port", "PORT"
             ),
         )
     return Finding(
@@ -53,24 +53,26 @@ def _unknown(case: Case) -> Finding:
         "the inventory has no such port on this network, so its traffic "
         "would prove only the network",
         "plug the port in, or list it in the inventory file",
-        openstack("server start", case.server_id or "SERVER")
-        if case.guest
+        openstack("server start", facts.server_id or "SERVER")
+        if facts.guest
         else "",
     )
 
 
-def _required(case: Case) -> str:
+def _required(facts: Facts) -> str:
     return (
-        "instance" if case.channel.protocol == "rpc" else case.channel.require
+        "instance"
+        if facts.channel.protocol == "rpc"
+        else facts.channel.require
     )
 
 
-def _meant(case: Case, port: Port) -> bool:
-    if port_id := case.port_id or (case.guest and case.guest.id):
+def _meant(facts: Facts, port: Port) -> bool:
+    if port_id := facts.port_id or (facts.guest and facts.guest.id):
         return port.id == port_id
-    if case.server_id:
-        return port.instance_id == case.server_id
-    return port.id in (case.binding.port_ids or [port.id])
+    if facts.server_id:
+        return port.instance_id == facts.server_id
+    return port.id in (facts.binding.port_ids or [port.id])
 
 
 def _sources(port: Port) -> list[str]:
@@ -91,23 +93,23 @@ def _caller(callers: dict[str, Caller], port: Port) -> Caller:
     )
 
 
-def _admitted(case: Case, callers: dict[str, Caller], port: Port) -> bool:
-    caller, required = _caller(callers, port), _required(case)
-    if case.binding.port_ids and caller.port_id not in case.binding.port_ids:
+def _admitted(facts: Facts, callers: dict[str, Caller], port: Port) -> bool:
+    caller, required = _caller(callers, port), _required(facts)
+    if facts.binding.port_ids and caller.port_id not in facts.binding.port_ids:
         return False
     return required == "network" or bool(getattr(caller, f"{required}_id"))
 
 
 def _explain(
-    case: Case, network: Network, callers: dict[str, Caller], port: Port
+    facts: Facts, network: Network, callers: dict[str, Caller], port: Port
 ) -> Finding:
-    if case.binding.port_ids and port.id not in case.binding.port_ids:
+    if facts.binding.port_ids and port.id not in facts.binding.port_ids:
         return Finding(
             "failed",
             f"port {port.id} is not one that the binding admits",
             "admit it",
             openstack(
-                "channel binding set", case.binding.id, "--add-port", port.id
+                "channel binding set", facts.binding.id, "--add-port", port.id
             ),
         )
     caller = _caller(callers, port)
@@ -119,7 +121,7 @@ def _explain(
             "could pose as it",
             "an admin can add the owner to [inventory] trusted_projects, or "
             "the channel's owner can require less",
-            case.edit_channel("--require", "network"),
+            facts.edit_channel("--require", "network"),
         )
     if caller.port_id:
         return Finding(
@@ -133,8 +135,8 @@ def _explain(
             "an admin should check [nova] in the conductor's settings; or "
             "the channel's owner can require less",
             ""
-            if case.channel.protocol == "rpc"
-            else case.edit_channel("--require", "port"),
+            if facts.channel.protocol == "rpc"
+            else facts.edit_channel("--require", "port"),
         )
     # Where only the project is in doubt, a port of the same one is harmless.
     rivals = sorted(
@@ -148,7 +150,7 @@ def _explain(
         "failed",
         f"{short}: it has no address that is its own alone",
         "give it one, or the channel's owner can require less",
-        case.edit_channel("--require", "network"),
+        facts.edit_channel("--require", "network"),
     )
 
 

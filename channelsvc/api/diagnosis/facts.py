@@ -10,7 +10,7 @@ from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.network import Network
 from channelsvc.model.observed.traits import Traits
-from channelsvc.model.status import Carrier
+from channelsvc.model.status import HostState
 from channelsvc.model.wire.probe import GuestPort, Probe
 
 _LISTED = 5
@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 @dataclasses.dataclass
-class Case:
+class Facts:
     """A hop must show nothing that the three ``sees_`` fields forbid."""
 
     binding: Binding
@@ -34,7 +34,7 @@ class Case:
     sees_backends: bool
     sees_hosts: bool
     sees_network: bool
-    carriers: list[Carrier]
+    carriers: list[HostState]
     obstacle: str
     #: Those that guests dial.
     addresses: list[str]

@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 
-from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
+from channelsvc.api.diagnosis.facts import Facts, Finding, listed, openstack
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.wire.probe import GuestPort, SecurityRule
@@ -17,20 +17,20 @@ _SOURCE_PORTS = 32768, 65535
 _NUMBERS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
 
 
-def route(case: Case) -> Finding:
-    if not case.binding.network_id:
+def route(facts: Facts) -> Finding:
+    if not facts.binding.network_id:
         return NO_NETWORK
-    if case.guest_unread:
-        return Finding("unchecked", case.guest_unread)
-    if (port := case.guest) is None:
+    if facts.guest_unread:
+        return Finding("unchecked", facts.guest_unread)
+    if (port := facts.guest) is None:
         return Finding(
             "failed",
             "the guest has no port on this network",
             "attach it, or diagnose the network that it is on",
             openstack(
                 "server add network",
-                case.server_id or "SERVER",
-                case.binding.network_id,
+                facts.server_id or "SERVER",
+                facts.binding.network_id,
             ),
         )
     if not port.enabled:
@@ -47,48 +47,48 @@ def route(case: Case) -> Finding:
             "start its server",
             openstack("server start", port.server_id or "SERVER"),
         )
-    if case.binding.mode == "port":
-        return _to_port(case, port)
-    return _to_link_local(case, port)
+    if facts.binding.mode == "port":
+        return _to_port(facts, port)
+    return _to_link_local(facts, port)
 
 
-def _to_port(case: Case, port: GuestPort) -> Finding:
-    if not case.addresses:
+def _to_port(facts: Facts, port: GuestPort) -> Finding:
+    if not facts.addresses:
         return Finding("unchecked", "the binding has no address yet")
-    if any(_inside(x, s.cidr) for x in case.addresses for s in port.subnets):
+    if any(_inside(x, s.cidr) for x in facts.addresses for s in port.subnets):
         return Finding("passed", "the binding's address is on its subnet")
-    rebind = case.rebind(
+    rebind = facts.rebind(
         "--subnet", port.subnets[0].id if port.subnets else "SUBNET"
     )
     # Policy hides a subnet's segment, but Neutron gives each subnet a host
     # route to every subnet of the other segments.
     beyond = [cidr for subnet in port.subnets for cidr in subnet.host_routes]
-    if case.traits.segmented and any(
-        _inside(each, cidr) for each in case.addresses for cidr in beyond
+    if facts.traits.segmented and any(
+        _inside(each, cidr) for each in facts.addresses for cidr in beyond
     ):
         return Finding(
             "failed",
-            f"{listed(case.addresses)} is on another segment of the routed "
+            f"{listed(facts.addresses)} is on another segment of the routed "
             "network, and a binding serves only its own",
             "bind on the guest's subnet",
             rebind,
         )
     routed = [cidr for subnet in port.subnets for cidr in subnet.routed_to]
-    if any(_inside(each, cidr) for each in case.addresses for cidr in routed):
+    if any(_inside(each, cidr) for each in facts.addresses for cidr in routed):
         return Finding("passed", "a router joins its subnet to the binding's")
     return Finding(
         "failed",
-        f"no router joins the guest's subnet to {listed(case.addresses)}",
+        f"no router joins the guest's subnet to {listed(facts.addresses)}",
         "add one, or bind on the guest's subnet",
         rebind,
     )
 
 
-def _to_link_local(case: Case, port: GuestPort) -> Finding:
-    port_mode = case.rebind("--mode", "port")
+def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
+    port_mode = facts.rebind("--mode", "port")
     subnets = [each for each in port.subnets if ":" not in each.cidr]
     if not subnets:
-        if LINK_LOCAL_IPV6 in case.addresses:
+        if LINK_LOCAL_IPV6 in facts.addresses:
             return Finding("passed", f"{LINK_LOCAL_IPV6} needs no route")
         return Finding(
             "failed",
@@ -109,7 +109,7 @@ def _to_link_local(case: Case, port: GuestPort) -> Finding:
         )
     if not routed and any(
         each.report and each.report.cause == "isolated_subnet"
-        for each in case.carriers
+        for each in facts.carriers
     ):
         return Finding(
             "failed",
@@ -159,14 +159,14 @@ def _to_link_local(case: Case, port: GuestPort) -> Finding:
     )
 
 
-def security_group(case: Case) -> Finding:
-    if not case.binding.network_id:
+def security_group(facts: Facts) -> Finding:
+    if not facts.binding.network_id:
         return NO_NETWORK
-    if (port := case.guest) is None:
-        return Finding("unchecked", case.guest_unread or "there is no port")
+    if (port := facts.guest) is None:
+        return Finding("unchecked", facts.guest_unread or "there is no port")
     if not port.port_security:
         return Finding("passed", "port security is off, so none applies")
-    if not case.sees_guest:
+    if not facts.sees_guest:
         return Finding("unchecked", "its groups are another project's")
     if port.rules is None:
         return Finding(
@@ -181,23 +181,23 @@ def security_group(case: Case) -> Finding:
             "put it in one",
             openstack("port set", "--security-group", "default", port.id),
         )
-    if (address := _dialled(case, port)) is None:
+    if (address := _dialled(facts, port)) is None:
         return Finding("unchecked", "the binding has no address for the guest")
-    return _by_rules(case, port, port.rules, address)
+    return _by_rules(facts, port, port.rules, address)
 
 
 def _by_rules(
-    case: Case, port: GuestPort, rules: list[SecurityRule], address: str
+    facts: Facts, port: GuestPort, rules: list[SecurityRule], address: str
 ) -> Finding:
     needs = [
         ("egress", transport, (number, number))
-        for transport in case.channel.kind.transports
-        for number in case.channel.ports
+        for transport in facts.channel.kind.transports
+        for number in facts.channel.ports
     ]
     if not port.stateful:
         needs += [
             ("ingress", transport, _SOURCE_PORTS)
-            for transport in case.channel.kind.transports
+            for transport in facts.channel.kind.transports
         ]
     blocked, doubtful = [], False
     for direction, transport, ports in needs:
@@ -241,10 +241,10 @@ def _by_rules(
     )
 
 
-def _dialled(case: Case, port: GuestPort) -> str | None:
+def _dialled(facts: Facts, port: GuestPort) -> str | None:
     """Return the address that the guest would dial: IPv4 if it can."""
-    addresses = case.addresses
-    if case.binding.mode == "link_local":
+    addresses = facts.addresses
+    if facts.binding.mode == "link_local":
         addresses = [LINK_LOCAL_IPV4, LINK_LOCAL_IPV6]
     families = {_ethertype(subnet.cidr) for subnet in port.subnets}
     usable = [each for each in addresses if _ethertype(each) in families]

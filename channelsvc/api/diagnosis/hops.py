@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from channelsvc.api.diagnosis import admission, backends, callers, guest, hosts
-from channelsvc.api.diagnosis.facts import Case, Finding
+from channelsvc.api.diagnosis.facts import Facts, Finding
 from channelsvc.model.diagnosis import Diagnosis, Hop, HopName
 
-_Checks = dict[HopName, Callable[[Case], Finding]]
+_Checks = dict[HopName, Callable[[Facts], Finding]]
 
 _ADMISSION: _Checks = {
     "sharing": admission.sharing,
@@ -28,13 +28,13 @@ _SERVICE: _Checks = {
 _UNSERVED = Finding("unchecked", "the binding is not served")
 
 
-def diagnose(case: Case) -> Diagnosis:
-    found = {name: check(case) for name, check in _ADMISSION.items()}
+def diagnose(facts: Facts) -> Diagnosis:
+    found = {name: check(facts) for name, check in _ADMISSION.items()}
     for name, check in _SERVICE.items():
-        found[name] = check(case) if case.served else _UNSERVED
+        found[name] = check(facts) if facts.served else _UNSERVED
     hops = [Hop(name=name, **each._asdict()) for name, each in found.items()]
     return Diagnosis(
-        binding_id=case.binding.id,
+        binding_id=facts.binding.id,
         fault=next((hop.name for hop in hops if hop.result == "failed"), None),
         hops=hops,
     )

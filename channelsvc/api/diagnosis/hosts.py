@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from channelsvc.api.diagnosis.facts import Case, Finding, listed, openstack
-from channelsvc.model.status import Carrier
+from channelsvc.api.diagnosis.facts import Facts, Finding, listed, openstack
+from channelsvc.model.status import HostState
 from channelsvc.model.wire import causes
 from channelsvc.model.wire.report import BindingReport
 
@@ -34,39 +34,39 @@ _LIMITS = {
 }
 
 
-def agent(case: Case) -> Finding:
-    if not case.carriers:
+def agent(facts: Facts) -> Finding:
+    if not facts.carriers:
         return Finding("unchecked", "no host carries the network")
     for state, words in (
         ("missing", "no agent has ever reported from"),
         ("silent", "the agent has stopped reporting from"),
     ):
-        if hosts := [x.host for x in case.carriers if x.agent == state]:
+        if hosts := [x.host for x in facts.carriers if x.agent == state]:
             return Finding(
                 "failed",
-                f"{words} {case.where(hosts)}",
+                f"{words} {facts.where(hosts)}",
                 "an admin must start it there, or else delete the agent of a "
                 "retired host",
                 "systemctl restart channelsvc-agent",
             )
-    hosts = [each.host for each in case.carriers]
-    return Finding("passed", f"the agent reports from {case.where(hosts)}")
+    hosts = [each.host for each in facts.carriers]
+    return Finding("passed", f"the agent reports from {facts.where(hosts)}")
 
 
-def site(case: Case) -> Finding:
-    if case.obstacle:
-        return _obstacle(case)
-    if case.carriers:
-        what = "server is" if case.binding.link else "network has a site"
-        return _on_each(case, _site, f"the {what} on")
-    if case.binding.link:
+def site(facts: Facts) -> Finding:
+    if facts.obstacle:
+        return _obstacle(facts)
+    if facts.carriers:
+        what = "server is" if facts.binding.link else "network has a site"
+        return _on_each(facts, _site, f"the {what} on")
+    if facts.binding.link:
         return Finding(
             "failed",
             "no agent has found the server on its host",
             "start it; if it runs, an admin must check that host's agent",
-            openstack("server start", case.binding.scope_id),
+            openstack("server start", facts.binding.scope_id),
         )
-    if case.binding.mode == "port":
+    if facts.binding.mode == "port":
         return _unplaced("the binding's Neutron port is being set up")
     return Finding(
         "failed",
@@ -78,20 +78,20 @@ def site(case: Case) -> Finding:
     )
 
 
-def listener(case: Case) -> Finding:
-    return _on_each(case, _listener, "the binding is served on")
+def listener(facts: Facts) -> Finding:
+    return _on_each(facts, _listener, "the binding is served on")
 
 
-def limits(case: Case) -> Finding:
-    if case.binding.link:
+def limits(facts: Facts) -> Finding:
+    if facts.binding.link:
         return Finding(
             "unchecked", "the bridge slows a fast guest down, and is not asked"
         )
-    probes = case.probes.values()
+    probes = facts.probes.values()
     own = {each for probe in probes for each in probe.limits_hit or ()}
     nearby = {each for probe in probes for each in probe.limits_hit_nearby}
     if not (own or nearby):
-        if missing := unprobed(case):
+        if missing := unprobed(facts):
             return missing
         if any(probe.limits_hit is None for probe in probes):
             return Finding(
@@ -108,61 +108,61 @@ def limits(case: Case) -> Finding:
         "slow the guests down, or have the channel's owner allow more"
         if flags
         else "an admin must raise that ceiling in the host's [relay] options",
-        case.edit_channel(*flags) if flags else "",
+        facts.edit_channel(*flags) if flags else "",
     )
 
 
-def unprobed(case: Case) -> Finding | None:
+def unprobed(facts: Facts) -> Finding | None:
     """Say why a hop that needs probes cannot pass, if it cannot."""
-    if not case.unprobed:
-        return None if case.probes else _NO_REPORT
-    excuses = listed(sorted(set(case.unprobed.values())), "; ")
+    if not facts.unprobed:
+        return None if facts.probes else _NO_REPORT
+    excuses = listed(sorted(set(facts.unprobed.values())), "; ")
     return Finding(
         "unchecked",
-        f"there is no probe from {case.where([*case.unprobed])}: {excuses}",
+        f"there is no probe from {facts.where([*facts.unprobed])}: {excuses}",
     )
 
 
 def _on_each(
-    case: Case,
-    judge: Callable[[Case, Carrier], Finding | None],
+    facts: Facts,
+    judge: Callable[[Facts, HostState], Finding | None],
     success: str,
 ) -> Finding:
     """Return the worst of the hosts' findings; None is a host's pass."""
     found = {
-        each.host: judge(case, each) if each.agent == "alive" else _NO_REPORT
-        for each in case.carriers
+        each.host: judge(facts, each) if each.agent == "alive" else _NO_REPORT
+        for each in facts.carriers
     }
     for result in "failed", "unchecked":
         for worst in found.values():
             if worst and worst.result == result:
-                hosts = case.where([x for x in found if found[x] == worst])
+                hosts = facts.where([x for x in found if found[x] == worst])
                 detail = worst.detail
                 if worst is _NO_REPORT:
                     detail = "the agent is not reporting"
                 return worst._replace(detail=f"on {hosts}: {detail}")
     if not found:
         return _NO_REPORT
-    return Finding("passed", f"{success} {case.where([*found])}")
+    return Finding("passed", f"{success} {facts.where([*found])}")
 
 
-def _site(case: Case, carrier: Carrier) -> Finding | None:
+def _site(facts: Facts, carrier: HostState) -> Finding | None:
     if not carrier.has_site:
         return _failure(
-            case,
+            facts,
             "Neutron has not made its metadata namespace; check its metadata "
             "agent, or bind in port mode",
             "needs_port_mode",
         )
     report = carrier.report
-    if report is None and case.binding.mode == "port":
+    if report is None and facts.binding.mode == "port":
         return Finding("unchecked", "the gateway has yet to report on it")
     if report and report.cause == "isolated_subnet":
         # Whether that concerns one guest is for the route hop to say.
-        if case.guest:
+        if facts.guest:
             return None
-        return _failure(case, report.detail, "needs_port_mode")
-    if report is None or report.addresses or case.binding.link:
+        return _failure(facts, report.detail, "needs_port_mode")
+    if report is None or report.addresses or facts.binding.link:
         # A host counts as a carrier because it has found the namespace.
         return None
     # A report holds only its gravest fault, which may be one of a later hop.
@@ -170,42 +170,42 @@ def _site(case: Case, carrier: Carrier) -> Finding | None:
         return Finding("unchecked", "the agent names no address")
     if report.cause in (*_UNITS, *_TOO_OLD, "agent_too_old"):
         return Finding("unchecked", "the agent has not got that far")
-    return _failure(case, report.detail, report.cause)
+    return _failure(facts, report.detail, report.cause)
 
 
-def _listener(case: Case, carrier: Carrier) -> Finding | None:
+def _listener(facts: Facts, carrier: HostState) -> Finding | None:
     report = carrier.report
-    if (of_site := _site(case, carrier)) and of_site.result == "failed":
+    if (of_site := _site(facts, carrier)) and of_site.result == "failed":
         return Finding("unchecked", "there is no site to listen in")
-    if report is None or not _current(case, report):
-        return _failure(case, "the latest change is not applied yet")
+    if report is None or not _current(facts, report):
+        return _failure(facts, "the latest change is not applied yet")
     if report.state == "serving" or report.cause == "isolated_subnet":
         return None
     if report.cause != "backends":
         return _failure(
-            case, report.detail or "it cannot be served", report.cause
+            facts, report.detail or "it cannot be served", report.cause
         )
     if report.state == "partial":
         return None
     return Finding("unchecked", "the agent reports only on the backends")
 
 
-def _current(case: Case, report: BindingReport) -> bool:
-    wanted = case.binding.revision, case.channel.revision
+def _current(facts: Facts, report: BindingReport) -> bool:
+    wanted = facts.binding.revision, facts.channel.revision
     return (report.revision, report.channel_revision) == wanted
 
 
-def _failure(case: Case, detail: str, cause: str = "") -> Finding:
+def _failure(facts: Facts, detail: str, cause: str = "") -> Finding:
     """Give a fault on a host the remedy for its ``causes.Cause``."""
     if cause in _UNITS:
         remedy = "an admin must start it on that host"
         command = f"systemctl restart {_UNITS[cause]}"
     elif cause == "port_in_use":
         remedy = "the channel's owner can move it to another port"
-        command = case.edit_channel("--port", "PORT")
-    elif cause == "needs_port_mode" and case.binding.mode != "port":
+        command = facts.edit_channel("--port", "PORT")
+    elif cause == "needs_port_mode" and facts.binding.mode != "port":
         remedy = "port mode does not need the link-local address"
-        command = case.rebind("--mode", "port")
+        command = facts.rebind("--mode", "port")
     elif cause in _TOO_OLD:
         remedy = f"an admin must upgrade {_TOO_OLD[cause]} on that host"
         command = openstack("channel agent list")
@@ -218,16 +218,16 @@ def _failure(case: Case, detail: str, cause: str = "") -> Finding:
     return Finding("failed", detail, remedy, command)
 
 
-def _obstacle(case: Case) -> Finding:
+def _obstacle(facts: Facts) -> Finding:
     """Give a fault that a conductor found its remedy."""
-    detail = case.obstacle
-    if case.binding.mode != "port":
-        return _failure(case, detail, "needs_port_mode")
+    detail = facts.obstacle
+    if facts.binding.mode != "port":
+        return _failure(facts, detail, "needs_port_mode")
     if detail == causes.NO_NEUTRON:
-        remedy, command = "bind on the link-local address", case.rebind()
+        remedy, command = "bind on the link-local address", facts.rebind()
     elif detail == causes.PORT_LOST:
         remedy = "bind again, which may change the address"
-        command = case.rebind("--mode", "port")
+        command = facts.rebind("--mode", "port")
     elif detail in (causes.NO_GATEWAY, causes.NO_GATEWAY_REACHES):
         remedy = "an admin must run an agent with [agent] gateway = true"
         command = openstack("channel agent list", "--gateway")

@@ -11,7 +11,7 @@ from channelsvc.db.observed.placements import Placement
 from channelsvc.db.tables import intent
 from channelsvc.inventory.neutron_api import Refused
 from channelsvc.inventory.own_ports import OwnPort, OwnPorts
-from channelsvc.model.observed.gateway_pool import Fleet
+from channelsvc.model.observed.gateway_pool import GatewayPool
 from channelsvc.model.observed.network import Network
 from channelsvc.model.observed.traits import Traits
 from channelsvc.model.wire import causes
@@ -26,15 +26,15 @@ REFUSAL_MEMORY = 300.0
 _NO_ADDRESS = "its Neutron port has no address; give the network a subnet"
 
 
-class PortKeeper:
+class PortReconciler:
     """Every method may raise ``InventoryError``, and may then be repeated."""
 
     def __init__(
-        self, ports: OwnPorts, database: Database, mirror: InventorySync
+        self, ports: OwnPorts, database: Database, sync: InventorySync
     ) -> None:
         self._ports = ports
         self._database = database
-        self._mirror = mirror
+        self._sync = sync
         # For each binding, when each gateway may next be tried.
         self._refusals: dict[str, dict[str, float]] = {}
 
@@ -72,16 +72,16 @@ class PortKeeper:
             self._ports.delete(port.id)
         self._refusals.pop(binding_id, None)
 
-    def successors(self, placed: Placement, fleet: Fleet) -> list[str]:
+    def successors(self, placed: Placement, pool: GatewayPool) -> list[str]:
         """Return the gateways that a port should now be moved to, if any."""
         refusals = self._refusals.get(placed.binding_id, {})
         return [
             host
-            for host in fleet.successors(placed.host or "")
-            if refusals.get(host, 0) <= fleet.now
+            for host in pool.successors(placed.host or "")
+            if refusals.get(host, 0) <= pool.now
         ]
 
-    def tend(self, placed: Placement, fleet: Fleet) -> Placement:
+    def tend(self, placed: Placement, pool: GatewayPool) -> Placement:
         """Create, adopt or move a binding's port; return how it now stands."""
         blank = Placement(placed.binding_id, placed.network_id)
         if placed.port:
@@ -92,7 +92,7 @@ class PortKeeper:
             # Neutron would not give it one when a subnet is added.
             self._ports.delete(port.id)
             return dataclasses.replace(blank, fault=_NO_ADDRESS)
-        port, refusal = self._bind(port, placed, fleet)
+        port, refusal = self._bind(port, placed, pool)
         if port is None:
             # Making it again would leave the network undeletable.
             LOG.warning("The port of binding %s is gone", placed.binding_id)
@@ -108,9 +108,7 @@ class PortKeeper:
             fault = _NO_ADDRESS
         elif port.host is None:
             fault = refusal or (
-                causes.NO_GATEWAY_REACHES
-                if fleet.live()
-                else causes.NO_GATEWAY
+                causes.NO_GATEWAY_REACHES if pool.live() else causes.NO_GATEWAY
             )
         if port.host and port.host != placed.host:
             LOG.info("Binding %s is now on %s", placed.binding_id, port.host)
@@ -132,7 +130,7 @@ class PortKeeper:
         )
 
     def _bind(
-        self, port: OwnPort | None, placed: Placement, fleet: Fleet
+        self, port: OwnPort | None, placed: Placement, pool: GatewayPool
     ) -> tuple[OwnPort | None, str]:
         """Bind to the first host that works: only Neutron knows which do.
 
@@ -142,14 +140,12 @@ class PortKeeper:
         if (port := self._without_stray_address(port, placed)) is None:
             return None, ""
         holder = placed.host or port.host
-        hosts = self.successors(
-            dataclasses.replace(placed, host=holder), fleet
-        )
+        hosts = self.successors(dataclasses.replace(placed, host=holder), pool)
         if holder:
             # If no other can take it, the holder may return, or never left.
             hosts.append(holder)
         if port.host is None:
-            hosts += fleet.live()
+            hosts += pool.live()
         refusal = ""
         for host in dict.fromkeys(hosts):
             if port.host != host:
@@ -168,7 +164,7 @@ class PortKeeper:
             if port.host == host:
                 break
             refusals = self._refusals.setdefault(placed.binding_id, {})
-            refusals[host] = fleet.now + REFUSAL_MEMORY
+            refusals[host] = pool.now + REFUSAL_MEMORY
         return port, refusal
 
     def _without_stray_address(
@@ -195,7 +191,7 @@ class PortKeeper:
             network = networks.get(connection, network_id)
         if len(_plan(port, network).addresses) == len(port.addresses):
             return network
-        return next(iter(self._mirror.copy([network_id]).networks), None)
+        return next(iter(self._sync.copy([network_id]).networks), None)
 
 
 def _matches(

@@ -17,7 +17,7 @@ from channelsvc.db.engine import Database
 from channelsvc.db.observed import agents, networks, placements
 from channelsvc.db.observed.placements import Placement
 from channelsvc.inventory.neutron_api import Refused
-from channelsvc.model.observed.gateway_pool import Fleet
+from channelsvc.model.observed.gateway_pool import GatewayPool
 from channelsvc.model.wire import causes
 from channelsvc.model.wire.hint import Hint
 from channelsvc.rpc.agent import AgentClient
@@ -25,19 +25,19 @@ from channelsvc.rpc.agent import AgentClient
 _AT_ONCE = 4
 
 
-class Placer:
+class PortScheduler:
     def __init__(
         self,
-        keeper: port_reconciler.PortKeeper | None,
+        reconciler: port_reconciler.PortReconciler | None,
         database: Database,
         hints: AgentClient,
         poll_interval: float,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """:param keeper: None where there is no Neutron."""
+        """:param reconciler: None where there is no Neutron."""
         #: Seconds between steps. Most cost a few queries and nothing else.
-        self.interval = 0.5 if keeper else 2.0
-        self._keeper = keeper
+        self.interval = 0.5 if reconciler else 2.0
+        self._reconciler = reconciler
         self._database = database
         self._hints = hints
         self._poll_interval = poll_interval
@@ -53,34 +53,34 @@ class Placer:
 
     def step(self) -> bool:
         """Tend the bindings that have waited longest; tell if any had."""
-        if self._keeper and self._poll_is_due(self._audited_at):
-            self._suspect |= self._keeper.audit()
+        if self._reconciler and self._poll_is_due(self._audited_at):
+            self._suspect |= self._reconciler.audit()
             self._audited_at = self._clock()
         with self._database.reading() as connection:
             wanted = placements.wanted(connection)
             placed = placements.find(connection)
             gateways = agents.gateways(connection) if wanted else {}
         load = collections.Counter(each.host for each in placed.values())
-        fleet = Fleet(gateways, load, self._clock())
+        pool = GatewayPool(gateways, load, self._clock())
         due = [
             key
             for key in wanted.keys() | placed.keys()
             if key not in wanted
             or key not in placed
-            or self._needs_work(placed[key], fleet)
+            or self._needs_work(placed[key], pool)
         ]
         if not due:
             return False
         due.sort(key=lambda key: self._tried_at.get(key, 0))
         jobs = []
-        with futures.ThreadPoolExecutor(_AT_ONCE, "placer") as pool:
+        with futures.ThreadPoolExecutor(_AT_ONCE, "ports") as executor:
             for key in due[:_AT_ONCE]:
-                self._tried_at[key] = fleet.now
+                self._tried_at[key] = pool.now
                 before = placed.get(key) or Placement(key, wanted[key])
                 jobs.append(
-                    pool.submit(self._settle, before, fleet)
+                    executor.submit(self._settle, before, pool)
                     if key in wanted
-                    else pool.submit(self._retire, before)
+                    else executor.submit(self._retire, before)
                 )
         for job in jobs:
             job.result()
@@ -91,26 +91,26 @@ class Placer:
             0 <= self._clock() - last < self._poll_interval
         )
 
-    def _needs_work(self, placed: Placement, fleet: Fleet) -> bool:
+    def _needs_work(self, placed: Placement, pool: GatewayPool) -> bool:
         if placed.lost:
             return False
         if placed.binding_id in self._suspect:
             return True
-        if placed.fault == causes.NO_GATEWAY and fleet.live():
+        if placed.fault == causes.NO_GATEWAY and pool.live():
             return True
-        if placed.fault or self._keeper is None:
+        if placed.fault or self._reconciler is None:
             return self._poll_is_due(self._tried_at.get(placed.binding_id))
-        return bool(self._keeper.successors(placed, fleet))
+        return bool(self._reconciler.successors(placed, pool))
 
-    def _settle(self, before: Placement, fleet: Fleet) -> None:
+    def _settle(self, before: Placement, pool: GatewayPool) -> None:
         key = before.binding_id
         # If this fails half-way, SQL may look right while Neutron is not.
         self._suspect.add(key)
-        if self._keeper is None:
+        if self._reconciler is None:
             after = Placement(key, before.network_id, fault=causes.NO_NEUTRON)
         else:
             try:
-                after = self._keeper.tend(before, fleet)
+                after = self._reconciler.tend(before, pool)
             except Refused as error:
                 after = dataclasses.replace(before, fault=str(error))
         if after != before:
@@ -118,8 +118,8 @@ class Placer:
         self._suspect.discard(key)
 
     def _retire(self, placed: Placement) -> None:
-        if self._keeper:
-            self._keeper.remove(placed.binding_id)
+        if self._reconciler:
+            self._reconciler.remove(placed.binding_id)
         self._hints.notify(retried(self._record)(placed, None))
         self._suspect.discard(placed.binding_id)
         del self._tried_at[placed.binding_id]

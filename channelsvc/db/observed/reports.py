@@ -155,7 +155,7 @@ def statuses(
 
 def hosts_of(
     connection: sa.Connection, binding: Binding
-) -> tuple[list[status.Carrier], str]:
+) -> tuple[list[status.HostState], str]:
     """Return the hosts that should serve a binding, and why none could."""
     return _Hosts(connection, [binding], time.time()).of(binding)
 
@@ -214,7 +214,7 @@ class _Hosts:
             x.host: x for x in agent_queries.find(connection, query)
         }
 
-    def of(self, binding: Binding) -> tuple[list[status.Carrier], str]:
+    def of(self, binding: Binding) -> tuple[list[status.HostState], str]:
         if binding.mode == "link_local":
             obstacle = self.obstacles.get(binding.scope_id, "")
             return self.carrying(binding), obstacle
@@ -223,7 +223,7 @@ class _Hosts:
         hosts = [placement.host] if placement.host else []
         return [self.carrier(x, binding.id) for x in hosts], placement.fault
 
-    def carrying(self, binding: Binding) -> list[status.Carrier]:
+    def carrying(self, binding: Binding) -> list[status.HostState]:
         sited = {
             host
             for host, anchor in self._sites[binding.scope_id]
@@ -237,7 +237,9 @@ class _Hosts:
             if carrier.agent != "alive":
                 carriers.append(carrier)
             elif not idle:
-                carriers.append(status.Carrier(host, "alive", has_site=False))
+                carriers.append(
+                    status.HostState(host, "alive", has_site=False)
+                )
         return carriers
 
     def _counts(self, agent: Agent | None, anchor: str) -> bool:
@@ -248,11 +250,11 @@ class _Hosts:
             return agent.alive(self._now)
         return self._now - agent.reported_at < RETIRED_AFTER
 
-    def carrier(self, host: str, binding_id: str) -> status.Carrier:
+    def carrier(self, host: str, binding_id: str) -> status.HostState:
         agent = self._agents.get(host)
         if agent is None:
-            return status.Carrier(host, "missing")
-        state = status.Carrier(
+            return status.HostState(host, "missing")
+        state = status.HostState(
             host, "alive" if agent.alive(self._now) else "silent"
         )
         if (document := self._reports.get((host, binding_id))) is None:

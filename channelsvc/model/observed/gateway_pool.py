@@ -7,7 +7,7 @@ from channelsvc.model.observed.agent import Agent
 
 
 @dataclasses.dataclass(frozen=True)
-class Fleet:
+class GatewayPool:
     #: The agents that offer to be gateways, alive or not, by host.
     gateways: Mapping[str, Agent]
     #: How many ports each host holds.

@@ -62,5 +62,5 @@ class Receipt(Model):
 
     #: The conductors have missed something: send a full report at once.
     send_full: bool = False
-    #: Seconds between heartbeats that the size of the fleet calls for.
+    #: Seconds between heartbeats that the number of hosts calls for.
     least_interval: int = 0

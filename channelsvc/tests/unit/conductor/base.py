@@ -105,14 +105,14 @@ class DatabaseTestCase(base.TestCase):
 
     def use(self, source):
         self.source = source
-        self.mirror = InventorySync(
+        self.sync = InventorySync(
             source, self.database, self.hints, self.hints, self.clock
         )
 
     def put(self, *some):
         """Copy networks into SQL, and return the first."""
         self.source.update((each.id, each) for each in some)
-        self.mirror.copy([each.id for each in some])
+        self.sync.copy([each.id for each in some])
         return some[0]
 
     def stored(self, network_id):

@@ -26,5 +26,5 @@ class CloudTestCase(base.DatabaseTestCase):
         self.use(NeutronInventory(self.api, servers, ["operator"], self.clock))
 
     def read(self, network_id):
-        self.mirror.copy([network_id])
+        self.sync.copy([network_id])
         return self.stored(network_id)

@@ -178,7 +178,7 @@ class PlanTest(base.DatabaseTestCase):
         self.bind(blue.id)
         [first] = self.plan(BLUE).networks
         del self.source[blue.id]
-        self.mirror.copy([blue.id])
+        self.sync.copy([blue.id])
         self.assertEqual([], self.bindings_of(blue.id))
         self.assertEqual(["channel.binding.delete"], self.hints.events)
         self.assertGreater(self.hints.changes[-1].revision, first.revision)
@@ -221,12 +221,12 @@ class PlanTest(base.DatabaseTestCase):
             self.assertIsNone(networks.summary(connection, server_id))
         self.assertEqual("alice", project_id)
         binding = self.bind(None, server_id=server_id)
-        self.mirror.copy([server_id])
-        self.mirror.forget_unbound_servers()
+        self.sync.copy([server_id])
+        self.sync.forget_unbound_servers()
         [served] = self.plan(f"server:{server_id}").networks
         self.assertEqual(server_id, served.bindings[0].server_id)
         self.unbind(binding)
-        self.mirror.forget_unbound_servers()
+        self.sync.forget_unbound_servers()
         with self.database.writing() as connection:
             self.assertEqual([], networks.lock(connection, [server_id]))
 
@@ -256,7 +256,7 @@ class InventorySyncTest(base.DatabaseTestCase):
                 return stale.read(network_ids, previous)
 
             self.source.read = overtaken
-            self.mirror.copy([old.id])
+            self.sync.copy([old.id])
             self.assertEqual(new, self.stored(old.id))
 
     def test_a_copy_made_under_a_wrong_clock_is_replaced(self):

@@ -1,7 +1,7 @@
 """Ports of ``port`` mode bindings, through outages and interruptions."""
 
-from channelsvc.conductor.ports.port_reconciler import PortKeeper
-from channelsvc.conductor.ports.port_scheduler import Placer
+from channelsvc.conductor.ports.port_reconciler import PortReconciler
+from channelsvc.conductor.ports.port_scheduler import PortScheduler
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.inventory.source import InventoryError
 from channelsvc.tests import stand_in
@@ -10,11 +10,15 @@ from channelsvc.tests.unit.conductor import cloud_base
 BOTH = ("gateway1", "gateway2")
 
 
-class PlacerTestCase(cloud_base.CloudTestCase):
+class PortSchedulerTestCase(cloud_base.CloudTestCase):
     def restart(self):
         super().restart()
-        keeper = PortKeeper(OwnPorts(self.api), self.database, self.mirror)
-        self.placer = Placer(keeper, self.database, self.hints, 10, self.clock)
+        reconciler = PortReconciler(
+            OwnPorts(self.api), self.database, self.sync
+        )
+        self.scheduler = PortScheduler(
+            reconciler, self.database, self.hints, 10, self.clock
+        )
 
     def run_for(self, seconds, *reporting):
         """Let time pass, while some gateways report every 10 s."""
@@ -22,7 +26,7 @@ class PlacerTestCase(cloud_base.CloudTestCase):
             self.clock.now += 10 if index else 0
             for host in reporting:
                 self.report(host, gateway=True)
-            while self.placer.step():
+            while self.scheduler.step():
                 pass
 
     def served(self):
@@ -49,7 +53,7 @@ class PlacerTestCase(cloud_base.CloudTestCase):
         self.assertIn(cause, status.detail)
 
 
-class PlacerTest(PlacerTestCase):
+class PortSchedulerTest(PortSchedulerTestCase):
     def setUp(self):
         super().setUp()
         self.blue = self.read(self.cloud.add_network()).id
@@ -159,7 +163,7 @@ class PlacerTest(PlacerTestCase):
         self.api.create_port = stalled
         for host in BOTH:
             self.report(host, gateway=True)
-        self.placer.step()
+        self.scheduler.step()
         first, spare = self.ports
         self.assertEqual([first], [each.id for each in self.served().values()])
         self.run_for(10, *BOTH)
@@ -224,12 +228,14 @@ class PlacerTest(PlacerTestCase):
         self.assertEqual(1300, self.served()["gateway1"].mtu)
 
     def test_without_neutron_the_status_says_why(self):
-        self.placer = Placer(None, self.database, self.hints, 10, self.clock)
+        self.scheduler = PortScheduler(
+            None, self.database, self.hints, 10, self.clock
+        )
         self.run_for(10, *BOTH)
         self.assert_error("needs Neutron")
 
 
-class RoutedNetworkTest(PlacerTestCase):
+class RoutedNetworkTest(PortSchedulerTestCase):
     """Each gateway is on a segment of its own."""
 
     def setUp(self):

@@ -1,4 +1,4 @@
-"""Sharing and rationing the reads that callers wait for."""
+"""Sharing and rate limiting the reads that callers wait for."""
 
 import queue
 import threading
@@ -37,7 +37,7 @@ class RefreshTest(plain.TestCase):
         self.assertEqual(["red"], refresher.refresh(["red"], LONG))
         self.assertEqual([["red"]], list(began.queue))
 
-    def test_a_network_has_a_ration_of_its_own(self):
+    def test_a_network_has_a_rate_limit_of_its_own(self):
         refresher = self.start(lambda network_ids: network_ids)
         for _ in range(refresh.BURST):
             self.assertEqual(["blue"], refresher.refresh(["blue"], LONG))

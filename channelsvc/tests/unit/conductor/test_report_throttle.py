@@ -1,4 +1,4 @@
-"""What receipts ask of a large fleet."""
+"""What receipts ask of many hosts."""
 
 from channelsvc.conductor import report_throttle
 from channelsvc.model.wire.report import Report
@@ -26,7 +26,7 @@ class ReportThrottleTest(base.DatabaseTestCase):
                 [self.receipt(True).send_full for _ in range(most + 1)],
             )
 
-    def test_heartbeats_slow_as_the_fleet_grows_but_not_a_gateways(self):
+    def test_heartbeats_slow_as_hosts_are_added_but_not_a_gateways(self):
         self.assertEqual(0, self.receipt().least_interval)
         for number in range(2 * report_throttle.HEARTBEATS_PER_SECOND):
             self.report(f"node{number}")

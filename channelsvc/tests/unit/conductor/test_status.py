@@ -134,7 +134,7 @@ class StatusTest(base.DatabaseTestCase):
             len(self.statements(lambda: self.statuses(page))),
         )
 
-    def test_a_report_with_no_news_writes_one_row(self):
+    def test_a_report_with_no_change_writes_one_row(self):
         self.says("node1")
         for send in self.report, lambda: self.says("node1"):
             writes = [

@@ -7,8 +7,8 @@ import typing
 import fixtures
 
 from channelclient import diagnosis, errors
-from channelsvc.conductor.ports.port_reconciler import PortKeeper
-from channelsvc.conductor.ports.port_scheduler import Placer
+from channelsvc.conductor.ports.port_reconciler import PortReconciler
+from channelsvc.conductor.ports.port_scheduler import PortScheduler
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.own_ports import OwnPorts
@@ -123,23 +123,27 @@ class CommandTest(base.ApiTestCase):
         cloud.configure(self.conf)
         neutron = NeutronApi(self.conf)
         self.use(NeutronInventory(neutron, None, [], self.clock))
-        keeper = PortKeeper(OwnPorts(neutron), self.database, self.mirror)
-        placer = Placer(keeper, self.database, self.hints, 10, self.clock)
+        reconciler = PortReconciler(
+            OwnPorts(neutron), self.database, self.sync
+        )
+        scheduler = PortScheduler(
+            reconciler, self.database, self.hints, 10, self.clock
+        )
         green = cloud.add_network(name="green", dhcp=False)
         on_ovn = {"binding:vif_details": {"bound_drivers": {"0": "ovn"}}}
         guest = cloud.add_port(green, **on_ovn)
-        self.mirror.copy([green])
+        self.sync.copy([green])
         self.offer()
         self.cli("bind web green")
 
         def placing(words):
-            while placer.step():
+            while scheduler.step():
                 pass
             return self.fault("site", words, "web green", "admin")
 
         self.fault("agent", "ever reported from node1", "web green", "admin")
         del cloud.items["ports"][guest["id"]]
-        self.mirror.copy([green])
+        self.sync.copy([green])
         self.mend(placing("no subnet of the network has DHCP"))
         self.assertIn("--gateway", placing("no gateway agent is running"))
         cloud.reachable = set()

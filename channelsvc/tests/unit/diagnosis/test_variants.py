@@ -1,14 +1,14 @@
 """The rarer variants of hops. Whole-system tests cause the usual ones."""
 
 from channelsvc.api.diagnosis import guest, hosts
-from channelsvc.api.diagnosis.facts import Case
+from channelsvc.api.diagnosis.facts import Facts
 from channelsvc.model.intent import history
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.observed.network import Network
 from channelsvc.model.observed.traits import Traits
-from channelsvc.model.status import Carrier
+from channelsvc.model.status import HostState
 from channelsvc.model.wire import causes
 from channelsvc.model.wire.probe import (
     GuestPort,
@@ -56,7 +56,7 @@ def case(mode="link_local", address="169.254.169.254", **fields):
         "subnets": [subnet()],
         "security_groups": ["g"],
     }
-    found = Case(binding, channel, False, False, True, [], "", [address])
+    found = Facts(binding, channel, False, False, True, [], "", [address])
     found.guest, found.sees_guest = GuestPort(**port | fields), True
     return found
 
@@ -109,7 +109,7 @@ class GuestTest(base.TestCase):
                 state="partial",
                 cause="isolated_subnet",
             )
-            each.carriers = [Carrier("node1", "alive", report)]
+            each.carriers = [HostState("node1", "alive", report)]
             hops = hosts.site, hosts.listener, guest.route
             return [hop(each).result for hop in hops]
 
@@ -208,7 +208,7 @@ class HostTest(base.TestCase):
                 cause=cause,
                 addresses=["10.0.0.5"],
             )
-            placed.carriers = [Carrier("node1", "alive", report)]
+            placed.carriers = [HostState("node1", "alive", report)]
             self.assertEqual(command, hosts.listener(placed).command)
 
     def test_the_relays_counts_say_nothing_of_a_link(self):

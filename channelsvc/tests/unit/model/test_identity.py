@@ -86,7 +86,7 @@ class IdentityTest(base.TestCase):
             one.id, look_up("fe80::f816:3eff:fe00:1", one).port_id
         )
 
-    def test_one_unknown_mac_leaves_no_witness(self):
+    def test_one_unknown_mac_leaves_none_listed(self):
         other = port(2, pairs=["10.0.0.1"], mac_address=None)
         self.assertEqual([], look_up("10.0.0.1", port(1), other).macs)
 

@@ -77,7 +77,7 @@ class EditTest(base.DatabaseTestCase):
         source = static.StaticInventory(self.path, self.clock)
         self.use(source)
         self.follower = FilePoller(
-            source, self.database, self.mirror, self.clock
+            source, self.database, self.sync, self.clock
         )
         self.follower.step()
         self.bind(RED_ID)

@@ -238,7 +238,7 @@ class PollTest(cloud_base.CloudTestCase):
     def setUp(self):
         super().setUp()
         self.follower = NeutronPoller(
-            self.source, self.database, self.mirror, 10, 600, self.clock
+            self.source, self.database, self.sync, 10, 600, self.clock
         )
 
     def after(self, seconds):

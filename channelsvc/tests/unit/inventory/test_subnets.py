@@ -3,8 +3,7 @@
 from channelsvc.inventory.guest_ports import GuestPorts
 from channelsvc.inventory.source import InventoryError
 from channelsvc.model.observed.traits import Traits
-from channelsvc.tests.unit.conductor import cloud_base
-from channelsvc.tests.unit.conductor import test_port_scheduler as test_placer
+from channelsvc.tests.unit.conductor import cloud_base, test_port_scheduler
 
 ROUTER = "network:router_interface"
 
@@ -61,7 +60,7 @@ class RouteTest(cloud_base.CloudTestCase):
         self.assertIn("10.0.2.0/24 has no DHCP", status.detail)
 
 
-class HiddenSubnetTest(test_placer.PlacerTestCase):
+class HiddenSubnetTest(test_port_scheduler.PortSchedulerTestCase):
     def setUp(self):
         super().setUp()
         self.blue = self.cloud.add_network()
