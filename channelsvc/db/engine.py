@@ -124,6 +124,23 @@ class Database:
 
         return self.write(in_turn)
 
+    def make_private(self) -> None:
+        """Create SQLite's files with mode 0600, or give it to public ones."""
+        if not self._sqlite:
+            return
+        mask = os.umask(0o077)
+        try:
+            with self.reading() as connection:
+                files = connection.exec_driver_sql("PRAGMA database_list")
+                path = files.all()[0].file
+        finally:
+            os.umask(mask)
+        # By name: closing a descriptor would drop SQLite's locks on the file.
+        for suffix in "", "-wal", "-shm", "-journal":
+            with contextlib.suppress(FileNotFoundError):
+                if os.stat(path + suffix).st_mode & 0o007:
+                    os.chmod(path + suffix, 0o600)
+
     def close(self) -> None:
         self.engine.dispose()
 

@@ -29,12 +29,23 @@ def current(database: Database) -> str | None:
         return MigrationContext.configure(connection).get_current_revision()
 
 
-def sync(conf: cfg.ConfigOpts) -> None:
-    """Bring the schema up to date, and make the keys if there are none."""
+def sync(conf: cfg.ConfigOpts, unattended: bool = False) -> None:
+    """Bring the schema up to date, and make the keys if there are none.
+
+    :param unattended: refuse a database that has lost its schema. Keys are
+        made after the schema, so they show that there was one.
+    """
     database = Database(conf, patient=True)
     try:
         # It may be where SQLite's file goes.
         os.makedirs(conf.state_path, exist_ok=True)
+        database.make_private()
+        if unattended and database.keys.exist() and not current(database):
+            raise ValueError(
+                "the database is empty or missing, and starting would close "
+                "every binding. Restore it from a backup, or move "
+                f"{database.keys.directory} away to start with no channels"
+            )
         with database.writing() as connection:
             command.upgrade(_config(connection), "head")
             encrypted = channels.ciphertexts(connection)

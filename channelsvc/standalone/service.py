@@ -3,15 +3,17 @@
 import contextlib
 import logging
 import os
+import pathlib
 
 from oslo_config import cfg
 
 from channelsvc.agent import state_dir
 from channelsvc.agent.service import Agent
 from channelsvc.api.server import Server
+from channelsvc.bridge import protocol
 from channelsvc.bridge.service import Bridge
 from channelsvc.conductor.service import Conductor
-from channelsvc.db import migration
+from channelsvc.db import engine, migration
 from channelsvc.rpc import transport
 from channelsvc.standalone import settings
 
@@ -31,7 +33,16 @@ class Standalone:
         # A second one must fail before it touches the first one's files.
         with state_dir.lock(conf.state_path):
             settings.provide_files(conf)
-            migration.sync(conf)
+            try:
+                migration.sync(conf, unattended=True)
+            except engine.FAILURES as error:
+                cause = str(error).partition("\n")[0]
+                raise OSError(f"the database: {cause}") from error
+            # tmpfiles.conf admits only the relay unit's user, and a spawned
+            # relay has another. The bridge checks each caller itself.
+            bridge = pathlib.Path(conf.state_path, protocol.DIRECTORY)
+            bridge.mkdir(exist_ok=True)
+            bridge.chmod(0o711)
 
     def start(self) -> None:
         bus = transport.connect(self._conf)

@@ -7,7 +7,7 @@ import subprocess
 import yaml
 
 from channelsvc.sandbox.deployment import Deployment
-from channelsvc.tests import base
+from channelsvc.tests import base, daemon
 
 
 class DefaultsTest(base.SealedTestCase):
@@ -28,7 +28,9 @@ class DefaultsTest(base.SealedTestCase):
 
     def standalone(self, *arguments):
         command = self.service.command("standalone", *arguments)
-        return subprocess.run(command, capture_output=True, text=True)
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=daemon.PATIENCE
+        )
 
     def test_it_makes_credentials_that_work_and_keeps_them(self):
         self.service.start()
@@ -53,6 +55,26 @@ class DefaultsTest(base.SealedTestCase):
         self.assertEqual(1, self.standalone("--stop").returncode)
         self.service.kill()
         self.assertIn("haproxy and relay", self.standalone("--stop").stdout)
+
+    def test_a_lost_database_is_not_taken_for_a_new_install(self):
+        self.service.start()
+        self.service.process.terminate()
+        self.service.process.wait()
+        database = self.state / "channelsvc.sqlite"
+        half = database.read_bytes()[: database.stat().st_size // 2]
+        for damage, cause in [
+            (lambda: database.write_bytes(half), "malformed"),
+            (lambda: database.write_bytes(b""), "Restore it from a backup"),
+            (database.unlink, "Restore it from a backup"),
+            (lambda: None, f"move {self.state}/fernet-keys away"),
+        ]:
+            damage()
+            done = self.standalone()
+            self.assertEqual(1, done.returncode)
+            self.assertIn(cause, done.stderr.splitlines()[-1])
+            self.assertNotIn("Traceback", done.stderr)
+        (self.state / "fernet-keys").rename(self.state / "old-keys")
+        self.service.start()
 
     def test_a_wrong_setting_ends_it_in_one_line(self):
         broken = self.write_file("tokens:\n  s3cret: {user_id: root}\n")
