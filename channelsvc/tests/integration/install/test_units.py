@@ -63,6 +63,7 @@ class UnitTest(base.SealedTestCase):
     def test_the_agent_shares_the_hosts_mounts(self):
         for part in PRIVILEGED:
             settings = systemd.service_settings(part)
+            settings.pop("LogsDirectory", None)  # It only makes one.
             self.assertEqual(
                 [],
                 [

@@ -105,7 +105,9 @@ def _install() -> None:
     infrastructure.DATABASE.execute(_filled("database.sql", hosts.CONTROLLER))
     for host in hosts.ALL:
         host.shell(
-            f'cd "$1"\n{_filled("units.sh", host)}', str(layout.CHECKOUT)
+            # These hosts have no systemd to tell of the units.
+            f'cd "$1"; systemctl() {{ :; }}\n{_filled("units.sh", host)}',
+            str(layout.CHECKOUT),
         )
         for name, parts in _CONFIGURATION.items():
             text = "\n".join(_filled(part, host) for part in parts)
