@@ -1,14 +1,13 @@
-"""The base of whole-system tests: a real standalone service and guests."""
+"""The base of end-to-end tests: a real standalone service and guests."""
 
 import json
 import subprocess
 
-import requests
 from testtools import content, matchers
 
 from channelsvc.sandbox import backends, waiting
-from channelsvc.sandbox.deployment import Deployment
 from channelsvc.tests import base
+from channelsvc.tests.deployment import Deployment
 
 
 class EndToEndTestCase(base.SealedTestCase):
@@ -44,13 +43,7 @@ class EndToEndTestCase(base.SealedTestCase):
 
     def api(self, method, path, body=None, user="admin", expect=None):
         """Call the API, check the status, and return the decoded body."""
-        response = requests.request(
-            method,
-            f"{self.service.url}/v1{path}",
-            json=body,
-            headers={"X-Auth-Token": self.service.tokens[user]},
-            timeout=60,
-        )
+        response = self.service.request(method, path, body, user)
         if expect is None:
             self.assertLess(response.status_code, 300, response.text)
         else:
@@ -177,5 +170,4 @@ class EndToEndTestCase(base.SealedTestCase):
         waiting.until(refused, f"port {port} to close")
 
     def pid_of(self, part):
-        path = self.service.state_path / part / f"{part}.pid"
-        return int(path.read_text().split()[0])
+        return self.service.pid_of(part)

@@ -28,10 +28,13 @@ BENCHMARKS = {
     "udp": "datagrams beside nginx",
     "metadata": "requests a second beside Neutron's metadata path",
     "fleet": "one conductor and 1,000 simulated agents",
+    "api": "listing among 100,000 bindings, and a rule that binds 1,000",
+    "guest_rpc": "a call through the bridge beside one straight to RabbitMQ",
 }
+_TRAFFIC = ("tcp", "idle", "http", "udp")
 MAX_ROUNDS = 25
 #: A benchmark is stopped after this long, and as long again for each round.
-PATIENCE = 300
+TIMEOUT = 300
 
 
 def parse() -> argparse.Namespace:
@@ -39,7 +42,7 @@ def parse() -> argparse.Namespace:
         prog="tools/bench",
         description=__doc__,
         epilog="benchmarks:\n"
-        + "\n".join(f"  {k:<10}{v}" for k, v in BENCHMARKS.items()),
+        + "\n".join(f"  {k:<11}{v}" for k, v in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
@@ -110,8 +113,9 @@ def run(name: str, rounds: int, quick: bool) -> list[Figure] | None:
         def work() -> int:
             os.dup2(2, 1)
             signal.signal(signal.SIGALRM, give_up)
-            signal.alarm(PATIENCE * (1 + rounds))
-            module = importlib.import_module(f"{__package__}.{name}")
+            signal.alarm(TIMEOUT * (1 + rounds))
+            path = f".traffic.{name}" if name in _TRAFFIC else f".{name}"
+            module = importlib.import_module(path, __package__)
             dumps = [figure.dump() for figure in module.measure(effort)]
             found.write_text(json.dumps(dumps))
             return 0

@@ -1,95 +1,32 @@
 """The shipped API and conductor, on RabbitMQ and MariaDB."""
 
-import contextlib
-import http.client
-import json
 import pathlib
-import secrets
-import sysconfig
-from typing import Any
 
-from channelsvc.tests import daemon, servers
+from channelsvc.tests import servers
+from channelsvc.tests.deployment import Deployment
 
 DATABASE = "channelsvc"
 
-_API = "127.0.0.1", 9797
-_CONFIG = """\
-[DEFAULT]
-host = controller
-state_path = {directory}/state
-transport_url = {broker}
-[database]
-connection = {database}
-[api]
-auth_strategy = static
-token_file = {directory}/tokens.yaml
-"""
 
-
-class Refused(RuntimeError):
-    """The API answered with an error."""
-
-
-def command(program: str, config: pathlib.Path) -> list[str]:
-    return [
-        f"{sysconfig.get_path('scripts')}/channelsvc-{program}",
-        f"--config-file={config}",
-    ]
-
-
-class Controller:
+class Controller(Deployment):
     """Everything but the conductor is running once this is made."""
 
-    def __init__(self, directory: pathlib.Path, extra_config: str) -> None:
-        self.config = directory / "channelsvc.conf"
+    def __init__(self, directory: pathlib.Path, config: str = "") -> None:
+        super().__init__(directory)
         self.broker = servers.RabbitMQ(directory=directory / "rabbitmq")
         self.database = servers.MariaDB(directory=directory / "mariadb")
         for server in self.broker, self.database:
             server.prepare()
             server.launch()
         self.database.wait()
-        self.config.write_text(
-            _CONFIG.format(
-                directory=directory,
-                broker=self.broker.url,
-                database=self.database.create_database(DATABASE),
-            )
-            + extra_config
+        url = self.database.create_database(DATABASE)
+        self.configure(
+            f"[DEFAULT]\ntransport_url = {self.broker.url}",
+            f"[database]\nconnection = {url}",
+            config,
         )
-        self._token = secrets.token_hex(16)
-        roles = ["admin", "manager", "member", "reader"]
-        admin = {"user_id": "admin", "project_id": "admin", "roles": roles}
-        tokens = directory / "tokens.yaml"
-        tokens.touch(0o600)
-        tokens.write_text(json.dumps({"tokens": {self._token: admin}}))
-        daemon.run(*command("manage", self.config), "db", "sync")
+        self.sync_database()
         self.broker.wait()
-        self.conductor = daemon.Daemon(
-            "conductor", command("conductor", self.config), directory
-        )
-        self.api = daemon.Daemon(
-            "api",
-            command("api", self.config),
-            directory,
-            ready=lambda: daemon.listening(*_API),
-        )
+        self.conductor = self.program("conductor")
+        self.api = self.program("api", ready=self.answers)
         self.api.start()
-
-    def call(self, method: str, path: str, **body: object) -> Any:
-        """Make a request of the API, as an admin."""
-        api = http.client.HTTPConnection(*_API, timeout=60)
-        with contextlib.closing(api):
-            api.request(
-                method,
-                f"/v1{path}",
-                json.dumps(body).encode() if body else None,
-                {
-                    "X-Auth-Token": self._token,
-                    "Content-Type": "application/json",
-                },
-            )
-            answer = api.getresponse()
-            content = answer.read()
-        if answer.status >= 300:
-            raise Refused(f"{method} {path}: {answer.status} {content!r}")
-        return json.loads(content) if content else None

@@ -45,7 +45,11 @@ def measure(effort: Effort) -> Iterator[Figure]:
         time.sleep(effort.size(_FIRST_SAMPLE, 0))
         memory[size] = host.memory()
         if size in (fewest, most):
-            timed = [host.rebind(door) for _ in rounds for door in (TCP, HTTP)]
+            timed = [
+                host.rebind(endpoint)
+                for _ in rounds
+                for endpoint in (TCP, HTTP)
+            ]
             cuts = [each for found, _ in timed for each in found]
             binds[size] = [1e3 * each for _, found in timed for each in found]
 

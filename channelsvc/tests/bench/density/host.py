@@ -12,14 +12,19 @@ import time
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon
-from channelsvc.tests.bench import controller, usage
-from channelsvc.tests.bench.density import echo, estate, footprint
-from channelsvc.tests.bench.density.estate import Door, Network
+from channelsvc.tests.bench import usage
+from channelsvc.tests.bench.density import echo, footprint, tenants
 from channelsvc.tests.bench.density.installation import Installation
+from channelsvc.tests.bench.density.tenants import Endpoint, Network
+from channelsvc.tests.deployment import Refused
 
 # UDP follows TCP, which is refused at once while nothing listens.
-TCP, UDP, HTTP = Door("tcp", 8081), Door("udp", 8082), Door("http", 8080)
-DOORS = TCP, UDP, HTTP
+TCP, UDP, HTTP = (
+    Endpoint("tcp", 8081),
+    Endpoint("udp", 8082),
+    Endpoint("http", 8080),
+)
+ENDPOINTS = TCP, UDP, HTTP
 
 #: The first networks are this project's, and are bound one by one. All later
 #: ones are the other project's, and rules bind them.
@@ -31,32 +36,32 @@ class Host:
 
     def __init__(self, directory: pathlib.Path) -> None:
         self.service = Installation(directory)
-        self._call = self.service.controller.call
+        self._call = self.service.call
         self.networks: list[Network] = []
-        self._channels: dict[Door, str] = {}
-        self._bindings: dict[tuple[Network, Door], str] = {}
+        self._channels: dict[Endpoint, str] = {}
+        self._bindings: dict[tuple[Network, Endpoint], str] = {}
 
     def offer(self) -> None:
-        for door in DOORS:
-            port = echo.PORTS[door.protocol]
+        for endpoint in ENDPOINTS:
+            port = echo.PORTS[endpoint.protocol]
             channel = {
-                "name": door.protocol,
-                "protocol": door.protocol,
-                "ports": [door.port],
+                "name": endpoint.protocol,
+                "protocol": endpoint.protocol,
+                "ports": [endpoint.port],
                 "backends": [{"host": echo.HOST, "port": port}],
-                "proxy_protocol": door != HTTP,
+                "proxy_protocol": endpoint != HTTP,
             }
             made = self._call("POST", "/channels", channel=channel)
-            self._channels[door] = channel_id = made["channel"]["id"]
+            self._channels[endpoint] = channel_id = made["channel"]["id"]
             for project in (SMALL_PROJECT, LARGE_PROJECT):
-                self._call("PUT", self._share(door, project))
+                self._call("PUT", self._share(endpoint, project))
             rule = {"channel_id": channel_id, "project_ids": [LARGE_PROJECT]}
             self._call("POST", "/rules", rule=rule)
 
     def grow(self, size: int) -> None:
         self.service.crash_host()
         project = LARGE_PROJECT if self.networks else SMALL_PROJECT
-        added = estate.build(size - len(self.networks), project)
+        added = tenants.build(size - len(self.networks), project)
         self.networks += added
         self.service.write_inventory(x.inventory() for x in self.networks)
         waiting.until(
@@ -65,28 +70,28 @@ class Host:
             timeout=240,
         )
         for network in added if project == SMALL_PROJECT else ():
-            for door in DOORS:
-                self._bind(network, door)
+            for endpoint in ENDPOINTS:
+                self._bind(network, endpoint)
 
     def start(self) -> float:
         """Time a start from nothing running until all networks are served."""
         self.service.crash_host()
         return self._until_served(self.service.agent.launch)
 
-    def rebind(self, door: Door) -> tuple[list[float], list[float]]:
+    def rebind(self, endpoint: Endpoint) -> tuple[list[float], list[float]]:
         """Time unbinding and binding each network of the small project."""
         cuts, binds = [], []
         for network in self._of(SMALL_PROJECT):
-            live = network.dial(door)
+            live = network.dial(endpoint)
             began = time.monotonic()
-            binding_id = self._bindings[network, door]
+            binding_id = self._bindings[network, endpoint]
             self._call("DELETE", f"/bindings/{binding_id}")
-            estate.await_cut([live])
+            tenants.await_cut([live])
             cuts.append(time.monotonic() - began)
             time.sleep(0.1)  # For its report, which is no part of the bind.
             began = time.monotonic()
-            self._bind(network, door)
-            estate.await_served([network], [door])
+            self._bind(network, endpoint)
+            tenants.await_served([network], [endpoint])
             binds.append(time.monotonic() - began)
             time.sleep(0.1)
         return cuts, binds
@@ -97,10 +102,10 @@ class Host:
         live = [each.dial(TCP) for each in networks]
         began = time.monotonic()
         self._call("DELETE", self._share(TCP, project))
-        estate.await_cut(live)
+        tenants.await_cut(live)
         seconds = time.monotonic() - began
         self._call("PUT", self._share(TCP, project))
-        estate.await_served(networks, [TCP])
+        tenants.await_served(networks, [TCP])
         return seconds
 
     def change_header(self) -> float:
@@ -115,8 +120,8 @@ class Host:
             value.encode(),
         )
 
-    def crash(self, name: str, doors: Sequence[Door]) -> float:
-        return self._until_served(lambda: self.service.crash(name), doors)
+    def crash(self, name: str, endpoints: Sequence[Endpoint]) -> float:
+        return self._until_served(lambda: self.service.crash(name), endpoints)
 
     def memory(self) -> int:
         return footprint.alone_bytes(self.service.host_processes())
@@ -133,22 +138,22 @@ class Host:
 
     def settle(self) -> None:
         """Wait until all is reported, and the host has little left to do."""
-        for door in DOORS:
+        for endpoint in ENDPOINTS:
             waiting.until(
-                lambda door=door: self._active(door),  # type: ignore[misc]
-                f"the {door.protocol} channel to be active",
-                estate.PATIENCE,
+                lambda endpoint=endpoint: self._active(endpoint),  # type: ignore[misc]
+                f"the {endpoint.protocol} channel to be active",
+                tenants.TIMEOUT,
             )
         waiting.until(lambda: self.idle(0.2) < 5, "the host to be quiet")
 
     def _known(self, network: Network) -> bool:
         try:
             return bool(self._call("GET", f"/networks/{network.id}"))
-        except controller.Refused:
+        except Refused:
             return False
 
-    def _active(self, door: Door) -> bool:
-        query = f"channel_id={self._channels[door]}"
+    def _active(self, endpoint: Endpoint) -> bool:
+        query = f"channel_id={self._channels[endpoint]}"
         query += f"&network_id={self.networks[-1].id}"
         found = self._call("GET", f"/bindings?{query}")["bindings"]
         return [each["status"] for each in found] == ["ACTIVE"]
@@ -156,23 +161,26 @@ class Host:
     def _until_served(
         self,
         action: Callable[[], object],
-        doors: Sequence[Door] = DOORS,
+        endpoints: Sequence[Endpoint] = ENDPOINTS,
         also: bytes = b"",
     ) -> float:
         began = time.monotonic()
         action()
-        estate.await_served(
-            self.networks, doors, also, self.service.check_agent
+        tenants.await_served(
+            self.networks, endpoints, also, self.service.check_agent
         )
         return time.monotonic() - began
 
-    def _bind(self, network: Network, door: Door) -> None:
-        wanted = {"channel_id": self._channels[door], "network_id": network.id}
+    def _bind(self, network: Network, endpoint: Endpoint) -> None:
+        wanted = {
+            "channel_id": self._channels[endpoint],
+            "network_id": network.id,
+        }
         made = self._call("POST", "/bindings", binding=wanted)
-        self._bindings[network, door] = made["binding"]["id"]
+        self._bindings[network, endpoint] = made["binding"]["id"]
 
     def _of(self, project: str) -> list[Network]:
         return [each for each in self.networks if each.project_id == project]
 
-    def _share(self, door: Door, project: str) -> str:
-        return f"/channels/{self._channels[door]}/projects/{project}"
+    def _share(self, endpoint: Endpoint, project: str) -> str:
+        return f"/channels/{self._channels[endpoint]}/projects/{project}"

@@ -10,39 +10,31 @@ import signal
 from typing import Any
 
 from channelsvc.agent.spawn import processes
-from channelsvc.sandbox import seal, waiting
+from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon
-from channelsvc.tests.bench import controller, usage
+from channelsvc.tests.bench import usage
+from channelsvc.tests.bench.controller import Controller
 
 
-class Installation:
+class Installation(Controller):
     """Default settings, but for static tokens and inventory, and ``spawn``."""
 
     def __init__(self, directory: pathlib.Path) -> None:
-        seal.require()
-        self._inventory = directory / "inventory.yaml"
+        super().__init__(directory)
+        self.conductor.launch()
         self._host_state = directory / "host"
-        self.write_inventory([])
-        self.controller = controller.Controller(
-            directory,
-            f"[inventory]\ndriver = static\nfile = {self._inventory}\n",
-        )
-        self.controller.conductor.launch()
         config = directory / "host.conf"
         config.write_text(
             f"[DEFAULT]\nhost = bench\nstate_path = {self._host_state}\n"
-            f"transport_url = {self.controller.broker.url}\n"
             "[agent]\nspawn = true\n"
         )
-        self.agent = daemon.Daemon(
-            "agent", controller.command("agent", config), directory
-        )
+        self.agent = self.program("agent", f"--config-file={config}")
 
     def write_inventory(self, networks: Iterable[Mapping[str, Any]]) -> None:
-        draft = self._inventory.with_name("draft")
-        content = json.dumps({"networks": list(networks)})  # It is YAML too.
-        draft.write_text(content)
-        draft.replace(self._inventory)
+        # JSON is YAML too, and much quicker to write at this size.
+        draft = self.inventory_file.with_name("draft")
+        draft.write_text(json.dumps({"networks": list(networks)}))
+        draft.replace(self.inventory_file)
 
     def family(self, name: str) -> set[int]:
         """Return the processes of the relay, or those of HAProxy."""

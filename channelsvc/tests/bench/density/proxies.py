@@ -10,9 +10,12 @@ import pathlib
 import subprocess
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
-from channelsvc.tests.bench.density import estate, footprint
+from channelsvc.tests.bench.density import footprint, tenants
 
-DOORS = estate.Door("tcp", 9081, False), estate.Door("http", 9080, False)
+ENDPOINTS = (
+    tenants.Endpoint("tcp", 9081, False),
+    tenants.Endpoint("http", 9080, False),
+)
 
 # One thread, no master, no caches, small buffers, few connections, and no
 # second proxy to reach the backend through.
@@ -41,7 +44,7 @@ listen http
 
 def one_each(
     directory: pathlib.Path,
-    networks: Sequence[estate.Network],
+    networks: Sequence[tenants.Network],
     sizes: Sequence[int],
 ) -> dict[int, int]:
     """Return the bytes taken by a process in each namespace, at each size."""
@@ -53,36 +56,36 @@ def one_each(
                 with network.site.entered():
                     running = _running(directory, [network], shared=False)
                     pids.append(stack.enter_context(running))
-                estate.await_served([network], DOORS)
+                tenants.await_served([network], ENDPOINTS)
             found[size] = footprint.alone_bytes(pids)
     return found
 
 
 def one_for_all(
     directory: pathlib.Path,
-    networks: Sequence[estate.Network],
+    networks: Sequence[tenants.Network],
     sizes: Sequence[int],
 ) -> dict[int, int]:
     """Return the bytes taken by one process that binds in each namespace."""
     found = {}
     for size in sizes:
         with _running(directory, networks[:size], shared=True) as pid:
-            estate.await_served(networks[:size], DOORS)
+            tenants.await_served(networks[:size], ENDPOINTS)
             found[size] = footprint.alone_bytes([pid])
     return found
 
 
 @contextlib.contextmanager
 def _running(
-    directory: pathlib.Path, networks: Sequence[estate.Network], shared: bool
+    directory: pathlib.Path, networks: Sequence[tenants.Network], shared: bool
 ) -> Iterator[int]:
     binds = [
         "\n".join(
-            f"    bind {LINK_LOCAL_IPV4}:{door.port} name {each.id}"
+            f"    bind {LINK_LOCAL_IPV4}:{endpoint.port} name {each.id}"
             + (f" namespace {each.site.name}" if shared else "")
             for each in networks
         )
-        for door in DOORS
+        for endpoint in ENDPOINTS
     ]
     config = directory / "peer.cfg"
     config.write_text(

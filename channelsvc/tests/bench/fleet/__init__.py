@@ -19,7 +19,7 @@ from channelsvc.tests.bench.fleet.agents import Rack
 from channelsvc.tests.bench.fleet.control import ControlPlane, FirstCopy
 from channelsvc.tests.bench.fleet.layout import Layout, Tenancy
 from channelsvc.tests.bench.fleet.neutron import Neutron
-from channelsvc.tests.bench.fleet.racks import PATIENCE, Racks, WrongPlan
+from channelsvc.tests.bench.fleet.racks import TIMEOUT, Racks, WrongPlan
 from channelsvc.tests.bench.fleet.remote import Remote
 
 #: Of resyncs and changes. A cold start takes minutes, so there is only one.
@@ -107,7 +107,7 @@ class Trial:
         """Make agents that hold nothing, and that SQL has never heard of."""
         self._control.forget_agents()
         per_rack = self._effort.size(100, 15)
-        racks = Racks(self._control.config, self.layout, hosts, per_rack)
+        racks = Racks(self._control.config_file, self.layout, hosts, per_rack)
         with contextlib.closing(racks):
             yield racks
             self._control.check_health()
@@ -124,7 +124,7 @@ class Trial:
         racks.each(Rack.start)
         tallies = racks.until_all("plan", lambda each: each.planned_at)
         self._note(_PLANNED, max(x.planned_at for x in tallies) - began)
-        control.await_reports(len(tallies), PATIENCE)
+        control.await_reports(len(tallies), TIMEOUT)
         self._note(_REPORTED, time.monotonic() - began)
         tallies = list(racks.tallies().values())
         self._note(_COLD_CPU, cpu())
@@ -196,7 +196,7 @@ class Trial:
                 >= ports
             ),
             "the conductor to read every network",
-            PATIENCE,
+            TIMEOUT,
         )
 
     def rest(self, contender: str) -> None:
@@ -209,7 +209,7 @@ class Trial:
                     len(self._neutron.begin(Neutron.polls, since)()) >= count
                 ),
                 "the conductor to poll Neutron",
-                PATIENCE,
+                TIMEOUT,
             )
 
         await_polls(1)
@@ -247,7 +247,9 @@ class Trial:
     def _fill(self) -> None:
         ids = sorted(self.layout.networks)
         halves = ids[: len(ids) // 2], ids[len(ids) // 2 :]
-        build = functools.partial(FirstCopy, self._control.config, self.layout)
+        build = functools.partial(
+            FirstCopy, self._control.config_file, self.layout
+        )
         copiers = [Remote(build) for _ in halves]
         for finish in [
             copier.begin(FirstCopy.copy, half)
@@ -264,7 +266,7 @@ class Trial:
                 == "ACTIVE"
             ),
             "all hosts to report the binding",
-            PATIENCE,
+            TIMEOUT,
         )
 
     def await_silence(self) -> None:
@@ -290,7 +292,7 @@ def _await_plans(
             return set(racks.each(Rack.heard, network.id)) == {held.revision}
         return False
 
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not arrived():
         if time.monotonic() > deadline:
             racks.check(bound, network.id)
@@ -304,7 +306,7 @@ def _await_steady(read: Callable[[], object], grace: float) -> None:
         time.sleep(2 * grace)
         return read() == before
 
-    waiting.until(steady, "calls to end", PATIENCE)
+    waiting.until(steady, "calls to end", TIMEOUT)
 
 
 def _meter(*pids: int) -> Callable[[], float]:

@@ -21,6 +21,8 @@ from channelsvc.tests.bench.fleet import neutron
 from channelsvc.tests.bench.fleet.layout import Layout
 
 _CONFIG = """\
+[inventory]
+driver = neutron
 [neutron]
 auth_type = v3password
 auth_url = {cloud}/v3
@@ -54,9 +56,9 @@ class ControlPlane(Controller):
         query = f"select count(*) from {DATABASE}.{table}"
         return int(self.database.execute(query))
 
-    def await_reports(self, hosts: int, patience: float) -> None:
+    def await_reports(self, hosts: int, timeout: float) -> None:
         """Wait until SQL has all that so many hosts have to say."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         whole = "agents where report_sequence is not null"
         while (left := hosts - self.count(whole)) > 0:
             if time.monotonic() > deadline:

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
 #: Seconds that the agents may take over anything.
-PATIENCE = 400
+TIMEOUT = 400
 
 
 class WrongPlan(Exception):
@@ -65,7 +65,7 @@ class Racks:
         self, what: str, done: Callable[[Tally], object]
     ) -> list[Tally]:
         """Wait, looking seldom: agents note the times themselves."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while True:
             tallies = list(self.tallies().values())
             if not (left := sum(not done(each) for each in tallies)):

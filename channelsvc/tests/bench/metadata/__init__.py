@@ -1,7 +1,7 @@
 """HTTP beside Neutron's metadata path, with ML2/OVS and with OVN.
 
 Each path gets a test cloud of its own, with this service deployed in it.
-``race`` measures the two there.
+``in_cloud`` measures the two there.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import sys
 
 from channelsvc.tests import daemon
 from channelsvc.tests.bench.figures import Effort, Figure
-from channelsvc.tests.bench.metadata import race
+from channelsvc.tests.bench.metadata import in_cloud
 from channelsvc.tests.cloud import lab
 from channelsvc.tests.cloud.lab import layout, releases
 from channelsvc.tests.cloud.lab.machines import namespaces
@@ -22,7 +22,7 @@ from channelsvc.tests.cloud.lab.machines import namespaces
 _LIFETIME = 7200
 #: The agent's threads. OVN's agent waits for no server, and is fastest with
 #: its default of none.
-_METADATA_WORKERS = {"ovs": race.FEW, "ovn": 0}
+_METADATA_WORKERS = {"ovs": in_cloud.FEW, "ovn": 0}
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
@@ -39,7 +39,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
             )
         finally:
             cloud.destroy()
-        found = json.loads((cloud.state / race.RESULT).read_text())
+        found = json.loads((cloud.state / in_cloud.RESULT).read_text())
         yield from map(Figure.load, found)
 
 
@@ -48,7 +48,7 @@ def _configure(etc: pathlib.Path, backend: str) -> None:
     _set(
         etc / "metadata.ini",
         nova_metadata_host=layout.BACKEND_ADDRESS,
-        nova_metadata_port=race.BACKEND_PORT,
+        nova_metadata_port=in_cloud.BACKEND_PORT,
         metadata_workers=_METADATA_WORKERS[backend],
     )
     _set(etc / "ovs.ini", rpc_workers=len(os.sched_getaffinity(0)))

@@ -1,5 +1,5 @@
 """What the benchmark starts inside each test cloud."""
 
-from channelsvc.tests.bench.metadata import race
+from channelsvc.tests.bench.metadata import in_cloud
 
-race.main()
+in_cloud.main()

@@ -1,16 +1,12 @@
-#!/usr/bin/env python3
-"""Time listing bindings as their number grows, and one rule's binding.
+"""Listing bindings as their number grows, and binding networks by a rule.
 
-usage: .venv/bin/python tools/benchmark_api.py
-
-It runs the real API over HTTP on loopback, on SQLite. Requests to the small
-and the large database are interleaved, so that a busy machine slows both
-alike.
+The real API runs over HTTP on loopback, on SQLite. Requests to a small and a
+large database are interleaved, so that a busy machine slows both alike.
 """
 
+from collections.abc import Iterator
 import contextlib
-import os
-import statistics
+import functools
 import time
 
 import requests
@@ -20,16 +16,18 @@ from channelsvc.model.intent import history
 from channelsvc.model.intent.rule import Rule
 from channelsvc.model.observed.network import Network
 from channelsvc.tests import api
+from channelsvc.tests.bench import figures
+from channelsvc.tests.bench.figures import OURS, Effort, Figure
 
-NETWORKS = 1000
+PAGE = 100
 PROJECTS = 5
-ROUNDS = 31
 
 
 class Cloud:
-    """An API with 1,000 networks; alice owns every fifth."""
+    """An API with many networks; alice owns every fifth."""
 
-    def __init__(self, stack: contextlib.ExitStack) -> None:
+    def __init__(self, stack: contextlib.ExitStack, networks: int) -> None:
+        self._networks = networks
         config = "[database]\nsqlite_synchronous = true\n"
         config += "[quota]\nchannels = -1\n"
         self.service = stack.enter_context(api.Api(config))
@@ -41,7 +39,7 @@ class Cloud:
                     id=api.new_id(),
                     project_id=f"p{n % PROJECTS}" if n % PROJECTS else "alice",
                 )
-                for n in range(NETWORKS)
+                for n in range(self._networks)
             )
         )
 
@@ -66,7 +64,7 @@ class Cloud:
         """Return the seconds that a new rule takes to bind every network."""
         rule = {"channel_id": self.channel(port), "all_networks": True}
         seconds, response = self.timed("/rules", {"rule": rule})
-        assert response.json()["rule"]["binding_count"] == NETWORKS
+        assert response.json()["rule"]["binding_count"] == self._networks
         return seconds
 
     def fill(self, ports: range) -> None:
@@ -85,53 +83,43 @@ class Cloud:
                     rules.insert(connection, [rule])
                 resolution.resolve(connection, self.service.inventory)
 
-    def late_page(self) -> str:
-        newest = self.timed("/bindings?limit=101&sort=created_at:desc")[1]
+    def last_page(self) -> str:
+        query = f"limit={PAGE + 1}&sort=created_at:desc"
+        newest = self.timed(f"/bindings?{query}")[1]
         return f"&marker={newest.json()['bindings'][-1]['id']}"
 
-    def page(self, suffix: str, user: str) -> float:
+    def page_ms(self, suffix: str, user: str) -> float:
         seconds, response = self.timed(
-            f"/bindings?limit=100{suffix}", user=user
+            f"/bindings?limit={PAGE}{suffix}", user=user
         )
-        assert len(response.json()["bindings"]) == 100
-        return seconds
+        assert len(response.json()["bindings"]) == PAGE
+        return seconds * 1000
 
 
-def main() -> None:
+def measure(effort: Effort) -> Iterator[Figure]:
+    networks = effort.size(1000, 5 * PAGE)
     with contextlib.ExitStack() as stack:
-        small, large = Cloud(stack), Cloud(stack)
+        small, large = Cloud(stack, networks), Cloud(stack, networks)
         small.bind_all(1000)
-        print(f"One rule binds {NETWORKS} networks that have")
-        for had, then in (0, 9), (10, 88), (99, 0):
+        for had, then in effort.size([(0, 9), (10, 88), (99, 0)], [(0, 1)]):
             began = time.process_time()
             seconds = large.bind_all(1000 + had)
-            print(
-                f"  {had} bindings each in {seconds:.2f} s "
-                f"({time.process_time() - began:.2f} s of CPU)"
+            yield Figure(
+                f"A rule binds {networks:,} networks with {had} bindings each",
+                "s",
+                {OURS: [seconds], "its CPU": [time.process_time() - began]},
             )
             large.fill(range(1001 + had, 1001 + had + then))
-
-        print(f"A page of 100, median of {ROUNDS}, among 1,000 and 100,000:")
-        for name, user, suffixes in (
-            ("admin, first page", "admin", ["", ""]),
-            (
-                "admin, last page",
-                "admin",
-                [small.late_page(), large.late_page()],
-            ),
-            ("tenant, first page", "alice", ["", ""]),
-        ):
-            pairs = [
-                (small.page(suffixes[0], user), large.page(suffixes[1], user))
-                for _ in range(ROUNDS)
-            ]
-            few, many = map(statistics.median, zip(*pairs, strict=True))
-            print(
-                f"  {name}: {few * 1000:.1f} ms and {many * 1000:.1f} ms, "
-                f"{many / few:.2f} times"
+        clouds = {OURS: large, "with one binding a network": small}
+        for user, last in ("admin", False), ("admin", True), ("alice", False):
+            pages = {
+                name: functools.partial(
+                    cloud.page_ms, cloud.last_page() if last else "", user
+                )
+                for name, cloud in clouds.items()
+            }
+            yield Figure(
+                f"{user}'s {'last' if last else 'first'} page of {PAGE}",
+                "ms",
+                figures.interleave(pages, effort.size(31, 1)),
             )
-    print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
-
-
-if __name__ == "__main__":
-    main()

@@ -7,9 +7,10 @@ from channelsvc.agent.haproxy.render import headers
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.sandbox.topology import TenantNetwork
-from channelsvc.tests.bench import load, peers, stand
+from channelsvc.tests.bench import load, peers
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
-from channelsvc.tests.bench.stand import Way
+from channelsvc.tests.bench.traffic import comparison
+from channelsvc.tests.bench.traffic.comparison import Contender
 
 SINGLE = "single HAProxy"
 CONNECTIONS = 64
@@ -60,11 +61,11 @@ def _rules(effort: Effort, network: TenantNetwork) -> str:
 
 def measure(effort: Effort) -> Iterator[Figure]:
     # Several guests, so that none reaches its default rate limit.
-    network = stand.tenant_network("web", guests=4)
+    network = comparison.tenant_network("web", guests=4)
     directory, site = effort.directory, network.site
     peers.nginx_backend(directory)
     peers.nginx_backend(directory, site, 8003, 8004)
-    service = stand.Stand(effort, network)
+    service = comparison.Standalone(effort, network)
     service.offer("http", 8000, peers.WEB_PORT)
     rules = _rules(effort, network)
     single = peers.haproxy(
@@ -73,23 +74,23 @@ def measure(effort: Effort) -> Iterator[Figure]:
         f"listen web\nbind {LINK_LOCAL_IPV4}:8001 namespace {site.name}\n"
         + rules,
     )
-    ways = {
-        OURS: Way(8000, service.pids("relay", "haproxy")),
-        SINGLE: Way(8001, single),
-        "HAProxy per network": Way(
+    contenders = {
+        OURS: Contender(8000, service.pids("relay", "haproxy")),
+        SINGLE: Contender(8001, single),
+        "HAProxy per network": Contender(
             8002, peers.double_hop(directory, site, 8002, rules)
         ),
     }
     guest = network.guests[-1]
-    for way in ways.values():
-        load.expect_caller(guest, way.port, guest.instance_id)
-    ways["direct"] = Way(8003, set())
+    for contender in contenders.values():
+        load.expect_caller(guest, contender.port, guest.instance_id)
+    contenders["direct"] = Contender(8003, set())
 
     def requests(port: int, seconds: int) -> int:
         url = f"http://{LINK_LOCAL_IPV4}:{port}/"
         return load.wrk(network.guests, url, seconds, CONNECTIONS)
 
-    found = stand.race(ways, requests, effort)
+    found = comparison.compare(contenders, requests, effort)
     yield Figure(
         "Kept-alive HTTP, CPU per request",
         "us",

@@ -5,9 +5,10 @@ import functools
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox.topology import TenantNetwork
-from channelsvc.tests.bench import load, peers, stand
+from channelsvc.tests.bench import load, peers
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
-from channelsvc.tests.bench.stand import Stand, Way
+from channelsvc.tests.bench.traffic import comparison
+from channelsvc.tests.bench.traffic.comparison import Contender, Standalone
 
 SINGLE = "single HAProxy"
 CONNECTIONS = 64
@@ -16,19 +17,19 @@ _IPERF_PORT = 5201
 
 def measure(effort: Effort) -> Iterator[Figure]:
     # Several guests, so that none reaches its default rate limit.
-    network = stand.tenant_network("streams", guests=4)
-    service = Stand(effort, network)
+    network = comparison.tenant_network("streams", guests=4)
+    service = Standalone(effort, network)
     yield from _bulk(effort, network, service)
     yield from _new_connections(effort, network, service)
 
 
-def _ways(
+def _contenders(
     effort: Effort,
     network: TenantNetwork,
-    service: Stand,
+    service: Standalone,
     port: int,
     rules: str,
-) -> dict[str, Way]:
+) -> dict[str, Contender]:
     """Start the peers, on the ports that follow ours."""
     site = network.site
     bind = f"bind {LINK_LOCAL_IPV4}:{port + 1} namespace {site.name}"
@@ -36,19 +37,19 @@ def _ways(
         effort.directory, f"single{port}", f"listen tcp\n{bind}\n{rules}"
     )
     return {
-        OURS: Way(port, service.pids("relay")),
-        SINGLE: Way(port + 1, single),
-        "HAProxy per network": Way(
+        OURS: Contender(port, service.pids("relay")),
+        SINGLE: Contender(port + 1, single),
+        "HAProxy per network": Contender(
             port + 2, peers.double_hop(effort.directory, site, port + 2, rules)
         ),
     }
 
 
 def _bulk(
-    effort: Effort, network: TenantNetwork, service: Stand
+    effort: Effort, network: TenantNetwork, service: Standalone
 ) -> Iterator[Figure]:
     service.offer("tcp", 7000, _IPERF_PORT)
-    ways = _ways(
+    contenders = _contenders(
         effort,
         network,
         service,
@@ -56,10 +57,10 @@ def _bulk(
         "option splice-request\noption splice-response\n"
         f"server backend 127.0.0.1:{_IPERF_PORT}",
     )
-    ways["direct"] = Way(7003, set())
+    contenders["direct"] = Contender(7003, set())
 
     def gigabytes(download: bool, port: int, seconds: int) -> float:
-        direct = port == ways["direct"].port
+        direct = port == contenders["direct"].port
         with peers.iperf3(
             effort.directory,
             network.site if direct else None,
@@ -70,7 +71,7 @@ def _bulk(
 
     for name, download in (("upload", False), ("download", True)):
         transfer = functools.partial(gigabytes, download)
-        found = stand.race(ways, transfer, effort)
+        found = comparison.compare(contenders, transfer, effort)
         yield Figure(
             f"Bulk TCP {name}",
             "GB/s",
@@ -86,14 +87,14 @@ def _bulk(
 
 
 def _new_connections(
-    effort: Effort, network: TenantNetwork, service: Stand
+    effort: Effort, network: TenantNetwork, service: Standalone
 ) -> Iterator[Figure]:
     """Each carries a PROXY header, one request and its answer."""
     backend = peers.PROXIED_WEB_PORT
     peers.nginx_backend(effort.directory)
     peers.nginx_backend(effort.directory, network.site, 8003, 8004)
     service.offer("tcp", 8000, backend, proxy_protocol=True)
-    ways = _ways(
+    contenders = _contenders(
         effort,
         network,
         service,
@@ -102,9 +103,9 @@ def _new_connections(
         f"server backend 127.0.0.1:{backend} send-proxy-v2",
     )
     guest = network.guests[-1]
-    for way in ways.values():
-        load.expect_caller(guest, way.port, guest.address)
-    ways["direct"] = Way(8003, set())
+    for contender in contenders.values():
+        load.expect_caller(guest, contender.port, guest.address)
+    contenders["direct"] = Contender(8003, set())
 
     def connections(port: int, seconds: int) -> int:
         url = f"http://{LINK_LOCAL_IPV4}:{port}/"
@@ -112,7 +113,7 @@ def _new_connections(
             network.guests, url, seconds, CONNECTIONS, keep_alive=False
         )
 
-    found = stand.race(ways, connections, effort)
+    found = comparison.compare(contenders, connections, effort)
     yield Figure(
         "New TCP connections per CPU second",
         "1/s",

@@ -16,7 +16,7 @@ from channelsvc.sandbox import seal, topology
 from channelsvc.tests import daemon
 
 GUESTS = 10
-PATIENCE = 60
+TIMEOUT = 60
 
 _SITE, _SITE_MAC = "10.0.0.2", "fa:16:3f:00:00:02"
 _FIRST_GUEST = 10
@@ -28,7 +28,7 @@ class NotServed(ConnectionError):
     """The answer was not the backend's, or lacked the caller's identity."""
 
 
-class Door(NamedTuple):
+class Endpoint(NamedTuple):
     """What guests dial."""
 
     protocol: str
@@ -90,19 +90,19 @@ class Network:
             ],
         }
 
-    def dial(self, door: Door, also: bytes = b"") -> socket.socket:
+    def dial(self, endpoint: Endpoint, also: bytes = b"") -> socket.socket:
         """Return a connection on which the backend has said who called."""
-        datagrams = door.protocol == "udp"
+        datagrams = endpoint.protocol == "udp"
         with netns.entered(self._guest):
             sock = socket.socket(
                 type=socket.SOCK_DGRAM if datagrams else socket.SOCK_STREAM
             )
         try:
             sock.settimeout(0.2 if datagrams else 10)
-            sock.connect((LINK_LOCAL_IPV4, door.port))
+            sock.connect((LINK_LOCAL_IPV4, endpoint.port))
             sock.sendall(_REQUEST)
             heard = _answer(sock)
-            port_id = self._ports[0] if door.names_guest else ""
+            port_id = self._ports[0] if endpoint.names_guest else ""
             for wanted in (self.id.encode(), port_id.encode(), also):
                 if wanted not in heard:
                     raise NotServed(f"no {wanted!r} in {heard!r}")
@@ -123,18 +123,18 @@ def build(count: int, project_id: str) -> list[Network]:
 
 def await_served(
     networks: Iterable[Network],
-    doors: Sequence[Door],
+    endpoints: Sequence[Endpoint],
     also: bytes = b"",
     check: Callable[[], object] = lambda: None,
 ) -> None:
-    """Return once each network has been answered at each door.
+    """Return once each network has been answered at each endpoint.
 
     It goes round the networks, so it ends soon after the last is served in
     whatever order, and rests after refusals, to leave the cores to others.
     ``check`` may raise to end the wait.
     """
-    deadline = time.monotonic() + PATIENCE
-    pending = collections.deque((each, list(doors)) for each in networks)
+    deadline = time.monotonic() + TIMEOUT
+    pending = collections.deque((each, list(endpoints)) for each in networks)
     refusals = 0
     while pending:
         network, left = pending.popleft()
@@ -161,7 +161,7 @@ def await_cut(connections: Iterable[socket.socket]) -> None:
     """Return once the other side has ended each of these."""
     for each in connections:
         with each, contextlib.suppress(ConnectionResetError):
-            each.settimeout(PATIENCE)
+            each.settimeout(TIMEOUT)
             if heard := each.recv(1):
                 raise NotServed(f"heard {heard!r} in place of an end")
 

@@ -4,15 +4,12 @@ from collections.abc import Callable, Mapping
 import dataclasses
 import functools
 import time
-from typing import Any
-
-import requests
 
 from channelsvc.sandbox import waiting
-from channelsvc.sandbox.deployment import Deployment
 from channelsvc.sandbox.topology import TenantNetwork
 from channelsvc.tests.bench import figures, usage
 from channelsvc.tests.bench.figures import Effort
+from channelsvc.tests.deployment import Deployment
 
 
 def tenant_network(name: str, guests: int) -> TenantNetwork:
@@ -23,13 +20,13 @@ def tenant_network(name: str, guests: int) -> TenantNetwork:
     return network
 
 
-class Stand:
+class Standalone(Deployment):
     """``channelsvc-standalone`` with its default settings."""
 
     def __init__(self, effort: Effort, *networks: TenantNetwork) -> None:
+        super().__init__(effort.directory, networks)
         self._networks = networks
-        self._service = Deployment(str(effort.directory), networks)
-        self._service.start()
+        self.start()
 
     def offer(
         self, protocol: str, port: int, backend: int, **fields: object
@@ -42,39 +39,25 @@ class Stand:
             "backends": [{"host": "127.0.0.1", "port": backend}],
             "require": "instance",
         } | fields
-        made = self._call("/channels", {"channel": channel})["channel"]
+        made = self.call("POST", "/channels", channel=channel)["channel"]
         for network in self._networks:
             binding = {"channel_id": made["id"], "network_id": network.id}
-            self._call("/bindings", {"binding": binding})
+            self.call("POST", "/bindings", binding=binding)
         waiting.until(
             lambda: all(
                 each["status"] == "ACTIVE"
-                for each in self._call("/bindings")["bindings"]
+                for each in self.call("GET", "/bindings")["bindings"]
             ),
             "every binding to be ACTIVE",
         )
 
     def pids(self, *parts: str) -> set[int]:
         """Return the processes of ``relay``, ``haproxy`` or both."""
-        state = self._service.state_path
-        files = (state / part / f"{part}.pid" for part in parts)
-        return usage.family(*(int(f.read_text().split()[0]) for f in files))
-
-    def _call(self, path: str, body: object = None) -> Any:
-        response = requests.request(
-            "POST" if body else "GET",
-            f"{self._service.url}/v1{path}",
-            json=body,
-            headers={"X-Auth-Token": self._service.tokens["admin"]},
-            timeout=60,
-        )
-        if not response.ok:
-            raise RuntimeError(f"{path}: {response.text}")
-        return response.json()
+        return usage.family(*map(self.pid_of, parts))
 
 
 @dataclasses.dataclass(frozen=True)
-class Way:
+class Contender:
     """A port that guests dial, and the processes between it and a backend."""
 
     port: int
@@ -82,11 +65,11 @@ class Way:
 
 
 @dataclasses.dataclass(frozen=True)
-class Race:
-    """Each way's samples."""
+class Comparison:
+    """Each contender's samples."""
 
     per_second: dict[str, list[float]]
-    #: Leaves out a way that has no processes.
+    #: Leaves out a contender that has no processes.
     per_cpu_second: dict[str, list[float]]
 
     def cpu_each(self, scale: float = 1) -> dict[str, list[float]]:
@@ -96,30 +79,33 @@ class Race:
         }
 
 
-def race(
-    ways: Mapping[str, Way],
+def compare(
+    contenders: Mapping[str, Contender],
     load: Callable[[int, int], float],
     effort: Effort,
-) -> Race:
-    """Send a load through each way in turn, after a warm-up.
+) -> Comparison:
+    """Send a load through each contender in turn, after a warm-up.
 
     ``load`` takes a port and seconds, and returns how much work was done.
     """
     seconds = effort.size(3, 1)
 
-    def sample(way: Way) -> tuple[float, float, float]:
-        began, cpu = time.monotonic(), usage.cpu_seconds(way.pids)
-        work = load(way.port, seconds)
-        cpu = usage.cpu_seconds(way.pids) - cpu
+    def sample(contender: Contender) -> tuple[float, float, float]:
+        began, cpu = time.monotonic(), usage.cpu_seconds(contender.pids)
+        work = load(contender.port, seconds)
+        cpu = usage.cpu_seconds(contender.pids) - cpu
         return work, time.monotonic() - began, cpu
 
-    for way in effort.size(list(ways.values()), []):
-        load(way.port, 1)
+    for contender in effort.size(list(contenders.values()), []):
+        load(contender.port, 1)
     found = figures.interleave(
-        {name: functools.partial(sample, way) for name, way in ways.items()},
+        {
+            name: functools.partial(sample, contender)
+            for name, contender in contenders.items()
+        },
         effort.rounds,
     )
-    return Race(
+    return Comparison(
         {
             name: [work / wall for work, wall, _ in samples]
             for name, samples in found.items()
@@ -127,6 +113,6 @@ def race(
         {
             name: [work / cpu for work, _, cpu in samples]
             for name, samples in found.items()
-            if ways[name].pids
+            if contenders[name].pids
         },
     )

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 import socket
 
 from channelsvc.sandbox.topology import Guest
-from channelsvc.tests.bench import load, peers, stand, usage
+from channelsvc.tests.bench import load, peers, usage
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
+from channelsvc.tests.bench.traffic import comparison
 
 _PORT = 8000
 
@@ -30,12 +31,12 @@ def measure(effort: Effort) -> Iterator[Figure]:
     count = effort.size(10_000, 200)
     # Enough to stay inside the default limits, and to use every worker.
     networks = [
-        stand.tenant_network(f"idle{number}", guests=1)
+        comparison.tenant_network(f"idle{number}", guests=1)
         for number in range(effort.size(32, 2))
     ]
     guests = [network.guests[0] for network in networks]
     peers.nginx_backend(effort.directory)
-    service = stand.Stand(effort, *networks)
+    service = comparison.Standalone(effort, *networks)
     service.offer("tcp", _PORT, peers.PROXIED_WEB_PORT, proxy_protocol=True)
     relay = service.pids("relay")
     for connection in _open(guests, len(guests)):

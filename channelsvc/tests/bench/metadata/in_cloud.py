@@ -44,7 +44,7 @@ _NEUTRON_SERVICES = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Way:
+class Contender:
     """A port that guests dial, and the processes between it and nginx."""
 
     port: int
@@ -153,37 +153,37 @@ def _race(effort: Effort) -> Iterator[Figure]:
         "channelsvc-relay", "channelsvc-haproxy", "channelsvc-agent"
     )
     neutron = f"Neutron, {_TITLES[backend]}"
-    ways = {
-        OURS: Way(CHANNEL_PORT, MANY, ours),
-        f"{OURS}, {FEW} connections": Way(CHANNEL_PORT, FEW, ours),
-        neutron: Way(
+    contenders = {
+        OURS: Contender(CHANNEL_PORT, MANY, ours),
+        f"{OURS}, {FEW} connections": Contender(CHANNEL_PORT, FEW, ours),
+        neutron: Contender(
             METADATA_PORT,
             FEW,
             {proxy, *_processes(*_NEUTRON_SERVICES[backend])},
         ),
     }
 
-    def sample(way: Way, seconds: int) -> Sample:
-        url = f"http://{LINK_LOCAL_IPV4}:{way.port}/"
+    def sample(contender: Contender, seconds: int) -> Sample:
+        url = f"http://{LINK_LOCAL_IPV4}:{contender.port}/"
         packets = sum(map(shortcut.packets, callers))
-        began, cpu = time.monotonic(), usage.cpu_seconds(way.pids)
-        requests = load.wrk(callers, url, seconds, way.connections)
+        began, cpu = time.monotonic(), usage.cpu_seconds(contender.pids)
+        requests = load.wrk(callers, url, seconds, contender.connections)
         found = Sample(
             requests,
             time.monotonic() - began,
-            usage.cpu_seconds(way.pids) - cpu,
+            usage.cpu_seconds(contender.pids) - cpu,
             usage.pss_bytes([proxy]),
         )
         if sum(map(shortcut.packets, callers)) - packets < requests:
             raise load.LoadFailed("answers came through Open vSwitch")
         return found
 
-    for way in effort.size(list(ways.values()), []):
-        sample(way, 2)
+    for contender in effort.size(list(contenders.values()), []):
+        sample(contender, 2)
     found = figures.interleave(
         {
-            name: functools.partial(sample, way, effort.size(3, 1))
-            for name, way in ways.items()
+            name: functools.partial(sample, contender, effort.size(3, 1))
+            for name, contender in contenders.items()
         },
         effort.rounds,
     )

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 import functools
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
-from channelsvc.tests.bench import datagrams, peers, stand
+from channelsvc.tests.bench import peers
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
-from channelsvc.tests.bench.stand import Way
+from channelsvc.tests.bench.traffic import comparison, datagrams
+from channelsvc.tests.bench.traffic.comparison import Contender
 
 _BACKEND_PORT = 9000
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
-    network = stand.tenant_network("datagrams", guests=4)
+    network = comparison.tenant_network("datagrams", guests=4)
     datagrams.echo("127.0.0.1", _BACKEND_PORT)
     # nginx cannot span namespaces, so it gets a backend in the network's.
     with network.site.entered():
@@ -30,15 +31,15 @@ stream {{
 }}""",
         network.site,
     )
-    service = stand.Stand(effort, network)
+    service = comparison.Standalone(effort, network)
     service.offer("udp", 8000, _BACKEND_PORT)
-    ways = {
-        OURS: Way(8000, service.pids("relay")),
-        "nginx": Way(8001, nginx),
-        "direct": Way(8002, set()),
+    contenders = {
+        OURS: Contender(8000, service.pids("relay")),
+        "nginx": Contender(8001, nginx),
+        "direct": Contender(8002, set()),
     }
     exchange = functools.partial(datagrams.exchange, network.guests)
-    found = stand.race(ways, exchange, effort)
+    found = comparison.compare(contenders, exchange, effort)
     yield Figure(
         "UDP packets per CPU second",
         "1/s",

@@ -1,0 +1,1 @@
+"""Benchmarks of traffic through a standalone service, beside its peers."""
