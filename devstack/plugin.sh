@@ -118,6 +118,7 @@ function stop_channelsvc {
 function cleanup_channelsvc {
     remove_uwsgi_config "$CHANNELSVC_UWSGI_CONF" channelsvc-api
     rm -f "$HORIZON_DIR"/openstack_dashboard/local/{enabled,local_settings.d}/_*_channels*.py
+    sudo rm -f {"$NEUTRON_CONF_DIR","$NOVA_CONF_DIR"}/policy.d/channelsvc.yaml
     sudo rm -rf "$CHANNELSVC_CONF_DIR" "$CHANNELSVC_STATE_PATH"
 }
 
