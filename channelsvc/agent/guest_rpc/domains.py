@@ -62,14 +62,17 @@ class Domains:
         return source.attrib["path"]
 
     def unplug(self, server_id: str, name: str) -> None:
+        """Remove a port from a domain's definition, and from the running one.
+
+        Nova's live migration defines the domain from its running XML, and the
+        port would come back at the next start.
+        """
         try:
             domain = self._connection.lookupByUUIDString(server_id)
-            channel = _channel(_devices(domain), name)
-            if channel is not None and domain.isActive():
-                domain.detachDeviceFlags(
-                    ElementTree.tostring(channel, encoding="unicode"),
-                    libvirt.VIR_DOMAIN_AFFECT_LIVE,
-                )
+            for affect, devices in _versions(domain).items():
+                if (channel := _channel(devices, name)) is not None:
+                    xml = ElementTree.tostring(channel, encoding="unicode")
+                    domain.detachDeviceFlags(xml, affect)
         except libvirt.libvirtError as error:
             raise OSError(str(error)) from None
 
@@ -80,8 +83,19 @@ class Domains:
                 connection.close()
 
 
-def _devices(domain: Any) -> ElementTree.Element:
-    devices = ElementTree.fromstring(domain.XMLDesc()).find("devices")
+def _versions(domain: Any) -> dict[int, ElementTree.Element]:
+    """Return the defined and the running devices, by libvirt's flag."""
+    versions = {}
+    if domain.isPersistent():
+        defined = _devices(domain, libvirt.VIR_DOMAIN_XML_INACTIVE)
+        versions[libvirt.VIR_DOMAIN_AFFECT_CONFIG] = defined
+    if domain.isActive():
+        versions[libvirt.VIR_DOMAIN_AFFECT_LIVE] = _devices(domain)
+    return versions
+
+
+def _devices(domain: Any, flags: int = 0) -> ElementTree.Element:
+    devices = ElementTree.fromstring(domain.XMLDesc(flags)).find("devices")
     return ElementTree.Element("devices") if devices is None else devices
 
 

@@ -17,11 +17,27 @@ from channelsvc.tests.integration.guest_rpc import agent, harness, system
 from channelsvc.tests.integration.guest_rpc.hypervisor import Hypervisor
 
 
-def ports_of(domain):
-    targets = ElementTree.fromstring(domain.XMLDesc()).iterfind(
+def ports_of(domain, flags=0):
+    targets = ElementTree.fromstring(domain.XMLDesc(flags)).iterfind(
         "devices/channel/target"
     )
     return [each.get("name") for each in targets]
+
+
+def migrate(domain, target):
+    """Live-migrate as Nova does, which makes the running XML persistent."""
+    xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE)
+    return domain.migrate3(
+        target.connection,
+        {
+            libvirt.VIR_MIGRATE_PARAM_URI: "tcp://127.0.0.1",
+            libvirt.VIR_MIGRATE_PARAM_DEST_XML: xml,
+            libvirt.VIR_MIGRATE_PARAM_PERSIST_XML: xml,
+        },
+        libvirt.VIR_MIGRATE_LIVE
+        | libvirt.VIR_MIGRATE_PERSIST_DEST
+        | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE,
+    )
 
 
 class WholeSystem(system.SystemTestCase):
@@ -119,11 +135,7 @@ class Migration(base.SealedTestCase):
         domain.create()
         before = self.connect(old, port)
 
-        moved = domain.migrate3(
-            target.connection,
-            {libvirt.VIR_MIGRATE_PARAM_URI: "tcp://127.0.0.1"},
-            libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE,
-        )
+        moved = migrate(domain, target)
 
         self.assertEqual(b"", before.recv(1))
         harness.until(lambda: old.servers == set(), "the source to notice")
@@ -132,3 +144,29 @@ class Migration(base.SealedTestCase):
         self.assertEqual({port.server_id}, new.servers)
         self.assertIn(str(target.directory), after.getpeername())
         self.assertEqual([port.name], ports_of(moved))
+
+    def test_a_port_that_is_unplugged_after_a_migration_stays_away(self):
+        source, target = (self.useFixture(Hypervisor()) for _ in range(2))
+        old, new = self.follow(source), self.follow(target)
+        server_id = str(uuid.uuid4())
+        domain = source.define(server_id)
+        domain.create()
+        ports = [Port(server_id, f"channel.{each}") for each in "abc"]
+        for port in ports:
+            self.connect(old, port)
+        moved = migrate(domain, target)
+        self.assertEqual(
+            ["channel.a", "channel.b", "channel.c"],
+            ports_of(moved, libvirt.VIR_DOMAIN_XML_INACTIVE),
+        )
+
+        new.release(ports[0])
+        harness.until(lambda: len(ports_of(moved)) == 2, "a port to go")
+        moved.destroy()
+        self.assertEqual(["channel.b", "channel.c"], ports_of(moved))
+
+        new.release(ports[1])  # While the domain is off.
+        harness.until(lambda: len(ports_of(moved)) == 1, "another to go")
+        moved.create()
+        self.assertEqual(["channel.c"], ports_of(moved))
+        self.connect(new, ports[2])
