@@ -1,13 +1,15 @@
-"""channelsvc-manage: the schema, the encryption keys and deleted projects."""
+"""channelsvc-manage: the schema, keys, deleted projects and Neutron ports."""
 
 import argparse
 import collections
 from collections.abc import Sequence
 import sys
+import time
 from typing import Any
 
 from oslo_config import cfg
 from oslo_log import log
+import sqlalchemy as sa
 
 from channelsvc import conf as options
 from channelsvc.audit import Audit, Event
@@ -15,6 +17,10 @@ from channelsvc.cmd import launch
 from channelsvc.db import engine, migration, purge, unit_of_work
 from channelsvc.db.engine import Database
 from channelsvc.db.intent import channels
+from channelsvc.db.observed import leases, placements
+from channelsvc.inventory.neutron_api import NeutronApi
+from channelsvc.inventory.own_ports import OwnPorts
+from channelsvc.inventory.source import InventoryError
 from channelsvc.model import text
 from channelsvc.rpc import transport
 from channelsvc.rpc.agent import AgentClient
@@ -92,6 +98,37 @@ def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
         print(f"Project {project_id} has nothing here.")
 
 
+def _delete_ports(conf: cfg.ConfigOpts, database: Database) -> None:
+    """Delete the Neutron ports of all bindings in port mode."""
+    dry_run = conf.command.dry_run
+
+    def forget_placements(connection: sa.Connection) -> None:
+        if leases.any_held(connection, time.time()):
+            raise ValueError(
+                "a conductor is running, or was killed a moment ago; stop "
+                "the conductors on every controller, then try again"
+            )
+        # A conductor that starts later then makes new ports. Otherwise it
+        # would take these for ones that their networks' owners deleted.
+        for binding_id in placements.find(connection):
+            placements.delete(connection, binding_id)
+
+    if conf.inventory.driver == "static":
+        print("The static inventory makes no Neutron ports.")
+        return
+    ports = OwnPorts(NeutronApi(conf))
+    found = ports.find()
+    if not dry_run:
+        database.write(forget_placements)
+    for port in found:
+        if not dry_run:
+            ports.delete(port.id)
+        done = "Would delete" if dry_run else "Deleted"
+        print(f"{done} port {port.id} of binding {port.binding_id}")
+    if not found:
+        print("Neutron has no port of this service.")
+
+
 _COMMANDS = {
     "db": ("The database.", {"sync": _sync, "version": _version}),
     "keys": (
@@ -99,6 +136,7 @@ _COMMANDS = {
         {"rotate": _rotate, "reencrypt": _reencrypt, "prune": _prune},
     ),
     "project": ("Projects that Keystone has deleted.", {"purge": _purge}),
+    "ports": ("The service's Neutron ports.", {"delete": _delete_ports}),
 }
 
 
@@ -113,6 +151,7 @@ def _add_commands(groups: Any) -> None:
             action.set_defaults(run=run)
             if run is _purge:
                 action.add_argument("project_id", help="The project's id.")
+            if run in (_purge, _delete_ports):
                 action.add_argument(
                     "--dry-run",
                     action="store_true",
@@ -126,9 +165,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         cfg.SubCommandOpt("command", title="commands", handler=_add_commands)
     )
     conf.set_default("use_stderr", True)
+    quiet = ["alembic=WARNING", "neutronclient=ERROR"]
     conf.set_default(
-        "default_log_levels",
-        [*log.get_default_log_levels(), "alembic=WARNING"],
+        "default_log_levels", [*log.get_default_log_levels(), *quiet]
     )
     launch.configure(arguments, conf)
     try:
@@ -141,7 +180,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         cause = str(error).partition("\n")[0]
         print(f"channelsvc-manage: the database: {cause}", file=sys.stderr)
         return 1
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, InventoryError) as error:
         print(f"channelsvc-manage: {error}", file=sys.stderr)
         return 1
     return 0

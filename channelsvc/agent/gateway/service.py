@@ -114,6 +114,12 @@ class Gateway:
         )
         return site.Site("port", endpoints, fault)
 
+    def everything(self) -> dict[str, Callable[[], None]]:
+        """Return all that this gateway has made, and how to remove each."""
+        if not (self._enabled or self._present()):
+            return {}
+        return self._removals(set(), self._bridge.ovs_ports())
+
     def _sync(self) -> None:
         with self._lock:
             fresh = self._fresh
@@ -139,7 +145,11 @@ class Gateway:
                 self._changed(binding_id)
         if fresh:
             self._progress = {key: self._progress[key] for key in wanted}
-            errors += self._remove_others(set(wanted), ovs_ports)
+            for remove in self._removals(set(wanted), ovs_ports).values():
+                try:
+                    remove()
+                except OSError as error:
+                    errors.append(str(error))
         if errors:
             raise TryAgain("; ".join(errors))
 
@@ -198,23 +208,18 @@ class Gateway:
         if network_id := self._network_of.get(binding_id):
             self._on_change({network_id})
 
-    def _remove_others(
+    def _removals(
         self, wanted: set[str], ovs_ports: dict[str, OvsPort]
-    ) -> list[str]:
-        """Remove what is ours and not wanted; return what went wrong."""
+    ) -> dict[str, Callable[[], None]]:
+        """Return what is ours and not wanted, and how to remove each."""
         kept = {PortNamespace(self._owner, each).veth for each in wanted}
         # Listed apart: the switch's database outlives a reboot.
-        removals: list[Callable[[], None]] = [
-            functools.partial(self._bridge.remove, name)
+        removals: dict[str, Callable[[], None]] = {
+            f"OVS port {name}": functools.partial(self._bridge.remove, name)
             for name, ovs_port in ovs_ports.items()
             if ovs_port.owner == self._owner and name not in kept
-        ]
+        }
         for binding_id in self._present() - wanted:
-            removals.append(PortNamespace(self._owner, binding_id).delete)
-        errors = []
-        for remove in removals:
-            try:
-                remove()
-            except OSError as error:
-                errors.append(str(error))
-        return errors
+            own = PortNamespace(self._owner, binding_id)
+            removals[f"namespace {own.namespace}"] = own.delete
+        return removals

@@ -61,6 +61,18 @@ class Domains:
             raise OSError(f"port {name} has no socket")
         return source.attrib["path"]
 
+    def port_names(self, server_id: str) -> set[str]:
+        """Return the names of a domain's ports, whoever plugged them."""
+        try:
+            domain = self._connection.lookupByUUIDString(server_id)
+            return {
+                target.get("name", "")
+                for devices in _versions(domain).values()
+                for target in devices.iterfind("channel/target")
+            }
+        except libvirt.libvirtError as error:
+            raise OSError(str(error)) from None
+
     def unplug(self, server_id: str, name: str) -> None:
         """Remove a port from a domain's definition, and from the running one.
 

@@ -174,13 +174,17 @@ def stop_spawned(state_path: str) -> list[str]:
     if not pathlib.Path(state_path, state_dir.DIRECTORY).is_dir():
         return []
     with state_dir.lock(state_path):
-        records = sorted(state_dir.directory(state_path).glob(f"*{_RECORD}"))
-        return [
-            record.stem for record in records if _stop(state_path, record.stem)
-        ]
+        return [x for x in recorded(state_path) if stop(state_path, x)]
 
 
-def _stop(state_path: str, name: str) -> bool:
+def recorded(state_path: str) -> list[str]:
+    """Return the names of the processes that were spawned or adopted."""
+    directory = pathlib.Path(state_path, state_dir.DIRECTORY)
+    return sorted(record.stem for record in directory.glob(f"*{_RECORD}"))
+
+
+def stop(state_path: str, name: str) -> bool:
+    """End a recorded process; say whether it was running."""
     process = Process(state_path, name)
     stopped = process.stop()
     if name == messages.DIRECTORY and adopt_relay(state_path):

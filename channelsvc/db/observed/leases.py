@@ -27,6 +27,11 @@ def claim(
     return True
 
 
+def any_held(connection: sa.Connection, now: float) -> bool:
+    running = leases.select().where(leases.c.expires_at > now)
+    return connection.execute(running).first() is not None
+
+
 def release(connection: sa.Connection, name: str, holder: str) -> None:
     connection.execute(
         leases.update()

@@ -14,7 +14,7 @@ from channelsvc.model.observed.identity import Caller
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.plan import PortPlan
 from channelsvc.sandbox import topology, waiting
-from channelsvc.tests import daemon
+from channelsvc.tests import clean_up, daemon
 from channelsvc.tests.functional.agent import harness
 
 VLAN = 7
@@ -252,6 +252,25 @@ class PortModeTest(harness.AgentTestCase):
                 break
         self.assertGreater(steps, 4)
         self.assertTrue(finished)
+
+    def test_cleaning_up_removes_only_this_gateways_ports(self):
+        self.start_agent()
+        self.bind_port()
+        name = self.wire()
+        self.await_served(self.guest, host=ADDRESS)
+        self.agent.stop()
+        before = set(self.vsctl("list-ports br-int").split())
+
+        self.assertEqual("", clean_up.run(self, self.agent_conf("node2")))
+        self.assertIn(name, clean_up.run(self, self.conf, "--dry-run"))
+        self.assert_served(self.guest, host=ADDRESS)
+
+        clean_up.run(self, self.conf)
+        self.assertEqual([], self.veths() + self.namespaces())
+        self.assertEqual(
+            before - {name}, set(self.vsctl("list-ports br-int").split())
+        )
+        self.assertEqual("", clean_up.run(self, self.conf))
 
     def test_a_port_that_outlived_its_namespace_is_removed(self):
         self.start_agent()

@@ -1,5 +1,6 @@
 """virtio-serial on real libvirt and QEMU, through the whole service."""
 
+import os
 import sys
 import uuid
 from xml.etree import ElementTree
@@ -12,7 +13,7 @@ from channelsvc.agent.guest_rpc.hypervisor import Port
 from channelsvc.agent.status import Outcome
 from channelsvc.model.intent import rpc
 from channelsvc.sandbox import waiting
-from channelsvc.tests import base
+from channelsvc.tests import base, clean_up
 from channelsvc.tests.integration.guest_rpc import agent, harness, system
 from channelsvc.tests.integration.guest_rpc.hypervisor import Hypervisor
 
@@ -170,3 +171,38 @@ class Migration(base.SealedTestCase):
         moved.create()
         self.assertEqual(["channel.c"], ports_of(moved))
         self.connect(new, ports[2])
+
+    def test_cleaning_up_unplugs_our_ports_and_no_other(self):
+        source, target = (self.useFixture(Hypervisor()) for _ in range(2))
+        ours = rpc.link_name(str(uuid.uuid4()), "virtio_serial")
+        others = ["channel.of-a-neighbour", "org.example.0"]
+        old = self.follow(source)
+        moved = []
+        for server_id in (str(uuid.uuid4()), str(uuid.uuid4())):
+            domain = source.define(server_id)
+            domain.create()
+            self.connect(old, Port(server_id, ours))
+            for name in others:
+                domain.attachDeviceFlags(
+                    f'<channel type="null"><target type="virtio" '
+                    f'name="{name}"/></channel>',
+                    libvirt.VIR_DOMAIN_AFFECT_LIVE,
+                )
+            moved.append(migrate(domain, target))
+        running, stopped = moved
+        stopped.destroy()
+        conf = self.make_conf()
+        os.mkdir(conf.guests.directory)
+
+        def run(*options):
+            return clean_up.run(self, conf, *options, libvirt_uri=target.uri)
+
+        self.assertEqual(2, run("--dry-run").count(ours))
+        self.assertEqual(2, run().count(ours))
+        for domain, flags in (
+            (running, 0),
+            (running, libvirt.VIR_DOMAIN_XML_INACTIVE),
+            (stopped, 0),
+        ):
+            self.assertEqual(others, ports_of(domain, flags))
+        self.assertEqual("", run())
