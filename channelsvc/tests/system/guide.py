@@ -113,6 +113,15 @@ class Host(container.Container):
         self.follow(self.PAGE, "-m venv /opt/channelsvc\n")
         self.type(self.file("units.sh"))
 
+    def set_options(self, name, **groups):
+        """Change a file in /etc/channelsvc, keeping its owner and mode."""
+        path = self.path(f"/etc/channelsvc/{name}")
+        options = configparser.RawConfigParser(default_section="")
+        options.read_string(path.read_text())
+        options.read_dict(groups)
+        with path.open("w") as file:
+            options.write(file)
+
     def write_yaml(self, path, content):
         draft = self.path(f"{path}.new")
         draft.write_text(yaml.safe_dump(content))
@@ -191,18 +200,22 @@ class CloudHost(Host):
             },
         )
 
-    def set_options(self, name, **groups):
-        """Change a file in /etc/channelsvc, keeping its owner and mode."""
-        path = self.path(f"/etc/channelsvc/{name}")
-        options = configparser.RawConfigParser(default_section="")
-        options.read_string(path.read_text())
-        options.read_dict(groups)
-        with path.open("w") as file:
-            options.write(file)
-
     def start(self):
         """Create the schema, and start the five units that all hosts need."""
         self.follow(self.PAGE, "db sync")
         self.follow(self.PAGE, "enable --now channelsvc-api")
         self.follow(self.PAGE, "enable --now channelsvc-agent")
+        self.wait_until_ready()
+
+
+class StandaloneHost(Host):
+    """The one host of install/standalone.rst."""
+
+    PAGE = "install/standalone.rst"
+
+    def start(self):
+        """Start the unit, with its token and inventory files in place."""
+        self.write_identities("/var/lib/channelsvc")
+        self.path("/var/lib/channelsvc/tokens.yaml").chmod(0o600)
+        self.follow(self.PAGE, "enable --now")
         self.wait_until_ready()

@@ -43,16 +43,21 @@ class Backends(fixtures.Fixture):
             "name": f"{protocol}-{port}",
             "protocol": protocol,
             "ports": [port],
-            "visibility": "public",
             "backends": [
                 {"host": BACKEND_ADDRESS, "port": self.ports[protocol]}
             ],
             "proxy_protocol": protocol != "http",
         } | fields
-        made = host.api("POST", "/channels", {"channel": channel})["channel"]
-        wanted = {"channel_id": made["id"], "network_id": network.id}
-        binding = host.api("POST", "/bindings", {"binding": wanted})["binding"]
-        return await_active(host, binding)
+        return publish(host, network, channel)
+
+
+def publish(host, network, channel):
+    """Create a public channel and bind it; return the binding once ACTIVE."""
+    body = {"channel": {"visibility": "public"} | channel}
+    made = host.api("POST", "/channels", body)["channel"]
+    wanted = {"channel_id": made["id"], "network_id": network.id}
+    binding = host.api("POST", "/bindings", {"binding": wanted})["binding"]
+    return await_active(host, binding)
 
 
 def await_active(host, binding):
@@ -63,7 +68,7 @@ def await_active(host, binding):
         return seen["status"] == "ACTIVE"
 
     try:
-        waiting.until(active, "ACTIVE", 90)
+        waiting.until(active, "ACTIVE", daemon.PATIENCE)
     except TimeoutError:
         raise AssertionError(f"It never became ACTIVE: {seen}") from None
     return seen
