@@ -1,7 +1,9 @@
-"""Readiness and main-pid notifications to systemd."""
+"""Notifying systemd, and finding the unit that follows a process."""
 
 import contextlib
 import os
+import pathlib
+import re
 import socket
 
 
@@ -17,3 +19,19 @@ def notify(state: str) -> None:
         sock.settimeout(1)
         address = "\0" + path[1:] if path.startswith("@") else path
         sock.sendto(state.encode(), address)
+
+
+def notifying_unit(pid: int) -> str | None:
+    """Return the unit that a process notifies for, unless it is ours too."""
+    with contextlib.suppress(OSError):  # It has ended, or is hidden from us.
+        environment = pathlib.Path(f"/proc/{pid}/environ").read_bytes()
+        unit = _unit(pid)
+        if b"NOTIFY_SOCKET=" in environment and unit != _unit(os.getpid()):
+            return unit
+    return None
+
+
+def _unit(pid: int) -> str | None:
+    groups = pathlib.Path(f"/proc/{pid}/cgroup").read_text()
+    found = re.search(r"[^/\n]+\.service$", groups, re.MULTILINE)
+    return found[0] if found else None

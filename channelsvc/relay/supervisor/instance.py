@@ -5,7 +5,7 @@ import socket
 import time
 from typing import NamedTuple
 
-from channelsvc.host import pid_lock, unix_socket
+from channelsvc.host import pid_lock, systemd, unix_socket
 from channelsvc.host.paths import Directory
 from channelsvc.relay.api import messages
 
@@ -39,7 +39,15 @@ def claim(directory: Directory, mode: int) -> Instance | socket.socket:
                 ) from error
             time.sleep(0.05)
         else:
+            pid = os.pread(pid_file, 16, 0).strip()
             os.close(pid_file)
+            # systemd accepts a new main process only from within the unit.
+            if pid.isdigit() and (unit := systemd.notifying_unit(int(pid))):
+                predecessor.close()
+                raise OSError(
+                    "systemd runs the relay, and would lose it; run "
+                    f"'systemctl reload {unit}' instead"
+                )
             return predecessor
     control = unix_socket.listen(directory / messages.CONTROL_SOCKET, mode)
     return Instance(pid_file, control)
