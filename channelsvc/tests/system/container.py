@@ -115,7 +115,7 @@ class Container(fixtures.Fixture):
     def _recent_journal(self):
         """Return its end, without the API's line for each request."""
         lines = (self._last_journal or self.journal()).splitlines(True)
-        return [x.encode() for x in lines if ".observer " not in x][-120:]
+        return [x.encode() for x in lines if ".request_log " not in x][-120:]
 
     def _keep_journal(self):
         self._last_journal = self.journal()
@@ -177,6 +177,7 @@ def _make_root(root):
         "opt",
         "etc/systemd/system",
         "etc/logrotate.d",
+        "var/lib/logrotate",
     ):
         (root / name).mkdir(parents=True)
     for name in ("bin", "sbin", "lib", "lib64"):
