@@ -1,5 +1,6 @@
 """The sandbox as a user meets it."""
 
+import doctest
 import os
 import pathlib
 import subprocess
@@ -8,7 +9,7 @@ import sysconfig
 import psutil
 
 from channelsvc.sandbox import waiting
-from channelsvc.tests import base
+from channelsvc.tests import base, manual
 
 SANDBOX = os.path.join(sysconfig.get_path("scripts"), "channelsvc-sandbox")
 
@@ -44,6 +45,25 @@ class SandboxTest(base.SealedTestCase):
         self.assertEqual(7, shell.returncode, output)
         self.assertIn("devices: lo.", output)
         self.assertIn('"x-channel-project-id": "alice"', output)
+
+    def test_the_tutorial_prints_what_its_page_shows(self):
+        steps = manual.console("start/tutorial.rst")
+        self.assertNotEqual([], steps)
+        separator = "-- next command --\n"
+        script = "".join(
+            f"echo {separator}{command}\n" for command, _ in steps
+        )
+        shell = self.start("shell", "--", "sh", "-c", script)
+        output, _ = shell.communicate()
+        _, *results = output.split(separator)
+        self.assertEqual(len(steps), len(results), output)
+        check = doctest.OutputChecker().check_output
+        wrong = [
+            f"$ {command}\n{printed}The page shows:\n{shown}"
+            for (command, shown), printed in zip(steps, results, strict=True)
+            if not check(shown, printed, doctest.ELLIPSIS)
+        ]
+        self.assertFalse(wrong, "\n".join(wrong))
 
     def test_nothing_outlives_kill_9(self):
         shell = self.start("shell", "--", "sh", "-c", "echo ready; cat")
