@@ -4,14 +4,14 @@ from collections.abc import Iterable
 import dataclasses
 import logging
 import queue
-import threading
 from typing import Any
 
 from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
 
-from channelsvc import notifier
+from channelsvc.background import Task, run_briefly
+from channelsvc.broker.oslo_private import Rabbit
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.intent.channel import PUBLIC_FIELDS, Channel
@@ -60,20 +60,20 @@ class Audit:
     """Sends events in order, from a thread of its own."""
 
     def __init__(self, conf: cfg.ConfigOpts, service: str = "api") -> None:
-        self._transport = oslo_messaging.get_notification_transport(conf)
-        notifier.declare_passively(self._transport)
+        transport = oslo_messaging.get_notification_transport(conf)
+        if rabbit := Rabbit.of(transport):
+            rabbit.notify_passively()
         self._notifier = oslo_messaging.Notifier(
-            self._transport, f"channelsvc-{service}.{conf.host}"
+            transport, f"channelsvc-{service}.{conf.host}"
         )
         if self._notifier.retry == -1:
             # Both mean "for ever", but on its first connection the RabbitMQ
             # driver takes -1 for "never", and drops the notification.
             self._notifier.retry = None
-        self._unsent: queue.Queue[
-            tuple[context.RequestContext, list[Event]] | None
-        ] = queue.Queue()
-        self._lock = threading.Lock()
-        self._sender: threading.Thread | None = None
+        self._unsent = queue.Queue[
+            tuple[context.RequestContext, list[Event]]
+        ]()
+        self._sender = Task("Sending notifications", self._send_oldest)
 
     def send(self, events: Iterable[Event]) -> None:
         """Call this after the commit. It never blocks or fails."""
@@ -89,33 +89,28 @@ class Audit:
             )
             return
         self._unsent.put((_current_context(), batch))
-        with self._lock:
-            # Started late, since a WSGI server may fork after loading us.
-            if self._sender is None:
-                self._sender = threading.Thread(
-                    target=self._send_queued, name="audit", daemon=True
-                )
-                self._sender.start()
+        self._sender.start()  # Late, as a WSGI server may fork after loading.
+        self._sender.trigger()
 
     def send_binding_changes(self, changes: BindingChanges) -> None:
         """Send the events of ``db.intent.resolution.resolve``."""
         self.send(events_of(changes))
 
-    def close(self, timeout: float = 5) -> None:
+    def flush(self, timeout: float = 5) -> None:
         """Wait up to ``timeout`` seconds for queued events to be sent."""
-        with self._lock:
-            sender, self._sender = self._sender, None
-        if sender:
-            self._unsent.put(None)
-            sender.join(timeout)
-            if sender.is_alive():
-                LOG.error("Stopping with notifications unsent")
+        if not run_briefly(self._unsent.join, timeout):
+            LOG.error("Stopping with notifications unsent")
 
-    def _send_queued(self) -> None:
-        while item := self._unsent.get():
-            caller, batch = item
+    def _send_oldest(self) -> bool:
+        if self._unsent.empty():
+            return False
+        caller, batch = self._unsent.get()
+        try:
             for each in batch:
                 self._notifier.info(caller, each.type, each.payload)
+        finally:
+            self._unsent.task_done()
+        return True
 
 
 def _current_context() -> context.RequestContext:

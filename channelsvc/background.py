@@ -77,7 +77,10 @@ class Task:
         )
 
     def start(self) -> None:
-        self._thread.start()
+        """Start the thread, unless that has been done."""
+        with self._changed:
+            if self._thread.ident is None:
+                self._thread.start()
 
     def stop(
         self,

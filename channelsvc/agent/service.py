@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 import contextlib
-import gc
 import logging
 import time
 
@@ -24,11 +23,12 @@ from channelsvc.agent.sync.fetcher import Fetcher
 from channelsvc.agent.sync.plan_file import PlanFile
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
-from channelsvc.background import Task, TryAgain, run_briefly
+from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
+from channelsvc.rpc.retrying_server import RetryingServer
 
 LOG = logging.getLogger(__name__)
 
@@ -104,9 +104,13 @@ class Agent:
             self._relay.counters,
             self._http.haproxy.statistics,
         )
-        self._transport = transport
-        self._hint_server: oslo_messaging.MessageHandlingServer | None = None
-        self._subscriber = Task("Subscribing to hints", self._subscribe)
+        self._hint_server = RetryingServer(
+            "Subscribing to hints",
+            lambda: hints.hint_server(
+                transport, conf.host, self._fetcher.on_hint, self._prober.probe
+            ),
+            self._fetcher.resync,
+        )
 
     def start(self) -> None:
         """Start serving, without waiting for the broker or a conductor."""
@@ -126,7 +130,7 @@ class Agent:
             # Channels matter more than metrics, so a failure is retried.
             exporting = Task("Serving metrics", self._exporter.start)
             exporting.run_if_due()
-            stack.callback(self._unsubscribe)
+            stack.callback(self._hint_server.stop)
             for task in (
                 exporting,
                 self._saver,
@@ -137,7 +141,7 @@ class Agent:
                 task.start()
             # These may be deep in a call to something that is down.
             for task in (
-                self._subscriber,
+                self._hint_server.task,
                 self._resolver.task,
                 self._fetcher.task,
                 self._fetcher.refresh_task,
@@ -200,26 +204,6 @@ class Agent:
             traffic.summarise(channels, counters, health)
         )
         self._sampler.trigger(self._reporter.interval)
-
-    def _subscribe(self) -> None:
-        # A failed start leaves its connection open, in a reference cycle.
-        gc.collect()
-        server = hints.hint_server(
-            self._transport,
-            self._conf.host,
-            self._fetcher.on_hint,
-            self._prober.probe,
-        )
-        try:
-            server.start()
-        except Exception as error:  # Drivers raise their libraries' own.
-            raise TryAgain(error) from None
-        self._hint_server = server
-        self._fetcher.resync()
-
-    def _unsubscribe(self) -> None:
-        if server := self._hint_server:
-            run_briefly(lambda: (server.stop(), server.wait()))
 
     def _save_on_stop(self) -> None:
         try:

@@ -45,8 +45,8 @@ class Bridge:
 
     def start(self) -> None:
         if self._thread is not None:
-            for configured in self._buses.values():
-                configured.bus.start()
+            for bus in self._buses.values():
+                bus.start()
             self._calls.recover()
             self._thread.start()
 
@@ -61,8 +61,8 @@ class Bridge:
             ).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
             thread.join()
-            for configured in self._buses.values():
-                configured.bus.stop()
+            for bus in self._buses.values():
+                bus.stop()
         self._files.close()
 
     def _open(self, conf: cfg.ConfigOpts, stack: contextlib.ExitStack) -> None:

@@ -89,7 +89,7 @@ def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
         print("This is a dry run: nothing was changed.")
     else:
         agents.flush()
-        audit.close()
+        audit.flush()
     counts = collections.Counter(event.type for event in events)
     for kind, count in sorted(counts.items()):
         _, resource, action = kind.split(".")

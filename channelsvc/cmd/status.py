@@ -14,6 +14,7 @@ from oslo_upgradecheck.upgradecheck import Code, Result
 import sqlalchemy as sa
 
 from channelsvc import conf as options
+from channelsvc.background import first_line
 from channelsvc.cmd import launch
 from channelsvc.db import engine, migration
 from channelsvc.db.tables.intent import channels
@@ -127,7 +128,7 @@ def _reported(
         try:
             return check(checks.conf)
         except engine.FAILURES as error:
-            cause = str(error).partition("\n")[0]
+            cause = first_line(error)
             return Result(Code.FAILURE, f"Cannot read the database: {cause}")
         except (InventoryError, ValueError) as error:
             return Result(Code.FAILURE, str(error))

@@ -6,10 +6,10 @@ import time
 
 import oslo_messaging
 
+from channelsvc.background import first_line
 from channelsvc.conductor import plans
-from channelsvc.conductor.loop import OUTAGES, first_line
 from channelsvc.conductor.report_throttle import ReportThrottle
-from channelsvc.conductor.sync.inventory_sync import retried
+from channelsvc.conductor.sync.inventory_sync import OUTAGES, retried
 from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import networks, reports

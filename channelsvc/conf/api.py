@@ -2,8 +2,6 @@
 
 from oslo_config import cfg
 
-GROUP = "api"
-
 OPTS: list[cfg.Opt] = [
     cfg.HostAddressOpt(
         "host",

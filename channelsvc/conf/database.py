@@ -3,8 +3,6 @@
 from oslo_config import cfg
 from oslo_db import options
 
-GROUP = "database"
-
 #: Each is an argument of oslo.db's ``create_engine``.
 ENGINE_OPTIONS = (
     "connection_debug",

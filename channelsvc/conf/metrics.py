@@ -18,6 +18,6 @@ OPTS: list[cfg.Opt] = [
         "port",
         default=9798,
         help="The port that the agent serves /metrics on. An agent that "
-        "finds it taken logs a warning and runs without metrics.",
+        "finds it taken logs a warning, and keeps trying.",
     ),
 ]

@@ -2,8 +2,6 @@
 
 from oslo_config import cfg
 
-GROUP = "quota"
-
 OPTS: list[cfg.Opt] = [
     cfg.IntOpt(
         "channels",

@@ -14,7 +14,7 @@ import oslo_messaging
 
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.probe import Probe
-from channelsvc.rpc import serialization
+from channelsvc.rpc import backlog, serialization
 from channelsvc.rpc import transport as bus
 from channelsvc.rpc.calls import Calls, Unavailable, client
 
@@ -120,6 +120,6 @@ def hint_server(
     host: str,
     on_hint: Callable[[Hint], None],
     on_probe: OnProbe = lambda *_: None,
-) -> oslo_messaging.MessageHandlingServer:
+) -> backlog.Server:
     """Return a server of hints. ``start()`` blocks until the broker is up."""
     return bus.server(transport, TOPIC, host, _Endpoint(on_hint, on_probe))

@@ -18,7 +18,7 @@ import threading
 import time
 from typing import Any
 
-from oslo_messaging.rpc import server
+from channelsvc.broker import oslo_private
 
 LOG = logging.getLogger(__name__)
 
@@ -110,14 +110,8 @@ class Backlog:
             )
 
 
-class Server(server.RPCServer):
-    """Puts through a :class:`Backlog` the calls that have a rank.
-
-    The library has no public hook between receiving a call and queueing it.
-    Behind its public hooks each waiting call would need a thread, and each
-    dropped call a reply. Should it rename ``_on_incoming``, calls would be
-    served in order again, and ``test_backlog`` would fail.
-    """
+class Server(oslo_private.RPCServer):
+    """Puts through a :class:`Backlog` the calls that have a rank."""
 
     def __init__(self, ranking: Ranking, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -126,41 +120,22 @@ class Server(server.RPCServer):
         # Apart from the library's, so that other calls never queue behind.
         self._threads = futures.ThreadPoolExecutor(_THREADS, "backlog")
 
-    @property
-    def listening(self) -> bool:
-        """Whether a server that has started takes from its queues just now.
-
-        The RabbitMQ driver lists each consumer that it has yet to set up,
-        and lists them all again when it loses the broker.
-        """
-        source = getattr(self.listener, "_poll_style_listener", None)
-        connection = getattr(source, "conn", None)
-        return connection is None or not connection._new_tags
-
     # The library finds the steps of a server's life by a mark on each.
-    @functools.wraps(server.RPCServer.wait)
+    @functools.wraps(oslo_private.RPCServer.wait)
     def wait(self, **options: Any) -> None:
         super().wait(**options)
         self._threads.shutdown()
 
-    def _on_incoming(self, incoming: list[Any]) -> None:
-        message = incoming[0].message
-        method, arguments = message.get("method"), message.get("args")
-        timeout = incoming[0].ctxt.get(TIMEOUT_KEY)
-        rank = None
-        # This runs in the only thread that listens, so it must not raise.
-        if isinstance(method, str) and isinstance(arguments, dict):
-            rank = self._ranking(method, arguments)
-        if (
-            rank is not None
-            and isinstance(timeout, int | float)
-            and timeout > 0
+    def defer(self, call: Any, serve: Callable[[], None]) -> bool:
+        method, args = call.message.get("method"), call.message.get("args")
+        timeout = call.ctxt.get(TIMEOUT_KEY)
+        if not (isinstance(method, str) and isinstance(args, dict)):
+            return False
+        rank = self._ranking(method, args)
+        if rank is None or not (
+            isinstance(timeout, int | float) and timeout > 0
         ):
-            self._backlog.add(
-                lambda: self._process_incoming(incoming),
-                timeout * _WAITING_SHARE,
-                rank,
-            )
-            self._threads.submit(self._backlog.serve)
-        else:
-            super()._on_incoming(incoming)
+            return False
+        self._backlog.add(serve, timeout * _WAITING_SHARE, rank)
+        self._threads.submit(self._backlog.serve)
+        return True

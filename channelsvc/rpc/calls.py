@@ -5,7 +5,7 @@ import threading
 
 import oslo_messaging
 
-from channelsvc.background import first_line
+from channelsvc.background import first_line, run_briefly
 from channelsvc.rpc import backlog
 from channelsvc.rpc import transport as bus
 
@@ -63,8 +63,7 @@ class Calls:
             except Exception as error:  # Drivers raise their libraries' own.
                 outcome.set_exception(error)
 
-        threading.Thread(target=call, name=method, daemon=True).start()
-        if not futures.wait([outcome], timeout + _SEND_TIMEOUT).done:
+        if not run_briefly(call, timeout + _SEND_TIMEOUT):
             with self._lock:
                 self._stuck.append(outcome)
             raise Unavailable("the broker cannot be reached")

@@ -1,7 +1,6 @@
 """Whether the broker works for this service, and a conductor listens on it."""
 
 from collections.abc import Callable
-from concurrent import futures
 import dataclasses
 import logging
 import math
@@ -12,9 +11,11 @@ import uuid
 
 import amqp
 import oslo_messaging
-from oslo_messaging._drivers import impl_rabbit
 
-from channelsvc import broker
+from channelsvc.background import run_briefly
+from channelsvc.broker import passive
+from channelsvc.broker.oslo_private import Rabbit
+from channelsvc.broker.queue_options import QueueOptions
 from channelsvc.rpc import agent, conductor
 from channelsvc.rpc import transport as bus
 
@@ -43,18 +44,21 @@ class _Mismatch(Exception):
 
 def check(transport: oslo_messaging.Transport) -> Health:
     """Ask the broker, on a new connection, and leave nothing behind there."""
-    driver = broker.driver_of(transport)
-    if driver is None:
+    rabbit = Rabbit.of(transport)
+    if rabbit is None:
         return Health("unknown")
-    if driver._url.transport == "kombu+memory":
+    if rabbit.in_memory:
         return Health("up")
-    options = driver.conf.oslo_messaging_rabbit
+    options = QueueOptions(rabbit.options)
     try:
-        with broker.connection(driver) as connection:
+        with rabbit.connection() as connection:
             channel = connection.channel()
-            _try_transient_queue(channel, options)
-            _compare(channel, options)
-            listening = broker.consumers(channel, conductor.TOPIC)
+            if not (options.durable and options.fanout_durable):
+                _try_transient_queue(channel)
+            # Durable classic queues fall back to the durability they find.
+            if rabbit.options.rabbit_quorum_queue or not options.durable:
+                _compare(channel, options)
+            listening = passive.has_consumer(channel, conductor.TOPIC)
     except _Mismatch as error:
         return Health("mismatched", cause=f"{error} {_ADVICE}")
     except Exception as error:  # Drivers raise their libraries' own.
@@ -62,10 +66,7 @@ def check(transport: oslo_messaging.Transport) -> Health:
     return Health("up", "up" if listening else "down")
 
 
-def _try_transient_queue(channel: Any, options: Any) -> None:
-    durable = options.rabbit_quorum_queue or options.amqp_durable_queues
-    if durable and options.rabbit_transient_quorum_queue:
-        return
+def _try_transient_queue(channel: Any) -> None:
     name = f"{bus.EXCHANGE}-check.{uuid.uuid4().hex}"
     try:
         channel.queue_declare(name, arguments={"x-expires": 60_000})
@@ -79,36 +80,19 @@ def _try_transient_queue(channel: Any, options: Any) -> None:
     channel.queue_delete(name)
 
 
-def _compare(channel: Any, options: Any) -> None:
+def _compare(channel: Any, options: QueueOptions) -> None:
     """Declare again what exists, which fails if the options now differ."""
-    quorum = options.rabbit_quorum_queue
-    if options.amqp_durable_queues and not quorum:
-        return  # The library falls back to whatever durability it finds.
     fanout = f"{agent.TOPIC}_fanout"
-    arguments = impl_rabbit._get_queue_arguments(
-        options.rabbit_ha_queues,
-        0,
-        quorum,
-        impl_rabbit.QuorumMemConfig(
-            options.rabbit_quorum_delivery_limit,
-            options.rabbit_quorum_max_memory_length,
-            options.rabbit_quorum_max_memory_bytes,
-        ),
-        False,
-    )
-    shape = {"durable": quorum, "auto_delete": options.amqp_auto_delete}
     try:
-        if broker.has_exchange(channel, bus.EXCHANGE):
-            channel.exchange_declare(bus.EXCHANGE, "topic", **shape)
-        if broker.has_queue(channel, conductor.TOPIC):
-            channel.queue_declare(
-                conductor.TOPIC, arguments=arguments, **shape
-            )
-        if broker.has_exchange(channel, fanout):
+        if passive.has_exchange(channel, bus.EXCHANGE):
+            options.declare_exchange(channel, bus.EXCHANGE)
+        if passive.has_queue(channel, conductor.TOPIC):
+            options.declare_queue(channel, conductor.TOPIC)
+        if passive.has_exchange(channel, fanout):
             channel.exchange_declare(
                 fanout,
                 "fanout",
-                durable=options.rabbit_transient_quorum_queue,
+                durable=options.fanout_durable,
                 auto_delete=True,
             )
     except amqp.PreconditionFailed as error:
@@ -131,7 +115,7 @@ class Monitor:
         self._lock = threading.Lock()
         self._last = Health("unknown")
         self._began = -math.inf
-        self._running: futures.Future[None] | None = None
+        self._running = False
 
     def current(self) -> Health:
         """Return the newest result.
@@ -139,29 +123,21 @@ class Monitor:
         Only the caller who starts a check waits for it, and for a second at
         most, so a hung broker cannot use up the API's threads.
         """
-        started = None
         with self._lock:
-            if self._clock() - self._began >= INTERVAL:
-                if self._running is None:
-                    self._began = self._clock()
-                    started = self._running = futures.Future()
-                else:
-                    self._keep(
-                        Health("down", cause="The broker does not answer")
-                    )
-        if started:
-            threading.Thread(
-                target=self._run, args=[started], name="health", daemon=True
-            ).start()
-            futures.wait([started], _WAIT)
+            if self._clock() - self._began < INTERVAL:
+                return self._last
+            if self._running:
+                self._keep(Health("down", cause="The broker does not answer"))
+                return self._last
+            self._began, self._running = self._clock(), True
+        run_briefly(self._run, _WAIT)
         return self._last
 
-    def _run(self, done: futures.Future[None]) -> None:
+    def _run(self) -> None:
         result = self._check()
         with self._lock:
             self._keep(result)
-            self._running = None
-        done.set_result(None)
+            self._running = False
 
     def _keep(self, result: Health) -> None:
         if result.cause and result != self._last:

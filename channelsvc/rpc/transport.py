@@ -1,28 +1,17 @@
 """The connection to the management bus, and what every message shares."""
 
 import functools
-import logging
 from typing import Any, cast
 
 from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
-from oslo_messaging._metrics import client as metrics
 
-from channelsvc import broker
-from channelsvc.rpc import backlog, memory, queue_names
+from channelsvc.broker import memory, oslo_private
+from channelsvc.broker.queue_options import QueueOptions
+from channelsvc.rpc import backlog
 
 EXCHANGE = "channelsvc"
-
-
-class _NoMessageBodies(logging.Filter):
-    """At debug level the driver logs a late reply whole, secrets and all."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return not (isinstance(record.args, dict) and "message" in record.args)
-
-
-_NO_MESSAGE_BODIES = _NoMessageBodies()
 
 
 def connect(
@@ -30,13 +19,7 @@ def connect(
 ) -> oslo_messaging.Transport:
     """Return the bus at ``url`` or ``transport_url``, not yet connected."""
     memory.install()
-    queue_names.install()
-    # oslo.messaging 17 registers these only on the global object.
-    conf.register_opts(
-        metrics.oslo_messaging_metrics, "oslo_messaging_metrics"
-    )
-    driver_log = logging.getLogger("oslo_messaging._drivers.amqpdriver")
-    driver_log.addFilter(_NO_MESSAGE_BODIES)
+    oslo_private.prepare(conf)
     try:
         transport = oslo_messaging.get_rpc_transport(conf, url)
     except (
@@ -51,8 +34,8 @@ def connect(
             "[DEFAULT] transport_url names no messaging driver; write it "
             "like rabbit://USER:PASSWORD@HOST:5672/"
         ) from None
-    if driver := broker.driver_of(transport):
-        _refuse_conflicts(driver.conf.oslo_messaging_rabbit)
+    if rabbit := oslo_private.Rabbit.of(transport):
+        _refuse_conflicts(rabbit.options)
     if "oslo_messaging_rabbit" in conf:
         # The library backs off to 30 s between tries. A gateway that came
         # back so much later than the others would lose its ports.
@@ -63,16 +46,13 @@ def connect(
 
 def _refuse_conflicts(options: Any) -> None:
     """Fail now on what the library would refuse at each connection."""
-    transient_quorum = options.rabbit_transient_quorum_queue
-    if options.rabbit_ha_queues and (
-        options.rabbit_quorum_queue or transient_quorum
-    ):
-        raise ValueError(
-            "[oslo_messaging_rabbit] rabbit_ha_queues and quorum queues "
-            "exclude each other; turn one of them off"
-        )
+    try:
+        QueueOptions(options)
+    except ValueError as error:
+        raise ValueError(f"[oslo_messaging_rabbit] {error}") from None
     if options.rabbit_stream_fanout and not (
-        transient_quorum and options.rabbit_qos_prefetch_count > 0
+        options.rabbit_transient_quorum_queue
+        and options.rabbit_qos_prefetch_count > 0
     ):
         raise ValueError(
             "[oslo_messaging_rabbit] rabbit_stream_fanout needs "

@@ -140,7 +140,7 @@ class Api(fixtures.Fixture):
 
     def notifications(self):
         """Return and forget those so far, as (context, message)."""
-        self.resources.audit.close()
+        self.resources.audit.flush()
         sent = [(each[0], each[1]) for each in notified.NOTIFICATIONS]
         notified.reset()
         return sent

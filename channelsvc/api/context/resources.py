@@ -33,5 +33,5 @@ class Resources:
 
     def close(self) -> None:
         self.closed.set()
-        self.audit.close()
+        self.audit.flush()
         self.database.close()

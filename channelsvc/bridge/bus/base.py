@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 import dataclasses
-from typing import Protocol
+from typing import Literal, Protocol
 
 #: Messages that a guest may have had from one queue without a receipt.
 WINDOW = 16
@@ -38,14 +38,12 @@ class Delivery:
     acknowledge: Callable[[], None]
 
 
-class QueueDeclaration(Protocol):
-    """Keeps a guest's queues declared. They stay when it is closed."""
+@dataclasses.dataclass(eq=False, slots=True)
+class QueueDeclaration:
+    """A guest's queues, and how far the bus has got with declaring them."""
 
-    declared: bool
-    refused: bool
-    awaits_exchange: bool
-
-    def close(self) -> None: ...
+    queues: tuple[Queue, ...]
+    state: Literal["pending", "declared", "refused", "no_exchange"] = "pending"
 
 
 class Subscription(Protocol):
@@ -56,6 +54,9 @@ class Subscription(Protocol):
 class Bus(Protocol):
     """No method blocks. All calls and callbacks are on the event loop."""
 
+    #: Those that channels may use.
+    exchanges: tuple[str, ...]
+
     @property
     def connected(self) -> bool: ...
 
@@ -63,13 +64,17 @@ class Bus(Protocol):
 
     def stop(self) -> None: ...
 
-    def declare(self, queues: tuple[Queue, ...]) -> QueueDeclaration: ...
+    def declare(self, declaration: QueueDeclaration) -> None:
+        """Keep the queues declared, and their state up to date."""
+
+    def forget(self, declaration: QueueDeclaration) -> None:
+        """Stop renewing the queues. They stay on the broker."""
 
     def subscribe(
         self, queues: tuple[Queue, ...], deliver: Callable[[Delivery], None]
     ) -> Subscription: ...
 
     def publish(
-        self, letter: OutgoingMessage, done: Callable[[bool], None]
+        self, message: OutgoingMessage, done: Callable[[bool], None]
     ) -> None:
         """Try once, and tell ``done`` whether the broker has taken it."""

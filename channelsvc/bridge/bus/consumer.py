@@ -9,9 +9,14 @@ from typing import Any
 import amqp
 from kombu import compression
 
-from channelsvc.bridge.bus.base import WINDOW, Delivery, Queue
+from channelsvc.bridge.bus.base import (
+    WINDOW,
+    Delivery,
+    Queue,
+    QueueDeclaration,
+)
 from channelsvc.bridge.bus.topology import NoExchange
-from channelsvc.bridge.bus.worker import Broker, Worker
+from channelsvc.bridge.bus.worker import Worker
 
 LOG = logging.getLogger(__name__)
 
@@ -20,18 +25,6 @@ _RETRY = 2.0
 # broker removes only those that no host serves any more.
 _RENEWAL = 300.0
 _REFUSALS = (amqp.ChannelError, amqp.ResourceError)
-
-
-@dataclasses.dataclass(eq=False, slots=True)
-class QueueDeclaration:
-    consumer: "Consumer"
-    queues: tuple[Queue, ...]
-    declared: bool = False
-    refused: bool = False
-    awaits_exchange: bool = False
-
-    def close(self) -> None:
-        self.consumer.submit(functools.partial(self.consumer.forget, self))
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -51,7 +44,7 @@ class Subscription:
 
     def close(self) -> None:
         self.closed = True
-        self.consumer.submit(functools.partial(self.consumer.cancel, self))
+        self.consumer.submit(self.consumer.cancel, self)
 
     def offer(self, delivery: Delivery) -> None:
         if not self.closed:
@@ -59,76 +52,67 @@ class Subscription:
 
 
 class Consumer(Worker):
-    """Restores its leases and subscriptions on each new connection."""
+    """Restores its declarations and subscriptions on each new connection."""
 
-    def __init__(self, broker: Broker) -> None:
-        super().__init__(f"The consumer of bus {broker.name}", broker)
-        self._leases: set[QueueDeclaration] = set()
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.declarations: set[QueueDeclaration] = set()
         self._subscriptions: set[Subscription] = set()
 
-    def keep(self, lease: QueueDeclaration) -> None:
-        self._leases.add(lease)
+    def keep(self, declaration: QueueDeclaration) -> None:
+        self.declarations.add(declaration)
         if self.connection:
-            self.later(0, functools.partial(self._declare, lease))
-
-    def forget(self, lease: QueueDeclaration) -> None:
-        self._leases.discard(lease)
+            self.later(0, self._declare, declaration)
 
     def consume(self, subscription: Subscription) -> None:
         self._subscriptions.add(subscription)
         if self.connection:
-            self.later(0, functools.partial(self._consume, subscription))
+            self.later(0, self._consume, subscription)
 
     def cancel(self, subscription: Subscription) -> None:
         self._subscriptions.discard(subscription)
-        self._hang_up(subscription)
+        self._close_channel(subscription)
 
     def on_connect(self) -> None:
-        for lease in self._leases:
-            self.keep(lease)
+        for declaration in self.declarations:
+            self.keep(declaration)
         for subscription in self._subscriptions:
             self.consume(subscription)
 
     def on_disconnect(self) -> None:
-        for lease in self._leases:
-            lease.declared = False
+        for declaration in self.declarations:
+            if declaration.state == "declared":
+                declaration.state = "pending"
         for subscription in self._subscriptions:
             subscription.channel = None
 
-    def _declare(self, lease: QueueDeclaration) -> None:
-        if lease not in self._leases:
+    def _declare(self, declaration: QueueDeclaration) -> None:
+        if declaration not in self.declarations:
             return
-        # A fanout queue that nobody reads should expire, not grow.
-        queues = [q for q in lease.queues if not (q.fanout and lease.declared)]
+        before, queues, pause = declaration.state, declaration.queues, _RETRY
+        if before == "declared":
+            # A fanout queue that nobody reads should expire, not grow.
+            queues = tuple(queue for queue in queues if not queue.fanout)
         try:
             self._topology.declare_queues(self._declaring, queues)
         except NoExchange as error:
-            if not lease.awaits_exchange:
+            if before != "no_exchange":
                 LOG.warning("Waiting to declare %s: %s", queues[0].name, error)
-            lease.declared, lease.refused = False, False
-            lease.awaits_exchange = True
+            declaration.state = "no_exchange"
         except _REFUSALS as error:
-            if not lease.refused:
+            if before != "refused":
                 LOG.error("Cannot declare %s: %s", queues[0].name, error)
-            lease.declared, lease.refused = False, True
-            lease.awaits_exchange = False
+            declaration.state = "refused"
         else:
-            lease.declared, lease.refused = True, False
-            lease.awaits_exchange = False
-        self.later(
-            _RENEWAL if lease.declared else _RETRY,
-            functools.partial(self._declare, lease),
-        )
+            declaration.state, pause = "declared", _RENEWAL
+        self.later(pause, self._declare, declaration)
 
     def _consume(self, subscription: Subscription) -> None:
         if subscription not in self._subscriptions or subscription.channel:
             return
 
         def lost(*_: object) -> None:
-            self.later(
-                _RETRY,
-                functools.partial(self._renew, subscription, channel),
-            )
+            self.later(_RETRY, self._renew, subscription, channel)
 
         channel = None
         try:
@@ -142,7 +126,7 @@ class Consumer(Worker):
                     on_cancel=lost,
                 )
         except NoExchange:
-            lost()  # The guest's lease says so, once.
+            lost()  # The guest's declaration reports it, once.
         except _REFUSALS as error:
             LOG.warning(
                 "Cannot consume %s: %s", subscription.queues[0].name, error
@@ -151,10 +135,10 @@ class Consumer(Worker):
 
     def _renew(self, subscription: Subscription, channel: Any) -> None:
         if subscription.channel is channel:
-            self._hang_up(subscription)
+            self._close_channel(subscription)
             self._consume(subscription)
 
-    def _hang_up(self, subscription: Subscription) -> None:
+    def _close_channel(self, subscription: Subscription) -> None:
         channel, subscription.channel = subscription.channel, None
         if channel is not None:
             channel.close()

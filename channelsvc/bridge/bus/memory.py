@@ -3,7 +3,6 @@
 import asyncio
 import collections
 from collections.abc import Callable
-import dataclasses
 import functools
 
 from kombu import connection, messaging, transport
@@ -14,22 +13,15 @@ from channelsvc.bridge.bus import base
 _POLL = 0.01
 
 
-@dataclasses.dataclass
-class _Lease:
-    declared: bool = True
-    refused: bool = False
-    awaits_exchange: bool = False
-
-    def close(self) -> None:
-        """Nothing expires here, so nothing was being renewed."""
-
-
 class MemoryBus:
     """A ``base.Bus`` whose messages end with the process."""
 
     connected = True
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(
+        self, exchanges: tuple[str, ...], loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self.exchanges = exchanges
         self.loop = loop
         # The same class as the callers', which the process may have replaced.
         chosen = transport.TRANSPORT_ALIASES["memory"]
@@ -46,12 +38,15 @@ class MemoryBus:
     def stop(self) -> None:
         self._connection.release()
 
-    def declare(self, queues: tuple[base.Queue, ...]) -> base.QueueDeclaration:
-        for queue in queues:
+    def declare(self, declaration: base.QueueDeclaration) -> None:
+        for queue in declaration.queues:
             self._declare_exchange(queue.exchange, queue.fanout)
             self._channel.queue_declare(queue.name)
             self._channel.queue_bind(queue.name, queue.exchange, queue.name)
-        return _Lease()
+        declaration.state = "declared"
+
+    def forget(self, declaration: base.QueueDeclaration) -> None:
+        """Nothing expires here, so nothing was being renewed."""
 
     def subscribe(
         self,
@@ -61,16 +56,17 @@ class MemoryBus:
         return _Subscription(self, queues, deliver)
 
     def publish(
-        self, letter: base.OutgoingMessage, done: Callable[[bool], None]
+        self, message: base.OutgoingMessage, done: Callable[[bool], None]
     ) -> None:
-        if letter.needs_queue:
-            self.declare((base.Queue(letter.key, letter.exchange),))
-        elif letter.exchange:
-            self._declare_exchange(letter.exchange, fanout=False)
+        if message.needs_queue:
+            queue = base.Queue(message.key, message.exchange)
+            self.declare(base.QueueDeclaration((queue,)))
+        elif message.exchange:
+            self._declare_exchange(message.exchange, fanout=False)
         messaging.Producer(self._channel).publish(
-            letter.body,
-            routing_key=letter.key,
-            exchange=letter.exchange,
+            message.body,
+            routing_key=message.key,
+            exchange=message.exchange,
             content_type="application/json",
             content_encoding="utf-8",
         )

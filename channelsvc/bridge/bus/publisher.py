@@ -14,7 +14,7 @@ import amqp
 
 from channelsvc.bridge.bus.base import OutgoingMessage, Queue
 from channelsvc.bridge.bus.topology import NoExchange
-from channelsvc.bridge.bus.worker import Broker, Worker
+from channelsvc.bridge.bus.worker import Worker
 
 LOG = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ Done = Callable[[bool], None]
 _PERSISTENT = 2
 
 
-class _Lane:
+class _ExchangeChannel:
     """A channel to one exchange, so that a refusal there stops no other."""
 
     def __init__(self, worker: Worker) -> None:
@@ -32,29 +32,29 @@ class _Lane:
         self.declared: set[str] = set()
         self._numbers = itertools.count(1)
         self._unconfirmed: dict[int, Done] = {}
-        self.channel = worker.open_channel(self.fail)
-        events = self.channel.events
+        self.amqp = worker.open_channel(self.fail)
+        events = self.amqp.events
         events["basic_ack"].add(functools.partial(self._settle, True))
         events["basic_nack"].add(functools.partial(self._settle, False))
         events["basic_return"].add(self._returned)
-        self.channel.confirm_select()
+        self.amqp.confirm_select()
 
-    def publish(self, letter: OutgoingMessage, done: Done) -> None:
+    def publish(self, message: OutgoingMessage, done: Done) -> None:
         number = next(self._numbers)
         self._unconfirmed[number] = done
-        message = amqp.Message(
-            letter.body.encode(),
+        packed = amqp.Message(
+            message.body.encode(),
             content_type="application/json",
             content_encoding="utf-8",
             delivery_mode=_PERSISTENT,
             message_id=str(number),
         )
         # As in oslo.messaging, a cast that finds no queue is dropped.
-        self.channel.basic_publish(
-            message,
-            letter.exchange,
-            letter.key,
-            mandatory=letter.needs_queue or not letter.exchange,
+        self.amqp.basic_publish(
+            packed,
+            message.exchange,
+            message.key,
+            mandatory=message.needs_queue or not message.exchange,
         )
 
     def fail(self) -> None:
@@ -78,12 +78,12 @@ class _Lane:
 class Publisher(Worker):
     """Publishes without waiting, and reports each confirmation."""
 
-    def __init__(self, broker: Broker) -> None:
-        super().__init__(f"The publisher of bus {broker.name}", broker)
-        self._lanes: dict[str, _Lane] = {}
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._channels: dict[str, _ExchangeChannel] = {}
         self._awaited: set[str] = set()
 
-    def publish(self, letter: OutgoingMessage, done: Done) -> None:
+    def publish(self, message: OutgoingMessage, done: Done) -> None:
         told = False
 
         def tell(taken: bool) -> None:
@@ -96,43 +96,43 @@ class Publisher(Worker):
             tell(False)
             return
         try:
-            self._prepare(letter).publish(letter, tell)
+            self._prepare(message).publish(message, tell)
         except NoExchange:
-            tell(False)  # The guest's lease says so, once.
+            tell(False)  # The guest's declaration reports it, once.
         except amqp.ChannelError as error:
-            LOG.warning("Cannot publish to %s: %s", letter.key, error)
-            # It may be another lane's error, met in passing, which would
-            # leave this lane's count of messages ahead of the broker's.
-            if lane := self._lanes.get(letter.exchange):
-                lane.fail()
+            LOG.warning("Cannot publish to %s: %s", message.key, error)
+            # It may be another channel's error, met in passing, which would
+            # leave this channel's count of messages ahead of the broker's.
+            if channel := self._channels.get(message.exchange):
+                channel.fail()
             tell(False)
         except Exception:
             tell(False)
             raise
 
     def on_disconnect(self) -> None:
-        while self._lanes:
-            self._lanes.popitem()[1].fail()
+        while self._channels:
+            self._channels.popitem()[1].fail()
 
-    def _prepare(self, letter: OutgoingMessage) -> _Lane:
-        exchange = letter.exchange
-        if exchange in self._lanes and self._lanes[exchange].broken:
-            self._lanes.pop(exchange).channel.close()
-        if exchange not in self._lanes:
-            self._lanes[exchange] = _Lane(self)
-        lane = self._lanes[exchange]
-        if exchange and "" not in lane.declared:
+    def _prepare(self, message: OutgoingMessage) -> _ExchangeChannel:
+        exchange = message.exchange
+        if exchange in self._channels and self._channels[exchange].broken:
+            self._channels.pop(exchange).amqp.close()
+        if exchange not in self._channels:
+            self._channels[exchange] = _ExchangeChannel(self)
+        channel = self._channels[exchange]
+        if exchange and "" not in channel.declared:
             self._topology.check_exchange(self._declaring, exchange)
-            lane.declared.add("")
-        if letter.needs_queue and letter.key not in lane.declared:
-            queue = Queue(letter.key, exchange)
+            channel.declared.add("")
+        if message.needs_queue and message.key not in channel.declared:
+            queue = Queue(message.key, exchange)
             if self._topology.route_notifications(self._declaring, queue):
-                lane.declared.add(letter.key)
-            elif letter.key not in self._awaited:
-                self._awaited.add(letter.key)
+                channel.declared.add(message.key)
+            elif message.key not in self._awaited:
+                self._awaited.add(message.key)
                 LOG.warning(
                     "Guests' notifications wait until a listener or another "
                     "service declares the queue %s",
-                    letter.key,
+                    message.key,
                 )
-        return lane
+        return channel

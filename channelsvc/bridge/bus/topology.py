@@ -12,8 +12,9 @@ from typing import Any
 
 import amqp
 
-from channelsvc import broker
 from channelsvc.bridge.bus.base import Queue
+from channelsvc.broker import passive
+from channelsvc.broker.queue_options import QueueOptions
 
 LOG = logging.getLogger(__name__)
 
@@ -35,20 +36,7 @@ class Topology:
     """Declarations under one set of [oslo_messaging_rabbit] options."""
 
     def __init__(self, options: Any) -> None:
-        quorum = options.rabbit_quorum_queue
-        transient_quorum = options.rabbit_transient_quorum_queue
-        if options.rabbit_ha_queues and (quorum or transient_quorum):
-            raise ValueError(
-                "rabbit_ha_queues and quorum queues exclude each other; turn "
-                "one of them off"
-            )
-        self._durable = quorum or options.amqp_durable_queues
-        self._auto_delete = options.amqp_auto_delete
-        self._arguments = _arguments(options, quorum)
-        self._fanout_durable = transient_quorum
-        self._fanout_arguments = _arguments(options, transient_quorum)
-        if seconds := options.rabbit_transient_queues_ttl:
-            self._fanout_arguments["x-expires"] = seconds * 1000
+        self._options = QueueOptions(options)
         self._warned_of: set[str] = set()
 
     def check_exchange(self, channel: Any, name: str) -> bool:
@@ -58,18 +46,13 @@ class Topology:
         :raises amqp.PreconditionFailed: naming what differs, unless it is
             only that the exchange is transient, which oslo.messaging accepts.
         """
-        if not broker.has_exchange(channel, name):
+        if not passive.has_exchange(channel, name):
             raise NoExchange(name)
         try:
             # It exists, so this only compares.
-            channel.exchange_declare(
-                name,
-                "topic",
-                durable=self._durable,
-                auto_delete=self._auto_delete,
-            )
+            self._options.declare_exchange(channel, name)
         except amqp.PreconditionFailed as error:
-            if not self._durable or "arg 'durable'" not in str(error):
+            if not self._options.durable or "arg 'durable'" not in str(error):
                 raise
             return False
         return True
@@ -88,7 +71,7 @@ class Topology:
             if queue.fanout:
                 self._declare_fanout(channel, queue, agrees)
             else:
-                self._declare_queue(channel, queue.name)
+                self._options.declare_queue(channel, queue.name)
             channel.queue_bind(queue.name, queue.exchange, queue.name)
 
     def route_notifications(self, channel: Any, queue: Queue) -> bool:
@@ -97,52 +80,29 @@ class Topology:
         As any notifier would, make it if it is absent, but only with options
         that agree with the service's, and never one that the cloud shares.
         """
-        if not broker.has_queue(channel, queue.name):
-            if queue.name.startswith(
-                _SHARED_TOPICS
-            ) or not self.check_exchange(channel, queue.exchange):
+        if not passive.has_queue(channel, queue.name):
+            shared = queue.name.startswith(_SHARED_TOPICS)
+            if shared or not self.check_exchange(channel, queue.exchange):
                 return False
-            self._declare_queue(channel, queue.name)
+            self._options.declare_queue(channel, queue.name)
         channel.queue_bind(queue.name, queue.exchange, queue.name)
         return True
-
-    def _declare_queue(self, channel: Any, name: str) -> None:
-        channel.queue_declare(
-            name,
-            durable=self._durable,
-            auto_delete=self._auto_delete,
-            arguments=self._arguments,
-        )
 
     def _declare_fanout(
         self, channel: Any, queue: Queue, agrees: bool
     ) -> None:
         # A topic's servers make this exchange, and here those are guests.
         # Waiting for a caller to make it would lose the first cast.
-        if not broker.has_exchange(channel, queue.exchange):
+        if not passive.has_exchange(channel, queue.exchange):
             channel.exchange_declare(
                 queue.exchange,
                 "fanout",
-                durable=self._fanout_durable and agrees,
+                durable=self._options.fanout_durable and agrees,
                 auto_delete=True,
             )
         channel.queue_declare(
             queue.name,
-            durable=self._fanout_durable,
+            durable=self._options.fanout_durable,
             auto_delete=False,
-            arguments=self._fanout_arguments,
+            arguments=self._options.fanout_arguments,
         )
-
-
-def _arguments(options: Any, quorum: bool) -> dict[str, Any]:
-    if options.rabbit_ha_queues:
-        return {"x-ha-policy": "all"}
-    if not quorum:
-        return {}
-    limits = {
-        "x-delivery-limit": options.rabbit_quorum_delivery_limit,
-        "x-max-in-memory-length": options.rabbit_quorum_max_memory_length,
-        "x-max-in-memory-bytes": options.rabbit_quorum_max_memory_bytes,
-    }
-    chosen = {name: value for name, value in limits.items() if value}
-    return {"x-queue-type": "quorum", **chosen}

@@ -4,7 +4,7 @@ import asyncio
 import collections
 from collections.abc import Callable
 import contextlib
-import dataclasses
+import functools
 import heapq
 import itertools
 import logging
@@ -17,6 +17,7 @@ import amqp
 
 from channelsvc.background import Task
 from channelsvc.bridge.bus.topology import Topology
+from channelsvc.broker.oslo_private import Rabbit
 
 LOG = logging.getLogger(__name__)
 
@@ -25,28 +26,20 @@ Job = Callable[[], None]
 _HEARTBEAT_CHECK = 0.5
 
 
-@dataclasses.dataclass(frozen=True)
-class Broker:
-    """What the two workers of a bus share."""
-
-    name: str
-    #: Returns a ``kombu.Connection`` that is open.
-    connect: Callable[[], Any]
-    topology: Topology
-    loop: asyncio.AbstractEventLoop
-
-
 class Worker(Task):
     """Connects, runs jobs and reads the connection; and connects again.
 
     Jobs also run while there is no connection, so each must check.
     """
 
-    def __init__(self, name: str, broker: Broker) -> None:
+    def __init__(
+        self, name: str, rabbit: Rabbit, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        name = f"The {type(self).__name__.lower()} of bus {name}"
         super().__init__(name, self._connect_and_serve, expected=(Exception,))
-        self._connect = broker.connect
-        self._topology = broker.topology
-        self._loop = broker.loop
+        self._rabbit = rabbit
+        self._topology = Topology(rabbit.options)
+        self._loop = loop
         #: A channel with no state, so that a refusal on it costs nothing.
         self._declaring: Any = None
         #: The ``amqp.Connection``, or None.
@@ -61,15 +54,18 @@ class Worker(Task):
         if self.stop(5, lambda: os.eventfd_write(self._wakeup, 1)):
             os.close(self._wakeup)
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Callable[..., None], *args: Any) -> None:
         """Run a job in the thread, after those submitted before it."""
-        self._jobs.append(job)
+        self._jobs.append(functools.partial(job, *args))
         os.eventfd_write(self._wakeup, 1)
 
-    def later(self, delay: float, job: Job) -> None:
+    def later(
+        self, delay: float, job: Callable[..., None], *args: Any
+    ) -> None:
         """From the thread: run a job later, if this connection lasts."""
         due = time.monotonic() + delay
-        heapq.heappush(self._timers, (due, next(self._order), job))
+        call: Job = functools.partial(job, *args)
+        heapq.heappush(self._timers, (due, next(self._order), call))
 
     def on_connect(self) -> None:
         """For subclasses: a new connection has no channels."""
@@ -86,7 +82,7 @@ class Worker(Task):
             poller.poll(max(self.remaining(), 0) * 1000)
 
     def _connect_and_serve(self) -> None:
-        owner = self._connect()
+        owner = self._rabbit.connect()
         try:
             self.connection = owner.connection
             # Waiting for confirmations would let one guest hold up the rest.

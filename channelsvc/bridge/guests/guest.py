@@ -11,7 +11,6 @@ from typing import Protocol
 from channelguest import framing
 from channelsvc.bridge import protocol
 from channelsvc.bridge.bus import base
-from channelsvc.bridge.bus.config import ConfiguredBus
 from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.messages import envelope, policy
 from channelsvc.bridge.messages.calls import Calls
@@ -47,7 +46,7 @@ class GuestContext:
 
     loop: asyncio.AbstractEventLoop
     limits: Limits
-    buses: Mapping[str, ConfiguredBus]
+    buses: Mapping[str, base.Bus]
     calls: Calls
     messages: Counters = dataclasses.field(default_factory=_counters)
     faults: Counters = dataclasses.field(default_factory=_counters)
@@ -80,30 +79,27 @@ class Guest:
         self._subscribed_at = -math.inf
         self._timer: asyncio.TimerHandle | None = None
         self._unconfirmed = self._unconfirmed_bytes = 0
-        self._declaration: base.QueueDeclaration | None = None
-        configured = context.buses.get(spec.bus)
+        self._declaration = base.QueueDeclaration(policy.queues(spec))
         #: This bridge's configuration, or its release, rules the guest out.
         self.rejected = (
-            configured is None
-            or spec.exchange not in configured.exchanges
+            spec.bus not in context.buses
+            or spec.exchange not in self._bus.exchanges
             or spec.unsupported is not None
         )
         if not self.rejected:
-            self._declaration = self._bus.declare(policy.queues(spec))
+            self._bus.declare(self._declaration)
 
     @property
     def _bus(self) -> base.Bus:
-        return self.context.buses[self.spec.bus].bus
+        return self.context.buses[self.spec.bus]
 
     def state(self, attached: bool) -> protocol.GuestState:
-        if (declaration := self._declaration) is None:
-            return protocol.GuestState()
         return protocol.GuestState(
-            declaration.declared,
-            declaration.refused,
-            attached,
-            bool(self._listeners),
-            declaration.awaits_exchange,
+            queued=self._declaration.state == "declared",
+            refused=self._declaration.state == "refused",
+            awaits_exchange=self._declaration.state == "no_exchange",
+            attached=attached,
+            listening=bool(self._listeners),
         )
 
     def set_policy(self, new: protocol.Policy) -> None:
@@ -112,8 +108,8 @@ class Guest:
 
     def close(self) -> None:
         """Stop renewing its queues. Its links must be closed first."""
-        if self._declaration is not None:
-            self._declaration.close()
+        if not self.rejected:
+            self._bus.forget(self._declaration)
 
     def count(self, kind: str) -> None:
         self.context.messages[self.spec.channel_id][kind] += 1
@@ -180,7 +176,7 @@ class Guest:
         LOG.info("Instance %s listens on %s", *self._names())
         self._subscribed_at = loop.time()
         self._subscription = self._bus.subscribe(
-            policy.queues(self.spec), self._deliver
+            self._declaration.queues, self._deliver
         )
 
     def _deliver(self, delivery: base.Delivery) -> None:

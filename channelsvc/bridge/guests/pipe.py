@@ -52,9 +52,8 @@ class Pipe:
     def _check(self) -> None:
         unread = self._acknowledge()
         waited = self._loop.time() - self._progress_at
-        if self._write_buffer.failed or self._poller.poll(
-            0
-        ):  # Nobody reads it.
+        has_no_reader = self._poller.poll(0)
+        if has_no_reader or self._write_buffer.failed:
             self._stop_listening()
         elif self._deliveries and waited > self._guest.context.limits.timeout:
             self._guest.count_fault("timeout")

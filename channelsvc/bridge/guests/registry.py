@@ -62,7 +62,7 @@ class GuestRegistry:
                 for key, links in self._guests.items()
             },
             {
-                name: protocol.BusState(each.bus.connected, each.exchanges)
+                name: protocol.BusState(each.connected, each.exchanges)
                 for name, each in context.buses.items()
             },
             _copy(context.messages),

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import logging
 import time
 
-from channelsvc.bridge.bus.base import OutgoingMessage
-from channelsvc.bridge.bus.config import ConfiguredBus
+from channelsvc.bridge.bus.base import Bus, OutgoingMessage
 from channelsvc.bridge.messages import envelope
 from channelsvc.bridge.messages.journal import Call, Journal
 
@@ -28,7 +27,7 @@ class Calls:
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
-        buses: Mapping[str, ConfiguredBus],
+        buses: Mapping[str, Bus],
         journal: Journal,
     ) -> None:
         self._loop = loop
@@ -72,7 +71,7 @@ class Calls:
         if call.wants_heartbeat:
             call.wants_heartbeat = False  # One at a time, if the bus stalls.
             body = envelope.heartbeat(call.caller)
-            self._buses[call.bus].bus.publish(
+            self._buses[call.bus].publish(
                 OutgoingMessage("", call.caller.queue, body), done
             )
 
@@ -100,4 +99,4 @@ class Calls:
                 longer = min(pause * 2, _LONGEST_PAUSE)
                 self._loop.call_later(pause, self._send, call, reply, longer)
 
-        self._buses[call.bus].bus.publish(reply, done)
+        self._buses[call.bus].publish(reply, done)

@@ -12,10 +12,11 @@ import sqlalchemy as sa
 
 from channelsvc import conf as options
 from channelsvc.audit import Audit
-from channelsvc.db.engine import Database, lock_intent
+from channelsvc.db.engine import FAILURES, Database, lock_intent
 from channelsvc.db.intent import bindings, resolution
+from channelsvc.db.keys import KeysError
 from channelsvc.db.observed import inventory, networks
-from channelsvc.inventory.source import Copies, Reading, Source
+from channelsvc.inventory.source import Copies, InventoryError, Reading, Source
 from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.observed import identity
 from channelsvc.model.observed.network import Network
@@ -27,6 +28,9 @@ LOG = logging.getLogger(__name__)
 
 #: A copy dated further ahead than this was made under a wrong clock.
 _CLOCK_SKEW = 5.0
+
+#: Failures of what the conductor depends on, as opposed to bugs.
+OUTAGES = (InventoryError, KeysError, *FAILURES)
 
 #: For a transaction that may race with another conductor's.
 retried = db_api.wrap_db_retry(

@@ -10,7 +10,8 @@ import logging
 import threading
 import time
 
-from channelsvc.conductor.loop import OUTAGES, first_line
+from channelsvc.background import first_line
+from channelsvc.conductor.sync.inventory_sync import OUTAGES
 
 LOG = logging.getLogger(__name__)
 

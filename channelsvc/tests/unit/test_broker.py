@@ -7,8 +7,9 @@ import uuid
 import fixtures
 
 from channelsvc.api.middleware import auth
+from channelsvc.broker import queue_names
 from channelsvc.cmd import launch
-from channelsvc.rpc import health, queue_names, transport
+from channelsvc.rpc import health, transport
 from channelsvc.tests import base
 
 

@@ -15,7 +15,7 @@ import oslo_messaging
 import requests
 from testtools import content
 
-from channelsvc import broker
+from channelsvc.broker import passive
 from channelsvc.tests import base, daemon, servers
 from channelsvc.tests.integration.guest_rpc import agent, harness
 from channelsvc.tests.unit.conductor import base as conductor_base
@@ -58,8 +58,8 @@ class BrokerTestCase(conductor_base.DatabaseTestCase, base.SealedTestCase):
         """Return those of the two that exist."""
         with self.channel() as channel:
             found = {
-                exchange: broker.has_exchange(channel, exchange),
-                queue: broker.has_queue(channel, queue),
+                exchange: passive.has_exchange(channel, exchange),
+                queue: passive.has_queue(channel, queue),
             }
         return [name for name in found if found[name]]
 

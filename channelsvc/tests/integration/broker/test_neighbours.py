@@ -67,7 +67,7 @@ class BesideQuorumQueues(base.BrokerTestCase, cloud_base.CloudTestCase):
         for name, value in {"driver": ["messagingv2"], **options}.items():
             self.conf.set_override(name, value, group)
         trail = audit.Audit(self.conf)
-        self.addCleanup(trail.close)
+        self.addCleanup(trail.flush)
         trail.send(audit.Event(name, {}) for name in names)
 
     def take_events(self, queue, count):

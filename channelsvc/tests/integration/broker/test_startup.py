@@ -82,7 +82,7 @@ class MovingToQuorumQueues(Case):
             channel.exchange_declare("channelsvc", "topic", auto_delete=False)
             self.configure(self.guides_options())
             process = self.launch("conductor")
-            self.assert_deaf(process, "Cannot listen for calls")
+            self.assert_deaf(process, "Listening for calls failed")
             listed = self.broker.control("list_connections", "vhost")
             # This test's, the last try's, and one that is being replaced.
             self.assertLessEqual(listed.count(self.vhost), 3)

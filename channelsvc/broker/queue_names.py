@@ -16,17 +16,15 @@ import itertools
 import socket
 import weakref
 
-from oslo_messaging._drivers import amqpdriver
-
-_PREFIX = "channelsvc"
+from channelsvc.broker.passive import OWN_PREFIX
 
 
 class QueueNames:
     """Stands in for the library's ``QManager``."""
 
     def __init__(self, hostname: str, processname: str) -> None:
-        if not processname.startswith(_PREFIX):
-            processname = f"{_PREFIX}-{processname}"
+        if not processname.startswith(OWN_PREFIX):
+            processname = f"{OWN_PREFIX}-{processname}"
         self._stem = f"{hostname}:{processname}"
         self._name: str | None = None
 
@@ -47,14 +45,9 @@ def _reserve(holder: socket.socket, name: str) -> bool:
     # An address holds 107 bytes, and a host's name can be longer.
     digest = hashlib.sha256(name.encode()).hexdigest()
     try:
-        holder.bind(f"\0{_PREFIX}-queue-{digest}")
+        holder.bind(f"\0{OWN_PREFIX}-queue-{digest}")
     except OSError as error:
         if error.errno != errno.EADDRINUSE:
             raise
         return False
     return True
-
-
-def install() -> None:
-    """Make this process's RabbitMQ drivers use :class:`QueueNames`."""
-    amqpdriver.QManager = QueueNames

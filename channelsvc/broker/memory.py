@@ -13,38 +13,22 @@ from kombu.transport import memory
 
 #: Seconds. A consumer notices only this often that it should stop.
 _LONGEST_SLEEP = 0.5
+_PUBLISHED = threading.Condition()
 
 
-class _Wakeup:
-    """Counts published messages, and wakes the consumers that wait for one."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self.count = 0
-
-    def notify(self) -> None:
-        with self._changed:
-            self.count += 1
-            self._changed.notify_all()
-
-    def wait(self, seen: int) -> bool:
-        with self._changed:
-            return self._changed.wait_for(
-                lambda: self.count != seen, _LONGEST_SLEEP
-            )
-
-
-_WAKEUP = _Wakeup()
+def _wake_consumers() -> None:
+    with _PUBLISHED:
+        _PUBLISHED.notify_all()
 
 
 class _Channel(memory.Channel):
     def _put(self, *arguments: Any, **options: Any) -> None:
         super()._put(*arguments, **options)  # type: ignore[no-untyped-call]
-        _WAKEUP.notify()
+        _wake_consumers()
 
     def _put_fanout(self, *arguments: Any, **options: Any) -> None:
         super()._put_fanout(*arguments, **options)  # type: ignore[no-untyped-call]
-        _WAKEUP.notify()
+        _wake_consumers()
 
 
 class Transport(memory.Transport):
@@ -59,11 +43,9 @@ class Transport(memory.Transport):
         self, connection: object, timeout: float | None = None, **_: Any
     ) -> None:
         """Deliver one message. Callers loop, so ``timeout`` is not kept to."""
-        seen = _WAKEUP.count
-        if self._delivered():
-            return
-        if not (_WAKEUP.wait(seen) and self._delivered()):
-            raise TimeoutError
+        with _PUBLISHED:
+            if not _PUBLISHED.wait_for(self._delivered, _LONGEST_SLEEP):
+                raise TimeoutError
 
     def _delivered(self) -> bool:
         try:

@@ -1,0 +1,1 @@
+"""RabbitMQ and its libraries, below the level of messages."""

@@ -1,0 +1,160 @@
+"""Every use of oslo.messaging's private parts, each with its reason.
+
+The library may change these in any release. The tests in ``test_backlog`` and
+``integration/broker`` then fail.
+"""
+
+from collections.abc import Callable, Iterator
+import contextlib
+import logging
+import time
+from typing import Any
+
+from kombu import messaging
+from oslo_config import cfg
+import oslo_messaging
+from oslo_messaging._drivers import amqpdriver, common, impl_rabbit
+from oslo_messaging._metrics import client as metrics
+from oslo_messaging.rpc import server
+
+from channelsvc.broker import passive
+from channelsvc.broker.queue_names import QueueNames
+
+LOG = logging.getLogger(__name__)
+
+_QUEUE_CHECK = 1.0
+
+
+def prepare(conf: cfg.ConfigOpts) -> None:
+    """Adapt the library to this process. Call it before making a transport."""
+    # No option replaces the queue manager; ``queue_names`` says why it must.
+    amqpdriver.QManager = QueueNames
+    # oslo.messaging 17 registers these only on the global object.
+    conf.register_opts(
+        metrics.oslo_messaging_metrics, "oslo_messaging_metrics"
+    )
+    amqpdriver.LOG.addFilter(_has_no_message_body)
+
+
+def _has_no_message_body(record: logging.LogRecord) -> bool:
+    """At debug level the driver logs a late reply whole, secrets and all."""
+    return not (isinstance(record.args, dict) and "message" in record.args)
+
+
+class Rabbit:
+    """A transport's RabbitMQ driver, used for plain AMQP connections.
+
+    Only its connection class applies the options for TLS, log-in and failover.
+    """
+
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
+        self._driver: Any = transport._driver
+        #: [oslo_messaging_rabbit], with the overrides in the URL's query.
+        self.options = self._driver.conf.oslo_messaging_rabbit
+        self.in_memory: bool = self._driver._url.transport == "kombu+memory"
+
+    @classmethod
+    def of(cls, transport: oslo_messaging.Transport) -> "Rabbit | None":
+        """Return None if the transport has another driver."""
+        is_rabbit = isinstance(transport._driver, impl_rabbit.RabbitDriver)
+        return cls(transport) if is_rabbit else None
+
+    def connect(self) -> Any:
+        """Return a ``kombu.Connection``, having tried each host once."""
+        conf, url = self._driver.conf, self._driver._url
+        return impl_rabbit.Connection(
+            conf, url, common.PURPOSE_LISTEN, retry=max(len(url.hosts) - 1, 0)
+        ).connection
+
+    @contextlib.contextmanager
+    def connection(self) -> Iterator[Any]:
+        opened = self.connect()
+        try:
+            yield opened
+        except BaseException:
+            opened.collect()  # An orderly close could wait for a dead broker.
+            raise
+        opened.release()
+
+    def notify_passively(self) -> None:
+        """Make notifications wait for other services' exchanges and queues.
+
+        The library always declares both, and has no option against that.
+        """
+        if not self.in_memory:
+            self._driver._connection_pool.connection_cls = _PassiveNotifier
+
+
+class _PassiveNotifier(impl_rabbit.Connection):
+    def notify_send(
+        self,
+        exchange_name: str,
+        topic: str,
+        msg: Any,
+        retry: int | None = None,
+        **_: Any,
+    ) -> None:
+        """Return once a queue holds the notification."""
+        own = passive.OWN_PREFIX
+        if exchange_name.startswith(own) and topic.startswith(own):
+            super().notify_send(exchange_name, topic, msg, retry)
+        elif not self._delivered(exchange_name, topic, msg, retry):
+            LOG.warning(
+                "Notifications wait until a listener or another service "
+                "declares the queue %s",
+                topic,
+            )
+            # The library would drop the notification on an exception.
+            while not self._delivered(exchange_name, topic, msg, retry):
+                time.sleep(_QUEUE_CHECK)
+            LOG.info("Notifications reach %s now", topic)
+
+    def _delivered(
+        self, exchange: str, topic: str, message: Any, retry: int | None
+    ) -> bool:
+        def publish() -> None:
+            # A returned message upsets its channel's count of confirmations.
+            with self.connection.channel() as channel:
+                messaging.Producer(channel, on_return=self.on_return).publish(
+                    message,
+                    exchange=passive.route(channel, exchange, topic),
+                    routing_key=topic,
+                    mandatory=True,
+                    compression=self.kombu_compression,
+                )
+
+        try:
+            with self._connection_lock:
+                self.ensure(publish, retry=retry)
+        except oslo_messaging.MessageUndeliverable:
+            return False
+        return True
+
+
+class RPCServer(server.RPCServer):
+    """Adds what the library's server has no public way to do."""
+
+    @property
+    def listening(self) -> bool:
+        """Whether a server that has started takes from its queues just now.
+
+        The RabbitMQ driver lists each consumer that it has yet to set up,
+        and lists them all again when it loses the broker.
+        """
+        source = getattr(self.listener, "_poll_style_listener", None)
+        connection = getattr(source, "conn", None)
+        return connection is None or not connection._new_tags
+
+    def defer(self, call: Any, serve: Callable[[], None]) -> bool:
+        """Return true to take over when, and whether, ``serve`` is called.
+
+        Behind the public hooks each waiting call would need a thread, and
+        each dropped call a reply. This runs in the only thread that listens,
+        so it must not raise.
+        """
+        return False
+
+    def _on_incoming(self, incoming: list[Any]) -> None:
+        process = self._process_incoming
+        if not self.defer(incoming[0], lambda: process(incoming)):
+            super()._on_incoming(incoming)
