@@ -136,7 +136,7 @@ class Bridge(base.BrokerTestCase):
             "trove", "guestagent", guest_casts={"notifications.info": ("*",)}
         )
         with self.bridge.client() as client:
-            client.apply(harness.protocol.Change((self.guest,)))
+            client.apply(harness.protocol.BridgeUpdate((self.guest,)))
 
     def await_state(self, name):
         base.until(
