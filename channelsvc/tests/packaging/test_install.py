@@ -8,21 +8,31 @@ from channelsvc.tests.packaging.base import ROOT, UV
 
 
 class InstallTest(base.VirtualenvTestCase):
-    def assert_has_the_panels(self, wheel):
+    def assert_has_every_file(self, wheel, packages):
+        """It has the code and data of some packages, and none of the tests."""
+        git = "git", "-c", "safe.directory=*", "-C", ROOT
         wanted = {
-            str(path.relative_to(ROOT))
-            for path in (ROOT / "channeldashboard").rglob("*.*")
-            if path.is_file() and path.suffix not in (".pyc", ".toml")
+            name
+            for name in self.call(*git, "ls-files", *packages).splitlines()
+            if name.split("/")[1] not in ("tests", "pyproject.toml")
         }
-        self.assertIn("channeldashboard/conf/channel.yaml", wanted)
+        self.assertLessEqual({f"{x}/__init__.py" for x in packages}, wanted)
         with zipfile.ZipFile(wheel) as archive:
-            self.assertEqual(set(), wanted - set(archive.namelist()))
+            names = set(archive.namelist())
+        self.assertEqual(set(), wanted - names)
+        self.assertEqual([], [x for x in names if "/tests/" in x])
+
+    def test_each_small_wheel_has_every_file_of_its_package(self):
+        for project in base.PROJECTS[1:]:
+            self.call(*UV, "build", "--out-dir", self.home, ROOT / project)
+            (wheel,) = self.home.glob(f"{project}-*.whl")
+            self.assert_has_every_file(wheel, [project])
 
     def test_a_wheel_runs_the_demo(self):
         # This builds the sdist first, and the wheel from that.
         self.call(*UV, "build", "--out-dir", self.home, ROOT)
         (wheel,) = self.home.glob("*.whl")
-        self.assert_has_the_panels(wheel)
+        self.assert_has_every_file(wheel, ["channelsvc", *base.PROJECTS[1:]])
         self.install(wheel)
         self.assert_demo_runs()
 
