@@ -4,6 +4,7 @@ When code moves or is renamed, change this file and never the samples.
 """
 
 import contextlib
+import pathlib
 import socket
 
 from channelsvc import conf as options
@@ -18,12 +19,12 @@ from channelsvc.bridge.messages.envelope import ReturnAddress
 from channelsvc.bridge.service import Bridge
 from channelsvc.conductor.service import Conductor
 from channelsvc.db import migration
-from channelsvc.host import framing, proxy_v2
+from channelsvc.host import codec, framing, proxy_v2
 from channelsvc.model.intent import kinds
 from channelsvc.model.intent.channel import ChannelSpec
 from channelsvc.model.wire import hint, plan, probe, report
+from channelsvc.relay.api import capabilities, snapshot
 from channelsvc.relay.api import messages as relay
-from channelsvc.relay.api import snapshot
 from channelsvc.relay.worker.admission import policy as admission
 from channelsvc.rpc import serialization, transport
 
@@ -101,6 +102,19 @@ def read_message(data, kind):
     with ours, theirs:
         theirs.sendall(data)
         return framing.FramedSocket(ours, 10).receive(kind)[0]
+
+
+def assumed_of_first_release(peer):
+    """Return the terms that its ``relay`` or ``bridge`` is taken to know."""
+    module = {"relay": capabilities, "bridge": bridge}[peer]
+    path = pathlib.Path(module.__file__).with_name("first_release.txt")
+    return set(path.read_text().split())
+
+
+def terms_used(peer, messages):
+    """Return those of a ``relay`` or ``bridge`` that some messages use."""
+    known = {"relay": capabilities.OURS, "bridge": bridge.CAPABILITIES}[peer]
+    return {x for each in messages for x in codec.terms_used(each)} & {*known}
 
 
 def _saved_plan(state_path):

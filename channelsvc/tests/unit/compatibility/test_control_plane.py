@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import pathlib
 import sqlite3
 
 from channelsvc.tests import base
 from channelsvc.tests.compatibility import (
     comparison,
+    freeze,
     internals,
     names,
     transcript,
@@ -22,6 +24,35 @@ def row_counts(connection):
         name: connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0]
         for (name,) in connection.execute(query).fetchall()
     }
+
+
+def stored_fields(samples):
+    """Return the path and type of each JSON value in a database or a plan."""
+    found = {}
+    with contextlib.closing(sqlite3.connect(":memory:")) as sql:
+        sql.row_factory = sqlite3.Row
+        sql.executescript((samples / "database.sql").read_text())
+        for table in row_counts(sql):
+            for row in sql.execute(f"SELECT * FROM {table}"):
+                for column, value in dict(row).items():
+                    if str(value).startswith("{"):
+                        where = f"{table}.{column}"
+                        found |= comparison.shape(json.loads(value), where)
+    for line in (samples / "plan.jsonl").read_text().splitlines():
+        found |= comparison.shape(json.loads(line), "plan.jsonl")
+    return found.items()
+
+
+class RollingUpgradeTest(base.TestCase):
+    TIMEOUT = 600
+
+    def test_the_same_objects_are_stored_with_no_new_field(self):
+        """A process of the latest release would refuse one that had any."""
+        today = pathlib.Path(self.temp_dir(), "samples")
+        freeze.main(today)
+        written = stored_fields(today)
+        self.assertIn(("channels.settings.backends[].host", "str"), written)
+        self.assertEqual(set(), written - stored_fields(LATEST.samples))
 
 
 class ControlPlaneTest(base.TestCase):

@@ -38,18 +38,23 @@ class FilesTest(base.TestCase):
             )
 
 
+def samples_of(release, name):
+    """Yield each message's header and body, with each class that reads it."""
+    for line in release.read_lines(f"{name}.txt"):
+        prefix, body = line.strip().split(b" ", 1)
+        kinds = internals.readers(name, json.loads(body)["type"])
+        assert kinds, f"Nothing reads {body}"
+        for kind in kinds:
+            yield kind, bytes.fromhex(prefix.decode()), body
+
+
 class ControlSocketTest(base.TestCase):
     """Each message is read, and written again with nothing lost."""
 
     def check(self, name):
         for release in RELEASES:
-            for line in release.read_lines(f"{name}.txt"):
-                prefix, body = line.strip().split(b" ", 1)
-                header = bytes.fromhex(prefix.decode())
-                kinds = internals.readers(name, json.loads(body)["type"])
-                self.assertTrue(kinds, body)
-                for kind in kinds:
-                    self.check_message(kind, header, body)
+            for sample in samples_of(release, name):
+                self.check_message(*sample)
 
     def check_message(self, kind, header, body):
         message = internals.read_message(header + body, kind)
@@ -68,6 +73,30 @@ class ControlSocketTest(base.TestCase):
 
     def test_between_agent_and_bridge(self):
         self.check("bridge-control")
+
+
+class FirstReleaseTest(base.TestCase):
+    """It lists no capabilities, and ignores what it does not know.
+
+    So to assume one too many would have it ignore a restriction.
+    """
+
+    def check(self, peer, *names):
+        messages = [
+            internals.read_message(header + body, kind)
+            for name in names
+            for kind, header, body in samples_of(RELEASES[0], name)
+        ]
+        self.assertEqual(
+            internals.terms_used(peer, messages),
+            internals.assumed_of_first_release(peer),
+        )
+
+    def test_its_relay_is_taken_to_know_just_what_it_wrote(self):
+        self.check("relay", "relay-control", "relay-handover")
+
+    def test_its_bridge_is_taken_to_know_just_what_it_wrote(self):
+        self.check("bridge", "bridge-control")
 
 
 class ProxyHeaderTest(base.TestCase):
