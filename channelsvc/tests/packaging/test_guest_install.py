@@ -23,4 +23,4 @@ class GuestInstallTest(base.VirtualenvTestCase):
         self.call(*base.UV, "build", "--out-dir", self.home, "source")
         self.install(*self.home.glob("*.whl"))
         output = self.call(self.venv / "bin/python", "-I", "-c", PROBE)
-        self.assertEqual("ChannelDriver\n['oslo.messaging>=14.7']\n", output)
+        self.assertEqual("ChannelDriver\n['oslo-messaging>=14.7']\n", output)
