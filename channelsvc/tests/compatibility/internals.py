@@ -22,6 +22,7 @@ from channelsvc.db import migration
 from channelsvc.host import codec, framing, proxy_v2
 from channelsvc.model.intent import kinds
 from channelsvc.model.intent.channel import ChannelSpec
+from channelsvc.model.observed.traits import Traits
 from channelsvc.model.wire import hint, plan, probe, report
 from channelsvc.relay.api import capabilities, snapshot
 from channelsvc.relay.api import messages as relay
@@ -115,6 +116,12 @@ def terms_used(peer, messages):
     """Return those of a ``relay`` or ``bridge`` that some messages use."""
     known = {"relay": capabilities.OURS, "bridge": bridge.CAPABILITIES}[peer]
     return {x for each in messages for x in codec.terms_used(each)} & {*known}
+
+
+def trait_anchors(network_id):
+    """Return the anchors for some traits that leave a binding ACTIVE."""
+    traits = Traits(segmented=True, isolated_subnet="2001:db8::/64")
+    return traits.as_anchors(network_id)
 
 
 def _saved_plan(state_path):

@@ -1,7 +1,9 @@
 """install/upgrade.rst, followed from the latest release under systemd."""
 
+import itertools
 import json
 import pathlib
+import shutil
 import subprocess
 import tomllib
 
@@ -26,6 +28,7 @@ TODAY = dependencies.CHECKOUT
 PROJECT = tomllib.loads((TODAY / "pyproject.toml").read_text())["project"]
 SECRET, SECRET_PORT = f"test-only {objects.TEXT}", 8091
 RPC_PORT = 5000
+KEYS = "/var/lib/channelsvc/fernet-keys"
 
 
 class ReleasedStandalone(guide.Host):
@@ -56,6 +59,7 @@ class UpgradeTestCase(base.SealedTestCase):
             "Raise the version in pyproject.toml: a standalone replaces its "
             "relay only when that differs",
         )
+        self.ports = itertools.count(7100)
         self.release = self.useFixture(released.Release())
         self.blue, self.red = self.make_network(), self.make_network()
         self.far = self.make_network(with_site=False)
@@ -81,9 +85,12 @@ class UpgradeTestCase(base.SealedTestCase):
             signing_secret=SECRET,
             http={"headers": {"X-Api-Key": "test-only-key"}},
         )["channel_id"]
+        self.store_every_kind(9000)
+
+    def store_every_kind(self, first_port):
         ids = {
             name: self.create("channel", **fields)["id"]
-            for name, fields in objects.channels(9000).items()
+            for name, fields in objects.channels(first_port).items()
         }
         self.api("PUT", f"/channels/{ids['datagrams']}/projects/alice")
         for name in "web", "stream", "datagrams", "disabled":
@@ -154,9 +161,10 @@ class UpgradeTestCase(base.SealedTestCase):
             daemon.PATIENCE,
         )
 
-    def check_serving(self, host, port):
+    def check_serving(self, host, **fields):
         """What was open still is, and a new binding opens and closes."""
-        binding = self.backends.offer(host, self.blue, "http", port)
+        port = next(self.ports)
+        binding = self.backends.offer(host, self.blue, "http", port, **fields)
         seen = held_traffic.request(self.guest, port)
         self.assertIn(self.guest.instance_id, seen.values())
         self.api("DELETE", f"/bindings/{binding['id']}")
@@ -195,42 +203,46 @@ class HistoryTest(base.TestCase):
 
 
 class CloudUpgradeTest(UpgradeTestCase):
-    def test_a_controller_and_then_a_compute_host(self):
+    def test_a_controller_then_a_compute_host_and_back(self):
         controller, compute = self.start_release()
         self.fill(controller)
-        call_guest = self.start_guest_agent(controller)
-        self.assertEqual("shop", call_guest()["database"])
-        before = self.stored()
+        self.start_guest_agent(controller)
+        self.check_guest_agent()
+        before, digests = self.stored(), self.network_digests()
 
         self.install(controller)
         check = controller.file("upgrade-check.sh").strip()
         controller.type(f"{check} || test $? = 1")
         controller.type(controller.file("upgrade-database.sh"))
-        self.follow_each_line(controller, "upgrade-controller.sh", 7100)
-        # The released agent is started afresh, and so fetches a whole plan.
-        compute.run("systemctl restart channelsvc-agent")
-        self.check_serving(controller, 7110)
-        self.check_agent(LATEST.version)
+        self.follow_each_line(
+            controller, controller.file("upgrade-controller.sh")
+        )
+        self.check_data(before)
+        self.check_released_agent(compute, self.add_traits(digests))
+        self.check_released_controller(controller, compute)
 
+        before = self.stored()
         self.install(compute)
-        self.follow_each_line(compute, "upgrade-host.sh", 7120)
+        restarts = compute.file("upgrade-host.sh")
+        self.follow_each_line(compute, restarts)
         self.check_agent(PROJECT["version"])
-        self.assertEqual("shop", call_guest()["database"])
-
         self.check_data(before)
         self.check_secrets(controller)
         self.check_released_clients()
-        self.held.check()
         controller.type(check)
+
+        self.install_release_again(compute)
+        self.follow_each_line(compute, restarts)
+        self.check_agent(LATEST.version)
         for host in controller, compute:
             self.check_clean(host)
 
     def start_release(self):
-        database, self.broker = servers.MariaDB(), servers.RabbitMQ()
-        for server in database, self.broker:
+        self.database, self.broker = servers.MariaDB(), servers.RabbitMQ()
+        for server in self.database, self.broker:
             self.useFixture(server)
         controller, compute = hosts = [
-            guide.CloudHost(database, self.broker, self.networks)
+            guide.CloudHost(self.database, self.broker, self.networks)
             for _ in range(2)
         ]
         for host in hosts:
@@ -247,18 +259,79 @@ class CloudUpgradeTest(UpgradeTestCase):
         controller.wait_until_ready()
         return hosts
 
-    def follow_each_line(self, host, name, first_port):
+    def follow_each_line(self, host, script):
         """Each line replaces one process, and leaves a mix of releases."""
-        lines = host.file(name).splitlines()
-        for port, line in enumerate(lines, first_port):
+        for line in script.splitlines():
             unit = line.split()[-1]
             pid = host.show(unit, "MainPID")
             host.type(line)
             self.assertNotIn(host.show(unit, "MainPID"), (pid, "0"), line)
-            self.check_serving(host, port)
+            self.check_serving(host)
+            self.check_guest_agent()
+
+    def network_digests(self):
+        query = "select digest from channelsvc.networks"
+        return set(self.database.execute(query).split())
+
+    def add_traits(self, released_digests):
+        """Store what today's conductor would, were the inventory Neutron."""
+        waiting.until(
+            lambda: released_digests.isdisjoint(self.network_digests()),
+            "today's conductor to copy the networks",
+            daemon.PATIENCE,
+        )
+        anchors = internals.trait_anchors(self.blue.id)
+        for anchor in anchors:
+            self.database.execute(
+                "insert into channelsvc.network_anchors (network_id, anchor) "
+                f"values ('{self.blue.id}', '{anchor}')"
+            )
+        return anchors
+
+    def check_released_agent(self, compute, anchors):
+        """It is started afresh, and so fetches a whole plan."""
+        compute.run("systemctl restart channelsvc-agent")
+        self.check_serving(compute)
+        self.check_agent(LATEST.version)
+        plan = compute.path("/var/lib/channelsvc/agent/plan.jsonl")
+        waiting.until(
+            lambda: all(json.dumps(x) in plan.read_text() for x in anchors),
+            "the released agent to take a plan with traits",
+            daemon.PATIENCE,
+        )
+
+    def check_released_controller(self, upgraded, second):
+        """A controller that awaits its turn reads what today's wrote."""
+
+        def move(unit, source, target):
+            source.run(f"systemctl stop channelsvc-{unit}")
+            target.run(f"systemctl start channelsvc-{unit}")
+
+        for name in "channelsvc.conf", "tokens.yaml", "inventory.yaml":
+            path = f"/etc/channelsvc/{name}"
+            second.path(path).write_text(upgraded.path(path).read_text())
+        shutil.copytree(
+            upgraded.path(KEYS), second.path(KEYS), dirs_exist_ok=True
+        )
+        second.run(f"chown -R channelsvc: {KEYS}")
+        self.store_every_kind(9100)
+        written = self.stored()
+
+        move("api", upgraded, second)
+        self.assertEqual([], comparison.losses(self.stored(), written))
+        move("conductor", upgraded, second)
+        move("api", second, upgraded)
+        self.check_serving(upgraded, signing_secret=SECRET)
+        move("conductor", second, upgraded)
+        self.check_serving(upgraded)
+
+    def install_release_again(self, host):
+        script = host.file("upgrade-code.sh")
+        host.copy(self.release.checkout)
+        host.type(script + host.file("units.sh") + "systemctl daemon-reload")
 
     def start_guest_agent(self, host):
-        """Run the release's driver in the guest; return a way to call it."""
+        """Run the release's driver in the guest."""
         rpc = {
             "bus": "main",
             "exchange": "trove",
@@ -277,7 +350,7 @@ class CloudUpgradeTest(UpgradeTestCase):
         conf = internals.configuration(self.write_file(""))
         bus = internals.connect_bus(conf, self.broker.url)
         self.addCleanup(bus.cleanup)
-        heard = []
+        heard = self.heard = []
 
         class Conductor:
             def heartbeat(self, context, status):
@@ -303,18 +376,17 @@ class CloudUpgradeTest(UpgradeTestCase):
         self.addCleanup(agent.communicate)
         self.addCleanup(agent.kill)
         topic = f"guestagent.{self.guest.instance_id}"
-        client = oslo_messaging.get_rpc_client(
+        self.guest_agent = oslo_messaging.get_rpc_client(
             bus, oslo_messaging.Target("trove", topic), timeout=daemon.PATIENCE
         )
 
-        def call():
-            heard.clear()
-            client.cast({}, "prepare", database="shop")
-            waiting.until(lambda: heard, "the guest's cast", daemon.PATIENCE)
-            self.assertEqual(self.guest.instance_id, heard[0])
-            return client.call({}, "describe")
-
-        return call
+    def check_guest_agent(self):
+        self.heard.clear()
+        self.guest_agent.cast({}, "prepare", database="shop")
+        waiting.until(lambda: self.heard, "the guest's cast", daemon.PATIENCE)
+        self.assertEqual(self.guest.instance_id, self.heard[0])
+        answer = self.guest_agent.call({}, "describe")
+        self.assertEqual("shop", answer["database"])
 
     def check_released_clients(self):
         def run(*arguments):
@@ -374,7 +446,7 @@ class StandaloneUpgradeTest(UpgradeTestCase):
             daemon.PATIENCE,
         )
         self.check_agent(PROJECT["version"])
-        self.check_serving(host, 7100)
+        self.check_serving(host)
         self.check_data(before)
         self.check_secrets(host)
         self.held.check()
