@@ -1,11 +1,15 @@
 """Has a release fill a database with every kind of object."""
 
+import functools
 import json
 import subprocess
 import sys
 
+import oslo_messaging
+
 from channelsvc.sandbox import waiting
 from channelsvc.tests.compatibility import objects
+from channelsvc.tests.compatibility.control_plane import PATIENCE
 
 #: Seconds between reports: these agents never count as silent.
 _INTERVAL = 2**31 - 1
@@ -54,7 +58,17 @@ class _Filler:
             **{"binding:vif_details": {"bound_drivers": {"0": "ovn"}}},
         )["id"]
         for name in "blue", "red", "spare":
-            assert self.service.call("read_network", network_id=self.ids[name])
+            copied = functools.partial(self.copied, self.ids[name])
+            waiting.until(copied, f"a copy of {name}", PATIENCE)
+
+    def copied(self, network_id):
+        """A conductor stops waiting for Neutron after a few seconds."""
+        try:
+            return self.service.call("read_network", network_id=network_id)
+        except oslo_messaging.RemoteError as error:
+            if error.exc_type != "Unavailable":
+                raise
+            return False
 
     def channels(self):
         for name, fields in objects.channels(8080).items():
@@ -138,6 +152,7 @@ class _Filler:
                 in self.service.call("get_plan", request=request)
             ),
             "the port to be placed",
+            PATIENCE,
         )
 
     def rotate_keys(self):
