@@ -78,7 +78,8 @@ class ManualNamesTest(base.TestCase):
 
     def test_full_dotted_names(self):
         self.assert_all(
-            resolves, literals(rf"({'|'.join(PACKAGES)})(\.(?!conf$)\w+)+")
+            resolves,
+            literals(rf"({'|'.join(PACKAGES)})(\.(?!(conf|sql|sqlite)$)\w+)+"),
         )
 
     def test_classes_and_short_dotted_names_in_contributors_pages(self):
