@@ -96,7 +96,7 @@ OPTS: list[cfg.Opt] = [
         min=0.1,
         max=10,
         help="Seconds for which an unknown caller waits while the agent asks "
-        "for news of its network.",
+        "for a refresh of its network.",
     ),
     cfg.StrOpt(
         "access_log",
