@@ -1,5 +1,6 @@
 """Sphinx settings of the API reference."""
 
+import importlib.metadata
 import pathlib
 import sys
 
@@ -10,3 +11,6 @@ extensions = ["openstackdocstheme", "os_api_ref", "operations"]
 html_theme = "openstackdocs"
 html_theme_options = {"sidebar_mode": "toc"}
 openstackdocs_auto_name = False
+# The theme would ask pbr, which makes a version up from the count of commits.
+openstackdocs_auto_version = False
+version = release = importlib.metadata.version("channelsvc")

@@ -1,5 +1,7 @@
 """Sphinx settings of the manual."""
 
+import importlib.metadata
+
 project = "Channels for OpenStack"
 extensions = [
     "cliff.sphinxext",
@@ -10,6 +12,9 @@ extensions = [
 ]
 html_theme = "openstackdocs"
 openstackdocs_auto_name = False
+# The theme would ask pbr, which makes a version up from the count of commits.
+openstackdocs_auto_version = False
+version = release = importlib.metadata.version("channelsvc")
 autoprogram_cliff_application = "openstack"
 autoprogram_cliff_ignored = [
     "--help",
