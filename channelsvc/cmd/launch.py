@@ -50,7 +50,7 @@ def configure(
     _share_globally(conf)
     try:
         _set_up_logging(conf)
-    except (OSError, log.LogConfigError) as error:
+    except (OSError, ValueError, log.LogConfigError) as error:
         sys.exit(f"{_program()}: cannot set up logging: {error}")
     return conf
 
@@ -81,7 +81,7 @@ def serve(
 ) -> int:
     """Run a service until SIGTERM or SIGINT, and return the exit status.
 
-    ``OSError`` and ``ValueError`` at start-up are the operator's to mend, so
+    ``OSError`` and ``ValueError`` at start-up are the operator's to fix, so
     they end the program in one line. systemd is told that the service has
     started only once ``ready`` says so.
     """

@@ -122,7 +122,7 @@ def _some(names: set[str]) -> str:
 def _reported(
     check: Callable[[cfg.ConfigOpts], Result],
 ) -> Callable[["Checks"], Result]:
-    """Turn what an operator can mend into a failure of that check alone."""
+    """Turn what an operator can fix into a failure of that check alone."""
 
     def run(checks: "Checks") -> Result:
         try:

@@ -1,14 +1,17 @@
-"""Queue names, queue options and the cached health check, with no broker."""
+"""Queue names, options, notifications and health checks, with no broker."""
 
 import gc
+import queue
 import threading
 import uuid
 
 import fixtures
+import oslo_messaging
 
 from channelsvc.api.middleware import auth
 from channelsvc.broker import queue_names
 from channelsvc.cmd import launch
+from channelsvc.inventory import notifications
 from channelsvc.rpc import health, transport
 from channelsvc.tests import base
 
@@ -53,6 +56,14 @@ class OptionsTest(base.TestCase):
         self.assertIn("cannot set up logging", str(error))
         self.assertIn("/proc/none/api.log", str(error))
 
+    def test_a_wrong_log_level_is_named(self):
+        path = self.write_file("[DEFAULT]\ndefault_log_levels = amqp=LOUD\n")
+        error = self.assertRaises(
+            SystemExit, launch.configure, [f"--config-file={path}"]
+        )
+        self.assertIn("cannot set up logging", str(error))
+        self.assertIn("LOUD", str(error))
+
     def test_a_missing_memcached_client_is_named(self):
         from keystonemiddleware import auth_token
 
@@ -66,6 +77,34 @@ class OptionsTest(base.TestCase):
             ValueError, auth.Authentication, None, conf, threading.Event()
         )
         self.assertIn("python-binary-memcached", str(error))
+
+
+class OtherDriverTest(base.TestCase):
+    def test_notifications_arrive_through_a_driver_that_is_not_rabbit(self):
+        conf = self.make_conf(
+            inventory={
+                "notification_topic": "ours",
+                "notification_transport_url": "fake:",
+                "notification_exchange": "openstack",
+            }
+        )
+        # Each transport of this driver is a bus of its own, so share one.
+        bus = oslo_messaging.get_notification_transport(conf, "fake:")
+        self.patch(
+            oslo_messaging, "get_notification_transport", lambda *_: bus
+        )
+        changes, network_id = queue.Queue(), str(uuid.uuid4())
+        listener = notifications.Listener(conf, changes.put)
+        listener.start()
+        self.addCleanup(listener.stop)
+        neutron = oslo_messaging.Notifier(
+            bus, "network", "messagingv2", topics=["ours"]
+        )
+        neutron.info({}, "port.create.start", {"network_id": uuid.uuid4().hex})
+        neutron.info({}, "port.create.end", {"network_id": network_id})
+        self.assertEqual({network_id}, changes.get(timeout=60))
+        self.assertTrue(listener.stop(60))
+        self.assertTrue(changes.empty())
 
 
 class MonitorTest(base.TestCase):

@@ -18,9 +18,10 @@ class BesideQuorumQueues(base.BrokerTestCase, cloud_base.CloudTestCase):
     #: The queue options of this service, and of the others.
     OURS, THEIRS = "", harness.QUORUM
 
-    def start_conductor(self):
-        bus = transport.connect(self.conf, self.url + self.OURS)
-        self.conf.set_override("transport_url", self.url + self.OURS)
+    def start_conductor(self, own_url=None):
+        url = (own_url or self.url) + self.OURS
+        bus = transport.connect(self.conf, url)
+        self.conf.set_override("transport_url", url)
         self.conf.set_override("poll_interval", 3600, "inventory")
         self.conf.set_override("notification_topic", TOPIC, "inventory")
         self.blue = self.cloud.add_network()
@@ -49,7 +50,11 @@ class BesideQuorumQueues(base.BrokerTestCase, cloud_base.CloudTestCase):
     def test_neutron_starts_first_and_later_loses_its_queue(self):
         self.stock_server("neutron", self.THEIRS)
         self.stock_notifier("neutron", TOPIC, self.THEIRS).info({}, "a", {})
-        self.start_conductor()
+        # As after the guide's move to a virtual host of our own.
+        self.conf.set_override(
+            "notification_transport_url", self.url, "inventory"
+        )
+        self.start_conductor(self.broker.create_vhost(f"{self.vhost}-own"))
         with self.channel() as channel:
             junk = channel.prepare_message(b"{", content_type="text/plain")
             channel.basic_publish(junk, "", f"{TOPIC}.info")

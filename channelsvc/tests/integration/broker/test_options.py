@@ -1,5 +1,6 @@
 """The options that Kolla, OpenStack-Ansible and DevStack give a service."""
 
+import re
 import socket
 
 import oslo_messaging
@@ -76,25 +77,52 @@ logging_exception_prefix = ERROR %(name)s %(instance)s
 heartbeat_timeout_threshold = 20
 heartbeat_rate = 2
 """
-#: More of the sample file's options that each need something to work.
+#: Options that need more than a switch, and some that only the first
+#: release's sample listed.
 OTHERS = """
 [DEFAULT]
-use_json = true
+log_file = LOG_DIR/all.log
+log_rotation_type = size
+rate_limit_interval = 1
+rate_limit_burst = 10000
 publish_errors = true
-rpc_ping_enabled = true
+rpc_response_timeout = 1
+[cors]
+allowed_origin = https://horizon.example
 [keystone_authtoken]
 memcache_security_strategy = MAC
 memcache_secret_key = secret
-memcache_use_advanced_pool = false
+cache = swift.cache
+delay_auth_decision = true
+[neutron]
+min_version = 2
+[oslo_messaging_kafka]
+consumer_group = channelsvc
 [oslo_messaging_metrics]
-metrics_enabled = true
 metrics_socket_file = LOG_DIR/collector.sock
 [oslo_messaging_rabbit]
-amqp_durable_queues = true
 kombu_compression = gzip
-enable_cancel_on_failover = true
-use_queue_manager = true
 """
+SAMPLE = base.GUIDE.parents[3] / "etc/channelsvc/channelsvc.conf.sample"
+#: Switches that need other servers or exclude others, and have other tests.
+TESTED_ELSEWHERE = {
+    "gateway",
+    "spawn",
+    "ssl",
+    *servers.KOLLA_QUEUE_OPTIONS,
+} - {"use_queue_manager"}
+
+
+def flipped_switches():
+    """Return the sample file with each boolean set against its default."""
+    lines = []
+    for line in SAMPLE.read_text().splitlines():
+        switch = re.fullmatch(r"#(\w+) = (true|false)", line)
+        if switch and switch[1] not in TESTED_ELSEWHERE:
+            lines.append(f"{switch[1]} = {switch[2] == 'false'}")
+        elif line.startswith("["):
+            lines.append(line)
+    return "\n".join(lines)
 
 
 class Keystone(stand_in.Cloud):
@@ -205,11 +233,10 @@ class ClassicQueues(Case):
     def test_devstack(self):
         self.serve_with(DEVSTACK)
 
-    def test_other_options(self):
-        self.serve_with(OTHERS)
-        bus = transport.connect(
-            self.make_conf(), f"{self.url}?amqp_durable_queues=true"
-        )
+    def test_every_switch_in_the_sample_and_other_options(self):
+        self.serve_with(flipped_switches() + OTHERS)
+        query = "amqp_durable_queues=true&amqp_auto_delete=true"
+        bus = transport.connect(self.make_conf(), f"{self.url}?{query}")
         self.addCleanup(bus.cleanup)
         target = oslo_messaging.Target(transport.EXCHANGE, conductor.TOPIC)
         client = oslo_messaging.get_rpc_client(bus, target)

@@ -21,7 +21,7 @@ class Case(base.ProgramTestCase):
             rows = connection.execute(observed.leases.select()).all()
         return any(row.expires_at > time.time() for row in rows)
 
-    def assert_deaf(self, process, words):
+    def assert_not_serving(self, process, words):
         base.until(lambda: words in process.log.read_text(), words)
         base.until(lambda: "stands by until" in process.log.read_text(), "it")
         base.until(lambda: not self.leased(), "the lease to be free")
@@ -61,11 +61,11 @@ class MovingToQuorumQueues(Case):
             process.kill()
 
         self.configure(self.guides_options())
-        deaf, _ = self.launch("conductor"), self.start("api")
-        self.assert_deaf(deaf, "PRECONDITION_FAILED")
+        refused, _ = self.launch("conductor"), self.start("api")
+        self.assert_not_serving(refused, "PRECONDITION_FAILED")
         self.assert_finds(Code.FAILURE, "'durable' for exchange 'channelsvc'")
         self.await_health("DEGRADED", "mismatched", "unknown")
-        deaf.stop()
+        refused.stop()
 
         self.run_script("rabbitmq-vhost.sh")
         self.addCleanup(self.broker.control, "delete_vhost", "channelsvc")
@@ -82,7 +82,7 @@ class MovingToQuorumQueues(Case):
             channel.exchange_declare("channelsvc", "topic", auto_delete=False)
             self.configure(self.guides_options())
             process = self.launch("conductor")
-            self.assert_deaf(process, "Listening for calls failed")
+            self.assert_not_serving(process, "Listening for calls failed")
             listed = self.broker.control("list_connections", "vhost")
             # This test's, the last try's, and one that is being replaced.
             self.assertLessEqual(listed.count(self.vhost), 3)
@@ -99,7 +99,7 @@ class WithoutTransientQueues(Case):
         self.configure()
         process = self.launch("conductor")
         self.assert_finds(Code.FAILURE, "refuses transient queues")
-        self.assert_deaf(process, "transient_nonexcl_queues")
+        self.assert_not_serving(process, "transient_nonexcl_queues")
 
     def test_the_guides_account_and_options_through_an_outage(self):
         self.broker.control("delete_user", "channelsvc")
