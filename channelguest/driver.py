@@ -10,7 +10,7 @@ from channelguest.framing import Frame
 from channelguest.link import Link
 from channelguest.listener import Inbox
 
-#: The seconds that ``retry`` buys for the first attempt and for each other.
+#: Seconds allowed for the first attempt, and again for each ``retry``.
 ATTEMPT_SECONDS = 10.0
 
 

@@ -19,7 +19,7 @@ LOG = logging.getLogger(__name__)
 
 #: How many message ids are kept, to recognise one that comes again.
 REMEMBERED = 10_000
-_GREETING_PATIENCE = 30.0
+_HELLO_TIMEOUT = 30.0
 _BUSY_PAUSE = 1.0
 _CLOSING_GRACE = 5.0
 
@@ -40,7 +40,7 @@ class Link:
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self.patience = _GREETING_PATIENCE
+        self.patience = _HELLO_TIMEOUT
         self._lock = threading.Condition()
         self._nonce = ""
         #: The bridge's answer to our latest hello; None outside a session.
@@ -154,7 +154,7 @@ class Link:
 
     def closed(self) -> None:
         self._welcome = None
-        self.patience = _GREETING_PATIENCE
+        self.patience = _HELLO_TIMEOUT
 
     def damaged(self) -> None:
         # A message may be missing. A new session brings it again, in order.

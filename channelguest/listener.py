@@ -45,8 +45,8 @@ class Incoming(base.RpcIncomingMessage):
             )
 
     def heartbeat(self) -> None:
-        # oslo.messaging goes on beating for a method that does not exist,
-        # until a heartbeat fails.
+        # oslo.messaging keeps sending heartbeats for a method that does not
+        # exist, until one fails.
         if not self._awaited:
             raise oslo_messaging.MessageDeliveryFailure("the call has ended")
         self._tell(type="heartbeat")

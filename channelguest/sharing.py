@@ -36,7 +36,7 @@ def release(address: Address, user: object) -> None:
             link.close()
 
 
-def _start_afresh() -> None:
+def _reset_after_fork() -> None:
     global _lock
     _lock = threading.Lock()
     for link, _ in _links.values():
@@ -44,4 +44,4 @@ def _start_afresh() -> None:
     _links.clear()
 
 
-os.register_at_fork(after_in_child=_start_afresh)
+os.register_at_fork(after_in_child=_reset_after_fork)

@@ -51,8 +51,8 @@ class Stream:
         #: Why it was last not open.
         self.fault = "it has not answered yet"
         reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._bell = io.FileIO(reading, "r")
-        self._bell_push = io.FileIO(writing, "w")
+        self._wakeup_reader = io.FileIO(reading, "r")
+        self._wakeup_writer = io.FileIO(writing, "w")
         self._thread = threading.Thread(
             target=self._run, name="channelguest", daemon=True
         )
@@ -76,7 +76,7 @@ class Stream:
 
     def wake(self) -> None:
         """Have the thread look at its state again."""
-        self._bell_push.write(b"!")
+        self._wakeup_writer.write(b"!")
 
     def stop(self, grace: float) -> None:
         """Give last replies ``grace`` seconds to leave, then close."""
@@ -90,7 +90,7 @@ class Stream:
 
     def abandon(self) -> None:
         """Close the descriptors of a stream that has no thread."""
-        for file in (self._file, self._bell, self._bell_push):
+        for file in (self._file, self._wakeup_reader, self._wakeup_writer):
             if file is not None:
                 file.close()
 
@@ -102,7 +102,7 @@ class Stream:
                 if self._peer.wants_pipe() or not self._address.is_pipe():
                     self._use(self._address.open())
             except OSError as error:
-                self._complain(error.strerror or str(error))
+                self._log_fault(error.strerror or str(error))
             except Exception:
                 LOG.exception("The link at %s failed", self._address)
             if time.monotonic() - began > _LONGEST_PAUSE:
@@ -111,7 +111,7 @@ class Stream:
                 self._lock.wait_for(lambda: self._stopping, pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
 
-    def _complain(self, fault: str) -> None:
+    def _log_fault(self, fault: str) -> None:
         level = logging.DEBUG if fault == self.fault else logging.WARNING
         self.fault = fault
         LOG.log(level, "No bridge at %s: %s; retrying", self._address, fault)
@@ -126,9 +126,9 @@ class Stream:
                 selectors, "PollSelector", selectors.SelectSelector
             )
             with choice() as selector:
-                selector.register(self._bell, selectors.EVENT_READ)
+                selector.register(self._wakeup_reader, selectors.EVENT_READ)
                 selector.register(file, selectors.EVENT_READ)
-                self._pump(file, selector)
+                self._read_and_write(file, selector)
         finally:
             with self._lock:
                 self._file = None
@@ -137,18 +137,20 @@ class Stream:
                 self._peer.closed()
                 self._lock.notify_all()
 
-    def _pump(self, file: io.FileIO, selector: selectors.BaseSelector) -> None:
+    def _read_and_write(
+        self, file: io.FileIO, selector: selectors.BaseSelector
+    ) -> None:
         decoder = framing.Decoder(framing.MAX_BYTES_TO_GUEST)
         one_way = not file.writable()
-        heard = time.monotonic()
+        last_read_at = time.monotonic()
         # Read before waiting: a pipe that has no writer is never readable.
         wait: float | None = 0
         while True:
             writing = selectors.EVENT_WRITE if self._unsent else 0
             selector.modify(file, selectors.EVENT_READ | writing)
             for key, _ in selector.select(wait):
-                if key.fileobj is self._bell:
-                    self._bell.read(_READ_BYTES)
+                if key.fileobj is self._wakeup_reader:
+                    self._wakeup_reader.read(_READ_BYTES)
             with self._lock:
                 if self._stopping or (one_way and not self._peer.wants_pipe()):
                     return
@@ -159,9 +161,9 @@ class Stream:
                 if data == b"":
                     raise OSError("the other end is closed")
                 if data:
-                    heard = time.monotonic()
+                    last_read_at = time.monotonic()
                     self._decode(decoder, data)
-                left = heard + self._peer.patience - time.monotonic()
+                left = last_read_at + self._peer.patience - time.monotonic()
                 if left <= 0 and not (one_way or data):
                     raise OSError("the other end is silent")
                 wait = None if one_way else max(left, 0)

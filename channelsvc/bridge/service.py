@@ -12,7 +12,7 @@ from channelsvc.bridge.bus import config
 from channelsvc.bridge.control import Control
 from channelsvc.bridge.guests.guest import GuestContext, Limits
 from channelsvc.bridge.guests.registry import GuestRegistry
-from channelsvc.bridge.messages.calls import Calls
+from channelsvc.bridge.messages.calls import CallTracker
 from channelsvc.bridge.messages.journal import Journal
 from channelsvc.conf import bridge as options
 from channelsvc.host import unix_socket
@@ -73,7 +73,7 @@ class Bridge:
         directory = state_dir.claim(conf.state_path, stack)
         journal = Journal(directory / _JOURNAL)
         stack.callback(journal.close)
-        self._calls = Calls(loop, self._buses, journal)
+        self._calls = CallTracker(loop, self._buses, journal)
         limits = Limits(
             group.max_message_bytes,
             group.max_message_depth,

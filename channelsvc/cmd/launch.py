@@ -1,4 +1,4 @@
-"""What every console script does around its own work."""
+"""Configuration, logging and signals, for every console script."""
 
 from collections.abc import Callable, Sequence
 import importlib.util

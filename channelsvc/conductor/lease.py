@@ -2,7 +2,7 @@
 
 The lease saves work; it does not guard data. Two leaders for a moment do no
 harm, since an older reading or placement never replaces a newer one and a
-spare port is swept away.
+spare port is deleted.
 """
 
 from collections.abc import Callable
@@ -26,6 +26,8 @@ _NAME = "conductor"
 
 
 class Lease:
+    """A row in the database that one conductor holds, until it expires."""
+
     def __init__(
         self,
         database: Database,
@@ -59,7 +61,7 @@ class Lease:
                 leases.release(connection, _NAME, self._holder)
 
     def release(self) -> None:
-        """Resign for good, and free this conductor's name."""
+        """Resign permanently, and free this conductor's name."""
         with self._files:
             self.resign()
 

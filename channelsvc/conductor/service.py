@@ -137,8 +137,9 @@ class Conductor:
     def _renew(self) -> None:
         """Lead only while calls arrive.
 
-        Without the broker, a leader could tell no agent what it finds. One
-        missed renewal is forgiven, since a new leader reads every network.
+        Without the broker, a leader could tell no agent what it finds. It
+        resigns only at the second failed check in a row, since a new leader
+        has to read every network.
         """
         listening = self.listening()
         if listening:

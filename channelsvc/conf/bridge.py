@@ -60,10 +60,9 @@ OPTS: list[cfg.Opt] = [
     ),
     cfg.StrOpt(
         "relay_user",
-        help="The user that the relay runs as, whose word on the identity "
-        "of a guest is believed. When unset, [agent] spawn_user if [agent] "
-        "spawn is on. Root and the user that started the bridge are also "
-        "believed.",
+        help="The user that the relay runs as, which is trusted to identify "
+        "guests. When unset, [agent] spawn_user if [agent] spawn is on. Root "
+        "and the user that started the bridge are also trusted.",
     ),
 ]
 

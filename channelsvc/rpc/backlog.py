@@ -27,7 +27,7 @@ LOG = logging.getLogger(__name__)
 MAX_CONCURRENT = 3
 #: Seconds after which a call is taken to be stuck, and holds up no other.
 STUCK = 0.5
-#: The key in a call's context for the seconds that its caller waits.
+#: The released key in a call's context for the seconds that its caller waits.
 TIMEOUT_KEY = "patience"
 
 # The share of a caller's time-out that its call may spend in the backlog.
@@ -47,7 +47,7 @@ class _Call:
 
 
 class Backlog:
-    """Calls that wait for their turn. It has no threads of its own."""
+    """A queue of calls, by rank and age. It has no threads of its own."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -120,7 +120,7 @@ class Server(oslo_private.RPCServer):
         # Apart from the library's, so that other calls never queue behind.
         self._threads = futures.ThreadPoolExecutor(_THREADS, "backlog")
 
-    # The library finds the steps of a server's life by a mark on each.
+    # The library orders start, stop and wait by an attribute on each method.
     @functools.wraps(oslo_private.RPCServer.wait)
     def wait(self, **options: Any) -> None:
         super().wait(**options)

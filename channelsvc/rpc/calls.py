@@ -44,7 +44,7 @@ class Calls:
         server: str | None = None,
         **arguments: object,
     ) -> object:
-        """Make a call from a thread that can be left behind.
+        """Make a call from a thread that is abandoned if it blocks.
 
         The library's time-out covers only the wait for a reply. While the
         broker is down, it tries for ever to declare its reply queue.

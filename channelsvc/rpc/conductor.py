@@ -42,8 +42,8 @@ def rank(method: str, arguments: Mapping[str, object]) -> int | None:
 
     Guests wait for plans, so those go first. Full reports go before the
     heartbeats that would ask for more of them. Calls that wait for the
-    inventory take no turns, which they would spend idle. Nor does a gateway's
-    report: dropping a few would move its ports.
+    inventory bypass the backlog, where they would idle in its few slots. So
+    does a gateway's report: dropping a few would move its ports.
     """
     text = arguments.get("request" if method == "get_plan" else "report")
     try:

@@ -62,7 +62,7 @@ def _refuse_conflicts(options: Any) -> None:
 
 
 def request_ids() -> dict[str, str | None]:
-    """Return all that travels of this thread's context: never its token."""
+    """Return the part of this thread's context that is sent: no token."""
     current = context.get_current()
     if current is None:
         return {}

@@ -1,1 +1,1 @@
-"""Brokers, as the event loop sees them."""
+"""Connections to brokers, behind an interface that never blocks."""

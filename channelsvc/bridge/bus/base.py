@@ -1,10 +1,10 @@
-"""What the bridge needs of a broker."""
+"""The interface that the bridge uses for any kind of broker."""
 
 from collections.abc import Callable
 import dataclasses
 from typing import Literal, Protocol
 
-#: Messages that a guest may have had from one queue without a receipt.
+#: The most messages from one queue that a guest may leave unacknowledged.
 WINDOW = 16
 
 

@@ -94,7 +94,7 @@ class Consumer(Worker):
             # A fanout queue that nobody reads should expire, not grow.
             queues = tuple(queue for queue in queues if not queue.fanout)
         try:
-            self._topology.declare_queues(self._declaring, queues)
+            self._topology.declare_queues(self._declare_channel, queues)
         except NoExchange as error:
             if before != "no_exchange":
                 LOG.warning("Waiting to declare %s: %s", queues[0].name, error)
@@ -116,7 +116,9 @@ class Consumer(Worker):
 
         channel = None
         try:
-            self._topology.declare_queues(self._declaring, subscription.queues)
+            self._topology.declare_queues(
+                self._declare_channel, subscription.queues
+            )
             channel = subscription.channel = self.open_channel(lost)
             channel.basic_qos(0, WINDOW, False)
             for queue in subscription.queues:

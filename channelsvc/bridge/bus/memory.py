@@ -9,7 +9,7 @@ from kombu import connection, messaging, transport
 
 from channelsvc.bridge.bus import base
 
-# The transport cannot announce a message, so it is asked.
+# The transport gives no event for a new message, so it is polled.
 _POLL = 0.01
 
 

@@ -122,11 +122,13 @@ class Publisher(Worker):
             self._channels[exchange] = _ExchangeChannel(self)
         channel = self._channels[exchange]
         if exchange and "" not in channel.declared:
-            self._topology.check_exchange(self._declaring, exchange)
+            self._topology.check_exchange(self._declare_channel, exchange)
             channel.declared.add("")
         if message.needs_queue and message.key not in channel.declared:
             queue = Queue(message.key, exchange)
-            if self._topology.route_notifications(self._declaring, queue):
+            if self._topology.route_notifications(
+                self._declare_channel, queue
+            ):
                 channel.declared.add(message.key)
             elif message.key not in self._awaited:
                 self._awaited.add(message.key)

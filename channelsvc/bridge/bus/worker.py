@@ -40,8 +40,8 @@ class Worker(Task):
         self._rabbit = rabbit
         self._topology = Topology(rabbit.options)
         self._loop = loop
-        #: A channel with no state, so that a refusal on it costs nothing.
-        self._declaring: Any = None
+        #: It holds no consumers, so nothing is lost if the broker closes it.
+        self._declare_channel: Any = None
         #: The ``amqp.Connection``, or None.
         self.connection: Any = None
         self._jobs: collections.deque[Job] = collections.deque()
@@ -87,7 +87,7 @@ class Worker(Task):
             self.connection = owner.connection
             # Waiting for confirmations would let one guest hold up the rest.
             self.connection.confirm_publish = False
-            self._declaring = self.connection.channel()
+            self._declare_channel = self.connection.channel()
             LOG.info("%s is connected", self.name)
             self.recovered()
             self.on_connect()
@@ -128,7 +128,7 @@ class Worker(Task):
         try:
             self.connection.blocking_read()
         except amqp.ChannelError as error:
-            # The channel's owner hears of it through ``open_channel``.
+            # The channel's owner is told through ``open_channel``.
             LOG.warning("The broker closed a channel: %s", error)
 
     def open_channel(self, on_loss: Job) -> Any:

@@ -13,7 +13,7 @@ from channelsvc.bridge import protocol
 from channelsvc.bridge.bus import base
 from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.messages import envelope, policy
-from channelsvc.bridge.messages.calls import Calls
+from channelsvc.bridge.messages.calls import CallTracker
 from channelsvc.bridge.messages.journal import Call
 
 LOG = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class GuestContext:
     loop: asyncio.AbstractEventLoop
     limits: Limits
     buses: Mapping[str, base.Bus]
-    calls: Calls
+    calls: CallTracker
     messages: Counters = dataclasses.field(default_factory=_counters)
     faults: Counters = dataclasses.field(default_factory=_counters)
 
@@ -183,7 +183,7 @@ class Guest:
         call = None
         try:
             request = envelope.parse(delivery.body)
-            call = Calls.of(request, self.spec.bus, delivery.lifetime)
+            call = CallTracker.of(request, self.spec.bus, delivery.lifetime)
             data = framing.encode(policy.to_guest(self.spec, request))
             if len(data) > framing.MAX_BYTES_TO_GUEST:
                 raise policy.Refused(

@@ -17,7 +17,7 @@ _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 5.0
 
 
-class Calls:
+class CallTracker:
     """Sends replies, and retries while their callers may be waiting.
 
     After the broker restarts, a reply queue is missing until its caller has

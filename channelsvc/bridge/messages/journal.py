@@ -73,7 +73,7 @@ class Journal:
             LOG.warning("Skipping a damaged line in the journal of calls")
 
     def _rewrite(self) -> None:
-        # In place, since the directory may no longer be ours to write.
+        # In place, since the directory may no longer be writable.
         os.ftruncate(self._descriptor, 0)
         self._lines = 0
         self._append(

@@ -57,7 +57,9 @@ def to_guest(guest: protocol.Guest, request: envelope.Request) -> Frame:
     policy, is_call = guest.policy, request.caller is not None
     if is_call and guest.link == "pipe":
         raise Refused("one_way", "the guest is behind a pipe: it cannot reply")
-    if not _listed(request.method, policy.calls if is_call else policy.casts):
+    if not _is_allowed(
+        request.method, policy.calls if is_call else policy.casts
+    ):
         raise Refused(
             "method_to_guest",
             f"{quote(request.method)} is not in the channel's "
@@ -106,7 +108,7 @@ def from_guest(
     else:
         fields = _cast(message)
     name = fields["event_type" if is_notification else "method"]
-    if not _listed(name, guest.policy.guest_casts[topic]):
+    if not _is_allowed(name, guest.policy.guest_casts[topic]):
         raise Refused(
             "method_from_guest",
             f"{quote(name)} is not listed for {quote(topic)} in the "
@@ -184,7 +186,7 @@ def _context(
     return kept | {STAMP + key: value for key, value in stamp.items()}
 
 
-def _listed(name: str, names: Collection[str]) -> bool:
+def _is_allowed(name: str, names: Collection[str]) -> bool:
     return name in names or ANY in names
 
 
