@@ -4,6 +4,7 @@ import array
 from collections.abc import Iterable, Sequence
 import contextlib
 import os
+import select
 import socket
 import struct
 
@@ -68,6 +69,12 @@ class FramedSocket:
     def close(self) -> None:
         self.socket.close()
 
+    def poll(self, event: int, timeout: float | None) -> bool:
+        """Wait for ``POLLIN`` or ``POLLOUT``; return False on a time-out."""
+        poller = select.poll()
+        poller.register(self.socket, event)
+        return bool(poller.poll(None if timeout is None else timeout * 1000))
+
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
         """Send a message with copies of the descriptors."""
         body = codec.encode(message)
@@ -88,18 +95,12 @@ class FramedSocket:
             header = self._read(HEADER.size, descriptors)
             version, count, length = HEADER.unpack(header)
             if version != VERSION:
-                raise ConnectionBroken(
-                    f"the peer speaks {version}, not {VERSION}"
-                )
+                raise OSError(f"the peer speaks {version}, not {VERSION}")
             if length > MAX_BYTES or count > MAX_DESCRIPTORS:
-                raise ConnectionBroken(
-                    f"{length} bytes, {count} descriptors: too many"
-                )
+                raise OSError(f"{length} bytes, {count} descriptors: too many")
             message = codec.decode(self._read(length, descriptors), expected)
             if len(descriptors) > count:
-                raise ConnectionBroken(
-                    "more descriptors came than were announced"
-                )
+                raise OSError("more descriptors came than were announced")
         except (OSError, codec.Malformed) as error:
             close_all(descriptors)
             raise ConnectionBroken(str(error)) from error
@@ -132,7 +133,7 @@ class FramedSocket:
                 if kind == socket.SCM_RIGHTS:
                     descriptors.extend(array.array("i", packed))
             if not part:
-                raise ConnectionBroken("the peer closed the connection")
+                raise OSError("the peer closed the connection")
             data += part
         return bytes(data)
 

@@ -35,7 +35,8 @@ from channelsvc.background import Clock, DirtySet, Task
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayGone
 
-#: Networks in one change, which bounds how long the relay is kept busy.
+#: Networks in one update, which bounds how long the relay is kept busy.
+#: Parsing a thousand at once also left its heap twice the size.
 BATCH = 50
 #: Seconds until a network with a fault, or one that is waiting, is retried.
 RETRY = 2.0

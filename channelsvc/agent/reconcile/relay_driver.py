@@ -15,7 +15,7 @@ from channelsvc.agent.sites.site import Listener
 from channelsvc.agent.status import Outcome, too_old
 from channelsvc.host import framing
 from channelsvc.relay.api import messages
-from channelsvc.relay.api.client import Rejected, RelayClient
+from channelsvc.relay.api.client import RelayClient
 
 LOG = logging.getLogger(__name__)
 
@@ -153,7 +153,7 @@ class RelayDriver:
             return {}
         try:
             closed = self.client.apply(_update(steps))
-        except Rejected as error:
+        except framing.Rejected as error:
             if half := len(steps) // 2:
                 return self._send(steps[:half]) | self._send(steps[half:])
             subject = _subject(steps[0])

@@ -24,24 +24,12 @@ RELEASED = frozenset(
 )
 
 
-class Capabilities:
-    """The terms that one relay knows. None stands for ``RELEASED``."""
-
-    def __init__(self, terms: Iterable[str] | None = OURS) -> None:
-        self._missing = OURS.difference(RELEASED if terms is None else terms)
-
-    def unsupported(self, record: Any) -> str | None:
-        """Return a term that a record uses and the relay does not know."""
-        used = codec.terms_used(record) if self._missing else ()
-        unknown = (term for term in used if term in self._missing)
-        return record.unsupported or next(unknown, None)
-
-
 class UnsupportedFilter:
     """Strips a series of messages of what one relay cannot enforce."""
 
-    def __init__(self, capabilities: Capabilities) -> None:
-        self._unsupported = capabilities.unsupported
+    def __init__(self, known: Iterable[str] | None = OURS) -> None:
+        """:param known: the relay's terms. None stands for ``RELEASED``."""
+        self._missing = OURS.difference(RELEASED if known is None else known)
         self._channels: dict[str, str] = {}
         self._networks: dict[str, str] = {}
         self._bindings: dict[str, str] = {}
@@ -99,9 +87,8 @@ class UnsupportedFilter:
                 return messages.AddListeners(tuple(kept)), sockets
             case snapshot.Sessions(sessions):
                 for session, own in snapshot.pair(sessions, descriptors):
-                    if session.tag in self._tags:
-                        continue
-                    if not self._unsupported(session):
+                    closed = session.tag in self._tags
+                    if not (closed or self._unsupported(session)):
                         kept.append(session)
                         sockets += own
                 return snapshot.Sessions(tuple(kept)), sockets
@@ -116,6 +103,12 @@ class UnsupportedFilter:
                     counters.bindings.pop(binding_id, None)
                 message = snapshot.HandoverComplete(counters)
         return message, descriptors
+
+    def _unsupported(self, record: Any) -> str | None:
+        """Return a term that a record uses and the relay does not know."""
+        used = codec.terms_used(record) if self._missing else ()
+        unknown = (term for term in used if term in self._missing)
+        return record.unsupported or next(unknown, None)
 
 
 def _without(records: Iterable[Any], ids: Container[str]) -> tuple[Any, ...]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 import contextlib
-import dataclasses
 import os
 import select
 import socket
@@ -10,13 +9,8 @@ import threading
 
 from channelsvc.host import framing
 from channelsvc.host.codec import Message
-from channelsvc.host.framing import Rejected
 from channelsvc.relay.api import messages
-from channelsvc.relay.api.capabilities import Capabilities, UnsupportedFilter
-
-__all__ = ["Rejected", "RelayClient", "RelayGone"]
-
-_NETWORKS_PER_MESSAGE = 50
+from channelsvc.relay.api.capabilities import UnsupportedFilter
 
 
 class RelayGone(ConnectionError):
@@ -46,35 +40,24 @@ class RelayClient:
                 undo.pop_all()
         except OSError as error:
             raise RelayGone(f"no relay answers in {path}: {error}") from error
-        self.capabilities = Capabilities(hello.capabilities)
+        self._capabilities = hello.capabilities
 
     def state(self) -> messages.RelayState:
         """Return what the relay serves now."""
         return self._call(messages.GetState(), messages.RelayState)
 
     def apply(self, update: messages.RelayUpdate) -> dict[str, str]:
-        """Apply an update, or raise ``Rejected`` and apply none of it.
+        """Apply an update, or raise ``framing.Rejected`` and apply none of it.
 
         On return, revoked connections are reset and removed listeners are
-        closed, so their ports can be bound again. Very many networks are sent
-        ahead in parts, which stay if the rest is rejected: parsing a thousand
-        at once left the relay's heap twice the size.
+        closed, so their ports can be bound again.
 
         :returns: the ids that were removed because the relay cannot enforce
             them, each with the unsupported term.
         """
-        supported = UnsupportedFilter(self.capabilities)
-        update = supported.update(update)
-        networks, parts = update.networks, []
-        if {each.id for each in networks}.isdisjoint(update.removed_networks):
-            while len(networks) > _NETWORKS_PER_MESSAGE:
-                part = networks[:_NETWORKS_PER_MESSAGE]
-                networks = networks[_NETWORKS_PER_MESSAGE:]
-                parts.append(messages.RelayUpdate(networks=part))
-        closed = supported.closed
-        for each in (*parts, dataclasses.replace(update, networks=networks)):
-            closed |= self._call(each, messages.UpdateApplied).closed
-        return closed
+        supported = UnsupportedFilter(self._capabilities)
+        answer = self._call(supported.update(update), messages.UpdateApplied)
+        return supported.closed | answer.closed
 
     def listen(
         self, listeners: Sequence[tuple[messages.Listener, socket.socket]]
@@ -103,9 +86,7 @@ class RelayClient:
         Call it from one thread. It raises as soon as the relay goes.
         """
         try:
-            poller = select.poll()
-            poller.register(self._events, select.POLLIN)
-            if not poller.poll(None if timeout is None else timeout * 1000):
+            if not self._events.poll(select.POLLIN, timeout):
                 return None
             return self._events.receive(messages.RefreshRequest)[0]
         except (OSError, ValueError) as error:

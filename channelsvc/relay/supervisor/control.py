@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 import contextlib
+from dataclasses import dataclass
 import logging
 import os
 import select
@@ -46,9 +47,7 @@ class RefreshQueue:
     def send(self) -> None:
         while self._unsent and self.subscribers:
             agent = self.subscribers[-1]
-            poller = select.poll()
-            poller.register(agent, select.POLLOUT)
-            if not poller.poll(0):
+            if not agent.poll(select.POLLOUT, 0):
                 if not self._retrying:
                     self._retrying = True
                     self._loop.call_later(_RETRY_SECONDS, self._retry)
@@ -66,31 +65,27 @@ class RefreshQueue:
         self.send()
 
 
+@dataclass
 class ControlServer:
     """Answers the agent's requests, and a new relay's ``TakeOver``."""
 
-    def __init__(
-        self,
-        loop: EventLoop,
-        pool: WorkerPool,
-        refreshes: RefreshQueue,
-        instance: Instance,
-        trusted_uids: Collection[int],
-    ) -> None:
-        self._loop = loop
-        self._pool = pool
-        self._refreshes = refreshes
-        self._instance = instance
-        self._trusted_uids = trusted_uids
-        self.handed_over = False
-        instance.control.setblocking(False)
-        loop.register(instance.control.fileno(), READABLE, self._accept)
+    loop: EventLoop
+    pool: WorkerPool
+    refreshes: RefreshQueue
+    instance: Instance
+    trusted_uids: Collection[int]
+    handed_over: bool = False
+
+    def __post_init__(self) -> None:
+        control = self.instance.control
+        control.setblocking(False)
+        self.loop.register(control.fileno(), READABLE, self._accept)
 
     def _accept(self, events: int) -> None:
         if self.handed_over:
             return
         try:
-            sock, _ = self._instance.control.accept()
+            sock, _ = self.instance.control.accept()
         except BlockingIOError:
             return
         except OSError as error:
@@ -99,8 +94,8 @@ class ControlServer:
             return
         pid, uid, _ = unix_socket.peer_credentials(sock)
         peer = framing.FramedSocket(sock, TIMEOUT_SECONDS)
-        if uid in self._trusted_uids:
-            self._loop.register(
+        if uid in self.trusted_uids:
+            self.loop.register(
                 peer.fileno(), READABLE, lambda _: self._serve(peer, pid)
             )
             return
@@ -115,14 +110,14 @@ class ControlServer:
             request, descriptors = peer.receive(*_REQUESTS)
             if isinstance(request, snapshot.TakeOver):
                 self.handed_over = handover.hand_over(
-                    peer, pid, request, self._pool, self._instance
+                    peer, pid, request, self.pool, self.instance
                 )
             else:
                 peer.send(self._answer(request, descriptors))
                 keep = True
             if isinstance(request, messages.Subscribe):
-                self._refreshes.subscribers.append(peer)
-                self._refreshes.send()
+                self.refreshes.subscribers.append(peer)
+                self.refreshes.send()
         except framing.ConnectionBroken as error:
             # It may be a newer peer, which should learn why.
             with contextlib.suppress(framing.ConnectionBroken):
@@ -131,12 +126,12 @@ class ControlServer:
         finally:
             if not keep:
                 with contextlib.suppress(ValueError):
-                    self._refreshes.subscribers.remove(peer)
-                self._loop.unregister(peer.fileno())
+                    self.refreshes.subscribers.remove(peer)
+                self.loop.unregister(peer.fileno())
                 peer.close()
 
     def _answer(self, request: object, descriptors: list[int]) -> object:
-        pool, desired = self._pool, self._pool.desired
+        pool, desired = self.pool, self.pool.desired
         listeners = getattr(request, "listeners", ())
         if len(descriptors) != len(listeners):
             framing.close_all(descriptors)
@@ -147,7 +142,7 @@ class ControlServer:
             case messages.Subscribe():
                 return messages.Subscribed(tuple(sorted(capabilities.OURS)))
             case messages.AddListeners():
-                return pool.listen(request, descriptors)
+                return pool.listen(request.listeners, descriptors)
             case messages.RefreshDone():
                 pool.refresh_done(request)
             case messages.GetCounters():
@@ -163,9 +158,9 @@ class ControlServer:
         return framing.Done()
 
     def _apply(self, update: messages.RelayUpdate) -> object:
-        supported = capabilities.UnsupportedFilter(capabilities.Capabilities())
+        supported = capabilities.UnsupportedFilter()
         try:
-            self._pool.apply(supported.update(update))
+            self.pool.apply(supported.update(update))
         except framing.Rejected as error:
             return framing.Refused(str(error))
         supported.log_closed()

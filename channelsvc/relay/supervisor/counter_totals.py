@@ -23,12 +23,8 @@ class CounterTotals:
 
     def restore(self, counters: messages.Counters) -> None:
         """Start from the previous relay's totals."""
-        for ours, theirs in (
-            (self._bindings, counters.bindings),
-            (self._channels, counters.channels),
-        ):
-            for key, usage in theirs.items():
-                _add(ours, key, _closed(usage))
+        self._bindings = {k: _closed(v) for k, v in counters.bindings.items()}
+        self._channels = {k: _closed(v) for k, v in counters.channels.items()}
         self._records_dropped = counters.access_records_dropped
         self.worker_restarts = counters.worker_restarts
 

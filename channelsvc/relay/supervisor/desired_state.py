@@ -14,6 +14,8 @@ from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.admission import policy
 
 Record = TypeVar("Record", messages.Channel, messages.Binding)
+#: A message, and the descriptors that go with it.
+Command = tuple[messages.RelayUpdate | messages.AddListeners, list[int]]
 
 # Ids travel in TLVs, some joined by "|". Five must fit in 255 bytes.
 _ID = re.compile(r"[!-{}~]{1,64}")
@@ -95,11 +97,7 @@ class DesiredState:
         self.listeners[listener.tag] = (listener, fileno)
         self._binding_tags.add(listener.binding_id, listener.tag)
 
-    def replay(
-        self, network_ids: Iterable[str]
-    ) -> Iterator[
-        tuple[messages.RelayUpdate | messages.AddListeners, list[int]]
-    ]:
+    def replay(self, network_ids: Iterable[str]) -> Iterator[Command]:
         """Yield the messages that give an empty relay these networks."""
         yield messages.RelayUpdate(channels=tuple(self.channels.values())), []
         for some in framing.chunks(list(network_ids), _NETWORKS_PER_UPDATE):

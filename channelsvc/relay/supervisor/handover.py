@@ -12,7 +12,6 @@ import socket
 
 from channelsvc.host import framing, systemd
 from channelsvc.relay.api import capabilities, messages, snapshot
-from channelsvc.relay.api.capabilities import Capabilities, UnsupportedFilter
 from channelsvc.relay.supervisor.instance import Instance
 from channelsvc.relay.supervisor.worker_pool import WorkerPool
 
@@ -31,7 +30,7 @@ def hand_over(
 ) -> bool:
     """Send everything to a new relay; return whether it has taken over."""
     successor.socket.settimeout(TIMEOUT_SECONDS)
-    supported = UnsupportedFilter(Capabilities(request.capabilities))
+    supported = capabilities.UnsupportedFilter(request.capabilities)
 
     def send(message: object, descriptors: list[int]) -> None:
         message, descriptors = supported.handover(message, descriptors)
@@ -70,7 +69,7 @@ def take_over(predecessor: framing.FramedSocket, pool: WorkerPool) -> Instance:
     :raises OSError: or ``ValueError``. The running relay then keeps serving.
     """
     predecessor.send(snapshot.TakeOver(tuple(sorted(capabilities.OURS))))
-    supported = UnsupportedFilter(Capabilities())
+    supported = capabilities.UnsupportedFilter()
     instance = None
     while instance is None:
         message, received = predecessor.receive(
@@ -88,7 +87,7 @@ def take_over(predecessor: framing.FramedSocket, pool: WorkerPool) -> Instance:
             case messages.RelayUpdate():
                 pool.apply(message)
             case messages.AddListeners():
-                failures = pool.listen(message, descriptors).failures
+                failures = pool.listen(message.listeners, descriptors).failures
                 for reason in failures.values():
                     raise OSError(f"cannot take over a listener: {reason}")
             case snapshot.Sessions():

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import os
+import pathlib
 import resource
 import signal
 import socket
@@ -41,14 +42,13 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
     # and rely on checking each peer's credentials.
     mode = 0o666 if settings.agent_user else 0o600
     config = _open_worker_config(settings)
-    shared = _open_descriptors()
     with contextlib.closing(_directory(settings, messages.DIRECTORY)) as home:
         claimed = instance.claim(home, mode)
     privileges.drop(settings.user)
 
     loop = EventLoop()
     refreshes = RefreshQueue(loop)
-    pool = WorkerPool(config, shared, loop, refreshes.add)
+    pool = WorkerPool(config, loop, refreshes.add)
     gc.collect()
     gc.freeze()  # Keeps the pages that workers share from being copied.
     try:
@@ -95,16 +95,11 @@ def _open_worker_config(settings: Settings) -> WorkerConfig:
         except OSError:  # Its own user may yet make the directory.
             path = os.path.join(settings.state_path, name, entry)
             local_sockets[kind] = path
-    return WorkerConfig(settings, local_sockets, access_log)
-
-
-def _open_descriptors() -> set[int]:
-    """Return what is open so far: logs and directories, which workers keep."""
-    listed = [int(name) for name in os.listdir("/proc/self/fd")]
-    # The listing includes its own descriptor, which is closed by now.
-    return {
-        each for each in listed if os.path.lexists(f"/proc/self/fd/{each}")
-    }
+    # Workers keep what is open so far: logs and directories. The listing
+    # includes its own descriptor, which is closed by the time it is tested.
+    listed = list(pathlib.Path("/proc/self/fd").iterdir())
+    inherited = frozenset(int(x.name) for x in listed if x.is_symlink())
+    return WorkerConfig(settings, local_sockets, access_log, inherited)
 
 
 def _catch_signals(loop: EventLoop) -> list[int]:

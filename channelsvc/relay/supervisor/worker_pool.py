@@ -1,6 +1,6 @@
 """Sharding networks over the worker processes, and restarting dead ones."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 import dataclasses
 import logging
 import socket
@@ -9,11 +9,7 @@ import zlib
 from channelsvc.host import codec, framing
 from channelsvc.host.codec import Message
 from channelsvc.relay.api import messages, snapshot, socket_options
-from channelsvc.relay.api.messages import (
-    AddListeners,
-    ListenersAdded,
-    RelayUpdate,
-)
+from channelsvc.relay.api.messages import RelayUpdate
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.supervisor.counter_totals import CounterTotals
 from channelsvc.relay.supervisor.desired_state import DesiredState
@@ -33,12 +29,10 @@ class WorkerPool:
     def __init__(
         self,
         config: WorkerConfig,
-        shared: Collection[int],
         loop: EventLoop,
         on_refresh: Callable[[messages.RefreshRequest], None],
     ) -> None:
         self._config = config
-        self._shared = shared
         self._loop = loop
         self._on_refresh = on_refresh
         self._size = config.settings.workers
@@ -83,14 +77,12 @@ class WorkerPool:
         desired.commit(resolved)
 
     def listen(
-        self, request: AddListeners, descriptors: Sequence[int]
-    ) -> ListenersAdded:
+        self, listeners: Sequence[messages.Listener], descriptors: list[int]
+    ) -> messages.ListenersAdded:
         """Add listeners. The pool owns all the descriptors from now on."""
         failures = {}
         parts: dict[int, dict[messages.Listener, int]] = {}
-        for listener, descriptor in zip(
-            request.listeners, descriptors, strict=True
-        ):
+        for listener, descriptor in zip(listeners, descriptors, strict=True):
             if reason := self._listener_error(listener, descriptor):
                 failures[listener.tag] = reason
                 framing.close_all([descriptor])
@@ -99,15 +91,15 @@ class WorkerPool:
                 index = self._index(self.desired.network_of(listener.tag))
                 parts.setdefault(index, {})[listener] = descriptor
         for index, part in parts.items():
-            command = AddListeners(tuple(part))
+            command = messages.AddListeners(tuple(part))
             reply = self._call(
-                index, command, ListenersAdded, [*part.values()]
+                index, command, messages.ListenersAdded, [*part.values()]
             )
             if reply and reply.failures:
                 failures |= reply.failures
                 refused = tuple(reply.failures)
                 self.desired.commit(RelayUpdate(removed_listeners=refused))
-        return ListenersAdded(failures)
+        return messages.ListenersAdded(failures)
 
     def refresh_done(self, done: messages.RefreshDone) -> None:
         self._call(self._index(done.request.network_id), done, framing.Done)
@@ -136,12 +128,11 @@ class WorkerPool:
     def freeze(self) -> Iterator[snapshot.Batch]:
         """Stop the workers and yield their sessions, with descriptors."""
         for index, worker in list(self._workers.items()):
+            commands = worker.commands
             while True:
                 try:
-                    worker.commands.send(Freeze())
-                    batch, descriptors = worker.commands.receive(
-                        snapshot.Sessions
-                    )
+                    commands.send(Freeze())
+                    batch, descriptors = commands.receive(snapshot.Sessions)
                 except framing.ConnectionBroken:
                     self._on_worker_lost(index)
                     raise
@@ -243,7 +234,7 @@ class WorkerPool:
         return None
 
     def _start(self, index: int) -> None:
-        worker = WorkerProcess(self._config, self._shared)
+        worker = WorkerProcess(self._config)
         self._workers[index] = worker
 
         def on_ready(events: int) -> None:
@@ -278,6 +269,8 @@ class WorkerPool:
         networks = self.desired.networks
         ours = [each for each in networks if self._index(each) == index]
         for command, descriptors in self.desired.replay(ours):
-            answer = ListenersAdded if descriptors else messages.Counters
+            answer = (
+                messages.ListenersAdded if descriptors else messages.Counters
+            )
             self._call(index, command, answer, descriptors)
         self._call(index, Resume(), framing.Done)

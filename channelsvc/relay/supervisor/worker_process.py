@@ -1,6 +1,5 @@
 """Forking a worker, and the supervisor's handle on it."""
 
-from collections.abc import Collection
 import gc
 import logging
 import os
@@ -26,8 +25,7 @@ class WorkerProcess:
     user cannot read the interpreter.
     """
 
-    def __init__(self, config: WorkerConfig, shared: Collection[int]) -> None:
-        """Start a worker that keeps the ``shared`` descriptors and no more."""
+    def __init__(self, config: WorkerConfig) -> None:
         commands, child_commands = socket.socketpair()
         self.refreshes, child_refreshes = socket.socketpair(
             type=socket.SOCK_SEQPACKET
@@ -38,7 +36,7 @@ class WorkerProcess:
         with child_commands, child_refreshes:
             self.pid = os.fork()
             if self.pid == 0:
-                _run_child(config, shared, child_commands, child_refreshes)
+                _run_child(config, child_commands, child_refreshes)
 
     def kill(self) -> int:
         """Kill the worker, and return its exit code."""
@@ -50,10 +48,7 @@ class WorkerProcess:
 
 
 def _run_child(
-    config: WorkerConfig,
-    shared: Collection[int],
-    commands: socket.socket,
-    refreshes: socket.socket,
+    config: WorkerConfig, commands: socket.socket, refreshes: socket.socket
 ) -> NoReturn:
     try:
         # Inherited objects must never be collected: that would copy their
@@ -63,7 +58,8 @@ def _run_child(
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         first = 0
-        for kept in sorted({*shared, commands.fileno(), refreshes.fileno()}):
+        own = {commands.fileno(), refreshes.fileno()}
+        for kept in sorted(config.inherited | own):
             if first < kept:
                 os.closerange(first, kept)
             first = kept + 1

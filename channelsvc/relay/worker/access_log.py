@@ -8,6 +8,8 @@ import select
 import threading
 import time
 
+from channelsvc.background import Task
+
 MAX_QUEUED = 8192
 _BATCH_SECONDS = 0.05
 
@@ -17,15 +19,13 @@ class AccessLog:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._queue: collections.deque[tuple[float, dict[str, object]]] = (
-            collections.deque()
-        )
-        self._has_records = threading.Event()
+        self._queue = collections.deque[tuple[float, dict[str, object]]]()
         self._writing = threading.Lock()
         self._partial_line = False
         # One counter for each thread, so that neither needs a lock.
         self._not_queued = self._not_written = 0
-        threading.Thread(target=self._run, daemon=True).start()
+        self._task = Task("Writing access records", self._write_queue)
+        self._task.start()
 
     @property
     def dropped(self) -> int:
@@ -36,8 +36,8 @@ class AccessLog:
             self.skip()
             return
         self._queue.append((time.time(), record))
-        if not self._has_records.is_set():
-            self._has_records.set()
+        if len(self._queue) == 1:  # Otherwise a write is due, or under way.
+            self._task.trigger(_BATCH_SECONDS)
 
     def skip(self) -> None:
         """Count a record that is left out."""
@@ -51,25 +51,18 @@ class AccessLog:
                 return
             time.sleep(0.002)
 
-    def _run(self) -> None:
-        while True:
-            self._has_records.wait()
-            time.sleep(_BATCH_SECONDS)
-            self._has_records.clear()
-            with self._writing:
-                self._write_queue()
-
     def _write_queue(self) -> None:
         lines = b""
-        while self._queue:
-            line = _format(*self._queue.popleft())
-            # Workers share the file, and a longer write could interleave.
-            if len(lines) + len(line) >= select.PIPE_BUF:
+        with self._writing:
+            while self._queue:
+                line = _format(*self._queue.popleft())
+                # Workers share the file, and a longer write could interleave.
+                if len(lines) + len(line) >= select.PIPE_BUF:
+                    self._write(lines)
+                    lines = b""
+                lines += line
+            if lines:
                 self._write(lines)
-                lines = b""
-            lines += line
-        if lines:
-            self._write(lines)
 
     def _write(self, lines: bytes) -> None:
         # A full disk can cut a line short; do not glue the next one to it.

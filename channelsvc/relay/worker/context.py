@@ -23,6 +23,8 @@ class WorkerConfig:
     #: Paths to the sockets of HAProxy and the bridge, by protocol.
     local_sockets: dict[str, str]
     access_log: int | None = None
+    #: The only descriptors of the supervisor's that a worker keeps.
+    inherited: frozenset[int] = frozenset()
 
 
 #: For each protocol that another process serves: its directory and socket.

@@ -57,11 +57,10 @@ def _release(session: Session, refreshed: bool) -> None:
 
 def _evaluate(session: Session, mac: bytes | None) -> policy.Decision:
     binding = session.binding
-    callers, require = (
-        binding.network.callers,
-        binding.channel.settings.require,
+    require = binding.channel.settings.require
+    return binding.policy.evaluate(
+        binding.network.callers, require, session.source, mac
     )
-    return binding.policy.evaluate(callers, require, session.source, mac)
 
 
 def _decide(

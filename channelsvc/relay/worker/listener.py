@@ -21,7 +21,7 @@ class Listener(abc.ABC):
     def __init__(
         self,
         context: Context,
-        binding: "ActiveBinding",
+        binding: ActiveBinding,
         tag: str,
         sock: socket.SocketType,
     ) -> None:

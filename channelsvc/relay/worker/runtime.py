@@ -13,10 +13,7 @@ from channelsvc.relay.worker.admission.policy import (
     index_callers,
 )
 from channelsvc.relay.worker.context import LOCAL_SERVICES, Context
-from channelsvc.relay.worker.limits.accounting import (
-    EffectiveLimits,
-    GuestLimiter,
-)
+from channelsvc.relay.worker.limits import accounting
 from channelsvc.relay.worker.upstream.health_check import HealthChecker
 from channelsvc.relay.worker.upstream.pool import BackendPool
 
@@ -46,7 +43,9 @@ class ActiveChannel:
 
     def configure(self, channel: messages.Channel) -> None:
         self.settings = channel
-        self.limits = EffectiveLimits.of(channel, self._context.settings)
+        self.limits = accounting.EffectiveLimits(
+            channel, self._context.settings
+        )
         #: Its connections go to HAProxy or the bridge, not to a backend.
         self.local = channel.protocol in LOCAL_SERVICES
         self.pool.configure(channel)
@@ -80,13 +79,10 @@ class ActiveChannel:
     def _restart_checkers(self) -> None:
         while self._checkers:
             self._checkers.pop().stop()
-        probing = self.settings.health_check and self.bindings
+        loop, channel = self._context.loop, self.settings
         for member in self.pool.members:
-            if probing and not self.local:
-                loop = self._context.loop
-                self._checkers.append(
-                    HealthChecker(loop, self.settings, member)
-                )
+            if channel.health_check and self.bindings and not self.local:
+                self._checkers.append(HealthChecker(loop, channel, member))
             else:
                 member.health_error = None
 
@@ -127,15 +123,15 @@ class ActiveBinding:
     network: ActiveNetwork
     policy: AdmissionPolicy
     sessions: dict[BoundSession, None] = field(default_factory=dict)
-    limiters: dict[str, GuestLimiter] = field(default_factory=dict)
+    limiters: dict[str, accounting.GuestLimiter] = field(default_factory=dict)
     usage: messages.Usage = field(default_factory=messages.Usage)
     #: While it has no session, ``usage`` has not changed since then.
     used_at: float = 0.0
 
-    def limiter(self, guest: str) -> GuestLimiter:
+    def limiter(self, guest: str) -> accounting.GuestLimiter:
         limiter = self.limiters.get(guest)
         if limiter is None:
-            limiter = self.limiters[guest] = GuestLimiter()
+            limiter = self.limiters[guest] = accounting.GuestLimiter()
         return limiter
 
     def count_refused(self, reason: str, count: int = 1) -> None:

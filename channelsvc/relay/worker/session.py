@@ -8,7 +8,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, ParamSpec, Protocol
+from typing import Any, ClassVar, Literal, Protocol, TypeVarTuple
 
 from channelsvc.host import proxy_v2
 from channelsvc.relay.api import snapshot
@@ -19,7 +19,7 @@ from channelsvc.relay.worker.limits.accounting import GuestLimiter
 from channelsvc.relay.worker.listener import Listener
 from channelsvc.relay.worker.upstream.pool import Member
 
-Arguments = ParamSpec("Arguments")
+Args = TypeVarTuple("Args")
 Stage = Literal["new", "pending", "admitted", "refused", "closed"]
 
 _REFUSAL_RECORDS_PER_SECOND = 50
@@ -115,17 +115,12 @@ class Session(abc.ABC):
     def network_id(self) -> str:
         return self.binding.network.id
 
-    def guarded(
-        self,
-        step: Callable[Arguments, None],
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
-    ) -> None:
+    def guarded(self, step: Callable[[*Args], None], *args: *Args) -> None:
         """Call ``step``, so that a bug in it ends only this session."""
         if self.stage == "closed":
             return
         try:
-            step(*arguments, **keywords)
+            step(*args)
         except Exception:
             self.fail()
 
@@ -269,9 +264,8 @@ class Session(abc.ABC):
         assert log is not None
         now, port = self.context.loop.now, self.listener.port
         cost = 1 / _REFUSAL_RECORDS_PER_SECOND
-        if self.refusal and not binding.network.refusal_records.take(
-            cost, now
-        ):
+        bucket = binding.network.refusal_records
+        if self.refusal and not bucket.take(cost, now):
             log.skip()
             return
         backend = self.member.address(port) if self.member else (None, None)

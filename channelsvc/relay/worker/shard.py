@@ -85,14 +85,10 @@ class Shard:
         unused, log = messages.Usage(), self._context.access_log
         return messages.Counters(
             bindings={
-                binding.id: binding.usage
-                for binding in self._bindings.values()
-                if (
-                    since is None
-                    or binding.sessions
-                    or binding.used_at >= since
-                )
-                and binding.usage != unused
+                each.id: each.usage
+                for each in self._bindings.values()
+                if since is None or each.sessions or each.used_at >= since
+                if each.usage != unused
             },
             backends=tuple(
                 health

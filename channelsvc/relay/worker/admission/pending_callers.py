@@ -1,6 +1,7 @@
 """Callers that wait while the agent refreshes their network's inventory."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from channelsvc.host.token_bucket import TokenBucket
@@ -21,30 +22,16 @@ class Waiter(NamedTuple):
     release: Callable[[bool], None]
 
 
+@dataclass(slots=True)
 class PendingCallers:
     """One network's waiting sessions, oldest first."""
 
-    __slots__ = (
-        "_loop",
-        "_network_id",
-        "_rate",
-        "_scheduled",
-        "_send",
-        "_waiters",
-    )
-
-    def __init__(
-        self,
-        network_id: str,
-        loop: EventLoop,
-        send: Callable[[messages.RefreshRequest], None],
-    ) -> None:
-        self._network_id = network_id
-        self._loop = loop
-        self._send = send
-        self._waiters: dict[object, Waiter] = {}
-        self._rate = TokenBucket()
-        self._scheduled = False
+    _network_id: str
+    _loop: EventLoop
+    _send: Callable[[messages.RefreshRequest], None]
+    _waiters: dict[object, Waiter] = field(default_factory=dict)
+    _rate: TokenBucket = field(default_factory=TokenBucket)
+    _scheduled: bool = False
 
     def has_room(self, source: bytes) -> bool:
         waiters = self._waiters.values()

@@ -46,15 +46,10 @@ def index_callers(network: messages.Network) -> Callers:
     entries = {}
     for caller in network.callers:
         # One string takes a quarter of the memory of a ``_CallerEntry``.
-        entry = "|".join(
-            (
-                caller.project_id or "",
-                caller.port_id or "",
-                caller.instance_id or "",
-                "provisional" if caller.provisional else "",
-                *(addresses.pack_mac(mac).hex() for mac in caller.macs),
-            )
-        )
+        ids = caller.project_id, caller.port_id, caller.instance_id
+        flag = PROVISIONAL if caller.provisional else ""
+        macs = (addresses.pack_mac(mac).hex() for mac in caller.macs)
+        entry = "|".join([*(each or "" for each in ids), flag, *macs])
         entries[caller.prefix] = shared.setdefault(entry, entry)
     return Callers(entries)
 

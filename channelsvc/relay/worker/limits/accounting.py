@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 import resource
-from typing import Self
 
 from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages
@@ -12,38 +11,23 @@ from channelsvc.relay.settings import Settings
 BANDWIDTH_BURST = 0.25
 
 
-@dataclass(frozen=True, slots=True)
 class EffectiveLimits:
     """A channel's limits, with this host's defaults for those not set."""
 
-    per_guest: int
-    per_network: int
-    #: What one connection or datagram costs in a token bucket.
-    connection_cost: float
-    datagram_cost: float
-    bytes_per_second: int | None
-
-    @classmethod
-    def of(cls, channel: messages.Channel, settings: Settings) -> Self:
+    def __init__(self, channel: messages.Channel, defaults: Settings) -> None:
         limits = channel.limits
-        rate = limits.rate_per_guest
-        # For HTTP it counts requests, which HAProxy does.
-        connection_rate = rate or settings.connection_rate_per_guest
-        if channel.protocol == "http":
-            connection_rate = max(
-                connection_rate, settings.connection_rate_per_guest
-            )
-        return cls(
-            limits.connections_per_guest or settings.connections_per_guest,
-            limits.connections_per_network
-            or max(
-                settings.connections_per_network,
-                2 * (limits.connections_per_guest or 0),
-            ),
-            1 / connection_rate,
-            1 / (rate or settings.datagram_rate_per_guest),
-            limits.bytes_per_second_per_guest,
+        per_guest, rate = limits.connections_per_guest, limits.rate_per_guest
+        self.per_guest = per_guest or defaults.connections_per_guest
+        self.per_network = limits.connections_per_network or max(
+            defaults.connections_per_network, 2 * (per_guest or 0)
         )
+        self.bytes_per_second = limits.bytes_per_second_per_guest
+        opening = rate or defaults.connection_rate_per_guest
+        if channel.protocol == "http":  # Its rate counts requests, in HAProxy.
+            opening = max(opening, defaults.connection_rate_per_guest)
+        #: What one connection or datagram costs in a token bucket.
+        self.connection_cost = 1 / opening
+        self.datagram_cost = 1 / (rate or defaults.datagram_rate_per_guest)
 
 
 @dataclass(slots=True)

@@ -5,7 +5,8 @@ import struct
 from typing import NamedTuple
 
 _SO_MEMINFO = 55
-_MEMINFO = struct.Struct("9I")
+# Six of its nine counters; see SK_MEMINFO_* in linux/sock_diag.h.
+_MEMINFO = struct.Struct("4I 4x I 8x I")
 
 
 class Queues(NamedTuple):
@@ -21,14 +22,9 @@ class Queues(NamedTuple):
 
 
 def measure(sock: socket.SocketType) -> Queues:
-    unread, unread_limit, in_flight, unsent_limit, _, queued, _, _, drops = (
-        _MEMINFO.unpack(
-            sock.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size)
-        )
-    )
-    return Queues(
-        unread, unread_limit, max(in_flight, queued), unsent_limit, drops
-    )
+    packed = sock.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size)
+    unread, rcvbuf, in_flight, sndbuf, queued, drops = _MEMINFO.unpack(packed)
+    return Queues(unread, rcvbuf, max(in_flight, queued), sndbuf, drops)
 
 
 def cap(source: socket.SocketType, sink: socket.SocketType, size: int) -> None:

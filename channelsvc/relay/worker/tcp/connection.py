@@ -68,10 +68,7 @@ class Connection(Session):
         assert self._connector is not None
         self.member, self._connector = self._connector.member, None
         local = self.binding.channel.local
-        stream = Stream(
-            self, HalfStream(self._socket), HalfStream(sock), local
-        )
-        self._stream = stream
+        self._stream = stream = Stream(self, self._socket, sock, local)
         self.active_at = self.context.loop.now
         stream.start(self._preamble())
         if stream.open and not local:
@@ -148,17 +145,18 @@ class Connection(Session):
     def _restore_stream(
         self, state: snapshot.Session, upstream: socket.SocketType
     ) -> None:
-        sides = HalfStream(self._socket), HalfStream(upstream)
-        self._stream = Stream(self, *sides, self.binding.channel.local)
+        local = self.binding.channel.local
+        self._stream = stream = Stream(self, self._socket, upstream, local)
+        sides = stream.guest, stream.upstream
         for side, each in zip(sides, state.sides, strict=True):
             side.state, side.pending = each.state, each.pending
             side.bytes_read = each.bytes_read
             if each.unwritable:
-                self._stream.unwritable = side
+                stream.unwritable = side
         self._large = state.large_buffers
         self.limiter.large_buffers += self._large
         self.context.memory.tracked.add(self)
-        self._stream.register()
+        stream.register()
 
     def _over_limit(self) -> Reason | None:
         limits = self.binding.channel.limits
@@ -191,15 +189,11 @@ class Connection(Session):
     def _preamble(self) -> bytes:
         channel = self.binding.channel.settings
         if channel.protocol == "http":
-            return self._header(
-                proxy_v2.for_haproxy(
-                    reasons.http_action(self.refusal),
-                    channel.id,
-                    self.network_id,
-                    self.identity,
-                    self.guest,
-                )
+            action = reasons.http_action(self.refusal)
+            values = proxy_v2.for_haproxy(
+                action, channel.id, self.network_id, self.identity, self.guest
             )
+            return self._header(values)
         if channel.proxy_protocol or channel.protocol == "rpc":
             return self._header()
         return b""

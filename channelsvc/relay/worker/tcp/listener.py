@@ -16,6 +16,8 @@ from channelsvc.relay.worker.tcp.connection import (
 
 _PAUSE_SECONDS = 0.1
 _MAX_SYN_BYTES = 1024
+# How a guest is identified, and where its connection goes.
+_STAGES = identifier, connect_to_service
 
 
 class TcpListener(Listener):
@@ -37,25 +39,17 @@ class TcpListener(Listener):
             sock = socket.SocketType(family, socket.SOCK_STREAM, 0, descriptor)
             sock.setblocking(False)
             dialled = self.address or sock.getsockname()[0]
-            self._open(sock, source, dialled, _source_mac(sock)).identify()
+            mac = _source_mac(sock)
+            Connection(self, *_STAGES, sock, source, dialled, mac).identify()
 
     def adopt(
         self, state: snapshot.Session, sockets: list[socket.SocketType]
     ) -> None:
         source = (state.source, state.source_port)
-        opened = self._open(sockets[0], source, state.destination, state.mac)
-        opened.restore(state, sockets[1] if len(sockets) > 1 else None)
-
-    def _open(
-        self,
-        sock: socket.SocketType,
-        source: tuple[str, int],
-        dialled: str,
-        mac: bytes | None,
-    ) -> Connection:
-        return Connection(
-            self, identifier, connect_to_service, sock, source, dialled, mac
+        opened = Connection(
+            self, *_STAGES, sockets[0], source, state.destination, state.mac
         )
+        opened.restore(state, sockets[1] if len(sockets) > 1 else None)
 
     def _shed(self) -> None:
         """Out of descriptors: refuse a caller, so that it does not hang."""

@@ -4,11 +4,12 @@ import contextlib
 import errno
 import functools
 import socket
+from socket import SocketType
 from typing import Protocol
 
 from channelsvc.relay import event_loop
-from channelsvc.relay.api import socket_options
 from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.api.socket_options import CLOSE_FINISHES, CLOSE_RESETS
 from channelsvc.relay.event_loop import FAILED, PEER_CLOSED, READABLE, WRITABLE
 from channelsvc.relay.worker.context import PIPE_BYTES
 from channelsvc.relay.worker.limits import socket_queues
@@ -48,15 +49,11 @@ class Stream:
     __slots__ = ("guest", "local", "open", "owner", "unwritable", "upstream")
 
     def __init__(
-        self,
-        owner: Owner,
-        guest: HalfStream,
-        upstream: HalfStream,
-        local: bool,
+        self, owner: Owner, guest: SocketType, server: SocketType, local: bool
     ) -> None:
         self.owner = owner
-        self.guest, self.upstream = guest, upstream
-        guest.other, upstream.other = upstream, guest
+        self.guest, self.upstream = HalfStream(guest), HalfStream(server)
+        self.guest.other, self.upstream.other = self.upstream, self.guest
         #: The upstream is a unix socket, to HAProxy or the bridge.
         self.local = local
         #: A side that sent all it had, and then stopped taking bytes.
@@ -152,11 +149,9 @@ class Stream:
         """Return the reason to report once both directions have finished."""
         if self.unwritable is self.guest:
             return "guest_reset"
-        return (
-            "backend_reset"
-            if self.unwritable and not self.local
-            else "finished"
-        )
+        if self.unwritable and not self.local:
+            return "backend_reset"
+        return "finished"
 
     def buffered_bytes(self) -> int:
         total = 0
@@ -168,11 +163,7 @@ class Stream:
     def close(self, cleanly: bool) -> None:
         """Close both sockets, with a FIN or with a reset."""
         self.open = False
-        linger = (
-            socket_options.CLOSE_FINISHES
-            if cleanly
-            else socket_options.CLOSE_RESETS
-        )
+        linger = CLOSE_FINISHES if cleanly else CLOSE_RESETS
         for side in (self.guest, self.upstream):
             side.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
             self.owner.context.loop.close_socket(side.socket)
@@ -207,11 +198,10 @@ class Stream:
 
     def _forward_last(self, side: HalfStream) -> None:
         """Let the last bytes and the FIN leave in one packet."""
+        owner = self.owner
         for flags in (_MORE, 0):
-            if size := side.advance(
-                PIPE_BYTES, self.owner.context.pipe, flags
-            ):
-                self.owner.count(side, size)
+            if size := side.advance(PIPE_BYTES, owner.context.pipe, flags):
+                owner.count(side, size)
             if side.state != "reading":
                 break
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 import contextlib
+from dataclasses import dataclass
 import errno
 import os
 import socket
+from socket import SocketType
 import struct
 
 from channelsvc.relay.api.reasons import Reason
@@ -35,28 +37,17 @@ _RECEIVE_ERRORS = {
 }
 
 
+@dataclass(slots=True)
 class BackendSocket:
     """Sends to the flow's ``member``, and hands its replies to a callback."""
 
-    __slots__ = (
-        "_flow",
-        "_last",
-        "_on_reply",
-        "_previous",
-        "_silent_since",
-        "socket",
-    )
-
-    def __init__(
-        self, flow: Session, on_reply: Callable[[bytes], None]
-    ) -> None:
-        self._flow = flow
-        self._on_reply = on_reply
-        self._previous: tuple[socket.SocketType, ...] = ()
-        self._last: bytes | None = None
-        #: None once the backend has answered.
-        self._silent_since: float | None = None
-        self.socket: socket.SocketType | None = None
+    _flow: Session
+    _on_reply: Callable[[bytes], None]
+    _previous: tuple[SocketType, ...] = ()
+    _last: bytes | None = None
+    #: None once the backend has answered.
+    _silent_since: float | None = None
+    socket: SocketType | None = None
 
     def choose(self) -> None:
         """Connect to the best backend, or end the flow if there is none."""
@@ -67,9 +58,7 @@ class BackendSocket:
         sockets = (self.socket, *self._previous)
         return [each.fileno() for each in sockets if each is not None]
 
-    def restore(
-        self, sockets: list[socket.SocketType], answered: bool
-    ) -> None:
+    def restore(self, sockets: list[SocketType], answered: bool) -> None:
         """Restore what ``descriptors`` returned in another process."""
         if sockets:
             self._attach(sockets[0])
@@ -143,7 +132,7 @@ class BackendSocket:
             member.failures.pop(self._service(), None)
         self._drain(self.socket)
 
-    def _drain(self, sock: socket.SocketType) -> None:
+    def _drain(self, sock: SocketType) -> None:
         for _ in range(BATCH):
             try:
                 data = sock.recv(MAX_DATAGRAM)
@@ -179,7 +168,7 @@ class BackendSocket:
             address = member.address(self._flow.listener.port)
             family = addresses.family(address[0])
             try:
-                sock = socket.SocketType(family, _DATAGRAM)
+                sock = SocketType(family, _DATAGRAM)
             except OSError as error:
                 reason = connector.socket_error_reason(error)
                 continue
@@ -193,7 +182,7 @@ class BackendSocket:
             return
         self._flow.close(reason)
 
-    def _attach(self, sock: socket.SocketType) -> None:
+    def _attach(self, sock: SocketType) -> None:
         loop = self._flow.context.loop
         self.socket, self._silent_since = sock, loop.now
         loop.register(sock.fileno(), READABLE, self._on_ready)
@@ -210,7 +199,7 @@ class BackendSocket:
         else:
             sock.close()
 
-    def _keep_previous(self, sock: socket.SocketType) -> None:
+    def _keep_previous(self, sock: SocketType) -> None:
         """Keep reading an old socket for a while, for replies under way."""
 
         def on_ready(events: int) -> None:
@@ -229,7 +218,7 @@ class BackendSocket:
             PREVIOUS_SECONDS, lambda: self._close_previous(sock)
         )
 
-    def _close_previous(self, sock: socket.SocketType) -> None:
+    def _close_previous(self, sock: SocketType) -> None:
         if sock in self._previous:
             self._previous = tuple(s for s in self._previous if s is not sock)
             context = self._flow.context

@@ -10,6 +10,7 @@ import array
 import collections
 from collections.abc import Callable, Iterable
 import contextlib
+from dataclasses import dataclass, field
 import socket
 import struct
 
@@ -34,22 +35,17 @@ _SOURCE_OFFSET = {4: 12, 16: 8}
 _DROP, _KEEP = 0, 2**32 - 1
 
 
+@dataclass
 class FloodFilter:
     """Blocks the heavy senders of one listener that has had a backlog."""
 
-    def __init__(
-        self,
-        sock: socket.SocketType,
-        loop: EventLoop,
-        drops: int,
-        count_refused: Callable[[Reason, int], None],
-    ) -> None:
-        self._socket = sock
-        self._loop = loop
-        self._drops = drops
-        self._count_refused = count_refused
-        self._rate_limited = False
-        self.blocked: set[str] = set()
+    _socket: socket.SocketType
+    _loop: EventLoop
+    #: The kernel's count of drops, up to which they have been counted here.
+    _drops: int
+    _count_refused: Callable[[Reason, int], None]
+    _rate_limited: bool = False
+    blocked: set[str] = field(default_factory=set)
 
     def adjust(self, senders: list[str], over_rate: list[str]) -> None:
         """Update the filter, given a batch's senders and those over a rate."""

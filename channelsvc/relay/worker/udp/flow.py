@@ -164,11 +164,9 @@ class Flow(Session):
         self._prefix = self._header() if proxied else b""
 
     def _enqueue(self, data: bytes) -> None:
-        memory = self.context.memory
-        if len(self._queued) < MAX_QUEUED_DATAGRAMS and memory.may_queue(
-            len(data)
-        ):
-            memory.queued += len(data)
+        memory, size = self.context.memory, len(data)
+        if len(self._queued) < MAX_QUEUED_DATAGRAMS and memory.may_queue(size):
+            memory.queued += size
             self._queued += (data,)
         else:
             self.binding.count_refused("identity_unknown")

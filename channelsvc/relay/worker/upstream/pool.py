@@ -73,11 +73,10 @@ class BackendPool:
     def configure(self, channel: messages.Channel) -> None:
         """Take new settings, and keep what is known of unchanged backends."""
         self._by_source = channel.balance == "source"
-        self.members = [self.member(each) for each in channel.backends]
-        for member, backend in zip(
-            self.members, channel.backends, strict=True
-        ):
+        members = [self.member(each) for each in channel.backends]
+        for member, backend in zip(members, channel.backends, strict=True):
             member.backend = backend
+        self.members = members
 
     def member(self, backend: Backend) -> Member:
         """Return the member at a backend's address, or else a detached one."""

@@ -14,10 +14,12 @@ UNKNOWN_TO_THE_RELAY = {
 class MixedVersionsTest(harness.AgentTestCase):
     def setUp(self):
         super().setUp()
-        old = capabilities.Capabilities(
-            capabilities.OURS - UNKNOWN_TO_THE_RELAY
+        known = capabilities.OURS - UNKNOWN_TO_THE_RELAY
+        self.patch(
+            client,
+            "UnsupportedFilter",
+            lambda _: capabilities.UnsupportedFilter(known),
         )
-        self.patch(client, "Capabilities", lambda _: old)
         self.network, other = self.make_network(), self.make_network()
         self.guest = self.network.add_guest("10.0.0.10")
         self.neighbour = other.add_guest("10.0.0.10")

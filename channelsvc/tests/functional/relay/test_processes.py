@@ -11,8 +11,9 @@ import sys
 import threading
 
 from channelsvc.host import framing, privileges
+from channelsvc.host.framing import Rejected
 from channelsvc.relay.api import messages, snapshot
-from channelsvc.relay.api.client import Rejected, RelayGone
+from channelsvc.relay.api.client import RelayGone
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.relay import harness
 from channelsvc.tests.functional.relay.harness import TCP, UDP, alive, echoes

@@ -7,7 +7,7 @@ import threading
 
 from channelsvc.host import codec, framing, unix_socket
 from channelsvc.relay.api import capabilities, messages, snapshot
-from channelsvc.relay.api.capabilities import Capabilities, UnsupportedFilter
+from channelsvc.relay.api.capabilities import UnsupportedFilter
 from channelsvc.relay.api.client import RelayClient
 from channelsvc.relay.api.messages import (
     Binding,
@@ -47,7 +47,7 @@ def session(tag, descriptors):
 
 class FilterTest(base.TestCase):
     def assert_closes(self, expected, term, update, terms=capabilities.OURS):
-        supported = UnsupportedFilter(Capabilities(terms))
+        supported = UnsupportedFilter(terms)
         result = supported.update(update)
         self.assertEqual(dict.fromkeys(expected, term), supported.closed)
         for name in ("channels", "networks", "bindings"):
@@ -106,7 +106,7 @@ class FilterTest(base.TestCase):
         self.assertIn("Change.revoked", str(error))
 
     def test_a_handover_drops_the_sockets_of_what_is_closed(self):
-        supported = UnsupportedFilter(Capabilities())
+        supported = UnsupportedFilter()
         supported.handover(received(UPDATE, ("channels", 0, "x"), 1), [])
         closed, kept = (messages.Listener(b, b) for b in ("b11", "b22"))
         self.assertEqual(
