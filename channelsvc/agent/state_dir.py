@@ -26,7 +26,7 @@ def replace(
     draft = path.with_name(f"{path.name}.new")
     draft.unlink(missing_ok=True)
     try:
-        with open(draft, "xb", opener=_private) as file:
+        with open(draft, "xb", opener=private) as file:
             file.write(content)
             if owner not in (-1, os.geteuid()):
                 os.fchown(file.fileno(), owner, -1)
@@ -40,7 +40,7 @@ def replace(
 
 def lock(state_path: str) -> BinaryIO:
     """Claim ``state_path`` until the returned file is closed."""
-    file = open(directory(state_path) / "lock", "ab", opener=_private)  # noqa: SIM115
+    file = open(directory(state_path) / "lock", "ab", opener=private)  # noqa: SIM115
     if not pid_lock.try_lock(file.fileno()):
         file.close()
         raise OSError(
@@ -50,5 +50,6 @@ def lock(state_path: str) -> BinaryIO:
     return file
 
 
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def private(path: str, flags: int) -> int:
+    """An ``opener``: mode 0600, no symbolic link, and no wait for a FIFO."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)

@@ -5,36 +5,23 @@ import io
 import ipaddress
 import json
 import socketserver
-import struct
 import threading
+
+from channelsvc.host import proxy_v2
 
 LOOPBACK = "127.0.0.1"
 
-_PROXY_SIGNATURE = b"\r\n\r\n\x00\r\nQUIT\n"
-_PROXY_FIELDS = {
-    0xE1: "channel_id",
-    0xE2: "network_id",
-    0xE3: "project_id",
-    0xE4: "port_id",
-    0xE5: "instance_id",
-}
+_IDS = ("channel_id", "network_id", "project_id", "port_id", "instance_id")
 
 
 def read_proxy_header(stream: io.BufferedIOBase) -> dict[str, str]:
     """Consume a PROXY v2 header, and return the caller that it names."""
-    signature, _, family, length = struct.unpack("!12sBBH", stream.read(16))
-    if signature != _PROXY_SIGNATURE:
-        raise ValueError("the channel needs --proxy-protocol")
-    body = stream.read(length)
-    size = 4 if family >> 4 == 1 else 16
-    caller = {"ip": str(ipaddress.ip_address(body[:size]))}
-    rest = body[2 * size + 4 :]
-    while rest:
-        kind, length = struct.unpack_from("!BH", rest)
-        if kind in _PROXY_FIELDS:
-            caller[_PROXY_FIELDS[kind]] = rest[3 : 3 + length].decode()
-        rest = rest[3 + length :]
-    return caller
+    fixed = stream.read(proxy_v2.FIXED_BYTES)
+    body = stream.read(proxy_v2.body_length(fixed))
+    source = body[:4] if fixed[13] >> 4 == 1 else body[:16]  # By its family.
+    ids = zip(_IDS, proxy_v2.parse_identity(fixed, body), strict=True)
+    known = {name: value for name, value in ids if value}
+    return {"ip": str(ipaddress.ip_address(source)), **known}
 
 
 class Backend(socketserver.ThreadingMixIn, socketserver.TCPServer):
@@ -94,28 +81,19 @@ class _HeaderEcho(http.server.BaseHTTPRequestHandler):
         """Keep requests out of the demo's output."""
 
 
-def _echo_lines(
-    name: str, source: io.BufferedIOBase, sink: io.BufferedIOBase
-) -> None:
-    caller = read_proxy_header(source)
-    for line in source:
-        said = line.decode(errors="replace").rstrip("\r\n")
-        answer = {"backend": name, "said": said, **caller}
-        sink.write(json.dumps(answer).encode() + b"\n")
-
-
-class _StreamEcho(socketserver.StreamRequestHandler):
+class _LineEcho(socketserver.StreamRequestHandler):
     server: Backend
 
     def handle(self) -> None:
-        _echo_lines(self.server.name, self.rfile, self.wfile)
+        caller = read_proxy_header(self.rfile)
+        for line in self.rfile:
+            said = line.decode(errors="replace").rstrip("\r\n")
+            answer = {"backend": self.server.name, "said": said, **caller}
+            self.wfile.write(json.dumps(answer).encode() + b"\n")
 
 
-class _DatagramEcho(socketserver.DatagramRequestHandler):
-    server: Backend
-
-    def handle(self) -> None:
-        _echo_lines(self.server.name, self.rfile, self.wfile)
+class _DatagramEcho(socketserver.DatagramRequestHandler, _LineEcho):
+    """The same, for the lines of one datagram."""
 
 
 def http_backend(name: str, host: str = LOOPBACK) -> Backend:
@@ -125,7 +103,7 @@ def http_backend(name: str, host: str = LOOPBACK) -> Backend:
 
 def tcp_backend(name: str, host: str = LOOPBACK) -> Backend:
     """Expect PROXY v2, then answer each line with the caller."""
-    return Backend(name, _StreamEcho, host)
+    return Backend(name, _LineEcho, host)
 
 
 def udp_backend(name: str, host: str = LOOPBACK) -> Backend:

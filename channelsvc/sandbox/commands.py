@@ -1,11 +1,11 @@
 """The ``demo`` and ``shell`` commands of ``channelsvc-sandbox``."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
 
+from channelsvc.agent.commands import find
 from channelsvc.sandbox import backends
 from channelsvc.sandbox.demo import steps
 from channelsvc.sandbox.demo.transcript import StepFailed, Tenant, Transcript
@@ -34,12 +34,7 @@ Try:
 
 def missing_packages() -> list[str]:
     """Return the system packages that the sandbox needs and lacks."""
-    path = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
-    return [
-        package
-        for program, package in _PROGRAMS.items()
-        if not shutil.which(program, path=path)
-    ]
+    return [package for name, package in _PROGRAMS.items() if not find(name)]
 
 
 def demo() -> int:

@@ -11,6 +11,7 @@ import urllib.request
 
 import yaml
 
+from channelsvc.agent import state_dir
 from channelsvc.sandbox import seal, waiting
 from channelsvc.sandbox.topology import TenantNetwork
 
@@ -20,6 +21,7 @@ ROLES = {
     "alice": ["member", "reader"],
     "bob": ["member", "reader"],
 }
+_SCRIPTS = sysconfig.get_path("scripts")
 
 
 class DeploymentError(Exception):
@@ -81,7 +83,7 @@ class Deployment:
         return kept | {
             "OS_CLOUD": user,
             "OS_CLIENT_CONFIG_FILE": str(self.directory / "clouds.yaml"),
-            "PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}",
+            "PATH": f"{_SCRIPTS}:{os.environ['PATH']}",
             "XDG_CACHE_HOME": str(self.directory / "cache"),
         }
 
@@ -99,13 +101,8 @@ class Deployment:
 
     def command(self, program: str, *arguments: str) -> list[str]:
         """Return the command line of ``channelsvc-PROGRAM`` here."""
-        return [
-            os.path.join(
-                sysconfig.get_path("scripts"), f"channelsvc-{program}"
-            ),
-            f"--config-file={self.config_file}",
-            *arguments,
-        ]
+        path = os.path.join(_SCRIPTS, f"channelsvc-{program}")
+        return [path, f"--config-file={self.config_file}", *arguments]
 
     def start(self) -> None:
         """Start the service, and wait until its API answers."""
@@ -141,7 +138,4 @@ class Deployment:
 
 
 def _replace(path: pathlib.Path, content: object) -> None:
-    draft = path.with_suffix(".new")
-    draft.touch(0o600)
-    draft.write_text(yaml.safe_dump(content, sort_keys=False))
-    draft.replace(path)
+    state_dir.replace(path, yaml.safe_dump(content, sort_keys=False).encode())

@@ -25,7 +25,7 @@ def run(work: Callable[[], int]) -> int:
     seal.seal_afresh()
     netns.unshare(netns.CLONE_NEWPID)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    return _reap_until(_fork(lambda: _init(work)))
+    return _in_child(lambda: _init(work))
 
 
 def die_with_parent() -> None:
@@ -44,12 +44,18 @@ def _init(work: Callable[[], int]) -> int:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         return work()
 
-    return _reap_until(_fork(interruptible))
+    return _in_child(interruptible)
 
 
-def _fork(work: Callable[[], int]) -> int:
+def _in_child(work: Callable[[], int]) -> int:
+    """Run ``work`` in a child, reaping any orphans; return its status."""
     sys.stdout.flush()
-    return os.fork() or exit_after(work)
+    child = os.fork() or exit_after(work)
+    while True:
+        pid, status = os.wait()
+        if pid == child:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
 
 
 def exit_after(work: Callable[[], int]) -> NoReturn:
@@ -66,11 +72,3 @@ def exit_after(work: Callable[[], int]) -> NoReturn:
         traceback.print_exc()
     finally:
         os._exit(status)
-
-
-def _reap_until(child: int) -> int:
-    while True:
-        pid, status = os.wait()
-        if pid == child:
-            code = os.waitstatus_to_exitcode(status)
-            return code if code >= 0 else 128 - code

@@ -6,8 +6,8 @@ sandbox makes a network or dials an address until the process is sealed.
 
 import os
 import pathlib
-import subprocess
 
+from channelsvc.agent import commands
 from channelsvc.host import netns
 
 # Holds the sealed namespace's identity, so that children know it too.
@@ -46,28 +46,16 @@ def seal_afresh() -> None:
     """
     try:
         _unshare()
+        commands.run("mount", "--make-rprivate", "/")
+        commands.run("mount", "-t", "tmpfs", "-omode=755", "sandbox", "/run")
+        commands.run("ip", "link", "set", "lo", "up")
     except OSError as error:
         raise SealError(
-            f"cannot make namespaces ({error.strerror}): run as root, or "
-            "allow unprivileged user namespaces"
+            f"cannot make namespaces ({error.strerror or error}): run as "
+            "root, or allow unprivileged user namespaces"
         ) from None
-    os.environ["PATH"] = (
-        os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
-    )
-    for command in (
-        ["mount", "--make-rprivate", "/"],
-        ["mount", "-t", "tmpfs", "-o", "mode=755", "sandbox", "/run"],
-        ["ip", "link", "set", "lo", "up"],
-    ):
-        try:
-            subprocess.run(command, check=True, capture_output=True, text=True)
-        except FileNotFoundError:
-            raise SealError(f"{command[0]} is not installed") from None
-        except subprocess.CalledProcessError as error:
-            raise SealError(
-                f"{' '.join(command)}: {error.stderr.strip()}; run as root, "
-                "or allow unprivileged user namespaces"
-            ) from None
+    path = os.environ.get("PATH", os.defpath)
+    os.environ["PATH"] = f"{path}:/usr/sbin:/sbin"
     # No proxy can be reached from here.
     for name in list(os.environ):
         if name.lower() in ("http_proxy", "https_proxy", "all_proxy"):

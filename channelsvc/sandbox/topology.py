@@ -7,9 +7,9 @@ import ipaddress
 import os
 import secrets
 import socket
-import subprocess
 import uuid
 
+from channelsvc.agent import commands
 from channelsvc.host import netns
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.observed import identity
@@ -28,16 +28,17 @@ class Namespace:
 
     def create(self) -> None:
         seal.require()
-        _ip("netns", "add", self.name)
+        commands.run("ip", "netns", "add", self.name)
         self.ip("link set lo up")
 
     def delete(self) -> None:
         if os.path.exists(self.path):
-            _ip("netns", "delete", self.name)
+            commands.run("ip", "netns", "delete", self.name)
 
-    def ip(self, *commands: str) -> str:
+    def ip(self, *lines: str) -> str:
         """Run ``ip`` commands inside, and return what they print."""
-        return _ip("-n", self.name, "-batch", "-", script="\n".join(commands))
+        options = "-n", self.name, "-batch", "-"
+        return commands.run("ip", *options, script="\n".join(lines))
 
     def command(self, *arguments: str) -> list[str]:
         """Return a command line that runs ``arguments`` inside."""
@@ -68,17 +69,13 @@ class Guest(Namespace):
         timeout: float = 20,
     ) -> socket.socket:
         """Dial from inside the guest."""
-        address = ipaddress.ip_address(host)
-        family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         with self.entered():
             connection = socket.socket(family, kind)
-            scope = socket.if_nametoindex(DEVICE)
+            scope = (0, socket.if_nametoindex(DEVICE)) if ":" in host else ()
         connection.settimeout(timeout)
         try:
-            if address.version == 4:
-                connection.connect((host, port))
-            else:
-                connection.connect((host, port, 0, scope))
+            connection.connect((host, port, *scope))
         except OSError:
             connection.close()
             raise
@@ -194,14 +191,3 @@ class TenantNetwork:
             "namespace": self.site.name,
             "ports": [guest.inventory() for guest in self.guests],
         }
-
-
-def _ip(*arguments: str, script: str = "") -> str:
-    done = subprocess.run(
-        ["ip", *arguments], input=script, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise OSError(
-            f"ip {' '.join(arguments)} {script!r}: {done.stderr.strip()}"
-        )
-    return done.stdout

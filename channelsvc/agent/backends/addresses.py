@@ -50,7 +50,7 @@ def permitted(
     IPv4 is preferred: a server often listens on only that half of its name,
     and a datagram sent to the other half would be lost.
     """
-    kept = [_unmapped(address) for address in addresses]
+    kept = [unmapped(address) for address in addresses]
     if allowed_cidrs is not None:
         allowed = [ipaddress.ip_network(cidr) for cidr in allowed_cidrs]
         kept = [
@@ -152,7 +152,8 @@ def is_literal(host: str) -> bool:
     return True
 
 
-def _unmapped(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+def unmapped(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """Parse an address, and take an IPv4-mapped one as IPv4."""
     address = ipaddress.ip_address(text)
     if isinstance(address, ipaddress.IPv6Address):
         return address.ipv4_mapped or address

@@ -3,7 +3,6 @@
 import collections
 from collections.abc import Sequence
 import contextlib
-import dataclasses
 import logging
 import math
 import os
@@ -45,12 +44,8 @@ class HAProxy:
             os.path.join(conf.state_path, "haproxy")
         )
         self._options = conf.haproxy
-        self._settings = config.Settings(
-            **{
-                field.name: conf.haproxy[field.name]
-                for field in dataclasses.fields(config.Settings)
-            }
-        )
+        names = config.Settings._fields
+        self._settings = config.Settings(*(conf.haproxy[x] for x in names))
         self._master = master.Master(self.directory)
         self._statistics = StatisticsReader(self._master)
         self._lock = threading.Lock()
@@ -134,14 +129,8 @@ class HAProxy:
             # After a change that failed, what the worker serves is unknown.
             if processes.worker and self._written:
                 dump = self._master.ask(processes.worker, "show servers state")
-        return config.state(
-            dump,
-            [
-                each.plan.id
-                for each in channels
-                if each == self._channels.get(each.plan.id)
-            ],
-        )
+        same = [x for x in channels if x == self._channels.get(x.plan.id)]
+        return config.state(dump, [each.plan.id for each in same])
 
     def _executable(self) -> str:
         name = self._options.executable
@@ -158,15 +147,12 @@ class HAProxy:
         """Return the sections that load, and the other channels' faults."""
         sections, faults = {}, {}
         for channel in channels:
+            channel_id = channel.plan.id
             try:
-                sections[channel.plan.id] = config.section(
-                    channel, self._settings
-                )
+                sections[channel_id] = config.section(channel, self._settings)
             except Unservable as fault:
-                faults[channel.plan.id] = str(fault)
-        self._check(
-            [each for each in sections.values() if each not in self._loads]
-        )
+                faults[channel_id] = str(fault)
+        self._check([x for x in sections.values() if x not in self._loads])
         self._loads = {each: self._loads[each] for each in sections.values()}
         for channel_id, section in sections.items():
             if not self._loads[section]:
@@ -224,9 +210,7 @@ class HAProxy:
 
     def _serves(self, wanted: config.Configuration) -> bool:
         try:
-            processes = self._master.processes()
-            # After a failed reload the files on disk are not the worker's.
-            return not processes.failed and self._is_loaded(processes, wanted)
+            return self._is_loaded(self._master.processes(), wanted)
         except Unavailable:
             return False
 
@@ -234,7 +218,8 @@ class HAProxy:
         self, processes: Processes, wanted: config.Configuration
     ) -> bool:
         """Return whether the wanted rules decide every new request."""
-        if processes.worker is None:
+        # After a failed reload the files on disk are not the worker's.
+        if processes.failed or processes.worker is None:
             return False
         info = self._master.info(processes.worker)
         return info.get("description") == wanted.digest and all(
@@ -252,7 +237,7 @@ class HAProxy:
                 reloaded = asked is not None and processes.reloads != asked[0]
                 if reloaded and processes.failed:
                     break
-                if not processes.failed and self._is_loaded(processes, wanted):
+                if self._is_loaded(processes, wanted):
                     return processes
                 # A request that comes during a start or a reload is lost.
                 if now > (asked[1] if asked else started) + _RETRY_SECONDS or (
@@ -310,9 +295,8 @@ def _write(directory: str, files: dict[str, str]) -> None:
     """Write files in order, for the directory's owner alone to read."""
     owner = os.stat(directory).st_uid
     for name, text in files.items():
-        state_dir.replace(
-            pathlib.Path(directory, name), text.encode(), owner=owner
-        )
+        path = pathlib.Path(directory, name)
+        state_dir.replace(path, text.encode(), owner=owner)
 
 
 def _prune(directory: str, wanted: dict[str, str]) -> None:

@@ -109,10 +109,8 @@ class StatisticsReader:
         answer = self._master.ask(worker, "show stat").removeprefix("# ")
         for row in csv.DictReader(answer.splitlines()):
             # A worker may end in the middle of its answer.
-            name = row.get("pxname", "")
-            if name.startswith(config.PROXY_PREFIX) and None not in (
-                row.values()
-            ):
+            name, whole = row.get("pxname", ""), None not in row.values()
+            if whole and name.startswith(config.PROXY_PREFIX):
                 yield name.removeprefix(config.PROXY_PREFIX), row
 
     def _observe(
@@ -136,7 +134,7 @@ def _increase(seen: dict[_Key, int], key: _Key, count: int) -> int:
 def _health(
     channel: HttpChannel, faults: Mapping[tuple[str, str], str]
 ) -> Iterator[BackendHealth]:
-    """A backend is healthy while any of its addresses is."""
+    """Yield each backend's health: good while any of its addresses is."""
     known = servers.servers(channel)
     for backend in channel.plan.backends:
         each = [

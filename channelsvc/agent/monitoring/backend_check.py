@@ -33,10 +33,10 @@ class Target(NamedTuple):
     address: str
     attempt: Attempt
 
-    def failed(self, step: str, detail: str) -> Attempt:
-        return self.attempt.model_copy(
-            update={"failed": step, "detail": detail}
-        )
+
+def failed(attempt: Attempt, step: str, detail: str) -> Attempt:
+    """Return a copy of an attempt that failed at a step."""
+    return attempt.model_copy(update={"failed": step, "detail": detail})
 
 
 def targets(channel: ResolvedChannel) -> list[Target]:
@@ -64,21 +64,20 @@ def check(channel: ResolvedChannel, chosen: list[Target]) -> list[Attempt]:
         context = _context(tls) if tls else None
     except ssl.SSLError as error:
         cause = f"the channel's certificates do not load: {_cause(error)}"
-        return [target.failed("tls", cause) for target in chosen]
+        return [failed(target.attempt, "tls", cause) for target in chosen]
 
     def one(target: Target) -> Attempt:
         step = "connection"
         try:
-            with socket.create_connection(
-                (target.address, target.attempt.port), TIMEOUT
-            ) as connection:
+            address = target.address, target.attempt.port
+            with socket.create_connection(address, TIMEOUT) as connection:
                 if isinstance(kind, kinds.Passthrough) and kind.proxy_protocol:
                     connection.sendall(proxy_v2.LOCAL)
                 if tls and context:
                     step, name = "tls", tls.server_name or target.attempt.host
                     _handshake(context, connection, name.rstrip("."))
         except OSError as error:
-            return target.failed(step, _cause(error))
+            return failed(target.attempt, step, _cause(error))
         return target.attempt
 
     with futures.ThreadPoolExecutor(MAX_TARGETS, "dial") as pool:

@@ -5,28 +5,19 @@ from collections.abc import Iterable, Mapping
 import math
 import threading
 import time
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.haproxy.statistics import ChannelStatistics
 from channelsvc.background import Clock
 from channelsvc.model.intent.channel import Limits
+from channelsvc.relay.api import reasons
 from channelsvc.relay.api.messages import Counters
 
 #: Seconds for which a refusal counts as recent.
 WINDOW = 60
 
-_LIMITS = frozenset(
-    {
-        "guest_limit",
-        "network_limit",
-        "rate_limit",
-        "bandwidth_limit",
-        "descriptor_ceiling",
-        "flow_ceiling",
-        "memory_ceiling",
-    }
-)
+_LIMITS = frozenset(get_args(reasons.Limit))
 
 
 class _Count(NamedTuple):

@@ -6,16 +6,11 @@ number of series grows with neither networks, bindings nor guests.
 
 from collections.abc import Callable, Iterator, Mapping
 import contextlib
-import threading
 from wsgiref.simple_server import WSGIServer
 
 from oslo_config import cfg
 import prometheus_client
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    Metric,
-)
+from prometheus_client import core
 from prometheus_client.registry import Collector
 
 from channelsvc.agent.haproxy.statistics import Statistics
@@ -25,6 +20,37 @@ from channelsvc.relay.api.messages import Counters
 
 #: A figure, or figures by the value of the first label that remains.
 _Samples = float | Mapping[str, "_Samples"]
+
+# A name that ends in "_total" is a counter's, and any other is a gauge's.
+_HELP = {
+    "up": "Whether the process answered.",
+    "open_sessions": "Connections and UDP flows that are open.",
+    "sessions_total": "Connections and UDP flows that were admitted.",
+    "sessions_ended_total": "Connections and UDP flows that ended.",
+    "bytes_total": "The bytes that were carried.",
+    "datagrams_total": "The datagrams that were carried.",
+    "refused_total": "Connections and datagrams that were turned away.",
+    "backends": "Backends of TCP and UDP channels, as this host sees them.",
+    "relay_buffered_bytes": "Memory that connections hold.",
+    "relay_access_records_dropped_total": "Access records that the relay "
+    "could not write.",
+    "relay_worker_restarts_total": "Relay workers that crashed and were "
+    "replaced.",
+    "http_active_requests": "Requests under way, and open WebSockets.",
+    "http_responses_total": "Responses, refusals included.",
+    "http_refused_total": "Requests that were turned away.",
+    "http_backend_errors_total": "Failures towards backends.",
+    "http_backends": "Backends of HTTP channels, as this host sees them.",
+    "haproxy_reloads_total": "HAProxy's reloads.",
+    "haproxy_old_workers": "HAProxy workers that are finishing their "
+    "connections.",
+    "bridge_up": "Whether the bridge answers.",
+    "rpc_bus_connected": "Whether the bridge is connected to a bus.",
+    "rpc_guests": "Guests served, by whether an RPC server in them is "
+    "listening.",
+    "rpc_messages_total": "Messages passed.",
+    "rpc_faults_total": "Messages refused, and links that failed.",
+}
 
 
 class Exporter(Collector):
@@ -45,12 +71,7 @@ class Exporter(Collector):
         self.registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=self.registry)
         self.registry.register(self)
-        self._running: tuple[WSGIServer, threading.Thread] | None = None
-
-    @property
-    def port(self) -> int | None:
-        """The port that it listens on, if it does."""
-        return self._running[0].server_port if self._running else None
+        self.server: WSGIServer | None = None
 
     def start(self) -> None:
         """:raises TryAgain: if the address is taken, or not this host's."""
@@ -58,7 +79,7 @@ class Exporter(Collector):
         if not self._options.enabled:
             return
         try:
-            self._running = prometheus_client.start_http_server(
+            self.server, _ = prometheus_client.start_http_server(
                 port, host, self.registry
             )
         except OSError as error:
@@ -68,13 +89,12 @@ class Exporter(Collector):
             ) from None
 
     def stop(self) -> None:
-        if self._running:
-            (server, thread), self._running = self._running, None
-            server.shutdown()
-            server.server_close()
-            thread.join()
+        if self.server:
+            self.server.shutdown()
+            self.server.server_close()
+            self.server = None
 
-    def collect(self) -> Iterator[Metric]:
+    def collect(self) -> Iterator[core.Metric]:
         up = {"relay": 0, "haproxy": 0}
         with contextlib.suppress(OSError):
             yield from _relay(self._relay_counters())
@@ -82,173 +102,88 @@ class Exporter(Collector):
         with contextlib.suppress(OSError):
             yield from _haproxy(self._haproxy_statistics())
             up["haproxy"] = 1
-        yield _metric("up", "Whether the process answered.", ["process"], up)
+        yield _metric("up", up, "process")
         yield from _bridge(self._bridge_state())
 
 
-def _relay(counters: Counters) -> Iterator[Metric]:
-    def by_channel(name: str, text: str, label: str, **fields: str) -> Metric:
-        samples = {
-            channel_id: {
-                value: getattr(usage, field) for value, field in fields.items()
-            }
-            for channel_id, usage in counters.channels.items()
-        }
-        return _metric(name, text, ["channel_id", label], samples)
-
-    yield by_channel(
-        "open_sessions",
-        "Connections and UDP flows that are open.",
-        "transport",
-        tcp="open_connections",
-        udp="open_flows",
-    )
-    yield by_channel(
-        "sessions_total",
-        "Connections and UDP flows that were admitted.",
-        "transport",
-        tcp="connections",
-        udp="flows",
-    )
+def _relay(counters: Counters) -> Iterator[core.Metric]:
+    usage = counters.channels
+    for name, tcp, udp in (
+        ("open_sessions", "open_connections", "open_flows"),
+        ("sessions_total", "connections", "flows"),
+    ):
+        yield _by_channel(name, usage, {"tcp": tcp, "udp": udp}, "transport")
     for unit in "bytes", "datagrams":
-        yield by_channel(
-            f"{unit}_total",
-            f"The {unit} that were carried.",
-            "direction",
-            from_guest=f"{unit}_from_guests",
-            to_guest=f"{unit}_to_guests",
-        )
-    usages = counters.channels.items()
-    yield _metric(
-        "refused_total",
-        "Connections and datagrams that were turned away.",
-        ["channel_id", "reason"],
-        {channel_id: usage.refused for channel_id, usage in usages},
-    )
-    yield _metric(
-        "sessions_ended_total",
-        "Connections and UDP flows that ended.",
-        ["channel_id", "reason"],
-        {channel_id: usage.ended for channel_id, usage in usages},
-    )
+        ways = {f"{x}_guest": f"{unit}_{x}_guests" for x in ("from", "to")}
+        yield _by_channel(f"{unit}_total", usage, ways, "direction")
+    yield _by_channel("refused_total", usage, "refused", "reason")
+    yield _by_channel("sessions_ended_total", usage, "ended", "reason")
     health: dict[str, list[bool]] = {}
     for backend in counters.backends:
         health.setdefault(backend.channel_id, []).append(backend.healthy)
-    yield _backends("backends", "TCP and UDP", health)
-    yield _metric(
-        "relay_buffered_bytes",
-        "Memory that connections hold.",
-        [],
-        counters.buffered_bytes,
-    )
-    yield _metric(
-        "relay_access_records_dropped_total",
-        "Access records that the relay could not write.",
-        [],
-        counters.access_records_dropped,
-    )
-    yield _metric(
-        "relay_worker_restarts_total",
-        "Relay workers that crashed and were replaced.",
-        [],
-        counters.worker_restarts,
-    )
+    yield _backends("backends", health)
+    dropped = counters.access_records_dropped
+    yield _metric("relay_buffered_bytes", counters.buffered_bytes)
+    yield _metric("relay_access_records_dropped_total", dropped)
+    yield _metric("relay_worker_restarts_total", counters.worker_restarts)
 
 
-def _haproxy(statistics: Statistics) -> Iterator[Metric]:
-    channels = statistics.channels.items()
-    yield _metric(
-        "http_active_requests",
-        "Requests under way, and open WebSockets.",
-        ["channel_id"],
-        {channel_id: each.active_requests for channel_id, each in channels},
-    )
-    for field, text, label in (
-        ("responses", "Responses, refusals included.", "status"),
-        ("refused", "Requests that were turned away.", "reason"),
-        ("backend_errors", "Failures towards backends.", "kind"),
+def _haproxy(statistics: Statistics) -> Iterator[core.Metric]:
+    channels = statistics.channels
+    yield _by_channel("http_active_requests", channels, "active_requests")
+    for field, label in (
+        ("responses", "status"),
+        ("refused", "reason"),
+        ("backend_errors", "kind"),
     ):
-        yield _metric(
-            f"http_{field}_total",
-            text,
-            ["channel_id", label],
-            {
-                channel_id: getattr(each, field)
-                for channel_id, each in channels
-            },
-        )
-    yield _backends(
-        "http_backends",
-        "HTTP",
-        {
-            channel_id: [backend.healthy for backend in each.backends]
-            for channel_id, each in channels
-        },
-    )
-    yield _metric(
-        "haproxy_reloads_total", "HAProxy's reloads.", [], statistics.reloads
-    )
-    yield _metric(
-        "haproxy_old_workers",
-        "HAProxy workers that are finishing their connections.",
-        [],
-        statistics.old_workers,
-    )
+        yield _by_channel(f"http_{field}_total", channels, field, label)
+    health = {k: [x.healthy for x in v.backends] for k, v in channels.items()}
+    yield _backends("http_backends", health)
+    yield _metric("haproxy_reloads_total", statistics.reloads)
+    yield _metric("haproxy_old_workers", statistics.old_workers)
 
 
-def _bridge(state: protocol.State | None) -> Iterator[Metric]:
-    yield _metric("bridge_up", "Whether the bridge answers.", [], bool(state))
+def _bridge(state: protocol.State | None) -> Iterator[core.Metric]:
+    yield _metric("bridge_up", bool(state))
     if state is None:
         return
-    yield _metric(
-        "rpc_bus_connected",
-        "Whether the bridge is connected to a bus.",
-        ["bus"],
-        {name: bus.connected for name, bus in state.buses.items()},
-    )
+    connected = {name: bus.connected for name, bus in state.buses.items()}
+    yield _metric("rpc_bus_connected", connected, "bus")
     listening = sum(each.listening for each in state.guests.values())
-    yield _metric(
-        "rpc_guests",
-        "Guests served, by whether an RPC server in them is listening.",
-        ["state"],
-        {"listening": listening, "absent": len(state.guests) - listening},
-    )
-    yield _metric(
-        "rpc_messages_total",
-        "Messages passed.",
-        ["channel_id", "kind"],
-        state.messages,
-    )
-    yield _metric(
-        "rpc_faults_total",
-        "Messages refused, and links that failed.",
-        ["channel_id", "reason"],
-        state.faults,
-    )
+    guests = {"listening": listening, "absent": len(state.guests) - listening}
+    yield _metric("rpc_guests", guests, "state")
+    yield _metric("rpc_messages_total", state.messages, "channel_id", "kind")
+    yield _metric("rpc_faults_total", state.faults, "channel_id", "reason")
 
 
-def _backends(
-    name: str, protocols: str, health: Mapping[str, list[bool]]
-) -> Metric:
-    return _metric(
-        name,
-        f"Backends of {protocols} channels, as this host sees them.",
-        ["channel_id", "state"],
-        {
-            channel_id: {"up": each.count(True), "down": each.count(False)}
-            for channel_id, each in health.items()
-        },
-    )
+def _by_channel(
+    name: str,
+    records: Mapping[str, object],
+    field: str | dict[str, str],
+    *labels: str,
+) -> core.Metric:
+    """Export a field of each channel's record, or one for each label value."""
+    samples = {
+        channel_id: getattr(record, field)
+        if isinstance(field, str)
+        else {value: getattr(record, each) for value, each in field.items()}
+        for channel_id, record in records.items()
+    }
+    return _metric(name, samples, "channel_id", *labels)
 
 
-def _metric(
-    name: str, text: str, labels: list[str], samples: _Samples
-) -> Metric:
-    """Return a counter if the name ends in ``_total``, and else a gauge."""
-    kind = (
-        CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    )
-    metric = kind(f"channelsvc_{name}", text, labels=labels)
+def _backends(name: str, health: Mapping[str, list[bool]]) -> core.Metric:
+    samples = {
+        channel_id: {"up": each.count(True), "down": each.count(False)}
+        for channel_id, each in health.items()
+    }
+    return _metric(name, samples, "channel_id", "state")
+
+
+def _metric(name: str, samples: _Samples, *labels: str) -> core.Metric:
+    counter = name.endswith("_total")
+    kind = core.CounterMetricFamily if counter else core.GaugeMetricFamily
+    metric = kind(f"channelsvc_{name}", _HELP[name], labels=labels)
 
     def add(values: list[str], below: _Samples) -> None:
         if isinstance(below, Mapping):

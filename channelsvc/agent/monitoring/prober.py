@@ -32,7 +32,7 @@ class _CachedProbe(NamedTuple):
 
 
 class Prober:
-    """The callables that read counters raise ``OSError`` when they cannot."""
+    """Probes channels. The callables for counters may raise ``OSError``."""
 
     def __init__(
         self,
@@ -114,13 +114,10 @@ class Prober:
             attempts = [target.attempt for target in chosen]
         else:
             attempts = backend_check.check(channel, chosen)
-        checked = (
-            isinstance(plan.kind, kinds.Proxied) and plan.kind.health_check
-        )
+        kind = plan.kind
+        checked = isinstance(kind, kinds.Proxied) and kind.health_check
         if checked or plan.protocol == "udp":
-            attempts = [
-                _fail_if_marked_down(each, health) for each in attempts
-            ]
+            attempts = [_fail_if_marked_down(x, health) for x in attempts]
         return Probe(
             limits_hit=[] if counted else None,
             unresolved=channel.errors,
@@ -145,13 +142,8 @@ def _fail_if_marked_down(
 ) -> Attempt:
     """Fail an attempt whose backend connects but is marked as down."""
     for each in health:
-        if (
-            not (attempt.failed or each.healthy)
-            and each.host == attempt.host
-            and each.port in (None, attempt.port)
-        ):
+        same = each.host == attempt.host and each.port in (None, attempt.port)
+        if same and not (attempt.failed or each.healthy):
             detail = f"it is marked as down: {each.detail}"
-            return attempt.model_copy(
-                update={"failed": "connection", "detail": detail}
-            )
+            return backend_check.failed(attempt, "connection", detail)
     return attempt

@@ -1,12 +1,10 @@
 """Adds and removes the routes and offload settings in Neutron's namespaces."""
 
-from collections.abc import Iterable
 import contextlib
 import logging
 
 from channelsvc.agent.reconcile import outcomes, planner
 from channelsvc.agent.sites import checksums, namespaces
-from channelsvc.agent.sites.site import Site
 from channelsvc.agent.sites.watcher import NamespaceWatcher
 from channelsvc.agent.sync.plan_store import PlanStore
 
@@ -14,7 +12,7 @@ LOG = logging.getLogger(__name__)
 
 
 class NamespaceSetup:
-    """Works by anchor, so it also cleans up a router that no plan mentions."""
+    """Sets up sites by anchor, so it also cleans those that no plan names."""
 
     def __init__(self, store: PlanStore, watcher: NamespaceWatcher) -> None:
         self._store = store
@@ -23,9 +21,6 @@ class NamespaceSetup:
         self.pending: set[str] = set()
         self._without_offload: set[str] = set()
 
-    def mark(self, anchors: Iterable[str]) -> None:
-        self.pending.update(anchors)
-
     def apply(self, fresh: bool) -> outcomes.Faults:
         anchors, self.pending = self.pending, set()
         faults: outcomes.Faults = {}
@@ -33,13 +28,17 @@ class NamespaceSetup:
             bound = self._is_bound(anchor)
             sites = self._watcher.sites([anchor])
             for site in sites:
-                if failed := _apply_routes(site, bound, fresh):
-                    faults |= failed
-                    self.pending.add(anchor)
+                routes = planner.plan_routes(site, bound, fresh)
+                for route, add in routes.items():
+                    try:
+                        namespaces.set_route(route, add)
+                    except OSError as error:
+                        LOG.debug("Cannot change route %s: %s", route, error)
+                        faults[route] = outcomes.cannot_route(route, error)
+                        self.pending.add(anchor)
                 if site.kind == "ovnmeta" and site.endpoints:
-                    self._set_offload(
-                        anchor, site.endpoints[0].namespace, bound
-                    )
+                    name = site.endpoints[0].namespace
+                    self._set_offload(anchor, name, bound)
             if not sites:
                 self._without_offload.discard(anchor)
         return faults
@@ -66,14 +65,3 @@ class NamespaceSetup:
                 # It can only have gone meanwhile, and an event follows that.
                 with contextlib.suppress(OSError):
                     checksums.offload(name, device.name, on=not bound)
-
-
-def _apply_routes(site: Site, bound: bool, fresh: bool) -> outcomes.Faults:
-    faults: outcomes.Faults = {}
-    for route, add in planner.plan_routes(site, bound, fresh).items():
-        try:
-            (namespaces.add_route if add else namespaces.remove_route)(route)
-        except OSError as error:
-            LOG.debug("Cannot change route %s: %s", route, error)
-            faults[route] = outcomes.cannot_route(route, error)
-    return faults

@@ -80,16 +80,8 @@ def of_isolated_subnet(
 
 def addresses(wanted: DesiredBinding) -> tuple[str, ...]:
     """Return the addresses on which guests can reach a binding here."""
-    return tuple(
-        sorted(
-            {
-                endpoint.address
-                for site in wanted.sites
-                if not site.not_ready
-                for endpoint in site.endpoints
-            }
-        )
-    )
+    ready = [site for site in wanted.sites if not site.not_ready]
+    return tuple(sorted({x.address for site in ready for x in site.endpoints}))
 
 
 def cannot_listen(listener: Listener, error: OSError | str) -> Outcome:

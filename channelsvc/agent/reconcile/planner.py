@@ -1,6 +1,6 @@
 """Decides what to change in the relay for one network. No I/O."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 import dataclasses
 from dataclasses import field
 
@@ -20,13 +20,12 @@ class DesiredBinding:
     may_open: bool = True
 
     def listeners(self, site: Site) -> Iterator[Listener]:
+        binding_id = self.binding.id
         for transport in self.channel.kind.transports:
             for port in self.channel.ports:
                 if not site.reserved_for(transport, port):
                     for endpoint in site.endpoints:
-                        yield Listener(
-                            self.binding.id, endpoint, transport, port
-                        )
+                        yield Listener(binding_id, endpoint, transport, port)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -51,15 +50,6 @@ class AppliedNetwork:
     listeners: set[Listener] = field(default_factory=set)
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class ObservedNetwork:
-    """One network's state in the relay, checked against the host's sites."""
-
-    applied: AppliedNetwork | None = None
-    #: The listeners whose namespace or device is gone.
-    orphaned: frozenset[Listener] = frozenset()
-
-
 @dataclasses.dataclass(slots=True)
 class Actions:
     """What to do about one network, in the order to do it."""
@@ -73,19 +63,23 @@ class Actions:
     open: set[Listener] = field(default_factory=set)
 
 
-def plan(desired: DesiredNetwork, observed: ObservedNetwork) -> Actions:
+def plan(
+    desired: DesiredNetwork,
+    observed: AppliedNetwork | None,
+    orphaned: Iterable[Listener] = (),
+) -> Actions:
     """Return the fewest actions that turn ``observed`` into ``desired``.
 
-    Until the plan is fresh they only add, except for closing orphaned
-    listeners, which would keep a deleted namespace alive.
+    Until the plan is fresh they only add, except for closing ``orphaned``
+    listeners: their namespace or device is gone, and they keep it alive.
     """
-    applied = observed.applied or AppliedNetwork()
-    actions = Actions(desired.network_id, close=set(observed.orphaned))
+    applied = observed or AppliedNetwork()
+    actions = Actions(desired.network_id, close=set(orphaned))
     if not desired.bindings:
-        actions.remove_network = desired.fresh and observed.applied is not None
+        actions.remove_network = desired.fresh and observed is not None
         return actions
 
-    if observed.applied is None or (
+    if observed is None or (
         desired.fresh and applied.callers != desired.callers
     ):
         actions.callers = desired.callers

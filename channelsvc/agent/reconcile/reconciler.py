@@ -19,11 +19,7 @@ from channelsvc.agent.haproxy.service import HAProxyService
 from channelsvc.agent.reconcile import outcomes, planner
 from channelsvc.agent.reconcile.namespace_setup import NamespaceSetup
 from channelsvc.agent.reconcile.outcomes import Faults
-from channelsvc.agent.reconcile.planner import (
-    DesiredBinding,
-    DesiredNetwork,
-    ObservedNetwork,
-)
+from channelsvc.agent.reconcile.planner import DesiredBinding, DesiredNetwork
 from channelsvc.agent.reconcile.relay_connection import RelayConnection
 from channelsvc.agent.reconcile.relay_driver import RelayDriver
 from channelsvc.agent.reconcile.status_tracker import StatusTracker
@@ -31,7 +27,7 @@ from channelsvc.agent.sites.watcher import NamespaceWatcher
 from channelsvc.agent.status import Outcome
 from channelsvc.agent.sync.plan_store import PlanStore, StoredNetwork
 from channelsvc.agent.sync.reporter import Reporter
-from channelsvc.background import Clock, DirtySet, Task
+from channelsvc.background import DirtySet, Task
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayGone
 
@@ -59,17 +55,12 @@ class Components:
 class Reconciler:
     """Runs in one thread. Others only call ``mark`` and read ``channels``."""
 
-    def __init__(
-        self, parts: Components, clock: Clock = time.monotonic
-    ) -> None:
+    def __init__(self, parts: Components) -> None:
         self.channels: dict[str, ResolvedChannel] = {}
-        self.task = Task(
-            "Reconciling", self._reconcile, clock=clock, expected=(RelayGone,)
-        )
+        self.task = Task("Reconciling", self._reconcile, expected=(RelayGone,))
         self._parts = parts
-        self._clock = clock
         self._namespace_setup = NamespaceSetup(parts.store, parts.watcher)
-        self._tracker = StatusTracker(self._upstream_outcomes, clock)
+        self._tracker = StatusTracker(self._upstream_outcomes, time.monotonic)
         self._driver: RelayDriver | None = None
         self._fresh = False
         self._full_resync = True
@@ -129,18 +120,14 @@ class Reconciler:
             stored = {each: store.networks.get(each) for each in batch}
             desired = [self._desired_state(*each) for each in stored.items()]
         plans = {key: each.plan for key, each in stored.items() if each}
-        self._namespace_setup.mark(
-            a for x in plans.values() for a in x.anchors
-        )
+        for kept in plans.values():
+            self._namespace_setup.pending.update(kept.anchors)
         faults = self._namespace_setup.apply(self._fresh)
         if driver:
             if self._fresh:
                 driver.remove_unknown_listeners()
                 self._reset_narrowed(driver)
-            actions = [
-                planner.plan(each, self._observed_state(driver, each))
-                for each in desired
-            ]
+            actions = [self._plan(driver, each) for each in desired]
             faults |= driver.apply(channels, actions)
             self._channel_faults |= {
                 each: faults[each] for each in channels if each in faults
@@ -159,22 +146,20 @@ class Reconciler:
         store, driver = self._parts.store, self._driver
         self._refresh_requests += self._answered.take()
         anchors = self._dirty_anchors.take()
-        self._namespace_setup.mark(anchors)
+        self._namespace_setup.pending |= anchors
         self._channels |= self._dirty_channels.take()
-        self._networks |= self._dirty_networks.take() | store.networks_at(
-            anchors
-        )
-        if self._clock() >= self._retry_at:
-            self._retry_at = self._clock() + RETRY
+        self._networks |= self._dirty_networks.take()
+        self._networks |= store.networks_at(anchors)
+        if time.monotonic() >= self._retry_at:
+            self._retry_at = time.monotonic() + RETRY
             self._networks |= self._tracker.needs_retry
             self._channels |= set(map(str, self._channel_faults))
         if self._full_resync or self._fresh != store.fresh:
             self._full_resync, self._fresh = False, store.fresh
-            self._namespace_setup.mark(self._parts.watcher.anchors())
+            self._namespace_setup.pending |= self._parts.watcher.anchors()
             self._channels.update(store.channels, self.channels)
-            self._networks.update(
-                store.networks, self._parts.reporter.networks()
-            )
+            self._networks.update(store.networks)
+            self._networks |= self._parts.reporter.networks()
             if driver:
                 self._channels.update(driver.channels)
                 self._networks.update(driver.networks)
@@ -189,9 +174,8 @@ class Reconciler:
         sending = {}
         for channel_id in self._channels:
             plan = parts.store.channels.get(channel_id)
-            parts.resolver.want(
-                channel_id, addresses.host_names(plan) if plan else ()
-            )
+            names = addresses.host_names(plan) if plan else ()
+            parts.resolver.want(channel_id, names)
             self._channel_faults.pop(channel_id, None)
             if plan is None:
                 self.channels.pop(channel_id, None)
@@ -259,33 +243,30 @@ class Reconciler:
             network_id, self._fresh, wanted, stored.callers, cidrs
         )
 
-    def _observed_state(
+    def _plan(
         self, driver: RelayDriver, network: DesiredNetwork
-    ) -> ObservedNetwork:
+    ) -> planner.Actions:
         applied = driver.networks.get(network.network_id)
         namespace = self._parts.watcher.namespace
-        orphaned = frozenset(
+        orphaned = [
             each
             for each in (applied.listeners if applied else ())
             if not each.endpoint.exists_in(namespace(each.endpoint.namespace))
-        )
-        return ObservedNetwork(applied, orphaned)
+        ]
+        return planner.plan(network, applied, orphaned)
 
     def _upstream_outcomes(self, wanted: DesiredBinding) -> list[Outcome]:
         """Return the outcomes of the hops after a binding's listeners."""
         if wanted.channel.protocol == "rpc":
             return [self._parts.guests.outcome(wanted.binding, wanted.channel)]
-        channel = self.channels[wanted.channel.id]
-        return [
-            outcomes.of_backends(channel),
-            self._parts.http.outcome(channel),
-        ]
+        channel, http = self.channels[wanted.channel.id], self._parts.http
+        return [outcomes.of_backends(channel), http.outcome(channel)]
 
     def _finish(self) -> None:
         """Do what must wait until every marked network is up to date."""
         refresh_requests, self._refresh_requests = self._refresh_requests, []
         if self._tracker.needs_retry or self._namespace_setup.pending:
-            self.task.trigger(self._retry_at - self._clock())
+            self.task.trigger(self._retry_at - time.monotonic())
         if not self._fresh:
             return
         if driver := self._driver:

@@ -86,9 +86,7 @@ class RelayDriver:
 
     def remove_channels(self, channel_ids: set[str]) -> None:
         """Remove channels that no binding uses any more."""
-        if applied := tuple(
-            each for each in channel_ids if each in self.channels
-        ):
+        if applied := tuple(self.channels.keys() & channel_ids):
             self.client.apply(messages.RelayUpdate(removed_channels=applied))
             for channel_id in applied:
                 del self.channels[channel_id]
@@ -186,10 +184,8 @@ class RelayDriver:
                 except OSError as error:
                     faults[listener] = outcomes.cannot_listen(listener, error)
                 else:
-                    named = messages.Listener(
-                        listener.tag, listener.binding_id
-                    )
-                    offered.append((named, sock))
+                    tag, binding_id = listener.tag, listener.binding_id
+                    offered.append((messages.Listener(tag, binding_id), sock))
             refusals = self.client.listen(offered)
         for listener, applied in opening.items():
             if refusal := refusals.get(listener.tag):

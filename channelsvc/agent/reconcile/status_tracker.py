@@ -18,7 +18,7 @@ _UNREADABLE = too_old("agent", "agent_too_old")
 
 
 class StatusTracker:
-    """``upstream`` gives the outcomes of the hops after the listeners."""
+    """Works out statuses. ``upstream`` covers HAProxy, bridge and backends."""
 
     def __init__(
         self, upstream: Callable[[DesiredBinding], list[Outcome]], clock: Clock

@@ -26,9 +26,6 @@ def offload(namespace: str, device: str, on: bool) -> None:
         sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
     request = (ctypes.c_uint32 * 2)(_ETHTOOL_STXCSUM, on)
     address = ctypes.addressof(request)
+    ifreq = struct.pack("16sP16x", os.fsencode(device), address)
     with sock:
-        fcntl.ioctl(
-            sock,
-            _SIOCETHTOOL,
-            struct.pack("16sP16x", os.fsencode(device), address),
-        )
+        fcntl.ioctl(sock, _SIOCETHTOOL, ifreq)

@@ -7,6 +7,7 @@ import struct
 _EVENT = struct.Struct("=iIII")
 _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 0x40, 0x80, 0x100, 0x200
 _OVERFLOW = 0x4000
+_FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
 _MASK = _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -17,9 +18,7 @@ class DirectoryWatch:
 
     def __init__(self, directory: str) -> None:
         self._directory = directory
-        self._descriptor = int(
-            _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        )
+        self._descriptor: int = _libc.inotify_init1(_FLAGS)
         if self._descriptor < 0:
             number = ctypes.get_errno()
             raise OSError(number, f"inotify: {os.strerror(number)}")
@@ -56,6 +55,5 @@ class DirectoryWatch:
         return None if self.renew() or lost else names
 
     def _add(self, path: str) -> int:
-        return int(
-            _libc.inotify_add_watch(self._descriptor, os.fsencode(path), _MASK)
-        )
+        name = os.fsencode(path)
+        return int(_libc.inotify_add_watch(self._descriptor, name, _MASK))

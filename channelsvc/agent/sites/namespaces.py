@@ -102,17 +102,8 @@ def listen(listener: site.Listener) -> socket.socket:
     return sock
 
 
-def add_route(endpoint: site.Endpoint) -> None:
-    with (
-        entered(endpoint.namespace, endpoint.inode),
-        netlink.Connection() as kernel,
-    ):
-        kernel.add_local_route(endpoint.device, endpoint.address)
-
-
-def remove_route(endpoint: site.Endpoint) -> None:
-    with (
-        entered(endpoint.namespace, endpoint.inode),
-        netlink.Connection() as kernel,
-    ):
-        kernel.remove_local_route(endpoint.device, endpoint.address)
+def set_route(endpoint: site.Endpoint, add: bool) -> None:
+    """Add or remove the route that delivers an endpoint's address locally."""
+    name, inode, device, address = endpoint
+    with entered(name, inode), netlink.Connection() as kernel:
+        kernel.set_local_route(device, address, add)

@@ -11,7 +11,6 @@ import errno
 import os
 import socket
 import struct
-from typing import NamedTuple, Self
 
 #: Marks the routes that we add, so that we find them with no saved state.
 ROUTE_PROTOCOL = 169
@@ -22,6 +21,7 @@ _LINK = struct.Struct("=BxHiII")
 _ADDRESS = struct.Struct("=BBBBI")
 _ROUTE = struct.Struct("=BBBBBBBBI")
 _FAMILY = bytes(4)
+_FAMILIES = (socket.AF_INET, socket.AF_INET6)
 _INTEGER = struct.Struct("=i")
 
 _ERROR, _DONE = 2, 3
@@ -40,36 +40,30 @@ _TABLE_LOCAL, _SCOPE_HOST, _RTN_LOCAL = 255, 254, 2
 _SOL_NETLINK, _LISTEN_ALL_NSID = 270, 8
 # Links, and the addresses and routes of both families.
 _GROUPS = 0x1 | 0x10 | 0x40 | 0x100 | 0x400
-_EVENT_QUEUE_BYTES = 4 * 2**20
+_QUEUE_BYTES = 4 * 2**20
 
 
-class Link(NamedTuple):
-    ifindex: int
-    name: str
-    up: bool
+class _RouteSocket(socket.socket):
+    """An rtnetlink socket in the namespace that the calling thread is in."""
+
+    def __init__(self, timeout: float) -> None:
+        kind = socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE
+        super().__init__(*kind)
+        self.settimeout(timeout)
 
 
-class Connection:
-    """Requests to the namespace that the calling thread is in.
-
-    It keeps that namespace alive, so hold it only briefly.
-    """
+class Connection(_RouteSocket):
+    """Makes requests. It keeps its namespace alive, so close it soon."""
 
     def __init__(self) -> None:
-        self._socket = _open()
-        self._socket.settimeout(10)
+        super().__init__(timeout=10)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._socket.close()
-
-    def links(self) -> Iterator[Link]:
+    def links(self) -> Iterator[tuple[int, str, bool]]:
+        """Yield each device's index and name, and whether it is up."""
         for body in self._request(_GET_LINK, _DUMP, bytes(_LINK.size)):
             _, _, index, flags, _ = _LINK.unpack_from(body)
             name = _find(body, _LINK.size, _IFLA_IFNAME).rstrip(b"\0")
-            yield Link(index, os.fsdecode(name), bool(flags & _IFF_UP))
+            yield index, os.fsdecode(name), bool(flags & _IFF_UP)
 
     def addresses(self) -> Iterator[tuple[int, str]]:
         """Yield each usable address with its device's index."""
@@ -93,13 +87,13 @@ class Connection:
                     (index,) = _INTEGER.unpack(device)
                     yield index, socket.inet_ntop(family, packed)
 
-    def add_local_route(self, index: int, address: str) -> None:
-        """Deliver an address locally, beside other devices' routes for it."""
-        flags = _CREATE | _APPEND
-        self._execute(_NEW_ROUTE, flags, _route(index, address), errno.EEXIST)
-
-    def remove_local_route(self, index: int, address: str) -> None:
-        self._execute(_DELETE_ROUTE, 0, _route(index, address), errno.ESRCH)
+    def set_local_route(self, index: int, address: str, add: bool) -> None:
+        """Add or remove a local route. Other devices keep theirs for it."""
+        route = _route(index, address)
+        if add:
+            self._execute(_NEW_ROUTE, _CREATE | _APPEND, route, errno.EEXIST)
+        else:
+            self._execute(_DELETE_ROUTE, 0, route, errno.ESRCH)
 
     def nsid(self, descriptor: int) -> int:
         """Return the id by which ``Events`` names another namespace."""
@@ -107,9 +101,8 @@ class Connection:
         any_nsid = _pack(_NETNSA_NSID, _INTEGER.pack(-1))
         self._execute(_NEW_NSID, 0, body + any_nsid, errno.EEXIST)
         (answer,) = self._request(_GET_NSID, _ACK, body)
-        return int(
-            _INTEGER.unpack(_find(answer, len(_FAMILY), _NETNSA_NSID))[0]
-        )
+        packed = _find(answer, len(_FAMILY), _NETNSA_NSID)
+        return int(_INTEGER.unpack(packed)[0])
 
     def _execute(
         self, kind: int, flags: int, body: bytes, harmless: int
@@ -122,12 +115,10 @@ class Connection:
 
     def _request(self, kind: int, flags: int, body: bytes) -> list[bytes]:
         length = _HEADER.size + len(body)
-        self._socket.send(
-            _HEADER.pack(length, kind, flags | _REQUEST, 0, 0) + body
-        )
+        self.send(_HEADER.pack(length, kind, flags | _REQUEST, 0, 0) + body)
         answers: list[bytes] = []
         while True:
-            data, start = self._socket.recv(2**16), 0
+            data, start = self.recv(2**16), 0
             while start < len(data):
                 length, kind, *_ = _HEADER.unpack_from(data, start)
                 answer = data[start + _HEADER.size : start + length]
@@ -139,30 +130,21 @@ class Connection:
                 start += _aligned(length)
 
 
-class Events:
+class Events(_RouteSocket):
     """Reports changes in every namespace that has an id, on one socket.
 
     A socket inside each would keep it alive after Neutron deleted it.
     """
 
     def __init__(self) -> None:
-        self._socket = _open()
+        super().__init__(timeout=0)
         try:
-            self._socket.setblocking(False)
-            self._socket.setsockopt(
-                socket.SOL_SOCKET, socket.SO_RCVBUF, _EVENT_QUEUE_BYTES
-            )
-            self._socket.setsockopt(_SOL_NETLINK, _LISTEN_ALL_NSID, 1)
-            self._socket.bind((0, _GROUPS))
+            self.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _QUEUE_BYTES)
+            self.setsockopt(_SOL_NETLINK, _LISTEN_ALL_NSID, 1)
+            self.bind((0, _GROUPS))
         except OSError:
-            self._socket.close()
+            self.close()
             raise
-
-    def fileno(self) -> int:
-        return self._socket.fileno()
-
-    def close(self) -> None:
-        self._socket.close()
 
     def read(self) -> set[int] | None:
         """Return the changed namespaces' ids, or None if events were lost."""
@@ -170,7 +152,7 @@ class Events:
         # Bounded, so that a busy host's own routes cannot starve the rest.
         for _ in range(4096):
             try:
-                _, extras, _, _ = self._socket.recvmsg(1, 64)
+                _, extras, _, _ = self.recvmsg(1, 64)
             except BlockingIOError:
                 break
             except OSError as error:
@@ -179,15 +161,6 @@ class Events:
                 raise
             nsids.update(_INTEGER.unpack(data)[0] for _, _, data in extras)
         return nsids
-
-
-_FAMILIES = (socket.AF_INET, socket.AF_INET6)
-
-
-def _open() -> socket.socket:
-    return socket.socket(
-        socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE
-    )
 
 
 def _aligned(length: int) -> int:

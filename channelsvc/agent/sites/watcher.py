@@ -72,18 +72,15 @@ class NamespaceWatcher:
         """Read every namespace, then follow them."""
         with contextlib.ExitStack() as stack:
             try:
-                self._events = stack.enter_context(
-                    contextlib.closing(netlink.Events())
-                )
+                self._events = stack.enter_context(netlink.Events())
             except PermissionError:
                 raise OSError(
                     "cannot watch network namespaces: run the agent as root, "
                     "with CAP_SYS_ADMIN, CAP_NET_ADMIN and CAP_NET_BROADCAST"
                 ) from None
             self._kernel = stack.enter_context(netlink.Connection())
-            self._directory = stack.enter_context(
-                contextlib.closing(DirectoryWatch(netns.DIRECTORY))
-            )
+            self._directory = DirectoryWatch(netns.DIRECTORY)
+            stack.callback(self._directory.close)
             # Polled for mounts, as a name appears before it is mounted.
             self._mounts = stack.enter_context(
                 open("/proc/thread-self/mountinfo", "rb")
@@ -148,7 +145,7 @@ class NamespaceWatcher:
         for name in filter(str.isprintable, names):
             now, before = self._read_one(name), self._namespaces.get(name)
             if now != before:
-                self._on_change(name, *self._replace(name, now))
+                self._replace(name, now)
 
     def _read_one(self, name: str) -> site.Namespace | None:
         try:
@@ -160,11 +157,8 @@ class NamespaceWatcher:
         except OSError as error:
             exists = os.path.lexists(namespaces.path(name))
             before = self._namespaces.get(name)
-            if (
-                exists
-                and before
-                and error.errno not in (*_FAULTS, errno.ENOENT)
-            ):
+            temporary = error.errno not in (*_FAULTS, errno.ENOENT)
+            if exists and before and temporary:
                 # Being short of descriptors, say, is no reason to close its
                 # listeners. The periodic check comes back to it.
                 LOG.warning("Cannot read namespace %s: %s", name, error)
@@ -174,10 +168,7 @@ class NamespaceWatcher:
             fault = _FAULTS.get(error.errno or 0, error.strerror or str(error))
             return site.Namespace(name, 0, fault=fault) if exists else None
 
-    def _replace(
-        self, name: str, now: site.Namespace | None
-    ) -> tuple[set[str], set[str]]:
-        """Store a namespace; return its anchors from before and from now."""
+    def _replace(self, name: str, now: site.Namespace | None) -> None:
         new = site.find(now) if now else {}
         self._broken.discard(name)
         with self._lock:
@@ -189,4 +180,4 @@ class NamespaceWatcher:
                 self._namespaces[name], self._sites[name] = now, new
                 if now.fault:
                     self._broken.add(name)
-        return set(old), set(new)
+        self._on_change(name, set(old), set(new))

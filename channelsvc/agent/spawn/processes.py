@@ -1,6 +1,6 @@
 """Starts, finds and stops the processes that outlive the agent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 import contextlib
 import os
 import pathlib
@@ -33,6 +33,7 @@ class Process:
     def __init__(self, state_path: str, name: str) -> None:
         self.name = name
         self.directory = pathlib.Path(state_path, name)
+        #: The process can replace it, so open it with ``state_dir.private``.
         self.log = self.directory / f"{name}.log"
         self._record = state_dir.directory(state_path) / f"{name}{_RECORD}"
         self._children: list[subprocess.Popen[bytes]] = []
@@ -48,12 +49,7 @@ class Process:
         except (FileNotFoundError, ValueError):
             return None
 
-    def spawn(
-        self,
-        command: Sequence[str],
-        user: str | None = None,
-        pass_fds: Sequence[int] = (),
-    ) -> None:
+    def spawn(self, command: Sequence[str], user: str | None = None) -> None:
         """Start it in its directory and in a session of its own.
 
         With ``user`` it starts as that user, with no capabilities. Programs
@@ -68,7 +64,7 @@ class Process:
             for name, value in os.environ.items()
             if name != "NOTIFY_SOCKET" and not name.startswith("OS_")
         }
-        with open(self.log, "ab", opener=_no_follow) as log:
+        with open(self.log, "ab", opener=state_dir.private) as log:
             child = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -76,13 +72,10 @@ class Process:
                 stderr=log,
                 cwd=self.directory,
                 env=environment,
-                pass_fds=pass_fds,
                 start_new_session=True,
             )
-        self._children = [
-            *(each for each in self._children if each.poll() is None),
-            child,
-        ]
+        self._children = [x for x in self._children if x.poll() is None]
+        self._children.append(child)
         try:
             self.adopt(child.pid)
         except OSError:
@@ -98,9 +91,7 @@ class Process:
         self, timeout: float | None, interrupt: int | None = None
     ) -> bool:
         """Wait for its end, or for a descriptor; say whether it has ended."""
-        with contextlib.ExitStack() as stack:
-            if (handle := self._pidfd(stack)) is None:
-                return True
+        with contextlib.suppress(ProcessLookupError), self._pidfd() as handle:
             poller = select.poll()
             poller.register(handle, select.POLLIN)
             if interrupt is not None:
@@ -110,10 +101,8 @@ class Process:
 
     def signal(self, number: int) -> None:
         """Send it a signal, if it is running."""
-        with contextlib.ExitStack() as stack:
-            if (handle := self._pidfd(stack)) is not None:
-                with contextlib.suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(handle, number)
+        with contextlib.suppress(ProcessLookupError), self._pidfd() as handle:
+            signal.pidfd_send_signal(handle, number)
 
     def stop(self, grace: float = 10) -> bool:
         """End it and its workers; say whether it was running."""
@@ -132,23 +121,22 @@ class Process:
     def last_log_line(self) -> str:
         """Return the last line of its log."""
         try:
-            with open(self.log, "rb", opener=_no_follow) as log:
+            with open(self.log, "rb", opener=state_dir.private) as log:
                 log.seek(max(0, log.seek(0, os.SEEK_END) - 500))
                 tail = log.read().decode(errors="replace")
         except OSError:
             return ""
         return tail.strip().rpartition("\n")[2]
 
-    def _pidfd(self, stack: contextlib.ExitStack) -> int | None:
-        """Return a pidfd, which a recycled pid cannot redirect."""
+    @contextlib.contextmanager
+    def _pidfd(self) -> Iterator[int]:
+        """Open a pidfd, which a recycled pid cannot redirect."""
         if (pid := self.pid) is None:
-            return None
-        try:
-            handle = os.pidfd_open(pid)
-        except ProcessLookupError:
-            return None
-        stack.callback(os.close, handle)
-        return handle if self.pid == pid else None
+            raise ProcessLookupError
+        with open(os.pidfd_open(pid), "rb", buffering=0) as handle:
+            if self.pid != pid:
+                raise ProcessLookupError
+            yield handle.fileno()
 
 
 def adopt_relay(state_path: str) -> bool:
@@ -203,8 +191,3 @@ def _start_time(pid: int) -> str | None:
         return None
     boot = pathlib.Path("/proc/sys/kernel/random/boot_id").read_text()
     return f"{boot.strip()}/{fields[19]}"
-
-
-def _no_follow(path: str, flags: int) -> int:
-    """Open a file in a directory that an unprivileged process can write."""
-    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)

@@ -9,6 +9,7 @@ from oslo_config import cfg
 
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.background import Clock, DirtySet, Task
+from channelsvc.batches import batches
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
@@ -112,9 +113,7 @@ class Fetcher:
     ) -> Iterator[tuple[list[str], set[str]]]:
         """Split anchors and networks into what one request should hold."""
         gateway = gateway_anchor(self._conf.host)
-        ordered = sorted(anchors)
-        for start in range(0, len(ordered), ANCHORS_PER_REQUEST):
-            part = ordered[start : start + ANCHORS_PER_REQUEST]
+        for part in batches(anchors, ANCHORS_PER_REQUEST):
             covered = self._store.networks_at(part)
             if gateway in part:
                 covered |= networks - self._store.networks_at(anchors)

@@ -9,14 +9,13 @@ saving need not encode them again.
 import hashlib
 import json
 import logging
-import pathlib
 
 import pydantic
 
 from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Answers, Resolver
 from channelsvc.agent.sync.plan_store import CALLERS, PlanStore, StoredNetwork
-from channelsvc.background import TryAgain
+from channelsvc.background import TryAgain, first_line
 from channelsvc.model.wire.plan import HostPlan
 from channelsvc.rpc import serialization
 
@@ -48,7 +47,14 @@ class PlanFile:
         except FileNotFoundError:
             return False
         except (OSError, ValueError) as error:
-            self._move_aside(error)
+            aside = f"{self._path}.corrupt"
+            LOG.error(
+                "The saved plan cannot be read (%s). Moving it to %s, and "
+                "changing nothing until a conductor answers",
+                first_line(error),
+                aside,
+            )
+            self._path.replace(aside)
             return False
         self._resolver.remember(answers)
         self._store.restore(plan, callers)
@@ -68,16 +74,6 @@ class PlanFile:
             # An outdated plan could open again what has since been closed.
             self._path.unlink(missing_ok=True)
             raise TryAgain(f"cannot write {self._path}: {error}") from None
-
-    def _move_aside(self, error: Exception) -> None:
-        aside = pathlib.Path(f"{self._path}.corrupt")
-        LOG.error(
-            "The saved plan cannot be read (%s). Moving it to %s, and "
-            "changing nothing until a conductor answers",
-            str(error).partition("\n")[0],
-            aside,
-        )
-        self._path.replace(aside)
 
 
 def _encode(

@@ -102,11 +102,10 @@ class Reporter:
         for binding_id in candidates:
             if now.usage.get(binding_id) != before.usage.get(binding_id):
                 self._unsent_usage.setdefault(binding_id)
-        for binding_id in list(
-            itertools.islice(self._unsent_usage, USAGE_PER_INTERVAL)
-        ):
+        due = list(itertools.islice(self._unsent_usage, USAGE_PER_INTERVAL))
+        for binding_id in due:
             del self._unsent_usage[binding_id]
-            self._changed.add([binding_id])
+        self._changed.add(due)
         if now.health != before.health:
             with self._lock:
                 self._changed.add(
@@ -158,16 +157,12 @@ class Reporter:
             # It sees from the next heartbeat whether it needs this host's.
             self._full, self._sent_anchors = False, anchors
             self._report_lost, self._heartbeat_at = True, self._clock()
-            raise TryAgain(
-                error, random.uniform(0, self._announced_extra)
-            ) from None
-        self._announced_extra = (
-            report.interval - self._conf.agent.report_interval
-        )
+            pause = random.uniform(0, self._announced_extra)
+            raise TryAgain(error, pause) from None
+        usual = self._conf.agent.report_interval
+        self._announced_extra = report.interval - usual
+        self._extra_interval = max(0, receipt.least_interval - usual)
         self._full, self._sent_anchors = receipt.send_full, anchors
-        self._extra_interval = max(
-            0, receipt.least_interval - self._conf.agent.report_interval
-        )
         if self._full:
             self.task.trigger()
         else:
@@ -193,16 +188,10 @@ class Reporter:
 
 
 def _log(network_id: str, before: Status | None, now: Status) -> None:
-    previous = before.outcome if before else SERVING
+    previous, outcome = before.outcome if before else SERVING, now.outcome
     failing = ("partial", "failed")
-    if now.outcome.state in failing and now.outcome != previous:
-        LOG.warning(
-            "Binding %s on network %s: %s",
-            now.id,
-            network_id,
-            now.outcome.detail,
-        )
-    elif now.outcome == SERVING and previous.state in failing:
-        LOG.info(
-            "Binding %s on network %s is served again", now.id, network_id
-        )
+    subject = f"Binding {now.id} on network {network_id}"
+    if outcome.state in failing and outcome != previous:
+        LOG.warning("%s: %s", subject, outcome.detail)
+    elif outcome == SERVING and previous.state in failing:
+        LOG.info("%s is served again", subject)

@@ -5,13 +5,8 @@ These words are metric labels and appear in access records.
 
 from typing import Literal
 
-Reason = Literal[
-    # Admission. The first three also end a live session.
-    "source_not_allowed",
-    "identity_too_weak",
-    "port_not_allowed",
-    "identity_unknown",
-    # Limits.
+#: A limit was reached.
+Limit = Literal[
     "guest_limit",
     "network_limit",
     "rate_limit",
@@ -19,6 +14,16 @@ Reason = Literal[
     "descriptor_ceiling",
     "flow_ceiling",
     "memory_ceiling",
+]
+
+Reason = Literal[
+    Limit,
+    # Admission. The first three also end a live session.
+    "source_not_allowed",
+    "identity_too_weak",
+    "port_not_allowed",
+    "identity_unknown",
+    # Datagrams that could not be sent.
     "queue_full",
     "too_large",
     # Endings.

@@ -1,5 +1,6 @@
 """The state that the agent asked for, from which a worker can be rebuilt."""
 
+import collections
 from collections.abc import Iterable, Iterator
 import dataclasses
 import os
@@ -31,9 +32,9 @@ class DesiredState:
         self.networks: dict[str, bytes] = {}
         self.bindings: dict[str, messages.Binding] = {}
         self.listeners: dict[str, tuple[messages.Listener, int]] = {}
-        self._channel_bindings = _Index()
-        self._network_bindings = _Index()
-        self._binding_tags = _Index()
+        self._channel_bindings = collections.defaultdict[str, set[str]](set)
+        self._network_bindings = collections.defaultdict[str, set[str]](set)
+        self._binding_tags = collections.defaultdict[str, set[str]](set)
 
     def network_of(self, tag: str) -> str:
         return self.bindings[self.listeners[tag][0].binding_id].network_id
@@ -46,10 +47,10 @@ class DesiredState:
         channels = self.channels.keys() & update.removed_channels
         networks = self.networks.keys() & update.removed_networks
         bindings = self.bindings.keys() & update.removed_bindings
-        bindings |= self._channel_bindings.children(channels)
-        bindings |= self._network_bindings.children(networks)
+        bindings |= _children(self._channel_bindings, channels)
+        bindings |= _children(self._network_bindings, networks)
         tags = self.listeners.keys() & update.removed_listeners
-        tags |= self._binding_tags.children(bindings)
+        tags |= _children(self._binding_tags, bindings)
         resolved = messages.RelayUpdate(
             channels=_changed(update.channels, self.channels, channels),
             networks=tuple(
@@ -74,40 +75,43 @@ class DesiredState:
         """Store an update that ``resolve`` returned."""
         for tag in resolved.removed_listeners:
             listener, descriptor = self.listeners.pop(tag)
-            self._binding_tags.remove(listener.binding_id, tag)
+            self._binding_tags[listener.binding_id].remove(tag)
             os.close(descriptor)
         for binding_id in resolved.removed_bindings:
             binding = self.bindings.pop(binding_id)
-            self._channel_bindings.remove(binding.channel_id, binding_id)
-            self._network_bindings.remove(binding.network_id, binding_id)
+            self._binding_tags.pop(binding_id, None)
+            self._channel_bindings[binding.channel_id].remove(binding_id)
+            self._network_bindings[binding.network_id].remove(binding_id)
         for network_id in resolved.removed_networks:
             del self.networks[network_id]
+            self._network_bindings.pop(network_id, None)
         for channel_id in resolved.removed_channels:
             del self.channels[channel_id]
+            self._channel_bindings.pop(channel_id, None)
         for channel in resolved.channels:
             self.channels[channel.id] = channel
         for network in resolved.networks:
             self.networks[network.id] = _compress(network)
         for binding in resolved.bindings:
             self.bindings[binding.id] = binding
-            self._channel_bindings.add(binding.channel_id, binding.id)
-            self._network_bindings.add(binding.network_id, binding.id)
+            self._channel_bindings[binding.channel_id].add(binding.id)
+            self._network_bindings[binding.network_id].add(binding.id)
 
     def add_listener(self, listener: messages.Listener, fileno: int) -> None:
         self.listeners[listener.tag] = (listener, fileno)
-        self._binding_tags.add(listener.binding_id, listener.tag)
+        self._binding_tags[listener.binding_id].add(listener.tag)
 
     def replay(self, network_ids: Iterable[str]) -> Iterator[Command]:
         """Yield the messages that give an empty relay these networks."""
         yield messages.RelayUpdate(channels=tuple(self.channels.values())), []
         for some in framing.chunks(list(network_ids), _NETWORKS_PER_UPDATE):
-            bindings = self._network_bindings.children(some)
+            bindings = _children(self._network_bindings, some)
             update = messages.RelayUpdate(
                 networks=tuple(_expand(self.networks[each]) for each in some),
                 bindings=tuple(self.bindings[each] for each in bindings),
             )
             yield update, []
-            tags = list(self._binding_tags.children(bindings))
+            tags = list(_children(self._binding_tags, bindings))
             for some_tags in framing.chunks(tags):
                 batch = [self.listeners[tag] for tag in some_tags]
                 listeners, descriptors = zip(*batch, strict=True)
@@ -154,24 +158,8 @@ class DesiredState:
                 )
 
 
-class _Index:
-    """Maps an id to the ids that depend on it."""
-
-    def __init__(self) -> None:
-        self._children: dict[str, set[str]] = {}
-
-    def add(self, parent: str, child: str) -> None:
-        self._children.setdefault(parent, set()).add(child)
-
-    def remove(self, parent: str, child: str) -> None:
-        self._children[parent].remove(child)
-        if not self._children[parent]:
-            del self._children[parent]
-
-    def children(self, parents: Iterable[str]) -> set[str]:
-        return {
-            child for each in parents for child in self._children.get(each, ())
-        }
+def _children(index: dict[str, set[str]], parents: Iterable[str]) -> set[str]:
+    return {child for each in parents for child in index.get(each, ())}
 
 
 def _changed(

@@ -199,7 +199,7 @@ class WorkerPool:
         desired = self.desired
         full = len(desired.listeners) >= accounting.spare_descriptors()
         if full or descriptor == framing.LOST:
-            return "the relay is out of file descriptors"
+            return accounting.NO_DESCRIPTORS
         if listener.unsupported:
             return f"the relay cannot enforce {listener.unsupported}"
         if listener.tag in desired.listeners:

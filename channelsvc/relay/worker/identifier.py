@@ -58,7 +58,7 @@ def _release(session: Session, refreshed: bool) -> None:
 def _evaluate(session: Session, mac: bytes | None) -> policy.Decision:
     binding = session.binding
     require = binding.channel.settings.require
-    return binding.policy.evaluate(
+    return binding.admission.evaluate(
         binding.network.callers, require, session.source, mac
     )
 

@@ -8,6 +8,7 @@ from channelsvc.host import codec, framing
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.worker.context import Context, WorkerConfig
+from channelsvc.relay.worker.limits import accounting
 from channelsvc.relay.worker.shard import Shard
 
 _FLUSH_SECONDS = 0.2
@@ -91,11 +92,10 @@ class Worker:
                 self._shard.refresh_done(command.request)
             case messages.Counters():
                 self._shard.adopt_health(command.backends)
+            case snapshot.Sessions() if framing.LOST in descriptors:
+                return framing.Refused(accounting.NO_DESCRIPTORS), []
             case snapshot.Sessions():
-                try:
-                    self._shard.adopt(command, descriptors)
-                except framing.Rejected as error:
-                    return framing.Refused(str(error)), []
+                self._shard.adopt(command, descriptors)
             case Freeze():
                 self._frozen = True
                 self._batches = self._batches or self._shard.save()

@@ -1,17 +1,14 @@
 """A worker's live state for each channel, network and binding."""
 
+import collections
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.admission.pending_callers import PendingCallers
-from channelsvc.relay.worker.admission.policy import (
-    AdmissionPolicy,
-    Identity,
-    index_callers,
-)
 from channelsvc.relay.worker.context import LOCAL_SERVICES, Context
 from channelsvc.relay.worker.limits import accounting
 from channelsvc.relay.worker.upstream.health_check import HealthChecker
@@ -94,7 +91,7 @@ class ActiveNetwork:
 
     def __init__(self, context: Context, network: messages.Network) -> None:
         self.id = network.id
-        self.callers = index_callers(network)
+        self.callers = policy.index_callers(network)
         self.bindings: list[ActiveBinding] = []
         self.pending = PendingCallers(
             self.id, context.loop, context.request_refresh
@@ -102,7 +99,7 @@ class ActiveNetwork:
         #: Refusals cost a guest nothing, so logging them is rate-limited.
         self.refusal_records = TokenBucket()
 
-    def guest(self, identity: Identity) -> str:
+    def guest(self, identity: policy.Identity) -> str:
         """Return the key that a guest's limits go by, the same on every host.
 
         Guests that cannot be told apart share a key. Otherwise forging
@@ -121,18 +118,16 @@ class ActiveBinding:
     id: str
     channel: ActiveChannel
     network: ActiveNetwork
-    policy: AdmissionPolicy
+    admission: policy.AdmissionPolicy
     sessions: dict[BoundSession, None] = field(default_factory=dict)
-    limiters: dict[str, accounting.GuestLimiter] = field(default_factory=dict)
+    limiters: dict[str, accounting.GuestLimiter] = field(
+        default_factory=lambda: collections.defaultdict(
+            accounting.GuestLimiter
+        )
+    )
     usage: messages.Usage = field(default_factory=messages.Usage)
     #: While it has no session, ``usage`` has not changed since then.
     used_at: float = 0.0
-
-    def limiter(self, guest: str) -> accounting.GuestLimiter:
-        limiter = self.limiters.get(guest)
-        if limiter is None:
-            limiter = self.limiters[guest] = accounting.GuestLimiter()
-        return limiter
 
     def count_refused(self, reason: str, count: int = 1) -> None:
         refused = self.usage.refused

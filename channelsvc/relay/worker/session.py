@@ -157,7 +157,7 @@ class Session(abc.ABC):
             self.stage = "new"
         self.identity = identity
         guest = network.guest(identity)
-        self.limiter = self.binding.limiter(guest)
+        self.limiter = self.binding.limiters[guest]
         self.refusal = refusal = refusal or self._over_limit()
         if refusal and not self._explains_refusal():
             self.close(refusal)
@@ -256,7 +256,7 @@ class Session(abc.ABC):
         if state.pending:
             self.identifier.wait(self, guest)
         else:
-            self.limiter = self.binding.limiter(guest)
+            self.limiter = self.binding.limiters[guest]
             self._activate(guest)
 
     def _log_access(self, reason: Reason, received: int, sent: int) -> None:

@@ -7,6 +7,7 @@ from channelsvc.host import framing
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.context import Context
+from channelsvc.relay.worker.limits import accounting
 from channelsvc.relay.worker.listener import Listener
 from channelsvc.relay.worker.runtime import (
     ActiveBinding,
@@ -18,7 +19,6 @@ from channelsvc.relay.worker.timer_wheel import TICK_SECONDS
 from channelsvc.relay.worker.udp.listener import UdpListener
 
 _SESSIONS_PER_BATCH = 64
-_NO_ROOM = "the relay is out of file descriptors"
 
 
 class Shard:
@@ -50,7 +50,7 @@ class Shard:
                 self._networks[network.id] = ActiveNetwork(context, network)
         for binding in update.bindings:
             if active_binding := self._bindings.get(binding.id):
-                active_binding.policy = policy.AdmissionPolicy(binding)
+                active_binding.admission = policy.AdmissionPolicy(binding)
                 touched.add(active_binding)
             else:
                 self._add_binding(binding)
@@ -67,7 +67,7 @@ class Shard:
             request.listeners, descriptors, strict=True
         ):
             if descriptor == framing.LOST:
-                failures[listener.tag] = _NO_ROOM
+                failures[listener.tag] = accounting.NO_DESCRIPTORS
                 continue
             sock = socket.SocketType(fileno=descriptor)
             is_tcp = sock.type == socket.SOCK_STREAM
@@ -120,8 +120,6 @@ class Shard:
     def adopt(
         self, batch: snapshot.Sessions, descriptors: Sequence[int]
     ) -> None:
-        if framing.LOST in descriptors:
-            raise framing.Rejected(_NO_ROOM)
         for state, own in snapshot.pair(batch.sessions, descriptors):
             sockets = [socket.SocketType(fileno=each) for each in own]
             for sock in sockets:

@@ -22,9 +22,6 @@ class TimerWheel:
         self._scheduled: dict[Timed, int] = {}
         self._current = int(loop.now / TICK_SECONDS)
 
-    def __len__(self) -> int:
-        return len(self._scheduled)
-
     def soon(self, item: Timed) -> None:
         self._schedule(item, self._current + 1)
 

@@ -1,6 +1,7 @@
 """Showing a demo: each step with its real output, and each claim checked."""
 
 from collections.abc import Callable, Mapping
+import contextlib
 import dataclasses
 import json
 import shlex
@@ -65,17 +66,14 @@ class Transcript:
         return done.stdout
 
     def get(
-        self, guest: Guest, port: int, headers: Mapping[str, str] | None = None
+        self, guest: Guest, port: int, headers: Mapping[str, str]
     ) -> dict[str, Any]:
         """Make a guest fetch a page from the sample HTTP backend."""
-        connection = guest.http(port)
-        try:
-            connection.request("GET", "/", headers=headers or {})
+        with contextlib.closing(guest.http(port)) as connection:
+            connection.request("GET", "/", headers=headers)
             response = connection.getresponse()
             body = response.read().decode()
-        finally:
-            connection.close()
-        sent = "".join(f", with {k}: {v}" for k, v in (headers or {}).items())
+        sent = "".join(f", with {k}: {v}" for k, v in headers.items())
         self.show(
             f"{guest.name} gets http://{LINK_LOCAL_IPV4}:{port}/{sent}",
             f"{response.status} {response.reason}\n{body}",

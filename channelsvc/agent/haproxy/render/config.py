@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import dataclasses
 import hashlib
 import re
+from typing import NamedTuple
 
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.render import (
@@ -42,8 +43,7 @@ _BUFFER_BYTES = 32768
 _REWRITE_BYTES = MAX_HEADER_BYTES + 2048
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """The host's part of the configuration: the [haproxy] options."""
 
     threads: int

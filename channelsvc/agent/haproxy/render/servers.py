@@ -8,7 +8,7 @@ import string
 import urllib.parse
 import zlib
 
-from channelsvc.agent.backends.addresses import is_literal
+from channelsvc.agent.backends.addresses import is_literal, unmapped
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.render import quoting
 from channelsvc.model.intent.http import Tls
@@ -52,11 +52,9 @@ def servers(channel: HttpChannel) -> list[Server]:
 
 def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     try:
-        address = ipaddress.ip_address(text)
+        address = unmapped(text)
     except ValueError:
         raise Unservable("a backend's address is not literal") from None
-    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
-        address = address.ipv4_mapped
     # To HAProxy, no address means "wherever the guest dialled".
     if address.is_unspecified or "%" in text:
         raise Unservable("a backend's address is not that of one server")

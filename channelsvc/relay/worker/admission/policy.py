@@ -17,8 +17,6 @@ class Identity(NamedTuple):
 
 
 class _CallerEntry(NamedTuple):
-    """One entry of a network's callers."""
-
     identity: Identity
     macs: tuple[bytes, ...]
     provisional: bool

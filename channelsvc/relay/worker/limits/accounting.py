@@ -9,6 +9,7 @@ from channelsvc.relay.settings import Settings
 
 #: Seconds' worth of a bandwidth limit that may be used at once.
 BANDWIDTH_BURST = 0.25
+NO_DESCRIPTORS = "the relay is out of file descriptors"
 
 
 class EffectiveLimits:

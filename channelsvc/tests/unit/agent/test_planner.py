@@ -6,7 +6,6 @@ from channelsvc.agent.reconcile.planner import (
     AppliedNetwork,
     DesiredBinding,
     DesiredNetwork,
-    ObservedNetwork,
     plan,
 )
 from channelsvc.agent.sites.site import Endpoint, Listener, Site
@@ -29,14 +28,14 @@ def desired(fresh=True, endpoint=HERE, may_open=True, binding=None, **channel):
 
 
 def converged():
-    first = plan(desired(), ObservedNetwork())
+    first = plan(desired(), None)
     bindings = {each.id: each for each in first.bind}
-    return ObservedNetwork(AppliedNetwork(first.callers, bindings, first.open))
+    return AppliedNetwork(first.callers, bindings, first.open)
 
 
 class PlanTest(base.TestCase):
     def test_a_new_network_gets_callers_binding_and_listener(self):
-        actions = plan(desired(), ObservedNetwork())
+        actions = plan(desired(), None)
         self.assertEqual(b"[1]", actions.callers)
         [binding] = actions.bind
         self.assertEqual(
@@ -61,22 +60,20 @@ class PlanTest(base.TestCase):
     def test_reserved_ports_are_never_opened(self):
         actions = plan(
             desired(protocol="tcp_udp", ports=[53, 67, 547, 123]),
-            ObservedNetwork(),
+            None,
         )
         self.assertEqual({123}, {each.port for each in actions.open})
 
     def test_listeners_wait_for_their_channel_but_are_not_closed_for_it(self):
         early = desired(may_open=False)
-        self.assertEqual(set(), plan(early, ObservedNetwork()).open)
+        self.assertEqual(set(), plan(early, None).open)
         self.assertEqual(NOTHING, plan(early, converged()))
 
     def test_port_mode_admits_only_the_subnets(self):
         wanted = desired(binding=samples.binding(mode="port"))
-        [binding] = plan(wanted, ObservedNetwork()).bind
+        [binding] = plan(wanted, None).bind
         self.assertEqual(("10.0.0.0/24",), binding.source_cidrs)
-        [binding] = plan(
-            dataclasses.replace(wanted, cidrs=()), ObservedNetwork()
-        ).bind
+        [binding] = plan(dataclasses.replace(wanted, cidrs=()), None).bind
         self.assertEqual((), binding.source_cidrs)
 
     def test_only_a_fresh_plan_removes(self):
@@ -102,14 +99,13 @@ class PlanTest(base.TestCase):
 
     def test_a_saved_plan_follows_a_namespace_that_is_made_again(self):
         new = HERE._replace(inode=2)
-        observed = ObservedNetwork(converged().applied, frozenset([LISTENER]))
         self.assertEqual(
             Actions(
                 "blue",
                 close={LISTENER},
                 open={LISTENER._replace(endpoint=new)},
             ),
-            plan(desired(False, new), observed),
+            plan(desired(False, new), converged(), orphaned=[LISTENER]),
         )
 
     def test_routes(self):

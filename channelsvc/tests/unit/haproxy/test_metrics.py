@@ -48,7 +48,8 @@ class MetricsTest(base.TestCase):
         return exporter
 
     def scrape(self, exporter):
-        connection = http.client.HTTPConnection("127.0.0.1", exporter.port)
+        port = exporter.server.server_port
+        connection = http.client.HTTPConnection("127.0.0.1", port)
         self.addCleanup(connection.close)
         connection.request("GET", "/metrics")
         return connection.getresponse().read().decode()
@@ -93,12 +94,12 @@ class MetricsTest(base.TestCase):
         self.assertEqual(9, samples["http_responses_total", "web", "2xx"])
 
     def test_second_agent_on_a_machine_is_told_to_try_again(self):
-        first = self.start()
-        error = self.assertRaises(TryAgain, self.start, port=first.port)
+        taken = self.start().server.server_port
+        error = self.assertRaises(TryAgain, self.start, port=taken)
         self.assertIn("[metrics] port", str(error))
 
     def test_can_be_turned_off(self):
-        self.assertIsNone(self.start(enabled=False).port)
+        self.assertIsNone(self.start(enabled=False).server)
 
     def test_every_metric_is_documented(self):
         admin = pathlib.Path(base.__file__).parents[2] / "doc/source/admin"

@@ -146,9 +146,7 @@ class ControlTest(base.TestCase):
                 )
                 server.bind("")
                 server.listen()
-                pool = WorkerPool(
-                    WorkerConfig(Settings(""), {}), (), loop, print
-                )
+                pool = WorkerPool(WorkerConfig(Settings(""), {}), loop, print)
                 ControlServer(
                     loop, pool, RefreshQueue(loop), Instance(0, server), uids
                 )

@@ -136,7 +136,7 @@ class TimeTest(rig.RigTestCase):
     def test_by_default_it_only_probes_both_peers(self):
         guest, backend = self.connect()
         self.rig.wait(400)
-        self.assertEqual(0, len(self.rig.context.timers))
+        self.assertEqual({}, self.rig.context.timers._scheduled)
         self.assert_passes(guest, backend)
         ((_, descriptors),) = self.rig.shard.save()
         for descriptor in descriptors:
