@@ -82,7 +82,7 @@ def _routes(conf: cfg.ConfigOpts) -> _Removals:
                     name, router.inode, device.index, address
                 )
                 what = f"route {address} on {device.name} in {name}"
-                yield what, partial(namespaces.remove_route, route)
+                yield what, partial(namespaces.set_route, route, add=False)
 
 
 def _gateway_ports(conf: cfg.ConfigOpts) -> _Removals:
