@@ -2,6 +2,7 @@
 
 import pydantic
 
+from channelsvc.model import errors
 from channelsvc.model.intent import http, tls
 from channelsvc.tests import base, certificates
 
@@ -35,11 +36,14 @@ class HeadersTest(base.TestCase):
 
 
 class TlsTest(base.TestCase):
+    def check(self, **fields):
+        tls.check(http.HttpSettings(tls=http.Tls(**fields)))
+
     def test_each_fault_names_its_field(self):
         authority = certificates.Authority()
         client, other = authority.issue("a"), authority.issue("b")
         good = {"ca_certificate": authority.certificate, **client.as_client()}
-        tls.check(http.Tls(**good))
+        self.check(**good)
         junk = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----"
         for field, value, cause in [
             ("ca_certificate", junk, "not a list of PEM certificates"),
@@ -51,7 +55,7 @@ class TlsTest(base.TestCase):
             ("client_key", other.key, "not the key of"),
         ]:
             error = self.assertRaises(
-                ValueError, tls.check, http.Tls(**good | {field: value})
+                errors.Invalid, self.check, **good | {field: value}
             )
             self.assertIn(field, str(error))
             self.assertIn(cause, str(error))
