@@ -85,10 +85,10 @@ def check_agents(conf: cfg.ConfigOpts) -> Result:
 
 
 def check_neutron(conf: cfg.ConfigOpts) -> Result:
-    """The account must log in, hold the service role and list networks."""
+    """The account must log in, hold the service role and see subnets."""
     if conf.inventory.driver != "neutron":
         return Result(Code.SUCCESS, "The inventory is not Neutron's.")
-    NeutronApi(conf).find("networks", ["id"], shared=True)
+    NeutronApi(conf).check_subnets_shown()
     return Result(Code.SUCCESS)
 
 

@@ -1,5 +1,6 @@
 """Neutron decides routes for each subnet, and its policy may hide subnets."""
 
+from channelsvc.cmd import status
 from channelsvc.inventory.guest_ports import GuestPorts
 from channelsvc.inventory.source import InventoryError
 from channelsvc.model.observed.traits import Traits
@@ -55,9 +56,9 @@ class RouteTest(cloud_base.CloudTestCase):
         self.assertEqual("ACTIVE", self.status(binding).status)
         self.add(self.second, 10)
         self.read(self.blue)
-        status = self.status(binding)
-        self.assertEqual("DEGRADED", status.status)
-        self.assertIn("10.0.2.0/24 has no DHCP", status.detail)
+        seen = self.status(binding)
+        self.assertEqual("DEGRADED", seen.status)
+        self.assertIn("10.0.2.0/24 has no DHCP", seen.detail)
 
 
 class HiddenSubnetTest(test_port_scheduler.PortSchedulerTestCase):
@@ -95,9 +96,12 @@ class HiddenSubnetTest(test_port_scheduler.PortSchedulerTestCase):
         self.assertIn("get_subnet", str(error))
 
     def test_the_upgrade_check_can_tell(self):
-        self.api.check_subnets_shown()
+        self.conf.set_override("driver", "neutron", "inventory")
+        status.check_neutron(self.conf)
         self.hide()
-        error = self.assertRaises(InventoryError, self.api.check_subnets_shown)
+        error = self.assertRaises(
+            InventoryError, status.check_neutron, self.conf
+        )
         self.assertIn("26.0.4", str(error))
 
     def test_a_subnet_that_is_deleted_meanwhile_is_not_hidden(self):
