@@ -16,6 +16,7 @@ from channelsvc.tests.cloud.lab.openstack import accounts
 from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 WEB, LINES, DATAGRAMS = 8082, 1688, 8125
+PROTOCOLS = ("http", "tcp", "udp")
 DEVICE_OWNER = "network:channel"
 OURS = "channelsvc-port-"
 OUR_DEVICES = "chn"
@@ -25,8 +26,8 @@ IDENTITY = ("network_id", "project_id", "port_id", "instance_id")
 class CloudTestCase(end_to_end.EndToEndTestCase):
     """The whole-system verbs, against a service on a real cloud.
 
-    Networks and servers stay when a test ends, since the cloud is thrown
-    away. Channels, with their bindings, and guests' namespaces go.
+    A test leaves every service running, and no channel, network or guest. So
+    any test can run alone, again, or after any other.
     """
 
     TIMEOUT = 600
@@ -43,6 +44,7 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
         }
         self.addCleanup(self._check_logs, starts)
         deployment.start()
+        self.addCleanup(tenants.delete_everything)
         self.addCleanup(self._delete_channels)
 
     def _check_logs(self, starts):
@@ -58,6 +60,7 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
     def _delete_channels(self):
         for channel in self.api("GET", "/channels")["channels"]:
             self.api("DELETE", f"/channels/{channel['id']}?cascade=true")
+        waiting.until(lambda: not self.service_ports(), "our ports to go", 120)
 
     def api(self, method, path, body=None, user="admin", expect=None):
         client = accounts.user(user).channel.client
@@ -149,6 +152,17 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
             )
         except TimeoutError:
             self.assertEqual(wanted, self.identity(guest, *arguments))
+
+    def assert_main_job_works(self):
+        """The main job: bind, boot, and be named on each protocol."""
+        network = tenants.Network(self.alice)
+        guest = self.boot(network)
+        for channel in self.channels():
+            self.bind(channel, network)
+        for protocol in PROTOCOLS:
+            self.await_identity(
+                whole_identity(network, guest), guest, protocol
+            )
 
     def await_detail(self, binding, *words):
         """Wait for an ERROR whose detail holds each of these words."""

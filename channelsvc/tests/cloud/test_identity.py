@@ -4,10 +4,15 @@ import io
 import socket
 import types
 
+from keystoneauth1 import exceptions
+import pymysql
+
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends, waiting
+from channelsvc.tests import servers
 from channelsvc.tests.cloud import base
 from channelsvc.tests.cloud.lab import layout
+from channelsvc.tests.cloud.lab.openstack import infrastructure
 from channelsvc.tests.cloud.lab.workloads import tenants
 
 
@@ -57,6 +62,29 @@ class IdentityTest(base.CloudTestCase):
                 base.whole_identity(shared, victim, self.bob),
                 self.identity(victim, protocol),
             )
+
+    def test_a_new_server_is_named_while_a_nova_cell_hangs(self):
+        network = tenants.Network(self.alice)
+        self.bind(self.web_channel(require="instance"), network, status=None)
+        database = pymysql.connect(
+            host=infrastructure.DATABASE.host,
+            user=servers.USER,
+            password=servers.PASSWORD,
+        )
+        self.addCleanup(database.close)
+        database.query("lock tables nova_cell0.instances write")
+
+        guest = self.boot(network)
+        self.assertRaises(
+            exceptions.ConnectTimeout,
+            self.admin.compute.client.get,
+            f"/servers/detail?all_tenants=1&uuid={guest.instance_id}",
+            timeout=3,
+        )
+        waiting.until(lambda: self.get(guest)[0] == 200, "an answer", 60)
+        self.assertEqual(
+            base.whole_identity(network, guest), self.identity(guest)
+        )
 
     def test_an_owner_who_poses_as_neutron_gets_no_other_project(self):
         network = tenants.Network(self.alice)

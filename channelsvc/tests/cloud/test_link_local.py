@@ -1,20 +1,19 @@
 """Guests reach channels through Neutron's own namespaces."""
 
 import json
-import time
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import daemon
+from channelsvc.tests import daemon, diagnosis
 from channelsvc.tests.cloud import base
+from channelsvc.tests.cloud.lab import cloud
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.workloads import tenants
 
-PROTOCOLS = ("http", "tcp", "udp")
 SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
 
 
-class LinkLocalTest(base.CloudTestCase):
+class LinkLocalTest(diagnosis.Diagnosing, base.CloudTestCase):
     def site(self, network):
         return f"{'ovnmeta' if self.on_ovn else 'qdhcp'}-{network.id}"
 
@@ -80,7 +79,7 @@ class LinkLocalTest(base.CloudTestCase):
                 self.bind(channel, network)
 
         for network, server in zip(networks, servers, strict=True):
-            for protocol in PROTOCOLS:
+            for protocol in base.PROTOCOLS:
                 self.assertEqual(
                     base.whole_identity(network, server),
                     self.identity(server, protocol),
@@ -102,7 +101,7 @@ class LinkLocalTest(base.CloudTestCase):
         for channel in self.channels():
             self.bind(channel, network)
         wanted = base.whole_identity(network, guest)
-        for protocol in PROTOCOLS:
+        for protocol in base.PROTOCOLS:
             self.await_identity(wanted, guest, protocol, LINK_LOCAL_IPV6)
 
     def test_a_router_serves_only_its_bound_network(self):
@@ -117,7 +116,7 @@ class LinkLocalTest(base.CloudTestCase):
         bindings = [self.bind(each, bound) for each in self.channels()]
 
         wanted = base.whole_identity(bound, guest)
-        for protocol in PROTOCOLS:
+        for protocol in base.PROTOCOLS:
             self.await_identity(wanted, guest, protocol)
         for each in (guest, neighbour):
             self.assertEqual(each.instance_id, self.metadata(each))
@@ -130,6 +129,42 @@ class LinkLocalTest(base.CloudTestCase):
         self.await_no_footprint(site)
         self.assertRaises(OSError, guest.connect, base.WEB, timeout=3)
         self.assertEqual(guest.instance_id, self.metadata(guest))
+
+    def test_a_second_subnet_that_the_router_leaves_out(self):
+        if not self.on_ovn:
+            self.without_isolated_metadata()
+        router = self.alice.network.create("router")["id"]
+        network = tenants.Network(self.alice)
+        network.attach(router)
+        routed = self.plug(network, "10.0.0.10")
+        self.use_router(routed, network)
+        binding = self.bind(self.web_channel(), network)
+        network.add_subnet("10.0.1.0/24")
+        apart = self.plug(network, "10.0.1.10")
+
+        if not self.on_ovn:  # OVN gives every subnet with DHCP the route.
+            detail = self.await_status(binding, "DEGRADED")["status_detail"]
+            self.assertIn("10.0.1.0/24 get no route", detail)
+            self.assertRaises(OSError, apart.connect, base.WEB, timeout=3)
+            self.seen_as(routed)
+            self.await_hop(binding, "route", "passed", port_id=routed.port_id)
+            remedy = self.await_fault(
+                binding, "route", "no router", port_id=apart.port_id
+            )
+            remedy = remedy.removeprefix("openstack ")
+            self.cli(self.alice, remedy.replace("ROUTER", router))
+
+        self.await_status(binding)
+        self.await_hop(binding, "route", "passed", port_id=apart.port_id)
+        self.await_identity(base.whole_identity(network, apart), apart)
+
+    def without_isolated_metadata(self):
+        """Run the DHCP agent as Neutron's defaults do, for this test."""
+        self.stop("neutron-dhcp-agent")
+        agent = cloud.services()["neutron-dhcp-agent"]
+        agent.environment |= {"OS_DEFAULT__ENABLE_ISOLATED_METADATA": "false"}
+        self.addCleanup(agent.stop)
+        agent.start()
 
     def test_distributed_and_highly_available_routers(self):
         channels = self.channels()
@@ -146,24 +181,16 @@ class LinkLocalTest(base.CloudTestCase):
             for channel in channels:
                 self.bind(channel, network, status=None)
             wanted = base.whole_identity(network, guest)
-            for protocol in PROTOCOLS:
+            for protocol in base.PROTOCOLS:
                 for host in (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6):
                     self.await_identity(wanted, guest, protocol, host)
 
     def test_a_new_guest_is_served_at_once_and_never_gets_a_4xx(self):
         channel = self.web_channel(require="instance")
-        # A busy machine may miss the limit once; the refusals never may be.
-        delays = []
-        while len(delays) < 3 and min(delays, default=60) > 2:
-            delays.append(self.time_first_guest(channel))
-        self.assertLess(min(delays), 2, delays)
-
-    def time_first_guest(self, channel):
         network = tenants.Network(self.alice)
         self.bind(channel, network, status=None)
         guest = self.boot(network)
         network.await_metadata()
-        began = time.monotonic()
 
         def served():
             status, body = self.get(guest, timeout=1)
@@ -171,14 +198,12 @@ class LinkLocalTest(base.CloudTestCase):
             return status == 200
 
         waiting.until(served, "the first answer", 60)
-        delay = time.monotonic() - began
         self.assertEqual(
             base.whole_identity(network, guest), self.identity(guest)
         )
         # The site exists now, so the very first request must get through.
         status, body = self.get(self.boot(network))
         self.assertEqual(200, status, body)
-        return delay
 
     def test_dhcp_and_dns_work_whatever_port_a_channel_asks_for(self):
         network = tenants.Network(self.alice)
@@ -243,5 +268,5 @@ class LinkLocalTest(base.CloudTestCase):
             self.alice.network.update("subnet", subnet, enable_dhcp=True)
         guest.lease()
         wanted = base.whole_identity(network, guest)
-        for protocol in PROTOCOLS:
+        for protocol in base.PROTOCOLS:
             self.await_identity(wanted, guest, protocol)

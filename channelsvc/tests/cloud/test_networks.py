@@ -1,12 +1,21 @@
 """Bindings follow the ownership and the life of Neutron's networks."""
 
+import json
 import uuid
+
+from oslo_upgradecheck import upgradecheck
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base
+from channelsvc.tests.cloud.lab import layout
 from channelsvc.tests.cloud.lab.channels import deployment
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.workloads import tenants
+
+SUBNET_POLICY_BEFORE_26_0_4 = (
+    '"get_subnet": "rule:admin_only or rule:shared or '
+    '(role:reader and project_id:%(project_id)s)"'
+)
 
 
 class NetworkTest(base.CloudTestCase):
@@ -96,8 +105,30 @@ class NetworkTest(base.CloudTestCase):
             )
             self.assertEqual(401, response.json()["errors"][0]["status"])
 
-    def test_the_upgrade_check_passes_on_a_fresh_install(self):
+    def upgrade_check(self):
+        """Return the details of each check that does not succeed."""
         report = deployment.on_controller(
-            "channelsvc-status", "upgrade", "check"
+            *("channelsvc-status", "upgrade", "check", "--json"), check=False
         )
-        self.assertIn("Success", report)
+        return {
+            each["check"]: each["details"]
+            for each in json.loads(report)["checks"]
+            if each["result"] != upgradecheck.Code.SUCCESS
+        }
+
+    def test_subnets_that_neutron_hides_are_named_until_it_shows_them(self):
+        policy = layout.ETC / "guide/neutron-policy.yaml"
+        guide = policy.read_text()
+        self.addCleanup(policy.write_text, guide)
+        policy.write_text(f"{guide}\n{SUBNET_POLICY_BEFORE_26_0_4}")
+        network = tenants.Network(self.alice, dhcp=False)
+
+        binding = self.bind(self.web_channel(), network, None, mode="port")
+        self.await_detail(binding, "hides subnets", "get_subnet")
+        found = self.upgrade_check()
+        self.assertEqual(["Neutron"], list(found), found)
+        self.assertIn("get_subnet", found["Neutron"])
+
+        policy.write_text(guide)
+        self.await_status(binding)
+        self.assertEqual({}, self.upgrade_check())

@@ -2,7 +2,6 @@
 
 import urllib.parse
 
-from channelsvc.sandbox import waiting
 from channelsvc.tests import diagnosis
 from channelsvc.tests.cloud import base
 from channelsvc.tests.cloud.lab.machines import hosts
@@ -97,10 +96,3 @@ class RoutedNetworkTest(diagnosis.Diagnosing, base.CloudTestCase):
         near, far = (by_host[host.name] for host in hosts.ALL)
         self.await_hop(near, "route", "passed", port_id=port_id)
         self.await_fault(far, "route", "another segment", port_id=port_id)
-
-        for binding in anywhere, beside, apart:
-            self.unbind(binding)
-        waiting.until(lambda: not self.service_ports(), "the ports to go", 60)
-        guest.unplug()
-        self.admin.network.delete(f"/ports/{port_id}")
-        self.admin.network.delete(f"/networks/{network.id}")

@@ -4,7 +4,6 @@ from collections.abc import Callable
 import functools
 import time
 
-from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon, servers
 from channelsvc.tests.cloud.lab import layout, releases
 from channelsvc.tests.cloud.lab.channels import deployment
@@ -20,6 +19,7 @@ from channelsvc.tests.cloud.lab.openstack import (
     nova,
     schemas,
 )
+from channelsvc.tests.cloud.lab.workloads import guests
 
 Service = daemon.Daemon | servers.Server
 
@@ -64,10 +64,9 @@ def _await(condition: Callable[[], bool], what: str) -> None:
     def met() -> bool:
         for agent in _agents():
             agent.wait()  # raises if it has ended
-        time.sleep(0.5)  # each look costs an API that is still busy
         return condition()
 
-    waiting.until(met, what, daemon.PATIENCE)
+    guests.await_openstack(met, what)
 
 
 def boot() -> None:

@@ -53,9 +53,13 @@ def services() -> dict[str, daemon.Daemon]:
     return {each.name: each for stage in _stages() for each in stage}
 
 
-def on_controller(*command: str) -> str:
-    """Run one of the service's commands as the service's user."""
-    return hosts.CONTROLLER.run(
+def on_controller(*command: str, check: bool = True) -> str:
+    """Run one of the service's commands as the service's user.
+
+    :param check: false to return its output whatever its exit status.
+    """
+    return hosts.CONTROLLER.shell(
+        '"$@"' if check else '"$@" || true',
         *units.confinement("api"),
         command[0],
         f"--config-file={_SETTINGS}",

@@ -1,7 +1,13 @@
 """The broker, the database and the token cache that every service shares."""
 
+from collections.abc import Iterator
+import contextlib
 import json
 
+import amqp
+import kombu
+
+from channelsvc.broker import consumers
 from channelsvc.tests import servers
 from channelsvc.tests.cloud.lab import layout, releases
 from channelsvc.tests.cloud.lab.openstack import accounts
@@ -25,22 +31,23 @@ def amqp_url() -> str:
     return broker().url.replace("rabbit:", "amqp:")
 
 
-def _listed(kind: str, *columns: str) -> dict[str, accounts.Json]:
+@contextlib.contextmanager
+def channel() -> Iterator[amqp.Channel]:
+    with kombu.Connection(amqp_url()) as connection:
+        yield connection.channel()
+
+
+def queues() -> dict[str, accounts.Json]:
+    """Return the type and the number of consumers of every queue."""
     shown = broker().control(
-        f"list_{kind}", "name", *columns, "--formatter=json"
+        "list_queues", "name", "type", "consumers", "--formatter=json"
     )
     return {row["name"]: row for row in json.loads(shown)}
 
 
-def queues() -> dict[str, accounts.Json]:
-    return _listed("queues", "type", "durable", "consumers")
-
-
-def exchanges() -> dict[str, accounts.Json]:
-    return _listed("exchanges", "durable")
-
-
 def have_consumers(*names: str) -> bool:
     """Tell whether the RPC servers behind these queues have started."""
-    found = queues() if names else {}
-    return all(found.get(name, {}).get("consumers") for name in names)
+    if not names:
+        return True
+    with channel() as opened:
+        return all(consumers(opened, name) for name in names)

@@ -1,10 +1,23 @@
 """Fake VMs: network namespaces plugged into br-int as a hypervisor would."""
 
+from collections.abc import Callable
+import time
+
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
 from channelsvc.tests.cloud.lab import layout
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import accounts, glance, nova
+
+
+def await_openstack(condition: Callable[[], bool], what: str) -> None:
+    """Poll slowly: each look takes time from the work that is awaited."""
+
+    def met() -> bool:
+        time.sleep(0.5)
+        return condition()
+
+    waiting.until(met, what, daemon.PATIENCE)
 
 
 def boot_server(user: accounts.User, name: str, port_id: str) -> str:
@@ -23,7 +36,7 @@ def boot_server(user: accounts.User, name: str, port_id: str) -> str:
             raise daemon.DaemonError(f"{name} failed: {server['fault']}")
         return bool(server["status"] == "ACTIVE")
 
-    waiting.until(active, f"server {name} to boot", daemon.PATIENCE)
+    await_openstack(active, f"server {name} to boot")
     return identifier
 
 
@@ -80,10 +93,9 @@ class Guest(topology.Guest):
             f"external_ids:attached-mac={self.mac}",
             "external_ids:iface-status=active",
         )
-        waiting.until(
+        await_openstack(
             lambda: neutron.get(path)["status"] == "ACTIVE",
             f"port {port_id} to become ACTIVE",
-            daemon.PATIENCE,
         )
 
     def lease(self) -> None:

@@ -4,6 +4,7 @@ import itertools
 import os
 from typing import Any
 
+from channelsvc.inventory.neutron_ports import ROUTER_OWNERS
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import accounts
@@ -15,6 +16,28 @@ _serial = itertools.count(1)
 def unique(prefix: str) -> str:
     """Return a name short enough for a device."""
     return f"{prefix}{os.getpid() % 1000}x{next(_serial)}"
+
+
+def delete_everything() -> None:
+    """Empty Neutron. Servers stay, but without ports they affect nothing."""
+    neutron = accounts.user("admin").network
+    for trunk in neutron.get("/trunks"):
+        # ML2/OVS keeps a trunk for as long as its parent is bound.
+        neutron.update("port", trunk["port_id"], **{"binding:host_id": ""})
+        neutron.delete(f"/trunks/{trunk['id']}")
+    for port in neutron.get("/ports"):
+        if port["device_owner"] in ROUTER_OWNERS:
+            neutron.call(
+                "PUT",
+                f"/routers/{port['device_id']}/remove_router_interface",
+                {"port_id": port["id"]},
+            )
+        elif not port["device_owner"].startswith("network:"):
+            neutron.delete(f"/ports/{port['id']}")
+    for kind in ("routers", "networks", "security-groups"):
+        for each in neutron.get(f"/{kind}"):
+            if each["name"] != "default":
+                neutron.delete(f"/{kind}/{each['id']}")
 
 
 class Network:

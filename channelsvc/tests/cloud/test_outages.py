@@ -1,8 +1,4 @@
-"""Known guests lose nothing while the control plane is down.
-
-The names make these run last, and the broker last of all: Neutron and Nova
-are slow for a minute after it returns.
-"""
+"""Known guests lose nothing while the control plane is down."""
 
 import concurrent.futures
 import contextlib
@@ -12,7 +8,7 @@ import uuid
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base
 from channelsvc.tests.cloud.lab.machines import hosts
-from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.openstack import accounts, infrastructure
 from channelsvc.tests.cloud.lab.workloads import tenants
 
 PORT_ADDRESS = "10.0.0.77"
@@ -136,7 +132,19 @@ class OutageTest(base.CloudTestCase):
                 answer = self.api("GET", "/bindings", user=user, expect=503)
                 self.assertEqual(503, answer["errors"][0]["status"])
 
-    def test_the_broker(self):
+    def test_broker(self):
+        # Neutron and Nova lose what they send until all have reconnected.
+        theirs = [
+            name
+            for name, queue in infrastructure.queues().items()
+            if queue["consumers"] and "channelsvc" not in name
+        ]
+        self.addCleanup(
+            waiting.until,
+            lambda: infrastructure.have_consumers(*theirs),
+            "Neutron and Nova to reconnect",
+            180,
+        )
         with self.outage("rabbitmq"):
             self.assertEqual(503, self.bind_unknown_network(self.alice))
             self.edit(self.web, http={"headers": {"X-Offline": "yes"}})
