@@ -106,11 +106,14 @@ kombu_compression = gzip
 SAMPLE = base.GUIDE.parents[3] / "etc/channelsvc/channelsvc.conf.sample"
 #: Switches that need other servers or exclude others, and have other tests.
 TESTED_ELSEWHERE = {
+    "fatal_deprecations",
     "gateway",
+    "rabbit_quorum_queue",
+    "rabbit_stream_fanout",
+    "rabbit_transient_quorum_queue",
     "spawn",
     "ssl",
-    *servers.KOLLA_QUEUE_OPTIONS,
-} - {"use_queue_manager"}
+}
 
 
 def flipped_switches():
@@ -231,7 +234,7 @@ class QuorumQueues(Case):
 
 class ClassicQueues(Case):
     def test_devstack(self):
-        self.serve_with(DEVSTACK)
+        self.serve_with(f"{DEVSTACK}[DEFAULT]\nfatal_deprecations = true")
 
     def test_every_switch_in_the_sample_and_other_options(self):
         self.serve_with(flipped_switches() + OTHERS)
