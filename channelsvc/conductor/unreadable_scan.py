@@ -46,12 +46,9 @@ class UnreadableScan:
 
     def step(self) -> bool:
         with self._database.reading() as connection:
-            found = {
-                (each.id, each.id): each.unreadable
-                for each in channels.find(
-                    connection, self._database.keys, intent.channels.select()
-                )
-            }
+            query = intent.channels.select()
+            every = channels.find(connection, query, self._database.keys)
+            found = {(each.id, each.id): each.unreadable for each in every}
             for rule in rules.where(connection):
                 found[rule.id, rule.channel_id] = rule.unreadable
             for key, _, _, example in bindings.by_example(connection):

@@ -5,7 +5,7 @@ It then loads as a model that is marked ``unreadable`` and has only the fields
 that are valid, so that it can be listed and deleted and harms no other row.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 import contextlib
 import json
 from typing import Any, Generic, TypeVar, cast
@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar, cast
 import pydantic
 import sqlalchemy as sa
 
+from channelsvc.batches import batches
 from channelsvc.db import batched
 from channelsvc.model import base
 from channelsvc.model.intent.history import Stored
@@ -35,30 +36,33 @@ class DocumentTable(Generic[Item]):
         return [self.from_row(row) for row in connection.execute(query)]
 
     def where(
-        self, connection: sa.Connection, *conditions: sa.ColumnElement[bool]
+        self, connection: sa.Connection, *conditions: Any, **equal: object
     ) -> list[Item]:
         """Return the items that meet all the conditions, oldest first."""
         order = self._table.c.created_at, self._table.c.id
-        query = self._table.select().where(*conditions).order_by(*order)
-        return self.find(connection, query)
+        query = self._table.select().where(*conditions).filter_by(**equal)
+        return self.find(connection, query.order_by(*order))
 
-    def insert(self, connection: sa.Connection, items: Sequence[Item]) -> None:
-        if rows := [self.to_row(item) for item in items]:
-            connection.execute(self._table.insert(), rows)
+    def where_in(
+        self, connection: sa.Connection, column: str, values: Iterable[str]
+    ) -> list[Item]:
+        conditions = map(self._table.c[column].in_, batches(values))
+        return [item for x in conditions for item in self.where(connection, x)]
 
-    def update(self, connection: sa.Connection, items: Sequence[Item]) -> None:
-        rows = [self.to_row(item) for item in items]
-        for row, item in zip(rows, items, strict=True):
-            row["key"] = row.pop("id")
+    def insert(self, connection: sa.Connection, items: Iterable[Item]) -> None:
+        batched.insert(connection, self._table, map(self.to_row, items))
+
+    def update(self, connection: sa.Connection, items: Iterable[Item]) -> None:
+        rows = {}
+        for item in items:
+            row = self.to_row(item)
             if item.unreadable:
-                row["settings"] = self._patch(connection, row["key"], item)
-        if rows:
-            this = self._table.c.id == sa.bindparam("key")
-            connection.execute(self._table.update().where(this), rows)
+                row["settings"] = self._patch(connection, row["id"], item)
+            rows[row.pop("id")] = row
+        batched.update(connection, self._table, rows)
 
     def delete(self, connection: sa.Connection, ids: Iterable[str]) -> None:
-        table = self._table
-        batched.execute(connection, table.delete(), table.c.id, ids)
+        batched.delete(connection, self._table.c.id, ids)
 
     def to_row(
         self, item: Item, edit: Callable[[Fields], None] = lambda _: None
@@ -80,9 +84,7 @@ class DocumentTable(Generic[Item]):
     ) -> Item:
         """:param edit: changes the settings before they are validated."""
         known = self._model.model_fields
-        columns = {
-            n: value for n, value in row._asdict().items() if n in known
-        }
+        columns = {n: row._mapping[n] for n in known.keys() & row._fields}
         settings: Fields = {}
         try:
             settings |= json.loads(row.settings).items()
@@ -114,11 +116,10 @@ class DocumentTable(Generic[Item]):
         Those are the service's own, such as a withdrawal, and must hold once
         the item can be read again.
         """
-        table = self._table
-        row = connection.execute(table.select().where(table.c.id == key)).one()
+        (row,) = batched.select(connection, self._table.c.id, [key])
         before = dict(self.from_row(row))
         changed = {n for n, value in item if value != before[n]}
-        changed -= {"unreadable", *table.c.keys()}
+        changed -= {"unreadable", *self._table.c.keys()}
         with contextlib.suppress(ValueError, TypeError):
             changes = item.model_dump(mode="json", include=changed)
             return _encode(json.loads(row.settings) | changes)

@@ -7,6 +7,7 @@ before any of them uses it.
 
 import contextlib
 import os
+import pathlib
 import tempfile
 
 from cryptography import fernet
@@ -19,11 +20,10 @@ class KeysError(ValueError):
 
 
 class Keys:
-    """Reads the directory again whenever it changes."""
+    """Reads the directory at each use, so a rotation needs no restart."""
 
     def __init__(self, directory: str) -> None:
         self.directory = directory
-        self._cached: tuple[object, list[fernet.Fernet]] = (None, [])
 
     def encrypt(self, plain: str) -> str:
         return self._load()[0].encrypt(plain.encode()).decode()
@@ -72,14 +72,12 @@ class Keys:
             os.unlink(self._path(number))
         return old
 
-    def _path(self, number: int) -> str:
-        return os.path.join(self.directory, str(number))
+    def _path(self, number: int) -> pathlib.Path:
+        return pathlib.Path(self.directory, str(number))
 
     def _numbers(self) -> list[int]:
-        names = os.listdir(self.directory)
-        return sorted(
-            (int(name) for name in names if name.isdecimal()), reverse=True
-        )
+        names = filter(str.isdecimal, os.listdir(self.directory))
+        return sorted(map(int, names), reverse=True)
 
     def _generate(self, number: int) -> None:
         owner = os.stat(self.directory)
@@ -95,26 +93,20 @@ class Keys:
 
     def _load(self) -> list[fernet.Fernet]:
         try:
-            contents = self._read()
-            if contents != self._cached[0]:
-                self._cached = contents, list(map(fernet.Fernet, contents))
+            return list(map(fernet.Fernet, self._read()))
         except (OSError, ValueError) as error:
             raise KeysError(
                 f"cannot use the keys in {self.directory}: {error}. Run "
                 "'channelsvc-manage db sync' as the service's user, or copy "
                 "the directory from another controller"
             ) from None
-        return self._cached[1]
 
     def _read(self) -> list[bytes]:
         contents = []
         for number in self._numbers():
             # An old key may be pruned between the listing and the read.
-            with (
-                contextlib.suppress(FileNotFoundError),
-                open(self._path(number), "rb") as file,
-            ):
-                contents.append(file.read().strip())
+            with contextlib.suppress(FileNotFoundError):
+                contents.append(self._path(number).read_bytes().strip())
         if not contents:
             raise ValueError("there are none")
         return contents

@@ -85,11 +85,7 @@ def read(
             id=channel.id,
             revision=channel.revision,
             allowed_cidrs=cidrs.get(channel.id),
-            **{
-                name: value
-                for name, value in channel
-                if name in SETTINGS_FIELDS
-            },
+            **{n: value for n, value in channel if n in SETTINGS_FIELDS},
         )
         for channel in used.values()
     ]
@@ -131,7 +127,7 @@ def _served(
             if port:
                 fields["port"] = port.model_dump(exclude_defaults=True)
             here.append((network_id, example.channel_id, fields))
-    found = channels.get_many(connection, keys, (each[1] for each in here))
+    found = channels.get_many(connection, (each[1] for each in here), keys)
     served = collections.defaultdict(list)
     for network_id, channel_id, fields in here:
         channel = found[channel_id]

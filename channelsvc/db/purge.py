@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from channelsvc.db.intent import bindings, channels, rules, sharing
+from channelsvc.db.intent import bindings, channels, rules
 from channelsvc.db.tables import intent, observed
 from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model.intent.quota import QuotaSpec
@@ -18,26 +18,15 @@ def purge(uow: UnitOfWork, project_id: str) -> None:
     for channel in channels.of_project(connection, project_id):
         uow.delete_channel(channel)
     _remove_from_rules(uow, project_id)
-    shares = intent.channel_projects.c
-    shared = connection.scalars(
-        sa.select(shares.channel_id).where(shares.project_id == project_id)
-    )
-    for channel in channels.get_many(connection, None, shared).values():
-        sharing.remove(connection, channel.id, project_id)
-        uow.record("channel", "unshare", channel, project_id=project_id)
-    own = intent.bindings.c
-    uow.delete_bindings(
-        bindings.where(
-            connection, own.project_id == project_id, own.rule_id.is_(None)
-        )
-    )
+    query = sa.select(intent.channel_projects.c.channel_id)
+    shared = connection.scalars(query.filter_by(project_id=project_id))
+    for channel in channels.get_many(connection, shared).values():
+        uow.unshare(channel, project_id)
+    own = bindings.where(connection, project_id=project_id, rule_id=None)
+    uow.delete_bindings(own)
     uow.set_quota(project_id, QuotaSpec())
-    networks = observed.networks.c
-    uow.resolve(
-        connection.scalars(
-            sa.select(networks.id).where(networks.project_id == project_id)
-        ).all()
-    )
+    query = sa.select(observed.networks.c.id).filter_by(project_id=project_id)
+    uow.resolve(connection.scalars(query).all())
 
 
 def _remove_from_rules(uow: UnitOfWork, project_id: str) -> None:

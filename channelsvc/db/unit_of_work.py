@@ -67,9 +67,9 @@ class UnitOfWork:
 
     def delete_channel(self, channel: Channel) -> None:
         """Delete a channel with its rules and bindings."""
-        for rule in rules.of_channel(self.connection, channel.id):
+        for rule in rules.where(self.connection, channel_id=channel.id):
             self.record("rule", "delete", rule)
-        bound = bindings.of_channel(self.connection, channel.id)
+        bound = bindings.where(self.connection, channel_id=channel.id)
         self._record_bindings("delete", bound)
         channels.delete(self.connection, channel.id)
         self.record("channel", "delete", channel)
@@ -90,6 +90,10 @@ class UnitOfWork:
                         bindings.scopes_of(self.connection, channel.id)
                     )
 
+    def unshare(self, channel: Channel, project_id: str) -> None:
+        sharing.remove(self.connection, channel.id, project_id)
+        self.record("channel", "unshare", channel, project_id=project_id)
+
     def update_access(
         self, channel: Channel, could_use: Callable[[str], bool]
     ) -> None:
@@ -103,7 +107,7 @@ class UnitOfWork:
         """
         shares = sharing.of_channel(self.connection, channel.id)
         lost, regained = [], []
-        for binding in bindings.of_channel(self.connection, channel.id):
+        for binding in bindings.where(self.connection, channel_id=channel.id):
             if sharing.may_use(channel, shares, binding.project_id):
                 if binding.withdrawn:
                     regained.append(binding)

@@ -11,6 +11,7 @@ from channelsvc.api.context.request_context import (
 from channelsvc.api.operations import binder, lookup, quota_check
 from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
+from channelsvc.db import batched
 from channelsvc.db.intent import bindings, channels
 from channelsvc.db.observed import reports
 from channelsvc.db.tables import intent, observed
@@ -193,16 +194,13 @@ def _views(
     context: RequestContext, page: list[Binding]
 ) -> list[views.BindingView]:
     may = context.access.may
-    bound = channels.get_many(
-        context.connection, None, (b.channel_id for b in page)
-    )
+    bound = channels.get_many(context.connection, (b.channel_id for b in page))
     statuses = reports.statuses(
         context.connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)
     )
-    networks = observed.networks.c
-    ids = {binding.network_id for binding in page}
-    query = sa.select(networks.id, networks.name).where(networks.id.in_(ids))
-    names = {row.id: row.name for row in context.connection.execute(query)}
+    ids = (binding.network_id for binding in page if binding.network_id)
+    rows = batched.select(context.connection, observed.networks.c.id, ids)
+    names = {row.id: row.name for row in rows}
     shown = []
     for binding in page:
         channel, status = bound[binding.channel_id], statuses[binding.id]

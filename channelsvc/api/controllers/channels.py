@@ -65,7 +65,7 @@ def index(context: RequestContext, query: ChannelQuery) -> Reply:
         page, marker = query.fetch(
             connection,
             intent.channels,
-            lambda connection, select: channels.find(connection, None, select),
+            channels.find,
             lookup.visible_channels(context),
             *query.tag_filters(
                 intent.channels.c.id, intent.channel_tags.c.channel_id
@@ -143,7 +143,7 @@ def delete(
         context, channel_id, policy.DELETE
     )
     bound = len(bindings.scopes_of(context.connection, channel_id))
-    rule_count = len(rules.of_channel(context.connection, channel_id))
+    rule_count = len(rules.where(context.connection, channel_id=channel_id))
     if (bound or rule_count) and not query.cascade:
         raise errors.InUse(
             f"channel {channel.name!r} has {bound} binding(s) and "
@@ -161,10 +161,9 @@ def _views(context: RequestContext, page: list[Channel]) -> list[Model]:
     """Secrets are decrypted only for callers who may see the headers."""
     may = context.access.may
     ids = [x.id for x in page if may(policy.SHOW_BACKENDS, x.project_id)]
-    owned = channels.get_many(
-        context.connection, context.resources.database.keys, ids
-    )
-    shares = sharing.projects(context.connection, owned)
+    keys = context.resources.database.keys
+    owned = channels.get_many(context.connection, ids, keys)
+    shares = sharing.of_channels(context.connection, owned)
     return [
         views.owned_channel(owned[channel.id], shares[channel.id])
         if channel.id in owned

@@ -7,10 +7,9 @@ from channelsvc.api.context.request_context import RequestContext, writes
 from channelsvc.api.operations import binder, lookup, quota_check
 from channelsvc.api.schema import limits, paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
-from channelsvc.db import batched
 from channelsvc.db.intent import bindings, channels, opt_outs
 from channelsvc.db.observed import networks
-from channelsvc.db.tables import intent, observed
+from channelsvc.db.tables import observed
 from channelsvc.model import text
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import BindingSpec
@@ -95,7 +94,7 @@ def _replace(
     }
     context.check_if_match(etag(sorted(before)))
     unwanted = before.keys() - wanted
-    for channel in channels.get_many(connection, None, unwanted).values():
+    for channel in channels.get_many(connection, unwanted).values():
         if not before[channel.id].mandatory:
             binder.unbind(context, before[channel.id], channel)
     added = [each for each in wanted if each not in before]
@@ -125,10 +124,7 @@ def _views(
     connection: sa.Connection, page: list[NetworkSummary]
 ) -> list[views.NetworkView]:
     ids = [network.id for network in page]
-    columns = intent.bindings.c
-    bound = batched.grouped(
-        connection, columns.scope_id, columns.channel_id, ids
-    )
+    bound = bindings.channel_ids_of(connection, ids)
     opted_out = opt_outs.of_networks(connection, ids)
     return [
         views.NetworkView(

@@ -110,9 +110,7 @@ def delete(context: RequestContext, rule_id: str) -> None:
 
 def _find(context: RequestContext, rule_id: str) -> Rule:
     if context.access.may(policy.SHOW):
-        for rule in rules.where(
-            context.connection, intent.rules.c.id == rule_id
-        ):
+        for rule in rules.where(context.connection, id=rule_id):
             return rule
     raise lookup.missing("rule", rule_id)
 
@@ -176,17 +174,15 @@ def _reply(connection: sa.Connection, rule: Rule) -> Reply:
 def _views(
     connection: sa.Connection, page: list[Rule]
 ) -> list[views.RuleView]:
-    bound = channels.get_many(connection, None, (r.channel_id for r in page))
-    made_by = intent.bindings.c.rule_id
-    query = sa.select(made_by, sa.func.count()).group_by(made_by)
-    ids = [rule.id for rule in page]
-    counts = dict(batched.execute(connection, query, made_by, ids))
+    bound = channels.get_many(connection, (r.channel_id for r in page))
+    ids = (rule.id for rule in page)
+    counts = batched.count(connection, intent.bindings.c.rule_id, ids)
     return [
         views.of(
             views.RuleView,
             rule,
             channel_name=bound[rule.channel_id].name,
-            binding_count=counts.get(rule.id, 0),
+            binding_count=counts[rule.id],
         )
         for rule in page
     ]

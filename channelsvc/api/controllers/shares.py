@@ -20,8 +20,7 @@ def add(context: RequestContext, channel_id: str, project_id: str) -> None:
         # Shares left from before it was made private must not take effect
         # again.
         for stale in shares - {project_id}:
-            sharing.remove(context.connection, channel_id, stale)
-            context.uow.record("channel", "unshare", channel, project_id=stale)
+            context.uow.unshare(channel, stale)
         shares &= {project_id}
         channel = channel_editor.save(
             context, channel_id, {"visibility": "shared"}
@@ -50,8 +49,7 @@ def remove(context: RequestContext, channel_id: str, project_id: str) -> None:
         raise errors.NotFound(
             f"channel {channel.name!r} is not shared with project {project_id}"
         )
-    sharing.remove(context.connection, channel_id, project_id)
-    context.uow.record("channel", "unshare", channel, project_id=project_id)
+    context.uow.unshare(channel, project_id)
     context.uow.update_access(
         channel, lambda each: sharing.may_use(channel, shares, each)
     )

@@ -1,6 +1,7 @@
 """Binding and unbinding, for one channel or for a network's whole set."""
 
 from collections.abc import Iterable
+import functools
 import ipaddress
 
 from channelsvc.api.context.request_context import RequestContext
@@ -100,8 +101,8 @@ def resolve(
     conflicts = context.uow.resolve([scope_id]).conflicts
     found = bindings.where(
         context.connection,
-        intent.bindings.c.scope_id == scope_id,
         intent.bindings.c.channel_id.in_(list(channel_ids)),
+        scope_id=scope_id,
     )
     for binding in found:
         if binding.id in conflicts:
@@ -132,7 +133,7 @@ def _rule_matches(
     shares = sharing.of_channel(uow.connection, channel.id)
     return sharing.may_use(channel, shares, network.project_id) and any(
         rule.matches(network)
-        for rule in rules.of_channel(uow.connection, channel.id)
+        for rule in rules.where(uow.connection, channel_id=channel.id)
     )
 
 
@@ -199,49 +200,32 @@ def _server_project(
 
 
 def _check_unique(uow: UnitOfWork, binding: Binding) -> None:
-    columns = intent.bindings.c
-    same_channel = columns.channel_id == binding.channel_id
-    for other in bindings.where(
-        uow.connection, same_channel, columns.scope_id == binding.scope_id
-    ):
+    siblings = functools.partial(
+        bindings.where, uow.connection, channel_id=binding.channel_id
+    )
+    for other in siblings(scope_id=binding.scope_id):
         place = "network" if other.network_id else "server"
         raise errors.AlreadyBound(
             f"channel {other.channel_id} is already bound to {place} "
             f"{other.scope_id}, by binding {other.id}"
         )
-    if binding.alias:
-        for other in bindings.where(
-            uow.connection, same_channel, columns.alias == binding.alias
-        ):
-            raise errors.Conflict(
-                f"alias: {other.alias!r} is taken by binding {other.id}"
-            )
-    _check_own_queues(uow, binding)
-
-
-def _check_own_queues(uow: UnitOfWork, binding: Binding) -> None:
-    """Refuse an alias that is another server's id: they would share queues."""
-    connection, columns = uow.connection, intent.bindings.c
     alias, server_id = binding.alias, binding.server_id
     if server_id is None:
-        return
-    others = (
-        columns.channel_id == binding.channel_id,
-        columns.server_id != server_id,
-    )
-    if (
-        alias
-        and alias != server_id
-        and (
-            networks.server_project(connection, alias)
-            or bindings.where(connection, *others, columns.server_id == alias)
+        return  # Then it has no alias either.
+    if alias and (taken := siblings(alias=alias)):
+        raise errors.Conflict(
+            f"alias: {alias!r} is taken by binding {taken[0].id}"
         )
+    # Two servers would share queues if one's alias were the other's id.
+    if (alias and alias != server_id) and (
+        networks.server_project(uow.connection, alias)
+        or siblings(server_id=alias)
     ):
         raise errors.Conflict(
             f"alias: {alias!r} is the id of another server, whose messages "
             "this one would take; choose another"
         )
-    if bindings.where(connection, *others, columns.alias == server_id):
+    if any(each.server_id != server_id for each in siblings(alias=server_id)):
         raise errors.Conflict(
             f"server_id: {server_id} is another server's alias on this "
             "channel, so that one would take its messages; the channel's "

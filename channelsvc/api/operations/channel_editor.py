@@ -92,7 +92,7 @@ def etag_for_caller(context: RequestContext, channel: Channel) -> str:
 
 
 def _with_secrets(uow: UnitOfWork, channel_id: str) -> Channel:
-    found = channels.get_many(uow.connection, uow.keys, [channel_id])
+    found = channels.get_many(uow.connection, [channel_id], uow.keys)
     found[channel_id].require_readable()
     return found[channel_id]
 
@@ -111,7 +111,7 @@ def check(
 
 
 def _check_rpc_bindings(uow: UnitOfWork, channel: Channel) -> None:
-    for binding in bindings.of_channel(uow.connection, channel.id):
+    for binding in bindings.where(uow.connection, channel_id=channel.id):
         try:
             binder.check_fields(binding, channel)
         except errors.Invalid as error:
@@ -125,7 +125,7 @@ def _claim_ports(
     context: RequestContext, channel: Channel, scopes: list[str]
 ) -> None:
     conflicts = context.uow.resolve(scopes).conflicts
-    for binding in bindings.of_channel(context.connection, channel.id):
+    for binding in bindings.where(context.connection, channel_id=channel.id):
         conflict = conflicts.get(binding.id)
         # One tenant's port conflict must not block a rule's whole channel.
         if conflict and not (binding.rule_id and conflict.holder):

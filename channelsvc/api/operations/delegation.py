@@ -28,6 +28,7 @@ def check(
     context: RequestContext, before: Channel | None, after: Channel
 ) -> None:
     """Refuse a new or changed channel that goes beyond the caller's rights."""
+    connection = context.connection
 
     def is_changed(field: str) -> bool:
         return not before or getattr(before, field) != getattr(after, field)
@@ -47,11 +48,10 @@ def check(
         admins_only("protocol: only an admin may create an rpc channel")
         raise errors.Invalid("delegated: an rpc channel cannot be delegated")
     # Through a rule, its owner could take any port on other networks.
-    if is_changed("ports") and rules.of_channel(context.connection, after.id):
+    if is_changed("ports") and rules.where(connection, channel_id=after.id):
         admins_only("ports: a rule binds this channel, so ask an admin")
-    for name, ceiling in _default_limits(
-        context.resources.conf, after
-    ).items():
+    defaults = _default_limits(context.resources.conf, after)
+    for name, ceiling in defaults.items():
         granted = before and getattr(before.limits, name)
         ceiling = max(ceiling, granted or 0)
         if (wanted := getattr(after.limits, name) or 0) > ceiling:
@@ -60,7 +60,7 @@ def check(
                 "admin may raise it that far"
             )
     if is_changed("backends") or is_changed("delegated"):
-        cidrs = quotas.get(context.connection, after.project_id).backend_cidrs
+        cidrs = quotas.get(connection, after.project_id).backend_cidrs
         require_delegation(after.project_id, cidrs)
         for index, backend in enumerate(after.backends):
             if cause := _forbidden(backend.host, cidrs):

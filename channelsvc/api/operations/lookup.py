@@ -45,7 +45,7 @@ def channel(context: RequestContext, channel_id: str) -> Channel:
     query = intent.channels.select().where(
         intent.channels.c.id == channel_id, visible_channels(context)
     )
-    for found in channels.find(context.connection, None, query):
+    for found in channels.find(context.connection, query):
         return found
     raise missing("channel", channel_id)
 
@@ -56,7 +56,7 @@ def binding(
     """Return a binding and its channel, without the channel's secrets."""
     if found := bindings.get(context.connection, binding_id):
         (bound,) = channels.get_many(
-            context.connection, None, [found.channel_id]
+            context.connection, [found.channel_id]
         ).values()
         for project_id in found.project_id, bound.project_id:
             if context.access.may(binding_policy.SHOW, project_id):

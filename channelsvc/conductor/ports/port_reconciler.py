@@ -8,7 +8,6 @@ from channelsvc.db.engine import Database
 from channelsvc.db.intent import bindings
 from channelsvc.db.observed import networks, placements
 from channelsvc.db.observed.placements import Placement
-from channelsvc.db.tables import intent
 from channelsvc.inventory.neutron_api import Refused
 from channelsvc.inventory.own_ports import OwnPort, OwnPorts
 from channelsvc.model.observed.gateway_pool import GatewayPool
@@ -121,8 +120,7 @@ class PortReconciler:
         if found := self._ports.find(placed.binding_id):
             return found[0]
         with self._database.reading() as connection:
-            this_one = intent.bindings.c.id == placed.binding_id
-            binding = next(iter(bindings.where(connection, this_one)), None)
+            binding = bindings.get(connection, placed.binding_id)
         if binding is None:
             return None
         return self._ports.create(

@@ -5,10 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.batches import batches
 from channelsvc.db.documents import DocumentTable
 from channelsvc.db.intent import rules
-from channelsvc.db.tables import intent
+from channelsvc.db.pairs import PairTable
 from channelsvc.db.tables.intent import bindings
 from channelsvc.model.intent.binding import Binding
 
@@ -27,13 +26,10 @@ class _BindingTable(DocumentTable[Binding]):
     ) -> list[Binding]:
         """Also mark as unreadable those that an unreadable rule made."""
         found = super().find(connection, query)
-        if not (rule_ids := {each.rule_id for each in found} - {None}):
-            return found
+        rule_ids = (each.rule_id for each in found if each.rule_id)
         marks: dict[str | None, dict[str, str]] = {
             rule.id: {"unreadable": rule.unreadable}
-            for rule in rules.where(
-                connection, intent.rules.c.id.in_(rule_ids)
-            )
+            for rule in rules.where_in(connection, "id", rule_ids)
             if rule.unreadable
         }
         return [
@@ -45,25 +41,18 @@ class _BindingTable(DocumentTable[Binding]):
 _TABLE = _BindingTable(bindings, Binding)
 find, where = _TABLE.find, _TABLE.where
 insert, update, delete = _TABLE.insert, _TABLE.update, _TABLE.delete
+channel_ids_of = PairTable(bindings.c.scope_id, bindings.c.channel_id).get_many
 
 
 def get(connection: sa.Connection, binding_id: str) -> Binding | None:
-    return next(iter(where(connection, bindings.c.id == binding_id)), None)
+    return next(iter(where(connection, id=binding_id)), None)
 
 
 def on_networks(
     connection: sa.Connection, scope_ids: Iterable[str]
 ) -> list[Binding]:
     """Return the bindings of some networks, or of servers with no network."""
-    return [
-        binding
-        for batch in batches(scope_ids)
-        for binding in where(connection, bindings.c.scope_id.in_(batch))
-    ]
-
-
-def of_channel(connection: sa.Connection, channel_id: str) -> list[Binding]:
-    return where(connection, bindings.c.channel_id == channel_id)
+    return _TABLE.where_in(connection, "scope_id", scope_ids)
 
 
 def scopes_of(connection: sa.Connection, channel_id: str) -> list[str]:
@@ -86,9 +75,6 @@ def by_example(
         query.order_by(bindings.c.created_at, bindings.c.id)
     ).all()
     example_ids = {row[3:]: row[0] for row in rows}
-    examples = {
-        binding.id: binding
-        for batch in batches(example_ids.values())
-        for binding in where(connection, bindings.c.id.in_(batch))
-    }
+    found = _TABLE.where_in(connection, "id", example_ids.values())
+    examples = {binding.id: binding for binding in found}
     return [(x[0], x[1], x[2], examples[example_ids[x[3:]]]) for x in rows]

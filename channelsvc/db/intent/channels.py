@@ -26,7 +26,7 @@ _SECRETS = {
 
 
 def find(
-    connection: sa.Connection, keys: Keys | None, query: sa.Select[Any]
+    connection: sa.Connection, query: sa.Select[Any], keys: Keys | None = None
 ) -> list[Channel]:
     """Run a query for whole rows of ``channels``.
 
@@ -36,19 +36,16 @@ def find(
 
 
 def get_many(
-    connection: sa.Connection, keys: Keys | None, channel_ids: Iterable[str]
+    connection: sa.Connection, ids: Iterable[str], keys: Keys | None = None
 ) -> dict[str, Channel]:
     """Return those of the channels that exist, by id."""
-    rows = batched.execute(
-        connection, channels.select(), channels.c.id, channel_ids
-    )
+    rows = batched.select(connection, channels.c.id, ids)
     return {row.id: _from_row(row, keys) for row in rows}
 
 
 def of_project(connection: sa.Connection, project_id: str) -> list[Channel]:
     """Return the channels that a project owns, without their secrets."""
-    query = channels.select().where(channels.c.project_id == project_id)
-    return find(connection, None, query)
+    return find(connection, channels.select().filter_by(project_id=project_id))
 
 
 def allowed_cidrs(
@@ -56,12 +53,10 @@ def allowed_cidrs(
 ) -> dict[str, list[str]]:
     """Return the CIDRs that each delegated channel's backends must be in."""
     delegated = [channel for channel in some if channel.delegated]
-    found = quotas.get_many(
-        connection, (channel.project_id for channel in delegated)
-    )
+    found = quotas.get_many(connection, (x.project_id for x in delegated))
     return {
         channel.id: quota.allowed_cidrs(
-            found.get(channel.project_id, quota.QuotaSpec()).backend_cidrs
+            found[channel.project_id].backend_cidrs
         )
         for channel in delegated
     }
@@ -73,16 +68,15 @@ def insert(connection: sa.Connection, keys: Keys, channel: Channel) -> None:
 
 
 def update(connection: sa.Connection, keys: Keys, channel: Channel) -> None:
-    _set(connection, channel.id, _to_row(channel, keys))
-    connection.execute(
-        channel_tags.delete().where(channel_tags.c.channel_id == channel.id)
-    )
+    batched.update(connection, channels, {channel.id: _to_row(channel, keys)})
+    batched.delete(connection, channel_tags.c.channel_id, [channel.id])
     _index_tags(connection, channel)
 
 
 def touch(connection: sa.Connection, channel: Channel) -> None:
     """Give a channel a new revision, for a change that is stored elsewhere."""
-    _set(connection, channel.id, history.next_revision(channel.revision))
+    values = history.next_revision(channel.revision)
+    batched.update(connection, channels, {channel.id: values})
 
 
 def delete(connection: sa.Connection, channel_id: str) -> None:
@@ -92,32 +86,23 @@ def delete(connection: sa.Connection, channel_id: str) -> None:
 
 def ciphertexts(connection: sa.Connection) -> dict[str, str]:
     """Return the encrypted secrets of the channels that have any, by id."""
-    query = sa.select(channels.c.id, channels.c.secrets).where(
-        channels.c.secrets.is_not(None)
-    )
-    return {row.id: row.secrets for row in connection.execute(query)}
+    rows = connection.execute(sa.select(channels.c.id, channels.c.secrets))
+    return {row.id: row.secrets for row in rows if row.secrets is not None}
 
 
 def reencrypt(connection: sa.Connection, keys: Keys) -> int:
     """Move all secrets to the current key; return how many channels moved."""
-    moved = 0
+    moved = {}
     for channel_id, token in ciphertexts(connection).items():
         if not keys.is_current(token):
-            token = keys.encrypt(keys.decrypt(token))
-            _set(connection, channel_id, {"secrets": token})
-            moved += 1
-    return moved
+            moved[channel_id] = {"secrets": keys.encrypt(keys.decrypt(token))}
+    batched.update(connection, channels, moved)
+    return len(moved)
 
 
 def _index_tags(connection: sa.Connection, channel: Channel) -> None:
-    if rows := [{"channel_id": channel.id, "tag": t} for t in channel.tags]:
-        connection.execute(channel_tags.insert(), rows)
-
-
-def _set(connection: sa.Connection, channel_id: str, values: Fields) -> None:
-    connection.execute(
-        channels.update().filter_by(id=channel_id).values(values)
-    )
+    rows = ({"channel_id": channel.id, "tag": tag} for tag in channel.tags)
+    batched.insert(connection, channel_tags, rows)
 
 
 def _to_row(channel: Channel, keys: Keys) -> Fields:

@@ -16,9 +16,7 @@ def of_networks(
     """Return, for each network, the id of the binding that holds each port."""
     found: collections.defaultdict[str, dict[Claim, str]]
     found = collections.defaultdict(dict)
-    for row in batched.execute(
-        connection, claims.select(), claims.c.network_id, network_ids
-    ):
+    for row in batched.select(connection, claims.c.network_id, network_ids):
         found[row.network_id][row.transport, row.port] = row.binding_id
     return found
 
@@ -37,13 +35,12 @@ def replace(
     if given_up:
         same = (column == sa.bindparam(column.name) for column in claims.c)
         connection.execute(claims.delete().where(*same), given_up)
-    if taken:
-        connection.execute(claims.insert(), taken)
+    batched.insert(connection, claims, taken)
 
 
 def _rows(
     network_id: str, some: Iterable[tuple[Claim, str]]
-) -> list[dict[str, object]]:
+) -> list[batched.Row]:
     return [
         dict(zip(claims.c.keys(), (network_id, *claim, holder), strict=True))
         for claim, holder in some

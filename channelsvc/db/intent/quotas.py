@@ -16,9 +16,7 @@ def find(
     connection: sa.Connection, query: sa.Select[Any]
 ) -> dict[str, QuotaSpec]:
     """Run a query for whole rows of ``quotas``; return them by project."""
-    return {
-        row.project_id: _from_row(row) for row in connection.execute(query)
-    }
+    return {x.project_id: _from_row(x) for x in connection.execute(query)}
 
 
 def _from_row(row: sa.Row[Any]) -> QuotaSpec:
@@ -32,48 +30,34 @@ def _from_row(row: sa.Row[Any]) -> QuotaSpec:
 def get_many(
     connection: sa.Connection, project_ids: Iterable[str]
 ) -> dict[str, QuotaSpec]:
-    """Return the quotas of those of the projects that have their own."""
-    rows = batched.execute(
-        connection, quotas.select(), quotas.c.project_id, project_ids
-    )
-    return {row.project_id: _from_row(row) for row in rows}
+    """Return projects' quotas; all defaults for one that has none."""
+    rows = batched.select(connection, quotas.c.project_id, project_ids)
+    found = {row.project_id: _from_row(row) for row in rows}
+    return collections.defaultdict(QuotaSpec, found)
 
 
 def get(connection: sa.Connection, project_id: str) -> QuotaSpec:
-    return get_many(connection, [project_id]).get(project_id, QuotaSpec())
+    return get_many(connection, [project_id])[project_id]
 
 
 def save(connection: sa.Connection, project_id: str, quota: QuotaSpec) -> None:
     """Store a quota. One that is all defaults takes no row."""
-    connection.execute(
-        quotas.delete().where(quotas.c.project_id == project_id)
-    )
+    batched.delete(connection, quotas.c.project_id, [project_id])
     if quota != QuotaSpec():
-        connection.execute(
-            quotas.insert().values(
-                project_id=project_id,
-                channels=quota.channels,
-                bindings=quota.bindings,
-                backend_cidrs=json.dumps(quota.backend_cidrs),
-            )
-        )
+        row = dict(quota, backend_cidrs=json.dumps(quota.backend_cidrs))
+        batched.insert(connection, quotas, [row | {"project_id": project_id}])
 
 
 def usage(
     connection: sa.Connection, project_ids: Sequence[str]
 ) -> dict[str, collections.Counter[str]]:
     """Count projects' channels and bindings. Stored counters would drift."""
-    found: dict[str, collections.Counter[str]] = {}
-    for table, counts in (
-        (channels, sa.true()),
-        (bindings, bindings.c.rule_id.is_(None)),
-    ):
-        owner = table.c.project_id
-        found[table.name] = collections.Counter()
-        for project_id, count in connection.execute(
-            sa.select(owner, sa.func.count())
-            .where(owner.in_(project_ids), counts)
-            .group_by(owner)
-        ):
-            found[table.name][project_id] = count
-    return found
+    by_hand = bindings.c.rule_id.is_(None)
+    return {
+        "channels": batched.count(
+            connection, channels.c.project_id, project_ids
+        ),
+        "bindings": batched.count(
+            connection, bindings.c.project_id, project_ids, by_hand
+        ),
+    }

@@ -15,13 +15,13 @@ from channelsvc.db.intent import (
     sharing,
 )
 from channelsvc.db.observed import networks
-from channelsvc.db.tables import intent, observed
+from channelsvc.db.tables import observed
 from channelsvc.model.intent import binding_resolution
 
 
 def matched_networks(connection: sa.Connection, channel_id: str) -> list[str]:
     """Return the networks that any rule of a channel matches."""
-    some = rules.of_channel(connection, channel_id)
+    some = rules.where(connection, channel_id=channel_id)
     if not some:
         return []
     every = networks.summaries(connection, observed.networks.select())
@@ -39,14 +39,14 @@ def resolve(
     lock_intent(connection)
     chosen = networks.summaries_of(connection, network_ids)
     ids = [network.id for network in chosen]
-    enabled = rules.where(connection, intent.rules.c.enabled)
+    enabled = rules.where(connection, enabled=True)
     bound = collections.defaultdict(list)
     channel_ids = {rule.channel_id for rule in enabled}
-    shares = sharing.projects(connection, channel_ids)
+    shares = sharing.of_channels(connection, channel_ids)
     for binding in bindings.on_networks(connection, ids):
         bound[binding.scope_id].append(binding)
         channel_ids.add(binding.channel_id)
-    offered = channels.get_many(connection, None, channel_ids)
+    offered = channels.get_many(connection, channel_ids)
     opted_out = opt_outs.of_networks(connection, ids)
     held = claims.of_networks(connection, ids)
 

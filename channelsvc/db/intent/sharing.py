@@ -1,25 +1,17 @@
 """Which projects may use which channels."""
 
-import collections
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from channelsvc.db import batched
-from channelsvc.db.tables.intent import channel_projects, channels
+from channelsvc.db.pairs import PairTable
+from channelsvc.db.tables.intent import channel_projects as shares
+from channelsvc.db.tables.intent import channels
 from channelsvc.model.intent.channel import Channel
 
-
-def projects(
-    connection: sa.Connection, channel_ids: Iterable[str]
-) -> collections.defaultdict[str, set[str]]:
-    """Return the projects that each channel is shared with."""
-    columns = channel_projects.c.channel_id, channel_projects.c.project_id
-    return batched.grouped(connection, *columns, channel_ids)
-
-
-def of_channel(connection: sa.Connection, channel_id: str) -> set[str]:
-    return projects(connection, [channel_id])[channel_id]
+_TABLE = PairTable(shares.c.channel_id, shares.c.project_id)
+of_channels, of_channel = _TABLE.get_many, _TABLE.get
+add, remove = _TABLE.add, _TABLE.remove
 
 
 def may_use(
@@ -34,29 +26,9 @@ def may_use(
 
 def usable_by(project_id: str | None) -> sa.ColumnElement[bool]:
     """Return :func:`may_use` as a condition on ``channels``."""
-    shared = sa.select(channel_projects.c.channel_id).where(
-        channel_projects.c.project_id == project_id
-    )
+    shared = sa.select(shares.c.channel_id).filter_by(project_id=project_id)
     return (
         (channels.c.visibility == "public")
         | (channels.c.project_id == project_id)
         | ((channels.c.visibility == "shared") & channels.c.id.in_(shared))
-    )
-
-
-def add(connection: sa.Connection, channel_id: str, project_id: str) -> None:
-    connection.execute(
-        channel_projects.insert().values(
-            channel_id=channel_id, project_id=project_id
-        )
-    )
-
-
-def remove(
-    connection: sa.Connection, channel_id: str, project_id: str
-) -> None:
-    connection.execute(
-        channel_projects.delete().filter_by(
-            channel_id=channel_id, project_id=project_id
-        )
     )

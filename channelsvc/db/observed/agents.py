@@ -32,13 +32,9 @@ def get(connection: sa.Connection, host: str) -> Agent | None:
     return next(iter(find(connection, query)), None)
 
 
-def delete(connection: sa.Connection, host: str) -> bool:
-    """Forget a host and its reports; tell whether there was one.
-
-    An agent that is still running comes back with its next report.
-    """
-    deleted = connection.execute(agents.delete().where(agents.c.host == host))
-    return deleted.rowcount > 0
+def delete(connection: sa.Connection, host: str) -> None:
+    """Forget a host and its reports, until it reports again."""
+    connection.execute(agents.delete().where(agents.c.host == host))
 
 
 def gateways(connection: sa.Connection) -> dict[str, Agent]:

@@ -1,8 +1,8 @@
 """The copy of the inventory, as conductors write it."""
 
+import collections
 from collections.abc import Iterable, Sequence
 import dataclasses
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -21,13 +21,6 @@ from channelsvc.model.observed.network import Network
 from channelsvc.model.wire.plan import NetworkPlan
 
 _IS_BOUND = sa.exists().where(bindings.c.scope_id == networks.c.id)
-_PARTS = (
-    network_documents,
-    network_tags,
-    network_anchors,
-    network_hosts,
-    network_servers,
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,11 +43,8 @@ def versions(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> dict[str, StoredVersion]:
     """Return the digest and read time of those networks that are in SQL."""
-    columns = networks.c
-    query = sa.select(columns.id, columns.digest, columns.read_at)
-    rows = batched.execute(
-        connection, query.where(~columns.is_server), columns.id, network_ids
-    )
+    query = networks.select().where(~networks.c.is_server)
+    rows = batched.execute(connection, query, networks.c.id, network_ids)
     return {row.id: StoredVersion(row.digest, row.read_at) for row in rows}
 
 
@@ -84,31 +74,22 @@ def store(
 ) -> None:
     """Add or replace networks. The caller must bump their revisions."""
     rows = {record.network.id: _row(record, read_at) for record in records}
-    existing = set(network_queries.lock(connection, rows))
-    if added := sorted(rows.keys() - existing):
-        connection.execute(
-            networks.insert(),
-            [rows[key] | {"id": key, "revision": 0} for key in added],
-        )
-    if existing:
-        connection.execute(
-            networks.update().where(networks.c.id == sa.bindparam("key")),
-            [rows[key] | {"key": key} for key in sorted(existing)],
-        )
-    parts = [(record.network.id, _parts(record)) for record in records]
-    for table in _PARTS:
-        batched.execute(
-            connection, table.delete(), table.c.network_id, existing
-        )
-        if values := [
-            row | {"network_id": key}
-            for key, tables in parts
-            for row in tables[table]
-        ]:
-            connection.execute(table.insert(), values)
+    existing = network_queries.lock(connection, rows)
+    added = sorted(rows.keys() - existing)
+    first_rows = (rows[key] | {"id": key, "revision": 0} for key in added)
+    batched.insert(connection, networks, first_rows)
+    batched.update(connection, networks, {key: rows[key] for key in existing})
+    parts: dict[sa.Table, list[batched.Row]] = collections.defaultdict(list)
+    for record in records:
+        owner = {"network_id": record.network.id}
+        for table, some in _parts(record).items():
+            parts[table] += [row | owner for row in some]
+    for table, some in parts.items():
+        batched.delete(connection, table.c.network_id, existing)
+        batched.insert(connection, table, some)
 
 
-def _row(record: NetworkRecord, read_at: float) -> dict[str, Any]:
+def _row(record: NetworkRecord, read_at: float) -> batched.Row:
     fields = {"name", "project_id", "shared", "external", "obstacle"}
     return record.network.model_dump(include=fields) | {
         "is_server": False,
@@ -117,7 +98,7 @@ def _row(record: NetworkRecord, read_at: float) -> dict[str, Any]:
     }
 
 
-def _parts(record: NetworkRecord) -> dict[sa.Table, list[dict[str, Any]]]:
+def _parts(record: NetworkRecord) -> dict[sa.Table, list[batched.Row]]:
     network = record.network
     servers = {
         port.instance_id: port.project_id
@@ -157,12 +138,8 @@ def unreadable(
 ) -> list[str]:
     """Return those of the networks whose copies this release cannot read."""
     found = []
-    for row in batched.execute(
-        connection,
-        network_documents.select(),
-        network_documents.c.network_id,
-        network_ids,
-    ):
+    key = network_documents.c.network_id
+    for row in batched.select(connection, key, network_ids):
         try:
             Network.model_validate_json(row.inventory)
             NetworkPlan.model_validate_json(row.plan)
@@ -181,7 +158,7 @@ def invalidate(connection: sa.Connection, network_ids: Iterable[str]) -> None:
 
 def remove(connection: sa.Connection, network_ids: Iterable[str]) -> None:
     """Delete networks, and with them their bindings."""
-    batched.execute(connection, networks.delete(), networks.c.id, network_ids)
+    batched.delete(connection, networks.c.id, network_ids)
 
 
 def unbound_servers(connection: sa.Connection) -> list[str]:

@@ -59,13 +59,10 @@ def bump(
             networks.update().where(chosen).values(revision=revision)
         )
         found = anchors(connection, batch)
+        query = sa.select(networks.c.id, networks.c.revision).where(chosen)
         changes += [
-            NetworkRevision(
-                network_id=row.id, revision=row.revision, anchors=found[row.id]
-            )
-            for row in connection.execute(
-                sa.select(networks.c.id, networks.c.revision).where(chosen)
-            )
+            NetworkRevision(network_id=key, revision=new, anchors=found[key])
+            for key, new in connection.execute(query)
         ]
     return Hint(changes=changes)
 
@@ -75,19 +72,13 @@ def anchors(
 ) -> dict[str, list[str]]:
     """Return each network's anchors, those of its gateways included."""
     found = collections.defaultdict(list)
-    for network_id, anchor in connection.execute(
-        network_anchors.select().where(
-            network_anchors.c.network_id.in_(network_ids)
-        )
-    ):
+    owner = network_anchors.c.network_id
+    for network_id, anchor in batched.select(connection, owner, network_ids):
         found[network_id].append(anchor)
-    for network_id, host in connection.execute(
-        sa.select(placements.c.network_id, placements.c.host)
-        .where(placements.c.network_id.in_(network_ids))
-        .where(placements.c.host.is_not(None))
-        .distinct()
-    ):
-        found[network_id].append(gateway_anchor(host))
+    owner, host = placements.c.network_id, placements.c.host
+    query = sa.select(owner, host).where(host.is_not(None)).distinct()
+    for row in batched.execute(connection, query, owner, network_ids):
+        found[row.network_id].append(gateway_anchor(row.host))
     return found
 
 
@@ -99,9 +90,8 @@ def summaries(
     tags = collections.defaultdict(list)
     owner = network_tags.c.network_id
     in_order = network_tags.select().order_by(owner, network_tags.c.position)
-    for tag in batched.execute(
-        connection, in_order, owner, (row.id for row in rows)
-    ):
+    ids = (row.id for row in rows)
+    for tag in batched.execute(connection, in_order, owner, ids):
         tags[tag.network_id].append(tag.tag)
     return [
         NetworkSummary.model_validate(
@@ -154,20 +144,14 @@ def documents(
 ) -> dict[str, str]:
     """Return one of the JSON documents of each network, unparsed."""
     key = network_documents.c.network_id
-    rows = batched.execute(
-        connection, sa.select(key, column), key, network_ids
-    )
-    return {row[0]: row[1] for row in rows}
+    query = sa.select(key, column)
+    return dict(batched.execute(connection, query, key, network_ids))
 
 
 def server_project(connection: sa.Connection, server_id: str) -> str | None:
     """Return the project of a server that has a port in the inventory."""
-    project_id: str | None = connection.scalar(
-        sa.select(network_servers.c.project_id)
-        .where(network_servers.c.server_id == server_id)
-        .limit(1)
-    )
-    return project_id
+    rows = batched.select(connection, network_servers.c.server_id, [server_id])
+    return next((row.project_id for row in rows), None)
 
 
 def add_server(
@@ -193,10 +177,6 @@ def add_server(
             read_at=0,
         )
     )
-    connection.execute(
-        network_anchors.insert(),
-        [
-            {"network_id": server_id, "anchor": anchor}
-            for anchor in (rpc.server_anchor(server_id), rpc.EVERY_SERVER)
-        ],
-    )
+    both = rpc.server_anchor(server_id), rpc.EVERY_SERVER
+    rows = ({"network_id": server_id, "anchor": anchor} for anchor in both)
+    batched.insert(connection, network_anchors, rows)

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from channelsvc.db import batched
 from channelsvc.db.tables.intent import bindings
 from channelsvc.db.tables.observed import placements
 from channelsvc.model.wire.plan import PortPlan
@@ -61,12 +62,8 @@ def find(
 def save(connection: sa.Connection, placement: Placement) -> None:
     delete(connection, placement.binding_id)
     port = placement.port.model_dump_json() if placement.port else None
-    connection.execute(
-        placements.insert().values(vars(placement) | {"port": port})
-    )
+    batched.insert(connection, placements, [vars(placement) | {"port": port}])
 
 
 def delete(connection: sa.Connection, binding_id: str) -> None:
-    connection.execute(
-        placements.delete().where(placements.c.binding_id == binding_id)
-    )
+    batched.delete(connection, placements.c.binding_id, [binding_id])

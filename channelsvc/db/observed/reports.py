@@ -25,6 +25,7 @@ from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.agent import Agent
 from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
 from channelsvc.model.observed.traits import Traits
+from channelsvc.model.status import HostState
 from channelsvc.model.wire.report import BindingReport, Receipt, Report
 
 #: Seconds of silence after which a host no longer affects statuses.
@@ -74,19 +75,14 @@ def _store_anchors(connection: sa.Connection, report: Report) -> None:
     if not (report.full or report.anchors or report.lost_anchors):
         return
     column = agent_anchors.c.anchor
-    stored = set(
-        connection.scalars(
-            sa.select(column).where(agent_anchors.c.host == report.host)
-        )
-    )
+    query = sa.select(column).filter_by(host=report.host)
+    stored = set(connection.scalars(query))
     lost = stored if report.full else stored.intersection(report.lost_anchors)
     delete = agent_anchors.delete().filter_by(host=report.host)
     batched.execute(connection, delete, column, lost - set(report.anchors))
-    if added := set(report.anchors) - stored:
-        connection.execute(
-            agent_anchors.insert(),
-            [{"host": report.host, "anchor": each} for each in sorted(added)],
-        )
+    added = sorted(set(report.anchors) - stored)
+    rows = ({"host": report.host, "anchor": anchor} for anchor in added)
+    batched.insert(connection, agent_anchors, rows)
 
 
 def _store_bindings(connection: sa.Connection, report: Report) -> None:
@@ -97,9 +93,7 @@ def _store_bindings(connection: sa.Connection, report: Report) -> None:
         binding.id: binding.model_dump_json(exclude_defaults=True)
         for binding in report.bindings
     }
-    query = sa.select(column, table.c.report).where(
-        table.c.host == report.host
-    )
+    query = sa.select(column, table.c.report).filter_by(host=report.host)
     named = [*wanted, *report.dropped_bindings]
     if report.full:
         found: list[Any] = list(connection.execute(query))
@@ -110,12 +104,12 @@ def _store_bindings(connection: sa.Connection, report: Report) -> None:
     stale = {key for key in stored if stored[key] != wanted.get(key)}
     delete = table.delete().filter_by(host=report.host)
     batched.execute(connection, delete, column, stale)
-    if rows := [
+    rows = (
         {"host": report.host, "binding_id": key, "report": document}
         for key, document in wanted.items()
         if stored.get(key) != document
-    ]:
-        connection.execute(table.insert(), rows)
+    )
+    batched.insert(connection, table, rows)
 
 
 def statuses(
@@ -155,7 +149,7 @@ def statuses(
 
 def hosts_of(
     connection: sa.Connection, binding: Binding
-) -> tuple[list[status.HostState], str]:
+) -> tuple[list[HostState], str]:
     """Return the hosts that should serve a binding, and why none could."""
     return _Hosts(connection, [binding], time.time()).of(binding)
 
@@ -173,19 +167,13 @@ class _Hosts:
         binding_ids = [binding.id for binding in bindings]
         network_ids = {binding.scope_id for binding in bindings}
         self.placements = placement_queries.find(connection, binding_ids)
-        query = sa.select(networks.c.id, networks.c.obstacle)
-        self.obstacles: dict[str, str] = dict(
-            batched.execute(connection, query, networks.c.id, network_ids)
-        )
+        rows = batched.select(connection, networks.c.id, network_ids)
+        self._obstacles = {row.id: row.obstacle for row in rows}
         self._expected: dict[str, dict[str, bool]]
         self._expected = collections.defaultdict(dict)
-        for network_id, host, idle in batched.execute(
-            connection,
-            network_hosts.select(),
-            network_hosts.c.network_id,
-            network_ids,
-        ):
-            self._expected[network_id][host] = idle
+        key = network_hosts.c.network_id
+        for row in batched.select(connection, key, network_ids):
+            self._expected[row.network_id][row.host] = row.idle
         self._sites = collections.defaultdict(list)
         self.anchors: dict[str, set[str]] = collections.defaultdict(set)
         for network_id, anchor, host in connection.execute(
@@ -200,46 +188,40 @@ class _Hosts:
             if host is not None:
                 self._sites[network_id].append((host, anchor))
         key = binding_reports.c.binding_id
-        rows = batched.execute(
-            connection, key.table.select(), key, binding_ids
-        )
+        rows = batched.select(connection, key, binding_ids)
         self._reports = {(x.host, x.binding_id): x.report for x in rows}
         names = {
             *(host for each in self._expected.values() for host in each),
             *(host for each in self._sites.values() for host, _ in each),
             *(each.host for each in self.placements.values() if each.host),
         }
-        query = agents.select().where(agents.c.host.in_(names))
-        self._agents = {
-            x.host: x for x in agent_queries.find(connection, query)
-        }
+        rows = batched.select(connection, agents.c.host, names)
+        self._agents = {x.host: agent_queries.from_row(x) for x in rows}
 
-    def of(self, binding: Binding) -> tuple[list[status.HostState], str]:
+    def of(self, binding: Binding) -> tuple[list[HostState], str]:
         if binding.mode == "link_local":
-            obstacle = self.obstacles.get(binding.scope_id, "")
-            return self.carrying(binding), obstacle
+            obstacle = self._obstacles.get(binding.scope_id, "")
+            return self._link_local_hosts(binding), obstacle
         if (placement := self.placements.get(binding.id)) is None:
             return [], ""
         hosts = [placement.host] if placement.host else []
-        return [self.carrier(x, binding.id) for x in hosts], placement.fault
+        return [self._state(x, binding.id) for x in hosts], placement.fault
 
-    def carrying(self, binding: Binding) -> list[status.HostState]:
+    def _link_local_hosts(self, binding: Binding) -> list[HostState]:
         sited = {
             host
             for host, anchor in self._sites[binding.scope_id]
             if self._counts(self._agents.get(host), anchor)
         }
-        carriers = [self.carrier(host, binding.id) for host in sited]
+        carriers = [self._state(host, binding.id) for host in sited]
         for host, idle in self._expected[binding.scope_id].items():
             if host in sited:
                 continue
-            carrier = self.carrier(host, binding.id)
+            carrier = self._state(host, binding.id)
             if carrier.agent != "alive":
                 carriers.append(carrier)
             elif not idle:
-                carriers.append(
-                    status.HostState(host, "alive", has_site=False)
-                )
+                carriers.append(HostState(host, "alive", has_site=False))
         return carriers
 
     def _counts(self, agent: Agent | None, anchor: str) -> bool:
@@ -250,13 +232,12 @@ class _Hosts:
             return agent.alive(self._now)
         return self._now - agent.reported_at < RETIRED_AFTER
 
-    def carrier(self, host: str, binding_id: str) -> status.HostState:
+    def _state(self, host: str, binding_id: str) -> HostState:
         agent = self._agents.get(host)
         if agent is None:
-            return status.HostState(host, "missing")
-        state = status.HostState(
-            host, "alive" if agent.alive(self._now) else "silent"
-        )
+            return HostState(host, "missing")
+        alive = agent.alive(self._now)
+        state = HostState(host, "alive" if alive else "silent")
         if (document := self._reports.get((host, binding_id))) is None:
             return state
         try:

@@ -1,4 +1,4 @@
-"""Column types that behave the same on every database."""
+"""Columns that behave the same on every database."""
 
 import datetime
 from typing import Any
@@ -8,6 +8,12 @@ from sqlalchemy.dialects import mysql
 
 #: Text of any length. MySQL's TEXT ends at 64 kB.
 Document = sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb")
+
+
+def reference(name: str, target: Any, **options: Any) -> sa.Column[str]:
+    """Return a foreign key whose row is deleted with its target's."""
+    key = sa.ForeignKey(target, ondelete="CASCADE")
+    return sa.Column(name, target.type, key, **options)
 
 
 class Exact(sa.TypeDecorator[str]):

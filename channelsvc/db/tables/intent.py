@@ -4,13 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.db.tables import table
-from channelsvc.db.tables.columns import Document, Exact, Moment
-
-
-def _reference(name: str, owner: str, **options: Any) -> sa.Column[str]:
-    key = sa.ForeignKey(owner, ondelete="CASCADE")
-    return sa.Column(name, sa.String(36), key, **options)
+from channelsvc.db.tables import observed, table
+from channelsvc.db.tables.columns import Document, Exact, Moment, reference
 
 
 def _history() -> list[sa.Column[Any]]:
@@ -41,20 +36,20 @@ channels = table(
 
 channel_tags = table(
     "channel_tags",
-    _reference("channel_id", "channels.id", primary_key=True),
+    reference("channel_id", channels.c.id, primary_key=True),
     sa.Column("tag", Exact(60), primary_key=True, index=True),
 )
 
 channel_projects = table(
     "channel_projects",
-    _reference("channel_id", "channels.id", primary_key=True),
+    reference("channel_id", channels.c.id, primary_key=True),
     sa.Column("project_id", sa.String(64), primary_key=True, index=True),
 )
 
 rules = table(
     "rules",
     sa.Column("id", sa.String(36), primary_key=True),
-    _reference("channel_id", "channels.id", nullable=False, index=True),
+    reference("channel_id", channels.c.id, nullable=False, index=True),
     sa.Column("name", Exact(255), nullable=False),
     sa.Column("mandatory", sa.Boolean, nullable=False),
     sa.Column("enabled", sa.Boolean, nullable=False),
@@ -65,9 +60,9 @@ rules = table(
 bindings = table(
     "bindings",
     sa.Column("id", sa.String(36), primary_key=True),
-    _reference("channel_id", "channels.id", nullable=False),
+    reference("channel_id", channels.c.id, nullable=False),
     # The network or, for a binding with none, the server.
-    _reference("scope_id", "networks.id", nullable=False),
+    reference("scope_id", observed.networks.c.id, nullable=False),
     sa.Column("network_id", sa.String(36)),
     sa.Column("server_id", sa.String(36), index=True),
     sa.Column("project_id", sa.String(64), nullable=False),
@@ -88,17 +83,17 @@ bindings = table(
 # Its primary key is what lets only one binding hold a port.
 claims = table(
     "claims",
-    _reference("network_id", "networks.id", primary_key=True),
+    reference("network_id", observed.networks.c.id, primary_key=True),
     sa.Column("transport", sa.String(3), primary_key=True),
     sa.Column("port", sa.Integer, primary_key=True, autoincrement=False),
-    _reference("binding_id", "bindings.id", nullable=False, index=True),
+    reference("binding_id", bindings.c.id, nullable=False, index=True),
 )
 
 # Channels that a network's owner does not want rules to bind.
 opt_outs = table(
     "opt_outs",
-    _reference("network_id", "networks.id", primary_key=True),
-    _reference("channel_id", "channels.id", primary_key=True, index=True),
+    reference("network_id", observed.networks.c.id, primary_key=True),
+    reference("channel_id", channels.c.id, primary_key=True, index=True),
 )
 
 quotas = table(

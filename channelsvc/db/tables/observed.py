@@ -5,22 +5,10 @@ key, because they must outlive it: a report may be late, and a port has to be
 deleted from Neutron first.
 """
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from channelsvc.db.tables import table
-from channelsvc.db.tables.columns import Document
-
-
-def _part_of(name: str, owner: str, length: int) -> sa.Column[Any]:
-    return sa.Column(
-        name,
-        sa.String(length),
-        sa.ForeignKey(owner, ondelete="CASCADE"),
-        primary_key=True,
-    )
-
+from channelsvc.db.tables.columns import Document, reference
 
 networks = table(
     "networks",
@@ -44,7 +32,7 @@ networks = table(
 # Separate from `networks`, whose rows are locked and rewritten by every bind.
 network_documents = table(
     "network_documents",
-    _part_of("network_id", "networks.id", 36),
+    reference("network_id", networks.c.id, primary_key=True),
     sa.Column("inventory", Document, nullable=False),
     # The part of the network's plan that comes from the inventory.
     sa.Column("plan", Document, nullable=False),
@@ -52,27 +40,27 @@ network_documents = table(
 
 network_tags = table(
     "network_tags",
-    _part_of("network_id", "networks.id", 36),
+    reference("network_id", networks.c.id, primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("tag", sa.String(255), nullable=False, index=True),
 )
 
 network_anchors = table(
     "network_anchors",
-    _part_of("network_id", "networks.id", 36),
+    reference("network_id", networks.c.id, primary_key=True),
     sa.Column("anchor", sa.String(300), primary_key=True, index=True),
 )
 
 network_hosts = table(
     "network_hosts",
-    _part_of("network_id", "networks.id", 36),
+    reference("network_id", networks.c.id, primary_key=True),
     sa.Column("host", sa.String(255), primary_key=True),
     sa.Column("idle", sa.Boolean, nullable=False),
 )
 
 network_servers = table(
     "network_servers",
-    _part_of("network_id", "networks.id", 36),
+    reference("network_id", networks.c.id, primary_key=True),
     sa.Column("server_id", sa.String(36), primary_key=True, index=True),
     sa.Column("project_id", sa.String(64), nullable=False),
 )
@@ -92,13 +80,13 @@ agents = table(
 
 agent_anchors = table(
     "agent_anchors",
-    _part_of("host", "agents.host", 255),
+    reference("host", agents.c.host, primary_key=True),
     sa.Column("anchor", sa.String(300), primary_key=True, index=True),
 )
 
 binding_reports = table(
     "binding_reports",
-    _part_of("host", "agents.host", 255),
+    reference("host", agents.c.host, primary_key=True),
     sa.Column("binding_id", sa.String(36), primary_key=True, index=True),
     sa.Column("report", Document, nullable=False),
 )

@@ -176,7 +176,7 @@ class DatabaseTestCase(base.TestCase):
     def statuses(self, some, show_hosts=False):
         with self.database.reading() as connection:
             found = channels.get_many(
-                connection, None, [each.channel_id for each in some]
+                connection, [each.channel_id for each in some]
             )
             return reports.statuses(
                 connection, some, found, show_hosts, self.clock()

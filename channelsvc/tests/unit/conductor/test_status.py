@@ -82,7 +82,7 @@ class StatusTest(base.DatabaseTestCase):
         self.assert_status("ACTIVE")
         self.clock.now += 31
         with self.database.writing() as connection:
-            self.assertTrue(agents.delete(connection, "node2"))
+            agents.delete(connection, "node2")
         self.assert_status("IDLE")
 
     def test_on_ovn_neutron_says_which_hosts_count(self):
