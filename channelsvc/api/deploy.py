@@ -26,24 +26,18 @@ def application(
     """Return the WSGI application. The layer added last is the outermost."""
     conf = resources.conf
     conf.register_opts(cors.CORS_OPTS, "cors")
-    for name, value in {
-        "allow_headers": [
-            *_SHARED_HEADERS,
-            "Content-Type",
-            "If-Match",
-            "X-Auth-Token",
-        ],
-        "expose_headers": [*_SHARED_HEADERS, "ETag", "Location"],
-    }.items():
-        conf.set_default(name, value, "cors")
+    allowed = [*_SHARED_HEADERS, "Content-Type", "If-Match", "X-Auth-Token"]
+    exposed = [*_SHARED_HEADERS, "ETag", "Location"]
+    conf.set_default("allow_headers", allowed, "cors")
+    conf.set_default("expose_headers", exposed, "cors")
 
     app = dispatch.application(resources)
-    app = auth.Authentication(app, conf, resources.closed)
-    app = url.Utf8Url(app)
-    app = body.BoundedBody(app)
+    app = auth.authenticated(app, conf, resources.closed)
+    app = url.check(app)
+    app = body.read(app)
     app = http_proxy_to_wsgi.HTTPProxyToWSGI(app, conf)
-    app = faults.Faults(app)
-    app = microversion.Microversion(app)
+    app = faults.catch(app)
+    app = microversion.negotiate(app)
     app = request_log.RequestLog(
         app, registry or prometheus_client.CollectorRegistry()
     )

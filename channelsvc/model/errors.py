@@ -1,31 +1,18 @@
 """The API's errors. Each has an HTTP status and a code that never changes."""
 
-from collections.abc import Sequence
-
 
 class ApiError(Exception):
-    """A request is refused. The message says why, and what to do."""
+    """A request is refused. Each argument says a fault, and what to do."""
 
     status = 400
     code = "channel.invalid"
 
-    def faults(self) -> Sequence[str]:
-        return [str(self)]
+    def __str__(self) -> str:
+        return "; ".join(self.args)
 
 
 class Invalid(ApiError):
     """Bad input. Each fault starts with the field that it is about."""
-
-    def __init__(self, *faults: str) -> None:
-        super().__init__("; ".join(faults))
-        self._faults = faults
-
-    def faults(self) -> Sequence[str]:
-        return self._faults
-
-
-class Unauthenticated(ApiError):
-    status, code = 401, "channel.unauthenticated"
 
 
 class Forbidden(ApiError):

@@ -10,12 +10,12 @@ from wsgiref.types import WSGIApplication
 from oslo_config import cfg
 from pydantic import Field
 import webob
+from webob.dec import wsgify
 import webob.exc
 
 from channelsvc import yamlfile
 from channelsvc.api import routes
 from channelsvc.api.middleware import environ
-from channelsvc.api.middleware.base import Middleware
 from channelsvc.model import text
 from channelsvc.model.base import Model
 
@@ -32,58 +32,45 @@ class TokenFile(Model):
     tokens: dict[text.Name, User] = Field(default={}, repr=False)
 
 
-class Authentication(Middleware):
-    """Sends all but the public routes through the configured strategy."""
+def authenticated(
+    app: WSGIApplication, conf: cfg.ConfigOpts, closed: threading.Event
+) -> WSGIApplication:
+    """Send all but the public routes through the configured strategy."""
+    if conf.api.auth_strategy == "static":
+        checked = _static_tokens(app, conf.api.token_file, closed)
+    else:
+        checked = _keystone(_as_keystone_user(app), conf)
 
-    def __init__(
-        self,
-        application: WSGIApplication,
-        conf: cfg.ConfigOpts,
-        closed: threading.Event,
-    ) -> None:
-        super().__init__(application)
-        self._checked: WSGIApplication
-        if conf.api.auth_strategy == "static":
-            self._checked = _StaticTokens(
-                application, conf.api.token_file, closed
-            )
-        else:
-            self._checked = _keystone(_KeystoneUser(application), conf)
-
-    def handle(self, request: webob.Request) -> webob.Response:
+    @wsgify
+    def choose(request: webob.Request) -> webob.Response:
         found = routes.at(request.environ.get("PATH_INFO", "")).values()
         public = found and all(route.public for route in found)
-        return request.get_response(
-            self.application if public else self._checked
+        return request.get_response(app if public else checked)
+
+    return choose
+
+
+def _static_tokens(
+    app: WSGIApplication, path: str | None, closed: threading.Event
+) -> WSGIApplication:
+    if not path:
+        raise ValueError(
+            "[api] token_file must be set when auth_strategy is static"
         )
+    file = yamlfile.WatchedFile(
+        path, functools.partial(yamlfile.load, model=TokenFile, secret=True)
+    )
+    file.follow(closed)
 
-
-class _StaticTokens(Middleware):
-    def __init__(
-        self,
-        application: WSGIApplication,
-        path: str | None,
-        closed: threading.Event,
-    ) -> None:
-        super().__init__(application)
-        if not path:
-            raise ValueError(
-                "[api] token_file must be set when auth_strategy is static"
-            )
-        self._file = yamlfile.WatchedFile(
-            path,
-            functools.partial(yamlfile.load, model=TokenFile, secret=True),
-        )
-        self._file.follow(closed)
-
-    def handle(self, request: webob.Request) -> webob.Response:
+    @wsgify
+    def check(request: webob.Request) -> webob.Response:
         given = request.headers.get("X-Auth-Token", "").encode("latin-1")
         digest = hashlib.sha256(given).digest()
         # Compare every digest, so that timing reveals neither a token's length
         # nor its position in the file.
         matches = [
             user
-            for token, user in self._file.current().tokens.items()
+            for token, user in file.current().tokens.items()
             if hmac.compare_digest(
                 hashlib.sha256(token.encode()).digest(), digest
             )
@@ -95,26 +82,28 @@ class _StaticTokens(Middleware):
         caller = request.environ[environ.CALLER]
         for name, value in matches[0]:
             setattr(caller, name, value)
-        return request.get_response(self.application)
+        return request.get_response(app)
+
+    return check
 
 
-class _KeystoneUser(Middleware):
-    def handle(self, request: webob.Request) -> webob.Response:
-        user = request.environ["keystone.token_auth"].user
-        caller = request.environ[environ.CALLER]
-        caller.user_id = user.user_id
-        caller.user_domain_id = user.user_domain_id
-        caller.project_id = user.project_id
-        caller.project_domain_id = user.project_domain_id
-        caller.domain_id = user.domain_id
-        caller.system_scope = "all" if user.system_scoped else None
-        caller.roles = user.role_names
-        return request.get_response(self.application)
+@wsgify.middleware
+def _as_keystone_user(
+    request: webob.Request, app: WSGIApplication
+) -> webob.Response:
+    user = request.environ["keystone.token_auth"].user
+    caller = request.environ[environ.CALLER]
+    caller.user_id = user.user_id
+    caller.user_domain_id = user.user_domain_id
+    caller.project_id = user.project_id
+    caller.project_domain_id = user.project_domain_id
+    caller.domain_id = user.domain_id
+    caller.system_scope = "all" if user.system_scoped else None
+    caller.roles = user.role_names
+    return request.get_response(app)
 
 
-def _keystone(
-    application: WSGIApplication, conf: cfg.ConfigOpts
-) -> WSGIApplication:
+def _keystone(app: WSGIApplication, conf: cfg.ConfigOpts) -> WSGIApplication:
     # Imported here to spare static authentication half a second.
     from keystonemiddleware import auth_token
 
@@ -128,7 +117,7 @@ def _keystone(
         conf.set_default(name, value, "keystone_authtoken")
     _require_cache_client(conf.keystone_authtoken)
     checked: WSGIApplication = auth_token.AuthProtocol(
-        application, {"oslo_config_config": conf, "delay_auth_decision": False}
+        app, {"oslo_config_config": conf, "delay_auth_decision": False}
     )
     return checked
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 import http
 import logging
 import re
+from wsgiref.types import WSGIApplication
 
 from keystoneauth1 import exceptions as keystone
 import webob
+from webob.dec import wsgify
 import webob.exc
 
 from channelsvc.api.middleware import environ
-from channelsvc.api.middleware.base import Middleware
 from channelsvc.api.schema import views
 from channelsvc.db import engine, keys
 from channelsvc.model import errors
@@ -20,7 +21,7 @@ LOG = logging.getLogger(__name__)
 _FIELD = re.compile(r"([a-z_-]+(?:[.\[]\S*)?): ")
 _CODES = {
     400: errors.Invalid.code,
-    401: errors.Unauthenticated.code,
+    401: "channel.unauthenticated",
     404: errors.NotFound.code,
     405: "channel.method_not_allowed",
     406: "channel.unknown_version",
@@ -66,30 +67,28 @@ def response(
     return answer
 
 
-class Faults(Middleware):
-    def handle(self, request: webob.Request) -> webob.Response:
-        try:
-            answer = request.get_response(self.application)
-        except errors.ApiError as error:
-            return response(
-                request, error.status, *error.faults(), code=error.code
-            )
-        except engine.FAILURES as error:
-            LOG.error("The database failed: %s", error)
-            detail = "the database cannot be used now; try again later"
-            return response(request, 503, detail)
-        except keys.KeysError as error:
-            LOG.error("The encryption keys failed: %s", error)
-            detail = "this controller's encryption keys fail; tell an admin"
-            return response(request, 503, detail)
-        except keystone.ClientException as error:
-            LOG.error("Keystone failed: %s", error)
-            return response(request, 503, _NO_KEYSTONE)
-        except Exception:
-            LOG.exception("A request failed")
-            detail = "the service has a fault; give an admin the request id"
-            return response(request, 500, detail)
-        return answer if answer.status_int < 400 else _reword(request, answer)
+@wsgify.middleware
+def catch(request: webob.Request, app: WSGIApplication) -> webob.Response:
+    try:
+        answer = request.get_response(app)
+    except errors.ApiError as error:
+        return response(request, error.status, *error.args, code=error.code)
+    except engine.FAILURES as error:
+        LOG.error("The database failed: %s", error)
+        detail = "the database cannot be used now; try again later"
+        return response(request, 503, detail)
+    except keys.KeysError as error:
+        LOG.error("The encryption keys failed: %s", error)
+        detail = "this controller's encryption keys fail; tell an admin"
+        return response(request, 503, detail)
+    except keystone.ClientException as error:
+        LOG.error("Keystone failed: %s", error)
+        return response(request, 503, _NO_KEYSTONE)
+    except Exception:
+        LOG.exception("A request failed")
+        detail = "the service has a fault; give an admin the request id"
+        return response(request, 500, detail)
+    return answer if answer.status_int < 400 else _reword(request, answer)
 
 
 def _reword(request: webob.Request, answer: webob.Response) -> webob.Response:

@@ -8,10 +8,10 @@ from wsgiref.types import WSGIApplication
 from oslo_context import context
 import prometheus_client
 import webob
+from webob.dec import wsgify
 
 from channelsvc.api import routes
 from channelsvc.api.middleware import environ
-from channelsvc.api.middleware.base import Middleware
 
 LOG = logging.getLogger(__name__)
 
@@ -19,13 +19,13 @@ _METHODS = {"HEAD", "OPTIONS", *(route.method for route in routes.ROUTES)}
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10)
 
 
-class RequestLog(Middleware):
+class RequestLog:
     def __init__(
         self,
         application: WSGIApplication,
         registry: prometheus_client.CollectorRegistry,
     ) -> None:
-        super().__init__(application)
+        self._application = application
         self._requests = prometheus_client.Counter(
             "channelsvc_api_requests",
             "Requests answered.",
@@ -40,7 +40,8 @@ class RequestLog(Middleware):
             registry=registry,
         )
 
-    def handle(self, request: webob.Request) -> webob.Response:
+    @wsgify
+    def __call__(self, request: webob.Request) -> webob.Response:
         started = time.monotonic()
         path = request.environ.get("PATH_INFO", "")
         # Making a context also makes it the thread's, for logs and RPC.
@@ -48,7 +49,7 @@ class RequestLog(Middleware):
             request_id=request.environ[environ.REQUEST_ID],
             global_request_id=request.environ.get(environ.GLOBAL_REQUEST_ID),
         )
-        response = request.get_response(self.application)
+        response = request.get_response(self._application)
         elapsed = time.monotonic() - started
 
         # Labels come from the route table, so callers cannot make new series.

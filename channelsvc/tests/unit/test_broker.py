@@ -74,7 +74,7 @@ class OptionsTest(base.TestCase):
             conf.register_opts(options, group)
         conf.set_override("memcache_tls_enabled", True, "keystone_authtoken")
         error = self.assertRaises(
-            ValueError, auth.Authentication, None, conf, threading.Event()
+            ValueError, auth.authenticated, None, conf, threading.Event()
         )
         self.assertIn("python-binary-memcached", str(error))
 
