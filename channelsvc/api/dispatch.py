@@ -13,6 +13,7 @@ import webob
 import webob.exc
 
 from channelsvc.api import routes
+from channelsvc.api.context.access import Access
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import environ
@@ -22,9 +23,6 @@ from channelsvc.model import base, errors
 from channelsvc.model.base import quote
 
 _JSON_TYPES = ("application/json", "application/merge-patch+json", "")
-_PARAMETERS = {
-    name: pydantic.TypeAdapter(kind) for name, kind in PARAMETERS.items()
-}
 
 
 def application(resources: Resources) -> WSGIApplication:
@@ -79,9 +77,10 @@ class _Root:
     def _handle(self, request: Any, response: Any) -> webob.Response:
         route = request.context["route"]
         version = request.environ[environ.MICROVERSION]
-        caller = request.environ[environ.CALLER]
+        shared = self._resources
+        access = Access(shared.policy, request.environ[environ.CALLER])
         context = RequestContext(
-            self._resources, request, caller, version, routes.ROUTES
+            shared, request, access, version, routes.ROUTES
         )
         reply = route.handler(context, **request.context["arguments"])
         return _render(route, request, reply or Reply(), version)
@@ -114,7 +113,7 @@ def _path(route: Route, request: webob.Request) -> dict[str, str]:
     checked = {}
     for name, value in (route.match(request.path_info) or {}).items():
         try:
-            checked[name] = _PARAMETERS[name].validate_python(value)
+            checked[name] = PARAMETERS[name].validate_python(value)
         except pydantic.ValidationError as error:
             # Clients try a name as an id, and need a 404 to search by name.
             chosen = route.method == "PUT" and name in ("project_id", "tag")

@@ -35,7 +35,7 @@ class DeploymentCollector(registry.Collector):
         )
 
 
-class Bus(registry.Collector):
+class BusCollector(registry.Collector):
     def __init__(self, monitor: health.Monitor) -> None:
         self._monitor = monitor
 

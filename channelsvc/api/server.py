@@ -64,7 +64,9 @@ class Server:
         self._registry.register(
             metrics.DeploymentCollector(self.resources.database)
         )
-        self._registry.register(metrics.Bus(self.resources.bus_health))
+        self._registry.register(
+            metrics.BusCollector(self.resources.bus_health)
+        )
         self._web = _WebServer(
             (conf.api.host, conf.api.port),
             deploy.application(self.resources, self._registry),

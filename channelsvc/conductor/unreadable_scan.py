@@ -5,6 +5,7 @@ revision changes, and an object can become unreadable with no write: after a
 downgrade, for one.
 """
 
+import dataclasses
 import logging
 
 from channelsvc.audit import Audit
@@ -22,21 +23,17 @@ LOG = logging.getLogger(__name__)
 _NETWORKS_PER_STEP = 50
 
 
+@dataclasses.dataclass
 class UnreadableScan:
     #: Seconds between steps.
     interval = 15.0
 
-    def __init__(
-        self,
-        database: Database,
-        sync: InventorySync,
-        agents: AgentClient,
-        audit: Audit,
-    ) -> None:
-        self._database = database
-        self._sync = sync
-        self._agents = agents
-        self._audit = audit
+    database: Database
+    sync: InventorySync
+    agents: AgentClient
+    audit: Audit
+
+    def __post_init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
@@ -45,9 +42,9 @@ class UnreadableScan:
         self._unchecked: list[str] = []
 
     def step(self) -> bool:
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             query = intent.channels.select()
-            every = channels.find(connection, query, self._database.keys)
+            every = channels.find(connection, query, self.database.keys)
             found = {(each.id, each.id): each.unreadable for each in every}
             for rule in rules.where(connection):
                 found[rule.id, rule.channel_id] = rule.unreadable
@@ -71,12 +68,10 @@ class UnreadableScan:
                 uow.apply_rules(channel_id)
 
         if copies or unreadable != self._known:
-            unit_of_work.commit(
-                self._database, self._agents, self._audit, work
-            )
+            unit_of_work.commit(self.database, self.agents, self.audit, work)
         self._known = unreadable
         self._unchecked = unchecked[_NETWORKS_PER_STEP:]
         if copies:
             LOG.error("Replacing unreadable copies of networks %s", copies)
-            self._sync.copy(copies)
+            self.sync.copy(copies)
         return False

@@ -1,5 +1,6 @@
 """The base class of every model, and readable validation errors."""
 
+from collections.abc import Sequence
 import dataclasses
 import reprlib
 
@@ -8,6 +9,7 @@ import pydantic
 _short = reprlib.Repr()
 _short.maxstring = 80
 _short.maxlevel = 2
+_LISTED = 5
 
 # A value under one of these names is never echoed in an error.
 _SECRET_FIELDS = frozenset({"signing_secret", "client_key", "headers"})
@@ -37,6 +39,12 @@ class Since:
 def quote(value: object) -> str:
     """Show a user's value in a message: escaped, on one line, and short."""
     return _short.repr(value)
+
+
+def listed(items: Sequence[str], between: str = ", ") -> str:
+    """Join a few items for a message, and count the rest."""
+    more = f" and {len(items) - _LISTED} more" if items[_LISTED:] else ""
+    return between.join(items[:_LISTED]) + more
 
 
 def field_path(location: tuple[int | str, ...]) -> str:

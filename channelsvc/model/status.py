@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import dataclasses
 from typing import Literal
 
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, listed
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.traits import Traits
@@ -22,7 +22,6 @@ Status = Literal[
     "DISABLED",
 ]
 
-_HOSTS_NAMED = 5
 _NO_SITE = (
     "Neutron has not made its metadata namespace; if this lasts, its "
     "metadata agent is off, so bind in port mode"
@@ -73,7 +72,7 @@ def derive(
     :param obstacle: why no host could serve it, whatever the hosts say.
     """
     if unserved := _unserved(binding, channel):
-        return unserved
+        return BindingStatus(status=unserved[0], detail=unserved[1])
     hosts = [
         _on_host(binding, channel, carrier)
         for carrier in sorted(carriers, key=lambda carrier: carrier.host)
@@ -128,30 +127,26 @@ def qualify(
     return derived.model_copy(update={"status": status, "detail": detail})
 
 
-def _unserved(binding: Binding, channel: Channel) -> BindingStatus | None:
+def is_current(
+    report: BindingReport, binding: Binding, channel: Channel
+) -> bool:
+    """Tell whether a host has applied the latest change."""
+    applied = report.revision, report.channel_revision
+    return applied == (binding.revision, channel.revision)
+
+
+def _unserved(binding: Binding, channel: Channel) -> tuple[Status, str] | None:
     if unreadable := binding.unreadable or channel.unreadable:
-        return BindingStatus(status="ERROR", detail=unreadable)
+        return "ERROR", unreadable
     if binding.decision == "rejected":
-        return BindingStatus(
-            status="REJECTED", detail="the channel's owner rejected it"
-        )
+        return "REJECTED", "the channel's owner rejected it"
     if binding.decision == "pending":
-        return BindingStatus(
-            status="PENDING_APPROVAL",
-            detail="the channel's owner has yet to approve it",
-        )
+        return "PENDING_APPROVAL", "the channel's owner has yet to approve it"
     if binding.withdrawn:
-        return BindingStatus(
-            status="DISABLED",
-            detail="the channel is no longer shared with this project",
-        )
+        return "DISABLED", "the channel is no longer shared with this project"
     if not channel.enabled:
-        return BindingStatus(
-            status="DISABLED", detail="the channel is disabled"
-        )
-    if binding.conflict:
-        return BindingStatus(status="ERROR", detail=binding.conflict)
-    return None
+        return "DISABLED", "the channel is disabled"
+    return ("ERROR", binding.conflict) if binding.conflict else None
 
 
 def _on_host(
@@ -167,10 +162,7 @@ def _on_host(
         status, detail = "ERROR", "this release cannot read the agent's report"
     elif not carrier.has_site:
         status, detail = "BUILD", _NO_SITE
-    elif report is None or (report.revision, report.channel_revision) != (
-        binding.revision,
-        channel.revision,
-    ):
+    elif report is None or not is_current(report, binding, channel):
         status, detail = "BUILD", "the latest change is not applied yet"
     elif report.state == "serving":
         status, detail = "ACTIVE", report.detail
@@ -198,10 +190,7 @@ def _explain(hosts: Sequence[HostStatus], show_hosts: bool) -> str:
     parts = []
     for cause, names in causes.items():
         if show_hosts:
-            where = ", ".join(names[:_HOSTS_NAMED])
-            if len(names) > _HOSTS_NAMED:
-                where += f" and {len(names) - _HOSTS_NAMED} more"
-            parts.append(f"on {where}: {cause}")
+            parts.append(f"on {listed(names)}: {cause}")
         elif len(names) < len(hosts):
             parts.append(f"on {len(names)} of {len(hosts)} hosts: {cause}")
         else:
@@ -210,12 +199,8 @@ def _explain(hosts: Sequence[HostStatus], show_hosts: bool) -> str:
 
 
 def _total(usages: Sequence[Usage]) -> Usage:
-    return Usage(
-        **{
-            name: sum(getattr(usage, name) for usage in usages)
-            for name in Usage.model_fields
-        }
-    )
+    names = Usage.model_fields
+    return Usage(**{n: sum(getattr(x, n) for x in usages) for n in names})
 
 
 def _worst(backends: Iterable[BackendHealth]) -> list[BackendHealth]:

@@ -1,5 +1,6 @@
 """Validated field types: names, ids, addresses and free text."""
 
+from collections.abc import Callable
 import ipaddress
 import re
 from typing import Annotated, TypeVar
@@ -10,8 +11,6 @@ from channelsvc.model.base import quote
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-# Project ids travel in headers, TLVs and "|"-separated signed text.
-_PROJECT_ID = re.compile(r"[!-{}~]{1,64}")
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 _LABEL = r"(?!-)[A-Za-z0-9_-]{1,63}(?<!-)"
 _HOST_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*\.?")
@@ -27,6 +26,18 @@ def printable(value: str) -> str:
             f"position {found.start()}; remove it"
         )
     return value
+
+
+def matching(pattern: str, complaint: str) -> Callable[[str], str]:
+    """Return a check that a whole value matches a regular expression."""
+    compiled = re.compile(pattern)
+
+    def check(value: str) -> str:
+        if not compiled.fullmatch(value):
+            raise ValueError(f"{quote(value)} {complaint}")
+        return value
+
+    return check
 
 
 def _name(value: str) -> str:
@@ -48,14 +59,13 @@ def uuid(value: str) -> str:
     return value.lower()
 
 
-def project_id(value: str) -> str:
-    """Check a project id. Keystone's are opaque, so case is kept."""
-    if not _PROJECT_ID.fullmatch(value):
-        raise ValueError(
-            f"{quote(value)} is not a project id: use 1 to 64 printable "
-            "ASCII characters, with no space or '|'"
-        )
-    return value
+# Project ids travel in headers, TLVs and "|"-separated signed text.
+# Keystone's are opaque, so case is kept.
+project_id = matching(
+    r"[!-{}~]{1,64}",
+    "is not a project id: use 1 to 64 printable ASCII characters, with no "
+    "space or '|'",
+)
 
 
 def _mac(value: str) -> str:

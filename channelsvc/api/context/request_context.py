@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 import contextlib
+import dataclasses
 import functools
 from typing import Any, TypeVar, cast
 
-from oslo_context import context as oslo_context
 import sqlalchemy as sa
 import webob
 
@@ -18,28 +18,20 @@ from channelsvc.model import errors
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
+@dataclasses.dataclass(repr=False)
 class RequestContext:
     """Everything that one request's handler works with."""
 
+    resources: Resources
+    request: webob.Request
+    access: Access
+    #: The request's microversion.
+    version: str
+    routes: tuple[Route, ...]
     #: Set while a transaction is open: see :func:`reads` and :func:`writes`.
-    connection: sa.Connection
+    connection: sa.Connection = dataclasses.field(init=False)
     #: Set while a transaction that writes is open.
-    uow: UnitOfWork
-
-    def __init__(
-        self,
-        resources: Resources,
-        request: webob.Request,
-        caller: oslo_context.RequestContext,
-        version: str,
-        routes: tuple[Route, ...],
-    ) -> None:
-        self.resources = resources
-        self.request = request
-        self.access = Access(resources.policy, caller)
-        #: The request's microversion.
-        self.version = version
-        self.routes = routes
+    uow: UnitOfWork = dataclasses.field(init=False)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[sa.Connection]:

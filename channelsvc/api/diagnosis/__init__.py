@@ -1,1 +1,1 @@
-"""Diagnosing a binding: ``gathering`` finds the facts, and the rest judge."""
+"""Diagnosis: ``gathering`` finds the facts, and ``hops`` check them."""

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from channelsvc.api.diagnosis import hosts
-from channelsvc.api.diagnosis.facts import Facts, Finding, listed, openstack
+from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
+from channelsvc.model.base import listed
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.probe import Attempt, Probe
 

@@ -17,7 +17,7 @@ def identity(facts: Facts) -> Finding:
     if not facts.sees_network or (network := facts.network) is None:
         return Finding("unchecked", "the network's ports are not yours to see")
     callers = {each.prefix: each for each in rules.callers(network)}
-    ports = [port for port in network.ports if _meant(facts, port)]
+    ports = [port for port in network.ports if _is_asked_about(facts, port)]
     if not ports:
         if not (facts.names_guest or facts.binding.port_ids):
             return Finding("unchecked", "the network has no guest's port")
@@ -60,14 +60,11 @@ def _unknown(facts: Facts) -> Finding:
 
 
 def _required(facts: Facts) -> str:
-    return (
-        "instance"
-        if facts.channel.protocol == "rpc"
-        else facts.channel.require
-    )
+    channel = facts.channel
+    return "instance" if channel.protocol == "rpc" else channel.require
 
 
-def _meant(facts: Facts, port: Port) -> bool:
+def _is_asked_about(facts: Facts, port: Port) -> bool:
     if port_id := facts.port_id or (facts.guest and facts.guest.id):
         return port.id == port_id
     if facts.server_id:
@@ -124,14 +121,12 @@ def _explain(
             facts.edit_channel("--require", "network"),
         )
     if caller.port_id:
+        cause = "no server is confirmed to own it"
+        if caller.provisional:
+            cause = "Nova has yet to confirm its server"
         return Finding(
             "failed",
-            f"{short}: "
-            + (
-                "Nova has yet to confirm its server"
-                if caller.provisional
-                else "no server is confirmed to own it"
-            ),
+            f"{short}: {cause}",
             "an admin should check [nova] in the conductor's settings; or "
             "the channel's owner can require less",
             ""
@@ -139,12 +134,12 @@ def _explain(
             else facts.edit_channel("--require", "port"),
         )
     # Where only the project is in doubt, a port of the same one is harmless.
-    rivals = sorted(
+    others = sorted(
         (each for each in network.ports if each.id != port.id),
         key=lambda each: each.project_id == port.project_id,
     )
-    for rival in rivals:
-        if found := _rivalry(port, rival):
+    for other in others:
+        if found := _shared_address(port, other):
             return found._replace(detail=f"{short}: {found.detail}")
     return Finding(
         "failed",
@@ -154,32 +149,28 @@ def _explain(
     )
 
 
-def _rivalry(port: Port, rival: Port) -> Finding | None:
-    if not rival.filtered:
+def _shared_address(port: Port, other: Port) -> Finding | None:
+    if not other.filtered:
         return Finding(
             "failed",
-            f"port {rival.id} can send from any address",
+            f"port {other.id} can send from any address",
             "turn its port security on; an SR-IOV or bare metal port needs "
             "another network",
-            openstack("port set", "--enable-port-security", rival.id),
+            openstack("port set", "--enable-port-security", other.id),
         )
-    for pair in rival.address_pairs:
+    for pair in other.address_pairs:
         covered = ipaddress.ip_network(pair.cidr)
         if any(ipaddress.ip_address(x) in covered for x in _sources(port)):
             # Neutron matches the text, and most write one address bare.
             text = covered[0] if covered.num_addresses == 1 else covered
-            mac = pair.mac_address or rival.mac_address
+            spec = f"ip-address={text}"
+            if mac := pair.mac_address or other.mac_address:
+                spec += f",mac-address={mac}"
             return Finding(
                 "failed",
-                f"port {rival.id} may send from its address too, by the "
+                f"port {other.id} may send from its address too, by the "
                 f"allowed address pair {text}",
                 "remove or narrow that pair",
-                openstack(
-                    "port unset",
-                    "--allowed-address",
-                    f"ip-address={text}"
-                    + (f",mac-address={mac}" if mac else ""),
-                    rival.id,
-                ),
+                openstack("port unset", "--allowed-address", spec, other.id),
             )
     return None

@@ -1,10 +1,11 @@
-"""The facts of one diagnosis, and the words that its hops share."""
+"""The facts of one diagnosis, and helpers for wording its findings."""
 
 from collections.abc import Sequence
 import dataclasses
 import shlex
 from typing import NamedTuple
 
+from channelsvc.model.base import listed
 from channelsvc.model.diagnosis import Result
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
@@ -13,11 +14,9 @@ from channelsvc.model.observed.traits import Traits
 from channelsvc.model.status import HostState
 from channelsvc.model.wire.probe import GuestPort, Probe
 
-_LISTED = 5
-
 
 class Finding(NamedTuple):
-    """A hop, less its name."""
+    """The result of checking one hop."""
 
     result: Result
     detail: str
@@ -27,7 +26,7 @@ class Finding(NamedTuple):
 
 @dataclasses.dataclass
 class Facts:
-    """A hop must show nothing that the three ``sees_`` fields forbid."""
+    """What is known of a binding. Show only what ``sees_*`` allows."""
 
     binding: Binding
     channel: Channel
@@ -36,7 +35,7 @@ class Facts:
     sees_network: bool
     carriers: list[HostState]
     obstacle: str
-    #: Those that guests dial.
+    #: The addresses that guests dial.
     addresses: list[str]
     port_id: str | None = None
     server_id: str | None = None
@@ -61,10 +60,9 @@ class Facts:
 
     @property
     def traits(self) -> Traits:
-        """None is known unless the caller may see the network."""
-        return Traits.from_anchors(
-            self.network.anchors if self.network else ()
-        )
+        """The network's traits; all defaults if the caller may not see it."""
+        anchors = self.network.anchors if self.network else ()
+        return Traits.from_anchors(anchors)
 
     def where(self, hosts: Sequence[str]) -> str:
         """Name some hosts, or count them for those who may not see them."""
@@ -88,8 +86,3 @@ class Facts:
 def openstack(verb: str, *arguments: str) -> str:
     """Return a command line. Give it ids, since names are not unique."""
     return f"openstack {verb} {shlex.join(arguments)}".rstrip()
-
-
-def listed(items: Sequence[str], between: str = ", ") -> str:
-    more = f" and {len(items) - _LISTED} more" if items[_LISTED:] else ""
-    return between.join(items[:_LISTED]) + more

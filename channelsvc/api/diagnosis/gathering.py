@@ -48,12 +48,8 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
     may = context.access.may
     with context.reading() as connection:
         binding, channel = lookup.binding(context, binding_id)
-        context.access.require(
-            binding_policy.DIAGNOSE,
-            binding.project_id
-            if may(binding_policy.DIAGNOSE, binding.project_id)
-            else channel.project_id,
-        )
+        if not may(binding_policy.DIAGNOSE, binding.project_id):
+            context.access.require(binding_policy.DIAGNOSE, channel.project_id)
         carriers, obstacle = reports.hosts_of(connection, binding)
         statuses = reports.statuses(
             connection, [binding], {channel.id: channel}
@@ -114,16 +110,10 @@ def _ask_hosts(context: RequestContext, facts: Facts) -> None:
     # The thread's context holds the request's id, for the agent's log.
     request = oslo_context.get_current()
     inherit = request.update_store if request else None
+    probe = context.resources.probes.probe
+    ids = facts.channel.id, facts.binding.id
     with futures.ThreadPoolExecutor(HOSTS_PROBED, "probe", inherit) as pool:
-        answers = {
-            host: pool.submit(
-                context.resources.probes.probe,
-                host,
-                facts.channel.id,
-                facts.binding.id,
-            )
-            for host in hosts
-        }
+        answers = {host: pool.submit(probe, host, *ids) for host in hosts}
     for host, answer in answers.items():
         try:
             facts.probes[host] = answer.result()

@@ -3,7 +3,8 @@
 import ipaddress
 import socket
 
-from channelsvc.api.diagnosis.facts import Facts, Finding, listed, openstack
+from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
+from channelsvc.model.base import listed
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.wire.probe import GuestPort, SecurityRule

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 
-from channelsvc.api.diagnosis.facts import Facts, Finding, listed, openstack
-from channelsvc.model.status import HostState
+from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
+from channelsvc.model.base import listed
+from channelsvc.model.status import HostState, is_current
 from channelsvc.model.wire import causes
-from channelsvc.model.wire.report import BindingReport
 
 _NO_REPORT = Finding("unchecked", "no host that carries the network reports")
 
-_TOO_OLD: dict[str, str] = {
-    "relay_too_old": "channelsvc-relay",
-    "bridge_too_old": "channelsvc-bridge",
-}
-_UNITS: dict[str, str] = {
-    "relay_down": "channelsvc-relay",
-    "haproxy_down": "channelsvc-haproxy",
-    "bridge_down": "channelsvc-bridge",
+_START = "an admin must start it on that host"
+_UPGRADE = "an admin must upgrade %s on that host"
+_LIST_AGENTS = openstack("channel agent list")
+#: The remedy and its command, for each cause that lies in a host's process.
+_PROCESS_FAULTS = {
+    "relay_down": (_START, "systemctl restart channelsvc-relay"),
+    "haproxy_down": (_START, "systemctl restart channelsvc-haproxy"),
+    "bridge_down": (_START, "systemctl restart channelsvc-bridge"),
+    "relay_too_old": (_UPGRADE % "channelsvc-relay", _LIST_AGENTS),
+    "bridge_too_old": (_UPGRADE % "channelsvc-bridge", _LIST_AGENTS),
+    "agent_too_old": ("an admin must upgrade that host's agent", _LIST_AGENTS),
 }
 
 #: Each reason for a refusal: its words, and the flag that allows more.
@@ -74,7 +77,7 @@ def site(facts: Facts) -> Finding:
         "runs there",
         "start a server on it; if one runs, an admin must check that an "
         "agent runs where the network's namespace is",
-        openstack("channel agent list"),
+        _LIST_AGENTS,
     )
 
 
@@ -116,21 +119,21 @@ def unprobed(facts: Facts) -> Finding | None:
     """Say why a hop that needs probes cannot pass, if it cannot."""
     if not facts.unprobed:
         return None if facts.probes else _NO_REPORT
-    excuses = listed(sorted(set(facts.unprobed.values())), "; ")
+    reasons = listed(sorted(set(facts.unprobed.values())), "; ")
     return Finding(
         "unchecked",
-        f"there is no probe from {facts.where([*facts.unprobed])}: {excuses}",
+        f"there is no probe from {facts.where([*facts.unprobed])}: {reasons}",
     )
 
 
 def _on_each(
     facts: Facts,
-    judge: Callable[[Facts, HostState], Finding | None],
+    check: Callable[[Facts, HostState], Finding | None],
     success: str,
 ) -> Finding:
     """Return the worst of the hosts' findings; None is a host's pass."""
     found = {
-        each.host: judge(facts, each) if each.agent == "alive" else _NO_REPORT
+        each.host: check(facts, each) if each.agent == "alive" else _NO_REPORT
         for each in facts.carriers
     }
     for result in "failed", "unchecked":
@@ -165,10 +168,10 @@ def _site(facts: Facts, carrier: HostState) -> Finding | None:
     if report is None or report.addresses or facts.binding.link:
         # A host counts as a carrier because it has found the namespace.
         return None
-    # A report holds only its gravest fault, which may be one of a later hop.
+    # A report holds only its worst fault, which may be one of a later hop.
     if report.state == "serving" or report.cause == "backends":
         return Finding("unchecked", "the agent names no address")
-    if report.cause in (*_UNITS, *_TOO_OLD, "agent_too_old"):
+    if report.cause in _PROCESS_FAULTS:
         return Finding("unchecked", "the agent has not got that far")
     return _failure(facts, report.detail, report.cause)
 
@@ -177,7 +180,7 @@ def _listener(facts: Facts, carrier: HostState) -> Finding | None:
     report = carrier.report
     if (of_site := _site(facts, carrier)) and of_site.result == "failed":
         return Finding("unchecked", "there is no site to listen in")
-    if report is None or not _current(facts, report):
+    if report is None or not is_current(report, facts.binding, facts.channel):
         return _failure(facts, "the latest change is not applied yet")
     if report.state == "serving" or report.cause == "isolated_subnet":
         return None
@@ -190,28 +193,16 @@ def _listener(facts: Facts, carrier: HostState) -> Finding | None:
     return Finding("unchecked", "the agent reports only on the backends")
 
 
-def _current(facts: Facts, report: BindingReport) -> bool:
-    wanted = facts.binding.revision, facts.channel.revision
-    return (report.revision, report.channel_revision) == wanted
-
-
 def _failure(facts: Facts, detail: str, cause: str = "") -> Finding:
-    """Give a fault on a host the remedy for its ``causes.Cause``."""
-    if cause in _UNITS:
-        remedy = "an admin must start it on that host"
-        command = f"systemctl restart {_UNITS[cause]}"
+    """Return a fault on a host, with the remedy for its ``causes.Cause``."""
+    if cause in _PROCESS_FAULTS:
+        remedy, command = _PROCESS_FAULTS[cause]
     elif cause == "port_in_use":
         remedy = "the channel's owner can move it to another port"
         command = facts.edit_channel("--port", "PORT")
     elif cause == "needs_port_mode" and facts.binding.mode != "port":
         remedy = "port mode does not need the link-local address"
         command = facts.rebind("--mode", "port")
-    elif cause in _TOO_OLD:
-        remedy = f"an admin must upgrade {_TOO_OLD[cause]} on that host"
-        command = openstack("channel agent list")
-    elif cause == "agent_too_old":
-        remedy = "an admin must upgrade that host's agent"
-        command = openstack("channel agent list")
     else:
         remedy = "if this lasts, an admin should read the agent's log"
         command = "journalctl -u channelsvc-agent"
@@ -219,7 +210,7 @@ def _failure(facts: Facts, detail: str, cause: str = "") -> Finding:
 
 
 def _obstacle(facts: Facts) -> Finding:
-    """Give a fault that a conductor found its remedy."""
+    """Return a fault that a conductor found, with its remedy."""
     detail = facts.obstacle
     if facts.binding.mode != "port":
         return _failure(facts, detail, "needs_port_mode")

@@ -26,10 +26,8 @@ def enforce(
     limit = in_force(context.resources.conf, spec)[counted]
     if limit == UNLIMITED:
         return
-    if (
-        quotas.usage(context.connection, [project_id])[counted][project_id]
-        > limit
-    ):
+    used = quotas.usage(context.connection, [project_id])[counted]
+    if used[project_id] > limit:
         raise errors.OverQuota(
             f"project {project_id} has a quota of {limit} {counted}; delete "
             "some, or ask an admin to raise it"

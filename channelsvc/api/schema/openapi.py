@@ -19,6 +19,12 @@ _REFERENCE = "#/components/schemas/"
 _JSON = "application/json"
 _FAULTS = Body(views.Faults)
 _LINK = Body(views.Link)
+_IF_MATCH: Schema = {
+    "name": "If-Match",
+    "in": "header",
+    "description": "Refuse with 412 unless this is the ETag.",
+    "schema": {"type": "string"},
+}
 
 
 def _generator(version: str) -> type[json_schema.GenerateJsonSchema]:
@@ -153,48 +159,29 @@ def _operation(route: Route, version: str) -> Schema:
 
 
 def _parameters(route: Route, version: str) -> list[Schema]:
-    parameters = [
-        {
-            "name": name,
-            "in": "path",
-            "required": True,
-            "description": f"The {name.replace('_', ' ')}.",
-            "schema": pydantic.TypeAdapter(PARAMETERS[name]).json_schema(),
-        }
-        for name in re.findall(r"{(\w+)}", route.path)
-    ]
+    parameters = []
+    for name in re.findall(r"{(\w+)}", route.path):
+        description = f"The {name.replace('_', ' ')}."
+        schema = PARAMETERS[name].json_schema()
+        in_path = _parameter(name, "path", description, schema)
+        parameters.append(in_path | {"required": True})
     query = route.query or paging.Query
-    fields = query.model_json_schema(schema_generator=_generator(version))[
-        "properties"
-    ]
-    for name, field in fields.items():
+    described = query.model_json_schema(schema_generator=_generator(version))
+    for name, field in described["properties"].items():
         description = field.pop("description")
         if name == "sort" and issubclass(query, paging.Page):
             description += f" The keys are {', '.join(query.SORT_KEYS)}."
         # A query string has no null: a parameter is left out instead.
         schema = field["anyOf"][0] if "anyOf" in field else field
-        parameters.append(
-            {
-                "name": name,
-                "in": "query",
-                "description": description,
-                "schema": schema,
-            }
-        )
-    if (
-        route.method != "GET"
-        and route.status != 201
-        and "/agents" not in route.path
-    ):
-        parameters.append(
-            {
-                "name": "If-Match",
-                "in": "header",
-                "description": "Refuse with 412 unless this is the ETag.",
-                "schema": {"type": "string"},
-            }
-        )
+        parameters.append(_parameter(name, "query", description, schema))
+    changes = route.method != "GET" and route.status != 201
+    if changes and "/agents" not in route.path:
+        parameters.append(_IF_MATCH)
     return parameters
+
+
+def _parameter(name: str, place: str, text: str, schema: Schema) -> Schema:
+    return {"name": name, "in": place, "description": text, "schema": schema}
 
 
 def _object(properties: Schema) -> Schema:

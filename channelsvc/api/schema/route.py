@@ -5,21 +5,22 @@ import dataclasses
 import hashlib
 from typing import Any
 
+from pydantic import TypeAdapter
 import pydantic_core
 
 from channelsvc.api.schema import paging
 from channelsvc.model import text
 
 #: The type of each path parameter.
-PARAMETERS: dict[str, Any] = {
-    "binding_id": text.Uuid,
-    "channel_id": text.Uuid,
-    "host": text.Name,
-    "network_id": text.Uuid,
-    "preset_name": text.Name,
-    "project_id": text.ProjectId,
-    "rule_id": text.Uuid,
-    "tag": text.Tag,
+PARAMETERS: dict[str, TypeAdapter[str]] = {
+    "binding_id": TypeAdapter(text.Uuid),
+    "channel_id": TypeAdapter(text.Uuid),
+    "host": TypeAdapter(text.Name),
+    "network_id": TypeAdapter(text.Uuid),
+    "preset_name": TypeAdapter(text.Name),
+    "project_id": TypeAdapter(text.ProjectId),
+    "rule_id": TypeAdapter(text.Uuid),
+    "tag": TypeAdapter(text.Tag),
 }
 
 

@@ -91,13 +91,8 @@ class OwnedChannel(channel.ChannelRecord, channel.ChannelSpec):
 
 def owned_channel(item: channel.Channel, shares: set[str]) -> OwnedChannel:
     signed = bool(dict(item).get("signing_secret"))
-    return of(
-        OwnedChannel,
-        item,
-        http=None,
-        signed=signed,
-        shared_with=sorted(shares),
-    )
+    more = {"http": None, "signed": signed, "shared_with": sorted(shares)}
+    return of(OwnedChannel, item, **more)
 
 
 class BindingView(binding.Binding):

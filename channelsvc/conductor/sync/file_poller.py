@@ -1,6 +1,7 @@
 """Keeps SQL in step with the static inventory file."""
 
 from collections.abc import Callable, Mapping
+import dataclasses
 import time
 
 from channelsvc.batches import batches
@@ -16,46 +17,41 @@ RECHECK = 300.0
 _BATCH = 200
 
 
+@dataclasses.dataclass
 class FilePoller:
     #: Seconds between steps.
     interval = 0.25
 
-    def __init__(
-        self,
-        source: StaticInventory,
-        database: Database,
-        sync: InventorySync,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._source = source
-        self._database = database
-        self._sync = sync
-        self._clock = clock
-        self._copied: Mapping[str, Network] = {}
-        self._pruned = False
-        self._recheck_at = clock() + RECHECK
+    source: StaticInventory
+    database: Database
+    sync: InventorySync
+    clock: Callable[[], float] = time.monotonic
+
+    def __post_init__(self) -> None:
+        self.reset()
 
     def reset(self) -> None:
         """Forget what was copied, since another conductor now leads."""
-        self._copied, self._pruned = {}, False
+        self._copied: Mapping[str, Network] = {}
+        self._pruned = False
+        self._recheck_at = self.clock() + RECHECK
 
     def step(self) -> bool:
-        if self._clock() >= self._recheck_at:
-            self._recheck_at = self._clock() + RECHECK
+        if self.clock() >= self._recheck_at:
             self.reset()
-        current, settled = self._source.current()
+        current, settled = self.source.current()
         if current is not self._copied:
             changed = [
                 key for key in current if current[key] != self._copied.get(key)
             ]
             for batch in batches(changed, _BATCH):
-                self._sync.copy(batch)
+                self.sync.copy(batch)
             self._copied, self._pruned = current, False
         if settled and not self._pruned:
-            with self._database.reading() as connection:
+            with self.database.reading() as connection:
                 absent = set(inventory.network_ids(connection)) - set(current)
             self._pruned = all(
-                not self._sync.copy(batch).absent
+                not self.sync.copy(batch).absent
                 for batch in batches(absent, _BATCH)
             )
         return False

@@ -1,6 +1,7 @@
 """Copies networks from the inventory into SQL, and tells the agents."""
 
 from collections.abc import Callable, Collection, Sequence
+import dataclasses
 import hashlib
 import logging
 import time
@@ -50,40 +51,32 @@ class Fingerprint(NamedTuple):
     digest: str
 
 
+@dataclasses.dataclass
 class InventorySync:
     """Any conductor may copy any network at any time: the later read wins."""
 
-    def __init__(
-        self,
-        source: Source,
-        database: Database,
-        agents: AgentClient,
-        audit: Audit,
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        self._source = source
-        self._database = database
-        self._agents = agents
-        self._audit = audit
-        self._clock = clock
-        self._release = options.version()
+    source: Source
+    database: Database
+    agents: AgentClient
+    audit: Audit
+    clock: Callable[[], float] = time.time
+    release: str = dataclasses.field(default_factory=options.version)
 
-    def copy(self, network_ids: Sequence[str]) -> Reading:
+    def copy(
+        self,
+        network_ids: Sequence[str],
+        fingerprints: dict[str, Fingerprint] | None = None,
+    ) -> Reading:
         """Bring networks up to date, and return what the source said.
 
         No transaction is open while the source is read.
-        """
-        return self.poll(network_ids, {})
 
-    def poll(
-        self, network_ids: Sequence[str], fingerprints: dict[str, Fingerprint]
-    ) -> Reading:
-        """Like :meth:`copy`, but skip networks whose fingerprint is the same.
-
-        :param fingerprints: those of earlier polls, which this one updates.
+        :param fingerprints: those of earlier calls, which this one updates.
+            A network whose fingerprint is the same again is skipped.
         """
-        started = self._clock()
-        with self._database.reading() as connection:
+        fingerprints = {} if fingerprints is None else fingerprints
+        started = self.clock()
+        with self.database.reading() as connection:
             versions = inventory.versions(connection, network_ids)
             previous = Copies(
                 networks.documents(connection, network_ids),
@@ -94,7 +87,7 @@ class InventorySync:
                     and fingerprints[key].digest == version.digest
                 },
             )
-        reading = self._source.read(network_ids, previous)
+        reading = self.source.read(network_ids, previous)
         found = {network.id: network for network in reading.networks}
         digests = {key: self._digest(found[key]) for key in found}
         # An unchanged network keeps its last copy. That copy is parsed only if
@@ -107,8 +100,8 @@ class InventorySync:
             reading.gone,
             started,
         )
-        self._agents.notify(hint)
-        self._audit.send_binding_changes(binding_changes)
+        self.agents.notify(hint)
+        self.audit.send_binding_changes(binding_changes)
         for key, fingerprint in reading.fingerprints.items():
             fingerprints[key] = Fingerprint(fingerprint, digests[key])
         return reading
@@ -121,18 +114,18 @@ class InventorySync:
         gone: Sequence[str],
         started: float,
     ) -> tuple[Hint, BindingChanges]:
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             versions = inventory.versions(connection, digests)
         records = {
             key: _record(found(key), digests[key])
             for key in _differing(digests, versions)
         }
-        with self._database.writing() as connection:
+        with self.database.writing() as connection:
             if records or gone:
                 lock_intent(connection)
             networks.lock(connection, network_ids)
             versions = inventory.versions(connection, network_ids)
-            latest_plausible = self._clock() + _CLOCK_SKEW
+            latest_plausible = self.clock() + _CLOCK_SKEW
             older = {
                 key
                 for key, version in versions.items()
@@ -150,15 +143,15 @@ class InventorySync:
 
     def _digest(self, network: Network) -> str:
         # Another release may work out other callers from the same ports.
-        content = self._release + network.model_dump_json()
+        content = self.release + network.model_dump_json()
         return hashlib.sha256(content.encode()).hexdigest()
 
     def forget_unbound_servers(self) -> None:
         """Delete the rows of servers whose last binding has gone."""
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             unbound = inventory.unbound_servers(connection)
         if unbound:
-            with self._database.writing() as connection:
+            with self.database.writing() as connection:
                 lock_intent(connection)
                 locked = set(networks.lock(connection, unbound))
                 inventory.remove(

@@ -4,6 +4,7 @@ The load on Neutron follows from the number of networks, and not of agents.
 """
 
 from collections.abc import Callable, Iterable
+import dataclasses
 import itertools
 import time
 
@@ -13,25 +14,19 @@ from channelsvc.db.observed import inventory
 from channelsvc.inventory import neutron, neutron_api
 
 
+@dataclasses.dataclass
 class NeutronPoller:
     #: Seconds between steps.
     interval = 1.0
 
-    def __init__(
-        self,
-        source: neutron.NeutronInventory,
-        database: Database,
-        sync: InventorySync,
-        poll_interval: float,
-        idle_poll_interval: float,
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        self._source = source
-        self._database = database
-        self._sync = sync
-        self._poll_interval = poll_interval
-        self._idle_poll_interval = idle_poll_interval
-        self._clock = clock
+    source: neutron.NeutronInventory
+    database: Database
+    sync: InventorySync
+    poll_interval: float
+    idle_poll_interval: float
+    clock: Callable[[], float] = time.time
+
+    def __post_init__(self) -> None:
         self._versions: dict[str, object] | None = None
         self._surveyed_at: float | None = None
         # Ordered sets of networks to read. A step serves both, so neither a
@@ -46,25 +41,25 @@ class NeutronPoller:
 
     def step(self) -> bool:
         """Read a batch from each queue; tell whether more is waiting."""
-        now = self._clock()
+        now = self.clock()
         last = self._surveyed_at
-        if last is None or not 0 <= now - last < self._poll_interval:
+        if last is None or not 0 <= now - last < self.poll_interval:
             self._survey(now)
             self._surveyed_at = now
         elif not self._urgent:
             # These got their first binding since the last poll.
-            self._queue_bound(now - 2 * self._poll_interval)
+            self._queue_bound(now - 2 * self.poll_interval)
         for queue in self._urgent, self._backlog:
             if batch := list(itertools.islice(queue, neutron_api.BATCH)):
                 self._read(queue, batch)
         return bool(self._urgent or self._backlog)
 
     def _survey(self, now: float) -> None:
-        versions = self._source.survey()
-        with self._database.reading() as connection:
+        versions = self.source.survey()
+        with self.database.reading() as connection:
             stored = set(inventory.network_ids(connection))
             idle = inventory.network_ids(
-                connection, False, now - self._idle_poll_interval
+                connection, False, now - self.idle_poll_interval
             )
         missing = [key for key in versions if key not in stored]
         if self._versions is None:
@@ -84,7 +79,7 @@ class NeutronPoller:
             del self._fingerprints[key]
 
     def _queue_bound(self, read_before: float | None) -> None:
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             due = inventory.network_ids(connection, True, read_before)
         _extend(self._urgent, due)
 
@@ -93,7 +88,7 @@ class NeutronPoller:
             self._urgent.pop(key, None)
             self._backlog.pop(key, None)
         try:
-            self._sync.poll(batch, self._fingerprints)
+            self.sync.copy(batch, self._fingerprints)
         except Exception:
             # Requeue it last, so that a batch which always fails blocks no
             # other.

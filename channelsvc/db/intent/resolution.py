@@ -62,17 +62,15 @@ def resolve(
                 network.project_id,
             )
         ]
-        resolved = binding_resolution.resolve(
+        new_claims[network.id] = binding_resolution.resolve(
             network,
             bound[network.id],
             usable,
             opted_out[network.id],
             offered,
             held[network.id],
+            changes,
         )
-        changes.add(bound[network.id], resolved)
-        if resolved.claims != held[network.id]:
-            new_claims[network.id] = resolved.claims
     bindings.delete(connection, (binding.id for binding in changes.deleted))
     bindings.update(connection, changes.updated)
     bindings.insert(connection, changes.created)

@@ -132,12 +132,9 @@ def statuses(
     for binding in bindings:
         placement = hosts.placements.get(binding.id)
         carriers, obstacle = hosts.of(binding)
+        channel = channels[binding.channel_id]
         derived = status.derive(
-            binding,
-            channels[binding.channel_id],
-            carriers,
-            obstacle,
-            show_hosts,
+            binding, channel, carriers, obstacle, show_hosts
         )
         if placement and placement.port:
             addresses = [x.partition("/")[0] for x in placement.port.addresses]

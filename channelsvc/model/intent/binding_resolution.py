@@ -51,15 +51,6 @@ class ClaimConflict:
         )
 
 
-@dataclasses.dataclass(frozen=True)
-class Resolution:
-    bindings: list[Binding]
-    #: The id of the binding that holds each port.
-    claims: dict[Claim, str]
-    #: By the id of the binding that did not get its ports.
-    conflicts: dict[str, ClaimConflict]
-
-
 @dataclasses.dataclass
 class BindingChanges:
     """The bindings that a resolution created, changed or deleted."""
@@ -71,17 +62,6 @@ class BindingChanges:
     conflicts: dict[str, ClaimConflict] = dataclasses.field(
         default_factory=dict
     )
-
-    def add(self, before: Iterable[Binding], resolved: Resolution) -> None:
-        """Add the differences between one network's old and new bindings."""
-        left = {binding.id: binding for binding in before}
-        for binding in resolved.bindings:
-            if (old := left.pop(binding.id, None)) is None:
-                self.created.append(binding)
-            elif old.revision != binding.revision:
-                self.updated.append(binding)
-        self.deleted += left.values()
-        self.conflicts |= resolved.conflicts
 
 
 def _needed_ports(
@@ -110,8 +90,9 @@ def resolve(
     opted_out: Collection[str],
     channels: Mapping[str, Channel],
     held: Mapping[Claim, str],
-) -> Resolution:
-    """Return the bindings and port claims that a network should have.
+    changes: BindingChanges,
+) -> dict[Claim, str]:
+    """Add to ``changes`` what a network needs; return each port's holder.
 
     :param bindings: those that it has, oldest first.
     :param rules: those whose channel its project may use, oldest first.
@@ -155,7 +136,6 @@ def resolve(
 
     claims, conflicts = _assign_ports(kept, channels, held)
     before = {binding.id: binding for binding in bindings}
-    resolved = []
     for binding in kept:
         conflict = conflicts.get(binding.id)
         # Without its channel's ports, an old conflict cannot be ruled out.
@@ -163,10 +143,13 @@ def resolve(
             binding = _updated(
                 binding, {"conflict": conflict and conflict.describe()}
             )
-        if before.get(binding.id, binding) is not binding:
-            binding = binding.revised()
-        resolved.append(binding)
-    return Resolution(resolved, claims, conflicts)
+        if (old := before.pop(binding.id, None)) is None:
+            changes.created.append(binding)
+        elif old is not binding:
+            changes.updated.append(binding.revised())
+    changes.deleted += before.values()
+    changes.conflicts |= conflicts
+    return claims
 
 
 def _fields_set_by(

@@ -1,4 +1,4 @@
-"""What every stored channel, binding and rule has besides its settings."""
+"""The revision and times of every stored channel, binding and rule."""
 
 import datetime
 import operator

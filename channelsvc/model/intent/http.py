@@ -9,8 +9,14 @@ from channelsvc.model import text
 from channelsvc.model.base import Model, quote
 from channelsvc.model.intent import template
 
-_TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_AUTHORITY = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
+_token = text.matching(
+    r"[A-Za-z0-9!#$%&'*+.^_`|~-]+",
+    "is not an HTTP token: use letters, digits and '-'",
+)
+_authority = text.matching(
+    r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?",
+    "is not HOST or HOST:PORT",
+)
 _PEM = re.compile(r"[\r\n\t -~]*")
 
 #: The most that a channel's headers may add to a request. HAProxy keeps this
@@ -43,14 +49,6 @@ def fold_header(name: str) -> str:
     CGI and WSGI servers read ``X_Channel.Id`` as ``X-Channel-Id``.
     """
     return re.sub(r"[^a-z0-9]", "-", name.lower())
-
-
-def _token(value: str) -> str:
-    if not _TOKEN.fullmatch(value):
-        raise ValueError(
-            f"{quote(value)} is not an HTTP token: use letters, digits and '-'"
-        )
-    return value
 
 
 def _header_name(value: str) -> str:
@@ -88,12 +86,6 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
 def _path(value: str) -> str:
     if not text.printable(value).startswith("/"):
         raise ValueError(f"{quote(value)} must start with '/'")
-    return value
-
-
-def _authority(value: str) -> str:
-    if not _AUTHORITY.fullmatch(value):
-        raise ValueError(f"{quote(value)} is not HOST or HOST:PORT")
     return value
 
 

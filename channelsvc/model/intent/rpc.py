@@ -19,19 +19,20 @@ ANY = "*"
 _FIELDS = ("instance_id", "alias")
 # No "*" or "#", which are wildcards in the key that binds an AMQP queue.
 _WORD = r"[A-Za-z0-9_:-]+"
-_DOTTED = re.compile(rf"{_WORD}(\.{_WORD})*")
+_DOTTED = rf"{_WORD}(\.{_WORD})*"
 _LONGEST_ALIAS = 64
 # AMQP allows 255 bytes; the rest is for a server or a fanout suffix.
 _LONGEST_TOPIC = 180
 
-
-def _dotted(value: str) -> str:
-    if not _DOTTED.fullmatch(value):
-        raise ValueError(
-            f"{quote(value)} must be words of ASCII letters, digits, '_', "
-            "':' and '-', with single dots between them"
-        )
-    return value
+_dotted = text.matching(
+    _DOTTED,
+    "must be words of ASCII letters, digits, '_', ':' and '-', with single "
+    "dots between them",
+)
+# With a dot, topic "a.b" of one guest could be server "b" of another.
+_alias = text.matching(
+    _WORD, "must be one word of ASCII letters, digits, '_', ':' and '-'"
+)
 
 
 def _broker_name(value: str) -> str:
@@ -41,16 +42,6 @@ def _broker_name(value: str) -> str:
             "reserves"
         )
     return _dotted(value)
-
-
-def _alias(value: str) -> str:
-    # With a dot, topic "a.b" of one guest could be server "b" of another.
-    if not re.fullmatch(_WORD, value):
-        raise ValueError(
-            f"{quote(value)} must be one word of ASCII letters, digits, "
-            "'_', ':' and '-'"
-        )
-    return value
 
 
 def _selector(value: str) -> str:
@@ -67,7 +58,7 @@ def _fill(topic: str, instance_id: str, alias: str) -> str:
 
 def _topic_template(value: str) -> str:
     longest = _fill(value, "0" * 36, "0" * _LONGEST_ALIAS)
-    if not _DOTTED.fullmatch(longest) or longest.startswith("amq."):
+    if not re.fullmatch(_DOTTED, longest) or longest.startswith("amq."):
         _broker_name(value)
     if len(longest) > _LONGEST_TOPIC:
         raise ValueError(

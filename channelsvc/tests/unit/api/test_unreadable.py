@@ -268,7 +268,7 @@ class ObservedTest(UnreadableTestCase):
         self.patch(self.api.sync, "copy", lambda network_ids: None)
         self.scan.step()
         self.assertIn(WORDS, self.binding(self.bound)["status_detail"])
-        self.api.sync.poll([self.blue], {})
+        self.api.sync.copy([self.blue], {})
         self.assertEqual("IDLE", self.binding(self.bound)["status"])
 
     def test_a_report_affects_only_its_own_host(self):

@@ -30,7 +30,7 @@ class TrunkTest(cloud_base.CloudTestCase):
 
     def instance(self):
         self.clock.now += 10
-        self.sync.poll([self.blue], self.seen)
+        self.sync.copy([self.blue], self.seen)
         [port] = self.stored(self.blue).ports
         return port.instance_id
 

@@ -20,7 +20,7 @@ class UnchangedTest(cloud_base.CloudTestCase):
     def poll(self, after=10):
         """Tell whether the network was skipped."""
         self.clock.now += after
-        reading = self.sync.poll([self.blue], self.seen)
+        reading = self.sync.copy([self.blue], self.seen)
         self.assertEqual({self.blue}, reading.answered())
         return self.blue in reading.unchanged
 
