@@ -1,10 +1,8 @@
 """What a handler is given: the request, the caller's rights, and resources."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 import contextlib
 import dataclasses
-import functools
-from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 import webob
@@ -12,10 +10,8 @@ import webob
 from channelsvc.api.context.access import Access
 from channelsvc.api.context.resources import Resources
 from channelsvc.api.schema.route import Route
-from channelsvc.db.unit_of_work import UnitOfWork, commit
+from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
-
-Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
 @dataclasses.dataclass(repr=False)
@@ -28,7 +24,7 @@ class RequestContext:
     #: The request's microversion.
     version: str
     routes: tuple[Route, ...]
-    #: Set while a transaction is open: see :func:`reads` and :func:`writes`.
+    #: Set while a transaction is open: see :mod:`.transactions`.
     connection: sa.Connection = dataclasses.field(init=False)
     #: Set while a transaction that writes is open.
     uow: UnitOfWork = dataclasses.field(init=False)
@@ -54,29 +50,3 @@ class RequestContext:
                 "it has changed since the ETag in If-Match was read; get it "
                 "again, and repeat the change"
             )
-
-
-def reads(function: Handler) -> Handler:
-    """Run a function in a transaction that reads from one snapshot."""
-
-    @functools.wraps(function)
-    def run(context: RequestContext, *args: Any, **kwargs: Any) -> Any:
-        with context.reading():
-            return function(context, *args, **kwargs)
-
-    return cast(Handler, run)
-
-
-def writes(function: Handler) -> Handler:
-    """Run a function under the intent lock, and again if that deadlocks."""
-
-    @functools.wraps(function)
-    def run(context: RequestContext, *args: Any, **kwargs: Any) -> Any:
-        def work(uow: UnitOfWork) -> Any:
-            context.uow, context.connection = uow, uow.connection
-            return function(context, *args, **kwargs)
-
-        shared = context.resources
-        return commit(shared.database, shared.agents, shared.audit, work)
-
-    return cast(Handler, run)

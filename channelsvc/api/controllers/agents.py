@@ -6,11 +6,8 @@ import time
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import (
-    RequestContext,
-    reads,
-    writes,
-)
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import paging, views
 from channelsvc.api.schema.route import Reply
@@ -36,16 +33,11 @@ def index(context: RequestContext, query: AgentQuery) -> Reply:
     """List agents."""
     context.access.require(policy.SHOW)
     table, now = observed.agents, time.time()
-    alive = (
-        table.c.reported_at + MISSED_REPORTS * table.c.report_interval >= now
-    )
+    deadline = table.c.reported_at + MISSED_REPORTS * table.c.report_interval
+    alive = {True: deadline >= now, False: deadline < now, None: sa.true()}
     with context.reading() as connection:
         page, marker = query.fetch(
-            connection,
-            table,
-            agents.find,
-            sa.true(),
-            {True: alive, False: ~alive, None: sa.true()}[query.alive],
+            connection, table, agents.find, sa.true(), alive[query.alive]
         )
     return Reply([_view(agent, now) for agent in page], marker=marker)
 

@@ -2,11 +2,8 @@
 
 from pydantic import Field
 
-from channelsvc.api.context.request_context import (
-    RequestContext,
-    reads,
-    writes,
-)
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import (
     channel_editor,
     delegation,
@@ -80,8 +77,7 @@ def show(context: RequestContext, channel_id: str) -> Reply:
 
     A project that only uses it sees what it needs to dial it.
     """
-    channel = lookup.channel(context, channel_id)
-    return _reply(context, channel)
+    return _reply(context, lookup.channel(context, channel_id))
 
 
 def create(context: RequestContext, body: payload.Document) -> Reply:

@@ -3,7 +3,8 @@
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import RequestContext, writes
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.context.transactions import writes
 from channelsvc.api.operations import binder, lookup, quota_check
 from channelsvc.api.schema import limits, paging, payload, views
 from channelsvc.api.schema.route import Reply, etag

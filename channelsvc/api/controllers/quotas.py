@@ -4,11 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import (
-    RequestContext,
-    reads,
-    writes,
-)
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import lookup, quota_check
 from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
@@ -46,8 +43,7 @@ def defaults(context: RequestContext) -> Reply:
 @reads
 def show(context: RequestContext, project_id: str) -> Reply:
     """Show a project's quota and usage."""
-    spec = _find(context, project_id)
-    return _reply(context, project_id, spec)
+    return _reply(context, project_id, _find(context, project_id))
 
 
 @writes

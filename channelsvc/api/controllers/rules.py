@@ -3,11 +3,8 @@
 from pydantic import Field
 import sqlalchemy as sa
 
-from channelsvc.api.context.request_context import (
-    RequestContext,
-    reads,
-    writes,
-)
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import lookup
 from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
@@ -16,7 +13,8 @@ from channelsvc.db.intent import channels, rules, sharing
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent
 from channelsvc.model import errors, text
-from channelsvc.model.intent import binding_resolution, history, kinds
+from channelsvc.model.intent import history, kinds
+from channelsvc.model.intent.binding_resolution import METADATA, ClaimConflict
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.rule import Rule, RuleSpec
 from channelsvc.policies import rule as policy
@@ -152,11 +150,9 @@ def _check_channel(channel: Channel) -> None:
             f"channel_id: channel {channel.name!r} can be bound only to "
             "servers, and a rule binds networks"
         )
-    transport, port = binding_resolution.METADATA
+    transport, port = METADATA
     if port in channel.ports and transport in channel.kind.transports:
-        conflict = binding_resolution.ClaimConflict(
-            binding_resolution.METADATA, None
-        )
+        conflict = ClaimConflict(METADATA, None)
         raise errors.PortConflict(
             f"channel_id: rules bind on the link-local address, where "
             f"{conflict.describe()}; give the channel another port"

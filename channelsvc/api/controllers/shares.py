@@ -1,6 +1,7 @@
 """The projects that a channel is shared with."""
 
-from channelsvc.api.context.request_context import RequestContext, writes
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.context.transactions import writes
 from channelsvc.api.operations import channel_editor
 from channelsvc.api.schema import limits
 from channelsvc.db.intent import sharing

@@ -4,11 +4,8 @@ from collections.abc import Callable
 
 from pydantic import Field
 
-from channelsvc.api.context.request_context import (
-    RequestContext,
-    reads,
-    writes,
-)
+from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import channel_editor, lookup
 from channelsvc.api.schema import payload
 from channelsvc.api.schema.route import Reply
@@ -21,11 +18,11 @@ class TagSet(Model):
     tags: text.Tags = Field(description="All of the channel's tags.")
 
 
+@reads
 def index(context: RequestContext, channel_id: str) -> Reply:
     """List a channel's tags."""
-    with context.reading():
-        channel = lookup.channel(context, channel_id)
-        etag = channel_editor.etag_for_caller(context, channel)
+    channel = lookup.channel(context, channel_id)
+    etag = channel_editor.etag_for_caller(context, channel)
     return Reply(TagSet(tags=channel.tags), etag)
 
 

@@ -1,13 +1,13 @@
 """The hops that the database decides: sharing, approval and binding."""
 
-from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
+from channelsvc.api.diagnosis.facts import Facts, openstack
+from channelsvc.api.diagnosis.finding import Finding, failed, passed
 
 
 def sharing(facts: Facts) -> Finding:
     if not facts.binding.withdrawn:
-        return Finding("passed", "the network's project may use the channel")
-    return Finding(
-        "failed",
+        return passed("the network's project may use the channel")
+    return failed(
         "the channel is no longer shared with the network's project",
         "the channel's owner can share it",
         openstack(
@@ -18,9 +18,8 @@ def sharing(facts: Facts) -> Finding:
 
 def approval(facts: Facts) -> Finding:
     if facts.binding.decision == "approved":
-        return Finding("passed", "the binding is approved")
-    return Finding(
-        "failed",
+        return passed("the binding is approved")
+    return failed(
         "the channel's owner rejected the binding"
         if facts.binding.decision == "rejected"
         else "the binding is waiting for approval",
@@ -31,19 +30,17 @@ def approval(facts: Facts) -> Finding:
 
 def binding(facts: Facts) -> Finding:
     if unreadable := facts.binding.unreadable or facts.channel.unreadable:
-        return Finding("failed", unreadable)
+        return failed(unreadable)
     if not facts.channel.enabled:
-        return Finding(
-            "failed",
+        return failed(
             "the channel is disabled",
             "its owner can enable it",
             facts.edit_channel("--enable"),
         )
     if conflict := facts.binding.conflict:
-        return Finding(
-            "failed",
+        return failed(
             conflict if facts.sees_network else "its port is taken",
             "unbind the other channel, or bind this one in port mode",
             facts.rebind("--mode", "port"),
         )
-    return Finding("passed", "the channel is bound, and enabled")
+    return passed("the channel is bound, and enabled")

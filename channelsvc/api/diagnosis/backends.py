@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from channelsvc.api.diagnosis import hosts
-from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
+from channelsvc.api.diagnosis.facts import Facts, openstack
+from channelsvc.api.diagnosis.finding import Finding, passed, unchecked
 from channelsvc.model.base import listed
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.probe import Attempt, Probe
@@ -21,9 +22,9 @@ def name(facts: Facts) -> Finding:
     }
     if not faults:
         if any(probe.resolving for probe in facts.probes.values()):
-            return Finding("unchecked", "a name is still being looked up")
-        return hosts.unprobed(facts) or Finding(
-            "passed", "every backend has an address that may be used"
+            return unchecked("a name is still being looked up")
+        return hosts.unprobed(facts) or passed(
+            "every backend has an address that may be used"
         )
     troubled = [host for host, x in facts.probes.items() if x.unresolved]
     fatal = any(not facts.probes[host].attempts for host in troubled)
@@ -59,15 +60,13 @@ def connection(facts: Facts) -> Finding:
     if missing := _untried(facts):
         return missing
     if facts.channel.protocol == "udp":
-        return Finding(
-            "unchecked",
+        return unchecked(
             "UDP has no connection to try, and real traffic has not shown a "
-            "backend to be down",
+            "backend to be down"
         )
     over = " over TCP" if facts.channel.protocol == "tcp_udp" else ""
-    return Finding(
-        "passed",
-        f"every backend answers{over} from {facts.where([*facts.probes])}",
+    return passed(
+        f"every backend answers{over} from {facts.where([*facts.probes])}"
     )
 
 
@@ -104,10 +103,8 @@ def tls(facts: Facts) -> Finding:
             ),
         )
     if any(each.failed for each in _attempts(facts)):
-        return Finding("unchecked", "not every backend could be reached")
-    return _untried(facts) or Finding(
-        "passed", "every backend's certificate is trusted"
-    )
+        return unchecked("not every backend could be reached")
+    return _untried(facts) or passed("every backend's certificate is trusted")
 
 
 def _attempts(facts: Facts) -> list[Attempt]:
@@ -117,21 +114,20 @@ def _attempts(facts: Facts) -> list[Attempt]:
 def _untried(facts: Facts) -> Finding | None:
     for probe in facts.probes.values():
         if not probe.attempts:
-            return Finding("unchecked", "there is no address to try")
+            return unchecked("there is no address to try")
         if probe.untried:
-            return Finding(
-                "unchecked",
+            return unchecked(
                 "the backends have more addresses and ports than a probe "
-                "tries; no fault showed in those that it did",
+                "tries; no fault showed in those that it did"
             )
     return hosts.unprobed(facts)
 
 
 def _faults(facts: Facts, step: str, action: str) -> Finding | None:
     failures = {
-        host: failed
+        host: some
         for host, probe in facts.probes.items()
-        if (failed := [x for x in probe.attempts if x.failed == step])
+        if (some := [x for x in probe.attempts if x.failed == step])
     }
     if not failures:
         return None
@@ -143,14 +139,14 @@ def _faults(facts: Facts, step: str, action: str) -> Finding | None:
     if facts.sees_backends:
         causes = {
             f"{each.host} port {each.port}: {each.detail}"
-            for failed in failures.values()
-            for each in failed
+            for some in failures.values()
+            for each in some
         }
         detail += f": {listed(sorted(causes), '; ')}"
     return Finding("failed" if fatal else "warning", detail)
 
 
-def _cut_off(probe: Probe, failed: Iterable[Attempt], step: str) -> bool:
+def _cut_off(probe: Probe, failures: Iterable[Attempt], step: str) -> bool:
     """Tell whether one of the channel's ports has no backend past a step."""
     passing = (None, "tls") if step == "connection" else (None,)
     served = {
@@ -160,5 +156,5 @@ def _cut_off(probe: Probe, failed: Iterable[Attempt], step: str) -> bool:
         for port in each.dialled
     }
     return not probe.untried and any(
-        port not in served for each in failed for port in each.dialled
+        port not in served for each in failures for port in each.dialled
     )

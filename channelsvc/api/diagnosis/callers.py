@@ -2,7 +2,8 @@
 
 import ipaddress
 
-from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
+from channelsvc.api.diagnosis.facts import Facts, openstack
+from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 from channelsvc.api.diagnosis.guest import NO_NETWORK
 from channelsvc.model.observed import identity as rules
 from channelsvc.model.observed.identity import Caller
@@ -13,21 +14,19 @@ def identity(facts: Facts) -> Finding:
     if not facts.binding.network_id:
         return NO_NETWORK
     if _required(facts) == "network" and not facts.binding.port_ids:
-        return Finding("passed", "every guest of the network may call")
+        return passed("every guest of the network may call")
     if not facts.sees_network or (network := facts.network) is None:
-        return Finding("unchecked", "the network's ports are not yours to see")
+        return unchecked("the network's ports are not yours to see")
     callers = {each.prefix: each for each in rules.callers(network)}
     ports = [port for port in network.ports if _is_asked_about(facts, port)]
     if not ports:
         if not (facts.names_guest or facts.binding.port_ids):
-            return Finding("unchecked", "the network has no guest's port")
+            return unchecked("the network has no guest's port")
         return _unknown(facts)
     refused = [port for port in ports if not _admitted(facts, callers, port)]
     if not refused:
         who = "the guest" if facts.names_guest else "each admitted port"
-        return Finding(
-            "passed", f"{who} proves its {_required(facts)}, as required"
-        )
+        return passed(f"{who} proves its {_required(facts)}, as required")
     found = _explain(facts, network, callers, refused[0])
     if len(ports) == 1:
         return found
@@ -40,16 +39,14 @@ def identity(facts: Facts) -> Finding:
 
 def _unknown(facts: Facts) -> Finding:
     if not facts.names_guest:
-        return Finding(
-            "failed",
+        return failed(
             "none of the ports that the binding admits is on the network",
             "admit one that is",
             openstack(
                 "channel binding set", facts.binding.id, "--port", "PORT"
             ),
         )
-    return Finding(
-        "failed",
+    return failed(
         "the inventory has no such port on this network, so its traffic "
         "would prove only the network",
         "plug the port in, or list it in the inventory file",
@@ -101,8 +98,7 @@ def _explain(
     facts: Facts, network: Network, callers: dict[str, Caller], port: Port
 ) -> Finding:
     if facts.binding.port_ids and port.id not in facts.binding.port_ids:
-        return Finding(
-            "failed",
+        return failed(
             f"port {port.id} is not one that the binding admits",
             "admit it",
             openstack(
@@ -112,8 +108,7 @@ def _explain(
     caller = _caller(callers, port)
     short = f"port {port.id} does not prove enough"
     if not (network.trusted or port.project_id == network.project_id):
-        return Finding(
-            "failed",
+        return failed(
             f"{short}: it is another project's, and the network's owner "
             "could pose as it",
             "an admin can add the owner to [inventory] trusted_projects, or "
@@ -124,8 +119,7 @@ def _explain(
         cause = "no server is confirmed to own it"
         if caller.provisional:
             cause = "Nova has yet to confirm its server"
-        return Finding(
-            "failed",
+        return failed(
             f"{short}: {cause}",
             "an admin should check [nova] in the conductor's settings; or "
             "the channel's owner can require less",
@@ -141,8 +135,7 @@ def _explain(
     for other in others:
         if found := _shared_address(port, other):
             return found._replace(detail=f"{short}: {found.detail}")
-    return Finding(
-        "failed",
+    return failed(
         f"{short}: it has no address that is its own alone",
         "give it one, or the channel's owner can require less",
         facts.edit_channel("--require", "network"),
@@ -151,8 +144,7 @@ def _explain(
 
 def _shared_address(port: Port, other: Port) -> Finding | None:
     if not other.filtered:
-        return Finding(
-            "failed",
+        return failed(
             f"port {other.id} can send from any address",
             "turn its port security on; an SR-IOV or bare metal port needs "
             "another network",
@@ -166,8 +158,7 @@ def _shared_address(port: Port, other: Port) -> Finding | None:
             spec = f"ip-address={text}"
             if mac := pair.mac_address or other.mac_address:
                 spec += f",mac-address={mac}"
-            return Finding(
-                "failed",
+            return failed(
                 f"port {other.id} may send from its address too, by the "
                 f"allowed address pair {text}",
                 "remove or narrow that pair",

@@ -1,27 +1,16 @@
-"""The facts of one diagnosis, and helpers for wording its findings."""
+"""The facts of one diagnosis, and the commands that remedies offer."""
 
 from collections.abc import Sequence
 import dataclasses
 import shlex
-from typing import NamedTuple
 
 from channelsvc.model.base import listed
-from channelsvc.model.diagnosis import Result
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.network import Network
 from channelsvc.model.observed.traits import Traits
 from channelsvc.model.status import HostState
 from channelsvc.model.wire.probe import GuestPort, Probe
-
-
-class Finding(NamedTuple):
-    """The result of checking one hop."""
-
-    result: Result
-    detail: str
-    remedy: str = ""
-    command: str = ""
 
 
 @dataclasses.dataclass

@@ -3,7 +3,8 @@
 import ipaddress
 import socket
 
-from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
+from channelsvc.api.diagnosis.facts import Facts, openstack
+from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 from channelsvc.model.base import listed
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.intent.kinds import Transport
@@ -22,10 +23,9 @@ def route(facts: Facts) -> Finding:
     if not facts.binding.network_id:
         return NO_NETWORK
     if facts.guest_unread:
-        return Finding("unchecked", facts.guest_unread)
+        return unchecked(facts.guest_unread)
     if (port := facts.guest) is None:
-        return Finding(
-            "failed",
+        return failed(
             "the guest has no port on this network",
             "attach it, or diagnose the network that it is on",
             openstack(
@@ -35,15 +35,13 @@ def route(facts: Facts) -> Finding:
             ),
         )
     if not port.enabled:
-        return Finding(
-            "failed",
+        return failed(
             f"port {port.id} is disabled",
             "enable it",
             openstack("port set", "--enable", port.id),
         )
     if port.status != "ACTIVE" and port.vnic_type == "normal":
-        return Finding(
-            "failed",
+        return failed(
             f"port {port.id} is {port.status}",
             "start its server",
             openstack("server start", port.server_id or "SERVER"),
@@ -55,9 +53,9 @@ def route(facts: Facts) -> Finding:
 
 def _to_port(facts: Facts, port: GuestPort) -> Finding:
     if not facts.addresses:
-        return Finding("unchecked", "the binding has no address yet")
+        return unchecked("the binding has no address yet")
     if any(_inside(x, s.cidr) for x in facts.addresses for s in port.subnets):
-        return Finding("passed", "the binding's address is on its subnet")
+        return passed("the binding's address is on its subnet")
     rebind = facts.rebind(
         "--subnet", port.subnets[0].id if port.subnets else "SUBNET"
     )
@@ -67,8 +65,7 @@ def _to_port(facts: Facts, port: GuestPort) -> Finding:
     if facts.traits.segmented and any(
         _inside(each, cidr) for each in facts.addresses for cidr in beyond
     ):
-        return Finding(
-            "failed",
+        return failed(
             f"{listed(facts.addresses)} is on another segment of the routed "
             "network, and a binding serves only its own",
             "bind on the guest's subnet",
@@ -76,9 +73,8 @@ def _to_port(facts: Facts, port: GuestPort) -> Finding:
         )
     routed = [cidr for subnet in port.subnets for cidr in subnet.routed_to]
     if any(_inside(each, cidr) for each in facts.addresses for cidr in routed):
-        return Finding("passed", "a router joins its subnet to the binding's")
-    return Finding(
-        "failed",
+        return passed("a router joins its subnet to the binding's")
+    return failed(
         f"no router joins the guest's subnet to {listed(facts.addresses)}",
         "add one, or bind on the guest's subnet",
         rebind,
@@ -90,9 +86,8 @@ def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
     subnets = [each for each in port.subnets if ":" not in each.cidr]
     if not subnets:
         if LINK_LOCAL_IPV6 in facts.addresses:
-            return Finding("passed", f"{LINK_LOCAL_IPV6} needs no route")
-        return Finding(
-            "failed",
+            return passed(f"{LINK_LOCAL_IPV6} needs no route")
+        return failed(
             f"the guest has no IPv4 address, and {LINK_LOCAL_IPV6} is not "
             "served",
             "give it one, or bind in port mode",
@@ -101,8 +96,7 @@ def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
     # Under ML2/OVS a router serves the address, so a default route will do.
     routed = not port.on_ovn and any(each.has_router for each in subnets)
     if not (routed or any(each.enable_dhcp for each in subnets)):
-        return Finding(
-            "failed",
+        return failed(
             f"subnet {subnets[0].id} has no DHCP, so the guest gets no route "
             f"to {LINK_LOCAL_IPV4}",
             "enable DHCP and renew the guest's lease, or bind in port mode",
@@ -112,8 +106,7 @@ def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
         each.report and each.report.cause == "isolated_subnet"
         for each in facts.carriers
     ):
-        return Finding(
-            "failed",
+        return failed(
             f"no router is the gateway of subnet {subnets[0].id}, and the "
             "DHCP agent lacks enable_isolated_metadata, so the guest gets no "
             f"route to {LINK_LOCAL_IPV4}",
@@ -124,8 +117,7 @@ def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
     for option in _ROUTE_OPTIONS:
         routes = port.dhcp_options.get(option)
         if not (routed or routes is None or LINK_LOCAL_IPV4 in routes):
-            return Finding(
-                "failed",
+            return failed(
                 f"the port's DHCP option {option} replaces Neutron's routes, "
                 f"and has none to {LINK_LOCAL_IPV4}",
                 "add one to the option or remove it, or bind in port mode",
@@ -134,8 +126,7 @@ def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
     for subnet in subnets:
         hop = subnet.host_routes.get(destination := f"{LINK_LOCAL_IPV4}/32")
         if hop and hop not in (*subnet.neutron_addresses, "0.0.0.0"):
-            return Finding(
-                "failed",
+            return failed(
                 f"a host route of subnet {subnet.id} sends {LINK_LOCAL_IPV4} "
                 f"to {hop}, which is not one of Neutron's ports",
                 "remove that route, and renew the guest's lease",
@@ -153,10 +144,9 @@ def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
             "if it does not, bind in port mode",
             port_mode,
         )
-    return Finding(
-        "passed",
+    return passed(
         f"Neutron offers the guest a route to {LINK_LOCAL_IPV4}; whether the "
-        "guest took it cannot be seen from outside",
+        "guest took it cannot be seen from outside"
     )
 
 
@@ -164,26 +154,24 @@ def security_group(facts: Facts) -> Finding:
     if not facts.binding.network_id:
         return NO_NETWORK
     if (port := facts.guest) is None:
-        return Finding("unchecked", facts.guest_unread or "there is no port")
+        return unchecked(facts.guest_unread or "there is no port")
     if not port.port_security:
-        return Finding("passed", "port security is off, so none applies")
+        return passed("port security is off, so none applies")
     if not facts.sees_guest:
-        return Finding("unchecked", "its groups are another project's")
+        return unchecked("its groups are another project's")
     if port.rules is None:
-        return Finding(
-            "unchecked",
+        return unchecked(
             "Neutron does not show the port's groups to the service",
             "an admin can open Neutron's policy get_security_group to it",
         )
     if not port.security_groups:
-        return Finding(
-            "failed",
+        return failed(
             f"port {port.id} is in no security group, so it can send nothing",
             "put it in one",
             openstack("port set", "--security-group", "default", port.id),
         )
     if (address := _dialled(facts, port)) is None:
-        return Finding("unchecked", "the binding has no address for the guest")
+        return unchecked("the binding has no address for the guest")
     return _by_rules(facts, port, port.rules, address)
 
 
@@ -214,10 +202,9 @@ def _by_rules(
             doubtful = True
     if not blocked:
         if doubtful:
-            return Finding("unchecked", "it depends on an address group")
-        return Finding("passed", f"its groups allow traffic to {address}")
-    return Finding(
-        "failed",
+            return unchecked("it depends on an address group")
+        return passed(f"its groups allow traffic to {address}")
+    return failed(
         f"no rule of the port's groups allows, for {address}: "
         + listed(
             [

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from channelsvc.api.diagnosis import admission, backends, callers, guest, hosts
-from channelsvc.api.diagnosis.facts import Facts, Finding
+from channelsvc.api.diagnosis.facts import Facts
+from channelsvc.api.diagnosis.finding import Finding, unchecked
 from channelsvc.model.diagnosis import Diagnosis, Hop, HopName
 
 _Checks = dict[HopName, Callable[[Facts], Finding]]
@@ -25,7 +26,7 @@ _SERVICE: _Checks = {
     "backend_connection": backends.connection,
     "backend_tls": backends.tls,
 }
-_UNSERVED = Finding("unchecked", "the binding is not served")
+_UNSERVED = unchecked("the binding is not served")
 
 
 def diagnose(facts: Facts) -> Diagnosis:

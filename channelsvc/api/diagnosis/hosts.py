@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from channelsvc.api.diagnosis.facts import Facts, Finding, openstack
+from channelsvc.api.diagnosis.facts import Facts, openstack
+from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 from channelsvc.model.base import listed
 from channelsvc.model.status import HostState, is_current
 from channelsvc.model.wire import causes
 
-_NO_REPORT = Finding("unchecked", "no host that carries the network reports")
+_NO_REPORT = unchecked("no host that carries the network reports")
 
 _START = "an admin must start it on that host"
 _UPGRADE = "an admin must upgrade %s on that host"
@@ -39,21 +40,20 @@ _LIMITS = {
 
 def agent(facts: Facts) -> Finding:
     if not facts.carriers:
-        return Finding("unchecked", "no host carries the network")
+        return unchecked("no host carries the network")
     for state, words in (
         ("missing", "no agent has ever reported from"),
         ("silent", "the agent has stopped reporting from"),
     ):
         if hosts := [x.host for x in facts.carriers if x.agent == state]:
-            return Finding(
-                "failed",
+            return failed(
                 f"{words} {facts.where(hosts)}",
                 "an admin must start it there, or else delete the agent of a "
                 "retired host",
                 "systemctl restart channelsvc-agent",
             )
     hosts = [each.host for each in facts.carriers]
-    return Finding("passed", f"the agent reports from {facts.where(hosts)}")
+    return passed(f"the agent reports from {facts.where(hosts)}")
 
 
 def site(facts: Facts) -> Finding:
@@ -63,16 +63,14 @@ def site(facts: Facts) -> Finding:
         what = "server is" if facts.binding.link else "network has a site"
         return _on_each(facts, _site, f"the {what} on")
     if facts.binding.link:
-        return Finding(
-            "failed",
+        return failed(
             "no agent has found the server on its host",
             "start it; if it runs, an admin must check that host's agent",
             openstack("server start", facts.binding.scope_id),
         )
     if facts.binding.mode == "port":
         return _unplaced("the binding's Neutron port is being set up")
-    return Finding(
-        "failed",
+    return failed(
         "no host has a site for the network, as is normal on OVN until a VM "
         "runs there",
         "start a server on it; if one runs, an admin must check that an "
@@ -87,8 +85,8 @@ def listener(facts: Facts) -> Finding:
 
 def limits(facts: Facts) -> Finding:
     if facts.binding.link:
-        return Finding(
-            "unchecked", "the bridge slows a fast guest down, and is not asked"
+        return unchecked(
+            "the bridge slows a fast guest down, and is not asked"
         )
     probes = facts.probes.values()
     own = {each for probe in probes for each in probe.limits_hit or ()}
@@ -97,10 +95,8 @@ def limits(facts: Facts) -> Finding:
         if missing := unprobed(facts):
             return missing
         if any(probe.limits_hit is None for probe in probes):
-            return Finding(
-                "unchecked", "the data plane's recent counts are not known"
-            )
-        return Finding("passed", "no limit refused traffic in the last minute")
+            return unchecked("the data plane's recent counts are not known")
+        return passed("no limit refused traffic in the last minute")
     hit = [_LIMITS.get(each, (each, "")) for each in sorted(own or nearby)]
     flags = [word for _, flag in hit if flag for word in (flag, "MORE")]
     return Finding(
@@ -120,9 +116,8 @@ def unprobed(facts: Facts) -> Finding | None:
     if not facts.unprobed:
         return None if facts.probes else _NO_REPORT
     reasons = listed(sorted(set(facts.unprobed.values())), "; ")
-    return Finding(
-        "unchecked",
-        f"there is no probe from {facts.where([*facts.unprobed])}: {reasons}",
+    return unchecked(
+        f"there is no probe from {facts.where([*facts.unprobed])}: {reasons}"
     )
 
 
@@ -146,7 +141,7 @@ def _on_each(
                 return worst._replace(detail=f"on {hosts}: {detail}")
     if not found:
         return _NO_REPORT
-    return Finding("passed", f"{success} {facts.where([*found])}")
+    return passed(f"{success} {facts.where([*found])}")
 
 
 def _site(facts: Facts, carrier: HostState) -> Finding | None:
@@ -159,7 +154,7 @@ def _site(facts: Facts, carrier: HostState) -> Finding | None:
         )
     report = carrier.report
     if report is None and facts.binding.mode == "port":
-        return Finding("unchecked", "the gateway has yet to report on it")
+        return unchecked("the gateway has yet to report on it")
     if report and report.cause == "isolated_subnet":
         # Whether that concerns one guest is for the route hop to say.
         if facts.guest:
@@ -170,16 +165,16 @@ def _site(facts: Facts, carrier: HostState) -> Finding | None:
         return None
     # A report holds only its worst fault, which may be one of a later hop.
     if report.state == "serving" or report.cause == "backends":
-        return Finding("unchecked", "the agent names no address")
+        return unchecked("the agent names no address")
     if report.cause in _PROCESS_FAULTS:
-        return Finding("unchecked", "the agent has not got that far")
+        return unchecked("the agent has not got that far")
     return _failure(facts, report.detail, report.cause)
 
 
 def _listener(facts: Facts, carrier: HostState) -> Finding | None:
     report = carrier.report
     if (of_site := _site(facts, carrier)) and of_site.result == "failed":
-        return Finding("unchecked", "there is no site to listen in")
+        return unchecked("there is no site to listen in")
     if report is None or not is_current(report, facts.binding, facts.channel):
         return _failure(facts, "the latest change is not applied yet")
     if report.state == "serving" or report.cause == "isolated_subnet":
@@ -190,7 +185,7 @@ def _listener(facts: Facts, carrier: HostState) -> Finding | None:
         )
     if report.state == "partial":
         return None
-    return Finding("unchecked", "the agent reports only on the backends")
+    return unchecked("the agent reports only on the backends")
 
 
 def _failure(facts: Facts, detail: str, cause: str = "") -> Finding:
@@ -206,7 +201,7 @@ def _failure(facts: Facts, detail: str, cause: str = "") -> Finding:
     else:
         remedy = "if this lasts, an admin should read the agent's log"
         command = "journalctl -u channelsvc-agent"
-    return Finding("failed", detail, remedy, command)
+    return failed(detail, remedy, command)
 
 
 def _obstacle(facts: Facts) -> Finding:
@@ -224,12 +219,11 @@ def _obstacle(facts: Facts) -> Finding:
         command = openstack("channel agent list", "--gateway")
     else:
         return _unplaced(detail)
-    return Finding("failed", detail, remedy, command)
+    return failed(detail, remedy, command)
 
 
 def _unplaced(detail: str) -> Finding:
-    return Finding(
-        "failed",
+    return failed(
         detail,
         "if this lasts, an admin should read the conductor's log",
         "journalctl -u channelsvc-conductor",

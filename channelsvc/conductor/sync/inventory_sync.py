@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import logging
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oslo_db import api as db_api
 from oslo_db import exception as db_errors
@@ -160,7 +160,7 @@ class InventorySync:
 
 
 def _differing(
-    digests: dict[str, str], versions: dict[str, inventory.StoredVersion]
+    digests: dict[str, str], versions: dict[str, sa.Row[Any]]
 ) -> list[str]:
     return [
         key

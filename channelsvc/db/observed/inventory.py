@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterable, Sequence
 import dataclasses
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -33,19 +34,13 @@ class NetworkRecord:
     plan: str
 
 
-@dataclasses.dataclass(frozen=True)
-class StoredVersion:
-    digest: str
-    read_at: float
-
-
 def versions(
     connection: sa.Connection, network_ids: Iterable[str]
-) -> dict[str, StoredVersion]:
-    """Return the digest and read time of those networks that are in SQL."""
+) -> dict[str, sa.Row[Any]]:
+    """Return the rows, with ``digest`` and ``read_at``, that are in SQL."""
     query = networks.select().where(~networks.c.is_server)
     rows = batched.execute(connection, query, networks.c.id, network_ids)
-    return {row.id: StoredVersion(row.digest, row.read_at) for row in rows}
+    return {row.id: row for row in rows}
 
 
 def network_ids(

@@ -16,14 +16,8 @@ class GatewayPool:
 
     def live(self) -> list[str]:
         """Return the gateways that can take a port, the least loaded first."""
-        return sorted(
-            (
-                host
-                for host, agent in self.gateways.items()
-                if agent.on_time(self.now)
-            ),
-            key=lambda host: (self.load.get(host, 0), host),
-        )
+        hosts = [x.host for x in self.gateways.values() if x.on_time(self.now)]
+        return sorted(hosts, key=lambda host: (self.load.get(host, 0), host))
 
     def successors(self, holder: str) -> list[str]:
         """Return the gateways to which a port on ``holder`` should move.

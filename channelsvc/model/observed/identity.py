@@ -68,11 +68,8 @@ def _prefixes(port: Port) -> Iterator[Prefix]:
 
 
 def _macs(port: Port) -> set[str]:
-    macs = {
-        port.mac_address,
-        *(pair.mac_address for pair in port.address_pairs),
-    }
-    return {mac for mac in macs if mac}
+    paired = (pair.mac_address for pair in port.address_pairs)
+    return {mac for mac in (port.mac_address, *paired) if mac}
 
 
 def _common_identity(
