@@ -126,9 +126,7 @@ class SignatureMiddleware:
     ) -> None:
         _keys(secrets)  # Fail at start-up, not at the first request.
         self._application = application
-        self._secrets = secrets
-        self._max_age = max_age
-        self._clock = clock
+        self._verify = lambda headers: verify(headers, secrets, max_age, clock)
 
     def __call__(
         self, environ: WSGIEnvironment, start_response: StartResponse
@@ -139,9 +137,7 @@ class SignatureMiddleware:
             if (key := f"HTTP_{name.upper().replace('-', '_')}") in environ
         }
         try:
-            environ[ENVIRON_KEY] = verify(
-                headers, self._secrets, self._max_age, self._clock
-            )
+            environ[ENVIRON_KEY] = self._verify(headers)
         except InvalidSignature as error:
             LOG.info("Refused a request: %s", error)
             body = f"{error}\n".encode()

@@ -39,29 +39,17 @@ def path(*segments: str) -> str:
     )
 
 
+@dataclasses.dataclass(eq=False)
 class Transport:
     """Sends requests through a keystoneauth session."""
 
-    def __init__(
-        self,
-        session: Session,
-        *,
-        endpoint: str | None,
-        interface: str | list[str],
-        region_name: str | None,
-        api_version: str,
-        global_request_id: str | None,
-    ) -> None:
-        self._session = session
-        self._endpoint = endpoint
-        self._interface = interface
-        self._region_name = region_name
-        self._headers = {
-            "Accept": "application/json",
-            "OpenStack-API-Version": f"{SERVICE_TYPE} {api_version}",
-        }
-        if global_request_id:
-            self._headers["X-OpenStack-Request-ID"] = global_request_id
+    session: Session
+    _: dataclasses.KW_ONLY
+    endpoint: str | None
+    interface: str | list[str]
+    region_name: str | None
+    api_version: str
+    global_request_id: str | None
 
     def request(
         self,
@@ -73,17 +61,22 @@ class Transport:
         if_match: str | None = None,
     ) -> Reply:
         """Send a request to a route under ``/v1``, or raise ChannelError."""
-        headers = dict(self._headers)
+        headers = {
+            "Accept": "application/json",
+            "OpenStack-API-Version": f"{SERVICE_TYPE} {self.api_version}",
+        }
+        if self.global_request_id:
+            headers["X-OpenStack-Request-ID"] = self.global_request_id
         if if_match is not None:
             headers["If-Match"] = if_match
         try:
-            response = self._session.request(
+            response = self.session.request(
                 f"{self._root()}/v1/{route}{_query_string(query or {})}",
                 method,
                 json=body,
                 headers=headers,
                 raise_exc=False,
-                timeout=self._session.timeout or DEFAULT_TIMEOUT,
+                timeout=self.session.timeout or DEFAULT_TIMEOUT,
                 # Keystoneauth would log a body, secrets and all.
                 log=body is None,
             )
@@ -95,7 +88,7 @@ class Transport:
                 request_id=error.request_id,
             ) from error
         except keystone_errors.ClientException as error:
-            where = f" at {self._endpoint}" if self._endpoint else ""
+            where = f" at {self.endpoint}" if self.endpoint else ""
             raise errors.Unreachable(
                 f"Cannot reach the channel service{where}: {_cause(error)}"
             ) from error
@@ -104,18 +97,18 @@ class Transport:
         return Reply(_document(response), response.headers.get("ETag"))
 
     def _root(self) -> str:
-        self._endpoint = self._endpoint or self._session.get_endpoint(
+        self.endpoint = self.endpoint or self.session.get_endpoint(
             service_type=SERVICE_TYPE,
-            interface=self._interface,
-            region_name=self._region_name,
+            interface=self.interface,
+            region_name=self.region_name,
         )
-        if not self._endpoint:
+        if not self.endpoint:
             raise keystone_errors.EndpointNotFound("no endpoint is set")
-        if not self._endpoint.lower().startswith(("http://", "https://")):
+        if not self.endpoint.lower().startswith(("http://", "https://")):
             raise keystone_errors.EndpointNotFound(
                 "the endpoint must start with http:// or https://"
             )
-        return self._endpoint.rstrip("/").removesuffix("/v1")
+        return self.endpoint.rstrip("/").removesuffix("/v1")
 
 
 def _query_string(query: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ from osc_lib import exceptions
 
 from channelclient import errors
 from channelclient.osc import command, editing, lookup, waiting
-from channelclient.osc.arguments import parsing
+from channelclient.osc.arguments import filters, parsing
 from channelclient.osc.arguments.form import Form
 from channelclient.osc.arguments.plurals import Items
 from channelclient.osc.arguments.scalars import Value, choice
@@ -101,7 +101,7 @@ def _add_place_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _need_place(args: argparse.Namespace) -> None:
+def require_place(args: argparse.Namespace) -> None:
     if args.network is None and args.server is None:
         raise exceptions.CommandError(
             "Give a network after the channel or, for an rpc channel, --server"
@@ -122,19 +122,19 @@ def locate(
     the channel's.
     """
     client, network = source.client, args.network
-    filters: dict[str, Any] = {}
+    query: dict[str, Any] = {}
     if args.server is not None:
-        filters["server_id"] = source.cloud.server(args.server)
+        query["server_id"] = source.cloud.server(args.server)
     hidden = None
     if network is not None:
         try:
-            filters["network_id"] = client.networks.find(network).id
+            query["network_id"] = client.networks.find(network).id
         except errors.NotFound as error:
             hidden = error
-            filters["channel_id"] = client.channels.find(channel).id
+            query["channel_id"] = client.channels.find(channel).id
     found = [
         each
-        for each in client.bindings.list(**filters)
+        for each in client.bindings.list(**query)
         if _is(channel, each.channel_id, each.channel_name)
         and (not hidden or _is(network, each.network_id, each.network_name))
     ]
@@ -168,7 +168,7 @@ class Bind(command.ShowOne):
         FORM.add_flags(parser, "create")
 
     def take_action(self, args: argparse.Namespace) -> command.Fields:
-        _need_place(args)
+        require_place(args)
         values = {"channel_id": self.client.channels.find(args.channel).id}
         if args.network is not None:
             values["network_id"] = self.client.networks.find(args.network).id
@@ -195,7 +195,7 @@ class Unbind(command.Command):
         _add_place_arguments(parser)
 
     def take_action(self, args: argparse.Namespace) -> None:
-        _need_place(args)
+        require_place(args)
         self.client.bindings.delete(locate(self, args.channel, args).id)
 
 
@@ -218,6 +218,9 @@ class BindingCommand(command.Command):
 class OneBinding(BindingCommand):
     """Takes a binding's id, or its channel and network."""
 
+    #: It also takes --wait.
+    WAITS = False
+
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             "binding",
@@ -227,6 +230,8 @@ class OneBinding(BindingCommand):
         )
         _add_place_arguments(parser)
         super().add_arguments(parser)
+        if self.WAITS:
+            waiting.add_flags(parser)
 
     def binding(self, args: argparse.Namespace) -> "Binding":
         if args.network is not None or args.server is not None:
@@ -269,35 +274,30 @@ class ListBindings(BindingCommand, command.Lister):
             ["approved", "pending", "rejected"],
             "Only those of which the channel's owner said this",
         ),
+        *map(filters.of, ("channel", "network", "server", "rule")),
     ]
+    PROJECT_HELP = "Only those of this project"
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         super().add_arguments(parser)
-        for kind in ("channel", "network", "server", "rule"):
-            parser.add_argument(
-                f"--{kind}",
-                metavar=f"<{kind}>",
-                help=f"Only those of this {kind} (name or ID)",
-            )
         parser.add_argument(
             "--status",
             metavar="<status>",
             type=parsing.choice(*_STATUSES),
             help=f"Only those with this status: {', '.join(_STATUSES)}",
         )
-        lookup.add_project_flags(parser, "Only those of this project")
 
     def take_action(self, args: argparse.Namespace) -> command.Table:
         client, query = self.client, self.query(args)
-        query["project_id"] = self.cloud.project_option(args)
-        if args.server is not None:
-            query["server_id"] = self.cloud.server(args.server)
-        if args.channel is not None:
-            query["channel_id"] = lookup.id_in(client.channels, args.channel)
-        if args.network is not None:
-            query["network_id"] = lookup.id_in(client.networks, args.network)
-        if args.rule is not None:
-            query["rule_id"] = lookup.id_in(client.rules, args.rule)
+        if "server_id" in query:
+            query["server_id"] = self.cloud.server(query["server_id"])
+        for key, collection in (
+            ("channel_id", client.channels),
+            ("network_id", client.networks),
+            ("rule_id", client.rules),
+        ):
+            if key in query:
+                query[key] = lookup.id_in(collection, query[key])
         if args.status is None:
             return self.table(args, client.bindings.list(**query))
         # The API derives a status as it answers, so it cannot filter by one.
@@ -315,9 +315,7 @@ class ListBindings(BindingCommand, command.Lister):
 class ShowBinding(OneBinding, command.ShowOne):
     """Show a binding, with its usage and the health of its backends."""
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        waiting.add_flags(parser)
+    WAITS = True
 
     def take_action(self, args: argparse.Namespace) -> command.Fields:
         return self.show(
@@ -329,10 +327,7 @@ class SetBinding(OneBinding, editing.Edit):
     """Change which ports a binding admits."""
 
     FORM = FORM
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        waiting.add_flags(parser)
+    WAITS = True
 
     def take_action(self, args: argparse.Namespace) -> None:
         change, binding = self.change(args), self.binding(args)
@@ -352,9 +347,7 @@ class UnsetBinding(SetBinding):
 class ApproveBinding(OneBinding):
     """Let a binding of your channel be served."""
 
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        waiting.add_flags(parser)
+    WAITS = True
 
     def take_action(self, args: argparse.Namespace) -> None:
         approved = self.client.bindings.approve(self.binding(args).id)

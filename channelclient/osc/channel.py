@@ -114,16 +114,10 @@ class ListChannels(command.Lister):
         filters.ENABLED,
         *filters.TAGS,
     ]
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        lookup.add_project_flags(parser, "Only those that this project owns")
+    PROJECT_HELP = "Only those that this project owns"
 
     def take_action(self, args: argparse.Namespace) -> command.Table:
-        channels = self.client.channels.list(
-            project_id=self.cloud.project_option(args), **self.query(args)
-        )
-        return self.table(args, channels)
+        return self.table(args, self.client.channels.list(**self.query(args)))
 
 
 class ShowChannel(command.ShowOne):

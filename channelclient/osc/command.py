@@ -106,11 +106,15 @@ class Lister(Command, command.Lister):
     COLUMNS: dict[str, str]
     LONG_COLUMNS: dict[str, str]
     FILTERS: Sequence[form.Field] = ()
+    #: The help of --project; empty if the list has no such filter.
+    PROJECT_HELP = ""
     PAGED = True
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         for field in self.FILTERS:
             field.add_flags(parser, "create")
+        if self.PROJECT_HELP:
+            lookup.add_project_flags(parser, self.PROJECT_HELP)
         parser.add_argument(
             "--long", action="store_true", help="List more columns"
         )
@@ -140,6 +144,8 @@ class Lister(Command, command.Lister):
         query = {"limit": args.limit, "marker": args.marker, "sort": args.sort}
         for field in self.FILTERS:
             query |= field.given(args)
+        if self.PROJECT_HELP:
+            query["project_id"] = self.cloud.project_option(args)
         return query
 
     def fields(self, resource: "Resource") -> dict[str, Any]:

@@ -4,7 +4,6 @@ import argparse
 import textwrap
 from typing import TYPE_CHECKING
 
-from osc_lib import exceptions
 from osc_lib.command import command as osc_command
 
 from channelclient import errors
@@ -80,11 +79,7 @@ class Diagnose(command.Command, osc_command.Lister):
         # Slow to import, and every "openstack" command loads this module.
         from channelclient import diagnosis
 
-        if args.network is None and args.server is None:
-            raise exceptions.CommandError(
-                "Give a network after the channel or, for an rpc channel, "
-                "--server"
-            )
+        binding.require_place(args)
         place = argparse.Namespace(
             network=args.network,
             server=args.server if args.network is None else None,

@@ -40,16 +40,10 @@ class ListNetworks(command.Lister):
         filters.either("shared", "share", "no-share", "unshared"),
         *filters.TAGS,
     ]
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        lookup.add_project_flags(parser, "Only those of this project")
+    PROJECT_HELP = "Only those of this project"
 
     def take_action(self, args: argparse.Namespace) -> command.Table:
-        networks = self.client.networks.list(
-            project_id=self.cloud.project_option(args), **self.query(args)
-        )
-        return self.table(args, networks)
+        return self.table(args, self.client.networks.list(**self.query(args)))
 
 
 class ShowNetwork(command.ShowOne):

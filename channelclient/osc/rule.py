@@ -122,20 +122,13 @@ class ListRules(command.Lister):
         filters.NAME,
         filters.either("mandatory", "mandatory", "no-mandatory", "optional"),
         filters.ENABLED,
+        filters.of("channel"),
     ]
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument(
-            "--channel",
-            metavar="<channel>",
-            help="Only those of this channel (name or ID)",
-        )
 
     def take_action(self, args: argparse.Namespace) -> command.Table:
         query = self.query(args)
-        if args.channel is not None:
-            query["channel_id"] = self.client.channels.find(args.channel).id
+        if (name := query.get("channel_id")) is not None:
+            query["channel_id"] = self.client.channels.find(name).id
         return self.table(args, self.client.rules.list(**query))
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from channelclient.osc.arguments import files, parsing
-from channelclient.osc.arguments.form import Field, Form
+from channelclient.osc.arguments.form import Field, Form, Verb
 from channelclient.osc.arguments.plurals import Entries, Items, Tags
 from channelclient.osc.arguments.scalars import (
     OneOf,
@@ -37,6 +37,12 @@ def _same_requests(typed: dict[str, Any], stored: dict[str, Any]) -> bool:
 def _limit(name: str, help: str) -> Value:
     flag = name.replace("_", "-")
     return Value(f"limits.{name}", flag, help, "<count>", parsing.integer)
+
+
+def _rpc(name: str, help: str) -> Value:
+    """Return a setting that rpc channels require, so it cannot be unset."""
+    verbs: tuple[Verb, ...] = "create", "set"
+    return Value(f"rpc.{name}", f"rpc-{name}", help, f"<{name}>", verbs=verbs)
 
 
 def _pem(name: str, help: str) -> Value:
@@ -246,27 +252,9 @@ _HTTP: list[Field] = [
 ]
 
 _RPC: list[Field] = [
-    Value(
-        "rpc.bus",
-        "rpc-bus",
-        "The NAME of a [bus:NAME] section on the hosts",
-        "<bus>",
-        verbs=("create", "set"),
-    ),
-    Value(
-        "rpc.exchange",
-        "rpc-exchange",
-        "The oslo.messaging exchange",
-        "<exchange>",
-        verbs=("create", "set"),
-    ),
-    Value(
-        "rpc.topic",
-        "rpc-topic",
-        "The guests' topic; it may hold {instance_id} or {alias}",
-        "<topic>",
-        verbs=("create", "set"),
-    ),
+    _rpc("bus", "The NAME of a [bus:NAME] section on the hosts"),
+    _rpc("exchange", "The oslo.messaging exchange"),
+    _rpc("topic", "The guests' topic; it may hold {instance_id} or {alias}"),
     Items(
         "rpc.casts",
         "rpc-cast",

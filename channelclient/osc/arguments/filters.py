@@ -15,6 +15,12 @@ def either(path: str, yes: str, no: str, opposite: str) -> OneOf:
     )
 
 
+def of(kind: str) -> Value:
+    """Return the filter by a related object. Its name must be resolved."""
+    help = f"Only those of this {kind} (name or ID)"
+    return Value(f"{kind}_id", kind, help, f"<{kind}>")
+
+
 NAME = Value("name", "name", "Only those with this name", "<name>")
 ENABLED = either("enabled", "enable", "disable", "disabled")
 TAGS: list[Field] = [

@@ -74,15 +74,10 @@ class Switch(Field):
 
     def add_flags(self, flags: Flags, verb: Verb) -> None:
         undo = (self.off, f"Turn off --{self.flag}")
-        either = flags.add_mutually_exclusive_group()
-        for flag, (value, help) in (
-            {self.flag: undo}
-            if verb == "unset"
-            else {self.flag: (self.on, self.help), f"no-{self.flag}": undo}
-        ).items():
-            self._add(
-                either, flag, action="store_const", const=value, help=help
-            )
+        choices = {self.flag: (self.on, self.help), f"no-{self.flag}": undo}
+        if verb == "unset":
+            choices = {self.flag: undo}
+        OneOf(self.path, choices).add_flags(flags, "set")
 
 
 class OneOf(Field):
