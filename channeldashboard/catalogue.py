@@ -4,7 +4,7 @@ from django.utils.translation import gettext_lazy as _
 from horizon import tables
 
 from channelclient.resources import Channel
-from channeldashboard import labels, paging
+from channeldashboard import columns, labels, paging
 
 
 def service(protocol: str, ports: list[int]) -> str:
@@ -21,8 +21,4 @@ class ChannelTable(paging.PagedTable):
     title = tables.Column("name", verbose_name=_("Name"))
     description = tables.Column("description", verbose_name=_("Description"))
     service = tables.Column(_service, verbose_name=_("Protocol and Ports"))
-    approval = tables.Column(
-        "approval",
-        verbose_name=_("Approval"),
-        display_choices=labels.APPROVALS.items(),
-    )
+    approval = columns.labelled("approval", _("Approval"), labels.APPROVALS)

@@ -29,16 +29,14 @@ class DiagnosisView(dialogs.PolicyCheckedView, views.HorizonTemplateView):
         hops = []
         for hop in diagnosis.hops:
             style, icon = _LOOKS.get(hop.result, ("muted", "minus-circle"))
-            hops.append(
-                hop.to_dict()
-                | {
-                    "title": labels.label(labels.HOPS, hop.name),
-                    "result_label": labels.label(labels.RESULTS, hop.result),
-                    "style": style,
-                    "icon": icon,
-                    "at_fault": hop.name == diagnosis.fault,
-                }
-            )
+            shown = {
+                "title": labels.label(labels.HOPS, hop.name),
+                "result_label": labels.label(labels.RESULTS, hop.result),
+                "style": style,
+                "icon": icon,
+                "at_fault": hop.name == diagnosis.fault,
+            }
+            hops.append(hop.to_dict() | shown)
         context: dict[str, Any] = super().get_context_data(
             subject=bindings.title(binding),
             hops=hops,
@@ -62,13 +60,9 @@ class DiagnosisView(dialogs.PolicyCheckedView, views.HorizonTemplateView):
         except Exception:
             exceptions.handle(request, _("Unable to retrieve ports."))
             return []
-        return [
-            (
-                port.id,
-                " ".join(
-                    [*(ip["ip_address"] for ip in port.fixed_ips), port.name]
-                ),
-            )
-            for port in ports
-            if port.fixed_ips and not port.device_owner.startswith("network:")
-        ]
+        guests = []
+        for port in ports:
+            if port.fixed_ips and not port.device_owner.startswith("network:"):
+                addresses = (ip["ip_address"] for ip in port.fixed_ips)
+                guests.append((port.id, " ".join([*addresses, port.name])))
+        return guests

@@ -65,14 +65,11 @@ class Form(forms.SelfHandlingForm):
         """Make the change, and return the message that says so."""
         raise NotImplementedError
 
-    def refused(self, error: errors.ChannelError) -> None:
-        form_errors.attach(error, [self])
-
     def handle(self, request: HttpRequest, data: dict[str, Any]) -> bool:
         try:
             messages.success(request, self.save(api.client(request), data))
         except errors.ChannelError as error:
-            self.refused(error)
+            form_errors.attach(error, [self])
             return False
         return True
 

@@ -29,9 +29,8 @@ class Lines(Text):
     """A list of strings."""
 
     separator = "\n"
-
-    def parse(self, line: str) -> Iterable[Any]:
-        return [line]
+    #: Returns the entries that one line holds.
+    parse: Any = staticmethod(parsing.name)
 
     def show(self, entry: Any) -> str:
         return str(entry)
@@ -56,17 +55,14 @@ class Words(Lines):
     """A list of strings that hold no commas, on one line."""
 
     separator = ", "
+    parse = staticmethod(parsing.words)
 
     def __init__(self, **options: Any) -> None:
         super().__init__(rows=1, **options)
 
-    def parse(self, line: str) -> Iterable[Any]:
-        return parsing.words(line)
-
 
 class Ports(Words):
-    def parse(self, line: str) -> Iterable[int]:
-        return parsing.ports(line)
+    parse = staticmethod(parsing.ports)
 
 
 class Backends(Lines):
@@ -77,13 +73,19 @@ class Backends(Lines):
             )
         return map(dict, parsing.backends(line))
 
-    def show(self, entry: Mapping[str, Any]) -> str:
-        return backend(entry)
+    @staticmethod
+    def show(entry: Mapping[str, Any]) -> str:
+        """Write a backend as it is typed."""
+        text = f"[{entry['host']}]" if ":" in entry["host"] else entry["host"]
+        if entry.get("port"):
+            text += f":{entry['port']}"
+        if entry.get("weight", 1) != 1:
+            text += f", weight={entry['weight']}"
+        return f"{text}, backup" if entry.get("backup") else str(text)
 
 
 class Requests(Lines):
-    def parse(self, line: str) -> Iterable[dict[str, Any]]:
-        return parsing.allowed_requests(line)
+    parse = staticmethod(parsing.allowed_requests)
 
     def show(self, entry: Mapping[str, Any]) -> str:
         methods = ",".join(entry.get("methods") or ())
@@ -104,26 +106,14 @@ class _Pairs(Lines):
 
 
 class Headers(_Pairs):
-    def parse(self, line: str) -> Iterable[tuple[str, str]]:
-        return parsing.header(line)
+    parse = staticmethod(parsing.header)
 
     def show(self, entry: tuple[str, str]) -> str:
         return ": ".join(entry)
 
 
 class GuestCasts(_Pairs):
-    def parse(self, line: str) -> Iterable[tuple[str, list[str]]]:
-        return parsing.guest_cast(line)
+    parse = staticmethod(parsing.guest_cast)
 
     def show(self, entry: tuple[str, list[str]]) -> str:
         return f"{entry[0]}={','.join(entry[1])}"
-
-
-def backend(entry: Mapping[str, Any]) -> str:
-    """Write a backend as it is typed."""
-    text = f"[{entry['host']}]" if ":" in entry["host"] else entry["host"]
-    if entry.get("port"):
-        text += f":{entry['port']}"
-    if entry.get("weight", 1) != 1:
-        text += f", weight={entry['weight']}"
-    return f"{text}, backup" if entry.get("backup") else str(text)

@@ -1,8 +1,9 @@
-"""Tables that hold one page of a list, and the tabs that show them."""
+"""Tables that hold one page of a list, and their tabs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.utils.translation import gettext_lazy as _
 from horizon import tables, tabs
 from horizon.utils import functions
 from openstack_dashboard import policy
@@ -101,3 +102,26 @@ class PagedTab(tabs.TableTab):
         if context["table"].live:
             context["refresh_url"] = f"{request.path}?{query.urlencode()}"
         return context | {"failed": self._failed}
+
+
+def index_view(rules: Mapping[type[PagedTable], str]) -> Any:
+    """Return a panel's page: a tab for each table, if its rule allows it."""
+
+    def tab(table: type[PagedTable]) -> type[PagedTab]:
+        class Tab(PagedTab):
+            name, slug = table._meta.verbose_name, table._meta.name
+            rule = rules[table]
+            table_classes = (table,)
+
+        return Tab
+
+    class Tabs(tabs.TabGroup):
+        slug = "channels"
+        tabs = tuple(map(tab, rules))
+
+    class IndexView(tabs.TabbedTableView):
+        tab_group_class = Tabs
+        template_name = "channels/index.html"
+        page_title = _("Channels")
+
+    return IndexView.as_view()

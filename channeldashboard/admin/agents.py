@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 from django.http import HttpRequest
-from django.template import defaultfilters
 from django.utils.translation import gettext_lazy as _
 from horizon import tables
-from horizon.utils import filters
 
 from channelclient.client import Client
 from channelclient.resources import Agent
-from channeldashboard import actions, api, paging
+from channeldashboard import actions, api, columns, paging
 
 
 class Forget(actions.Removal):
@@ -36,17 +34,9 @@ class Agents(paging.PagedTable):
 
     host = tables.Column("host", verbose_name=_("Host"))
     state = tables.Column(_state, verbose_name=_("State"))
-    gateway = tables.Column(
-        "gateway",
-        verbose_name=_("Gateway"),
-        filters=(defaultfilters.yesno, defaultfilters.capfirst),
-    )
+    gateway = columns.yes_or_no("gateway", _("Gateway"))
     version = tables.Column("version", verbose_name=_("Version"))
-    reported = tables.Column(
-        "reported_at",
-        verbose_name=_("Time Since Last Report"),
-        filters=(filters.timesince_sortable,),
-    )
+    reported = columns.time_since("reported_at", _("Time Since Last Report"))
 
     class Meta:
         name = "agents"

@@ -5,12 +5,10 @@ from typing import Any
 
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
-from horizon import tables
-from horizon.utils import filters
 
 from channelclient.client import Client
 from channelclient.resources import Binding
-from channeldashboard import actions, api, bindings
+from channeldashboard import actions, api, bindings, columns
 from channeldashboard.admin import projects
 
 
@@ -74,11 +72,7 @@ class Bindings(bindings.BindingTable):
 class Queue(Bindings):
     # A row must not move while an admin reaches for its button.
     live = False
-    asked = tables.Column(
-        "created_at",
-        verbose_name=_("Waiting For"),
-        filters=(filters.timesince_sortable,),
-    )
+    asked = columns.time_since("created_at", _("Waiting For"))
 
     class Meta:
         name = "approvals"

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 
 from django.http import HttpRequest
-from django.template import defaultfilters
 from django.utils.translation import gettext_lazy as _
 from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Channel, Preset
-from channeldashboard import actions, api, catalogue, fields, labels, paging
+from channeldashboard import (
+    actions,
+    api,
+    catalogue,
+    columns,
+    fields,
+    labels,
+    paging,
+)
 from channeldashboard.admin import projects
 
 
@@ -21,15 +28,15 @@ class Create(actions.Dialog):
     policy_rules = api.rule("channel:create")
 
 
-class CreateFromPreset(Create):
-    url = "horizon:admin:channels:create_from"
-
-
 class Edit(actions.Dialog):
     name = "edit"
     verbose_name = _("Edit")
     url = "horizon:admin:channels:edit"
     policy_rules = api.rule("channel:update")
+
+
+class CreateFromPreset(Create):
+    url = "horizon:admin:channels:create_from"
 
 
 class Share(actions.Dialog):
@@ -62,24 +69,17 @@ class DeleteInUse(Delete):
 
 
 def _backends(channel: Channel) -> str:
-    return "; ".join(
-        fields.backend(each.to_dict()) for each in channel.backends or ()
-    )
+    backends = channel.to_dict().get("backends") or ()
+    return "; ".join(map(fields.Backends.show, backends))
 
 
 class Channels(catalogue.ChannelTable):
     backends = tables.Column(_backends, verbose_name=_("Backends"))
     project = projects.Column()
-    visibility = tables.Column(
-        "visibility",
-        verbose_name=_("Visibility"),
-        display_choices=labels.VISIBILITIES.items(),
+    visibility = columns.labelled(
+        "visibility", _("Visibility"), labels.VISIBILITIES
     )
-    enabled = tables.Column(
-        "enabled",
-        verbose_name=_("Enabled"),
-        filters=(defaultfilters.yesno, defaultfilters.capfirst),
-    )
+    enabled = columns.yes_or_no("enabled", _("Enabled"))
 
     class Meta:
         name = "offered"

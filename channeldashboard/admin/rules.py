@@ -11,10 +11,8 @@ from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Rule
-from channeldashboard import actions, api, dialogs, fields, paging
+from channeldashboard import actions, api, columns, dialogs, fields, paging
 from channeldashboard.admin import projects
-
-_YES_OR_NO = (defaultfilters.yesno, defaultfilters.capfirst)
 
 
 class Create(actions.Dialog):
@@ -63,12 +61,8 @@ class Rules(paging.PagedTable):
     channel = tables.Column("channel_name", verbose_name=_("Channel"))
     matches = _Matches("matches", verbose_name=_("Matches"))
     bindings = tables.Column("binding_count", verbose_name=_("Bindings"))
-    mandatory = tables.Column(
-        "mandatory", verbose_name=_("Mandatory"), filters=_YES_OR_NO
-    )
-    enabled = tables.Column(
-        "enabled", verbose_name=_("Enabled"), filters=_YES_OR_NO
-    )
+    mandatory = columns.yes_or_no("mandatory", _("Mandatory"))
+    enabled = columns.yes_or_no("enabled", _("Enabled"))
 
     class Meta:
         name = "rules"

@@ -10,7 +10,7 @@ _rule = rules.RuleView.as_view
 _quota = quotas.QuotaView.as_view()
 
 urlpatterns = [
-    path("", tabs.IndexView.as_view(), name="index"),
+    path("", tabs.index, name="index"),
     path("create/", _create, name="create"),
     path("presets/<preset_name>/create/", _create, name="create_from"),
     path("<channel_id>/edit/", workflow.EditView.as_view(), name="edit"),

@@ -6,7 +6,7 @@ from channeldashboard import diagnosis
 from channeldashboard.project import binding, tabs
 
 urlpatterns = [
-    path("", tabs.IndexView.as_view(), name="index"),
+    path("", tabs.index, name="index"),
     path("<channel_id>/bind/", binding.ChannelView.as_view(), name="bind"),
     path(
         "networks/<network_id>/bind/",
