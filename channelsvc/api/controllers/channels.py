@@ -14,7 +14,7 @@ from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import bindings, channels, quotas, rules, sharing
 from channelsvc.db.tables import intent
-from channelsvc.model import errors, text
+from channelsvc.model import errors
 from channelsvc.model.base import Model
 from channelsvc.model.intent import history, tls
 from channelsvc.model.intent.channel import Channel, Visibility
@@ -22,7 +22,7 @@ from channelsvc.model.intent.kinds import Protocol
 from channelsvc.policies import channel as policy
 
 
-class ChannelQuery(paging.TaggedPage):
+class ChannelQuery(paging.OwnedPage):
     SORT_KEYS = (
         "created_at",
         "updated_at",
@@ -33,10 +33,6 @@ class ChannelQuery(paging.TaggedPage):
         "visibility",
     )
 
-    name: paging.Text | None = Field(None, description="Only this name.")
-    project_id: text.ProjectId | None = Field(
-        None, description="Only those that this project owns."
-    )
     protocol: Protocol | None = Field(None, description="Only this protocol.")
     visibility: Visibility | None = Field(
         None, description="Only this visibility."

@@ -26,13 +26,9 @@ class ChannelSet(Model):
     )
 
 
-class NetworkQuery(paging.TaggedPage):
+class NetworkQuery(paging.OwnedPage):
     SORT_KEYS = ("id", "name", "project_id")
 
-    name: paging.Text | None = Field(None, description="Only this name.")
-    project_id: text.ProjectId | None = Field(
-        None, description="Only those that this project owns."
-    )
     shared: bool | None = Field(
         None, description="Only shared, or unshared, networks."
     )

@@ -2,6 +2,7 @@
 
 from concurrent import futures
 import logging
+import time
 
 from oslo_context import context as oslo_context
 
@@ -50,10 +51,8 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
         binding, channel = lookup.binding(context, binding_id)
         if not may(binding_policy.DIAGNOSE, binding.project_id):
             context.access.require(binding_policy.DIAGNOSE, channel.project_id)
-        carriers, obstacle = reports.hosts_of(connection, binding)
-        statuses = reports.statuses(
-            connection, [binding], {channel.id: channel}
-        )
+        hosts = reports.Hosts(connection, [binding], time.time())
+        carriers, obstacle = hosts.of(binding)
         return Facts(
             binding,
             channel,
@@ -64,7 +63,7 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
             sees_network=may(network_policy.SHOW, binding.project_id),
             carriers=sorted(carriers, key=lambda each: each.host),
             obstacle=obstacle,
-            addresses=statuses[binding.id].addresses,
+            addresses=hosts.status(binding, channel).addresses,
         )
 
 

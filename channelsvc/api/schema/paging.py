@@ -114,26 +114,22 @@ def _after(
     return condition
 
 
-class TaggedPage(Page):
-    """A page with OpenStack's four tag filters; each is a comma list."""
+def _tags(alias: str, effect: str) -> Any:
+    return Field(None, alias=alias, description=f"{effect} of these tags.")
 
-    tags: _Tags | None = Field(
-        default=None, description="Only items with all of these tags."
+
+class OwnedPage(Page):
+    """A page of a project's objects. Each tag filter is a comma list."""
+
+    tags: _Tags | None = _tags("tags", "Only items with all")
+    tags_any: _Tags | None = _tags("tags-any", "Only items with one")
+    not_tags: _Tags | None = _tags("not-tags", "Leave out items with all")
+    not_tags_any: _Tags | None = _tags(
+        "not-tags-any", "Leave out items with one"
     )
-    tags_any: _Tags | None = Field(
-        default=None,
-        alias="tags-any",
-        description="Only items with one of these tags.",
-    )
-    not_tags: _Tags | None = Field(
-        default=None,
-        alias="not-tags",
-        description="Leave out items with all of these tags.",
-    )
-    not_tags_any: _Tags | None = Field(
-        default=None,
-        alias="not-tags-any",
-        description="Leave out items with one of these tags.",
+    name: Text | None = Field(None, description="Only this name.")
+    project_id: text.ProjectId | None = Field(
+        None, description="Only those that this project owns."
     )
 
     def tag_filters(

@@ -33,8 +33,5 @@ def any_held(connection: sa.Connection, now: float) -> bool:
 
 
 def release(connection: sa.Connection, name: str, holder: str) -> None:
-    connection.execute(
-        leases.update()
-        .where(leases.c.name == name, leases.c.holder == holder)
-        .values(expires_at=0)
-    )
+    own = leases.update().filter_by(name=name, holder=holder)
+    connection.execute(own.values(expires_at=0))

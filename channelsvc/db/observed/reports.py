@@ -19,13 +19,12 @@ from channelsvc.db.tables.observed import (
     network_hosts,
     networks,
 )
-from channelsvc.model import status
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.agent import Agent
 from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
 from channelsvc.model.observed.traits import Traits
-from channelsvc.model.status import HostState
+from channelsvc.model.status import BindingStatus, HostState, derive, qualify
 from channelsvc.model.wire.report import BindingReport, Receipt, Report
 
 #: Seconds of silence after which a host no longer affects statuses.
@@ -118,7 +117,7 @@ def statuses(
     channels: Mapping[str, Channel],
     show_hosts: bool = False,
     now: float | None = None,
-) -> dict[str, status.BindingStatus]:
+) -> dict[str, BindingStatus]:
     """Return the status of a page of bindings, by id, in six statements.
 
     :param channels: the bindings' channels, by id.
@@ -126,32 +125,14 @@ def statuses(
     """
     if not bindings:
         return {}
-    now = time.time() if now is None else now
-    hosts = _Hosts(connection, bindings, now)
-    found = {}
-    for binding in bindings:
-        placement = hosts.placements.get(binding.id)
-        carriers, obstacle = hosts.of(binding)
-        channel = channels[binding.channel_id]
-        derived = status.derive(
-            binding, channel, carriers, obstacle, show_hosts
-        )
-        if placement and placement.port:
-            addresses = [x.partition("/")[0] for x in placement.port.addresses]
-            derived = derived.model_copy(update={"addresses": addresses})
-        traits = Traits.from_anchors(hosts.anchors[binding.scope_id])
-        found[binding.id] = status.qualify(derived, binding, traits)
-    return found
+    hosts = Hosts(connection, bindings, time.time() if now is None else now)
+    return {
+        each.id: hosts.status(each, channels[each.channel_id], show_hosts)
+        for each in bindings
+    }
 
 
-def hosts_of(
-    connection: sa.Connection, binding: Binding
-) -> tuple[list[HostState], str]:
-    """Return the hosts that should serve a binding, and why none could."""
-    return _Hosts(connection, [binding], time.time()).of(binding)
-
-
-class _Hosts:
+class Hosts:
     """All that SQL knows about the hosts of some bindings."""
 
     def __init__(
@@ -163,7 +144,7 @@ class _Hosts:
         self._now = now
         binding_ids = [binding.id for binding in bindings]
         network_ids = {binding.scope_id for binding in bindings}
-        self.placements = placement_queries.find(connection, binding_ids)
+        self._placements = placement_queries.find(connection, binding_ids)
         rows = batched.select(connection, networks.c.id, network_ids)
         self._obstacles = {row.id: row.obstacle for row in rows}
         self._expected: dict[str, dict[str, bool]]
@@ -172,7 +153,7 @@ class _Hosts:
         for row in batched.select(connection, key, network_ids):
             self._expected[row.network_id][row.host] = row.idle
         self._sites = collections.defaultdict(list)
-        self.anchors: dict[str, set[str]] = collections.defaultdict(set)
+        self._anchors: dict[str, set[str]] = collections.defaultdict(set)
         for network_id, anchor, host in connection.execute(
             sa.select(network_anchors, agent_anchors.c.host)
             .outerjoin(
@@ -181,7 +162,7 @@ class _Hosts:
             )
             .where(network_anchors.c.network_id.in_(network_ids))
         ):
-            self.anchors[network_id].add(anchor)
+            self._anchors[network_id].add(anchor)
             if host is not None:
                 self._sites[network_id].append((host, anchor))
         key = binding_reports.c.binding_id
@@ -190,16 +171,28 @@ class _Hosts:
         names = {
             *(host for each in self._expected.values() for host in each),
             *(host for each in self._sites.values() for host, _ in each),
-            *(each.host for each in self.placements.values() if each.host),
+            *(each.host for each in self._placements.values() if each.host),
         }
         rows = batched.select(connection, agents.c.host, names)
         self._agents = {x.host: agent_queries.from_row(x) for x in rows}
 
+    def status(
+        self, binding: Binding, channel: Channel, show_hosts: bool = False
+    ) -> BindingStatus:
+        derived = derive(binding, channel, *self.of(binding), show_hosts)
+        placement = self._placements.get(binding.id)
+        if placement and placement.port:
+            addresses = [x.partition("/")[0] for x in placement.port.addresses]
+            derived = derived.model_copy(update={"addresses": addresses})
+        traits = Traits.from_anchors(self._anchors[binding.scope_id])
+        return qualify(derived, binding, traits)
+
     def of(self, binding: Binding) -> tuple[list[HostState], str]:
+        """Return the hosts that should serve a binding, and why none could."""
         if binding.mode == "link_local":
             obstacle = self._obstacles.get(binding.scope_id, "")
             return self._link_local_hosts(binding), obstacle
-        if (placement := self.placements.get(binding.id)) is None:
+        if (placement := self._placements.get(binding.id)) is None:
             return [], ""
         hosts = [placement.host] if placement.host else []
         return [self._state(x, binding.id) for x in hosts], placement.fault
