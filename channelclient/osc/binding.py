@@ -91,9 +91,7 @@ class NotBound(exceptions.CommandError):
 
 
 def _add_place_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "network", metavar="<network>", nargs="?", help="Network (name or ID)"
-    )
+    lookup.add_name_argument(parser, "network", nargs="?")
     parser.add_argument(
         "--server",
         metavar="<server>",

@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 def add_channel_argument(
     parser: argparse.ArgumentParser, **options: Any
 ) -> None:
-    parser.add_argument(
-        "channel", metavar="<channel>", help="Channel (name or ID)", **options
-    )
+    lookup.add_name_argument(parser, "channel", **options)
 
 
 def _follow_schemes(patch: dict[str, Any], current: dict[str, Any]) -> None:

@@ -20,6 +20,14 @@ if TYPE_CHECKING:
     from channelclient.collection import Findable
 
 
+def add_name_argument(
+    parser: argparse.ArgumentParser, kind: str, **options: Any
+) -> None:
+    """Add the positional argument that names an object of one kind."""
+    help = f"{kind.title()} (name or ID)"
+    parser.add_argument(kind, metavar=f"<{kind}>", help=help, **options)
+
+
 def add_project_flags(parser: argparse.ArgumentParser, help: str) -> None:
     parser.add_argument(
         "--project", metavar="<project>", help=f"{help} (name or ID)"
@@ -30,9 +38,7 @@ def add_project_flags(parser: argparse.ArgumentParser, help: str) -> None:
 def add_project_argument(
     parser: argparse.ArgumentParser, **options: Any
 ) -> None:
-    parser.add_argument(
-        "project", metavar="<project>", help="Project (name or ID)", **options
-    )
+    add_name_argument(parser, "project", **options)
     add_domain_flag(parser)
 
 

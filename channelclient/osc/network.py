@@ -17,12 +17,6 @@ _CHANNELS = Items(
 FORM = Form({"channels": [_CHANNELS]})
 
 
-def _add_network_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "network", metavar="<network>", help="Network (name or ID)"
-    )
-
-
 class ListNetworks(command.Lister):
     """List the networks that you may bind channels to."""
 
@@ -50,7 +44,7 @@ class ShowNetwork(command.ShowOne):
     """Show a network's channels, and those that it has opted out of."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        _add_network_argument(parser)
+        lookup.add_name_argument(parser, "network")
 
     def take_action(self, args: argparse.Namespace) -> command.Fields:
         return self.show(self.client.networks.find(args.network))
@@ -66,7 +60,7 @@ class SetNetwork(editing.Edit):
     FORM = FORM
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        _add_network_argument(parser)
+        lookup.add_name_argument(parser, "network")
         waiting.add_flags(parser, "the network's bindings are served")
         super().add_arguments(parser)
 

@@ -1,7 +1,6 @@
 """``openstack channel rule``: channels that bind themselves."""
 
 import argparse
-from typing import Any
 
 from channelclient.osc import command, editing, lookup, waiting
 from channelclient.osc.arguments import filters, parsing
@@ -61,14 +60,6 @@ FORM = Form(
         ],
     }
 )
-
-
-def _add_rule_argument(
-    parser: argparse.ArgumentParser, **options: Any
-) -> None:
-    parser.add_argument(
-        "rule", metavar="<rule>", help="Rule (name or ID)", **options
-    )
 
 
 def _resolve_names(source: command.Command, args: argparse.Namespace) -> None:
@@ -136,7 +127,7 @@ class ShowRule(command.ShowOne):
     """Show an auto-bind rule."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        _add_rule_argument(parser)
+        lookup.add_name_argument(parser, "rule")
 
     def take_action(self, args: argparse.Namespace) -> command.Fields:
         return self.show(self.client.rules.find(args.rule))
@@ -148,7 +139,7 @@ class SetRule(editing.Edit):
     FORM = FORM
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        _add_rule_argument(parser)
+        lookup.add_name_argument(parser, "rule")
         lookup.add_domain_flag(parser)
         waiting.add_flags(parser, "the rule's bindings are served")
         super().add_arguments(parser)
@@ -170,7 +161,7 @@ class DeleteRule(command.Command):
     """Delete auto-bind rules, and the bindings that they made."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        _add_rule_argument(parser, nargs="+")
+        lookup.add_name_argument(parser, "rule", nargs="+")
 
     def take_action(self, args: argparse.Namespace) -> None:
         rules = self.client.rules

@@ -40,6 +40,7 @@ _binding_patch = Body(views.BindingUpdate, "binding")
 _network = Body(views.NetworkView, "network")
 _rule = Body(views.RuleView, "rule")
 _quota = Body(views.QuotaView, "quota")
+_default_quota = Body(views.Counts, "quota")
 _agent = Body(views.AgentView, "agent")
 _preset = Body(Preset, "preset")
 _tag_set = Body(tags.TagSet)
@@ -104,12 +105,7 @@ ROUTES = (
     Route("PATCH", _RULE, rules.update, _rule, Body(RuleSpec, "rule")),
     Route("DELETE", _RULE, rules.delete),
     _list(quotas.index, _quota, quotas.QuotaQuery),
-    Route(
-        "GET",
-        "/v1/quotas/defaults",
-        quotas.defaults,
-        Body(views.Counts, "quota"),
-    ),
+    Route("GET", "/v1/quotas/defaults", quotas.defaults, _default_quota),
     Route("GET", _QUOTA, quotas.show, _quota),
     Route("PATCH", _QUOTA, quotas.update, _quota, Body(QuotaSpec, "quota")),
     Route("DELETE", _QUOTA, quotas.delete),

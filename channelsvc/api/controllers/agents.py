@@ -1,6 +1,5 @@
 """The handlers for agents."""
 
-import datetime
 import time
 
 from pydantic import Field
@@ -70,8 +69,5 @@ def _find(context: RequestContext, host: str) -> Agent:
 
 def _view(agent: Agent, now: float) -> views.AgentView:
     fields = dict(agent) | {"alive": agent.alive(now)}
-    for name in "created_at", "reported_at":
-        fields[name] = datetime.datetime.fromtimestamp(
-            fields[name], datetime.UTC
-        )
-    return views.AgentView.model_validate(fields, extra="ignore")
+    # Lax validation turns the Unix times into datetimes, in UTC.
+    return views.AgentView.model_validate(fields, strict=False, extra="ignore")

@@ -9,12 +9,8 @@ from channelsvc.model.base import listed
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.probe import Attempt, Probe
 
-_NONE = Finding("not_applicable", "an rpc channel has no backends")
-
 
 def name(facts: Facts) -> Finding:
-    if not facts.channel.backends:
-        return _NONE
     faults = {
         f"{backend}: {cause}" if facts.sees_backends else cause: host
         for host, probe in facts.probes.items()
@@ -48,8 +44,6 @@ def name(facts: Facts) -> Finding:
 
 
 def connection(facts: Facts) -> Finding:
-    if not facts.channel.backends:
-        return _NONE
     remedy = (
         "the channel's owner must start the backend, open the way to it from "
         "that host, or correct its address"

@@ -4,15 +4,12 @@ import ipaddress
 
 from channelsvc.api.diagnosis.facts import Facts, openstack
 from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
-from channelsvc.api.diagnosis.guest import NO_NETWORK
 from channelsvc.model.observed import identity as rules
 from channelsvc.model.observed.identity import Caller
 from channelsvc.model.observed.network import Network, Port
 
 
 def identity(facts: Facts) -> Finding:
-    if not facts.binding.network_id:
-        return NO_NETWORK
     if _required(facts) == "network" and not facts.binding.port_ids:
         return passed("every guest of the network may call")
     if not facts.sees_network or (network := facts.network) is None:

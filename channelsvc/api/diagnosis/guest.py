@@ -10,8 +10,6 @@ from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.wire.probe import GuestPort, SecurityRule
 
-NO_NETWORK = Finding("not_applicable", "the binding uses no network")
-
 # Neutron passes each of these to the guest in place of its own routes.
 _ROUTE_OPTIONS = ("121", "classless-static-route", "classless_static_route")
 # Where Linux's and Windows's source ports, and so the replies, may be.
@@ -20,8 +18,6 @@ _NUMBERS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
 
 
 def route(facts: Facts) -> Finding:
-    if not facts.binding.network_id:
-        return NO_NETWORK
     if facts.guest_unread:
         return unchecked(facts.guest_unread)
     if (port := facts.guest) is None:
@@ -151,8 +147,6 @@ def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
 
 
 def security_group(facts: Facts) -> Finding:
-    if not facts.binding.network_id:
-        return NO_NETWORK
     if (port := facts.guest) is None:
         return unchecked(facts.guest_unread or "there is no port")
     if not port.port_security:

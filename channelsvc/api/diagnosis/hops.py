@@ -7,14 +7,10 @@ from channelsvc.api.diagnosis.facts import Facts
 from channelsvc.api.diagnosis.finding import Finding, unchecked
 from channelsvc.model.diagnosis import Diagnosis, Hop, HopName
 
-_Checks = dict[HopName, Callable[[Facts], Finding]]
-
-_ADMISSION: _Checks = {
+_CHECKS: dict[HopName, Callable[[Facts], Finding]] = {
     "sharing": admission.sharing,
     "approval": admission.approval,
     "binding": admission.binding,
-}
-_SERVICE: _Checks = {
     "agent": hosts.agent,
     "site": hosts.site,
     "listener": hosts.listener,
@@ -26,16 +22,25 @@ _SERVICE: _Checks = {
     "backend_connection": backends.connection,
     "backend_tls": backends.tls,
 }
-_UNSERVED = unchecked("the binding is not served")
+_ADMISSION = "sharing", "approval", "binding"
+_NEED_NETWORK = "route", "security_group", "identity"
+_NEED_BACKENDS = "backend_name", "backend_connection"
 
 
 def diagnose(facts: Facts) -> Diagnosis:
-    found = {name: check(facts) for name, check in _ADMISSION.items()}
-    for name, check in _SERVICE.items():
-        found[name] = check(facts) if facts.served else _UNSERVED
-    hops = [Hop(name=name, **each._asdict()) for name, each in found.items()]
+    hops = [Hop(name=x, **_check(x, facts)._asdict()) for x in _CHECKS]
     return Diagnosis(
         binding_id=facts.binding.id,
         fault=next((hop.name for hop in hops if hop.result == "failed"), None),
         hops=hops,
     )
+
+
+def _check(name: HopName, facts: Facts) -> Finding:
+    if name not in _ADMISSION and not facts.served:
+        return unchecked("the binding is not served")
+    if name in _NEED_NETWORK and not facts.binding.network_id:
+        return Finding("not_applicable", "the binding uses no network")
+    if name in _NEED_BACKENDS and not facts.channel.backends:
+        return Finding("not_applicable", "an rpc channel has no backends")
+    return _CHECKS[name](facts)

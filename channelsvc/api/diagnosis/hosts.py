@@ -210,21 +210,16 @@ def _obstacle(facts: Facts) -> Finding:
     if facts.binding.mode != "port":
         return _failure(facts, detail, "needs_port_mode")
     if detail == causes.NO_NEUTRON:
-        remedy, command = "bind on the link-local address", facts.rebind()
-    elif detail == causes.PORT_LOST:
+        return failed(detail, "bind on the link-local address", facts.rebind())
+    if detail == causes.PORT_LOST:
         remedy = "bind again, which may change the address"
-        command = facts.rebind("--mode", "port")
-    elif detail in (causes.NO_GATEWAY, causes.NO_GATEWAY_REACHES):
+        return failed(detail, remedy, facts.rebind("--mode", "port"))
+    if detail in (causes.NO_GATEWAY, causes.NO_GATEWAY_REACHES):
         remedy = "an admin must run an agent with [agent] gateway = true"
-        command = openstack("channel agent list", "--gateway")
-    else:
-        return _unplaced(detail)
-    return failed(detail, remedy, command)
+        return failed(detail, remedy, f"{_LIST_AGENTS} --gateway")
+    return _unplaced(detail)
 
 
 def _unplaced(detail: str) -> Finding:
-    return failed(
-        detail,
-        "if this lasts, an admin should read the conductor's log",
-        "journalctl -u channelsvc-conductor",
-    )
+    remedy = "if this lasts, an admin should read the conductor's log"
+    return failed(detail, remedy, "journalctl -u channelsvc-conductor")

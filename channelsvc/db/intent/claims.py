@@ -27,21 +27,13 @@ def replace(
     after: Mapping[str, Mapping[Claim, str]],
 ) -> None:
     """Write the differences in the claims of the networks in ``after``."""
-    given_up, taken = [], []
-    for network_id, wanted in after.items():
-        held = before[network_id].items()
-        given_up += _rows(network_id, held - wanted.items())
-        taken += _rows(network_id, wanted.items() - held)
-    if given_up:
+    held = {(x, *port, by) for x in after for port, by in before[x].items()}
+    wanted = {(x, *port, by) for x in after for port, by in after[x].items()}
+    if given_up := _rows(held - wanted):
         same = (column == sa.bindparam(column.name) for column in claims.c)
         connection.execute(claims.delete().where(*same), given_up)
-    batched.insert(connection, claims, taken)
+    batched.insert(connection, claims, _rows(wanted - held))
 
 
-def _rows(
-    network_id: str, some: Iterable[tuple[Claim, str]]
-) -> list[batched.Row]:
-    return [
-        dict(zip(claims.c.keys(), (network_id, *claim, holder), strict=True))
-        for claim, holder in some
-    ]
+def _rows(some: Iterable[tuple[object, ...]]) -> list[batched.Row]:
+    return [dict(zip(claims.c.keys(), values, strict=True)) for values in some]
