@@ -7,6 +7,7 @@ This module needs only the standard library.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
+import functools
 import hmac
 import logging
 import re
@@ -126,7 +127,9 @@ class SignatureMiddleware:
     ) -> None:
         _keys(secrets)  # Fail at start-up, not at the first request.
         self._application = application
-        self._verify = lambda headers: verify(headers, secrets, max_age, clock)
+        self._verify = functools.partial(
+            verify, secrets=secrets, max_age=max_age, clock=clock
+        )
 
     def __call__(
         self, environ: WSGIEnvironment, start_response: StartResponse

@@ -27,7 +27,7 @@ def route(facts: Facts) -> Finding:
             openstack(
                 "server add network",
                 facts.server_id or "SERVER",
-                facts.binding.network_id,
+                facts.binding.scope_id,
             ),
         )
     if not port.enabled:

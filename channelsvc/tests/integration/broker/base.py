@@ -19,7 +19,7 @@ from channelsvc.broker import passive
 from channelsvc.tests import base, daemon, servers
 from channelsvc.tests.integration.guest_rpc import agent, harness
 from channelsvc.tests.unit.conductor import base as conductor_base
-from channelsvc.tests.unit.inventory.test_static import BLUE
+from channelsvc.tests.unit.conductor.static_networks import BLUE
 
 GUIDE = pathlib.Path(base.__file__).parents[2] / "doc/source/install/files"
 API = "http://127.0.0.1:9797"

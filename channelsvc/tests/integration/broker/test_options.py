@@ -11,7 +11,7 @@ from channelsvc.rpc import conductor, transport
 from channelsvc.tests import api, servers, stand_in
 from channelsvc.tests.integration.broker import base
 from channelsvc.tests.integration.guest_rpc import harness
-from channelsvc.tests.unit.inventory.test_static import BLUE_ID
+from channelsvc.tests.unit.conductor.static_networks import BLUE_ID
 
 KOLLA_QUEUES = "".join(
     f"{name} = {value}\n"

@@ -12,7 +12,7 @@ from channelsvc.rpc import conductor, transport
 from channelsvc.tests import daemon, servers
 from channelsvc.tests.integration.broker import base
 from channelsvc.tests.integration.guest_rpc import harness
-from channelsvc.tests.unit.inventory.test_static import BLUE_ID
+from channelsvc.tests.unit.conductor.static_networks import BLUE_ID
 
 
 class Case(base.ProgramTestCase):

@@ -20,7 +20,7 @@ from channelsvc.rpc import agent, conductor, serialization, transport
 from channelsvc.rpc.calls import Calls
 from channelsvc.sandbox import waiting
 from channelsvc.tests.unit.conductor import base
-from channelsvc.tests.unit.inventory.test_static import (
+from channelsvc.tests.unit.conductor.static_networks import (
     BLUE,
     BLUE_ID,
     RED,
