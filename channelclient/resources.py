@@ -117,6 +117,8 @@ class Channel(Resource):
     delegated: bool | None = None
     shared_with: list[str] | None = None
     revision: int | None = None
+    #: Why the service cannot read all that it has stored; as a rule, empty.
+    unreadable: str = ""
 
 
 class Preset(Resource):
@@ -183,6 +185,7 @@ class Binding(Resource):
     revision: int
     created_at: datetime.datetime
     updated_at: datetime.datetime
+    unreadable: str = ""
 
 
 class Hop(Part):
@@ -243,6 +246,7 @@ class Rule(Resource):
     revision: int
     created_at: datetime.datetime
     updated_at: datetime.datetime
+    unreadable: str = ""
 
 
 class QuotaUsage(Part):
