@@ -48,6 +48,9 @@ class Shell(app.App):
 
 
 class ApiTestCase(conductor.DatabaseTestCase):
+    # The API reads the real clock, and a slow run must not silence an agent.
+    REPORT_INTERVAL = 600
+
     def setUp(self):
         super().setUp()
         for name, value in {

@@ -78,6 +78,7 @@ class Networks(dict):
 
 
 class DatabaseTestCase(base.TestCase):
+    REPORT_INTERVAL = 10
     _migrated = b""
 
     def database_url(self):
@@ -163,7 +164,9 @@ class DatabaseTestCase(base.TestCase):
 
     def report(self, host="node1", skip=0, **fields):
         self.sequences[host] = self.sequences.get(host, 0) + 1 + skip
-        report = Report(host=host, version="1", interval=10, **fields)
+        report = Report(
+            host=host, version="1", interval=self.REPORT_INTERVAL, **fields
+        )
         with self.database.writing() as connection:
             return reports.store(
                 connection, report, self.sequences[host], self.clock()

@@ -103,7 +103,7 @@ class CommandTest(base.ApiTestCase):
         self.serve(revision=0)
         self.fault("listener", "not applied yet")
         self.serve()
-        self.clock.now -= 60
+        self.clock.now -= 3600
         self.serve("node2")
         self.fault("agent", "reporting from node2", "web blue", "admin")
         hops = self.hops()
