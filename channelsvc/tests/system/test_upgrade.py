@@ -1,5 +1,6 @@
 """install/upgrade.rst, followed from the latest release under systemd."""
 
+from concurrent import futures
 import itertools
 import json
 import pathlib
@@ -246,7 +247,9 @@ class CloudUpgradeTest(UpgradeTestCase):
             for _ in range(2)
         ]
         for host in hosts:
-            self.useFixture(host).install(self.release.checkout)
+            self.useFixture(host)
+        with futures.ThreadPoolExecutor() as pool:
+            list(pool.map(lambda x: x.install(self.release.checkout), hosts))
         controller.configure()
         controller.follow(controller.PAGE, "db sync")
         controller.follow(controller.PAGE, "enable --now channelsvc-api")
