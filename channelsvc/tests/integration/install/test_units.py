@@ -102,7 +102,7 @@ class UnitTest(base.SealedTestCase):
             text=True,
             check=True,
         ).stderr
-        owners = {row[1]: row[3] for row in rows("tmpfiles.conf")}
+        owners = {row[1]: row[3].lstrip(":") for row in rows("tmpfiles.conf")}
         for part in CONFINED:
             settings = systemd.service_settings(part)
             self.assertIn(f"Creating user '{settings['User']}'", made)
