@@ -1,9 +1,7 @@
 """The schema, and two API processes at once, on each kind of database."""
 
 from concurrent import futures
-import os
 import pathlib
-import subprocess
 import sys
 import threading
 
@@ -19,50 +17,48 @@ from channelsvc.db.engine import Database
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
 from channelsvc.tests import api, base, daemon, servers
+from channelsvc.tests.deployment import Deployment
 
 BIN = pathlib.Path(sys.executable).parent
-URLS = ["http://127.0.0.1:9797", "http://127.0.0.1:9798"]
 
 
 class DatabaseTests(api.Calls):
     """One API is channelsvc-api, and the other runs under gunicorn."""
 
     TIMEOUT = 900
-    url = URLS[0]
     server = None
 
     def setUp(self):
         super().setUp()
-        self.directory = directory = pathlib.Path(self.temp_dir())
+        self.service = Deployment(self.temp_dir())
+        self.directory, self.url = self.service.directory, self.service.url
+        self.urls = [self.url, "http://127.0.0.1:9798"]
         self.networks = [api.new_id() for _ in range(6)]
         self.write_inventory()
-        (directory / "tokens.yaml").write_text(api.TOKEN_FILE)
-        config = directory / "channelsvc.conf"
-        config.write_text(
-            f"[DEFAULT]\nstate_path = {directory}\n"
-            "transport_url = kombu+memory:///\n"
-            f"[database]\nconnection = {self.connection()}\n"
-            "[api]\nauth_strategy = static\n"
-            f"token_file = {directory}/tokens.yaml\n"
-            f"[inventory]\ndriver = static\nfile = {directory}/networks.yaml\n"
+        self.service.token_file.write_text(api.TOKEN_FILE)
+        self.service.configure(
+            f"[DEFAULT]\nstate_path = {self.directory}",
+            "transport_url = kombu+memory:///",
+            f"[database]\nconnection = {self.connection()}",
         )
-        self.option = f"--config-file={config}"
-        self.conf = options.parse(options.new(), [self.option], [])
+        option = f"--config-file={self.service.config_file}"
+        self.conf = options.parse(options.new(), [option], [])
         self.database = Database(self.conf)
         self.addCleanup(self.database.close)
 
     def write_inventory(self):
-        lines = [
-            f"- {{id: {each}, name: n{index}, project_id: alice, "
-            f"namespace: n{index}}}\n"
-            for index, each in enumerate(self.networks)
-        ]
-        (self.directory / "new").write_text("networks:\n" + "".join(lines))
-        os.replace(self.directory / "new", self.directory / "networks.yaml")
+        self.service.write_inventory(
+            {
+                "id": x,
+                "name": f"n{i}",
+                "namespace": f"n{i}",
+                "project_id": "alice",
+            }
+            for i, x in enumerate(self.networks)
+        )
 
     def start(self):
-        manage = [BIN / "channelsvc-manage", self.option, "db", "sync"]
-        subprocess.run(manage, check=True, capture_output=True)
+        self.service.sync_database()
         wsgi = [
             BIN / "gunicorn",
             "--bind=127.0.0.1:9798",
@@ -75,7 +71,7 @@ class DatabaseTests(api.Calls):
             "OS_CHANNELSVC_CONFIG_DIR": str(self.directory),
         }
         for name, command in (
-            ("api", [BIN / "channelsvc-api", self.option]),
+            ("api", self.service.command("api")),
             ("wsgi", wsgi),
         ):
             process = daemon.Daemon(name, command, self.directory, environment)
@@ -89,7 +85,8 @@ class DatabaseTests(api.Calls):
     def await_health(self):
         waiting.until(
             lambda: all(
-                self.request("GET", f"{url}/healthcheck").ok for url in URLS
+                self.request("GET", f"{url}/healthcheck").ok
+                for url in self.urls
             ),
             "both APIs",
             daemon.PATIENCE,
@@ -104,7 +101,7 @@ class DatabaseTests(api.Calls):
             barrier.wait()
             return requests.request(
                 method,
-                f"{URLS[index % 2]}/v1{path}",
+                f"{self.urls[index % 2]}/v1{path}",
                 json=body,
                 headers={"X-Auth-Token": "admin"},
                 timeout=300,

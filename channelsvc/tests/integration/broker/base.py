@@ -7,7 +7,6 @@ import json
 import pathlib
 import socket
 import subprocess
-import sys
 import uuid
 
 import kombu
@@ -17,12 +16,12 @@ from testtools import content
 
 from channelsvc.broker import passive
 from channelsvc.tests import base, daemon, servers
+from channelsvc.tests.deployment import Deployment
 from channelsvc.tests.integration.guest_rpc import agent, harness
 from channelsvc.tests.unit.conductor import base as conductor_base
 from channelsvc.tests.unit.conductor.static_networks import BLUE
 
 GUIDE = pathlib.Path(base.__file__).parents[2] / "doc/source/install/files"
-API = "http://127.0.0.1:9797"
 
 until = harness.until
 
@@ -91,33 +90,23 @@ class ProgramTestCase(BrokerTestCase):
     def setUp(self):
         super().setUp()
         self.directory = pathlib.Path(self.conf.state_path)
-        self.inventory = self.write_file(BLUE)
-        self.tokens = self.write_file("tokens: {}")
+        self.service = Deployment(self.directory)
+        self.service.inventory_file.write_text(BLUE)
 
     def configure(self, *texts):
         """Write the next programs' configuration. Later texts win."""
-        self.config_file = self.write_file(
-            f"[DEFAULT]\nstate_path = {self.directory}\n"
-            f"transport_url = {self.url}\n"
-            f"[database]\nconnection = {self.conf.database.connection}\n"
-            f"[inventory]\ndriver = static\nfile = {self.inventory}\n"
-            f"[api]\nauth_strategy = static\ntoken_file = {self.tokens}\n"
-            "metrics_port = 9799\n"
-            "[guests]\nlibvirt_uri =\n" + "\n".join(texts)
+        self.service.configure(
+            f"[DEFAULT]\nstate_path = {self.directory}",
+            f"transport_url = {self.url}",
+            f"[database]\nconnection = {self.conf.database.connection}",
+            "[api]\nmetrics_port = 9799",
+            "[guests]\nlibvirt_uri =",
+            *texts,
         )
 
     def guides_options(self, name="channelsvc.conf"):
         text = (GUIDE / name).read_text()
         return text[text.index("[oslo_messaging_rabbit]") :]
-
-    def command(self, program):
-        return [
-            sys.executable,
-            "-c",
-            f"import sys; sys.argv[0] = 'channelsvc-{program}'\n"
-            f"from channelsvc.cmd.{program} import main; sys.exit(main())",
-            f"--config-file={self.config_file}",
-        ]
 
     def launch(self, program):
         """Return a process whose ``ready()`` tells if it told systemd so."""
@@ -134,7 +123,7 @@ class ProgramTestCase(BrokerTestCase):
 
         process = daemon.Daemon(
             name,
-            self.command(program),
+            self.service.command(program),
             self.directory,
             {"NOTIFY_SOCKET": f"@{name}"},
             ready,
@@ -157,7 +146,7 @@ class ProgramTestCase(BrokerTestCase):
     def upgrade_check(self):
         """Return the result code and the details of the broker's check."""
         done = subprocess.run(
-            [*self.command("status"), "upgrade", "check", "--json"],
+            self.service.command("status", "upgrade", "check", "--json"),
             capture_output=True,
             text=True,
             check=False,
@@ -175,7 +164,8 @@ class ProgramTestCase(BrokerTestCase):
         seen = []
 
         def matches():
-            response = requests.get(f"{API}/healthcheck", timeout=60)
+            url = f"{self.service.url}/healthcheck"
+            response = requests.get(url, timeout=60)
             seen.append(response.status_code)
             return response.json() == expected
 

@@ -174,7 +174,7 @@ class Case(base.ProgramTestCase):
 
         def post(path, body):
             headers = {"X-Auth-Token": "any"}
-            url = f"{base.API}/v1/{path}"
+            url = f"{self.service.url}/v1/{path}"
             return requests.post(url, json=body, headers=headers, timeout=60)
 
         made = post("channels", api.channel_body())
