@@ -66,6 +66,10 @@ class IdentityTest(base.CloudTestCase):
     def test_a_new_server_is_named_while_a_nova_cell_hangs(self):
         network = tenants.Network(self.alice)
         self.bind(self.web_channel(require="instance"), network, status=None)
+        # Nova is slow to boot a server beside a hung cell. So it boots first,
+        # where no conductor can learn of it.
+        conductors = self.stop("channelsvc-conductor")
+        guest = self.boot(network)
         database = pymysql.connect(
             host=infrastructure.DATABASE.host,
             user=servers.USER,
@@ -73,14 +77,14 @@ class IdentityTest(base.CloudTestCase):
         )
         self.addCleanup(database.close)
         database.query("lock tables nova_cell0.instances write")
-
-        guest = self.boot(network)
         self.assertRaises(
             exceptions.ConnectTimeout,
             self.admin.compute.client.get,
             f"/servers/detail?all_tenants=1&uuid={guest.instance_id}",
             timeout=3,
         )
+
+        self.start(conductors)
         waiting.until(lambda: self.get(guest)[0] == 200, "an answer", 60)
         self.assertEqual(
             base.whole_identity(network, guest), self.identity(guest)
