@@ -38,8 +38,10 @@ class GuestPorts:
             ports = self._api.find(
                 "ports", _PORT_FIELDS, network_id=network_id, **which
             )
-            if not (ports or port_id):
-                ports = self._subports(network_id, server_id)
+            if not port_id:
+                # Any port can name the server. Prefer those that are its own.
+                own = list(filter(neutron_ports.claimed_server, ports))
+                ports = own or self._subports(network_id, server_id) or ports
             if not ports:
                 return None
             return self._describe(min(ports, key=lambda port: port["id"]))

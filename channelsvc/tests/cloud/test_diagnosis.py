@@ -157,6 +157,9 @@ class DiagnosisTest(diagnosis.Diagnosing, base.CloudTestCase):
         neutron.update(
             "port", impostor, device_owner="trunk:subport", device_id=server_id
         )
+        self.await_fault(
+            binding, "route", f"{subport} is DOWN", server_id=server_id
+        )
         self.await_hop(binding, "identity", "passed", server_id=server_id)
         self.await_hop(binding, "identity", "passed", port_id=subport)
         hops = self.diagnose(binding, port_id=impostor)["hops"]

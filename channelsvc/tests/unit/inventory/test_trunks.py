@@ -80,3 +80,17 @@ class TrunkTest(cloud_base.CloudTestCase):
                 (self.subport["id"], self.server), (found.id, found.server_id)
             )
         self.assertIsNone(read(self.blue, None, self.boot("alice")))
+
+    def test_a_diagnosis_passes_over_a_port_that_only_names_the_server(self):
+        for network, real in (
+            (self.blue, self.subport),
+            (self.red, self.parent),
+        ):
+            self.cloud.add_port(
+                network,
+                id="00000000-0000-4000-8000-000000000000",
+                device_owner="trunk:subport",
+                device_id=self.server,
+            )
+            found = GuestPorts(self.api).read(network, None, self.server)
+            self.assertEqual(real["id"], found.id)
