@@ -128,9 +128,7 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
             for each in plan.backends
             for address in channel.addresses[each.host]
         ),
-        health_check=messages.HealthCheck(**check.model_dump())
-        if check
-        else None,
+        health_check=check and messages.HealthCheck(**check.model_dump()),
     )
 
 

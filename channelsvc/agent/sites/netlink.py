@@ -46,7 +46,7 @@ _QUEUE_BYTES = 4 * 2**20
 class _RouteSocket(socket.socket):
     """An rtnetlink socket in the namespace that the calling thread is in."""
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float = 10) -> None:
         kind = socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE
         super().__init__(*kind)
         self.settimeout(timeout)
@@ -54,9 +54,6 @@ class _RouteSocket(socket.socket):
 
 class Connection(_RouteSocket):
     """Makes requests. It keeps its namespace alive, so close it soon."""
-
-    def __init__(self) -> None:
-        super().__init__(timeout=10)
 
     def links(self) -> Iterator[tuple[int, str, bool]]:
         """Yield each device's index and name, and whether it is up."""

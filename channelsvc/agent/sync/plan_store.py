@@ -102,7 +102,7 @@ class PlanStore:
                     self.channels[channel_id] = new
                     self._received_at[channel_id] = self._clock()
                     channels.add(channel_id)
-            self._replace({plan.id: plan for plan in taken}, channels)
+            self._replace(taken, channels)
 
     def restore(self, saved: HostPlan, callers: dict[str, bytes]) -> None:
         """Load a saved plan, whose callers are given as JSON by network."""
@@ -123,28 +123,23 @@ class PlanStore:
         """Drop networks that have long had none of the host's anchors."""
         now = self._clock()
         with self.lock:
+            siteless = self.networks.keys() - self.networks_at(anchors)
             self._siteless_since = {
-                network_id: self._siteless_since.get(network_id, now)
-                for network_id in self.networks.keys()
-                - self.networks_at(anchors)
-                if not any(
-                    binding.port
-                    for binding in self.networks[network_id].plan.bindings
-                )
+                each: self._siteless_since.get(each, now)
+                for each in siteless
+                if not any(x.port for x in self.networks[each].plan.bindings)
             }
             self._emptied = {
                 network_id: (revision, when)
                 for network_id, (revision, when) in self._emptied.items()
                 if now - when < LINGER
             }
-            self._replace(
-                {
-                    network_id: NetworkPlan(id=network_id, revision=0)
-                    for network_id, since in self._siteless_since.items()
-                    if now - since >= LINGER
-                },
-                set(),
-            )
+            expired = [
+                NetworkPlan(id=network_id, revision=0)
+                for network_id, since in self._siteless_since.items()
+                if now - since >= LINGER
+            ]
+            self._replace(expired, set())
 
     def _should_accept(self, plan: NetworkPlan, asked_at: float) -> bool:
         if stored := self.networks.get(plan.id):
@@ -154,27 +149,23 @@ class PlanStore:
         revision, when = self._emptied.get(plan.id, (0, -math.inf))
         return asked_at > when or plan.revision >= revision
 
-    def _replace(
-        self, plans: dict[str, NetworkPlan], channels: set[str]
-    ) -> None:
+    def _replace(self, plans: list[NetworkPlan], channels: set[str]) -> None:
         networks, anchors, released = set(), set(), set()
-        for network_id, plan in plans.items():
-            old, new = self.networks.get(network_id), _stored(plan)
+        for plan in plans:
+            old, new = self.networks.get(plan.id), _stored(plan)
             if new is None:
-                self._emptied[network_id] = plan.revision, self._clock()
+                self._emptied[plan.id] = plan.revision, self._clock()
             if new == old:
                 continue
-            networks.add(network_id)
+            networks.add(plan.id)
             if old:
-                del self.networks[network_id]
+                del self.networks[plan.id]
                 anchors.update(old.plan.anchors)
             if new:
-                self.networks[network_id] = new
+                self.networks[plan.id] = new
                 anchors.update(plan.anchors)
-            self._by_anchor.replace(network_id, plan.anchors if new else ())
-            released |= self._by_channel.replace(
-                network_id, _channel_ids(plan)
-            )
+            self._by_anchor.replace(plan.id, plan.anchors if new else ())
+            released |= self._by_channel.replace(plan.id, _channel_ids(plan))
         for channel_id in released:
             if channel_id not in self._by_channel:
                 del self.channels[channel_id], self._received_at[channel_id]

@@ -182,7 +182,7 @@ def _check_ids(*ids: str) -> None:
 def _check_channel(channel: messages.Channel) -> None:
     _check_ids(channel.id)
     ports = list(channel.ports)
-    amounts: list[float | None] = []
+    amounts: list[float | None] = [*dataclasses.astuple(channel.limits)]
     for backend in channel.backends:
         addresses.pack(backend.address)
         ports += [] if backend.port is None else [backend.port]
@@ -193,7 +193,6 @@ def _check_channel(channel: messages.Channel) -> None:
         amounts.append(check.interval)
         if not check.path.startswith("/"):
             raise ValueError(f"{check.path!r:.80} is not a path to probe")
-    amounts += dataclasses.astuple(channel.limits)
     if not all(each is None or 0 < each < 2**63 for each in amounts):
         raise ValueError(
             f"channel {channel.id} has a weight, a limit or an interval that "

@@ -1,7 +1,8 @@
 """What TCP and UDP listeners share."""
 
 import abc
-import socket
+from dataclasses import dataclass, field
+from socket import SocketType
 
 from channelsvc.relay.api import snapshot
 from channelsvc.relay.event_loop import READABLE
@@ -13,30 +14,25 @@ from channelsvc.relay.worker.runtime import ActiveBinding
 BATCH = 64
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Listener(abc.ABC):
     """A socket in a tenant's namespace, which proves the caller's network."""
 
-    __slots__ = ("address", "binding", "context", "port", "socket", "tag")
+    context: Context
+    binding: ActiveBinding
+    tag: str
+    socket: SocketType
+    #: None when it listens on all addresses.
+    address: str | None = field(init=False)
+    port: int = field(init=False)
 
-    def __init__(
-        self,
-        context: Context,
-        binding: ActiveBinding,
-        tag: str,
-        sock: socket.SocketType,
-    ) -> None:
-        self.context = context
-        self.binding = binding
-        self.tag = tag
-        self.socket = sock
+    def __post_init__(self) -> None:
+        sock = self.socket
         address, self.port = sock.getsockname()[:2]
-        #: None when it listens on all addresses.
-        self.address: str | None = (
-            None if address in ("0.0.0.0", "::") else address
-        )
+        self.address = None if address in ("0.0.0.0", "::") else address
         sock.setblocking(False)
-        context.loop.register(sock.fileno(), READABLE, self.on_ready)
-        context.descriptors.free -= 1
+        self.context.loop.register(sock.fileno(), READABLE, self.on_ready)
+        self.context.descriptors.free -= 1
 
     @abc.abstractmethod
     def on_ready(self, events: int) -> None:
@@ -44,7 +40,7 @@ class Listener(abc.ABC):
 
     @abc.abstractmethod
     def adopt(
-        self, state: snapshot.Session, sockets: list[socket.SocketType]
+        self, state: snapshot.Session, sockets: list[SocketType]
     ) -> None:
         """Restore the previous relay's session, without reading or writing."""
 

@@ -1,6 +1,7 @@
 """A worker's live state for each channel, network and binding."""
 
 import collections
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -58,27 +59,23 @@ class ActiveChannel:
         if not self.bindings:
             self._restart_checkers()
 
-    def health(self) -> list[messages.BackendHealth]:
-        if self.local or not self.bindings:
-            return []
-        now = self._context.loop.now
-        return [
-            messages.BackendHealth(
-                self.settings.id,
-                member.backend.address,
-                member.backend.port,
-                not member.last_error(now),
-                member.last_error(now),
+    def health(self) -> Iterator[messages.BackendHealth]:
+        for member in self.pool.members if self._uses_backends() else ():
+            error = member.last_error(self._context.loop.now)
+            address, port = member.backend.address, member.backend.port
+            yield messages.BackendHealth(
+                self.settings.id, address, port, not error, error
             )
-            for member in self.pool.members
-        ]
+
+    def _uses_backends(self) -> bool:
+        return bool(self.bindings) and not self.local
 
     def _restart_checkers(self) -> None:
         while self._checkers:
             self._checkers.pop().stop()
         loop, channel = self._context.loop, self.settings
         for member in self.pool.members:
-            if channel.health_check and self.bindings and not self.local:
+            if channel.health_check and self._uses_backends():
                 self._checkers.append(HealthChecker(loop, channel, member))
             else:
                 member.health_error = None

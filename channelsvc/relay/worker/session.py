@@ -8,6 +8,7 @@
 
 import abc
 from collections.abc import Callable
+from dataclasses import InitVar, dataclass, field
 from typing import Any, ClassVar, Literal, Protocol, TypeVarTuple
 
 from channelsvc.host import proxy_v2
@@ -15,8 +16,10 @@ from channelsvc.relay.api import snapshot
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.admission import policy
+from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.limits.accounting import GuestLimiter
 from channelsvc.relay.worker.listener import Listener
+from channelsvc.relay.worker.runtime import ActiveBinding
 from channelsvc.relay.worker.upstream.pool import Member
 
 Args = TypeVarTuple("Args")
@@ -35,55 +38,37 @@ class Identifier(Protocol):
     def review(self, session: "Session") -> None: ...
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Session(abc.ABC):
     """One caller's connection or flow, from accepting it to closing it."""
 
     TRANSPORT: ClassVar[str]
     DESCRIPTORS: ClassVar[int]
 
-    __slots__ = (
-        "active_at",
-        "binding",
-        "context",
-        "destination",
-        "guest",
-        "identifier",
-        "identity",
-        "limiter",
-        "listener",
-        "mac",
-        "member",
-        "refusal",
-        "source",
-        "source_port",
-        "stage",
-        "started_at",
-    )
+    listener: Listener
+    identifier: Identifier
+    #: The caller's socket address.
+    peer: InitVar[tuple[Any, ...]]
+    destination: str
+    mac: bytes | None
+    context: Context = field(init=False)
+    binding: ActiveBinding = field(init=False)
+    source: bytes = field(init=False)
+    source_port: int = field(init=False)
+    started_at: float = field(init=False)
+    active_at: float = field(init=False)
+    stage: Stage = field(init=False, default="new")
+    identity: policy.Identity = field(init=False, default=policy.NETWORK_ONLY)
+    #: The guest that its descriptors are charged to, or "".
+    guest: str = field(init=False, default="")
+    limiter: GuestLimiter = field(init=False)
+    refusal: Reason | None = field(init=False, default=None)
+    member: Member | None = field(init=False, default=None)
 
-    limiter: GuestLimiter
-
-    def __init__(
-        self,
-        listener: Listener,
-        identifier: Identifier,
-        source: tuple[Any, ...],
-        destination: str,
-        mac: bytes | None,
-    ) -> None:
-        self.listener = listener
-        self.identifier = identifier
-        self.context = listener.context
-        self.binding = listener.binding
-        self.source = addresses.pack(source[0])
-        self.source_port: int = source[1]
-        self.destination = destination
-        self.mac = mac
-        self.stage: Stage = "new"
-        self.identity = policy.NETWORK_ONLY
-        #: The guest that its descriptors are charged to, or "".
-        self.guest = ""
-        self.refusal: Reason | None = None
-        self.member: Member | None = None
+    def __post_init__(self, peer: tuple[Any, ...]) -> None:
+        self.context = self.listener.context
+        self.binding = self.listener.binding
+        self.source, self.source_port = addresses.pack(peer[0]), peer[1]
         self.started_at = self.active_at = self.context.loop.now
         self.binding.sessions[self] = None
 

@@ -57,7 +57,7 @@ class Shard:
         for each in touched:
             for session in list(each.sessions):
                 session.review()
-        return messages.Counters(bindings=last_usage)
+        return last_usage
 
     def listen(
         self, request: messages.AddListeners, descriptors: Sequence[int]
@@ -117,9 +117,7 @@ class Shard:
         if states:
             yield snapshot.Sessions(tuple(states)), descriptors
 
-    def adopt(
-        self, batch: snapshot.Sessions, descriptors: Sequence[int]
-    ) -> None:
+    def adopt(self, batch: snapshot.Sessions, descriptors: list[int]) -> None:
         for state, own in snapshot.pair(batch.sessions, descriptors):
             sockets = [socket.SocketType(fileno=each) for each in own]
             for sock in sockets:
@@ -145,9 +143,7 @@ class Shard:
         active.channel.add(active)
         active.network.bindings.append(active)
 
-    def _remove(
-        self, update: messages.RelayUpdate
-    ) -> dict[str, messages.Usage]:
+    def _remove(self, update: messages.RelayUpdate) -> messages.Counters:
         for tag in update.removed_listeners:
             # It is absent if there was no descriptor to receive it with.
             if listener := self._listeners.pop(tag, None):
@@ -162,7 +158,7 @@ class Shard:
             del self._networks[network_id]
         for channel_id in update.removed_channels:
             del self._channels[channel_id]
-        return last_usage
+        return messages.Counters(bindings=last_usage)
 
     def _tick(self) -> None:
         loop = self._context.loop

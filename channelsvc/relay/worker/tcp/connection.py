@@ -1,14 +1,14 @@
 """A TCP connection, from its admission to its close."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 import socket
 
 from channelsvc.host import proxy_v2
 from channelsvc.relay.api import reasons, snapshot, socket_options
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker.limits import memory, socket_queues
-from channelsvc.relay.worker.listener import Listener
-from channelsvc.relay.worker.session import Identifier, Session
+from channelsvc.relay.worker.session import Session
 from channelsvc.relay.worker.tcp.half_stream import COPY_BYTES, HalfStream
 from channelsvc.relay.worker.tcp.stream import Stream
 from channelsvc.relay.worker.upstream.connector import (
@@ -25,6 +25,17 @@ REFUSAL_SECONDS = 15
 UNWRITABLE_SECONDS = 10
 
 
+def connect_to_service(connection: "Connection") -> Connector:
+    """Return a connector to the channel's backends, HAProxy or the bridge."""
+    channel, port = connection.binding.channel, connection.listener.port
+    if channel.local:
+        return LocalConnector(connection, channel.settings.protocol)
+    now = connection.context.loop.now
+    order = channel.pool.order(connection.guest, ("tcp", port), now)
+    return BackendConnector(connection, order, port)
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Connection(Session):
     """Joins an accepted socket to the one that its connector makes.
 
@@ -35,34 +46,13 @@ class Connection(Session):
     TRANSPORT = "tcp"
     DESCRIPTORS = 2
 
-    __slots__ = (
-        "_buffered",
-        "_connector",
-        "_large",
-        "_needs_keepalive",
-        "_new_connector",
-        "_socket",
-        "_stream",
-    )
-
-    def __init__(
-        self,
-        listener: Listener,
-        identifier: Identifier,
-        new_connector: Callable[["Connection"], Connector],
-        sock: socket.SocketType,
-        source: tuple[str, int],
-        destination: str,
-        mac: bytes | None,
-    ) -> None:
-        super().__init__(listener, identifier, source, destination, mac)
-        self._new_connector = new_connector
-        self._socket = sock
-        self._connector: Connector | None = None
-        self._stream: Stream | None = None
-        self._needs_keepalive = True
-        self._large = False
-        self._buffered = 0
+    _socket: socket.SocketType
+    _new_connector: Callable[["Connection"], Connector] = connect_to_service
+    _connector: Connector | None = None
+    _stream: Stream | None = None
+    _needs_keepalive: bool = True
+    _large: bool = False
+    _buffered: int = 0
 
     def connected(self, sock: socket.SocketType) -> None:
         assert self._connector is not None
@@ -260,13 +250,3 @@ class Connection(Session):
             connector.cancel()
         self._socket.close()  # A reset, by the listener's SO_LINGER.
         return 0, 0
-
-
-def connect_to_service(connection: Connection) -> Connector:
-    """Return a connector to the channel's backends, HAProxy or the bridge."""
-    channel, port = connection.binding.channel, connection.listener.port
-    if channel.local:
-        return LocalConnector(connection, channel.settings.protocol)
-    now = connection.context.loop.now
-    order = channel.pool.order(connection.guest, ("tcp", port), now)
-    return BackendConnector(connection, order, port)

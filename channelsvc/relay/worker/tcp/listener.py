@@ -9,15 +9,10 @@ from channelsvc.relay.event_loop import READABLE
 from channelsvc.relay.worker import addresses, identifier
 from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.listener import BATCH, Listener
-from channelsvc.relay.worker.tcp.connection import (
-    Connection,
-    connect_to_service,
-)
+from channelsvc.relay.worker.tcp.connection import Connection
 
 _PAUSE_SECONDS = 0.1
 _MAX_SYN_BYTES = 1024
-# How a guest is identified, and where its connection goes.
-_STAGES = identifier, connect_to_service
 
 
 class TcpListener(Listener):
@@ -40,14 +35,14 @@ class TcpListener(Listener):
             sock.setblocking(False)
             dialled = self.address or sock.getsockname()[0]
             mac = _source_mac(sock)
-            Connection(self, *_STAGES, sock, source, dialled, mac).identify()
+            Connection(self, identifier, source, dialled, mac, sock).identify()
 
     def adopt(
         self, state: snapshot.Session, sockets: list[socket.SocketType]
     ) -> None:
-        source = (state.source, state.source_port)
+        source, dialled = (state.source, state.source_port), state.destination
         opened = Connection(
-            self, *_STAGES, sockets[0], source, state.destination, state.mac
+            self, identifier, source, dialled, state.mac, sockets[0]
         )
         opened.restore(state, sockets[1] if len(sockets) > 1 else None)
 

@@ -1,5 +1,6 @@
 """A UDP flow: the datagrams between one socket of a guest and a backend."""
 
+from dataclasses import dataclass, field
 import errno
 import socket
 from typing import Any
@@ -8,8 +9,7 @@ from channelsvc.relay.api import snapshot, socket_options
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.limits.accounting import BANDWIDTH_BURST
-from channelsvc.relay.worker.listener import Listener
-from channelsvc.relay.worker.session import Identifier, Session
+from channelsvc.relay.worker.session import Session
 from channelsvc.relay.worker.udp.backend_socket import BackendSocket
 
 IDLE_SECONDS = 60
@@ -17,40 +17,29 @@ MAX_QUEUED_DATAGRAMS = 64
 _FAILOVER_CHECK_SECONDS = 1
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Flow(Session):
     """Passes datagrams unchanged, and drops those that cannot go at once."""
 
     TRANSPORT = "udp"
     DESCRIPTORS = 1
 
-    __slots__ = (
-        "_backend",
-        "_flows",
-        "_key",
-        "_prefix",
-        "_queued",
-        "_received",
-        "_sender",
-        "_sent",
-    )
+    #: Its listener's flows, and its own key in them.
+    _flows: dict[object, "Flow"]
+    _key: object
+    _sender: tuple[Any, ...] = field(init=False)
+    _backend: BackendSocket = field(init=False)
+    _prefix: bytes = b""
+    _queued: tuple[bytes, ...] = ()
+    _received: int = 0
+    _sent: int = 0
 
-    def __init__(
-        self,
-        listener: Listener,
-        identifier: Identifier,
-        flows: dict[object, "Flow"],
-        key: object,
-        sender: tuple[Any, ...],
-        destination: str,
-    ) -> None:
-        super().__init__(listener, identifier, sender, destination, None)
-        self._flows, self._key = flows, key
-        flows[key] = self
-        self._sender = sender
+    def __post_init__(self, peer: tuple[Any, ...]) -> None:
+        # A bare super() does not work in a dataclass that has slots.
+        Session.__post_init__(self, peer)
+        self._flows[self._key] = self
+        self._sender = peer
         self._backend = BackendSocket(self, self._to_guest)
-        self._prefix = b""
-        self._queued: tuple[bytes, ...] = ()
-        self._received = self._sent = 0
 
     def from_guest(self, data: bytes) -> bool:
         """Take a datagram, and tell whether it is within the guest's rate."""
@@ -73,7 +62,7 @@ class Flow(Session):
         return True
 
     def review(self) -> None:
-        super().review()
+        Session.review(self)
         if self.stage == "admitted":
             self.guarded(self._reconfigure)
 

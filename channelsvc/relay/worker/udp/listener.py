@@ -19,8 +19,8 @@ class UdpListener(Listener):
 
     __slots__ = ("_drops", "_filter", "_flows")
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._flows: dict[object, Flow] = {}
         self._filter: flood_filter.FloodFilter | None = None
         self._drops = socket_queues.measure(self.socket).drops
@@ -46,7 +46,9 @@ class UdpListener(Listener):
             senders.append(sender[0])
             flow = flows.get(key)
             if flow is None:
-                flow = Flow(self, identifier, flows, key, sender, dialled)
+                flow = Flow(
+                    self, identifier, sender, dialled, None, flows, key
+                )
                 flow.identify()
             try:
                 if not flow.from_guest(data):
@@ -70,7 +72,7 @@ class UdpListener(Listener):
             sender += (0, state.scope)
         key = sender if self.address else (sender, state.destination)
         flow = Flow(
-            self, identifier, self._flows, key, sender, state.destination
+            self, identifier, sender, state.destination, None, self._flows, key
         )
         flow.restore(state, sockets)
 

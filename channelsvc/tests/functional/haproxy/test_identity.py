@@ -62,7 +62,7 @@ class IdentityTest(base.HAProxyTestCase):
             {name.lower() for name, _ in backend.seen[0].headers},
         )
 
-    def test_verdicts(self):
+    def test_the_relays_decision_selects_the_status(self):
         backend = self.serve_one()
         for action, status in [
             ("deny", 403),

@@ -119,7 +119,7 @@ class AllowTest(base.HAProxyTestCase):
             )
             self.assertEqual(target, self.server.seen[-1].target)
 
-    def test_each_request_on_a_connection_is_judged(self):
+    def test_each_request_on_a_connection_is_checked(self):
         guest = self.guest()
         self.assertEqual(200, guest.ask("/v1/AUTH_a").status)
         self.assert_refused(guest, guest.ask("/v1/AUTH_b"), 403)

@@ -19,7 +19,7 @@ class StagesTest(rig.RigTestCase):
         sock.setblocking(False)
         (listener,) = self.rig.shard._listeners.values()
         connection.Connection(
-            listener, identify, connect, sock, address, "127.0.0.1", None
+            listener, identify, address, "127.0.0.1", None, sock, connect
         ).identify()
         return caller
 
