@@ -1,6 +1,6 @@
 """The conductor and Neutron share a broker, and either may start first."""
 
-from channelsvc import broker
+from channelsvc.broker import passive
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base
 from channelsvc.tests.cloud.lab import cloud
@@ -52,8 +52,8 @@ class StartOrderTest(base.CloudTestCase):
             120,
         )
         with infrastructure.channel() as channel:
-            self.assertFalse(broker.has_exchange(channel, EXCHANGE))
-            self.assertFalse(broker.has_queue(channel, NOTIFICATIONS))
+            self.assertFalse(passive.has_exchange(channel, EXCHANGE))
+            self.assertFalse(passive.has_queue(channel, NOTIFICATIONS))
 
         for group in groups:
             self.start(group)

@@ -7,7 +7,7 @@ import json
 import amqp
 import kombu
 
-from channelsvc.broker import consumers
+from channelsvc.broker import passive
 from channelsvc.tests import servers
 from channelsvc.tests.cloud.lab import layout, releases
 from channelsvc.tests.cloud.lab.openstack import accounts
@@ -50,4 +50,4 @@ def have_consumers(*names: str) -> bool:
     if not names:
         return True
     with channel() as opened:
-        return all(consumers(opened, name) for name in names)
+        return all(passive.has_consumer(opened, name) for name in names)
