@@ -128,7 +128,9 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
             for each in plan.backends
             for address in channel.addresses[each.host]
         ),
-        health_check=check and messages.HealthCheck(**check.model_dump()),
+        health_check=messages.HealthCheck(**check.model_dump())
+        if check
+        else None,
     )
 
 
