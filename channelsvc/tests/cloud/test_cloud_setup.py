@@ -38,8 +38,8 @@ class CloudSetupTest(base.CloudTestCase):
         lock = "constraints.txt" if self.on_ovn else "constraints-2026.1.txt"
         pins = packages.pins(layout.CHECKOUT / lock)
         for name, process in deployment.services().items():
-            if name.startswith("channelsvc-haproxy"):
-                continue  # It is not Python.
+            if name.startswith(("channelsvc-haproxy", "channelsvc-relay")):
+                continue  # They load none of these libraries.
             found = packages.versions(process)
             for library in ("oslo-messaging", "pydantic", "sqlalchemy"):
                 self.assertEqual(pins[library], found[library], name)

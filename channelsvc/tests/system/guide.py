@@ -14,6 +14,7 @@ Keystone and Neutron are replaced, by a token file and an inventory file.
 import configparser
 import pathlib
 import re
+import shlex
 import shutil
 import textwrap
 
@@ -177,6 +178,12 @@ class CloudHost(Host):
         super().__init__(networks)
         self.database = database
         self.broker = broker
+
+    def on_broker(self, script):
+        """Run commands that use ``rabbitmqctl``."""
+        control = shlex.join(self.broker.control_command)
+        function = f'rabbitmqctl() {{ {control} "$@"; }}'
+        return daemon.run("bash", "-ec", f"{function}\n{script}")
 
     def configure(self):
         """Create the database, and write /etc/channelsvc."""

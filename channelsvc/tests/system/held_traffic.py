@@ -115,6 +115,11 @@ class HeldTraffic(fixtures.Fixture):
         assert self._download.read(len(line)) == line
         assert _echo(*self._udp, "hello")["port_id"] == self._guest.port_id
 
+    def stop(self):
+        """End the thread, before a step that is meant to end the traffic."""
+        self._stopping.set()
+        self._talker.result()
+
     def flows_admitted(self, metrics):
         """Return the count in a host's metrics. A lost flow would add one."""
         series = (

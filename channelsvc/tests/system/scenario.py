@@ -5,8 +5,8 @@ import json
 import socket
 
 from channelsvc.sandbox import waiting
-from channelsvc.tests import base, daemon
-from channelsvc.tests.system import held_traffic, traffic
+from channelsvc.tests import base, daemon, servers
+from channelsvc.tests.system import guide, held_traffic, traffic
 
 ACCESS_LOG = "/var/log/channelsvc/access.json"
 
@@ -22,6 +22,23 @@ class UnitsTestCase(base.SealedTestCase):
         self.guest = self.network.add_guest("10.0.0.10")
         self.backends = self.useFixture(traffic.Backends())
         self._ports = iter(range(7000, 7100))
+
+    def make_cloud_host(self):
+        """Return an empty host, beside a database and a broker."""
+        database = self.useFixture(servers.MariaDB())
+        broker = self.useFixture(servers.StrictRabbitMQ())
+        # The fixture has the guide's account already.
+        broker.control("delete_user", "channelsvc")
+        return self.useFixture(
+            guide.CloudHost(database, broker, [self.network])
+        )
+
+    def start_cloud_host(self, host):
+        host.install()
+        host.on_broker(host.file("rabbitmq.sh"))
+        host.configure()
+        host.start()
+        host.run("systemctl enable --now channelsvc-bridge")
 
     def hold_traffic(self, host):
         self.host = host

@@ -1,9 +1,6 @@
 """install/cloud.rst, followed under a real systemd."""
 
-import shlex
-
-from channelsvc.tests import daemon, servers
-from channelsvc.tests.system import guide, scenario
+from channelsvc.tests.system import scenario
 
 RELAY, HAPROXY = "channelsvc-relay", "channelsvc-haproxy"
 CONTROL_PLANE = [
@@ -13,8 +10,9 @@ CONTROL_PLANE = [
 
 class CloudUnitsTest(scenario.UnitsTestCase):
     def test_a_guest_is_served_whatever_happens_to_the_control_plane(self):
-        self.hold_traffic(self.start_host())
-        host = self.host
+        host = self.make_cloud_host()
+        self.start_cloud_host(host)
+        self.hold_traffic(host)
         host.type(host.file("upgrade-check.sh"))
         [agent] = host.api("GET", "/agents")["agents"]
         self.assertIs(False, agent["gateway"])
@@ -40,24 +38,6 @@ class CloudUnitsTest(scenario.UnitsTestCase):
         for unit in RELAY, HAPROXY:
             self.assertEqual("0", host.show(unit, "NRestarts"), unit)
         self.check_no_traceback()
-
-    def start_host(self):
-        database = self.useFixture(servers.MariaDB())
-        broker = self.useFixture(servers.StrictRabbitMQ())
-        host = self.useFixture(
-            guide.CloudHost(database, broker, [self.network])
-        )
-        host.install()
-        # The fixture has the guide's account already.
-        broker.control("delete_user", "channelsvc")
-        function = (
-            f'rabbitmqctl() {{ {shlex.join(broker.control_command)} "$@"; }}'
-        )
-        daemon.run("bash", "-ec", f"{function}\n{host.file('rabbitmq.sh')}")
-        host.configure()
-        host.start()
-        host.run("systemctl enable --now channelsvc-bridge")
-        return host
 
     def relay_pid(self):
         """Return it, once sure that it is the one that systemd follows."""

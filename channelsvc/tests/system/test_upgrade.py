@@ -170,15 +170,11 @@ class UpgradeTestCase(base.SealedTestCase):
         self.assertIn(self.guest.instance_id, seen.values())
         self.api("DELETE", f"/bindings/{binding['id']}")
         self.api("DELETE", f"/channels/{binding['channel_id']}")
-
-        def refused():
-            try:
-                self.guest.connect(port).close()
-            except ConnectionRefusedError:
-                return True
-            return False
-
-        waiting.until(refused, "the port to close", daemon.PATIENCE)
+        waiting.until(
+            lambda: not traffic.accepts(self.guest, port),
+            "the port to close",
+            daemon.PATIENCE,
+        )
         self.held.check()
         page = requests.get("http://127.0.0.1:9798/metrics", timeout=60).text
         self.assertEqual(1, self.held.flows_admitted(page))

@@ -1,8 +1,5 @@
 """A guest, its channels and their backends, for tests of a whole host."""
 
-import json
-import socket
-
 import fixtures
 
 from channelsvc.sandbox import backends, topology, waiting
@@ -74,32 +71,10 @@ def await_active(host, binding):
     return seen
 
 
-class Connections(fixtures.Fixture):
-    """One connection of a guest to each of PORTS, never made again."""
-
-    def __init__(self, guest):
-        super().__init__()
-        self.guest = guest
-
-    def _setUp(self):
-        self._http = self.guest.http(PORTS["http"], timeout=60)
-        self._tcp = self.guest.connect(PORTS["tcp"], timeout=60)
-        self._udp = self.guest.connect(
-            PORTS["udp"], kind=socket.SOCK_DGRAM, timeout=60
-        )
-        for connection in (self._http, self._tcp, self._udp):
-            self.addCleanup(connection.close)
-        self.check()
-
-    def check(self):
-        """Each still reaches its backend, which knows who is calling."""
-        self._http.request("GET", "/")
-        response = self._http.getresponse()
-        body = response.read().decode()
-        assert response.status == 200, body
-        assert self.guest.port_id in body, body
-        for connection in (self._tcp, self._udp):
-            connection.sendall(b"hello\n")
-            with connection.makefile("rb") as stream:
-                answer = json.loads(stream.readline())
-            assert answer["port_id"] == self.guest.port_id, answer
+def accepts(guest, port):
+    """Tell whether a guest's connection to a port is accepted."""
+    try:
+        guest.connect(port).close()
+    except ConnectionRefusedError:
+        return False
+    return True
