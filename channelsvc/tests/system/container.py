@@ -177,6 +177,9 @@ def _make_root(root):
         "opt",
         "etc/systemd/system",
         "etc/logrotate.d",
+        "etc/sysusers.d",
+        "etc/tmpfiles.d",
+        "var/tmp",
         "var/lib/logrotate",
     ):
         (root / name).mkdir(parents=True)
