@@ -16,8 +16,8 @@ upgrade:
     service that runs no RPC server on its exchange does so only with its first
     cast, which is lost, so declare such an exchange beforehand.
   - |
-    Notifications, the service's own and guests', no longer create a shared
-    queue such as ``notifications.info``. They wait until a listener or another
+    Notifications, the service's own and guests', no longer create their
+    queue, such as ``notifications.info``. They wait until a listener or another
     service has.
   - |
     ``channelsvc-conductor`` reports to systemd that it has started only once

@@ -12,9 +12,10 @@ from typing import Any
 
 import amqp
 
-from channelsvc.bridge.bus.base import OutgoingMessage, Queue
+from channelsvc.bridge.bus.base import OutgoingMessage
 from channelsvc.bridge.bus.topology import NoExchange
 from channelsvc.bridge.bus.worker import Worker
+from channelsvc.broker import passive
 
 LOG = logging.getLogger(__name__)
 
@@ -125,10 +126,11 @@ class Publisher(Worker):
             self._topology.check_exchange(self._declare_channel, exchange)
             channel.declared.add("")
         if message.needs_queue and message.key not in channel.declared:
-            queue = Queue(message.key, exchange)
-            if self._topology.route_notifications(
-                self._declare_channel, queue
-            ):
+            # The queue is its listener's, whose options may not be ours.
+            if passive.has_queue(self._declare_channel, message.key):
+                self._declare_channel.queue_bind(
+                    message.key, exchange, message.key
+                )
                 channel.declared.add(message.key)
             elif message.key not in self._awaited:
                 self._awaited.add(message.key)

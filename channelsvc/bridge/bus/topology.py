@@ -18,9 +18,6 @@ from channelsvc.broker.queue_options import QueueOptions
 
 LOG = logging.getLogger(__name__)
 
-# oslo.messaging's and Nova's default topics, which a whole cloud shares.
-_SHARED_TOPICS = ("notifications.", "versioned_notifications.")
-
 
 class NoExchange(Exception):
     """The service has not declared its exchange yet."""
@@ -73,20 +70,6 @@ class Topology:
             else:
                 self._options.declare_queue(channel, queue.name)
             channel.queue_bind(queue.name, queue.exchange, queue.name)
-
-    def route_notifications(self, channel: Any, queue: Queue) -> bool:
-        """Bind the queue of a guest's notifications; tell if there is one.
-
-        As any notifier would, make it if it is absent, but only with options
-        that agree with the service's, and never one that the cloud shares.
-        """
-        if not passive.has_queue(channel, queue.name):
-            shared = queue.name.startswith(_SHARED_TOPICS)
-            if shared or not self.check_exchange(channel, queue.exchange):
-                return False
-            self._options.declare_queue(channel, queue.name)
-        channel.queue_bind(queue.name, queue.exchange, queue.name)
-        return True
 
     def _declare_fanout(
         self, channel: Any, queue: Queue, agrees: bool

@@ -226,6 +226,7 @@ class CloudUpgradeTest(UpgradeTestCase):
         self.check_data(before)
         self.check_secrets(controller)
         self.check_released_clients()
+        self.move_to_quorum_queues(controller, compute)
         controller.type(check)
 
         self.install_release_again(compute)
@@ -323,6 +324,29 @@ class CloudUpgradeTest(UpgradeTestCase):
         self.check_serving(upgraded, signing_secret=SECRET)
         move("conductor", second, upgraded)
         self.check_serving(upgraded)
+
+    def move_to_quorum_queues(self, controller, compute):
+        """Follow install/broker.rst, in its order."""
+        controller.on_broker(controller.file("rabbitmq-vhost.sh"))
+        url = self.broker.url.replace(servers.USER, "channelsvc")
+        for host, name in (controller, "channelsvc"), (compute, "agent"):
+            host.set_options(
+                f"{name}.conf",
+                DEFAULT={"transport_url": f"{url}channelsvc"},
+                oslo_messaging_rabbit={
+                    "rabbit_quorum_queue": True,
+                    "rabbit_transient_quorum_queue": True,
+                    # The compute host goes back to the release afterwards.
+                    "use_queue_manager": host is controller,
+                },
+            )
+        controller.run("systemctl stop channelsvc-conductor")
+        compute.run("systemctl restart channelsvc-agent")
+        controller.run("systemctl restart channelsvc-api")
+        controller.run("systemctl start channelsvc-conductor")
+        self.check_serving(controller)
+        kinds = self.broker.control("list_queues", "-p", "channelsvc", "type")
+        self.assertEqual({"quorum"}, set(kinds.split()))
 
     def install_release_again(self, host):
         script = host.file("upgrade-code.sh")

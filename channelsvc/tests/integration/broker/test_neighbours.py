@@ -138,7 +138,7 @@ class Bridge(base.BrokerTestCase):
         self.addCleanup(self.bridge.process.kill)
         self.bridge.start()
         self.guest = harness.make_guest(
-            "trove", "guestagent", guest_casts={"notifications.info": ("*",)}
+            "trove", "guestagent", guest_casts={"events.info": ("*",)}
         )
         with self.bridge.client() as client:
             client.apply(harness.protocol.BridgeUpdate((self.guest,)))
@@ -178,7 +178,7 @@ class Bridge(base.BrokerTestCase):
         oslo_messaging.get_rpc_client(bus, target).cast({}, "note", value=1)
         base.until(lambda: booted.endpoint.noted == [1], "the fanout cast")
 
-    def test_a_guests_notification_waits_for_the_shared_queue(self):
+    def test_a_guests_notification_waits_for_its_queue(self):
         self.stock_server("trove", harness.QUORUM)
         # As durable as the service's, so only the queue could differ.
         self.start_bridge("?amqp_durable_queues=true")
@@ -189,7 +189,7 @@ class Bridge(base.BrokerTestCase):
             raw.send(
                 "notify",
                 id="1",
-                topic="notifications.info",
+                topic="events.info",
                 context={},
                 message={
                     "event_type": "a",
@@ -200,7 +200,7 @@ class Bridge(base.BrokerTestCase):
             return raw.expect("sent", "busy", "refused")["type"]
 
         self.assertEqual("busy", notify())
-        self.assertEqual([], self.on_broker("x", "notifications.info"))
-        nova = self.stock_notifier("nova", "notifications", harness.QUORUM)
-        nova.info({}, "theirs", {})
+        self.assertEqual([], self.on_broker("x", "events.info"))
+        theirs = self.stock_notifier("trove", "events", harness.QUORUM)
+        theirs.info({}, "theirs", {})
         self.assertEqual("sent", notify())

@@ -183,9 +183,19 @@ class FromTheGuest(harness.BridgeTestCase):
         self.assertEqual([], other.noted)
         self.assertFalse(service.entered.is_set())
 
-    def test_notifications_wait_for_a_listener_and_share_the_link(self):
+    def test_notifications_reach_a_listener_and_share_the_link(self):
         guest = self.add_guest(guest_casts={f"{self.topic}.info": ("a.end",)})
         self.boot(guest)
+        received = Notifications()
+        bus = oslo_messaging.get_notification_transport(
+            agent.configuration(), self.url
+        )
+        self.addCleanup(bus.cleanup)
+        listener = oslo_messaging.get_notification_listener(
+            bus, [oslo_messaging.Target(self.exchange, self.topic)], [received]
+        )
+        listener.start(override_pool_size=1)
+        self.addCleanup(lambda: (listener.stop(), listener.wait()))
         transport = oslo_messaging.get_notification_transport(
             agent.configuration(), self.bridge.url(guest)
         )
@@ -197,16 +207,6 @@ class FromTheGuest(harness.BridgeTestCase):
             notifier.info({}, "a.start", {})
             notifier.error({}, "a.end", {})
             notifier.info({}, "a.end", {"by": driver})
-        received = Notifications()
-        bus = oslo_messaging.get_notification_transport(
-            agent.configuration(), self.url
-        )
-        self.addCleanup(bus.cleanup)
-        listener = oslo_messaging.get_notification_listener(
-            bus, [oslo_messaging.Target(self.exchange, self.topic)], [received]
-        )
-        listener.start(override_pool_size=1)
-        self.addCleanup(lambda: (listener.stop(), listener.wait()))
         harness.until(lambda: len(received.noted) >= 2, "the notifications")
         self.assertEqual(
             [
