@@ -51,6 +51,6 @@ def remove(context: RequestContext, channel_id: str, project_id: str) -> None:
             f"channel {channel.name!r} is not shared with project {project_id}"
         )
     context.uow.unshare(channel, project_id)
-    context.uow.update_access(
-        channel, lambda each: sharing.may_use(channel, shares, each)
-    )
+    # A visibility that this release does not know may honour shares too.
+    if channel.visibility != "private":
+        context.uow.update_access(channel, lambda each: each == project_id)

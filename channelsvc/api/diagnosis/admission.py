@@ -1,7 +1,7 @@
 """The hops that the database decides: sharing, approval and binding."""
 
 from channelsvc.api.diagnosis.facts import Facts, openstack
-from channelsvc.api.diagnosis.finding import Finding, failed, passed
+from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 
 
 def sharing(facts: Facts) -> Finding:
@@ -19,6 +19,8 @@ def sharing(facts: Facts) -> Finding:
 def approval(facts: Facts) -> Finding:
     if facts.binding.decision == "approved":
         return passed("the binding is approved")
+    if facts.binding.unreadable:
+        return unchecked("this release cannot read the binding")
     return failed(
         "the channel's owner rejected the binding"
         if facts.binding.decision == "rejected"

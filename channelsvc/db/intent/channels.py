@@ -23,6 +23,9 @@ _SECRETS = {
     "headers": ("http",),
     "client_key": ("http", "tls"),
 }
+#: Those that release 0.1.0 knows. Any other leaves its name in ``settings``,
+#: so that a release that lacks it finds an unknown key without decrypting.
+_UNNAMED_SECRETS = ("signing_secret", "headers", "client_key")
 
 
 def find(
@@ -114,6 +117,8 @@ def _to_row(channel: Channel, keys: Keys) -> Fields:
             owner = functools.reduce(lambda x, y: x.get(y, {}), path, settings)
             if name in owner:
                 secrets[name] = owner.pop(name)
+                if name not in _UNNAMED_SECRETS:
+                    owner[name] = None
 
     row = _TABLE.to_row(channel, take_secrets)
     row["secrets"] = keys.encrypt(json.dumps(secrets)) if secrets else None

@@ -53,15 +53,16 @@ def resolve(
     changes = binding_resolution.BindingChanges()
     new_claims = {}
     for network in chosen:
-        usable = [
-            rule
-            for rule in enabled
+        usable = []
+        for rule in enabled:
+            channel = offered[rule.channel_id]
             if sharing.may_use(
-                offered[rule.channel_id],
-                shares[rule.channel_id],
-                network.project_id,
-            )
-        ]
+                channel, shares[channel.id], network.project_id
+            ):
+                usable.append(rule)
+            elif why := channel.unreadable:
+                # Who may use it is unknown, so the rule's bindings are kept.
+                usable.append(rule.model_copy(update={"unreadable": why}))
         new_claims[network.id] = binding_resolution.resolve(
             network,
             bound[network.id],

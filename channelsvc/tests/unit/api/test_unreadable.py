@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from channelsvc.conductor import plans
 from channelsvc.conductor.unreadable_scan import UnreadableScan
+from channelsvc.db.intent import channels
 from channelsvc.db.observed import placements
 from channelsvc.db.tables import intent, observed
 from channelsvc.model.wire.plan import HostPlan, PlanRequest, PortPlan
@@ -104,6 +105,32 @@ class ChannelTest(UnreadableTestCase):
             undo()
         self.assertEqual({self.odd, self.sound}, self.served())
 
+    def test_an_unknown_visibility_takes_no_binding_away(self):
+        self.rule(self.odd, project_ids=["carol"])
+        self.network("carol")
+        before = self.bindings(channel_id=self.odd)
+        undo = self.store(
+            intent.channels.c.visibility, self.odd, lambda _: "x"
+        )
+        self.scan.step()
+        during = self.bindings(channel_id=self.odd)
+        self.assertEqual(["ERROR"] * 2, [each["status"] for each in during])
+        self.assertEqual({self.sound}, self.served())
+        undo()
+        self.scan.step()
+        self.assertEqual(before, self.bindings(channel_id=self.odd))
+
+    def test_removing_a_share_withdraws_whatever_the_visibility(self):
+        path = f"/channels/{self.odd}/projects/alice"
+        self.call("PUT", path)
+        self.edit(self.odd, visibility="shared")
+        undo = self.store(
+            intent.channels.c.visibility, self.odd, lambda _: "x"
+        )
+        self.call("DELETE", path)
+        undo()
+        self.assertEqual({self.sound}, self.served())
+
     def test_what_can_be_read_is_shown(self):
         self.edit(self.odd, tags=["a"], limits={"rate_per_guest": 5})
         self.damage()
@@ -142,6 +169,25 @@ class ChannelTest(UnreadableTestCase):
         shown = self.request("GET", path).text
         self.assertIn(WORDS, shown)
         self.assertNotIn("s3cret", shown)
+
+    def test_a_newer_secret_closes_it_for_readers_with_no_keys(self):
+        # Store a secret as if it were new, then give it an unknown name.
+        self.patch(channels, "_UNNAMED_SECRETS", ())
+        self.odd = self.channel(8003, protocol="http", signing_secret="s3cret")
+        self.call("DELETE", f"/bindings/{self.bound['id']}")
+        self.bound = self.bind(self.odd, self.blue)
+        self.assertEqual("IDLE", self.binding(self.bound)["status"])
+        plan = self.plan(self.blue)[self.odd]
+        self.assertEqual("s3cret", plan.kind.signing_secret)
+        columns, keys = intent.channels.c, self.api.database.keys
+        self.assertNotIn("s3cret", self.stored(columns.settings, self.odd))
+
+        self.damage(lambda text: text.replace("signing_secret", "private_key"))
+        token = keys.encrypt('{"private_key": "s3cret"}')
+        self.store(columns.secrets, self.odd, lambda _: token)
+        self.assert_only_odd_is_closed()
+        body = self.binding_body(self.odd, self.red)
+        self.refused(409, WORDS, "POST", "/bindings", body)
 
     def test_it_keeps_its_ports_while_its_network_changes(self):
         undo = self.damage(DAMAGE["cut short"])
@@ -188,6 +234,7 @@ class BindingTest(UnreadableTestCase):
         for column, edit in [
             *((columns.settings, edit) for edit in DAMAGE.values()),
             (columns.mode, lambda _: "auto"),
+            (columns.decision, lambda _: "deferred"),
         ]:
             undo = self.store(column, self.bound["id"], edit)
             self.assert_only_odd_is_closed()
@@ -265,10 +312,11 @@ class ObservedTest(UnreadableTestCase):
         column = observed.network_documents.c.inventory
         self.store(column, self.blue, DAMAGE["unknown key"])
         self.call("GET", f"/bindings/{self.bound['id']}/diagnosis")
+        copy = self.api.sync.copy
         self.patch(self.api.sync, "copy", lambda network_ids: None)
         self.scan.step()
         self.assertIn(WORDS, self.binding(self.bound)["status_detail"])
-        self.api.sync.copy([self.blue], {})
+        copy([self.blue], {})
         self.assertEqual("IDLE", self.binding(self.bound)["status"])
 
     def test_a_report_affects_only_its_own_host(self):
