@@ -20,7 +20,8 @@ class Client:
     """Talks to the channel service through a keystoneauth session.
 
     :param endpoint: the service's URL, in place of the catalogue's.
-    :param api_version: the microversion to ask for.
+    :param api_version: the microversion to ask for. By default, the newest
+        that both this client and the service know.
     :param global_request_id: ties the service's logs to the caller's.
     """
 
@@ -31,7 +32,7 @@ class Client:
         endpoint: str | None = None,
         interface: str | list[str] = "public",
         region_name: str | None = None,
-        api_version: str = transport.API_VERSION,
+        api_version: str | None = None,
         global_request_id: str | None = None,
     ) -> None:
         self._api = api = transport.Transport(
@@ -76,5 +77,5 @@ class Client:
             endpoint=region.get_endpoint(service),
             interface=region.get_interface(service) or "public",
             region_name=region.get_region_name(service) or None,
-            api_version=version if "." in version else transport.API_VERSION,
+            api_version=version if "." in version else None,
         )

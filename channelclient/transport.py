@@ -48,8 +48,11 @@ class Transport:
     endpoint: str | None
     interface: str | list[str]
     region_name: str | None
-    api_version: str
+    #: The microversion that the user chose, if any.
+    api_version: str | None
     global_request_id: str | None
+    #: The API's newest microversion, once it has refused ours.
+    _fallback: str | None = dataclasses.field(default=None, init=False)
 
     def request(
         self,
@@ -61,17 +64,35 @@ class Transport:
         if_match: str | None = None,
     ) -> Reply:
         """Send a request to a route under ``/v1``, or raise ChannelError."""
+        request = method, route + _query_string(query or {}), body, if_match
+        version = self.api_version or self._fallback or API_VERSION
+        response = self._send(version, *request)
+        if response.status_code == 406 and not self.api_version:
+            match _reply(self._send("latest", "GET", "")).body:
+                case {"version": {"max_version": str(newest)}}:
+                    self._fallback = newest
+                    response = self._send(newest, *request)
+        return _reply(response)
+
+    def _send(
+        self,
+        version: str,
+        method: str,
+        route: str,
+        body: Mapping[str, Any] | None = None,
+        if_match: str | None = None,
+    ) -> requests.Response:
         headers = {
             "Accept": "application/json",
-            "OpenStack-API-Version": f"{SERVICE_TYPE} {self.api_version}",
+            "OpenStack-API-Version": f"{SERVICE_TYPE} {version}",
         }
         if self.global_request_id:
             headers["X-OpenStack-Request-ID"] = self.global_request_id
         if if_match is not None:
             headers["If-Match"] = if_match
         try:
-            response = self.session.request(
-                f"{self._root()}/v1/{route}{_query_string(query or {})}",
+            return self.session.request(
+                f"{self._root()}/v1/{route}",
                 method,
                 json=body,
                 headers=headers,
@@ -92,9 +113,6 @@ class Transport:
             raise errors.Unreachable(
                 f"Cannot reach the channel service{where}: {_cause(error)}"
             ) from error
-        if response.status_code >= 400:
-            raise _refusal(response)
-        return Reply(_document(response), response.headers.get("ETag"))
 
     def _root(self) -> str:
         self.endpoint = self.endpoint or self.session.get_endpoint(
@@ -131,11 +149,11 @@ def _cause(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _document(response: requests.Response) -> dict[str, Any]:
-    if response.status_code == 204:
-        return {}
+def _reply(response: requests.Response) -> Reply:
+    if response.status_code >= 400:
+        raise _refusal(response)
     try:
-        document = response.json()
+        document = {} if response.status_code == 204 else response.json()
     except ValueError:
         document = None
     if not isinstance(document, dict):
@@ -143,7 +161,7 @@ def _document(response: requests.Response) -> dict[str, Any]:
             f"{response.url} did not answer with a JSON object; check that "
             "the endpoint is that of the channel service"
         )
-    return document
+    return Reply(document, response.headers.get("ETag"))
 
 
 def _refusal(response: requests.Response) -> errors.ApiError:

@@ -9,7 +9,7 @@ from keystoneauth1 import fixture, session, token_endpoint
 from keystoneauth1.identity import v3
 import testtools
 
-from channelclient import errors
+from channelclient import errors, transport
 from channelclient.client import Client
 from channelclient.osc import columns
 
@@ -79,6 +79,34 @@ class AnswersTest(testtools.TestCase):
             self.assertEqual("/channel/v1/agents/a%2Fb%3Fc", path)
             self.assertEqual("channel 1.0", headers["OpenStack-API-Version"])
             self.assertEqual("req-1", headers["X-OpenStack-Request-ID"])
+
+    def test_an_older_api_is_asked_for_its_newest_microversion(self):
+        self.patch(transport, "API_VERSION", "1.7")
+        version = {"version": {"max_version": "1.2"}}
+        agent = (200, {"agent": AGENT})
+        self.answers += [(406, ""), (200, version), agent, agent]
+        client = self.client()
+        for _ in range(2):
+            self.assertEqual("node1", client.agents.get("node1").host)
+        self.assertEqual(
+            [f"channel {each}" for each in ("1.7", "latest", "1.2", "1.2")],
+            [headers["OpenStack-API-Version"] for _, headers in self.seen],
+        )
+
+    def test_a_refused_microversion_is_otherwise_an_error(self):
+        refused, version = (
+            (406, ""),
+            (200, {"version": {"max_version": "1.0"}}),
+        )
+        for options, answers in (
+            ({"api_version": transport.API_VERSION}, [refused]),
+            ({}, [refused, version, refused]),
+            ({}, [refused, (200, {"version": []})]),
+        ):
+            self.answers += answers
+            get = self.client(**options).agents.get
+            error = self.assertRaises(errors.ApiError, get, "node1")
+            self.assertEqual((406, []), (error.status, self.answers))
 
     def test_no_id_can_name_another_route(self):
         for project_id in ("", ".", ".."):

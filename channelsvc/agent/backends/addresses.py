@@ -27,7 +27,8 @@ class ResolvedChannel:
 
     @property
     def usable(self) -> bool:
-        return self.plan.protocol == "rpc" or any(self.addresses.values())
+        proxied = isinstance(self.plan.kind, kinds.Proxied)
+        return not proxied or any(self.addresses.values())
 
     @property
     def settled(self) -> bool:
@@ -117,12 +118,13 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
         # The extra second lets HAProxy's 504 out before the relay closes.
         idle = plan.idle_seconds("tcp")
         return dataclasses.replace(common, idle_timeout=idle and idle + 1)
-    if not isinstance(plan.kind, kinds.Passthrough):
+    if not isinstance(kind := plan.kind, kinds.Proxied):
         return common
-    check = plan.kind.health_check
+    check = kind.health_check
     return dataclasses.replace(
         common,
-        proxy_protocol=plan.kind.proxy_protocol,
+        proxy_protocol=isinstance(kind, kinds.Passthrough)
+        and kind.proxy_protocol,
         backends=tuple(
             messages.Backend(address, each.port, each.weight, each.backup)
             for each in plan.backends

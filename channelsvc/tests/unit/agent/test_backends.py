@@ -3,10 +3,28 @@ import threading
 
 from channelsvc.agent.backends import addresses
 from channelsvc.agent.backends.resolver import Resolver
+from channelsvc.model.intent import kinds
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
 
 ANYWHERE = ["0.0.0.0/0", "::/0"]
+
+
+class NewKindTest(base.TestCase):
+    """Each base that the contributor's guide offers is served."""
+
+    def resolved(self, kind):
+        plan = samples.channel().model_copy(update={"kind": kind})
+        return addresses.resolve(plan, lambda name: None)
+
+    def test_the_relay_is_given_the_backends_of_any_proxied_kind(self):
+        kind = kinds.Proxied(backends=[kinds.Backend(host="192.0.2.1")])
+        (backend,) = addresses.for_relay(self.resolved(kind)).backends
+        self.assertEqual("192.0.2.1", backend.address)
+
+    def test_only_a_proxied_kind_needs_backends(self):
+        self.assertTrue(self.resolved(kinds.Kind()).usable)
+        self.assertFalse(self.resolved(kinds.Proxied()).usable)
 
 
 class GuardTest(base.TestCase):
