@@ -1,6 +1,5 @@
 """Slows agents' reports down to the rate that one conductor can store."""
 
-import collections
 from collections.abc import Callable
 import math
 import threading
@@ -8,6 +7,7 @@ import time
 
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import agents
+from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.model.wire.report import Receipt, Report
 
 #: For all hosts together. Each costs a conductor about 5 ms.
@@ -28,9 +28,8 @@ class ReportThrottle:
         self._database = database
         self._clock = clock
         self._lock = threading.Lock()
-        self._asked_at = collections.deque(
-            [-math.inf] * FULL_REPORTS_PER_SECOND, FULL_REPORTS_PER_SECOND
-        )
+        # One each: a shared bucket would allow twice as many in one second.
+        self._buckets = [TokenBucket() for _ in range(FULL_REPORTS_PER_SECOND)]
         self._hosts, self._recount_at = 0, -math.inf
 
     def receipt(self, report: Report, needs_full: bool) -> Receipt:
@@ -44,10 +43,7 @@ class ReportThrottle:
     def _may_ask(self) -> bool:
         with self._lock:
             now = self._clock()
-            if now - self._asked_at[0] < 1:
-                return False
-            self._asked_at.append(now)
-            return True
+            return any(bucket.take(1, now) for bucket in self._buckets)
 
     def _count_hosts(self) -> int:
         if (now := self._clock()) >= self._recount_at:

@@ -12,6 +12,7 @@ import time
 
 from channelsvc.background import first_line
 from channelsvc.conductor.sync.inventory_sync import OUTAGES
+from channelsvc.host.token_bucket import TokenBucket
 
 LOG = logging.getLogger(__name__)
 
@@ -45,8 +46,7 @@ class Refresher:
         self._changed = threading.Condition()
         self._queued: dict[str, _Request] = {}
         self._reading: set[str] = set()
-        # When each network's burst allowance will be full again.
-        self._refilled_at: dict[str, float] = {}
+        self._buckets: dict[str, TokenBucket] = {}
         self._waiters = threading.Semaphore(_WAITERS)
         self._stopping = False
 
@@ -90,10 +90,11 @@ class Refresher:
     def _request(self, network_id: str) -> _Request:
         if network_id not in self._queued:
             now = self._clock()
-            refilled_at = max(self._refilled_at.get(network_id, now), now)
-            refilled_at = min(refilled_at, now + BURST * INTERVAL) + INTERVAL
-            self._refilled_at[network_id] = refilled_at
-            self._queued[network_id] = _Request(refilled_at - BURST * INTERVAL)
+            bucket = self._buckets.setdefault(network_id, TokenBucket())
+            debt = bucket.reserve(INTERVAL, now, BURST * INTERVAL)
+            # Earlier debt is forgiven, so no read waits over an INTERVAL.
+            bucket.refund(max(debt, 0))
+            self._queued[network_id] = _Request(now + min(debt, 0) + INTERVAL)
         return self._queued[network_id]
 
     def _work(self) -> None:
@@ -129,10 +130,10 @@ class Refresher:
                 awaited = [key for key in due if self._queued[key].awaited]
                 if due := (awaited or due)[:_BATCH]:
                     self._reading.update(due)
-                    self._refilled_at = {
-                        key: moment
-                        for key, moment in self._refilled_at.items()
-                        if moment > now
+                    self._buckets = {
+                        key: bucket
+                        for key, bucket in self._buckets.items()
+                        if bucket.full_at > now
                     }
                     return {key: self._queued.pop(key) for key in due}
                 self._changed.wait(min(delays.values(), default=None))
