@@ -26,6 +26,8 @@ class Facts:
     obstacle: str
     #: The addresses that guests dial.
     addresses: list[str]
+    #: Someone deleted the binding's Neutron port.
+    port_lost: bool = False
     port_id: str | None = None
     server_id: str | None = None
     network: Network | None = None

@@ -64,6 +64,7 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
             carriers=sorted(carriers, key=lambda each: each.host),
             obstacle=obstacle,
             addresses=hosts.status(binding, channel).addresses,
+            port_lost=hosts.port_lost(binding),
         )
 
 

@@ -211,7 +211,7 @@ def _obstacle(facts: Facts) -> Finding:
         return _failure(facts, detail, "needs_port_mode")
     if detail == causes.NO_NEUTRON:
         return failed(detail, "bind on the link-local address", facts.rebind())
-    if detail == causes.PORT_LOST:
+    if facts.port_lost:
         remedy = "bind again, which may change the address"
         return failed(detail, remedy, facts.rebind("--mode", "port"))
     if detail in (causes.NO_GATEWAY, causes.NO_GATEWAY_REACHES):

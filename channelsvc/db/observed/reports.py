@@ -197,6 +197,10 @@ class Hosts:
         hosts = [placement.host] if placement.host else []
         return [self._state(x, binding.id) for x in hosts], placement.fault
 
+    def port_lost(self, binding: Binding) -> bool:
+        placement = self._placements.get(binding.id)
+        return placement is not None and placement.lost
+
     def _link_local_hosts(self, binding: Binding) -> list[HostState]:
         sited = {
             host

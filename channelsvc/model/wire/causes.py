@@ -18,7 +18,8 @@ Cause = Literal[
     "relay_too_old",
 ]
 
-# Why a conductor cannot place a port mode binding.
+# Why a conductor cannot place a port mode binding. These three are stored in
+# ``placements.fault`` and compared whole, so they must never be reworded.
 NO_NEUTRON = "port mode needs Neutron, and this inventory is a static file"
 NO_GATEWAY = (
     "no gateway agent is running; ask the operator to set [agent] gateway"
@@ -27,6 +28,8 @@ NO_GATEWAY_REACHES = (
     "Neutron cannot bind its port to any gateway agent's host; ask the "
     "operator for a gateway that can reach this network"
 )
+
+# These are only shown.
 SUBNETS_HIDDEN = (
     "Neutron hides subnets from the service, as releases before 26.0.4 do by "
     "default; the operator must let the role 'service' pass its policy "

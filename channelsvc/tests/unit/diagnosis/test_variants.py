@@ -184,10 +184,14 @@ class HostTest(base.TestCase):
         for unplaced.obstacle, command in {
             causes.NO_GATEWAY: "agent list --gateway",
             causes.NO_GATEWAY_REACHES: "agent list --gateway",
-            causes.PORT_LOST: "--mode port",
             "Neutron refused a gateway": "channelsvc-conductor",
         }.items():
             self.assertIn(command, hosts.site(unplaced).command)
+
+    def test_a_lost_port_is_known_by_its_flag_and_not_the_words(self):
+        lost = case("port")
+        lost.obstacle, lost.port_lost = "in another release's words", True
+        self.assertIn("--mode port", hosts.site(lost).command)
 
     def test_a_remedy_follows_the_cause_and_not_the_words(self):
         placed = case("port")
