@@ -17,11 +17,7 @@ PORT_ADDRESS = "10.0.0.77"
 class OutageTest(base.CloudTestCase):
     def setUp(self):
         super().setUp()
-        # Under OVN, a minute of short flows through a security group can
-        # abort Open vSwitch 3.1's userspace connection tracker.
-        self.network = tenants.Network(
-            self.alice, port_security_enabled=not self.on_ovn
-        )
+        self.network = tenants.Network(self.alice)
         self.guest = self.boot(self.network, "10.0.0.10")
         self.wanted = base.whole_identity(self.network, self.guest)
         channels = self.channels()

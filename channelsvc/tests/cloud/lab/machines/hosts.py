@@ -121,6 +121,8 @@ class Host:
                     set bridge $bridge datapath_type=netdev
             done
             ovs-vsctl --timeout=60 add-port br-{GATEWAY.rack} {GATEWAY.rack}
+            # OVN would use it, and it can abort Open vSwitch 3.1's tracker.
+            ovs-appctl dpif/set-dp-features br-int ct_zero_snat false
             ip address add {self.tunnel_address}/24 dev br-provider
             ip link set br-provider up
         """)

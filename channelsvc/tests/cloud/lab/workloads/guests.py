@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 import time
+import uuid
 
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
@@ -100,11 +101,23 @@ class Guest(topology.Guest):
 
     def lease(self) -> None:
         """Take an address and routes from Neutron's DHCP."""
-        self.run(
-            *("busybox", "udhcpc", "-i", "eth0", "-fqn", "-t", "120"),
+        client = self.command(
+            *("busybox", "udhcpc", "-i", "eth0", "-fqn", "-t", "10"),
             *("-T", "1", "-O", "staticroutes", "-O", "mtu"),
             *("-s", str(layout.ETC / "udhcpc-hook")),
         )
+
+        def leased() -> bool:
+            if daemon.succeeds(*client):
+                return True
+            # The DHCP agent can miss a port that is made while it changes the
+            # network. It learns of the port from any update.
+            accounts.user("admin").network.update(
+                "port", self.port_id, description=str(uuid.uuid4())
+            )
+            return False
+
+        waiting.until(leased, f"a lease for {self.name}", 120)
 
     def unplug(self) -> None:
         hosts.CONTROLLER.shell(f"""
