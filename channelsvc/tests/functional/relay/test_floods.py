@@ -1,6 +1,7 @@
 """One guest at its worst, and what the others get meanwhile."""
 
 import contextlib
+import functools
 import os
 import pathlib
 import signal
@@ -134,23 +135,33 @@ class FloodTest(harness.RelayTestCase):
         self.assertIn("rate_limit", self.usage(self.blue).refused)
 
     def test_stalled_readers_stay_under_the_memory_ceiling(self):
-        self.start_serving(max_buffer_mib=8)
+        """It may overshoot only by what came since the relay measured."""
+        self.start_serving(max_buffer_mib=8, socket_buffer_kib=128)
         bystander = self.dial(self.neighbour)
-        socks = [self.dial(self.flooder) for _ in range(60)]
-        for sock in socks:
-            sock.setblocking(False)
+        socks, samples = [], []
 
-        def some_were_reset():
+        def measurement():
+            counters = self.client.counters()
+            return counters.buffered_bytes, self.usage(self.blue).ended
+
+        def send_until_measured(before):
             for sock in socks:
                 with contextlib.suppress(OSError):
                     sock.send(bytes(2**20))
-            return "memory_ceiling" in self.usage(self.blue).ended
+            samples.append(self.queued_in_relay())
+            return measurement() != before
 
-        waiting.until(some_were_reset, "resets")
-        waiting.until(
-            lambda: 0 < self.queued_in_relay() <= 8 * 2**20,
-            "queues that fit",
-        )
+        # Each round adds at most 3 MiB, and all add far more than 8 MiB.
+        for _ in range(12):
+            for _ in range(6):
+                socks.append(self.dial(self.flooder))
+                socks[-1].setblocking(False)
+            step = functools.partial(send_until_measured, measurement())
+            waiting.until(step, "a measurement")
+        self.assertIn("memory_ceiling", self.usage(self.blue).ended)
+        self.assertGreater(max(samples), 4 * 2**20)
+        # A round that a measurement cut short fills up during the next.
+        self.assertLessEqual(max(samples), (8 + 2 * 3) * 2**20)
         self.assertTrue(echoes(bystander))
         self.assert_others_are_served()
 
