@@ -40,6 +40,7 @@ class Link:
 
     def __init__(self, address: Address) -> None:
         self.address = address
+        #: The silence time-out, under its name in the ``welcome`` frame.
         self.patience = _HELLO_TIMEOUT
         self._lock = threading.Condition()
         self._nonce = ""

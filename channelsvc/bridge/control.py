@@ -9,7 +9,7 @@ import threading
 from channelsvc.bridge import protocol
 from channelsvc.bridge.guests.registry import GuestRegistry
 from channelsvc.host import framing
-from channelsvc.host.framing import Done, Refused
+from channelsvc.host.framing import Done, RefusalReply
 
 LOG = logging.getLogger(__name__)
 
@@ -73,5 +73,5 @@ class Control:
             else:
                 return self._registry.state()
         except (OSError, ValueError) as error:
-            return Refused(str(error))
+            return RefusalReply(str(error))
         return Done()

@@ -95,7 +95,9 @@ class Conductor:
             task("Forgetting unbound servers", sweep, _SWEEP_INTERVAL),
         ]
         if options.driver == "neutron" and options.notification_topic:
-            self._tasks.append(notifications.Listener(conf, self._notified))
+            self._tasks.append(
+                notifications.NotificationListener(conf, self._notified)
+            )
 
     def listening(self) -> bool:
         """Tell whether calls from agents and the API reach this conductor."""

@@ -28,7 +28,7 @@ class Done:
 
 
 @codec.message("Refused")
-class Refused:
+class RefusalReply:
     """Answers a request that changed nothing."""
 
     reason: str
@@ -114,9 +114,9 @@ class FramedSocket:
     ) -> Message:
         """Send a request, and return an answer that has no descriptors."""
         self.send(request, descriptors)
-        reply, unwanted = self.receive(answer, Refused)
+        reply, unwanted = self.receive(answer, RefusalReply)
         close_all(unwanted)
-        if isinstance(reply, Refused):
+        if isinstance(reply, RefusalReply):
             raise Rejected(reply.reason)
         assert isinstance(reply, answer)
         return reply

@@ -409,7 +409,9 @@ def _network(
         + traits.as_anchors(entry["id"]),
         hosts=hosts,
         idle_hosts=idle_hosts,
-        obstacle=neutron_ports.obstacle(subnets, ports, diverting_hosts),
+        obstacle=neutron_ports.link_local_fault(
+            subnets, ports, diverting_hosts
+        ),
     )
 
 

@@ -126,7 +126,7 @@ def ovn_hosts(ports: Sequence[Json]) -> tuple[list[str], list[str]]:
     return sorted(hosts), sorted(hosts - running)
 
 
-def obstacle(
+def link_local_fault(
     subnets: Sequence[Subnet],
     ports: Sequence[Json],
     diverting_hosts: Collection[str],

@@ -58,7 +58,7 @@ def network_ids(payload: object, kind: str = "") -> Iterator[str]:
                 yield from network_ids(value, key)
 
 
-class Listener(Task):
+class NotificationListener(Task):
     """Takes notifications from the configured topic, until it is stopped.
 
     On RabbitMQ, oslo.messaging's listener would declare Neutron's exchange and

@@ -16,7 +16,7 @@ from channelsvc.inventory.source import InventoryError
 LOG = logging.getLogger(__name__)
 
 #: Seconds that a read waits for answers. Later ones serve the next read.
-PATIENCE = 1.0
+WAIT_SECONDS = 1.0
 #: Seconds that an answer is kept. A server never changes its project.
 KEEP_FOUND = 3600.0
 KEEP_MISSING = 60.0
@@ -62,9 +62,9 @@ class _Answers:
         self._resting_until = self._pruned_at = clock()
 
     def get(
-        self, server_ids: Collection[str], patience: float
+        self, server_ids: Collection[str], timeout: float
     ) -> dict[str, str | None]:
-        """Return the answers that are at hand within ``patience`` seconds."""
+        """Return the answers that are at hand within ``timeout`` seconds."""
         with self._changed:
             now = self._clock()
             self._prune(now)
@@ -85,7 +85,7 @@ class _Answers:
                             for key in unknown
                         )
                     ),
-                    patience,
+                    timeout,
                 )
             return self._known(server_ids, now)
 
@@ -173,8 +173,8 @@ class Servers:
 
         Servers about which there is no sure answer yet are left out.
         """
-        deadline = time.monotonic() + PATIENCE
-        placed = self._placement.get(server_ids, PATIENCE / 2)
+        deadline = time.monotonic() + WAIT_SECONDS
+        placed = self._placement.get(server_ids, WAIT_SECONDS / 2)
         found: dict[str, str | None] = {
             key: project_id for key, project_id in placed.items() if project_id
         }

@@ -63,28 +63,30 @@ class BindingStatus(Model):
 def derive(
     binding: Binding,
     channel: Channel,
-    carriers: Sequence[HostState],
-    obstacle: str = "",
+    host_states: Sequence[HostState],
+    conductor_fault: str = "",
     show_hosts: bool = False,
 ) -> BindingStatus:
     """Return a binding's status.
 
-    :param obstacle: why no host could serve it, whatever the hosts say.
+    :param conductor_fault: why no host could serve it, whatever the hosts say.
     """
     if unserved := _unserved(binding, channel):
         return BindingStatus(status=unserved[0], detail=unserved[1])
     hosts = [
-        _on_host(binding, channel, carrier)
-        for carrier in sorted(carriers, key=lambda carrier: carrier.host)
+        _on_host(binding, channel, host_state)
+        for host_state in sorted(
+            host_states, key=lambda host_state: host_state.host
+        )
     ]
     reports = [
-        carrier.report
-        for carrier in carriers
-        if carrier.report and carrier.agent == "alive"
+        host_state.report
+        for host_state in host_states
+        if host_state.report and host_state.agent == "alive"
     ]
     status: Status
-    if obstacle:
-        status, detail = "ERROR", obstacle
+    if conductor_fault:
+        status, detail = "ERROR", conductor_fault
     elif hosts:
         status, detail = _overall(hosts), _explain(hosts, show_hosts)
     elif binding.mode == "port":
@@ -150,17 +152,17 @@ def _unserved(binding: Binding, channel: Channel) -> tuple[Status, str] | None:
 
 
 def _on_host(
-    binding: Binding, channel: Channel, carrier: HostState
+    binding: Binding, channel: Channel, host_state: HostState
 ) -> HostStatus:
-    report = carrier.report
+    report = host_state.report
     status: Status
-    if carrier.agent == "missing":
+    if host_state.agent == "missing":
         status, detail = "ERROR", "no channel agent is running"
-    elif carrier.agent == "silent":
+    elif host_state.agent == "silent":
         status, detail = "ERROR", "the channel agent is not reporting"
-    elif carrier.unreadable:
+    elif host_state.unreadable:
         status, detail = "ERROR", "this release cannot read the agent's report"
-    elif not carrier.has_site:
+    elif not host_state.has_site:
         status, detail = "BUILD", _NO_SITE
     elif report is None or not is_current(report, binding, channel):
         status, detail = "BUILD", "the latest change is not applied yet"
@@ -171,7 +173,7 @@ def _on_host(
     else:
         status = "DEGRADED" if report.state == "partial" else "ERROR"
         detail = report.detail or "it cannot be served"
-    return HostStatus(host=carrier.host, status=status, detail=detail)
+    return HostStatus(host=host_state.host, status=status, detail=detail)
 
 
 def _overall(hosts: Sequence[HostStatus]) -> Status:

@@ -22,8 +22,10 @@ class Facts:
     sees_backends: bool
     sees_hosts: bool
     sees_network: bool
-    carriers: list[HostState]
-    obstacle: str
+    #: The hosts that should serve the binding.
+    host_states: list[HostState]
+    #: Why none could, whatever they report.
+    conductor_fault: str
     #: The addresses that guests dial.
     addresses: list[str]
     #: Someone deleted the binding's Neutron port.

@@ -52,7 +52,7 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
         if not may(binding_policy.DIAGNOSE, binding.project_id):
             context.access.require(binding_policy.DIAGNOSE, channel.project_id)
         hosts = reports.Hosts(connection, [binding], time.time())
-        carriers, obstacle = hosts.of(binding)
+        host_states, conductor_fault = hosts.of(binding)
         return Facts(
             binding,
             channel,
@@ -61,8 +61,8 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
             ),
             sees_hosts=may(binding_policy.SHOW_HOSTS),
             sees_network=may(network_policy.SHOW, binding.project_id),
-            carriers=sorted(carriers, key=lambda each: each.host),
-            obstacle=obstacle,
+            host_states=sorted(host_states, key=lambda each: each.host),
+            conductor_fault=conductor_fault,
             addresses=hosts.status(binding, channel).addresses,
             port_lost=hosts.port_lost(binding),
         )
@@ -89,8 +89,8 @@ def _ask_neutron(
         )
         if guest.on_ovn and facts.binding.mode == "link_local":
             # Under OVN a VM is served on its own host, and by no other.
-            own = [x for x in facts.carriers if x.host == guest.host]
-            facts.carriers = own or facts.carriers
+            own = [x for x in facts.host_states if x.host == guest.host]
+            facts.host_states = own or facts.host_states
     if facts.sees_network:
         with context.reading() as connection:
             facts.network = networks.get(connection, network_id)
@@ -98,13 +98,13 @@ def _ask_neutron(
 
 def _ask_hosts(context: RequestContext, facts: Facts) -> None:
     hosts: list[str] = []
-    for carrier in facts.carriers:
-        if carrier.agent != "alive":
-            facts.unprobed[carrier.host] = "the agent is not reporting"
+    for host_state in facts.host_states:
+        if host_state.agent != "alive":
+            facts.unprobed[host_state.host] = "the agent is not reporting"
         elif len(hosts) < HOSTS_PROBED:
-            hosts.append(carrier.host)
+            hosts.append(host_state.host)
         else:
-            facts.unprobed[carrier.host] = (
+            facts.unprobed[host_state.host] = (
                 f"only {HOSTS_PROBED} are asked, and those found no fault"
             )
     # The thread's context holds the request's id, for the agent's log.

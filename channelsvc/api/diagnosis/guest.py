@@ -100,7 +100,7 @@ def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
         )
     if not routed and any(
         each.report and each.report.cause == "isolated_subnet"
-        for each in facts.carriers
+        for each in facts.host_states
     ):
         return failed(
             f"no router is the gateway of subnet {subnets[0].id}, and the "

@@ -39,27 +39,27 @@ _LIMITS = {
 
 
 def agent(facts: Facts) -> Finding:
-    if not facts.carriers:
+    if not facts.host_states:
         return unchecked("no host carries the network")
     for state, words in (
         ("missing", "no agent has ever reported from"),
         ("silent", "the agent has stopped reporting from"),
     ):
-        if hosts := [x.host for x in facts.carriers if x.agent == state]:
+        if hosts := [x.host for x in facts.host_states if x.agent == state]:
             return failed(
                 f"{words} {facts.where(hosts)}",
                 "an admin must start it there, or else delete the agent of a "
                 "retired host",
                 "systemctl restart channelsvc-agent",
             )
-    hosts = [each.host for each in facts.carriers]
+    hosts = [each.host for each in facts.host_states]
     return passed(f"the agent reports from {facts.where(hosts)}")
 
 
 def site(facts: Facts) -> Finding:
-    if facts.obstacle:
-        return _obstacle(facts)
-    if facts.carriers:
+    if facts.conductor_fault:
+        return _conductor_fault(facts)
+    if facts.host_states:
         what = "server is" if facts.binding.link else "network has a site"
         return _on_each(facts, _site, f"the {what} on")
     if facts.binding.link:
@@ -129,7 +129,7 @@ def _on_each(
     """Return the worst of the hosts' findings; None is a host's pass."""
     found = {
         each.host: check(facts, each) if each.agent == "alive" else _NO_REPORT
-        for each in facts.carriers
+        for each in facts.host_states
     }
     for result in "failed", "unchecked":
         for worst in found.values():
@@ -144,15 +144,15 @@ def _on_each(
     return passed(f"{success} {facts.where([*found])}")
 
 
-def _site(facts: Facts, carrier: HostState) -> Finding | None:
-    if not carrier.has_site:
+def _site(facts: Facts, host_state: HostState) -> Finding | None:
+    if not host_state.has_site:
         return _failure(
             facts,
             "Neutron has not made its metadata namespace; check its metadata "
             "agent, or bind in port mode",
             "needs_port_mode",
         )
-    report = carrier.report
+    report = host_state.report
     if report is None and facts.binding.mode == "port":
         return unchecked("the gateway has yet to report on it")
     if report and report.cause == "isolated_subnet":
@@ -161,7 +161,7 @@ def _site(facts: Facts, carrier: HostState) -> Finding | None:
             return None
         return _failure(facts, report.detail, "needs_port_mode")
     if report is None or report.addresses or facts.binding.link:
-        # A host counts as a carrier because it has found the namespace.
+        # A host is listed because it has found the namespace.
         return None
     # A report holds only its worst fault, which may be one of a later hop.
     if report.state == "serving" or report.cause == "backends":
@@ -171,9 +171,9 @@ def _site(facts: Facts, carrier: HostState) -> Finding | None:
     return _failure(facts, report.detail, report.cause)
 
 
-def _listener(facts: Facts, carrier: HostState) -> Finding | None:
-    report = carrier.report
-    if (of_site := _site(facts, carrier)) and of_site.result == "failed":
+def _listener(facts: Facts, host_state: HostState) -> Finding | None:
+    report = host_state.report
+    if (of_site := _site(facts, host_state)) and of_site.result == "failed":
         return unchecked("there is no site to listen in")
     if report is None or not is_current(report, facts.binding, facts.channel):
         return _failure(facts, "the latest change is not applied yet")
@@ -204,9 +204,9 @@ def _failure(facts: Facts, detail: str, cause: str = "") -> Finding:
     return failed(detail, remedy, command)
 
 
-def _obstacle(facts: Facts) -> Finding:
+def _conductor_fault(facts: Facts) -> Finding:
     """Return a fault that a conductor found, with its remedy."""
-    detail = facts.obstacle
+    detail = facts.conductor_fault
     if facts.binding.mode != "port":
         return _failure(facts, detail, "needs_port_mode")
     if detail == causes.NO_NEUTRON:

@@ -61,7 +61,7 @@ class PendingDelivery:
     acknowledge: Callable[[], None]
 
 
-class Listener(Protocol):
+class ServerLink(Protocol):
     """A link that leads to an RPC server."""
 
     def deliver(self, delivery: PendingDelivery, data: bytes) -> None: ...
@@ -74,7 +74,7 @@ class Guest:
         self.spec = spec
         self.context = context
         self.rate_limiter = RateLimiter(*self._rates())
-        self._listeners: list[Listener] = []
+        self._server_links: list[ServerLink] = []
         self._subscription: base.Subscription | None = None
         self._subscribed_at = -math.inf
         self._timer: asyncio.TimerHandle | None = None
@@ -99,7 +99,7 @@ class Guest:
             refused=self._declaration.state == "refused",
             awaits_exchange=self._declaration.state == "no_exchange",
             attached=attached,
-            listening=bool(self._listeners),
+            listening=bool(self._server_links),
         )
 
     def set_policy(self, new: protocol.Policy) -> None:
@@ -117,23 +117,23 @@ class Guest:
     def count_fault(self, reason: str) -> None:
         self.context.faults[self.spec.channel_id][reason] += 1
 
-    def add_listener(self, listener: Listener) -> None:
-        """Add a listener. The first gets every message; the others stand by.
+    def add_server_link(self, link: ServerLink) -> None:
+        """Add a link. The first gets every message; the others stand by.
 
         That keeps casts in order, and each in one process's memory.
         """
-        if listener not in self._listeners:
-            self._listeners.append(listener)
+        if link not in self._server_links:
+            self._server_links.append(link)
             self._subscribe()
 
-    def remove_listener(self, listener: Listener) -> None:
-        """Remove a listener, and requeue what it has not acknowledged."""
-        if listener not in self._listeners:
+    def remove_server_link(self, link: ServerLink) -> None:
+        """Remove a link, and requeue what it has not acknowledged."""
+        if link not in self._server_links:
             return
-        if listener is self._listeners[0] and self._subscription is not None:
+        if link is self._server_links[0] and self._subscription is not None:
             self._subscription.close()
             self._subscription = None
-        self._listeners.remove(listener)
+        self._server_links.remove(link)
         self._subscribe()
 
     def publish(
@@ -166,7 +166,7 @@ class Guest:
     def _subscribe(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        if self._subscription is not None or not self._listeners:
+        if self._subscription is not None or not self._server_links:
             return
         loop = self.context.loop
         due = self._subscribed_at + _SUBSCRIPTION_SPACING
@@ -203,7 +203,7 @@ class Guest:
             delivery.acknowledge()
             return
         pending = PendingDelivery(request.id, call, delivery.acknowledge)
-        self._listeners[0].deliver(pending, data)
+        self._server_links[0].deliver(pending, data)
 
     def _names(self) -> tuple[str, str]:
         return self.spec.instance_id, f"channel {self.spec.channel_id}"

@@ -59,7 +59,7 @@ class Pipe:
             self._guest.count_fault("timeout")
             self._stop_listening()
         elif not unread:
-            self._guest.add_listener(self)
+            self._guest.add_server_link(self)
         self._schedule(_BUSY_CHECK if self._deliveries else _IDLE_CHECK)
 
     def _acknowledge(self) -> int:
@@ -75,7 +75,7 @@ class Pipe:
 
     def _stop_listening(self) -> None:
         self._acknowledge()
-        self._guest.remove_listener(self)
+        self._guest.remove_server_link(self)
         self._deliveries.clear()
         self._write_buffer.clear()
 

@@ -106,7 +106,7 @@ class Session:
         elif not self._established:
             self._guest.count_fault("unexpected")
         elif kind == "listen" and frame.get("active") is True:
-            self._guest.add_listener(self)
+            self._guest.add_server_link(self)
         elif kind == "listen":
             self._stop_listening()
         elif kind == "heartbeat" and key in self._calls:
@@ -230,7 +230,7 @@ class Session:
             self._fail(self._calls.popitem()[1], cause)
 
     def _stop_listening(self) -> None:
-        self._guest.remove_listener(self)
+        self._guest.remove_server_link(self)
         self._deliveries.clear()
 
     def _fail(self, call: Call, cause: str) -> None:

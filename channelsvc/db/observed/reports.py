@@ -146,7 +146,7 @@ class Hosts:
         network_ids = {binding.scope_id for binding in bindings}
         self._placements = placement_queries.find(connection, binding_ids)
         rows = batched.select(connection, networks.c.id, network_ids)
-        self._obstacles = {row.id: row.obstacle for row in rows}
+        self._network_faults = {row.id: row.obstacle for row in rows}
         self._expected: dict[str, dict[str, bool]]
         self._expected = collections.defaultdict(dict)
         key = network_hosts.c.network_id
@@ -190,8 +190,8 @@ class Hosts:
     def of(self, binding: Binding) -> tuple[list[HostState], str]:
         """Return the hosts that should serve a binding, and why none could."""
         if binding.mode == "link_local":
-            obstacle = self._obstacles.get(binding.scope_id, "")
-            return self._link_local_hosts(binding), obstacle
+            conductor_fault = self._network_faults.get(binding.scope_id, "")
+            return self._link_local_hosts(binding), conductor_fault
         if (placement := self._placements.get(binding.id)) is None:
             return [], ""
         hosts = [placement.host] if placement.host else []
@@ -207,16 +207,16 @@ class Hosts:
             for host, anchor in self._sites[binding.scope_id]
             if self._counts(self._agents.get(host), anchor)
         }
-        carriers = [self._state(host, binding.id) for host in sited]
+        host_states = [self._state(host, binding.id) for host in sited]
         for host, idle in self._expected[binding.scope_id].items():
             if host in sited:
                 continue
-            carrier = self._state(host, binding.id)
-            if carrier.agent != "alive":
-                carriers.append(carrier)
+            host_state = self._state(host, binding.id)
+            if host_state.agent != "alive":
+                host_states.append(host_state)
             elif not idle:
-                carriers.append(HostState(host, "alive", has_site=False))
-        return carriers
+                host_states.append(HostState(host, "alive", has_site=False))
+        return host_states
 
     def _counts(self, agent: Agent | None, anchor: str) -> bool:
         if agent is None:

@@ -122,7 +122,7 @@ class ControlServer:
             # It may be a newer peer, which should learn why.
             with contextlib.suppress(framing.ConnectionBroken):
                 peer.socket.settimeout(0)
-                peer.send(framing.Refused(str(error)))
+                peer.send(framing.RefusalReply(str(error)))
         finally:
             if not keep:
                 with contextlib.suppress(ValueError):
@@ -135,7 +135,9 @@ class ControlServer:
         listeners = getattr(request, "listeners", ())
         if len(descriptors) != len(listeners):
             framing.close_all(descriptors)
-            return framing.Refused("send one descriptor for each listener")
+            return framing.RefusalReply(
+                "send one descriptor for each listener"
+            )
         match request:
             case messages.RelayUpdate():
                 return self._apply(request)
@@ -162,6 +164,6 @@ class ControlServer:
         try:
             self.pool.apply(supported.update(update))
         except framing.Rejected as error:
-            return framing.Refused(str(error))
+            return framing.RefusalReply(str(error))
         supported.log_closed()
         return messages.UpdateApplied(supported.closed)

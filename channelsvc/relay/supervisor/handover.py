@@ -77,7 +77,7 @@ def take_over(predecessor: framing.FramedSocket, pool: WorkerPool) -> Instance:
             messages.AddListeners,
             snapshot.Sessions,
             snapshot.HandoverComplete,
-            framing.Refused,
+            framing.RefusalReply,
         )
         if framing.LOST in received:
             raise OSError("out of file descriptors; raise LimitNOFILE")
@@ -97,7 +97,7 @@ def take_over(predecessor: framing.FramedSocket, pool: WorkerPool) -> Instance:
                 pool.restore_counters(message.counters)
                 pid_file, control = descriptors
                 instance = Instance(pid_file, socket.socket(fileno=control))
-            case framing.Refused():
+            case framing.RefusalReply():
                 raise OSError(f"the running relay refused: {message.reason}")
         if not pool.all_running:
             raise OSError("a worker failed while taking over")

@@ -93,7 +93,7 @@ class Worker:
             case messages.Counters():
                 self._shard.adopt_health(command.backends)
             case snapshot.Sessions() if framing.LOST in descriptors:
-                return framing.Refused(accounting.NO_DESCRIPTORS), []
+                return framing.RefusalReply(accounting.NO_DESCRIPTORS), []
             case snapshot.Sessions():
                 self._shard.adopt(command, descriptors)
             case Freeze():

@@ -33,7 +33,7 @@ from channelsvc.rpc import serialization, transport
 MESSAGES = {
     "relay-control": [
         framing.Done,
-        framing.Refused,
+        framing.RefusalReply,
         relay.AddListeners,
         relay.Counters,
         relay.GetCounters,

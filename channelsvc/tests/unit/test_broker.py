@@ -94,7 +94,7 @@ class OtherDriverTest(base.TestCase):
             oslo_messaging, "get_notification_transport", lambda *_: bus
         )
         changes, network_id = queue.Queue(), str(uuid.uuid4())
-        listener = notifications.Listener(conf, changes.put)
+        listener = notifications.NotificationListener(conf, changes.put)
         listener.start()
         self.addCleanup(listener.stop)
         neutron = oslo_messaging.Notifier(

@@ -29,7 +29,7 @@ PROXY_PREFIX = "channel-"
 # The fields of the relay's authority TLV, in order. Renaming a variable
 # changes the digest, which makes an upgraded agent reload HAProxy.
 _AUTHORITY = (
-    "verdict",
+    "action",
     "channel_id",
     "network_id",
     "project_id",
@@ -221,13 +221,13 @@ def _frontend(settings: Settings) -> Iterator[str]:
     yield "acl stale var(txn.stale) -m found"
     yield "http-request allow if stale"
     yield "http-request track-sc0 var(sess.allowance) table rates"
-    yield "acl admitted var(sess.verdict) -m str ok"
+    yield "acl admitted var(sess.action) -m str ok"
     for refusal, decision in (
         (Refusal.IDENTITY_UNKNOWN, "later"),
         (Refusal.BUSY, "busy"),
     ):
         yield refusal.when(
-            f"!admitted {{ var(sess.verdict) -m str {decision} }}"
+            f"!admitted {{ var(sess.action) -m str {decision} }}"
         )
     yield Refusal.DENIED.when("!admitted")
     # Early releases pass these on, and servers disagree on what they mean.

@@ -35,7 +35,7 @@ _COLD_OTHERS = "Cold start: CPU of the rest", "s"
 _GIVEN_UP = "Cold start: calls that timed out", "calls"
 _RESYNC = "Resync of all agents at once", "s"
 _RESYNC_CPU = "Resync: conductor CPU", "s"
-_CARRIERS = "A change: plan requests from the network's hosts", "requests"
+_PLAN_REQUESTS = "A change: plan requests from the network's hosts", "requests"
 _STRAYS = "All changes: plan requests from other hosts", "requests"
 _REQUESTS = "Neutron: requests in a poll", "requests"
 _PORTS = "Neutron: ports listed", "1/s"
@@ -166,7 +166,7 @@ class Trial:
                 host: after[host].plan_requests - before[host].plan_requests
                 for host in after
             }
-            self._note(_CARRIERS, sum(map(asked.pop, network.hosts())))
+            self._note(_PLAN_REQUESTS, sum(map(asked.pop, network.hosts())))
             before, strays = after, strays + sum(asked.values())
 
         for network in itertools.islice(networks, rounds):
@@ -288,7 +288,7 @@ def _await_plans(
     def arrived() -> bool:
         with contextlib.suppress(WrongPlan):
             racks.check(bound, network.id)
-            held = racks.holding(network.id)
+            held = racks.applied_plan(network.id)
             return set(racks.each(Rack.heard, network.id)) == {held.revision}
         return False
 

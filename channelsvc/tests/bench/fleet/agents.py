@@ -51,7 +51,7 @@ class Tally(NamedTuple):
     answered_at: float
 
 
-class Holding(NamedTuple):
+class AppliedPlan(NamedTuple):
     """What an agent has of a network."""
 
     revision: int
@@ -134,10 +134,10 @@ class _Agent:
             *client.last_plan,
         )
 
-    def holding(self, network_id: str) -> Holding:
+    def applied_plan(self, network_id: str) -> AppliedPlan:
         with self.store.lock:
             stored = self.store.networks[network_id]
-            return Holding(
+            return AppliedPlan(
                 stored.plan.revision,
                 stored.plan.cidrs,
                 {
@@ -212,10 +212,12 @@ class Rack:
         with self._hearing:
             return self._heard.get(network_id, 0)
 
-    def holdings(self, wanted: Mapping[str, str]) -> dict[str, Holding]:
+    def applied_plans(
+        self, wanted: Mapping[str, str]
+    ) -> dict[str, AppliedPlan]:
         """Return, by network, what a chosen host has, if it is one of ours."""
         return {
-            network_id: self._agents[host].holding(network_id)
+            network_id: self._agents[host].applied_plan(network_id)
             for network_id, host in wanted.items()
             if host in self._agents
         }
@@ -224,7 +226,7 @@ class Rack:
         """Return what each agent has of one network, or of all."""
         return {
             host: {
-                key: agent.holding(key).digest()
+                key: agent.applied_plan(key).digest()
                 for key in list(agent.store.networks)
                 if only in (None, key)
             }

@@ -7,7 +7,7 @@ import pathlib
 import time
 from typing import Concatenate, ParamSpec, TypeVar
 
-from channelsvc.tests.bench.fleet.agents import Holding, Rack, Tally
+from channelsvc.tests.bench.fleet.agents import AppliedPlan, Rack, Tally
 from channelsvc.tests.bench.fleet.layout import CIDR, Layout, Tenancy
 from channelsvc.tests.bench.fleet.remote import Remote
 
@@ -84,10 +84,10 @@ class Racks:
             ),
         )
 
-    def holding(self, network_id: str) -> Holding:
+    def applied_plan(self, network_id: str) -> AppliedPlan:
         """Return what one of a network's hosts has of it."""
         host = min(self._layout.networks[network_id].hosts())
-        return _merged(self.each(Rack.holdings, {network_id: host}))[
+        return _merged(self.each(Rack.applied_plans, {network_id: host}))[
             network_id
         ]
 
@@ -100,16 +100,18 @@ class Racks:
         :param only: the one network to look at.
         """
         digests = _merged(self.each(Rack.digests, only))
-        witnesses = {}
+        sampled_hosts = {}
         for host, carried in self._carried.items():
             wanted = carried & {only} if only else carried
             if odd := wanted ^ digests[host].keys():
                 raise WrongPlan(f"{host} lacks, or should lack, {min(odd)}")
-            witnesses.update(dict.fromkeys(wanted, host))
+            sampled_hosts.update(dict.fromkeys(wanted, host))
         right = {}
-        for key, held in _merged(self.each(Rack.holdings, witnesses)).items():
+        for key, held in _merged(
+            self.each(Rack.applied_plans, sampled_hosts)
+        ).items():
             if not _is_right(held, self._layout.networks[key], channels):
-                raise WrongPlan(f"{witnesses[key]} has, of {key}, {held}")
+                raise WrongPlan(f"{sampled_hosts[key]} has, of {key}, {held}")
             right[key] = held.digest()
         for host, found in digests.items():
             for key, digest in found.items():
@@ -118,7 +120,7 @@ class Racks:
 
 
 def _is_right(
-    held: Holding, network: Tenancy, channels: Mapping[str, list[int]]
+    held: AppliedPlan, network: Tenancy, channels: Mapping[str, list[int]]
 ) -> bool:
     callers = {each.pop("prefix"): each for each in json.loads(held.callers)}
     expected = {

@@ -290,7 +290,7 @@ class ControlTest(ProcessTestCase):
         sock = self.dial(self.guests[0])
         peer = self.control_socket()
         peer.socket.sendall(framing.HEADER.pack(9, 0, 0))
-        self.assertIn("speaks 9", peer.receive(framing.Refused)[0].reason)
+        self.assertIn("speaks 9", peer.receive(framing.RefusalReply)[0].reason)
         orphan = messages.Binding("orphan", "absent", "a")
         change = messages.RelayUpdate(
             bindings=(orphan,), removed_bindings=("a",)

@@ -13,7 +13,7 @@ class CloudTestCase(base.DatabaseTestCase):
     def setUp(self):
         super().setUp()
         self.useFixture(
-            fixtures.MonkeyPatch("channelsvc.inventory.nova.PATIENCE", 60)
+            fixtures.MonkeyPatch("channelsvc.inventory.nova.WAIT_SECONDS", 60)
         )
         self.cloud = self.useFixture(stand_in.Cloud())
         self.cloud.configure(self.conf)

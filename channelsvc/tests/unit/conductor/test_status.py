@@ -99,7 +99,7 @@ class StatusTest(base.DatabaseTestCase):
         self.change(anchors=[OVN])
         self.assert_status("IDLE")
 
-    def test_an_obstacle_is_an_error_even_with_no_host(self):
+    def test_a_network_fault_is_an_error_even_with_no_host(self):
         self.change(obstacle="no DHCP")
         self.assert_status("ERROR", "no DHCP")
 

@@ -110,11 +110,11 @@ class CommandTest(base.ApiTestCase):
         self.assertNotIn("node", json.dumps(hops))
         self.assertEqual("unchecked", hops["listener"]["Result"])
 
-    def test_an_obstacle_is_mended_by_port_mode(self):
+    def test_a_network_fault_is_mended_by_port_mode(self):
         self.open_on(self.blue, self.offer())
-        obstacle = "no subnet has DHCP; bind in port mode"
-        self.put(self.blue.model_copy(update={"obstacle": obstacle}))
-        self.mend(self.fault("site", obstacle))
+        detail = "no subnet has DHCP; bind in port mode"
+        self.put(self.blue.model_copy(update={"obstacle": detail}))
+        self.mend(self.fault("site", detail))
         self.fault("site", "port is being set up")
 
     def test_what_a_conductor_finds_in_neutron(self):

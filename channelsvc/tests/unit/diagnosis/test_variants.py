@@ -109,7 +109,7 @@ class GuestTest(base.TestCase):
                 state="partial",
                 cause="isolated_subnet",
             )
-            each.carriers = [HostState("node1", "alive", report)]
+            each.host_states = [HostState("node1", "alive", report)]
             hops = hosts.site, hosts.listener, guest.route
             return [hop(each).result for hop in hops]
 
@@ -181,7 +181,7 @@ class GuestTest(base.TestCase):
 class HostTest(base.TestCase):
     def test_each_fault_of_placing_has_its_own_remedy(self):
         unplaced = case("port")
-        for unplaced.obstacle, command in {
+        for unplaced.conductor_fault, command in {
             causes.NO_GATEWAY: "agent list --gateway",
             causes.NO_GATEWAY_REACHES: "agent list --gateway",
             "Neutron refused a gateway": "channelsvc-conductor",
@@ -190,7 +190,10 @@ class HostTest(base.TestCase):
 
     def test_a_lost_port_is_known_by_its_flag_and_not_the_words(self):
         lost = case("port")
-        lost.obstacle, lost.port_lost = "in another release's words", True
+        lost.conductor_fault, lost.port_lost = (
+            "in another release's words",
+            True,
+        )
         self.assertIn("--mode port", hosts.site(lost).command)
 
     def test_a_remedy_follows_the_cause_and_not_the_words(self):
@@ -212,7 +215,7 @@ class HostTest(base.TestCase):
                 cause=cause,
                 addresses=["10.0.0.5"],
             )
-            placed.carriers = [HostState("node1", "alive", report)]
+            placed.host_states = [HostState("node1", "alive", report)]
             self.assertEqual(command, hosts.listener(placed).command)
 
     def test_the_relays_counts_say_nothing_of_a_link(self):

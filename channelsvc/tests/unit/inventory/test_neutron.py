@@ -167,7 +167,7 @@ class NovaTest(cloud_base.CloudTestCase):
         self.cloud.stall = lambda request: (
             "/servers/" in request and mended.wait(60)
         )
-        self.patch(nova, "PATIENCE", 0.05)
+        self.patch(nova, "WAIT_SECONDS", 0.05)
         blue = self.cloud.add_network()
         # Forged ids take up every thread that asks Nova.
         for _ in range(8):

@@ -84,7 +84,7 @@ class PortTest(base.TestCase):
             (["node1", "stopped"], ["stopped"]), neutron_ports.ovn_hosts(ports)
         )
 
-    def test_obstacles(self):
+    def test_link_local_faults(self):
         metadata = port("network:distributed")
         router = port("network:router_interface")
         diverted = port(binding={"host_id": "diverting"})
@@ -102,7 +102,9 @@ class PortTest(base.TestCase):
                 Subnet(id=new_id(), cidr="10.0.0.0/24", enable_dhcp=each)
                 for each in dhcp
             ]
-            found = neutron_ports.obstacle(subnets, ports, {"diverting"})
+            found = neutron_ports.link_local_fault(
+                subnets, ports, {"diverting"}
+            )
             if cause is None:
                 self.assertEqual("", found)
             else:
