@@ -3,7 +3,7 @@
 import pathlib
 import sys
 
-from channelsvc.tests.packaging import base
+from channelsvc.tests.packaging import base, unknown_options
 from channelsvc.tests.packaging.base import ROOT
 
 SANDBOX = pathlib.Path(sys.executable).with_name("channelsvc-sandbox")
@@ -77,6 +77,17 @@ class OldestReleaseTest(base.VirtualenvTestCase):
     def test_the_whole_project_runs_on_the_lock(self):
         self.install(f"{ROOT}[dashboard,mysql,postgresql]")
         self.assert_demo_runs()
+
+    def test_every_option_in_every_sample_is_known_here_and_on_the_lock(self):
+        self.install(ROOT)
+        for python in self.venv / "bin/python", sys.executable:
+            unknown = self.call(
+                *(python, "-I", "-Wignore", unknown_options.__file__),
+                ROOT / "etc/generators/config.conf",
+                *ROOT.glob("etc/channelsvc/*.conf*"),
+                *ROOT.glob("doc/source/install/files/*.conf"),
+            )
+            self.assertEqual("", unknown, python)
 
     def test_the_client_beside_the_whole_project_breaks_no_command(self):
         self.install(ROOT, ROOT / "channelclient")
