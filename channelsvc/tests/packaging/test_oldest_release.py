@@ -92,3 +92,31 @@ class OldestReleaseTest(base.VirtualenvTestCase):
     def test_the_client_beside_the_whole_project_breaks_no_command(self):
         self.install(ROOT, ROOT / "channelclient")
         self.assert_commands_work()
+
+
+class MixedReleasesTest(base.VirtualenvTestCase):
+    def test_old_oslo_messaging_runs_on_an_oslo_service_with_no_eventlet(self):
+        self.call(
+            *(*base.UV, "pip", "install", "--python", self.venv, ROOT),
+            *("oslo.messaging==17.3.0", "oslo.service==4.9.0"),
+            *(
+                "--constraint",
+                self.lock_without("oslo-messaging", "oslo-service"),
+            ),
+        )
+        self.assertNotIn("eventlet", self.installed())
+        sandbox = self.venv / "bin/channelsvc-sandbox"
+        output = self.call(
+            *(sandbox, "shell", "--", "sh", "-ec", USE),
+            self.venv / "bin/openstack",
+        )
+        self.assertEqual("ACTIVE", output.split()[-1], output)
+        # A WSGI server imports the API, and none of the commands.
+        python = self.venv / "bin/python"
+        self.call(python, "-c", "import channelsvc.api.server")
+
+    def lock_without(self, *names):
+        lines = (ROOT / self.LOCK).read_text().splitlines(True)
+        return self.write_file(
+            "".join(x for x in lines if not x.startswith(names))
+        )
