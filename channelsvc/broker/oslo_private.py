@@ -29,6 +29,8 @@ def prepare(conf: cfg.ConfigOpts) -> None:
     """Adapt the library to this process. Call it before making a transport."""
     # No option replaces the queue manager; ``queue_names`` says why it must.
     amqpdriver.QManager = QueueNames
+    # The driver reads some as it registers them, too soon to set a default.
+    conf.register_opts(impl_rabbit.rabbit_opts, "oslo_messaging_rabbit")
     # oslo.messaging 17 registers these only on the global object.
     conf.register_opts(
         metrics.oslo_messaging_metrics, "oslo_messaging_metrics"

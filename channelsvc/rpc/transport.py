@@ -20,6 +20,10 @@ def connect(
     """Return the bus at ``url`` or ``transport_url``, not yet connected."""
     memory.install()
     oslo_private.prepare(conf)
+    # The library backs off to 30 s between tries. A gateway that came back so
+    # much later than the others would lose its ports.
+    conf.set_default("rabbit_interval_max", 3, "oslo_messaging_rabbit")
+    conf.set_default("hostname", conf.host, "oslo_messaging_rabbit")
     try:
         transport = oslo_messaging.get_rpc_transport(conf, url)
     except (
@@ -36,11 +40,6 @@ def connect(
         ) from None
     if rabbit := oslo_private.Rabbit.of(transport):
         _refuse_conflicts(rabbit.options)
-    if "oslo_messaging_rabbit" in conf:
-        # The library backs off to 30 s between tries. A gateway that came
-        # back so much later than the others would lose its ports.
-        conf.set_default("rabbit_interval_max", 3, "oslo_messaging_rabbit")
-        conf.set_default("hostname", conf.host, "oslo_messaging_rabbit")
     return transport
 
 

@@ -19,6 +19,7 @@ KOLLA_QUEUES = "".join(
 )
 KOLLA = f"""
 [DEFAULT]
+host = not-this-machine
 log_dir = LOG_DIR
 use_stderr = false
 [oslo_concurrency]
@@ -217,7 +218,7 @@ class QuorumQueues(Case):
         listed = self.broker.control(
             "list_queues", "-p", self.vhost, "name", "consumers"
         )
-        stem = f"reply_{self.conf.host}:channelsvc-one-for-all"
+        stem = "reply_not-this-machine:channelsvc-one-for-all"
         self.assertEqual(
             [f"{stem}:1\t1", f"{stem}:2\t1"],
             sorted(line for line in listed.splitlines() if "reply" in line),
