@@ -78,7 +78,8 @@ class Hypervisor:
         #: The ports that need a connection, and why each has none yet.
         self._wanted: dict[Port, Outcome] = {}
         self._connected: dict[Port, socket.socket] = {}
-        self._released: set[Port] = set()
+        #: The ports to unplug, and whether a failure to has been logged.
+        self._released: dict[Port, bool] = {}
         self._task = Task("Following libvirt", self._sync, _PERIOD)
 
     def start(self) -> None:
@@ -98,18 +99,18 @@ class Hypervisor:
             if port in self._connected:
                 return self._connected.pop(port)
             if port not in self._wanted:
-                self._released.discard(port)
+                self._released.pop(port, None)
                 self._wanted[port] = outcomes.STARTING
                 self._task.trigger()
             return self._wanted[port]
 
     def release(self, port: Port) -> None:
-        """Unplug a port, if its domain is still here."""
+        """Unplug a port, trying until it is wanted or its domain is gone."""
         with self._lock:
             self._wanted.pop(port, None)
             if port in self._connected:
                 self._connected.pop(port).close()
-            self._released.add(port)
+            self._released.setdefault(port, False)
         self._task.trigger()
 
     def _sync(self) -> None:
@@ -122,14 +123,17 @@ class Hypervisor:
         if servers != self.servers:
             self.servers = servers
             self._on_change()
-        with self._lock:
-            released, self._released = self._released, set()
-        for port in released:
-            if port.server_id in servers:
-                try:
+        for port, logged in self._released.copy().items():
+            try:
+                if port.server_id in servers:
                     self._domains.unplug(*port)
-                except OSError as error:
-                    LOG.warning("Cannot unplug %s: %s", port, error)
+                self._released.pop(port, None)
+            except OSError as error:
+                if not logged:
+                    LOG.warning("Cannot unplug %s yet: %s", port, error)
+                with self._lock:
+                    if port in self._released:
+                        self._released[port] = True
         for port, before in list(self._wanted.items()):
             self._record(port, self._plug(port, quietly=before == _REFUSED))
 

@@ -2,9 +2,11 @@
 
 import os
 import sys
+from unittest import mock
 import uuid
 from xml.etree import ElementTree
 
+import fixtures
 import libvirt
 from testtools import content
 
@@ -171,6 +173,60 @@ class Migration(base.SealedTestCase):
         moved.create()
         self.assertEqual(["channel.c"], ports_of(moved))
         self.connect(new, ports[2])
+
+    def refuse_an_unplug(self):
+        """Release a plugged port while libvirt refuses to detach devices."""
+        self.useFixture(
+            fixtures.MonkeyPatch(f"{AgentHypervisor.__module__}._PERIOD", 0.01)
+        )
+        hypervisor = self.useFixture(Hypervisor())
+        agent_side = self.follow(hypervisor)
+        port = Port(str(uuid.uuid4()), "channel.test")
+        domain = hypervisor.define(port.server_id)
+        domain.create()
+        self.connect(agent_side, port).close()
+        self.refusal = mock.patch(
+            "libvirt.virDomain.detachDeviceFlags",
+            side_effect=libvirt.libvirtError("busy"),
+        )
+        self.detach = self.refusal.start()
+        self.addCleanup(self.refusal.stop)
+        agent_side.release(port)
+        harness.until(
+            lambda: self.detach.call_count > 2, "the unplug's retries"
+        )
+        return hypervisor, agent_side, domain, port
+
+    def test_a_refused_unplug_is_logged_once_and_retried(self):
+        _, _, domain, _ = self.refuse_an_unplug()
+        self.refusal.stop()
+        harness.until(lambda: not ports_of(domain), "the port to go")
+        self.assertEqual(1, self.log.output.count("Cannot unplug"))
+
+    def assert_unplugging_has_ended(self, agent_side, domain):
+        """Plugging comes after unplugging, so it marks the end of a round."""
+        tries = self.detach.call_count
+        self.connect(agent_side, Port(domain.UUIDString(), "channel.later"))
+        self.assertEqual(tries, self.detach.call_count)
+
+    def test_a_refused_unplug_ends_when_the_port_is_wanted_again(self):
+        _, agent_side, domain, port = self.refuse_an_unplug()
+        self.connect(agent_side, port)
+        self.assert_unplugging_has_ended(agent_side, domain)
+
+    def test_a_refused_unplug_ends_when_the_domain_is_gone(self):
+        hypervisor, agent_side, domain, port = self.refuse_an_unplug()
+        domain.destroy()
+        domain.undefine()
+        harness.until(lambda: not agent_side.servers, "the domain to go")
+        domain = hypervisor.define(port.server_id)
+        domain.create()
+        domain.attachDeviceFlags(
+            f'<channel type="null"><target type="virtio" '
+            f'name="{port.name}"/></channel>',
+            libvirt.VIR_DOMAIN_AFFECT_LIVE,
+        )
+        self.assert_unplugging_has_ended(agent_side, domain)
 
     def test_cleaning_up_unplugs_our_ports_and_no_other(self):
         source, target = (self.useFixture(Hypervisor()) for _ in range(2))
