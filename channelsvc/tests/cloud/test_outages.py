@@ -130,14 +130,17 @@ class OutageTest(base.CloudTestCase):
 
     def test_broker(self):
         # Neutron and Nova lose what they send until all have reconnected.
-        theirs = [
-            name
-            for name, queue in infrastructure.queues().items()
-            if queue["consumers"] and "channelsvc" not in name
-        ]
+        def consumed():
+            return {
+                name
+                for name, queue in infrastructure.queues().items()
+                if queue["consumers"] and "channelsvc" not in name
+            }
+
+        theirs = consumed()
         self.addCleanup(
             waiting.until,
-            lambda: infrastructure.have_consumers(*theirs),
+            lambda: theirs <= consumed(),
             "Neutron and Nova to reconnect",
             180,
         )
