@@ -164,6 +164,7 @@ class TenantTest(base.DashboardTestCase):
 
     def test_markup_is_shown_as_text(self):
         network = tenants.Network(self.alice, f"net {MARKUP}")
+        tenants.Network(self.alice)  # Or the dialog has nothing to bind.
         channel = self.web_channel(
             name=f"name {MARKUP}", description=f"about {MARKUP} {{$ 6*7 $}}"
         )
