@@ -21,10 +21,9 @@ from channelsvc.db.tables.intent import channels
 from channelsvc.db.tables.observed import agents
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.source import InventoryError
+from channelsvc.model.base import listed
 from channelsvc.model.observed.agent import MISSED_REPORTS
 from channelsvc.rpc import health, transport
-
-_NAMED = 5
 
 
 def check_schema(conf: cfg.ConfigOpts) -> Result:
@@ -71,15 +70,15 @@ def check_agents(conf: cfg.ConfigOpts) -> Result:
     if len(older) > 1:
         return Result(
             Code.WARNING,
-            f"Agents run the releases {_some(older)}, and may lag only one. "
-            "Bring them to one release first; see 'openstack channel agent "
-            "list'.",
+            f"Agents run the releases {listed(sorted(older))}, and may lag "
+            "only one. Bring them to one release first; see 'openstack "
+            "channel agent list'.",
         )
     if silent := {host for host, _, is_silent in rows if is_silent}:
         return Result(
             Code.WARNING,
-            f"No report comes from {_some(silent)}. Start the agent there, or "
-            "forget the host with 'openstack channel agent delete'.",
+            f"No report comes from {listed(sorted(silent))}. Start the agent "
+            "there, or forget the host with 'openstack channel agent delete'.",
         )
     return Result(Code.SUCCESS)
 
@@ -111,12 +110,6 @@ def check_broker(conf: cfg.ConfigOpts) -> Result:
             "or read its log.",
         )
     return Result(Code.SUCCESS)
-
-
-def _some(names: set[str]) -> str:
-    listed = ", ".join(sorted(names)[:_NAMED])
-    rest = len(names) - _NAMED
-    return f"{listed} and {rest} more" if rest > 0 else listed
 
 
 def _reported(

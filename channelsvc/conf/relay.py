@@ -4,6 +4,15 @@ from oslo_config import cfg
 
 from channelsvc.relay.settings import Settings
 
+
+def _count(
+    name: str, help: str, min: int = 1, max: int | None = None
+) -> cfg.Opt:
+    """Return an integer option, with the default that ``Settings`` has."""
+    default = getattr(Settings, name)
+    return cfg.IntOpt(name, default=default, min=min, max=max, help=help)
+
+
 OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         "user",
@@ -15,69 +24,54 @@ OPTS: list[cfg.Opt] = [
         help="The user that the agent runs as. Root and the user that "
         "started the relay may always use its control socket.",
     ),
-    cfg.IntOpt(
+    _count(
         "workers",
-        default=Settings.workers,
-        min=1,
         max=64,
         help="The number of processes that carry traffic. Each network is "
         "served by one of them, and each can use one core.",
     ),
-    cfg.IntOpt(
+    _count(
         "connections_per_guest",
-        default=Settings.connections_per_guest,
-        min=1,
         help="The connections, and as many UDP flows, that a guest may have "
         "open to a channel that sets no such limit.",
     ),
-    cfg.IntOpt(
+    _count(
         "connections_per_network",
-        default=Settings.connections_per_network,
-        min=1,
         help="The connections, and as many UDP flows, that a network may "
         "have open to a channel that sets no such limit.",
     ),
-    cfg.IntOpt(
+    _count(
         "connection_rate_per_guest",
-        default=Settings.connection_rate_per_guest,
-        min=1,
         help="The connections and UDP flows that a guest may open each "
         "second to a channel that sets no rate.",
     ),
-    cfg.IntOpt(
+    _count(
         "datagram_rate_per_guest",
-        default=Settings.datagram_rate_per_guest,
-        min=1,
         help="The datagrams that a guest may send each second to a channel "
         "that sets no rate.",
     ),
-    cfg.IntOpt(
+    _count(
         "max_descriptors",
-        default=Settings.max_descriptors,
         min=64,
         help="The file descriptors that traffic may use on this host, shared "
         "evenly among the workers. A connection takes two; a UDP flow and a "
         "listener take one. A worker's RLIMIT_NOFILE applies too.",
     ),
-    cfg.IntOpt(
+    _count(
         "max_flows",
-        default=Settings.max_flows,
         min=64,
         help="The UDP flows that may be open on this host, shared evenly "
         "among the workers. Each takes a port, so keep it well below the "
         "size of net.ipv4.ip_local_port_range.",
     ),
-    cfg.IntOpt(
+    _count(
         "max_buffer_mib",
-        default=Settings.max_buffer_mib,
-        min=1,
         help="The memory, in the kernel and in the relay, that connections "
         "may fill on this host, shared evenly among the workers. Above it, "
         "the guests that hold most have their fullest connections reset.",
     ),
-    cfg.IntOpt(
+    _count(
         "socket_buffer_kib",
-        default=Settings.socket_buffer_kib,
         min=128,
         max=65536,
         help="The size of each socket buffer of a busy connection. Raise it "

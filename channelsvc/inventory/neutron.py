@@ -372,15 +372,8 @@ def _network(
     diverting_hosts: Collection[str],
     subnets_hidden: bool,
 ) -> Network:
-    subnets = [
-        Subnet(
-            id=subnet["id"],
-            cidr=subnet["cidr"],
-            gateway_ip=subnet["gateway_ip"],
-            enable_dhcp=subnet["enable_dhcp"],
-        )
-        for subnet in subnet_entries
-    ]
+    names = Subnet.model_fields
+    subnets = [Subnet(**{n: x[n] for n in names}) for x in subnet_entries]
     hosts, idle_hosts = neutron_ports.ovn_hosts(ports)
     isolated, static = neutron_ports.unrouted_subnets(subnets, ports)
     traits = Traits(

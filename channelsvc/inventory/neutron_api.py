@@ -109,19 +109,18 @@ class NeutronApi:
 
     def network(self, network_id: str) -> Json | None:
         """Return a network, or None if Neutron itself says there is none."""
-        with self._calling(f"show network {network_id}"):
-            return _unless_gone(
-                lambda: dict(self._client.show_network(network_id)["network"]),
-                neutron_errors.NetworkNotFoundClient,
-            )
+        return self._unless_gone(
+            f"show network {network_id}",
+            lambda: self._client.show_network(network_id)["network"],
+            neutron_errors.NetworkNotFoundClient,
+        )
 
     def port(self, port_id: str) -> Json | None:
         """Return a port, or None if Neutron itself says there is none."""
-        with self._calling(f"show port {port_id}"):
-            return _unless_gone(
-                lambda: dict(self._client.show_port(port_id)["port"]),
-                neutron_errors.PortNotFoundClient,
-            )
+        return self._unless_gone(
+            f"show port {port_id}",
+            lambda: self._client.show_port(port_id)["port"],
+        )
 
     def create_port(self, fields: Json) -> Json:
         with self._calling("create a port"):
@@ -130,28 +129,34 @@ class NeutronApi:
 
     def bind_port(self, port_id: str, host: str) -> Json | None:
         """Bind a port to a host; return None if the port is gone."""
-        body = {"port": {"binding:host_id": host}}
-        with self._calling(f"bind port {port_id}"):
-            return _unless_gone(
-                lambda: dict(self._client.update_port(port_id, body)["port"]),
-                neutron_errors.PortNotFoundClient,
-            )
+        return self._update_port("bind", port_id, {"binding:host_id": host})
 
     def clear_port(self, port_id: str) -> Json | None:
         """Remove a port's host and addresses; return None if it is gone."""
-        body = {"port": {"binding:host_id": "", "fixed_ips": []}}
-        with self._calling(f"unbind port {port_id}"):
-            return _unless_gone(
-                lambda: dict(self._client.update_port(port_id, body)["port"]),
-                neutron_errors.PortNotFoundClient,
-            )
+        fields = {"binding:host_id": "", "fixed_ips": []}
+        return self._update_port("unbind", port_id, fields)
 
     def delete_port(self, port_id: str) -> None:
-        with self._calling(f"delete port {port_id}"):
-            _unless_gone(
-                lambda: self._client.delete_port(port_id),
-                neutron_errors.PortNotFoundClient,
-            )
+        gone = contextlib.suppress(neutron_errors.PortNotFoundClient)
+        with self._calling(f"delete port {port_id}"), gone:
+            self._client.delete_port(port_id)
+
+    def _update_port(self, verb: str, key: str, fields: Json) -> Json | None:
+        return self._unless_gone(
+            f"{verb} port {key}",
+            lambda: self._client.update_port(key, {"port": fields})["port"],
+        )
+
+    def _unless_gone(
+        self,
+        action: str,
+        call: Callable[[], Json],
+        gone: type[Exception] = neutron_errors.PortNotFoundClient,
+    ) -> Json | None:
+        """Trust only Neutron's own, typed, 404; a proxy's is an error."""
+        with self._calling(action), contextlib.suppress(gone):
+            return dict(call())
+        return None
 
     @contextlib.contextmanager
     def _calling(self, action: str) -> Iterator[None]:
@@ -189,13 +194,3 @@ class NeutronApi:
                     "the account in [neutron] lacks the role 'service' in "
                     "its project; grant it"
                 )
-
-
-def _unless_gone(
-    call: Callable[[], Json], gone: type[Exception]
-) -> Json | None:
-    """Trust only Neutron's own 404, which is typed; a proxy's is an error."""
-    try:
-        return call()
-    except gone:
-        return None

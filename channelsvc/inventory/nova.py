@@ -1,6 +1,7 @@
 """Which project each server is in: a port's ``device_id`` can be forged."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+import contextlib
 import functools
 import logging
 import threading
@@ -189,23 +190,29 @@ class Servers:
         }
 
 
-def _ask_placement(placement: adapter.Adapter, server_id: str) -> str | None:
+@contextlib.contextmanager
+def _asking(service: str, remedy: str) -> Iterator[None]:
     try:
+        yield
+    except exceptions.Forbidden:
+        raise InventoryError(remedy) from None
+    except exceptions.ClientException as error:
+        raise InventoryError(
+            f"{service} could not be asked: {error}"
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise InventoryError(
+            f"the answer is not {service}'s; check its endpoint in the "
+            "catalogue"
+        ) from None
+
+
+def _ask_placement(placement: adapter.Adapter, server_id: str) -> str | None:
+    with _asking("Placement", _PLACEMENT_REMEDY):
         # This is the first microversion to name the project.
         reply = placement.get(f"/allocations/{server_id}", microversion="1.12")
         held = reply.json()
         project_id = str(held["project_id"]) if held["allocations"] else None
-    except exceptions.Forbidden:
-        raise InventoryError(_PLACEMENT_REMEDY) from None
-    except exceptions.ClientException as error:
-        raise InventoryError(
-            f"Placement could not be asked: {error}"
-        ) from None
-    except (ValueError, KeyError, TypeError):
-        raise InventoryError(
-            "the answer is not Placement's; check its endpoint in the "
-            "catalogue"
-        ) from None
     return None if project_id == _NO_PROJECT else project_id
 
 
@@ -213,20 +220,12 @@ def _ask_nova(nova: adapter.Adapter, server_id: str) -> str | None:
     # Showing a server would be simpler, but to anyone except an admin
     # Nova then says that other projects' servers do not exist.
     query = {"all_tenants": 1, "uuid": server_id, "limit": 1}
-    try:
+    with _asking("Nova", _REMEDY):
         reply = nova.get("/servers/detail", params=query)
         found = {
             server["id"]: str(server["tenant_id"])
             for server in reply.json()["servers"]
         }
-    except exceptions.Forbidden:
-        raise InventoryError(_REMEDY) from None
-    except exceptions.ClientException as error:
-        raise InventoryError(f"Nova could not be asked: {error}") from None
-    except (ValueError, KeyError, TypeError):
-        raise InventoryError(
-            "the answer is not Nova's; check its endpoint in the catalogue"
-        ) from None
     if found and server_id not in found:
         # Nova drops, without a word, a filter that policy forbids.
         raise InventoryError(_REMEDY)

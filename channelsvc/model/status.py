@@ -75,9 +75,7 @@ def derive(
         return BindingStatus(status=unserved[0], detail=unserved[1])
     hosts = [
         _on_host(binding, channel, host_state)
-        for host_state in sorted(
-            host_states, key=lambda host_state: host_state.host
-        )
+        for host_state in sorted(host_states, key=lambda each: each.host)
     ]
     reports = [
         host_state.report

@@ -3,28 +3,26 @@
 from channelsvc.policies import base
 
 RULES = base.Defaults()
+_READS = "GET /channels", "GET /channels/{channel_id}"
 
 USE = RULES.add(
     "channel:use",
     base.READER,
     "List and show the channels that one's project may use.",
-    "GET /channels",
-    "GET /channels/{channel_id}",
+    *_READS,
 )
 LIST_ALL_PROJECTS = RULES.add(
     "channel:list_all_projects",
     base.ADMIN,
     "List and show the channels of every project.",
-    "GET /channels",
-    "GET /channels/{channel_id}",
+    *_READS,
 )
 SHOW_BACKENDS = RULES.add(
     "channel:show_backends",
     base.READER,
     "See a channel's backends and their health, its HTTP and RPC "
     "settings, and whom it is shared with.",
-    "GET /channels",
-    "GET /channels/{channel_id}",
+    *_READS,
     "GET /bindings/{binding_id}",
 )
 CREATE = RULES.add(

@@ -9,11 +9,9 @@ import subprocess
 import sysconfig
 import urllib.request
 
-import yaml
-
-from channelsvc.agent import state_dir
 from channelsvc.sandbox import seal, waiting
 from channelsvc.sandbox.topology import TenantNetwork
+from channelsvc.standalone.settings import write_yaml
 
 #: Each user works in the project of the same name.
 ROLES = {
@@ -69,13 +67,13 @@ class Deployment:
             }
             for user, token in self.tokens.items()
         }
-        _replace(self.token_file, {"tokens": users})
-        _replace(self.directory / "clouds.yaml", {"clouds": clouds})
+        write_yaml(self.token_file, {"tokens": users})
+        write_yaml(self.directory / "clouds.yaml", {"clouds": clouds})
 
     def write_inventory(
         self, networks: Iterable[Mapping[str, object]]
     ) -> None:
-        _replace(self.inventory_file, {"networks": list(networks)})
+        write_yaml(self.inventory_file, {"networks": list(networks)})
 
     def environment(self, user: str) -> dict[str, str]:
         """Return an environment in which ``openstack`` acts as ``user``."""
@@ -135,7 +133,3 @@ class Deployment:
     def log_tail(self) -> str:
         lines = self.log_file.read_text(errors="replace").splitlines()
         return "\n".join(lines[-40:])
-
-
-def _replace(path: pathlib.Path, content: object) -> None:
-    state_dir.replace(path, yaml.safe_dump(content, sort_keys=False).encode())

@@ -10,6 +10,7 @@ import sqlalchemy
 import yaml
 
 from channelsvc import yamlfile
+from channelsvc.agent import state_dir
 from channelsvc.api.middleware.auth import TokenFile
 
 # It has no heartbeats, and each connection would warn of that.
@@ -38,7 +39,7 @@ def provide_files(conf: cfg.ConfigOpts) -> None:
     if conf.inventory.driver == "static" and not conf.inventory.file:
         inventory = state / "inventory.yaml"
         if not inventory.exists():
-            _write(inventory, {"networks": []})
+            write_yaml(inventory, {"networks": []})
         conf.set_default("file", str(inventory), "inventory")
     if conf.api.auth_strategy == "static" and not conf.api.token_file:
         tokens = state / "tokens.yaml"
@@ -60,7 +61,7 @@ def _provide_credentials(
             "project_id": "admin",
             "roles": ["admin", "manager", "member", "reader"],
         }
-        _write(tokens, {"tokens": {secrets.token_hex(32): admin}})
+        write_yaml(tokens, {"tokens": {secrets.token_hex(32): admin}})
     # The operator may have edited the tokens, or moved the API, meanwhile.
     for token, user in yamlfile.load(
         str(tokens), TokenFile, secret=True
@@ -68,14 +69,10 @@ def _provide_credentials(
         if "admin" in user.roles:
             auth = {"endpoint": endpoint, "token": token}
             cloud = {"auth_type": "admin_token", "auth": auth}
-            _write(clouds, {"clouds": {"channel": cloud}})
+            write_yaml(clouds, {"clouds": {"channel": cloud}})
             return
 
 
-def _write(path: pathlib.Path, content: object) -> None:
+def write_yaml(path: pathlib.Path, content: object) -> None:
     """Replace a file in one step, readable by its owner alone."""
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    draft.touch(0o600)
-    draft.write_text(yaml.safe_dump(content, sort_keys=False))
-    draft.replace(path)
+    state_dir.replace(path, yaml.safe_dump(content, sort_keys=False).encode())

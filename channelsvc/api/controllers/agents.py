@@ -2,7 +2,6 @@
 
 import time
 
-from pydantic import Field
 import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import RequestContext
@@ -19,13 +18,9 @@ from channelsvc.policies import agent as policy
 class AgentQuery(paging.Page):
     SORT_KEYS = ("host", "version", "created_at")
 
-    host: paging.Text | None = Field(None, description="Only this host.")
-    gateway: bool | None = Field(
-        None, description="Only gateways, or only the others."
-    )
-    alive: bool | None = Field(
-        None, description="Only those that report, or only the silent."
-    )
+    host: paging.Text | None = paging.only("this host")
+    gateway: bool | None = paging.only("gateways, or only the others")
+    alive: bool | None = paging.only("those that report, or only the silent")
 
 
 def index(context: RequestContext, query: AgentQuery) -> Reply:

@@ -33,13 +33,9 @@ class ChannelQuery(paging.OwnedPage):
         "visibility",
     )
 
-    protocol: Protocol | None = Field(None, description="Only this protocol.")
-    visibility: Visibility | None = Field(
-        None, description="Only this visibility."
-    )
-    enabled: bool | None = Field(
-        None, description="Only enabled, or disabled, channels."
-    )
+    protocol: Protocol | None = paging.only("this protocol")
+    visibility: Visibility | None = paging.only("this visibility")
+    enabled: bool | None = paging.only("enabled, or disabled, channels")
 
 
 class DeleteQuery(paging.Query):
@@ -60,9 +56,7 @@ def index(context: RequestContext, query: ChannelQuery) -> Reply:
             intent.channels,
             channels.find,
             lookup.visible_channels(context),
-            *query.tag_filters(
-                intent.channels.c.id, intent.channel_tags.c.channel_id
-            ),
+            *query.tag_filters(intent.channel_tags.c.channel_id),
         )
         return Reply(_views(context, page), marker=marker)
 

@@ -29,12 +29,8 @@ class ChannelSet(Model):
 class NetworkQuery(paging.OwnedPage):
     SORT_KEYS = ("id", "name", "project_id")
 
-    shared: bool | None = Field(
-        None, description="Only shared, or unshared, networks."
-    )
-    external: bool | None = Field(
-        None, description="Only external, or internal, networks."
-    )
+    shared: bool | None = paging.only("shared, or unshared, networks")
+    external: bool | None = paging.only("external, or internal, networks")
 
 
 def index(context: RequestContext, query: NetworkQuery) -> Reply:
@@ -50,7 +46,7 @@ def index(context: RequestContext, query: NetworkQuery) -> Reply:
             table,
             networks.summaries,
             visible,
-            *query.tag_filters(table.c.id, observed.network_tags.c.network_id),
+            *query.tag_filters(observed.network_tags.c.network_id),
         )
         return Reply(_views(connection, page), marker=marker)
 

@@ -29,7 +29,7 @@ def index(context: RequestContext, query: QuotaQuery) -> Reply:
         return _views(context, quotas.find(connection, select))
 
     with context.reading() as connection:
-        page, marker = query.fetch(connection, intent.quotas, find, sa.true())
+        page, marker = query.fetch(connection, intent.quotas, find)
     return Reply(page, marker=marker)
 
 

@@ -23,23 +23,17 @@ from channelsvc.policies import rule as policy
 class RuleQuery(paging.Page):
     SORT_KEYS = ("created_at", "updated_at", "id", "name", "channel_id")
 
-    name: paging.Text | None = Field(None, description="Only this name.")
+    name: paging.Text | None = paging.only("this name")
     channel_id: text.Uuid | None = Field(None, description="Of this channel.")
-    mandatory: bool | None = Field(
-        None, description="Only mandatory, or optional, rules."
-    )
-    enabled: bool | None = Field(
-        None, description="Only enabled, or disabled, rules."
-    )
+    mandatory: bool | None = paging.only("mandatory, or optional, rules")
+    enabled: bool | None = paging.only("enabled, or disabled, rules")
 
 
 def index(context: RequestContext, query: RuleQuery) -> Reply:
     """List rules."""
     context.access.require(policy.SHOW)
     with context.reading() as connection:
-        page, marker = query.fetch(
-            connection, intent.rules, rules.find, sa.true()
-        )
+        page, marker = query.fetch(connection, intent.rules, rules.find)
         return Reply(_views(connection, page), marker=marker)
 
 

@@ -12,6 +12,7 @@ from channelsvc.model import errors, text
 from channelsvc.model.base import Model, quote
 
 Item = TypeVar("Item")
+_EVERY_ROW = sa.true()
 
 Text = Annotated[str, Field(max_length=255), AfterValidator(text.printable)]
 _Tags = Annotated[str, Field(max_length=4096), AfterValidator(text.printable)]
@@ -21,6 +22,11 @@ class Query(Model):
     """A query string. Its values arrive as text, so they are converted."""
 
     model_config = pydantic.ConfigDict(strict=False)
+
+
+def only(which: str) -> Any:
+    """Return an optional filter, described as "Only <which>."."""
+    return Field(None, description=f"Only {which}.")
 
 
 class Page(Query):
@@ -49,7 +55,7 @@ class Page(Query):
         connection: sa.Connection,
         table: sa.Table,
         find: Callable[[sa.Connection, sa.Select[Any]], list[Item]],
-        visible: sa.ColumnElement[bool],
+        visible: sa.ColumnElement[bool] = _EVERY_ROW,
         *filters: sa.ColumnElement[bool],
     ) -> tuple[list[Item], str | None]:
         """Return a page, and the marker of the next one if there is one.
@@ -127,21 +133,20 @@ class OwnedPage(Page):
     not_tags_any: _Tags | None = _tags(
         "not-tags-any", "Leave out items with one"
     )
-    name: Text | None = Field(None, description="Only this name.")
-    project_id: text.ProjectId | None = Field(
-        None, description="Only those that this project owns."
-    )
+    name: Text | None = only("this name")
+    project_id: text.ProjectId | None = only("those that this project owns")
 
     def tag_filters(
-        self, identity: sa.Column[str], owner: sa.Column[str]
+        self, owner: sa.Column[str]
     ) -> list[sa.ColumnElement[bool]]:
         """:param owner: the column of the tag table that holds the id."""
         tag = owner.table.c.tag
+        (reference,) = owner.foreign_keys
 
         def having(listed: str, every: bool) -> sa.ColumnElement[bool]:
             wanted = sorted(set(listed.split(",")))
             least = len(wanted) if every else 1
-            return identity.in_(
+            return reference.column.in_(
                 sa.select(owner)
                 .where(tag.in_(wanted))
                 .group_by(owner)
