@@ -1,6 +1,7 @@
 """Background threads: one that repeats and retries a job, and its helpers."""
 
 from collections.abc import Callable, Iterable
+import dataclasses
 import logging
 import math
 import random
@@ -43,6 +44,7 @@ class DirtySet(Generic[Key]):
         return keys
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Task:
     """Runs ``work`` in a thread. Triggers that pile up become one run.
 
@@ -52,28 +54,21 @@ class Task:
     once, with a traceback unless it is :class:`TryAgain` or ``expected``.
     """
 
-    def __init__(
-        self,
-        name: str,
-        work: Callable[[], bool | None],
-        period: float = math.inf,
-        spacing: float = 0,
-        clock: Clock = time.monotonic,
-        expected: tuple[type[Exception], ...] = (),
-    ) -> None:
+    name: str
+    _work: Callable[[], bool | None]
+    period: float = math.inf
+    spacing: float = 0
+    clock: Clock = time.monotonic
+    expected: tuple[type[Exception], ...] = ()
+
+    def __post_init__(self) -> None:
         self.stopping = False
-        self.name = name
-        self._work = work
-        self._period = period
-        self._spacing = spacing
-        self._clock = clock
-        self._expected = expected
         self._changed = threading.Condition()
-        self._due = self._earliest = clock()
+        self._due = self._earliest = self.clock()
         self._retry = 0.0
         self._last_error: str | None = None
         self._thread = threading.Thread(
-            target=self._run, name=name, daemon=True
+            target=self._run, name=self.name, daemon=True
         )
 
     def start(self) -> None:
@@ -102,7 +97,7 @@ class Task:
     def trigger(self, delay: float = 0) -> None:
         """Ask for a run that starts after now, and within ``delay``."""
         with self._changed:
-            self._due = min(self._due, self._clock() + delay)
+            self._due = min(self._due, self.clock() + delay)
             self._changed.notify()
 
     def run_if_due(self) -> bool:
@@ -113,16 +108,16 @@ class Task:
             self._due = math.inf
         pause = self._attempt()
         with self._changed:
-            now = self._clock()
-            self._earliest = now + max(self._spacing, pause)
+            now = self.clock()
+            self._earliest = now + max(self.spacing, pause)
             # Jitter keeps a cloud's hosts from retrying in step.
             retry = self._retry * random.uniform(0.75, 1)
-            self._due = min(self._due, now + (retry or self._period))
+            self._due = min(self._due, now + (retry or self.period))
         return True
 
     def remaining(self) -> float:
         """Return the seconds until the next run."""
-        return max(self._due, self._earliest) - self._clock()
+        return max(self._due, self._earliest) - self.clock()
 
     def idle(self) -> None:
         """Wait for a trigger or the next run. It may return early."""
@@ -149,7 +144,7 @@ class Task:
             return 0
         # Outside the handler, or oslo.log would repeat the error.
         if first_line(failure) != self._last_error and not self.stopping:
-            expected = isinstance(failure, (TryAgain, *self._expected))
+            expected = isinstance(failure, (TryAgain, *self.expected))
             LOG.warning(
                 "%s failed and will be retried: %s",
                 self.name,

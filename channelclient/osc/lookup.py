@@ -101,20 +101,16 @@ class Cloud:
         )
 
     def port(self, name: str, network_id: str | None) -> str:
-        return as_uuid(name) or self._ask(
-            "port",
-            name,
-            lambda cloud: cloud.network.find_port(name, network_id=network_id),
-        )
+        return self._in_neutron("port", name, network_id=network_id)
 
     def subnet(self, name: str, network_id: str | None) -> str:
-        return as_uuid(name) or self._ask(
-            "subnet",
-            name,
-            lambda cloud: cloud.network.find_subnet(
-                name, network_id=network_id
-            ),
-        )
+        return self._in_neutron("subnet", name, network_id=network_id)
+
+    def _in_neutron(self, kind: str, name: str, **scope: str | None) -> str:
+        def find(cloud: Any) -> Any:
+            return getattr(cloud.network, f"find_{kind}")(name, **scope)
+
+        return as_uuid(name) or self._ask(kind, name, find)
 
     def _ask(self, kind: str, name: str, find: Callable[[Any], Any]) -> str:
         if self._clients.auth_ref is None:

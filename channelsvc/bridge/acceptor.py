@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+import dataclasses
 import logging
 import socket
 
@@ -10,21 +11,17 @@ LOG = logging.getLogger(__name__)
 _PAUSE_AFTER_ERROR = 1.0
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Acceptor:
     """Owns a listening socket. After each connection it waits ``delay()``."""
 
-    def __init__(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        sock: socket.socket,
-        accepted: Callable[[socket.socket], None],
-        delay: Callable[[], float] = lambda: 0,
-    ) -> None:
-        sock.setblocking(False)
-        self._loop = loop
-        self._socket = sock
-        self._accepted = accepted
-        self._delay = delay
+    _loop: asyncio.AbstractEventLoop
+    _socket: socket.socket
+    _accepted: Callable[[socket.socket], None]
+    _delay: Callable[[], float] = lambda: 0
+
+    def __post_init__(self) -> None:
+        self._socket.setblocking(False)
         self._watch()
 
     def close(self) -> None:

@@ -5,7 +5,6 @@ columns that every release has.
 """
 
 from collections.abc import Callable, Sequence
-import sys
 import time
 
 from oslo_config import cfg
@@ -149,7 +148,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     launch.configure(arguments, conf)
     upgradecheck.CONF = conf  # Where the library looks for --json.
     return int(upgradecheck.run(conf))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

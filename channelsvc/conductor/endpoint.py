@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 import contextlib
+import dataclasses
 import time
 
 import oslo_messaging
@@ -40,21 +41,17 @@ def _outages_expected() -> Iterator[None]:
             raise oslo_messaging.ExpectedException() from None
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Endpoint:
     target = oslo_messaging.Target(version=rpc.VERSION)
 
-    def __init__(
-        self,
-        database: Database,
-        source: Source,
-        refresher: Refresher,
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        self._database = database
-        self._source = source
-        self._refresher = refresher
-        self._clock = clock
-        self._throttle = ReportThrottle(database)
+    _database: Database
+    _source: Source
+    _refresher: Refresher
+    _clock: Callable[[], float] = time.time
+
+    def __post_init__(self) -> None:
+        self._throttle = ReportThrottle(self._database)
 
     @_outages_expected()
     def get_plan(self, context: object, request: str) -> str:

@@ -3,14 +3,14 @@
 from channelsvc.policies import base
 
 RULES = base.Defaults()
+_READS = "GET /bindings", "GET /bindings/{binding_id}"
 
 SHOW = RULES.add(
     "binding:show",
     base.READER,
     "List and show bindings. Checked for the network's project, then for "
     "the channel's.",
-    "GET /bindings",
-    "GET /bindings/{binding_id}",
+    *_READS,
 )
 LIST_ALL_PROJECTS = RULES.add(
     "binding:list_all_projects",
@@ -22,8 +22,7 @@ SHOW_HOSTS = RULES.add(
     "binding:show_hosts",
     base.ADMIN,
     "See the names of the hosts that serve a binding.",
-    "GET /bindings",
-    "GET /bindings/{binding_id}",
+    *_READS,
 )
 DIAGNOSE = RULES.add(
     "binding:diagnose",

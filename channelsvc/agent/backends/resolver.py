@@ -1,6 +1,7 @@
 """Resolves backends' host names in the background, and caches the answers."""
 
 from collections.abc import Callable, Collection
+import dataclasses
 import logging
 import math
 import socket
@@ -29,30 +30,26 @@ def look_up(name: str) -> tuple[str, ...]:
     return tuple(sorted({str(each[4][0]).split("%")[0] for each in found}))
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Resolver:
     """Keeps the last good answer for each name that a channel uses.
 
     ``on_change`` gets the channels whose answers changed.
     """
 
-    def __init__(
-        self,
-        interval: float,
-        on_change: Callable[[set[str]], None],
-        look_up: Callable[[str], tuple[str, ...]] = look_up,
-        clock: Clock = time.monotonic,
-    ) -> None:
-        self._interval = interval
-        self._on_change = on_change
-        self._look_up = look_up
-        self._clock = clock
+    _interval: float
+    _on_change: Callable[[set[str]], None]
+    _look_up: Callable[[str], tuple[str, ...]] = look_up
+    _clock: Clock = time.monotonic
+
+    def __post_init__(self) -> None:
         self._lock = threading.Lock()
         self._answers: Answers = {}
         self._users = Index()
         self._due: dict[str, float] = {}
         self._busy: set[str] = set()
         self._failing: set[str] = set()
-        self.task = Task("Resolving", self._dispatch, clock=clock)
+        self.task = Task("Resolving", self._dispatch, clock=self._clock)
 
     def answer(self, name: str) -> tuple[str, ...] | None:
         """Return None until the first look-up ends; nothing if it failed."""

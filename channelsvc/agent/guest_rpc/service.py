@@ -28,6 +28,7 @@ _PERIOD = 1.0
 _WHILE_WAITING = 0.1
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class GuestRpcService:
     """Works in threads of its own. No method blocks but ``stop``.
 
@@ -35,26 +36,21 @@ class GuestRpcService:
     ``on_outcomes`` the networks and servers whose ``statuses`` has changed.
     """
 
-    def __init__(
-        self,
-        conf: cfg.ConfigOpts,
-        store: PlanStore,
-        on_anchors: Callable[[set[str]], None],
-        on_outcomes: Callable[[set[str]], None],
-        clock: Clock = time.monotonic,
-    ) -> None:
+    _conf: cfg.ConfigOpts
+    _store: PlanStore
+    _on_anchors: Callable[[set[str]], None]
+    _on_outcomes: Callable[[set[str]], None]
+    _clock: Clock = time.monotonic
+
+    def __post_init__(self) -> None:
         #: The bridge's latest state; None while there is no bridge.
         self.state: protocol.State | None = None
-        self.statuses = RpcStatusTracker(clock)
-        self._conf = conf
-        self._store = store
-        self._on_anchors = on_anchors
-        self._on_outcomes = on_outcomes
+        self.statuses = RpcStatusTracker(self._clock)
         self._marks = DirtySet[str]()
         self._task = Task("Serving guests", self._reconcile, _PERIOD)
         self._supervisor: Supervisor | None = None
-        self._holds_queues: bool | None = conf.guests.hold_queues
-        self._has_bus = bool(options.bus_groups(conf))
+        self._holds_queues: bool | None = self._conf.guests.hold_queues
+        self._has_bus = bool(options.bus_groups(self._conf))
         self._servers: LocalServers | None = None
         self._local_servers: frozenset[str] = frozenset()
         self._client: BridgeClient | None = None

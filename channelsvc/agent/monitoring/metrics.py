@@ -6,6 +6,7 @@ number of series grows with neither networks, bindings nor guests.
 
 from collections.abc import Callable, Iterator, Mapping
 import contextlib
+import dataclasses
 from wsgiref.simple_server import WSGIServer
 
 from oslo_config import cfg
@@ -53,21 +54,18 @@ _HELP = {
 }
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Exporter(Collector):
     """Serves ``/metrics`` where the [metrics] options say."""
 
-    def __init__(
-        self,
-        conf: cfg.ConfigOpts,
-        relay_counters: Callable[[], Counters],
-        haproxy_statistics: Callable[[], Statistics],
-        bridge_state: Callable[[], protocol.State | None],
-    ) -> None:
-        """The first two callables raise ``OSError`` without their process."""
-        self._options = conf.metrics
-        self._relay_counters = relay_counters
-        self._haproxy_statistics = haproxy_statistics
-        self._bridge_state = bridge_state
+    _conf: cfg.ConfigOpts
+    #: These two raise ``OSError`` without their process.
+    _relay_counters: Callable[[], Counters]
+    _haproxy_statistics: Callable[[], Statistics]
+    _bridge_state: Callable[[], protocol.State | None]
+
+    def __post_init__(self) -> None:
+        self._options = self._conf.metrics
         self.registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=self.registry)
         self.registry.register(self)

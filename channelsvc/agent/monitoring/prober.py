@@ -6,6 +6,7 @@ once in ``MIN_INTERVAL`` seconds, and only a few channels at a time.
 
 from collections.abc import Callable, Mapping
 import contextlib
+import dataclasses
 import threading
 import time
 from typing import NamedTuple
@@ -31,23 +32,18 @@ class _CachedProbe(NamedTuple):
     probe: Probe
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Prober:
     """Probes channels. The callables for counters may raise ``OSError``."""
 
-    def __init__(
-        self,
-        channels: Callable[[], Mapping[str, ResolvedChannel]],
-        networks_of: Callable[[list[str]], set[str]],
-        relay_counters: Callable[[], Counters],
-        haproxy_statistics: Callable[[], Statistics],
-        clock: Clock = time.monotonic,
-    ) -> None:
-        self.limits = LimitHits(clock)
-        self._channels = channels
-        self._networks_of = networks_of
-        self._relay_counters = relay_counters
-        self._haproxy_statistics = haproxy_statistics
-        self._clock = clock
+    _channels: Callable[[], Mapping[str, ResolvedChannel]]
+    _networks_of: Callable[[list[str]], set[str]]
+    _relay_counters: Callable[[], Counters]
+    _haproxy_statistics: Callable[[], Statistics]
+    _clock: Clock = time.monotonic
+
+    def __post_init__(self) -> None:
+        self.limits = LimitHits(self._clock)
         self._changed = threading.Condition()
         self._busy: set[str] = set()
         self._cache: dict[str, _CachedProbe] = {}

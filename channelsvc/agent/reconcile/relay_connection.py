@@ -1,6 +1,7 @@
 """Keeps a connection to the relay, across its restarts and upgrades."""
 
 from collections.abc import Callable
+import dataclasses
 import logging
 
 from oslo_config import cfg
@@ -19,24 +20,23 @@ _TIMEOUT = 30
 _PAUSES = (0.02,) * 150 + (0.25,)
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class RelayConnection:
     """Connects and reconnects, and passes on the relay's refresh requests.
 
     ``on_change`` is called when ``client`` has changed.
     """
 
-    def __init__(
-        self,
-        conf: cfg.ConfigOpts,
-        on_change: Callable[[], None],
-        on_refresh_request: Callable[[messages.RefreshRequest], None],
-    ) -> None:
+    _conf: cfg.ConfigOpts
+    _on_change: Callable[[], None]
+    _on_refresh_request: Callable[[messages.RefreshRequest], None]
+
+    def __post_init__(self) -> None:
         #: None until a relay answers, and once none has for some seconds.
         self.client: RelayClient | None = None
-        self._conf = conf
-        self._on_change = on_change
-        self._on_refresh_request = on_refresh_request
-        self._process = processes.Process(conf.state_path, messages.DIRECTORY)
+        self._process = processes.Process(
+            self._conf.state_path, messages.DIRECTORY
+        )
         self._supervisor = Supervisor(self._process, self._launch)
         self._failures = 0
         self._task = Task("Following the relay", self._connect)

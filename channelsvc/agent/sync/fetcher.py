@@ -1,6 +1,7 @@
 """Fetches plans from the conductors, in background threads."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+import dataclasses
 import logging
 import random
 import time
@@ -22,6 +23,7 @@ LOG = logging.getLogger(__name__)
 ANCHORS_PER_REQUEST = 128
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Fetcher:
     """Fills the store on hints, for new sites, and periodically.
 
@@ -30,32 +32,28 @@ class Fetcher:
     store.
     """
 
-    def __init__(
-        self,
-        conf: cfg.ConfigOpts,
-        conductor: rpc.ConductorClient,
-        store: PlanStore,
-        anchors: Callable[[], set[str]],
-        on_refreshed: Callable[[list[RefreshRequest]], None],
-        clock: Clock = time.monotonic,
-    ) -> None:
-        self._conf = conf
-        self._conductor = conductor
-        self._store = store
-        self._host_anchors = anchors
-        self._on_refreshed = on_refreshed
-        self._clock = clock
+    _conf: cfg.ConfigOpts
+    _conductor: rpc.ConductorClient
+    _store: PlanStore
+    _host_anchors: Callable[[], set[str]]
+    _on_refreshed: Callable[[list[RefreshRequest]], None]
+    _clock: Clock = time.monotonic
+
+    def __post_init__(self) -> None:
         self._anchors, self._networks = DirtySet[str](), DirtySet[str]()
         self._refresh_requests = DirtySet[RefreshRequest]()
-        self._resync_at = clock()
+        self._resync_at = self._clock()
         # Short at first, to retry a lost call soon; longer after a failure.
         self._timeout = rpc.TIMEOUT
         self.task = Task(
-            "Fetching", self._fetch, clock=clock, expected=(rpc.Unavailable,)
+            "Fetching",
+            self._fetch,
+            clock=self._clock,
+            expected=(rpc.Unavailable,),
         )
         # A refresh waits on Neutron, which must not hold up a revocation.
         self.refresh_task = Task(
-            "Refreshing callers", self._refresh, clock=clock
+            "Refreshing callers", self._refresh, clock=self._clock
         )
 
     def on_hint(self, hint: Hint) -> None:

@@ -1,6 +1,7 @@
 """Sends the conductors this host's heartbeats and its bindings' statuses."""
 
 from collections.abc import Callable, Iterable
+import dataclasses
 import itertools
 import logging
 import random
@@ -23,24 +24,19 @@ LOG = logging.getLogger(__name__)
 USAGE_PER_INTERVAL = 100
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Reporter:
     """Sends differences, and everything when the conductors ask for it."""
 
-    def __init__(
-        self,
-        conf: cfg.ConfigOpts,
-        conductor: rpc.ConductorClient,
-        anchors: Callable[[], set[str]],
-        on_recovery: Callable[[], None],
-        clock: Clock = time.monotonic,
-    ) -> None:
+    _conf: cfg.ConfigOpts
+    _conductor: rpc.ConductorClient
+    _anchors: Callable[[], set[str]]
+    _on_recovery: Callable[[], None]
+    _clock: Clock = time.monotonic
+
+    def __post_init__(self) -> None:
         #: Set once a conductor has taken the first report.
         self.reported = threading.Event()
-        self._conf = conf
-        self._conductor = conductor
-        self._anchors = anchors
-        self._on_recovery = on_recovery
-        self._clock = clock
         self._version = options.version()
         self._lock = threading.Lock()
         self._statuses: dict[str, Status] = {}
@@ -53,8 +49,10 @@ class Reporter:
         self._sent_anchors: set[str] = set()
         self._traffic = Traffic({}, {})
         self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
-        self._heartbeat_at = clock()
-        self.task = Task("Reporting", self._report, spacing=0.02, clock=clock)
+        self._heartbeat_at = self._clock()
+        self.task = Task(
+            "Reporting", self._report, spacing=0.02, clock=self._clock
+        )
 
     @property
     def interval(self) -> int:

@@ -26,7 +26,7 @@ from channelsvc.policies import network as network_policy
 
 
 class BindingQuery(paging.Page):
-    SORT_KEYS = ("created_at", "updated_at", "id", "channel_id", "project_id")
+    SORT_KEYS = (*paging.KEYS, "channel_id", "project_id")
 
     channel_id: text.Uuid | None = Field(None, description="Of this channel.")
     network_id: text.Uuid | None = Field(None, description="On this network.")

@@ -23,15 +23,7 @@ from channelsvc.policies import channel as policy
 
 
 class ChannelQuery(paging.OwnedPage):
-    SORT_KEYS = (
-        "created_at",
-        "updated_at",
-        "id",
-        "name",
-        "project_id",
-        "protocol",
-        "visibility",
-    )
+    SORT_KEYS = (*paging.KEYS, "name", "project_id", "protocol", "visibility")
 
     protocol: Protocol | None = paging.only("this protocol")
     visibility: Visibility | None = paging.only("this visibility")

@@ -21,7 +21,7 @@ from channelsvc.policies import rule as policy
 
 
 class RuleQuery(paging.Page):
-    SORT_KEYS = ("created_at", "updated_at", "id", "name", "channel_id")
+    SORT_KEYS = (*paging.KEYS, "name", "channel_id")
 
     name: paging.Text | None = paging.only("this name")
     channel_id: text.Uuid | None = Field(None, description="Of this channel.")

@@ -12,6 +12,8 @@ from channelsvc.model import errors, text
 from channelsvc.model.base import Model, quote
 
 Item = TypeVar("Item")
+#: The sort keys that channels, bindings and rules all have.
+KEYS = "created_at", "updated_at", "id"
 _EVERY_ROW = sa.true()
 
 Text = Annotated[str, Field(max_length=255), AfterValidator(text.printable)]

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+import dataclasses
 import os
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class WriteBuffer:
     """Holds what a descriptor cannot take yet.
 
@@ -12,15 +14,11 @@ class WriteBuffer:
     link from its own reading or polling.
     """
 
-    def __init__(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        descriptor: int,
-        on_empty: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._loop = loop
-        self._descriptor = descriptor
-        self._on_empty = on_empty
+    _loop: asyncio.AbstractEventLoop
+    _descriptor: int
+    _on_empty: Callable[[], None] = lambda: None
+
+    def __post_init__(self) -> None:
         self._pending = bytearray()
         self._watching = False
         #: How many bytes the descriptor has taken in all.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+import dataclasses
 import logging
 import time
 
@@ -17,6 +18,7 @@ _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 5.0
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class CallTracker:
     """Sends replies, and retries while their callers may be waiting.
 
@@ -24,15 +26,11 @@ class CallTracker:
     reconnected.
     """
 
-    def __init__(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        buses: Mapping[str, Bus],
-        journal: Journal,
-    ) -> None:
-        self._loop = loop
-        self._buses = buses
-        self._journal = journal
+    _loop: asyncio.AbstractEventLoop
+    _buses: Mapping[str, Bus]
+    _journal: Journal
+
+    def __post_init__(self) -> None:
         #: Replies that the broker has yet to take.
         self.unsent = 0
 

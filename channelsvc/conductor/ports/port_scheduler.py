@@ -25,23 +25,18 @@ from channelsvc.rpc.agent import AgentClient
 _AT_ONCE = 4
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class PortScheduler:
-    def __init__(
-        self,
-        reconciler: port_reconciler.PortReconciler | None,
-        database: Database,
-        hints: AgentClient,
-        poll_interval: float,
-        clock: Callable[[], float] = time.time,
-    ) -> None:
-        """:param reconciler: None where there is no Neutron."""
+    #: None where there is no Neutron.
+    _reconciler: port_reconciler.PortReconciler | None
+    _database: Database
+    _hints: AgentClient
+    _poll_interval: float
+    _clock: Callable[[], float] = time.time
+
+    def __post_init__(self) -> None:
         #: Seconds between steps. Most cost a few queries and nothing else.
-        self.interval = 0.5 if reconciler else 2.0
-        self._reconciler = reconciler
-        self._database = database
-        self._hints = hints
-        self._poll_interval = poll_interval
-        self._clock = clock
+        self.interval = 0.5 if self._reconciler else 2.0
         self._audited_at: float | None = None
         # Bindings to compare with Neutron even if SQL looks right.
         self._suspect: set[str] = set()

@@ -23,24 +23,21 @@ LOG = logging.getLogger(__name__)
 _RESTART_SECONDS = 0.2
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class WorkerPool:
     """Keeps each worker in step with its part of the desired state."""
 
-    def __init__(
-        self,
-        config: WorkerConfig,
-        loop: EventLoop,
-        on_refresh: Callable[[messages.RefreshRequest], None],
-    ) -> None:
-        self._config = config
-        self._loop = loop
-        self._on_refresh = on_refresh
-        self._size = config.settings.workers
+    _config: WorkerConfig
+    _loop: EventLoop
+    _on_refresh: Callable[[messages.RefreshRequest], None]
+
+    def __post_init__(self) -> None:
+        self._size = self._config.settings.workers
         self._workers: dict[int, WorkerProcess] = {}
         self.desired = DesiredState()
         self.totals = CounterTotals()
         # When totals last changed in a way that no worker's report shows.
-        self._totals_reset_at = loop.clock()
+        self._totals_reset_at = self._loop.clock()
 
     @property
     def all_running(self) -> bool:
