@@ -5,7 +5,7 @@ import logging
 
 import fixtures
 
-from channelclient import bindings, collection, errors
+from channelclient import bindings, collection, errors, transport
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor.base import new_id
 
@@ -71,6 +71,11 @@ class ClientTest(base.ApiTestCase):
         client = self.connect("alice", api_version="1.999")
         error = self.assertRaises(errors.ApiError, client.channels.page)
         self.assertEqual(406, error.status)
+
+    def test_a_newer_client_falls_back_to_the_apis_microversion(self):
+        web = self.offer()
+        self.patch(transport, "API_VERSION", "1.999")
+        self.assertEqual(web.id, self.connect("admin").channels.get(web.id).id)
 
     def test_etags(self):
         web = self.offer()
