@@ -1,5 +1,6 @@
 """Accepting guests' TCP connections."""
 
+import contextlib
 import errno
 import os
 import socket
@@ -45,6 +46,12 @@ class TcpListener(Listener):
             self, identifier, source, dialled, state.mac, sockets[0]
         )
         opened.restore(state, sockets[1] if len(sockets) > 1 else None)
+
+    def close(self) -> None:
+        # The supervisor's copy would go on accepting the guests just reset.
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        super().close()
 
     def _shed(self) -> None:
         """Out of descriptors: refuse a caller, so that it does not hang."""

@@ -126,6 +126,22 @@ class ServingTest(harness.RelayTestCase):
         self.assertEqual(1, counters.bindings[self.blue.id].connections)
         self.assertEqual(2, counters.channels["channel"].connections)
 
+    def test_a_guest_that_is_reset_finds_the_port_closed_already(self):
+        self.serve(self.blue, self.backend, addresses=())
+        # The supervisor closes its copy only after the worker has answered.
+        copy = self.bind(
+            self.blue, harness.LINK_LOCAL_IPV4, socket.SOCK_STREAM
+        )
+        self.addCleanup(copy.close)
+        self.client.listen([(messages.Listener("tag", self.blue.id), copy)])
+        sock = self.dial(self.guest)
+        self.assertTrue(echoes(sock))
+
+        self.client.apply(messages.RelayUpdate(removed_listeners=("tag",)))
+
+        self.assertRaises(ConnectionResetError, sock.recv, 1)
+        self.assertRaises(ConnectionRefusedError, self.dial, self.guest)
+
     def test_a_change_of_many_networks_arrives_whole(self):
         ids = tuple(f"network{n}" for n in range(120))
         self.client.apply(
