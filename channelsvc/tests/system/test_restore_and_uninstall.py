@@ -23,6 +23,7 @@ class RestoreAndUninstallTest(scenario.UnitsTestCase):
         before = self.contents(host) | self.servers_contents(host)
         self.start_cloud_host(host)
         self.hold_traffic(host)
+        self.log_to_a_file("channelsvc-conductor")
         host.path("/root/.my.cnf").write_text(
             "[client]\nhost = 127.0.0.1\n"
             f"user = {servers.USER}\npassword = {servers.PASSWORD}\n"
@@ -76,6 +77,16 @@ class RestoreAndUninstallTest(scenario.UnitsTestCase):
         server.start()
         self.addCleanup(server.wait)
         self.addCleanup(server.stop)
+
+    def log_to_a_file(self, unit):
+        """Add the guide's drop-in, which is more for the uninstall to find."""
+        host = self.host
+        drop_ins = host.path(f"/etc/systemd/system/{unit}.service.d")
+        drop_ins.mkdir()
+        text = host.commands(host.PAGE, "LogsDirectory")
+        (drop_ins / "override.conf").write_text(text)
+        host.run(f"systemctl daemon-reload; systemctl restart {unit}")
+        host.run(f"test -s /var/log/{unit}/{unit}.log")
 
     def back_up_and_change(self, commands):
         """After the backup, close one binding and open another."""

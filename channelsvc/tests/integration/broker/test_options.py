@@ -215,13 +215,18 @@ class QuorumQueues(Case):
 
     def test_kolla(self):
         self.serve_with(KOLLA)
-        listed = self.broker.control(
-            "list_queues", "-p", self.vhost, "name", "consumers"
-        )
         stem = "reply_not-this-machine:channelsvc-one-for-all"
-        self.assertEqual(
-            [f"{stem}:1\t1", f"{stem}:2\t1"],
-            sorted(line for line in listed.splitlines() if "reply" in line),
+
+        def reply_queues():
+            listed = self.broker.control(
+                "list_queues", "-p", self.vhost, "name", "consumers"
+            )
+            return {line for line in listed.splitlines() if "reply" in line}
+
+        # The broker counts a quorum queue's consumers every few seconds.
+        base.until(
+            lambda: reply_queues() == {f"{stem}:1\t1", f"{stem}:2\t1"},
+            "a reply queue for each process, with one consumer",
         )
 
     def test_openstack_ansible(self):
