@@ -100,8 +100,8 @@ class MicroversionTest(api.ApiTestCase):
         """Return the path of a channel that uses what is newer."""
         body = api.channel_body(visibility="public", idle_timeout=7, **fields)
         made = self.call("POST", "/channels", body, **NEW)
-        self.id = made["id"]
-        return f"/channels/{self.id}"
+        self.channel_id = made["id"]
+        return f"/channels/{self.channel_id}"
 
     def test_responses_leave_out_what_is_newer(self):
         backends = [{"host": "192.0.2.1", "backup": True}]
@@ -116,7 +116,7 @@ class MicroversionTest(api.ApiTestCase):
             [self.call("GET", path)], self.call("GET", "/channels")
         )
         self.assertEqual("tcp", self.call("GET", path, user="bob")["protocol"])
-        self.assertNotIn("usage", self.bind(self.id, self.blue))
+        self.assertNotIn("usage", self.bind(self.channel_id, self.blue))
         self.assertIn("usage", self.call("GET", "/bindings", **NEW)[0])
 
     def test_requests_cannot_use_what_is_newer(self):
@@ -156,7 +156,7 @@ class MicroversionTest(api.ApiTestCase):
             x: shown[x] for x in views.ChannelUpdate.model_fields if x in shown
         }
         fields["limits"]["connections_per_guest"] = 9
-        self.edit(self.id, **fields)
+        self.edit(self.channel_id, **fields)
         self.call("PUT", f"{path}/tags/a")
         after = self.call("GET", path, **NEW)
         before["limits"]["connections_per_guest"] = 9
@@ -179,7 +179,7 @@ class MicroversionTest(api.ApiTestCase):
             self.assertEqual(field, error["field"])
             self.call(*request, **NEW)
         # With nothing newer in them, the old client may replace both.
-        self.edit(self.id, backends=[{"host": "192.0.2.3"}], http=None)
+        self.edit(self.channel_id, backends=[{"host": "192.0.2.3"}], http=None)
 
     def test_each_microversion_has_its_own_description(self):
         old, new = (
