@@ -139,7 +139,10 @@ class FlowTest(FlowTestCase):
 class FailoverTest(FlowTestCase):
     def setUp(self):
         super().setUp()
-        self.other = self.rig.server(UDP)
+        # Health checks need the same TCP ports, which on 127.0.0.1 may be the
+        # source ports of any connection on the machine.
+        self.server = self.rig.server(UDP, ("127.0.0.2", 0))
+        self.other = self.rig.server(UDP, ("127.0.0.2", 0))
         self.both = (rig.backend(self.server), rig.backend(self.other))
 
     def test_a_one_way_flow_leaves_a_dead_backend_and_loses_nothing(self):
@@ -227,6 +230,6 @@ class FailoverTest(FlowTestCase):
         guest.send(b"lost")
         self.rig.spin()
         self.assertEqual({"backend_unreachable": 1}, self.rig.usage.refused)
-        again = self.rig.server(UDP, ("127.0.0.1", self.both[0].port))
+        again = self.rig.server(UDP, ("127.0.0.2", self.both[0].port))
         self.rig.wait(11)
         self.assert_passes(guest, again)
