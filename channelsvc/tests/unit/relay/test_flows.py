@@ -7,11 +7,15 @@ from channelsvc.relay.worker.udp import backend_socket, flow
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB, STRANGER, UDP
 
+# Health checks need a backend's TCP port too, which on 127.0.0.1 may be the
+# source port of any connection on the machine.
+HOST = "127.0.0.2"
+
 
 class FlowTestCase(rig.RigTestCase):
     def build(self, **settings):
         super().build(**settings)
-        self.server = self.rig.server(UDP)
+        self.server = self.rig.server(UDP, (HOST, 0))
         self.rig.configure(backends=(rig.backend(self.server),))
         self.port = self.rig.listen(UDP)
 
@@ -139,10 +143,7 @@ class FlowTest(FlowTestCase):
 class FailoverTest(FlowTestCase):
     def setUp(self):
         super().setUp()
-        # Health checks need the same TCP ports, which on 127.0.0.1 may be the
-        # source ports of any connection on the machine.
-        self.server = self.rig.server(UDP, ("127.0.0.2", 0))
-        self.other = self.rig.server(UDP, ("127.0.0.2", 0))
+        self.other = self.rig.server(UDP, (HOST, 0))
         self.both = (rig.backend(self.server), rig.backend(self.other))
 
     def test_a_one_way_flow_leaves_a_dead_backend_and_loses_nothing(self):
@@ -230,6 +231,6 @@ class FailoverTest(FlowTestCase):
         guest.send(b"lost")
         self.rig.spin()
         self.assertEqual({"backend_unreachable": 1}, self.rig.usage.refused)
-        again = self.rig.server(UDP, ("127.0.0.2", self.both[0].port))
+        again = self.rig.server(UDP, (HOST, self.both[0].port))
         self.rig.wait(11)
         self.assert_passes(guest, again)
