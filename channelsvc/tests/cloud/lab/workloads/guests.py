@@ -94,9 +94,8 @@ class Guest(topology.Guest):
             f"external_ids:attached-mac={self.mac}",
             "external_ids:iface-status=active",
         )
-        await_openstack(
-            lambda: neutron.get(path)["status"] == "ACTIVE",
-            f"port {port_id} to become ACTIVE",
+        self._await_agents(
+            lambda: neutron.get(path)["status"] == "ACTIVE", "become ACTIVE"
         )
 
     def lease(self) -> None:
@@ -106,18 +105,27 @@ class Guest(topology.Guest):
             *("-T", "1", "-O", "staticroutes", "-O", "mtu"),
             *("-s", str(layout.ETC / "udhcpc-hook")),
         )
+        self._await_agents(lambda: daemon.succeeds(*client), "get a lease")
 
-        def leased() -> bool:
-            if daemon.succeeds(*client):
-                return True
-            # The DHCP agent can miss a port that is made while it changes the
-            # network. It learns of the port from any update.
-            accounts.user("admin").network.update(
-                "port", self.port_id, description=str(uuid.uuid4())
-            )
-            return False
+    def _await_agents(self, condition: Callable[[], bool], what: str) -> None:
+        """Wait for Neutron's agents, and remind them of the port if need be.
 
-        waiting.until(leased, f"a lease for {self.name}", 120)
+        The DHCP agent can miss a port that is made while it changes the
+        network, and the OVS agent one that is slow to get its OpenFlow number.
+        Both look again at any update.
+        """
+        reminded_at = time.monotonic()
+
+        def met() -> bool:
+            nonlocal reminded_at
+            if time.monotonic() > reminded_at + 15:
+                reminded_at = time.monotonic()
+                accounts.user("admin").network.update(
+                    "port", self.port_id, description=str(uuid.uuid4())
+                )
+            return condition()
+
+        await_openstack(met, f"port {self.port_id} to {what}")
 
     def unplug(self) -> None:
         hosts.CONTROLLER.shell(f"""
