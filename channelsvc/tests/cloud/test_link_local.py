@@ -232,8 +232,11 @@ class LinkLocalTest(diagnosis.Diagnosing, base.CloudTestCase):
             if port["device_owner"].startswith("network:")
         }
         name = f"{guest.name}.cloud.test"
-        answer = guest.run("busybox", "nslookup", "-type=a", name, resolver)
-        self.assertIn(guest.address, answer)
+        look_up = "busybox", "nslookup", "-type=a", name, resolver
+        guest.await_agents(
+            lambda: daemon.succeeds(*guest.command(*look_up)), "have a name"
+        )
+        self.assertIn(guest.address, guest.run(*look_up))
 
     def test_without_dhcp_a_bind_says_to_use_port_mode(self):
         network = tenants.Network(self.alice, dhcp=False)

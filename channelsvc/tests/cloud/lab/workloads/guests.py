@@ -94,7 +94,7 @@ class Guest(topology.Guest):
             f"external_ids:attached-mac={self.mac}",
             "external_ids:iface-status=active",
         )
-        self._await_agents(
+        self.await_agents(
             lambda: neutron.get(path)["status"] == "ACTIVE", "become ACTIVE"
         )
 
@@ -105,14 +105,14 @@ class Guest(topology.Guest):
             *("-T", "1", "-O", "staticroutes", "-O", "mtu"),
             *("-s", str(layout.ETC / "udhcpc-hook")),
         )
-        self._await_agents(lambda: daemon.succeeds(*client), "get a lease")
+        self.await_agents(lambda: daemon.succeeds(*client), "get a lease")
 
-    def _await_agents(self, condition: Callable[[], bool], what: str) -> None:
+    def await_agents(self, condition: Callable[[], bool], what: str) -> None:
         """Wait for Neutron's agents, and remind them of the port if need be.
 
-        The DHCP agent can miss a port that is made while it changes the
-        network, and the OVS agent one that is slow to get its OpenFlow number.
-        Both look again at any update.
+        The DHCP agent can miss a port or subnet that is made while it changes
+        the network, and reads them all again when the network is updated. The
+        OVS agent can miss a port that is slow to get its OpenFlow number.
         """
         reminded_at = time.monotonic()
 
@@ -120,9 +120,13 @@ class Guest(topology.Guest):
             nonlocal reminded_at
             if time.monotonic() > reminded_at + 15:
                 reminded_at = time.monotonic()
-                accounts.user("admin").network.update(
-                    "port", self.port_id, description=str(uuid.uuid4())
+                neutron, text = (
+                    accounts.user("admin").network,
+                    uuid.uuid4().hex,
                 )
+                port = neutron.get(f"/ports/{self.port_id}")
+                neutron.update("port", port["id"], description=text)
+                neutron.update("network", port["network_id"], description=text)
             return condition()
 
         await_openstack(met, f"port {self.port_id} to {what}")
