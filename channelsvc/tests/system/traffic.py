@@ -2,36 +2,22 @@
 
 import fixtures
 
-from channelsvc.sandbox import backends, topology, waiting
-from channelsvc.tests import daemon
+from channelsvc.sandbox import backends, waiting
+from channelsvc.tests import daemon, remote_backends
 
 PORTS = {"http": 8082, "tcp": 1688, "udp": 5140}
-BACKEND_ADDRESS = "192.0.2.2"
+BACKEND_ADDRESS = remote_backends.ADDRESS
 
 
 class Backends(fixtures.Fixture):
     """A backend for each protocol, on a machine behind a veth."""
 
     def _setUp(self):
-        machine = topology.Namespace("backends")
-        self.addCleanup(machine.delete)
-        machine.create()
-        daemon.run(
-            *("ip", "link", "add", "services", "up", "type", "veth"),
-            *("peer", "name", "eth0", "netns", machine.name),
-        )
-        self.addCleanup(daemon.run, "ip", "link", "delete", "services")
-        daemon.run("ip", "address", "add", "192.0.2.1/24", "dev", "services")
-        machine.ip(
-            f"address add {BACKEND_ADDRESS}/24 dev eth0", "link set eth0 up"
-        )
+        remote = self.useFixture(remote_backends.RemoteBackends())
         self.ports = {}
         for protocol in PORTS:
-            with machine.entered():
-                make = getattr(backends, f"{protocol}_backend")
-                backend = make(protocol, BACKEND_ADDRESS)
-            self.addCleanup(backend.stop)
-            self.ports[protocol] = backend.port
+            make = getattr(backends, f"{protocol}_backend")
+            self.ports[protocol] = remote.start(make, protocol).port
 
     def offer(self, host, network, protocol, port=None, **fields):
         """Create a channel and bind it; return the binding once ACTIVE."""
