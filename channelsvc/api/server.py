@@ -1,10 +1,7 @@
-"""Runs the API on an embedded web server, cheroot."""
+"""Runs the API on an embedded web server."""
 
 import logging
-import threading
-from typing import Any
 
-from cheroot import server, wsgi
 from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
@@ -14,44 +11,16 @@ from channelsvc.api import deploy, metrics
 from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import body, faults
 from channelsvc.api.schema import limits
+from channelsvc.web import server as web
 
 LOG = logging.getLogger(__name__)
 
 
-class _Request(server.HTTPRequest):
-    def simple_response(self, status: str, msg: str = "") -> None:
-        """Answer in JSON what cheroot refuses before the application runs."""
-        code = int(status[:3])
-        detail = body.TOO_LARGE if "entity sent" in msg else msg or status
-        document = faults.document(
-            code, [detail], context.generate_request_id()
-        )
-        head = (
-            f"HTTP/1.1 {status}\r\nContent-Type: application/json\r\n"
-            f"Content-Length: {len(document)}\r\nConnection: close\r\n\r\n"
-        )
-        self.close_connection = True
-        try:
-            self.conn.wfile.write(head.encode() + document)
-        except OSError as error:
-            LOG.debug("The client did not wait for its error: %s", error)
-
-
-class _Connection(server.HTTPConnection):
-    RequestHandlerClass = _Request
-
-
-class _WebServer(wsgi.Server):
-    ConnectionClass = _Connection
-    max_request_header_size = limits.HEADER_BYTES
-    max_request_body_size = limits.DISCARDED_BYTES
-    # The accepting thread notices stop() only this often.
-    expiration_interval = 0.1
-
-    def error_log(
-        self, msg: str = "", level: int = logging.INFO, traceback: bool = False
-    ) -> None:
-        LOG.log(level, "%s", msg, exc_info=traceback)
+def _describe_error(status: int, cause: str) -> tuple[str, bytes]:
+    """Put in JSON what is refused before the application runs."""
+    detail = body.TOO_LARGE if "entity sent" in cause else cause
+    request_id = context.generate_request_id()
+    return "application/json", faults.document(status, [detail], request_id)
 
 
 class Server:
@@ -67,17 +36,16 @@ class Server:
         self._registry.register(
             metrics.BusCollector(self.resources.bus_health)
         )
-        self._web = _WebServer(
+        self._web = web.WebServer(
             (conf.api.host, conf.api.port),
             deploy.application(self.resources, self._registry),
-            numthreads=conf.api.threads,
-            request_queue_size=1024,
-            server_name="channelsvc",
+            workers=conf.api.threads,
+            header_bytes=limits.HEADER_BYTES,
+            body_bytes=limits.BODY_BYTES,
+            discarded_bytes=limits.DISCARDED_BYTES,
+            describe_error=_describe_error,
         )
-        self._thread = threading.Thread(
-            target=self._web.serve, name="api", daemon=True
-        )
-        self._exporter: Any = None
+        self._exporter: web.WebServer | None = None
 
     @property
     def url(self) -> str:
@@ -90,23 +58,19 @@ class Server:
         names = "metrics_host and metrics_port"
         try:
             if options.metrics_port is not None:
-                self._exporter, _ = prometheus_client.start_http_server(
-                    options.metrics_port, options.metrics_host, self._registry
+                self._exporter = web.serve_metrics(
+                    options.metrics_host, options.metrics_port, self._registry
                 )
             names = "host and port"
-            self._web.prepare()
+            self._web.listen()
         except OSError as error:
             self.stop()
             raise OSError(f"cannot listen on [api] {names}: {error}") from None
-        self._thread.start()
         LOG.info("The API listens on %s", self.url)
 
     def stop(self) -> None:
-        self._web.stop()
-        if self._thread.is_alive():
-            self._thread.join()
+        self._web.close()
         if self._exporter:
-            self._exporter.shutdown()
-            self._exporter.server_close()
+            self._exporter.close()
             self._exporter = None
         self.resources.close()

@@ -7,7 +7,6 @@ number of series grows with neither networks, bindings nor guests.
 from collections.abc import Callable, Iterator, Mapping
 import contextlib
 import dataclasses
-from wsgiref.simple_server import WSGIServer
 
 from oslo_config import cfg
 import prometheus_client
@@ -18,6 +17,7 @@ from channelsvc.agent.haproxy.statistics import Statistics
 from channelsvc.background import TryAgain
 from channelsvc.bridge import protocol
 from channelsvc.relay.api.messages import Counters
+from channelsvc.web import server as web
 
 #: A figure, or figures by the value of the first label that remains.
 _Samples = float | Mapping[str, "_Samples"]
@@ -69,7 +69,7 @@ class Exporter(Collector):
         self.registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=self.registry)
         self.registry.register(self)
-        self.server: WSGIServer | None = None
+        self.server: web.WebServer | None = None
 
     def start(self) -> None:
         """:raises TryAgain: if the address is taken, or not this host's."""
@@ -77,9 +77,7 @@ class Exporter(Collector):
         if not self._options.enabled:
             return
         try:
-            self.server, _ = prometheus_client.start_http_server(
-                port, host, self.registry
-            )
+            self.server = web.serve_metrics(host, port, self.registry)
         except OSError as error:
             raise TryAgain(
                 f"cannot listen on {host} port {port}: {error}. Give each "
@@ -88,8 +86,7 @@ class Exporter(Collector):
 
     def stop(self) -> None:
         if self.server:
-            self.server.shutdown()
-            self.server.server_close()
+            self.server.close()
             self.server = None
 
     def collect(self) -> Iterator[core.Metric]:

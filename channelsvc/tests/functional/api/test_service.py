@@ -64,6 +64,12 @@ class LimitsTest(api.ApiTestCase):
         post = b"POST /v1/channels HTTP/1.1\r\nX-Auth-Token: admin\r\n"
         for status, message in (
             (400, b"nonsense\r\n\r\n"),
+            (400, b"GET http://[/ HTTP/1.1\r\n\r\n"),
+            (400, b"GET //[x]/ HTTP/1.1\r\n\r\n"),
+            (400, b"GET / HTTP/1.1\r\n folded: first\r\n\r\n"),
+            (400, b"GET / HTTP/1.1\r\nA: b\r\n\tfolded\r\n\r\n"),
+            (400, b"GET / HTTP/1.1\r\nContent-Length: -5\r\n\r\n"),
+            (400, post + b"Transfer-Encoding: chunked\r\n\r\n-1\r\n"),
             (400, post + b"Content-Length: x\r\n\r\n"),
             (400, post + b"Content-Length: -5\r\n\r\n"),
             (400, post + b"Content-Length: 99\r\n\r\n{"),

@@ -1,0 +1,1 @@
+"""The embedded web server of the API and of the metrics ports."""
