@@ -26,7 +26,7 @@ from channelsvc.agent.haproxy.statistics import Statistics, StatisticsReader
 LOG = logging.getLogger(__name__)
 
 PID_FILE = "haproxy.pid"
-_PRUNED = (".pem", ".lua", ".new", ".draft")
+_PRUNED = (".pem", ".lua", ".map", ".new", ".draft")
 
 # How long HAProxy may stay silent, and how long a reload may take in all.
 _SILENCE_SECONDS = 10

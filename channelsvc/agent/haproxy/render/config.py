@@ -12,6 +12,7 @@ from channelsvc.agent.haproxy.render import (
     allow_list,
     body_limit,
     headers,
+    redirects,
     refusals,
     servers,
 )
@@ -41,6 +42,8 @@ _ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _BUFFER_BYTES = 32768
 # Room for a channel's headers, and for identity, signature and Host.
 _REWRITE_BYTES = MAX_HEADER_BYTES + 2048
+# The default of 101 is too few for a Swift object with all its metadata.
+_MAX_HEADERS = 1000
 
 
 class Settings(NamedTuple):
@@ -83,7 +86,7 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
     plan, http = channel.plan, channel.http
     if not _ID.fullmatch(plan.id):
         raise Unservable("the channel's id is not a UUID")
-    files = dict(servers.tls_files(http.tls).values())
+    files = servers.files(channel)
     if http.max_body is not None:
         files[body_limit.SCRIPT_NAME] = body_limit.SCRIPT
     rate = plan.limits.rate_per_guest or settings.rate_per_guest
@@ -99,6 +102,7 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
         *body_limit.counting(http.max_body),
         *headers.rewrites(channel),
         *servers.rules(channel),
+        *redirects.rules(channel),
     ]
     return Section(
         _block(f"backend {PROXY_PREFIX}{plan.id}", lines),
@@ -151,6 +155,7 @@ def _global(settings: Settings, with_script: bool) -> Iterator[str]:
     yield f"fd-hard-limit {settings.max_descriptors}"
     yield f"tune.bufsize {_BUFFER_BYTES}"
     yield f"tune.maxrewrite {_REWRITE_BYTES}"
+    yield f"tune.http.maxhdr {_MAX_HEADERS}"
     # The relay's ceiling on memory cannot see these queues, and the kernel
     # would let each grow to megabytes. It doubles what it is asked for.
     for queue in ("rcvbuf", "sndbuf"):
@@ -250,6 +255,7 @@ def _frontend(settings: Settings) -> Iterator[str]:
         "http-after-response set-header Connection close "
         "if { var(txn.refusal) -m found }"
     )
+    yield from redirects.frontend()
     yield "use_backend successor if stale"
     yield f"use_backend {PROXY_PREFIX}%[var(sess.channel_id)]"
     yield "default_backend unknown"

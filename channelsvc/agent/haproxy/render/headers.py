@@ -71,7 +71,7 @@ def rewrites(channel: HttpChannel) -> Iterator[str]:
     if channel.kind.signing_secret:
         yield from _signature(channel.kind.signing_secret)
     if http.host:
-        yield from _host(http.host)
+        yield f"http-request set-header Host {quoting.literal(http.host)}"
 
 
 def _reserved(channel: HttpChannel) -> list[str]:
@@ -114,16 +114,4 @@ def _signature(secret: str) -> Iterator[str]:
     yield (
         "http-request add-header X-Channel-Signature t=%[var(txn.time)],"
         f"v1=%[var(txn.time){signed},hmac(sha256,{key}),hex,lower]"
-    )
-
-
-def _host(host: str) -> Iterator[str]:
-    yield "http-request set-var(txn.dialled) req.fhdr(host)"
-    yield f"http-request set-header Host {quoting.literal(host)}"
-    # The backend redirects to the name that it was given, which the guest
-    # cannot reach.
-    yield (
-        "http-response replace-header Location "
-        f"'(?i)^https?://{quoting.pattern(host)}([/?#].*)?$' "
-        r"'http://%[var(txn.dialled)]\1' if { var(txn.dialled) -m found }"
     )

@@ -61,7 +61,19 @@ def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     return address
 
 
-def tls_files(tls: Tls | None) -> dict[str, tuple[str, str]]:
+def files(channel: HttpChannel) -> dict[str, str]:
+    """Return the name and content of each file that ``rules`` refers to."""
+    found = dict(_tls_files(channel.http.tls).values())
+    if (check := channel.kind.health_check) and check.type == "http":
+        found.update([_check_hosts(channel)])
+    return found
+
+
+def _file(suffix: str, text: str) -> tuple[str, str]:
+    return f"{hashlib.sha256(text.encode()).hexdigest()}.{suffix}", text
+
+
+def _tls_files(tls: Tls | None) -> dict[str, tuple[str, str]]:
     """Return the name and content of the file for each server keyword."""
     if tls is None:
         return {}
@@ -74,10 +86,7 @@ def tls_files(tls: Tls | None) -> dict[str, tuple[str, str]]:
         contents["ca-file"] = f"{tls.ca_certificate}\n"
     if tls.client_certificate:
         contents["crt"] = f"{tls.client_certificate}\n{tls.client_key}\n"
-    return {
-        keyword: (f"{hashlib.sha256(text.encode()).hexdigest()}.pem", text)
-        for keyword, text in contents.items()
-    }
+    return {keyword: _file("pem", text) for keyword, text in contents.items()}
 
 
 def rules(channel: HttpChannel) -> Iterator[str]:
@@ -95,7 +104,7 @@ def rules(channel: HttpChannel) -> Iterator[str]:
         return
     yield f"retries {len(found) - 1}"
     if (check := channel.kind.health_check) and check.type == "http":
-        yield from _http_check(channel, check.path, found[0])
+        yield from _http_check(channel, check.path)
     if checking := [*_health_checks(channel, found)]:
         yield "load-server-state-from-file global"
     if shared := [*checking, *_tls(channel.http.tls)]:
@@ -111,18 +120,24 @@ def rules(channel: HttpChannel) -> Iterator[str]:
         yield " ".join(_server(channel, server, scale))
 
 
-def _http_check(
-    channel: HttpChannel, path: str, first: Server
-) -> Iterator[str]:
+def _http_check(channel: HttpChannel, path: str) -> Iterator[str]:
     uri = urllib.parse.quote(path, safe=string.punctuation.replace("#", ""))
-    tls = channel.http.tls
-    name = (tls and tls.server_name) or first.backend.host
-    host = channel.http.host or (f"[{name}]" if ":" in name else name)
+    hosts, _ = _check_hosts(channel)
     yield "option httpchk"
     yield (
         f"http-check send meth GET uri {quoting.word(uri)} ver HTTP/1.1 "
-        f"hdr Host {quoting.literal(host)}"
+        f"hdr Host %[srv_id,map_int({hosts})]"
     )
+
+
+def _check_hosts(channel: HttpChannel) -> tuple[str, str]:
+    """Return the map from each server's id to the Host of its probes."""
+    tls, lines = channel.http.tls, []
+    for server in servers(channel):
+        name = (tls and tls.server_name) or server.backend.host
+        host = channel.http.host or (f"[{name}]" if ":" in name else name)
+        lines.append(f"{server.id} {host}\n")
+    return _file("map", "".join(lines))
 
 
 def _health_checks(channel: HttpChannel, found: list[Server]) -> Iterator[str]:
@@ -152,7 +167,7 @@ def _tls(tls: Tls | None) -> Iterator[str]:
     yield "ssl check-ssl verify required ssl-min-ver TLSv1.2"
     if not tls.ca_certificate:
         yield "ca-file @system-ca"
-    for keyword, (name, _) in tls_files(tls).items():
+    for keyword, (name, _) in _tls_files(tls).items():
         yield f"{keyword} {name}"
 
 

@@ -183,6 +183,27 @@ class TlsTest(base.HAProxyTestCase):
             self.assertEqual(name, names[-1])
         self.assertEqual(2, len(backend.seen))
 
+    def test_each_backend_is_probed_by_its_own_name(self):
+        backends, greeted = {}, collections.defaultdict(set)
+        for name in "a.example", "b.example":
+            context = self.authority.issue(name).as_server()
+            context.sni_callback = lambda _, sni, __, name=name: greeted[
+                name
+            ].add(sni)
+            backends[name] = self.backend(context=context)
+        self.serve(
+            base.channel(
+                *({"host": n, "port": b.port} for n, b in backends.items()),
+                addresses={name: ["127.0.0.1"] for name in backends},
+                http={"tls": self.trust},
+                health_check={"type": "http", "interval": 1},
+            )
+        )
+        for name, backend in backends.items():
+            probe = waiting.until(backend.seen.copy, "a probe")[0]
+            self.assertEqual([name], probe.get("Host"))
+            self.assertEqual({name}, greeted[name])
+
     def test_client_certificate_is_shown_to_backend_and_by_probes(self):
         backend = self.backend(context=self.identity.as_server(self.authority))
         self.assertIn(

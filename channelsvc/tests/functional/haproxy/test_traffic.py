@@ -54,6 +54,16 @@ class TrafficTest(base.HAProxyTestCase):
                 [("host", "channel"), *sent], seen.headers[: len(sent) + 1]
             )
 
+    def test_hundreds_of_headers_pass_both_ways(self):
+        items = [(f"x-object-meta-{n}", "v" * 30) for n in range(250)]
+        lines = [f"{name}: {value}" for name, value in items]
+        backend = self.serve_one(
+            lambda message, reader, writer: peers.answer(writer, b"", *lines)
+        )
+        self.assertEqual(items, self.ask().headers[1:])
+        self.assertEqual(200, self.ask("/", *lines).status)
+        self.assertEqual(items, backend.seen[1].headers[1:251])
+
     def test_absolute_uri_becomes_its_path(self):
         backend = self.serve_one()
         for uri, path in [
