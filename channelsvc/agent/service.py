@@ -62,7 +62,11 @@ class Agent:
             lambda requests: self._reconciler.mark(refreshed=requests),
         )
         self._reporter = Reporter(
-            conf, conductor, self._anchors, self._fetcher.resync
+            conf,
+            conductor,
+            self._anchors,
+            self._fetcher.resync,
+            working=self.working,
         )
         # Apart from the reporter: a hung process must not stop heartbeats.
         self._sampler = Task("Sampling traffic", self._sample)
@@ -154,6 +158,10 @@ class Agent:
 
     def stop(self) -> None:
         self._running.close()
+
+    def working(self) -> bool:
+        """Tell whether it still applies changes, and does not hang."""
+        return not self._reconciler.is_hung()
 
     def wait_reported(self, timeout: float | None) -> bool:
         """Wait until a conductor has this host's first report."""

@@ -1,13 +1,15 @@
 """The agent's client of the bridge's control socket."""
 
+import contextlib
 import os
+import socket
 
 from channelsvc.bridge import protocol
 from channelsvc.host.framing import Done, connect
 
 
 class BridgeClient:
-    """A blocking connection, for one thread.
+    """A blocking connection, for one thread. Others may ``interrupt`` it.
 
     An ``OSError`` from any method means that the bridge is absent or gone.
     """
@@ -26,6 +28,11 @@ class BridgeClient:
 
     def state(self) -> protocol.State:
         return self._socket.call(protocol.GetState(), protocol.State)
+
+    def interrupt(self) -> None:
+        """Make the call under way fail, and every later one."""
+        with contextlib.suppress(OSError):
+            self._socket.socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._socket.close()

@@ -38,7 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if conf.dry_run:
         sys.exit("channelsvc-agent: --dry-run needs --clean-up")
     gc.freeze()  # Spares each collection a walk through all the modules.
-    return launch.serve(lambda: Agent(conf, transport.connect(conf)))
+    return launch.serve(
+        lambda: Agent(conf, transport.connect(conf)), working=Agent.working
+    )
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ from typing import Protocol, TypeVar
 
 from oslo_config import cfg
 from oslo_log import log
-from oslo_service import systemd
 
 from channelsvc import conf as options
+from channelsvc.host import systemd
 
 LOG = logging.getLogger(__name__)
 
@@ -78,12 +78,14 @@ def _set_up_logging(conf: cfg.ConfigOpts) -> None:
 def serve(
     build: Callable[[], _Service],
     ready: Callable[[_Service], bool] = lambda _: True,
+    working: Callable[[_Service], bool] = lambda _: True,
 ) -> int:
     """Run a service until SIGTERM or SIGINT, and return the exit status.
 
     ``OSError`` and ``ValueError`` at start-up are the operator's to fix, so
     they end the program in one line. systemd is told that the service has
-    started only once ``ready`` says so.
+    started only once ``ready`` says so, and its watchdog is kept quiet only
+    while ``working`` does.
     """
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -97,10 +99,12 @@ def serve(
         return 1
     while not stopping.is_set():
         if ready(service):
-            systemd.notify_once()
+            systemd.notify("READY=1")
             break
         stopping.wait(_READY_CHECK)
-    stopping.wait()
+    while not stopping.wait(systemd.watchdog_interval()):
+        if working(service):
+            systemd.notify("WATCHDOG=1")
     service.stop()
     return 0
 

@@ -26,7 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Imported late: --help and --stop need none of its libraries.
     from channelsvc.standalone.service import Standalone
 
-    return launch.serve(lambda: Standalone(conf), Standalone.listening)
+    return launch.serve(
+        lambda: Standalone(conf), Standalone.listening, Standalone.working
+    )
 
 
 def _stop(state_path: str) -> int:

@@ -22,6 +22,15 @@ OPTS: list[cfg.Opt] = [
         help="The user that spawned processes run as, with no capabilities.",
     ),
     cfg.IntOpt(
+        "hang_timeout",
+        default=15,
+        min=1,
+        help="Seconds for which the relay, HAProxy or the bridge may neither "
+        "answer nor run before the agent kills it, so that it is started "
+        "again. One that is busy, or waits for a CPU or a disk, gets eight "
+        "times as long. Keep it above [relay] worker_timeout.",
+    ),
+    cfg.IntOpt(
         "report_interval",
         default=10,
         min=1,

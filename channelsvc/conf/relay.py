@@ -31,6 +31,12 @@ OPTS: list[cfg.Opt] = [
         "served by one of them, and each can use one core.",
     ),
     _count(
+        "worker_timeout",
+        help="Seconds for which a worker may neither answer nor run before "
+        "it is replaced. One that is busy, or waits for a CPU or a disk, "
+        "gets eight times as long.",
+    ),
+    _count(
         "connections_per_guest",
         help="The connections, and as many UDP flows, that a guest may have "
         "open to a channel that sets no such limit.",

@@ -1,16 +1,20 @@
 """Sending messages and file descriptors over a blocking unix stream socket."""
 
 import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 import contextlib
 import os
 import select
 import socket
 import struct
+from typing import Any, TypeVar
 
 from channelsvc.host import codec
 from channelsvc.host.codec import Message
 from channelsvc.host.paths import Directory
+from channelsvc.host.stall import Stall
+
+_Result = TypeVar("_Result")
 
 VERSION = 1
 #: Version, number of descriptors, length of the JSON that follows.
@@ -56,11 +60,24 @@ def close_all(descriptors: Iterable[int]) -> None:
             os.close(descriptor)
 
 
+def encode(message: object, descriptors: int = 0) -> bytes:
+    """Return a message's frame."""
+    body = codec.encode(message)
+    return HEADER.pack(VERSION, descriptors, len(body)) + body
+
+
 class FramedSocket:
     """A socket that carries messages. It never reads ahead, so poll works."""
 
-    def __init__(self, sock: socket.socket, timeout: float | None) -> None:
+    def __init__(
+        self,
+        sock: socket.socket,
+        timeout: float | None,
+        watch: Callable[[], Stall] | None = None,
+    ) -> None:
+        """With ``watch``, time-outs pass until it finds the peer hung."""
         sock.settimeout(timeout)
+        self._watch = watch
         self.socket = sock
 
     def fileno(self) -> int:
@@ -77,14 +94,15 @@ class FramedSocket:
 
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
         """Send a message with copies of the descriptors."""
-        body = codec.encode(message)
-        frame = HEADER.pack(VERSION, len(descriptors), len(body)) + body
+        frame, sock = encode(message, len(descriptors)), self.socket
         try:
             sent = 0
             if descriptors:
-                sent = socket.send_fds(self.socket, [frame], descriptors)
+                sent = self._wait(socket.send_fds, sock, [frame], descriptors)
+            while self._watch and sent < len(frame):
+                sent += self._wait(sock.send, memoryview(frame)[sent:])
             if sent < len(frame):
-                self.socket.sendall(memoryview(frame)[sent:])
+                sock.sendall(memoryview(frame)[sent:])
         except OSError as error:
             raise ConnectionBroken(f"cannot send: {error}") from error
 
@@ -121,10 +139,23 @@ class FramedSocket:
         assert isinstance(reply, answer)
         return reply
 
+    def _wait(self, call: Callable[..., _Result], *arguments: Any) -> _Result:
+        stall = None
+        while True:
+            try:
+                return call(*arguments)
+            except TimeoutError:
+                if self._watch is None:
+                    raise
+                stall = stall or self._watch()
+                if stall.is_hung(self.socket.gettimeout() or 0):
+                    raise
+
     def _read(self, size: int, descriptors: list[int]) -> bytes:
         data = bytearray()
         while len(data) < size:
-            part, extras, _, _ = self.socket.recvmsg(
+            part, extras, _, _ = self._wait(
+                self.socket.recvmsg,
                 min(size - len(data), 2**18),
                 socket.CMSG_SPACE(4 * MAX_DESCRIPTORS),
                 socket.MSG_CMSG_CLOEXEC,

@@ -21,6 +21,12 @@ def notify(state: str) -> None:
         sock.sendto(state.encode(), address)
 
 
+def watchdog_interval() -> float | None:
+    """Return how often to send ``WATCHDOG=1``, if the unit asks for it."""
+    microseconds = os.environ.get("WATCHDOG_USEC", "")
+    return int(microseconds) / 1e7 if microseconds.isdigit() else None
+
+
 def notifying_unit(pid: int) -> str | None:
     """Return the unit that a process notifies for, unless it is ours too."""
     with contextlib.suppress(OSError):  # It has ended, or is hidden from us.

@@ -11,6 +11,7 @@ class Settings:
     user: str = "nobody"
     agent_user: str | None = None
     workers: int = 2
+    worker_timeout: int = 8
     connections_per_guest: int = 1024
     connections_per_network: int = 8192
     connection_rate_per_guest: int = 10_000

@@ -49,7 +49,7 @@ class Standalone:
         # Made first, so that a wrong setting spawns no relay.
         bridge = Bridge(self._conf)
         conductor = self._conductor = Conductor(self._conf, bus)
-        agent = Agent(self._conf, bus)
+        agent = self._agent = Agent(self._conf, bus)
         api = Server(self._conf, bus)
         with contextlib.ExitStack() as stack:
             for part in (bridge, conductor, agent):
@@ -66,6 +66,10 @@ class Standalone:
     def listening(self) -> bool:
         """Tell whether its conductor hears the bus. Call it once started."""
         return self._conductor.listening()
+
+    def working(self) -> bool:
+        """Tell whether its agent still applies changes."""
+        return self._agent.working()
 
     def stop(self) -> None:
         """Stop, leaving the relay and HAProxy to serve on."""

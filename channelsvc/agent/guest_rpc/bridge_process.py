@@ -1,5 +1,6 @@
-"""Starts the bridge, when ``[agent] spawn`` is set."""
+"""Watches the bridge, and starts it when ``[agent] spawn`` is set."""
 
+from collections.abc import Callable
 import contextlib
 import functools
 import os
@@ -9,11 +10,24 @@ from oslo_messaging import opts
 
 from channelsvc.agent.spawn import config_file, processes
 from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.agent.spawn.watchdog import Question, Target, Watchdog
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
 from channelsvc.conf import bridge as options
+from channelsvc.host import framing
 
 _RABBIT = "oslo_messaging_rabbit"
+
+
+def watchdog(conf: cfg.ConfigOpts, on_change: Callable[[], None]) -> Watchdog:
+    """Return a watchdog for the bridge, whoever runs it."""
+    target = Target(
+        protocol.CONTROL_SOCKET,
+        Question(framing.encode(protocol.BridgeUpdate((), ()))),
+        rb"channelsvc(-|\.cmd\.)bridge",
+    )
+    process = processes.Process(conf.state_path, protocol.DIRECTORY)
+    return Watchdog(process, target, conf.agent.hang_timeout, on_change)
 
 
 def supervisor(conf: cfg.ConfigOpts) -> Supervisor | None:

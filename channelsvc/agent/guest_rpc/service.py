@@ -49,6 +49,9 @@ class GuestRpcService:
         self._marks = DirtySet[str]()
         self._task = Task("Serving guests", self._reconcile, _PERIOD)
         self._supervisor: Supervisor | None = None
+        self._watchdog = bridge_process.watchdog(
+            self._conf, self._silence_changed
+        )
         self._holds_queues: bool | None = self._conf.guests.hold_queues
         self._has_bus = bool(options.bus_groups(self._conf))
         self._servers: LocalServers | None = None
@@ -60,6 +63,7 @@ class GuestRpcService:
         self._sent: dict[str, protocol.Guest] = {}
 
     def start(self) -> None:
+        self._watchdog.start()  # First, since what follows asks the bridge.
         if self._holds_queues is None:
             self._holds_queues = bridge_process.is_embedded(self._conf)
         self._supervisor = bridge_process.supervisor(self._conf)
@@ -69,6 +73,7 @@ class GuestRpcService:
 
     def stop(self) -> None:
         """The bridge and its links serve on."""
+        self._watchdog.stop()
         if self._supervisor is not None:
             self._supervisor.stop()
         self._task.stop()
@@ -87,6 +92,11 @@ class GuestRpcService:
     def extra_anchors(self) -> set[str]:
         """Return anchors to fetch plans for, though the host lacks them."""
         return {rpc.EVERY_SERVER} if self._holds_queues else set()
+
+    def _silence_changed(self) -> None:
+        if self._watchdog.silent and (client := self._client):
+            client.interrupt()
+        self._task.trigger()
 
     def _reconcile(self) -> None:
         fresh = self._read_store()
@@ -123,6 +133,9 @@ class GuestRpcService:
             return store.fresh
 
     def _read_bridge_state(self) -> None:
+        if self._watchdog.silent:
+            self._disconnect()
+            return
         try:
             if self._client is None:
                 self._client = BridgeClient(self._conf.state_path)

@@ -5,6 +5,7 @@ import dataclasses
 import re
 import socket
 
+from channelsvc.agent.spawn.watchdog import Question
 from channelsvc.host import unix_socket
 from channelsvc.host.paths import Directory
 
@@ -36,6 +37,19 @@ class Processes:
     #: Whether these ids mean the same processes here: not so from another
     #: PID namespace.
     local: bool
+
+
+def worker_questions(answer: bytes) -> dict[int, Question]:
+    """Return a question for each worker that ``show proc`` lists."""
+    current, _, old = answer.decode(errors="replace").partition(
+        "# old workers"
+    )
+    return {
+        int(pid): Question(f"@!{pid} show version\n".encode(), serving)
+        for listed, serving in ((current, True), (old, False))
+        for pid, kind, _, _ in _PROCESS.findall(listed)
+        if kind == "worker"
+    }
 
 
 class Master:

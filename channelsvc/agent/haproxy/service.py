@@ -7,10 +7,12 @@ import time
 from oslo_config import cfg
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
+from channelsvc.agent.haproxy import master
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.driver import HAProxy
 from channelsvc.agent.spawn.processes import Process
 from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.agent.spawn.watchdog import Question, Target, Watchdog
 from channelsvc.agent.status import SERVING, Outcome
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
@@ -22,6 +24,14 @@ _FIRST_LOOK_UPS = 2
 
 _LOADING = Outcome("waiting", "HAProxy is loading the channel")
 _DOWN = Outcome("failed", "HAProxy is not running on a host", "haproxy_down")
+_SILENT = _DOWN._replace(detail="HAProxy is not answering on a host")
+
+_TARGET = Target(
+    master.SOCKET,
+    Question(b"show proc\n"),
+    rb"haproxy\.cfg",
+    master.worker_questions,
+)
 
 
 class HAProxyService:
@@ -44,6 +54,12 @@ class HAProxyService:
         self._process = Process(conf.state_path, "haproxy")
         self._supervisor = Supervisor(self._process, self._launch)
         self._task = Task("Configuring HAProxy", self._sync, _CHECK_INTERVAL)
+        self._watchdog = Watchdog(
+            self._process,
+            _TARGET,
+            conf.agent.hang_timeout,
+            self._silence_changed,
+        )
 
     def start(self) -> None:
         options = self._conf.agent
@@ -53,8 +69,10 @@ class HAProxyService:
         if options.spawn:
             self._supervisor.start()
         self._task.start()
+        self._watchdog.start()
 
     def stop(self) -> None:
+        self._watchdog.stop()
         self._supervisor.stop()
         self._task.stop(2)
 
@@ -85,6 +103,8 @@ class HAProxyService:
     def outcome(self, channel: ResolvedChannel) -> Outcome:
         if channel.plan.protocol != "http":
             return SERVING
+        if self._watchdog.silent:
+            return _SILENT
         applied, outcome = self._results.get(channel.plan.id, (None, _LOADING))
         return outcome if applied == channel else _LOADING
 
@@ -94,6 +114,11 @@ class HAProxyService:
             return True
         _, outcome = self._results.get(channel.plan.id, (None, _LOADING))
         return outcome == SERVING
+
+    def _silence_changed(self) -> None:
+        with self._lock:
+            channel_ids = set(self._wanted)
+        self._on_change(channel_ids)
 
     def _launch(self) -> None:
         self._process.spawn(

@@ -36,6 +36,8 @@ from channelsvc.relay.api.client import RelayGone
 BATCH = 50
 #: Seconds until a network with a fault, or one that is waiting, is retried.
 RETRY = 2.0
+#: Seconds over one batch after which the reconciler counts as hung.
+HUNG = 120.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Components:
 
 
 class Reconciler:
-    """Runs in one thread. Others only call ``mark`` and read ``channels``."""
+    """Runs in one thread. Others only mark, and read ``channels``."""
 
     def __init__(self, parts: Components) -> None:
         self.channels: dict[str, ResolvedChannel] = {}
@@ -62,7 +64,8 @@ class Reconciler:
         self._namespace_setup = NamespaceSetup(parts.store, parts.watcher)
         self._tracker = StatusTracker(self._upstream_outcomes, time.monotonic)
         self._driver: RelayDriver | None = None
-        self._fresh = False
+        self._fresh = self._silent = False
+        self._working_since: float | None = None
         self._full_resync = True
         self._dirty_networks = DirtySet[str]()
         self._dirty_channels = DirtySet[str]()
@@ -91,20 +94,32 @@ class Reconciler:
         self._answered.add(refreshed)
         self.task.trigger()
 
+    def is_hung(self) -> bool:
+        """Tell whether a pass is stuck, so that no status can be trusted."""
+        since = self._working_since
+        return since is not None and time.monotonic() - since > HUNG
+
     def _reconcile(self) -> None:
         try:
+            self._working_since = time.monotonic()
             self._connect()
             self._reconcile_batch()
             while self._networks:
+                self._working_since = time.monotonic()
                 self._reconcile_batch()
             self._finish()
         except Exception:
             # What was half done is unknown: ask the relay what it has.
             self._driver, self._full_resync = None, True
             raise
+        finally:
+            self._working_since = None
 
     def _connect(self) -> None:
-        client = self._parts.relay.client
+        silent = self._parts.relay.silent
+        client = None if silent else self._parts.relay.client
+        self._full_resync |= silent != self._silent
+        self._silent = silent
         if client is not (self._driver and self._driver.client):
             self._driver = RelayDriver(client) if client else None
             self._full_resync = True
@@ -136,7 +151,7 @@ class Reconciler:
         for network in desired:
             plan = plans.get(network.network_id)
             statuses = self._tracker.statuses(
-                network, plan, faults if driver else None
+                network, plan, faults if driver else None, self._silent
             )
             if plan:
                 statuses += self._parts.guests.linked(plan)

@@ -8,7 +8,9 @@ from oslo_config import cfg
 
 from channelsvc.agent.spawn import config_file, processes
 from channelsvc.agent.spawn.supervisor import Supervisor
+from channelsvc.agent.spawn.watchdog import Question, Target, Watchdog
 from channelsvc.background import Task
+from channelsvc.host import framing
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayClient, RelayGone
 
@@ -18,13 +20,18 @@ _GROUPS = ["relay"]
 _TIMEOUT = 30
 # Seconds between attempts: short while a relay is likely to be starting.
 _PAUSES = (0.02,) * 150 + (0.25,)
+_TARGET = Target(
+    messages.CONTROL_SOCKET,
+    Question(framing.encode(messages.RelayUpdate())),
+    processes.RELAY_COMMAND,
+)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class RelayConnection:
     """Connects and reconnects, and passes on the relay's refresh requests.
 
-    ``on_change`` is called when ``client`` has changed.
+    ``on_change`` is called when ``client`` or ``silent`` has changed.
     """
 
     _conf: cfg.ConfigOpts
@@ -40,6 +47,17 @@ class RelayConnection:
         self._supervisor = Supervisor(self._process, self._launch)
         self._failures = 0
         self._task = Task("Following the relay", self._connect)
+        self._watchdog = Watchdog(
+            self._process,
+            _TARGET,
+            self._conf.agent.hang_timeout,
+            self._silence_changed,
+        )
+
+    @property
+    def silent(self) -> bool:
+        """The relay is there, and has long not answered."""
+        return self._watchdog.silent
 
     def counters(self, since: float | None = None) -> messages.Counters:
         if (client := self.client) is None:
@@ -57,14 +75,24 @@ class RelayConnection:
                 self._spawn()
             self._supervisor.start()
         self._task.start()
+        self._watchdog.start()
 
     def stop(self) -> None:
+        self._watchdog.stop()
         self._supervisor.stop()
         self._task.stop(5, self._disconnect)
 
     def _disconnect(self) -> None:
         if client := self.client:
             client.close()
+
+    def _silence_changed(self) -> None:
+        if self.silent:
+            # This ends any call that the reconciler is waiting in.
+            client, self.client = self.client, None
+            if client:
+                client.close()
+        self._on_change()
 
     def _launch(self) -> None:
         if not processes.adopt_relay(self._conf.state_path):

@@ -15,6 +15,9 @@ from channelsvc.model.wire.plan import NetworkPlan
 RELAY_GRACE = 15
 
 _UNREADABLE = too_old("agent", "agent_too_old")
+_SILENT = Outcome(
+    "failed", "the relay is not answering on a host", "relay_down"
+)
 
 
 class StatusTracker:
@@ -36,8 +39,12 @@ class StatusTracker:
         desired: DesiredNetwork,
         plan: NetworkPlan | None,
         faults: Faults | None,
+        silent: bool = False,
     ) -> list[Status]:
-        """Return a network's statuses. ``faults`` is None with no relay."""
+        """Return a network's statuses.
+
+        ``faults`` is None with no relay, or with one that is ``silent``.
+        """
         self.needs_retry.discard(desired.network_id)
         before = self._waiting_since.pop(desired.network_id, {})
         if plan is None:
@@ -56,6 +63,8 @@ class StatusTracker:
                 since = before.get(binding.id, now)
                 self._waiting_since.setdefault(plan.id, {})[binding.id] = since
                 outcome = self._outcome(wanted, plan, faults, now - since)
+            if silent:
+                outcome = _SILENT
             if outcome.state == "waiting" or _failed(wanted, plan, faults):
                 self.needs_retry.add(plan.id)
             statuses.append(

@@ -15,6 +15,8 @@ from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayClient
 
 _RECORD = ".process"
+#: Matches the relay's command line.
+RELAY_COMMAND = rb"channelsvc(-|\.cmd\.)relay"
 
 
 def python(module: str, *arguments: str) -> list[str]:
@@ -62,7 +64,7 @@ class Process:
         environment = {
             name: value
             for name, value in os.environ.items()
-            if name != "NOTIFY_SOCKET" and not name.startswith("OS_")
+            if not name.startswith(("NOTIFY_SOCKET", "WATCHDOG_", "OS_"))
         }
         with open(self.log, "ab", opener=state_dir.private) as log:
             child = subprocess.Popen(
@@ -148,7 +150,7 @@ def adopt_relay(state_path: str) -> bool:
     except OSError:
         return False
     # It may have named a pid of another PID namespace, or have lied.
-    if not re.search(rb"channelsvc(-|\.cmd\.)relay", command):
+    if not re.search(RELAY_COMMAND, command):
         return False
     Process(state_path, messages.DIRECTORY).adopt(pid)
     return True

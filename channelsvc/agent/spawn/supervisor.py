@@ -1,8 +1,10 @@
 """Restarts a spawned process whenever it ends."""
 
 from collections.abc import Callable
+import contextlib
 import logging
 import os
+import signal
 import time
 
 from channelsvc.agent.spawn.processes import Process
@@ -46,7 +48,12 @@ class Supervisor:
             if process.pid is None:
                 LOG.info("Starting the %s process", process.name)
                 self._launch()
+            pid = process.pid
             if process.wait(None, self._interrupt):
+                if pid is not None:
+                    # A worker that hangs would keep its sockets for ever.
+                    with contextlib.suppress(OSError):
+                        os.killpg(pid, signal.SIGKILL)
                 LOG.warning(
                     "The %s process ended; %s ends with %r",
                     process.name,

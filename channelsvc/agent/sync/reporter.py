@@ -33,6 +33,8 @@ class Reporter:
     _anchors: Callable[[], set[str]]
     _on_recovery: Callable[[], None]
     _clock: Clock = time.monotonic
+    #: While it is false, the conductors must find this host silent.
+    working: Callable[[], bool] = lambda: True
 
     def __post_init__(self) -> None:
         #: Set once a conductor has taken the first report.
@@ -117,6 +119,8 @@ class Reporter:
     def _report(self) -> None:
         if not self._started:
             return
+        if not self.working():
+            raise TryAgain("the agent no longer applies changes")
         # Statuses first, so that none arrives ahead of its site's anchor.
         changed = self._changed.take()
         with self._lock:

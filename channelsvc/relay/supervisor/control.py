@@ -79,6 +79,9 @@ class ControlServer:
     def __post_init__(self) -> None:
         control = self.instance.control
         control.setblocking(False)
+        # After an upgrade, this makes the kernel name us as the listener,
+        # which is how the agent finds a relay that hangs.
+        control.listen()
         self.loop.register(control.fileno(), READABLE, self._accept)
 
     def _accept(self, events: int) -> None:

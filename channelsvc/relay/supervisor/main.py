@@ -66,6 +66,7 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
         systemd.notify("READY=1")
         LOG.info("The relay is serving, with %d workers", settings.workers)
         on_ready()
+        pool.watch()
         while not (signals or control.handed_over):
             loop.run_once()
         if not control.handed_over:

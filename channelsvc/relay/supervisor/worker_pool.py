@@ -1,4 +1,4 @@
-"""Sharding networks over the worker processes, and restarting dead ones."""
+"""Sharding networks over the worker processes, and replacing failed ones."""
 
 from collections.abc import Callable, Iterator, Sequence
 import dataclasses
@@ -16,7 +16,7 @@ from channelsvc.relay.supervisor.desired_state import DesiredState
 from channelsvc.relay.supervisor.worker_process import WorkerProcess
 from channelsvc.relay.worker.context import WorkerConfig
 from channelsvc.relay.worker.limits import accounting
-from channelsvc.relay.worker.main import Freeze, Resume
+from channelsvc.relay.worker.main import Freeze, Ping, Resume
 
 LOG = logging.getLogger(__name__)
 
@@ -51,6 +51,13 @@ class WorkerPool:
     def resume(self) -> None:
         for index in range(self._size):
             self._call(index, Resume(), framing.Done)
+
+    def watch(self) -> None:
+        """From now on, find hung workers even while no command comes."""
+        pause = self._config.settings.worker_timeout / 4
+        self._loop.call_later(pause, self.watch)
+        for index in range(self._size):
+            self._call(index, Ping(), framing.Done)
 
     def stop(self) -> None:
         while self._workers:

@@ -8,14 +8,15 @@ import socket
 from typing import NoReturn
 
 from channelsvc.host.framing import FramedSocket
+from channelsvc.host.stall import Stall
 from channelsvc.relay.api import messages
 from channelsvc.relay.worker.context import WorkerConfig
 from channelsvc.relay.worker.main import Worker
 
 LOG = logging.getLogger(__name__)
 
-#: A worker that takes longer over one command is hung.
-TIMEOUT_SECONDS = 20
+# Seconds between looks at a worker that has yet to answer.
+_CHECK_SECONDS = 0.25
 
 
 class WorkerProcess:
@@ -30,7 +31,11 @@ class WorkerProcess:
         self.refreshes, child_refreshes = socket.socketpair(
             type=socket.SOCK_SEQPACKET
         )
-        self.commands = FramedSocket(commands, TIMEOUT_SECONDS)
+        self.commands = FramedSocket(
+            commands,
+            _CHECK_SECONDS,
+            lambda: Stall(self.pid, config.settings.worker_timeout),
+        )
         #: Its reports so far, merged, so that a crash does not lose them.
         self.counters = messages.Counters()
         with child_commands, child_refreshes:

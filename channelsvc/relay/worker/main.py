@@ -27,7 +27,13 @@ class Resume:
     """Start or continue serving."""
 
 
+@codec.message("Ping")
+class Ping:
+    """Only answer, to show that the worker does not hang."""
+
+
 _COMMANDS = (
+    Ping,
     messages.RelayUpdate,
     messages.AddListeners,
     messages.RefreshDone,
