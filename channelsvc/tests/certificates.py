@@ -33,12 +33,16 @@ class Identity:
 
 
 class Authority:
-    def __init__(self, days_ago=0):
+    def __init__(self, days_ago=0, name="authority", parent=None):
+        self._name = name
         self._age = datetime.timedelta(days_ago)
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self.certificate = self._sign(
-            "authority", self._key, x509.BasicConstraints(True, None)
+        self.certificate = (parent or self)._sign(
+            name, self._key, x509.BasicConstraints(True, None)
         )
+
+    def intermediate(self, name):
+        return Authority(name=name, parent=self)
 
     def issue(self, name, key_bits=None):
         key = (
@@ -62,7 +66,7 @@ class Authority:
         return (
             x509.CertificateBuilder()
             .subject_name(x509.Name.from_rfc4514_string(f"CN={name}"))
-            .issuer_name(x509.Name.from_rfc4514_string("CN=authority"))
+            .issuer_name(x509.Name.from_rfc4514_string(f"CN={self._name}"))
             .public_key(key.public_key())
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - day)

@@ -51,7 +51,7 @@ def _pem(name: str, help: str) -> Value:
         f"tls-{name.replace('_', '-')}",
         f"{help}: a PEM file, or - for standard input. Implies --tls",
         "<file>",
-        files.text,
+        files.pem,
     )
 
 

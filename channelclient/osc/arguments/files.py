@@ -7,6 +7,8 @@ from channelclient.osc.arguments import parsing
 
 #: More than any field takes, and little enough to refuse /dev/zero at once.
 MAX_BYTES = 128 * 1024
+#: The same for PEM files, which may be a system's whole CA bundle.
+MAX_PEM_BYTES = 512 * 1024
 
 
 class Secret(str):
@@ -18,21 +20,36 @@ class Secret(str):
 
 def text(path: str) -> Secret:
     """Return the text of a file, or of standard input for ``-``."""
+    return _read(path, MAX_BYTES, "strict")
+
+
+def pem(path: str) -> Secret:
+    """Return PEM text, whatever the encoding of its comments."""
+    content = _read(path, MAX_PEM_BYTES, "replace")
+    if "-----BEGIN " not in content:
+        raise ArgumentTypeError(
+            f"{path!r} is not PEM text: no line starts with -----BEGIN. "
+            "Convert DER or PKCS #12 with openssl, and save UTF-16 as UTF-8"
+        )
+    return content
+
+
+def _read(path: str, limit: int, errors: str) -> Secret:
     name = "standard input" if path == "-" else repr(path)
     try:
         if path == "-":
-            data = sys.stdin.buffer.read(MAX_BYTES + 1)
+            data = sys.stdin.buffer.read(limit + 1)
         else:
             with open(path, "rb") as file:
-                data = file.read(MAX_BYTES + 1)
+                data = file.read(limit + 1)
     except OSError as error:
         raise ArgumentTypeError(
             f"cannot read {name}: {error.strerror}"
         ) from None
-    if len(data) > MAX_BYTES:
-        raise ArgumentTypeError(f"{name} is over {MAX_BYTES // 1024} KiB")
+    if len(data) > limit:
+        raise ArgumentTypeError(f"{name} is over {limit // 1024} KiB")
     try:
-        content = data.decode("utf-8-sig")
+        content = data.decode("utf-8-sig", errors)
     except UnicodeDecodeError:
         raise ArgumentTypeError(f"{name} is not UTF-8 text") from None
     if not content.strip():

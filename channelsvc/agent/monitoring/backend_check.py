@@ -8,14 +8,15 @@ import collections
 from concurrent import futures
 import contextlib
 import ipaddress
-import os
 import socket
 import ssl
 from typing import Any, NamedTuple
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.host import proxy_v2
+from channelsvc.model import errors
 from channelsvc.model.intent import kinds
+from channelsvc.model.intent import tls as channel_tls
 from channelsvc.model.intent.http import Tls
 from channelsvc.model.wire.probe import Attempt
 
@@ -62,8 +63,8 @@ def check(channel: ResolvedChannel, chosen: list[Target]) -> list[Attempt]:
     tls = kind.http.tls if isinstance(kind, kinds.Http) and kind.http else None
     try:
         context = _context(tls) if tls else None
-    except ssl.SSLError as error:
-        cause = f"the channel's certificates do not load: {_cause(error)}"
+    except errors.Invalid as error:
+        cause = f"the channel's certificates do not load: {error}"
         return [failed(target.attempt, "tls", cause) for target in chosen]
 
     def one(target: Target) -> Attempt:
@@ -85,20 +86,12 @@ def check(channel: ResolvedChannel, chosen: list[Target]) -> list[Attempt]:
 
 
 def _context(tls: Tls) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = channel_tls.context(tls)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     # HAProxy's own way of matching names is the one that counts.
     context.check_hostname = False
-    if tls.ca_certificate:
-        context.load_verify_locations(cadata=tls.ca_certificate)
-    else:
+    if not tls.ca_certificate:
         context.load_default_certs()
-    if tls.client_certificate:
-        # The library reads keys only from files; this one is on no disk.
-        with open(os.memfd_create("client"), "w") as file:
-            print(tls.client_certificate, tls.client_key, sep="\n", file=file)
-            file.flush()
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     return context
 
 

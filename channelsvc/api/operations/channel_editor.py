@@ -46,7 +46,7 @@ def edit(
     changes = payload.differences(before, spec)
     if spec.delegated is None:
         del changes["delegated"]
-    if "http" in changes:
+    if spec.http and spec.http.tls != (before.http and before.http.tls):
         tls.check(spec.http)
     return save(context, channel_id, changes) if changes else before
 

@@ -17,7 +17,6 @@ _authority = text.matching(
     r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?",
     "is not HOST or HOST:PORT",
 )
-_PEM = re.compile(r"[\r\n\t -~]*")
 
 #: The most that a channel's headers may add to a request. HAProxy keeps this
 #: much of each buffer free, and backends refuse much more.
@@ -90,8 +89,8 @@ def _path(value: str) -> str:
 
 
 def _pem(value: str) -> str:
-    if "-----BEGIN " not in value or not _PEM.fullmatch(value):
-        raise ValueError("is not PEM text")
+    if "-----BEGIN " not in value:
+        raise ValueError("is not PEM text: no line starts with -----BEGIN")
     return value
 
 
@@ -103,6 +102,8 @@ Method = Annotated[str, Field(max_length=32), AfterValidator(_token)]
 Path = Annotated[str, Field(max_length=1024), AfterValidator(_path)]
 Authority = Annotated[str, Field(max_length=259), AfterValidator(_authority)]
 Pem = Annotated[str, Field(max_length=32768), AfterValidator(_pem)]
+#: Twice the size of a system's whole CA bundle.
+PemBundle = Annotated[str, Field(max_length=2**19), AfterValidator(_pem)]
 
 
 class Allow(Model):
@@ -126,7 +127,7 @@ class Allow(Model):
 class Tls(Model):
     """Verified TLS between a host and the backends."""
 
-    ca_certificate: Pem | None = Field(
+    ca_certificate: PemBundle | None = Field(
         default=None,
         description="The CAs to trust; the host's own when null.",
     )

@@ -1,56 +1,119 @@
-"""Checks of a channel's certificates and key, run when a user sets them.
+"""Loads a channel's certificates and key with OpenSSL, as HAProxy will.
 
-They are not validators of the model, because channels are also read without
-their secrets, and a stored one must stay readable as libraries grow stricter.
+The check runs when a user sets them. It is not a validator of the model,
+because channels are also read without their secrets, and a stored one must
+stay readable as libraries grow stricter.
 """
 
-from cryptography import exceptions, x509
-from cryptography.hazmat.primitives import serialization
+from collections.abc import Callable, Iterator
+import contextlib
+import os
+import ssl
 
 from channelsvc.model import errors
-from channelsvc.model.intent.http import HttpSettings
+from channelsvc.model.intent import pem
+from channelsvc.model.intent.http import HttpSettings, Tls
+
+_NOT_CERTIFICATES = "is not a list of PEM certificates"
+_NOT_A_KEY = "is not a PEM private key with no passphrase"
+_MISMATCHES = (
+    "KEY_TYPE_MISMATCH",
+    "KEY_VALUES_MISMATCH",
+    "NO_CERTIFICATE_ASSIGNED",
+)
+_WEAKNESSES = {
+    "EE_KEY_TOO_SMALL": "its key is too short",
+    "CA_KEY_TOO_SMALL": "an issuer's key is too short",
+    "CA_MD_TOO_WEAK": "it is signed with a weak digest, such as SHA-1",
+}
 
 
 def check(http: HttpSettings | None) -> None:
     """Raise ``Invalid``, naming the field, if ``http.tls`` cannot work."""
     if not (http and (tls := http.tls)):
         return
-    if tls.ca_certificate:
-        _certificates("ca_certificate", tls.ca_certificate)
-    if not (tls.client_certificate and tls.client_key):
-        if tls.client_certificate or tls.client_key:
+    for field in "ca_certificate", "client_certificate":
+        if "PRIVATE KEY-----" in (getattr(tls, field) or ""):
             raise errors.Invalid(
-                "http.tls: set both client_certificate and client_key, or "
-                "neither"
+                f"http.tls.{field}: holds a private key, which the API would "
+                "show; put a key in client_key only"
             )
-        return
-    leaf, *_ = _certificates("client_certificate", tls.client_certificate)
-    try:
-        # Testing a large RSA key's primes would take minutes.
-        key = serialization.load_pem_private_key(
-            tls.client_key.encode(), None, unsafe_skip_rsa_key_validation=True
+    context(tls)
+
+
+def ca_file(tls: Tls) -> str | None:
+    """Return the CAs for OpenSSL to load, or raise ``Invalid``."""
+    if not tls.ca_certificate:
+        return None
+    return _written(pem.authorities, tls, "ca_certificate", _NOT_CERTIFICATES)
+
+
+def client_file(tls: Tls) -> str | None:
+    """Return the client's chain followed by its key, or raise ``Invalid``."""
+    if bool(tls.client_certificate) != bool(tls.client_key):
+        raise errors.Invalid(
+            "http.tls: set both client_certificate and client_key, or neither"
         )
-        matches = key.public_key() == leaf.public_key()
-    except (ValueError, TypeError, exceptions.UnsupportedAlgorithm):
+    if not tls.client_certificate:
+        return None
+    chain = _written(pem.chain, tls, "client_certificate", _NOT_CERTIFICATES)
+    return chain + _written(pem.private_key, tls, "client_key", _NOT_A_KEY)
+
+
+def context(tls: Tls) -> ssl.SSLContext:
+    """Return a client's context with these loaded, or raise ``Invalid``."""
+    loaded = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if authorities := ca_file(tls):
+        _trust(loaded, authorities, "ca_certificate")
+    if client := client_file(tls):
+        # OpenSSL has one error for a bad certificate and for a bad key.
+        scratch = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        _trust(scratch, pem.chain(client), "client_certificate")
+        try:
+            with _in_memory(client) as path:
+                loaded.load_cert_chain(path, password="")
+        except ssl.SSLError as error:
+            raise errors.Invalid(_client_fault(error.reason)) from None
+    return loaded
+
+
+def _written(
+    write: Callable[[str], str], tls: Tls, field: str, fault: str
+) -> str:
+    try:
+        return write(getattr(tls, field))
+    except ValueError as error:
+        raise errors.Invalid(f"http.tls.{field}: {fault}: {error}") from None
+
+
+def _trust(loaded: ssl.SSLContext, certificates: str, field: str) -> None:
+    try:
+        with _in_memory(certificates) as path:
+            loaded.load_verify_locations(path)
+    except ssl.SSLError:
         raise errors.Invalid(
-            "http.tls.client_key: is not a PEM private key with no passphrase"
+            f"http.tls.{field}: {_NOT_CERTIFICATES}: one of them is damaged"
         ) from None
-    if not matches:
-        raise errors.Invalid(
+
+
+def _client_fault(reason: str) -> str:
+    if reason in _WEAKNESSES:
+        return (
+            f"http.tls.client_certificate: {_WEAKNESSES[reason]}; issue one "
+            "with SHA-256, and an EC key or RSA of 2048 bits or more"
+        )
+    if reason in _MISMATCHES:
+        return (
             "http.tls.client_key: is not the key of the first certificate in "
             "client_certificate"
         )
+    return f"http.tls.client_key: {_NOT_A_KEY}"
 
 
-def _certificates(field: str, pem: str) -> list[x509.Certificate]:
-    if "PRIVATE KEY-----" in pem:
-        raise errors.Invalid(
-            f"http.tls.{field}: holds a private key, which the API would "
-            "show; put a key in client_key only"
-        )
-    try:
-        return x509.load_pem_x509_certificates(pem.encode())
-    except (ValueError, x509.InvalidVersion):
-        raise errors.Invalid(
-            f"http.tls.{field}: is not a list of PEM certificates"
-        ) from None
+@contextlib.contextmanager
+def _in_memory(text: str) -> Iterator[str]:
+    """Yield a path for OpenSSL, which wants files; this one is on no disk."""
+    with open(os.memfd_create("pem"), "w") as file:
+        file.write(text)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}"

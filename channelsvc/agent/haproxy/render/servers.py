@@ -11,8 +11,10 @@ import zlib
 from channelsvc.agent.backends.addresses import is_literal, unmapped
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.render import quoting
+from channelsvc.model import errors
 from channelsvc.model.intent.http import Tls
 from channelsvc.model.intent.kinds import Backend
+from channelsvc.model.intent.tls import ca_file, client_file
 
 #: Just under the longest time-out that HAProxy accepts.
 FOREVER = 24 * 24 * 3600
@@ -77,16 +79,11 @@ def _tls_files(tls: Tls | None) -> dict[str, tuple[str, str]]:
     """Return the name and content of the file for each server keyword."""
     if tls is None:
         return {}
-    if bool(tls.client_certificate) != bool(tls.client_key):
-        raise Unservable(
-            "http.tls needs both client_certificate and client_key, or neither"
-        )
-    contents = {}
-    if tls.ca_certificate:
-        contents["ca-file"] = f"{tls.ca_certificate}\n"
-    if tls.client_certificate:
-        contents["crt"] = f"{tls.client_certificate}\n{tls.client_key}\n"
-    return {keyword: _file("pem", text) for keyword, text in contents.items()}
+    try:
+        contents = {"ca-file": ca_file(tls), "crt": client_file(tls)}
+    except errors.Invalid as error:
+        raise Unservable(str(error)) from None
+    return {key: _file("pem", text) for key, text in contents.items() if text}
 
 
 def rules(channel: HttpChannel) -> Iterator[str]:

@@ -1,5 +1,8 @@
 """``openstack channel`` against the real API."""
 
+import ssl
+
+from channelsvc.tests import certificates
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.client.base import WEB
 
@@ -183,3 +186,23 @@ class ChannelCommandsTest(base.ApiTestCase):
         self.assertEqual(["bound"], self.column("list", "Name"))
         self.cli("delete bound --cascade")
         self.assertEqual([], self.json("list"))
+
+
+class CertificateFilesTest(base.ApiTestCase):
+    def create(self, content):
+        path = self.write_file(content)
+        return f"create web {base.WEB} --tls-ca-certificate {path}"
+
+    def test_a_large_bundle_with_a_latin_1_comment(self):
+        blocks = f"\n{certificates.Authority().certificate}" * 500
+        made = self.json(self.create(b"# Soci\xe9t\xe9" + blocks.encode()))
+        self.assertEqual(
+            f"# Soci\ufffdt\ufffd{blocks}",
+            made["http"]["tls"]["ca_certificate"],
+        )
+
+    def test_der_is_refused_with_a_way_out(self):
+        der = ssl.PEM_cert_to_DER_cert(certificates.Authority().certificate)
+        status, _, errors = self.attempt(self.create(der))
+        self.assertEqual(2, status)
+        self.assertIn("Convert DER", errors)

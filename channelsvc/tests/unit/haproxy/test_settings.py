@@ -45,6 +45,11 @@ class TlsTest(base.TestCase):
         good = {"ca_certificate": authority.certificate, **client.as_client()}
         self.check(**good)
         junk = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----"
+        weak, cut = authority.issue("c", 1024), client.certificate[:99]
+        error = self.assertRaises(
+            errors.Invalid, self.check, **weak.as_client()
+        )
+        self.assertIn("client_certificate: its key is too short", str(error))
         for field, value, cause in [
             ("ca_certificate", junk, "not a list of PEM certificates"),
             ("ca_certificate", client.certificate + client.key, "private key"),
@@ -53,6 +58,10 @@ class TlsTest(base.TestCase):
             ("client_key", None, "set both"),
             ("client_key", junk, "not a PEM private key"),
             ("client_key", other.key, "not the key of"),
+            ("client_key", weak.key, "not the key of"),
+            ("client_key", junk.replace("CERTIFICATE", "PRIVATE KEY"), "PEM"),
+            ("ca_certificate", f"#\r\n{cut}{other.certificate}", "at line 2"),
+            ("ca_certificate", authority.certificate + junk, "damaged"),
         ]:
             error = self.assertRaises(
                 errors.Invalid, self.check, **good | {field: value}
