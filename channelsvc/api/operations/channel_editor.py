@@ -46,7 +46,8 @@ def edit(
     changes = payload.differences(before, spec)
     if spec.delegated is None:
         del changes["delegated"]
-    if spec.http and spec.http.tls != (before.http and before.http.tls):
+    stored = getattr(before.kind, "http", None)
+    if spec.http and spec.http.tls != (stored and stored.tls):
         tls.check(spec.http)
     return save(context, channel_id, changes) if changes else before
 
