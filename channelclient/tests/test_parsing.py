@@ -1,4 +1,5 @@
 from argparse import ArgumentTypeError
+import contextlib
 import io
 import os
 
@@ -66,6 +67,11 @@ class ParsingTest(testtools.TestCase):
                     {"host": "a", "port": 1, "weight": 3},
                     {"host": "b", "port": 2, "backup": True},
                 ],
+                "a,backup2,bakup.": [
+                    {"host": "a"},
+                    {"host": "backup2"},
+                    {"host": "bakup."},
+                ],
                 "a,backup=False": [{"host": "a", "backup": False}],
             },
         )
@@ -76,6 +82,10 @@ class ParsingTest(testtools.TestCase):
                 "a:http": "'http' is not a port",
                 "a:1,2": "'2' is not weight=N",
                 "a,wieght=2": "'wieght=2' is not weight=N",
+                "a:27010,bakup": "'bakup' looks like a misspelt backup",
+                "a,Backups": "'Backups' looks like a misspelt backup",
+                "a,weight": "'weight' looks like a misspelt weight=N",
+                "a,weight:2": "'weight:2' looks like a misspelt weight=N",
                 "a,weight=x": "'x' is not a whole number",
                 ":80": "is not HOST",
                 "[a]:80": "is not HOST",
@@ -160,9 +170,25 @@ class FilesTest(testtools.TestCase):
         return path
 
     def test_a_secret_loses_only_what_editors_add(self):
-        secret = files.line(self.file(b"\xef\xbb\xbf s3 cret \r\n"))
-        self.assertEqual(" s3 cret ", secret)
+        for data, warned in (
+            (b"\xef\xbb\xbfs3 cret\r\n", False),
+            (b"s3 cret \n", True),
+            (b"\ts3 cret\xc2\xa0", True),
+            (b"s3 cret\n   \n", True),
+        ):
+            with contextlib.redirect_stderr(io.StringIO()) as said:
+                secret = files.line(self.file(data))
+            self.assertEqual("s3 cret", secret)
+            self.assertEqual(warned, "white space" in said.getvalue())
+            self.assertNotIn("s3", said.getvalue())
         self.assertEqual("[***]", repr([secret]))
+
+    def test_headers_with_any_line_end(self):
+        for end in b"\n", b"\r\n", b"\r", b" \n", b"\xc2\xa0\n":
+            self.assertEqual(
+                [("A", "1"), ("B", "2")],
+                files.headers(self.file(b"A: 1" + end + b"B: 2" + end)),
+            )
 
     def test_standard_input(self):
         stdin = io.TextIOWrapper(io.BytesIO(b"A: 1\r\n\r\nB: 2\n"))

@@ -19,7 +19,18 @@ class Forget(actions.Removal):
     policy_rules = api.rule("agent:delete")
 
     def allowed(self, request: HttpRequest, agent: Agent) -> bool:
-        return not agent.alive
+        return agent.gateway or not agent.alive
+
+    def update(self, request: HttpRequest, agent: Agent | None) -> None:
+        """Have a gateway's confirmation say what will be cut."""
+        super().update(request, agent)
+        if agent and agent.gateway:
+            self.help_text = _(
+                "This host is a gateway. The ports of its bindings in port "
+                "mode move to another gateway, if there is one, which cuts "
+                "all their open connections. It comes back if its agent "
+                "reports again."
+            )
 
     def apply(self, client: Client, identifier: str) -> None:
         client.agents.delete(identifier)

@@ -3,6 +3,7 @@
 import argparse
 import collections
 from collections.abc import Sequence
+import re
 import sys
 import time
 from typing import Any
@@ -78,6 +79,16 @@ def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
 
     def work(uow: unit_of_work.UnitOfWork) -> list[Event]:
         purge.purge(uow, project_id)
+        if not (
+            uow.events
+            or re.fullmatch("[0-9a-f]{32}", project_id)
+            or purge.network_ids(uow, project_id)
+        ):
+            raise ValueError(
+                f"no project here has the id {project_id!r}. Give its id, as "
+                "'openstack channel list --long' or 'openstack channel "
+                "binding list --long' shows it, not its name"
+            )
         if conf.command.dry_run:
             raise _DryRun(uow.events)
         return uow.events
@@ -150,7 +161,9 @@ def _add_commands(groups: Any) -> None:
             action = actions.add_parser(name, help=run.__doc__)
             action.set_defaults(run=run)
             if run is _purge:
-                action.add_argument("project_id", help="The project's id.")
+                action.add_argument(
+                    "project_id", help="The project's id, not its name."
+                )
             if run in (_purge, _delete_ports):
                 action.add_argument(
                     "--dry-run",

@@ -1,6 +1,7 @@
 """Values read from a file or standard input, to keep them out of ``ps``."""
 
 from argparse import ArgumentTypeError
+import re
 import sys
 
 from channelclient.osc.arguments import parsing
@@ -58,14 +59,15 @@ def _read(path: str, limit: int, errors: str) -> Secret:
 
 
 def line(path: str) -> Secret:
-    """Return a secret without the line end that editors and echo add."""
-    return Secret(text(path).rstrip("\r\n"))
+    """Return a secret without the white space that editors and echo add."""
+    content = text(path)
+    if content.strip() != content.rstrip("\r\n"):
+        parsing.warn("the white space around the secret is left out of it")
+    return Secret(content.strip())
 
 
 def headers(path: str) -> list[tuple[str, str]]:
     """Return the headers of a file that has one on each line."""
-    lines = text(path).replace("\r\n", "\n").split("\n")
-    pairs = [
-        pair for each in lines if each.strip() for pair in parsing.header(each)
-    ]
+    lines = map(str.strip, re.split(r"[\r\n]", text(path)))
+    pairs = [pair for each in lines if each for pair in parsing.header(each)]
     return [(name, Secret(value)) for name, value in pairs]

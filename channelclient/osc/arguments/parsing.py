@@ -5,8 +5,10 @@ Only the form is judged here. Ranges and lengths are the API's to judge.
 
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+import difflib
 import ipaddress
 import re
+import sys
 from typing import Any
 
 _SCHEME_PORTS = {"http": 80, "https": 443, "tcp": None, "udp": None}
@@ -22,6 +24,11 @@ _BYTES = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmgt", start=1)
     for suffix, base in {"": 1024, "i": 1024, "ib": 1024, "b": 1000}.items()
 }
+
+
+def warn(text: str) -> None:
+    """Tell the user of something that they may not have meant."""
+    print(f"Warning: {text}", file=sys.stderr)
 
 
 def choice(*values: str) -> Callable[[str], str]:
@@ -172,8 +179,38 @@ def backends(text: str) -> list[Backend]:
             raise ArgumentTypeError(
                 f"{word!r} is not weight=N, backup or another backend"
             )
+        elif found and (meant := _misspelt_option(option)):
+            raise ArgumentTypeError(
+                f"{word!r} looks like a misspelt {meant}; if it is a host, "
+                "give it on its own, not after a comma"
+            )
         else:
             found.append(_backend(word))
+    return found
+
+
+def _misspelt_option(word: str) -> str | None:
+    if re.fullmatch(r"weight(:?[0-9]+)?", word):
+        return "weight=N"
+    if re.fullmatch(r"[a-z_-]+", word) and difflib.get_close_matches(
+        word, ["backup"], cutoff=0.8
+    ):
+        return "backup"
+    return None
+
+
+def backends_with_warnings(text: str) -> list[Backend]:
+    """Like :func:`backends`, but point out hosts that look like options."""
+    found = backends(text)
+    bare = [
+        x["host"] for x in found if x["host"].isalpha() and "port" not in x
+    ]
+    if bare and bare[0] != found[0]["host"]:
+        for host in bare:
+            warn(
+                f"{host!r} is taken as another backend; the only options "
+                "are weight=N and backup"
+            )
     return found
 
 

@@ -2,6 +2,7 @@ import contextlib
 import io
 import os
 import shutil
+import uuid
 
 import fixtures
 
@@ -110,3 +111,13 @@ class ManageTest(api.ApiTestCase):
         for path in "/channels", "/rules", "/quotas":
             self.assertNotIn("alice", self.request("GET", path).text)
         self.assertIn("nothing", self.manage("project purge alice"))
+
+    def test_purge_does_not_take_a_name_for_an_empty_project(self):
+        project = api.new_id().replace("-", "")
+        self.channel(project_id=project)
+        for given in "demo", project.upper(), str(uuid.UUID(project)):
+            for option in "", "--dry-run":
+                said = self.manage(f"project purge {given} {option}", 1)
+                self.assertIn("not its name", said)
+        self.assertIn("channel: 1", self.manage(f"project purge {project}"))
+        self.assertIn("nothing", self.manage(f"project purge {project}"))

@@ -1,5 +1,6 @@
 """Commands about bindings, networks, rules, quotas and agents."""
 
+from channelsvc.db.observed import placements
 from channelsvc.model.wire.report import BackendHealth, Usage
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor.base import network, new_id
@@ -168,6 +169,26 @@ class AdministrationCommandsTest(base.ApiTestCase):
         self.fails("quota show", "Name the project")
         self.cli("quota delete bob")
         self.assertEqual([], self.json("quota list"))
+
+    def test_deleting_a_gateway_says_what_is_cut(self):
+        binding = self.admin.bindings.create(
+            channel_id=self.offer().id, network_id=self.blue.id, mode="port"
+        )
+        for host in "holder", "spare":
+            self.report(host, gateway=True)
+        self.report("compute")
+        with self.database.writing() as connection:
+            placed = placements.Placement(binding.id, self.blue.id, "holder")
+            placements.save(connection, placed)
+        self.cli("agent delete compute")
+        status, _, said = self.attempt("agent delete holder spare")
+        holder, spare = said.splitlines()
+        self.assertEqual(0, status)
+        self.assertIn("1 binding(s)", holder)
+        self.assertIn("web on blue", holder)
+        self.assertIn("still running", spare)
+        self.assertNotIn("web", spare)
+        self.assertEqual([], self.json("agent list"))
 
     def test_agents(self):
         self.report("new", gateway=True)
