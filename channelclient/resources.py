@@ -83,6 +83,8 @@ class RpcSettings(Part):
     calls: list[str] = []
     guest_casts: dict[str, list[str]] = {}
     context_keys: list[str] = []
+    #: None means those that ``context_keys`` names.
+    guest_context_keys: list[str] | None = None
 
 
 class Channel(Resource):
@@ -174,6 +176,8 @@ class Binding(Resource):
     link: str | None = None
     rule_id: str | None = None
     mandatory: bool
+    #: The project whose quota it uses, if that is not ``project_id``.
+    quota_project_id: str | None = None
     decision: str
     withdrawn: bool
     status: str

@@ -71,6 +71,13 @@ class Unbind(actions.Removal):
     icon = "unlink"
     policy_rules = api.rule("binding:delete")
 
+    def get_policy_target(
+        self, request: HttpRequest, datum: Binding | None
+    ) -> dict[str, str | None]:
+        if datum and datum.quota_project_id == request.user.project_id:
+            return {"project_id": datum.quota_project_id}
+        return super().get_policy_target(request, datum)
+
     def allowed(self, request: HttpRequest, binding: Binding | None) -> bool:
         return not (
             binding and binding.mandatory and binding.mode == "link_local"

@@ -5,6 +5,9 @@ from typing import Any
 
 Document = dict[str, Any]
 
+# An empty list of these keys differs from none, so a checkbox tells which.
+_GUEST_KEYS, _OWN_GUEST_KEYS = "rpc__guest_context_keys", "own_guest_keys"
+
 
 def flatten(document: Mapping[str, Any], prefix: str = "") -> Document:
     """Return every value, at every depth, by the name of its field."""
@@ -15,14 +18,20 @@ def flatten(document: Mapping[str, Any], prefix: str = "") -> Document:
             flat |= flatten(value, f"{prefix}{key}__")
     if "http__tls" in flat:
         flat["http__tls"] = flat["http__tls"] is not None
+    if flat.get(_GUEST_KEYS) is not None:
+        flat[_OWN_GUEST_KEYS] = True
     return flat
 
 
 def nest(values: Mapping[str, Any]) -> Document:
     """Return the document that the fields describe, less the empty ones."""
     document: Document = {"enabled": values["enabled"]}
+    if values.get(_OWN_GUEST_KEYS):
+        document["rpc"] = {"guest_context_keys": values.get(_GUEST_KEYS) or []}
     for name, value in values.items():
         if value is False or value in (None, "", [], {}):
+            continue
+        if name == _OWN_GUEST_KEYS:
             continue
         if name.startswith("health_check") and not values.get(
             "health_check__type"

@@ -178,6 +178,14 @@ class Rpc(workflows.Action):
     rpc__calls = fields.Words(label=_("Calls to Guests"))
     rpc__guest_casts = fields.GuestCasts(label=_("Casts from Guests"))
     rpc__context_keys = fields.Words(label=_("Context Keys"))
+    own_guest_keys = _flag(_("Guests May Send Only the Keys Below"))
+    rpc__guest_context_keys = fields.Words(
+        label=_("Context Keys from Guests"),
+        help_text=_(
+            "A guest can give them any value. With none here and the box "
+            "unchecked, it may send each of the Context Keys."
+        ),
+    )
 
     class Meta:
         name = _("RPC")

@@ -34,6 +34,13 @@
   scope_types:
   - system
   - project
+- name: channel:show_headers
+  check_str: rule:context_is_admin or rule:project_member
+  description: See the values of a channel's HTTP headers, which may be credentials.
+    Checked as well as channel:show_backends.
+  scope_types:
+  - system
+  - project
 - name: channel:create
   check_str: rule:context_is_admin or rule:project_member
   description: Create a channel. Without channel:unrestricted, the project also needs
@@ -104,6 +111,13 @@
   scope_types:
   - system
   - project
+- name: binding:create_for_any_server
+  check_str: rule:context_is_admin or rule:project_member
+  description: Bind an rpc channel to another project's server, or to one with no
+    port. Checked for the channel's project, as well as binding:approve.
+  scope_types:
+  - system
+  - project
 - name: binding:update
   check_str: rule:context_is_admin or rule:project_member
   description: Change which ports a binding admits.
@@ -118,8 +132,8 @@
   - project
 - name: binding:approve
   check_str: rule:context_is_admin or rule:project_member
-  description: Approve or reject a binding, bind with no approval, set an alias, and
-    bind any server. Checked for the channel's project.
+  description: Approve or reject a binding, bind with no approval, and set an alias.
+    Checked for the channel's project.
   scope_types:
   - system
   - project

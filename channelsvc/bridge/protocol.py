@@ -29,6 +29,8 @@ class Policy:
     #: None means the bridge's default.
     rate: int | None = None
     bytes_per_second: int | None = None
+    #: None means those that ``context_keys`` names.
+    guest_context_keys: tuple[str, ...] | None = None
 
 
 @codec.message("Guest")

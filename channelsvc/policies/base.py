@@ -4,13 +4,14 @@ from typing import Any
 
 from oslo_policy import policy
 
-ADMIN = "rule:context_is_admin"
+IS_ADMIN = "context_is_admin"
+ADMIN = f"rule:{IS_ADMIN}"
 READER = f"{ADMIN} or rule:project_reader"
 MEMBER = f"{ADMIN} or rule:project_member"
 
 # Keystone implies the lesser roles; a static token file may not.
 RULES = [
-    policy.RuleDefault("context_is_admin", "role:admin", "A cloud admin."),
+    policy.RuleDefault(IS_ADMIN, "role:admin", "A cloud admin."),
     policy.RuleDefault(
         "project_manager",
         "role:manager and project_id:%(project_id)s",

@@ -38,6 +38,13 @@ CREATE = RULES.add(
     "POST /bindings",
     "PUT /networks/{network_id}/channels",
 )
+CREATE_FOR_ANY_SERVER = RULES.add(
+    "binding:create_for_any_server",
+    base.MEMBER,
+    "Bind an rpc channel to another project's server, or to one with no "
+    "port. Checked for the channel's project, as well as binding:approve.",
+    "POST /bindings",
+)
 UPDATE = RULES.add(
     "binding:update",
     base.MEMBER,
@@ -54,8 +61,8 @@ DELETE = RULES.add(
 APPROVE = RULES.add(
     "binding:approve",
     base.MEMBER,
-    "Approve or reject a binding, bind with no approval, set an alias, "
-    "and bind any server. Checked for the channel's project.",
+    "Approve or reject a binding, bind with no approval, and set an "
+    "alias. Checked for the channel's project.",
     "POST /bindings/{binding_id}/approve",
     "POST /bindings/{binding_id}/reject",
     "POST /bindings",

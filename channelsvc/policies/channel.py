@@ -25,6 +25,13 @@ SHOW_BACKENDS = RULES.add(
     *_READS,
     "GET /bindings/{binding_id}",
 )
+SHOW_HEADERS = RULES.add(
+    "channel:show_headers",
+    base.MEMBER,
+    "See the values of a channel's HTTP headers, which may be credentials. "
+    "Checked as well as channel:show_backends.",
+    *_READS,
+)
 CREATE = RULES.add(
     "channel:create",
     base.MEMBER,

@@ -4,7 +4,12 @@ from typing import Any
 
 from channelclient.osc.arguments import files, parsing
 from channelclient.osc.arguments.form import Field, Form, Verb
-from channelclient.osc.arguments.plurals import Entries, Items, Tags
+from channelclient.osc.arguments.plurals import (
+    Entries,
+    Items,
+    OptionalItems,
+    Tags,
+)
 from channelclient.osc.arguments.scalars import (
     OneOf,
     Secret,
@@ -119,7 +124,7 @@ _BACKENDS: list[Field] = [
         "URL, then optionally ,weight=N and ,backup. With no port, it gets "
         "the one that the guest dialled",
         "<backend>",
-        parsing.backends,
+        parsing.backends_with_warnings,
         clearable=False,
         matches=_same_backend,
     ),
@@ -278,7 +283,14 @@ _RPC: list[Field] = [
     Items(
         "rpc.context_keys",
         "rpc-context-key",
-        "A key of the request context that passes",
+        "A key of the request context that is sent to the guest",
+        "<key>",
+    ),
+    OptionalItems(
+        "rpc.guest_context_keys",
+        "rpc-guest-context-key",
+        "A key of the request context that the guest may send, with any "
+        "value (default: each that --rpc-context-key names)",
         "<key>",
     ),
 ]

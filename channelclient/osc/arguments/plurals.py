@@ -105,6 +105,29 @@ class Items(Plural):
 
 
 @dataclasses.dataclass(frozen=True)
+class OptionalItems(Items):
+    """A list whose default is null, which is not the same as empty."""
+
+    _CLEARED_BY = {"create": "no", "set": "no"}
+
+    def add_flags(self, flags: Flags, verb: Verb) -> None:
+        super().add_flags(flags, verb)
+        if verb == "unset":
+            self._add(
+                flags,
+                f"{self.flag}-list",
+                "/default",
+                action="store_true",
+                help=f"Restore the default of --{self.flag}",
+            )
+
+    def value(self, args: argparse.Namespace, verb: Verb, old: Any) -> Any:
+        if self._typed(args, "/default"):
+            return None
+        return super().value(args, verb, old)
+
+
+@dataclasses.dataclass(frozen=True)
 class Tags(Items):
     """As elsewhere in ``openstack``: ``--tag`` adds to what is there."""
 

@@ -62,6 +62,7 @@ def _instances(binding: BindingPlan, callers: bytes) -> list[str]:
 
 
 def _policy(channel: ChannelPlan, rpc: RpcSettings) -> protocol.Policy:
+    from_guest = rpc.guest_context_keys
     return protocol.Policy(
         tuple(rpc.casts),
         tuple(rpc.calls),
@@ -69,6 +70,7 @@ def _policy(channel: ChannelPlan, rpc: RpcSettings) -> protocol.Policy:
         tuple(rpc.context_keys),
         channel.limits.rate_per_guest,
         channel.limits.bytes_per_second_per_guest,
+        None if from_guest is None else tuple(from_guest),
     )
 
 

@@ -10,6 +10,7 @@ from oslo_policy import policy
 
 from channelsvc import policies
 from channelsvc.model import errors
+from channelsvc.policies import base
 
 LOG = logging.getLogger(__name__)
 
@@ -58,8 +59,17 @@ class Access:
         """:param project_id: whose object it is; by default the caller's."""
         key = rule, project_id or self.project_id
         if key not in self._answers:
+            # Overrides often say is_admin:True, which elsewhere in OpenStack
+            # means context_is_admin. Within that rule, it is the admin role.
+            if rule == base.IS_ADMIN:
+                roles = self._credentials["roles"]
+                is_admin = "admin" in map(str.lower, roles)
+            else:
+                is_admin = self.may(base.IS_ADMIN, project_id)
             self._answers[key] = self._policy.permits(
-                rule, {"project_id": key[1] or ""}, self._credentials
+                rule,
+                {"project_id": key[1] or ""},
+                self._credentials | {"is_admin": is_admin},
             )
         return self._answers[key]
 

@@ -74,7 +74,7 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     """
     spec = payload.parse(BindingSpec, body)
     if spec.network_id:
-        lookup.fetch_network(context, spec.network_id, fresh=True)
+        binder.refresh_network(context, spec.network_id)
     elif spec.server_id:
         lookup.fetch_server(context, spec.server_id)
     return _create(context, spec)
@@ -82,10 +82,10 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
 
 @writes
 def _create(context: RequestContext, spec: BindingSpec) -> Reply:
-    project_id = binder.bind(context, spec)
+    charged = binder.bind(context, spec)
     (binding,) = binder.resolve(context, spec.scope_id, [spec.channel_id])
     if not binding.rule_id:
-        quota_check.enforce(context, project_id, "bindings")
+        quota_check.enforce(context, charged, "bindings")
     return _reply(context, binding.id)
 
 

@@ -136,15 +136,20 @@ def _reply(context: RequestContext, channel: Channel) -> Reply:
 
 
 def _views(context: RequestContext, page: list[Channel]) -> list[Model]:
-    """Secrets are decrypted only for callers who may see the headers."""
+    """Secrets are decrypted only for callers who may see the settings."""
     may = context.access.may
     ids = [x.id for x in page if may(policy.SHOW_BACKENDS, x.project_id)]
     keys = context.resources.database.keys
     owned = channels.get_many(context.connection, ids, keys)
     shares = sharing.of_channels(context.connection, owned)
-    return [
-        views.owned_channel(owned[channel.id], shares[channel.id])
-        if channel.id in owned
-        else views.of(views.OfferedChannel, channel)
-        for channel in page
-    ]
+
+    def view(channel: Channel) -> Model:
+        if channel.id not in owned:
+            offered: Model = views.of(views.OfferedChannel, channel)
+            return offered
+        whole = views.owned_channel(owned[channel.id], shares[channel.id])
+        if may(policy.SHOW_HEADERS, channel.project_id):
+            return whole
+        return views.hide_header_values(whole)
+
+    return [view(channel) for channel in page]

@@ -70,7 +70,7 @@ def replace_channels(
     Leaving out a rule's channel opts out of it, and a mandatory one stays.
     """
     wanted = payload.parse(ChannelSet, body).channels
-    lookup.fetch_network(context, network_id, fresh=True)
+    binder.refresh_network(context, network_id)
     return _replace(context, network_id, wanted)
 
 

@@ -99,6 +99,9 @@ def _as_keystone_user(
     caller.project_domain_id = user.project_domain_id
     caller.domain_id = user.domain_id
     caller.system_scope = "all" if user.system_scoped else None
+    # Keystone leaves it out unless it has been given an admin project.
+    token = request.environ["keystone.token_info"]["token"]
+    caller.is_admin_project = token.get("is_admin_project", True)
     caller.roles = user.role_names
     return request.get_response(app)
 

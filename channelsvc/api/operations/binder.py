@@ -23,8 +23,15 @@ _RPC_FIELDS = ("server_id", "alias", "link")
 _PORT_MODE_FIELDS = ("subnet_id", "ip_address")
 
 
+def refresh_network(context: RequestContext, network_id: str) -> None:
+    """Have a network read before a bind. Call this outside any transaction."""
+    # The conductor takes the intent lock for it, so it is not for readers.
+    fresh = context.access.may(policy.CREATE)
+    lookup.fetch_network(context, network_id, fresh)
+
+
 def bind(context: RequestContext, spec: BindingSpec) -> str:
-    """Add a binding, or opt back in to a rule; return the binding's project.
+    """Add a binding, or opt back in to a rule; return who is charged.
 
     The caller must then call :func:`resolve`, and check that project's quota.
     """
@@ -33,7 +40,7 @@ def bind(context: RequestContext, spec: BindingSpec) -> str:
     channel.require_readable()
     check_fields(spec, channel)
     owns_channel = context.access.may(policy.APPROVE, channel.project_id)
-    network = None
+    network = charged = None
     if spec.network_id:
         network = lookup.network(context, spec.network_id)
         project_id = network.project_id
@@ -41,6 +48,8 @@ def bind(context: RequestContext, spec: BindingSpec) -> str:
             _server_project(context, spec, channel)
     else:
         project_id = _server_project(context, spec, channel)
+        if _is_foreign(context, project_id, channel):
+            charged = channel.project_id
     if network or not owns_channel:
         context.access.require(policy.CREATE, project_id)
     if spec.alias:
@@ -53,6 +62,7 @@ def bind(context: RequestContext, spec: BindingSpec) -> str:
     decided = {
         "link": None if network else spec.link or rpc.DEFAULT_LINK,
         "project_id": project_id,
+        "quota_project_id": charged,
         "decision": "approved" if automatic else "pending",
     }
     binding = Binding.model_validate(dict(spec) | decided | history.new())
@@ -67,14 +77,16 @@ def bind(context: RequestContext, spec: BindingSpec) -> str:
         if spec == plain and _rule_matches(context.uow, channel, network):
             return project_id
     context.uow.add_binding(binding)
-    return project_id
+    return charged or project_id
 
 
 def unbind(
     context: RequestContext, binding: Binding, channel: Channel
 ) -> None:
     """Delete a binding, and opt out of any rule that would remake it."""
-    context.access.require(policy.DELETE, binding.project_id)
+    charged = binding.quota_project_id
+    if not (charged and context.access.may(policy.DELETE, charged)):
+        context.access.require(policy.DELETE, binding.project_id)
     # One in port mode may always go, since its port would keep the network
     # from being deleted. The rule then binds on the link-local address.
     if (
@@ -192,11 +204,26 @@ def _server_project(
     project_id = networks.server_project(context.connection, server_id)
     if networks.summary(context.connection, server_id) is None:
         if context.access.may(policy.APPROVE, channel.project_id):
-            # A server with no port is in no inventory.
+            # A server with no port is in no inventory, and may be anyone's.
+            if not project_id or _is_foreign(context, project_id, channel):
+                context.access.require(
+                    policy.CREATE_FOR_ANY_SERVER,
+                    channel.project_id,
+                    "server_id: you may bind only your project's own servers",
+                )
             return project_id or channel.project_id
         if project_id and context.access.may(policy.SHOW, project_id):
             return project_id
     raise lookup.missing("server", server_id)
+
+
+def _is_foreign(
+    context: RequestContext, project_id: str, channel: Channel
+) -> bool:
+    """Tell whether only owning the channel lets one bind for a project."""
+    return project_id != channel.project_id and not context.access.may(
+        policy.CREATE, project_id
+    )
 
 
 def _check_unique(uow: UnitOfWork, binding: Binding) -> None:

@@ -6,7 +6,7 @@ from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.operations import binder, delegation, lookup
 from channelsvc.api.schema import microversions, payload
 from channelsvc.api.schema.route import etag
-from channelsvc.api.schema.views import ChannelUpdate
+from channelsvc.api.schema.views import HIDDEN, ChannelUpdate
 from channelsvc.db.intent import bindings, channels, sharing
 from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
@@ -35,6 +35,8 @@ def edit(
     find_for_update(context, channel_id, policy.UPDATE)
     before = _with_secrets(context.uow, channel_id)
     document = patch(before)
+    if not context.access.may(policy.SHOW_HEADERS, before.project_id):
+        document = _without_hidden_values(document)
     shown = microversions.downgrade(
         ChannelUpdate, {"protocol": before.protocol}, context.version
     )["protocol"]
@@ -50,6 +52,17 @@ def edit(
     if spec.http and spec.http.tls != (stored and stored.tls):
         tls.check(spec.http)
     return save(context, channel_id, changes) if changes else before
+
+
+def _without_hidden_values(patch: payload.Document) -> payload.Document:
+    """Leave out the headers that a caller sends back as they were shown."""
+    match patch:
+        case {"http": {"headers": dict(headers)} as http}:
+            kept = {
+                n: value for n, value in headers.items() if value != HIDDEN
+            }
+            return patch | {"http": {**http, "headers": kept}}
+    return patch
 
 
 def save(

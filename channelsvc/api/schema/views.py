@@ -16,6 +16,9 @@ from channelsvc.model.wire.report import BackendHealth, Usage
 
 View = TypeVar("View", bound=Model)
 
+#: Stands for a header's value that the caller may not see.
+HIDDEN = "***"
+
 
 def of(view: type[View], item: Stored, **more: Any) -> View:
     """Return a view with those of an item's fields that it has, and more."""
@@ -95,6 +98,15 @@ def owned_channel(item: channel.Channel, shares: set[str]) -> OwnedChannel:
     return of(OwnedChannel, item, **more)
 
 
+def hide_header_values(view: OwnedChannel) -> OwnedChannel:
+    if view.http is None:
+        return view
+    hidden = {"headers": dict.fromkeys(view.http.headers, HIDDEN)}
+    return view.model_copy(
+        update={"http": view.http.model_copy(update=hidden)}
+    )
+
+
 class BindingView(binding.Binding):
     """A binding, with its status and usage."""
 
@@ -136,7 +148,8 @@ class Counts(Model):
 
     channels: int = Field(description="Channels that the project owns.")
     bindings: int = Field(
-        description="Bindings on its networks, less those that rules made."
+        description="Bindings on its networks and servers, less those that "
+        "rules made. One with a quota_project_id counts there instead."
     )
 
 

@@ -175,10 +175,13 @@ def _optional_text(message: dict[str, Any], *names: str) -> dict[str, str]:
 def _context(
     guest: protocol.Guest, identity: Mapping[str, str], sent: dict[str, Any]
 ) -> dict[str, Any]:
+    allowed = guest.policy.guest_context_keys
+    if allowed is None:
+        allowed = guest.policy.context_keys
     # "*" does not apply this way: a guest would make itself is_admin.
     kept = {
         key: sent[key]
-        for key in guest.policy.context_keys
+        for key in allowed
         if key in sent and key != ANY and not key.startswith(STAMP)
     }
     stamp = {**identity, "id": guest.channel_id}

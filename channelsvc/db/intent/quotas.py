@@ -53,11 +53,24 @@ def usage(
 ) -> dict[str, collections.Counter[str]]:
     """Count projects' channels and bindings. Stored counters would drift."""
     by_hand = bindings.c.rule_id.is_(None)
+    # The key is stored only when it is set, and then to the channel's project.
+    moved = bindings.c.settings.contains(
+        '"quota_project_id":', autoescape=True
+    )
+    of_channel = bindings.c.channel_id == channels.c.id
     return {
         "channels": batched.count(
             connection, channels.c.project_id, project_ids
         ),
         "bindings": batched.count(
-            connection, bindings.c.project_id, project_ids, by_hand
+            connection, bindings.c.project_id, project_ids, by_hand, ~moved
+        )
+        + batched.count(
+            connection,
+            channels.c.project_id,
+            project_ids,
+            of_channel,
+            by_hand,
+            moved,
         ),
     }

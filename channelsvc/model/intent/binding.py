@@ -1,11 +1,11 @@
 """A binding: one channel, open on one network."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from channelsvc.model import text
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
 from channelsvc.model.intent import history, rpc
 
 Mode = Literal["link_local", "port"]
@@ -71,6 +71,11 @@ class Binding(history.Stored, BindingSpec):
 
     id: text.Uuid = Field(description="The binding's id.")
     project_id: text.ProjectId = Field(description="The network's project.")
+    quota_project_id: Annotated[text.ProjectId | None, Since("1.1")] = Field(
+        default=None,
+        description="The channel's project, if a member of it bound another "
+        "project's server. The binding then uses that quota instead.",
+    )
     decision: Decision = Field(description="What the channel's owner said.")
     rule_id: text.Uuid | None = Field(
         default=None, description="The rule that made it, if one did."

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from channelsvc.model import text
-from channelsvc.model.base import Model, quote
+from channelsvc.model.base import Model, Since, quote
 from channelsvc.model.intent import template
 
 #: How a server that is bound without a network is reached.
@@ -46,6 +46,14 @@ def _broker_name(value: str) -> str:
 
 def _selector(value: str) -> str:
     return value if value == ANY else _dotted(value)
+
+
+def _named(keys: list[str]) -> list[str]:
+    if ANY in keys:
+        raise ValueError(
+            "'*' would let a guest claim to be anyone; name each key"
+        )
+    return keys
 
 
 def _fill(topic: str, instance_id: str, alias: str) -> str:
@@ -107,6 +115,13 @@ class RpcSettings(Model):
         default=[],
         description="The request context keys that pass. * sends the guest "
         "every key but credentials.",
+    )
+    guest_context_keys: Annotated[
+        Annotated[_Selectors, AfterValidator(_named)] | None, Since("1.1")
+    ] = Field(
+        default=None,
+        description="The request context keys that a guest may send, with "
+        "any value. When null, those that context_keys names.",
     )
 
     @property

@@ -2,6 +2,8 @@
 
 import sqlite3
 
+import sqlalchemy as sa
+
 from channelsvc.api import routes
 from channelsvc.tests import api
 
@@ -144,6 +146,34 @@ class PersonaTest(api.ApiTestCase):
                 else:
                     self.saved.backup(self.live)
                     before = self.live.serialize()
+
+    def test_a_refused_caller_takes_no_lock(self):
+        statements = []
+        sa.event.listen(
+            self.api.database.engine,
+            "before_cursor_execute",
+            lambda _, __, statement, *___: statements.append(statement),
+        )
+        # With Neutron, a bind also has the conductor store the network anew.
+        self.api.conf.set_override("driver", "neutron", "inventory")
+        for route in routes.ROUTES:
+            expected = TABLE[f"{route.method} {route.path}"]
+            for user, status in zip(PERSONAS, expected, strict=True):
+                if status and route.method != "GET":
+                    self.assertEqual(
+                        status, self.send(route, user).status_code
+                    )
+                    self.assertEqual(
+                        [],
+                        [
+                            each
+                            for each in statements
+                            if each != "BEGIN" and each[:6] != "SELECT"
+                        ],
+                        f"{user}: {route.method} {route.path}",
+                    )
+        self.edit(self.own, name="new")
+        self.assertIn("UPDATE intent_lock", "".join(statements))
 
     def test_another_project_lists_nothing_of_hers(self):
         for path in "/channels", "/bindings", "/networks":

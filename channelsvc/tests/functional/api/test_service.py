@@ -5,6 +5,8 @@ import os
 import socket
 import urllib.parse
 
+from keystoneauth1.fixture import V3Token
+from keystonemiddleware.fixture import AuthTokenFixture
 import requests
 
 from channelsvc.api.schema import limits
@@ -220,3 +222,16 @@ class KeystoneDownTest(api.ApiTestCase):
         forged = {"X-Identity-Status": "Confirmed", "X-Roles": "admin"}
         self.refused(401, "token", "GET", "/agents", user="", headers=forged)
         self.call("GET", f"{self.url}/healthcheck")
+
+
+class KeystoneTokenTest(api.ApiTestCase):
+    CONFIG = KeystoneDownTest.CONFIG
+
+    def test_is_admin_project_comes_from_the_token(self):
+        keystone = self.useFixture(AuthTokenFixture())
+        self.rewrite("policy.yaml", '"agent:show": "is_admin_project:True"')
+        for value, status in (None, 200), (True, 200), (False, 403):
+            token = V3Token(project_id="alice", is_admin_project=value)
+            user = keystone.add_token(token)
+            response = self.request("GET", "/agents", user=user)
+            self.assertEqual(status, response.status_code, value)

@@ -206,3 +206,28 @@ class CertificateFilesTest(base.ApiTestCase):
         status, _, errors = self.attempt(self.create(der))
         self.assertEqual(2, status)
         self.assertIn("Convert DER", errors)
+
+
+class AmbiguousInputTest(base.ApiTestCase):
+    def test_a_bare_word_after_a_backend_is_pointed_out(self):
+        line = "create web --protocol tcp --port 1 --backend"
+        status, _, said = self.attempt(f"{line} host:27010,standby")
+        self.assertEqual(0, status)
+        self.assertIn("'standby' is taken as another backend", said)
+        for backends in "a,b", "a:1,b:2", "a:1,b.example", "a:1,::2":
+            self.cli(f"set web --backend {backends}")
+
+    def test_no_guest_context_keys_differs_from_the_default(self):
+        self.cli(
+            "create guest --protocol rpc --rpc-bus b --rpc-exchange e "
+            "--rpc-topic t --no-rpc-guest-context-key"
+        )
+        for line, keys in (
+            ("set guest --rpc-context-key is_admin", []),
+            ("set guest --add-rpc-guest-context-key a", ["a"]),
+            ("unset guest --rpc-guest-context-key a", []),
+            ("unset guest --rpc-guest-context-key-list", None),
+        ):
+            self.cli(line)
+            rpc = self.json("show guest")["rpc"]
+            self.assertEqual(keys, rpc["guest_context_keys"], line)

@@ -78,7 +78,8 @@ class CoverageTest(base.ApiTestCase):
         )
         rpc = (
             "--rpc-bus b --rpc-exchange e --rpc-topic g.{alias} --rpc-cast a "
-            "--rpc-call b --rpc-guest-cast t=c --rpc-context-key k"
+            "--rpc-call b --rpc-guest-cast t=c --rpc-context-key k "
+            "--rpc-guest-context-key g"
         )
         rule = (
             "--name r --description d --project alice --network-tag prod "

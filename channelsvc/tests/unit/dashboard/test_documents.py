@@ -66,6 +66,17 @@ class DocumentTest(base.TestCase):
         del flat["http"]
         self.assertEqual({"tls": {}}, documents.nest(flat)["http"])
 
+    def test_no_guest_context_keys_differs_from_the_default(self):
+        for keys in None, [], ["request_id"]:
+            rpc = {"bus": "b", "guest_context_keys": keys}
+            flat = documents.flatten({"enabled": True, "rpc": rpc})
+            del flat["rpc"]
+            if keys is None:
+                del rpc["guest_context_keys"]
+            self.assertEqual(
+                {"enabled": True, "rpc": rpc}, documents.nest(flat)
+            )
+
     def test_what_is_switched_off_takes_its_settings_along(self):
         values = {
             "enabled": True,

@@ -132,3 +132,37 @@ class FromGuest(base.TestCase):
         failure = opened(policy.answer(CALLER, frame))["failure"]
         error = common.deserialize_remote_exception(failure, ["builtins"])
         self.assertIs(oslo_messaging.RemoteError, type(error))
+
+
+class GuestContextKeys(base.TestCase):
+    SENT = {"is_admin": True, "request_id": "r", "channel_id": "forged"}
+
+    def guest(self, keys):
+        rules = dataclasses.replace(
+            GUEST.policy, context_keys=("is_admin",), guest_context_keys=keys
+        )
+        return dataclasses.replace(GUEST, policy=rules)
+
+    def test_they_alone_decide_what_comes_back(self):
+        for keys, expected in (
+            (None, {"is_admin": True}),
+            ((), {}),
+            (("request_id", "channel_id"), {"request_id": "r"}),
+        ):
+            cast = CAST | {"context": self.SENT}
+            message = opened(
+                policy.from_guest(self.guest(keys), {}, cast).body
+            )
+            self.assertEqual(
+                expected | {"channel_id": "c"},
+                {
+                    key: message[f"_context_{key}"]
+                    for key in self.SENT
+                    if f"_context_{key}" in message
+                },
+            )
+
+    def test_the_first_releases_bridge_is_not_given_such_a_guest(self):
+        released = protocol.State(1)
+        self.assertTrue(released.can_enforce(self.guest(None)))
+        self.assertFalse(released.can_enforce(self.guest(())))
