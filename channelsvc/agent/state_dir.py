@@ -40,7 +40,9 @@ def replace(
 
 def lock(state_path: str) -> BinaryIO:
     """Claim ``state_path`` until the returned file is closed."""
-    file = open(directory(state_path) / "lock", "ab", opener=private)  # noqa: SIM115
+    # For reading, which a read-only disk allows.
+    flags = os.O_RDONLY | os.O_CREAT
+    file = os.fdopen(private(str(directory(state_path) / "lock"), flags), "rb")
     if not pid_lock.try_lock(file.fileno()):
         file.close()
         raise OSError(

@@ -119,6 +119,8 @@ class State:
     faults: dict[str, dict[str, int]] = field(default_factory=dict)
     #: Its ``CAPABILITIES``. The first release sends none.
     capabilities: tuple[str, ...] | None = None
+    #: Tells one whose guests were all removed from one that is new.
+    had_guests: bool = False
 
     def can_enforce(self, guest: Guest) -> bool:
         """Tell whether this bridge knows every setting that a guest has."""

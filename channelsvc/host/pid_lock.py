@@ -3,6 +3,7 @@
 Never unlink one: two processes could then each lock a file of their own.
 """
 
+import contextlib
 import fcntl
 import os
 
@@ -21,5 +22,7 @@ def try_lock(descriptor: int) -> bool:
 
 
 def write_pid(descriptor: int) -> None:
-    length = os.pwrite(descriptor, b"%d\n" % os.getpid(), 0)
-    os.ftruncate(descriptor, length)
+    """Write our pid, unless the disk is full: only the lock is vital."""
+    with contextlib.suppress(OSError):
+        length = os.pwrite(descriptor, b"%d\n" % os.getpid(), 0)
+        os.ftruncate(descriptor, length)

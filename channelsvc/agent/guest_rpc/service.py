@@ -61,6 +61,10 @@ class GuestRpcService:
         self._bindings: dict[str, list[desired.RpcBinding]] = {}
         self._wanted: dict[str, protocol.Guest] = {}
         self._sent: dict[str, protocol.Guest] = {}
+        self._met_bridge = False
+        # The guests of a bridge that outlived the last agent. It knows
+        # better than the saved plan what has been closed.
+        self._inherited: set[str] | None = None
 
     def start(self) -> None:
         self._watchdog.start()  # First, since what follows asks the bridge.
@@ -101,6 +105,12 @@ class GuestRpcService:
     def _reconcile(self) -> None:
         fresh = self._read_store()
         self._read_bridge_state()
+        if fresh:
+            self._inherited = None
+        elif self.state and not self._met_bridge:
+            self._met_bridge = True
+            if self.state.guests or self.state.had_guests:
+                self._inherited = set(self.state.guests)
         link_faults: dict[str, Outcome] = {}
         # A host that takes no part in guest RPC leaves libvirt alone.
         if self._servers is None and (self._has_bus or self.state):
@@ -168,6 +178,8 @@ class GuestRpcService:
                 elif self._holds_queues:
                     absent = dataclasses.replace(guest, link=None)
                     wanted[absent.key] = absent
+        if self._inherited is not None:
+            wanted = {x: wanted[x] for x in wanted if x in self._inherited}
         for key in self._wanted.keys() - wanted.keys():
             servers.remove_link(self._wanted[key])
         self._wanted = wanted

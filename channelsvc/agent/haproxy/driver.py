@@ -51,6 +51,8 @@ class HAProxy:
         self._lock = threading.Lock()
         self._channels: dict[str, HttpChannel] = {}
         self._written: str | None = None
+        # The main file, as it last was when a worker had it.
+        self._loaded_text = ""
         # Whether HAProxy's own check passed each section.
         self._loads: dict[config.Section, bool] = {}
 
@@ -103,12 +105,45 @@ class HAProxy:
                     self._end_surplus_workers(self._reload(wanted))
                 _prune(self.directory, wanted.files)
                 self._written = wanted.digest
+            self._loaded_text = wanted.files[config.CONFIG_FILE]
             self._channels = {
                 channel.plan.id: channel
                 for channel in channels
                 if channel.plan.id not in faults
             }
             return faults
+
+    def loaded(self, channels: Sequence[HttpChannel]) -> set[str]:
+        """Return the channels that it serves as given. This writes nothing.
+
+        :raises Unavailable: if HAProxy does not answer.
+        """
+        with self._lock:
+            worker = self._master.processes().worker
+            digest = worker and self._master.info(worker).get("description")
+            if not digest:
+                raise Unavailable("HAProxy's worker does not answer")
+            text = self._text_with(digest)
+            found = {}
+            for channel in channels:
+                with contextlib.suppress(Unservable):
+                    section = config.section(channel, self._settings)
+                    if f"\n{section.text}\n" in text:
+                        found[channel.plan.id] = channel
+            self._channels |= found
+            return set(found)
+
+    def _text_with(self, digest: str) -> str:
+        """Return the configuration that has a digest, if it is known."""
+        text = self._loaded_text
+        if digest not in text:
+            path = os.path.join(self.directory, config.CONFIG_FILE)
+            with (
+                contextlib.suppress(OSError),
+                open(path, "rb", opener=state_dir.private) as file,
+            ):
+                text = file.read().decode(errors="replace")
+        return f"{text}\n" if digest in text else ""
 
     def statistics(self) -> Statistics:
         """Return the counters and backend health of the channels served.

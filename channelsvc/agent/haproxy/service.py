@@ -1,6 +1,7 @@
 """Updates HAProxy in a thread of its own, so a reload delays nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+import logging
 import threading
 import time
 
@@ -17,6 +18,8 @@ from channelsvc.agent.status import SERVING, Outcome
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 
+LOG = logging.getLogger(__name__)
+
 _CHECK_INTERVAL = 5
 # Seconds to wait for the first look-ups. An agent that starts with no saved
 # answers must not take the backends from a running HAProxy's channels.
@@ -25,6 +28,17 @@ _FIRST_LOOK_UPS = 2
 _LOADING = Outcome("waiting", "HAProxy is loading the channel")
 _DOWN = Outcome("failed", "HAProxy is not running on a host", "haproxy_down")
 _SILENT = _DOWN._replace(detail="HAProxy is not answering on a host")
+_NOT_LOADED = _DOWN._replace(
+    detail="HAProxy on a host did not load the channel's settings, so it is "
+    "closed there"
+)
+_NOT_WRITTEN = Outcome(
+    "failed",
+    "a host cannot write the channel's settings to its disk, so it is closed "
+    "there",
+    "cannot_write",
+)
+_OLD_ADDRESSES = "a host cannot apply the new addresses of the backends"
 
 _TARGET = Target(
     master.SOCKET,
@@ -49,6 +63,9 @@ class HAProxyService:
         self._lock = threading.Lock()
         self._wanted: dict[str, ResolvedChannel] = {}
         self._results: dict[str, tuple[ResolvedChannel, Outcome]] = {}
+        # The last version of each that HAProxy was seen to serve.
+        self._served: dict[str, ResolvedChannel] = {}
+        self._closed: set[str] = set()
         self._fresh = self._outdated = False
         self._look_ups_until = 0.0
         self._process = Process(conf.state_path, "haproxy")
@@ -63,9 +80,13 @@ class HAProxyService:
 
     def start(self) -> None:
         options = self._conf.agent
-        self.haproxy.prepare(
-            privileges.account(options.spawn_user) if options.spawn else None
-        )
+        user = options.spawn_user
+        try:
+            self.haproxy.prepare(
+                privileges.account(user) if options.spawn else None
+            )
+        except OSError as error:
+            LOG.error("Cannot prepare HAProxy's directory: %s", error)
         if options.spawn:
             self._supervisor.start()
         self._task.start()
@@ -95,6 +116,8 @@ class HAProxyService:
                     self._wanted[channel_id] = channel
                 elif self._wanted.pop(channel_id, None):
                     self._results.pop(channel_id, None)
+                    self._served.pop(channel_id, None)
+                    self._closed.discard(channel_id)
                     outdated = True
             self._outdated |= outdated
         if outdated:
@@ -113,7 +136,11 @@ class HAProxyService:
         if channel.plan.protocol != "http" or not self._fresh:
             return True
         _, outcome = self._results.get(channel.plan.id, (None, _LOADING))
-        return outcome == SERVING
+        return outcome.state in ("serving", "partial")
+
+    def must_close(self, channel: ResolvedChannel) -> bool:
+        """Tell whether HAProxy may be left with a channel's old settings."""
+        return channel.plan.id in self._closed
 
     def _silence_changed(self) -> None:
         with self._lock:
@@ -121,6 +148,10 @@ class HAProxyService:
         self._on_change(channel_ids)
 
     def _launch(self) -> None:
+        # A full disk may have kept the last agent from recording it.
+        if pid := self._watchdog.listener():
+            self._process.adopt(pid)
+            return
         self._process.spawn(
             self.haproxy.command(), self._conf.agent.spawn_user
         )
@@ -139,15 +170,14 @@ class HAProxyService:
             return
         if not outdated and (not wanted or self.haproxy.running()):
             return
+        channels = [HttpChannel(x.plan, x.addresses) for x in wanted.values()]
         try:
-            faults = self.haproxy.apply(
-                [HttpChannel(x.plan, x.addresses) for x in wanted.values()]
-            )
+            faults = self.haproxy.apply(channels)
         except OSError as error:
             if not wanted:
                 return  # A host with no http channel needs no HAProxy.
             self._outdated = True
-            self._record(wanted, dict.fromkeys(wanted, _DOWN))
+            self._record_failure(wanted, channels, error)
             raise TryAgain(error) from None
         except Exception:
             self._outdated = True
@@ -156,12 +186,45 @@ class HAProxyService:
             wanted, {key: Outcome("failed", faults[key]) for key in faults}
         )
 
-    def _record(
-        self, applied: dict[str, ResolvedChannel], faults: dict[str, Outcome]
+    def _record_failure(
+        self,
+        wanted: dict[str, ResolvedChannel],
+        channels: list[HttpChannel],
+        error: OSError,
     ) -> None:
-        changed = set()
+        """Keep what HAProxy has, and close what it may have wrong."""
+        absent = isinstance(error, master.Unavailable)
+        fault = _NOT_LOADED if absent else _NOT_WRITTEN
+        unedited = Outcome("partial", _OLD_ADDRESSES, fault.cause)
+        try:
+            loaded = self.haproxy.loaded(channels)
+        except master.Unavailable:
+            loaded, fault, unedited = set(), _DOWN, _DOWN
+        faults, closed = {}, set()
+        for key in wanted.keys() - loaded:
+            served = self._served.get(key)
+            if served and served.plan == wanted[key].plan:
+                faults[key] = unedited
+            else:
+                faults[key] = fault
+                closed.add(key)
+        self._record(wanted, faults, closed)
+
+    def _record(
+        self,
+        applied: dict[str, ResolvedChannel],
+        faults: dict[str, Outcome],
+        closed: Collection[str] | None = None,
+    ) -> None:
+        """Note the outcomes. ``closed`` is given if the change failed."""
         with self._lock:
+            closing = self._wanted.keys() & (closed or ())
+            changed, self._closed = closing ^ self._closed, closing
             for channel_id in applied.keys() & self._wanted.keys():
+                if channel_id not in faults:
+                    self._served[channel_id] = applied[channel_id]
+                elif closed is None or channel_id in closed:
+                    self._served.pop(channel_id, None)
                 result = applied[channel_id], faults.get(channel_id, SERVING)
                 if result != self._results.get(channel_id):
                     self._results[channel_id] = result

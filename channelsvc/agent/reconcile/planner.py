@@ -18,6 +18,8 @@ class DesiredBinding:
     sites: list[Site]
     #: False until the channel's backends, or HAProxy, are ready for guests.
     may_open: bool = True
+    #: HAProxy may still apply settings that the channel no longer has.
+    closed: bool = False
 
     def listeners(self, site: Site) -> Iterator[Listener]:
         binding_id = self.binding.id
@@ -84,7 +86,8 @@ def plan(
     ):
         actions.callers = desired.callers
     listeners: set[Listener] = set()
-    for wanted in desired.bindings:
+    served = [each for each in desired.bindings if not each.closed]
+    for wanted in served:
         binding = _for_relay(desired, wanted.binding)
         before = applied.bindings.get(binding.id)
         if before is None or (desired.fresh and before != binding):
@@ -98,9 +101,21 @@ def plan(
     if desired.fresh:
         actions.close |= applied.listeners - listeners
         actions.unbind = applied.bindings.keys() - {
-            wanted.binding.id for wanted in desired.bindings
+            wanted.binding.id for wanted in served
         }
     return actions
+
+
+def still_open(
+    saved: DesiredNetwork, held: Mapping[str, messages.Binding]
+) -> DesiredNetwork:
+    """Leave out of a saved plan what a relay has since lost or had changed."""
+    kept = [
+        each
+        for each in saved.bindings
+        if held.get(each.binding.id) == _for_relay(saved, each.binding)
+    ]
+    return dataclasses.replace(saved, bindings=kept)
 
 
 def plan_routes(

@@ -67,6 +67,10 @@ class Reconciler:
         self._fresh = self._silent = False
         self._working_since: float | None = None
         self._full_resync = True
+        self._met_relay = False
+        # The bindings of a relay that outlived the last agent. It knows
+        # better than the saved plan what has been closed.
+        self._inherited: dict[str, messages.Binding] | None = None
         self._dirty_networks = DirtySet[str]()
         self._dirty_channels = DirtySet[str]()
         self._dirty_anchors = DirtySet[str]()
@@ -123,6 +127,11 @@ class Reconciler:
         if client is not (self._driver and self._driver.client):
             self._driver = RelayDriver(client) if client else None
             self._full_resync = True
+        if self._driver and not self._met_relay:
+            self._met_relay = True
+            held = self._driver.bindings()
+            if held or self._driver.had_bindings:
+                self._inherited = held
 
     def _reconcile_batch(self) -> None:
         """Deal with the marked channels, and with a batch of networks."""
@@ -250,8 +259,9 @@ class Reconciler:
                 sites = [parts.gateway.site(binding.id, configs[binding.id])]
             channel = self.channels[binding.channel_id]
             may_open = channel.settled and parts.http.serves(channel)
+            closed = parts.http.must_close(channel)
             wanted.append(
-                DesiredBinding(binding, channel.plan, sites, may_open)
+                DesiredBinding(binding, channel.plan, sites, may_open, closed)
             )
         parts.gateway.want(network_id, configs)
         return DesiredNetwork(
@@ -261,6 +271,8 @@ class Reconciler:
     def _plan(
         self, driver: RelayDriver, network: DesiredNetwork
     ) -> planner.Actions:
+        if self._inherited is not None and not network.fresh:
+            network = planner.still_open(network, self._inherited)
         applied = driver.networks.get(network.network_id)
         namespace = self._parts.watcher.namespace
         orphaned = [
@@ -284,6 +296,7 @@ class Reconciler:
             self.task.trigger(self._retry_at - time.monotonic())
         if not self._fresh:
             return
+        self._inherited = None
         if driver := self._driver:
             driver.remove_channels(self._unused_channels)
             for request in refresh_requests:

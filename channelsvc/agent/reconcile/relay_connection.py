@@ -72,7 +72,10 @@ class RelayConnection:
                 # It takes over every connection, or fails and leaves the
                 # old one serving, for the supervisor to adopt again.
                 LOG.info("Replacing the relay: its settings or release differ")
-                self._spawn()
+                try:
+                    self._spawn()
+                except OSError as error:
+                    LOG.error("Cannot replace the relay: %s", error)
             self._supervisor.start()
         self._task.start()
         self._watchdog.start()

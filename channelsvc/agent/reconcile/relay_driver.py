@@ -36,6 +36,7 @@ class RelayDriver:
         """Start from whatever the relay already serves."""
         self.client = client
         state = client.state()
+        self.had_bindings = state.had_bindings
         #: None for a channel that an earlier agent sent.
         self.channels: dict[str, messages.Channel | None] = dict.fromkeys(
             state.channel_ids
@@ -53,6 +54,11 @@ class RelayDriver:
                 network_of[each.binding_id].listeners.add(listener)
             else:
                 self._unknown_tags.append(each.tag)
+
+    def bindings(self) -> dict[str, messages.Binding]:
+        """Return every binding that the relay has, by id."""
+        networks = self.networks.values()
+        return {x.id: x for each in networks for x in each.bindings.values()}
 
     def needs_channel(
         self, channel: messages.Channel, may_replace: bool

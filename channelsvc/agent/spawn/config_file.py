@@ -1,6 +1,7 @@
 """Writes the configuration file of a process that the agent spawns."""
 
 from collections.abc import Iterable, Mapping
+import logging
 import pathlib
 from typing import Any
 
@@ -8,6 +9,8 @@ from oslo_config import cfg
 
 from channelsvc import conf as options
 from channelsvc.agent import state_dir
+
+LOG = logging.getLogger(__name__)
 
 _SHARED = ("host", "state_path", "debug")
 
@@ -17,9 +20,15 @@ def write(conf: cfg.ConfigOpts, name: str, groups: Iterable[str]) -> str:
 
     The agent's own files would not do: some values come from no file, and a
     process that faces guests should not read the database's password.
+    Where the disk takes nothing, the last file is better than no process.
     """
     path = _path(conf, name)
-    state_dir.replace(path, _render(conf, groups))
+    try:
+        state_dir.replace(path, _render(conf, groups))
+    except OSError as error:
+        if not path.exists():
+            raise
+        LOG.warning("Using %s as it is: %s", path, error)
     return str(path)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 import contextlib
+import errno
+import logging
 import os
 import pathlib
 import re
@@ -9,10 +11,13 @@ import select
 import signal
 import subprocess
 import sys
+from typing import BinaryIO
 
 from channelsvc.agent import state_dir
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayClient
+
+LOG = logging.getLogger(__name__)
 
 _RECORD = ".process"
 #: Matches the relay's command line.
@@ -39,6 +44,8 @@ class Process:
         self.log = self.directory / f"{name}.log"
         self._record = state_dir.directory(state_path) / f"{name}{_RECORD}"
         self._children: list[subprocess.Popen[bytes]] = []
+        # What the record should hold, while the disk will not take it.
+        self._unsaved = ""
 
     @property
     def pid(self) -> int | None:
@@ -46,7 +53,7 @@ class Process:
         for child in self._children:
             child.poll()  # Leaves no zombie.
         try:
-            pid, started = self._record.read_text().split()
+            pid, started = (self._unsaved or self._record.read_text()).split()
             return int(pid) if _start_time(int(pid)) == started else None
         except (FileNotFoundError, ValueError):
             return None
@@ -66,7 +73,7 @@ class Process:
             for name, value in os.environ.items()
             if not name.startswith(("NOTIFY_SOCKET", "WATCHDOG_", "OS_"))
         }
-        with open(self.log, "ab", opener=state_dir.private) as log:
+        with self._open_log() as log:
             child = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -78,16 +85,25 @@ class Process:
             )
         self._children = [x for x in self._children if x.poll() is None]
         self._children.append(child)
-        try:
-            self.adopt(child.pid)
-        except OSError:
-            child.kill()  # Nothing could ever find it again.
-            raise
+        self.adopt(child.pid)
 
     def adopt(self, pid: int) -> None:
         """Record ``pid`` as this process."""
-        if started := _start_time(pid):
-            state_dir.replace(self._record, f"{pid} {started}\n".encode())
+        if not (started := _start_time(pid)):
+            return
+        # Of one length, so that it can overwrite the last on a full disk.
+        record = f"{pid} {started}".ljust(79) + "\n"
+        try:
+            try:
+                state_dir.replace(self._record, record.encode())
+            except OSError:
+                with open(self._record, "r+b") as file:
+                    file.write(record.encode())
+        except OSError as error:
+            LOG.warning("Cannot record the %s process: %s", self.name, error)
+            self._unsaved = record
+        else:
+            self._unsaved = ""
 
     def wait(
         self, timeout: float | None, interrupt: int | None = None
@@ -129,6 +145,15 @@ class Process:
         except OSError:
             return ""
         return tail.strip().rpartition("\n")[2]
+
+    def _open_log(self) -> BinaryIO:
+        try:
+            return open(self.log, "ab", opener=state_dir.private)
+        except OSError as error:
+            if error.errno not in (errno.EROFS, errno.ENOSPC, errno.EDQUOT):
+                raise
+            LOG.warning("The %s process gets no log: %s", self.name, error)
+            return open(os.devnull, "ab")
 
     @contextlib.contextmanager
     def _pidfd(self) -> Iterator[int]:

@@ -6,9 +6,11 @@ network its plan and its callers. Callers have a line of their own so that
 saving need not encode them again.
 """
 
+import contextlib
 import hashlib
 import json
 import logging
+import os
 
 import pydantic
 
@@ -54,7 +56,15 @@ class PlanFile:
                 first_line(error),
                 aside,
             )
-            self._path.replace(aside)
+            with contextlib.suppress(OSError):
+                self._path.replace(aside)
+            return False
+        if not os.access(self._path.parent, os.W_OK):
+            LOG.error(
+                "%s is read-only, so the saved plan may be outdated. "
+                "Changing nothing until a conductor answers",
+                self._path.parent,
+            )
             return False
         self._resolver.remember(answers)
         self._store.restore(plan, callers)
@@ -72,7 +82,8 @@ class PlanFile:
             state_dir.replace(self._path, content, durable=True)
         except OSError as error:
             # An outdated plan could open again what has since been closed.
-            self._path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                self._path.unlink()
             raise TryAgain(f"cannot write {self._path}: {error}") from None
 
 

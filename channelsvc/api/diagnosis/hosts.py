@@ -18,6 +18,10 @@ _PROCESS_FAULTS = {
     "relay_down": (_START, "systemctl restart channelsvc-relay"),
     "haproxy_down": (_START, "systemctl restart channelsvc-haproxy"),
     "bridge_down": (_START, "systemctl restart channelsvc-bridge"),
+    "cannot_write": (
+        "an admin must free that host's disk, or make it writable",
+        "df /var/lib/channelsvc /tmp",
+    ),
     "relay_too_old": (_UPGRADE % "channelsvc-relay", _LIST_AGENTS),
     "bridge_too_old": (_UPGRADE % "channelsvc-bridge", _LIST_AGENTS),
     "agent_too_old": ("an admin must upgrade that host's agent", _LIST_AGENTS),

@@ -22,6 +22,7 @@ class GuestRegistry:
     def __init__(self, context: GuestContext) -> None:
         self._context = context
         self._guests: dict[str, Links] = {}
+        self._had_guests = False
         #: The guests on the network link, by channel, network and instance.
         self._network_guests: dict[tuple[str | None, ...], Links] = {}
         self._accepting: set[asyncio.Task[None]] = set()
@@ -30,6 +31,7 @@ class GuestRegistry:
         for key in update.removed:
             self._remove(key, "the guest is no longer served on this host")
         for spec in update.guests:
+            self._had_guests = True
             if spec.unsupported:
                 LOG.error("Closing %s for its %r", spec.key, spec.unsupported)
             if links := self._guests.get(spec.key):
@@ -68,6 +70,7 @@ class GuestRegistry:
             _copy(context.messages),
             _copy(context.faults),
             protocol.CAPABILITIES,
+            self._had_guests,
         )
 
     def accept_from_relay(self, sock: socket.socket) -> None:

@@ -10,6 +10,7 @@ Cause = Literal[
     "backends",
     "bridge_down",
     "bridge_too_old",
+    "cannot_write",
     "haproxy_down",
     "isolated_subnet",
     "needs_port_mode",

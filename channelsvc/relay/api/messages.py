@@ -169,6 +169,8 @@ class RelayState:
     network_ids: tuple[str, ...] = ()
     bindings: tuple[Binding, ...] = ()
     listeners: tuple[Listener, ...] = ()
+    #: Tells one whose bindings were all removed from one that is new.
+    had_bindings: bool = False
 
 
 @codec.message("Subscribe")

@@ -159,6 +159,7 @@ class ControlServer:
                     tuple(desired.networks),
                     tuple(desired.bindings.values()),
                     tuple(each for each, _ in desired.listeners.values()),
+                    desired.had_bindings,
                 )
         return framing.Done()
 

@@ -32,6 +32,7 @@ class DesiredState:
         self.networks: dict[str, bytes] = {}
         self.bindings: dict[str, messages.Binding] = {}
         self.listeners: dict[str, tuple[messages.Listener, int]] = {}
+        self.had_bindings = False
         self._channel_bindings = collections.defaultdict[str, set[str]](set)
         self._network_bindings = collections.defaultdict[str, set[str]](set)
         self._binding_tags = collections.defaultdict[str, set[str]](set)
@@ -93,6 +94,7 @@ class DesiredState:
         for network in resolved.networks:
             self.networks[network.id] = _compress(network)
         for binding in resolved.bindings:
+            self.had_bindings = True
             self.bindings[binding.id] = binding
             self._channel_bindings[binding.channel_id].add(binding.id)
             self._network_bindings[binding.network_id].add(binding.id)
