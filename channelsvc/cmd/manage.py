@@ -49,10 +49,15 @@ def _rotate(conf: cfg.ConfigOpts, database: Database) -> None:
 
 def _reencrypt(conf: cfg.ConfigOpts, database: Database) -> None:
     """Encrypt all secrets with the current key."""
-    moved = database.change(
+    moved, left = database.change(
         lambda connection: channels.reencrypt(connection, database.keys)
     )
     print(f"Moved the secrets of {moved} channel(s) to the current key.")
+    if left:
+        raise ValueError(
+            f"no key decrypts the secrets of channel(s) {', '.join(left)}; "
+            "restore their key, or delete them"
+        )
 
 
 def _prune(conf: cfg.ConfigOpts, database: Database) -> None:

@@ -11,6 +11,7 @@ import oslo_messaging
 from channelsvc.audit import Audit
 from channelsvc.background import Task, first_line
 from channelsvc.conductor import lease
+from channelsvc.conductor.deleted_servers import DeletedServers
 from channelsvc.conductor.endpoint import Endpoint
 from channelsvc.conductor.ports.port_reconciler import PortReconciler
 from channelsvc.conductor.ports.port_scheduler import PortScheduler
@@ -43,7 +44,13 @@ _LISTENING_CHECK = 0.01
 _SWEEP_INTERVAL = 600.0
 
 #: Work that only the leading conductor does.
-_LeaderJob = FilePoller | NeutronPoller | PortScheduler | UnreadableScan
+_LeaderJob = (
+    FilePoller
+    | NeutronPoller
+    | PortScheduler
+    | UnreadableScan
+    | DeletedServers
+)
 
 
 class Conductor:
@@ -85,6 +92,9 @@ class Conductor:
         )
         self._lease = lease.Lease(database, conf.host, conf.state_path)
         scan = UnreadableScan(database, sync, hints, self._audit)
+        servers = DeletedServers(
+            source, database, hints, self._audit, options.poll_interval
+        )
         task = functools.partial(Task, expected=OUTAGES)
         sweep = sync.forget_unbound_servers
         self._tasks = [
@@ -92,7 +102,9 @@ class Conductor:
             self._when_leading("Following the inventory", self._poller),
             self._when_leading("Placing ports", scheduler),
             self._when_leading("Checking stored objects", scan),
+            self._when_leading("Unbinding deleted servers", servers),
             task("Forgetting unbound servers", sweep, _SWEEP_INTERVAL),
+            task("Forgetting marks", sync.forget_marks, _SWEEP_INTERVAL),
         ]
         if options.driver == "neutron" and options.notification_topic:
             self._tasks.append(

@@ -13,8 +13,7 @@ from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db import unit_of_work
 from channelsvc.db.engine import Database
 from channelsvc.db.intent import bindings, channels, rules
-from channelsvc.db.observed import inventory
-from channelsvc.db.tables import intent
+from channelsvc.db.observed import inventory, marks
 from channelsvc.rpc.agent import AgentClient
 
 LOG = logging.getLogger(__name__)
@@ -43,8 +42,8 @@ class UnreadableScan:
 
     def step(self) -> bool:
         with self.database.reading() as connection:
-            query = intent.channels.select()
-            every = channels.find(connection, query, self.database.keys)
+            every, key_faults = channels.survey(connection, self.database.keys)
+            marked = marks.UNDECRYPTABLE.every(connection).keys()
             found = {(each.id, each.id): each.unreadable for each in every}
             for rule in rules.where(connection):
                 found[rule.id, rule.channel_id] = rule.unreadable
@@ -57,17 +56,25 @@ class UnreadableScan:
         unreadable = {key for key, reason in found.items() if reason}
         for reason in {found[key] for key in unreadable - self._known}:
             LOG.error("Closing on the hosts: %s", reason)
+        for fault in {key_faults[x] for x in key_faults.keys() - marked}:
+            LOG.error("The encryption keys failed: %s", fault)
+        remarked = key_faults.keys() ^ marked
 
         def work(uow: unit_of_work.UnitOfWork) -> None:
             inventory.invalidate(uow.connection, copies)
             uow.changed_scopes.update(copies)
-            for channel_id in {key[1] for key in unreadable ^ self._known}:
+            marks.UNDECRYPTABLE.remove(uow.connection, marked)
+            marks.UNDECRYPTABLE.put(
+                uow.connection, dict.fromkeys(key_faults, "")
+            )
+            changed = {key[1] for key in unreadable ^ self._known}
+            for channel_id in changed | remarked:
                 uow.changed_scopes.update(
                     bindings.scopes_of(uow.connection, channel_id)
                 )
                 uow.apply_rules(channel_id)
 
-        if copies or unreadable != self._known:
+        if copies or remarked or unreadable != self._known:
             unit_of_work.commit(self.database, self.agents, self.audit, work)
         self._known = unreadable
         self._unchecked = unchecked[_NETWORKS_PER_STEP:]

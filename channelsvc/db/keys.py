@@ -19,6 +19,10 @@ class KeysError(ValueError):
     """The keys are missing, or are not those that the database needs."""
 
 
+class Undecryptable(KeysError):
+    """The keys can be read, but one secret is damaged or needs another key."""
+
+
 class Keys:
     """Reads the directory at each use, so a rotation needs no restart."""
 
@@ -29,10 +33,11 @@ class Keys:
         return self._load()[0].encrypt(plain.encode()).decode()
 
     def decrypt(self, token: str) -> str:
+        every = fernet.MultiFernet(self._load())
         try:
-            return fernet.MultiFernet(self._load()).decrypt(token).decode()
+            return every.decrypt(token.encode()).decode()
         except fernet.InvalidToken:
-            raise KeysError(
+            raise Undecryptable(
                 f"no key in {self.directory} decrypts a stored secret; copy "
                 "that directory from a controller that works"
             ) from None
@@ -40,7 +45,7 @@ class Keys:
     def is_current(self, token: str) -> bool:
         """Tell whether a token was made with the key that now encrypts."""
         try:
-            self._load()[0].decrypt(token)
+            self._load()[0].decrypt(token.encode())
         except fernet.InvalidToken:
             return False
         return True

@@ -22,6 +22,7 @@ from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.quota import QuotaSpec
+from channelsvc.model.intent.rule import Rule
 from channelsvc.model.wire.hint import Hint
 
 Result = TypeVar("Result")
@@ -119,9 +120,22 @@ class UnitOfWork:
 
     def apply_rules(self, channel_id: str) -> None:
         """Resolve the networks that have a channel, or match its rules."""
+        some = rules.where(self.connection, channel_id=channel_id)
         self.resolve(
             bindings.scopes_of(self.connection, channel_id)
-            + resolution.matched_networks(self.connection, channel_id)
+            + resolution.matched_networks(self.connection, some)
+        )
+
+    def apply_rule(self, rule: Rule, *earlier: Rule) -> None:
+        """Resolve only the networks that a change to one rule can affect.
+
+        :param earlier: the rule as it was, if it has been edited.
+        """
+        if rule.unreadable:
+            return self.apply_rules(rule.channel_id)
+        self.resolve(
+            bindings.scopes_made_by(self.connection, rule.id)
+            + resolution.matched_networks(self.connection, [rule, *earlier])
         )
 
     def _record_bindings(self, action: str, some: list[Binding]) -> None:

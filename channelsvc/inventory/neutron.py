@@ -5,13 +5,14 @@ A read of any number of networks costs three listings for each batch.
 
 import collections
 from collections.abc import Callable, Collection, Mapping, Sequence
+import dataclasses
 import hashlib
 import logging
 import marshal
 import re
 import time
 
-from channelsvc.batches import batches
+from channelsvc.batches import batches, isolate_failures
 from channelsvc.inventory import neutron_ports, trunks
 from channelsvc.inventory.guest_ports import GuestPorts
 from channelsvc.inventory.neutron_api import (
@@ -44,6 +45,8 @@ _SUBNET_FIELDS = ("id", "network_id", "cidr", "gateway_ip", "enable_dhcp")
 _KEEP_AGENTS = 60.0
 # How many of the ports that a listing lacks are asked for singly.
 _SPOT_CHECKS = 3
+# No network has this id, so a listing for it fails only in an outage.
+_NO_NETWORK = "00000000-0000-0000-0000-000000000000"
 # Neutron may hold these in a name; PostgreSQL or UTF-8 cannot.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -63,6 +66,8 @@ class NeutronInventory:
         self._clock = clock
         self._diverting: tuple[float, set[str]] | None = None
         self._warned: set[str] = set()
+        # Networks whose last read failed, and so are read one at a time.
+        self._failing: set[str] = set()
 
     def survey(self) -> dict[str, object]:
         """Return every network's id, with a value that changes when it does.
@@ -79,26 +84,24 @@ class NeutronInventory:
 
     def read(self, network_ids: Sequence[str], previous: Copies) -> Reading:
         parts: list[Reading] = []
-        gone: list[str] = []
+        failed: dict[str, Exception] = {}
+
+        def read_some(some: list[str]) -> None:
+            parts.append(self._read_batch(some, previous))
+
         for batch in batches(network_ids, BATCH):
-            listed = self._api.find("networks", _NETWORK_FIELDS, id=batch)
-            try:
-                entries = {entry["id"]: entry for entry in listed}
-                for network_id in set(batch) - entries.keys():
-                    if (entry := self._api.network(network_id)) is not None:
-                        entries[network_id] = entry
-                    else:
-                        gone.append(network_id)
-                if owned := list(filter(_has_owner, entries.values())):
-                    parts.append(self._describe(owned, previous))
-            except KeyError as error:
-                raise InventoryError(
-                    f"Neutron's answer lacks the field {error}; its policy "
-                    "must show that to the role 'service'"
-                ) from None
+            faults = isolate_failures(
+                batch, read_some, self._raise_if_outage, self._failing.copy()
+            )
+            self._failing.difference_update(batch)
+            self._failing.update(faults)
+            failed |= faults
+        for part in parts:
+            failed |= part.failed
         return Reading(
             [network for part in parts for network in part.networks],
-            gone,
+            [key for part in parts for key in part.gone],
+            failed=failed,
             unchanged=[key for part in parts for key in part.unchanged],
             fingerprints={
                 key: fingerprint
@@ -111,6 +114,46 @@ class NeutronInventory:
         fields = ("id", "network_id")
         ports = self._api.find("ports", fields, device_id=server_id)
         return {port["network_id"] for port in ports}
+
+    def deleted_servers(
+        self, server_ids: Collection[str], once_listed: Collection[str]
+    ) -> set[str]:
+        # A shelved server in a cell that is down is known only to Neutron.
+        if self._servers is None:
+            return set()
+        portless = set(server_ids)
+        for batch in batches(server_ids, BATCH):
+            ports = self._api.find(
+                "ports", ("id", "device_id"), device_id=batch
+            )
+            portless -= {port["device_id"] for port in ports}
+        return self._servers.missing(portless)
+
+    def _read_batch(self, batch: list[str], previous: Copies) -> Reading:
+        listed = self._api.find("networks", _NETWORK_FIELDS, id=batch)
+        gone, reading = [], Reading()
+        try:
+            entries = {entry["id"]: entry for entry in listed}
+            for network_id in set(batch) - entries.keys():
+                if (entry := self._api.network(network_id)) is not None:
+                    entries[network_id] = entry
+                else:
+                    gone.append(network_id)
+            if owned := list(filter(_has_owner, entries.values())):
+                reading = self._describe(owned, previous)
+        except KeyError as error:
+            raise InventoryError(
+                f"Neutron's answer lacks the field {error}; its policy "
+                "must show that to the role 'service'"
+            ) from None
+        return dataclasses.replace(reading, gone=gone)
+
+    def _raise_if_outage(self, _: Exception) -> None:
+        """Raise unless Neutron answers what every read asks of it."""
+        self._api.find("networks", ("id",), id=[_NO_NETWORK])
+        for collection in "subnets", "ports":
+            self._api.find(collection, ("id",), network_id=[_NO_NETWORK])
+        self._diverting_hosts()
 
     def _describe(self, entries: Sequence[Json], previous: Copies) -> Reading:
         ids = [entry["id"] for entry in entries]
@@ -145,6 +188,7 @@ class NeutronInventory:
             [port for copy in copies.values() for port in copy.ports],
         )
         found = []
+        failed: dict[str, Exception] = {}
         for key, entry in changed.items():
             if "tags" not in entry:
                 # Hidden by policy is not removed: rules' bindings would go.
@@ -167,11 +211,12 @@ class NeutronInventory:
                     )
                 )
             except ValueError as error:
-                LOG.error("Cannot understand network %s: %s", key, error)
+                failed[key] = error
         # Nova may yet confirm these, with no change in Neutron.
         unconfirmed = {key for key in instances if not instances[key][0]}
         return Reading(
             found,
+            failed=failed,
             unchanged=[key for key in ids if key not in changed],
             fingerprints={
                 network.id: fingerprints[network.id]

@@ -42,6 +42,7 @@ _PLACEMENT: dict[str, Any] = {
 }
 # What Placement names for an allocation that was made without a project.
 _NO_PROJECT = "00000000-0000-0000-0000-000000000000"
+_NO_SERVER = "00000000-0000-4000-8000-000000000000"
 
 
 class _Answers:
@@ -60,6 +61,8 @@ class _Answers:
         self._wanted: dict[str, None] = {}
         self._asking: set[str] = set()
         self._askers = 0
+        # Servers whose last question failed, and when to ask it again.
+        self._failing: dict[str, float] = {}
         self._resting_until = self._pruned_at = clock()
 
     def get(
@@ -72,6 +75,8 @@ class _Answers:
             unknown = set(server_ids) - self._known(server_ids, now).keys()
             if now >= self._resting_until:
                 for server_id in unknown - self._asking:
+                    if self._failing.get(server_id, 0) > now:
+                        continue
                     self._wanted.pop(server_id, None)
                     self._wanted[server_id] = None
                 while self._askers < min(_ASKERS, len(self._wanted)):
@@ -90,6 +95,15 @@ class _Answers:
                 )
             return self._known(server_ids, now)
 
+    def expire(self, server_ids: Collection[str], age: float) -> None:
+        """Forget that servers were found, if that was ``age`` seconds ago."""
+        with self._changed:
+            now = self._clock()
+            for key in server_ids:
+                project_id, until = self._answers.get(key, (None, 0))
+                if project_id and now - (until - KEEP_FOUND) >= age:
+                    del self._answers[key]
+
     def _known(
         self, server_ids: Collection[str], now: float
     ) -> dict[str, str | None]:
@@ -107,6 +121,7 @@ class _Answers:
                 for key, answer in self._answers.items()
                 if answer[1] > now
             }
+            self._failing = {k: t for k, t in self._failing.items() if t > now}
 
     def _work(self) -> None:
         while server_id := self._next():
@@ -114,9 +129,13 @@ class _Answers:
                 project_id = self._ask(server_id)
             except InventoryError as error:
                 LOG.warning("New guests' instance ids may be late: %s", error)
+                others_work = self._answers_another()
                 with self._changed:
-                    self._resting_until = self._clock() + REST
-                    self._wanted.clear()
+                    if others_work:
+                        self._failing[server_id] = self._clock() + REST
+                    else:
+                        self._resting_until = self._clock() + REST
+                        self._wanted.clear()
             else:
                 keep = KEEP_FOUND if project_id else KEEP_MISSING
                 with self._changed:
@@ -124,6 +143,14 @@ class _Answers:
             with self._changed:
                 self._asking.remove(server_id)
                 self._changed.notify_all()
+
+    def _answers_another(self) -> bool:
+        """Tell one server's failure from an outage, by a second question."""
+        try:
+            self._ask(_NO_SERVER)
+        except InventoryError:
+            return False
+        return True
 
     def _next(self) -> str | None:
         with self._changed:
@@ -188,6 +215,13 @@ class Servers:
             # Nova's "none" alone may come from a cell that it skipped.
             if project_id or key in placed
         }
+
+    def missing(self, server_ids: Collection[str]) -> set[str]:
+        """Return those that are sure not to exist, at most a minute late."""
+        for answers in self._placement, self._nova:
+            answers.expire(server_ids, KEEP_MISSING)
+        found = self.projects(server_ids)
+        return {key for key in found if found[key] is None}
 
 
 @contextlib.contextmanager

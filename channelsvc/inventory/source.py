@@ -1,6 +1,6 @@
 """What the conductor needs from an inventory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 import dataclasses
 from typing import Protocol
 
@@ -9,6 +9,10 @@ from channelsvc.model.observed.network import Network
 
 class InventoryError(Exception):
     """No trustworthy answer could be had. It never means "deleted"."""
+
+
+class NetworkError(InventoryError):
+    """The inventory works, but the networks that were asked for all failed."""
 
 
 class Copies(Mapping[str, Network]):
@@ -47,15 +51,28 @@ class Reading:
     unchanged: Sequence[str] = ()
     #: For some of ``networks``, a digest of all that it was worked out from.
     fingerprints: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
+    #: Networks that cannot be read although others can, each with the cause.
+    failed: Mapping[str, Exception] = dataclasses.field(default_factory=dict)
 
     def answered(self) -> set[str]:
-        """Return the ids in any of the lists."""
+        """Return the ids in any of the lists, which failed ones are not."""
         return {
             *self.gone,
             *self.absent,
             *self.unchanged,
             *(n.id for n in self.networks),
         }
+
+    def without(self, failed: Mapping[str, Exception]) -> "Reading":
+        """Return this reading, with some more networks as failed."""
+        return Reading(
+            [each for each in self.networks if each.id not in failed],
+            [key for key in self.gone if key not in failed],
+            [key for key in self.absent if key not in failed],
+            [key for key in self.unchanged if key not in failed],
+            {k: v for k, v in self.fingerprints.items() if k not in failed},
+            {**self.failed, **failed},
+        )
 
 
 class Source(Protocol):
@@ -68,3 +85,11 @@ class Source(Protocol):
 
     def networks_of(self, server_id: str) -> set[str]:
         """Return the networks with a port that claims to be a server's."""
+
+    def deleted_servers(
+        self, server_ids: Collection[str], once_listed: Collection[str]
+    ) -> set[str]:
+        """Return those of the servers that are confirmed not to exist.
+
+        :param once_listed: those of which the inventory has had a port.
+        """

@@ -5,7 +5,7 @@ networks, and removing a network deletes its bindings for good. So a network
 is not gone until the file is closed and has stayed without it for a while.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 import fcntl
 import logging
 import os
@@ -78,6 +78,16 @@ class StaticInventory:
             for network in self.current()[0].values()
             if any(port.instance_id == server_id for port in network.ports)
         }
+
+    def deleted_servers(
+        self, server_ids: Collection[str], once_listed: Collection[str]
+    ) -> set[str]:
+        # A server that never had a port cannot be told from a deleted one.
+        networks, settled = self.current()
+        if not settled:
+            return set()
+        listed = {x.instance_id for n in networks.values() for x in n.ports}
+        return set(server_ids).intersection(once_listed).difference(listed)
 
     def _load(self, path: str) -> _Content:
         self._settles_at = None

@@ -127,6 +127,15 @@ def qualify(
     return derived.model_copy(update={"status": status, "detail": detail})
 
 
+def on_stale_copy(derived: BindingStatus, reason: str) -> BindingStatus:
+    """Add to a status that its network's changes do not reach the hosts."""
+    if derived.status not in ("ACTIVE", "DEGRADED", "BUILD", "IDLE"):
+        return derived
+    status = "DEGRADED" if derived.status == "ACTIVE" else derived.status
+    detail = "; ".join(filter(None, [derived.detail, reason]))
+    return derived.model_copy(update={"status": status, "detail": detail})
+
+
 def is_current(
     report: BindingReport, binding: Binding, channel: Channel
 ) -> bool:

@@ -191,7 +191,11 @@ def _views(
     context: RequestContext, page: list[Binding]
 ) -> list[views.BindingView]:
     may = context.access.may
-    bound = channels.get_many(context.connection, (b.channel_id for b in page))
+    bound = channels.for_statuses(
+        context.connection,
+        (binding.channel_id for binding in page),
+        context.resources.database.keys,
+    )
     statuses = reports.statuses(
         context.connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)
     )

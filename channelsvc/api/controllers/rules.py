@@ -59,7 +59,7 @@ def _create(context: RequestContext, spec: RuleSpec) -> Reply:
     _check(context, None, rule)
     rules.insert(context.connection, [rule])
     context.uow.record("rule", "create", rule)
-    context.uow.apply_rules(rule.channel_id)
+    context.uow.apply_rule(rule)
     return _reply(context.connection, rule)
 
 
@@ -85,7 +85,7 @@ def update(
         _check(context, before, rule)
         rules.update(context.connection, [rule])
         context.uow.record("rule", "update", rule, changed=sorted(changes))
-        context.uow.apply_rules(rule.channel_id)
+        context.uow.apply_rule(rule, before)
     return _reply(context.connection, rule)
 
 
@@ -97,7 +97,7 @@ def delete(context: RequestContext, rule_id: str) -> None:
     context.check_if_match(_etag(rule))
     rules.delete(context.connection, [rule_id])
     context.uow.record("rule", "delete", rule)
-    context.uow.apply_rules(rule.channel_id)
+    context.uow.apply_rule(rule)
 
 
 def _find(context: RequestContext, rule_id: str) -> Rule:

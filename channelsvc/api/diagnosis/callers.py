@@ -10,6 +10,10 @@ from channelsvc.model.observed.network import Network, Port
 
 
 def identity(facts: Facts) -> Finding:
+    if facts.stale:
+        return failed(
+            facts.stale, "an admin can find the cause in the conductor's log"
+        )
     if _required(facts) == "network" and not facts.binding.port_ids:
         return passed("every guest of the network may call")
     if not facts.sees_network or (network := facts.network) is None:
@@ -78,7 +82,7 @@ def _sources(port: Port) -> list[str]:
 def _caller(callers: dict[str, Caller], port: Port) -> Caller:
     """Return the weakest identity among its addresses."""
     return min(
-        (callers[str(ipaddress.ip_network(x))] for x in _sources(port)),
+        (rules.longest_match(callers, x) for x in _sources(port)),
         key=lambda x: (bool(x.project_id), bool(x.port_id)),
         default=Caller(prefix=""),
     )

@@ -30,6 +30,8 @@ class Facts:
     addresses: list[str]
     #: Someone deleted the binding's Neutron port.
     port_lost: bool = False
+    #: Why the copy of the network is out of date, if it is.
+    stale: str = ""
     port_id: str | None = None
     server_id: str | None = None
     network: Network | None = None

@@ -9,6 +9,7 @@ from oslo_context import context as oslo_context
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.diagnosis.facts import Facts
 from channelsvc.api.operations import lookup
+from channelsvc.db.intent import channels
 from channelsvc.db.observed import networks, reports
 from channelsvc.policies import binding as binding_policy
 from channelsvc.policies import channel as channel_policy
@@ -51,6 +52,10 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
         binding, channel = lookup.binding(context, binding_id)
         if not may(binding_policy.DIAGNOSE, binding.project_id):
             context.access.require(binding_policy.DIAGNOSE, channel.project_id)
+        keys = context.resources.database.keys
+        (channel,) = channels.for_statuses(
+            connection, [channel.id], keys
+        ).values()
         hosts = reports.Hosts(connection, [binding], time.time())
         host_states, conductor_fault = hosts.of(binding)
         return Facts(
@@ -65,6 +70,7 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
             conductor_fault=conductor_fault,
             addresses=hosts.status(binding, channel).addresses,
             port_lost=hosts.port_lost(binding),
+            stale=hosts.stale.get(binding.scope_id, ""),
         )
 
 

@@ -8,10 +8,11 @@ from channelsvc.api.schema import microversions, payload
 from channelsvc.api.schema.route import etag
 from channelsvc.api.schema.views import HIDDEN, ChannelUpdate
 from channelsvc.db.intent import bindings, channels, sharing
+from channelsvc.db.observed import marks
 from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 from channelsvc.model.intent import history, kinds, tls
-from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.channel import UNSERVED_FIELDS, Channel
 from channelsvc.policies import channel as policy
 
 
@@ -78,7 +79,10 @@ def save(
     channels.update(connection, context.uow.keys, after)
     context.uow.record("channel", "update", after, changed=sorted(changes))
     scopes = bindings.scopes_of(connection, after.id)
-    context.uow.changed_scopes.update(scopes)
+    if changes.keys() <= UNSERVED_FIELDS:
+        marks.keep_applied(connection, {after.id: after.revision})
+    else:
+        context.uow.changed_scopes.update(scopes)
     if isinstance(after.kind, kinds.Rpc):
         _check_rpc_bindings(context.uow, after)
     if "ports" in changes:

@@ -10,6 +10,7 @@ from channelsvc.db.observed import networks, placements
 from channelsvc.db.observed.placements import Placement
 from channelsvc.inventory.neutron_api import Refused
 from channelsvc.inventory.own_ports import OwnPort, OwnPorts
+from channelsvc.inventory.source import InventoryError
 from channelsvc.model.observed.gateway_pool import GatewayPool
 from channelsvc.model.observed.network import Network
 from channelsvc.model.observed.traits import Traits
@@ -54,7 +55,7 @@ class PortReconciler:
                 LOG.info("Deleting port %s, which no binding uses", port.id)
                 try:
                     self._ports.delete(port.id)
-                except Refused as error:
+                except InventoryError as error:
                     LOG.error("%s", error)
         return {
             key

@@ -9,10 +9,13 @@ import collections
 from collections.abc import Callable
 from concurrent import futures
 import dataclasses
+import logging
+import math
 import time
 
+from channelsvc.background import first_line
 from channelsvc.conductor.ports import port_reconciler
-from channelsvc.conductor.sync.inventory_sync import retried
+from channelsvc.conductor.sync.inventory_sync import OUTAGES, retried
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import agents, networks, placements
 from channelsvc.db.observed.placements import Placement
@@ -22,7 +25,12 @@ from channelsvc.model.wire import causes
 from channelsvc.model.wire.hint import Hint
 from channelsvc.rpc.agent import AgentClient
 
+LOG = logging.getLogger(__name__)
+
 _AT_ONCE = 4
+_FAILING = (
+    "setting up its Neutron port keeps failing; the conductor's log says why"
+)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -41,6 +49,8 @@ class PortScheduler:
         # Bindings to compare with Neutron even if SQL looks right.
         self._suspect: set[str] = set()
         self._tried_at: dict[str, float] = {}
+        # When the work on each binding began to fail.
+        self._failing_since: dict[str, float] = {}
 
     def reset(self) -> None:
         """Assume nothing about Neutron: another conductor may write to it."""
@@ -64,6 +74,14 @@ class PortScheduler:
             or key not in placed
             or self._needs_work(placed[key], pool)
         ]
+        for key in self._failing_since.keys() - wanted.keys() - placed.keys():
+            del self._failing_since[key]
+        due = [
+            key
+            for key in due
+            if not self._fails_alone(key)
+            or self._poll_is_due(self._tried_at.get(key))
+        ]
         if not due:
             return False
         due.sort(key=lambda key: self._tried_at.get(key, 0))
@@ -73,13 +91,43 @@ class PortScheduler:
                 self._tried_at[key] = pool.now
                 before = placed.get(key) or Placement(key, wanted[key])
                 jobs.append(
-                    executor.submit(self._settle, before, pool)
-                    if key in wanted
-                    else executor.submit(self._retire, before)
+                    executor.submit(self._tend, before, key in wanted, pool)
                 )
         for job in jobs:
             job.result()
         return True
+
+    def _fails_alone(self, binding_id: str) -> bool:
+        """Tell whether Neutron has passed an audit since this one failed."""
+        since = self._failing_since.get(binding_id, math.inf)
+        return self._audited_at is not None and since < self._audited_at
+
+    def _tend(
+        self, before: Placement, wanted: bool, pool: GatewayPool
+    ) -> None:
+        """Raise what may be an outage, and record a binding's own failure."""
+        key = before.binding_id
+        try:
+            if wanted:
+                self._settle(before, pool)
+            else:
+                self._retire(before)
+        except Exception as error:
+            if not self._fails_alone(key):
+                self._failing_since.setdefault(key, pool.now)
+                raise
+            LOG.error(
+                "The port of binding %s fails: %s",
+                key,
+                first_line(error),
+                exc_info=not isinstance(error, OUTAGES),
+            )
+            # A port that has a gateway may well be serving.
+            if wanted and not before.host and before.fault != _FAILING:
+                after = dataclasses.replace(before, fault=_FAILING)
+                self._hints.notify(retried(self._record)(before, after))
+        else:
+            self._failing_since.pop(key, None)
 
     def _poll_is_due(self, last: float | None) -> bool:
         return last is None or not (

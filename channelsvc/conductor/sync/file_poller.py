@@ -7,12 +7,14 @@ import time
 from channelsvc.batches import batches
 from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db.engine import Database
-from channelsvc.db.observed import inventory
+from channelsvc.db.observed import inventory, marks
 from channelsvc.inventory.static import StaticInventory
 from channelsvc.model.observed.network import Network
 
 #: Seconds between full comparisons, which repair a restored database.
 RECHECK = 300.0
+#: Seconds before a network that could not be stored is tried again.
+RETRY = 10.0
 
 _BATCH = 200
 
@@ -34,6 +36,7 @@ class FilePoller:
         """Forget what was copied, since another conductor now leads."""
         self._copied: Mapping[str, Network] = {}
         self._pruned = False
+        self._retry_at = self.clock() + RETRY
         self._recheck_at = self.clock() + RECHECK
 
     def step(self) -> bool:
@@ -45,13 +48,19 @@ class FilePoller:
                 key for key in current if current[key] != self._copied.get(key)
             ]
             for batch in batches(changed, _BATCH):
-                self.sync.copy(batch)
+                self.sync.copy_each(batch)
             self._copied, self._pruned = current, False
         if settled and not self._pruned:
             with self.database.reading() as connection:
                 absent = set(inventory.network_ids(connection)) - set(current)
             self._pruned = all(
-                not self.sync.copy(batch).absent
+                not self.sync.copy_each(batch).absent
                 for batch in batches(absent, _BATCH)
             )
+        if self.clock() >= self._retry_at:
+            with self.database.reading() as connection:
+                stale = marks.STALE.every(connection)
+            for batch in batches(stale, _BATCH):
+                self.sync.copy_each(batch)
+            self._retry_at = self.clock() + RETRY
         return False

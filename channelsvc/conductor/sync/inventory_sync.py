@@ -1,6 +1,6 @@
 """Copies networks from the inventory into SQL, and tells the agents."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 import dataclasses
 import hashlib
 import logging
@@ -13,11 +13,20 @@ import sqlalchemy as sa
 
 from channelsvc import conf as options
 from channelsvc.audit import Audit
+from channelsvc.background import first_line
+from channelsvc.batches import isolate_failures
 from channelsvc.db.engine import FAILURES, Database, lock_intent
 from channelsvc.db.intent import bindings, resolution
 from channelsvc.db.keys import KeysError
-from channelsvc.db.observed import inventory, networks
-from channelsvc.inventory.source import Copies, InventoryError, Reading, Source
+from channelsvc.db.observed import inventory, marks, networks
+from channelsvc.db.tables import intent, observed
+from channelsvc.inventory.source import (
+    Copies,
+    InventoryError,
+    NetworkError,
+    Reading,
+    Source,
+)
 from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.observed import identity
 from channelsvc.model.observed.network import Network
@@ -29,6 +38,14 @@ LOG = logging.getLogger(__name__)
 
 #: A copy dated further ahead than this was made under a wrong clock.
 _CLOCK_SKEW = 5.0
+#: Seconds that a deletion is remembered. A read that takes longer adds no
+#: network.
+DELETION_MEMORY = 600.0
+
+# What the bindings of a network say while it cannot be copied.
+_OLD_COPY = "so guests are identified from an older copy of it"
+_UNREAD = f"the inventory fails for this network, {_OLD_COPY}"
+_UNSTORED = f"the network's latest state cannot be stored, {_OLD_COPY}"
 
 #: Failures of what the conductor depends on, as opposed to bugs.
 OUTAGES = (InventoryError, KeysError, *FAILURES)
@@ -69,8 +86,11 @@ class InventorySync:
     ) -> Reading:
         """Bring networks up to date, and return what the source said.
 
-        No transaction is open while the source is read.
+        No transaction is open while the source is read. A network that cannot
+        be read or stored keeps its copy, is marked as stale, and is returned
+        in ``failed``.
 
+        :raises NetworkError: if all of them fail in that way.
         :param fingerprints: those of earlier calls, which this one updates.
             A network whose fingerprint is the same again is skipped.
         """
@@ -78,6 +98,7 @@ class InventorySync:
         started = self.clock()
         with self.database.reading() as connection:
             versions = inventory.versions(connection, network_ids)
+            stale = marks.STALE.get(connection, network_ids)
             previous = Copies(
                 networks.documents(connection, network_ids),
                 {
@@ -89,29 +110,96 @@ class InventorySync:
             )
         reading = self.source.read(network_ids, previous)
         found = {network.id: network for network in reading.networks}
-        digests = {key: self._digest(found[key]) for key in found}
         # An unchanged network keeps its last copy. That copy is parsed only if
         # an older read has overwritten it meanwhile, to put it back.
-        digests |= {key: versions[key].digest for key in reading.unchanged}
-        hint, binding_changes = retried(self._write)(
-            network_ids,
-            lambda key: found.get(key) or previous[key],
-            digests,
-            reading.gone,
-            started,
+        digests = {key: versions[key].digest for key in reading.unchanged}
+
+        def store(some: list[str]) -> None:
+            digests.update(
+                {x: self._digest(found[x]) for x in some if x in found}
+            )
+            hint, binding_changes = retried(self._write)(
+                some,
+                lambda key: found.get(key) or previous[key],
+                {key: digests[key] for key in some if key in digests},
+                set(reading.gone).intersection(some),
+                started,
+            )
+            self.agents.notify(hint)
+            self.audit.send_binding_changes(binding_changes)
+
+        unstored = isolate_failures(
+            (key for key in network_ids if key not in reading.failed),
+            store,
+            self._raise_if_outage,
+            stale,
         )
-        self.agents.notify(hint)
-        self.audit.send_binding_changes(binding_changes)
+        reading = reading.without(unstored)
+        self._mark_stale(reading, unstored, stale, started)
         for key, fingerprint in reading.fingerprints.items():
             fingerprints[key] = Fingerprint(fingerprint, digests[key])
+        if reading.failed and not reading.answered():
+            raise NetworkError(first_line(next(iter(reading.failed.values()))))
         return reading
+
+    def copy_each(
+        self,
+        network_ids: Sequence[str],
+        fingerprints: dict[str, Fingerprint] | None = None,
+    ) -> Reading:
+        """Like :meth:`copy`, but raise only in an outage."""
+        try:
+            return self.copy(network_ids, fingerprints)
+        except NetworkError as error:
+            return Reading(failed=dict.fromkeys(network_ids, error))
+
+    def _raise_if_outage(self, _: Exception) -> None:
+        """Raise unless the database takes a write."""
+        with self.database.writing() as connection:
+            lock_intent(connection)
+
+    def _mark_stale(
+        self,
+        reading: Reading,
+        unstored: Collection[str],
+        before: Mapping[str, str],
+        started: float,
+    ) -> None:
+        """Record which networks begin or cease to fail, and log it once."""
+        mended = reading.answered().intersection(before)
+        reasons = {
+            x: _UNSTORED if x in unstored else _UNREAD for x in reading.failed
+        }
+        new = {x: reasons[x] for x in reasons if reasons[x] != before.get(x)}
+        for key in new:
+            error = reading.failed[key]
+            LOG.error(
+                "Cannot copy network %s: %s",
+                key,
+                first_line(error),
+                exc_info=None if isinstance(error, OUTAGES) else error,
+            )
+        if not (mended or reasons):
+            return
+
+        def work(connection: sa.Connection) -> None:
+            marks.STALE.remove(connection, mended)
+            marks.STALE.put(connection, new)
+            # Otherwise the poller would try them again at every step.
+            due = inventory.versions(
+                connection, networks.lock(connection, reasons)
+            )
+            older = (key for key in due if due[key].read_at < started)
+            inventory.touch(connection, older, started)
+
+        self.database.change(work)
 
     def _write(
         self,
         network_ids: Sequence[str],
         found: Callable[[str], Network],
         digests: dict[str, str],
-        gone: Sequence[str],
+        gone: Collection[str],
         started: float,
     ) -> tuple[Hint, BindingChanges]:
         with self.database.reading() as connection:
@@ -125,21 +213,28 @@ class InventorySync:
                 lock_intent(connection)
             networks.lock(connection, network_ids)
             versions = inventory.versions(connection, network_ids)
-            latest_plausible = self.clock() + _CLOCK_SKEW
-            older = {
+            now = self.clock()
+            absent = [key for key in network_ids if key not in versions]
+            deleted = marks.DELETED.get(connection, absent)
+            read_at = {key: float(deleted[key]) for key in deleted}
+            read_at |= {key: versions[key].read_at for key in versions}
+            overtaken = {
                 key
-                for key, version in versions.items()
-                if not started < version.read_at < latest_plausible
+                for key in read_at
+                if started < read_at[key] < now + _CLOCK_SKEW
             }
+            # With no record, an absent one was deleted since the check above.
+            if now - started > DELETION_MEMORY or not (records or gone):
+                overtaken.update(absent)
             changed = [
                 records.get(key) or _record(found(key), digests[key])
                 for key in _differing(digests, versions)
-                if key in older or key not in versions
+                if key not in overtaken
             ]
-            inventory.touch(connection, older, started)
-            return _apply(
-                connection, changed, older.intersection(gone), started
-            )
+            inventory.touch(connection, versions.keys() - overtaken, started)
+            gone = set(gone) - overtaken
+            marks.DELETED.put(connection, dict.fromkeys(gone, repr(started)))
+            return _apply(connection, changed, gone & versions.keys(), started)
 
     def _digest(self, network: Network) -> str:
         # Another release may work out other callers from the same ports.
@@ -157,6 +252,26 @@ class InventorySync:
                 inventory.remove(
                     connection, locked - inventory.bound(connection, locked)
                 )
+
+    def forget_marks(self) -> None:
+        """Delete the marks of deleted objects, and of old deletions."""
+        channel_id, binding = intent.channels.c.id, intent.bindings.c
+
+        def work(connection: sa.Connection) -> None:
+            for mark, owners in (
+                (marks.EQUIVALENT, [channel_id, binding.id]),
+                (marks.LISTED, [binding.server_id]),
+                (marks.STALE, [observed.networks.c.id]),
+            ):
+                mark.remove(
+                    connection, marks.orphans(connection, mark, owners)
+                )
+            oldest = self.clock() - DELETION_MEMORY - _CLOCK_SKEW
+            times = marks.DELETED.every(connection)
+            expired = (key for key in times if float(times[key]) < oldest)
+            marks.DELETED.remove(connection, expired)
+
+        self.database.change(work)
 
 
 def _differing(
@@ -195,6 +310,7 @@ def _apply(
         return Hint(), binding_changes
     changed_ids = [record.network.id for record in changed]
     served = inventory.bound(connection, [*changed_ids, *gone])
+    inventory.mark_listed_servers(connection, [*changed_ids, *gone])
     if changed:
         inventory.store(connection, changed, read_at)
         binding_changes = resolution.resolve(connection, changed_ids)

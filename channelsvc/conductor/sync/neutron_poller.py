@@ -88,12 +88,15 @@ class NeutronPoller:
             self._urgent.pop(key, None)
             self._backlog.pop(key, None)
         try:
-            self.sync.copy(batch, self._fingerprints)
+            reading = self.sync.copy_each(batch, self._fingerprints)
         except Exception:
             # Requeue it last, so that a batch which always fails blocks no
             # other.
             _extend(queue, batch)
             raise
+        if self._versions is not None:
+            # The next survey then takes these for changed, and queues them.
+            self._versions |= dict.fromkeys(reading.failed)
 
 
 def _extend(queue: dict[str, None], network_ids: Iterable[str]) -> None:

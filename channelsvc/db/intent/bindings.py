@@ -61,6 +61,25 @@ def scopes_of(connection: sa.Connection, channel_id: str) -> list[str]:
     return list(connection.scalars(query))
 
 
+def scopes_made_by(connection: sa.Connection, rule_id: str) -> list[str]:
+    """Return the networks that have a binding of a rule's."""
+    query = sa.select(bindings.c.scope_id).filter_by(rule_id=rule_id)
+    return list(connection.scalars(query))
+
+
+def of_servers(
+    connection: sa.Connection, server_ids: Iterable[str]
+) -> list[Binding]:
+    return _TABLE.where_in(connection, "server_id", server_ids)
+
+
+def server_ids(connection: sa.Connection) -> list[str]:
+    """Return the servers that bindings name."""
+    column = bindings.c.server_id
+    query = sa.select(column).where(column.is_not(None)).distinct()
+    return list(connection.scalars(query))
+
+
 def by_example(
     connection: sa.Connection, *conditions: sa.ColumnElement[bool]
 ) -> list[tuple[str, int, str, Binding]]:

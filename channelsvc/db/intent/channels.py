@@ -1,6 +1,7 @@
 """Channels, with their secrets encrypted."""
 
 from collections.abc import Iterable
+import contextlib
 import functools
 import json
 import operator
@@ -11,7 +12,8 @@ import sqlalchemy as sa
 from channelsvc.db import batched
 from channelsvc.db.documents import DocumentTable, Fields
 from channelsvc.db.intent import quotas
-from channelsvc.db.keys import Keys
+from channelsvc.db.keys import Keys, KeysError, Undecryptable
+from channelsvc.db.observed import marks
 from channelsvc.db.tables.intent import channel_tags, channels
 from channelsvc.model.intent import history, kinds, quota
 from channelsvc.model.intent.channel import Channel
@@ -44,6 +46,57 @@ def get_many(
     """Return those of the channels that exist, by id."""
     rows = batched.select(connection, channels.c.id, ids)
     return {row.id: _from_row(row, keys) for row in rows}
+
+
+def for_plans(
+    connection: sa.Connection, ids: Iterable[str], keys: Keys
+) -> dict[str, Channel]:
+    """Like :func:`get_many`, with the secrets that hosts are sent.
+
+    :raises KeysError: if this controller alone has no keys, so that the host
+        asks another. If the leader has none either, the channels are closed.
+    """
+    found = {}
+    for row in batched.select(connection, channels.c.id, ids):
+        try:
+            found[row.id] = _from_row(row, keys)
+        except KeysError:
+            if not marks.UNDECRYPTABLE.get(connection, [row.id]):
+                raise
+            found[row.id] = _undecryptable(_from_row(row, None))
+    return found
+
+
+def for_statuses(
+    connection: sa.Connection, ids: Iterable[str], keys: Keys
+) -> dict[str, Channel]:
+    """Return channels without secrets, unreadable if hosts cannot get them."""
+    rows = batched.select(connection, channels.c.id, ids)
+    tokens = {row.id: row.secrets for row in rows if row.secrets}
+    closed = set(marks.UNDECRYPTABLE.get(connection, tokens))
+    for channel_id, token in tokens.items():
+        # That this controller has no keys says nothing about the conductors.
+        with contextlib.suppress(KeysError):
+            try:
+                keys.decrypt(token)
+            except Undecryptable:
+                closed.add(channel_id)
+    found = {row.id: _from_row(row, None) for row in rows}
+    return found | {key: _undecryptable(found[key]) for key in closed}
+
+
+def survey(
+    connection: sa.Connection, keys: Keys
+) -> tuple[list[Channel], dict[str, str]]:
+    """Return every channel, and why some cannot be decrypted, by id."""
+    every, faults = [], {}
+    for row in connection.execute(channels.select()):
+        try:
+            every.append(_parse(row, _decrypt(row, keys)))
+        except KeysError as error:
+            every.append(_undecryptable(_from_row(row, None)))
+            faults[row.id] = str(error)
+    return every, faults
 
 
 def of_project(connection: sa.Connection, project_id: str) -> list[Channel]:
@@ -93,14 +146,21 @@ def ciphertexts(connection: sa.Connection) -> dict[str, str]:
     return {row.id: row.secrets for row in rows if row.secrets is not None}
 
 
-def reencrypt(connection: sa.Connection, keys: Keys) -> int:
-    """Move all secrets to the current key; return how many channels moved."""
-    moved = {}
+def reencrypt(connection: sa.Connection, keys: Keys) -> tuple[int, list[str]]:
+    """Move secrets to the current key.
+
+    Return how many channels moved, and those that no key decrypts.
+    """
+    moved, left = {}, []
     for channel_id, token in ciphertexts(connection).items():
-        if not keys.is_current(token):
+        if keys.is_current(token):
+            continue
+        try:
             moved[channel_id] = {"secrets": keys.encrypt(keys.decrypt(token))}
+        except Undecryptable:
+            left.append(channel_id)
     batched.update(connection, channels, moved)
-    return len(moved)
+    return len(moved), left
 
 
 def _index_tags(connection: sa.Connection, channel: Channel) -> None:
@@ -126,8 +186,26 @@ def _to_row(channel: Channel, keys: Keys) -> Fields:
 
 
 def _from_row(row: sa.Row[Any], keys: Keys | None) -> Channel:
-    secrets = keys.decrypt(row.secrets) if keys and row.secrets else "{}"
+    try:
+        return _parse(row, _decrypt(row, keys))
+    except Undecryptable:
+        return _undecryptable(_from_row(row, None))
 
+
+def _decrypt(row: sa.Row[Any], keys: Keys | None) -> str:
+    return keys.decrypt(row.secrets) if keys and row.secrets else "{}"
+
+
+def _undecryptable(channel: Channel) -> Channel:
+    reason = (
+        f"the secrets of channel {channel.id} cannot be decrypted; an admin "
+        "must restore the encryption keys, or delete the channel"
+    )
+    changes = {"unreadable": reason, "kind": kinds.Kind()}
+    return channel.model_copy(update=changes)
+
+
+def _parse(row: sa.Row[Any], secrets: str) -> Channel:
     def add_secrets(settings: Fields) -> None:
         for name, value in json.loads(secrets).items():
             owner = functools.reduce(

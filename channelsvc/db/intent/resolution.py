@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
+from channelsvc.db import batched
 from channelsvc.db.engine import lock_intent
 from channelsvc.db.intent import (
     bindings,
@@ -14,18 +15,38 @@ from channelsvc.db.intent import (
     rules,
     sharing,
 )
-from channelsvc.db.observed import networks
+from channelsvc.db.observed import marks, networks
 from channelsvc.db.tables import observed
 from channelsvc.model.intent import binding_resolution
+from channelsvc.model.intent.rule import ANY_NETWORK, Rule, RuleIndex
 
 
-def matched_networks(connection: sa.Connection, channel_id: str) -> list[str]:
-    """Return the networks that any rule of a channel matches."""
-    some = rules.where(connection, channel_id=channel_id)
-    if not some:
-        return []
-    every = networks.summaries(connection, observed.networks.select())
-    return [n.id for n in every if any(rule.matches(n) for rule in some)]
+def matched_networks(
+    connection: sa.Connection, some: Iterable[Rule]
+) -> list[str]:
+    """Return the networks that any of the rules matches."""
+    usable = [rule for rule in some if rule.enabled and not rule.unreadable]
+    selectors = {each for rule in usable for each in rule.selectors}
+    table, tags = observed.networks.c, observed.network_tags.c
+    if ANY_NETWORK in selectors:
+        found = networks.summaries(connection, observed.networks.select())
+    else:
+        ids = []
+        for kind, column, network_id in (
+            ("network", table.id, table.id),
+            ("project", table.project_id, table.id),
+            ("tag", tags.tag, tags.network_id),
+        ):
+            values = (text for each, text in selectors if each == kind)
+            query = sa.select(network_id)
+            ids += batched.execute(connection, query, column, values)
+        found = networks.summaries_of(connection, (row[0] for row in ids))
+    index = RuleIndex(usable)
+    return [
+        network.id
+        for network in found
+        if any(rule.matches(network) for rule in index.candidates(network, ()))
+    ]
 
 
 def resolve(
@@ -39,11 +60,14 @@ def resolve(
     lock_intent(connection)
     chosen = networks.summaries_of(connection, network_ids)
     ids = [network.id for network in chosen]
-    enabled = rules.where(connection, enabled=True)
+    existing = {x.id: x for x in bindings.on_networks(connection, ids)}
+    rule_ids = {each.rule_id for each in existing.values() if each.rule_id}
+    enabled = rules.enabled_for(connection, chosen, rule_ids)
+    index = RuleIndex(enabled)
     bound = collections.defaultdict(list)
     channel_ids = {rule.channel_id for rule in enabled}
     shares = sharing.of_channels(connection, channel_ids)
-    for binding in bindings.on_networks(connection, ids):
+    for binding in existing.values():
         bound[binding.scope_id].append(binding)
         channel_ids.add(binding.channel_id)
     offered = channels.get_many(connection, channel_ids)
@@ -54,7 +78,8 @@ def resolve(
     new_claims = {}
     for network in chosen:
         usable = []
-        for rule in enabled:
+        makers = (each.rule_id for each in bound[network.id] if each.rule_id)
+        for rule in index.candidates(network, makers):
             channel = offered[rule.channel_id]
             if sharing.may_use(
                 channel, shares[channel.id], network.project_id
@@ -75,5 +100,13 @@ def resolve(
     bindings.delete(connection, (binding.id for binding in changes.deleted))
     bindings.update(connection, changes.updated)
     bindings.insert(connection, changes.created)
+    marks.keep_applied(
+        connection,
+        {
+            x.id: x.revision
+            for x in changes.updated
+            if x.served_like(existing[x.id])
+        },
+    )
     claims.replace(connection, held, new_claims)
     return changes

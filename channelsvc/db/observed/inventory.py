@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from channelsvc.db import batched
+from channelsvc.db.observed import marks
 from channelsvc.db.observed import networks as network_queries
 from channelsvc.db.tables.intent import bindings
 from channelsvc.db.tables.observed import (
@@ -154,6 +155,19 @@ def invalidate(connection: sa.Connection, network_ids: Iterable[str]) -> None:
 def remove(connection: sa.Connection, network_ids: Iterable[str]) -> None:
     """Delete networks, and with them their bindings."""
     batched.delete(connection, networks.c.id, network_ids)
+
+
+def mark_listed_servers(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> None:
+    """Remember the bound servers of networks that are about to be replaced."""
+    column = network_servers.c.server_id
+    query = sa.select(column).where(
+        sa.exists().where(bindings.c.server_id == column)
+    )
+    key = network_servers.c.network_id
+    rows = batched.execute(connection, query, key, network_ids)
+    marks.LISTED.put(connection, {row.server_id: "" for row in rows})
 
 
 def unbound_servers(connection: sa.Connection) -> list[str]:

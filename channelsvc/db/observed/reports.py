@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from channelsvc.db import batched
 from channelsvc.db.observed import agents as agent_queries
+from channelsvc.db.observed import marks
 from channelsvc.db.observed import placements as placement_queries
 from channelsvc.db.tables.observed import (
     agent_anchors,
@@ -24,7 +25,13 @@ from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.agent import Agent
 from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
 from channelsvc.model.observed.traits import Traits
-from channelsvc.model.status import BindingStatus, HostState, derive, qualify
+from channelsvc.model.status import (
+    BindingStatus,
+    HostState,
+    derive,
+    on_stale_copy,
+    qualify,
+)
 from channelsvc.model.wire.report import BindingReport, Receipt, Report
 
 #: Seconds of silence after which a host no longer affects statuses.
@@ -118,7 +125,7 @@ def statuses(
     show_hosts: bool = False,
     now: float | None = None,
 ) -> dict[str, BindingStatus]:
-    """Return the status of a page of bindings, by id, in six statements.
+    """Return the status of a page of bindings, by id, in a few statements.
 
     :param channels: the bindings' channels, by id.
     :param show_hosts: the reader is an admin, and may see host names.
@@ -144,6 +151,12 @@ class Hosts:
         self._now = now
         binding_ids = [binding.id for binding in bindings]
         network_ids = {binding.scope_id for binding in bindings}
+        self._channel_ids = {each.id: each.channel_id for each in bindings}
+        self._equivalent = marks.equivalent_revisions(
+            connection, [*binding_ids, *self._channel_ids.values()]
+        )
+        #: Why a network's copy is out of date, by network.
+        self.stale = marks.STALE.get(connection, network_ids)
         self._placements = placement_queries.find(connection, binding_ids)
         rows = batched.select(connection, networks.c.id, network_ids)
         self._network_faults = {row.id: row.obstacle for row in rows}
@@ -185,6 +198,8 @@ class Hosts:
             addresses = [x.partition("/")[0] for x in placement.port.addresses]
             derived = derived.model_copy(update={"addresses": addresses})
         traits = Traits.from_anchors(self._anchors[binding.scope_id])
+        if reason := self.stale.get(binding.scope_id):
+            derived = on_stale_copy(derived, reason)
         return qualify(derived, binding, traits)
 
     def of(self, binding: Binding) -> tuple[list[HostState], str]:
@@ -241,4 +256,17 @@ class Hosts:
             )
         except ValueError:
             return dataclasses.replace(state, unreadable=True)
+        channel_id = self._channel_ids[binding_id]
+        applied = {
+            "revision": self._latest(binding_id, report.revision),
+            "channel_revision": self._latest(
+                channel_id, report.channel_revision
+            ),
+        }
+        report = report.model_copy(update=applied)
         return dataclasses.replace(state, report=report)
+
+    def _latest(self, object_id: str, revision: int) -> int:
+        """Return the latest revision that hosts serve as they do this one."""
+        alike = self._equivalent.get(object_id, range(0))
+        return alike[-1] if revision in alike else revision

@@ -14,6 +14,9 @@ Decision = Literal["approved", "pending", "rejected"]
 LINK_LOCAL_IPV4 = "169.254.169.254"
 LINK_LOCAL_IPV6 = "fe80::a9fe:a9fe"
 
+#: The fields of a binding that make no difference to what hosts serve.
+_BOOKKEEPING = {"project_id", "rule_id", "mandatory", "revision", "updated_at"}
+
 
 class BindingSettings(Model):
     """The part of a binding that hosts need in order to serve it."""
@@ -97,3 +100,8 @@ class Binding(history.Stored, BindingSpec):
         return self.decision == "approved" and not (
             self.withdrawn or self.conflict or self.unreadable
         )
+
+    def served_like(self, other: "Binding") -> bool:
+        """Tell whether two revisions differ in nothing that hosts need."""
+        differing = {n for n, value in self if value != getattr(other, n)}
+        return differing <= _BOOKKEEPING

@@ -35,6 +35,12 @@ PUBLIC_FIELDS = (
     "unreadable",
 )
 
+#: The fields that make no difference to what hosts serve. A change of
+#: ``visibility`` reaches them through the bindings that it withdraws.
+UNSERVED_FIELDS = frozenset(
+    {"name", "description", "tags", "visibility", "approval"}
+)
+
 Limit = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 

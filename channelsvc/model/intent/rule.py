@@ -1,5 +1,7 @@
 """An auto-bind rule: a channel, bound to every network that matches."""
 
+import collections
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -12,6 +14,19 @@ from channelsvc.model.observed.network import NetworkSummary
 _NetworkTag = Annotated[
     str, Field(min_length=1, max_length=255), AfterValidator(text.printable)
 ]
+
+#: Something that a network has: ``("project", ID)``, say.
+Selector = tuple[str, str]
+ANY_NETWORK: Selector = ("any", "")
+
+
+def selectors_of(network: NetworkSummary) -> list[Selector]:
+    return [
+        ANY_NETWORK,
+        ("network", network.id),
+        ("project", network.project_id),
+        *(("tag", tag) for tag in network.tags),
+    ]
 
 
 class RuleSpec(Model):
@@ -68,6 +83,16 @@ class RuleSpec(Model):
             )
         return self
 
+    @property
+    def selectors(self) -> list[Selector]:
+        """Every network that it matches has one of these."""
+        found = [("network", each) for each in self.network_ids]
+        if self.project_ids:
+            return found + [("project", each) for each in self.project_ids]
+        if self.network_tags:
+            return [*found, ("tag", self.network_tags[0])]
+        return [*found, ANY_NETWORK] if self.all_networks else found
+
     def matches(self, network: NetworkSummary) -> bool:
         if not self.enabled:
             return False
@@ -86,3 +111,23 @@ class Rule(history.Stored, RuleSpec):
     """A stored rule."""
 
     id: text.Uuid = Field(description="The rule's id.")
+
+
+class RuleIndex:
+    """Finds the rules that bear on a network, without trying all of them."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._positions = collections.defaultdict(list)
+        for position, rule in enumerate(rules):
+            own = [] if rule.unreadable else rule.selectors
+            for selector in ("rule", rule.id), *own:
+                self._positions[selector].append(position)
+
+    def candidates(
+        self, network: NetworkSummary, rule_ids: Iterable[str]
+    ) -> list[Rule]:
+        """Return, in order, those that may match it or have these ids."""
+        wanted = [*selectors_of(network), *(("rule", x) for x in rule_ids)]
+        found = {n for x in wanted for n in self._positions.get(x, ())}
+        return [self._rules[position] for position in sorted(found)]

@@ -5,13 +5,18 @@ asserted only when all of those ports agree on it.
 """
 
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 import ipaddress
+from typing import NamedTuple, Self
 
 from channelsvc.model.base import Model
 from channelsvc.model.observed.network import Network, Port
 
 Prefix = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+#: The most MACs that an entry repeats from the wider pairs that cover it.
+#: Without a limit, a plan would grow with the square of the number of ports.
+MAX_INHERITED_MACS = 16
 
 
 class Caller(Model):
@@ -40,22 +45,75 @@ def callers(network: Network) -> list[Caller]:
 
     An address that no entry covers asserts only the network.
     """
-    holders: dict[Prefix, dict[str, Port]] = collections.defaultdict(dict)
+    holders: dict[Prefix, list[Port]] = collections.defaultdict(list)
     for port in network.ports:
-        for prefix in _prefixes(port):
-            holders[prefix][port.id] = port
-    unfiltered = {port.id: port for port in network.ports if not port.filtered}
-    lengths = {(prefix.version, prefix.prefixlen) for prefix in holders}
+        for prefix in set(_prefixes(port)):
+            holders[prefix].append(port)
+    anywhere = [_Agreed.of(x) for x in network.ports if not x.filtered]
+    anywhere = [_Agreed.among(anywhere)] if anywhere else []
 
     found = []
+    # In this order, each prefix follows those that cover it.
+    covering: list[_Entry] = []
     for prefix in sorted(holders, key=lambda key: (key.version, key)):
-        covering: dict[str, Port] = {}
-        for version, length in lengths:
-            if version == prefix.version and length <= prefix.prefixlen:
-                wider = prefix.supernet(new_prefix=length)
-                covering.update(holders.get(wider, {}))
-        found.append(_common_identity(network, prefix, covering, unfiltered))
+        while covering and prefix.network_address not in covering[-1].prefix:
+            covering.pop()
+        wider = covering[-1] if covering else None
+        ports = holders[prefix]
+        inherited = [wider.agreed] if wider else anywhere
+        agreed = _Agreed.among([*map(_Agreed.of, ports), *inherited])
+        # Only the MACs of ports that own the address are listed. Any other
+        # port that borrows the address is simply an unknown caller.
+        macs: set[str] = set()
+        if all(x.mac_address for x in ports) and (not wider or wider.macs):
+            macs = macs.union(*map(_macs, ports))
+        if macs and wider:
+            if len(wider.macs) <= MAX_INHERITED_MACS:
+                macs |= wider.macs
+            elif agreed == wider.agreed and macs <= wider.macs:
+                continue  # The wider entry says the same of these addresses.
+        covering.append(_Entry(prefix, agreed, macs))
+        found.append(_caller(network, covering[-1]))
     return found
+
+
+def longest_match(by_prefix: Mapping[str, Caller], address: str) -> Caller:
+    """Return the caller at an address; one with no ids if none covers it."""
+    prefix = ipaddress.ip_network(address)
+    while str(prefix) not in by_prefix and prefix.prefixlen:
+        prefix = prefix.supernet()
+    return by_prefix.get(str(prefix)) or Caller(prefix="")
+
+
+class _Agreed(NamedTuple):
+    """The ids on which some ports all agree; None where they do not."""
+
+    project_id: str | None
+    port_id: str | None
+    instance_id: str | None
+    provisional: bool
+
+    @classmethod
+    def of(cls, port: Port) -> Self:
+        return cls(
+            port.project_id, port.id, port.instance_id, port.instance_pending
+        )
+
+    @classmethod
+    def among(cls, some: list[Self]) -> Self:
+        return cls(
+            _if_all_equal(each.project_id for each in some),
+            _if_all_equal(each.port_id for each in some),
+            _if_all_equal(each.instance_id for each in some),
+            any(each.provisional for each in some),
+        )
+
+
+class _Entry(NamedTuple):
+    prefix: Prefix
+    agreed: _Agreed
+    #: Empty when one of them is not known.
+    macs: set[str]
 
 
 def _prefixes(port: Port) -> Iterator[Prefix]:
@@ -72,34 +130,16 @@ def _macs(port: Port) -> set[str]:
     return {mac for mac in (port.mac_address, *paired) if mac}
 
 
-def _common_identity(
-    network: Network,
-    prefix: Prefix,
-    holders: dict[str, Port],
-    unfiltered: dict[str, Port],
-) -> Caller:
-    senders = (holders | unfiltered).values()
-    # Only the MACs of ports that own the address are listed. An unfiltered
-    # port that borrows the address under another MAC is simply an unknown
-    # caller.
-    macs: list[str] = []
-    if all(port.mac_address for port in holders.values()):
-        macs = sorted(set().union(*map(_macs, holders.values())))
-    project_id = _if_all_equal(port.project_id for port in senders)
+def _caller(network: Network, entry: _Entry) -> Caller:
+    prefix, macs = str(entry.prefix), sorted(entry.macs)
+    project_id = entry.agreed.project_id
     # A network's owner can disguise a port as Neutron's and pose as anyone
     # on it, so only an operator's network can name another project.
     if project_id is None or not (
         network.trusted or project_id == network.project_id
     ):
-        return Caller(prefix=str(prefix), macs=macs)
-    return Caller(
-        prefix=str(prefix),
-        project_id=project_id,
-        port_id=_if_all_equal(port.id for port in senders),
-        instance_id=_if_all_equal(port.instance_id for port in senders),
-        macs=macs,
-        provisional=any(port.instance_pending for port in senders),
-    )
+        return Caller(prefix=prefix, macs=macs)
+    return Caller(prefix=prefix, macs=macs, **entry.agreed._asdict())
 
 
 def _if_all_equal(values: Iterable[str | None]) -> str | None:

@@ -8,6 +8,7 @@ import fixtures
 
 from channelsvc.cmd import manage
 from channelsvc.db import keys
+from channelsvc.db.tables import intent
 from channelsvc.tests import api
 
 
@@ -59,6 +60,18 @@ class ManageTest(api.ApiTestCase):
             {"0": 0o600, "2": 0o600},
             {e.name: e.stat().st_mode & 0o777 for e in os.scandir(directory)},
         )
+
+    def test_a_damaged_secret_keeps_no_other_from_moving(self):
+        self.secret_channel("one")
+        damaged = self.secret_channel("two")
+        update = intent.channels.update().filter_by(id=damaged)
+        with self.api.database.writing() as connection:
+            connection.execute(update.values(secrets="damaged"))
+        self.manage("keys rotate")
+        self.assertIn(damaged, self.manage("keys reencrypt", expect=1))
+        self.call("DELETE", f"/channels/{damaged}")
+        self.manage("keys prune")
+        self.assertEqual(["one"], self.values())
 
     def test_sync_keeps_keys_and_never_makes_wrong_ones(self):
         channel = self.secret_channel("one")

@@ -1,12 +1,14 @@
 """Stored objects that this release cannot read harm nothing else."""
 
 import json
+import os
 
 import sqlalchemy as sa
 
 from channelsvc.conductor import plans
 from channelsvc.conductor.unreadable_scan import UnreadableScan
 from channelsvc.db.intent import channels
+from channelsvc.db.keys import KeysError
 from channelsvc.db.observed import placements
 from channelsvc.db.tables import intent, observed
 from channelsvc.model.wire.plan import HostPlan, PlanRequest, PortPlan
@@ -65,7 +67,7 @@ class UnreadableTestCase(api.ApiTestCase):
     def served(self):
         return {each.channel_id for each in self.host_plan().bindings}
 
-    def assert_only_odd_is_closed(self):
+    def assert_only_odd_is_closed(self, words=WORDS):
         self.assertEqual({self.sound}, self.served())
         for user in "admin", "alice":
             listed = self.call("GET", "/bindings", user=user)
@@ -74,7 +76,7 @@ class UnreadableTestCase(api.ApiTestCase):
                 {each["channel_id"]: each["status"] for each in listed},
             )
             shown = self.binding(self.bound, user)
-            self.assertIn(WORDS, shown["status_detail"])
+            self.assertIn(words, shown["status_detail"])
         found = self.call("GET", f"/bindings/{self.bound['id']}/diagnosis")
         self.assertEqual("binding", found["fault"])
         self.call("GET", "/rules")
@@ -223,6 +225,51 @@ class ChannelTest(UnreadableTestCase):
         # An upgraded conductor opens it again, with no write.
         undo()
         self.assertEqual(2, len(self.host_plan(closed.revision).bindings))
+
+
+class SecretTest(UnreadableTestCase):
+    WORDS = "cannot be decrypted"
+
+    def setUp(self):
+        super().setUp()
+        self.call("DELETE", f"/bindings/{self.bound['id']}")
+        self.odd = self.channel(8003, protocol="http", signing_secret="s3cret")
+        self.bound = self.bind(self.odd, self.blue)
+
+    def damage(self, edit=lambda token: token[:-8]):
+        return self.store(intent.channels.c.secrets, self.odd, edit)
+
+    def test_a_secret_that_cannot_be_decrypted_closes_only_its_channel(self):
+        for edit in lambda token: token[:-8], lambda _: "å":
+            undo = self.damage(edit)
+            self.assert_only_odd_is_closed(self.WORDS)
+            listed = {x["id"]: x for x in self.call("GET", "/channels")}
+            self.assertIn(self.WORDS, listed[self.odd]["unreadable"])
+            self.assertNotIn(str(self.api.directory), str(listed))
+            undo()
+            self.assertEqual({self.odd, self.sound}, self.served())
+
+    def test_an_unbind_beside_it_reaches_the_hosts(self):
+        self.damage()
+        (sound,) = self.bindings(channel_id=self.sound)
+        self.call("DELETE", f"/bindings/{sound['id']}")
+        self.assertEqual(set(), self.served())
+
+    def test_without_keys_only_the_leader_closes_channels(self):
+        directory = self.api.database.keys.directory
+        revision = self.host_plan().revision
+        os.rename(directory, f"{directory}.away")
+        self.assertRaises(KeysError, self.served)
+        self.assertEqual("IDLE", self.binding(self.bound)["status"])
+        self.scan.step()
+        self.assertIn(directory, self.log.output)
+        self.assertEqual(1, len(self.host_plan(revision).bindings))
+        self.assert_only_odd_is_closed(self.WORDS)
+        os.rename(f"{directory}.away", directory)
+        self.scan.reset()
+        self.scan.step()
+        self.assertEqual({self.odd, self.sound}, self.served())
+        self.assertEqual("IDLE", self.binding(self.bound)["status"])
 
 
 class BindingTest(UnreadableTestCase):

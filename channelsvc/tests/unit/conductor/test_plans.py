@@ -286,6 +286,17 @@ class InventorySyncTest(base.DatabaseTestCase):
             self.hints.events,
         )
 
+    def test_a_rule_is_found_whatever_the_characters_of_its_tag(self):
+        channel = self.add_channel()
+        for tag in 'a"b', "a\\b", "100%_/", "blå 🌊":
+            rule = Rule(
+                **history.new(), channel_id=channel.id, network_tags=[tag]
+            )
+            with self.database.writing() as connection:
+                rules.insert(connection, [rule])
+            (bound,) = self.bindings_of(self.put(network(tags=[tag])).id)
+            self.assertEqual(rule.id, bound.rule_id)
+
     def test_a_large_network_with_odd_text_is_stored_whole(self):
         ports = [port(f"10.0.{n // 250}.{n % 250}") for n in range(1000)]
         blue = self.put(

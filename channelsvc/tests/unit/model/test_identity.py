@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from channelsvc.model.observed import identity
 from channelsvc.model.observed.network import AddressPair, Network, Port
-from channelsvc.tests import base
+from channelsvc.tests import base, work
 
 
 def port(number, project="alice", pairs=(), **fields):
@@ -141,3 +141,43 @@ class IdentityTest(base.TestCase):
                 for values in columns
             )
         self.assertEqual(expected, asserted(look_up(address, *ports)))
+        if holders:
+            macs = sorted(each.mac_address for each in holders)
+            self.assertEqual(macs, look_up(address, *ports).macs)
+
+
+class CrowdTest(base.TestCase):
+    """Many ports that can send from one another's addresses."""
+
+    def cost(self, count, shape):
+        ports = [port(n, **shape(n)) for n in range(1, count + 1)]
+        network = Network(id=ports[0].id, project_id="alice", ports=ports)
+        size = sum(len(x.model_dump_json()) for x in identity.callers(network))
+        return work.calls(lambda: identity.callers(network)), size
+
+    def test_work_and_size_are_linear(self):
+        for shape in (
+            lambda n: {"filtered": False},
+            lambda n: {"pairs": ["0.0.0.0/0", "::/0"]},
+            lambda n: {"pairs": ["0.0.0.0/0"] * (n % 2)},
+            lambda n: {"pairs": [f"10.0.0.0/{n % 25}"]},
+        ):
+            few, many = self.cost(60, shape), self.cost(240, shape)
+            self.assertLess(many[0], 4.5 * few[0])
+            self.assertLess(many[1], 4.5 * few[1])
+
+    def test_ports_with_the_same_pair_may_use_each_others_addresses(self):
+        ports = [port(n, pairs=["0.0.0.0/0"]) for n in range(1, 41)]
+        caller = look_up("10.0.0.1", *ports)
+        self.assertEqual(("alice", None, None), asserted(caller))
+        self.assertEqual([each.mac_address for each in ports], caller.macs)
+        by_prefix = {caller.prefix: caller}
+        self.assertEqual(caller, identity.longest_match(by_prefix, "10.0.0.1"))
+
+    def test_a_holder_keeps_its_mac_and_gains_no_identity(self):
+        crowd = [port(n, pairs=["0.0.0.0/0"]) for n in range(2, 41)]
+        for project, named in ("alice", "alice"), ("bob", None):
+            one = port(1, project)
+            caller = look_up("10.0.0.1", one, *crowd)
+            self.assertEqual((named, None, None), asserted(caller))
+            self.assertEqual([one.mac_address], caller.macs)
