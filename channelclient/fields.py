@@ -18,6 +18,7 @@ class ChannelChanges(TypedDict, total=False):
     approval: str | None
     require: str | None
     proxy_protocol: bool | None
+    proxy_tlvs: bool | None
     source_address: str | None
     idle_timeout: int | None
     limits: Mapping[str, int | None] | None

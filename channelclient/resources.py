@@ -121,6 +121,7 @@ class Channel(Resource):
     revision: int | None = None
     #: Why the service cannot read all that it has stored; as a rule, empty.
     unreadable: str = ""
+    proxy_tlvs: bool | None = None
 
 
 class Preset(Resource):

@@ -29,7 +29,8 @@ def nest(values: Mapping[str, Any]) -> Document:
     if values.get(_OWN_GUEST_KEYS):
         document["rpc"] = {"guest_context_keys": values.get(_GUEST_KEYS) or []}
     for name, value in values.items():
-        if value is False or value in (None, "", [], {}):
+        # A flag is sent only when it is not at its default.
+        if value is (name == "proxy_tlvs") or value in (None, "", [], {}):
             continue
         if name == _OWN_GUEST_KEYS:
             continue

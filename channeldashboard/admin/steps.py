@@ -91,6 +91,11 @@ class Traffic(workflows.Action):
         {"guest": _("The guest's own"), "stable": _("Unique in the cloud")},
     )
     proxy_protocol = _flag(_("Send PROXY v2 (TCP and UDP)"))
+    proxy_tlvs = _flag(
+        _("Put the Caller's IDs in PROXY v2"),
+        initial=True,
+        help_text=_("Clear it for a backend that takes only a short header."),
+    )
     idle_timeout = _number(
         _("Idle Timeout"), help_text=_("Seconds; 0 means never.")
     )

@@ -139,7 +139,7 @@ groups:
 
       - alert: ChannelRelayFull
         expr: |-
-          sum by (instance, reason) (rate(channelsvc_refused_total{reason=~"descriptor_ceiling|flow_ceiling|memory_ceiling"}[5m])) > 0
+          sum by (instance, reason) (rate(channelsvc_refused_total{reason=~"descriptor_ceiling|flow_ceiling|memory_ceiling|http_ceiling"}[5m])) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

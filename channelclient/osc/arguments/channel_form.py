@@ -140,6 +140,20 @@ _BACKENDS: list[Field] = [
         "Put a PROXY v2 header with the caller's identity before each TCP "
         "connection or UDP datagram",
     ),
+    OneOf(
+        "proxy_tlvs",
+        {
+            "proxy-tlvs": (
+                True,
+                "Put the caller's ids in the PROXY v2 header (default)",
+            ),
+            "no-proxy-tlvs": (
+                False,
+                "Send only addresses and ports in the PROXY v2 header, for "
+                "a backend that takes no longer one",
+            ),
+        },
+    ),
     choice(
         "source_address",
         "source-address",

@@ -120,11 +120,15 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
         return dataclasses.replace(common, idle_timeout=idle and idle + 1)
     if not isinstance(kind := plan.kind, kinds.Proxied):
         return common
+    if isinstance(kind, kinds.Passthrough) and kind.proxy_protocol:
+        common = dataclasses.replace(
+            common,
+            proxy_protocol=True,
+            proxy_tlvs=None if kind.proxy_tlvs else False,
+        )
     check = kind.health_check
     return dataclasses.replace(
         common,
-        proxy_protocol=isinstance(kind, kinds.Passthrough)
-        and kind.proxy_protocol,
         backends=tuple(
             messages.Backend(address, each.port, each.weight, each.backup)
             for each in plan.backends

@@ -22,6 +22,7 @@ from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.master import Processes, Unavailable
 from channelsvc.agent.haproxy.render import config
 from channelsvc.agent.haproxy.statistics import Statistics, StatisticsReader
+from channelsvc.relay.api import messages
 
 LOG = logging.getLogger(__name__)
 
@@ -257,6 +258,8 @@ class HAProxy:
         if processes.failed or processes.worker is None:
             return False
         info = self._master.info(processes.worker)
+        if maxconn := info.get("Maxconn"):
+            _publish_maxconn(self.directory, maxconn)
         return info.get("description") == wanted.digest and all(
             self._master.info(worker).get("Stopping") != "0"
             for worker in processes.old_workers[-1:]
@@ -332,6 +335,17 @@ def _write(directory: str, files: dict[str, str]) -> None:
     for name, text in files.items():
         path = pathlib.Path(directory, name)
         state_dir.replace(path, text.encode(), owner=owner)
+
+
+def _publish_maxconn(directory: str, maxconn: str) -> None:
+    """Tell the relay how many connections HAProxy holds, if the disk lets."""
+    link = pathlib.Path(directory, messages.HAPROXY_MAXCONN)
+    draft = link.with_suffix(".new")
+    with contextlib.suppress(OSError):
+        if not link.is_symlink() or os.readlink(link) != maxconn:
+            draft.unlink(missing_ok=True)
+            draft.symlink_to(maxconn)
+            draft.replace(link)
 
 
 def _prune(directory: str, wanted: dict[str, str]) -> None:

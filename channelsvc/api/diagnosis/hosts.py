@@ -39,6 +39,8 @@ _LIMITS = {
     "descriptor_ceiling": ("the relay's file descriptors", ""),
     "flow_ceiling": ("the relay's UDP flows", ""),
     "memory_ceiling": ("the relay's memory", ""),
+    "http_ceiling": ("the connections that HAProxy holds", ""),
+    "port_ceiling": ("the host's ports towards a backend", ""),
 }
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, Field
 
 from channelsvc.model import text
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
 from channelsvc.model.intent.http import HttpSettings, Path
 from channelsvc.model.intent.rpc import RpcSettings
 
@@ -44,7 +44,7 @@ class HealthCheck(Model):
 
 
 class Kind(Model):
-    """The base of every kind. Each field's default must be empty or false."""
+    """The base of every kind. Other kinds accept a field's default."""
 
     #: What hosts listen with, on each of the channel's ports.
     transports: ClassVar[tuple[Transport, ...]] = ("tcp",)
@@ -99,6 +99,11 @@ class Passthrough(Proxied):
         default=False,
         description="Send a PROXY v2 header before each TCP connection or "
         "UDP datagram.",
+    )
+    proxy_tlvs: Annotated[bool, Since("1.1")] = Field(
+        default=True,
+        description="Put the caller's ids in the PROXY v2 header. Turn it "
+        "off for a backend that takes only a short header.",
     )
 
 
@@ -155,8 +160,10 @@ def build(protocol: Protocol, fields: Mapping[str, Any]) -> Kind:
                 f"{name}: is required, and must not be empty, when the "
                 f"protocol is {protocol}"
             )
-    for name in FIELDS:
-        if fields.get(name) and name not in kind.model_fields:
+    for name, field in FIELDS.items():
+        value = fields.get(name)
+        is_set = value is False if field.default is True else bool(value)
+        if is_set and name not in kind.model_fields:
             raise ValueError(
                 f"{name}: does not apply when the protocol is {protocol}; "
                 "leave it out"

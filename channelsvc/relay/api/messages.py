@@ -14,6 +14,9 @@ from channelsvc.host import codec
 DIRECTORY = "relay"
 CONTROL_SOCKET = "control.sock"
 PID_FILE = "relay.pid"
+#: A symbolic link beside HAProxy's socket, whose target is the number of
+#: connections that it can hold. Any user can read one, and it needs no block.
+HAPROXY_MAXCONN = "maxconn"
 
 Requirement = Literal["network", "project", "port", "instance"]
 
@@ -65,6 +68,8 @@ class Channel:
     idle_timeout: float | None = None
     limits: Limits = Limits()
     health_check: HealthCheck | None = None
+    #: False leaves the ids out of the PROXY header. None means true.
+    proxy_tlvs: bool | None = None
     unsupported: str | None = None
 
 

@@ -14,6 +14,8 @@ Limit = Literal[
     "descriptor_ceiling",
     "flow_ceiling",
     "memory_ceiling",
+    "http_ceiling",
+    "port_ceiling",
 ]
 
 Reason = Literal[

@@ -61,6 +61,9 @@ class Session:
     bytes_from_guest: int = 0
     bytes_to_guest: int = 0
     datagrams: tuple[bytes, ...] = ()
+    #: True if the backend was sent the ids, though the channel no longer
+    #: sends them.
+    ids_sent: bool | None = None
     unsupported: str | None = None
 
 

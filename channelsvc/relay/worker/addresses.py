@@ -1,8 +1,9 @@
 """Packed addresses: prefixes, stable addresses and the MAC of a SYN."""
 
+import bisect
 import hashlib
 import socket
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 Value = TypeVar("Value")
 
@@ -56,10 +57,15 @@ def stable(network_id: str, packed: bytes) -> bytes:
     return prefix + b"\xff" + hashlib.sha256(packed).digest()[:7]
 
 
+class Prefix(NamedTuple):
+    first: bytes
+    host_bits: int
+
+
 class PrefixTable(Generic[Value]):
     """Longest-prefix match, by one dictionary for each length in use."""
 
-    __slots__ = ("_levels",)
+    __slots__ = ("_levels", "_starts")
 
     def __init__(self, entries: dict[str, Value]) -> None:
         levels: dict[tuple[int, int], dict[int, Value]] = {}
@@ -73,6 +79,7 @@ class PrefixTable(Generic[Value]):
             level = levels.setdefault((host_bits, len(packed)), {})
             level[int.from_bytes(packed) >> host_bits] = value
         self._levels = [(*key, levels[key]) for key in sorted(levels)]
+        self._starts: list[tuple[int, int, int]] | None = None
 
     def find(self, packed: bytes) -> Value | None:
         number = int.from_bytes(packed)
@@ -80,3 +87,32 @@ class PrefixTable(Generic[Value]):
             if size == len(packed) and number >> host_bits in level:
                 return level[number >> host_bits]
         return None
+
+    def block_of(self, packed: bytes) -> Prefix:
+        """Return the widest prefix around an address that matches as it does.
+
+        Every address in it has the same longest match, or like it has none.
+        """
+        if self._starts is None:  # Few networks ever need it.
+            self._starts = sorted(
+                (size, key << host_bits, -host_bits)
+                for host_bits, size, level in self._levels
+                for key in level
+            )
+        number, size = int.from_bytes(packed), len(packed)
+        widest = next(
+            (
+                host_bits
+                for host_bits, its_size, level in self._levels
+                if its_size == size and number >> host_bits in level
+            ),
+            8 * size,
+        )
+        # It must stop short of the nearest entry on either side.
+        index = bisect.bisect(self._starts, (size, number, 1))
+        nearest = self._starts[max(0, index - 1) : index + 1]
+        for its_size, start, negated_host_bits in nearest:
+            differing = (number ^ start).bit_length()
+            if its_size == size and differing > -negated_host_bits:
+                widest = min(widest, differing - 1)
+        return Prefix((number >> widest << widest).to_bytes(size), widest)

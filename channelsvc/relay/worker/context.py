@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 import fcntl
 import os
 
@@ -10,7 +10,8 @@ from channelsvc.relay.api import messages
 from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.settings import Settings
 from channelsvc.relay.worker.access_log import AccessLog
-from channelsvc.relay.worker.limits import accounting
+from channelsvc.relay.worker.limits import accounting, time_wait
+from channelsvc.relay.worker.limits.haproxy_slots import HaproxySlots
 from channelsvc.relay.worker.limits.memory import MemoryCeiling
 from channelsvc.relay.worker.timer_wheel import TimerWheel
 
@@ -25,6 +26,10 @@ class WorkerConfig:
     access_log: int | None = None
     #: The only descriptors of the supervisor's that a worker keeps.
     inherited: frozenset[int] = frozenset()
+    #: Shared by the workers; see ``time_wait.TimeWait``.
+    ports: "memoryview[float]" = field(
+        default_factory=time_wait.new_port_table
+    )
 
 
 #: For each protocol that another process serves: its directory and socket.
@@ -65,6 +70,20 @@ class Context:
                 settings.max_descriptors // settings.workers,
                 accounting.spare_descriptors(),
             )
+        )
+        # Listeners leave half for traffic, and the supervisor must have room
+        # for a copy of every worker's.
+        self.listeners = accounting.Ceiling(
+            min(
+                self.descriptors.capacity // 2,
+                accounting.spare_descriptors() // settings.workers,
+            )
+        )
+        self.haproxy = HaproxySlots(
+            config.local_sockets["http"], settings.workers
+        )
+        self.time_wait = time_wait.TimeWait(
+            loop, settings.workers, config.ports
         )
         # Each flow takes one of the host's ephemeral ports.
         self.flows = accounting.Ceiling(settings.max_flows // settings.workers)

@@ -40,13 +40,30 @@ def review(session: Session) -> None:
     elif session.stage == "admitted":
         if decision.identity != session.identity:
             # A port that only changed its MAC is the same caller.
-            decision = _evaluate(session, None)
+            by_address = _evaluate(session, None)
+            if by_address.identity == session.identity:
+                decision = by_address
         if decision.refusal == "source_not_allowed":
             session.close(decision.refusal)
         elif decision.identity != session.identity:
-            session.close("identity_changed")
+            _review_change(session, decision)
         elif decision.refusal:
             session.close(decision.refusal)
+
+
+def _review_change(session: Session, decision: policy.Decision) -> None:
+    """Keep a session whose backend believes nothing that is now in doubt."""
+    before, now = session.identity, decision.identity
+    if decision.refusal or decision.uncertainty == policy.UNKNOWN:
+        keep = False
+    elif now.includes(before):
+        session.refine(now)
+        keep = session.identity.meets(session.binding.channel.settings.require)
+    else:
+        # Less is known of the address, or else it has changed hands.
+        keep = before.includes(now) and not session.identity_told
+    if not keep:
+        session.close("identity_changed")
 
 
 def _release(session: Session, refreshed: bool) -> None:

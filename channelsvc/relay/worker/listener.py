@@ -25,6 +25,8 @@ class Listener(abc.ABC):
     #: None when it listens on all addresses.
     address: str | None = field(init=False)
     port: int = field(init=False)
+    #: Whom it is charged to, besides its network.
+    _share: str = field(init=False)
 
     def __post_init__(self) -> None:
         sock = self.socket
@@ -32,7 +34,8 @@ class Listener(abc.ABC):
         self.address = None if address in ("0.0.0.0", "::") else address
         sock.setblocking(False)
         self.context.loop.register(sock.fileno(), READABLE, self.on_ready)
-        self.context.descriptors.free -= 1
+        self._share = self.binding.network.share
+        self._charge(1)
 
     @abc.abstractmethod
     def on_ready(self, events: int) -> None:
@@ -49,4 +52,9 @@ class Listener(abc.ABC):
             if session.listener is self:
                 session.close("unbound")
         self.context.loop.close_socket(self.socket)
-        self.context.descriptors.free += 1
+        self._charge(-1)
+
+    def _charge(self, count: int) -> None:
+        network_id = self.binding.network.id
+        self.context.listeners.charge(self._share, network_id, count)
+        self.context.descriptors.charge(self._share, network_id, count)

@@ -91,7 +91,8 @@ class Worker:
             case messages.RelayUpdate():
                 return self._shard.apply(command), []
             case messages.AddListeners():
-                return self._shard.listen(command, descriptors), []
+                restoring = self._frozen
+                return self._shard.listen(command, descriptors, restoring), []
             case messages.GetCounters():
                 return self._shard.counters(command.since), []
             case messages.RefreshDone():

@@ -46,6 +46,10 @@ class ActiveChannel:
         )
         #: Its connections go to HAProxy or the bridge, not to a backend.
         self.local = channel.protocol in LOCAL_SERVICES
+        #: Whatever it connects to is told the caller's ids.
+        self.sends_ids = self.local or (
+            channel.proxy_protocol and channel.proxy_tlvs is not False
+        )
         self.pool.configure(channel)
         self._restart_checkers()
 
@@ -84,17 +88,33 @@ class ActiveChannel:
 class ActiveNetwork:
     """A network's known callers, and those waiting to be identified."""
 
-    __slots__ = ("bindings", "callers", "id", "pending", "refusal_records")
+    __slots__ = (
+        "bindings",
+        "callers",
+        "id",
+        "pending",
+        "refusal_records",
+        "share",
+    )
 
     def __init__(self, context: Context, network: messages.Network) -> None:
         self.id = network.id
-        self.callers = policy.index_callers(network)
+        self.configure(network)
         self.bindings: list[ActiveBinding] = []
         self.pending = PendingCallers(
             self.id, context.loop, context.request_refresh
         )
         #: Refusals cost a guest nothing, so logging them is rate-limited.
         self.refusal_records = TokenBucket()
+
+    def configure(self, network: messages.Network) -> None:
+        self.callers = policy.index_callers(network)
+        projects = {x.project_id for x in network.callers if x.project_id}
+        #: Whose share of each ceiling it uses. More networks must not earn a
+        #: project more, so those that name no project have one between them.
+        self.share = "project:" + min(projects, default="")
+        if len(projects) > 1:  # Only an operator's network names several.
+            self.share = "shared:" + self.id
 
     def guest(self, identity: policy.Identity) -> str:
         """Return the key that a guest's limits go by, the same on every host.

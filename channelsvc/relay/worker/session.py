@@ -61,13 +61,17 @@ class Session(abc.ABC):
     identity: policy.Identity = field(init=False, default=policy.NETWORK_ONLY)
     #: The guest that its descriptors are charged to, or "".
     guest: str = field(init=False, default="")
+    #: Its network's share when it began, which is charged too.
+    share: str = field(init=False)
     limiter: GuestLimiter = field(init=False)
+    _ids_sent: bool = field(init=False, default=False)
     refusal: Reason | None = field(init=False, default=None)
     member: Member | None = field(init=False, default=None)
 
     def __post_init__(self, peer: tuple[Any, ...]) -> None:
         self.context = self.listener.context
         self.binding = self.listener.binding
+        self.share = self.binding.network.share
         self.source, self.source_port = addresses.pack(peer[0]), peer[1]
         self.started_at = self.active_at = self.context.loop.now
         self.binding.sessions[self] = None
@@ -81,7 +85,7 @@ class Session(abc.ABC):
         """Return its state and descriptors for a handover; change nothing."""
 
     @abc.abstractmethod
-    def _over_limit(self) -> Reason | None:
+    def _over_limit(self, guest: str) -> Reason | None:
         """Return the limit that admitting it would break."""
 
     @abc.abstractmethod
@@ -99,6 +103,16 @@ class Session(abc.ABC):
     @property
     def network_id(self) -> str:
         return self.binding.network.id
+
+    @property
+    def identity_told(self) -> bool:
+        """Tell whether its upstream has been, or will be, sent its ids."""
+        return self._ids_sent or self.binding.channel.sends_ids
+
+    def refine(self, identity: policy.Identity) -> None:
+        """Take a fuller identity, unless a header has already fixed it."""
+        if not self._ids_sent:
+            self.identity = identity
 
     def guarded(self, step: Callable[[*Args], None], *args: *Args) -> None:
         """Call ``step``, so that a bug in it ends only this session."""
@@ -143,8 +157,8 @@ class Session(abc.ABC):
         self.identity = identity
         guest = network.guest(identity)
         self.limiter = self.binding.limiters[guest]
-        self.refusal = refusal = refusal or self._over_limit()
-        if refusal and not self._explains_refusal():
+        self.refusal = refusal = refusal or self._over_limit(guest)
+        if refusal and not self._explains_refusal(guest):
             self.close(refusal)
         elif not self.has_descriptors(guest):
             self.close("descriptor_ceiling")
@@ -177,18 +191,19 @@ class Session(abc.ABC):
             self._log_access(reason, *totals)
 
     def has_descriptors(self, guest: str) -> bool:
-        ceiling, network_id = self.context.descriptors, self.binding.network.id
-        return ceiling.has_room(network_id, guest, self.DESCRIPTORS)
+        return self.context.descriptors.has_room(
+            self.share, guest, self.DESCRIPTORS
+        )
 
     def _charge(self, guest: str) -> None:
-        ceiling, network_id = self.context.descriptors, self.binding.network.id
+        ceiling = self.context.descriptors
         if self.guest:
-            ceiling.charge(network_id, self.guest, -self.DESCRIPTORS)
+            ceiling.charge(self.share, self.guest, -self.DESCRIPTORS)
         if guest:
-            ceiling.charge(network_id, guest, self.DESCRIPTORS)
+            ceiling.charge(self.share, guest, self.DESCRIPTORS)
         self.guest = guest
 
-    def _explains_refusal(self) -> bool:
+    def _explains_refusal(self, guest: str) -> bool:
         """Tell whether a refused caller goes upstream, to get an answer."""
         return False
 
@@ -198,21 +213,26 @@ class Session(abc.ABC):
         self._count_open(1)
         self.context.timers.soon(self)
 
-    def _header(self, values: bytes | None = None) -> bytes:
-        """Return a PROXY header; by default with the identity's TLVs."""
+    def _header(self, values: bytes = b"") -> bytes:
+        """Return a PROXY header; by default with the channel's TLVs."""
         channel, network_id = self.binding.channel.settings, self.network_id
         source = self.source
         if channel.source_address == "stable":
             source = addresses.stable(network_id, source)
+        if self.binding.channel.sends_ids:
+            self._ids_sent = True
+            values = values or proxy_v2.for_backend(
+                channel.id, network_id, self.identity
+            )
         return proxy_v2.build(
             (source, self.source_port),
             (addresses.pack(self.destination), self.listener.port),
             self.TRANSPORT == "udp",
-            values
-            or proxy_v2.for_backend(channel.id, network_id, self.identity),
+            values,
         )
 
     def _snapshot(self, descriptors: int, **more: Any) -> snapshot.Session:
+        implied = self.binding.channel.sends_ids
         return snapshot.Session(
             tag=self.listener.tag,
             descriptors=descriptors,
@@ -226,6 +246,7 @@ class Session(abc.ABC):
             identity=self.identity,
             refusal=self.refusal,
             backend=self.member.backend if self.member else None,
+            ids_sent=True if self._ids_sent and not implied else None,
             **more,
         )
 
@@ -235,6 +256,9 @@ class Session(abc.ABC):
         self.started_at, self.active_at = state.started_at, state.active_at
         self.identity = policy.Identity(*state.identity)
         self.refusal = state.refusal
+        self._ids_sent = not state.pending and (
+            state.ids_sent or self.binding.channel.sends_ids
+        )
         if state.backend:
             self.member = self.binding.channel.pool.member(state.backend)
         guest = network.guest(self.identity)

@@ -44,7 +44,7 @@ class Shard:
                 self._channels[channel.id] = ActiveChannel(context, channel)
         for network in update.networks:
             if active_network := self._networks.get(network.id):
-                active_network.callers = policy.index_callers(network)
+                active_network.configure(network)
                 touched.update(active_network.bindings)
             else:
                 self._networks[network.id] = ActiveNetwork(context, network)
@@ -60,8 +60,15 @@ class Shard:
         return last_usage
 
     def listen(
-        self, request: messages.AddListeners, descriptors: Sequence[int]
+        self,
+        request: messages.AddListeners,
+        descriptors: Sequence[int],
+        restoring: bool = False,
     ) -> messages.ListenersAdded:
+        """Add listeners.
+
+        :param restoring: another process had them, so no share applies.
+        """
         failures = {}
         for listener, descriptor in zip(
             request.listeners, descriptors, strict=True
@@ -69,10 +76,17 @@ class Shard:
             if descriptor == framing.LOST:
                 failures[listener.tag] = accounting.NO_DESCRIPTORS
                 continue
+            binding, tag = self._bindings[listener.binding_id], listener.tag
+            network, ceiling = binding.network, self._context.listeners
+            if not (
+                restoring or ceiling.has_room(network.share, network.id, 1)
+            ):
+                failures[tag] = accounting.NO_LISTENERS
+                framing.close_all([descriptor])
+                continue
             sock = socket.SocketType(fileno=descriptor)
             is_tcp = sock.type == socket.SOCK_STREAM
             kind = TcpListener if is_tcp else UdpListener
-            binding, tag = self._bindings[listener.binding_id], listener.tag
             self._listeners[tag] = kind(self._context, binding, tag, sock)
         return messages.ListenersAdded(failures)
 
@@ -164,4 +178,5 @@ class Shard:
         loop = self._context.loop
         loop.call_later(TICK_SECONDS, self._tick)
         self._context.memory.enforce()
+        self._context.time_wait.expire()
         self._context.timers.run()

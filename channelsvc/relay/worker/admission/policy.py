@@ -15,6 +15,14 @@ class Identity(NamedTuple):
     port_id: str = ""
     instance_id: str = ""
 
+    def includes(self, other: "Identity") -> bool:
+        """Tell whether this asserts all that another does."""
+        pairs = zip(self, other, strict=True)
+        return all(theirs in ("", ours) for ours, theirs in pairs)
+
+    def meets(self, require: messages.Requirement) -> bool:
+        return require == "network" or bool(getattr(self, require + "_id"))
+
 
 class _CallerEntry(NamedTuple):
     identity: Identity
@@ -105,7 +113,7 @@ class AdmissionPolicy:
         allowed = self._port_ids
         if allowed is not None and identity.port_id not in allowed:
             return "port_not_allowed"
-        if require != "network" and not getattr(identity, require + "_id"):
+        if not identity.meets(require):
             return "identity_too_weak"
         return None
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 import resource
+from typing import Protocol
 
 from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages
@@ -10,6 +11,10 @@ from channelsvc.relay.settings import Settings
 #: Seconds' worth of a bandwidth limit that may be used at once.
 BANDWIDTH_BURST = 0.25
 NO_DESCRIPTORS = "the relay is out of file descriptors"
+NO_LISTENERS = (
+    "the network or its project has its full share of this host's listeners; "
+    "bind fewer ports, or have an admin raise [relay] max_descriptors"
+)
 
 
 class EffectiveLimits:
@@ -31,13 +36,18 @@ class EffectiveLimits:
         self.datagram_cost = 1 / (rate or defaults.datagram_rate_per_guest)
 
 
+class Active(Protocol):
+    active_at: float
+
+
 @dataclass(slots=True)
 class GuestLimiter:
     """One guest's open sessions and token buckets on one binding."""
 
     connections: int = 0
-    #: Oldest first.
-    flows: dict[object, None] = field(default_factory=dict)
+    flows: dict[Active, None] = field(default_factory=dict)
+    #: The flows as last sorted, idlest last, each with its time then.
+    _sorted: list[tuple[float, Active]] | None = None
     #: Connections that HAProxy is answering with a 403 or a 503.
     refusals: int = 0
     large_buffers: int = 0
@@ -51,6 +61,20 @@ class GuestLimiter:
     def in_use(self) -> bool:
         return bool(self.connections or self.flows or self.refusals)
 
+    def idlest_flow(self) -> Active:
+        """Return the flow that has been quiet for longest, to be closed.
+
+        Keeping them in order would cost every datagram. A sorted list stays
+        right for those that have not been used since, so it is seldom made.
+        """
+        while True:
+            if not self._sorted:
+                times = ((each.active_at, each) for each in self.flows)
+                self._sorted = sorted(times, key=lambda pair: pair[0])[::-1]
+            active_at, flow = self._sorted.pop()
+            if flow in self.flows and flow.active_at == active_at:
+                return flow
+
     def full_at(self) -> float:
         buckets = (self.new_sessions, self.datagrams, *self.bandwidth)
         return max(bucket.full_at for bucket in buckets)
@@ -63,29 +87,36 @@ def spare_descriptors() -> int:
 
 
 class Ceiling:
-    """Shares out descriptors or flows so that some are always left.
+    """Shares out a resource, such as descriptors, so that some is always left.
 
     Nobody may use more than a multiple of what is still free. A guest stops at
-    4/5 of them and a network at 8/9, and the next at that share of the rest.
-    So there is no need to know how many guests will come.
+    4/5 of it and its ``share``, as a rule its project, at 8/9. The next stops
+    at that part of the rest, so there is no need to know how many will come.
     """
 
     def __init__(self, capacity: int) -> None:
-        self.free = capacity
+        self.capacity = self.free = capacity
         self._used: dict[str, int] = {}
 
-    def has_room(self, network: str, guest: str, count: int) -> bool:
+    def resize(self, capacity: int) -> None:
+        self.free += capacity - self.capacity
+        self.capacity = capacity
+
+    def used(self, owner: str) -> int:
+        return self._used.get(owner, 0)
+
+    def has_room(self, share: str, guest: str, count: int) -> bool:
         free = self.free - count
         return (
             self._used.get(guest, 0) <= 4 * free
-            and self._used.get(network, 0) <= 8 * free
+            and self._used.get(share, 0) <= 8 * free
         )
 
-    def charge(self, network: str, guest: str, count: int) -> None:
+    def charge(self, share: str, guest: str, count: int) -> None:
         """Take some, or with a negative count give them back."""
         self.free -= count
         used = self._used
-        for owner in (network, guest):
+        for owner in (share, guest):
             if total := used.get(owner, 0) + count:
                 used[owner] = total
             else:

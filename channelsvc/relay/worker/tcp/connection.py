@@ -8,6 +8,7 @@ from channelsvc.host import proxy_v2
 from channelsvc.relay.api import reasons, snapshot, socket_options
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker.limits import memory, socket_queues
+from channelsvc.relay.worker.limits.time_wait import HalfClosed
 from channelsvc.relay.worker.session import Session
 from channelsvc.relay.worker.tcp.half_stream import COPY_BYTES, HalfStream
 from channelsvc.relay.worker.tcp.stream import Stream
@@ -53,6 +54,7 @@ class Connection(Session):
     _needs_keepalive: bool = True
     _large: bool = False
     _buffered: int = 0
+    _half_closed: HalfClosed | None = None
 
     def connected(self, sock: socket.SocketType) -> None:
         assert self._connector is not None
@@ -83,6 +85,14 @@ class Connection(Session):
             self.context.memory.tracked.add(self)
         elif side.pending or side.paused:
             self.context.memory.tracked.add(self)
+
+    def before_first_fin(self) -> None:
+        assert self._stream is not None
+        if self.member is not None:
+            self._half_closed = self.context.time_wait.prepare(
+                self._stream.upstream.socket,
+                self.member.address(self.listener.port),
+            )
 
     def buffered_bytes(self) -> int:
         assert self._stream is not None
@@ -148,22 +158,45 @@ class Connection(Session):
         self.context.memory.tracked.add(self)
         stream.register()
 
-    def _over_limit(self) -> Reason | None:
+    def _over_limit(self, guest: str) -> Reason | None:
         limits = self.binding.channel.limits
         if self.limiter.connections >= limits.per_guest:
             return "guest_limit"
         if self.binding.usage.open_connections >= limits.per_network:
             return "network_limit"
-        now = self.context.loop.now
+        context = self.context
+        now = context.loop.now
+        if self.binding.channel.settings.protocol == "http":
+            context.haproxy.refresh(now)
+            if not context.haproxy.admitted.has_room(self.share, guest, 1):
+                return "http_ceiling"
+        elif context.time_wait.held and not self._has_ports(guest):
+            return "port_ceiling"
         if not self.limiter.new_sessions.take(limits.connection_cost, now):
             return "rate_limit"
         return None
 
-    def _explains_refusal(self) -> bool:
-        is_http = self.binding.channel.settings.protocol == "http"
-        return is_http and self.limiter.refusals < MAX_REFUSALS
+    def _has_ports(self, guest: str) -> bool:
+        time_wait, port = self.context.time_wait, self.listener.port
+        return all(
+            time_wait.has_room(member.address(port), self.share, guest)
+            for member in self.binding.channel.pool.members
+        )
+
+    def _explains_refusal(self, guest: str) -> bool:
+        if self.binding.channel.settings.protocol != "http":
+            return False
+        slots = self.context.haproxy
+        slots.refresh(self.context.loop.now)
+        return self.limiter.refusals < MAX_REFUSALS and slots.refused.has_room(
+            self.share, guest, 1
+        )
 
     def _count_open(self, step: int) -> None:
+        if self.binding.channel.settings.protocol == "http":
+            slots = self.context.haproxy
+            ceiling = slots.refused if self.refusal else slots.admitted
+            ceiling.charge(self.share, self.guest, step)
         if self.refusal:
             self.limiter.refusals += step
         else:
@@ -241,6 +274,14 @@ class Connection(Session):
         connector, stream = self._connector, self._stream
         self._connector = self._stream = None
         if stream is not None:
+            if self._half_closed is not None:
+                self.context.time_wait.release(
+                    stream.upstream.socket,
+                    self._half_closed,
+                    reason,
+                    self.share,
+                    self.binding.network.guest(self.identity),
+                )
             # HTTP clients expect an idle connection to be closed with a FIN,
             # and can tell when that cuts a message short.
             graceful = reason == "idle" and stream.local and stream.drained()

@@ -13,7 +13,7 @@ lets an end of file be passed on at once.
 from dataclasses import dataclass, field
 import os
 from socket import SHUT_WR, SocketType
-from typing import Literal
+from typing import Literal, Protocol
 
 from channelsvc.relay.api.snapshot import StreamState
 from channelsvc.relay.worker.context import Pipe
@@ -30,6 +30,11 @@ class SocketFailed(Exception):
     def __init__(self, side: "HalfStream", code: int | None) -> None:
         self.side = side
         self.code = code
+
+
+class FinObserver(Protocol):
+    def before_first_fin(self) -> None:
+        """Hear that an end of file is passed to a side that has sent none."""
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +54,7 @@ class HalfStream:
     reserved: float = 0.0
     #: What the loop watches the socket for.
     events: int = 0
+    observer: FinObserver | None = None
 
     def begin(self, preamble: bytes, eager: bool) -> int:
         """Send a preamble. If ``eager``, add any bytes already received."""
@@ -74,6 +80,8 @@ class HalfStream:
             raise SocketFailed(self, error.errno) from error
         if not data:
             self.state = "finished"
+            if self.observer and self.other.state != "finished":
+                self.observer.before_first_fin()
             try:
                 self.other.socket.shutdown(SHUT_WR)
             except OSError:  # If it has been reset, its own event says so.

@@ -19,6 +19,7 @@ from channelsvc.relay.worker.limits.accounting import (
 )
 from channelsvc.relay.worker.tcp.half_stream import (
     COPY_BYTES,
+    FinObserver,
     HalfStream,
     SocketFailed,
 )
@@ -31,7 +32,7 @@ _INPUT = READABLE | PEER_CLOSED
 _MORE = int(socket.MSG_MORE)
 
 
-class Owner(Client, Protocol):
+class Owner(Client, FinObserver, Protocol):
     """The connection that a stream belongs to."""
 
     limiter: GuestLimiter
@@ -56,6 +57,8 @@ class Stream:
         self.guest.other, self.upstream.other = self.upstream, self.guest
         #: The upstream is a unix socket, to HAProxy or the bridge.
         self.local = local
+        if not local:
+            self.guest.observer = owner
         #: A side that sent all it had, and then stopped taking bytes.
         self.unwritable: HalfStream | None = None
         self.open = True

@@ -8,6 +8,7 @@ from typing import Any
 from channelsvc.relay.api import snapshot, socket_options
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.admission.policy import Identity
 from channelsvc.relay.worker.limits.accounting import BANDWIDTH_BURST
 from channelsvc.relay.worker.session import Session
 from channelsvc.relay.worker.udp.backend_socket import BackendSocket
@@ -66,6 +67,9 @@ class Flow(Session):
         if self.stage == "admitted":
             self.guarded(self._reconfigure)
 
+    def refine(self, identity: Identity) -> None:
+        self.identity = identity  # Each datagram has a header of its own.
+
     def save(self) -> tuple[snapshot.Session, list[int]]:
         descriptors = self._backend.descriptors()
         state = self._snapshot(
@@ -107,7 +111,7 @@ class Flow(Session):
             self.context.timers.at(self, now + _FAILOVER_CHECK_SECONDS)
             self._backend.check_failover(now)
 
-    def _over_limit(self) -> Reason | None:
+    def _over_limit(self, guest: str) -> Reason | None:
         channel, flows = self.binding.channel, self.limiter.flows
         limits, now = channel.limits, self.context.loop.now
         if not self.limiter.new_sessions.take(limits.connection_cost, now):
@@ -117,19 +121,18 @@ class Flow(Session):
                 return "guest_limit"
             # A resolver uses each flow once, and would soon be shut out by
             # a limit that nobody chose for it.
-            oldest = next(iter(flows))
-            assert isinstance(oldest, Flow)
-            oldest.close("evicted")
+            idlest = self.limiter.idlest_flow()
+            assert isinstance(idlest, Flow)
+            idlest.close("evicted")
         if self.binding.usage.open_flows >= limits.per_network:
             return "network_limit"
-        guest = self.binding.network.guest(self.identity)
-        if not self.context.flows.has_room(self.network_id, guest, 1):
+        if not self.context.flows.has_room(self.share, guest, 1):
             return "flow_ceiling"
         return None
 
     def _count_open(self, step: int) -> None:
         self.binding.usage.open_flows += step
-        self.context.flows.charge(self.network_id, self.guest, step)
+        self.context.flows.charge(self.share, self.guest, step)
         if step > 0:
             self.limiter.flows[self] = None
         else:

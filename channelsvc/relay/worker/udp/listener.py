@@ -60,7 +60,7 @@ class UdpListener(Listener):
                 sock,
                 self.context.loop,
                 self._drops,
-                self.binding.count_refused,
+                self.binding,
             )
             self._filter.adjust(senders, over_rate)
 

@@ -72,6 +72,8 @@ class HealthChecker:
             return
         self._socket, self._answer = sock, None
         sock.setblocking(False)
+        # A probe closes first, and must not keep its port in TIME_WAIT.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_LINGER2, -1)
         code = sock.connect_ex(self._address)
         if code not in (0, errno.EINPROGRESS):
             self._finish_attempt(os.strerror(code))

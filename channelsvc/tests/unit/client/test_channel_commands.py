@@ -124,6 +124,7 @@ class ChannelCommandsTest(base.ApiTestCase):
             "create x --protocol tcp --backend a": "ports: is required",
             f"create x {WEB} --port 70000": "'70000' is not a port",
             f"create x {WEB} --proxy-protocol": "proxy_protocol: does not",
+            f"create x {WEB} --no-proxy-tlvs": "proxy_tlvs: does not",
             f"create x {WEB} --header 'A: {{nope}}'": "nope",
             f"create x {WEB} --header A:1 --header a:2": "given twice",
             f"create x {WEB} --signing-secret-file /gone": "cannot read",

@@ -61,6 +61,14 @@ class DocumentTest(base.TestCase):
             ),
         )
 
+    def test_proxy_tlvs_is_sent_only_when_it_is_off(self):
+        on, off = (
+            documents.nest({"enabled": True, "proxy_tlvs": value})
+            for value in (True, False)
+        )
+        self.assertEqual({"proxy_tlvs": False}, documents.difference(on, off))
+        self.assertEqual({"proxy_tlvs": None}, documents.difference(off, on))
+
     def test_tls_with_default_settings_survives_the_form(self):
         flat = documents.flatten({"enabled": True, "http": {"tls": {}}})
         del flat["http"]

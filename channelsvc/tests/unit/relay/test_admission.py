@@ -113,6 +113,54 @@ class RevocationTest(rig.RigTestCase):
             self.rig.wait(1)
             self.assert_passes(*ends)
 
+    def test_a_neighbours_pair_ends_only_what_was_told_the_port(self):
+        unnamed = (Caller(ALICE, "project"),)
+        for settings, ended in [
+            ({}, {}),
+            ({"proxy_protocol": True, "proxy_tlvs": False}, {}),
+            ({"proxy_protocol": True}, {"identity_changed": 1}),
+            ({"protocol": "http"}, {"identity_changed": 1}),
+            ({"require": "port"}, {"identity_changed": 1}),
+        ]:
+            self.build()
+            self.rig.configure(**settings)
+            if "protocol" in settings:
+                self.server = self.rig.local_server("http")
+            guest, backend = self.connect()
+            self.rig.upgrade()
+            self.rig.configure(callers=unnamed)
+            self.assertEqual(ended, self.rig.usage.ended, settings)
+            if not ended:
+                self.assert_passes(backend, guest)
+
+    def test_ids_once_sent_count_after_the_channel_stops_sending_them(self):
+        self.rig.configure(proxy_protocol=True)
+        guest, _ = self.connect()
+        self.rig.configure(proxy_protocol=False)
+        self.rig.upgrade()
+        self.rig.configure(callers=(Caller(ALICE, "project"),))
+        self.assert_reset(guest)
+
+    def test_a_fuller_identity_ends_nothing_until_it_is_required(self):
+        self.rig.configure(
+            callers=(Caller(ALICE, "project"),), proxy_protocol=True
+        )
+        guest, backend = self.connect()
+        self.rig.configure(callers=CALLERS)
+        self.assert_passes(backend, guest)
+        self.rig.configure(require="port")  # Its header named no port.
+        self.assert_reset(guest)
+
+    def test_a_kept_connection_ends_when_its_address_changes_hands(self):
+        for last in [(Caller(ALICE, "project", "another"),), ()]:
+            self.build()
+            self.rig.configure(require="network")
+            guest, backend = self.connect()
+            self.rig.configure(callers=(Caller(ALICE),))
+            self.assert_passes(backend, guest)
+            self.rig.configure(callers=last)
+            self.assert_reset(guest)
+
     def test_a_guest_that_never_reads_is_cut_off(self):
         guest, backend = self.connect()
         self.rig.fill(backend)

@@ -1,5 +1,6 @@
 """UDP."""
 
+import itertools
 import random
 
 from channelsvc.relay.api import messages
@@ -83,6 +84,19 @@ class FlowTest(FlowTestCase):
         guest.send(b"more")
         self.assertEqual([], self.drain(guest) + self.drain(self.server))
 
+    def test_a_flow_goes_on_under_a_fuller_identity(self):
+        self.rig.configure(
+            callers=(messages.Caller(ALICE, "project"),), proxy_protocol=True
+        )
+        guest = self.dial()
+        guest.send(b"before")
+        self.drain(self.server)
+        self.rig.configure(callers=rig.CALLERS)
+        guest.send(b"after")
+        (datagram,) = self.drain(self.server)
+        self.assertEqual("alice-port", rig.parse_header(datagram)[1][0xE4])
+        self.assertEqual({}, self.rig.usage.ended)
+
     def test_rates_count_datagrams_of_all_of_a_guests_flows(self):
         self.rig.configure(limits=messages.Limits(rate_per_guest=10))
         for guest in (self.dial(), self.dial()):
@@ -107,11 +121,16 @@ class FlowTest(FlowTestCase):
         self.assertEqual(2, len(self.drain(self.server)))
         self.assertEqual({"guest_limit": 1}, self.rig.usage.refused)
 
-    def test_the_default_limit_evicts_the_oldest(self):
-        self.build(connections_per_guest=2)
-        for _ in range(5):
+    def test_the_default_limit_evicts_the_idlest(self):
+        self.build(connections_per_guest=3)
+        busy = self.dial()
+        sender = self.echo(busy)
+        for _ in range(6):
+            self.rig.wait(0.1)
             self.echo(self.dial())
-        self.assertEqual({"evicted": 3}, self.rig.usage.ended)
+            self.rig.wait(0.1)
+            self.assertEqual(sender, self.echo(busy))
+        self.assertEqual({"evicted": 4}, self.rig.usage.ended)
 
     def test_flows_leave_ports_for_the_host(self):
         self.build(max_flows=20)
@@ -138,6 +157,35 @@ class FlowTest(FlowTestCase):
             self.rig.wait(1)
             self.assertEqual({reason: 8040 - len(got)}, self.rig.usage.refused)
             self.echo(flooder)
+
+    def test_a_flood_from_many_addresses_costs_the_neighbour_nothing(self):
+        neighbour = messages.Caller("127.1.7.7", "project", "bob-port")
+        pair = messages.Caller("127.1.0.0/16", "project", "alice-port")
+        spread = [f"127.1.{n % 50}.{100 + n // 50}" for n in range(300)]
+        singles = [
+            messages.Caller(each, "project", f"port-{n % 5}")
+            for n, each in enumerate(spread[:60])
+        ]
+        for name, callers, sources in [
+            ("an address pair", [pair], spread),
+            ("unknown addresses", [], spread),
+            ("five guests", singles, spread[:60]),
+        ]:
+            self.build()
+            self.rig.configure(callers=(neighbour, *callers))
+            flooders = [self.dial(each) for each in sources]
+            turns, bob = itertools.cycle(flooders), self.dial(neighbour.prefix)
+            got = 0
+            for step in range(150):
+                if step < 40:
+                    for flooder in itertools.islice(turns, 200):
+                        flooder.send(bytes(1000))
+                    bob.send(b"bob")
+                self.rig.loop.run_once(0)
+                while rig.readable(self.server):
+                    got += self.server.recv(2000) == b"bob"
+            self.assertEqual(40, got, name)
+            self.rig.close()
 
 
 class FailoverTest(FlowTestCase):

@@ -1,5 +1,6 @@
 """What HAProxy is told, with a plain socket in its place."""
 
+import os
 import socket
 
 from channelsvc.relay.api import messages
@@ -72,6 +73,26 @@ class HttpTest(rig.RigTestCase):
         self.connect()
         self.connect()
         self.assert_reset(self.rig.dial(self.port))
+
+    def test_haproxy_is_never_given_more_than_it_holds(self):
+        link = os.path.join(self.rig.path, messages.HAPROXY_MAXCONN)
+        os.symlink("32", link)
+        for _ in range(40):
+            self.rig.dial(self.port)
+        self.rig.spin()
+        actions = []
+        while rig.readable(self.server):
+            actions.append(self.action())
+        self.assertEqual(["ok"] * 21 + ["busy"] * 3, actions)
+        self.assertEqual({"http_ceiling": 19}, self.rig.usage.refused)
+        self.rig.dial(self.port, BOB)
+        self.assertEqual("ok", self.action())
+
+        os.unlink(link)
+        os.symlink("64", link)
+        self.rig.wait(1.5)
+        self.rig.dial(self.port)
+        self.assertEqual("ok", self.action())
 
     def test_the_request_rate_is_left_to_haproxy(self):
         self.rig.configure(limits=messages.Limits(rate_per_guest=1))

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import resource
+import socket
 
+from channelsvc.relay.api import messages
 from channelsvc.relay.api.messages import Caller, Limits
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB
@@ -84,6 +86,42 @@ class CeilingTest(rig.RigTestCase):
         self.rig.spin()
         self.assertEqual(26, self.rig.usage.open_connections)
         self.assertEqual({"descriptor_ceiling": 15}, self.rig.usage.refused)
+
+    def add_listeners(self, network, project, count, **options):
+        """Bind on a new network, and return how many listeners it gets."""
+        self.rig.shard.apply(
+            messages.RelayUpdate(
+                networks=(messages.Network(network, (Caller(BOB, project),)),),
+                bindings=(messages.Binding(network, "channel", network),),
+            )
+        )
+        request = messages.AddListeners(
+            tuple(
+                messages.Listener(f"{network} {n}", network)
+                for n in range(count)
+            )
+        )
+        descriptors = [
+            socket.create_server(("127.0.0.1", 0)).detach()
+            for _ in range(count)
+        ]
+        added = self.rig.shard.listen(request, descriptors, **options)
+        return count - len(added.failures)
+
+    def test_a_projects_listeners_leave_room_for_others(self):
+        self.build(max_descriptors=200)
+        taken = [self.add_listeners(f"n{n}", "wide", 100) for n in range(3)]
+        self.assertEqual([79, 9, 0], taken)
+        self.assertEqual(4, self.add_listeners("other", "modest", 4))
+        self.assert_passes(*self.connect())
+
+        tags = tuple(f"n0 {n}" for n in range(100))
+        self.rig.shard.apply(messages.RelayUpdate(removed_listeners=tags))
+        self.assertEqual(50, self.add_listeners("n3", "wide", 50))
+
+    def test_listeners_that_another_process_had_are_all_kept(self):
+        self.build(max_descriptors=64)
+        self.assertEqual(40, self.add_listeners("n", "p", 40, restoring=True))
 
     @contextlib.contextmanager
     def no_descriptors(self, even_the_spare):

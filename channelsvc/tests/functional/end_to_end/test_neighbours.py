@@ -1,0 +1,29 @@
+"""What one tenant's HTTP connections leave for another."""
+
+from channelsvc.sandbox import backends
+from channelsvc.tests import end_to_end, remote_backends
+
+
+class HaproxyCapacityTest(end_to_end.EndToEndTestCase):
+    CONFIG = "[haproxy]\nmax_descriptors = 1024\n"
+
+    def test_a_guest_within_its_limits_cannot_fill_haproxy(self):
+        remote = self.useFixture(remote_backends.RemoteBackends())
+        server = remote.start(backends.http_backend)
+        backend = {"host": remote_backends.ADDRESS, "port": server.port}
+        channel = self.channel("http", 8082, server, backends=[backend])
+        for network in self.networks:
+            self.bind(channel, network)
+
+        statuses = []
+        while 503 not in statuses and len(statuses) < 600:
+            held = self.alice.http(8082, timeout=5)
+            self.addCleanup(held.close)
+            held.request("GET", "/")
+            response = held.getresponse()
+            response.read()
+            statuses.append(response.status)
+
+        self.assertEqual([200] * (len(statuses) - 1) + [503], statuses)
+        self.assertGreater(len(statuses), 100)
+        self.assertEqual(200, self.get(self.bob)[0])

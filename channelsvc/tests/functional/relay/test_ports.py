@@ -1,0 +1,81 @@
+"""The host's ports towards a backend, which all tenants share."""
+
+import pathlib
+import socket
+
+from channelsvc.relay.api import messages
+from channelsvc.sandbox import waiting
+from channelsvc.tests import daemon, remote_backends
+from channelsvc.tests.functional.relay import harness
+
+SETTINGS = pathlib.Path("/proc/sys/net/ipv4")
+PORTS = 100
+
+
+def in_time_wait(port):
+    found = daemon.run("ss", "-Htn", "state", "time-wait", f"dport = :{port}")
+    return len(found.splitlines())
+
+
+class PortRangeTest(harness.RelayTestCase):
+    def setUp(self):
+        super().setUp()
+        self.remote = self.useFixture(remote_backends.RemoteBackends())
+        self.server = self.remote.listen()
+        self.backend = messages.Backend(*self.server.getsockname())
+        self.blue = self.network()
+        self.red = self.make_network(project_id="bob")
+        self.red.add_guest("10.0.0.10")
+        ports = SETTINGS / "ip_local_port_range"
+        self.addCleanup(ports.write_text, ports.read_text())
+        # Each test has its own, since some leave ports in TIME_WAIT.
+        first = 2000 + self.backend.port % 200 * PORTS
+        ports.write_text(f"{first} {first + PORTS - 1}")
+        self.start(workers=1)
+        for network in (self.blue, self.red):
+            self.serve(network, self.backend)
+
+    def close_first(self, network):
+        """Half-close, and get an answer that the backend gives only then."""
+        with network.guests[0].connect(harness.PORT) as guest:
+            guest.shutdown(socket.SHUT_WR)
+            with self.server.accept()[0] as backend:
+                self.assertEqual(b"", backend.recv(1))
+                backend.sendall(b"answer")
+            with guest.makefile("rb") as answer:
+                self.assertEqual(b"answer", answer.read())
+
+    def until_closed(self):
+        waiting.until(
+            lambda: not self.usage(self.blue).open_connections, "the last"
+        )
+
+    def test_connections_that_the_guest_closes_first_keep_no_port(self):
+        for _ in range(3 * PORTS):
+            self.close_first(self.blue)
+        self.until_closed()
+        self.assertEqual(0, in_time_wait(self.backend.port))
+        self.close_first(self.red)
+        self.server.setblocking(False)  # Freeing a port dialled nothing.
+        self.assertRaises(BlockingIOError, self.server.accept)
+
+    def test_ports_that_cannot_be_freed_are_charged_to_their_guest(self):
+        with self.remote.machine.entered():
+            (SETTINGS / "tcp_timestamps").write_text("0")
+        for _ in range(PORTS * 4 // 5):
+            self.close_first(self.blue)
+        self.until_closed()
+        self.assert_reset(self.blue.guests[0])
+        self.assertEqual({"port_ceiling": 1}, self.usage(self.blue).refused)
+        self.close_first(self.red)
+
+    def test_health_checks_keep_no_port(self):
+        check = messages.HealthCheck("tcp", interval=0.05)
+        channel = messages.Channel(
+            "channel", "tcp_udp", backends=(self.backend,), health_check=check
+        )
+        self.client.apply(messages.RelayUpdate((channel,)))
+        for _ in range(5):
+            with self.server.accept()[0] as probe:
+                self.assertEqual(b"", probe.recv(1))
+        self.assertEqual(0, in_time_wait(self.backend.port))
