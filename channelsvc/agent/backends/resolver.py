@@ -17,9 +17,12 @@ Answers = dict[str, tuple[str, ...]]
 
 #: Seconds until a name that has never resolved is tried again.
 RETRY = 5
-# A look-up cannot be cancelled, so each has a thread. Look-ups of names
-# that failed last time get only half, and cannot starve the others.
-_THREADS = 32
+# A look-up cannot be cancelled, so each has a thread. Every channel may have
+# one under way, whatever others do, and all share this many more. Names that
+# failed last time get only half of those.
+_SHARED_THREADS = 32
+# The name server says that there is no address, as against saying nothing.
+_NO_ADDRESS = (socket.EAI_NONAME, socket.EAI_NODATA, socket.EAI_ADDRFAMILY)
 
 
 def look_up(name: str) -> tuple[str, ...]:
@@ -32,8 +35,9 @@ def look_up(name: str) -> tuple[str, ...]:
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Resolver:
-    """Keeps the last good answer for each name that a channel uses.
+    """Keeps the last answer for each name that a channel uses.
 
+    An answer outlasts a name server's silence, but not its NXDOMAIN.
     ``on_change`` gets the channels whose answers changed.
     """
 
@@ -47,7 +51,8 @@ class Resolver:
         self._answers: Answers = {}
         self._users = Index()
         self._due: dict[str, float] = {}
-        self._busy: set[str] = set()
+        # Each name under way, with the channel whose own thread it has.
+        self._busy: dict[str, str | None] = {}
         self._failing: set[str] = set()
         self.task = Task("Resolving", self._dispatch, clock=self._clock)
 
@@ -83,37 +88,51 @@ class Resolver:
     def _dispatch(self) -> None:
         now = self._clock()
         with self._lock:
+            owners = set(self._busy.values())
+            shared = sum(each is None for each in self._busy.values())
             for name in sorted(self._due, key=self._due.__getitem__):
                 if self._due[name] > now:
                     self.task.trigger(self._due[name] - now)
                     break
-                limit = _THREADS // 2 if name in self._failing else _THREADS
-                if name not in self._busy and len(self._busy) < limit:
-                    threading.Thread(
-                        target=self._resolve, args=(name,), daemon=True
-                    ).start()
-                    self._busy.add(name)
+                if name in self._busy:
+                    continue
+                owner = min(self._users.find([name]) - owners, default=None)
+                limit = _SHARED_THREADS // (2 if name in self._failing else 1)
+                if owner is None and shared >= limit:
+                    continue
+                threading.Thread(
+                    target=self._resolve, args=(name,), daemon=True
+                ).start()
+                self._busy[name] = owner
+                owners.add(owner)
+                shared += owner is None
 
     def _resolve(self, name: str) -> None:
+        found: tuple[str, ...] | None
         try:
             found = self._look_up(name)
         except (OSError, UnicodeError) as error:
-            found = ()
+            gone = (
+                isinstance(error, socket.gaierror)
+                and error.errno in _NO_ADDRESS
+            )
+            found = () if gone else None
             if name not in self._failing:
                 LOG.warning("Cannot resolve backend %r: %s", name, error)
         with self._lock:
-            self._busy.discard(name)
+            del self._busy[name]
             changed = self._record(name, found)
         if changed:
             self._on_change(changed)
         self.task.trigger()
 
-    def _record(self, name: str, found: tuple[str, ...]) -> set[str]:
+    def _record(self, name: str, found: tuple[str, ...] | None) -> set[str]:
+        """Store an answer; None stands for a look-up that got none."""
         if name not in self._users:
             return set()
         (self._failing.discard if found else self._failing.add)(name)
         before = self._answers.get(name)
-        now = self._answers[name] = found or before or ()
+        now = self._answers[name] = (before or ()) if found is None else found
         pause = self._interval if now else min(RETRY, self._interval)
         self._due[name] = self._clock() + pause
         return self._users.find([name]) if now != before else set()

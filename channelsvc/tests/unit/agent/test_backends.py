@@ -1,4 +1,5 @@
 import queue
+import socket
 import threading
 
 from channelsvc.agent.backends import addresses
@@ -88,6 +89,7 @@ class ResolverTest(base.TestCase):
         self.clock = samples.Clock()
         self.changes = queue.SimpleQueue()
         self.zone = {}
+        self.failure = socket.EAI_AGAIN
         self.released = threading.Event()
         self.addCleanup(self.released.set)
         self.resolver = Resolver(
@@ -95,10 +97,10 @@ class ResolverTest(base.TestCase):
         )
 
     def look_up(self, name):
-        if name == "slow":
+        if name.startswith("slow"):
             self.released.wait()
         if name not in self.zone:
-            raise OSError("no such name")
+            raise socket.gaierror(self.failure, "no address")
         return self.zone[name]
 
     def after(self, seconds):
@@ -126,10 +128,25 @@ class ResolverTest(base.TestCase):
         self.resolver.want("c1", [])
         self.assertEqual({}, self.resolver.answers())
 
-    def test_a_look_up_that_hangs_holds_up_no_other(self):
+    def test_a_name_that_no_longer_exists_loses_its_address(self):
+        self.resolver.want("c1", ["db"])
+        for self.failure in socket.EAI_NONAME, socket.EAI_NODATA:
+            self.zone["db"] = ("192.0.2.1",)
+            self.assertEqual(("192.0.2.1",), self.after(5))
+            del self.zone["db"]
+            self.assertEqual((), self.after(30))
+            self.assertEqual({}, self.resolver.answers())
+        self.assertEqual(4, self.changes.qsize())
+
+    def test_look_ups_that_hang_hold_up_no_other_channel(self):
         self.zone["db"] = ("192.0.2.1",)
-        self.zone["slow"] = ("192.0.2.2",)
-        self.resolver.want("c1", ["slow"])
+        before = set(threading.enumerate())
+        for channel in range(16):
+            names = [f"slow{channel}-{each}" for each in range(16)]
+            self.resolver.want(f"greedy{channel}", names)
+        self.resolver.task.run_if_due()
+        started = set(threading.enumerate()) - before
+        self.assertLessEqual(len(started), 16 + 32)
         self.resolver.want("c2", ["db"])
         self.resolver.task.run_if_due()
         self.assertEqual({"c2"}, self.changes.get(timeout=60))
