@@ -1,6 +1,6 @@
 """Turns a channel's backends into permitted literal addresses. No I/O."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 import dataclasses
 import ipaddress
 
@@ -64,7 +64,9 @@ def permitted(
     return tuple(dict.fromkeys(map(str, kept)))[:MAX_ADDRESSES]
 
 
-def narrowed(before: list[str] | None, after: list[str] | None) -> bool:
+def narrowed(
+    before: Sequence[str] | None, after: Sequence[str] | None
+) -> bool:
     """Tell whether a change of ``allowed_cidrs`` takes any address away."""
     if after is None or after == before:
         return False
@@ -140,7 +142,7 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
     )
 
 
-def _merged(cidrs: list[str]) -> list[object]:
+def _merged(cidrs: Sequence[str]) -> list[object]:
     """Collapse CIDRs, so that equal sets of addresses compare equal."""
     ipv4 = [ipaddress.IPv4Network(each) for each in cidrs if ":" not in each]
     ipv6 = [ipaddress.IPv6Network(each) for each in cidrs if ":" in each]

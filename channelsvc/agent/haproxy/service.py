@@ -138,6 +138,12 @@ class HAProxyService:
         _, outcome = self._results.get(channel.plan.id, (None, _LOADING))
         return outcome.state in ("serving", "partial")
 
+    def is_loading(self, channel: ResolvedChannel) -> bool:
+        """Tell whether HAProxy has yet to be given this very version."""
+        if channel.plan.protocol != "http" or not self._fresh:
+            return False
+        return self._results.get(channel.plan.id, (None,))[0] != channel
+
     def must_close(self, channel: ResolvedChannel) -> bool:
         """Tell whether HAProxy may be left with a channel's old settings."""
         return channel.plan.id in self._closed

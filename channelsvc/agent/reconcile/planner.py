@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import dataclasses
 from dataclasses import field
 
+from channelsvc.agent.backends.addresses import narrowed
 from channelsvc.agent.sites.site import Endpoint, Listener, Site
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 from channelsvc.relay.api import messages
@@ -20,6 +21,10 @@ class DesiredBinding:
     may_open: bool = True
     #: HAProxy may still apply settings that the channel no longer has.
     closed: bool = False
+    #: HAProxy is about to load this version, and may still use the last.
+    loading: bool = False
+    #: Stands in where the relay has no ``backend_cidrs``. None means any.
+    assumed_cidrs: tuple[str, ...] | None = None
 
     def listeners(self, site: Site) -> Iterator[Listener]:
         binding_id = self.binding.id
@@ -88,19 +93,35 @@ def plan(
     listeners: set[Listener] = set()
     served = [each for each in desired.bindings if not each.closed]
     for wanted in served:
-        binding = _for_relay(desired, wanted.binding)
-        before = applied.bindings.get(binding.id)
+        binding = _for_relay(desired, wanted)
+        before, held = applied.bindings.get(binding.id), applied.listeners
+        if before and desired.fresh:
+            reached = before.backend_cidrs
+            reached = wanted.assumed_cidrs if reached is None else reached
+            if narrowed(reached, binding.backend_cidrs) and wanted.loading:
+                # Until HAProxy has reloaded, a guest could connect again.
+                binding = _also_reaching(binding, reached)
+            elif narrowed(reached, binding.backend_cidrs):
+                # Any connection may lead outside the delegation, even to a
+                # backend that is no longer listed. So the binding starts anew.
+                actions.unbind.add(binding.id)
+                actions.close |= {
+                    x for x in held if x.binding_id == binding.id
+                }
+                before, held = None, set()
         if before is None or (desired.fresh and before != binding):
             actions.bind.append(binding)
         needed = {
             each for site in wanted.sites for each in wanted.listeners(site)
         }
         listeners |= needed
-        if wanted.may_open:
-            actions.open |= needed - applied.listeners
+        # HAProxy's last version may reach more than the relay is told.
+        unsure = wanted.loading and binding.backend_cidrs is not None
+        if wanted.may_open and not unsure:
+            actions.open |= needed - held
     if desired.fresh:
         actions.close |= applied.listeners - listeners
-        actions.unbind = applied.bindings.keys() - {
+        actions.unbind |= applied.bindings.keys() - {
             wanted.binding.id for wanted in served
         }
     return actions
@@ -110,11 +131,12 @@ def still_open(
     saved: DesiredNetwork, held: Mapping[str, messages.Binding]
 ) -> DesiredNetwork:
     """Leave out of a saved plan what a relay has since lost or had changed."""
-    kept = [
-        each
-        for each in saved.bindings
-        if held.get(each.binding.id) == _for_relay(saved, each.binding)
-    ]
+    kept = []
+    for each in saved.bindings:
+        binding = _for_relay(saved, each)
+        bare = dataclasses.replace(binding, backend_cidrs=None)
+        if held.get(binding.id) in (binding, bare):
+            kept.append(each)
     return dataclasses.replace(saved, bindings=kept)
 
 
@@ -133,9 +155,18 @@ def plan_routes(
     return changes
 
 
-def _for_relay(
-    desired: DesiredNetwork, binding: BindingPlan
+def _also_reaching(
+    binding: messages.Binding, cidrs: tuple[str, ...] | None
 ) -> messages.Binding:
+    if cidrs is not None:
+        cidrs = tuple(sorted({*cidrs, *(binding.backend_cidrs or ())}))
+    return dataclasses.replace(binding, backend_cidrs=cidrs)
+
+
+def _for_relay(
+    desired: DesiredNetwork, wanted: DesiredBinding
+) -> messages.Binding:
+    binding, cidrs = wanted.binding, wanted.channel.allowed_cidrs
     return messages.Binding(
         id=binding.id,
         channel_id=binding.channel_id,
@@ -143,4 +174,5 @@ def _for_relay(
         port_ids=tuple(binding.port_ids) or None,
         # Routers can reach a port of ours from other networks.
         source_cidrs=desired.cidrs if binding.mode == "port" else None,
+        backend_cidrs=None if cidrs is None else tuple(cidrs),
     )

@@ -67,7 +67,9 @@ class Reconciler:
         self._fresh = self._silent = False
         self._working_since: float | None = None
         self._full_resync = True
-        self._met_relay = False
+        self._last_driver: RelayDriver | None = None
+        # ``backend_cidrs`` by binding, for a relay too old to keep them.
+        self._assumed_cidrs: dict[str, tuple[str, ...]] = {}
         # The bindings of a relay that outlived the last agent. It knows
         # better than the saved plan what has been closed.
         self._inherited: dict[str, messages.Binding] | None = None
@@ -79,7 +81,6 @@ class Reconciler:
         self._networks: set[str] = set()
         self._channels: set[str] = set()
         self._unused_channels: set[str] = set()
-        self._narrowed_channels: set[str] = set()
         self._refresh_requests: list[messages.RefreshRequest] = []
         self._retry_at = 0.0
         self._channel_faults: Faults = {}
@@ -127,11 +128,23 @@ class Reconciler:
         if client is not (self._driver and self._driver.client):
             self._driver = RelayDriver(client) if client else None
             self._full_resync = True
-        if self._driver and not self._met_relay:
-            self._met_relay = True
-            held = self._driver.bindings()
-            if held or self._driver.had_bindings:
+        if self._driver and self._driver is not self._last_driver:
+            self._adopt(self._driver)
+
+    def _adopt(self, driver: RelayDriver) -> None:
+        held, last = driver.bindings(), self._last_driver
+        self._last_driver = driver
+        if last is None:
+            known = self._parts.store.saved_cidrs
+            if held or driver.had_bindings:
                 self._inherited = held
+        else:
+            known = self._assumed_cidrs | {
+                each.id: each.backend_cidrs
+                for each in last.bindings().values()
+                if each.backend_cidrs is not None
+            }
+        self._assumed_cidrs = {x: known[x] for x in known if x in held}
 
     def _reconcile_batch(self) -> None:
         """Deal with the marked channels, and with a batch of networks."""
@@ -150,7 +163,6 @@ class Reconciler:
         if driver:
             if self._fresh:
                 driver.remove_unknown_listeners()
-                self._reset_narrowed(driver)
             actions = [self._plan(driver, each) for each in desired]
             faults |= driver.apply(channels, actions)
             self._channel_faults |= {
@@ -207,10 +219,6 @@ class Reconciler:
                 changes[channel_id] = None
                 continue
             previous = self.channels.get(channel_id)
-            if previous and addresses.narrowed(
-                previous.plan.allowed_cidrs, plan.allowed_cidrs
-            ):
-                self._narrowed_channels.add(channel_id)
             channel = addresses.resolve(plan, parts.resolver.answer, previous)
             self.channels[channel_id] = changes[channel_id] = channel
             self._unused_channels.discard(channel_id)
@@ -223,22 +231,6 @@ class Reconciler:
         self._networks |= parts.store.bound_to(self._channels)
         self._channels = set()
         return sending
-
-    def _reset_narrowed(self, driver: RelayDriver) -> None:
-        """End the connections of channels whose delegation has shrunk.
-
-        Any of them may lead outside it, even to a backend that the channel
-        no longer lists. Planning then opens the bindings again.
-        """
-        for channel_id in list(self._narrowed_channels):
-            channel = self.channels.get(channel_id)
-            # Until HAProxy has reloaded, a guest could just connect again.
-            if channel and (
-                self._parts.http.outcome(channel).state == "waiting"
-            ):
-                continue
-            self._networks |= driver.close_bindings(channel_id)
-            self._narrowed_channels.remove(channel_id)
 
     def _desired_state(
         self, network_id: str, stored: StoredNetwork | None
@@ -259,9 +251,16 @@ class Reconciler:
                 sites = [parts.gateway.site(binding.id, configs[binding.id])]
             channel = self.channels[binding.channel_id]
             may_open = channel.settled and parts.http.serves(channel)
-            closed = parts.http.must_close(channel)
             wanted.append(
-                DesiredBinding(binding, channel.plan, sites, may_open, closed)
+                DesiredBinding(
+                    binding,
+                    channel.plan,
+                    sites,
+                    may_open,
+                    closed=parts.http.must_close(channel),
+                    loading=parts.http.is_loading(channel),
+                    assumed_cidrs=self._assumed_cidrs.get(binding.id),
+                )
             )
         parts.gateway.want(network_id, configs)
         return DesiredNetwork(

@@ -97,12 +97,6 @@ class RelayDriver:
             for channel_id in applied:
                 del self.channels[channel_id]
 
-    def close_bindings(self, channel_id: str) -> set[str]:
-        """Remove a channel's bindings; return the networks that had them."""
-        networks = list(self._removals({channel_id}))
-        self.apply({}, networks)
-        return {each.network_id for each in networks}
-
     def remove_unknown_listeners(self) -> None:
         if tags := tuple(self._unknown_tags):
             self.client.apply(messages.RelayUpdate(removed_listeners=tags))

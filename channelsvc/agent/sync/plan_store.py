@@ -48,6 +48,8 @@ class PlanStore:
         self.channels: dict[str, ChannelPlan] = {}
         #: A conductor has answered for the whole host since the start.
         self.fresh = False
+        #: The saved plan's ``allowed_cidrs``, by binding.
+        self.saved_cidrs: dict[str, tuple[str, ...]] = {}
         self._on_change = on_change
         self._clock = clock
         self._by_anchor, self._by_channel = Index(), Index()
@@ -112,6 +114,10 @@ class PlanStore:
                 self.networks[network_id] = StoredNetwork(
                     stored.plan, callers[network_id]
                 )
+                for each in stored.plan.bindings:
+                    cidrs = self.channels[each.channel_id].allowed_cidrs
+                    if cidrs is not None:
+                        self.saved_cidrs[each.id] = tuple(cidrs)
 
     def mark_fresh(self) -> None:
         with self.lock:

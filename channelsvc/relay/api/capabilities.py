@@ -46,6 +46,13 @@ class UnsupportedFilter:
 
     def update(self, update: messages.RelayUpdate) -> messages.RelayUpdate:
         """Turn each unsupported record into a removal of that record."""
+        if "Binding.backend_cidrs" in self._missing:
+            # It restricts nothing, so a relay can do without it.
+            bindings = tuple(
+                dataclasses.replace(each, backend_cidrs=None)
+                for each in update.bindings
+            )
+            update = dataclasses.replace(update, bindings=bindings)
         for channel in update.channels:
             if term := self._unsupported(channel):
                 self._channels[channel.id] = term

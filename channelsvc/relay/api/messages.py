@@ -107,6 +107,9 @@ class Binding:
     port_ids: tuple[str, ...] | None = None
     #: Only these sources may call. None means all; empty means none.
     source_cidrs: tuple[str, ...] | None = None
+    #: Where a delegated channel's connections may have been led. The relay
+    #: only keeps this, as long as it keeps them, for any agent to read back.
+    backend_cidrs: tuple[str, ...] | None = None
     unsupported: str | None = None
 
 
