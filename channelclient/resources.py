@@ -153,6 +153,7 @@ class HostStatus(Part):
     host: str
     status: str
     detail: str = ""
+    operating_status: str | None = None
 
 
 class Binding(Resource):
@@ -160,6 +161,7 @@ class Binding(Resource):
 
     ``backends`` is empty but for the channel's owner, and ``hosts`` but for
     admins. ``network_name`` is None for those who may not see the network.
+    ``operating_status`` is None from a server without microversion 1.1.
     """
 
     id: str
@@ -183,6 +185,8 @@ class Binding(Resource):
     withdrawn: bool
     status: str
     status_detail: str
+    operating_status: str | None = None
+    operating_status_detail: str = ""
     endpoints: list[str]
     usage: Usage
     backends: list[BackendHealth]
@@ -212,6 +216,8 @@ class Diagnosis(Resource):
     binding_id: str | None
     fault: str | None
     hops: list[Hop]
+    operating_status: str | None = None
+    operating_status_detail: str = ""
 
 
 class Network(Resource):

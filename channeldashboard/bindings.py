@@ -20,6 +20,12 @@ _STYLES = {
     "ERROR": "danger",
     "REJECTED": "danger",
 }
+_OPERATING_STYLES = {
+    "ONLINE": "success",
+    "DEGRADED": "warning",
+    "OFFLINE": "danger",
+}
+_IMPAIRED = ("DEGRADED", "OFFLINE")
 
 
 def place(binding: Binding) -> str:
@@ -34,10 +40,31 @@ def title(binding: Binding) -> str:
     return str(_("%(channel)s on %(network)s") % names)
 
 
+def summary(binding: Binding) -> str:
+    """Return one word for a binding: its status, unless that would mislead."""
+    operating = binding.operating_status or ""
+    if binding.status == "ACTIVE" and operating in _IMPAIRED:
+        return labels.label(labels.OPERATING_STATUSES, operating)
+    return labels.label(labels.STATUSES, binding.status)
+
+
+def operating_status(binding: Binding) -> Any:
+    status = binding.operating_status or "UNKNOWN"
+    context = {
+        "status": labels.label(labels.OPERATING_STATUSES, status),
+        "style": _OPERATING_STYLES.get(status, "muted"),
+        "detail": binding.operating_status_detail,
+    }
+    return loader.render_to_string("channels/_operating_status.html", context)
+
+
 def _status(binding: Binding) -> Any:
+    style = _STYLES.get(binding.status, "default")
+    if style == "success" and binding.operating_status in _IMPAIRED:
+        style = "default"
     context = {
         "status": labels.label(labels.STATUSES, binding.status),
-        "style": _STYLES.get(binding.status, "default"),
+        "style": style,
         "detail": binding.status_detail,
     }
     return loader.render_to_string("channels/_status.html", context)
@@ -94,6 +121,9 @@ class BindingTable(paging.PagedTable):
     channel = tables.Column("channel_name", verbose_name=_("Channel"))
     network = tables.Column(place, verbose_name=_("Network"))
     status = tables.Column(_status, verbose_name=_("Status"))
+    operating = tables.Column(
+        operating_status, verbose_name=_("Operating Status")
+    )
     endpoints = tables.Column(
         _endpoints, verbose_name=_("URL to Dial"), sortable=False
     )

@@ -40,6 +40,7 @@ class DiagnosisView(dialogs.PolicyCheckedView, views.HorizonTemplateView):
         context: dict[str, Any] = super().get_context_data(
             subject=bindings.title(binding),
             hops=hops,
+            operating_status=bindings.operating_status(binding),
             fault=diagnosis.fault
             and labels.label(labels.HOPS, diagnosis.fault),
             guests=self._guests(binding),

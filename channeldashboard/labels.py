@@ -31,6 +31,12 @@ STATUSES = {
     "PENDING_APPROVAL": _("Pending approval"),
     "REJECTED": _("Rejected"),
 }
+OPERATING_STATUSES = {
+    "ONLINE": _("Online"),
+    "DEGRADED": _("Degraded"),
+    "OFFLINE": _("Offline"),
+    "UNKNOWN": _("Unknown"),
+}
 HOPS = {
     "sharing": _("Sharing"),
     "approval": _("Approval"),

@@ -28,6 +28,7 @@ _STATUSES = [
     "REJECTED",
     "DISABLED",
 ]
+_OPERATING_STATUSES = ["ONLINE", "DEGRADED", "OFFLINE", "UNKNOWN"]
 
 _PORTS = Items(
     "port_ids",
@@ -254,6 +255,7 @@ class ListBindings(BindingCommand, command.Lister):
         "Network": "network_name",
         "Status": "status",
         "Endpoints": "endpoints",
+        "Operating Status": "operating_status",
     }
     LONG_COLUMNS = {
         "Status Detail": "status_detail",
@@ -263,6 +265,7 @@ class ListBindings(BindingCommand, command.Lister):
         "Project": "project_id",
         "Mode": "mode",
         "Rule ID": "rule_id",
+        "Operating Status Detail": "operating_status_detail",
     }
     FILTERS = [
         choice("mode", "mode", _MODES, "Only those in this mode"),
@@ -284,6 +287,13 @@ class ListBindings(BindingCommand, command.Lister):
             type=parsing.choice(*_STATUSES),
             help=f"Only those with this status: {', '.join(_STATUSES)}",
         )
+        parser.add_argument(
+            "--operating-status",
+            metavar="<status>",
+            type=parsing.choice(*_OPERATING_STATUSES),
+            help="Only those with this operating status: "
+            + ", ".join(_OPERATING_STATUSES),
+        )
 
     def take_action(self, args: argparse.Namespace) -> command.Table:
         client, query = self.client, self.query(args)
@@ -296,11 +306,17 @@ class ListBindings(BindingCommand, command.Lister):
         ):
             if key in query:
                 query[key] = lookup.id_in(collection, query[key])
-        if args.status is None:
+        if args.status is None and args.operating_status is None:
             return self.table(args, client.bindings.list(**query))
         # The API derives a status as it answers, so it cannot filter by one.
         everything = client.bindings.list(**(query | {"limit": None}))
-        matches = (each for each in everything if each.status == args.status)
+        matches = (
+            each
+            for each in everything
+            if args.status in (None, each.status)
+            and args.operating_status
+            in (None, each.operating_status or "UNKNOWN")
+        )
         return self.table(args, itertools.islice(matches, args.limit))
 
     def fields(self, resource: "Resource") -> dict[str, Any]:

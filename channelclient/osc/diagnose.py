@@ -24,6 +24,7 @@ class Diagnose(command.Command, osc_command.Lister):
     """
 
     _fault: "Hop | None" = None
+    _warning = ""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add_channel_argument(parser)
@@ -45,6 +46,9 @@ class Diagnose(command.Command, osc_command.Lister):
 
     def run(self, args: argparse.Namespace) -> int:
         super().run(args)
+        if self._warning and not self._fault:
+            self.app.stdout.flush()
+            print(errors.one_line(self._warning), file=self.app.stderr)
         if hop := self._fault:
             # Raising would work too, but would log it all on one line.
             lines = [f"Failed at {hop.name}: {hop.detail}"]
@@ -56,7 +60,13 @@ class Diagnose(command.Command, osc_command.Lister):
         return 1 if self._fault else 0
 
     def take_action(self, args: argparse.Namespace) -> command.Table:
-        hops = self._diagnose(args).hops
+        found = self._diagnose(args)
+        hops = found.hops
+        if found.operating_status in ("DEGRADED", "OFFLINE"):
+            self._warning = (
+                f"By recent traffic it is {found.operating_status}: "
+                f"{found.operating_status_detail}"
+            )
         self._fault = next((x for x in hops if x.result == "failed"), None)
         if args.formatter != "table" or args.columns:
             return ["Hop", "Result", "Detail", "Remedy", "Command"], [

@@ -61,7 +61,7 @@ class Bindings(bindings.BindingTable):
         verbose_name = _("Bindings")
         columns = (
             *("channel", "project", "network"),
-            *("status", "endpoints", "usage"),
+            *("status", "operating", "endpoints", "usage"),
         )
         row_actions = (bindings.Diagnose, Approve, Reject, bindings.Unbind)
 

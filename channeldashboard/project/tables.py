@@ -13,7 +13,7 @@ from horizon import tables
 from channelclient import errors
 from channelclient.client import Client
 from channelclient.resources import Binding, Channel, Network
-from channeldashboard import actions, api, bindings, catalogue, labels
+from channeldashboard import actions, api, bindings, catalogue
 from channeldashboard.project import availability
 
 #: How many of a channel's networks the catalogue names.
@@ -58,7 +58,7 @@ class _OpenOn(tables.Column):
     def get_raw_data(self, channel: Channel) -> Any:
         found = self.table.bound[channel.id]
         named = [
-            (bindings.place(each), labels.label(labels.STATUSES, each.status))
+            (bindings.place(each), bindings.summary(each))
             for each in found[:_NAMED]
         ]
         context = {"networks": named, "others": len(found[_NAMED:])}
@@ -100,7 +100,7 @@ class NetworkBindings(bindings.BindingTable):
     class Meta:
         name = "channel_bindings"
         verbose_name = _("Channels")
-        columns = ("channel", "status", "endpoints", "usage")
+        columns = ("channel", "status", "operating", "endpoints", "usage")
         table_actions = (BindHere, bindings.Unbind)
         row_actions = (bindings.Diagnose, bindings.Unbind)
 

@@ -14,6 +14,7 @@ from channelsvc.agent.gateway.service import Gateway
 from channelsvc.agent.guest_rpc.service import GuestRpcService
 from channelsvc.agent.haproxy.service import HAProxyService
 from channelsvc.agent.monitoring.metrics import Exporter
+from channelsvc.agent.monitoring.operation_sampler import OperationSampler
 from channelsvc.agent.monitoring.prober import Prober
 from channelsvc.agent.reconcile.reconciler import Components, Reconciler
 from channelsvc.agent.reconcile.relay_connection import RelayConnection
@@ -95,12 +96,19 @@ class Agent:
                 self._guests.statuses,
             )
         )
+        self._operations = OperationSampler(
+            self._reporter,
+            lambda: self._reconciler.channels,
+            self._relay.counters,
+            self._http.haproxy.statistics,
+        )
         self._exporter = Exporter(
             conf,
             # Metrics are by channel, so no binding need be listed.
             lambda: self._relay.counters(since=time.monotonic()),
             self._http.haproxy.statistics,
             lambda: self._guests.state,
+            self._operations.counts,
         )
         self._prober = Prober(
             lambda: self._reconciler.channels,
@@ -151,6 +159,7 @@ class Agent:
                 self._fetcher.refresh_task,
                 self._reporter.task,
                 self._sampler,
+                self._operations.task,
             ):
                 stack.callback(task.stop, 0.5)
                 task.start()

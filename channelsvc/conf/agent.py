@@ -36,8 +36,10 @@ OPTS: list[cfg.Opt] = [
         min=1,
         max=3600,
         help="Seconds between heartbeats, which also carry usage and backend "
-        "health. A change of status is reported at once. Except on a gateway, "
-        "it is stretched to a second for every 25 hosts of the cloud.",
+        "health. A change of status is reported at once, and operating "
+        "statuses are sampled five times in each interval. Except on a "
+        "gateway, it is stretched to a second for every 25 hosts of the "
+        "cloud.",
     ),
     cfg.IntOpt(
         "resync_interval",

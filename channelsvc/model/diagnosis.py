@@ -1,10 +1,11 @@
 """A diagnosis: the result of checking each hop from a guest to a backend."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
+from channelsvc.model.operating_status import OperatingStatus
 
 HopName = Literal[
     "sharing",
@@ -46,3 +47,10 @@ class Diagnosis(Model):
     binding_id: str = Field(description="The binding.")
     fault: HopName | None = Field(description="The first hop that failed.")
     hops: list[Hop] = Field(description="Every hop, in order.")
+    operating_status: Annotated[OperatingStatus, Since("1.1")] = Field(
+        description="The binding's: what health checks and real connections "
+        "have shown lately, where the hops show what is so now."
+    )
+    operating_status_detail: Annotated[str, Since("1.1")] = Field(
+        description="Why it has that operating status."
+    )

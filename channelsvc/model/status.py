@@ -1,14 +1,18 @@
 """A binding's status: derived on every read, so it never locks anything."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
-from typing import Literal
+from typing import Annotated, Literal
 
-from channelsvc.model.base import Model, listed
+from pydantic import Field
+
+from channelsvc.model import operating_status
+from channelsvc.model.base import Model, Since, listed
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.traits import Traits
+from channelsvc.model.operating_status import Operating, OperatingStatus
 from channelsvc.model.wire.report import BackendHealth, BindingReport, Usage
 
 Status = Literal[
@@ -45,11 +49,15 @@ class HostStatus(Model):
     host: str
     status: Status
     detail: str = ""
+    operating_status: Annotated[OperatingStatus, Since("1.1")] = Field(
+        default="UNKNOWN", description="Whether traffic gets through there."
+    )
 
 
 class BindingStatus(Model):
     status: Status
     detail: str = ""
+    operating: Operating = operating_status.NOT_SERVED
     #: The addresses to dial, as far as they are known.
     addresses: list[str] = []
     #: Summed over the hosts.
@@ -73,8 +81,12 @@ def derive(
     """
     if unserved := _unserved(binding, channel):
         return BindingStatus(status=unserved[0], detail=unserved[1])
+    operating = {
+        each.host: _operating_on_host(binding, channel, each)
+        for each in sorted(host_states, key=lambda each: each.host)
+    }
     hosts = [
-        _on_host(binding, channel, host_state)
+        _on_host(binding, channel, host_state, operating[host_state.host])
         for host_state in sorted(host_states, key=lambda each: each.host)
     ]
     reports = [
@@ -86,7 +98,8 @@ def derive(
     if conductor_fault:
         status, detail = "ERROR", conductor_fault
     elif hosts:
-        status, detail = _overall(hosts), _explain(hosts, show_hosts)
+        details = {each.host: each.detail for each in hosts}
+        status, detail = _overall(hosts), _explain(details, show_hosts)
     elif binding.mode == "port":
         status, detail = "BUILD", "its Neutron port is being set up"
     else:
@@ -94,6 +107,9 @@ def derive(
     return BindingStatus(
         status=status,
         detail=detail,
+        operating=operating_status.NOT_SERVED
+        if conductor_fault or not hosts
+        else _overall_operating(operating, show_hosts),
         addresses=sorted(
             {address for report in reports for address in report.addresses},
             key=lambda address: (":" in address, address),
@@ -159,7 +175,10 @@ def _unserved(binding: Binding, channel: Channel) -> tuple[Status, str] | None:
 
 
 def _on_host(
-    binding: Binding, channel: Channel, host_state: HostState
+    binding: Binding,
+    channel: Channel,
+    host_state: HostState,
+    operating: Operating,
 ) -> HostStatus:
     report = host_state.report
     status: Status
@@ -180,7 +199,49 @@ def _on_host(
     else:
         status = "DEGRADED" if report.state == "partial" else "ERROR"
         detail = report.detail or "it cannot be served"
-    return HostStatus(host=host_state.host, status=status, detail=detail)
+    return HostStatus(
+        host=host_state.host,
+        status=status,
+        detail=detail,
+        operating_status=operating.status,
+    )
+
+
+def _operating_on_host(
+    binding: Binding, channel: Channel, host_state: HostState
+) -> Operating:
+    report = host_state.report
+    if host_state.agent != "alive":
+        return operating_status.NOT_REPORTED
+    if report is None or not is_current(report, binding, channel):
+        return Operating("UNKNOWN", "the latest change is not applied yet")
+    return operating_status.of_report(report, channel)
+
+
+def _overall_operating(
+    hosts: Mapping[str, Operating], show_hosts: bool
+) -> Operating:
+    """Combine the hosts that know, since many may have had no traffic."""
+    known = {each.status for each in hosts.values()} - {"UNKNOWN"}
+    status: OperatingStatus = "DEGRADED"
+    if len(known) < 2:
+        status = known.pop() if known else "UNKNOWN"
+    if status == "OFFLINE" and any(
+        each.status == "UNKNOWN" for each in hosts.values()
+    ):
+        # Backends are shared, but a host's own fault says nothing of others.
+        no_answer = operating_status.NO_ANSWER.detail
+        if not any(x.detail.startswith(no_answer) for x in hosts.values()):
+            status = "DEGRADED"
+    details = {
+        host: each.detail
+        if status == "UNKNOWN"
+        or each.status != "UNKNOWN"
+        or each == operating_status.NOT_REPORTED
+        else ""
+        for host, each in hosts.items()
+    }
+    return Operating(status, _explain(details, show_hosts))
 
 
 def _overall(hosts: Sequence[HostStatus]) -> Status:
@@ -191,11 +252,12 @@ def _overall(hosts: Sequence[HostStatus]) -> Status:
     return "BUILD" if "BUILD" in found else "DEGRADED"
 
 
-def _explain(hosts: Sequence[HostStatus], show_hosts: bool) -> str:
+def _explain(hosts: Mapping[str, str], show_hosts: bool) -> str:
+    """Sum up each host's detail."""
     causes = collections.defaultdict(list)
-    for host in hosts:
-        if host.detail:
-            causes[host.detail].append(host.host)
+    for host, detail in hosts.items():
+        if detail:
+            causes[detail].append(host)
     parts = []
     for cause, names in causes.items():
         if show_hosts:

@@ -40,6 +40,9 @@ class Backend(socketserver.ThreadingMixIn, socketserver.TCPServer):
         self.name = name
         self.port: int = self.server_address[1]
         self.address = f"{host}:{self.port}"
+        self.start()
+
+    def start(self) -> None:
         threading.Thread(
             target=self.serve_forever, args=(0.05,), daemon=True
         ).start()

@@ -45,12 +45,15 @@ class Deployment(deployment.Deployment):
             return requests.get(f"{self.url}/healthcheck", timeout=60).ok
         return False
 
-    def request(self, method, path, body=None, user="admin"):
+    def request(self, method, path, body=None, user="admin", version="1.0"):
         return requests.request(
             method,
             f"{self.url}/v1{path}",
             json=body,
-            headers={"X-Auth-Token": self.tokens[user]},
+            headers={
+                "X-Auth-Token": self.tokens[user],
+                "OpenStack-API-Version": f"channel {version}",
+            },
             timeout=60,
         )
 

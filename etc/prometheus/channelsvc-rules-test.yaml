@@ -300,6 +300,52 @@ tests:
     exp_alerts: []
 - interval: 1m
   input_series:
+  - series: channelsvc_operating_bindings{channel_id="web",operating_status="OFFLINE"}
+    values: 1x40
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelBindingsOffline
+    exp_alerts:
+    - exp_labels:
+        channel_id: web
+        severity: warning
+      exp_annotations:
+        summary: Bindings of channel web carry no traffic
+        description: Run openstack channel binding list --channel with its id, and
+          --long for the reasons.
+- interval: 1m
+  input_series:
+  - series: channelsvc_operating_bindings{channel_id="web",operating_status="UNKNOWN"}
+    values: 1x40
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelBindingsOffline
+    exp_alerts: []
+- interval: 1m
+  input_series:
+  - series: channelsvc_refusing_bindings{channel_id="web"}
+    values: 1x40
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelGuestsRefused
+    exp_alerts:
+    - exp_labels:
+        channel_id: web
+        severity: warning
+      exp_annotations:
+        summary: Channel web refuses guests for their identity
+        description: Run openstack channel diagnose on its DEGRADED bindings. One
+          port with port security off is the usual cause.
+- interval: 1m
+  input_series:
+  - series: channelsvc_refusing_bindings{channel_id="web"}
+    values: 0x24 1 0x15
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelGuestsRefused
+    exp_alerts: []
+- interval: 1m
+  input_series:
   - series: channelsvc_refused_total{instance="node1",reason="identity_unknown"}
     values: 0+1x40
   alert_rule_test:

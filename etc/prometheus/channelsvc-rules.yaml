@@ -124,6 +124,30 @@ groups:
           description: >-
             Run openstack channel diagnose on one of its networks.
 
+      - alert: ChannelBindingsOffline
+        expr: |-
+          sum by (channel_id) (channelsvc_operating_bindings{operating_status="OFFLINE"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Bindings of channel {{ $labels.channel_id }} carry no traffic
+          description: >-
+            Run openstack channel binding list --channel with its id, and
+            --long for the reasons.
+
+      - alert: ChannelGuestsRefused
+        expr: |-
+          sum by (channel_id) (max_over_time(channelsvc_refusing_bindings[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Channel {{ $labels.channel_id }} refuses guests for their identity
+          description: >-
+            Run openstack channel diagnose on its DEGRADED bindings. One port
+            with port security off is the usual cause.
+
       - alert: ChannelLimitsHit
         expr: |-
           sum by (channel_id) (rate(channelsvc_refused_total{reason=~"guest_limit|network_limit|rate_limit|bandwidth_limit"}[5m])) > 1

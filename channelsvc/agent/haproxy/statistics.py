@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 import csv
 import dataclasses
 import re
+import time
 
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.master import Master, Processes
+from channelsvc.agent.haproxy.observations import ServerObservations
 from channelsvc.agent.haproxy.render import config, refusals, servers
 from channelsvc.model.wire.report import BackendHealth
 
@@ -42,6 +44,10 @@ class ChannelStatistics:
     backend_errors: dict[str, int] = dataclasses.field(default_factory=dict)
     #: One for each backend of the plan, in its order.
     backends: list[BackendHealth] = dataclasses.field(default_factory=list)
+    #: For each backend likewise, one for each of its addresses.
+    observations: list[list[ServerObservations]] = dataclasses.field(
+        default_factory=list
+    )
 
 
 @dataclasses.dataclass
@@ -63,6 +69,7 @@ class StatisticsReader:
         # The servers whose latest connections all failed. Nothing else tells
         # the health of a channel's only server, unless the channel probes it.
         self._failing: set[tuple[str, str]] = set()
+        self._observations: dict[tuple[str, str], ServerObservations] = {}
 
     def collect(
         self, processes: Processes, channels: Mapping[str, HttpChannel]
@@ -101,7 +108,12 @@ class StatisticsReader:
             server: _fault(row, server in self._failing)
             for server, row in states.items()
         }
+        self._observations = {
+            server: self._observations[server].checked(row)
+            for server, row in states.items()
+        }
         for channel_id, channel in channels.items():
+            found[channel_id].observations = self._by_backend(channel)
             found[channel_id].backends = list(_health(channel, faults))
         return Statistics(found, processes.reloads, len(processes.old_workers))
 
@@ -117,11 +129,34 @@ class StatisticsReader:
         self, seen: dict[_Key, int], channel_id: str, row: _Row
     ) -> None:
         server = channel_id, row["svname"]
-        if _increase(seen, (*server, "failures"), int(row["econ"])):
-            self._failing.add(server)
+        at = time.monotonic()
+        if (*server, "answers") not in seen:
+            # HAProxy outlives the agent, so these counts may be of any age.
+            at -= max(0, int(row["lastsess"] or 0))
+        unreachable = _increase(seen, (*server, "failures"), int(row["econ"]))
+        unanswered = _increase(seen, (*server, "errors"), int(row["eresp"]))
         answers = sum(int(row[column]) for column in _ANSWERS)
-        if _increase(seen, (*server, "answers"), answers):
+        if unreachable:
+            self._failing.add(server)
+        if answered := _increase(seen, (*server, "answers"), answers):
             self._failing.discard(server)
+        before = self._observations.get(server, ServerObservations())
+        self._observations[server] = before.counted(
+            answered, unreachable, unanswered, at
+        )
+
+    def _by_backend(
+        self, channel: HttpChannel
+    ) -> list[list[ServerObservations]]:
+        known, unseen = servers.servers(channel), ServerObservations()
+        return [
+            [
+                self._observations.get((channel.plan.id, server.name), unseen)
+                for server in known
+                if server.backend == backend
+            ]
+            for backend in channel.plan.backends
+        ]
 
 
 def _increase(seen: dict[_Key, int], key: _Key, count: int) -> int:

@@ -7,6 +7,7 @@ number of series grows with neither networks, bindings nor guests.
 from collections.abc import Callable, Iterator, Mapping
 import contextlib
 import dataclasses
+from typing import get_args
 
 from oslo_config import cfg
 import prometheus_client
@@ -16,6 +17,7 @@ from prometheus_client.registry import Collector
 from channelsvc.agent.haproxy.statistics import Statistics
 from channelsvc.background import TryAgain
 from channelsvc.bridge import protocol
+from channelsvc.model.operating_status import OperatingStatus
 from channelsvc.relay.api.messages import Counters
 from channelsvc.web import server as web
 
@@ -32,6 +34,8 @@ _HELP = {
     "datagrams_total": "The datagrams that were carried.",
     "refused_total": "Connections and datagrams that were turned away.",
     "backends": "Backends of TCP and UDP channels, as this host sees them.",
+    "operating_bindings": "Bindings, by their operating status on this host.",
+    "refusing_bindings": "Bindings that refuse guests for their identity.",
     "relay_buffered_bytes": "Memory that connections hold.",
     "relay_access_records_dropped_total": "Access records that the relay "
     "could not write.",
@@ -63,6 +67,8 @@ class Exporter(Collector):
     _relay_counters: Callable[[], Counters]
     _haproxy_statistics: Callable[[], Statistics]
     _bridge_state: Callable[[], protocol.State | None]
+    #: By channel: its bindings by operating status, and those ``refusing``.
+    _binding_counts: Callable[[], Mapping[str, Mapping[str, int]]] = dict
 
     def __post_init__(self) -> None:
         self._options = self._conf.metrics
@@ -99,6 +105,21 @@ class Exporter(Collector):
             up["haproxy"] = 1
         yield _metric("up", up, "process")
         yield from _bridge(self._bridge_state())
+        yield from _bindings(self._binding_counts())
+
+
+def _bindings(
+    counts: Mapping[str, Mapping[str, int]],
+) -> Iterator[core.Metric]:
+    by_status = {
+        key: {x: each.get(x, 0) for x in get_args(OperatingStatus)}
+        for key, each in counts.items()
+    }
+    yield _metric(
+        "operating_bindings", by_status, "channel_id", "operating_status"
+    )
+    refusing = {key: each.get("refusing", 0) for key, each in counts.items()}
+    yield _metric("refusing_bindings", refusing, "channel_id")
 
 
 def _relay(counters: Counters) -> Iterator[core.Metric]:

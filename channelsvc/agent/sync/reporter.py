@@ -12,16 +12,25 @@ from oslo_config import cfg
 
 from channelsvc import conf as options
 from channelsvc.agent.status import SERVING, Status
-from channelsvc.agent.sync.traffic import Traffic
+from channelsvc.agent.sync.traffic import Operations, Traffic
 from channelsvc.background import Clock, DirtySet, Task, TryAgain
-from channelsvc.model.wire.report import BindingReport, Report, Usage
+from channelsvc.host.token_bucket import TokenBucket
+from channelsvc.model.wire.report import (
+    BackendHealth,
+    BindingReport,
+    Report,
+    Usage,
+)
 from channelsvc.rpc import conductor as rpc
 
 LOG = logging.getLogger(__name__)
 
-#: The most bindings in one interval that are reported only for their usage.
-#: Each costs a write in the database; the longest overdue go first.
+#: The most bindings in one interval that are reported only for their usage or
+#: health. Each costs a write in the database; the longest overdue go first.
 USAGE_PER_INTERVAL = 100
+#: A binding's operation is reported at once this many times in a row, and
+#: then once in an interval. Further changes wait their turn with usage.
+OPERATION_BURST = 6
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -51,6 +60,10 @@ class Reporter:
         self._sent_anchors: set[str] = set()
         self._traffic = Traffic({}, {})
         self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
+        self._operations = Operations({}, {})
+        self._health: dict[str, list[BackendHealth]] = {}
+        self._allowances: dict[str, TokenBucket] = {}
+        self._postponed = DirtySet[str]()
         self._heartbeat_at = self._clock()
         self.task = Task(
             "Reporting", self._report, spacing=0.02, clock=self._clock
@@ -98,7 +111,16 @@ class Reporter:
             now = Traffic(before.usage | now.usage, now.health)
         else:
             candidates.update(before.usage)
-        self._traffic = now
+        self._traffic, self._health = now, now.health
+        self._unsent_usage |= dict.fromkeys(self._postponed.take())
+        if now.health != before.health:
+            # One guest can change the health that all of a channel's show.
+            self._unsent_usage |= dict.fromkeys(
+                status.id
+                for status in self.statuses()
+                if now.health.get(status.channel_id)
+                != before.health.get(status.channel_id)
+            )
         for binding_id in candidates:
             if now.usage.get(binding_id) != before.usage.get(binding_id):
                 self._unsent_usage.setdefault(binding_id)
@@ -106,15 +128,35 @@ class Reporter:
         for binding_id in due:
             del self._unsent_usage[binding_id]
         self._changed.add(due)
-        if now.health != before.health:
-            with self._lock:
-                self._changed.add(
-                    status.id
-                    for status in self._statuses.values()
-                    if now.health.get(status.channel_id)
-                    != before.health.get(status.channel_id)
-                )
         self.task.trigger()
+
+    def update_operations(
+        self, now: Operations, health: dict[str, list[BackendHealth]]
+    ) -> None:
+        """Take a new sample of what gets through, from one thread."""
+        before, self._operations, self._health = self._operations, now, health
+        if now == before:
+            return
+        at, cost = self._clock(), self.interval
+        self._allowances = {
+            key: each
+            for key, each in self._allowances.items()
+            if each.full_at > at
+        }
+        for status in self.statuses():
+            ids = status.id, status.channel_id
+            if now.of(*ids) == before.of(*ids):
+                continue
+            allowance = self._allowances.setdefault(status.id, TokenBucket())
+            if allowance.take(cost, at, OPERATION_BURST * cost):
+                self._changed.add([status.id])
+                self.task.trigger()
+            else:
+                self._postponed.add([status.id])
+
+    def statuses(self) -> list[Status]:
+        with self._lock:
+            return list(self._statuses.values())
 
     def _report(self) -> None:
         if not self._started:
@@ -148,7 +190,7 @@ class Reporter:
             anchors=sorted(anchors - before),
             lost_anchors=sorted(before - anchors),
             bindings=[
-                self._describe(each) for each in statuses.values() if each
+                self.describe(each) for each in statuses.values() if each
             ],
             dropped_bindings=[key for key in statuses if not statuses[key]],
         )
@@ -174,7 +216,12 @@ class Reporter:
             self._on_recovery()
         self._report_lost = False
 
-    def _describe(self, status: Status) -> BindingReport:
+    def describe(self, status: Status) -> BindingReport:
+        """Return what a report would say of a binding now."""
+        cause: str = status.outcome.cause
+        if not cause and status.outcome.state in ("serving", "partial"):
+            operation = self._operations.of(status.id, status.channel_id)
+            cause = operation.to_cause()
         counts = self._traffic.usage.get(status.id)
         return BindingReport(
             id=status.id,
@@ -182,10 +229,10 @@ class Reporter:
             channel_revision=status.channel_revision,
             state=status.outcome.state,
             detail=status.outcome.detail,
-            cause=status.outcome.cause,
+            cause=cause,
             addresses=list(status.addresses),
             usage=Usage(**counts._asdict()) if counts else Usage(),
-            backends=self._traffic.health.get(status.channel_id, []),
+            backends=self._health.get(status.channel_id, []),
         )
 
 

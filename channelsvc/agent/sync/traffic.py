@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
+from channelsvc.model.wire.operation import Operation, Reach
 from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay.api import messages
 
@@ -27,6 +28,23 @@ class Traffic(NamedTuple):
     health: dict[str, list[BackendHealth]]
     #: The usage of other bindings has not changed since the last sample.
     partial: bool = False
+
+
+class Operations(NamedTuple):
+    """One sample of whether a host's bindings get through."""
+
+    by_channel: dict[str, Reach | None]
+    #: The bindings whose own traffic has fared otherwise.
+    by_binding: dict[str, Reach]
+    #: The bindings that refuse guests for their identity.
+    refusing: frozenset[str] = frozenset()
+    #: For channels that are not listed.
+    default: Reach = "untried"
+
+    def of(self, binding_id: str, channel_id: str) -> Operation:
+        shared = self.by_channel.get(channel_id, self.default)
+        reach = self.by_binding.get(binding_id, shared)
+        return Operation(reach, binding_id in self.refusing)
 
 
 def summarise(

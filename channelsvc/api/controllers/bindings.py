@@ -220,6 +220,8 @@ def _views(
                 endpoints=endpoints(binding, channel, status.addresses),
                 status=status.status,
                 status_detail=detail,
+                operating_status=status.operating.status,
+                operating_status_detail=status.operating.detail,
                 usage=status.usage,
                 backends=status.backends if sees_backends else [],
                 hosts=status.hosts,

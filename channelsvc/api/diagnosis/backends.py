@@ -7,6 +7,7 @@ from channelsvc.api.diagnosis.facts import Facts, openstack
 from channelsvc.api.diagnosis.finding import Finding, passed, unchecked
 from channelsvc.model.base import listed
 from channelsvc.model.intent import kinds
+from channelsvc.model.operating_status import NO_ANSWER
 from channelsvc.model.wire.probe import Attempt, Probe
 
 
@@ -54,6 +55,9 @@ def connection(facts: Facts) -> Finding:
     if missing := _untried(facts):
         return missing
     if facts.channel.protocol == "udp":
+        if NO_ANSWER.detail in facts.operating.detail:
+            detail = "its guests' datagrams have lately had no answer"
+            return Finding("warning", detail, remedy)
         return unchecked(
             "UDP has no connection to try, and real traffic has not shown a "
             "backend to be down"

@@ -7,9 +7,30 @@ from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 from channelsvc.model.observed import identity as rules
 from channelsvc.model.observed.identity import Caller
 from channelsvc.model.observed.network import Network, Port
+from channelsvc.model.operating_status import REFUSING
+from channelsvc.model.wire.operation import Operation
 
 
 def identity(facts: Facts) -> Finding:
+    found = _by_inventory(facts)
+    hosts = [
+        each.host
+        for each in facts.host_states
+        if each.agent == "alive"
+        and each.report
+        and Operation.from_cause(each.report.cause).refusing
+    ]
+    if not hosts or facts.names_guest or found.result in ("failed", "warning"):
+        return found
+    return Finding(
+        "warning",
+        f"on {facts.where(hosts)}, {REFUSING}",
+        "the network's owner should look for a port with port security off, "
+        "and for a guest that sends from an address that is not its own",
+    )
+
+
+def _by_inventory(facts: Facts) -> Finding:
     if facts.stale:
         return failed(
             facts.stale, "an admin can find the cause in the conductor's log"

@@ -9,6 +9,7 @@ from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.network import Network
 from channelsvc.model.observed.traits import Traits
+from channelsvc.model.operating_status import NOT_SERVED, Operating
 from channelsvc.model.status import HostState
 from channelsvc.model.wire.probe import GuestPort, Probe
 
@@ -32,6 +33,7 @@ class Facts:
     port_lost: bool = False
     #: Why the copy of the network is out of date, if it is.
     stale: str = ""
+    operating: Operating = NOT_SERVED
     port_id: str | None = None
     server_id: str | None = None
     network: Network | None = None

@@ -58,6 +58,7 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
         ).values()
         hosts = reports.Hosts(connection, [binding], time.time())
         host_states, conductor_fault = hosts.of(binding)
+        status = hosts.status(binding, channel, may(binding_policy.SHOW_HOSTS))
         return Facts(
             binding,
             channel,
@@ -68,7 +69,8 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
             sees_network=may(network_policy.SHOW, binding.project_id),
             host_states=sorted(host_states, key=lambda each: each.host),
             conductor_fault=conductor_fault,
-            addresses=hosts.status(binding, channel).addresses,
+            addresses=status.addresses,
+            operating=status.operating,
             port_lost=hosts.port_lost(binding),
             stale=hosts.stale.get(binding.scope_id, ""),
         )

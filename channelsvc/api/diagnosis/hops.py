@@ -33,6 +33,8 @@ def diagnose(facts: Facts) -> Diagnosis:
         binding_id=facts.binding.id,
         fault=next((hop.name for hop in hops if hop.result == "failed"), None),
         hops=hops,
+        operating_status=facts.operating.status,
+        operating_status_detail=facts.operating.detail,
     )
 
 

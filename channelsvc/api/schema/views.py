@@ -1,16 +1,17 @@
 """The bodies of requests and responses. No other field can be shown."""
 
 import datetime
-from typing import Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 import pydantic
 from pydantic import Field
 
 from channelsvc.model import text
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
 from channelsvc.model.intent import binding, channel, http, rule
 from channelsvc.model.intent.history import Stored
 from channelsvc.model.observed import network
+from channelsvc.model.operating_status import OperatingStatus
 from channelsvc.model.status import HostStatus, Status
 from channelsvc.model.wire.report import BackendHealth, Usage
 
@@ -118,6 +119,13 @@ class BindingView(binding.Binding):
     endpoints: list[str] = Field(description="The URLs that guests dial.")
     status: Status = Field(description="Whether hosts serve it.")
     status_detail: str = Field(description="Why it has that status.")
+    operating_status: Annotated[OperatingStatus, Since("1.1")] = Field(
+        description="Whether its traffic gets through, by health checks and "
+        "real connections."
+    )
+    operating_status_detail: Annotated[str, Since("1.1")] = Field(
+        description="Why it has that operating status. It names no backend."
+    )
     usage: Usage = Field(description="Its traffic, summed over the hosts.")
     backends: list[BackendHealth] = Field(
         description="For the channel's owner; empty for others."

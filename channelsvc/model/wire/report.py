@@ -33,7 +33,8 @@ class BindingReport(Model):
     state: Literal["serving", "waiting", "partial", "failed"]
     #: The cause, for the binding's users: it names no host and no backend.
     detail: str = ""
-    #: A ``causes.Cause``, or a code that only a later release knows.
+    #: A ``causes.Cause``, an ``operation.Operation``, or a code that only a
+    #: later release knows.
     cause: str = ""
     #: The addresses that it listens on.
     addresses: list[str] = []

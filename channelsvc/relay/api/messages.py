@@ -18,6 +18,9 @@ PID_FILE = "relay.pid"
 #: connections that it can hold. Any user can read one, and it needs no block.
 HAPROXY_MAXCONN = "maxconn"
 
+#: Seconds for which a failure or a refusal counts, unless it is put right.
+FAILURE_SECONDS = 60
+
 Requirement = Literal["network", "project", "port", "instance"]
 
 
@@ -231,6 +234,25 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class Observed:
+    """How a backend has fared. Times are on the host's monotonic clock.
+
+    Failures are left out once an answer has followed them.
+    """
+
+    answered_at: float | None = None
+    #: Its latest failure, if it has lately failed on every port.
+    down_at: float | None = None
+    #: When it lately failed each binding's guests, on any port.
+    failed_at: dict[str, float] = field(default_factory=dict)
+    #: Its latest failure of any kind, however old.
+    doubted_at: float | None = None
+    #: Both are false with no health check, and until that has a result.
+    check_passes: bool = False
+    check_fails: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class BackendHealth:
     """What this host has seen of one backend of a tcp or udp channel."""
 
@@ -240,6 +262,7 @@ class BackendHealth:
     healthy: bool
     #: Why it is not healthy.
     detail: str = ""
+    observed: Observed | None = None
 
 
 @codec.message("GetCounters")
@@ -265,3 +288,6 @@ class Counters:
     taken_at: float = 0
     #: Lists only the bindings that may have changed after ``since``.
     partial: bool = False
+    #: The bindings that refuse guests for their identity. None from the first
+    #: release, which has no ``observed`` either.
+    refusing: tuple[str, ...] | None = None

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Container, Iterable, Mapping, Sequence
 import dataclasses
+import math
 import operator
 
 from channelsvc.relay.api import messages
@@ -65,6 +66,7 @@ class CounterTotals:
             list, {key: [usage] for key, usage in self._channels.items()}
         )
         backends: dict[object, messages.BackendHealth] = {}
+        refusing: list[str] = []
         buffered, dropped = 0, self._records_dropped
         for report in reports:
             for binding_id, usage in report.bindings.items():
@@ -73,8 +75,8 @@ class CounterTotals:
                 by_channel[bindings[binding_id].channel_id].append(usage)
             for health in report.backends:
                 key = (health.channel_id, health.address, health.port)
-                if key not in backends or not health.healthy:
-                    backends[key] = health
+                backends[key] = _merge(backends.get(key), health)
+            refusing += report.refusing or ()
             buffered += report.buffered_bytes
             dropped += report.access_records_dropped
         return messages.Counters(
@@ -85,7 +87,34 @@ class CounterTotals:
             dropped,
             self.worker_restarts,
             partial=only is not None,
+            refusing=tuple(refusing),
         )
+
+
+def _merge(
+    known: messages.BackendHealth | None, more: messages.BackendHealth
+) -> messages.BackendHealth:
+    """Combine two workers' views of a backend."""
+    if known is None:
+        return more
+    worst = known if more.healthy else more
+    both = [each.observed for each in (known, more) if each.observed]
+    answered_at = _latest((each.answered_at for each in both), -math.inf)
+    # An answer to one worker puts right the failures that another has seen.
+    after = -math.inf if answered_at is None else answered_at
+    observed = messages.Observed(
+        answered_at,
+        _latest((each.down_at for each in both), after),
+        {k: at for x in both for k, at in x.failed_at.items() if at > after},
+        _latest((each.doubted_at for each in both), after),
+        any(each.check_passes for each in both),
+        any(each.check_fails for each in both),
+    )
+    return dataclasses.replace(worst, observed=observed)
+
+
+def _latest(times: Iterable[float | None], after: float) -> float | None:
+    return max((x for x in times if x is not None and x > after), default=None)
 
 
 def _closed(usage: Usage) -> Usage:

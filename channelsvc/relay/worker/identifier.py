@@ -1,6 +1,6 @@
 """Identifying a guest by its source address and MAC."""
 
-from channelsvc.relay.worker.admission import policy
+from channelsvc.relay.worker.admission import policy, refused_callers
 from channelsvc.relay.worker.admission.pending_callers import Waiter
 from channelsvc.relay.worker.session import Session
 
@@ -83,4 +83,7 @@ def _evaluate(session: Session, mac: bytes | None) -> policy.Decision:
 def _decide(
     session: Session, decision: policy.Decision, refreshed: bool
 ) -> None:
+    if decision.refusal and refused_callers.for_identity(decision):
+        now = session.context.loop.now
+        session.binding.refused_callers.add(session.source, session.mac, now)
     session.admit(decision.identity, policy.final_refusal(decision, refreshed))

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+import functools
 from typing import Protocol
 
 from channelsvc.host.token_bucket import TokenBucket
@@ -10,8 +11,10 @@ from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.admission.pending_callers import PendingCallers
+from channelsvc.relay.worker.admission.refused_callers import RefusedCallers
 from channelsvc.relay.worker.context import LOCAL_SERVICES, Context
 from channelsvc.relay.worker.limits import accounting
+from channelsvc.relay.worker.upstream import observations
 from channelsvc.relay.worker.upstream.health_check import HealthChecker
 from channelsvc.relay.worker.upstream.pool import BackendPool
 
@@ -65,10 +68,16 @@ class ActiveChannel:
 
     def health(self) -> Iterator[messages.BackendHealth]:
         for member in self.pool.members if self._uses_backends() else ():
-            error = member.last_error(self._context.loop.now)
+            now = self._context.loop.now
+            error = member.last_error(now)
+            observed = member.observed.summary(
+                observations.services(self.settings, member.backend),
+                bool(member.health_error),
+                now,
+            )
             address, port = member.backend.address, member.backend.port
             yield messages.BackendHealth(
-                self.settings.id, address, port, not error, error
+                self.settings.id, address, port, not error, error, observed
             )
 
     def _uses_backends(self) -> bool:
@@ -83,6 +92,7 @@ class ActiveChannel:
                 self._checkers.append(HealthChecker(loop, channel, member))
             else:
                 member.health_error = None
+                member.observed.checked = False
 
 
 class ActiveNetwork:
@@ -145,6 +155,18 @@ class ActiveBinding:
     usage: messages.Usage = field(default_factory=messages.Usage)
     #: While it has no session, ``usage`` has not changed since then.
     used_at: float = 0.0
+    refused_callers: RefusedCallers = field(default_factory=RefusedCallers)
+
+    def refusing(self) -> bool:
+        """Tell whether it refuses guests for their identity."""
+        if self.refused_callers:
+            evaluate = functools.partial(
+                self.admission.evaluate,
+                self.network.callers,
+                self.channel.settings.require,
+            )
+            self.refused_callers.review(evaluate, self._context.loop.now)
+        return bool(self.refused_callers)
 
     def count_refused(self, reason: str, count: int = 1) -> None:
         refused = self.usage.refused

@@ -113,6 +113,9 @@ class Shard:
             access_records_dropped=log.dropped if log else 0,
             taken_at=self._context.loop.now,
             partial=since is not None,
+            refusing=tuple(
+                each.id for each in self._bindings.values() if each.refusing()
+            ),
         )
 
     def save(self) -> Iterator[snapshot.Batch]:
@@ -142,9 +145,12 @@ class Shard:
         """Keep avoiding backends that failed the previous relay's checks."""
         for health in backends:
             channel = self._channels[health.channel_id]
+            backend = messages.Backend(health.address, health.port)
+            member = channel.pool.member(backend)
             if channel.settings.health_check and not health.healthy:
-                backend = messages.Backend(health.address, health.port)
-                channel.pool.member(backend).health_error = health.detail
+                member.health_error = health.detail
+            if health.observed and health.observed.doubted_at is None:
+                member.observed.answered_at = health.observed.answered_at
 
     def _add_binding(self, binding: messages.Binding) -> None:
         active = self._bindings[binding.id] = ActiveBinding(

@@ -33,7 +33,7 @@ def connect_to_service(connection: "Connection") -> Connector:
         return LocalConnector(connection, channel.settings.protocol)
     now = connection.context.loop.now
     order = channel.pool.order(connection.guest, ("tcp", port), now)
-    return BackendConnector(connection, order, port)
+    return BackendConnector(connection, order, port, connection.binding.id)
 
 
 @dataclass(slots=True, eq=False, repr=False)

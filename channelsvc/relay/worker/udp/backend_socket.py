@@ -88,6 +88,11 @@ class BackendSocket:
                 return self.send(data, again=False)
             self._flow.binding.count_refused(reason)
             return False
+        flow = self._flow
+        assert flow.member is not None
+        flow.member.observed.sent(
+            flow.listener.port, flow.binding.id, flow.active_at
+        )
         self._last = data if len(data) <= MAX_RESENT_BYTES else None
         return True
 
@@ -128,6 +133,8 @@ class BackendSocket:
         member = self._flow.member
         assert self.socket is not None and member is not None
         self._silent_since = self._last = None
+        now = self._flow.context.loop.now
+        member.observed.replied(self._flow.listener.port, now)
         if member.failures:
             member.failures.pop(self._service(), None)
         self._drain(self.socket)
@@ -232,6 +239,8 @@ class BackendSocket:
     def _record_failure(self, member: Member, code: int) -> None:
         now = self._flow.context.loop.now
         member.failures[self._service()] = Failure(now, os.strerror(code))
+        if code not in (errno.EAGAIN, errno.EADDRNOTAVAIL):  # Out of ports.
+            member.observed.failed(self._service(), self._flow.binding.id, now)
 
     def _order(self) -> list[Member]:
         flow = self._flow

@@ -69,7 +69,10 @@ def acknowledge(sock: SocketType) -> None:
 class BackendConnector(Connector):
     """Tries backends until one accepts."""
 
-    def __init__(self, client: Client, order: list[Member], port: int) -> None:
+    def __init__(
+        self, client: Client, order: list[Member], port: int, binding_id: str
+    ) -> None:
+        self._binding_id = binding_id
         self._client = client
         self._untried = order
         self._port = port
@@ -130,7 +133,9 @@ class BackendConnector(Connector):
     def _finish_attempt(self, code: int) -> bool:
         """Act on an attempt's outcome, and tell whether it was the last."""
         assert self.member is not None and self.socket is not None
-        service = ("tcp", self._port)
+        service, now = ("tcp", self._port), self._client.context.loop.now
+        if code in (0, errno.ECONNRESET, errno.EPIPE):
+            self.member.observed.answered(now)
         if code == 0:
             self.member.failures.pop(service, None)
             sock, self.socket = self.socket, None
@@ -141,8 +146,8 @@ class BackendConnector(Connector):
             self._client.close("backend_reset")
             return True
         if code != errno.EADDRNOTAVAIL:  # We ran out of ports; not its fault.
-            now = self._client.context.loop.now
             self.member.failures[service] = Failure(now, os.strerror(code))
+            self.member.observed.failed(service, self._binding_id, now)
         self._close_socket()
         return False
 

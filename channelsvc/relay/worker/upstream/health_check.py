@@ -112,6 +112,7 @@ class HealthChecker:
             if self._member.health_error:
                 self._member.failures.clear()
             self._member.health_error = None
+            self._member.observed.passed_check()
         elif self._failed_last:
             self._member.health_error = f"health check: {problem}"
         else:

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.messages import Backend
+from channelsvc.relay.worker.upstream.observations import Observations, Service
 
 #: Seconds for which a backend is avoided after a failure on a port.
 AVOID_SECONDS = 10
 #: Seconds for which it is reported, unless a success follows.
 REPORT_SECONDS = 60
-
-#: A transport, and the port that the guest dialled.
-Service = tuple[str, int]
 
 
 class Failure(NamedTuple):
@@ -31,6 +29,7 @@ class Member:
         #: Kept by service, or a guest that dials a port on which nothing
         #: listens could take the backend away from everybody.
         self.failures: dict[Service, Failure] = {}
+        self.observed = Observations()
         self.credit = 0
 
     def address(self, port: int) -> tuple[str, int]:

@@ -4,7 +4,7 @@ from channelsvc.agent.status import SERVING, Status
 from channelsvc.agent.sync import fetcher, reporter, traffic
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.model.wire.hint import Hint, NetworkRevision
-from channelsvc.model.wire.report import Receipt
+from channelsvc.model.wire.report import BackendHealth, Receipt
 from channelsvc.relay.api.messages import RefreshRequest
 from channelsvc.rpc.conductor import Unavailable
 from channelsvc.tests import base
@@ -218,3 +218,24 @@ class ReporterTest(SyncTestCase):
             self.subject.update_traffic(traffic.Traffic(usage, {}))
             told += [each.id for each in self.after(10)[0].bindings]
         self.assertEqual(sorted(names), sorted(told))
+
+    def test_a_flapping_binding_is_slowed_and_its_neighbour_is_not(self):
+        def flap(**reaches):
+            operations = traffic.Operations({}, reaches)
+            self.subject.update_operations(operations, {})
+            reports = self.after(0.1)
+            return [(x.id, x.cause) for r in reports for x in r.bindings]
+
+        told = [flap(b1=reach) for reach in ["all", "none"] * 20]
+        self.assertEqual(reporter.OPERATION_BURST, sum(map(len, told)))
+        self.assertEqual([("b2", "reach=all")], flap(b1="some", b2="all"))
+        self.subject.update_traffic(traffic.Traffic({}, {}))
+        self.assertEqual([("b1", "reach=some")], flap(b1="some", b2="all"))
+
+    def test_a_change_of_health_alone_is_spread_over_heartbeats(self):
+        self.serve(*(f"b{n}" for n in range(3 * reporter.USAGE_PER_INTERVAL)))
+        self.after(1)
+        down = BackendHealth(host="backend", healthy=False)
+        self.subject.update_traffic(traffic.Traffic({}, {"c": [down]}))
+        [report] = self.after(1)
+        self.assertEqual(reporter.USAGE_PER_INTERVAL, len(report.bindings))

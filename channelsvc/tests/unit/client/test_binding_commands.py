@@ -1,6 +1,7 @@
 """Commands about bindings, networks, rules, quotas and agents."""
 
 from channelsvc.db.observed import placements
+from channelsvc.model.wire.operation import Operation
 from channelsvc.model.wire.report import BackendHealth, Usage
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor.base import network, new_id
@@ -43,6 +44,16 @@ class BindingCommandsTest(base.ApiTestCase):
         self.fails("binding show web blue --wait", "ERROR", "port is taken")
         self.fails("set web --port 9 --wait-timeout 0", "BUILD")
         self.cli("set web --disable --wait")
+
+    def test_list_by_operating_status(self):
+        binding = self.open_on(self.blue, self.offer())
+        report = self.serving(binding, cause=Operation("none").to_cause())
+        self.report(anchors=["namespace:blue"], bindings=[report])
+        command = "binding list --long --status ACTIVE --operating-status"
+        self.assertEqual([], self.json(f"{command} ONLINE", "alice"))
+        (row,) = self.json(f"{command} OFFLINE", "alice")
+        self.assertEqual("OFFLINE", row["Operating Status"])
+        self.assertEqual("no backend answers", row["Operating Status Detail"])
 
     def test_show_has_usage_and_backend_health(self):
         binding = self.open_on(self.blue, self.offer())

@@ -81,7 +81,7 @@ class MetricsTest(base.TestCase):
             ("up", "relay"): 1,
         }.items():
             self.assertEqual(value, samples[key], key)
-        for private in "binding", "192.0.2.1", "web.example":
+        for private in "binding1", "192.0.2.1", "web.example":
             self.assertNotIn(private, text)
 
     def test_absent_process_hides_only_its_own_figures(self):

@@ -39,7 +39,7 @@ class StagesTest(rig.RigTestCase):
         caller = self.open(
             rig.ALICE,
             identifier,
-            lambda client: BackendConnector(client, [member], 0),
+            lambda client: BackendConnector(client, [member], 0, "binding"),
         )
         target = self.rig.accept(elsewhere)
         self.assert_passes(caller, target)

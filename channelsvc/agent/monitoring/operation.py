@@ -1,0 +1,201 @@
+"""Works out which backends answer each binding on this host. No I/O.
+
+Backends are shared, so one binding's traffic speaks for all of its channel's.
+But a guest can bring some failures about, by dialling a closed port or by
+sending what a backend ignores. Those count only for the guest's own binding.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+import math
+from typing import Literal, NamedTuple
+
+from channelsvc.agent.backends.addresses import ResolvedChannel
+from channelsvc.agent.haproxy.observations import ServerObservations
+from channelsvc.agent.haproxy.statistics import ChannelStatistics
+from channelsvc.agent.sync.traffic import Operations
+from channelsvc.model.intent import kinds
+from channelsvc.model.wire.operation import Reach
+from channelsvc.model.wire.plan import ChannelPlan
+from channelsvc.relay.api import messages
+
+#: Seconds for which an answer counts, if no failure follows it.
+ANSWER_SECONDS = 300
+
+_State = Literal["up", "erratic", "untried", "down"]
+_BEST_FIRST: list[_State] = ["up", "erratic", "untried", "down"]
+
+
+class _Server(NamedTuple):
+    """One address of a backend: for most bindings, and for the exceptions."""
+
+    state: _State
+    exceptions: Mapping[str, _State] = {}
+
+
+class _Connections(NamedTuple):
+    """A binding's totals, and the last samples before each of them grew."""
+
+    begun: int = 0
+    ended: int = 0
+    begun_after: float = -math.inf
+    ended_after: float = -math.inf
+
+
+class OperationTracker:
+    """Turns samples of the data plane into each binding's operation."""
+
+    def __init__(self) -> None:
+        self._connections: dict[str, _Connections] = {}
+        self._sampled_at = -math.inf
+
+    def observe(
+        self,
+        channels: Iterable[ResolvedChannel],
+        channel_of: Mapping[str, str],
+        counters: messages.Counters,
+        http: Mapping[str, ChannelStatistics],
+    ) -> Operations:
+        """Take a sample. ``http`` must have been read before ``counters``.
+
+        :param channel_of: the channel of each binding on this host.
+        """
+        now = counters.taken_at
+        # As of the last sample, so that ``http`` has any answer that they got.
+        tried: dict[str, dict[str, float]] = {}
+        for binding_id, each in self._connections.items():
+            after = min(each.begun_after, each.ended_after)
+            if channel_id := channel_of.get(binding_id):
+                tried.setdefault(channel_id, {})[binding_id] = after
+        self._note_connections(channel_of, counters)
+        seen = {
+            (x.channel_id, x.address, x.port): x for x in counters.backends
+        }
+        found = Operations({}, {}, frozenset(counters.refusing or ()))
+        for channel in channels:
+            plan = channel.plan
+            if not (plan.backends and channel.settled):
+                continue
+            if plan.protocol == "http":
+                if plan.id not in http:
+                    found.by_channel[plan.id] = "unmeasured"
+                    continue
+                own = tried.get(plan.id, {})
+                backends = [
+                    [_of_haproxy(each, plan, own, now) for each in servers]
+                    for servers in http[plan.id].observations
+                ]
+            elif counters.refusing is None:  # The first release's relay.
+                found.by_channel[plan.id] = None
+                continue
+            else:
+                usage = counters.channels.get(plan.id, messages.Usage())
+                backends = [
+                    [
+                        _of_relay(
+                            seen.get((plan.id, address, backend.port)),
+                            plan.protocol,
+                            usage.open_connections > 0,
+                            now,
+                        )
+                        for address in channel.addresses[backend.host]
+                    ]
+                    for backend in plan.backends
+                ]
+            found.by_channel[plan.id] = _reach(backends, "")
+            singled_out = {
+                binding_id
+                for servers in backends
+                for server in servers
+                for binding_id in server.exceptions
+            }
+            for binding_id in singled_out:
+                found.by_binding[binding_id] = _reach(backends, binding_id)
+        return found
+
+    def _note_connections(
+        self, channel_of: Mapping[str, str], counters: messages.Counters
+    ) -> None:
+        last, self._sampled_at = self._sampled_at, counters.taken_at
+        for binding_id, usage in counters.bindings.items():
+            old = self._connections.get(binding_id, _Connections())
+            ended = usage.connections - usage.open_connections
+            self._connections[binding_id] = _Connections(
+                usage.connections,
+                ended,
+                last if usage.connections > old.begun else old.begun_after,
+                last if ended > old.ended else old.ended_after,
+            )
+        for binding_id in self._connections.keys() - channel_of.keys():
+            del self._connections[binding_id]
+
+
+def _reach(backends: Sequence[Sequence[_Server]], binding_id: str) -> Reach:
+    """Combine backends, each of which is as good as its best address."""
+    states = {
+        min(
+            (x.exceptions.get(binding_id, x.state) for x in servers),
+            key=_BEST_FIRST.index,
+            default="down",
+        )
+        for servers in backends
+    }
+    if states == {"down"}:
+        return "none"
+    if states & {"down", "erratic"}:
+        return "some"
+    return "all" if "up" in states else "untried"
+
+
+def _of_relay(
+    health: messages.BackendHealth | None,
+    protocol: str,
+    held: bool,
+    now: float,
+) -> _Server:
+    """``held`` says that the channel has open connections."""
+    if health is None or (seen := health.observed) is None:
+        return _Server("untried")
+    age = now - (-math.inf if seen.answered_at is None else seen.answered_at)
+    # Checks use TCP, on which a backend of UDP need not listen.
+    replying = protocol != "tcp" and age < messages.FAILURE_SECONDS
+    if seen.down_at is not None or (seen.check_fails and not replying):
+        return _Server("down")
+    if seen.doubted_at is None:
+        up = age < ANSWER_SECONDS or (held and seen.answered_at is not None)
+    else:
+        up = age < messages.FAILURE_SECONDS
+    return _Server(
+        "up" if up or seen.check_passes else "untried",
+        dict.fromkeys(seen.failed_at, "down"),
+    )
+
+
+def _of_haproxy(
+    seen: ServerObservations,
+    plan: ChannelPlan,
+    tried: Mapping[str, float],
+    now: float,
+) -> _Server:
+    """Each binding began and ended a connection after its ``tried``."""
+    if seen.check is False:
+        return _Server("down")
+    kind = plan.kind
+    assert isinstance(kind, kinds.Proxied)
+    passing = kind.health_check if seen.check else None
+    failed_at = max(seen.unreachable_at, seen.unanswered_at)
+    doubted = failed_at > seen.answered_at
+    lasts = messages.FAILURE_SECONDS if doubted else ANSWER_SECONDS
+    up = passing or now - seen.answered_at < lasts
+    usual: _State = "up" if up else "untried"
+    old = now - failed_at >= messages.FAILURE_SECONDS
+    if old or failed_at < seen.answered_at:
+        return _Server(usual)
+    one_port = len(plan.ports) == 1 or all(x.port for x in plan.backends)
+    if one_port and seen.unreachable_at == failed_at:
+        if passing and now - failed_at > 2 * passing.interval:
+            return _Server("up")  # It has passed a check since.
+        return _Server("down" if doubted else "erratic")
+    # HAProxy counts by channel. But a connection that began and ended after
+    # the server's last answer had none from it.
+    failed = [key for key, at in tried.items() if at > seen.answered_at]
+    return _Server(usual, dict.fromkeys(failed if doubted else (), "down"))

@@ -1,0 +1,83 @@
+"""Whether a binding's traffic gets through, by one host's report."""
+
+from typing import Literal, NamedTuple
+
+from channelsvc.model.intent import kinds
+from channelsvc.model.intent.channel import ChannelSettings
+from channelsvc.model.wire.operation import Operation, Reach
+from channelsvc.model.wire.report import BindingReport
+
+OperatingStatus = Literal["ONLINE", "DEGRADED", "OFFLINE", "UNKNOWN"]
+
+REFUSING = "guests are being refused because their identity cannot be proved"
+
+
+class Operating(NamedTuple):
+    """A status and its reason: fixed words, so that tenants may see it."""
+
+    status: OperatingStatus
+    detail: str = ""
+
+
+NO_ANSWER = Operating("OFFLINE", "no backend answers")
+NOT_SERVED = Operating("UNKNOWN", "the binding is not being served")
+NOT_REPORTED = Operating("UNKNOWN", "the channel agent is not reporting")
+
+_BY_REACH: dict[Reach, Operating] = {
+    "all": Operating("ONLINE"),
+    "some": Operating("DEGRADED", "some backends do not answer"),
+    "none": NO_ANSWER,
+    "untried": Operating(
+        "UNKNOWN", "no health check or recent traffic has had an answer"
+    ),
+    "unmeasured": Operating("UNKNOWN", "the data plane cannot be asked"),
+}
+
+
+def of_report(report: BindingReport, channel: ChannelSettings) -> Operating:
+    """Return a binding's operating status on the host that reported."""
+    if report.state == "waiting":
+        return NOT_SERVED
+    if report.state == "failed":
+        if report.cause == "backends":
+            return NO_ANSWER
+        return Operating("OFFLINE", "the binding cannot be served")
+    reach, refusing = Operation.from_cause(report.cause)
+    if not isinstance(kind := channel.kind, kinds.Proxied):
+        # A host serves an rpc binding only while its bridge has the bus.
+        reach = "all"
+    elif reach is None:
+        reach = _from_health(report, channel, bool(kind.health_check))
+    found = _BY_REACH[reach]
+    if found.status == "OFFLINE":
+        details = [found.detail, REFUSING] if refusing else [found.detail]
+        return Operating("OFFLINE", ", and ".join(details))
+    details = [found.detail] if found.status == "DEGRADED" else []
+    if report.state == "partial" and not details:
+        details.append("only part of the binding is served")
+    if refusing:
+        details.append(REFUSING)
+    return Operating("DEGRADED", ", and ".join(details)) if details else found
+
+
+def _from_health(
+    report: BindingReport, channel: ChannelSettings, checked: bool
+) -> Reach:
+    """Judge by backend health alone, which is all that older hosts report."""
+    down = [each for each in report.backends if not each.healthy]
+    if not report.backends:
+        return "untried"
+    if not down:
+        # With no check, a backend that nobody has dialled counts as healthy.
+        return "all" if checked or report.usage.bytes_to_guests else "untried"
+    if len(down) < len(report.backends):
+        return "some"
+    # So does one guest's failure on one port make it unhealthy for everybody.
+    guest_chooses = channel.protocol == "tcp_udp" or (
+        len(channel.ports) > 1 and any(each.port is None for each in down)
+    )
+    by_check = checked and (
+        channel.protocol == "http"
+        or all(each.detail.startswith("health check") for each in down)
+    )
+    return "some" if guest_chooses and not by_check else "none"
