@@ -34,7 +34,7 @@ class Request(server.HTTPRequest):
     #: application can tell that there was too much.
     body = b""
 
-    def header_reader(self, stream: Any, headers: Any) -> Any:  # type: ignore[override]
+    def header_reader(self, stream: Any, headers: Any) -> Any:
         unfolded: Any = _Unfolded(stream)
         server.HeaderReader()(unfolded, headers)
         if not headers.get(b"Content-Length", b"0").isdigit():

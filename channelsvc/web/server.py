@@ -56,7 +56,7 @@ class WebServer(wsgi.Server):
     GRACE = 0.5
 
     ConnectionClass = _Connection
-    keep_alive_conn_limit: int | None = None
+    keep_alive_conn_limit = MAX_CONNECTIONS
     # The accepting thread notices stop() only this often.
     expiration_interval = 0.1
 
