@@ -1,0 +1,204 @@
+"""A project's guest: its steady traffic, and the rights that it can lose."""
+
+from concurrent import futures
+import contextlib
+import http.client
+import json
+import secrets
+import socket
+import threading
+
+from channelsvc.sandbox import backends, waiting
+from channelsvc.tests import remote_backends
+
+STEADY_PORTS = {"http": 8082, "tcp": 1688, "udp": 8125}
+_PORT = 9000
+_WAIT = 120
+
+
+class Project:
+    """One network with one guest, bound to a channel of each protocol."""
+
+    def __init__(self, name, network, call):
+        self.name, self.network, self.call = name, network, call
+        self.guest = network.guests[0]
+        self.bindings = {}
+
+    def bind(self, channel):
+        wanted = {"channel_id": channel["id"], "network_id": self.network.id}
+        return self.call("POST", "/bindings", binding=wanted)["binding"]
+
+    def is_active(self, binding):
+        found = self.call("GET", f"/bindings/{binding['id']}")["binding"]
+        return found["status"] == "ACTIVE"
+
+    @contextlib.contextmanager
+    def dial(self, protocol, port, timeout):
+        """Yield a function that tells whether one more exchange is served.
+
+        Whatever goes wrong, the guest must never be taken for another.
+        """
+        if protocol == "http":
+            yield lambda: self._request(port, timeout)
+            return
+        kind = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
+        with self.guest.connect(port, kind=kind, timeout=timeout) as opened:
+
+            def exchange():
+                line = secrets.token_hex().encode()
+                opened.sendall(line + b"\n")
+                # A late answer to an earlier line proves nothing.
+                while answers := opened.recv(2**16):
+                    for answer in answers.splitlines():
+                        port_id = json.loads(answer)["port_id"]
+                        assert port_id == self.guest.port_id
+                    if line in answers:
+                        return True
+                return False
+
+            yield exchange
+
+    def _request(self, port, timeout):
+        with contextlib.closing(self.guest.http(port, timeout=timeout)) as web:
+            try:
+                web.request("GET", "/")
+                response = web.getresponse()
+                body = response.read()
+            except http.client.HTTPException:
+                return False
+        if response.status == 200:
+            assert json.loads(body)["x-channel-port-id"] == self.guest.port_id
+        return response.status == 200
+
+    def is_served(self, protocol, port, timeout=2):
+        """Tell whether a new connection works."""
+        with (
+            contextlib.suppress(OSError),
+            self.dial(protocol, port, timeout) as exchange,
+        ):
+            return exchange()
+        return False
+
+    @contextlib.contextmanager
+    def traffic(self, may_fail):
+        """Keep every protocol busy. Only those of ``may_fail`` may fail."""
+        stopping = threading.Event()
+
+        def unbroken(protocol, port):
+            with self.dial(protocol, port, _WAIT) as exchange:
+                for _ in range(10_000):
+                    assert exchange(), f"{self.name} lost {protocol}"
+                    if stopping.wait(0.1):
+                        return
+
+        def at_risk(protocol, port):
+            for _ in range(10_000):
+                self.is_served(protocol, port)
+                if stopping.wait(0.1):
+                    return
+
+        with futures.ThreadPoolExecutor(len(STEADY_PORTS)) as pool:
+            loads = [
+                pool.submit(at_risk if name in may_fail else unbroken, name, x)
+                for name, x in STEADY_PORTS.items()
+            ]
+            try:
+                yield
+            finally:
+                stopping.set()
+        for load in loads:
+            load.result()
+
+
+class Right:
+    """A channel that one project may use, until one of ``REVOCATIONS``."""
+
+    def __init__(self, project, remote, protocol):
+        self.project, self.protocol = project, protocol
+        self.call = call = project.call
+        self._quota = f"/quotas/{project.name}"
+        call("PATCH", self._quota, quota={"backend_cidrs": ["192.0.2.0/24"]})
+        backend = remote.start(getattr(backends, f"{protocol}_backend"))
+        self._settings = {
+            "name": "revocable",
+            "protocol": protocol,
+            "ports": [_PORT],
+            "backends": [
+                {"host": remote_backends.ADDRESS, "port": backend.port}
+            ],
+            "proxy_protocol": protocol != "http",
+        }
+
+    @contextlib.contextmanager
+    def in_use(self, revocation):
+        """Grant it, and hold a connection. At the end delete the channel."""
+        project = self.project
+        owner = (
+            {"project_id": project.name, "delegated": True}
+            if revocation is Right.narrow_backend_cidrs
+            else {"visibility": "shared"}
+        )
+        made = self.call("POST", "/channels", channel=self._settings | owner)
+        self._channel = f"/channels/{made['channel']['id']}"
+        if "visibility" in owner:
+            self.call("PUT", f"{self._channel}/projects/{project.name}")
+        self._binding = project.bind(made["channel"])
+        waiting.until(
+            lambda: project.is_active(self._binding), "ACTIVE", _WAIT
+        )
+        #: The binding that must not be ACTIVE while the right is still usable.
+        self.witness = self._binding
+        with project.dial(self.protocol, _PORT, 1) as self._held:
+            waiting.until(self._held, "the held connection", _WAIT)
+            yield
+        self.call("DELETE", f"{self._channel}?cascade=true")
+
+    def is_usable(self):
+        """Tell whether the held connection, or a new one, is still served."""
+        with contextlib.suppress(OSError):
+            if self._held():
+                return True
+        return self.project.is_served(self.protocol, _PORT, 1)
+
+    def unbind(self):
+        self.call("DELETE", f"/bindings/{self._binding['id']}")
+        self._watch_a_sibling()
+
+    def disable(self):
+        self.call("PATCH", self._channel, channel={"enabled": False})
+        self._watch_a_sibling()
+
+    def withdraw_the_share(self):
+        self.call("DELETE", f"{self._channel}/projects/{self.project.name}")
+        self._watch_a_sibling()
+
+    def narrow_port_ids(self):
+        other = self.project.network.guests[1].port_id
+        path = f"/bindings/{self._binding['id']}"
+        self.call("PATCH", path, binding={"port_ids": [other]})
+
+    def narrow_backend_cidrs(self):
+        self.call("PATCH", self._quota, quota={"backend_cidrs": ["192.0.2.9"]})
+
+    def narrow_the_allow_list(self):
+        allow = [{"methods": ["PUT"], "path_prefix": "/other"}]
+        self.call("PATCH", self._channel, channel={"http": {"allow": allow}})
+
+    def _watch_a_sibling(self):
+        """A closed binding is never ACTIVE, so it cannot show a fault."""
+        self.witness = self.project.bindings[self.protocol]
+
+    @property
+    def witness_is_own(self):
+        return self.witness is self._binding
+
+
+#: Each way to lose a right, and the protocols that it applies to.
+REVOCATIONS = {
+    Right.unbind: tuple(STEADY_PORTS),
+    Right.disable: tuple(STEADY_PORTS),
+    Right.withdraw_the_share: tuple(STEADY_PORTS),
+    Right.narrow_port_ids: tuple(STEADY_PORTS),
+    Right.narrow_backend_cidrs: tuple(STEADY_PORTS),
+    Right.narrow_the_allow_list: ("http",),
+}
