@@ -33,8 +33,8 @@ _CALLS = "channelsvc-conductor"
 class Service(fixtures.Fixture):
     """An API, a conductor, and an agent that has a small disk of its own.
 
-    The methods that take a name, and those named in ``FAULTS``, are context
-    managers. Each causes a fault, and at its end does what an operator would.
+    Each fault is a context manager, which at its end does what an operator
+    would: start the process again, or free the disk.
     """
 
     def __init__(self, broker, networks):
@@ -166,8 +166,7 @@ def _of_process(name, *interrupts):
     ]
 
 
-#: At most one of these happens at a time.
-OF_PROCESSES = [
+_OF_PROCESSES = [
     *_of_process("conductor"),
     *_of_process("agent"),
     *_of_process("relay", "http", "tcp", "udp"),
@@ -175,8 +174,21 @@ OF_PROCESSES = [
     *_of_process("haproxy", "http"),
     *_of_process("haproxy workers", "http"),
 ]
-#: One of these may come on top.
-OF_SURROUNDINGS = [
+_OF_SURROUNDINGS = [
     Fault(how.__name__.replace("_", " "), how)
     for how in (Service.fill_the_disk, Service.lose_hints, Service.lose_calls)
 ]
+
+
+def rounds(chance):
+    """Return lists of faults that come together, with each fault in one.
+
+    A full disk and lost messages come alone, and with a process's fault.
+    """
+    alone = [[each] for each in _OF_SURROUNDINGS]
+    found = [[each] for each in _OF_PROCESSES]
+    for together, first in zip(
+        chance.sample(found, 2 * len(alone)), 2 * _OF_SURROUNDINGS, strict=True
+    ):
+        together.insert(0, first)
+    return chance.sample(alone + found, len(alone + found))

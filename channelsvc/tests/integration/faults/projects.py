@@ -8,12 +8,11 @@ import secrets
 import socket
 import threading
 
-from channelsvc.sandbox import backends, waiting
+from channelsvc.sandbox import waiting
 from channelsvc.tests import remote_backends
 
 STEADY_PORTS = {"http": 8082, "tcp": 1688, "udp": 8125}
-_PORT = 9000
-_WAIT = 120
+WAIT = 120
 
 
 class Project:
@@ -85,7 +84,7 @@ class Project:
         stopping = threading.Event()
 
         def unbroken(protocol, port):
-            with self.dial(protocol, port, _WAIT) as exchange:
+            with self.dial(protocol, port, WAIT) as exchange:
                 for _ in range(10_000):
                     assert exchange(), f"{self.name} lost {protocol}"
                     if stopping.wait(0.1):
@@ -111,54 +110,56 @@ class Project:
 
 
 class Right:
-    """A channel that one project may use, until one of ``REVOCATIONS``."""
+    """A channel that one project may use, until ``revoke`` is called.
 
-    def __init__(self, project, remote, protocol):
-        self.project, self.protocol = project, protocol
-        self.call = call = project.call
+    :param revocation: one of ``REVOCATIONS``.
+    """
+
+    def __init__(self, project, revocation, settings):
+        self.project, self.call = project, project.call
+        self._revocation, self._settings = revocation, settings
+        self.protocol, [self._port] = settings["protocol"], settings["ports"]
         self._quota = f"/quotas/{project.name}"
-        call("PATCH", self._quota, quota={"backend_cidrs": ["192.0.2.0/24"]})
-        backend = remote.start(getattr(backends, f"{protocol}_backend"))
-        self._settings = {
-            "name": "revocable",
-            "protocol": protocol,
-            "ports": [_PORT],
-            "backends": [
-                {"host": remote_backends.ADDRESS, "port": backend.port}
-            ],
-            "proxy_protocol": protocol != "http",
-        }
 
-    @contextlib.contextmanager
-    def in_use(self, revocation):
-        """Grant it, and hold a connection. At the end delete the channel."""
-        project = self.project
-        owner = (
-            {"project_id": project.name, "delegated": True}
-            if revocation is Right.narrow_backend_cidrs
-            else {"visibility": "shared"}
-        )
+    def __str__(self):
+        what = f"{self.project.name}'s {self.protocol}"
+        return f"{self._revocation.__name__} on {what}"
+
+    def grant(self):
+        name = self.project.name
+        if self._revocation is Right.narrow_backend_cidrs:
+            quota = {"backend_cidrs": [remote_backends.ADDRESS]}
+            self.call("PATCH", self._quota, quota=quota)
+            owner = {"project_id": name, "delegated": True}
+        else:
+            owner = {"visibility": "shared"}
         made = self.call("POST", "/channels", channel=self._settings | owner)
         self._channel = f"/channels/{made['channel']['id']}"
         if "visibility" in owner:
-            self.call("PUT", f"{self._channel}/projects/{project.name}")
-        self._binding = project.bind(made["channel"])
-        waiting.until(
-            lambda: project.is_active(self._binding), "ACTIVE", _WAIT
-        )
+            self.call("PUT", f"{self._channel}/projects/{name}")
+        self._binding = self.project.bind(made["channel"])
         #: The binding that must not be ACTIVE while the right is still usable.
         self.witness = self._binding
-        with project.dial(self.protocol, _PORT, 1) as self._held:
-            waiting.until(self._held, "the held connection", _WAIT)
+
+    @contextlib.contextmanager
+    def in_use(self):
+        """Hold a connection. At the end, delete the channel."""
+        project = self.project
+        waiting.until(lambda: project.is_active(self._binding), "ACTIVE", WAIT)
+        with project.dial(self.protocol, self._port, 1) as self._held:
+            waiting.until(self._held, "the held connection", WAIT)
             yield
         self.call("DELETE", f"{self._channel}?cascade=true")
+
+    def revoke(self):
+        self._revocation(self)
 
     def is_usable(self):
         """Tell whether the held connection, or a new one, is still served."""
         with contextlib.suppress(OSError):
             if self._held():
                 return True
-        return self.project.is_served(self.protocol, _PORT, 1)
+        return self.project.is_served(self.protocol, self._port, 1)
 
     def unbind(self):
         self.call("DELETE", f"/bindings/{self._binding['id']}")
