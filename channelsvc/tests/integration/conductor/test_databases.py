@@ -68,38 +68,39 @@ class RaceTest(base.DatabaseTestCase):
         )
 
 
-class SizeTest(base.DatabaseTestCase):
-    def test_a_thousand_ports_with_the_widest_pair_are_stored(self):
-        ports = [
-            base.port(
-                f"10.0.{n // 250}.{n % 250}",
-                mac_address=f"fa:16:3e:00:{n // 250:02x}:{n % 250:02x}",
-                address_pairs=[AddressPair(cidr="0.0.0.0/0")],
-            )
-            for n in range(1000)
-        ]
-        blue = self.put(base.network(ports=ports))
-        self.assertEqual(blue, self.stored(blue.id))
-
-    def test_a_network_that_the_server_refuses_is_alone(self):
-        # The name exceeds both its column and MariaDB's packet limit.
-        odd, sound = base.network(), base.network("red")
-        binding = self.bind(self.put(odd).id)
-        self.put(sound, odd.model_copy(update={"name": "x" * 2**24}))
-        self.assertEqual(sound, self.stored(sound.id))
-        self.assertIn("cannot be stored", self.status(binding).detail)
-
-
 class ServerTest(plain.SealedTestCase):
     """Runs the cases above and the unit tests' on one start of a server."""
 
     TIMEOUT = 600
 
+    class SizeTest(base.DatabaseTestCase):
+        """Nested, so that it never runs on SQLite, which has no limits."""
+
+        def test_a_thousand_ports_with_the_widest_pair_are_stored(self):
+            ports = [
+                base.port(
+                    f"10.0.{n // 250}.{n % 250}",
+                    mac_address=f"fa:16:3e:00:{n // 250:02x}:{n % 250:02x}",
+                    address_pairs=[AddressPair(cidr="0.0.0.0/0")],
+                )
+                for n in range(1000)
+            ]
+            blue = self.put(base.network(ports=ports))
+            self.assertEqual(blue, self.stored(blue.id))
+
+        def test_a_network_that_the_server_refuses_is_alone(self):
+            # The name exceeds both its column and MariaDB's packet limit.
+            odd, sound = base.network(), base.network("red")
+            binding = self.bind(self.put(odd).id)
+            self.put(sound, odd.model_copy(update={"name": "x" * 2**24}))
+            self.assertEqual(sound, self.stored(sound.id))
+            self.assertIn("cannot be stored", self.status(binding).detail)
+
     def check(self, server):
         result = unittest.TestResult()
         for case_type in (
             RaceTest,
-            SizeTest,
+            self.SizeTest,
             test_isolation.SlowReadTest,
             test_plans.PlanTest,
             test_plans.InventorySyncTest,

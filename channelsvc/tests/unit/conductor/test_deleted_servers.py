@@ -5,9 +5,11 @@ import pathlib
 
 from channelsvc import audit
 from channelsvc.conductor.deleted_servers import DeletedServers
+from channelsvc.conductor.service import Conductor
 from channelsvc.db.intent import quotas
 from channelsvc.db.observed import networks
 from channelsvc.inventory import nova, static
+from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
 from channelsvc.tests.unit.conductor import base, cloud_base
 from channelsvc.tests.unit.conductor.base import new_id
@@ -51,6 +53,16 @@ class CloudTest(cloud_base.CloudTestCase, Case):
             {self.blue, self.server},
             {each.network_id for each in self.hints.changes},
         )
+
+    def test_a_running_conductor_notices(self):
+        self.delete_server()
+        self.conf.set_override("poll_interval", 1, "inventory")
+        bus = transport.connect(self.conf, "kombu+memory:///")
+        service = Conductor(self.conf, bus)
+        service.start()
+        self.addCleanup(service.stop)
+        waiting.until(lambda: not self.bindings_of(self.server), "the unbind")
+        self.assertEqual(1, len(self.bindings_of(self.blue)))
 
     def test_a_server_that_one_service_still_knows_is_kept(self):
         self.cloud.servers.clear()
