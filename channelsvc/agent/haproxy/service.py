@@ -209,8 +209,11 @@ class HAProxyService:
         faults, closed = {}, set()
         for key in wanted.keys() - loaded:
             served = self._served.get(key)
+            last, outcome = self._results.get(key, (None, _LOADING))
             if served and served.plan == wanted[key].plan:
                 faults[key] = unedited
+            elif last == wanted[key] and not (served or outcome.cause):
+                faults[key] = outcome  # Its own fault had it left out.
             else:
                 faults[key] = fault
                 closed.add(key)

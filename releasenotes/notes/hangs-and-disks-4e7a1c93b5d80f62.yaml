@@ -1,0 +1,21 @@
+---
+features:
+  - |
+    A relay, relay worker, HAProxy process or bridge that hangs is killed and
+    started again. See ``[agent] hang_timeout`` and ``[relay] worker_timeout``.
+    The agent's and the standalone's units have ``WatchdogSec``.
+security:
+  - |
+    Narrowing ``backend_cidrs`` ends held connections even if the agent
+    restarts meanwhile, or its saved plan is damaged.
+  - |
+    An ``http`` channel whose new settings a host cannot write to its disk is
+    closed there, where it used to keep its old allow-list. A saved plan no
+    longer reopens what the running relay or bridge has closed.
+fixes:
+  - |
+    On a full or read-only disk, unedited channels keep their status and follow
+    their namespaces. On a full one, crashed processes start again.
+  - |
+    A backend's name loses its address on NXDOMAIN, and one channel's
+    unanswered names no longer delay another's.
