@@ -1,4 +1,4 @@
-"""What one tenant's HTTP connections leave for another."""
+"""What one tenant's connections and listeners leave for another."""
 
 from channelsvc.sandbox import backends
 from channelsvc.tests import end_to_end, remote_backends
@@ -27,3 +27,14 @@ class HaproxyCapacityTest(end_to_end.EndToEndTestCase):
         self.assertEqual([200] * (len(statuses) - 1) + [503], statuses)
         self.assertGreater(len(statuses), 100)
         self.assertEqual(200, self.get(self.bob)[0])
+
+
+class ListenerShareTest(end_to_end.EndToEndTestCase):
+    CONFIG = "[relay]\nworkers = 1\nmax_descriptors = 128\n"
+
+    def test_a_wide_channel_fails_alone_and_says_why(self):
+        wide = self.line_channel(ports=list(range(3000, 3064)))
+        binding = self.bind(wide, self.blue, "ERROR")
+        self.assertIn("share of this host's", binding["status_detail"])
+        self.bind(self.line_channel(), self.red)
+        self.say(self.connect(self.bob, 1688))

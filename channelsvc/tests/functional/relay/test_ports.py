@@ -1,15 +1,26 @@
 """The host's ports towards a backend, which all tenants share."""
 
+import itertools
 import pathlib
 import socket
 
 from channelsvc.relay.api import messages
+from channelsvc.relay.event_loop import EventLoop
+from channelsvc.relay.worker.limits import time_wait
 from channelsvc.sandbox import waiting
-from channelsvc.tests import daemon, remote_backends
+from channelsvc.tests import base, daemon, remote_backends
 from channelsvc.tests.functional.relay import harness
 
 SETTINGS = pathlib.Path("/proc/sys/net/ipv4")
 PORTS = 100
+# Each test has its own range, since some leave ports in TIME_WAIT.
+FIRST_PORTS = itertools.count(21_000, PORTS)
+
+
+def narrow_the_range(test, count):
+    setting, first = SETTINGS / "ip_local_port_range", next(FIRST_PORTS)
+    test.addCleanup(setting.write_text, setting.read_text())
+    setting.write_text(f"{first} {first + count - 1}")
 
 
 def in_time_wait(port):
@@ -26,11 +37,7 @@ class PortRangeTest(harness.RelayTestCase):
         self.blue = self.network()
         self.red = self.make_network(project_id="bob")
         self.red.add_guest("10.0.0.10")
-        ports = SETTINGS / "ip_local_port_range"
-        self.addCleanup(ports.write_text, ports.read_text())
-        # Each test has its own, since some leave ports in TIME_WAIT.
-        first = 2000 + self.backend.port % 200 * PORTS
-        ports.write_text(f"{first} {first + PORTS - 1}")
+        narrow_the_range(self, PORTS)
         self.start(workers=1)
         for network in (self.blue, self.red):
             self.serve(network, self.backend)
@@ -79,3 +86,32 @@ class PortRangeTest(harness.RelayTestCase):
             with self.server.accept()[0] as probe:
                 self.assertEqual(b"", probe.recv(1))
         self.assertEqual(0, in_time_wait(self.backend.port))
+
+
+class SharedPortTest(base.SealedTestCase):
+    def test_a_port_in_use_towards_another_backend_is_left_to_expire(self):
+        remote = self.useFixture(remote_backends.RemoteBackends())
+        loop = EventLoop()
+        self.addCleanup(loop.close)
+        ports = time_wait.TimeWait(loop, 1, time_wait.new_port_table())
+        narrow_the_range(self, 1)
+
+        def half_close():
+            server = remote.listen()
+            sock = socket.create_connection(server.getsockname(), 20)
+            self.addCleanup(sock.close)
+            state = ports.prepare(sock, server.getsockname())
+            sock.shutdown(socket.SHUT_WR)
+            return server, sock, state
+
+        half_close()
+        server, sock, state = half_close()
+        server.accept()[0].close()
+        self.assertEqual(b"", sock.recv(1))
+        ports.release(sock, state, "finished", "project", "guest")
+
+        self.assertFalse(ports.has_room(state.backend, "project", "guest"))
+        half_close()  # Linux still picks the port for a third backend.
+        loop.now += time_wait.SECONDS
+        ports.expire()
+        self.assertTrue(ports.has_room(state.backend, "project", "guest"))
