@@ -75,7 +75,6 @@ def _virtualenv(
     """Make a virtualenv with ``uv pip``, unless this lock has one."""
     path = DIRECTORY / f"{name}-{_fingerprint(lock.read_text(), sys.version)}"
     DIRECTORY.mkdir(exist_ok=True)
-    (DIRECTORY / ".gitignore").write_text("*\n")
     with locked(path):
         if not (path / "complete").exists():
             shutil.rmtree(path, ignore_errors=True)
