@@ -42,13 +42,13 @@ class Request(server.HTTPRequest):
 
     def read_request_line(self) -> bool:
         try:
-            return bool(super().read_request_line())
+            return bool(super().read_request_line())  # type: ignore[no-untyped-call]
         except ValueError:
             self.simple_response("400 Bad Request", "the URL is malformed")
             return False
 
     def read_request_headers(self) -> bool:
-        return super().read_request_headers() and self._read_body()
+        return super().read_request_headers() and self._read_body()  # type: ignore[no-untyped-call]
 
     def _read_body(self) -> bool:
         stream, limit = self.conn.rfile, self.server.body_bytes

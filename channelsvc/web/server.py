@@ -155,7 +155,7 @@ class WebServer(wsgi.Server):
 
     def _converse(self, connection: _Connection) -> None:
         try:
-            while connection.communicate() and not self._closing.is_set():
+            while connection.communicate() and not self._closing.is_set():  # type: ignore[no-untyped-call]
                 connection.waiting_since = time.monotonic()
         finally:
             self._forget(connection)
