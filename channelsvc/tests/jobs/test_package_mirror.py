@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import types
 
-from channelsvc.tests import certificates, daemon
+from channelsvc.tests import certificates, daemon, remote_backends
 from channelsvc.tests.jobs import base
 
 NAME = "mirror.example.com"
@@ -88,3 +89,47 @@ class PackageMirrorTest(base.JobTestCase):
         rest = connection.getresponse()
         self.assertEqual((206, package[500:600]), (rest.status, rest.read()))
         self.assertEqual(403, self.status_of(self.alice, 8081, "PUT", path))
+
+    def test_the_redirect_for_a_folder_leads_back_to_the_channel(self):
+        (self.directory / "site" / "shelf").mkdir(parents=True)
+        (self.directory / "site" / "shelf" / "index.html").write_text("books")
+        authority = certificates.Authority()
+        identity = authority.issue(NAME)
+        remote = self.useFixture(remote_backends.RemoteBackends())
+        site = self.configure(
+            "shelves.conf",
+            certificate=self.write_file(identity.certificate),
+            key=self.write_file(identity.key),
+        )
+        config = self.configure("nginx.conf", site=site)
+        address = remote_backends.ADDRESS
+        server = self.launch(
+            "nginx",
+            *remote.machine.command("nginx", "-e", "stderr", "-c", config),
+            ready=lambda: daemon.listening(address, 8001),
+        )
+        tls = {"ca_certificate": authority.certificate, "server_name": NAME}
+        cases = {
+            8082: (8000, {}),
+            8083: (8000, {"host": NAME}),
+            8084: (8001, {}),
+            8085: (443, {"tls": tls}),
+            8086: (8443, {"tls": tls}),
+        }
+        for port, (backend_port, http) in cases.items():
+            backend = types.SimpleNamespace(port=backend_port)
+            backends = [{"host": address, "port": backend_port}]
+            channel = self.channel(
+                "http", port, backend, backends=backends, http=http
+            )
+            self.bind(channel, self.blue)
+        server.wait()
+
+        for port in cases:
+            url = f"http://{base.HOST}:{port}/shelf"
+            self.assertEqual(
+                f"books {url}/",
+                self.run_in(
+                    self.alice, "curl", "-sSLw", " %{url_effective}", url
+                ),
+            )

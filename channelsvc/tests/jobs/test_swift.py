@@ -89,6 +89,11 @@ class SwiftTest(base.JobTestCase):
         )
         self.assertEqual(etags, [each["hash"] for each in stored.json()])
 
+        # On a container, since ext4 has too little room for an object's.
+        items = [f"--meta=Item{n}:value" for n in range(90)]
+        self.swift("post", *items, "backups")
+        self.assertEqual(90, self.swift("stat", "backups").count("Meta Item"))
+
         data = os.urandom(8 << 20)
         path = self.write_file(data)
         self.assertEqual(["100", "201"], self.stream(path, etag(data)))

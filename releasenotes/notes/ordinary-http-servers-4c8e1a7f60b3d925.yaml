@@ -1,0 +1,30 @@
+---
+fixes:
+  - |
+    When a guest gives up a request on an ``http`` channel, the backend's
+    connection closes within about a second, and not at the idle time-out. A
+    guest that only half-closes still gets its answer.
+  - |
+    A ``Location`` that names a backend, by any of its names or addresses, now
+    points at the channel.
+  - |
+    An ``http`` channel's health check sends each backend its own name as
+    ``Host``, and not the first backend's.
+  - |
+    Requests and answers may have about 1,000 headers. A Swift object with 90
+    metadata items gave 502.
+  - |
+    ``http.tls`` takes indented PEM text, comments in any language, a CA bundle
+    of up to 512 KiB, and an intermediate CA alone. Stored channels with such
+    text start working. A client certificate that is too weak for OpenSSL is
+    refused when it is set.
+upgrade:
+  - |
+    Upgrade every controller and host before setting PEM text that is over
+    32 KiB or is not ASCII. Release 0.1.0 closes such a channel.
+  - |
+    While a host runs the new agent with the 0.1.0 relay, each HTTP connection
+    takes two of HAProxy's. Restart the relay to end that.
+  - |
+    A guest can no longer half-close a WebSocket, and the backend's end of a
+    WebSocket is closed with a reset.
