@@ -151,15 +151,26 @@ class OperatingStatusTest(end_to_end.EndToEndTestCase):
 
         for backend in stopped:
             self.restart(backend)
+        diagnosed = self.service.openstack(
+            "bob", "channel", "diagnose", "tcp-1688", self.red.id
+        )
+        self.assertEqual(0, diagnosed.returncode, diagnosed.stderr)
+        self.assertIn("By recent traffic it is OFFLINE", diagnosed.stderr)
         await_all("ONLINE")
 
         # Its replies are lost, so not even an ICMP error comes back.
         route = f"blackhole {remote_backends.HOST_ADDRESS}/32"
         self.remote.machine.ip(f"route add {route}")
         await_all("OFFLINE")
+        hop = self.hop(plain[2], "backend_connection")
+        self.assertIn("lately had no answer", hop["detail"])
         self.remote.machine.ip(f"route delete {route}")
         daemon.run("ip", "neighbour", "flush", "dev", "services")
         await_all("ONLINE")
+
+    def hop(self, binding, name):
+        hops = self.shown(binding, "/diagnosis")["hops"]
+        return next(each for each in hops if each["name"] == name)
 
     def metrics(self):
         with urllib.request.urlopen("http://127.0.0.1:9798/metrics") as answer:
@@ -204,3 +215,10 @@ class OperatingStatusTest(end_to_end.EndToEndTestCase):
         )
         self.publish()
         self.await_operating("ONLINE", *bystanders, dialling=False)
+
+        # The inventory cannot show this one: it has no port there.
+        web = bystanders[0]
+        stranger = self.red.add_guest("10.0.0.98")
+        self.dials[web["id"]] = stranger, *self.dials[web["id"]][1:]
+        self.await_operating("DEGRADED", web)
+        self.assertEqual("warning", self.hop(web, "identity")["result"])
