@@ -2,8 +2,6 @@
 
 import ssl
 
-import requests
-
 from channelsvc.tests import certificates, daemon, remote_backends
 from channelsvc.tests.jobs import base
 from channelsvc.tests.remote_backends import ADDRESS
@@ -31,14 +29,8 @@ class NginxTlsTest(base.JobTestCase):
             "proxy_protocol": True,
             "proxy_tlvs": False,
         }
-        made = requests.post(
-            f"{self.service.url}/v1/channels",
-            json={"channel": channel},
-            headers={
-                "X-Auth-Token": self.service.tokens["admin"],
-                "OpenStack-API-Version": "channel 1.1",
-            },
-            timeout=60,
+        made = self.service.request(
+            "POST", "/channels", {"channel": channel}, version="1.1"
         )
         self.assertEqual(201, made.status_code, made.text)
         self.bind(made.json()["channel"], self.blue)
