@@ -173,6 +173,9 @@ class Right:
         self.call("DELETE", f"{self._channel}/projects/{self.project.name}")
         self._watch_a_sibling()
 
+    def remove_the_port(self):
+        self.call("PATCH", self._channel, channel={"ports": [self._port + 99]})
+
     def narrow_port_ids(self):
         other = self.project.network.guests[1].port_id
         path = f"/bindings/{self._binding['id']}"
@@ -199,6 +202,7 @@ REVOCATIONS = {
     Right.unbind: tuple(STEADY_PORTS),
     Right.disable: tuple(STEADY_PORTS),
     Right.withdraw_the_share: tuple(STEADY_PORTS),
+    Right.remove_the_port: tuple(STEADY_PORTS),
     Right.narrow_port_ids: tuple(STEADY_PORTS),
     Right.narrow_backend_cidrs: tuple(STEADY_PORTS),
     Right.narrow_the_allow_list: ("http",),
