@@ -1,10 +1,6 @@
 ---
 fixes:
   - |
-    When a guest gives up a request on an ``http`` channel, the backend's
-    connection closes within about a second, and not at the idle time-out. A
-    guest that only half-closes still gets its answer.
-  - |
     A ``Location`` that names a backend, by any of its names or addresses, now
     points at the channel.
   - |
@@ -22,9 +18,3 @@ upgrade:
   - |
     Upgrade every controller and host before setting PEM text that is over
     32 KiB or is not ASCII. Release 0.1.0 closes such a channel.
-  - |
-    While a host runs the new agent with the 0.1.0 relay, each HTTP connection
-    takes two of HAProxy's. Restart the relay to end that.
-  - |
-    A guest can no longer half-close a WebSocket, and the backend's end of a
-    WebSocket is closed with a reset.

@@ -58,12 +58,7 @@ class ControlSocketTest(end_to_end.EndToEndTestCase):
             ),
             "the bridge to name each stranger",
         )
-        for name in (
-            "master.sock",
-            "http.sock",
-            "aborting.sock",
-            "peers.sock",
-        ):
+        for name in "master.sock", "http.sock", "peers.sock":
             self.assertEqual(
                 "refused", self.dial("daemon", "haproxy", name), name
             )

@@ -18,11 +18,9 @@ from channelsvc.agent.haproxy.render import (
 )
 from channelsvc.agent.haproxy.render.refusals import Refusal
 from channelsvc.model.intent.http import MAX_HEADER_BYTES
-from channelsvc.relay.api.haproxy_link import ABORTING_SOCKET, LAST_METHOD
 
 CONFIG_FILE = "haproxy.cfg"
-#: Where the first release's relay brings the connections of http channels.
-#: Later ones use ``ABORTING_SOCKET``.
+#: Where the relay brings the connections of every http channel.
 HTTP_SOCKET = "http.sock"
 #: Tells a new worker which servers are down.
 STATE_FILE = "servers.state"
@@ -186,8 +184,8 @@ def _defaults(settings: Settings, idle: int) -> Iterator[str]:
     yield "option redispatch 1"
     yield "option allbackups"
     yield "option srvtcpka"
-    # The relay passes an end of file on only when the guest has gone.
-    yield "option abortonclose"
+    # A guest that half-closes still wants its answer.
+    yield "no option abortonclose"
     yield f"timeout connect {settings.connect_timeout}s"
     yield f"timeout check {settings.connect_timeout}s"
     yield f"timeout http-request {settings.header_timeout}s"
@@ -201,12 +199,7 @@ def _defaults(settings: Settings, idle: int) -> Iterator[str]:
 
 
 def _frontend(settings: Settings) -> Iterator[str]:
-    for name in ABORTING_SOCKET, HTTP_SOCKET:
-        yield f"bind unix@{name} name {name} mode 660 accept-proxy proto h1"
-    # From 3.3 a frontend has this option too, and would abort for both.
-    yield ".if version_atleast(3.3)"
-    yield "no option abortonclose"
-    yield ".endif"
+    yield f"bind unix@{HTTP_SOCKET} mode 660 accept-proxy proto h1"
     # Closing idle connections at a reload would race with their next request.
     yield "option idle-close-on-response"
     # Not in the defaults, where they corrupt the memory of HAProxy 3.0.0.
@@ -229,15 +222,7 @@ def _frontend(settings: Settings) -> Iterator[str]:
     yield "unique-id-format %[fc_pp_unique_id]"
     yield from access_log.rules(settings.access_log)
 
-    yield f"acl last method {LAST_METHOD}"
-    yield "http-request set-log-level silent if last"
-    yield "http-request reject if last"
-    yield f"acl half_closes so_name -m str {HTTP_SOCKET}"
-    # Such a request is passed on untouched, to be decided where it arrives.
-    yield (
-        "http-request set-var(txn.stale) bool(true) "
-        "if { stopping } || half_closes"
-    )
+    yield "http-request set-var(txn.stale) bool(true) if { stopping }"
     yield "acl stale var(txn.stale) -m found"
     yield "http-request allow if stale"
     yield "http-request track-sc0 var(sess.allowance) table rates"
@@ -271,42 +256,19 @@ def _frontend(settings: Settings) -> Iterator[str]:
         "if { var(txn.refusal) -m found }"
     )
     yield from redirects.frontend()
-    yield "use_backend half_closing_successor if half_closes { stopping }"
-    yield "use_backend half_closing if half_closes"
     yield "use_backend successor if stale"
     yield f"use_backend {PROXY_PREFIX}%[var(sess.channel_id)]"
     yield "default_backend unknown"
 
 
-_PASS_ON = f"""\
-http-request set-log-level silent
-    timeout server {servers.FOREVER}s
-    default-server send-proxy-v2 proxy-v2-options authority,unique-id"""
-
 _SHARED_BACKENDS = f"""\
 # After a reload, a kept-alive connection stays with its old worker. That
 # worker passes the next request on untouched, so today's rules decide it.
-# A worker that the first release configured has only the second socket.
 backend successor
-    {_PASS_ON}
-    balance first
-    retries 1
-    server worker unix@{ABORTING_SOCKET}
-    server first_release unix@{HTTP_SOCKET}
-
-# The first release's relay passes on a guest's half-close. It ends at this
-# extra hop, and so aborts nothing.
-backend half_closing
-    {_PASS_ON}
-    # The hop drops the header with which a refusal closes the connection.
-    http-after-response set-header Connection close if {{ status ge 400 }}
-    no option abortonclose
-    server worker unix@{ABORTING_SOCKET}
-
-backend half_closing_successor
-    {_PASS_ON}
-    no option abortonclose
-    server worker unix@{HTTP_SOCKET}
+    http-request set-log-level silent
+    timeout server {servers.FOREVER}s
+    server worker unix@{HTTP_SOCKET} send-proxy-v2 \
+proxy-v2-options authority,unique-id
 
 backend unknown
     http-request set-var(txn.refusal) str(not_ready)

@@ -92,10 +92,6 @@ def rules(channel: HttpChannel) -> Iterator[str]:
     idle = plan.idle_seconds("tcp") or FOREVER
     yield f"timeout server {idle}s"
     yield f"timeout tunnel {idle}s"
-    if channel.http.websocket:
-        # A FIN would leave the port in TIME_WAIT, where no other guest can
-        # use it. HAProxy already ends its other connections with a reset.
-        yield "option nolinger"
     if plan.balance == "source":
         yield "balance hash fc_pp_unique_id"
         yield "hash-type consistent sdbm avalanche"

@@ -11,7 +11,6 @@ from channelsvc.relay.worker.limits import memory, socket_queues
 from channelsvc.relay.worker.limits.time_wait import HalfClosed
 from channelsvc.relay.worker.session import Session
 from channelsvc.relay.worker.tcp.half_stream import COPY_BYTES, HalfStream
-from channelsvc.relay.worker.tcp.held_eof import HeldEof
 from channelsvc.relay.worker.tcp.stream import Stream
 from channelsvc.relay.worker.upstream.connector import (
     BackendConnector,
@@ -50,7 +49,6 @@ class Connection(Session):
 
     _socket: socket.SocketType
     _new_connector: Callable[["Connection"], Connector] = connect_to_service
-    answering: bool = True
     _connector: Connector | None = None
     _stream: Stream | None = None
     _needs_keepalive: bool = True
@@ -62,7 +60,7 @@ class Connection(Session):
         assert self._connector is not None
         self.member, self._connector = self._connector.member, None
         local = self.binding.channel.local
-        stream = self._new_stream(sock)
+        self._stream = stream = Stream(self, self._socket, sock, local)
         self.active_at = self.context.loop.now
         stream.start(self._preamble())
         if stream.open and not local:
@@ -74,8 +72,6 @@ class Connection(Session):
     def count(self, side: HalfStream, size: int) -> None:
         """Count bytes read from a side. A size of 0 means that it paused."""
         self.active_at = self.context.loop.now
-        if size:
-            self.answering = side.socket is not self._socket
         if side.socket is self._socket:
             self.binding.usage.bytes_from_guests += size
         else:
@@ -146,26 +142,17 @@ class Connection(Session):
             assert isinstance(connector, BackendConnector) and self.member
             connector.wait(self.member, upstream)
 
-    def _new_stream(self, upstream: socket.SocketType) -> Stream:
-        channel = self.binding.channel
-        self._stream = Stream(self, self._socket, upstream, channel.local)
-        self._stream.guest.holds_eof = channel.settings.protocol == "http"
-        return self._stream
-
     def _restore_stream(
         self, state: snapshot.Session, upstream: socket.SocketType
     ) -> None:
-        stream = self._new_stream(upstream)
+        local = self.binding.channel.local
+        self._stream = stream = Stream(self, self._socket, upstream, local)
         sides = stream.guest, stream.upstream
         for side, each in zip(sides, state.sides, strict=True):
             side.state, side.pending = each.state, each.pending
             side.bytes_read = each.bytes_read
             if each.unwritable:
                 stream.unwritable = side
-        if stream.guest.holds_eof and stream.guest.state == "finished":
-            # The previous relay may have probed it.
-            stream.held = HeldEof(stream.guest, self.context.loop.now)
-            stream.held.probed = True
         self._large = state.large_buffers
         self.limiter.large_buffers += self._large
         self.context.memory.tracked.add(self)

@@ -52,8 +52,6 @@ class HalfStream:
     #: Waiting under a bandwidth limit, and what it took from the bucket.
     paused: bool = False
     reserved: float = 0.0
-    #: Its end of file is left for a ``HeldEof`` to pass on.
-    holds_eof: bool = False
     #: What the loop watches the socket for.
     events: int = 0
     observer: FinObserver | None = None
@@ -85,8 +83,7 @@ class HalfStream:
             if self.observer and self.other.state != "finished":
                 self.observer.before_first_fin()
             try:
-                if not self.holds_eof:
-                    self.other.socket.shutdown(SHUT_WR)
+                self.other.socket.shutdown(SHUT_WR)
             except OSError:  # If it has been reset, its own event says so.
                 return 0
         elif self.state == "discarding":

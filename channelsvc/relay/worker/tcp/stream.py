@@ -23,7 +23,6 @@ from channelsvc.relay.worker.tcp.half_stream import (
     HalfStream,
     SocketFailed,
 )
-from channelsvc.relay.worker.tcp.held_eof import HeldEof
 from channelsvc.relay.worker.upstream.connector import Client
 
 #: Under a bandwidth limit, one read is this many seconds' worth.
@@ -37,8 +36,6 @@ class Owner(Client, FinObserver, Protocol):
     """The connection that a stream belongs to."""
 
     limiter: GuestLimiter
-    #: The latest bytes came from the upstream.
-    answering: bool
 
     def bytes_per_second(self) -> int | None: ...
 
@@ -50,15 +47,7 @@ class Owner(Client, FinObserver, Protocol):
 class Stream:
     """Carries bytes between a guest and its upstream until both finish."""
 
-    __slots__ = (
-        "guest",
-        "held",
-        "local",
-        "open",
-        "owner",
-        "unwritable",
-        "upstream",
-    )
+    __slots__ = ("guest", "local", "open", "owner", "unwritable", "upstream")
 
     def __init__(
         self, owner: Owner, guest: SocketType, server: SocketType, local: bool
@@ -73,7 +62,6 @@ class Stream:
         #: A side that sent all it had, and then stopped taking bytes.
         self.unwritable: HalfStream | None = None
         self.open = True
-        self.held: HeldEof | None = None
 
     def start(self, preamble: bytes) -> None:
         """Send a preamble to the upstream, and begin."""
@@ -122,8 +110,6 @@ class Stream:
         if not self.open:
             return
         guest, upstream = self.guest, self.upstream
-        if guest.holds_eof and guest.state == "finished":
-            self._advance_held_eof()
         if guest.state == upstream.state == "finished" and self.delivered():
             self.owner.close(self.end_reason())
             return
@@ -137,10 +123,8 @@ class Stream:
 
     def is_ending(self) -> bool:
         """Tell whether it must be polled, as no event announces its end."""
-        return (
-            self.unwritable is not None
-            or self.guest.state == self.upstream.state == "finished"
-            or (self.held is not None and not self.held.settled)
+        return self.unwritable is not None or (
+            self.guest.state == self.upstream.state == "finished"
         )
 
     def delivered(self) -> bool:
@@ -167,9 +151,7 @@ class Stream:
     def end_reason(self) -> Reason:
         """Return the reason to report once both directions have finished."""
         if self.unwritable is self.guest:
-            # An ordinary close after an answer also resets our probe.
-            ordinary = self.held and self.held.probed_after_answer
-            return "finished" if ordinary else "guest_reset"
+            return "guest_reset"
         if self.unwritable and not self.local:
             return "backend_reset"
         return "finished"
@@ -189,17 +171,6 @@ class Stream:
             side.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
             self.owner.context.loop.close_socket(side.socket)
             del side.other  # Spares the garbage collector a cycle.
-
-    def _advance_held_eof(self) -> None:
-        if self.upstream.state == "finished" or self.unwritable:
-            return
-        now = self.owner.context.loop.now
-        held = self.held = self.held or HeldEof(self.guest, now)
-        if not held.settled:
-            try:
-                held.advance(self.guest, self.owner.answering, now)
-            except SocketFailed as failure:
-                self._recover(failure.side, failure.code)
 
     def _serve(self, side: HalfStream, events: int) -> None:
         if side.other.state == "blocked" and events & ~_INPUT:

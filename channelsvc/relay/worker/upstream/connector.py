@@ -7,7 +7,6 @@ import socket
 from socket import SocketType
 from typing import Protocol
 
-from channelsvc.relay.api import haproxy_link
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.event_loop import WRITABLE
 from channelsvc.relay.worker import addresses
@@ -16,7 +15,6 @@ from channelsvc.relay.worker.upstream.pool import Failure, Member
 
 _STREAM = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
 _IN_PROGRESS = (errno.EINPROGRESS, errno.EALREADY)
-_NO_LISTENER = (errno.ENOENT, errno.ECONNREFUSED)
 _LOCAL_RETRY_SECONDS = 0.05
 
 
@@ -165,10 +163,7 @@ class LocalConnector(Connector):
     def __init__(self, client: Client, protocol: str) -> None:
         context = client.context
         self._client: Client | None = client
-        self._path = self._first_path = context.local_sockets[protocol]
-        if protocol == "http":
-            directory = self._path.rpartition("/")[0]
-            self._first_path = f"{directory}/{haproxy_link.ABORTING_SOCKET}"
+        self._path = context.local_sockets[protocol]
         self._deadline = context.loop.now + context.settings.connect_timeout
 
     def start(self) -> None:
@@ -180,11 +175,7 @@ class LocalConnector(Connector):
         except OSError as error:
             client.close(socket_error_reason(error))
             return
-        code = sock.connect_ex(self._first_path)
-        if code in _NO_LISTENER and self._path != self._first_path:
-            # The first release's agent gives HAProxy only this socket.
-            code = sock.connect_ex(self._path)
-        if code == 0:
+        if sock.connect_ex(self._path) == 0:
             client.connected(sock)
         else:
             sock.close()

@@ -9,11 +9,11 @@ from testtools import content
 
 from channelsvc.agent.haproxy import driver, master
 from channelsvc.agent.haproxy.channel import HttpChannel
+from channelsvc.agent.haproxy.render import config
 from channelsvc.agent.spawn.processes import Process
 from channelsvc.host import privileges
 from channelsvc.host.paths import Directory
 from channelsvc.model.wire.plan import ChannelPlan
-from channelsvc.relay.api import haproxy_link
 from channelsvc.tests import base
 from channelsvc.tests.functional.haproxy import peers
 
@@ -43,8 +43,6 @@ def new_id():
 
 
 class HAProxyTestCase(base.SealedTestCase):
-    SOCKET = haproxy_link.ABORTING_SOCKET
-
     def start(self, **options):
         """Start HAProxy where no socket path fits and only we may enter."""
         state_path = os.path.join(self.temp_dir(), "state $HOME #" + "x" * 100)
@@ -99,7 +97,7 @@ class HAProxyTestCase(base.SealedTestCase):
         **caller,
     ):
         with contextlib.closing(Directory(self.haproxy.directory)) as place:
-            guest = peers.Guest(place.connect(self.SOCKET, 60))
+            guest = peers.Guest(place.connect(config.HTTP_SOCKET, 60))
         authority = "|".join([action, channel_id, *(CALLER | caller).values()])
         guest.send(peers.proxy_header(authority, guest_id, source, port))
         return guest

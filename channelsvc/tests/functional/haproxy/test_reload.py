@@ -9,7 +9,6 @@ import signal
 import threading
 
 from channelsvc.agent.haproxy import driver
-from channelsvc.agent.haproxy.render import config
 from channelsvc.host import privileges
 from channelsvc.sandbox import waiting
 from channelsvc.tests import certificates
@@ -98,32 +97,6 @@ class ReloadTest(base.HAProxyTestCase):
         self.assertEqual(200, guest.ask().status)
         worker = self.master.processes().worker
         self.assertIn("|mine ", self.master.ask(worker, "show table rates"))
-
-    def test_first_releases_relay_is_served_across_a_reload(self):
-        self.SOCKET = config.HTTP_SOCKET
-        backend = self.serve_one()
-        kept, denied = self.guest(project_id="bob"), self.guest(action="deny")
-        self.assert_refused(denied, denied.ask(), 403)
-        self.assertEqual([], kept.ask().get("Connection"))
-        self.change(backend, 1)
-        self.assertEqual(200, kept.ask().status)
-        self.assertEqual(["1"], backend.seen[1].get("X-Change"))
-        self.assertEqual(["bob"], backend.seen[1].get("X-Channel-Project-Id"))
-
-    def test_kept_alive_connection_finds_a_successor_with_one_socket(self):
-        backend = self.serve_one()
-        kept = self.guest()
-        kept.ask()
-        # As the first release's agent would leave it: nobody listens.
-        self.patch(config, "ABORTING_SOCKET", "other.sock")
-        self.patch(
-            config,
-            "_SHARED_BACKENDS",
-            config._SHARED_BACKENDS.replace(self.SOCKET, "other.sock"),
-        )
-        self.change(backend, 1)
-        self.assertEqual(200, kept.ask().status)
-        self.assertEqual(["1"], backend.seen[1].get("X-Change"))
 
     def test_old_workers_do_not_pile_up(self):
         self.start(max_old_workers=3)

@@ -1,14 +1,11 @@
 """Requests and responses pass through unchanged, and as streams."""
 
-import contextlib
 import hashlib
 import random
 import socket
 import threading
 
-from channelsvc.agent.haproxy.render import config
 from channelsvc.sandbox import waiting
-from channelsvc.tests import daemon
 from channelsvc.tests.functional.haproxy import base, peers
 
 CHUNKED = "Transfer-Encoding: chunked"
@@ -125,8 +122,7 @@ class TrafficTest(base.HAProxyTestCase):
         guest.send(b"hello")
         self.assertEqual(b"hello", guest.read().body)
 
-    def test_half_close_from_the_first_releases_relay_gets_a_slow_reply(self):
-        self.SOCKET = config.HTTP_SOCKET
+    def test_guest_that_half_closes_gets_a_slow_reply(self):
         release = threading.Event()
 
         def behaviour(message, reader, writer):
@@ -144,30 +140,6 @@ class TrafficTest(base.HAProxyTestCase):
         self.assertEqual(408, self.guest().read().status)
         release.set()
         self.assertEqual(b"hello", guest.read().body)
-
-    def test_websocket_delivers_its_last_bytes_and_frees_its_port(self):
-        received, ended = [], threading.Event()
-
-        def behaviour(message, reader, writer):
-            peers.answer(writer, b"", *upgrade, accept, status="101 Switching")
-            with contextlib.suppress(ConnectionResetError):
-                received.extend(iter(reader.read1, b""))
-            ended.set()
-
-        upgrade = "Connection: upgrade", "Upgrade: websocket"
-        key = "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ=="
-        accept = "Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo="
-        backend = self.serve_one(behaviour, http={"websocket": True})
-        guest = self.guest()
-        self.assertEqual(101, guest.ask("/", *upgrade, key).status)
-        guest.send(b"last frames")
-        guest.close()
-        self.assertTrue(ended.wait(30))
-        self.assertEqual(b"last frames", b"".join(received))
-        waiting.until(
-            lambda: not daemon.run("ss", "-Htan", f"dport = :{backend.port}"),
-            "its port to be free",
-        )
 
     def test_silent_backend_gets_504_after_the_idle_timeout(self):
         self.serve_one(lambda *_: None, idle_timeout=1)

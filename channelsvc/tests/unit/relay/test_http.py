@@ -3,7 +3,7 @@
 import os
 import socket
 
-from channelsvc.relay.api import haproxy_link, messages
+from channelsvc.relay.api import messages
 from channelsvc.relay.worker.tcp import connection
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB, STRANGER
@@ -123,13 +123,6 @@ class HttpTest(rig.RigTestCase):
         self.rig.wait(2)
         self.assertEqual({"finished": 1}, self.rig.usage.ended)
 
-    def test_a_half_close_is_passed_on_where_it_aborts_nothing(self):
-        guest, haproxy = self.connect()
-        self.tlvs(haproxy)
-        self.assert_passes(guest, haproxy)
-        guest.shutdown(socket.SHUT_WR)
-        self.assertEqual(b"", self.rig.receive(haproxy))
-
     def test_an_idle_connection_is_closed_with_a_fin(self):
         self.rig.configure(idle_timeout=3)
         guest, _ = self.connect()
@@ -146,48 +139,3 @@ class HttpTest(rig.RigTestCase):
         server = self.rig.local_server("rpc")
         self.rig.wait(0.2)
         self.assertTrue(rig.readable(server))
-
-
-class EndOfFileTest(rig.RigTestCase):
-    """A guest has sent a request, on the socket where an EOF aborts it."""
-
-    def setUp(self):
-        super().setUp()
-        self.rig.configure(protocol="http")
-        self.server = self.rig.own(socket.socket(socket.AF_UNIX))
-        self.server.bind(
-            os.path.join(self.rig.path, haproxy_link.ABORTING_SOCKET)
-        )
-        self.server.listen()
-        self.guest, self.haproxy = self.connect()
-        self.rig.receive(self.haproxy)
-        self.assert_passes(self.guest, self.haproxy)
-
-    def test_a_close_after_an_answer_finishes_at_once(self):
-        self.assert_passes(self.haproxy, self.guest)
-        self.guest.close()
-        self.assertEqual(b"", self.rig.receive(self.haproxy))
-        self.assertEqual({"finished": 1}, self.rig.usage.ended)
-
-    def test_a_close_before_the_answer_is_found_out(self):
-        self.guest.close()
-        self.rig.wait(1.5)
-        self.assertEqual(b"", self.rig.receive(self.haproxy))
-        self.assertEqual({"guest_reset": 1}, self.rig.usage.ended)
-
-    def test_a_half_close_survives_an_upgrade_and_follows_the_answer(self):
-        self.guest.shutdown(socket.SHUT_WR)
-        self.rig.wait(5)
-        self.assert_quiet(self.haproxy)
-        self.assert_quiet(self.guest)
-        self.haproxy.send(b"unread ")
-        self.rig.spin()
-        self.rig.upgrade()
-        self.rig.wait(2)
-        self.assertEqual(
-            haproxy_link.LAST_REQUEST, self.rig.receive(self.haproxy)
-        )
-        self.haproxy.send(b"answer")
-        self.haproxy.close()
-        received = b"".join(iter(lambda: self.rig.receive(self.guest), b""))
-        self.assertEqual(b"unread answer", received)
