@@ -8,6 +8,7 @@ import socket
 import threading
 import time
 
+from channelsvc.agent.backends import dns
 from channelsvc.agent.index import Index
 from channelsvc.background import Clock, Task
 
@@ -21,7 +22,7 @@ RETRY = 5
 # one under way, whatever others do, and all share this many more. Names that
 # failed last time get only half of those.
 _SHARED_THREADS = 32
-# The name server says that there is no address, as against saying nothing.
+# The last source in nsswitch.conf has no address. DNS may only be down.
 _NO_ADDRESS = (socket.EAI_NONAME, socket.EAI_NODATA, socket.EAI_ADDRFAMILY)
 
 
@@ -45,6 +46,7 @@ class Resolver:
     _on_change: Callable[[set[str]], None]
     _look_up: Callable[[str], tuple[str, ...]] = look_up
     _clock: Clock = time.monotonic
+    _denies: Callable[[str, Collection[str]], bool] = dns.denies
 
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
@@ -112,9 +114,12 @@ class Resolver:
         try:
             found = self._look_up(name)
         except (OSError, UnicodeError) as error:
+            known = self.answer(name)
             gone = (
                 isinstance(error, socket.gaierror)
                 and error.errno in _NO_ADDRESS
+                and known
+                and self._denies(name, known)
             )
             found = () if gone else None
             if name not in self._failing:

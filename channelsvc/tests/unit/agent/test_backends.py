@@ -93,7 +93,7 @@ class ResolverTest(base.TestCase):
         self.released = threading.Event()
         self.addCleanup(self.released.set)
         self.resolver = Resolver(
-            30, self.changes.put, self.look_up, self.clock
+            30, self.changes.put, self.look_up, self.clock, lambda *_: True
         )
 
     def look_up(self, name):
