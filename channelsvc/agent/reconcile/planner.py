@@ -1,13 +1,18 @@
 """Decides what to change in the relay for one network. No I/O."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 import dataclasses
 from dataclasses import field
 
 from channelsvc.agent.backends.addresses import narrowed
 from channelsvc.agent.sites.site import Endpoint, Listener, Site
+from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 from channelsvc.relay.api import messages
+
+#: A namespace's name, a transport and a port. Unlike a listener, it stays the
+#: same when the namespace is made again.
+Opening = tuple[str, Transport, int]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -25,6 +30,8 @@ class DesiredBinding:
     loading: bool = False
     #: Stands in where the relay has no ``backend_cidrs``. None means any.
     assumed_cidrs: tuple[str, ...] | None = None
+    #: All that a saved plan may open. None means no restriction.
+    only: Container[Opening] | None = None
 
     def listeners(self, site: Site) -> Iterator[Listener]:
         binding_id = self.binding.id
@@ -32,7 +39,9 @@ class DesiredBinding:
             for port in self.channel.ports:
                 if not site.reserved_for(transport, port):
                     for endpoint in site.endpoints:
-                        yield Listener(binding_id, endpoint, transport, port)
+                        each = Listener(binding_id, endpoint, transport, port)
+                        if self.only is None or _opening(each) in self.only:
+                            yield each
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -55,6 +64,14 @@ class AppliedNetwork:
     callers: bytes | None = None
     bindings: dict[str, messages.Binding] = field(default_factory=dict)
     listeners: set[Listener] = field(default_factory=set)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class HeldBinding:
+    """A binding that a relay had, and where it listened for it."""
+
+    binding: messages.Binding
+    openings: set[Opening] = field(default_factory=set)
 
 
 @dataclasses.dataclass(slots=True)
@@ -127,16 +144,28 @@ def plan(
     return actions
 
 
+def held(networks: Iterable[AppliedNetwork]) -> dict[str, HeldBinding]:
+    """Return what a relay has now, by binding, for ``still_open``."""
+    found = {}
+    for network in networks:
+        for binding in network.bindings.values():
+            found[binding.id] = HeldBinding(binding)
+        for listener in network.listeners:
+            found[listener.binding_id].openings.add(_opening(listener))
+    return found
+
+
 def still_open(
-    saved: DesiredNetwork, held: Mapping[str, messages.Binding]
+    saved: DesiredNetwork, inherited: Mapping[str, HeldBinding]
 ) -> DesiredNetwork:
     """Leave out of a saved plan what a relay has since lost or had changed."""
     kept = []
     for each in saved.bindings:
         binding = _for_relay(saved, each)
         bare = dataclasses.replace(binding, backend_cidrs=None)
-        if held.get(binding.id) in (binding, bare):
-            kept.append(each)
+        found = inherited.get(binding.id)
+        if found and found.binding in (binding, bare):
+            kept.append(dataclasses.replace(each, only=found.openings))
     return dataclasses.replace(saved, bindings=kept)
 
 
@@ -153,6 +182,10 @@ def plan_routes(
         if fresh or route not in site.endpoints:
             changes[route] = False
     return changes
+
+
+def _opening(listener: Listener) -> Opening:
+    return listener.endpoint.namespace, listener.transport, listener.port
 
 
 def _also_reaching(

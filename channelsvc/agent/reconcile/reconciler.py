@@ -72,7 +72,7 @@ class Reconciler:
         self._assumed_cidrs: dict[str, tuple[str, ...]] = {}
         # The bindings of a relay that outlived the last agent. It knows
         # better than the saved plan what has been closed.
-        self._inherited: dict[str, messages.Binding] | None = None
+        self._inherited: dict[str, planner.HeldBinding] | None = None
         self._dirty_networks = DirtySet[str]()
         self._dirty_channels = DirtySet[str]()
         self._dirty_anchors = DirtySet[str]()
@@ -137,7 +137,7 @@ class Reconciler:
         if last is None:
             known = self._parts.store.saved_cidrs
             if held or driver.had_bindings:
-                self._inherited = held
+                self._inherited = planner.held(driver.networks.values())
         else:
             known = self._assumed_cidrs | {
                 each.id: each.backend_cidrs

@@ -100,6 +100,28 @@ class DiskTest(harness.AgentTestCase):
             lambda: self.make_read_only(self.state)
         )
 
+    def test_an_outdated_plan_reopens_no_port_of_a_kept_binding(self):
+        channel = self.channel()
+        channels = self.conductor.channels
+        channels[channel.id] = channel.model_copy(
+            update={"ports": [1688, 1689]}
+        )
+        self.await_saved(self.bind(channel, self.network).id)
+        mend = self.make_read_only(self.state / "agent")
+        channels[channel.id] = channel.model_copy(update={"revision": 2})
+        self.describe(self.network)
+        self.await_refused(self.guest, 1689)
+        self.conductor.up = False
+        self.agent.stop()
+        mend()
+
+        self.network.delete_site()
+        self.network.create_site()
+        self.start_agent()
+        self.await_served(self.guest)
+        self.agent.stop()  # It ends the pass that is under way.
+        self.assertRaises(ConnectionRefusedError, self.guest.connect, 1689)
+
     def test_an_outdated_plan_reopens_nothing(self):
         binding = self.bind(self.channel(), self.network)
         self.await_saved(binding.id)

@@ -108,6 +108,19 @@ class PlanTest(base.TestCase):
             plan(desired(False, new), converged(), orphaned=[LISTENER]),
         )
 
+    def test_a_saved_plan_opens_only_what_the_relay_held(self):
+        held = planner.held([converged()])
+        again = HERE._replace(inode=2)
+        for saved, expected in (
+            (desired(False, again), {LISTENER._replace(endpoint=again)}),
+            (desired(False, ports=[22, 1688]), set()),
+            (desired(False, protocol="tcp_udp"), set()),
+            (desired(False, HERE._replace(namespace="red")), set()),
+            (desired(False, binding=samples.binding("b2")), set()),
+        ):
+            actions = plan(planner.still_open(saved, held), converged())
+            self.assertEqual(expected, actions.open)
+
     def test_routes(self):
         for endpoints, routes, bound, fresh, expected in (
             ((HERE,), (), True, False, {HERE: True}),
