@@ -3,7 +3,8 @@ features:
   - |
     A relay, relay worker, HAProxy process or bridge that hangs is killed and
     started again. See ``[agent] hang_timeout`` and ``[relay] worker_timeout``.
-    The agent's and the standalone's units have ``WatchdogSec``.
+    ``channelsvc_hung_processes_killed_total`` counts the agent's kills. The
+    units of the agent, API, conductor and standalone have ``WatchdogSec``.
 security:
   - |
     Narrowing ``backend_cidrs`` ends held connections even if the agent

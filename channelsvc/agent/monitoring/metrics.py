@@ -15,6 +15,7 @@ from prometheus_client import core
 from prometheus_client.registry import Collector
 
 from channelsvc.agent.haproxy.statistics import Statistics
+from channelsvc.agent.spawn import watchdog
 from channelsvc.background import TryAgain
 from channelsvc.bridge import protocol
 from channelsvc.model.operating_status import OperatingStatus
@@ -27,6 +28,7 @@ _Samples = float | Mapping[str, "_Samples"]
 # A name that ends in "_total" is a counter's, and any other is a gauge's.
 _HELP = {
     "up": "Whether the process answered.",
+    "hung_processes_killed_total": "Processes that the agent killed as hung.",
     "open_sessions": "Connections and UDP flows that are open.",
     "sessions_total": "Connections and UDP flows that were admitted.",
     "sessions_ended_total": "Connections and UDP flows that ended.",
@@ -104,6 +106,7 @@ class Exporter(Collector):
             yield from _haproxy(self._haproxy_statistics())
             up["haproxy"] = 1
         yield _metric("up", up, "process")
+        yield _metric("hung_processes_killed_total", watchdog.KILLS, "process")
         yield from _bridge(self._bridge_state())
         yield from _bindings(self._binding_counts())
 

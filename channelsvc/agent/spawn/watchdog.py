@@ -3,6 +3,7 @@
 Whoever started it then starts another: the agent's supervisor, or systemd.
 """
 
+import collections
 from collections.abc import Callable, Iterable
 import contextlib
 import dataclasses
@@ -22,6 +23,9 @@ from channelsvc.host import stall, unix_socket
 from channelsvc.host.paths import Directory
 
 LOG = logging.getLogger(__name__)
+
+#: How often this agent has killed each program, or one of its workers.
+KILLS = collections.Counter(relay=0, haproxy=0, bridge=0)
 
 # A time-out is this many ticks. Silence is reported a little before it ends.
 _TICKS = 15
@@ -200,6 +204,7 @@ class Watchdog:
                     os.kill(each, signal.SIGKILL)
         except PermissionError:
             return False
+        KILLS[self._process.name] += 1
         LOG.error("Killed the hung %s process %d", self._process.name, pid)
         return True
 

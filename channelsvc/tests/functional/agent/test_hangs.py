@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sysconfig
 import threading
 
 import psutil
@@ -46,6 +47,11 @@ class HangTestCase(harness.AgentTestCase):
 
         waiting.until(answered, "an answer over HTTP")
 
+    def kills(self, process):
+        return self.agent._exporter.registry.get_sample_value(
+            "channelsvc_hung_processes_killed_total", {"process": process}
+        )
+
     def workers(self, pid):
         return [each.pid for each in psutil.Process(pid).children()]
 
@@ -62,6 +68,7 @@ class SpawnedTest(HangTestCase):
         held = self.connect(self.guest)
         self.ask(held)
         relay = self.process("relay").pid
+        before = self.kills("relay")
         hung = [self.hang(each) for each in (relay, *self.workers(relay))]
 
         self.unbind(binding, self.network)
@@ -70,6 +77,7 @@ class SpawnedTest(HangTestCase):
         self.await_served(self.guest, 1689)
         self.await_refused(self.guest)
         self.await_state(kept)
+        self.assertEqual(before + 1, self.kills("relay"))
 
     def test_hung_relay_workers_are_replaced_though_nothing_changes(self):
         self.conf.set_override("worker_timeout", 1, "relay")
@@ -185,23 +193,39 @@ class UnderUnitsTest(HangTestCase):
         )
         self.await_killed(self.hang(bridge))
 
-    def test_the_agent_answers_systemds_watchdog(self):
+    def assert_answers_watchdog(self, program, options=""):
         systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.addCleanup(systemd.close)
         systemd.bind(address := os.path.join(self.temp_dir(), "notify"))
         systemd.settimeout(60)
         config = self.write_file(
             f"[DEFAULT]\nstate_path = {self.conf.state_path}\n"
-            "transport_url = kombu+memory:///\n"
+            f"transport_url = kombu+memory:///\n{options}"
         )
-        self.run_unit(
-            processes.python(
-                "channelsvc.cmd.agent", f"--config-file={config}"
-            ),
+        script = os.path.join(sysconfig.get_path("scripts"), program)
+        pid = self.run_unit(
+            [script, f"--config-file={config}"],
             env=os.environ
             | {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "100000"},
         )
+        self.addCleanup(os.kill, pid, signal.SIGKILL)
         self.assertEqual(
-            [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"],
-            [systemd.recv(100) for _ in range(3)],
+            [b"READY=1", *[b"WATCHDOG=1"] * 20],
+            [systemd.recv(100) for _ in range(21)],
         )
+
+    def test_the_agent_answers_systemds_watchdog(self):
+        self.assert_answers_watchdog("channelsvc-agent")
+
+    def test_controllers_answer_systemds_watchdog_through_an_outage(self):
+        silent = socket.create_server(("127.0.0.1", 0))
+        self.addCleanup(silent.close)
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        options = (
+            f"[database]\nconnection = mysql+pymysql://{address}/channels\n"
+            "[api]\nport = 0\n"
+            "[inventory]\ndriver = neutron\n"
+            f"[neutron]\nauth_type = none\nendpoint = http://{address}\n"
+        )
+        for program in "channelsvc-api", "channelsvc-conductor":
+            self.assert_answers_watchdog(program, options)

@@ -52,6 +52,12 @@ class UnitTest(base.SealedTestCase):
         self.assertNotIn("channelsvc", done.stderr)
         self.assertEqual(0, done.returncode, done.stderr)
 
+    def test_systemd_watches_what_the_agent_does_not(self):
+        for part in "api", "conductor", *PRIVILEGED:
+            settings = systemd.service_settings(part)
+            self.assertEqual("25", settings.get("WatchdogSec"), part)
+            self.assertEqual("SIGKILL", settings.get("WatchdogSignal"), part)
+
     def test_only_the_agent_has_privileges(self):
         for part in CONFINED:
             found = self.protections(part)
