@@ -121,10 +121,13 @@ class ActiveNetwork:
         self.callers = policy.index_callers(network)
         projects = {x.project_id for x in network.callers if x.project_id}
         #: Whose share of each ceiling it uses. More networks must not earn a
-        #: project more, so those that name no project have one between them.
-        self.share = "project:" + min(projects, default="")
-        if len(projects) > 1:  # Only an operator's network names several.
-            self.share = "shared:" + self.id
+        #: project more. But a plan does not name a network's owner, so one
+        #: whose callers name no project, or several, has a share of its own.
+        self.share = (
+            "project:" + projects.pop()
+            if len(projects) == 1
+            else "own:" + self.id
+        )
 
     def guest(self, identity: policy.Identity) -> str:
         """Return the key that a guest's limits go by, the same on every host.

@@ -119,6 +119,12 @@ class CeilingTest(rig.RigTestCase):
         self.rig.shard.apply(messages.RelayUpdate(removed_listeners=tags))
         self.assertEqual(50, self.add_listeners("n3", "wide", 50))
 
+    def test_networks_of_no_known_project_have_a_share_each(self):
+        self.build(max_descriptors=400)
+        for network in "n0", "n1":
+            self.add_listeners(network, None, 200)
+        self.assertEqual(4, self.add_listeners("other", None, 4))
+
     def test_listeners_that_another_process_had_are_all_kept(self):
         self.build(max_descriptors=64)
         self.assertEqual(40, self.add_listeners("n", "p", 40, restoring=True))
