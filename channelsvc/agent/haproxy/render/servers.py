@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import dataclasses
+import functools
 import hashlib
 import ipaddress
 import string
@@ -18,6 +19,8 @@ from channelsvc.model.intent.tls import ca_file, client_file
 
 #: Just under the longest time-out that HAProxy accepts.
 FOREVER = 24 * 24 * 3600
+#: How many CA bundles stay parsed. Each takes about 1 MiB at most.
+CACHED_BUNDLES = 128
 
 # HAProxy places a server on its hash ring by the low 20 bits of its id.
 _IDS = 2**20 - 1
@@ -79,11 +82,23 @@ def _tls_files(tls: Tls | None) -> dict[str, tuple[str, str]]:
     """Return the name and content of the file for each server keyword."""
     if tls is None:
         return {}
+    found = {}
     try:
-        contents = {"ca-file": ca_file(tls), "crt": client_file(tls)}
+        if tls.ca_certificate:
+            found["ca-file"] = _ca_file(tls.ca_certificate)
+        if client := client_file(tls):
+            found["crt"] = _file("pem", client)
     except errors.Invalid as error:
         raise Unservable(str(error)) from None
-    return {key: _file("pem", text) for key, text in contents.items() if text}
+    return found
+
+
+@functools.lru_cache(CACHED_BUNDLES)
+def _ca_file(bundle: str) -> tuple[str, str]:
+    """Parse a bundle once, though every change renders every channel."""
+    text = ca_file(Tls.model_construct(ca_certificate=bundle))
+    assert text is not None
+    return _file("pem", text)
 
 
 def rules(channel: HttpChannel) -> Iterator[str]:
