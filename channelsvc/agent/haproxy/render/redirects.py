@@ -14,6 +14,7 @@ from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.render import quoting, servers
 
 _WITHOUT_PORT = r"""'regsub(":\d*$","")'"""
+_PATH = """'regsub("^[^/]*//[^/?#]*",""),regsub("[?#].*","")'"""
 _AUTHORITY = r"'^(?:[\w.-]+|\[[0-9a-f:.]+\])(?::\d*)?$'"
 # HAProxy reads at most 64 words on a line.
 _WORDS = 50
@@ -22,6 +23,7 @@ _WORDS = 50
 def frontend() -> Iterator[str]:
     """Yield the rules that read ``Location``, and those that rewrite it."""
     yield "http-request set-var(txn.host) req.fhdr(host)"
+    yield "http-request set-var(txn.path) path"
     yield "acl located var(txn.to) -m found"
     yield (
         "http-response set-var(txn.to) res.fhdr(location),field(3,/),"
@@ -57,6 +59,21 @@ def frontend() -> Iterator[str]:
         ("to_port", "int(443)", "{ res.fhdr(location) -m beg -i https: }"),
         ("to_port", "var(txn.to),field(-1,:),add(0)", "has_port"),
         ("to_implied_port", "var(txn.to_port)", "!has_port"),
+        ("to_path", f"res.fhdr(location),{_PATH},url_dec", "!has_port"),
+        ("folder", "var(txn.path),url_dec,concat(/)", "!has_port"),
+        # The two signs that a backend means itself by the dialled host with
+        # no port: it repeats the Host, or only adds a slash to the path.
+        (
+            "to_itself",
+            "bool(1)",
+            "{ var(txn.to),strcmp(txn.dialled) eq 0 }",
+        ),
+        (
+            "to_itself",
+            "bool(1)",
+            "{ var(txn.folder) -m found } "
+            "{ var(txn.to_path),strcmp(txn.folder) eq 0 }",
+        ),
         (
             "to_channel",
             "var(txn.dialled)",
@@ -86,25 +103,31 @@ def rules(channel: HttpChannel) -> Iterator[str]:
         }
     # Every backend may call itself by a name that it is sent.
     yield "acl to_alias var(txn.to_host),strcmp(txn.dialled_host) eq 0"
-    if http.tls and http.tls.server_name:
-        yield from _hosts("to_alias", [http.tls.server_name])
+    names = [http.tls.server_name] if http.tls and http.tls.server_name else []
     if http.host:
         name, port_text = _split(http.host)
         yield from _hosts("to_host_header", [name])
-        yield from _hosts("to_alias", [name])
+        names.append(name)
         yield _to_channel(
             f"to_host_header {{ var(txn.to_port) -m int {int(port_text)} }}"
             if port_text
             else "to_host_header { var(txn.to_implied_port) -m found }"
         )
+    yield from _hosts("to_alias", names)
     # A server often leaves its port out. But a plain one that sends the
     # guest to https means another server, and a rewrite would make a loop.
     implied = "80 443" if http.tls else "80"
     yield f"acl to_no_port var(txn.to_implied_port) -m int {implied}"
+    # On the dialled host, though, port 80 may be Nova's metadata or another
+    # channel, so there a missing port is not enough.
+    yield _to_channel("to_alias to_no_port { var(txn.to_itself) -m found }")
+    if names:
+        yield from _hosts("to_name", names)
+        yield _to_channel("to_name to_no_port")
     for port in sorted(hosts, key=lambda each: each or 2**16):
         acl = f"to_backend{port or ''}"
         yield from _hosts(acl, hosts[port])
-        yield _to_channel(f"{acl} to_no_port", "to_alias to_no_port")
+        yield _to_channel(f"{acl} to_no_port")
         if port:
             at_port = f"{{ var(txn.to_port) -m int {port} }}"
             yield _to_channel(f"{acl} {at_port}", f"to_alias {at_port}")

@@ -11,10 +11,11 @@ def redirect(message, reader, writer):
 
 
 class RedirectTest(base.HAProxyTestCase):
-    def location(self, sent, host=DIALLED, **caller):
+    def location(self, sent, host=DIALLED, path="/", **caller):
         guest = self.guest(**caller)
         named = f"Host: {host}\r\n" if host else ""
-        guest.send(f"GET / HTTP/1.0\r\n{named}To: {sent}\r\n\r\n".encode())
+        head = f"GET {path} HTTP/1.0\r\n{named}To: {sent}\r\n\r\n"
+        guest.send(head.encode())
         (location,) = guest.read().get("Location")
         return location
 
@@ -48,7 +49,6 @@ class RedirectTest(base.HAProxyTestCase):
             "http://[::1]",
             "http://shelf.example:",
             f"http://192.0.2.1:{port}",
-            "http://192.0.2.1",
             f"https://{DIALLED}",
         )
         self.assertEqual(
@@ -82,11 +82,44 @@ class RedirectTest(base.HAProxyTestCase):
         )
         self.assert_rewritten(
             "https://tls.example",
-            "https://192.0.2.1",
             "https://www.example:81",
             f"https://www.example:{backend.port}",
         )
-        self.assert_unchanged("https://tls.example:81/")
+        self.assert_unchanged("https://tls.example:81/", "http://192.0.2.1/a")
+        # A guest that dials port 80 sends a Host with no port.
+        self.assertEqual(
+            "http://192.0.2.1/a",
+            self.location("https://192.0.2.1/a", "192.0.2.1"),
+        )
+
+    def test_port_80_of_the_dialled_host_is_another_service(self):
+        self.serve_one(redirect)
+        self.assert_unchanged(
+            "http://192.0.2.1/latest/meta-data",
+            "//192.0.2.1/a",
+            "http://192.0.2.1/",
+        )
+
+    def test_port_80_of_the_dialled_host_is_a_backend_that_has_it(self):
+        backend = self.backend(behaviour=redirect)
+        spare = {"host": "::1", "port": 80, "backup": True}
+        self.serve(base.channel(backend, spare))
+        self.assert_rewritten("http://192.0.2.1")
+
+    def test_a_redirect_that_adds_a_slash_may_leave_its_port_out(self):
+        """As nginx's does, with ``port_in_redirect off``."""
+        self.serve_one(redirect)
+        for path, sent, host in [
+            ("/shelf", "/shelf/", DIALLED),
+            ("/a/b?c=/d", "/a/b/?c=/d", DIALLED),
+            ("/caf%c3%a9", "/caf%C3%A9/", DIALLED),
+            ("/shelf", "/other/", "192.0.2.1"),
+            ("/shelf", "/shelf", "192.0.2.1"),
+        ]:
+            self.assertEqual(
+                f"http://{host}{sent}",
+                self.location(f"http://192.0.2.1{sent}", path=path),
+            )
 
     def test_backend_without_a_port_can_redirect_to_another_one(self):
         port = self.backend(behaviour=redirect).port
