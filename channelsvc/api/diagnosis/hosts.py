@@ -42,6 +42,15 @@ _LIMITS = {
     "http_ceiling": ("the connections that HAProxy holds", ""),
     "port_ceiling": ("the host's ports towards a backend", ""),
 }
+_RAISE_IN_RELAY = (
+    "an admin must raise that ceiling in the host's [relay] options"
+)
+#: The remedy for each ceiling that no [relay] option sets.
+_OTHER_CEILINGS = {
+    "http_ceiling": "an admin must raise the host's [haproxy] max_descriptors",
+    "port_ceiling": "an admin must widen the host's "
+    "net.ipv4.ip_local_port_range, or the backend must turn on TCP timestamps",
+}
 
 
 def agent(facts: Facts) -> Finding:
@@ -103,16 +112,21 @@ def limits(facts: Facts) -> Finding:
         if any(probe.limits_hit is None for probe in probes):
             return unchecked("the data plane's recent counts are not known")
         return passed("no limit refused traffic in the last minute")
-    hit = [_LIMITS.get(each, (each, "")) for each in sorted(own or nearby)]
+    reasons = sorted(own or nearby)
+    hit = [_LIMITS.get(each, (each, "")) for each in reasons]
+    remedies = dict.fromkeys(
+        "slow the guests down, or have the channel's owner allow more"
+        if flag
+        else _OTHER_CEILINGS.get(reason, _RAISE_IN_RELAY)
+        for reason, (_, flag) in zip(reasons, hit, strict=True)
+    )
     flags = [word for _, flag in hit if flag for word in (flag, "MORE")]
     return Finding(
         "failed" if own else "warning",
         f"traffic of this {'binding' if own else 'channel, on some network,'}"
         " was refused in the last minute, over the limit on "
         + listed([words for words, _ in hit]),
-        "slow the guests down, or have the channel's owner allow more"
-        if flags
-        else "an admin must raise that ceiling in the host's [relay] options",
+        "; ".join(remedies),
         facts.edit_channel(*flags) if flags else "",
     )
 

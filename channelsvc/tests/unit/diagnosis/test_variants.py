@@ -230,3 +230,16 @@ class HostTest(base.TestCase):
         found = hosts.limits(full)
         self.assertEqual(("failed", ""), (found.result, found.command))
         self.assertIn("[relay]", found.remedy)
+
+    def test_each_ceiling_names_the_setting_that_raises_it(self):
+        full = case()
+        for reasons, settings in (
+            (["http_ceiling"], ["[haproxy] max_descriptors"]),
+            (["port_ceiling"], ["ip_local_port_range", "TCP timestamps"]),
+            (["http_ceiling", "rate_limit"], ["[haproxy]", "owner"]),
+        ):
+            full.probes["node1"] = Probe(limits_hit=reasons)
+            remedy = hosts.limits(full).remedy
+            self.assertNotIn("[relay]", remedy)
+            for setting in settings:
+                self.assertIn(setting, remedy)
