@@ -10,7 +10,6 @@ nothing until the first write. So connecting and closing frees the port.
 
 import collections
 import contextlib
-import math
 import mmap
 import pathlib
 import socket
@@ -23,6 +22,9 @@ from channelsvc.relay.worker.limits.accounting import Ceiling
 
 #: How long Linux keeps an entry, with the slack of its timer.
 SECONDS = 65
+# A worker renews its ports every SECONDS. If it is killed, its sockets may
+# spend as long again in FIN_WAIT2, and again in TIME_WAIT.
+_LEASE = 3 * SECONDS
 
 _TCP_FASTOPEN_CONNECT = 30
 _TCP_FASTOPEN_NO_COOKIE = 34
@@ -60,6 +62,9 @@ class TimeWait:
         #: of those must fail, or until that connection ended Linux would
         #: pick the port for no other. So only one at a time gets the option.
         self._reusable_until = ports
+        #: The ports on which this worker has such a socket open.
+        self._leased: set[int] = set()
+        self._renew_at = 0.0
         #: The ports that are left in TIME_WAIT, by backend.
         self.held: dict[Address, Ceiling] = {}
         self._expiry = collections.deque[tuple[float, Address, str, str]]()
@@ -84,7 +89,8 @@ class TimeWait:
         in_use = self._reusable_until[port] > self._loop.now
         if in_use or not info[5] & _TIMESTAMPS:
             return HalfClosed(backend, 0)
-        self._reusable_until[port] = math.inf
+        self._reusable_until[port] = self._loop.now + _LEASE
+        self._leased.add(port)
         sock.setsockopt(SOL_SOCKET, socket.SO_REUSEADDR, 1)
         return HalfClosed(backend, port)
 
@@ -106,6 +112,7 @@ class TimeWait:
             held = reason == "finished"
         until = self._loop.now + SECONDS if held else 0.0
         if port:
+            self._leased.discard(port)
             self._reusable_until[port] = until
         if held:
             if backend not in self.held:
@@ -114,7 +121,14 @@ class TimeWait:
             self._expiry.append((until, backend, share, guest))
 
     def expire(self) -> None:
-        """Stop charging for the ports that the kernel has let go."""
+        """Stop charging for the ports that the kernel has let go.
+
+        Call it regularly, since it also renews the leases of open sockets.
+        """
+        if self._renew_at <= self._loop.now:
+            self._renew_at = self._loop.now + SECONDS
+            for port in self._leased:
+                self._reusable_until[port] = self._loop.now + _LEASE
         while self._expiry and self._expiry[0][0] <= self._loop.now:
             _, backend, share, guest = self._expiry.popleft()
             held = self.held[backend]

@@ -115,3 +115,21 @@ class SharedPortTest(base.SealedTestCase):
         loop.now += time_wait.SECONDS
         ports.expire()
         self.assertTrue(ports.has_room(state.backend, "project", "guest"))
+
+    def test_a_port_is_reserved_only_while_its_worker_lives(self):
+        remote = self.useFixture(remote_backends.RemoteBackends())
+        loop = EventLoop()
+        self.addCleanup(loop.close)
+        table = time_wait.new_port_table()
+        killed, other = (time_wait.TimeWait(loop, 1, table) for _ in range(2))
+        backend = remote.listen().getsockname()
+        sock = socket.create_connection(backend, 20)
+        self.addCleanup(sock.close)
+        port = killed.prepare(sock, backend).port
+
+        for _ in range(600):
+            loop.now += 1
+            killed.expire()
+            self.assertEqual(0, other.prepare(sock, backend).port)
+        loop.now += 4 * time_wait.SECONDS
+        self.assertEqual(port, other.prepare(sock, backend).port)
