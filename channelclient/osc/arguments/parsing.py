@@ -202,11 +202,8 @@ def _misspelt_option(word: str) -> str | None:
 def backends_with_warnings(text: str) -> list[Backend]:
     """Like :func:`backends`, but point out hosts that look like options."""
     found = backends(text)
-    bare = [
-        x["host"] for x in found if x["host"].isalpha() and "port" not in x
-    ]
-    if bare and bare[0] != found[0]["host"]:
-        for host in bare:
+    for each in found[1:]:
+        if (host := each["host"]).isalpha() and "port" not in each:
             warn(
                 f"{host!r} is taken as another backend; the only options "
                 "are weight=N and backup"

@@ -215,7 +215,10 @@ class AmbiguousInputTest(base.ApiTestCase):
         status, _, said = self.attempt(f"{line} host:27010,standby")
         self.assertEqual(0, status)
         self.assertIn("'standby' is taken as another backend", said)
-        for backends in "a,b", "a:1,b:2", "a:1,b.example", "a:1,::2":
+        status, _, said = self.attempt("set web --backend db,bkp")
+        self.assertEqual((0, 1), (status, len(said.splitlines())))
+        self.assertIn("'bkp' is taken as another backend", said)
+        for backends in "a", "a:1,b:2", "a:1,b.example", "a:1,::2":
             self.cli(f"set web --backend {backends}")
 
     def test_no_guest_context_keys_differs_from_the_default(self):
