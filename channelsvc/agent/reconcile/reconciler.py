@@ -262,10 +262,20 @@ class Reconciler:
                     assumed_cidrs=self._assumed_cidrs.get(binding.id),
                 )
             )
-        parts.gateway.want(network_id, configs)
+        parts.gateway.want(
+            network_id, {x: configs[x] for x in configs if self._may_plug(x)}
+        )
         return DesiredNetwork(
             network_id, self._fresh, wanted, stored.callers, cidrs
         )
+
+    def _may_plug(self, binding_id: str) -> bool:
+        """Keep a saved plan from plugging the port of a closed binding."""
+        if self._fresh:
+            return True
+        if self._last_driver is None:  # No relay has said what it holds.
+            return False
+        return self._inherited is None or binding_id in self._inherited
 
     def _plan(
         self, driver: RelayDriver, network: DesiredNetwork

@@ -199,6 +199,26 @@ class PortModeTest(harness.AgentTestCase):
             self.wire()
             self.await_served(self.guest, host=ADDRESS)
 
+    def test_an_outdated_plan_plugs_no_port_that_was_unbound(self):
+        self.start_agent()
+        binding = self.bind_port()
+        self.wire()
+        self.await_state(binding)
+        self.await_saved(binding.id)
+        saved = pathlib.Path(self.saved_plan())
+        outdated = saved.read_bytes()
+        self.unbind(binding, self.network)
+        self.await_nothing_left()
+        self.agent.stop()
+        saved.write_bytes(outdated)
+        self.conductor.up = False
+
+        self.start_agent()
+        waiting.until(lambda: self.agent._reconciler._driver, "the relay")
+        self.agent.stop()  # It ends the pass that is under way.
+        self.assertEqual({}, self.agent._gateway._wanted)
+        self.assertEqual([], self.namespaces())
+
     def test_a_second_gateway_takes_over_from_one_that_is_down(self):
         first = self.start_agent()
         self.bind_port()
