@@ -58,9 +58,11 @@ class DeleteAgent(command.Command):
         self.for_each(args.host, self._delete)
 
     def _delete(self, host: str) -> None:
-        agent = self.client.agents.get(host)
-        if agent.gateway:
-            self._warn_of_moves(host, agent.alive)
+        # Only the warning needs the agent, so a refusal must not stop this.
+        with contextlib.suppress(errors.Forbidden):
+            agent = self.client.agents.get(host)
+            if agent.gateway:
+                self._warn_of_moves(host, agent.alive)
         self.client.agents.delete(host)
 
     def _warn_of_moves(self, host: str, alive: bool) -> None:

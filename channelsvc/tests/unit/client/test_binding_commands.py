@@ -1,5 +1,8 @@
 """Commands about bindings, networks, rules, quotas and agents."""
 
+from unittest import mock
+
+from channelclient import errors
 from channelsvc.db.observed import placements
 from channelsvc.model.wire.operation import Operation
 from channelsvc.model.wire.report import BackendHealth, Usage
@@ -199,6 +202,15 @@ class AdministrationCommandsTest(base.ApiTestCase):
         self.assertIn("web on blue", holder)
         self.assertIn("still running", spare)
         self.assertNotIn("web", spare)
+        self.assertEqual([], self.json("agent list"))
+
+    def test_an_agent_is_deleted_though_showing_it_is_forbidden(self):
+        self.report("old", gateway=True)
+        refusal = self.assertRaises(
+            errors.Forbidden, list, self.alice.agents.list()
+        )
+        self.patch(self.admin.agents, "get", mock.Mock(side_effect=refusal))
+        self.cli("agent delete old")
         self.assertEqual([], self.json("agent list"))
 
     def test_agents(self):
