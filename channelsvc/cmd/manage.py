@@ -84,16 +84,6 @@ def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
 
     def work(uow: unit_of_work.UnitOfWork) -> list[Event]:
         purge.purge(uow, project_id)
-        if not (
-            uow.events
-            or re.fullmatch("[0-9a-f]{32}", project_id)
-            or purge.network_ids(uow, project_id)
-        ):
-            raise ValueError(
-                f"no project here has the id {project_id!r}. Give its id, as "
-                "'openstack channel list --long' or 'openstack channel "
-                "binding list --long' shows it, not its name"
-            )
         if conf.command.dry_run:
             raise _DryRun(uow.events)
         return uow.events
@@ -110,8 +100,18 @@ def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
     for kind, count in sorted(counts.items()):
         _, resource, action = kind.split(".")
         print(f"{action} {resource}: {count}")
-    if not counts:
+    if counts:
+        return
+    if re.fullmatch("[0-9a-f]{32}", project_id):
         print(f"Project {project_id} has nothing here.")
+    else:
+        # An id of another form cannot be told from a name.
+        print(
+            "Nothing was deleted: nothing to purge has the project id "
+            f"{project_id!r}. Give a project's id, not its name, exactly as "
+            "'openstack channel list --long' or 'openstack channel binding "
+            "list --long' shows it."
+        )
 
 
 def _delete_ports(conf: cfg.ConfigOpts, database: Database) -> None:

@@ -25,10 +25,10 @@ def purge(uow: UnitOfWork, project_id: str) -> None:
     own = bindings.where(connection, project_id=project_id, rule_id=None)
     uow.delete_bindings(own)
     uow.set_quota(project_id, QuotaSpec())
-    uow.resolve(network_ids(uow, project_id))
+    uow.resolve(_network_ids(uow, project_id))
 
 
-def network_ids(uow: UnitOfWork, project_id: str) -> list[str]:
+def _network_ids(uow: UnitOfWork, project_id: str) -> list[str]:
     """Return the project's networks that the inventory still has."""
     query = sa.select(observed.networks.c.id).filter_by(project_id=project_id)
     return list(uow.connection.scalars(query))

@@ -38,8 +38,8 @@ fixes:
     ``--backend host:27010,bakup`` is refused as a misspelling, and other bare
     words after a backend get a warning.
   - |
-    ``channelsvc-manage project purge`` fails when it is given a project's name,
-    where it said that the project had nothing.
+    ``channelsvc-manage project purge`` asks for an id when it is given a
+    project's name, where it said that the project had nothing.
   - |
     ``openstack channel agent delete`` warns, and Horizon's confirmation says,
     that forgetting a gateway cuts the connections of its ports.

@@ -130,7 +130,15 @@ class ManageTest(api.ApiTestCase):
         self.channel(project_id=project)
         for given in "demo", project.upper(), str(uuid.UUID(project)):
             for option in "", "--dry-run":
-                said = self.manage(f"project purge {given} {option}", 1)
+                said = self.manage(f"project purge {given} {option}")
+                self.assertNotIn("has nothing", said)
                 self.assertIn("not its name", said)
         self.assertIn("channel: 1", self.manage(f"project purge {project}"))
         self.assertIn("nothing", self.manage(f"project purge {project}"))
+
+    def test_purge_can_be_repeated_with_an_id_of_any_form(self):
+        for project in api.new_id(), "static-project":
+            self.channel(project_id=project)
+            command = f"project purge {project}"
+            self.assertIn("channel: 1", self.manage(command))
+            self.assertIn("Nothing was deleted", self.manage(command))
