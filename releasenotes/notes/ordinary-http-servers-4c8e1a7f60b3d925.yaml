@@ -5,7 +5,8 @@ fixes:
     points at the channel.
   - |
     An ``http`` channel's health check sends each backend its own name as
-    ``Host``, and not the first backend's.
+    ``Host``, and not the first backend's. A ``tcp`` channel's HTTP check sends
+    the name too, and not the address.
   - |
     Requests and answers may have about 1,000 headers. A Swift object with 90
     metadata items gave 502.

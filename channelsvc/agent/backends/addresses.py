@@ -128,17 +128,28 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
             proxy_protocol=True,
             proxy_tlvs=None if kind.proxy_tlvs else False,
         )
-    check = kind.health_check
+    found = [
+        (each, address)
+        for each in plan.backends
+        for address in channel.addresses[each.host]
+    ]
+    check = None
+    if kind.health_check:
+        hosts = tuple(each.host for each, _ in found)
+        named = not all(map(is_literal, hosts))
+        check = messages.HealthCheck(
+            **kind.health_check.model_dump(),
+            hosts=hosts
+            if named and kind.health_check.type == "http"
+            else None,
+        )
     return dataclasses.replace(
         common,
         backends=tuple(
             messages.Backend(address, each.port, each.weight, each.backup)
-            for each in plan.backends
-            for address in channel.addresses[each.host]
+            for each, address in found
         ),
-        health_check=messages.HealthCheck(**check.model_dump())
-        if check
-        else None,
+        health_check=check,
     )
 
 

@@ -53,6 +53,10 @@ class UnsupportedFilter:
                 for each in update.bindings
             )
             update = dataclasses.replace(update, bindings=bindings)
+        if "Channel.health_check.hosts" in self._missing:
+            # This restricts nothing either: the probes name an address.
+            channels = tuple(map(_without_check_hosts, update.channels))
+            update = dataclasses.replace(update, channels=channels)
         for channel in update.channels:
             if term := self._unsupported(channel):
                 self._channels[channel.id] = term
@@ -120,3 +124,10 @@ class UnsupportedFilter:
 
 def _without(records: Iterable[Any], ids: Container[str]) -> tuple[Any, ...]:
     return tuple(each for each in records if each.id not in ids)
+
+
+def _without_check_hosts(channel: messages.Channel) -> messages.Channel:
+    if channel.health_check is None:
+        return channel
+    check = dataclasses.replace(channel.health_check, hosts=None)
+    return dataclasses.replace(channel, health_check=check)

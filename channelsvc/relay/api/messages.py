@@ -52,6 +52,9 @@ class HealthCheck:
     type: Literal["tcp", "http"]
     path: str = "/"
     interval: float = 10
+    #: The Host of an http probe, for each of the channel's backends in turn.
+    #: None means their addresses.
+    hosts: tuple[str, ...] | None = None
 
 
 @codec.message("Channel")

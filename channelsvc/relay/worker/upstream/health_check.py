@@ -41,7 +41,12 @@ class HealthChecker:
         self._address = member.address(next(iter(channel.ports), 0))
         self._request = proxy_v2.LOCAL if channel.proxy_protocol else b""
         if self._check.type == "http":
-            host, port = self._address
+            address, port = self._address
+            names = zip(
+                channel.backends, self._check.hosts or (), strict=False
+            )
+            host = next((y for x, y in names if x == member.backend), address)
+            host = parse.quote(host, ":", errors="replace")
             host = f"[{host}]" if ":" in host else host
             path = parse.quote(
                 self._check.path, string.punctuation, errors="replace"

@@ -28,6 +28,21 @@ class NewKindTest(base.TestCase):
         self.assertFalse(self.resolved(kinds.Proxied()).usable)
 
 
+class HealthCheckTest(base.TestCase):
+    def test_an_http_check_is_given_the_name_of_each_address(self):
+        for kind, backends, expected in (
+            ("http", ["::1", "a.example"], ("::1", "a.example", "a.example")),
+            ("http", ["::1"], None),
+            ("tcp", ["a.example"], None),
+        ):
+            check = kinds.HealthCheck(type=kind)
+            found = {"::1": ("::1",), "a.example": ("192.0.2.1", "192.0.2.2")}
+            plan = samples.channel(*backends, health_check=check)
+            channel = addresses.ResolvedChannel(plan, found, {}, False)
+            sent = addresses.for_relay(channel).health_check
+            self.assertEqual(expected, sent.hosts)
+
+
 class GuardTest(base.TestCase):
     def test_only_losing_an_address_is_a_narrowing(self):
         whole, halves = ["10.0.0.0/8"], ["10.0.0.0/9", "10.128.0.0/9"]

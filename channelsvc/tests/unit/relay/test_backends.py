@@ -135,6 +135,17 @@ class RetryTest(rig.RigTestCase):
             (health,) = self.rig.shard.counters().backends
             self.assertEqual(detail, health.detail)
 
+    def test_an_http_check_sends_the_backends_name(self):
+        check = HealthCheck("http", interval=2, hosts=("a.example\n",))
+        self.rig.configure(health_check=check)
+        due = self.rig.now + 3
+        while not rig.readable(self.server):
+            self.assertLess(self.rig.now, due, "no probe came")
+            self.rig.wait(0.1)
+        request = self.rig.receive(self.rig.accept(self.server))
+        port = self.server.getsockname()[1]
+        self.assertIn(b"\r\nHost: a.example%%0A:%d\r\n" % port, request)
+
     def test_checks_stop_with_the_last_binding(self):
         self.rig.configure(health_check=HealthCheck("tcp", interval=1))
         self.rig.shard.apply(

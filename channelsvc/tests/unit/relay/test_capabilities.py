@@ -146,6 +146,15 @@ class ReleasedTest(base.TestCase):
             used = capabilities.OURS.intersection(codec.terms_used(message))
             self.assertEqual(set(), used - capabilities.RELEASED)
 
+    def test_the_release_checks_health_without_the_backends_names(self):
+        def update(hosts):
+            check = messages.HealthCheck("http", hosts=hosts)
+            return RelayUpdate((Channel("c", "tcp", health_check=check),))
+
+        named = update(("a.example",))
+        self.assertEqual(update(None), UnsupportedFilter(None).update(named))
+        self.assertEqual(named, UnsupportedFilter().update(named))
+
     def test_a_relay_that_lists_nothing_is_sent_only_released_settings(self):
         released = capabilities.RELEASED - {"Binding.port_ids"}
         self.patch(capabilities, "RELEASED", released)
