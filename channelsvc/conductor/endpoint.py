@@ -13,6 +13,7 @@ from channelsvc.conductor.report_throttle import ReportThrottle
 from channelsvc.conductor.sync.inventory_sync import OUTAGES, retried
 from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.db.engine import Database
+from channelsvc.db.keys import KeysError
 from channelsvc.db.observed import networks, reports
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.source import InventoryError, Source
@@ -49,6 +50,8 @@ class Endpoint:
     _source: Source
     _refresher: Refresher
     _clock: Callable[[], float] = time.time
+    #: Called when a plan is refused because a secret cannot be decrypted.
+    keys_failed: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
         self._throttle = ReportThrottle(self._database)
@@ -57,7 +60,11 @@ class Endpoint:
     def get_plan(self, context: object, request: str) -> str:
         question = serialization.load(plan.PlanRequest, request)
         refreshed = self._refresher.refresh(question.refresh, _CALLER_WAIT)
-        answer = plans.build(self._database, question, refreshed)
+        try:
+            answer = plans.build(self._database, question, refreshed)
+        except KeysError:
+            self.keys_failed()
+            raise
         return serialization.for_reader(question.format, answer)
 
     @_outages_expected()

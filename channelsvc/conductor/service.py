@@ -42,6 +42,8 @@ LOG = logging.getLogger(__name__)
 _WAIT = 5.0
 _LISTENING_CHECK = 0.01
 _SWEEP_INTERVAL = 600.0
+#: Least seconds between checks of stored objects, however many hosts ask.
+_SCAN_SPACING = 1.0
 
 #: Work that only the leading conductor does.
 _LeaderJob = (
@@ -65,7 +67,14 @@ class Conductor:
         self._audit = Audit(conf, "conductor")
         sync = InventorySync(source, database, hints, self._audit)
         self._refresher = Refresher(lambda ids: sync.copy(ids).answered())
-        endpoint = Endpoint(database, source, self._refresher)
+        scan = self._when_leading(
+            "Checking stored objects",
+            UnreadableScan(database, sync, hints, self._audit),
+        )
+        scan.spacing = _SCAN_SPACING
+        endpoint = Endpoint(
+            database, source, self._refresher, keys_failed=scan.trigger
+        )
         self._server = RetryingServer(
             "Listening for calls",
             lambda: bus.server(
@@ -91,7 +100,6 @@ class Conductor:
             reconciler, database, hints, options.poll_interval
         )
         self._lease = lease.Lease(database, conf.host, conf.state_path)
-        scan = UnreadableScan(database, sync, hints, self._audit)
         servers = DeletedServers(
             source, database, hints, self._audit, options.poll_interval
         )
@@ -101,7 +109,7 @@ class Conductor:
             task("Renewing the lease", self._renew, lease.RENEW_INTERVAL),
             self._when_leading("Following the inventory", self._poller),
             self._when_leading("Placing ports", scheduler),
-            self._when_leading("Checking stored objects", scan),
+            scan,
             self._when_leading("Unbinding deleted servers", servers),
             task("Forgetting unbound servers", sweep, _SWEEP_INTERVAL),
             task("Forgetting marks", sync.forget_marks, _SWEEP_INTERVAL),

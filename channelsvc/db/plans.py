@@ -127,7 +127,7 @@ def _served(
             if port:
                 fields["port"] = port.model_dump(exclude_defaults=True)
             here.append((network_id, example.channel_id, fields))
-    found = channels.for_plans(connection, (each[1] for each in here), keys)
+    found = channels.get_many(connection, (each[1] for each in here), keys)
     served = collections.defaultdict(list)
     for network_id, channel_id, fields in here:
         channel = found[channel_id]

@@ -192,9 +192,7 @@ def _views(
 ) -> list[views.BindingView]:
     may = context.access.may
     bound = channels.for_statuses(
-        context.connection,
-        (binding.channel_id for binding in page),
-        context.resources.database.keys,
+        context.connection, (binding.channel_id for binding in page)
     )
     statuses = reports.statuses(
         context.connection, page, bound, show_hosts=may(policy.SHOW_HOSTS)

@@ -50,7 +50,7 @@ def index(context: RequestContext, query: ChannelQuery) -> Reply:
             lookup.visible_channels(context),
             *query.tag_filters(intent.channel_tags.c.channel_id),
         )
-        return Reply(_views(context, page), marker=marker)
+        return Reply(_views(context, page, listing=True), marker=marker)
 
 
 @reads
@@ -135,12 +135,15 @@ def _reply(context: RequestContext, channel: Channel) -> Reply:
     return Reply(view, channel_editor.etag_for_caller(context, channel))
 
 
-def _views(context: RequestContext, page: list[Channel]) -> list[Model]:
+def _views(
+    context: RequestContext, page: list[Channel], listing: bool = False
+) -> list[Model]:
     """Secrets are decrypted only for callers who may see the settings."""
     may = context.access.may
     ids = [x.id for x in page if may(policy.SHOW_BACKENDS, x.project_id)]
     keys = context.resources.database.keys
-    owned = channels.get_many(context.connection, ids, keys)
+    load = channels.for_listing if listing else channels.get_many
+    owned = load(context.connection, ids, keys)
     shares = sharing.of_channels(context.connection, owned)
 
     def view(channel: Channel) -> Model:

@@ -52,10 +52,7 @@ def _read(context: RequestContext, binding_id: str) -> Facts:
         binding, channel = lookup.binding(context, binding_id)
         if not may(binding_policy.DIAGNOSE, binding.project_id):
             context.access.require(binding_policy.DIAGNOSE, channel.project_id)
-        keys = context.resources.database.keys
-        (channel,) = channels.for_statuses(
-            connection, [channel.id], keys
-        ).values()
+        (channel,) = channels.for_statuses(connection, [channel.id]).values()
         hosts = reports.Hosts(connection, [binding], time.time())
         host_states, conductor_fault = hosts.of(binding)
         status = hosts.status(binding, channel, may(binding_policy.SHOW_HOSTS))

@@ -1,9 +1,9 @@
 """Channels, with their secrets encrypted."""
 
 from collections.abc import Iterable
-import contextlib
 import functools
 import json
+import logging
 import operator
 from typing import Any
 
@@ -18,6 +18,8 @@ from channelsvc.db.tables.intent import channel_tags, channels
 from channelsvc.model.intent import history, kinds, quota
 from channelsvc.model.intent.channel import Channel
 
+LOG = logging.getLogger(__name__)
+
 _TABLE = DocumentTable(channels, Channel)
 #: The fields that are stored encrypted, each with the path of its object.
 _SECRETS = {
@@ -30,59 +32,55 @@ _SECRETS = {
 _UNNAMED_SECRETS = ("signing_secret", "headers", "client_key")
 
 
-def find(
-    connection: sa.Connection, query: sa.Select[Any], keys: Keys | None = None
-) -> list[Channel]:
-    """Run a query for whole rows of ``channels``.
-
-    :param keys: with None, the secret fields are left empty.
-    """
-    return [_from_row(row, keys) for row in connection.execute(query)]
+def find(connection: sa.Connection, query: sa.Select[Any]) -> list[Channel]:
+    """Run a query for whole rows of ``channels``, leaving secrets empty."""
+    return [_from_row(row, None) for row in connection.execute(query)]
 
 
 def get_many(
     connection: sa.Connection, ids: Iterable[str], keys: Keys | None = None
 ) -> dict[str, Channel]:
-    """Return those of the channels that exist, by id."""
-    rows = batched.select(connection, channels.c.id, ids)
-    return {row.id: _from_row(row, keys) for row in rows}
+    """Return those of the channels that exist, by id.
 
-
-def for_plans(
-    connection: sa.Connection, ids: Iterable[str], keys: Keys
-) -> dict[str, Channel]:
-    """Like :func:`get_many`, with the secrets that hosts are sent.
-
-    :raises KeysError: if this controller alone has no keys, so that the host
-        asks another. If the leader has none either, the channels are closed.
+    :param keys: with None, the secret fields are left empty. Otherwise a
+        channel is unreadable if the leading conductor cannot decrypt it.
+        Controllers' keys may differ, so only the leader's mark says that.
+    :raises KeysError: if these keys fail on a channel that is not marked.
     """
-    found = {}
-    for row in batched.select(connection, channels.c.id, ids):
-        try:
-            found[row.id] = _from_row(row, keys)
-        except KeysError:
-            if not marks.UNDECRYPTABLE.get(connection, [row.id]):
-                raise
-            found[row.id] = _undecryptable(_from_row(row, None))
-    return found
+    rows = batched.select(connection, channels.c.id, ids)
+    closed = _closed(connection, rows) if keys else {}
+    return {x.id: closed.get(x.id) or _from_row(x, keys) for x in rows}
 
 
 def for_statuses(
-    connection: sa.Connection, ids: Iterable[str], keys: Keys
+    connection: sa.Connection, ids: Iterable[str]
 ) -> dict[str, Channel]:
     """Return channels without secrets, unreadable if hosts cannot get them."""
     rows = batched.select(connection, channels.c.id, ids)
-    tokens = {row.id: row.secrets for row in rows if row.secrets}
-    closed = set(marks.UNDECRYPTABLE.get(connection, tokens))
-    for channel_id, token in tokens.items():
-        # That this controller has no keys says nothing about the conductors.
-        with contextlib.suppress(KeysError):
-            try:
-                keys.decrypt(token)
-            except Undecryptable:
-                closed.add(channel_id)
-    found = {row.id: _from_row(row, None) for row in rows}
-    return found | {key: _undecryptable(found[key]) for key in closed}
+    closed = _closed(connection, rows)
+    return {x.id: closed.get(x.id) or _from_row(x, None) for x in rows}
+
+
+def for_listing(
+    connection: sa.Connection, ids: Iterable[str], keys: Keys
+) -> dict[str, Channel]:
+    """Like :func:`get_many`, but one that the keys fail on is unreadable."""
+    rows = batched.select(connection, channels.c.id, ids)
+    found = _closed(connection, rows)
+    faults = set()
+    for row in rows:
+        try:
+            found[row.id] = found.get(row.id) or _from_row(row, keys)
+        except KeysError as error:
+            faults.add(str(error))
+            found[row.id] = _unreadable(
+                row,
+                f"this API cannot decrypt the secrets of channel {row.id}; an "
+                "admin must check its encryption keys",
+            )
+    for fault in faults:
+        LOG.error("The encryption keys failed: %s", fault)
+    return found
 
 
 def survey(
@@ -92,9 +90,9 @@ def survey(
     every, faults = [], {}
     for row in connection.execute(channels.select()):
         try:
-            every.append(_parse(row, _decrypt(row, keys)))
+            every.append(_from_row(row, keys))
         except KeysError as error:
-            every.append(_undecryptable(_from_row(row, None)))
+            every.append(_undecryptable(row))
             faults[row.id] = str(error)
     return every, faults
 
@@ -185,27 +183,31 @@ def _to_row(channel: Channel, keys: Keys) -> Fields:
     return row
 
 
-def _from_row(row: sa.Row[Any], keys: Keys | None) -> Channel:
-    try:
-        return _parse(row, _decrypt(row, keys))
-    except Undecryptable:
-        return _undecryptable(_from_row(row, None))
+def _closed(
+    connection: sa.Connection, rows: Iterable[sa.Row[Any]]
+) -> dict[str, Channel]:
+    """Return, as unreadable, those that the leading conductor has marked."""
+    secret = {row.id: row for row in rows if row.secrets}
+    marked = marks.UNDECRYPTABLE.get(connection, secret)
+    return {key: _undecryptable(secret[key]) for key in marked}
 
 
-def _decrypt(row: sa.Row[Any], keys: Keys | None) -> str:
-    return keys.decrypt(row.secrets) if keys and row.secrets else "{}"
-
-
-def _undecryptable(channel: Channel) -> Channel:
-    reason = (
-        f"the secrets of channel {channel.id} cannot be decrypted; an admin "
-        "must restore the encryption keys, or delete the channel"
+def _undecryptable(row: sa.Row[Any]) -> Channel:
+    return _unreadable(
+        row,
+        f"the secrets of channel {row.id} cannot be decrypted; an admin "
+        "must restore the encryption keys, or delete the channel",
     )
+
+
+def _unreadable(row: sa.Row[Any], reason: str) -> Channel:
     changes = {"unreadable": reason, "kind": kinds.Kind()}
-    return channel.model_copy(update=changes)
+    return _from_row(row, None).model_copy(update=changes)
 
 
-def _parse(row: sa.Row[Any], secrets: str) -> Channel:
+def _from_row(row: sa.Row[Any], keys: Keys | None) -> Channel:
+    secrets = keys.decrypt(row.secrets) if keys and row.secrets else "{}"
+
     def add_secrets(settings: Fields) -> None:
         for name, value in json.loads(secrets).items():
             owner = functools.reduce(

@@ -242,18 +242,40 @@ class SecretTest(UnreadableTestCase):
     def test_a_secret_that_cannot_be_decrypted_closes_only_its_channel(self):
         for edit in lambda token: token[:-8], lambda _: "å":
             undo = self.damage(edit)
+            self.scan.step()
             self.assert_only_odd_is_closed(self.WORDS)
             listed = {x["id"]: x for x in self.call("GET", "/channels")}
             self.assertIn(self.WORDS, listed[self.odd]["unreadable"])
             self.assertNotIn(str(self.api.directory), str(listed))
             undo()
+            self.scan.step()
             self.assertEqual({self.odd, self.sound}, self.served())
 
     def test_an_unbind_beside_it_reaches_the_hosts(self):
         self.damage()
+        self.scan.step()
         (sound,) = self.bindings(channel_id=self.sound)
         self.call("DELETE", f"/bindings/{sound['id']}")
         self.assertEqual(set(), self.served())
+
+    def test_other_keys_than_the_leaders_close_nothing(self):
+        keys = self.api.database.keys
+        os.rename(keys.directory, f"{keys.directory}.away")
+        for make_wrong in lambda: None, keys.create:
+            make_wrong()
+            self.assertRaises(KeysError, self.served)
+            self.assertEqual("IDLE", self.binding(self.bound)["status"])
+            listed = {x["id"]: x for x in self.call("GET", "/channels")}
+            self.assertIn("this API", listed[self.odd]["unreadable"])
+            self.assertNotIn("unreadable", listed[self.sound])
+
+    def test_what_the_leader_has_closed_no_controller_serves(self):
+        undo = self.damage()
+        self.scan.step()
+        undo()
+        self.assert_only_odd_is_closed(self.WORDS)
+        shown = self.call("GET", f"/channels/{self.odd}")
+        self.assertIn(self.WORDS, shown["unreadable"])
 
     def test_without_keys_only_the_leader_closes_channels(self):
         directory = self.api.database.keys.directory

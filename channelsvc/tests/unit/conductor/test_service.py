@@ -12,7 +12,9 @@ from oslo_context import fixture as context_fixture
 from oslo_messaging._drivers import amqpdriver
 
 from channelsvc.conductor.service import Conductor
-from channelsvc.db.tables import observed
+from channelsvc.conductor.unreadable_scan import UnreadableScan
+from channelsvc.db.observed import marks
+from channelsvc.db.tables import intent, observed
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.plan import FORMAT, PlanRequest
 from channelsvc.model.wire.report import Report
@@ -66,6 +68,31 @@ class ServiceTest(base.DatabaseTestCase):
         server.start()
         self.addCleanup(server.wait)
         self.addCleanup(server.stop)
+
+    def test_a_plan_that_the_keys_fail_on_makes_the_leader_look_at_once(self):
+        def damaged():
+            channel = self.add_channel()
+            update = intent.channels.update().filter_by(id=channel.id)
+            with self.database.writing() as connection:
+                connection.execute(update.values(secrets="damaged"))
+            return channel
+
+        def marked(channel):
+            with self.database.reading() as connection:
+                return marks.UNDECRYPTABLE.get(connection, [channel.id])
+
+        self.patch(UnreadableScan, "interval", 3600)
+        first = damaged()
+        self.start()
+        waiting.until(lambda: marked(first), "the first scan")
+        second = damaged()
+        self.bind(BLUE_ID, second)
+        sound = self.bind(BLUE_ID, self.add_channel(ports=[8083]))
+        request = PlanRequest(host="node1", known={BLUE_ID: 0})
+        self.assertRaises(conductor.Unavailable, self.client.get_plan, request)
+        waiting.until(lambda: marked(second), "the mark", timeout=10)
+        (blue,) = self.client.get_plan(request).networks
+        self.assertEqual([sound.id], [each.id for each in blue.bindings])
 
     def test_a_newer_agent_is_answered_and_too_old_a_one_is_closed(self):
         self.start()
