@@ -1,9 +1,13 @@
 """Long lists of values, cut to what one statement or request can hold."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+import contextlib
+import random
 
 #: SQLite binds at most 32,766 values to a statement.
 _STATEMENT = 10_000
+#: If this many values fail alone and none succeeds, the fault is not theirs.
+_SAMPLE = 3
 
 
 def batches(
@@ -23,25 +27,33 @@ def isolate_failures(
 ) -> dict[str, Exception]:
     """Work on values together, halving a batch that fails.
 
-    Return the values that fail alone, each with its error.
+    Return the values that fail alone, each with its error. Before halving,
+    a few are tried alone. If all of those fail, that is an outage, and the
+    error is raised.
 
-    :param check: is given each error, and raises if it is no value's fault,
-        as in an outage. Otherwise an outage would multiply the attempts.
+    :param check: is given the first error, and raises if it is no value's
+        fault. Otherwise an outage would multiply the attempts.
     :param suspects: values that failed before. Each is tried once, alone,
         after the others.
     """
     ordered = list(dict.fromkeys(values))
+    together = [value for value in ordered if value not in suspects]
     waiting = [[value] for value in ordered if value in suspects]
-    waiting.append([value for value in ordered if value not in suspects])
+    waiting.append(together)
     failed = {}
     failed_once = set(suspects)
+    checked = False
     while waiting:
         if not (batch := waiting.pop()):
             continue
         try:
             work(batch)
         except Exception as error:
-            check(error)
+            if not checked:
+                checked = True
+                check(error)
+            if batch is together and len(batch) > _SAMPLE:
+                batch.remove(_one_that_works(batch, work))
             if half := len(batch) // 2:
                 waiting += batch[half:], batch[:half]
             elif batch[0] in failed_once:
@@ -51,3 +63,17 @@ def isolate_failures(
                 failed_once.update(batch)
                 waiting.append(batch)
     return failed
+
+
+def _one_that_works(
+    values: list[str], work: Callable[[list[str]], None]
+) -> str:
+    """Work on a few values alone until one succeeds, or raise."""
+    # At random, so that a few bad values cannot hold up the rest for ever.
+    *first, last = random.sample(values, _SAMPLE)
+    for value in first:
+        with contextlib.suppress(Exception):
+            work([value])
+            return value
+    work([last])
+    return last

@@ -14,6 +14,7 @@ import time
 
 from channelsvc.batches import batches, isolate_failures
 from channelsvc.inventory import neutron_ports, trunks
+from channelsvc.inventory.failing_networks import FailingNetworks
 from channelsvc.inventory.guest_ports import GuestPorts
 from channelsvc.inventory.neutron_api import (
     BATCH,
@@ -66,8 +67,7 @@ class NeutronInventory:
         self._clock = clock
         self._diverting: tuple[float, set[str]] | None = None
         self._warned: set[str] = set()
-        # Networks whose last read failed, and so are read one at a time.
-        self._failing: set[str] = set()
+        self._failing = FailingNetworks(clock)
 
     def survey(self) -> dict[str, object]:
         """Return every network's id, with a value that changes when it does.
@@ -89,13 +89,12 @@ class NeutronInventory:
         def read_some(some: list[str]) -> None:
             parts.append(self._read_batch(some, previous))
 
-        for batch in batches(network_ids, BATCH):
-            faults = isolate_failures(
-                batch, read_some, self._raise_if_outage, self._failing.copy()
-            )
-            self._failing.difference_update(batch)
-            self._failing.update(faults)
+        suspects = self._failing.among(network_ids)
+        for batch in batches(set(network_ids) - suspects, BATCH):
+            faults = isolate_failures(batch, read_some, self._raise_if_outage)
+            self._failing.add(faults)
             failed |= faults
+        failed |= self._failing.retry(suspects, read_some)
         for part in parts:
             failed |= part.failed
         return Reading(
@@ -118,7 +117,6 @@ class NeutronInventory:
     def deleted_servers(
         self, server_ids: Collection[str], once_listed: Collection[str]
     ) -> set[str]:
-        # A shelved server in a cell that is down is known only to Neutron.
         if self._servers is None:
             return set()
         portless = set(server_ids)
@@ -127,7 +125,7 @@ class NeutronInventory:
                 "ports", ("id", "device_id"), device_id=batch
             )
             portless -= {port["device_id"] for port in ports}
-        return self._servers.missing(portless)
+        return self._servers.deleted(portless)
 
     def _read_batch(self, batch: list[str], previous: Copies) -> Reading:
         listed = self._api.find("networks", _NETWORK_FIELDS, id=batch)

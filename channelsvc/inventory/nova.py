@@ -23,6 +23,11 @@ KEEP_FOUND = 3600.0
 KEEP_MISSING = 60.0
 #: Seconds that a service is left alone after a failure.
 REST = 5.0
+#: Seconds for which a server must be missing, if Nova does not list it as
+#: deleted. Nova forgets a deleted server when its database is archived.
+LONG_ABSENCE = 24 * 3600.0
+#: An absence counts anew after this many seconds with no answer.
+_LONGEST_GAP = 3600.0
 
 _ASKERS = 4
 _REMEDY = (
@@ -180,6 +185,12 @@ class Servers:
             functools.partial(_ask_placement, placement), clock
         )
         self._nova = _Answers(functools.partial(_ask_nova, nova), clock)
+        self._deleted = _Answers(
+            functools.partial(_ask_nova, nova, deleted=True), clock
+        )
+        self._clock = clock
+        # When each missing server was first and last found to be so.
+        self._absences: dict[str, tuple[float, float]] = {}
 
     @classmethod
     def configured(
@@ -216,12 +227,32 @@ class Servers:
             if project_id or key in placed
         }
 
-    def missing(self, server_ids: Collection[str]) -> set[str]:
-        """Return those that are sure not to exist, at most a minute late."""
+    def deleted(self, server_ids: Collection[str]) -> set[str]:
+        """Return those that Nova lists as deleted, or that are long missing.
+
+        Missing once proves nothing: a shelved server has no allocation, and
+        its cell may be down. Each call must name all servers of interest.
+        """
         for answers in self._placement, self._nova:
             answers.expire(server_ids, KEEP_MISSING)
         found = self.projects(server_ids)
-        return {key for key in found if found[key] is None}
+        missing = {key for key in found if found[key] is None}
+        now = self._clock()
+        self._absences = {
+            key: (first, last)
+            for key, (first, last) in self._absences.items()
+            if key in server_ids
+            and not found.get(key)
+            and now - last <= _LONGEST_GAP
+        }
+        listed = self._deleted.get(missing, WAIT_SECONDS)
+        deleted = set()
+        for key in missing:
+            first, _ = self._absences.get(key, (now, now))
+            self._absences[key] = first, now
+            if listed.get(key) or now - first >= LONG_ABSENCE:
+                deleted.add(key)
+        return deleted
 
 
 @contextlib.contextmanager
@@ -250,17 +281,25 @@ def _ask_placement(placement: adapter.Adapter, server_id: str) -> str | None:
     return None if project_id == _NO_PROJECT else project_id
 
 
-def _ask_nova(nova: adapter.Adapter, server_id: str) -> str | None:
+def _ask_nova(
+    nova: adapter.Adapter, server_id: str, deleted: bool = False
+) -> str | None:
+    """Return the project of a server that exists, or of a deleted one."""
     # Showing a server would be simpler, but to anyone except an admin
     # Nova then says that other projects' servers do not exist.
     query = {"all_tenants": 1, "uuid": server_id, "limit": 1}
+    if deleted:
+        # With this filter, Nova lists deleted servers too.
+        query["changes-since"] = "2000-01-01T00:00:00Z"
     with _asking("Nova", _REMEDY):
-        reply = nova.get("/servers/detail", params=query)
+        listed = nova.get("/servers/detail", params=query).json()["servers"]
+        ids = {server["id"] for server in listed}
         found = {
             server["id"]: str(server["tenant_id"])
-            for server in reply.json()["servers"]
+            for server in listed
+            if not deleted or server["status"] == "DELETED"
         }
-    if found and server_id not in found:
+    if ids and server_id not in ids:
         # Nova drops, without a word, a filter that policy forbids.
         raise InventoryError(_REMEDY)
     return found.get(server_id)

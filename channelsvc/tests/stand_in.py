@@ -30,6 +30,8 @@ class Cloud(fixtures.Fixture):
             )
         }
         self.servers = {}
+        #: The project of each deleted server that Nova has not yet archived.
+        self.deleted_servers = {}
         #: The project of each server that has an allocation in Placement.
         self.allocations = {}
         #: Called, with no lock held, before each request is answered.
@@ -133,10 +135,14 @@ class Cloud(fixtures.Fixture):
         if path == "/v3/auth/tokens":
             return 201, {"token": self._token()}
         if path == "/servers/detail":
+            listed = {"ACTIVE": self.servers}
+            if "changes-since" in query:
+                listed["DELETED"] = self.deleted_servers
             found = [
-                {"id": key, "tenant_id": self.servers[key]}
+                {"id": key, "tenant_id": servers[key], "status": status}
+                for status, servers in listed.items()
                 for key in query["uuid"]
-                if self.servers.get(key)
+                if servers.get(key)
             ]
             return 200, {"servers": found}
         if path.startswith("/placement/allocations/"):

@@ -2,8 +2,9 @@
 upgrade:
   - |
     The conductor now deletes the bindings of deleted servers, those deleted
-    before the upgrade included. With a static inventory, that is a server
-    whose last port leaves the file.
+    before the upgrade included. One that Nova does not list as ``DELETED``
+    must first be missing for 24 hours. With a static inventory, a server is
+    deleted when its last port leaves the file.
   - |
     An API of release 0.1.0 shows ``BUILD`` for a channel whose name,
     description, tags, visibility or approval a newer API has edited, until

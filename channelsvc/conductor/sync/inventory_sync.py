@@ -1,9 +1,11 @@
 """Copies networks from the inventory into SQL, and tells the agents."""
 
+import collections
 from collections.abc import Callable, Collection, Mapping, Sequence
 import dataclasses
 import hashlib
 import logging
+import threading
 import time
 from typing import Any, NamedTuple
 
@@ -79,6 +81,11 @@ class InventorySync:
     clock: Callable[[], float] = time.time
     release: str = dataclasses.field(default_factory=options.version)
 
+    def __post_init__(self) -> None:
+        self._lock = threading.Lock()
+        # How many calls of `copy` are at work on each network.
+        self._copying: collections.Counter[str] = collections.Counter()
+
     def copy(
         self,
         network_ids: Sequence[str],
@@ -94,7 +101,20 @@ class InventorySync:
         :param fingerprints: those of earlier calls, which this one updates.
             A network whose fingerprint is the same again is skipped.
         """
-        fingerprints = {} if fingerprints is None else fingerprints
+        mine = collections.Counter(set(network_ids))
+        with self._lock:
+            self._copying += mine
+        try:
+            return self._copy(
+                network_ids, {} if fingerprints is None else fingerprints
+            )
+        finally:
+            with self._lock:
+                self._copying -= mine
+
+    def _copy(
+        self, network_ids: Sequence[str], fingerprints: dict[str, Fingerprint]
+    ) -> Reading:
         started = self.clock()
         with self.database.reading() as connection:
             versions = inventory.versions(connection, network_ids)
@@ -128,8 +148,9 @@ class InventorySync:
             self.agents.notify(hint)
             self.audit.send_binding_changes(binding_changes)
 
+        skipped = self._never_stored(reading.gone).union(reading.failed)
         unstored = isolate_failures(
-            (key for key in network_ids if key not in reading.failed),
+            (key for key in network_ids if key not in skipped),
             store,
             self._raise_if_outage,
             stale,
@@ -152,6 +173,19 @@ class InventorySync:
             return self.copy(network_ids, fingerprints)
         except NetworkError as error:
             return Reading(failed=dict.fromkeys(network_ids, error))
+
+    def _never_stored(self, gone: Collection[str]) -> set[str]:
+        """Return those that SQL lacks, and that no other read here may add.
+
+        Any user can ask for such an id, so it must cost no write or lock.
+        """
+        with self._lock:
+            alone = {key for key in gone if self._copying[key] == 1}
+        if not alone:
+            return alone
+        # Only now, since a read that has ended may have stored one.
+        with self.database.reading() as connection:
+            return alone - inventory.versions(connection, alone).keys()
 
     def _raise_if_outage(self, _: Exception) -> None:
         """Raise unless the database takes a write."""

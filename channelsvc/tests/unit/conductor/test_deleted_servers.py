@@ -43,6 +43,11 @@ class CloudTest(cloud_base.CloudTestCase, Case):
         self.clock.now += nova.KEEP_MISSING
 
     def delete_server(self):
+        self.cloud.deleted_servers[self.server] = "alice"
+        self.hide_server()
+
+    def hide_server(self):
+        """As for a shelved server whose cell is down, or an archived one."""
         self.cloud.servers.clear()
         self.cloud.allocations.clear()
 
@@ -71,6 +76,26 @@ class CloudTest(cloud_base.CloudTestCase, Case):
         self.delete_server()
         self.cloud.add_port(self.blue, device_id=self.server)
         self.assertEqual(3, self.quota_used())
+
+    def assert_kept_for(self, hours):
+        for _ in range(hours):
+            self.assertEqual(3, self.quota_used())
+            self.clock.now += 3600
+
+    def test_a_server_that_is_merely_not_listed_is_kept_for_a_day(self):
+        self.hide_server()
+        self.assert_kept_for(2)
+        self.cloud.servers[self.server] = "alice"
+        self.assert_kept_for(1)
+        self.hide_server()
+        self.assert_kept_for(24)
+        self.assertEqual(1, self.quota_used())
+
+    def test_time_in_which_nobody_asked_is_no_absence(self):
+        self.hide_server()
+        self.assert_kept_for(1)
+        self.clock.now += 48 * 3600
+        self.assert_kept_for(1)
 
     def test_an_error_deletes_nothing(self):
         self.delete_server()

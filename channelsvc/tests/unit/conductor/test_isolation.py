@@ -178,6 +178,72 @@ class NeutronTest(cloud_base.CloudTestCase):
         self.assertEqual(2, str(self.cloud.requests).count("/ports"))
         self.assertNotIn("older copy", self.status(self.bound[0]).detail)
 
+    def fail_ports(self, ids):
+        self.cloud.tamper = lambda request, answer: (
+            (500, {})
+            if "/ports" in request and any(x in request for x in ids)
+            else answer
+        )
+
+    def add_bound(self, count):
+        ids = [self.cloud.add_network() for _ in range(count)]
+        self.poll()
+        for each in ids:
+            self.bind(each)
+        return ids
+
+    def port_listings(self):
+        return sum("/ports" in each for each in self.cloud.requests)
+
+    def test_a_fault_in_every_real_listing_is_an_outage(self):
+        self.fail_ports(self.ids + self.add_bound(12))
+        for _ in range(2):
+            self.assertRaises(InventoryError, self.poll)
+            # The batch, the outage check, and three networks alone.
+            self.assertEqual(5, self.port_listings())
+        self.assertNotIn("older copy", self.status(self.bound[0]).detail)
+
+    def test_failing_networks_are_tried_a_few_at_a_time_and_ever_less(self):
+        broken = self.add_bound(8)
+        for count in 2, 4, 6, 8:
+            self.fail_ports(broken[:count])
+            self.poll()
+            checks = [x for x in self.cloud.requests if "=00000000-" in x]
+            self.assertEqual(3, len(checks))
+        retries = []
+        for _ in range(12):
+            self.poll()
+            retries.append(self.port_listings() - 1)
+        self.assertEqual(3, max(retries))
+        self.assertLessEqual(sum(retries[6:]), 2 * len(broken))
+        self.cloud.mend()
+        self.clock.now += 60
+        self.poll()
+        with self.database.reading() as connection:
+            self.assertEqual({}, marks.STALE.every(connection))
+
+    def test_a_failing_network_is_left_alone_for_longer_each_time(self):
+        self.fail_ports([self.odd])
+        tried = []
+        for index in range(15):
+            self.poll()
+            if any(self.odd in each for each in self.cloud.requests):
+                tried.append(index)
+        self.assertEqual([0, 1, 2, 4, 8, 14], tried)
+
+    def test_asking_for_a_network_that_never_existed_writes_nothing(self):
+        statements = []
+        event.listen(
+            self.database.engine,
+            "before_cursor_execute",
+            lambda _, __, statement, *___: statements.append(statement),
+        )
+        unknown = new_id()
+        self.assertEqual([unknown], self.sync.copy([unknown]).gone)
+        self.assertEqual(
+            [], [x for x in statements if x != "BEGIN" and x[:6] != "SELECT"]
+        )
+
     def test_a_server_that_nova_fails_on_delays_no_other(self):
         odd, sound = new_id(), new_id()
         self.cloud.servers[sound] = "alice"

@@ -28,6 +28,8 @@ class FaultTest(cloud_base.CloudTestCase):
         self.assertIn(cause, str(error))
         self.assertEqual(self.before, self.stored(self.blue))
         self.assertEqual(1, len(self.bindings_of(self.blue)))
+        # A network that has failed is not read again for up to a minute.
+        self.clock.now += 60
 
     def test_an_error_or_nonsense_changes_nothing(self):
         for collection in "networks", "subnets", "ports":
