@@ -12,6 +12,7 @@ from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Resolver
 from channelsvc.agent.gateway.service import Gateway
 from channelsvc.agent.guest_rpc.service import GuestRpcService
+from channelsvc.agent.haproxy.abandoned import AbandonedRequests
 from channelsvc.agent.haproxy.service import HAProxyService
 from channelsvc.agent.monitoring.metrics import Exporter
 from channelsvc.agent.monitoring.operation_sampler import OperationSampler
@@ -72,11 +73,17 @@ class Agent:
         # Apart from the reporter: a hung process must not stop heartbeats.
         self._sampler = Task("Sampling traffic", self._sample)
         self._sampled_at = 0.0
-        self._relay = RelayConnection(
-            conf, self._networks_changed, self._fetcher.request_refresh
-        )
         self._http = HAProxyService(
             conf, lambda ids: self._reconciler.mark(channels=ids)
+        )
+        self._abandoned = AbandonedRequests(
+            self._http.haproxy.directory, self._http.haproxy.excuse
+        )
+        self._relay = RelayConnection(
+            conf,
+            self._networks_changed,
+            self._fetcher.request_refresh,
+            self._abandoned.add,
         )
         self._gateway = Gateway(
             conf, self._watcher.namespace, self._networks_changed
@@ -160,6 +167,7 @@ class Agent:
                 self._reporter.task,
                 self._sampler,
                 self._operations.task,
+                self._abandoned.task,
             ):
                 stack.callback(task.stop, 0.5)
                 task.start()

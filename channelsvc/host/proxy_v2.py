@@ -58,9 +58,12 @@ def for_haproxy(
     network_id: str,
     identity: tuple[str, ...],
     guest: str,
+    connection: str = "",
 ) -> bytes:
     """Pack action, ids and guest in the two TLVs that HAProxy 2.6 exposes."""
     authority = "|".join((action, channel_id, network_id, *identity))
+    if connection and len(authority.encode()) + len(connection) < 255:
+        authority += f"|{connection}"  # HAProxy refuses over 255 bytes.
     return _tlv(_AUTHORITY, authority) + _tlv(_UNIQUE_ID, guest)
 
 

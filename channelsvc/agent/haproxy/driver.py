@@ -49,6 +49,7 @@ class HAProxy:
         self._settings = config.Settings(*(conf.haproxy[x] for x in names))
         self._master = master.Master(self.directory)
         self._statistics = StatisticsReader(self._master)
+        self.excuse = self._statistics.excuse
         self._lock = threading.Lock()
         self._channels: dict[str, HttpChannel] = {}
         self._written: str | None = None

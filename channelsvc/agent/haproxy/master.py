@@ -1,9 +1,11 @@
 """A client of HAProxy's master socket, which also reaches every worker."""
 
+from collections.abc import Iterator
 import contextlib
 import dataclasses
 import re
 import socket
+from typing import TextIO
 
 from channelsvc.agent.spawn.watchdog import Question
 from channelsvc.host import unix_socket
@@ -83,6 +85,11 @@ class Master:
                 return ""
             raise
 
+    def lines(self, worker: int, command: str) -> Iterator[str]:
+        """Yield the lines of an answer that may be too large to hold."""
+        with self._send(f"@!{worker} {command}", _WORKER_TIMEOUT) as sent:
+            yield from sent[0]
+
     def info(self, worker: int) -> dict[str, str]:
         """Return a worker's ``show info``; nothing if it has gone."""
         lines = self.ask(worker, "show info").splitlines()
@@ -98,6 +105,13 @@ class Master:
         self, command: str, timeout: float = _TIMEOUT
     ) -> tuple[str, int]:
         """Return the answer, and the id of the process that listens."""
+        with self._send(command, timeout) as (answer, peer):
+            return answer.read(), peer
+
+    @contextlib.contextmanager
+    def _send(
+        self, command: str, timeout: float
+    ) -> Iterator[tuple[TextIO, int]]:
         try:
             with (
                 contextlib.closing(Directory(self._directory)) as directory,
@@ -106,8 +120,10 @@ class Master:
                 peer, _, _ = unix_socket.peer_credentials(sock)
                 sock.sendall(f"{command}\n".encode())
                 sock.shutdown(socket.SHUT_WR)
-                with sock.makefile("rb") as answer:
-                    return answer.read().decode(errors="replace"), peer
+                with sock.makefile(
+                    encoding="utf-8", errors="replace", newline="\n"
+                ) as answer:
+                    yield answer, peer
         except OSError as error:
             raise Unavailable(
                 f"no HAProxy answers in {self._directory}: {error}"

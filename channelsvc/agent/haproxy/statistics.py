@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import csv
 import dataclasses
 import re
+import threading
 import time
 
 from channelsvc.agent.haproxy.channel import HttpChannel
@@ -25,6 +26,10 @@ _COLUMNS = {
 }
 
 _ANSWERS = [column for column in _COLUMNS if column.startswith("hrsp_")]
+
+_EXCUSED = ("excused", "")
+# How long HAProxy may take to count the error of a request that was ended.
+_EXCUSE_SECONDS = 2
 
 #: A channel's id, a kind and a label.
 _Key = tuple[str, str, str]
@@ -70,6 +75,19 @@ class StatisticsReader:
         # the health of a channel's only server, unless the channel probes it.
         self._failing: set[tuple[str, str]] = set()
         self._observations: dict[tuple[str, str], ServerObservations] = {}
+        # When each request was ended by us, by worker, channel and server.
+        self._excuses: dict[tuple[int, str, str], list[float]] = {}
+        self._excuses_lock = threading.Lock()
+
+    def excuse(self, worker: int, channel_id: str, server: str) -> None:
+        """Do not blame a server for a request that is about to be ended.
+
+        HAProxy may count that as its error, and so a guest could make a
+        healthy backend look dead. Any thread may call this.
+        """
+        with self._excuses_lock:
+            times = self._excuses.setdefault((worker, channel_id, server), [])
+            times.append(time.monotonic())
 
     def collect(
         self, processes: Processes, channels: Mapping[str, HttpChannel]
@@ -77,6 +95,7 @@ class StatisticsReader:
         """Read every worker. Channels that are left out are forgotten."""
         found = {each: ChannelStatistics() for each in channels}
         states: dict[tuple[str, str], _Row] = {}
+        started = time.monotonic()
         workers = [*processes.old_workers]
         if processes.worker:
             workers.append(processes.worker)
@@ -86,17 +105,22 @@ class StatisticsReader:
             for channel_id, row in self._rows(worker):
                 if row["svname"] != "BACKEND":
                     states[channel_id, row["svname"]] = row
-                    self._observe(self._seen[worker], channel_id, row)
+                    self._observe(worker, channel_id, row)
                 elif channel_id in found:
                     found[channel_id].active_requests += int(row["scur"])
                     for column, (kind, label) in _COLUMNS.items():
                         counts[channel_id, kind, label] += int(row[column])
+                    excused = self._seen[worker].get(
+                        (channel_id, *_EXCUSED), 0
+                    )
+                    counts[channel_id, *_COLUMNS["eresp"]] -= excused
             table = self._master.ask(worker, f"show table {refusals.TABLE}")
             for channel_id, reason, count in _REFUSAL.findall(table):
                 counts[channel_id, "refused", reason] = int(count)
             for key, count in counts.items():
                 if increase := _increase(self._seen[worker], key, count):
                     self._totals[key] += increase
+        self._drop_excuses(started - _EXCUSE_SECONDS)
         for key, total in list(self._totals.items()):
             channel_id, kind, label = key
             if channel_id in found:
@@ -125,16 +149,33 @@ class StatisticsReader:
             if whole and name.startswith(config.PROXY_PREFIX):
                 yield name.removeprefix(config.PROXY_PREFIX), row
 
-    def _observe(
-        self, seen: dict[_Key, int], channel_id: str, row: _Row
-    ) -> None:
-        server = channel_id, row["svname"]
+    def _drop_excuses(self, before: float) -> None:
+        with self._excuses_lock:
+            self._excuses = {
+                key: recent
+                for key, times in self._excuses.items()
+                if (recent := [each for each in times if each > before])
+            }
+
+    def _blame(self, worker: int, server: tuple[str, str], errors: int) -> int:
+        """Return how many of a server's new errors have no excuse."""
+        with self._excuses_lock:
+            times = self._excuses.get((worker, *server), [])
+            excused = min(errors, len(times))
+            del times[:excused]
+        seen, key = self._seen[worker], (server[0], *_EXCUSED)
+        seen[key] = seen.get(key, 0) + excused
+        return errors - excused
+
+    def _observe(self, worker: int, channel_id: str, row: _Row) -> None:
+        seen, server = self._seen[worker], (channel_id, row["svname"])
         at = time.monotonic()
         if (*server, "answers") not in seen:
             # HAProxy outlives the agent, so these counts may be of any age.
             at -= max(0, int(row["lastsess"] or 0))
         unreachable = _increase(seen, (*server, "failures"), int(row["econ"]))
-        unanswered = _increase(seen, (*server, "errors"), int(row["eresp"]))
+        errors = _increase(seen, (*server, "errors"), int(row["eresp"]))
+        unanswered = self._blame(worker, server, errors)
         answers = sum(int(row[column]) for column in _ANSWERS)
         if unreachable:
             self._failing.add(server)

@@ -29,7 +29,7 @@ _TARGET = Target(
 
 @dataclasses.dataclass(eq=False, repr=False)
 class RelayConnection:
-    """Connects and reconnects, and passes on the relay's refresh requests.
+    """Connects and reconnects, and passes on the relay's events.
 
     ``on_change`` is called when ``client`` or ``silent`` has changed.
     """
@@ -37,6 +37,7 @@ class RelayConnection:
     _conf: cfg.ConfigOpts
     _on_change: Callable[[], None]
     _on_refresh_request: Callable[[messages.RefreshRequest], None]
+    _on_abandoned: Callable[[tuple[str, ...]], None]
 
     def __post_init__(self) -> None:
         #: None until a relay answers, and once none has for some seconds.
@@ -132,8 +133,11 @@ class RelayConnection:
         self._use(client)
         try:
             while not self._task.stopping:
-                if request := client.wait(5):
-                    self._on_refresh_request(request)
+                match client.wait(5):
+                    case messages.RefreshRequest() as request:
+                        self._on_refresh_request(request)
+                    case messages.Abandoned(names):
+                        self._on_abandoned(names)
         except RelayGone as error:
             if not self._task.stopping:
                 LOG.info("Reconnecting: %s", error)

@@ -36,7 +36,8 @@ class RelayClient:
                 undo.callback(self._calls.close)
                 self._events = events = framing.connect(path, name, timeout)
                 undo.callback(events.close)
-                hello = events.call(messages.Subscribe(), messages.Subscribed)
+                subscribe = messages.Subscribe(abandoned=True)
+                hello = events.call(subscribe, messages.Subscribed)
                 undo.pop_all()
         except OSError as error:
             raise RelayGone(f"no relay answers in {path}: {error}") from error
@@ -80,15 +81,15 @@ class RelayClient:
         """Return usage and backend health."""
         return self._call(messages.GetCounters(since), messages.Counters)
 
-    def wait(self, timeout: float | None) -> messages.RefreshRequest | None:
-        """Return the next refresh request, or None after the time-out.
+    def wait(self, timeout: float | None) -> messages.Event | None:
+        """Return the next event, or None after the time-out.
 
         Call it from one thread. It raises as soon as the relay goes.
         """
         try:
             if not self._events.poll(select.POLLIN, timeout):
                 return None
-            return self._events.receive(messages.RefreshRequest)[0]
+            return self._events.receive(*messages.EVENTS)[0]
         except (OSError, ValueError) as error:
             raise RelayGone(f"lost the relay: {error}") from error
 

@@ -191,6 +191,9 @@ class RelayState:
 class Subscribe:
     """Turns a connection into a stream of ``RefreshRequest``."""
 
+    #: Send ``Abandoned`` too, which the first release's agent cannot read.
+    abandoned: bool | None = None
+
 
 @codec.message("Done")
 class Subscribed:
@@ -206,6 +209,21 @@ class RefreshRequest:
     network_id: str
     #: When it was asked, on the host's monotonic clock.
     asked_at: float
+
+
+@codec.message("Abandoned")
+class Abandoned:
+    """HTTP connections whose guests have gone, and that HAProxy still holds.
+
+    It may be lost. A connection is named again for as long as it is held.
+    """
+
+    #: As in their PROXY headers.
+    names: tuple[str, ...]
+
+
+Event = RefreshRequest | Abandoned
+EVENTS: tuple[type[Event], ...] = (RefreshRequest, Abandoned)
 
 
 @codec.message("NewsDelivered")

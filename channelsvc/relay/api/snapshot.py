@@ -64,6 +64,9 @@ class Session:
     #: True if the backend was sent the ids, though the channel no longer
     #: sends them.
     ids_sent: bool | None = None
+    #: True if the guest was sent the first byte of an answer that HAProxy has
+    #: yet to begin. A relay that would repeat that byte resets instead.
+    early_byte: bool | None = None
     unsupported: str | None = None
 
 

@@ -7,6 +7,7 @@ import logging
 import os
 import select
 import time
+import weakref
 
 from channelsvc.host import framing, unix_socket
 from channelsvc.relay.api import capabilities, messages, snapshot
@@ -36,13 +37,24 @@ class RefreshQueue:
     def __init__(self, loop: EventLoop) -> None:
         self._loop = loop
         self.subscribers: list[framing.FramedSocket] = []
+        #: Those of them that asked for ``Abandoned``.
+        self.want_abandoned = weakref.WeakSet[framing.FramedSocket]()
         #: The latest of each network, which covers the earlier ones.
         self._unsent: dict[str, messages.RefreshRequest] = {}
         self._retrying = False
 
-    def add(self, request: messages.RefreshRequest) -> None:
-        self._unsent[request.network_id] = request
-        self.send()
+    def add(self, event: messages.Event) -> None:
+        if isinstance(event, messages.RefreshRequest):
+            self._unsent[event.network_id] = event
+            self.send()
+        elif self.subscribers:
+            # Not queued, since the worker repeats it.
+            agent = self.subscribers[-1]
+            if agent in self.want_abandoned and agent.poll(select.POLLOUT, 0):
+                try:
+                    agent.send(event)
+                except framing.ConnectionBroken:
+                    self.subscribers.remove(agent)
 
     def send(self) -> None:
         while self._unsent and self.subscribers:
@@ -120,6 +132,8 @@ class ControlServer:
                 keep = True
             if isinstance(request, messages.Subscribe):
                 self.refreshes.subscribers.append(peer)
+                if request.abandoned:
+                    self.refreshes.want_abandoned.add(peer)
                 self.refreshes.send()
         except framing.ConnectionBroken as error:
             # It may be a newer peer, which should learn why.

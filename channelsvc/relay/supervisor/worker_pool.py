@@ -29,7 +29,7 @@ class WorkerPool:
 
     _config: WorkerConfig
     _loop: EventLoop
-    _on_refresh: Callable[[messages.RefreshRequest], None]
+    _on_event: Callable[[messages.Event], None]
 
     def __post_init__(self) -> None:
         self._size = self._config.settings.workers
@@ -243,7 +243,7 @@ class WorkerPool:
 
         def on_ready(events: int) -> None:
             if data := worker.refreshes.recv(4096):
-                self._on_refresh(codec.decode(data, [messages.RefreshRequest]))
+                self._on_event(codec.decode(data, messages.EVENTS))
             else:
                 self._on_worker_lost(index)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 import contextlib
 from dataclasses import dataclass, field
 import fcntl
+import itertools
 import os
 
 from channelsvc.relay.api import messages
@@ -39,6 +40,8 @@ LOCAL_SERVICES = {
 }
 
 PIPE_BYTES = 1024 * 1024
+#: They must fit the 4 KiB that the supervisor reads of an event.
+NAMES_PER_REPORT = 200
 
 
 class Pipe:
@@ -57,13 +60,15 @@ class Context:
         self,
         config: WorkerConfig,
         loop: EventLoop,
-        request_refresh: Callable[[messages.RefreshRequest], None],
+        notify: Callable[[messages.Event], None],
     ) -> None:
         self.settings = settings = config.settings
         self.local_sockets = config.local_sockets
         self.loop = loop
         self.timers = TimerWheel(loop)
-        self.request_refresh = request_refresh
+        self.request_refresh = self._notify = notify
+        #: The names of abandoned connections that await a report, in order.
+        self.abandoned: dict[str, None] = {}
         self.pipe = Pipe()
         self.descriptors = accounting.Ceiling(
             min(
@@ -94,6 +99,13 @@ class Context:
         if config.access_log is not None:
             self.access_log = AccessLog(config.access_log)
         self.spare: int | None = os.dup(self.pipe.reader)
+
+    def report_abandoned(self) -> None:
+        """Name to the agent the connections that have waited longest."""
+        if names := tuple(itertools.islice(self.abandoned, NAMES_PER_REPORT)):
+            for name in names:
+                del self.abandoned[name]
+            self._notify(messages.Abandoned(names))
 
     @contextlib.contextmanager
     def spare_released(self) -> Iterator[None]:

@@ -57,7 +57,7 @@ class Worker:
         self._commands = commands
         self._refreshes = refreshes
         self._loop = EventLoop()
-        self._context = Context(config, self._loop, self._request_refresh)
+        self._context = Context(config, self._loop, self._notify)
         self._shard = Shard(self._context)
         self._frozen = True
         self._command_waiting = False
@@ -114,10 +114,10 @@ class Worker:
                 self._frozen, self._batches = False, None
         return framing.Done(), []
 
-    def _request_refresh(self, request: messages.RefreshRequest) -> None:
+    def _notify(self, event: messages.Event) -> None:
         # If the supervisor is this far behind, pending callers time out.
         with contextlib.suppress(OSError):
-            self._refreshes.send(codec.encode(request))
+            self._refreshes.send(codec.encode(event))
 
     def _flush_records(self) -> None:
         if self._context.access_log is not None:

@@ -26,6 +26,8 @@ HTTP_SOCKET = "http.sock"
 STATE_FILE = "servers.state"
 #: A channel's proxy is called this, followed by its id.
 PROXY_PREFIX = "channel-"
+#: The table from the relay's name for a connection to its stream's id.
+STREAMS = "streams"
 
 # The fields of the relay's authority TLV, in order. Renaming a variable
 # changes the digest, which makes an upgraded agent reload HAProxy.
@@ -36,6 +38,7 @@ _AUTHORITY = (
     "project_id",
     "port_id",
     "instance_id",
+    "connection",
 )
 _ID = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
@@ -120,6 +123,7 @@ def render(sections: Sequence[Section], settings: Settings) -> Configuration:
         _block("defaults", _defaults(settings, idle)),
         _block("frontend guests", _frontend(settings)),
         _SHARED_BACKENDS,
+        _block(f"backend {STREAMS}", _streams(settings)),
         *sorted(each.text for each in sections),
     ]
     text = "\n".join(blocks)
@@ -226,6 +230,9 @@ def _frontend(settings: Settings) -> Iterator[str]:
     yield "acl stale var(txn.stale) -m found"
     yield "http-request allow if stale"
     yield "http-request track-sc0 var(sess.allowance) table rates"
+    yield f"http-request track-sc2 var(sess.connection) table {STREAMS}"
+    yield "http-request set-var-fmt(txn.stream) %rt"
+    yield "http-request sc-set-gpt0(2) var(txn.stream)"
     yield "acl admitted var(sess.action) -m str ok"
     for refusal, decision in (
         (Refusal.IDENTITY_UNKNOWN, "later"),
@@ -259,6 +266,13 @@ def _frontend(settings: Settings) -> Iterator[str]:
     yield "use_backend successor if stale"
     yield f"use_backend {PROXY_PREFIX}%[var(sess.channel_id)]"
     yield "default_backend unknown"
+
+
+def _streams(settings: Settings) -> Iterator[str]:
+    # It has room for every connection, and drops unused entries when full.
+    # Each run of an expiry would walk past every long request's entry.
+    size = settings.max_descriptors // 2
+    yield f"stick-table type string len 16 size {size} store gpt0,conn_cur"
 
 
 _SHARED_BACKENDS = f"""\

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+import hashlib
 import socket
 
 from channelsvc.host import proxy_v2
@@ -10,6 +11,7 @@ from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker.limits import memory, socket_queues
 from channelsvc.relay.worker.limits.time_wait import HalfClosed
 from channelsvc.relay.worker.session import Session
+from channelsvc.relay.worker.tcp.departure import Abandoned, Probe
 from channelsvc.relay.worker.tcp.half_stream import COPY_BYTES, HalfStream
 from channelsvc.relay.worker.tcp.stream import Stream
 from channelsvc.relay.worker.upstream.connector import (
@@ -55,6 +57,22 @@ class Connection(Session):
     _large: bool = False
     _buffered: int = 0
     _half_closed: HalfClosed | None = None
+    _probe: Probe | None = None
+    _abandoned: Abandoned | None = None
+
+    def close(self, reason: Reason) -> None:
+        stream = self._stream
+        if (
+            reason == "guest_reset"
+            and stream is not None
+            and self._abandoned is None
+            and self._is_served_http()
+        ):
+            self._probe = None
+            self._abandoned = Abandoned(self, stream, self._name())
+            self.tick_soon()
+        else:
+            Session.close(self, reason)
 
     def connected(self, sock: socket.SocketType) -> None:
         assert self._connector is not None
@@ -93,6 +111,8 @@ class Connection(Session):
                 self._stream.upstream.socket,
                 self.member.address(self.listener.port),
             )
+        else:
+            self.tick_soon()
 
     def buffered_bytes(self) -> int:
         assert self._stream is not None
@@ -120,7 +140,10 @@ class Connection(Session):
             sockets.append(self._connector.socket)
             self.member = self._connector.member
         state = self._snapshot(
-            len(sockets), sides=tuple(sides), large_buffers=self._large
+            len(sockets),
+            sides=tuple(sides),
+            large_buffers=self._large,
+            early_byte=self._sent_early_byte() or None,
         )
         return state, [sock.fileno() for sock in sockets]
 
@@ -157,6 +180,22 @@ class Connection(Session):
         self.limiter.large_buffers += self._large
         self.context.memory.tracked.add(self)
         stream.register()
+        if state.early_byte:
+            self._probe = Probe(stream)
+            self._probe.expect_first_byte()
+
+    def _is_served_http(self) -> bool:
+        protocol = self.binding.channel.settings.protocol
+        return protocol == "http" and self.stage == "admitted"
+
+    def _sent_early_byte(self) -> bool:
+        return self._probe is not None and self._probe.early_byte
+
+    def _name(self) -> str:
+        """Return what HAProxy knows it by. A handover does not change it."""
+        caller = self.source, self.source_port, self.destination
+        text = repr((self.listener.tag, caller, self.started_at))
+        return hashlib.blake2s(text.encode(), digest_size=8).hexdigest()
 
     def _over_limit(self, guest: str) -> Reason | None:
         limits = self.binding.channel.limits
@@ -214,7 +253,12 @@ class Connection(Session):
         if channel.protocol == "http":
             action = reasons.http_action(self.refusal)
             values = proxy_v2.for_haproxy(
-                action, channel.id, self.network_id, self.identity, self.guest
+                action,
+                channel.id,
+                self.network_id,
+                self.identity,
+                self.guest,
+                self._name(),
             )
             return self._header(values)
         if channel.proxy_protocol or channel.protocol == "rpc":
@@ -240,6 +284,12 @@ class Connection(Session):
             self.close("idle")
         elif self._connector is not None:
             self._connector.tick(now)
+        elif self._abandoned is not None:
+            limit = self.binding.channel.settings.idle_timeout
+            if limit and now - self.active_at >= limit:
+                self.close("guest_reset")
+            else:
+                self.context.timers.at(self, self._abandoned.report(now))
         elif stream is not None:
             if self._needs_keepalive and not stream.local:
                 # Five system calls that a short connection is spared.
@@ -248,12 +298,28 @@ class Connection(Session):
             stream.update_state()
             if stream.open:
                 self._check_timeouts(stream, now - self.active_at)
+            if stream.open and not stream.is_ending():
+                self._probe_after_fin(stream)
         if self.stage == "closed":
             return
-        if self.refusal or stream is None or stream.is_ending():
+        if (
+            self.refusal
+            or stream is None
+            or (stream.open and stream.is_ending())
+        ):
             self.tick_soon()
         elif limit := self.binding.channel.settings.idle_timeout:
             self.context.timers.at(self, self.active_at + limit)
+
+    def _probe_after_fin(self, stream: Stream) -> None:
+        """Give the answer one whole tick, and then probe the guest."""
+        if stream.guest.state != "finished" or not self._is_served_http():
+            return
+        if self._probe is None:
+            self._probe = Probe(stream)
+            self.tick_soon()
+        elif not self._probe.started:
+            self._probe.start()
 
     def _check_timeouts(self, stream: Stream, quiet: float) -> None:
         if stream.guest.paused or stream.upstream.paused:
@@ -264,7 +330,7 @@ class Connection(Session):
             if end_reason != "finished" or stream.answered():
                 self.close(end_reason)
         limit = self.binding.channel.settings.idle_timeout
-        if limit and quiet >= limit:
+        if stream.open and limit and quiet >= limit:
             self.close("idle")
 
     def _close_sockets(self, reason: Reason) -> tuple[int, int]:
@@ -272,7 +338,10 @@ class Connection(Session):
         if self._large:
             self.limiter.large_buffers -= 1
         connector, stream = self._connector, self._stream
-        self._connector = self._stream = None
+        unanswered = self._sent_early_byte()
+        if self._abandoned is not None:
+            self._abandoned.forget()
+        self._connector = self._stream = self._probe = self._abandoned = None
         if stream is not None:
             if self._half_closed is not None:
                 self.context.time_wait.release(
@@ -285,7 +354,8 @@ class Connection(Session):
             # HTTP clients expect an idle connection to be closed with a FIN,
             # and can tell when that cuts a message short.
             graceful = reason == "idle" and stream.local and stream.drained()
-            stream.close(cleanly=graceful or reason == "finished")
+            cleanly = graceful or reason == "finished"
+            stream.close(cleanly and not unanswered)
             return stream.guest.bytes_read, stream.upstream.bytes_read
         if connector is not None:
             connector.cancel()

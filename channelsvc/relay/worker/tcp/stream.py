@@ -1,5 +1,6 @@
 """Forwarding between two sockets: half-close, resets and bandwidth limits."""
 
+from collections.abc import Callable
 import contextlib
 import errno
 import functools
@@ -57,8 +58,7 @@ class Stream:
         self.guest.other, self.upstream.other = self.upstream, self.guest
         #: The upstream is a unix socket, to HAProxy or the bridge.
         self.local = local
-        if not local:
-            self.guest.observer = owner
+        self.guest.observer = owner
         #: A side that sent all it had, and then stopped taking bytes.
         self.unwritable: HalfStream | None = None
         self.open = True
@@ -80,6 +80,15 @@ class Stream:
             side.events = _wanted_events(side)
             callback = functools.partial(self.on_ready, side)
             loop.register(side.socket.fileno(), side.events, callback)
+
+    def watch(
+        self, side: HalfStream, callback: Callable[[int], None] | None = None
+    ) -> None:
+        """Divert a side's events to a callback, or take them back."""
+        loop, descriptor = self.owner.context.loop, side.socket.fileno()
+        loop.unregister(descriptor)
+        callback = callback or functools.partial(self.on_ready, side)
+        loop.register(descriptor, side.events, callback)
 
     def on_ready(self, side: HalfStream, events: int) -> None:
         owner = self.owner

@@ -161,6 +161,28 @@ class ControlTest(base.TestCase):
                 agent.close()
                 loop.run_once(0)
 
+    def test_only_an_agent_that_asks_hears_of_abandoned_connections(self):
+        loop = self.enterContext(contextlib.closing(EventLoop()))
+        server = self.enterContext(socket.socket(socket.AF_UNIX))
+        server.bind("")
+        server.listen()
+        pool = WorkerPool(WorkerConfig(Settings(""), {}), loop, print)
+        queue = RefreshQueue(loop)
+        ControlServer(loop, pool, queue, Instance(0, server), {os.geteuid()})
+        events = messages.Abandoned(("a",)), messages.RefreshRequest("n", 0)
+        for asks, first in (True, events[0]), (None, events[1]):
+            with socket.socket(socket.AF_UNIX) as sock:
+                sock.connect(server.getsockname())
+                agent = framing.FramedSocket(sock, 10)
+                agent.send(messages.Subscribe(asks))
+                while loop.run_once(0):
+                    pass
+                agent.receive(messages.Subscribed)
+                for event in events:
+                    queue.add(event)
+                self.assertEqual(first, agent.receive(*messages.EVENTS)[0])
+            loop.run_once(0)
+
 
 class AddressTest(base.TestCase):
     def test_a_syn_with_no_ethernet_header_has_no_mac(self):

@@ -4,7 +4,7 @@ import os
 import socket
 
 from channelsvc.relay.api import messages
-from channelsvc.relay.worker.tcp import connection
+from channelsvc.relay.worker.tcp import connection, departure
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB, STRANGER
 
@@ -23,9 +23,11 @@ class HttpTest(rig.RigTestCase):
         return self.tlvs(self.rig.accept(self.server))[0].split("|")[0]
 
     def test_an_admitted_caller(self):
+        authority, guest = self.tlvs(self.connect(BOB)[1])
+        ids, _, name = authority.rpartition("|")
         self.assertEqual(
-            ("ok|channel|network|project|bob-port|", "port:bob-port"),
-            self.tlvs(self.connect(BOB)[1]),
+            ("ok|channel|network|project|bob-port|", 16, "port:bob-port"),
+            (ids, len(name), guest),
         )
 
     def test_a_known_caller_that_falls_short_is_denied_at_once(self):
@@ -139,3 +141,75 @@ class HttpTest(rig.RigTestCase):
         server = self.rig.local_server("rpc")
         self.rig.wait(0.2)
         self.assertTrue(rig.readable(server))
+
+
+class DepartureTest(rig.RigTestCase):
+    """A guest has sent a request, and HAProxy has yet to answer."""
+
+    def setUp(self):
+        super().setUp()
+        self.rig.configure(protocol="http")
+        self.server = self.rig.local_server("http")
+        self.guest, self.haproxy = self.connect()
+        _, values, _ = rig.parse_header(self.rig.receive(self.haproxy))
+        self.report = messages.Abandoned((values[0x02].split("|")[-1],))
+        self.assert_passes(self.guest, self.haproxy)
+        self.events = self.rig.refresh_requests
+
+    def test_the_early_byte_is_sent_once_even_across_an_upgrade(self):
+        self.guest.shutdown(socket.SHUT_WR)
+        self.rig.wait(1.5)
+        self.assertEqual(b"H", self.rig.receive(self.guest))
+        self.rig.upgrade()
+        self.rig.wait(2)
+        self.assert_quiet(self.guest)
+        self.haproxy.send(b"HTTP")
+        self.assertEqual(b"TTP", self.rig.receive(self.guest))
+        self.assert_passes(self.haproxy, self.guest, b"HH")
+        self.haproxy.close()
+        self.assertEqual(b"", self.rig.receive(self.guest))
+        self.assertEqual([], self.events)
+
+    def test_an_early_byte_with_no_answer_ends_in_a_reset(self):
+        self.guest.shutdown(socket.SHUT_WR)
+        self.rig.wait(1.5)
+        self.assertEqual(b"H", self.rig.receive(self.guest))
+        self.haproxy.close()
+        self.assert_reset(self.guest)
+
+    def test_nothing_is_sent_early_once_haproxy_has_spoken(self):
+        self.assert_passes(self.haproxy, self.guest)
+        self.guest.shutdown(socket.SHUT_WR)
+        self.rig.wait(3)
+        self.assert_quiet(self.guest)
+
+    def test_a_guest_that_has_gone_is_charged_until_haproxy_lets_go(self):
+        self.guest.close()
+        self.rig.wait(2)
+        self.assertEqual({self.report}, set(self.events))
+        self.events.clear()
+        self.rig.upgrade()
+        self.rig.wait(60)
+        self.assertEqual({self.report}, set(self.events))
+        self.assertLess(len(self.events), 10)
+        self.assertEqual(1, self.rig.usage.open_connections)
+        self.haproxy.close()
+        self.rig.spin()
+        self.assertEqual(0, self.rig.usage.open_connections)
+        self.assertEqual({"guest_reset": 1}, self.rig.usage.ended)
+
+    def test_an_answer_to_nobody_is_not_discarded_for_ever(self):
+        rig.reset(self.guest)
+        self.assertEqual(b"", self.rig.receive(self.haproxy))
+        self.haproxy.send(b"soon")
+        self.rig.wait(departure.DISCARD_SECONDS + 1)
+        self.assertEqual(1, self.rig.usage.open_connections)
+        self.haproxy.send(b"late")
+        self.rig.spin()
+        self.assertEqual({"guest_reset": 1}, self.rig.usage.ended)
+
+    def test_the_idle_timeout_ends_what_no_agent_does(self):
+        self.rig.configure(idle_timeout=10)
+        rig.reset(self.guest)
+        self.rig.wait(20)
+        self.assertEqual({"guest_reset": 1}, self.rig.usage.ended)
