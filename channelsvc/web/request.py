@@ -73,6 +73,8 @@ class Request(server.HTTPRequest):
 
     def simple_response(self, status: str, msg: str = "") -> None:
         """Refuse a request before the application runs."""
+        if status.startswith("408") and not self.started_request:
+            return  # An idle client would take it for its next answer.
         kind, text = self.server.describe_error(int(status[:3]), msg or status)
         head = (
             f"HTTP/1.1 {status}\r\nContent-Type: {kind}\r\n"

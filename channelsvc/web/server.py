@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 import contextlib
 import errno
 import logging
+import math
 import socket
 import threading
 import time
@@ -79,6 +80,7 @@ class WebServer(wsgi.Server):
             numthreads=1,  # cheroot's own pool, which gets no work.
             request_queue_size=1024,
             server_name="channelsvc",
+            timeout=math.ceil(self.DEADLINE),
         )
         self.gateway = request.Gateway
         self.max_request_header_size = header_bytes

@@ -1,9 +1,11 @@
 """Clients with no token that send or read slowly delay nobody else."""
 
 import contextlib
+import re
 import select
 import socket
 import urllib.parse
+from wsgiref.simple_server import demo_app
 
 import requests
 
@@ -87,6 +89,17 @@ class SlowClientsTest(api.ApiTestCase):
             return is_closed(link)
 
         waiting.until(trickle, "the connection to be closed")
+
+    def test_an_idle_connection_is_closed_without_an_answer(self):
+        # A client would take that for the answer to its next request.
+        server = web_server.WebServer(("127.0.0.1", 0), demo_app, workers=1)
+        server.timeout = 1
+        server.listen()
+        self.addCleanup(server.close)
+        url = f"http://127.0.0.1:{server.server_port}"
+        link = self.stall(b"GET / HTTP/1.1\r\n\r\n", url)
+        statuses = re.findall(rb"HTTP/1.1 (\d+)", link.makefile("rb").read())
+        self.assertEqual([b"200"], statuses)
 
     def test_a_body_that_is_cut_short_is_not_acted_on(self):
         link = self.stall(
