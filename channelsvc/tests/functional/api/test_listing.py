@@ -88,7 +88,9 @@ class ListingTest(api.ApiTestCase):
 
     def test_a_page_takes_as_many_statements_for_100_as_for_1(self):
         self.api.publish(*(self.make_network("alice") for _ in range(100)))
-        self.rule(self.channel(1), all_networks=True)
+        # A page that has any secret takes one statement more.
+        first = self.channel(1, protocol="http", signing_secret="x")
+        self.rule(first, all_networks=True)
         for index in range(5):
             self.set_quota(f"p{index}", channels=1)
             channel = self.channel(
