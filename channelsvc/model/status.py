@@ -81,13 +81,14 @@ def derive(
     """
     if unserved := _unserved(binding, channel):
         return BindingStatus(status=unserved[0], detail=unserved[1])
+    ordered = sorted(host_states, key=lambda each: each.host)
     operating = {
         each.host: _operating_on_host(binding, channel, each)
-        for each in sorted(host_states, key=lambda each: each.host)
+        for each in ordered
     }
     hosts = [
         _on_host(binding, channel, host_state, operating[host_state.host])
-        for host_state in sorted(host_states, key=lambda each: each.host)
+        for host_state in ordered
     ]
     reports = [
         host_state.report

@@ -10,6 +10,15 @@ from channelsvc.tests import base
 from channelsvc.tests.deployment import Deployment
 
 
+def accepts(guest, port):
+    """Tell whether a guest's connection to a port is accepted."""
+    try:
+        guest.connect(port).close()
+    except ConnectionRefusedError:
+        return False
+    return True
+
+
 class EndToEndTestCase(base.SealedTestCase):
     """Two tenants, alice on ``blue`` and bob on ``red``, both at 10.0.0.10."""
 
@@ -160,14 +169,9 @@ class EndToEndTestCase(base.SealedTestCase):
             return
 
     def await_refused(self, guest, port):
-        def refused():
-            try:
-                guest.connect(port).close()
-            except ConnectionRefusedError:
-                return True
-            return False
-
-        waiting.until(refused, f"port {port} to close")
+        waiting.until(
+            lambda: not accepts(guest, port), f"port {port} to close"
+        )
 
     def pid_of(self, part):
         return self.service.pid_of(part)

@@ -166,16 +166,24 @@ class Process:
             yield handle.fileno()
 
 
+def runs(pid: int, command: bytes) -> bool:
+    """Tell whether a process's command line matches a pattern."""
+    try:
+        line = pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return False
+    return bool(re.search(command, line))
+
+
 def adopt_relay(state_path: str) -> bool:
     """Record the relay that answers, since an upgrade changes its pid."""
     try:
         with contextlib.closing(RelayClient(state_path, 10)) as client:
             pid = client.state().pid
-        command = pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()
     except OSError:
         return False
     # It may have named a pid of another PID namespace, or have lied.
-    if not re.search(RELAY_COMMAND, command):
+    if not runs(pid, RELAY_COMMAND):
         return False
     Process(state_path, messages.DIRECTORY).adopt(pid)
     return True

@@ -11,13 +11,12 @@ import itertools
 import logging
 import os
 import pathlib
-import re
 import select
 import signal
 import socket
 from typing import NamedTuple
 
-from channelsvc.agent.spawn.processes import Process
+from channelsvc.agent.spawn.processes import Process, runs
 from channelsvc.background import Task
 from channelsvc.host import stall, unix_socket
 from channelsvc.host.paths import Directory
@@ -182,13 +181,7 @@ class Watchdog:
 
     def _is_program(self, pid: int) -> bool:
         # A standalone's bridge is a part of this process.
-        if pid in (0, os.getpid()):
-            return False
-        try:
-            command = pathlib.Path(f"/proc/{pid}/cmdline").read_bytes()
-        except OSError:
-            return False
-        return bool(re.search(self._target.command, command))
+        return pid not in (0, os.getpid()) and runs(pid, self._target.command)
 
     def _kill(self, key: int, hung: stall.Stall) -> bool:
         """Kill a process and its children, unless it is out of our reach."""

@@ -8,8 +8,8 @@ import oslo_messaging
 
 from channelclient import signature
 from channelsvc.sandbox import waiting
-from channelsvc.tests import daemon, servers
-from channelsvc.tests.system import guide, held_traffic, scenario, traffic
+from channelsvc.tests import daemon, end_to_end, servers
+from channelsvc.tests.system import guide, held_traffic, scenario
 
 BACKUP, UNINSTALL = "admin/backup.rst", "install/uninstall.rst"
 SECRET = "test-only-signing-secret"
@@ -115,7 +115,7 @@ class RestoreAndUninstallTest(scenario.UnitsTestCase):
 
     def await_port(self, port, is_open):
         waiting.until(
-            lambda: traffic.accepts(self.guest, port) == is_open,
+            lambda: end_to_end.accepts(self.guest, port) == is_open,
             f"port {port} to {'open' if is_open else 'close'}",
             daemon.PATIENCE,
         )

@@ -14,7 +14,7 @@ import requests
 
 from channelclient import signature
 from channelsvc.sandbox import waiting
-from channelsvc.tests import base, daemon, servers
+from channelsvc.tests import base, daemon, end_to_end, servers
 from channelsvc.tests.compatibility import comparison, internals, objects
 from channelsvc.tests.compatibility.releases import LATEST
 from channelsvc.tests.system import (
@@ -171,7 +171,7 @@ class UpgradeTestCase(base.SealedTestCase):
         self.api("DELETE", f"/bindings/{binding['id']}")
         self.api("DELETE", f"/channels/{binding['channel_id']}")
         waiting.until(
-            lambda: not traffic.accepts(self.guest, port),
+            lambda: not end_to_end.accepts(self.guest, port),
             "the port to close",
             daemon.PATIENCE,
         )

@@ -55,12 +55,3 @@ def await_active(host, binding):
     except TimeoutError:
         raise AssertionError(f"It never became ACTIVE: {seen}") from None
     return seen
-
-
-def accepts(guest, port):
-    """Tell whether a guest's connection to a port is accepted."""
-    try:
-        guest.connect(port).close()
-    except ConnectionRefusedError:
-        return False
-    return True
