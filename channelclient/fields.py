@@ -34,6 +34,8 @@ class ChannelChanges(TypedDict, total=False):
 class NewChannel(ChannelChanges, total=False):
     protocol: Required[str]
     project_id: str
+    direction: str
+    callers: str
 
 
 class BindingChanges(TypedDict, total=False):

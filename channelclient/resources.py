@@ -34,10 +34,13 @@ class Resource(Part):
 
 
 class Backend(Part):
-    host: str
+    """``host`` is None if the backend is the Neutron port ``port_id``."""
+
+    host: str | None = None
     port: int | None = None
     weight: int = 1
     backup: bool = False
+    port_id: str | None = None
 
 
 class Limits(Part):
@@ -122,6 +125,8 @@ class Channel(Resource):
     #: Why the service cannot read all that it has stored; as a rule, empty.
     unreadable: str = ""
     proxy_tlvs: bool | None = None
+    direction: str = "outbound"
+    callers: str = "owner"
 
 
 class Preset(Resource):

@@ -13,7 +13,6 @@ import webob
 import webob.exc
 
 from channelsvc.api import routes
-from channelsvc.api.context.access import Access
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.resources import Resources
 from channelsvc.api.middleware import environ
@@ -21,6 +20,7 @@ from channelsvc.api.schema import microversions, paging, payload
 from channelsvc.api.schema.route import PARAMETERS, Reply, Route
 from channelsvc.model import base, errors
 from channelsvc.model.base import quote
+from channelsvc.policies.access import Access
 
 _JSON_TYPES = ("application/json", "application/merge-patch+json", "")
 

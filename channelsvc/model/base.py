@@ -28,12 +28,14 @@ class Since:
     """Marks what a microversion added: ``Annotated[int, Since("1.1")]``.
 
     With ``value``, only that choice of a ``Literal`` is new, and clients of
-    older microversions see ``shown_as`` in its place.
+    older microversions see ``shown_as`` in its place. With ``replaces``, they
+    see the new field's value, if it has one, in that older field.
     """
 
     version: str
     value: str | None = None
     shown_as: str | None = None
+    replaces: str | None = None
 
 
 def quote(value: object) -> str:

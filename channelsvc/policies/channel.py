@@ -75,3 +75,11 @@ UNRESTRICTED = RULES.add(
     "PATCH /channels/{channel_id}",
     "DELETE /channels/{channel_id}",
 )
+DIAL = RULES.add(
+    "channel:dial",
+    f"rule:project_member or ({base.ADMIN} and project_id:%(project_id)s)",
+    "Dial guests through an inbound channel, and list them. The project is "
+    "the channel's, or the guest's if its callers are guest_project. Another "
+    "project's admin may not, since no network's owner agreed to that.",
+    "GET /channels/{channel_id}/targets",
+)

@@ -7,11 +7,11 @@ import dataclasses
 import sqlalchemy as sa
 import webob
 
-from channelsvc.api.context.access import Access
 from channelsvc.api.context.resources import Resources
 from channelsvc.api.schema.route import Route
 from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
+from channelsvc.policies.access import Access
 
 
 @dataclasses.dataclass(repr=False)

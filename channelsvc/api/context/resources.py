@@ -5,10 +5,10 @@ import threading
 from oslo_config import cfg
 import oslo_messaging
 
-from channelsvc.api.context.access import Policy
 from channelsvc.api.context.diagnosis_limiter import DiagnosisLimiter
 from channelsvc.audit import Audit
 from channelsvc.db.engine import Database
+from channelsvc.policies.access import Policy
 from channelsvc.rpc import health
 from channelsvc.rpc.agent import AgentClient, ProbeClient
 from channelsvc.rpc.conductor import ConductorClient

@@ -42,9 +42,14 @@ def edit(
         ChannelUpdate, {"protocol": before.protocol}, context.version
     )["protocol"]
     if document.get("protocol", shown) != shown:
-        raise errors.Invalid(
-            f"protocol: cannot be changed from {shown}; create another channel"
-        )
+        raise _fixed("protocol", shown)
+    for name in "direction", "callers":
+        held = getattr(before, name)
+        wanted = document.get(name, held)
+        if wanted is None:
+            wanted = ChannelUpdate.model_fields[name].default
+        if wanted != held:
+            raise _fixed(name, held)
     spec = payload.patched(ChannelUpdate, before, document, context.version)
     changes = payload.differences(before, spec)
     if spec.delegated is None:
@@ -53,6 +58,12 @@ def edit(
     if spec.http and spec.http.tls != (stored and stored.tls):
         tls.check(spec.http)
     return save(context, channel_id, changes) if changes else before
+
+
+def _fixed(field: str, value: str) -> errors.Invalid:
+    return errors.Invalid(
+        f"{field}: cannot be changed from {value}; create another channel"
+    )
 
 
 def _without_hidden_values(patch: payload.Document) -> payload.Document:

@@ -5,12 +5,12 @@ import ipaddress
 from oslo_config import cfg
 
 from channelsvc import forbidden_addresses
-from channelsvc.api.context.access import Access
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.db.intent import quotas, rules
 from channelsvc.model import errors
 from channelsvc.model.intent.channel import Channel
 from channelsvc.policies import channel as policy
+from channelsvc.policies.access import Access
 
 
 def require_control(access: Access, rule: str, channel: Channel) -> None:
@@ -47,6 +47,11 @@ def check(
     if after.protocol == "rpc":
         admins_only("protocol: only an admin may create an rpc channel")
         raise errors.Invalid("delegated: an rpc channel cannot be delegated")
+    if after.direction == "inbound":
+        admins_only("direction: only an admin may create an inbound channel")
+        raise errors.Invalid(
+            "delegated: an inbound channel cannot be delegated"
+        )
     # Through a rule, its owner could take any port on other networks.
     if is_changed("ports") and rules.where(connection, channel_id=after.id):
         admins_only("ports: a rule binds this channel, so ask an admin")
@@ -63,7 +68,7 @@ def check(
         cidrs = quotas.get(connection, after.project_id).backend_cidrs
         require_delegation(after.project_id, cidrs)
         for index, backend in enumerate(after.backends):
-            if cause := _forbidden(backend.host, cidrs):
+            if backend.host and (cause := _forbidden(backend.host, cidrs)):
                 raise errors.BackendForbidden(
                     f"backends[{index}].host: {backend.host} {cause}"
                 )

@@ -49,8 +49,8 @@ def downgrade(model: Any, document: Any, version: str) -> Any:
     for owner, path, since in _newer_parts(model, document, version):
         if since.value:
             owner[path[-1]] = since.shown_as
-        else:
-            del owner[path[-1]]
+        elif (value := owner.pop(path[-1])) and since.replaces:
+            owner[since.replaces] = value
     return document
 
 

@@ -11,11 +11,12 @@ import pydantic
 from pydantic import Field
 
 from channelsvc.model import text
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
 from channelsvc.model.intent import history, kinds
 
 Requirement = Literal["network", "project", "port", "instance"]
 Visibility = Literal["private", "shared", "public"]
+Callers = Literal["owner", "guest_project"]
 
 #: The fields shown to a project that may use a channel but does not own it.
 PUBLIC_FIELDS = (
@@ -33,6 +34,8 @@ PUBLIC_FIELDS = (
     "created_at",
     "updated_at",
     "unreadable",
+    "direction",
+    "callers",
 )
 
 #: The fields that make no difference to what hosts serve. A change of
@@ -65,7 +68,9 @@ class Limits(Model):
 class _CommonSettings(Model):
     protocol: kinds.Protocol = Field(description="Cannot be changed.")
     ports: text.Distinct[text.PortNumber] = Field(
-        default=[], max_length=64, description="What guests dial."
+        default=[],
+        max_length=64,
+        description="What guests dial or, if it is inbound, listen on.",
     )
     balance: Literal["round_robin", "source"] = Field(
         default="round_robin",
@@ -88,6 +93,11 @@ class _CommonSettings(Model):
         "for TCP and 60 for UDP.",
     )
     limits: Limits = Field(default=Limits(), description="Allowances.")
+    direction: Annotated[kinds.Direction, Since("1.1")] = Field(
+        default="outbound",
+        description="With outbound, guests dial its backends. With inbound, "
+        "its callers dial guests through the proxy. Cannot be changed.",
+    )
 
 
 class ChannelSettings(_CommonSettings):
@@ -173,6 +183,11 @@ class _Metadata(Model):
         default=True, description="A disabled channel serves nobody."
     )
     tags: text.Tags = Field(default=[], description="Labels to filter by.")
+    callers: Annotated[Callers, Since("1.1")] = Field(
+        default="owner",
+        description="Who may dial an inbound channel: members of its own "
+        "project, or of each guest's. Cannot be changed.",
+    )
 
 
 class ChannelSpec(_Metadata, _FlatSettings):
@@ -181,6 +196,11 @@ class ChannelSpec(_Metadata, _FlatSettings):
     @pydantic.model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
         kinds.build(self.protocol, dict(self))
+        if self.callers != "owner" and self.direction != "inbound":
+            raise ValueError(
+                "callers: applies only when the direction is inbound; leave "
+                "it out"
+            )
         return self
 
 

@@ -1,13 +1,13 @@
-"""The kinds of channel: one type for each ``protocol``.
+"""The kinds of channel: one type for each ``protocol``, and ``Inbound``.
 
 A kind holds the settings that only such a channel has, and states how it
 behaves. ``channel.ChannelSettings`` holds those that all channels have.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from channelsvc.model import text
 from channelsvc.model.base import Model, Since
@@ -16,12 +16,17 @@ from channelsvc.model.intent.rpc import RpcSettings
 
 Protocol = Literal["http", "tcp", "udp", "tcp_udp", "rpc"]
 Transport = Literal["tcp", "udp"]
+Direction = Literal["outbound", "inbound"]
 
 
 class Backend(Model):
     """One server behind a channel."""
 
-    host: text.Host = Field(description="An IP address or a host name.")
+    host: text.Host | None = Field(
+        default=None,
+        description="An IP address or a host name. Required, unless the "
+        "backend is a Neutron port.",
+    )
     port: text.PortNumber | None = Field(
         default=None, description="The port that the guest dialled when null."
     )
@@ -31,6 +36,24 @@ class Backend(Model):
     backup: bool = Field(
         default=False, description="Used only while all others are down."
     )
+    port_id: Annotated[text.Uuid | None, Since("1.1", replaces="host")] = (
+        Field(
+            default=None,
+            description="In place of host: a Neutron port of the channel's "
+            "project, which is reached on its own network.",
+        )
+    )
+
+    @model_validator(mode="after")
+    def _is_one_server(self) -> Self:
+        if (self.host is None) == (self.port_id is None):
+            raise ValueError("needs either a host or a port_id, and not both")
+        return self
+
+    @property
+    def name(self) -> str:
+        """Its host or, if it is a Neutron port, that port's id."""
+        return self.host or self.port_id or ""
 
 
 class HealthCheck(Model):
@@ -132,6 +155,13 @@ class Rpc(Kind):
     rpc: RpcSettings = Field(description="For rpc channels.")
 
 
+class Inbound(Kind):
+    """TCP connections into guests. Hosts listen on nothing, and only dial."""
+
+    transports = ()
+    required = ("ports",)
+
+
 KINDS: dict[Protocol, type[Kind]] = {
     "rpc": Rpc,
     "http": Http,
@@ -153,19 +183,29 @@ def build(protocol: Protocol, fields: Mapping[str, Any]) -> Kind:
 
     :raises ValueError: if a field is missing, or belongs to another kind.
     """
-    kind = KINDS[protocol]
+    kind, when = KINDS[protocol], f"the protocol is {protocol}"
+    if fields.get("direction") == "inbound":
+        kind, when = Inbound, "the direction is inbound"
+        if protocol != "tcp":
+            raise ValueError(f"protocol: must be tcp when {when}")
     for name in kind.required:
         if not fields.get(name):
             raise ValueError(
-                f"{name}: is required, and must not be empty, when the "
-                f"protocol is {protocol}"
+                f"{name}: is required, and must not be empty, when {when}"
             )
     for name, field in FIELDS.items():
         value = fields.get(name)
         is_set = value is False if field.default is True else bool(value)
         if is_set and name not in kind.model_fields:
             raise ValueError(
-                f"{name}: does not apply when the protocol is {protocol}; "
-                "leave it out"
+                f"{name}: does not apply when {when}; leave it out"
             )
-    return kind(**{n: fields[n] for n in kind.model_fields if n in fields})
+    built = kind(**{n: fields[n] for n in kind.model_fields if n in fields})
+    if isinstance(built, Proxied) and "udp" in built.transports:
+        for index, backend in enumerate(built.backends):
+            if backend.port_id:
+                raise ValueError(
+                    f"backends[{index}].port_id: does not apply when {when}, "
+                    "since a Neutron port is reached only over TCP"
+                )
+    return built

@@ -2,7 +2,7 @@ from oslo_context import context
 
 from channelsvc import policies
 from channelsvc.api import routes
-from channelsvc.api.context import access
+from channelsvc.policies import access
 from channelsvc.tests import base
 
 

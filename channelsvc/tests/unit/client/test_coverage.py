@@ -17,7 +17,7 @@ from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor.base import network, new_id
 
 # The API takes these in a PATCH only if they are unchanged.
-FIXED = {"protocol", "channel_id"}
+FIXED = {"protocol", "channel_id", "direction", "callers"}
 
 
 def models_in(annotation):
