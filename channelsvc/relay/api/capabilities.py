@@ -16,7 +16,12 @@ from channelsvc.relay.api import messages, snapshot
 
 LOG = logging.getLogger(__name__)
 
-_REQUESTS = (messages.RelayUpdate, messages.AddListeners, snapshot.Sessions)
+_REQUESTS = (
+    messages.RelayUpdate,
+    messages.AddListeners,
+    messages.SetTunnelListener,
+    snapshot.Sessions,
+)
 OURS = frozenset(codec.terms(_REQUESTS))
 #: The first release sends no list. This is what it knows; never edit it.
 RELEASED = frozenset(
@@ -39,6 +44,10 @@ class UnsupportedFilter:
     def closed(self) -> dict[str, str]:
         """Each id or listener tag that was left out, and the term at fault."""
         return self._channels | self._networks | self._bindings | self._tags
+
+    @property
+    def takes_tunnels(self) -> bool:
+        return "TunnelListener.key" not in self._missing
 
     def log_closed(self) -> None:
         for name, term in self.closed.items():
@@ -80,6 +89,13 @@ class UnsupportedFilter:
             removed_bindings=(*update.removed_bindings, *self._bindings),
         )
 
+    def keeps(self, listener: messages.Listener) -> bool:
+        """Tell whether the relay can enforce a listener and its binding."""
+        inherited = self._bindings.get(listener.binding_id)
+        if term := inherited or self._unsupported(listener):
+            self._tags[listener.tag] = term
+        return not term
+
     def handover(self, message: Any, descriptors: Sequence[int]) -> Any:
         """Return what to keep of a handover's message, and of its sockets."""
         kept: list[Any] = []
@@ -88,13 +104,10 @@ class UnsupportedFilter:
             case messages.RelayUpdate():
                 return self.update(message), []
             case messages.AddListeners(listeners):
-                for each, sock in zip(listeners, descriptors, strict=True):
-                    inherited = self._bindings.get(each.binding_id)
-                    if term := inherited or self._unsupported(each):
-                        self._tags[each.tag] = term
-                    else:
+                for each, own in snapshot.pair(listeners, descriptors):
+                    if self.keeps(each):
                         kept.append(each)
-                        sockets.append(sock)
+                        sockets += own
                 return messages.AddListeners(tuple(kept)), sockets
             case snapshot.Sessions(sessions):
                 for session, own in snapshot.pair(sessions, descriptors):

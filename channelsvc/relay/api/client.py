@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 import contextlib
+import ipaddress
 import os
 import select
 import socket
@@ -9,8 +10,11 @@ import threading
 
 from channelsvc.host import framing
 from channelsvc.host.codec import Message
-from channelsvc.relay.api import messages
+from channelsvc.relay.api import messages, socket_options
 from channelsvc.relay.api.capabilities import UnsupportedFilter
+
+#: A listener's socket, or a dialer's two.
+Sockets = socket.socket | tuple[socket.socket, socket.socket]
 
 
 class RelayGone(ConnectionError):
@@ -61,21 +65,61 @@ class RelayClient:
         return supported.closed | answer.closed
 
     def listen(
-        self, listeners: Sequence[tuple[messages.Listener, socket.socket]]
+        self, listeners: Sequence[tuple[messages.Listener, Sockets]]
     ) -> dict[str, str]:
         """Hand over bound sockets, and return why any tags were not taken.
 
         Their bindings must have been applied. The relay gets copies: close
         the sockets afterwards. See ``socket_options.prepare`` too.
         """
-        failures: dict[str, str] = {}
-        for batch in framing.chunks(listeners):
+        supported = UnsupportedFilter(self._capabilities)
+        kept = [each for each in listeners if supported.keeps(each[0])]
+        failures = {
+            tag: f"the relay cannot enforce {term}"
+            for tag, term in supported.closed.items()
+        }
+        for batch in framing.chunks(kept, messages.LISTENERS_PER_MESSAGE):
             failures |= self._call(
                 messages.AddListeners(tuple(each for each, _ in batch)),
                 messages.ListenersAdded,
-                [sock.fileno() for _, sock in batch],
+                [
+                    sock.fileno()
+                    for _, own in batch
+                    for sock in (own if isinstance(own, tuple) else [own])
+                ],
             ).failures
         return failures
+
+    @property
+    def takes_tunnels(self) -> bool:
+        """Tell whether the relay is new enough for ``listen_for_tunnels``."""
+        return UnsupportedFilter(self._capabilities).takes_tunnels
+
+    def listen_for_tunnels(self, address: str, port: int, key: bytes) -> int:
+        """Have the relay take tunnels at a literal address; return the port.
+
+        A listener that is there already is kept, and gets the key. Port 0
+        means any.
+
+        :raises OSError: if the address cannot be bound.
+        :raises framing.Rejected: if the relay is too old.
+        """
+        if not self.takes_tunnels:
+            raise framing.Rejected("the relay is too old to take tunnels")
+        request, state = messages.SetTunnelListener(key), self.state()
+        same = state.tunnel_address == str(ipaddress.ip_address(address))
+        if same and state.tunnel_port and port in (0, state.tunnel_port):
+            self._call(request, framing.Done)
+            return state.tunnel_port
+        self.close_tunnel_listener()
+        with socket_options.tunnel_listener(address, port) as sock:
+            self._call(request, framing.Done, [sock.fileno()])
+            return int(sock.getsockname()[1])
+
+    def close_tunnel_listener(self) -> None:
+        """Have the relay take no new tunnels."""
+        if self.takes_tunnels:
+            self._call(messages.SetTunnelListener(None), framing.Done)
 
     def counters(self, since: float | None = None) -> messages.Counters:
         """Return usage and backend health."""

@@ -18,10 +18,24 @@ PID_FILE = "relay.pid"
 #: connections that it can hold. Any user can read one, and it needs no block.
 HAPROXY_MAXCONN = "maxconn"
 
+#: A dialer has two descriptors, and a message carries at most 128.
+LISTENERS_PER_MESSAGE = 64
+
 #: Seconds for which a failure or a refusal counts, unless it is put right.
 FAILURE_SECONDS = 60
 
 Requirement = Literal["network", "project", "port", "instance"]
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """A host's tunnel listener, and the key to one port of a guest there."""
+
+    address: str
+    port: int
+    guest_port: int
+    #: What ``ticket.target_key`` gives, with the channel's id as the scope.
+    key: bytes = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +47,11 @@ class Backend:
     port: int | None = None
     weight: int = 1
     backup: bool = False
+    #: A port backend has both. It is reached only through a tunnel.
+    port_id: str | None = None
+    network_id: str | None = None
+    #: Tried in turn. With none for a port, the backend is down there.
+    routes: tuple[Route, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +95,11 @@ class Channel:
     health_check: HealthCheck | None = None
     #: False leaves the ids out of the PROXY header. None means true.
     proxy_tlvs: bool | None = None
+    #: An inbound channel is tcp, has no backends, and ``ports`` are the
+    #: guests' own. None means outbound.
+    direction: Literal["inbound"] | None = None
+    #: The channel whose port backend this stands for; see ``port_backends``.
+    backend_of: str | None = None
     unsupported: str | None = None
 
 
@@ -102,6 +126,21 @@ class Network:
     unsupported: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Target:
+    """An address of a Neutron port, which tunnels may lead to."""
+
+    port_id: str
+    address: str
+    project_id: str | None = None
+    instance_id: str | None = None
+    #: The MACs that may answer; empty means any. They keep a plan that is out
+    #: of date from leading to the address's next holder.
+    macs: tuple[str, ...] = ()
+    #: None means the channel's.
+    ports: tuple[int, ...] | None = None
+
+
 @codec.message("Binding")
 class Binding:
     """Opens a channel on a network. Both are fixed for the binding's life."""
@@ -116,7 +155,19 @@ class Binding:
     #: Where a delegated channel's connections may have been led. The relay
     #: only keeps this, as long as it keeps them, for any agent to read back.
     backend_cidrs: tuple[str, ...] | None = None
+    #: All that this host may dial for an inbound channel, within ``port_ids``.
+    targets: tuple[Target, ...] | None = None
     unsupported: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Dial:
+    """Where in a site connections to guests start."""
+
+    #: It must be local there. Only targets of its family are dialled.
+    source: str
+    #: The index of the device on the guests' network; 0 lets routes choose.
+    device: int = 0
 
 
 @codec.message("Listener")
@@ -125,7 +176,17 @@ class Listener:
 
     tag: str
     binding_id: str
+    #: Makes it a *dialer*, the only kind that an inbound binding takes: the
+    #: two sockets of ``socket_options.dial_sockets``, from inside one site.
+    dial: Dial | None = None
+    #: A unix listener for health checks. It carries no traffic, and answers
+    #: ``port_backends.PROBE_ANSWER`` if the backend accepts a connection.
+    probe: bool | None = None
     unsupported: str | None = None
+
+    @property
+    def descriptors(self) -> int:
+        return 1 if self.dial is None else 2
 
 
 @codec.message("Change", strict=True)
@@ -157,7 +218,7 @@ class UpdateApplied:
 
 @codec.message("Listen", strict=True)
 class AddListeners:
-    """New listeners. One descriptor for each travels with the message."""
+    """New listeners, with the descriptors of each in order."""
 
     listeners: tuple[Listener, ...]
 
@@ -167,6 +228,14 @@ class ListenersAdded:
     """Answers ``AddListeners``, with the reason for each refused tag."""
 
     failures: dict[str, str] = field(default_factory=dict)
+
+
+@codec.message("TunnelListener", strict=True)
+class SetTunnelListener:
+    """Sets the host's key, and with a descriptor its tunnel listener too."""
+
+    #: None closes the listener. Open tunnels go on.
+    key: bytes | None = field(repr=False)
 
 
 @codec.message("GetHoldings")
@@ -185,6 +254,9 @@ class RelayState:
     listeners: tuple[Listener, ...] = ()
     #: Tells one whose bindings were all removed from one that is new.
     had_bindings: bool = False
+    #: Where the tunnel listener is, if there is one.
+    tunnel_address: str | None = None
+    tunnel_port: int | None = None
 
 
 @codec.message("Subscribe")
@@ -204,7 +276,11 @@ class Subscribed:
 
 @codec.message("NewsWanted")
 class RefreshRequest:
-    """Asks the agent to reload a network's callers, since one is unknown."""
+    """Asks the agent to reload a network.
+
+    One of its callers or targets is unknown, or a tunnel to a port backend on
+    it failed. In the last case this host may not serve the network.
+    """
 
     network_id: str
     #: When it was asked, on the host's monotonic clock.
@@ -284,6 +360,22 @@ class BackendHealth:
     #: Why it is not healthy.
     detail: str = ""
     observed: Observed | None = None
+    #: Tells apart port backends that have the same address.
+    port_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Dialled:
+    """How an inbound binding's targets fared when each was last dialled."""
+
+    #: How many accepted the connection, and when the last one did.
+    answering: int = 0
+    answered_at: float | None = None
+    #: How many did not, within ``FAILURE_SECONDS``, and when the last failed.
+    failing: int = 0
+    failed_at: float | None = None
+    #: Those of the failing that were silent, as behind a security group.
+    silent: int = 0
 
 
 @codec.message("GetCounters")
@@ -312,3 +404,5 @@ class Counters:
     #: The bindings that refuse guests for their identity. None from the first
     #: release, which has no ``observed`` either.
     refusing: tuple[str, ...] | None = None
+    #: By inbound binding, for those that have dialled. Never partial.
+    dialled: dict[str, Dialled] | None = None

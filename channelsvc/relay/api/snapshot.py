@@ -6,7 +6,7 @@ The two may be of different releases, so the rules in ``messages`` apply.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 import itertools
-from typing import Literal
+from typing import Literal, TypeVar
 
 from channelsvc.host import codec
 from channelsvc.relay.api import messages
@@ -88,10 +88,13 @@ class HandoverComplete:
     counters: messages.Counters
 
 
+Owner = TypeVar("Owner", Session, messages.Listener)
+
+
 def pair(
-    sessions: Iterable[Session], descriptors: Iterable[int]
-) -> Iterator[tuple[Session, list[int]]]:
-    """Yield each session of a batch with its own descriptors."""
+    owners: Iterable[Owner], descriptors: Iterable[int]
+) -> Iterator[tuple[Owner, list[int]]]:
+    """Yield each session or listener of a batch with its own descriptors."""
     remaining = iter(descriptors)
-    for session in sessions:
-        yield session, list(itertools.islice(remaining, session.descriptors))
+    for owner in owners:
+        yield owner, list(itertools.islice(remaining, owner.descriptors))

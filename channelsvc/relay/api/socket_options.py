@@ -10,6 +10,7 @@ SO_RCVBUFFORCE = 33
 TCP_SAVE_SYN = 27
 TCP_SAVED_SYN = 28
 
+LOOPBACK = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 BACKLOG = 4096
 DATAGRAM_QUEUE_BYTES = 2 * 2**20
 
@@ -41,6 +42,39 @@ def prepare(sock: socket.socket) -> None:
         sock.setsockopt(
             socket.SOL_SOCKET, SO_RCVBUFFORCE, DATAGRAM_QUEUE_BYTES
         )
+
+
+def dial_sockets(source: str) -> tuple[socket.socket, socket.socket]:
+    """Return a dialer's two sockets. Call it inside the site's namespace.
+
+    The relay makes more of them over the loopback device, which must be up.
+    """
+    family = socket.AF_INET6 if ":" in source else socket.AF_INET
+    with contextlib.ExitStack() as undo:
+        listener = undo.enter_context(socket.socket(family))
+        spare = undo.enter_context(socket.socket(family))
+        # The new sockets inherit these. Without SO_REUSEADDR, one could keep
+        # a channel from listening on the port that it happens to have.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        enable_keepalive(listener)
+        listener.bind((LOOPBACK[family], 0))
+        undo.pop_all()
+    return listener, spare
+
+
+def tunnel_listener(address: str, port: int) -> socket.socket:
+    """Return a socket that listens for tunnels on a literal address."""
+    sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    try:
+        prepare(sock)
+        sock.setsockopt(socket.IPPROTO_TCP, TCP_SAVE_SYN, 0)
+        sock.bind((address, port))
+        sock.listen(BACKLOG)
+    except OSError:
+        sock.close()
+        raise
+    return sock
 
 
 def enable_keepalive(sock: socket.SocketType) -> None:
