@@ -4,13 +4,13 @@ from django.utils.translation import gettext_lazy as _
 from horizon import tables
 
 from channelclient.resources import Channel
-from channeldashboard import columns, labels, paging
+from channeldashboard import columns, fields, labels, paging
 
 
 def service(protocol: str, ports: list[int]) -> str:
     """Say what guests dial, as in "TCP 27000, 27001"."""
     name = labels.label(labels.PROTOCOLS, protocol)
-    return f"{name} {', '.join(map(str, ports))}".strip()
+    return f"{name} {fields.port_ranges(ports)}".strip()
 
 
 def _service(channel: Channel) -> str:

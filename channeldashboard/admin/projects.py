@@ -27,13 +27,19 @@ def name(request: HttpRequest, project_id: str) -> str:
     return names(request).get(project_id, project_id)
 
 
+def listed(request: HttpRequest, project_ids: Iterable[str]) -> str:
+    """Return the names of projects, in order and with commas between."""
+    found = (name(request, each) for each in project_ids)
+    return ", ".join(sorted(found, key=str.casefold))
+
+
 def choices(
     request: HttpRequest, chosen: Iterable[str] = ()
 ) -> list[tuple[str, str]]:
-    """List every project, and the chosen ones that Keystone does not list."""
-    known = dict.fromkeys(chosen, "") | names(request)
-    labelled = dialogs.choices(known.items())
-    return sorted(labelled, key=lambda pair: pair[1].casefold())
+    """List the chosen projects, even if Keystone does not, then the rest."""
+    first = dict.fromkeys(chosen, "")
+    labelled = dialogs.choices((first | names(request)).items())
+    return sorted(labelled, key=lambda x: (x[0] not in first, x[1].casefold()))
 
 
 class Column(tables.Column):

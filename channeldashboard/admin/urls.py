@@ -3,7 +3,8 @@
 from django.urls import path
 
 from channeldashboard import diagnosis
-from channeldashboard.admin import quotas, rules, sharing, tabs, workflow
+from channeldashboard.admin import quotas, rules, sharing, tabs
+from channeldashboard.admin.editor import workflow
 
 _create = workflow.CreateView.as_view()
 _rule = rules.RuleView.as_view

@@ -46,8 +46,8 @@
 - name: kms
   description: Windows and Office activation by a KMS host
   notes: >-
-    Backends are KMS hosts. Any guest that reaches one can activate, so bind
-    with --port to admit only the licensed ones.
+    Backends are KMS hosts. Any guest that reaches one can activate, so have
+    each binding admit only the ports of the licensed ones.
   channel:
     protocol: tcp
     ports: [1688]
@@ -81,7 +81,7 @@
   description: Heartbeats from Octavia's amphorae
   notes: >-
     Backends are health managers. Set controller_ip_port_list to the binding's
-    address and port. Leave --proxy-protocol off, or the signatures break.
+    address and port. Leave PROXY v2 off, or the signatures break.
   channel:
     # Amphorae use TCP for heartbeats over heartbeat_use_tcp_threshold.
     protocol: tcp_udp
@@ -90,7 +90,8 @@
 - name: package-mirror
   description: A read-only mirror of packages
   notes: >-
-    Give the backend as a URL, and --host-header if it serves several sites.
+    Give the backend with its port, as in mirror.example.org:80. Turn TLS on
+    if it speaks HTTPS, and set the Host header if it serves several sites.
     Guests dial 8081, since port 80 of the link-local address is Neutron's.
   channel:
     protocol: http
@@ -140,7 +141,7 @@
   description: Syslog over TCP and UDP
   notes: >-
     Backends are syslog servers. Messages arrive unchanged. To learn who sent
-    each, add --proxy-protocol and use a server that reads PROXY v2.
+    each, send PROXY v2 and use a server that reads it.
   channel:
     protocol: tcp_udp
     ports: [514]

@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from channeldashboard.admin import documents
+from channeldashboard.admin.editor import documents
 from channelsvc import policies
 from channelsvc.tests import base
 
@@ -90,10 +90,24 @@ class DocumentTest(base.TestCase):
             "enabled": True,
             "health_check__type": "",
             "health_check__path": "/",
+            "own_guest_keys": False,
+            "rpc__guest_context_keys": ["request_id"],
             "http__tls": False,
             "http__tls__server_name": "example.org",
         }
         self.assertEqual({"enabled": True}, documents.nest(values))
+
+    def test_no_casts_differs_from_the_default(self):
+        values = {"enabled": True, "protocol": "rpc", "rpc__casts": []}
+        self.assertEqual({"casts": []}, documents.nest(values)["rpc"])
+        other = values | {"protocol": "tcp", "rpc__casts": ["*"]}
+        self.assertNotIn("rpc", documents.nest(other))
+
+    def test_a_patch_spares_the_settings_that_the_form_lacks(self):
+        self.assertEqual(
+            {"http": {"host": None}},
+            documents.difference({"http": {"host": "a"}}, {}),
+        )
 
     def test_a_patch_holds_only_what_changed(self):
         self.assertEqual(

@@ -8,16 +8,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from django import forms
+from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from horizon import workflows
 
 from channeldashboard import fields, labels
 
 
+class _Step(workflows.Action):
+    # A browser would hold the form back over an empty field on a tab that
+    # is out of sight, and say nothing.
+    use_required_attribute = False
+
+    def __init__(self, request: HttpRequest, context: Any) -> None:
+        super().__init__(request, context)
+        fields.keep_untouched(self)
+
+
 def _choice(label: str, choices: Mapping[str, str], **options: Any) -> Any:
-    return forms.ChoiceField(
-        label=label, choices=list(choices.items()), required=False, **options
-    )
+    return fields.Choice(choices, label=label, **options)
 
 
 def _flag(label: str, **options: Any) -> Any:
@@ -25,16 +34,16 @@ def _flag(label: str, **options: Any) -> Any:
 
 
 def _line(label: str, **options: Any) -> Any:
-    return forms.CharField(label=label, required=False, **options)
+    return fields.Text(1, label=label, **options)
 
 
 def _number(label: str, **options: Any) -> Any:
-    return forms.IntegerField(label=label, required=False, **options)
+    return fields.Number(label=label, **options)
 
 
-class General(workflows.Action):
+class General(_Step):
     etag = forms.CharField(required=False, widget=forms.HiddenInput)
-    name = forms.CharField(label=_("Name"))
+    name = _line(_("Name"), required=True)
     description = fields.Text(2, label=_("Description"))
     protocol = _choice(_("Protocol"), labels.PROTOCOLS)
     ports = fields.Ports(
@@ -54,7 +63,7 @@ class General(workflows.Action):
         )
 
 
-class Access(workflows.Action):
+class Access(_Step):
     visibility = _choice(_("Visibility"), labels.VISIBILITIES)
     approval = _choice(_("Approval"), labels.APPROVALS)
     require = _choice(
@@ -74,14 +83,15 @@ class Access(workflows.Action):
         slug = "access"
         help_text = _(
             "Every project can bind a public channel. Use Share to open a "
-            "private one to some projects.\n\n"
+            "private one to some projects. Making it private again withdraws "
+            "every share for good.\n\n"
             "With manual approval, each binding waits under Approvals.\n\n"
             "A guest is refused unless it is known as closely as the "
             "channel requires."
         )
 
 
-class Traffic(workflows.Action):
+class Traffic(_Step):
     balance = _choice(
         _("Balance"),
         {"round_robin": _("Round robin"), "source": _("Keep to one backend")},
@@ -111,7 +121,7 @@ class Traffic(workflows.Action):
         help_text = _("An empty field takes the default.")
 
 
-class Limits(workflows.Action):
+class Limits(_Step):
     limits__connections_per_guest = _number(_("Connections of a Guest"))
     limits__connections_per_network = _number(_("Connections of a Network"))
     limits__rate_per_guest = _number(
@@ -131,15 +141,16 @@ class Limits(workflows.Action):
         )
 
 
-class Http(workflows.Action):
+class Http(_Step):
     http__headers = fields.Headers(label=_("Headers"))
     http__allow = fields.Requests(label=_("Allowed Requests"))
     http__host = _line(_("Host Header"))
     http__max_body = _number(_("Largest Body, in Bytes"))
     http__websocket = _flag(_("Allow WebSocket"))
     http__keep_alive_after_body = _flag(_("Keep Alive After a Body"))
-    signing_secret = _line(
-        _("New Signing Secret"),
+    signing_secret = forms.CharField(
+        label=_("New Signing Secret"),
+        required=False,
         strip=False,
         widget=forms.PasswordInput(
             {"autocomplete": "new-password"}, render_value=True
@@ -158,7 +169,7 @@ class Http(workflows.Action):
         )
 
 
-class Tls(workflows.Action):
+class Tls(_Step):
     http__tls = _flag(_("Speak TLS to the Backends"))
     http__tls__server_name = _line(_("Server Name"))
     http__tls__ca_certificate = fields.Text(label=_("CA Certificates"))
@@ -175,11 +186,11 @@ class Tls(workflows.Action):
         )
 
 
-class Rpc(workflows.Action):
+class Rpc(_Step):
     rpc__bus = _line(_("Bus"))
     rpc__exchange = _line(_("Exchange"))
     rpc__topic = _line(_("Topic"))
-    rpc__casts = fields.Words(label=_("Casts to Guests"))
+    rpc__casts = fields.Words(label=_("Casts to Guests"), initial=["*"])
     rpc__calls = fields.Words(label=_("Calls to Guests"))
     rpc__guest_casts = fields.GuestCasts(label=_("Casts from Guests"))
     rpc__context_keys = fields.Words(label=_("Context Keys"))
@@ -196,6 +207,7 @@ class Rpc(workflows.Action):
         name = _("RPC")
         slug = "rpc"
         help_text = _(
-            "For guest RPC channels only. Part methods with commas. Give "
-            "casts from guests one to a line, as TOPIC=METHOD,METHOD."
+            "For guest RPC channels only. Part methods with commas. A * "
+            "allows every method, and an empty field allows none.\n\n"
+            "Give casts from guests one to a line, as TOPIC=METHOD,METHOD."
         )

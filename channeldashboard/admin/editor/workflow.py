@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.http import HttpRequest
+from django.template import loader
 from django.utils import html
 from django.utils.translation import gettext_lazy as _
 from horizon import workflows
@@ -12,7 +13,8 @@ from openstack_dashboard import policy
 from channelclient import errors
 from channelclient.resources import Channel
 from channeldashboard import api, dialogs, form_errors
-from channeldashboard.admin import documents, steps
+from channeldashboard.admin import projects
+from channeldashboard.admin.editor import checks, documents, steps
 
 
 class _Step(workflows.Step):
@@ -56,12 +58,25 @@ class ChannelWorkflow(workflows.Workflow):
         """:param channel: the one to edit; None to create one."""
         self.initial = documents.flatten(document)
         self._channel = channel
-        self.name = _("Edit Channel") if channel else _("Create Channel")
+        self.name = _("Create Channel")
+        if channel:
+            self.name = _("Edit Channel %s") % channel.name
         super().__init__(request)
+        self.attrs = {"class": "channels-editor"}
         # Horizon shows a step's help as HTML.
         self.steps[0].help_text = html.escape(notes)
+        self.get_step("access").help_text = html.escape(self._shares())
         for step in self.steps:
             self._narrow(step.action.fields)
+            self._mark_required(step.action.fields)
+
+    def _shares(self) -> str:
+        """Name the projects that a choice of Shared would leave it to."""
+        channel = self._channel
+        if not channel or channel.visibility == "private":
+            return ""
+        names = projects.listed(self.request, channel.shared_with or ())
+        return names and _("When shared, it is open to: %s.") % names
 
     def _narrow(self, fields: dict[str, forms.Field]) -> None:
         """Leave only the choices that this user has for this channel."""
@@ -77,19 +92,53 @@ class ChannelWorkflow(workflows.Workflow):
         ):
             field.choices = [x for x in field.choices if x[0] != "public"]
 
-    def handle(self, request: HttpRequest, context: Any) -> bool:
-        parts = [step.action for step in self.steps]
-        values = {
+    def _mark_required(self, fields: dict[str, forms.Field]) -> None:
+        # Horizon has validated them by now, so this only draws the marks.
+        # admin.js hides those that are for another protocol.
+        for name in fields.keys() & checks.REQUIRED_FOR.keys():
+            protocols = " ".join(checks.REQUIRED_FOR[name])
+            fields[name].required = True
+            fields[name].widget.attrs["data-required-for"] = protocols
+
+    @property
+    def _forms(self) -> list[forms.Form]:
+        return [step.action for step in self.steps]
+
+    def _values(self) -> documents.Document:
+        return {
             name: value
-            for part in parts
-            for name, value in part.cleaned_data.items()
+            for form in self._forms
+            for name, value in form.cleaned_data.items()
         }
+
+    def is_valid(self) -> bool:
+        values = self._values()
+        holders = {x: form for form in self._forms for x in form.fields}
+        typed = {
+            name
+            for name, form in holders.items()
+            if values.get(name) != form[name].initial
+        }
+        for name, advice in checks.faults(values, typed):
+            holders[name].add_error(name, advice)
+        return not self._mark_errors()
+
+    def _mark_errors(self) -> bool:
+        """Mark the tab of each step that has an error; tell if any has."""
+        faulty = [step for step in self.steps if step.action.errors]
+        for step in faulty:
+            step.has_errors = True
+            step.name = loader.render_to_string(
+                "channels/admin/_step_with_errors.html", {"name": step.name}
+            )
+        return bool(faulty)
+
+    def handle(self, request: HttpRequest, context: Any) -> bool:
         try:
-            self.object = self._save(values)
+            self.object = self._save(self._values())
         except errors.ChannelError as error:
-            form_errors.attach(error, parts)
-            for step in self.steps:
-                step.has_errors = bool(step.action.errors)
+            form_errors.attach(error, self._forms)
+            self._mark_errors()
             # Horizon takes this as the sign to show the form again.
             raise forms.ValidationError(str(error)) from error
         return True
@@ -97,17 +146,17 @@ class ChannelWorkflow(workflows.Workflow):
     def _save(self, values: documents.Document) -> Channel:
         channels = api.client(self.request).channels
         etag, unsigned = values.pop("etag"), values.pop("unsigned", False)
-        wanted = documents.nest(values)
-        if self._channel is None:
+        wanted, channel = documents.nest(values), self._channel
+        if channel is None:
             return channels.create(**wanted)
         shown = documents.nest({x: self.initial.get(x) for x in values})
         patch = documents.difference(shown, wanted)
         if unsigned:
-            patch.setdefault("signing_secret", None)
+            patch["signing_secret"] = None
         tls = (patch.get("http") or {}).get("tls") or {}
         if tls.get("client_certificate", "") is None:
             tls.setdefault("client_key", None)
-        return channels.update(self._channel.id, if_match=etag, **patch)
+        return channels.update(channel.id, if_match=etag, **patch)
 
     def format_status_message(self, message: str) -> str:
         return str(_("Saved the channel %s") % self.object.name)

@@ -1,0 +1,1 @@
+"""The form that creates and edits a channel."""

@@ -1,0 +1,40 @@
+/* The admin's forms: lists of checkboxes, and the marks of required fields. */
+(function () {
+  'use strict';
+
+  function filterChecklist() {
+    var wanted = this.value.trim().toLowerCase();
+    $(this).parent().find('.checkbox').each(function () {
+      $(this).toggle($(this).text().toLowerCase().includes(wanted));
+    });
+  }
+
+  function ignoreEnter(event) {
+    if (event.key === 'Enter') {
+      event.preventDefault();
+    }
+  }
+
+  /* Which fields a channel needs depends on its protocol. */
+  function markRequired() {
+    var form = $('form.channels-editor').last();
+    var protocol = form.find('[name=protocol]').val();
+    form.find('[data-required-for]').each(function () {
+      var needed = this.dataset.requiredFor.split(' ').includes(protocol);
+      $(this).attr('aria-required', needed).closest('.form-group')
+        .find('.hz-icon-required').toggleClass('hidden', !needed);
+    });
+    form.find('[data-toggle=tab]').each(function () {
+      var marks = form.find(this.dataset.target + ' .hz-icon-required');
+      $(this).find('.hz-icon-required')
+        .toggleClass('hidden', !marks.not('.hidden').length);
+    });
+  }
+
+  $(document)
+    .on('input', '.channels-checklist [type=search]', filterChecklist)
+    .on('keydown', '.channels-checklist [type=search]', ignoreEnter)
+    .on('change', '.channels-editor [name=protocol]', markRequired);
+  horizon.modals.addModalInitFunction(markRequired);
+  $(markRequired);
+})();
