@@ -79,6 +79,14 @@
   scope_types:
   - system
   - project
+- name: channel:dial
+  check_str: rule:project_member or (rule:context_is_admin and project_id:%(project_id)s)
+  description: Dial guests through an inbound channel, and list them. The project
+    is the channel's, or the guest's if its callers are guest_project. Another project's
+    admin may not, since no network's owner agreed to that.
+  scope_types:
+  - system
+  - project
 - name: binding:show
   check_str: rule:context_is_admin or rule:project_reader
   description: List and show bindings. Checked for the network's project, then for
