@@ -25,3 +25,24 @@ class ImportsTest(base.TestCase):
             [sys.executable, "-S", "-c", IMPORT_ALL], cwd=root, text=True
         )
         self.assertIn("channelsvc.relay.worker.tcp.stream", imported.split())
+
+    def test_they_load_no_library_that_is_installed(self):
+        script = (
+            f"import sys; before = set(sys.modules)\n{IMPORT_ALL}"
+            "print(*set(sys.modules) - before)"
+        )
+        loaded = subprocess.check_output(
+            [sys.executable, "-c", script], text=True
+        )
+        packages = {name.partition(".")[0] for name in loaded.split()}
+        self.assertEqual({"channelsvc"}, packages - sys.stdlib_module_names)
+
+    def test_oslo_messaging_still_finds_threads_chosen(self):
+        script = (
+            "import channelsvc, oslo_messaging, oslo_service.backend as it;"
+            "it.get_backend(); print(it.get_backend_type().value)"
+        )
+        chosen = subprocess.check_output(
+            [sys.executable, "-c", script], text=True
+        )
+        self.assertEqual("threading", chosen.strip())
