@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 #: One that uses this much CPU time without answering is in an endless loop.
 CPU_SECONDS = 20
-#: One that is silent for this many times its patience is hung in any case.
+#: One that is silent for this many times its time-out is hung in any case.
 LONGEST = 8
 
 
@@ -48,12 +48,12 @@ class Stall:
     pause of the caller or of the whole machine counts against nobody.
     """
 
-    def __init__(self, pid: int, patience: float) -> None:
-        """:param patience: seconds for which it may do nothing at all."""
+    def __init__(self, pid: int, timeout: float) -> None:
+        """:param timeout: seconds for which it may do nothing at all."""
         self.pid = pid
         self.waited = 0.0
         self.first = self._last = activity(pid)
-        self._patience = patience
+        self._timeout = timeout
         self._idle = 0.0
 
     def is_hung(self, seconds: float) -> bool:
@@ -67,7 +67,7 @@ class Stall:
         first = self.first
         used = now.cpu_seconds - first.cpu_seconds if now and first else 0
         return (
-            self._idle >= self._patience
+            self._idle >= self._timeout
             or used >= CPU_SECONDS
-            or self.waited >= LONGEST * self._patience
+            or self.waited >= LONGEST * self._timeout
         )

@@ -1,6 +1,6 @@
 """Asks DNS itself whether a name is gone, through the C library's resolver.
 
-``getaddrinfo`` cannot tell: it gives the verdict of the last source in
+``getaddrinfo`` cannot tell: it gives the result of the last source in
 nsswitch.conf, which is "no such name" in an outage unless that source is DNS.
 """
 
