@@ -18,8 +18,9 @@ fixes:
   - |
     ``http.tls`` takes indented PEM text, comments in any language, a CA bundle
     of up to 512 KiB, and an intermediate CA alone. Stored channels with such
-    text start working. A client certificate that is too weak for OpenSSL is
-    refused when it is set.
+    text start working. A private key among certificates is dropped. A client
+    certificate that is too weak for OpenSSL is refused when it is set, and so
+    is a CA file with only a CA-issued server certificate, which never worked.
 upgrade:
   - |
     Upgrade every controller and host before setting PEM text that is over

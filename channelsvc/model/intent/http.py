@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from channelsvc.model import text
 from channelsvc.model.base import Model, quote
-from channelsvc.model.intent import template
+from channelsvc.model.intent import pem, template
 
 _token = text.matching(
     r"[A-Za-z0-9!#$%&'*+.^_`|~-]+",
@@ -94,6 +94,16 @@ def _pem(value: str) -> str:
     return value
 
 
+def _certificates(value: str) -> str:
+    """Drop any key at once: certificates are stored and shown as they are."""
+    try:
+        return pem.without_keys(value)
+    except ValueError as error:
+        raise ValueError(
+            f"is not a list of PEM certificates: {error}"
+        ) from None
+
+
 HeaderName = Annotated[
     str, Field(max_length=128), AfterValidator(_header_name)
 ]
@@ -102,8 +112,14 @@ Method = Annotated[str, Field(max_length=32), AfterValidator(_token)]
 Path = Annotated[str, Field(max_length=1024), AfterValidator(_path)]
 Authority = Annotated[str, Field(max_length=259), AfterValidator(_authority)]
 Pem = Annotated[str, Field(max_length=32768), AfterValidator(_pem)]
+PemChain = Annotated[Pem, AfterValidator(_certificates)]
 #: Twice the size of a system's whole CA bundle.
-PemBundle = Annotated[str, Field(max_length=2**19), AfterValidator(_pem)]
+PemBundle = Annotated[
+    str,
+    Field(max_length=2**19),
+    AfterValidator(_pem),
+    AfterValidator(_certificates),
+]
 
 
 class Allow(Model):
@@ -135,7 +151,7 @@ class Tls(Model):
         default=None,
         description="The name to verify; each backend's host when null.",
     )
-    client_certificate: Pem | None = Field(
+    client_certificate: PemChain | None = Field(
         default=None, description="A certificate to show to the backends."
     )
     client_key: Pem | None = Field(

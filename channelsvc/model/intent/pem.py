@@ -1,7 +1,8 @@
 """Reads PEM text as people save and paste it, and writes it for OpenSSL.
 
-A channel keeps the text as it was given. The API's check, HAProxy and the
-agent's probes all load what is written here, so they agree on it.
+A channel keeps the text as it was given, unless a key is among certificates.
+The API's check, HAProxy and the agent's probes all load what is written here,
+so they agree on it.
 """
 
 import base64
@@ -17,6 +18,8 @@ _BEGIN = re.compile(
 _TRUSTED = "TRUSTED CERTIFICATE"
 _CERTIFICATES = ("CERTIFICATE", "X509 CERTIFICATE", _TRUSTED)
 _KEYS = tuple(f"{kind}PRIVATE KEY" for kind in ("", "RSA ", "EC ", "DSA "))
+# Even one that is encrypted, cut short or commented out.
+_ANY_KEY = re.compile(r"PRIVATE KEY( BLOCK)?-----")
 # OpenSSL's X509_CERT_AUX that trusts a certificate for serverAuth.
 _TRUSTED_FOR_SERVERS = bytes.fromhex("300c300a06082b06010505070301")
 _COLUMNS = 64
@@ -40,6 +43,19 @@ def authorities(text: str) -> str:
 def chain(text: str) -> str:
     """Return the certificates alone, in their order."""
     return "".join(_write(*block) for block in _read(text, _CERTIFICATES))
+
+
+def without_keys(text: str) -> str:
+    """Return text that holds no key as it is, and else its certificates.
+
+    Comments go too, since OpenSSL can print a key's numbers beside it.
+    """
+    return chain(text) if _ANY_KEY.search(text) else text
+
+
+def certificates(text: str) -> list[bytes]:
+    """Return each certificate in DER, with any trust settings after it."""
+    return [data for _, data in _read(text, _CERTIFICATES)]
 
 
 def private_key(text: str) -> str:

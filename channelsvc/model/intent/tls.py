@@ -10,7 +10,10 @@ import contextlib
 import os
 import ssl
 
+from cryptography import x509
+
 from channelsvc.model import errors
+from channelsvc.model.base import quote
 from channelsvc.model.intent import pem
 from channelsvc.model.intent.http import HttpSettings, Tls
 
@@ -32,13 +35,9 @@ def check(http: HttpSettings | None) -> None:
     """Raise ``Invalid``, naming the field, if ``http.tls`` cannot work."""
     if not (http and (tls := http.tls)):
         return
-    for field in "ca_certificate", "client_certificate":
-        if "PRIVATE KEY-----" in (getattr(tls, field) or ""):
-            raise errors.Invalid(
-                f"http.tls.{field}: holds a private key, which the API would "
-                "show; put a key in client_key only"
-            )
     context(tls)
+    if tls.ca_certificate:
+        _require_an_authority(tls.ca_certificate)
 
 
 def ca_file(tls: Tls) -> str | None:
@@ -75,6 +74,40 @@ def context(tls: Tls) -> ssl.SSLContext:
         except ssl.SSLError as error:
             raise errors.Invalid(_client_fault(error.reason)) from None
     return loaded
+
+
+def _require_an_authority(text: str) -> None:
+    """Refuse a file of servers' certificates that others have signed.
+
+    curl trusts one through OpenSSL's partial chains, which HAProxy cannot turn
+    on. Finding and trusting the issuer would trust all else that it signs.
+    """
+    issuers = []
+    for data in pem.certificates(text):
+        if (issuer := _issuer_of_end_entity(data)) is None:
+            return
+        issuers.append(issuer)
+    raise errors.Invalid(
+        "http.tls.ca_certificate: holds no CA, and a server's own certificate "
+        "can be verified alone only if it is self-signed; add the certificate "
+        f"of its issuer, {quote(issuers[0])}"
+    )
+
+
+def _issuer_of_end_entity(data: bytes) -> str | None:
+    """Return None for a certificate that may end a chain."""
+    try:
+        certificate = x509.load_der_x509_certificate(data)
+        signs = any(
+            getattr(each.value, "ca", False)
+            or getattr(each.value, "key_cert_sign", False)
+            for each in certificate.extensions
+        )
+        if signs or certificate.issuer == certificate.subject:
+            return None
+        return certificate.issuer.rfc4514_string()
+    except Exception:  # It is stricter than OpenSSL, with many error types.
+        return None
 
 
 def _written(

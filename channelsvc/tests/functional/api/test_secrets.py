@@ -109,6 +109,36 @@ class SecretsTest(api.ApiTestCase):
         for word in self.encrypted:
             self.assertIn(word, told)
 
+    def test_a_key_among_certificates_is_neither_stored_nor_shown(self):
+        stray, ca = (
+            self.authority.issue("stray").key,
+            self.authority.certificate,
+        )
+        # As from "openssl pkey -text", which also prints the key as digits.
+        digits = "priv:\n    5e:c2:e7\n"
+        hidden = ["PRIVATE KEY", stray.splitlines()[1], "5e:c2:e7"]
+        for text in stray + digits + ca, ca + stray[:99], f"{ca}# {stray}":
+            client = self.authority.issue("client")
+            tls = {
+                "ca_certificate": text,
+                "client_certificate": client.certificate + stray,
+                "client_key": client.key,
+            }
+            patch = {"channel": {"http": {"tls": tls}}}
+            body = api.channel_body(protocol="http", http={"tls": tls})
+            for response in (
+                self.request("PATCH", self.path, patch),
+                self.request("POST", "/channels", body),
+            ):
+                self.assert_hidden(hidden, response.text)
+                shown = response.json()["channel"]["http"]["tls"]
+                self.assertEqual(ca, shown["ca_certificate"])
+        connection = sqlite3.connect(self.api.directory / "channelsvc.db")
+        self.addCleanup(connection.close)
+        self.assert_hidden(hidden, "\n".join(connection.iterdump()))
+        self.assert_hidden(hidden, repr(self.api.notifications()))
+        self.assert_hidden(hidden, self.log.output)
+
     def test_bad_tls_material_is_refused(self):
         other = self.authority.issue("other")
         garbage = (

@@ -5,9 +5,10 @@ import subprocess
 import textwrap
 
 from channelsvc.agent.monitoring import backend_check
+from channelsvc.model import errors
 from channelsvc.model.intent import tls
 from channelsvc.model.wire.probe import Attempt
-from channelsvc.tests import certificates
+from channelsvc.tests import certificates, remote_backends
 from channelsvc.tests.functional.haproxy import base
 
 NAME = "api.example"
@@ -104,3 +105,70 @@ class CertificatesTest(base.HAProxyTestCase):
                 },
             ),
         )
+
+    def curl_takes(self, backend, text):
+        port = backend.address["port"]
+        done = subprocess.run(
+            [
+                *("curl", "--disable", "--silent", "--noproxy", "*"),
+                *(
+                    "--cacert",
+                    self.write_ca(text),
+                    "--capath",
+                    self.temp_dir(),
+                ),
+                *("--resolve", f"{NAME}:{port}:{backend.host}"),
+                f"https://{NAME}:{port}/",
+            ],
+            capture_output=True,
+        )
+        return done.returncode == 0
+
+    def write_ca(self, text):
+        path = pathlib.Path(self.temp_dir(), "ca.pem")
+        path.write_text(text)
+        return path
+
+    def remote_backend(self, identity):
+        remote = self.useFixture(remote_backends.RemoteBackends())
+        with remote.machine.entered():
+            return self.backend(
+                host=remote_backends.ADDRESS, context=identity.as_server()
+            )
+
+    def test_a_ca_file_that_holds_a_key_works_as_for_curl(self):
+        identity = self.root.issue(NAME)
+        backend = self.remote_backend(identity)
+        ca, key = self.root.certificate, identity.key
+        other = certificates.Authority(name="other").certificate
+        files = {
+            "key first": key + ca,
+            "key last": ca + key,
+            "server's whole file": identity.certificate + ca + key,
+            "another CA": other + key,
+        }
+        self.assertEqual(
+            {
+                name: (200, None)
+                if self.curl_takes(backend, text)
+                else (503, "tls")
+                for name, text in files.items()
+            },
+            self.outcomes(
+                backend, {n: {"ca_certificate": x} for n, x in files.items()}
+            ),
+        )
+        self.assertTrue(self.curl_takes(backend, files["key last"]))
+
+    def test_what_only_curl_can_verify_is_refused_with_a_remedy(self):
+        """If HAProxy ever serves this, the API should accept it."""
+        identity = self.root.issue(NAME)
+        backend = self.remote_backend(identity)
+        self.assertTrue(self.curl_takes(backend, identity.certificate))
+        fields = {"ca_certificate": identity.certificate, "server_name": NAME}
+        channel = base.channel(backend, http={"tls": fields})
+        self.serve(channel)
+        self.assertEqual(503, self.ask().status)
+        error = self.assertRaises(errors.Invalid, tls.check, channel.http)
+        self.assertIn("add the certificate of its issuer", str(error))
+        self.assertIn("CN=authority", str(error))

@@ -52,7 +52,7 @@ class TlsTest(base.TestCase):
         self.assertIn("client_certificate: its key is too short", str(error))
         for field, value, cause in [
             ("ca_certificate", junk, "not a list of PEM certificates"),
-            ("ca_certificate", client.certificate + client.key, "private key"),
+            ("ca_certificate", client.certificate + client.key, "its issuer"),
             ("client_certificate", junk, "not a list of PEM certificates"),
             ("client_certificate", None, "set both"),
             ("client_key", None, "set both"),
