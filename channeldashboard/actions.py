@@ -36,6 +36,7 @@ class Batch(OwnedTarget, tables.BatchAction):
     done: str
 
     def apply(self, client: Client, identifier: str) -> object:
+        """Act on one row. A string is shown in place of ``done``."""
         raise NotImplementedError
 
     def action_present(self, count: int) -> str:
@@ -54,14 +55,19 @@ class Batch(OwnedTarget, tables.BatchAction):
         for identifier in identifiers:
             name = names.get(identifier) or identifier
             try:
-                self.apply(client, identifier)
+                outcome = self.apply(client, identifier)
             except errors.ChannelError as error:
-                words = {"name": name, "reason": api.explain(error)}
+                reason = api.explain(error, {identifier: name})
+                words = {"name": name, "reason": reason}
                 messages.error(request, _("%(name)s: %(reason)s") % words)
                 if isinstance(error, errors.Unreachable):
                     break
             else:
-                succeeded.append(name)
+                if isinstance(outcome, str):
+                    words = {"name": name, "reason": outcome}
+                    messages.info(request, _("%(name)s: %(reason)s") % words)
+                else:
+                    succeeded.append(name)
         if succeeded:
             messages.success(request, self.done % ", ".join(succeeded))
         return shortcuts.redirect(self.get_success_url(request))

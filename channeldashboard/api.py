@@ -1,5 +1,6 @@
 """The channel client for the user who is logged in, and its errors."""
 
+from collections.abc import Mapping
 import logging
 
 from django.conf import settings
@@ -12,6 +13,7 @@ from openstack_dashboard.api import base
 from channelclient import errors
 from channelclient.client import Client
 from channelclient.transport import SERVICE_TYPE
+from channeldashboard import wording
 
 LOG = logging.getLogger(__name__)
 
@@ -39,8 +41,13 @@ def rule(name: str) -> tuple[tuple[str, str]]:
     return ((SERVICE_TYPE, name),)
 
 
-def explain(error: errors.ChannelError) -> str:
-    """Return a failure's message, or send the user to log in again."""
+def explain(
+    error: errors.ChannelError, names: Mapping[str, str] | None = None
+) -> str:
+    """Return a failure's message, or send the user to log in again.
+
+    :param names: labels for the ids and fields that it may mention.
+    """
     if isinstance(error, errors.Unauthorized):
         raise exceptions.NotAuthenticated(str(error)) from error
     if isinstance(error, errors.Unreachable | errors.BadResponse):
@@ -48,7 +55,7 @@ def explain(error: errors.ChannelError) -> str:
         LOG.warning("%s", error)
         return str(_("The channel service is not answering. Try again later."))
     if isinstance(error, errors.ApiError) and error.status < 500:
-        return error.detail
+        return wording.on_screen(error.detail, names)
     return str(error)
 
 

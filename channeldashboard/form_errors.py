@@ -7,7 +7,7 @@ from django import forms
 from django.utils.translation import gettext as _
 
 from channelclient import errors
-from channeldashboard import api
+from channeldashboard import api, wording
 
 
 def attach(error: errors.ChannelError, parts: Sequence[forms.Form]) -> None:
@@ -15,7 +15,8 @@ def attach(error: errors.ChannelError, parts: Sequence[forms.Form]) -> None:
 
     A form's field for ``http.max_body`` is named ``http__max_body``.
     """
-    summary = api.explain(error)
+    names = _names(parts)
+    summary = api.explain(error, names)
     if isinstance(error, errors.PreconditionFailed):
         summary = _(
             "Someone else changed this after the form was opened. Open it "
@@ -26,9 +27,27 @@ def attach(error: errors.ChannelError, parts: Sequence[forms.Form]) -> None:
         faults = [errors.Fault(None, summary)]
     for path, detail in faults:
         form, name = _find(path or "", parts)
-        if name and name.replace("__", ".") == path:
+        if path and name and path.startswith(name.replace("__", ".")):
             detail = detail.removeprefix(f"{path}: ")
-        form.add_error(name, detail)
+            if entry := re.search(r"\[(\d+)\]", path):
+                words = {"number": int(entry[1]) + 1, "fault": detail}
+                detail = _("Entry %(number)d: %(fault)s") % words
+        form.add_error(name, wording.on_screen(detail, names))
+
+
+def _names(parts: Sequence[forms.Form]) -> dict[str, str]:
+    """Return the labels of the forms' fields, and of the ids that they list.
+
+    A plain word, such as ``name``, reads well as it is.
+    """
+    names = {}
+    for field in (each for form in parts for each in form.visible_fields()):
+        steps = field.name.split("__")
+        for start in range(len(steps)):
+            names[".".join(steps[start:])] = str(field.label)
+        for value, label in getattr(field.field, "choices", ()):
+            names[str(value)] = str(label)
+    return {x: label for x, label in names.items() if not x.isalpha()}
 
 
 def _find(

@@ -74,7 +74,7 @@ class Catalogue(catalogue.ChannelTable):
         row_actions = (Bind,)
 
     def fetch(self, client: Client) -> Sequence[Channel]:
-        channels = self.page(client.channels, "name", enabled=True)
+        channels = list(client.channels.list(enabled=True))
         self.bound = collections.defaultdict(list)
         own = self.request.user.project_id
         for binding in client.bindings.list(project_id=own):

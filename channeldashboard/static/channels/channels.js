@@ -1,8 +1,9 @@
-/* Copy buttons, and tables that keep themselves up to date. */
+/* Copy buttons, tables that keep up to date, and dialogs that keep typing. */
 (function () {
   'use strict';
 
   var PAUSE = 5000;
+  var FOCUSABLE = 'a, button, input';
 
   function copy() {
     var icon = $(this).find('.fa');
@@ -18,25 +19,95 @@
     }
   }
 
+  /*
+   * Resolves to the answer's status, text and redirect; the status is 0 if
+   * none came. With jQuery, Horizon would pop up an error at every attempt.
+   */
+  function ask(url, options) {
+    var headers = {'X-Requested-With': 'XMLHttpRequest'};
+    return fetch(url, $.extend({headers: headers}, options))
+      .then(function (response) {
+        if (response.status === 401) {
+          logIn();
+        }
+        return response.text().then(function (text) {
+          return {
+            status: response.status,
+            text: text,
+            plain: /^text\/plain/.test(response.headers.get('Content-Type')),
+            next: response.ok && response.headers.get('X-Horizon-Location')
+          };
+        });
+      })
+      .catch(function () { return {status: 0, text: ''}; });
+  }
+
+  // Horizon answers with its login page, which leads back to this one.
+  function logIn() {
+    location.reload();
+  }
+
   function inUse(holder) {
     return holder.find('.open, .table-row-multi-select:checked').length ||
       holder[0].matches(':active') || $('.modal:visible').length;
   }
 
+  /* Replaces a part's content, and puts the focus on the same control. */
+  function replace(part, html) {
+    var focused = $(document.activeElement);
+    var inside = $.contains(part[0], focused[0]);
+    var id = focused.closest('tr').attr('id');
+    var column = focused.closest('td').index();
+    var place = focused.closest('td').find(FOCUSABLE).index(focused);
+    part.html(html);
+    if (inside) {
+      var row = id ? $(document.getElementById(id)) : part.children('tr');
+      var controls = row.children().eq(column).find(FOCUSABLE);
+      var same = controls[place] || controls[0] ||
+        part.closest('.channels-table').find('[name=filter]')[0];
+      same.focus({preventScroll: true});
+    }
+  }
+
+  // The markup is no guide to a change: each checkbox has a random id.
+  function words(part) {
+    var links = part.find('a').map(function () { return this.search; });
+    return (part.text() + links.get().join()).replace(/\s+/g, '');
+  }
+
   function redraw(holder, html) {
-    var fresh = $('<div>').append($.parseHTML(html)).find('[data-refresh-url]');
-    var table = holder.find('table');
-    // The markup is no guide: each checkbox has a random id.
-    var text = fresh.find('tbody').text();
-    var shown = holder.data('text') || table.find('tbody').text();
+    var fresh = $('<div>').append($.parseHTML(html))
+      .find('.channels-table:not([data-failed])');
     holder.find('.channels-unread').toggleClass('hidden', fresh.length > 0);
-    if (!fresh.length || inUse(holder) || text === shown) {
+    if (!fresh.length || inUse(holder)) {
       return;
     }
-    holder.data('text', text);
-    table.find('tbody').html(fresh.find('tbody').html());
-    table.find('.table_count').text(fresh.find('.table_count').first().text());
-    table.trigger('update');
+    // A table with no rows has no footer, and fewer buttons.
+    if (holder.is('[data-failed]') ||
+        holder.find('tfoot').length !== fresh.find('tfoot').length) {
+      reopen(holder, fresh);
+      return;
+    }
+    ['tbody', 'thead tr:has(.table_count)', 'tfoot'].forEach(function (name) {
+      var part = holder.find(name);
+      if (words(part) !== words(fresh.find(name))) {
+        replace(part, fresh.find(name).html());
+      }
+    });
+  }
+
+  function reopen(holder, fresh) {
+    var pane = holder.parent();
+    var focused = $.contains(holder[0], document.activeElement);
+    var typed = holder.find('[name=filter]').val();
+    holder.replaceWith(fresh);
+    horizon.tabs.initTabLoad(pane);
+    if (typed !== undefined) {
+      fresh.find('[name=filter]').val(typed);
+    }
+    if (focused) {
+      fresh.find('[name=filter]').trigger('focus');
+    }
   }
 
   /*
@@ -44,21 +115,88 @@
    * row has settled. This makes one for the table, while it is in sight.
    */
   function refresh() {
-    var holder = $('[data-refresh-url]:visible').first();
+    var holder = $('.channels-table:visible')
+      .filter('[data-live], [data-failed]').first();
     if (document.hidden || !holder.length || inUse(holder)) {
       setTimeout(refresh, PAUSE);
       return;
     }
-    // With jQuery, Horizon would pop up the same error at every attempt.
-    fetch(holder.attr('data-refresh-url'), {
-      headers: {'X-Requested-With': 'XMLHttpRequest'}
-    })
-      .then(function (response) { return response.ok ? response.text() : ''; })
-      .catch(function () { return ''; })
-      .then(function (html) { redraw(holder, html); })
+    ask(holder.attr('data-url'))
+      .then(function (answer) {
+        redraw(holder, answer.status === 200 ? answer.text : '');
+      })
       .finally(function () { setTimeout(refresh, PAUSE); });
   }
 
+  /* Horizon would leave its spinner in a tab that it could not load. */
+  function tabFailed(event, request, settings) {
+    var tab = /tab=(channels__\w+|\w+__channels)$/.exec(settings.url);
+    if (!tab) {
+      return;
+    }
+    if (request.status === 401) {
+      logIn();
+      return;
+    }
+    var notice = $('<p class="channels-unread alert alert-warning">')
+      .attr('role', 'status')
+      .text(gettext('This list could not be read. It will be tried again.'));
+    $('#' + tab[1]).empty().append(
+      $('<div class="channels-table" data-failed>')
+        .attr('data-url', '?' + tab[0]).append(notice)
+    );
+  }
+
+  function showAgain(dialog, html) {
+    if (dialog.is('.modal')) {
+      dialog.removeClass('fade').modal('hide');
+      horizon.modals.success(html);
+    } else {
+      var page = $($.parseHTML(html, true)).filter('.modal');
+      dialog.replaceWith(page.attr('class', dialog.attr('class')));
+      horizon.modals.initModal(page[0]);
+    }
+  }
+
+  function showFailure(form, answer) {
+    var text = answer.plain ? answer.text :
+      gettext('The form could not be sent. Try again later.');
+    $('<div class="channels-unsent alert alert-danger" role="alert">')
+      .text(text).prependTo(form.find('.modal-body').first())[0]
+      .scrollIntoView({block: 'nearest'});
+  }
+
+  /* Horizon's own handler closes a dialog whose request fails. */
+  function submit(event) {
+    var form = $(event.target);
+    if (!form.is('[action*="/channels/"]:has(.modal-footer)')) {
+      return;
+    }
+    event.preventDefault();
+    event.stopPropagation();
+    var body = new URLSearchParams(form.serialize());
+    var buttons = form.find('.modal-footer :submit').prop('disabled', true);
+    form.find('.channels-unsent').remove();
+    ask(form.attr('action'), {method: 'POST', body: body})
+      .then(function (answer) {
+        if (answer.next) {
+          location.href = answer.next;
+        } else if (answer.status === 200) {
+          showAgain(form.closest('.modal, .static_page'), answer.text);
+        } else if (answer.status !== 401) {
+          buttons.prop('disabled', false).trigger('focus');
+          showFailure(form, answer);
+        }
+      });
+  }
+
+  document.addEventListener('submit', submit, true);
   $(document).on('click', '.channels-copy', copy);
+  $(document).on('ajaxError', tabFailed);
+  $(function () {
+    $('.channels-shown').each(function () {
+      this.scrollIntoView({block: 'nearest'});
+    });
+  });
   setTimeout(refresh, PAUSE);
 })();

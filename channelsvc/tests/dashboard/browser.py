@@ -36,6 +36,42 @@ document.addEventListener("DOMContentLoaded", () => {
 });
 """
 
+# Returns the visible text whose contrast is below WCAG 2's level AA.
+_FAINT = """root => {
+    const parse = css => [...css.match(/[\\d.]+/g).map(Number), 1].slice(0, 4);
+    const over = (top, under) =>
+        under.map((x, i) => top[i] * top[3] + x * (1 - top[3]));
+    const behind = element => element
+        ? over(parse(getComputedStyle(element).backgroundColor),
+               behind(element.parentElement))
+        : [255, 255, 255];
+    const luminance = colour => colour
+        .map(x => x / 255)
+        .map(x => x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4)
+        .reduce((sum, x, i) => sum + x * [0.2126, 0.7152, 0.0722][i], 0.05);
+    const faint = [];
+    const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
+    while (walker.nextNode()) {
+        const text = walker.currentNode.data.trim();
+        const element = walker.currentNode.parentElement;
+        if (!text || !element.checkVisibility()
+                || element.closest(".disabled, :disabled")) continue;
+        const colour = parse(getComputedStyle(element).color);
+        for (let x = element; x; x = x.parentElement)
+            colour[3] *= getComputedStyle(x).opacity;
+        const back = behind(element);
+        const both = [luminance(over(colour, back)), luminance(back)];
+        const ratio = Math.max(...both) / Math.min(...both);
+        if (ratio < 4.5) faint.push(`${text}: ${ratio.toFixed(2)}`);
+    }
+    return faint;
+}"""
+# Returns the pixels by which anything visible passes the window's edge.
+_OVERFLOW = """root => Math.max(0, ...[...root.querySelectorAll("*")]
+    .filter(x => x.checkVisibility())
+    .map(x => Math.floor(x.getBoundingClientRect().right - innerWidth)))"""
+_OURS = ".channels-page:visible, .channels-table:visible"
+
 
 @functools.cache
 def _chromium():
@@ -128,6 +164,23 @@ class Window:
 
     def press(self, label):
         self.page.locator(".table_actions:visible").get_by_text(label).click()
+
+    def filter(self, words):
+        form = self.page.locator(".channels-filter:visible")
+        form.get_by_role("searchbox").fill(words)
+        self.follow(form.get_by_role("button"))
+
+    def sort(self, header):
+        headers = self.page.locator("th:visible")
+        self.follow(headers.get_by_role("link", name=header, exact=True))
+
+    def faint(self, part=None):
+        """Return the text of ours that has too little contrast."""
+        return (part or self.page.locator(_OURS).first).evaluate(_FAINT)
+
+    def overflow(self, part=None):
+        """Return by how many pixels our part is too wide for the window."""
+        return (part or self.page.locator(_OURS).first).evaluate(_OVERFLOW)
 
     def field(self, name):
         return self.dialog.locator(f"[name={name}]")
