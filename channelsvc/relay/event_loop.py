@@ -38,6 +38,10 @@ class EventLoop:
         self._serial = itertools.count()
         self._next_log_at = 0.0
 
+    def fileno(self) -> int:
+        """Return a descriptor that is readable while a callback is due."""
+        return self._epoll.fileno()
+
     def register(
         self, descriptor: int, events: int, callback: Callable[[int], None]
     ) -> None:

@@ -49,6 +49,8 @@ class HalfStream:
     bytes_read: int = 0
     #: The last read was large, so the next is spliced.
     bulk: bool = False
+    #: False if the bytes must go through ``recv`` and ``send``, as for TLS.
+    may_splice: bool = True
     #: Waiting under a bandwidth limit, and what it took from the bucket.
     paused: bool = False
     reserved: float = 0.0
@@ -89,7 +91,7 @@ class HalfStream:
         elif self.state == "discarding":
             return 0
         else:
-            self.bulk = len(data) >= SPLICE_FROM_BYTES
+            self.bulk = len(data) >= SPLICE_FROM_BYTES and self.may_splice
             self.pending = data
             self.flush(flags)
         return len(data)

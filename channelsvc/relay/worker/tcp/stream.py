@@ -12,7 +12,7 @@ from channelsvc.relay import event_loop
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.api.socket_options import CLOSE_FINISHES, CLOSE_RESETS
 from channelsvc.relay.event_loop import FAILED, PEER_CLOSED, READABLE, WRITABLE
-from channelsvc.relay.worker.context import PIPE_BYTES
+from channelsvc.relay.worker.context import PIPE_BYTES, Pipe
 from channelsvc.relay.worker.limits import socket_queues
 from channelsvc.relay.worker.limits.accounting import (
     BANDWIDTH_BURST,
@@ -24,7 +24,6 @@ from channelsvc.relay.worker.tcp.half_stream import (
     HalfStream,
     SocketFailed,
 )
-from channelsvc.relay.worker.upstream.connector import Client
 
 #: Under a bandwidth limit, one read is this many seconds' worth.
 SLICE_SECONDS = 0.05
@@ -33,10 +32,24 @@ _INPUT = READABLE | PEER_CLOSED
 _MORE = int(socket.MSG_MORE)
 
 
-class Owner(Client, FinObserver, Protocol):
-    """The connection that a stream belongs to."""
+class Shared(Protocol):
+    """What all the streams of one thread share."""
+
+    loop: event_loop.EventLoop
+    pipe: Pipe
+
+
+class Owner(FinObserver, Protocol):
+    """The connection that a stream belongs to, in the relay or the proxy."""
 
     limiter: GuestLimiter
+
+    @property
+    def context(self) -> Shared: ...
+
+    def close(self, reason: Reason) -> None: ...
+
+    def fail(self) -> None: ...
 
     def bytes_per_second(self) -> int | None: ...
 
