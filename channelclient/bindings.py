@@ -42,13 +42,57 @@ class Bindings(Editable[Binding]):
         """Change which ports are admitted."""
         return self._one("PATCH", id, fields=changes, if_match=if_match)
 
-    def approve(self, id: str, *, if_match: str | None = None) -> Binding:
-        """As the channel's owner, let a binding be served."""
-        return self._one("POST", id, "approve", if_match=if_match)
+    def approve(
+        self,
+        id: str,
+        *,
+        if_match: str | None = None,
+        revision: int | None = None,
+    ) -> Binding:
+        """As the channel's owner, let a binding be served.
 
-    def reject(self, id: str, *, if_match: str | None = None) -> Binding:
-        """As the channel's owner, refuse a binding, or end its service."""
-        return self._one("POST", id, "reject", if_match=if_match)
+        :param revision: raise PreconditionFailed unless it still has this.
+        """
+        return self._decide(id, "approve", if_match, revision=revision)
+
+    def reject(
+        self,
+        id: str,
+        *,
+        if_match: str | None = None,
+        revision: int | None = None,
+        reason: str | None = None,
+    ) -> Binding:
+        """As the channel's owner, refuse a binding, or end its service.
+
+        :param revision: raise PreconditionFailed unless it still has this.
+        :param reason: shown to the network's project.
+        """
+        return self._decide(
+            id, "reject", if_match, revision=revision, reason=reason
+        )
+
+    def _decide(
+        self, id: str, action: str, if_match: str | None, **values: object
+    ) -> Binding:
+        body = {n: value for n, value in values.items() if value is not None}
+        if body:
+            # Microversion 1.0 would ignore the body, and decide all the same.
+            current = self.get(id)
+            if "rejection_reason" not in current.model_fields_set:
+                if body.get("reason"):
+                    raise errors.ChannelError(
+                        "A reason needs microversion 1.1 of the service"
+                    )
+                if body.get("revision", current.revision) != current.revision:
+                    raise errors.PreconditionFailed(
+                        412, "the binding has changed", "channel.stale"
+                    )
+                if_match = if_match or current.etag
+        reply = self._send(
+            "POST", id, action, body=body or None, if_match=if_match
+        )
+        return parse(Binding, reply.body.get("binding"), reply.etag)
 
     def diagnose(
         self,

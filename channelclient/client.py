@@ -8,7 +8,7 @@ from channelclient import collection, transport
 from channelclient.administration import Agents, Quotas, Rules
 from channelclient.bindings import Bindings
 from channelclient.channels import Channels
-from channelclient.networks import Networks
+from channelclient.networks import Networks, OptOuts
 from channelclient.presets import Presets
 from channelclient.resources import Version
 
@@ -47,6 +47,7 @@ class Client:
         self.bindings = Bindings(api)
         self.networks = Networks(api)
         self.rules = Rules(api)
+        self.opt_outs = OptOuts(api)
         self.quotas = Quotas(api)
         self.agents = Agents(api)
         self.presets = Presets(api)

@@ -1,9 +1,9 @@
-"""Networks, and the whole set of channels on each."""
+"""Networks, the whole set of channels on each, and their opt-outs."""
 
 from collections.abc import Callable, Sequence
 
 from channelclient import collection
-from channelclient.resources import ChannelSet, Network
+from channelclient.resources import ChannelSet, Network, OptOut
 
 
 class Networks(collection.Findable[Network]):
@@ -44,3 +44,9 @@ class Networks(collection.Findable[Network]):
             )
 
         return collection.guarded(attempt)
+
+
+class OptOuts(collection.Deletable[OptOut]):
+    """Opt-outs. Deleting one lets rules bind its channel again."""
+
+    _model, _kind = OptOut, "opt_out"

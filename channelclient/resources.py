@@ -200,6 +200,7 @@ class Binding(Resource):
     created_at: datetime.datetime
     updated_at: datetime.datetime
     unreadable: str = ""
+    rejection_reason: str = ""
 
 
 class Hop(Part):
@@ -263,6 +264,17 @@ class Rule(Resource):
     created_at: datetime.datetime
     updated_at: datetime.datetime
     unreadable: str = ""
+
+
+class OptOut(Resource):
+    """A channel that only a mandatory rule may bind to a network."""
+
+    id: str
+    channel_id: str
+    channel_name: str
+    network_id: str
+    network_name: str
+    project_id: str
 
 
 class QuotaUsage(Part):

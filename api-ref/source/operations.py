@@ -17,7 +17,7 @@ from channelsvc.api.schema import openapi
 
 SOURCE = pathlib.Path(__file__).parent
 GENERATED = SOURCE / "generated"
-TITLES = {"root": "Discovery", "shares": "Sharing"}
+TITLES = {"root": "Discovery", "shares": "Sharing", "opt_outs": "Opt-outs"}
 # os-api-ref wants its parameter files in this order.
 PLACES = ("header", "path", "query", "body")
 

@@ -358,21 +358,45 @@ class UnsetBinding(SetBinding):
     VERB = "unset"
 
 
-class ApproveBinding(OneBinding):
+class _Decision(OneBinding):
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument(
+            "--revision",
+            metavar="<revision>",
+            type=parsing.positive,
+            help="Fail unless the binding still has this revision, so as not "
+            "to override someone else's decision",
+        )
+
+
+class ApproveBinding(_Decision):
     """Let a binding of your channel be served."""
 
     WAITS = True
 
     def take_action(self, args: argparse.Namespace) -> None:
-        approved = self.client.bindings.approve(self.binding(args).id)
+        approved = self.client.bindings.approve(
+            self.binding(args).id, revision=args.revision
+        )
         waiting.for_one(self.client, args, approved)
 
 
-class RejectBinding(OneBinding):
+class RejectBinding(_Decision):
     """Refuse a binding of your channel, and end its connections."""
 
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument(
+            "--reason",
+            metavar="<text>",
+            help="Why; the network's project is shown it",
+        )
+
     def take_action(self, args: argparse.Namespace) -> None:
-        self.client.bindings.reject(self.binding(args).id)
+        self.client.bindings.reject(
+            self.binding(args).id, revision=args.revision, reason=args.reason
+        )
 
 
 class DeleteBinding(BindingCommand):

@@ -121,6 +121,11 @@ class Lister(Command, command.Lister):
         if not self.PAGED:
             return
         parser.add_argument(
+            "--search",
+            metavar="<text>",
+            help="Only those with this text in a name, in any case",
+        )
+        parser.add_argument(
             "--limit",
             metavar="<count>",
             type=parsing.positive,
@@ -142,6 +147,7 @@ class Lister(Command, command.Lister):
     def query(self, args: argparse.Namespace) -> dict[str, Any]:
         """Return the paging and the filters that were asked for."""
         query = {"limit": args.limit, "marker": args.marker, "sort": args.sort}
+        query["search"] = args.search
         for field in self.FILTERS:
             query |= field.given(args)
         if self.PROJECT_HELP:

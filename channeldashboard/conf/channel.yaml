@@ -181,6 +181,24 @@
   scope_types:
   - system
   - project
+- name: opt_out:show
+  check_str: rule:context_is_admin or rule:project_reader
+  description: List and show the channels that networks have opted out of.
+  scope_types:
+  - system
+  - project
+- name: opt_out:list_all_projects
+  check_str: rule:context_is_admin
+  description: List the opt-outs of every project.
+  scope_types:
+  - system
+  - project
+- name: opt_out:delete
+  check_str: rule:context_is_admin or rule:project_member
+  description: Undo an opt-out, so that rules bind the channel again.
+  scope_types:
+  - system
+  - project
 - name: quota:show
   check_str: rule:context_is_admin or rule:project_reader
   description: Show a project's quota and usage, or the defaults.

@@ -46,7 +46,13 @@ class _Arguments(hooks.PecanHook):
         query = _query(route.query or paging.Query, request, version)
         if route.query:
             arguments["query"] = query
-        if route.request:
+        if (
+            route.request
+            and route.request.optional
+            and (version == "1.0" or not request.body)
+        ):
+            arguments["body"] = {}
+        elif route.request:
             if request.content_type.lower() not in _JSON_TYPES:
                 raise errors.NotJson(
                     f"the body is {quote(request.content_type)}; send it "
@@ -139,7 +145,7 @@ def _query(
             raise errors.Invalid(f"{name}: is given twice")
         values[name] = value
     try:
-        return model.model_validate(values)
+        return model.model_validate(values, context=version)
     except pydantic.ValidationError as error:
         raise payload.invalid(error) from None
 

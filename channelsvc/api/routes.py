@@ -8,6 +8,7 @@ from channelsvc.api.controllers import (
     channels,
     diagnoses,
     networks,
+    opt_outs,
     presets,
     quotas,
     root,
@@ -19,6 +20,7 @@ from channelsvc.api.schema import views
 from channelsvc.api.schema.route import Body, Route
 from channelsvc.model.diagnosis import Diagnosis
 from channelsvc.model.intent.binding import BindingSpec
+from channelsvc.model.intent.opt_out import OptOut
 from channelsvc.model.intent.preset import Preset
 from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.model.intent.rule import RuleSpec
@@ -27,6 +29,7 @@ _CHANNEL = "/v1/channels/{channel_id}"
 _BINDING = "/v1/bindings/{binding_id}"
 _NETWORK = "/v1/networks/{network_id}"
 _RULE = "/v1/rules/{rule_id}"
+_OPT_OUT = "/v1/opt_outs/{opt_out_id}"
 _QUOTA = "/v1/quotas/{project_id}"
 _AGENT = "/v1/agents/{host}"
 
@@ -37,8 +40,11 @@ _channel_patch = Body(views.ChannelUpdate, "channel")
 _binding = Body(views.BindingView, "binding")
 _new_binding = Body(BindingSpec, "binding")
 _binding_patch = Body(views.BindingUpdate, "binding")
+_approval = Body(views.Approval, optional=True)
+_rejection = Body(views.Rejection, optional=True)
 _network = Body(views.NetworkView, "network")
 _rule = Body(views.RuleView, "rule")
+_opt_out = Body(OptOut, "opt_out")
 _quota = Body(views.QuotaView, "quota")
 _default_quota = Body(views.Counts, "quota")
 _agent = Body(views.AgentView, "agent")
@@ -51,10 +57,14 @@ def _public(path: str, handler: Any, response: Body) -> Route:
     return Route("GET", path, handler, response, public=True)
 
 
-def _list(handler: Any, item: Body, query: Any = None) -> Route:
+def _list(
+    handler: Any, item: Body, query: Any = None, since: str = "1.0"
+) -> Route:
     """Return the route that lists a resource, under the plural of its key."""
     page = Body(item.model, f"{item.key}s", many=True)
-    return Route("GET", f"/v1/{page.key}", handler, page, query=query)
+    return Route(
+        "GET", f"/v1/{page.key}", handler, page, query=query, since=since
+    )
 
 
 ROUTES = (
@@ -80,8 +90,10 @@ ROUTES = (
     Route("GET", _BINDING, bindings.show, _binding),
     Route("PATCH", _BINDING, bindings.update, _binding, _binding_patch),
     Route("DELETE", _BINDING, bindings.delete),
-    Route("POST", _BINDING + "/approve", bindings.approve, _binding),
-    Route("POST", _BINDING + "/reject", bindings.reject, _binding),
+    Route(
+        "POST", _BINDING + "/approve", bindings.approve, _binding, _approval
+    ),
+    Route("POST", _BINDING + "/reject", bindings.reject, _binding, _rejection),
     Route(
         "GET",
         _BINDING + "/diagnosis",
@@ -104,6 +116,9 @@ ROUTES = (
     Route("GET", _RULE, rules.show, _rule),
     Route("PATCH", _RULE, rules.update, _rule, Body(RuleSpec, "rule")),
     Route("DELETE", _RULE, rules.delete),
+    _list(opt_outs.index, _opt_out, opt_outs.OptOutQuery, since="1.1"),
+    Route("GET", _OPT_OUT, opt_outs.show, _opt_out, since="1.1"),
+    Route("DELETE", _OPT_OUT, opt_outs.delete, since="1.1"),
     _list(quotas.index, _quota, quotas.QuotaQuery),
     Route("GET", "/v1/quotas/defaults", quotas.defaults, _default_quota),
     Route("GET", _QUOTA, quotas.show, _quota),

@@ -60,6 +60,8 @@ class BindingStatus(Model):
     operating: Operating = operating_status.NOT_SERVED
     #: The addresses to dial, as far as they are known.
     addresses: list[str] = []
+    #: No guest can reach the IPv4 link-local address.
+    ipv6_only: bool = False
     #: Summed over the hosts.
     usage: Usage = Usage()
     #: Only for those who may see the channel's backends.
@@ -161,11 +163,16 @@ def is_current(
     return applied == (binding.revision, channel.revision)
 
 
+def _rejection(binding: Binding) -> str:
+    reason = binding.rejection_reason
+    return f"the channel's owner rejected it{reason and ': '}{reason}"
+
+
 def _unserved(binding: Binding, channel: Channel) -> tuple[Status, str] | None:
     if unreadable := binding.unreadable or channel.unreadable:
         return "ERROR", unreadable
     if binding.decision == "rejected":
-        return "REJECTED", "the channel's owner rejected it"
+        return "REJECTED", _rejection(binding)
     if binding.decision == "pending":
         return "PENDING_APPROVAL", "the channel's owner has yet to approve it"
     if binding.withdrawn:

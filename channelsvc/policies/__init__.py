@@ -10,6 +10,7 @@ from channelsvc.policies import (
     binding,
     channel,
     network,
+    opt_out,
     preset,
     quota,
     rule,
@@ -18,7 +19,17 @@ from channelsvc.policies import (
 
 def list_rules() -> list[policy.RuleDefault]:
     """Return every default, for oslo.policy's generators too."""
-    modules = base, channel, binding, network, rule, quota, agent, preset
+    modules = (
+        base,
+        channel,
+        binding,
+        network,
+        rule,
+        opt_out,
+        quota,
+        agent,
+        preset,
+    )
     return [default for module in modules for default in module.RULES]
 
 

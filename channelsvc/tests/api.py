@@ -50,6 +50,9 @@ TOKEN_FILE = json.dumps(
 )
 
 
+LATEST = {"OpenStack-API-Version": "channel latest"}
+
+
 def new_id():
     return str(uuid.uuid4())
 
@@ -149,6 +152,9 @@ class Api(fixtures.Fixture):
 class Calls:
     """Requests to ``self.url``, for a test case."""
 
+    #: Sent with every request.
+    HEADERS = {}
+
     @functools.cached_property
     def session(self):
         session = requests.Session()
@@ -157,7 +163,9 @@ class Calls:
         return session
 
     def request(self, method, path, body=None, user="admin", **more):
-        headers = {"X-Auth-Token": user} | more.pop("headers", {})
+        headers = (
+            {"X-Auth-Token": user} | self.HEADERS | more.pop("headers", {})
+        )
         url = path if "://" in path else f"{self.url}/v1{path}"
         return self.session.request(
             method, url, json=body, headers=headers, timeout=60, **more

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 import webob
 
 from channelsvc.api.context.resources import Resources
+from channelsvc.api.schema import microversions
 from channelsvc.api.schema.route import Route
 from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
@@ -34,6 +35,13 @@ class RequestContext:
         """Open a transaction that reads from one snapshot."""
         with self.resources.database.reading() as self.connection:
             yield self.connection
+
+    def since(self, version: str) -> bool:
+        """Tell whether the request is of this microversion, or a later one.
+
+        This is for behaviour. Fields are marked with ``Since`` instead.
+        """
+        return not microversions.is_newer(version, self.version)
 
     def check_if_match(self, current: str) -> None:
         """Enforce If-Match. Call this in the transaction that it guards."""

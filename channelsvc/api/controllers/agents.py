@@ -17,6 +17,7 @@ from channelsvc.policies import agent as policy
 
 class AgentQuery(paging.Page):
     SORT_KEYS = ("host", "version", "created_at")
+    NAMES, IDS = ("host", "version"), ()
 
     host: paging.Text | None = paging.only("this host")
     gateway: bool | None = paging.only("gateways, or only the others")

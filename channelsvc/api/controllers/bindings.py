@@ -27,6 +27,8 @@ from channelsvc.policies import network as network_policy
 
 class BindingQuery(paging.Page):
     SORT_KEYS = (*paging.KEYS, "channel_id", "project_id")
+    NAMES = "channel_name", "network_name"
+    IDS = "id", "channel_id", "network_id", "server_id", "project_id"
 
     channel_id: text.Uuid | None = Field(None, description="Of this channel.")
     network_id: text.Uuid | None = Field(None, description="On this network.")
@@ -57,6 +59,8 @@ def index(context: RequestContext, query: BindingQuery) -> Reply:
             bindings.find,
             _visible(context),
             scope if query.network_id else sa.true(),
+            channel_name=channels.name_of(intent.bindings.c.channel_id),
+            network_name=_network_name(context),
         )
         return Reply(_views(context, page), marker=marker)
 
@@ -131,23 +135,34 @@ def delete(context: RequestContext, binding_id: str) -> None:
     context.uow.resolve([binding.scope_id])
 
 
-def approve(context: RequestContext, binding_id: str) -> Reply:
+def approve(
+    context: RequestContext, binding_id: str, body: payload.Document
+) -> Reply:
     """Approve a binding, as the owner of its channel."""
-    return _decide(context, binding_id, "approve", "approved")
+    revision = payload.parse(views.Approval, body).revision
+    return _decide(context, binding_id, "approve", revision)
 
 
-def reject(context: RequestContext, binding_id: str) -> Reply:
+def reject(
+    context: RequestContext, binding_id: str, body: payload.Document
+) -> Reply:
     """Reject a binding, as the owner of its channel.
 
     If it was served, its connections are closed. It gives up its ports.
     """
-    return _decide(context, binding_id, "reject", "rejected")
+    said = payload.parse(views.Rejection, body)
+    return _decide(context, binding_id, "reject", said.revision, said.reason)
 
 
 @writes
 def _decide(
-    context: RequestContext, binding_id: str, action: str, decision: Decision
+    context: RequestContext,
+    binding_id: str,
+    action: str,
+    revision: int | None,
+    reason: str | None = None,
 ) -> Reply:
+    """:param reason: with None, an earlier rejection keeps its own."""
     binding, channel = lookup.binding(context, binding_id)
     context.access.require(
         policy.APPROVE,
@@ -155,12 +170,22 @@ def _decide(
         f"only the channel's owner may {action} a binding",
     )
     context.check_if_match(_etag(binding))
-    if binding.decision != decision:
+    if revision not in (None, binding.revision):
+        raise errors.PreconditionFailed(
+            "the binding has changed since you saw it, and is now "
+            f"{binding.decision}; look at it again before you decide"
+        )
+    decision = "approved" if action == "approve" else "rejected"
+    if reason is None:
+        reason = binding.rejection_reason if action == "reject" else ""
+    if (decision, reason) != (binding.decision, binding.rejection_reason):
         if binding.mandatory:
             raise errors.Mandatory(
                 "a mandatory rule wants this binding; change the rule"
             )
-        context.uow.edit_bindings(action, [binding], decision=decision)
+        context.uow.edit_bindings(
+            action, [binding], decision=decision, rejection_reason=reason
+        )
         binder.resolve(context, binding.scope_id, [channel.id])
     return _reply(context, binding_id)
 
@@ -176,6 +201,16 @@ def _visible(context: RequestContext) -> sa.ColumnElement[bool]:
     ).all():
         visible |= intent.bindings.c.channel_id.in_(owned)
     return visible
+
+
+def _network_name(context: RequestContext) -> sa.ColumnElement[str]:
+    """A hidden name is empty, or searches and sorting would give it away."""
+    table = observed.networks
+    name = sa.select(table.c.name).where(
+        table.c.id == intent.bindings.c.network_id,
+        lookup.visible_networks(context),
+    )
+    return sa.func.coalesce(name.scalar_subquery(), "")
 
 
 def _etag(binding: Binding) -> str:
@@ -209,13 +244,17 @@ def _views(
         detail = status.detail
         if binding.conflict and not sees_network:
             detail = detail.replace(binding.conflict, "its port is taken")
+        urls = endpoints(binding, channel, status.addresses, status.ipv6_only)
+        if status.status == "REJECTED" and context.since("1.1"):
+            urls = []
+            detail += " (to ask again, unbind it and bind it again)"
         shown.append(
             views.of(
                 views.BindingView,
                 binding,
                 channel_name=channel.name,
                 network_name=network_name if sees_network else None,
-                endpoints=endpoints(binding, channel, status.addresses),
+                endpoints=urls,
                 status=status.status,
                 status_detail=detail,
                 operating_status=status.operating.status,

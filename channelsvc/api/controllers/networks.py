@@ -37,15 +37,13 @@ def index(context: RequestContext, query: NetworkQuery) -> Reply:
     """List the networks that the caller may bind."""
     context.access.require(policy.SHOW)
     table = observed.networks
-    visible = table.c.project_id == context.access.project_id
-    if context.access.may(policy.LIST_ALL_PROJECTS):
-        visible = sa.true()
+    visible = lookup.visible_networks(context)
     with context.reading() as connection:
         page, marker = query.fetch(
             connection,
             table,
             networks.summaries,
-            visible,
+            visible & ~table.c.is_server,
             *query.tag_filters(observed.network_tags.c.network_id),
         )
         return Reply(_views(connection, page), marker=marker)

@@ -19,6 +19,7 @@ from channelsvc.policies import quota as policy
 
 class QuotaQuery(paging.Page):
     SORT_KEYS = ("project_id",)
+    NAMES, IDS = ("project_id",), ()
 
 
 def index(context: RequestContext, query: QuotaQuery) -> Reply:

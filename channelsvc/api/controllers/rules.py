@@ -22,6 +22,7 @@ from channelsvc.policies import rule as policy
 
 class RuleQuery(paging.Page):
     SORT_KEYS = (*paging.KEYS, "name", "channel_id")
+    NAMES, IDS = ("name", "channel_name"), ("id", "channel_id")
 
     name: paging.Text | None = paging.only("this name")
     channel_id: text.Uuid | None = Field(None, description="Of this channel.")
@@ -33,7 +34,12 @@ def index(context: RequestContext, query: RuleQuery) -> Reply:
     """List rules."""
     context.access.require(policy.SHOW)
     with context.reading() as connection:
-        page, marker = query.fetch(connection, intent.rules, rules.find)
+        page, marker = query.fetch(
+            connection,
+            intent.rules,
+            rules.find,
+            channel_name=channels.name_of(intent.rules.c.channel_id),
+        )
         return Reply(_views(connection, page), marker=marker)
 
 

@@ -16,16 +16,11 @@ def add(context: RequestContext, channel_id: str, project_id: str) -> None:
     A private channel becomes shared. Sharing it twice changes nothing.
     """
     channel = channel_editor.find_for_update(context, channel_id, policy.SHARE)
-    shares = sharing.of_channel(context.connection, channel_id)
     if channel.visibility == "private":
-        # Shares left from before it was made private must not take effect
-        # again.
-        for stale in shares - {project_id}:
-            context.uow.unshare(channel, stale)
-        shares &= {project_id}
         channel = channel_editor.save(
             context, channel_id, {"visibility": "shared"}
         )
+    shares = sharing.of_channel(context.connection, channel_id)
     if project_id in shares:
         return
     if len(shares) >= limits.SHARES_OF_A_CHANNEL:

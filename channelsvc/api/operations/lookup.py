@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.db.intent import bindings, channels, sharing
 from channelsvc.db.observed import networks
-from channelsvc.db.tables import intent
+from channelsvc.db.tables import intent, observed
 from channelsvc.model import errors
 from channelsvc.model.base import quote
 from channelsvc.model.intent.binding import Binding
@@ -62,6 +62,15 @@ def binding(
             if context.access.may(binding_policy.SHOW, project_id):
                 return found, bound
     raise missing("binding", binding_id)
+
+
+def visible_networks(context: RequestContext) -> sa.ColumnElement[bool]:
+    """Return a condition on ``networks``: the caller's own, or all."""
+    if context.access.may(network_policy.LIST_ALL_PROJECTS):
+        return sa.true()
+    if context.access.may(network_policy.SHOW):
+        return observed.networks.c.project_id == context.access.project_id
+    return sa.false()
 
 
 def network(context: RequestContext, network_id: str) -> NetworkSummary:

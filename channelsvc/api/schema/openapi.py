@@ -19,6 +19,7 @@ _REFERENCE = "#/components/schemas/"
 _JSON = "application/json"
 _FAULTS = Body(views.Faults)
 _LINK = Body(views.Link)
+_WITHOUT_ETAG = "agents", "opt_outs"
 _IF_MATCH: Schema = {
     "name": "If-Match",
     "in": "header",
@@ -114,12 +115,12 @@ def document(routes: tuple[Route, ...], version: str = "") -> Schema:
             statuses: {"$ref": "#/components/responses/Faults"}
             for statuses in ("4XX", "503")
         }
-        if route.request:
+        if route.request and not (route.request.optional and version == "1.0"):
             schema = found[route.request.model, "validation"]
             if route.method == "PATCH":
                 schema = _patch(schema, components)
             operation["requestBody"] = {
-                "required": True,
+                "required": not route.request.optional,
                 "content": _content(_wrapped(route.request, schema)),
             }
         paths.setdefault(route.path, {})[route.method.lower()] = operation
@@ -170,12 +171,13 @@ def _parameters(route: Route, version: str) -> list[Schema]:
     for name, field in described["properties"].items():
         description = field.pop("description")
         if name == "sort" and issubclass(query, paging.Page):
-            description += f" The keys are {', '.join(query.SORT_KEYS)}."
+            keys = ", ".join(query.sort_keys(version))
+            description += f" The keys are {keys}."
         # A query string has no null: a parameter is left out instead.
         schema = field["anyOf"][0] if "anyOf" in field else field
         parameters.append(_parameter(name, "query", description, schema))
     changes = route.method != "GET" and route.status != 201
-    if changes and "/agents" not in route.path:
+    if changes and route.path.split("/")[2] not in _WITHOUT_ETAG:
         parameters.append(_IF_MATCH)
     return parameters
 

@@ -1,15 +1,16 @@
 """Query strings: pages, sort orders and filters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+import operator
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import pydantic
 from pydantic import AfterValidator, Field
 import sqlalchemy as sa
 
-from channelsvc.api.schema import limits
+from channelsvc.api.schema import caseless, limits
 from channelsvc.model import errors, text
-from channelsvc.model.base import Model, quote
+from channelsvc.model.base import Model, Since, quote
 
 Item = TypeVar("Item")
 #: The sort keys that channels, bindings and rules all have.
@@ -36,6 +37,11 @@ class Page(Query):
 
     #: Columns with no nulls. The first is the default order.
     SORT_KEYS: ClassVar[tuple[str, ...]]
+    #: The text that ``search`` looks in. From microversion 1.1 each is a sort
+    #: key too, and sorts without regard to case.
+    NAMES: ClassVar[tuple[str, ...]] = ("name",)
+    #: The ids that ``search`` may be the start of.
+    IDS: ClassVar[tuple[str, ...]] = ("id",)
 
     limit: int = Field(
         default=limits.PAGE_SIZE,
@@ -51,65 +57,141 @@ class Page(Query):
         description="Keys with commas between them, each with an optional "
         ":asc or :desc.",
     )
+    search: Annotated[Text | None, Since("1.1")] = Field(
+        default=None,
+        description="Only items with this text in a name, in any case, or "
+        f"with an id that starts with these {caseless.ID_PREFIX} or more "
+        "characters.",
+    )
+
+    _version: str = "1.0"
+
+    def model_post_init(self, context: Any) -> None:
+        """:param context: the request's microversion."""
+        self._version = context or self._version
+
+    @classmethod
+    def sort_keys(cls, version: str) -> tuple[str, ...]:
+        """Return the keys that a microversion has."""
+        if version == "1.0":
+            return cls.SORT_KEYS
+        return tuple(dict.fromkeys(cls.SORT_KEYS + cls.NAMES))
 
     def fetch(
         self,
         connection: sa.Connection,
-        table: sa.Table,
+        table: sa.FromClause,
         find: Callable[[sa.Connection, sa.Select[Any]], list[Item]],
         visible: sa.ColumnElement[bool] = _EVERY_ROW,
         *filters: sa.ColumnElement[bool],
+        **related: sa.ColumnElement[Any],
     ) -> tuple[list[Item], str | None]:
         """Return a page, and the marker of the next one if there is one.
 
-        It seeks to the marker instead of using OFFSET, so that every page
-        costs the same.
+        :param related: those of ``NAMES`` that other tables hold.
         """
-        (identity,) = table.primary_key
-        order = self._order(table, identity)
+        identity = table.c.get("id", next(iter(table.primary_key), None))
+        assert identity is not None
+        columns = dict(table.c.items()) | related
+        order = self._order(identity.name)
         query = table.select().where(visible, *filters)
         for name, value in self:
             if value is not None and name in table.c:
                 query = query.where(table.c[name] == value)
-        if self.marker is not None:
-            marker = (
-                self.marker.lower() if identity.name == "id" else self.marker
-            )
-            last = connection.execute(
-                sa.select(*order).where(visible, identity == marker)
-            ).first()
-            if last is None:
-                raise errors.Invalid(
-                    f"marker: {quote(self.marker)} is not in this list; it "
-                    "may have been deleted, so start from the first page"
+        by_name = self._version != "1.0" and any(
+            x in order for x in self.NAMES
+        )
+        needed = [*order, *(self.NAMES + self.IDS if self.search else ())]
+        keys = [columns[name].label(name) for name in dict.fromkeys(needed)]
+        last = self._marked(
+            connection, sa.select(*keys).where(visible), identity
+        )
+        if self.search or by_name:
+            rows = connection.execute(query.with_only_columns(*keys))
+            ids = self._choose(rows.mappings(), order, identity.name, last)
+            found = {
+                getattr(item, identity.name): item
+                for item in find(
+                    connection, table.select().where(identity.in_(ids))
                 )
-            query = query.where(_after(order, last))
-        keys = (key.desc() if down else key for key, down in order.items())
-        items = find(connection, query.order_by(*keys).limit(self.limit + 1))
+            }
+            items = [found[each] for each in ids]
+        else:
+            # Seeking to the marker, unlike OFFSET, costs every page the same.
+            by = {columns[name]: down for name, down in order.items()}
+            if last is not None:
+                query = query.where(_after(by, [last[x] for x in order]))
+            query = query.order_by(*(x.desc() if by[x] else x for x in by))
+            items = find(connection, query.limit(self.limit + 1))
         if len(items) <= self.limit:
             return items, None
         return items[:-1], getattr(items[-2], identity.name)
 
-    def _order(
-        self, table: sa.Table, identity: sa.Column[Any]
-    ) -> dict[sa.Column[Any], bool]:
-        """Return each column to sort by, and whether it descends."""
-        order: dict[sa.Column[Any], bool] = {}
-        for part in (self.sort or self.SORT_KEYS[0]).split(","):
+    def _marked(
+        self,
+        connection: sa.Connection,
+        query: sa.Select[Any],
+        identity: sa.ColumnElement[Any],
+    ) -> caseless.Row | None:
+        """Return the row that the marker names, if there is a marker."""
+        if self.marker is None:
+            return None
+        marker = self.marker.lower() if identity.name == "id" else self.marker
+        rows = connection.execute(query.where(identity == marker))
+        if (last := rows.mappings().first()) is None:
+            raise errors.Invalid(
+                f"marker: {quote(self.marker)} is not in this list; it "
+                "may have been deleted, so start from the first page"
+            )
+        return last
+
+    def _choose(
+        self,
+        rows: Iterable[caseless.Row],
+        order: dict[str, bool],
+        identity: str,
+        last: caseless.Row | None,
+    ) -> list[str]:
+        """Search and sort; return the ids of a page, and one more."""
+        kept = [last] if last else []
+        kept += (
+            row
+            for row in rows
+            if not (last and last[identity] == row[identity])
+            and (
+                not self.search
+                or caseless.matches(
+                    self.search,
+                    (row[name] for name in self.NAMES),
+                    (row[name] for name in self.IDS),
+                )
+            )
+        )
+        # Hosts' names and projects' ids may differ in nothing but case.
+        kept.sort(key=operator.itemgetter(identity), reverse=order[identity])
+        caseless.sort(kept, order)
+        ids = [row[identity] for row in kept]
+        start = ids.index(last[identity]) + 1 if last else 0
+        return ids[start : start + self.limit + 1]
+
+    def _order(self, identity: str) -> dict[str, bool]:
+        """Return each key to sort by, and whether it descends."""
+        order: dict[str, bool] = {}
+        known = self.sort_keys(self._version)
+        for part in (self.sort or known[0]).split(","):
             key, _, direction = part.strip().lower().partition(":")
-            known_direction = direction in ("", "asc", "desc")
-            if key not in self.SORT_KEYS or not known_direction:
+            if key not in known or direction not in ("", "asc", "desc"):
                 raise errors.Invalid(
                     f"sort: {quote(part)} is not KEY, KEY:asc or KEY:desc "
-                    f"with one of the keys {', '.join(self.SORT_KEYS)}"
+                    f"with one of the keys {', '.join(known)}"
                 )
-            order.setdefault(table.c[key], direction == "desc")
+            order.setdefault(key, direction == "desc")
         order.setdefault(identity, direction == "desc")
         return order
 
 
 def _after(
-    order: dict[sa.Column[Any], bool], last: Sequence[Any]
+    order: dict[sa.ColumnElement[Any], bool], last: Sequence[Any]
 ) -> sa.ColumnElement[bool]:
     condition: sa.ColumnElement[bool] = sa.false()
     for (key, down), value in reversed(

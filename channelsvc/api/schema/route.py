@@ -10,6 +10,7 @@ import pydantic_core
 
 from channelsvc.api.schema import paging
 from channelsvc.model import text
+from channelsvc.model.intent.opt_out import OptOutId
 
 #: The type of each path parameter.
 PARAMETERS: dict[str, TypeAdapter[str]] = {
@@ -17,6 +18,7 @@ PARAMETERS: dict[str, TypeAdapter[str]] = {
     "channel_id": TypeAdapter(text.Uuid),
     "host": TypeAdapter(text.Name),
     "network_id": TypeAdapter(text.Uuid),
+    "opt_out_id": TypeAdapter(OptOutId),
     "preset_name": TypeAdapter(text.Name),
     "project_id": TypeAdapter(text.ProjectId),
     "rule_id": TypeAdapter(text.Uuid),
@@ -47,6 +49,8 @@ class Body:
     key: str | None = None
     #: It is a page of the model, with links.
     many: bool = False
+    #: A request may leave it out. Microversion 1.0 ignores it.
+    optional: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +76,8 @@ class Route:
     def status(self) -> int:
         if self.response is None:
             return 204
-        return 201 if self.method == "POST" and self.request else 200
+        creates = self.request and not self.request.optional
+        return 201 if self.method == "POST" and creates else 200
 
     def match(self, path: str) -> dict[str, str] | None:
         """Return the path's parameters, if the path is this route's."""

@@ -89,13 +89,15 @@ class OwnedChannel(channel.ChannelRecord, channel.ChannelSpec):
     signing_secret: str | None = Field(default=None, exclude=True, repr=False)
     signed: bool = Field(description="It has a signing secret.")
     shared_with: list[str] = Field(
-        description="The projects that may use it while it is shared."
+        description="The projects that may use it while it is shared. Making "
+        "it private empties this."
     )
 
 
 def owned_channel(item: channel.Channel, shares: set[str]) -> OwnedChannel:
     signed = bool(dict(item).get("signing_secret"))
-    more = {"http": None, "signed": signed, "shared_with": sorted(shares)}
+    listed = [] if item.visibility == "private" else sorted(shares)
+    more = {"http": None, "signed": signed, "shared_with": listed}
     return of(OwnedChannel, item, **more)
 
 
@@ -132,6 +134,24 @@ class BindingView(binding.Binding):
     )
     hosts: list[HostStatus] = Field(
         description="Its status on each host, for admins; empty for others."
+    )
+
+
+class Approval(Model):
+    """A decision on a binding."""
+
+    revision: Annotated[int | None, Since("1.1")] = Field(
+        default=None,
+        description="Refuse with 412 unless the binding has this revision, "
+        "so as not to override a decision that you have not seen.",
+    )
+
+
+class Rejection(Approval):
+    """A decision against a binding."""
+
+    reason: Annotated[binding.Reason | None, Since("1.1")] = Field(
+        default=None, description="Why. The network's project is shown it."
     )
 
 

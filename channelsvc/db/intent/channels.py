@@ -97,6 +97,12 @@ def survey(
     return every, faults
 
 
+def name_of(channel_id: sa.ColumnElement[str]) -> sa.ColumnElement[str]:
+    """Return the name of the channel that another table's column holds."""
+    query = sa.select(channels.c.name).where(channels.c.id == channel_id)
+    return query.scalar_subquery()
+
+
 def of_project(connection: sa.Connection, project_id: str) -> list[Channel]:
     """Return the channels that a project owns, without their secrets."""
     return find(connection, channels.select().filter_by(project_id=project_id))

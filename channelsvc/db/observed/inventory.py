@@ -19,6 +19,7 @@ from channelsvc.db.tables.observed import (
     network_tags,
     networks,
 )
+from channelsvc.model.observed import traits
 from channelsvc.model.observed.network import Network
 from channelsvc.model.wire.plan import NetworkPlan
 
@@ -109,7 +110,9 @@ def _parts(record: NetworkRecord) -> dict[sa.Table, list[batched.Row]]:
             {"position": position, "tag": tag}
             for position, tag in enumerate(network.tags)
         ],
-        network_anchors: [{"anchor": each} for each in set(network.anchors)],
+        network_anchors: [
+            {"anchor": each} for each in traits.stored_anchors(network)
+        ],
         network_hosts: [
             {"host": host, "idle": host in network.idle_hosts}
             for host in network.hosts

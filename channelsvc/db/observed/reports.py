@@ -194,10 +194,12 @@ class Hosts:
     ) -> BindingStatus:
         derived = derive(binding, channel, *self.of(binding), show_hosts)
         placement = self._placements.get(binding.id)
-        if placement and placement.port:
+        if placement and placement.port and binding.mode == "port":
             addresses = [x.partition("/")[0] for x in placement.port.addresses]
             derived = derived.model_copy(update={"addresses": addresses})
         traits = Traits.from_anchors(self._anchors[binding.scope_id])
+        if traits.ipv6_only:
+            derived = derived.model_copy(update={"ipv6_only": True})
         if reason := self.stale.get(binding.scope_id):
             derived = on_stale_copy(derived, reason)
         return qualify(derived, binding, traits)

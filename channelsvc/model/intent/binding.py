@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from channelsvc.model import text
 from channelsvc.model.base import Model, Since
@@ -10,6 +10,7 @@ from channelsvc.model.intent import history, rpc
 
 Mode = Literal["link_local", "port"]
 Decision = Literal["approved", "pending", "rejected"]
+Reason = Annotated[str, Field(max_length=1024), AfterValidator(text.printable)]
 
 LINK_LOCAL_IPV4 = "169.254.169.254"
 LINK_LOCAL_IPV6 = "fe80::a9fe:a9fe"
@@ -80,6 +81,9 @@ class Binding(history.Stored, BindingSpec):
         "project's server. The binding then uses that quota instead.",
     )
     decision: Decision = Field(description="What the channel's owner said.")
+    rejection_reason: Annotated[Reason, Since("1.1")] = Field(
+        default="", description="Why it is rejected, if the owner said."
+    )
     rule_id: text.Uuid | None = Field(
         default=None, description="The rule that made it, if one did."
     )

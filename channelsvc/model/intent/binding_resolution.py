@@ -23,6 +23,7 @@ METADATA: Claim = ("tcp", 80)
 
 _UNRESTRICTED: Mapping[str, Any] = {
     "decision": "approved",
+    "rejection_reason": "",
     "port_ids": [],
     "server_id": None,
     "alias": None,

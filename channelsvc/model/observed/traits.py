@@ -12,6 +12,7 @@ from typing import Self
 import pydantic
 
 from channelsvc.model.base import Model
+from channelsvc.model.observed.network import Network
 
 PREFIX = "trait:"
 
@@ -29,6 +30,8 @@ class Traits(Model):
     #: The CIDR of a subnet whose guests get no route to the link-local
     #: address, for lack of DHCP.
     static_subnet: str = ""
+    #: Its guests can reach the link-local address only over IPv6.
+    ipv6_only: bool = False
 
     def as_anchors(self, network_id: str) -> list[str]:
         # With the id in each, an agent does not take a change to one network
@@ -42,3 +45,14 @@ class Traits(Model):
     def from_anchors(cls, anchors: Iterable[str]) -> Self:
         parts = (x.split(":", 3) for x in anchors if x.startswith(PREFIX))
         return cls(**{name: json.loads(value) for _, _, name, value in parts})
+
+
+def stored_anchors(network: Network) -> set[str]:
+    """Return its anchors, with the traits that follow from its subnets."""
+    ipv4 = [each for each in network.subnets if ":" not in each.cidr]
+    unreachable = not ipv4 or (
+        bool(Traits.from_anchors(network.anchors).static_subnet)
+        and not any(each.enable_dhcp for each in ipv4)
+    )
+    derived = Traits(ipv6_only=unreachable and ipv4 != network.subnets)
+    return {*network.anchors, *derived.as_anchors(network.id)}

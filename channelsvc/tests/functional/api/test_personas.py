@@ -69,6 +69,9 @@ TABLE = {
     "GET /v1/rules/{rule_id}": ADMIN_SEES,
     "PATCH /v1/rules/{rule_id}": ADMIN_SEES,
     "DELETE /v1/rules/{rule_id}": ADMIN_SEES,
+    "GET /v1/opt_outs": LIST,
+    "GET /v1/opt_outs/{opt_out_id}": READ,
+    "DELETE /v1/opt_outs/{opt_out_id}": WRITE,
     "GET /v1/quotas": ADMIN,
     "GET /v1/quotas/defaults": LIST,
     "GET /v1/quotas/{project_id}": READ,
@@ -90,7 +93,12 @@ class PersonaTest(api.ApiTestCase):
         binding = self.bind(channel, self.blue)
         self.report(binding)
         selector = {"project_ids": ["alice"], "enabled": False}
+        declined = self.network()
+        rule = self.rule(channel, network_ids=[declined])
+        self.call("PUT", f"/networks/{declined}/channels", {"channels": []})
+        self.call("DELETE", f"/rules/{rule['id']}")
         self.ids = {
+            "opt_out_id": f"{declined}_{channel}",
             "binding_id": binding["id"],
             "channel_id": channel,
             "host": "node1",
@@ -123,7 +131,10 @@ class PersonaTest(api.ApiTestCase):
         if name == f"DELETE {CHANNEL}":
             path += "?cascade=true"
         body = self.bodies.get(name)
-        return self.request(route.method, self.url + path, body, user)
+        headers = {"OpenStack-API-Version": f"channel {route.since}"}
+        return self.request(
+            route.method, self.url + path, body, user, headers=headers
+        )
 
     def test_the_table_has_every_route(self):
         self.assertEqual(

@@ -10,6 +10,7 @@ from channelclient import fields, resources
 from channelsvc.api import routes
 from channelsvc.api.schema import views
 from channelsvc.model.diagnosis import Diagnosis
+from channelsvc.model.intent.opt_out import OptOut
 from channelsvc.model.intent.preset import Preset
 from channelsvc.model.observed.network import Port, Subnet
 from channelsvc.tests import certificates
@@ -105,11 +106,13 @@ class CoverageTest(base.ApiTestCase):
             f"bind web green --subnet {subnet.id} --ip-address 10.0.0.5 "
             f"--port {port}",
             "binding set web green --no-port",
-            "binding reject web green",
-            "binding approve web green",
+            "binding reject web green --reason why --revision 2",
+            "binding approve web green --revision 3",
             f"unbind guest --server {server}",
             f"rule create web {rule}",
             f"rule set r {rule}",
+            "rule set r --no-mandatory",
+            "unbind web blue",
             "network set green --no-channel",
             f"network show {self.red.id}",
             "quota set bob --channels 1 --bindings 1 --backend-cidr ::/0",
@@ -121,6 +124,7 @@ class CoverageTest(base.ApiTestCase):
             self.cli(line)
         for guest in f"--server {server}", f"--port {port}":
             self.assertEqual(1, self.attempt(f"diagnose web red {guest}")[0])
+        opt_out = self.admin.opt_outs.get(f"{self.blue.id}_{web['id']}").id
         tags = "--tags a --any-tags a --not-tags a --not-any-tags a"
         for line, marker in {
             f"list --name a --project a --protocol tcp --public --enable "
@@ -133,11 +137,14 @@ class CoverageTest(base.ApiTestCase):
             "--sort id": self.red.id,
             "rule list --name r --channel web --mandatory --enable "
             "--sort id": self.admin.rules.find("r").id,
+            "optout list --channel web --network blue --project a "
+            "--sort channel_name": opt_out,
             "quota list --sort project_id": "bob",
             "agent list --host a --alive --gateway --sort host": "node1",
         }.items():
-            self.cli(f"{line} --limit 1 --marker {marker}")
+            self.cli(f"{line} --search a --limit 1 --marker {marker}")
         for line in (
+            "optout delete web blue",
             "rule delete r",
             "quota delete bob",
             "agent delete node1",
@@ -164,7 +171,7 @@ class CoverageTest(base.ApiTestCase):
             query = urllib.parse.urlsplit(request.url).query
             sent[route] |= urllib.parse.parse_qs(query).keys()
             if route.request:
-                body = json.loads(request.body)
+                body = json.loads(request.body or "{}")
                 sent[route] |= paths_in(body.get(route.request.key, body))
         lacking = []
         for route, used in sent.items():
@@ -203,6 +210,7 @@ class CoverageTest(base.ApiTestCase):
             views.OwnedChannel: resources.Channel,
             views.BindingView: resources.Binding,
             views.NetworkView: resources.Network,
+            OptOut: resources.OptOut,
             views.RuleView: resources.Rule,
             views.QuotaView: resources.Quota,
             views.AgentView: resources.Agent,
