@@ -14,6 +14,7 @@ from channelsvc.agent.gateway.service import Gateway
 from channelsvc.agent.guest_rpc.service import GuestRpcService
 from channelsvc.agent.haproxy.abandoned import AbandonedRequests
 from channelsvc.agent.haproxy.service import HAProxyService
+from channelsvc.agent.haproxy.time_wait import TimeWaitSweeper
 from channelsvc.agent.monitoring.metrics import Exporter
 from channelsvc.agent.monitoring.operation_sampler import OperationSampler
 from channelsvc.agent.monitoring.prober import Prober
@@ -77,8 +78,11 @@ class Agent:
             conf, lambda ids: self._reconciler.mark(channels=ids)
         )
         self._abandoned = AbandonedRequests(
-            self._http.haproxy.directory, self._http.haproxy.excuse
+            self._http.haproxy.directory,
+            self._http.haproxy.excuse,
+            lambda reply: self._relay.confirm_unanswered(reply),
         )
+        self._time_wait = TimeWaitSweeper(self._http.haproxy.channels)
         self._relay = RelayConnection(
             conf,
             self._networks_changed,
@@ -168,6 +172,7 @@ class Agent:
                 self._sampler,
                 self._operations.task,
                 self._abandoned.task,
+                self._time_wait.task,
             ):
                 stack.callback(task.stop, 0.5)
                 task.start()

@@ -1,10 +1,10 @@
 ---
 fixes:
   - |
-    When a guest gives up a request of up to 8 KiB on an ``http`` channel, the
-    backend's connection closes in about 1.5 s, or 67 s if it was reused,
-    and not at the idle time-out. A guest that only half-closes still gets its
-    answer. This needs both the new agent and the new relay.
+    When a guest gives up a request on an ``http`` channel, the backend's
+    connection closes within seconds, and not at the idle time-out. A guest that
+    only half-closes still gets its answer. This needs both the new agent and
+    the new relay, and a kernel with ``CONFIG_INET_DIAG_DESTROY``.
   - |
     A ``Location`` that names a backend, by any of its names or addresses, now
     points at the channel.

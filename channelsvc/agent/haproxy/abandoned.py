@@ -1,20 +1,25 @@
-"""Ends the requests that HAProxy still holds for guests that have gone."""
+"""Ends the requests that HAProxy still holds for guests that have gone.
 
-from collections.abc import Callable, Collection, Iterable
+It destroys HAProxy's socket to the backend, which only that guest's connection
+uses. HAProxy's own ``shutdown session`` names a stream by its address in
+memory, which a neighbour's request may have taken by then.
+"""
+
+from collections.abc import Callable, Collection, Iterator
 import contextlib
+import ipaddress
 import itertools
 import re
 import threading
 import time
+from typing import NamedTuple
 
 from channelsvc.agent.haproxy.master import Master, Unavailable
 from channelsvc.agent.haproxy.render import config
-from channelsvc.background import Task
+from channelsvc.agent.sites import tcp_sockets
+from channelsvc.background import Task, TryAgain
+from channelsvc.relay.api import messages
 
-#: A larger request may still be queued in the kernel, for a backend that is
-#: slow to read. Ending it would discard that part.
-MAX_REQUEST_BYTES = 8192
-#: Each request that is ended may leave a port in TIME_WAIT for a minute.
 NAMES_PER_SECOND = 100
 #: The relay repeats its reports, so the excess is only delayed.
 _MAX_WAITING = 65_536
@@ -25,84 +30,134 @@ _PAUSE_FACTOR = 9
 _IN_USE = f"show table {config.STREAMS} data.conn_cur gt 0"
 _ENTRY = re.compile(r"key=(\w+) .* gpt0=(\d+)")
 _HEADING = re.compile(r"(0x[0-9a-f]+): \[.*?\] id=(\d+) ")
-_UNANSWERED = re.compile(
-    rf" backend={config.PROXY_PREFIX}(\S+) .* server=(\S+) .* status=-1 ",
-    re.DOTALL,
-)
+_UNANSWERED = " req.st=MSG_DONE rsp.st=MSG_RPBEFORE "
+# A whole request, none of which is left in the stream's buffer.
 _FORWARDED = re.compile(
-    r" req\.st=MSG_DONE .* scb=\S+ flags=\S+ state=EST "
-    r".* req=0x[^\n]* total=(\d+)",
+    rf"\n +backend={config.PROXY_PREFIX}(?P<channel>\S+) [^\n]* "
+    r"addr=(?P<local>[0-9a-f.:]+)\n"
+    r" +server=(?P<server>\S+) [^\n]* addr=(?P<peer>[0-9a-f.:]+)\n"
+    r".* req\.st=MSG_DONE .*\n +req=0x(?:(?! o=).)* o=0 ",
     re.DOTALL,
 )
+
+
+class _Stream(NamedTuple):
+    worker: int
+    address: str
+    id: str
 
 
 class AbandonedRequests:
     """Takes the relay's reports, and acts on them in paced batches.
 
     ``excuse`` gets the worker, channel and server of each request that is
-    about to be ended before its answer.
+    about to be ended, and how many errors that will count as. ``reply`` gets
+    the answers to ``HalfClosed``.
     """
 
     def __init__(
-        self, directory: str, excuse: Callable[[int, str, str], None]
+        self,
+        directory: str,
+        excuse: Callable[[int, str, str, int], None],
+        reply: Callable[[messages.Unanswered], None],
     ) -> None:
-        self._excuse = excuse
+        self._excuse, self._reply = excuse, reply
         self._master = Master(directory)
         self._lock = threading.Lock()
-        self._names: dict[str, None] = {}
+        #: None for a guest that has gone, and else what the relay has read.
+        self._names: dict[str, int | None] = {}
         self.task = Task(
             "Ending abandoned requests",
-            self._end_batch,
+            self._handle_batch,
             spacing=_SHORTEST_PAUSE,
         )
 
-    def add(self, names: Iterable[str]) -> None:
+    def add(self, event: messages.Abandoned | messages.HalfClosed) -> None:
         with self._lock:
-            if len(self._names) < _MAX_WAITING:
-                self._names |= dict.fromkeys(names)
+            if len(self._names) >= _MAX_WAITING:
+                return
+            if isinstance(event, messages.Abandoned):
+                self._names |= dict.fromkeys(event.names)
+            else:
+                self._names |= event.bytes_read
         self.task.trigger()
 
-    def _end_batch(self) -> bool:
+    def _handle_batch(self) -> bool:
         size = int(NAMES_PER_SECOND * min(self.task.spacing, 10))
         with self._lock:
-            names = set(itertools.islice(self._names, size))
-            for name in names:
+            batch = dict(itertools.islice(self._names.items(), size))
+            for name in batch:
                 del self._names[name]
-        if not names:
+        if not batch:
             return False
-        started = time.monotonic()
+        started, unanswered = time.monotonic(), {}
+        try:
+            for name, stream in self._streams(batch):
+                with contextlib.suppress(Unavailable):
+                    if (bytes_read := batch[name]) is None:
+                        self._end(stream)
+                    elif _UNANSWERED in self._describe(stream):
+                        unanswered[name] = bytes_read
+        except OSError as error:
+            raise TryAgain(f"cannot destroy a socket: {error}") from None
+        finally:
+            spent = time.monotonic() - started
+            self.task.spacing = max(_SHORTEST_PAUSE, spent * _PAUSE_FACTOR)
+            if unanswered:
+                self._reply(messages.Unanswered(unanswered))
+        return bool(self._names)
+
+    def _streams(self, names: Collection[str]) -> list[tuple[str, _Stream]]:
+        found: list[tuple[str, _Stream]] = []
         with contextlib.suppress(Unavailable):
             processes = self._master.processes()
             for worker in (processes.worker, *processes.old_workers):
                 if worker is not None:
                     with contextlib.suppress(Unavailable):
-                        self._end_in(worker, names)
-        spent = time.monotonic() - started
-        self.task.spacing = max(_SHORTEST_PAUSE, spent * _PAUSE_FACTOR)
-        return bool(self._names)
+                        found += self._streams_in(worker, names)
+        return found
 
-    def _end_in(self, worker: int, names: Collection[str]) -> None:
-        master = self._master
-        ids = {
-            entry[2]
-            for line in master.lines(worker, _IN_USE)
+    def _streams_in(
+        self, worker: int, names: Collection[str]
+    ) -> Iterator[tuple[str, _Stream]]:
+        by_id = {
+            entry[2]: entry[1]
+            for line in self._master.lines(worker, _IN_USE)
             if (entry := _ENTRY.search(line)) and entry[1] in names
         }
-        if not ids:
+        if by_id:
+            for line in self._master.lines(worker, "show sess all"):
+                if (heading := _HEADING.match(line)) and heading[2] in by_id:
+                    yield by_id[heading[2]], _Stream(worker, *heading.groups())
+
+    def _describe(self, stream: _Stream) -> str:
+        """Return nothing once the stream has ended."""
+        text = self._master.ask(stream.worker, f"show sess {stream.address}")
+        heading = _HEADING.match(text)
+        return text if heading and heading[2] == stream.id else ""
+
+    def _end(self, stream: _Stream) -> None:
+        """End a stream, if its backend has acknowledged all of the request."""
+        if not (request := _FORWARDED.search(self._describe(stream))):
             return
-        streams = [
-            heading.groups()
-            for line in master.lines(worker, "show sess all")
-            if (heading := _HEADING.match(line)) and heading[2] in ids
-        ]
-        for stream in streams:
-            # A stream is ended by its address, which a later one may have
-            # taken. So look again, as late as possible.
-            details = master.ask(worker, f"show sess {stream[0]}")
-            heading = _HEADING.match(details)
-            request = _FORWARDED.search(details)
-            same = heading and heading.groups() == stream
-            if same and request and int(request[1]) <= MAX_REQUEST_BYTES:
-                if server := _UNANSWERED.search(details):
-                    self._excuse(worker, server[1], server[2])
-                master.ask(worker, f"shutdown session {stream[0]}")
+        ends = _address(request["local"]), _address(request["peer"])
+        with tcp_sockets.Table() as table:
+            found = table.find(*ends)
+            if found is None or found.unacknowledged:
+                return
+            # This shows that the stream had the socket when it was found. It
+            # also makes HAProxy run, and write what it had no room for.
+            details = self._describe(stream)
+            again = _FORWARDED.search(details)
+            same = again and again.groups() == request.groups()
+            if same and table.find(*ends) == found:
+                # HAProxy counts a reset before the answer as two errors.
+                errors = 2 if _UNANSWERED in details else 1
+                channel_id, server = request.group("channel", "server")
+                self._excuse(stream.worker, channel_id, server, errors)
+                table.destroy(found)
+
+
+def _address(text: str) -> tcp_sockets.Address:
+    address, _, port = text.rpartition(":")
+    return ipaddress.ip_address(address), int(port)

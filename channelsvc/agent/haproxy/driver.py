@@ -147,6 +147,10 @@ class HAProxy:
                 text = file.read().decode(errors="replace")
         return f"{text}\n" if digest in text else ""
 
+    def channels(self) -> list[HttpChannel]:
+        """Return those that it last took, without waiting for a reload."""
+        return list(self._channels.values())
+
     def statistics(self) -> Statistics:
         """Return the counters and backend health of the channels served.
 

@@ -79,7 +79,9 @@ class StatisticsReader:
         self._excuses: dict[tuple[int, str, str], list[float]] = {}
         self._excuses_lock = threading.Lock()
 
-    def excuse(self, worker: int, channel_id: str, server: str) -> None:
+    def excuse(
+        self, worker: int, channel_id: str, server: str, errors: int
+    ) -> None:
         """Do not blame a server for a request that is about to be ended.
 
         HAProxy may count that as its error, and so a guest could make a
@@ -87,7 +89,7 @@ class StatisticsReader:
         """
         with self._excuses_lock:
             times = self._excuses.setdefault((worker, channel_id, server), [])
-            times.append(time.monotonic())
+            times += [time.monotonic()] * errors
 
     def collect(
         self, processes: Processes, channels: Mapping[str, HttpChannel]

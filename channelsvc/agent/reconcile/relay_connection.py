@@ -1,6 +1,7 @@
 """Keeps a connection to the relay, across its restarts and upgrades."""
 
 from collections.abc import Callable
+import contextlib
 import dataclasses
 import logging
 
@@ -37,7 +38,7 @@ class RelayConnection:
     _conf: cfg.ConfigOpts
     _on_change: Callable[[], None]
     _on_refresh_request: Callable[[messages.RefreshRequest], None]
-    _on_abandoned: Callable[[tuple[str, ...]], None]
+    _on_departure: Callable[[messages.Abandoned | messages.HalfClosed], None]
 
     def __post_init__(self) -> None:
         #: None until a relay answers, and once none has for some seconds.
@@ -64,6 +65,11 @@ class RelayConnection:
         if (client := self.client) is None:
             raise RelayGone("the relay is not running")
         return client.counters(since)
+
+    def confirm_unanswered(self, reply: messages.Unanswered) -> None:
+        if client := self.client:
+            with contextlib.suppress(RelayGone):
+                client.confirm_unanswered(reply)
 
     def start(self) -> None:
         if self._conf.agent.spawn:
@@ -136,8 +142,8 @@ class RelayConnection:
                 match client.wait(5):
                     case messages.RefreshRequest() as request:
                         self._on_refresh_request(request)
-                    case messages.Abandoned(names):
-                        self._on_abandoned(names)
+                    case messages.Abandoned() | messages.HalfClosed() as event:
+                        self._on_departure(event)
         except RelayGone as error:
             if not self._task.stopping:
                 LOG.info("Reconnecting: %s", error)

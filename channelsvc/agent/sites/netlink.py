@@ -28,7 +28,7 @@ _ERROR, _DONE = 2, 3
 _GET_LINK, _GET_ADDRESS = 18, 22
 _NEW_ROUTE, _DELETE_ROUTE, _GET_ROUTE = 24, 25, 26
 _NEW_NSID, _GET_NSID = 88, 90
-_REQUEST, _ACK, _DUMP, _CREATE, _APPEND = 0x1, 0x4, 0x300, 0x400, 0x800
+_REQUEST, ACK, DUMP, _CREATE, _APPEND = 0x1, 0x4, 0x300, 0x400, 0x800
 
 _IFLA_IFNAME = 3
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
@@ -43,28 +43,59 @@ _GROUPS = 0x1 | 0x10 | 0x40 | 0x100 | 0x400
 _QUEUE_BYTES = 4 * 2**20
 
 
-class _RouteSocket(socket.socket):
-    """An rtnetlink socket in the namespace that the calling thread is in."""
+class _Socket(socket.socket):
+    """A netlink socket in the namespace that the calling thread is in."""
+
+    PROTOCOL = socket.NETLINK_ROUTE
 
     def __init__(self, timeout: float = 10) -> None:
-        kind = socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE
+        kind = socket.AF_NETLINK, socket.SOCK_RAW, self.PROTOCOL
         super().__init__(*kind)
         self.settimeout(timeout)
 
 
-class Connection(_RouteSocket):
+class Requests(_Socket):
+    """Sends a request, and collects its answers."""
+
+    def _execute(
+        self, kind: int, flags: int, body: bytes, harmless: int
+    ) -> None:
+        try:
+            self._request(kind, flags | ACK, body)
+        except OSError as error:
+            if error.errno != harmless:
+                raise
+
+    def _request(self, kind: int, flags: int, body: bytes) -> list[bytes]:
+        length = _HEADER.size + len(body)
+        self.send(_HEADER.pack(length, kind, flags | _REQUEST, 0, 0) + body)
+        answers: list[bytes] = []
+        while True:
+            data, start = self.recv(2**16), 0
+            while start < len(data):
+                length, kind, *_ = _HEADER.unpack_from(data, start)
+                answer = data[start + _HEADER.size : start + length]
+                if kind in (_ERROR, _DONE):
+                    if number := -_INTEGER.unpack_from(answer)[0]:
+                        raise OSError(number, os.strerror(number))
+                    return answers
+                answers.append(answer)
+                start += _aligned(length)
+
+
+class Connection(Requests):
     """Makes requests. It keeps its namespace alive, so close it soon."""
 
     def links(self) -> Iterator[tuple[int, str, bool]]:
         """Yield each device's index and name, and whether it is up."""
-        for body in self._request(_GET_LINK, _DUMP, bytes(_LINK.size)):
+        for body in self._request(_GET_LINK, DUMP, bytes(_LINK.size)):
             _, _, index, flags, _ = _LINK.unpack_from(body)
             name = _find(body, _LINK.size, _IFLA_IFNAME).rstrip(b"\0")
             yield index, os.fsdecode(name), bool(flags & _IFF_UP)
 
     def addresses(self) -> Iterator[tuple[int, str]]:
         """Yield each usable address with its device's index."""
-        for body in self._request(_GET_ADDRESS, _DUMP, bytes(_ADDRESS.size)):
+        for body in self._request(_GET_ADDRESS, DUMP, bytes(_ADDRESS.size)):
             family, _, flags, _, index = _ADDRESS.unpack_from(body)
             if family in _FAMILIES and not flags & _IFA_F_DADFAILED:
                 packed = _find(body, _ADDRESS.size, _IFA_LOCAL) or _find(
@@ -74,7 +105,7 @@ class Connection(_RouteSocket):
 
     def local_routes(self) -> Iterator[tuple[int, str]]:
         """Yield the device's index and the address of each route of ours."""
-        for body in self._request(_GET_ROUTE, _DUMP, bytes(_ROUTE.size)):
+        for body in self._request(_GET_ROUTE, DUMP, bytes(_ROUTE.size)):
             family, _, _, _, table, protocol, *_ = _ROUTE.unpack_from(body)
             ours = (table, protocol) == (_TABLE_LOCAL, ROUTE_PROTOCOL)
             if ours and family in _FAMILIES:
@@ -97,37 +128,12 @@ class Connection(_RouteSocket):
         body = _FAMILY + _pack(_NETNSA_FD, _INTEGER.pack(descriptor))
         any_nsid = _pack(_NETNSA_NSID, _INTEGER.pack(-1))
         self._execute(_NEW_NSID, 0, body + any_nsid, errno.EEXIST)
-        (answer,) = self._request(_GET_NSID, _ACK, body)
+        (answer,) = self._request(_GET_NSID, ACK, body)
         packed = _find(answer, len(_FAMILY), _NETNSA_NSID)
         return int(_INTEGER.unpack(packed)[0])
 
-    def _execute(
-        self, kind: int, flags: int, body: bytes, harmless: int
-    ) -> None:
-        try:
-            self._request(kind, flags | _ACK, body)
-        except OSError as error:
-            if error.errno != harmless:
-                raise
 
-    def _request(self, kind: int, flags: int, body: bytes) -> list[bytes]:
-        length = _HEADER.size + len(body)
-        self.send(_HEADER.pack(length, kind, flags | _REQUEST, 0, 0) + body)
-        answers: list[bytes] = []
-        while True:
-            data, start = self.recv(2**16), 0
-            while start < len(data):
-                length, kind, *_ = _HEADER.unpack_from(data, start)
-                answer = data[start + _HEADER.size : start + length]
-                if kind in (_ERROR, _DONE):
-                    if number := -_INTEGER.unpack_from(answer)[0]:
-                        raise OSError(number, os.strerror(number))
-                    return answers
-                answers.append(answer)
-                start += _aligned(length)
-
-
-class Events(_RouteSocket):
+class Events(_Socket):
     """Reports changes in every namespace that has an id, on one socket.
 
     A socket inside each would keep it alive after Neutron deleted it.

@@ -145,6 +145,11 @@ class RelayClient:
         """
         self._call(messages.RefreshDone(request), framing.Done)
 
+    def confirm_unanswered(self, reply: messages.Unanswered) -> None:
+        """Answer ``HalfClosed``, unless the first release has taken over."""
+        if self._capabilities is not None:
+            self._call(reply, framing.Done)
+
     def close(self) -> None:
         """Disconnect, and wake any thread in ``wait``. Traffic goes on."""
         for each in (self._calls, self._events):

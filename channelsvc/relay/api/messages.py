@@ -263,7 +263,7 @@ class RelayState:
 class Subscribe:
     """Turns a connection into a stream of ``RefreshRequest``."""
 
-    #: Send ``Abandoned`` too, which the first release's agent cannot read.
+    #: Send the other events too, which the first release's agent cannot read.
     abandoned: bool | None = None
 
 
@@ -298,8 +298,26 @@ class Abandoned:
     names: tuple[str, ...]
 
 
-Event = RefreshRequest | Abandoned
-EVENTS: tuple[type[Event], ...] = (RefreshRequest, Abandoned)
+@codec.message("HalfClosed")
+class HalfClosed:
+    """Reused HTTP connections whose guests sent a FIN, and may have gone.
+
+    It asks for ``Unanswered``. Either may be lost, and neither is repeated.
+    """
+
+    #: How much the relay has read from HAProxy, by the connection's name.
+    bytes_read: dict[str, int]
+
+
+@codec.message("Unanswered")
+class Unanswered:
+    """Those of ``HalfClosed`` on which HAProxy has begun no answer."""
+
+    bytes_read: dict[str, int]
+
+
+Event = RefreshRequest | Abandoned | HalfClosed
+EVENTS: tuple[type[Event], ...] = (RefreshRequest, Abandoned, HalfClosed)
 
 
 @codec.message("NewsDelivered")

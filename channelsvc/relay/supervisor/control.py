@@ -26,6 +26,7 @@ _REQUESTS = (
     messages.GetState,
     messages.GetCounters,
     messages.RefreshDone,
+    messages.Unanswered,
     messages.Subscribe,
     snapshot.TakeOver,
 )
@@ -48,7 +49,7 @@ class RefreshQueue:
             self._unsent[event.network_id] = event
             self.send()
         elif self.subscribers:
-            # Not queued, since the worker repeats it.
+            # Not queued, since the worker repeats it or can do without.
             agent = self.subscribers[-1]
             if agent in self.want_abandoned and agent.poll(select.POLLOUT, 0):
                 try:
@@ -164,6 +165,8 @@ class ControlServer:
                 return pool.listen(request.listeners, descriptors)
             case messages.RefreshDone():
                 pool.refresh_done(request)
+            case messages.Unanswered():
+                pool.tell_all(request)
             case messages.GetCounters():
                 return pool.counters(request.since)
             case messages.GetState():

@@ -108,6 +108,10 @@ class WorkerPool:
     def refresh_done(self, done: messages.RefreshDone) -> None:
         self._call(self._index(done.request.network_id), done, framing.Done)
 
+    def tell_all(self, reply: messages.Unanswered) -> None:
+        for index in range(self._size):
+            self._call(index, reply, framing.Done)
+
     def counters(self, since: float | None = None) -> messages.Counters:
         """Return the totals. Idle bindings cost next to nothing."""
         now, used = self._loop.clock(), set[str]()

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 import contextlib
 from dataclasses import dataclass, field
 import fcntl
-import itertools
 import os
 
 from channelsvc.relay.api import messages
 from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.settings import Settings
 from channelsvc.relay.worker.access_log import AccessLog
+from channelsvc.relay.worker.departures import Departures
 from channelsvc.relay.worker.limits import accounting, time_wait
 from channelsvc.relay.worker.limits.haproxy_slots import HaproxySlots
 from channelsvc.relay.worker.limits.memory import MemoryCeiling
@@ -40,8 +40,6 @@ LOCAL_SERVICES = {
 }
 
 PIPE_BYTES = 1024 * 1024
-#: They must fit the 4 KiB that the supervisor reads of an event.
-NAMES_PER_REPORT = 200
 
 
 class Pipe:
@@ -66,9 +64,8 @@ class Context:
         self.local_sockets = config.local_sockets
         self.loop = loop
         self.timers = TimerWheel(loop)
-        self.request_refresh = self._notify = notify
-        #: The names of abandoned connections that await a report, in order.
-        self.abandoned: dict[str, None] = {}
+        self.request_refresh = notify
+        self.departures = Departures(notify)
         self.pipe = Pipe()
         self.descriptors = accounting.Ceiling(
             min(
@@ -99,13 +96,6 @@ class Context:
         if config.access_log is not None:
             self.access_log = AccessLog(config.access_log)
         self.spare: int | None = os.dup(self.pipe.reader)
-
-    def report_abandoned(self) -> None:
-        """Name to the agent the connections that have waited longest."""
-        if names := tuple(itertools.islice(self.abandoned, NAMES_PER_REPORT)):
-            for name in names:
-                del self.abandoned[name]
-            self._notify(messages.Abandoned(names))
 
     @contextlib.contextmanager
     def spare_released(self) -> Iterator[None]:

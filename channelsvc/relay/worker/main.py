@@ -37,6 +37,7 @@ _COMMANDS = (
     messages.RelayUpdate,
     messages.AddListeners,
     messages.RefreshDone,
+    messages.Unanswered,
     messages.GetCounters,
     messages.Counters,
     snapshot.Sessions,
@@ -97,6 +98,8 @@ class Worker:
                 return self._shard.counters(command.since), []
             case messages.RefreshDone():
                 self._shard.refresh_done(command.request)
+            case messages.Unanswered() if not self._frozen:
+                self._context.departures.on_unanswered(command)
             case messages.Counters():
                 self._shard.adopt_health(command.backends)
             case snapshot.Sessions() if framing.LOST in descriptors:

@@ -186,4 +186,4 @@ class Shard:
         self._context.memory.enforce()
         self._context.time_wait.expire()
         self._context.timers.run()
-        self._context.report_abandoned()
+        self._context.departures.report()

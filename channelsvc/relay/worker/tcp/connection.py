@@ -181,7 +181,7 @@ class Connection(Session):
         self.context.memory.tracked.add(self)
         stream.register()
         if state.early_byte:
-            self._probe = Probe(stream)
+            self._probe = Probe(self, stream, self._name())
             self._probe.expect_first_byte()
 
     def _is_served_http(self) -> bool:
@@ -316,7 +316,7 @@ class Connection(Session):
         if stream.guest.state != "finished" or not self._is_served_http():
             return
         if self._probe is None:
-            self._probe = Probe(stream)
+            self._probe = Probe(self, stream, self._name())
             self.tick_soon()
         elif not self._probe.started:
             self._probe.start()
@@ -339,8 +339,8 @@ class Connection(Session):
             self.limiter.large_buffers -= 1
         connector, stream = self._connector, self._stream
         unanswered = self._sent_early_byte()
-        if self._abandoned is not None:
-            self._abandoned.forget()
+        if self._abandoned or self._probe:
+            self.context.departures.forget(self._name())
         self._connector = self._stream = self._probe = self._abandoned = None
         if stream is not None:
             if self._half_closed is not None:

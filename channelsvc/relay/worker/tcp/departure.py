@@ -36,8 +36,8 @@ class Owner(Protocol):
 class Probe:
     """Draws a reset from a guest that sent a FIN, if it has really closed."""
 
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+    def __init__(self, owner: Owner, stream: Stream, name: str) -> None:
+        self._owner, self._stream, self._name = owner, stream, name
         self.started = False
         #: The guest has the answer's first byte, and HAProxy has not sent it.
         self.early_byte = False
@@ -52,13 +52,36 @@ class Probe:
             (socket.TCP_KEEPIDLE, KEEPALIVE_SECONDS),
         ):
             guest.socket.setsockopt(socket.IPPROTO_TCP, option, value)
-        if guest.bytes_read and not (haproxy.bytes_read or self.early_byte):
-            try:
-                guest.socket.send(_FIRST_BYTE)
-            except OSError:
-                self._stream.owner.close("guest_reset")
-            else:
-                self.expect_first_byte()
+        if self.early_byte or not guest.bytes_read:
+            return
+        if haproxy.bytes_read:
+            # Only HAProxy knows whether its last answer is over.
+            self._owner.context.departures.add_half_closed(
+                self._name, haproxy.bytes_read, self._on_unanswered
+            )
+        else:
+            self._send_first_byte()
+
+    def _on_unanswered(self, bytes_read: int) -> None:
+        """Go ahead if the guest has been sent all that HAProxy has written."""
+        stream, haproxy = self._stream, self._stream.upstream
+        if (
+            stream.open
+            and (haproxy.state, haproxy.bytes_read) == ("reading", bytes_read)
+            and not haproxy.paused
+            and _has_nothing_to_read(haproxy.socket)
+        ):
+            self._send_first_byte()
+
+    def _send_first_byte(self) -> None:
+        try:
+            self._stream.guest.socket.send(_FIRST_BYTE)
+        except BlockingIOError:
+            return  # What fills its queue draws the reset just as well.
+        except OSError:
+            self._owner.close("guest_reset")
+        else:
+            self.expect_first_byte()
 
     def expect_first_byte(self) -> None:
         """Drop HAProxy's first byte, since the guest already has it."""
@@ -78,7 +101,7 @@ class Probe:
             stream.owner.count(stream.upstream, 1)
             stream.watch(stream.upstream)
         else:
-            stream.owner.close("backend_reset")
+            self._owner.close("backend_reset")
 
 
 class Abandoned:
@@ -105,13 +128,10 @@ class Abandoned:
     def report(self, now: float) -> float:
         """Tell the agent, ever less often. Return when that is next due."""
         if now >= self._report_at:
-            self._owner.context.abandoned[self._name] = None
+            self._owner.context.departures.add_abandoned(self._name)
             pause = min(max(now - self._since, 1), _LONGEST_REPORT_PAUSE)
             self._report_at = now + pause
         return self._report_at
-
-    def forget(self) -> None:
-        self._owner.context.abandoned.pop(self._name, None)
 
     def _discard(self, events: int) -> None:
         try:
@@ -125,3 +145,11 @@ class Abandoned:
         # An answer that keeps coming needs no agent: its next write fails.
         if not size or late or self._discarded > _DISCARD_BYTES:
             self._owner.close("guest_reset")
+
+
+def _has_nothing_to_read(sock: socket.SocketType) -> bool:
+    try:
+        sock.recv(1, socket.MSG_PEEK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,6 +1,7 @@
 """A guest that has gone frees its backend, and no byte is lost or added."""
 
 import contextlib
+import ipaddress
 import math
 import os
 import select
@@ -8,9 +9,10 @@ import socket
 import threading
 
 from channelsvc.agent.haproxy import abandoned, master
-from channelsvc.relay.api import socket_options
+from channelsvc.agent.sites import tcp_sockets
+from channelsvc.relay.api import messages, socket_options
 from channelsvc.sandbox import waiting
-from channelsvc.tests import end_to_end, remote_backends
+from channelsvc.tests import daemon, end_to_end, remote_backends
 from channelsvc.tests.functional.haproxy import base, peers
 
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\n"
@@ -50,6 +52,10 @@ class LongPollTest(end_to_end.EndToEndTestCase):
             writer.write(HEAD + b"sl")
         elif path.startswith("/socket"):
             peers.answer(writer, b"", *UPGRADE, ACCEPT, status="101 Switching")
+        elif path == "/chat":
+            peers.answer(writer, b"", *UPGRADE, ACCEPT, status="101 Switching")
+            self.received[path] = reader.read()
+            return
         elif path == "/continue":
             writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         if path == "/":
@@ -131,6 +137,25 @@ class LongPollTest(end_to_end.EndToEndTestCase):
             self.assertEqual(b"slow", response.body)
             self.assertIsNone(guest.read())
 
+    def test_neither_a_reused_connection_nor_a_large_request_lingers(self):
+        reused = self.guest(reused=True)
+        # Keep-alives would draw no reset for longer than this test waits.
+        reused.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_LINGER2, 120)
+        self.send("/poll", guest=reused).close()
+        self.send("/poll", method="POST", body=bytes(300_000)).close()
+        self.await_freed(2)
+
+    def test_a_websocket_that_the_guest_closes_first_keeps_no_port(self):
+        for _ in range(3):
+            guest = self.send("/chat", *UPGRADE, KEY)
+            self.assertEqual(101, guest.read().status)
+            guest.send(b"last frame")
+            guest.socket.shutdown(socket.SHUT_WR)
+            self.assertEqual(b"", guest.stream.read())
+            self.assertEqual(b"last frame", self.received.pop("/chat"))
+        listing = "ss", "-Htan", "dst", remote_backends.ADDRESS
+        waiting.until(lambda: not daemon.run(*listing), "the ports")
+
     def test_no_byte_is_lost_or_added_after_a_fin(self):
         data = os.urandom(100_000)
         self.send("/upload", method="POST", body=data).close()
@@ -178,10 +203,24 @@ class EndingTest(base.HAProxyTestCase):
     def setUp(self):
         super().setUp()
         self.start(max_descriptors=1024)
-        self.server = self.serve_one(lambda *_: None)
+        self.release, self.replies = threading.Event(), []
+        self.addCleanup(self.release.set)
+        self.body = None
+        self.server = self.serve_one(self.behave)
         self.requests = abandoned.AbandonedRequests(
-            self.haproxy.directory, self.haproxy.excuse
+            self.haproxy.directory, self.haproxy.excuse, self.replies.append
         )
+
+    def behave(self, message, reader, writer):
+        if message.get("x-begin"):
+            writer.write(HEAD + b"sl")
+        elif message.get("x-late"):
+            self.release.wait(60)
+            self.body = reader.read(int(message.get("content-length")[0]))
+
+    def report(self, *names):
+        self.requests.add(messages.Abandoned(names))
+        self.requests.task.run_if_due()
 
     def poll(self, name, *headers, body=b""):
         guest, before = self.guest(connection=name), len(self.server.seen)
@@ -193,28 +232,86 @@ class EndingTest(base.HAProxyTestCase):
         gone = self.poll("gone")
         self.poll("other")
         self.poll("partial", "Content-Length: 5")
-        self.poll("large", body=bytes(abandoned.MAX_REQUEST_BYTES))
-        self.requests.add(["gone", "partial", "large", "unknown"])
-        self.requests.task.run_if_due()
+        begun = self.poll("begun", "X-Begin: 1")
+        self.assertEqual(200, begun.read(head_only=True).status)
+        self.report("gone", "partial", "begun", "unknown")
         self.assertEqual(502, gone.read().status)
+        self.assertEqual(b"sl", begun.stream.read())
         counted = self.counted()
-        self.assertEqual(3, counted.active_requests)
+        self.assertEqual(2, counted.active_requests)
         self.assertEqual({}, counted.backend_errors)
         self.assertEqual(-math.inf, counted.observations[0][0].unanswered_at)
+
+    def test_a_backend_that_reads_late_still_gets_the_whole_request(self):
+        data = os.urandom(20_000)
+        guest = self.poll("gone", "X-Late: 1", body=data)
+
+        def ended():
+            self.report("gone")
+            return not self.counted().active_requests
+
+        waiting.until(ended, "the request's end")
+        self.assertEqual(502, guest.read().status)
+        self.release.set()
+        self.assertEqual(data, waiting.until(lambda: self.body, "the body"))
+
+    def test_a_neighbour_that_takes_a_streams_place_is_not_ended(self):
+        """The stream ends by itself after the agent's last look at it."""
+        gone, neighbours = self.poll("gone"), []
+
+        def replace_it(worker, channel, server, errors):
+            self.master.ask(
+                worker, f"shutdown sessions server channel-{channel}/{server}"
+            )
+            gone.read()
+            neighbours.extend(self.poll(f"other{n}") for n in range(5))
+
+        self.requests = abandoned.AbandonedRequests(
+            self.haproxy.directory, replace_it, self.replies.append
+        )
+        self.report("gone")
+        self.assertEqual(5, len(neighbours))
+        self.assertEqual(5, self.counted().active_requests)
+
+    def test_a_later_socket_on_the_same_ports_is_not_destroyed(self):
+        for host in "127.0.0.1", "::1":
+            address = ipaddress.ip_address(host)
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            server = socket.create_server((host, 7001), family=family)
+            self.addCleanup(server.close)
+            table, found = self.enterContext(tcp_sockets.Table()), []
+            for _ in range(2):
+                with socket.create_connection(
+                    (host, 7001), 20, (host, 7002)
+                ) as client:
+                    found.append(table.find((address, 7002), (address, 7001)))
+                    for stale in found[:-1]:
+                        table.destroy(stale)
+                    client.send(b"still open")
+                    table.destroy(found[-1])
+                    self.assertRaises(ConnectionAbortedError, client.recv, 1)
+
+    def test_only_a_request_with_no_answer_yet_is_confirmed(self):
+        self.poll("waiting")
+        begun = self.poll("begun", "X-Begin: 1")
+        self.assertEqual(200, begun.read(head_only=True).status)
+        asked = {"waiting": 7, "begun": 8, "unknown": 9}
+        self.requests.add(messages.HalfClosed(asked))
+        self.requests.task.run_if_due()
+        self.assertEqual([messages.Unanswered({"waiting": 7})], self.replies)
+        self.assertEqual(2, self.counted().active_requests)
 
     def test_requests_are_found_in_a_table_that_has_filled(self):
         first = self.poll("first")
         for number in range(600):
             self.ask(action="deny", connection=str(number))
         last = self.poll("last")
-        self.requests.add(["first", "last"])
-        self.requests.task.run_if_due()
+        self.report("first", "last")
         self.assertEqual((502, 502), (first.read().status, last.read().status))
 
     def test_a_flood_of_reports_is_taken_in_paced_batches(self):
         last = self.poll("last")
-        self.requests.add([*map(str, range(60)), "last"])
-        self.requests.task.run_if_due()
+        self.report(*map(str, range(60)), "last")
         self.assertEqual(1, self.counted().active_requests)
         waiting.until(self.requests.task.run_if_due, "the next batch")
         self.assertEqual(502, last.read().status)

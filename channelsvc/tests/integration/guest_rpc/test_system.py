@@ -76,6 +76,40 @@ class WholeSystem(system.SystemTestCase):
         client = self.caller(server=self.alice.instance_id)
         self.assertEqual(1, client.call({}, "echo", value=1))
 
+    def test_guest_context_keys_alone_decide_what_comes_back(self):
+        upward = f"{self.topic}-up"
+        service = self.start_service(upward)
+        channel = self.rpc_channel(
+            [5671],
+            guest_casts={upward: ["note"]},
+            context_keys=["is_admin", "request_id"],
+        )
+        binding = self.bind(channel, self.blue)
+        context = {"is_admin": True, "request_id": "r", "user": "u"}
+        for keys, expected in (
+            (None, {"is_admin", "request_id"}),
+            (["request_id", "user"], {"request_id", "user"}),
+            ([], set()),
+        ):
+            patch = {"channel": {"rpc": {"guest_context_keys": keys}}}
+            self.service.request(
+                "PATCH", f"/channels/{channel['id']}", patch, version="1.1"
+            ).raise_for_status()
+            self.await_status(binding)
+            raw = harness.RawGuest(self.connect(self.alice, 5671)).greet()
+            self.caller(server=self.alice.instance_id).cast(context, "note")
+            self.assertEqual(
+                {"is_admin": True, "request_id": "r"}, raw.take()["context"]
+            )
+            message = {"method": "note", "args": {}}
+            raw.send(
+                "cast", id="1", topic=upward, context=context, message=message
+            )
+            raw.expect("sent")
+            heard = harness.until(lambda: service.contexts, "the cast").pop()
+            self.assertEqual(expected, heard.keys() & context.keys())
+            raw.socket.close()
+
     def test_servers_are_bound_by_the_cli_with_an_alias(self):
         made = self.openstack(
             "admin",

@@ -183,6 +183,36 @@ class DepartureTest(rig.RigTestCase):
         self.rig.wait(3)
         self.assert_quiet(self.guest)
 
+    def half_close_reused(self):
+        """Return the reply that the relay's question would get."""
+        self.assert_passes(self.haproxy, self.guest, b"first")
+        self.assert_passes(self.guest, self.haproxy)
+        self.guest.shutdown(socket.SHUT_WR)
+        self.rig.wait(2)
+        asked = {self.report.names[0]: len(b"first")}
+        self.assertEqual([messages.HalfClosed(asked)], self.events)
+        return messages.Unanswered(asked)
+
+    def test_a_reused_connection_gets_the_byte_once_the_agent_agrees(self):
+        reply = self.half_close_reused()
+        for _ in range(2):
+            self.rig.context.departures.on_unanswered(reply)
+        self.assertEqual(b"H", self.rig.receive(self.guest))
+        self.haproxy.send(b"HTTP")
+        self.assertEqual(b"TTP", self.rig.receive(self.guest))
+
+    def test_a_reply_that_an_answer_has_overtaken_adds_no_byte(self):
+        reply = self.half_close_reused()
+        self.assert_passes(self.haproxy, self.guest)
+        self.rig.context.departures.on_unanswered(reply)
+        self.assert_quiet(self.guest)
+
+    def test_no_byte_goes_ahead_of_what_is_still_unread(self):
+        reply = self.half_close_reused()
+        self.haproxy.send(b"rest")
+        self.rig.context.departures.on_unanswered(reply)
+        self.assertEqual(b"rest", self.rig.receive(self.guest))
+
     def test_a_guest_that_has_gone_is_charged_until_haproxy_lets_go(self):
         self.guest.close()
         self.rig.wait(2)
