@@ -18,7 +18,7 @@ from channelsvc.cmd import launch
 from channelsvc.db import engine, migration, purge, unit_of_work
 from channelsvc.db.engine import Database
 from channelsvc.db.intent import channels
-from channelsvc.db.observed import leases, placements
+from channelsvc.db.observed import leases, placements, tunnels
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.inventory.source import InventoryError
@@ -53,6 +53,10 @@ def _reencrypt(conf: cfg.ConfigOpts, database: Database) -> None:
         lambda connection: channels.reencrypt(connection, database.keys)
     )
     print(f"Moved the secrets of {moved} channel(s) to the current key.")
+    if hosts := database.change(
+        lambda connection: tunnels.reencrypt(connection, database.keys)
+    ):
+        print(f"Moved the tunnel keys of {hosts} host(s) too.")
     if left:
         raise ValueError(
             f"no key decrypts the secrets of channel(s) {', '.join(left)}; "
@@ -63,12 +67,16 @@ def _reencrypt(conf: cfg.ConfigOpts, database: Database) -> None:
 def _prune(conf: cfg.ConfigOpts, database: Database) -> None:
     """Delete the old keys, unless a secret still needs one."""
     with database.reading() as connection:
-        tokens = channels.ciphertexts(connection).values()
-    if stale := sum(not database.keys.is_current(each) for each in tokens):
-        raise ValueError(
-            f"the secrets of {stale} channel(s) are not under the current "
-            "key; run 'keys reencrypt' first"
-        )
+        stored = {
+            "channel": channels.ciphertexts(connection).values(),
+            "host": tunnels.ciphertexts(connection).values(),
+        }
+    for owner, tokens in stored.items():
+        if stale := sum(not database.keys.is_current(x) for x in tokens):
+            raise ValueError(
+                f"the secrets of {stale} {owner}(s) are not under the current "
+                "key; run 'keys reencrypt' first"
+            )
     print(f"Deleted {len(database.keys.prune())} old key(s).")
 
 

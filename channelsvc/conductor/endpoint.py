@@ -8,7 +8,7 @@ import time
 import oslo_messaging
 
 from channelsvc.background import first_line
-from channelsvc.conductor import plans
+from channelsvc.conductor import plans, routes
 from channelsvc.conductor.report_throttle import ReportThrottle
 from channelsvc.conductor.sync.inventory_sync import OUTAGES, retried
 from channelsvc.conductor.sync.refresh import Refresher
@@ -20,8 +20,10 @@ from channelsvc.inventory.source import InventoryError, Source
 from channelsvc.model import text
 from channelsvc.model.wire import plan
 from channelsvc.model.wire.report import Receipt, Report
+from channelsvc.model.wire.tunnel import TunnelEndpoint
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc import serialization
+from channelsvc.rpc.agent import AgentClient
 
 #: Seconds that a call waits for the inventory; less than its caller waits.
 _INVENTORY_WAIT = 4.0
@@ -49,6 +51,7 @@ class Endpoint:
     _database: Database
     _source: Source
     _refresher: Refresher
+    _agents: AgentClient
     _clock: Callable[[], float] = time.time
     #: Called when a plan is refused because a secret cannot be decrypted.
     keys_failed: Callable[[], None] = lambda: None
@@ -71,6 +74,7 @@ class Endpoint:
     def report(self, context: object, report: str, sequence: int) -> str:
         parsed = serialization.load(Report, report)
         needs_full = retried(self._store)(parsed, sequence).send_full
+        self._agents.notify(routes.renew_after(self._database, parsed))
         return serialization.dump(self._throttle.receipt(parsed, needs_full))
 
     @_outages_expected()
@@ -82,6 +86,19 @@ class Endpoint:
     @_outages_expected()
     def read_server(self, context: object, server_id: str) -> None:
         self._read(self._source.networks_of(text.uuid(server_id)))
+
+    @_outages_expected()
+    def read_port(self, context: object, port_id: str) -> None:
+        self._read(self._source.networks_of_port(text.uuid(port_id)))
+
+    @_outages_expected()
+    def register_tunnel(
+        self, context: object, host: str, endpoint: str | None
+    ) -> None:
+        parsed = None
+        if endpoint is not None:
+            parsed = serialization.load(TunnelEndpoint, endpoint)
+        self._agents.notify(routes.register(self._database, host, parsed))
 
     @_outages_expected()
     def read_guest(

@@ -7,7 +7,12 @@ import pydantic_core
 from channelsvc.db import plans
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import networks
-from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.model.wire.plan import (
+    FIRST_FORMAT,
+    FORMAT,
+    HostPlan,
+    PlanRequest,
+)
 from channelsvc.rpc import serialization
 
 LOG = logging.getLogger(__name__)
@@ -21,6 +26,7 @@ def build(
     It has the networks whose revision is not the one that the host has.
     """
     known = request.known
+    written = max(FIRST_FORMAT, min(request.format, FORMAT))
     while True:
         with database.reading() as connection:
             current = plans.revisions(connection, request)
@@ -34,7 +40,7 @@ def build(
                     if revision != known.get(key)
                 }
                 served, channels = plans.read(
-                    connection, database.keys, request.host, changed
+                    connection, database.keys, request.host, changed, written
                 )
                 break
         _move_past(database, request, behind)
@@ -44,7 +50,7 @@ def build(
         if key not in current
     ]
     plan = serialization.fields(
-        HostPlan(channels=channels, refreshed=refreshed)
+        HostPlan(format=written, channels=channels, refreshed=refreshed)
     )
     if served:
         plan["networks"] = served

@@ -73,7 +73,7 @@ class Conductor:
         )
         scan.spacing = _SCAN_SPACING
         endpoint = Endpoint(
-            database, source, self._refresher, keys_failed=scan.trigger
+            database, source, self._refresher, hints, keys_failed=scan.trigger
         )
         self._server = RetryingServer(
             "Listening for calls",

@@ -72,6 +72,7 @@ class UnreadableScan:
                 uow.changed_scopes.update(
                     bindings.scopes_of(uow.connection, channel_id)
                 )
+                uow.renew_backends(channel_id)
                 uow.apply_rules(channel_id)
 
         if copies or remarked or unreadable != self._known:

@@ -8,17 +8,22 @@ import pydantic_core
 import sqlalchemy as sa
 
 from channelsvc.batches import batches
-from channelsvc.db import batched
+from channelsvc.db import batched, tunnel_plans
 from channelsvc.db.intent import bindings, channels
 from channelsvc.db.keys import Keys
+from channelsvc.db.observed import inventory, placements
 from channelsvc.db.observed import networks as network_queries
-from channelsvc.db.observed import placements
 from channelsvc.db.tables import intent, observed
 from channelsvc.db.tables.observed import network_anchors, networks
 from channelsvc.model.intent.binding import BindingSettings
 from channelsvc.model.intent.channel import SETTINGS_FIELDS, Channel
 from channelsvc.model.observed.network import gateway_anchor
-from channelsvc.model.wire.plan import ChannelPlan, PlanRequest
+from channelsvc.model.wire.plan import (
+    FIRST_FORMAT,
+    FORMAT,
+    ChannelPlan,
+    PlanRequest,
+)
 
 #: A model as JSON values, without the fields that have their default.
 Fields = dict[str, Any]
@@ -32,13 +37,12 @@ def revisions(
 ) -> dict[str, int]:
     """Return the revision of each network that a request is about.
 
-    Those are the ones that the host has, and the bound ones that match its
+    Those are the ones that the host has, and the served ones that match its
     anchors.
     """
     columns = sa.select(networks.c.id, networks.c.revision)
-    is_bound = sa.exists().where(intent.bindings.c.scope_id == networks.c.id)
     rows = batched.execute(connection, columns, networks.c.id, request.known)
-    anchored = columns.join(network_anchors).where(is_bound)
+    anchored = columns.join(network_anchors).where(inventory.IS_SERVED)
     rows += batched.execute(
         connection, anchored, network_anchors.c.anchor, request.anchors
     )
@@ -50,7 +54,11 @@ def revisions(
 
 
 def read(
-    connection: sa.Connection, keys: Keys, host: str, wanted: dict[str, int]
+    connection: sa.Connection,
+    keys: Keys,
+    host: str,
+    wanted: dict[str, int],
+    plan_format: int = FORMAT,
 ) -> tuple[list[Fields], list[ChannelPlan]]:
     """Return one host's plans of some networks, and their channels.
 
@@ -64,6 +72,9 @@ def read(
     for batch in batches(wanted):
         served, incomplete = _served(connection, keys, host, batch, used)
         anchors = network_queries.anchors(connection, batch)
+        added = {}
+        if plan_format > FIRST_FORMAT:
+            added = _second_format(connection, batch, served, used)
         column = observed.network_documents.c.plan
         stored = network_queries.documents(connection, served, column)
         for key in batch:
@@ -73,6 +84,7 @@ def read(
                 incomplete.add(key)
             elif key in served:
                 plan["bindings"] = served[key]
+            plan |= added.get(key, {})
             if anchors[key]:
                 plan["anchors"] = sorted(anchors[key])
             # One revision behind, the host asks again at each resync, and so
@@ -80,11 +92,15 @@ def read(
             revision = wanted[key] - (key in incomplete)
             plans.append(plan | {"id": key, "revision": revision})
     cidrs = channels.allowed_cidrs(connection, used.values())
+    routes = {}
+    if plan_format > FIRST_FORMAT:
+        routes = tunnel_plans.port_routes(connection, keys, used)
     return plans, [
         ChannelPlan(
             id=channel.id,
             revision=channel.revision,
             allowed_cidrs=cidrs.get(channel.id),
+            port_routes=routes.get(channel.id, {}),
             **{n: value for n, value in channel if n in SETTINGS_FIELDS},
         )
         for channel in used.values()
@@ -137,6 +153,33 @@ def _served(
         elif channel.unreadable:
             incomplete.add(network_id)
     return served, incomplete
+
+
+def _second_format(
+    connection: sa.Connection,
+    network_ids: Sequence[str],
+    served: dict[str, list[Fields]],
+    used: dict[str, Channel],
+) -> dict[str, Fields]:
+    """Return the fields that format 2 adds to networks' plans."""
+    inbound = {
+        network_id: some
+        for network_id, every in served.items()
+        if (
+            some := [
+                each
+                for each in every
+                if used[each["channel_id"]].direction == "inbound"
+            ]
+        )
+    }
+    added = tunnel_plans.of_networks(connection, network_ids, inbound)
+    owners = sa.select(networks.c.id, networks.c.project_id)
+    for key, project_id in batched.execute(
+        connection, owners, networks.c.id, {*served, *added}
+    ):
+        added.setdefault(key, {})["project_id"] = project_id
+    return added
 
 
 def _parse(document: str) -> Fields | None:

@@ -10,13 +10,14 @@ from channelsvc.db.engine import Database
 from channelsvc.db.intent import (
     bindings,
     channels,
+    port_backends,
     quotas,
     resolution,
     rules,
     sharing,
 )
 from channelsvc.db.keys import Keys
-from channelsvc.db.observed import networks
+from channelsvc.db.observed import agents, networks
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.binding_resolution import BindingChanges
@@ -72,9 +73,30 @@ class UnitOfWork:
             self.record("rule", "delete", rule)
         bound = bindings.where(self.connection, channel_id=channel.id)
         self._record_bindings("delete", bound)
+        self.renew_backends(channel.id)
         channels.delete(self.connection, channel.id)
         self.record("channel", "delete", channel)
         self.resolve(binding.scope_id for binding in bound)
+
+    def renew_backends(self, channel_id: str) -> None:
+        """Tell the hosts of a channel's port backends that it changes.
+
+        Call it before and after a change of the backends themselves.
+        """
+        self.changed_scopes |= port_backends.networks_of(
+            self.connection, [channel_id]
+        )
+
+    def renew_routes(self, channel_ids: Iterable[str]) -> None:
+        """Tell callers' hosts that the way to channels' backends changes."""
+        self.changed_scopes |= port_backends.callers_of(
+            self.connection, channel_ids
+        )
+
+    def delete_agent(self, host: str) -> None:
+        """Forget a host, with its reports and its tunnel listener."""
+        self.renew_routes(port_backends.through_host(self.connection, host))
+        agents.delete(self.connection, host)
 
     def set_quota(self, project_id: str, quota: QuotaSpec) -> None:
         before = quotas.get(self.connection, project_id)
@@ -82,11 +104,15 @@ class UnitOfWork:
             return
         quotas.save(self.connection, project_id, quota)
         self.record("quota", "update", quota, project_id=project_id)
-        if quota.backend_cidrs != before.backend_cidrs:
-            # The CIDRs are part of what hosts are told about these channels.
+        if (
+            quota.backend_cidrs != before.backend_cidrs
+            or quota.port_backends != before.port_backends
+        ):
+            # These are part of what hosts are told about these channels.
             for channel in channels.of_project(self.connection, project_id):
                 if channel.delegated:
                     channels.touch(self.connection, channel)
+                    self.renew_backends(channel.id)
                     self.changed_scopes.update(
                         bindings.scopes_of(self.connection, channel.id)
                     )
@@ -150,7 +176,7 @@ class Agents(Protocol):
 
 def commit(
     database: Database,
-    agents: Agents,
+    hosts: Agents,
     trail: audit.Audit,
     work: Callable[[UnitOfWork], Result],
 ) -> Result:
@@ -161,6 +187,6 @@ def commit(
         return work(uow), networks.bump(connection, uow.changed_scopes), uow
 
     result, hint, uow = database.change(attempt)
-    agents.notify(hint)
+    hosts.notify(hint)
     trail.send(uow.events)
     return result

@@ -114,6 +114,19 @@ class NeutronInventory:
         ports = self._api.find("ports", fields, device_id=server_id)
         return {port["network_id"] for port in ports}
 
+    def networks_of_port(self, port_id: str) -> set[str]:
+        return {x[0] for x in self.survey_ports([port_id]).values()}
+
+    def survey_ports(
+        self, port_ids: Collection[str]
+    ) -> dict[str, tuple[str, bytes]]:
+        """Return each port's network, and a value that changes with it."""
+        return {
+            port["id"]: (port["network_id"], _fingerprint([port]))
+            for batch in batches(port_ids, BATCH)
+            for port in self._api.find("ports", neutron_ports.FIELDS, id=batch)
+        }
+
     def deleted_servers(
         self, server_ids: Collection[str], once_listed: Collection[str]
     ) -> set[str]:

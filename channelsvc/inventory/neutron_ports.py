@@ -76,10 +76,12 @@ def sender(port: Json, instance_id: str | None, pending: bool) -> Port:
         and port.get("binding:vnic_type", "normal") == "normal",
         instance_id=instance_id,
         instance_pending=pending,
+        host=port["binding:host_id"] or None,
     )
     try:
         return Port(
             **known.model_dump(exclude={"mac_address", "address_pairs"}),
+            host=known.host,
             mac_address=port["mac_address"],
             address_pairs=[
                 AddressPair(

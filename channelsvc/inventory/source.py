@@ -86,6 +86,9 @@ class Source(Protocol):
     def networks_of(self, server_id: str) -> set[str]:
         """Return the networks with a port that claims to be a server's."""
 
+    def networks_of_port(self, port_id: str) -> set[str]:
+        """Return the network that a port is on, if the port exists."""
+
     def deleted_servers(
         self, server_ids: Collection[str], once_listed: Collection[str]
     ) -> set[str]:

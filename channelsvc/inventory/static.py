@@ -79,6 +79,13 @@ class StaticInventory:
             if any(port.instance_id == server_id for port in network.ports)
         }
 
+    def networks_of_port(self, port_id: str) -> set[str]:
+        return {
+            network.id
+            for network in self.current()[0].values()
+            if any(port.id == port_id for port in network.ports)
+        }
+
     def deleted_servers(
         self, server_ids: Collection[str], once_listed: Collection[str]
     ) -> set[str]:

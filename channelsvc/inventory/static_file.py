@@ -34,6 +34,9 @@ class _Port(base.Model):
     mac_address: text.Mac | None = None
     project_id: text.ProjectId | None = None
     instance_id: text.Uuid | None = None
+    host: Annotated[str, pydantic.Field(pattern=r"^[!-~]{1,255}$")] | None = (
+        None
+    )
     port_security_enabled: bool = True
     allowed_address_pairs: list[text.Cidr] = []
 
@@ -115,4 +118,5 @@ def _port(port: _Port, network: _Network) -> Port:
         ],
         filtered=port.port_security_enabled,
         instance_id=port.instance_id,
+        host=port.host,
     )

@@ -42,6 +42,7 @@ class Calls:
         method: str,
         timeout: float,
         server: str | None = None,
+        version: str = "1.0",
         **arguments: object,
     ) -> object:
         """Make a call from a thread that is abandoned if it blocks.
@@ -58,7 +59,9 @@ class Calls:
 
         def call() -> None:
             try:
-                caller = self._client.prepare(timeout=timeout, server=server)
+                caller = self._client.prepare(
+                    timeout=timeout, server=server, version=version
+                )
                 outcome.set_result(caller.call(context, method, **arguments))
             except Exception as error:  # Drivers raise their libraries' own.
                 outcome.set_exception(error)

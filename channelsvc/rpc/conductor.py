@@ -4,6 +4,7 @@ Versions:
 
 * 1.0: ``get_plan``, ``report``, ``read_network``, ``read_server`` and
   ``read_guest``.
+* 1.1: ``read_port`` and ``register_tunnel``.
 """
 
 from collections.abc import Mapping
@@ -16,12 +17,13 @@ import pydantic
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.model.wire.probe import GuestPort
 from channelsvc.model.wire.report import Receipt, Report
+from channelsvc.model.wire.tunnel import TunnelEndpoint
 from channelsvc.rpc import serialization
 from channelsvc.rpc.calls import Calls
 from channelsvc.rpc.calls import Unavailable as Unavailable
 
 TOPIC = "channelsvc-conductor"
-VERSION = "1.0"
+VERSION = "1.1"
 
 #: Seconds. Callers try again, so waiting longer only delays recovery.
 TIMEOUT = 5.0
@@ -97,6 +99,22 @@ class ConductorClient:
     def read_server(self, server_id: str) -> None:
         """Copy the networks that a server has ports on into SQL now."""
         self._calls.call("read_server", TIMEOUT, server_id=server_id)
+
+    def read_port(self, port_id: str) -> None:
+        """Copy the network that a port is on into SQL now."""
+        self._calls.call("read_port", TIMEOUT, version="1.1", port_id=port_id)
+
+    def register_tunnel(
+        self, host: str, endpoint: TunnelEndpoint | None
+    ) -> None:
+        """Give the listener of a host that has reported; None removes it."""
+        self._calls.call(
+            "register_tunnel",
+            TIMEOUT,
+            version="1.1",
+            host=host,
+            endpoint=serialization.dump(endpoint) if endpoint else None,
+        )
 
     def read_guest(
         self, network_id: str, port_id: str | None, server_id: str | None

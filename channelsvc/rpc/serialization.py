@@ -14,6 +14,7 @@ import pydantic_core
 
 from channelsvc.model import base
 from channelsvc.model.wire.plan import (
+    FIRST_FORMAT,
     FORMAT,
     BindingPlan,
     ChannelPlan,
@@ -62,7 +63,7 @@ def for_reader(newest_format: int, text: str) -> str:
 
     The first release's agents would not notice that themselves.
     """
-    if newest_format >= FORMAT:
+    if newest_format >= FIRST_FORMAT:
         return text
     return dump(_close_unreadable(json.loads(text), newest_format))
 

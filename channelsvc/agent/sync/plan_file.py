@@ -18,13 +18,16 @@ from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Answers, Resolver
 from channelsvc.agent.sync.plan_store import CALLERS, PlanStore, StoredNetwork
 from channelsvc.background import TryAgain, first_line
-from channelsvc.model.wire.plan import HostPlan
+from channelsvc.model.wire.plan import FIRST_FORMAT, HostPlan, NetworkPlan
 from channelsvc.rpc import serialization
 
 LOG = logging.getLogger(__name__)
 
 FILE = "plan.jsonl"
 FORMAT = 1
+# Release 0.1.0 would close a network that had a ``project_id``, but passes
+# over an anchor that no host has.
+_OWNER = "owner:"
 
 
 class _Header(pydantic.BaseModel):
@@ -76,7 +79,10 @@ class PlanFile:
             if not self._store.fresh:
                 return
             networks = list(self._store.networks.values())
-            channels = HostPlan(channels=list(self._store.channels.values()))
+            channels = HostPlan(
+                format=FIRST_FORMAT,
+                channels=list(self._store.channels.values()),
+            )
         content = _encode(networks, channels, self._resolver.answers())
         try:
             state_dir.replace(self._path, content, durable=True)
@@ -95,10 +101,17 @@ def _encode(
         serialization.dump(channels).encode(),
     ]
     for network in networks:
-        lines += serialization.dump(network.plan).encode(), network.callers
+        lines += _encode_network(network.plan), network.callers
     body = b"\n".join([*lines, b""])
     header = {"format": FORMAT, "sha256": hashlib.sha256(body).hexdigest()}
     return json.dumps(header).encode() + b"\n" + body
+
+
+def _encode_network(plan: NetworkPlan) -> bytes:
+    if plan.project_id:
+        anchors = [*plan.anchors, _OWNER + plan.project_id]
+        plan = plan.model_copy(update={"project_id": None, "anchors": anchors})
+    return serialization.dump(plan).encode()
 
 
 def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
@@ -112,6 +125,10 @@ def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
     networks, callers = [], {}
     for line, encoded in zip(pairs[::2], pairs[1::2], strict=True):
         network = json.loads(line)
+        if (anchors := network.get("anchors")) and anchors[-1].startswith(
+            _OWNER
+        ):
+            network["project_id"] = anchors.pop().removeprefix(_OWNER)
         callers[network["id"]] = encoded
         try:
             CALLERS.validate_json(encoded)

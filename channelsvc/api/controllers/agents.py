@@ -51,7 +51,7 @@ def delete(context: RequestContext, host: str) -> None:
     """
     agent = _find(context, host)
     context.access.require(policy.DELETE)
-    agents.delete(context.connection, host)
+    context.uow.delete_agent(host)
     context.uow.record("agent", "delete", _view(agent, time.time()))
 
 

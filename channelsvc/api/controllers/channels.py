@@ -92,6 +92,7 @@ def _create(context: RequestContext, fields: payload.Document) -> Reply:
     channel = Channel.model_validate(fields | history.new())
     channel_editor.check(context, None, channel)
     channels.insert(context.connection, context.uow.keys, channel)
+    context.uow.renew_backends(channel.id)
     quota_check.enforce(context, channel.project_id, "channels")
     context.uow.record("channel", "create", channel)
     return _reply(context, channel)

@@ -87,7 +87,9 @@ def save(
         dict(before) | changes | history.next_revision(before.revision)
     )
     check(context, before, after)
+    context.uow.renew_backends(channel_id)
     channels.update(connection, context.uow.keys, after)
+    context.uow.renew_backends(channel_id)
     context.uow.record("channel", "update", after, changed=sorted(changes))
     scopes = bindings.scopes_of(connection, after.id)
     if changes.keys() <= UNSERVED_FIELDS:

@@ -18,9 +18,9 @@ from channelsvc.audit import Audit
 from channelsvc.background import first_line
 from channelsvc.batches import isolate_failures
 from channelsvc.db.engine import FAILURES, Database, lock_intent
-from channelsvc.db.intent import bindings, resolution
+from channelsvc.db.intent import bindings, port_backends, resolution
 from channelsvc.db.keys import KeysError
-from channelsvc.db.observed import inventory, marks, networks
+from channelsvc.db.observed import guest_ports, inventory, marks, networks
 from channelsvc.db.tables import intent, observed
 from channelsvc.inventory.source import (
     Copies,
@@ -238,10 +238,14 @@ class InventorySync:
     ) -> tuple[Hint, BindingChanges]:
         with self.database.reading() as connection:
             versions = inventory.versions(connection, digests)
-        records = {
-            key: _record(found(key), digests[key])
-            for key in _differing(digests, versions)
-        }
+
+        def record(key: str) -> inventory.NetworkRecord:
+            # A copy that is put back lacks its ports' hosts. Its digest then
+            # differs from the fingerprint's, so the next poll reads it whole.
+            network = found(key)
+            return _record(network, self._digest(network))
+
+        records = {key: record(key) for key in _differing(digests, versions)}
         with self.database.writing() as connection:
             if records or gone:
                 lock_intent(connection)
@@ -261,7 +265,7 @@ class InventorySync:
             if now - started > DELETION_MEMORY or not (records or gone):
                 overtaken.update(absent)
             changed = [
-                records.get(key) or _record(found(key), digests[key])
+                records.get(key) or record(key)
                 for key in _differing(digests, versions)
                 if key not in overtaken
             ]
@@ -273,6 +277,7 @@ class InventorySync:
     def _digest(self, network: Network) -> str:
         # Another release may work out other callers from the same ports.
         content = self.release + network.model_dump_json()
+        content += repr([port.host for port in network.ports])
         return hashlib.sha256(content.encode()).hexdigest()
 
     def forget_unbound_servers(self) -> None:
@@ -330,6 +335,7 @@ def _record(network: Network, digest: str) -> inventory.NetworkRecord:
         digest,
         network.model_dump_json(exclude_defaults=True),
         plan.model_dump_json(exclude_defaults=True),
+        guest_ports.listed_in(network),
     )
 
 
@@ -345,11 +351,16 @@ def _apply(
     changed_ids = [record.network.id for record in changed]
     served = inventory.bound(connection, [*changed_ids, *gone])
     inventory.mark_listed_servers(connection, [*changed_ids, *gone])
+    backends = port_backends.on_networks(connection, [*changed_ids, *gone])
     if changed:
         inventory.store(connection, changed, read_at)
         binding_changes = resolution.resolve(connection, changed_ids)
         served |= inventory.bound(connection, changed_ids)
-    hint = networks.bump(connection, [*changed_ids, *gone])
+    # Other networks' plans say where these backends are.
+    backends ^= port_backends.on_networks(connection, changed_ids)
+    callers = port_backends.callers_of(connection, (x for x, _ in backends))
+    served |= callers
+    hint = networks.bump(connection, {*changed_ids, *gone, *callers})
     for network_id in served.intersection(gone):
         LOG.info("Network %s is gone, and its bindings go too", network_id)
     binding_changes.deleted += bindings.on_networks(connection, gone)

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from channelsvc.db import batched
 from channelsvc.db.documents import DocumentTable, Fields
-from channelsvc.db.intent import quotas
+from channelsvc.db.intent import port_backends, quotas
 from channelsvc.db.keys import Keys, KeysError, Undecryptable
 from channelsvc.db.observed import marks
 from channelsvc.db.tables.intent import channel_tags, channels
@@ -125,12 +125,14 @@ def allowed_cidrs(
 def insert(connection: sa.Connection, keys: Keys, channel: Channel) -> None:
     connection.execute(channels.insert().values(_to_row(channel, keys)))
     _index_tags(connection, channel)
+    port_backends.index(connection, channel)
 
 
 def update(connection: sa.Connection, keys: Keys, channel: Channel) -> None:
     batched.update(connection, channels, {channel.id: _to_row(channel, keys)})
     batched.delete(connection, channel_tags.c.channel_id, [channel.id])
     _index_tags(connection, channel)
+    port_backends.index(connection, channel)
 
 
 def touch(connection: sa.Connection, channel: Channel) -> None:

@@ -22,7 +22,11 @@ def find(
 def _from_row(row: sa.Row[Any]) -> QuotaSpec:
     counts = {"channels": row.channels, "bindings": row.bindings}
     try:
-        return QuotaSpec(**counts, backend_cidrs=json.loads(row.backend_cidrs))
+        return QuotaSpec(
+            **counts,
+            backend_cidrs=json.loads(row.backend_cidrs),
+            port_backends=bool(row.port_backends),
+        )
     except ValueError:
         return UnreadableQuota.model_construct(**counts)
 

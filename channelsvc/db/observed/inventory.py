@@ -8,9 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from channelsvc.db import batched
-from channelsvc.db.observed import marks
+from channelsvc.db.observed import guest_ports, marks
 from channelsvc.db.observed import networks as network_queries
-from channelsvc.db.tables.intent import bindings
+from channelsvc.db.tables import observed
+from channelsvc.db.tables.intent import bindings, port_backends
 from channelsvc.db.tables.observed import (
     network_anchors,
     network_documents,
@@ -23,7 +24,16 @@ from channelsvc.model.observed import traits
 from channelsvc.model.observed.network import Network
 from channelsvc.model.wire.plan import NetworkPlan
 
-_IS_BOUND = sa.exists().where(bindings.c.scope_id == networks.c.id)
+#: Hosts serve the network: it has a binding, or a channel's backend.
+IS_SERVED = sa.or_(
+    sa.exists().where(bindings.c.scope_id == networks.c.id),
+    networks.c.id.in_(
+        sa.select(observed.guest_ports.c.network_id).join(
+            port_backends,
+            port_backends.c.port_id == observed.guest_ports.c.port_id,
+        )
+    ),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +44,7 @@ class NetworkRecord:
     digest: str
     inventory: str
     plan: str
+    ports: list[guest_ports.GuestPort]
 
 
 def versions(
@@ -53,15 +64,15 @@ def network_ids(
     """Return the inventory's networks, the least recently read first."""
     query = sa.select(networks.c.id).where(~networks.c.is_server)
     if bound is not None:
-        query = query.where(_IS_BOUND if bound else ~_IS_BOUND)
+        query = query.where(IS_SERVED if bound else ~IS_SERVED)
     if read_before is not None:
         query = query.where(networks.c.read_at < read_before)
     return list(connection.scalars(query.order_by(networks.c.read_at)))
 
 
 def bound(connection: sa.Connection, network_ids: Iterable[str]) -> set[str]:
-    """Return those of the networks that have a binding."""
-    query = sa.select(networks.c.id).where(_IS_BOUND)
+    """Return those of the networks that have a binding or a backend."""
+    query = sa.select(networks.c.id).where(IS_SERVED)
     rows = batched.execute(connection, query, networks.c.id, network_ids)
     return {row.id for row in rows}
 
@@ -106,6 +117,7 @@ def _parts(record: NetworkRecord) -> dict[sa.Table, list[batched.Row]]:
         network_documents: [
             {"inventory": record.inventory, "plan": record.plan}
         ],
+        observed.guest_ports: [each._asdict() for each in record.ports],
         network_tags: [
             {"position": position, "tag": tag}
             for position, tag in enumerate(network.tags)
@@ -175,5 +187,5 @@ def mark_listed_servers(
 
 def unbound_servers(connection: sa.Connection) -> list[str]:
     """Return the rows made for servers that no longer have a binding."""
-    query = sa.select(networks.c.id).where(networks.c.is_server, ~_IS_BOUND)
+    query = sa.select(networks.c.id).where(networks.c.is_server, ~IS_SERVED)
     return list(connection.scalars(query))

@@ -46,6 +46,13 @@ channel_projects = table(
     sa.Column("project_id", sa.String(64), primary_key=True, index=True),
 )
 
+# The Neutron ports that channels' backends name.
+port_backends = table(
+    "port_backends",
+    reference("channel_id", channels.c.id, primary_key=True),
+    sa.Column("port_id", sa.String(36), primary_key=True, index=True),
+)
+
 rules = table(
     "rules",
     sa.Column("id", sa.String(36), primary_key=True),
@@ -103,6 +110,8 @@ quotas = table(
     sa.Column("channels", sa.Integer),
     sa.Column("bindings", sa.Integer),
     sa.Column("backend_cidrs", Document, nullable=False),
+    # Null, as release 0.1.0 leaves it, means false.
+    sa.Column("port_backends", sa.Boolean),
 )
 
 # One row, which every change of these tables updates first, as a lock.

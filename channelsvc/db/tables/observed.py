@@ -62,7 +62,20 @@ network_servers = table(
     "network_servers",
     reference("network_id", networks.c.id, primary_key=True),
     sa.Column("server_id", sa.String(36), primary_key=True, index=True),
-    sa.Column("project_id", sa.String(64), nullable=False),
+    sa.Column("project_id", sa.String(64), nullable=False, index=True),
+)
+
+# The ports that can be dialled. Release 0.1.0 does not know this table, but it
+# replaces a network's document with each copy, and so leaves no outdated row.
+guest_ports = table(
+    "guest_ports",
+    reference("network_id", network_documents.c.network_id, primary_key=True),
+    sa.Column("port_id", sa.String(36), primary_key=True, index=True),
+    sa.Column("project_id", sa.String(64), nullable=False, index=True),
+    sa.Column("instance_id", sa.String(36), index=True),
+    sa.Column("ip_address", sa.String(45), nullable=False, index=True),
+    sa.Column("macs", sa.Text, nullable=False),
+    sa.Column("host", sa.String(255)),
 )
 
 agents = table(
@@ -82,6 +95,15 @@ agent_anchors = table(
     "agent_anchors",
     reference("host", agents.c.host, primary_key=True),
     sa.Column("anchor", sa.String(300), primary_key=True, index=True),
+)
+
+tunnel_endpoints = table(
+    "tunnel_endpoints",
+    reference("host", agents.c.host, primary_key=True),
+    sa.Column("address", sa.String(45), nullable=False),
+    sa.Column("port", sa.Integer, nullable=False),
+    # A Fernet token of the host's key.
+    sa.Column("secret", Document, nullable=False),
 )
 
 binding_reports = table(

@@ -7,13 +7,14 @@ from pydantic import AfterValidator, Field
 from channelsvc.model import text
 from channelsvc.model.base import Model, Since
 from channelsvc.model.intent import history, rpc
+from channelsvc.model.observed import network
 
 Mode = Literal["link_local", "port"]
 Decision = Literal["approved", "pending", "rejected"]
 Reason = Annotated[str, Field(max_length=1024), AfterValidator(text.printable)]
 
-LINK_LOCAL_IPV4 = "169.254.169.254"
-LINK_LOCAL_IPV6 = "fe80::a9fe:a9fe"
+LINK_LOCAL_IPV4 = network.LINK_LOCAL_IPV4
+LINK_LOCAL_IPV6 = network.LINK_LOCAL_IPV6
 
 #: The fields of a binding that make no difference to what hosts serve.
 _BOOKKEEPING = {"project_id", "rule_id", "mandatory", "revision", "updated_at"}

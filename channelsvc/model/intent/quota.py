@@ -8,7 +8,7 @@ from pydantic import Field
 
 from channelsvc import forbidden_addresses
 from channelsvc.model import text
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
 
 UNLIMITED = -1
 
@@ -33,6 +33,11 @@ class QuotaSpec(Model):
         max_length=64,
         description="With any, the project may create channels whose "
         "backends are inside these.",
+    )
+    port_backends: Annotated[bool, Since("1.1")] = Field(
+        default=False,
+        description="The project may create channels whose backends are its "
+        "own Neutron ports.",
     )
 
 

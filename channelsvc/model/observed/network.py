@@ -1,7 +1,14 @@
 """The inventory: what Neutron, or the static file, says about a network."""
 
+import ipaddress
+
+from pydantic import Field
+
 from channelsvc.model import text
 from channelsvc.model.base import Model
+
+LINK_LOCAL_IPV4 = "169.254.169.254"
+LINK_LOCAL_IPV6 = "fe80::a9fe:a9fe"
 
 
 class AddressPair(Model):
@@ -27,6 +34,38 @@ class Port(Model):
     instance_id: text.Uuid | None = None
     #: The port names a server, but Nova could not be asked about it yet.
     instance_pending: bool = False
+    #: Where it is plugged. Release 0.1.0 would refuse a document that had
+    #: this, so it is stored only in the table ``guest_ports``.
+    host: str | None = Field(default=None, exclude=True)
+
+    @property
+    def dialled_address(self) -> str | None:
+        """The fixed IP that connections into it go to, IPv4 if it has one.
+
+        It is never an address that would lead back into the site itself.
+        """
+        usable = [
+            each
+            for each in map(ipaddress.ip_address, self.fixed_ips)
+            if not (each.is_loopback or each.is_unspecified)
+            and not (each.is_multicast or getattr(each, "ipv4_mapped", None))
+            and str(each) not in (LINK_LOCAL_IPV4, LINK_LOCAL_IPV6)
+        ]
+        best = min(usable, key=lambda x: (x.version, int(x)), default=None)
+        return str(best) if best else None
+
+    def macs_at(self, address: str) -> list[str]:
+        """Return the MACs that may send from a fixed IP; none if unknown."""
+        if self.mac_address is None:
+            return []
+        paired = {
+            pair.mac_address
+            for pair in self.address_pairs
+            if pair.mac_address
+            and ipaddress.ip_address(address)
+            in ipaddress.ip_network(pair.cidr)
+        }
+        return sorted({self.mac_address, *paired})
 
 
 class Subnet(Model):

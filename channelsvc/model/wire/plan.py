@@ -1,12 +1,35 @@
 """What a conductor tells a host to serve: the wire and on-disk format."""
 
+from pydantic import Field
+
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import BindingSettings
 from channelsvc.model.intent.channel import ChannelSettings
 from channelsvc.model.observed.identity import Caller
 
 #: The newest plan format that this release reads and writes.
-FORMAT = 1
+FORMAT = 2
+#: The oldest that it still writes. Format 2 added networks' ``project_id``,
+#: ``guests`` and ``published``, and channels' ``port_routes``.
+FIRST_FORMAT = 1
+
+
+class Tunnel(Model):
+    """A host's tunnel listener, with the keys for one backend."""
+
+    address: str
+    port: int
+    #: The target keys in hex, by the backend's TCP port.
+    keys: dict[str, str] = Field(repr=False)
+
+
+class PortRoute(Model):
+    """How a backend that is a Neutron port is reached."""
+
+    network_id: str
+    ip_address: str
+    #: The hosts to try, the best first.
+    tunnels: list[Tunnel] = []
 
 
 class ChannelPlan(ChannelSettings):
@@ -15,6 +38,8 @@ class ChannelPlan(ChannelSettings):
     #: For a delegated channel, the only addresses that its backends may
     #: resolve to. None means any.
     allowed_cidrs: list[str] | None = None
+    #: By Neutron port. A port backend that is not here may not be dialled.
+    port_routes: dict[str, PortRoute] = {}
 
 
 class PortPlan(Model):
@@ -44,15 +69,40 @@ class UnreadableBinding(Model):
     channel_revision: int
 
 
+class Guest(Model):
+    """A port that connections may be made into."""
+
+    port_id: str
+    ip_address: str
+    project_id: str
+    instance_id: str | None = None
+    #: The MACs that may answer; empty when they are not known.
+    macs: list[str] = []
+
+
+class Published(Model):
+    """A channel's backends on a network, which other hosts may dial."""
+
+    channel_id: str
+    #: The TCP ports, by Neutron port.
+    ports: dict[str, list[int]]
+
+
 class NetworkPlan(Model):
     id: str
     #: Grows with every change to anything in this plan or its channels.
     revision: int
+    #: The network's owner.
+    project_id: str | None = None
     anchors: list[str] = []
     #: The network's subnets: the only sources that ``port`` mode admits.
     cidrs: list[str] = []
     callers: list[Caller] = []
-    #: Empty when the host should serve nothing here, or the network is gone.
+    #: The ports that its inbound bindings and ``published`` lead to.
+    guests: list[Guest] = []
+    published: list[Published] = []
+    #: With neither these nor ``published``, the host should serve nothing
+    #: here, or the network is gone.
     bindings: list[BindingPlan] = []
     #: The bindings that were closed because the agent cannot read them.
     unreadable: list[UnreadableBinding] = []

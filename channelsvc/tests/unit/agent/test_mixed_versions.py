@@ -3,7 +3,7 @@
 import json
 
 from channelsvc.model.observed.identity import Caller
-from channelsvc.model.wire.plan import FORMAT
+from channelsvc.model.wire.plan import FIRST_FORMAT, FORMAT
 from channelsvc.rpc import serialization
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
@@ -60,7 +60,7 @@ class UnreadablePlanTest(base.TestCase):
 
     def test_a_conductor_closes_a_plan_that_is_too_new_for_its_reader(self):
         for newest, names in [
-            (FORMAT - 1, {"blue", "red"}),
+            (FIRST_FORMAT - 1, {"blue", "red"}),
             (FORMAT, ()),
             (FORMAT + 1, ()),
         ]:
