@@ -103,7 +103,7 @@ class WholeSystem(system.SystemTestCase):
             )
             message = {"method": "note", "args": {}}
             raw.send(
-                "cast", id="1", topic=upward, context=context, message=message
+                "cast", id=uuid.uuid4().hex, topic=upward, context=context, message=message
             )
             raw.expect("sent")
             heard = harness.until(lambda: service.contexts, "the cast").pop()
