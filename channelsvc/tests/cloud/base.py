@@ -107,8 +107,8 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
         )
         return self.await_status(made, status) if status else made
 
-    def new_guest(self):
-        guest = guests.Guest(tenants.unique("g"))
+    def new_guest(self, host=hosts.CONTROLLER):
+        guest = guests.Guest(tenants.unique("g"), host)
         self.addCleanup(guest.unplug)
         return guest
 
@@ -118,11 +118,11 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
         network.boot(guest, address, user)
         return guest
 
-    def plug(self, network, address="", user=None):
+    def plug(self, network, address="", user=None, host=hosts.CONTROLLER):
         """The same with no server behind the port, which is quicker."""
         port_id = network.create_port(address, user)
-        guests.bind_port(port_id)
-        guest = self.new_guest()
+        guests.bind_port(port_id, host)
+        guest = self.new_guest(host)
         guest.plug(port_id)
         guest.lease()
         return guest

@@ -5,8 +5,8 @@ switch. They share a management link, and a provider link that carries both
 the tunnels and the flat network ``provider``.
 
 Each host also has a physical network that Neutron maps on it alone, ``rack1``
-or ``rack2``, for the segments of a routed network. Guests run only on the
-controller, so a third link gives it a bridge on ``rack2`` too.
+or ``rack2``, for the segments of a routed network. Nova boots guests only on
+the controller, so a third link gives it a bridge on ``rack2`` too.
 
 The switches use the userspace datapath, which needs no kernel module. Like
 DPDK, it does not finish checksums that a veth leaves to the hardware. It is
@@ -15,6 +15,7 @@ left that way, so that the service has to cope as it would on such a cloud.
 
 from collections.abc import Callable
 import dataclasses
+import os
 import pathlib
 
 from channelsvc.tests import daemon
@@ -56,10 +57,19 @@ class Host:
         return f"provider:br-provider,{self.rack}:br-{self.rack}"
 
     @property
+    def _process(self) -> pathlib.Path:
+        pid = os.getpid() if self == CONTROLLER else _gateway_holder().pid
+        return pathlib.Path(f"/proc/{pid}")
+
+    @property
     def root(self) -> pathlib.Path:
         """The host's file system, as seen from the controller."""
-        pid = "self" if self == CONTROLLER else _gateway_holder().pid
-        return pathlib.Path(f"/proc/{pid}/root")
+        return self._process / "root"
+
+    @property
+    def netns(self) -> pathlib.Path:
+        """The host's own network namespace."""
+        return self._process / "ns/net"
 
     @property
     def _entry(self) -> list[str]:
@@ -68,8 +78,12 @@ class Host:
         holder = _gateway_holder().pid
         return ["nsenter", f"--target={holder}", "--net", "--mount", "--uts"]
 
+    def command(self, *words: str | pathlib.Path) -> list[str | pathlib.Path]:
+        """Return a command line that runs ``words`` on this host."""
+        return [*self._entry, *words]
+
     def run(self, *command: str | pathlib.Path) -> str:
-        return daemon.run(*self._entry, *command)
+        return daemon.run(*self.command(*command))
 
     def shell(self, script: str, *arguments: str) -> str:
         return self.run("bash", "-ec", script, "shell", *arguments)
@@ -87,7 +101,7 @@ class Host:
         """Describe a process on this host."""
         return daemon.Daemon(
             self.name_for(name),
-            [*self._entry, *command],
+            self.command(*command),
             layout.LOG,
             environment,
             ready,

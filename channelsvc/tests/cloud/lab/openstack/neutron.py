@@ -23,6 +23,10 @@ class Neutron(abc.ABC):
     @abc.abstractmethod
     def agents(self) -> list[daemon.Daemon]: ...
 
+    def compute_agents(self, host: hosts.Host) -> list[daemon.Daemon]:
+        """Return what more the gateway must run to have guests of its own."""
+        return []
+
     def broker_clients(self) -> list[list[daemon.Daemon]]:
         """Return what uses the broker, in groups that start in this order."""
         return [[self.api()]]
@@ -107,6 +111,18 @@ class Ovn(Neutron):
                 for host in hosts.ALL
             ),
         ]
+
+    def compute_agents(self, host: hosts.Host) -> list[daemon.Daemon]:
+        agent = self._program(
+            "neutron-ovn-metadata-agent", "metadata.ini", host=host
+        )
+        # The hosts share /run.
+        agent.environment = {
+            **agent.environment,
+            "OS_DEFAULT__STATE_PATH": f"{layout.STATE}/neutron-{host.name}",
+            "OS_DEFAULT__METADATA_PROXY_SOCKET": f"/run/metadata-{host.name}",
+        }
+        return [agent]
 
 
 class OpenVSwitch(Neutron):

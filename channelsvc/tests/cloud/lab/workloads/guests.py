@@ -41,21 +41,22 @@ def boot_server(user: accounts.User, name: str, port_id: str) -> str:
     return identifier
 
 
-def bind_port(port_id: str) -> None:
-    """Bind a port to the compute host with no server behind it."""
+def bind_port(port_id: str, host: hosts.Host = hosts.CONTROLLER) -> None:
+    """Bind a port to a host, as Nova would."""
     accounts.user("admin").network.update(
         "port",
         port_id,
         device_owner="compute:nova",
-        **{"binding:host_id": hosts.CONTROLLER.name},
+        **{"binding:host_id": host.name},
     )
 
 
 class Guest(topology.Guest):
-    """A namespace whose eth0 is wired to a bridge on the controller."""
+    """A namespace whose eth0 is wired to a bridge on one of the hosts."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, host: hosts.Host = hosts.CONTROLLER) -> None:
         super().__init__(name, address="", mac=None)
+        self.host = host
 
     @property
     def _tap(self) -> str:
@@ -70,29 +71,53 @@ class Guest(topology.Guest):
         hosts.CONTROLLER.shell(f"""
             ip link add {self._tap} type veth \
                 peer name eth0 address {self.mac} netns {self.name}
-            {hosts.without_ip(self._tap)}
             ip netns exec {self.name} ethtool -K eth0 tx off
             ip netns exec {self.name} sh -c \
                 'echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad'
             ip -n {self.name} link set eth0 up
+        """)
+        self._attach(hosts.CONTROLLER, bridge, *settings)
+
+    def _attach(self, holder: hosts.Host, bridge: str, *settings: str) -> None:
+        """Take the tap from the host that has it, and add it to a bridge."""
+        if holder != self.host:
+            holder.shell(f"ip link set {self._tap} netns {self.host.netns}")
+        self.host.shell(f"""
+            {hosts.without_ip(self._tap)}
             ovs-vsctl --timeout=60 add-port {bridge} {self._tap} -- \
                 set interface {self._tap} type=system {" ".join(settings)}
         """)
 
     def plug(self, port_id: str) -> None:
         """Plug into a bound port, and wait for Neutron to wire it."""
-        neutron = accounts.user("admin").network
-        path = f"/ports/{port_id}"
-        port = neutron.get(path)
+        port = accounts.user("admin").network.get(f"/ports/{port_id}")
         self.port_id = port_id
         self.instance_id = port["device_id"]
         self.mac = port["mac_address"]
         self.address = port["fixed_ips"][0]["ip_address"]
-        self.wire(
-            "br-int",
-            f"external_ids:iface-id={port_id}",
+        self.wire("br-int", *self._external_ids)
+        self._await_active()
+
+    def move(self, host: hosts.Host) -> None:
+        """Move to another host while running, as a live migration does."""
+        source, self.host = self.host, host
+        source.run("ovs-vsctl", "--timeout=60", "del-port", self._tap)
+        bind_port(self.port_id, host)
+        self._attach(source, "br-int", *self._external_ids)
+        self._await_active()
+
+    @property
+    def _external_ids(self) -> list[str]:
+        return [
+            f"external_ids:iface-id={self.port_id}",
             f"external_ids:attached-mac={self.mac}",
             "external_ids:iface-status=active",
+        ]
+
+    def _await_active(self) -> None:
+        neutron, path = (
+            accounts.user("admin").network,
+            f"/ports/{self.port_id}",
         )
         self.await_agents(
             lambda: neutron.get(path)["status"] == "ACTIVE", "become ACTIVE"
@@ -132,9 +157,11 @@ class Guest(topology.Guest):
         await_openstack(met, f"port {self.port_id} to {what}")
 
     def unplug(self) -> None:
+        self.host.shell(
+            f"ovs-vsctl --timeout=60 --if-exists del-port {self._tap}"
+        )
         hosts.CONTROLLER.shell(f"""
-            ovs-vsctl --timeout=60 --if-exists del-port {self._tap}
             test -e /run/netns/{self.name} || exit 0
-            ip link delete {self._tap}
+            ip -n {self.name} link delete eth0
             ip netns delete {self.name}
         """)
