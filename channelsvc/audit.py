@@ -10,6 +10,7 @@ from oslo_config import cfg
 from oslo_context import context
 import oslo_messaging
 
+from channelsvc import stuck_threads
 from channelsvc.background import Task, run_briefly
 from channelsvc.broker.oslo_private import Rabbit
 from channelsvc.model.base import Model
@@ -107,7 +108,8 @@ class Audit:
         caller, batch = self._unsent.get()
         try:
             for each in batch:
-                self._notifier.info(caller, each.type, each.payload)
+                with stuck_threads.watched(self._sender.name, vital=False):
+                    self._notifier.info(caller, each.type, each.payload)
         finally:
             self._unsent.task_done()
         return True

@@ -14,6 +14,7 @@ from channelsvc.api.middleware import (
     microversion,
     request_log,
     url,
+    watch,
 )
 
 _SHARED_HEADERS = [microversion.HEADER, "X-OpenStack-Request-ID"]
@@ -34,6 +35,7 @@ def application(
     app = dispatch.application(resources)
     app = auth.authenticated(app, conf, resources.closed)
     app = url.check(app)
+    app = watch.watched(app)  # Inside body.read, which waits for the client.
     app = body.read(app)
     app = http_proxy_to_wsgi.HTTPProxyToWSGI(app, conf)
     app = faults.catch(app)

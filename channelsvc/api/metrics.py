@@ -8,6 +8,7 @@ from prometheus_client import registry
 from prometheus_client.core import GaugeMetricFamily as Gauge
 import sqlalchemy as sa
 
+from channelsvc import stuck_threads
 from channelsvc.db import engine
 from channelsvc.db.observed import agents
 from channelsvc.db.tables import intent
@@ -50,6 +51,15 @@ class BusCollector(registry.Collector):
             "channelsvc_api_conductor_up",
             "0 if the broker says that no conductor listens.",
             value=found.conductor != "down",
+        )
+
+
+class ThreadCollector(registry.Collector):
+    def collect(self) -> Iterator[Gauge]:
+        yield Gauge(
+            "channelsvc_api_stuck_threads",
+            "Threads that have made no progress for 20 seconds.",
+            value=stuck_threads.count(),
         )
 
 

@@ -36,6 +36,7 @@ class Server:
         self._registry.register(
             metrics.BusCollector(self.resources.bus_health)
         )
+        self._registry.register(metrics.ThreadCollector())
         self._web = web.WebServer(
             (conf.api.host, conf.api.port),
             deploy.application(self.resources, self._registry),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 import importlib.util
 import logging
+import math
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from channelsvc import conf as options
+from channelsvc import stuck_threads
 from channelsvc.host import systemd
 
 LOG = logging.getLogger(__name__)
@@ -85,7 +87,7 @@ def serve(
     ``OSError`` and ``ValueError`` at start-up are the operator's to fix, so
     they end the program in one line. systemd is told that the service has
     started only once ``ready`` says so, and its watchdog is kept quiet only
-    while ``working`` does.
+    while ``working`` does, and no thread has long been stuck.
     """
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -102,8 +104,13 @@ def serve(
             systemd.notify("READY=1")
             break
         stopping.wait(_READY_CHECK)
-    while not stopping.wait(systemd.watchdog_interval()):
-        if working(service):
+    interval = min(
+        systemd.watchdog_interval() or math.inf, stuck_threads.INTERVAL
+    )
+    while not stopping.wait(interval):
+        stuck_threads.check(interval)
+        hung = stuck_threads.count(stuck_threads.REPLACE_AFTER)
+        if systemd.watchdog_interval() and not hung and working(service):
             systemd.notify("WATCHDOG=1")
     service.stop()
     return 0

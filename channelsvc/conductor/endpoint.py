@@ -7,6 +7,7 @@ import time
 
 import oslo_messaging
 
+from channelsvc import stuck_threads
 from channelsvc.background import first_line
 from channelsvc.conductor import plans, routes
 from channelsvc.conductor.report_throttle import ReportThrottle
@@ -33,10 +34,11 @@ _CALLER_WAIT = 2.0
 
 
 @contextlib.contextmanager
-def _outages_expected() -> Iterator[None]:
-    """Send an outage to the caller as ``Unavailable``, with no traceback."""
+def _call() -> Iterator[None]:
+    """Watch a call. Send an outage as ``Unavailable``, with no traceback."""
     try:
-        yield
+        with stuck_threads.watched("Answering a call"):
+            yield
     except OUTAGES as error:
         try:
             raise rpc.Unavailable(first_line(error)) from None
@@ -59,7 +61,7 @@ class Endpoint:
     def __post_init__(self) -> None:
         self._throttle = ReportThrottle(self._database)
 
-    @_outages_expected()
+    @_call()
     def get_plan(self, context: object, request: str) -> str:
         question = serialization.load(plan.PlanRequest, request)
         refreshed = self._refresher.refresh(question.refresh, _CALLER_WAIT)
@@ -70,28 +72,28 @@ class Endpoint:
             raise
         return serialization.for_reader(question.format, answer)
 
-    @_outages_expected()
+    @_call()
     def report(self, context: object, report: str, sequence: int) -> str:
         parsed = serialization.load(Report, report)
         needs_full = retried(self._store)(parsed, sequence).send_full
         self._agents.notify(routes.renew_after(self._database, parsed))
         return serialization.dump(self._throttle.receipt(parsed, needs_full))
 
-    @_outages_expected()
+    @_call()
     def read_network(self, context: object, network_id: str) -> bool:
         self._read([text.uuid(network_id)])
         with self._database.reading() as connection:
             return networks.summary(connection, network_id.lower()) is not None
 
-    @_outages_expected()
+    @_call()
     def read_server(self, context: object, server_id: str) -> None:
         self._read(self._source.networks_of(text.uuid(server_id)))
 
-    @_outages_expected()
+    @_call()
     def read_port(self, context: object, port_id: str) -> None:
         self._read(self._source.networks_of_port(text.uuid(port_id)))
 
-    @_outages_expected()
+    @_call()
     def register_tunnel(
         self, context: object, host: str, endpoint: str | None
     ) -> None:
@@ -100,7 +102,7 @@ class Endpoint:
             parsed = serialization.load(TunnelEndpoint, endpoint)
         self._agents.notify(routes.register(self._database, host, parsed))
 
-    @_outages_expected()
+    @_call()
     def read_guest(
         self,
         context: object,

@@ -1,13 +1,14 @@
 """The conductor service: creates its parts, and runs them."""
 
+from collections.abc import Callable
 import contextlib
-import functools
 import logging
 import time
 
 from oslo_config import cfg
 import oslo_messaging
 
+from channelsvc import stuck_threads
 from channelsvc.audit import Audit
 from channelsvc.background import Task, first_line
 from channelsvc.conductor import lease
@@ -103,16 +104,15 @@ class Conductor:
         servers = DeletedServers(
             source, database, hints, self._audit, options.poll_interval
         )
-        task = functools.partial(Task, expected=OUTAGES)
         sweep = sync.forget_unbound_servers
         self._tasks = [
-            task("Renewing the lease", self._renew, lease.RENEW_INTERVAL),
+            _task("Renewing the lease", self._renew, lease.RENEW_INTERVAL),
             self._when_leading("Following the inventory", self._poller),
             self._when_leading("Placing ports", scheduler),
             scan,
             self._when_leading("Unbinding deleted servers", servers),
-            task("Forgetting unbound servers", sweep, _SWEEP_INTERVAL),
-            task("Forgetting marks", sync.forget_marks, _SWEEP_INTERVAL),
+            _task("Forgetting unbound servers", sweep, _SWEEP_INTERVAL),
+            _task("Forgetting marks", sync.forget_marks, _SWEEP_INTERVAL),
         ]
         if options.driver == "neutron" and options.notification_topic:
             self._tasks.append(
@@ -181,7 +181,12 @@ class Conductor:
             job.reset()
             return False
 
-        return Task(name, step, job.interval, expected=OUTAGES)
+        return _task(name, step, job.interval)
+
+
+def _task(name: str, work: Callable[[], bool | None], period: float) -> Task:
+    watched = stuck_threads.watched(name)(work)
+    return Task(name, watched, period, expected=OUTAGES)
 
 
 def _inventory(

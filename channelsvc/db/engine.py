@@ -14,6 +14,7 @@ from oslo_db.sqlalchemy import engines
 import sqlalchemy as sa
 from sqlalchemy.engine.interfaces import DBAPIConnection
 
+from channelsvc import stuck_threads
 from channelsvc.conf.database import ENGINE_OPTIONS
 from channelsvc.db.keys import Keys
 from channelsvc.db.tables.intent import intent_lock
@@ -73,6 +74,8 @@ class Database:
             ) from None
         # Statements carry users' text and ciphertext; errors reach logs.
         self.engine.hide_parameters = True
+        for event in "after_cursor_execute", "handle_error":
+            sa.event.listen(self.engine, event, stuck_threads.progressed)
         # SQLite's own wait polls, and lets a writer starve.
         self._writer = threading.Lock()
         if self._sqlite:

@@ -6,6 +6,7 @@ from keystoneauth1 import exceptions, loading, session
 from oslo_config import cfg
 
 from channelsvc import conf as options
+from channelsvc import stuck_threads
 
 
 def load_session(conf: cfg.ConfigOpts, group: str) -> session.Session | None:
@@ -19,13 +20,15 @@ def load_session(conf: cfg.ConfigOpts, group: str) -> session.Session | None:
         raise ValueError(f"[{group}] {error}") from None
     if auth is None:
         return None
-    return loading.load_session_from_conf_options(
+    made = loading.load_session_from_conf_options(
         conf,
         group,
         auth=auth,
         app_name=options.PROJECT,
         app_version=options.version(),
     )
+    made.session.hooks["response"].append(stuck_threads.progressed)
+    return made
 
 
 def adapter_options(conf: cfg.ConfigOpts, group: str) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from kombu import entity, exceptions, messaging
 from oslo_config import cfg
 import oslo_messaging
 
+from channelsvc import stuck_threads
 from channelsvc.background import Task, TryAgain
 from channelsvc.broker import passive
 from channelsvc.broker.oslo_private import Rabbit
@@ -119,9 +120,10 @@ class NotificationListener(Task):
         self.recovered()
         LOG.info("Taking Neutron's notifications from %s", self._queue)
         while not self.stopping:
-            with contextlib.suppress(TimeoutError):
-                connection.drain_events(timeout=_STOP_CHECK)
-            connection.heartbeat_check()
+            with stuck_threads.watched(self.name, vital=False):
+                with contextlib.suppress(TimeoutError):
+                    connection.drain_events(timeout=_STOP_CHECK)
+                connection.heartbeat_check()
 
     def _receive(self, message: Any) -> None:
         message.ack()

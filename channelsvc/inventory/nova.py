@@ -11,6 +11,7 @@ from typing import Any
 from keystoneauth1 import adapter, exceptions
 from oslo_config import cfg
 
+from channelsvc import stuck_threads
 from channelsvc.inventory import keystone
 from channelsvc.inventory.source import InventoryError
 
@@ -131,7 +132,8 @@ class _Answers:
     def _work(self) -> None:
         while server_id := self._next():
             try:
-                project_id = self._ask(server_id)
+                with stuck_threads.watched("Asking Nova"):
+                    project_id = self._ask(server_id)
             except InventoryError as error:
                 LOG.warning("New guests' instance ids may be late: %s", error)
                 others_work = self._answers_another()

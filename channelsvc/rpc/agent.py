@@ -12,6 +12,7 @@ import threading
 
 import oslo_messaging
 
+from channelsvc import stuck_threads
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.probe import Probe
 from channelsvc.rpc import backlog, serialization
@@ -56,6 +57,7 @@ class AgentClient:
         """Wait until the hints given so far have been sent or dropped."""
         self._sender.submit(lambda: None).result()
 
+    @stuck_threads.watched("Sending hints", vital=False)
     def _send(self, request_ids: dict[str, str | None]) -> None:
         with self._lock:
             changes, self._unsent = list(self._unsent.values()), {}

@@ -5,11 +5,14 @@ It reads channelsvc.conf from the usual places, or the files that
 there is taken from ``OS_CHANNELSVC_CONFIG_DIR``, or /etc/channelsvc.
 """
 
+from collections.abc import Iterable
 import os
-from wsgiref.types import WSGIApplication
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from channelsvc import stuck_threads
 from channelsvc.api import deploy
 from channelsvc.api.context.resources import Resources
+from channelsvc.background import Task
 from channelsvc.cmd import launch
 from channelsvc.rpc import transport
 
@@ -26,7 +29,20 @@ def _load() -> WSGIApplication:
     ]
     # The command line is the WSGI server's, not ours.
     conf = launch.configure([f"--config-file={file}" for file in files])
-    return deploy.application(Resources(conf, transport.connect(conf)))
+    api = deploy.application(Resources(conf, transport.connect(conf)))
+    checks = Task(
+        "Looking for stuck threads",
+        stuck_threads.check,
+        stuck_threads.INTERVAL,
+    )
+
+    def serve(
+        environ: WSGIEnvironment, start: StartResponse
+    ) -> Iterable[bytes]:
+        checks.start()  # Late, as a WSGI server may fork after loading.
+        return api(environ, start)
+
+    return serve
 
 
 application = _load()

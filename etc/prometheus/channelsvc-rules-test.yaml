@@ -122,6 +122,28 @@ tests:
     exp_alerts: []
 - interval: 1m
   input_series:
+  - series: channelsvc_api_stuck_threads{instance="node1"}
+    values: '1x40'
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelApiStuck
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+        instance: node1
+      exp_annotations:
+        summary: The channel API on node1 has a stuck thread
+        description: Its log shows where the thread waits.
+- interval: 1m
+  input_series:
+  - series: channelsvc_api_stuck_threads{instance="node1"}
+    values: '0x40'
+  alert_rule_test:
+  - eval_time: 30m
+    alertname: ChannelApiStuck
+    exp_alerts: []
+- interval: 1m
+  input_series:
   - series: channelsvc_api_conductor_up{instance="node1"}
     values: '0x40'
   alert_rule_test:

@@ -73,6 +73,14 @@ groups:
             Traffic still flows, but changes reach no host. Read the log of
             channelsvc-conductor.
 
+      - alert: ChannelApiStuck
+        expr: |-
+          channelsvc_api_stuck_threads > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The channel API on {{ $labels.instance }} has a stuck thread
+          description: Its log shows where the thread waits.
+
       - alert: ChannelApiErrors
         expr: |-
           sum(rate(channelsvc_api_requests_total{status=~"5.."}[5m]))

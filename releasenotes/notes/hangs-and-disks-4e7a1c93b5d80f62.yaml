@@ -5,6 +5,10 @@ features:
     started again. See ``[agent] hang_timeout`` and ``[relay] worker_timeout``.
     ``channelsvc_hung_processes_killed_total`` counts the agent's kills. The
     units of the agent, API, conductor and standalone have ``WatchdogSec``.
+  - |
+    A thread of the API or a conductor that makes no progress for 20 s is logged
+    with its stack, and after 120 s systemd replaces the process. The API also
+    shows it in ``/healthcheck`` and ``channelsvc_api_stuck_threads``.
 security:
   - |
     Narrowing ``backend_cidrs`` ends held connections even if the agent

@@ -1,5 +1,6 @@
 """The routes that need no token: versions, health and the OpenAPI document."""
 
+from channelsvc import stuck_threads
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.schema import microversions, openapi, views
 from channelsvc.api.schema.route import Reply
@@ -25,7 +26,7 @@ def health(context: RequestContext) -> Reply:
     bus = context.resources.bus_health.current()
     return Reply(
         views.Health(
-            status="DEGRADED" if bus.cause else "OK",
+            status="DEGRADED" if bus.cause or stuck_threads.count() else "OK",
             broker=bus.broker,
             conductor=bus.conductor,
         )

@@ -225,7 +225,8 @@ class Versions(Model):
 class Health(Model):
     status: Literal["OK", "DEGRADED"] = Field(
         description="The database answers. DEGRADED means that the broker is "
-        "down or mismatched, so changes are stored but reach no host."
+        "down or mismatched, so changes are stored but reach no host, or that "
+        "one of this process's requests is stuck."
     )
     broker: Literal["up", "down", "mismatched", "unknown"] = Field(
         description="mismatched means that it refuses the queue options."

@@ -8,6 +8,7 @@ the port, finishes the move or sweeps up.
 import collections
 from collections.abc import Callable
 from concurrent import futures
+import contextvars
 import dataclasses
 import logging
 import math
@@ -90,8 +91,12 @@ class PortScheduler:
             for key in due[:_AT_ONCE]:
                 self._tried_at[key] = pool.now
                 before = placed.get(key) or Placement(key, wanted[key])
+                # So that their progress counts as this thread's.
+                run = contextvars.copy_context().run
                 jobs.append(
-                    executor.submit(self._tend, before, key in wanted, pool)
+                    executor.submit(
+                        run, self._tend, before, key in wanted, pool
+                    )
                 )
         for job in jobs:
             job.result()

@@ -10,6 +10,7 @@ import logging
 import threading
 import time
 
+from channelsvc import stuck_threads
 from channelsvc.background import first_line
 from channelsvc.conductor.sync.inventory_sync import OUTAGES
 from channelsvc.host.token_bucket import TokenBucket
@@ -101,7 +102,8 @@ class Refresher:
         while batch := self._next_batch():
             answered: Collection[str] = ()
             try:
-                answered = self._copy(list(batch))
+                with stuck_threads.watched("Reading networks on demand"):
+                    answered = self._copy(list(batch))
             except Exception as error:
                 LOG.warning(
                     "Cannot read network %s: %s",

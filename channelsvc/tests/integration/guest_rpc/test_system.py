@@ -103,7 +103,11 @@ class WholeSystem(system.SystemTestCase):
             )
             message = {"method": "note", "args": {}}
             raw.send(
-                "cast", id=uuid.uuid4().hex, topic=upward, context=context, message=message
+                "cast",
+                id=uuid.uuid4().hex,
+                topic=upward,
+                context=context,
+                message=message,
             )
             raw.expect("sent")
             heard = harness.until(lambda: service.contexts, "the cast").pop()
