@@ -14,7 +14,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
 
 class Bindings(Editable[Binding]):
-    """The bindings of the caller's networks, and of its own channels."""
+    """The bindings of the caller's networks, servers and own channels."""
 
     _model, _kind = Binding, "binding"
 
@@ -39,8 +39,26 @@ class Bindings(Editable[Binding]):
         if_match: str | None = None,
         **changes: Unpack[fields.BindingChanges],
     ) -> Binding:
-        """Change which ports are admitted."""
+        """Change the mode, or which ports are admitted."""
         return self._one("PATCH", id, fields=changes, if_match=if_match)
+
+    def unbind(
+        self, id: str, *, if_match: str | None = None
+    ) -> Binding | None:
+        """Delete a binding; return the one that a rule puts in its place.
+
+        None means that the channel is closed. A mandatory rule keeps it open
+        on the link-local address when a binding in port mode is deleted.
+        """
+        before = self.get(id)
+        self.delete(id, if_match=if_match)
+        if not before.mandatory:
+            return None
+        # The first release names no successor in its answer.
+        same = self.page(
+            channel_id=before.channel_id, network_id=before.network_id
+        )
+        return next(iter(same.items), None)
 
     def approve(
         self,

@@ -178,15 +178,18 @@ class Findable(Collection[Named]):
         if _UUID.fullmatch(name_or_id):
             with contextlib.suppress(errors.NotFound):
                 return self.get(name_or_id.lower())
-        found = [*self.list(name=name_or_id, limit=6)] if name_or_id else []
+        return self._named(name_or_id)
+
+    def _named(self, name: str, **filters: Any) -> Named:
+        found = [*self.list(name=name, limit=6, **filters)] if name else []
         if len(found) > 1:
             raise errors.AmbiguousName(
-                self._kind, name_or_id, [each.id for each in found]
+                self._kind, name, [each.id for each in found]
             )
         if not found:
             raise errors.NotFound(
                 404,
-                f"No {self._kind} has the name or id {name_or_id!r}",
+                f"No {self._kind} has the name or id {name!r}",
                 errors.NOT_FOUND,
             )
         return found[0]

@@ -40,14 +40,14 @@ class NewChannel(ChannelChanges, total=False):
 
 class BindingChanges(TypedDict, total=False):
     port_ids: Sequence[str] | None
+    mode: str | None
+    subnet_id: str | None
+    ip_address: str | None
 
 
 class NewBinding(BindingChanges, total=False):
     channel_id: Required[str]
     network_id: str
-    mode: str
-    subnet_id: str
-    ip_address: str
     server_id: str
     alias: str
     link: str
@@ -61,6 +61,7 @@ class RuleChanges(TypedDict, total=False):
     network_tags: Sequence[str] | None
     network_ids: Sequence[str] | None
     mandatory: bool | None
+    mode: str | None
     enabled: bool | None
 
 

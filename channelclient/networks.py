@@ -1,8 +1,9 @@
 """Networks, the whole set of channels on each, and their opt-outs."""
 
 from collections.abc import Callable, Sequence
+import contextlib
 
-from channelclient import collection
+from channelclient import collection, errors
 from channelclient.resources import ChannelSet, Network, OptOut
 
 
@@ -10,6 +11,16 @@ class Networks(collection.Findable[Network]):
     """The networks that the caller may bind channels to."""
 
     _model, _kind = Network, "network"
+
+    def find(self, name_or_id: str) -> Network:
+        """Also find, as ``read_only``, one that the project has servers on."""
+        try:
+            return super().find(name_or_id)
+        except errors.NotFound:
+            # Microversion 1.0 refuses this filter.
+            with contextlib.suppress(errors.BadRequest, errors.NotFound):
+                return self._named(name_or_id, read_only=True)
+            raise
 
     def channels(self, id: str) -> ChannelSet:
         """Return the ids of a network's channels, with their ETag."""

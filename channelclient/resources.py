@@ -201,6 +201,11 @@ class Binding(Resource):
     updated_at: datetime.datetime
     unreadable: str = ""
     rejection_reason: str = ""
+    mode_by_rule: bool = False
+    #: Unbinding it is a lasting opt-out.
+    wanted_by_rule: bool = False
+    #: It is open to the project's servers on another project's network.
+    read_only: bool = False
 
 
 class Hop(Part):
@@ -237,6 +242,8 @@ class Network(Resource):
     external: bool
     channels: list[str]
     opted_out: list[str]
+    #: It is another project's, and this one has servers on it.
+    read_only: bool = False
 
 
 class ChannelSet(Resource):
@@ -264,6 +271,7 @@ class Rule(Resource):
     created_at: datetime.datetime
     updated_at: datetime.datetime
     unreadable: str = ""
+    mode: str = "link_local"
 
 
 class OptOut(Resource):

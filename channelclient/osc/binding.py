@@ -11,7 +11,7 @@ from channelclient.osc import command, editing, lookup, waiting
 from channelclient.osc.arguments import filters, parsing
 from channelclient.osc.arguments.form import Form
 from channelclient.osc.arguments.plurals import Items
-from channelclient.osc.arguments.scalars import Value, choice
+from channelclient.osc.arguments.scalars import OneOf, Value, choice
 from channelclient.osc.channel import add_channel_argument
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ _SUBNET = Value(
     "subnet",
     "The subnet of the binding's port (name or ID). Implies --mode port",
     "<subnet>",
-    verbs=("create",),
+    verbs=("create", "set"),
 )
 FORM = Form(
     {
@@ -55,7 +55,7 @@ FORM = Form(
                 _MODES,
                 "Serve on 169.254.169.254 (default), or on a Neutron port of "
                 "the binding's own",
-                verbs=("create",),
+                verbs=("create", "set"),
             ),
             _SUBNET,
             Value(
@@ -63,7 +63,7 @@ FORM = Form(
                 "ip-address",
                 "The address of the binding's port. Implies --mode port",
                 "<address>",
-                verbs=("create",),
+                verbs=("create", "set"),
             ),
         ],
         "to a server": [
@@ -154,6 +154,30 @@ def locate(
     return found[0]
 
 
+def _with_mode(values: dict[str, Any]) -> dict[str, Any]:
+    if values.keys() & {"subnet_id", "ip_address"}:
+        return {"mode": "port"} | values
+    return values
+
+
+def _warn_of_port(source: command.Command, binding: "Binding") -> None:
+    if binding.mode == "port":
+        source.warn(
+            f"In port mode, channel {binding.channel_name!r} holds a port on "
+            "the network. Unbind it before you delete the network or its "
+            "subnet."
+        )
+
+
+def _unbind(source: command.Command, binding_id: str) -> None:
+    if kept := source.client.bindings.unbind(binding_id):
+        source.warn(
+            f"Its port is being removed, but channel {kept.channel_name!r} is "
+            "still open: a mandatory rule keeps it on the link-local address, "
+            f"as binding {kept.id}."
+        )
+
+
 class Bind(command.ShowOne):
     """Open a channel on a network, and show the URLs that guests dial.
 
@@ -176,10 +200,9 @@ class Bind(command.ShowOne):
         network_id = values.get("network_id")
         _PORTS.resolve(args, lambda name: self.cloud.port(name, network_id))
         _SUBNET.resolve(args, lambda name: self.cloud.subnet(name, network_id))
-        more = FORM.patch(args, "create", {})
-        if more.keys() & {"subnet_id", "ip_address"}:
-            more.setdefault("mode", "port")
+        more = _with_mode(FORM.patch(args, "create", {}))
         binding = self.client.bindings.create(**(more | values))
+        _warn_of_port(self, binding)
         return self.show(waiting.for_one(self.client, args, binding))
 
 
@@ -195,7 +218,7 @@ class Unbind(command.Command):
 
     def take_action(self, args: argparse.Namespace) -> None:
         require_place(args)
-        self.client.bindings.delete(locate(self, args.channel, args).id)
+        _unbind(self, locate(self, args.channel, args).id)
 
 
 class BindingCommand(command.Command):
@@ -247,7 +270,11 @@ def _binding_id(text: str) -> str:
 
 
 class ListBindings(BindingCommand, command.Lister):
-    """List the bindings of your networks, and of your own channels."""
+    """List the bindings of your networks, and of your own channels.
+
+    Those that are open to your servers on other projects' networks are
+    listed too.
+    """
 
     COLUMNS = {
         "ID": "id",
@@ -266,6 +293,8 @@ class ListBindings(BindingCommand, command.Lister):
         "Mode": "mode",
         "Rule ID": "rule_id",
         "Operating Status Detail": "operating_status_detail",
+        "Mandatory": "mandatory",
+        "Read Only": "read_only",
     }
     FILTERS = [
         choice("mode", "mode", _MODES, "Only those in this mode"),
@@ -274,6 +303,13 @@ class ListBindings(BindingCommand, command.Lister):
             "decision",
             ["approved", "pending", "rejected"],
             "Only those of which the channel's owner said this",
+        ),
+        OneOf(
+            "read_only",
+            {
+                "read-only": (True, "Only those that you may only look at"),
+                "no-read-only": (False, "Leave those out"),
+            },
         ),
         *map(filters.of, ("channel", "network", "server", "rule")),
     ]
@@ -338,7 +374,7 @@ class ShowBinding(OneBinding, command.ShowOne):
 
 
 class SetBinding(OneBinding, editing.Edit):
-    """Change which ports a binding admits."""
+    """Change a binding's mode, or which ports it admits."""
 
     FORM = FORM
     WAITS = True
@@ -348,7 +384,14 @@ class SetBinding(OneBinding, editing.Edit):
         _PORTS.resolve(
             args, lambda name: self.cloud.port(name, binding.network_id)
         )
-        changed = self.client.bindings.edit(binding.id, change)
+        _SUBNET.resolve(
+            args, lambda name: self.cloud.subnet(name, binding.network_id)
+        )
+        changed = self.client.bindings.edit(
+            binding.id, lambda current: _with_mode(change(current))
+        )
+        if changed.mode != binding.mode:
+            _warn_of_port(self, changed)
         waiting.for_one(self.client, args, changed)
 
 
@@ -410,5 +453,5 @@ class DeleteBinding(BindingCommand):
     def take_action(self, args: argparse.Namespace) -> None:
         self.for_each(
             args.binding,
-            lambda text: self.client.bindings.delete(_binding_id(text)),
+            lambda text: _unbind(self, _binding_id(text)),
         )

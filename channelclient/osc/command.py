@@ -69,6 +69,10 @@ class Command(command.Command):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         """Add the command's own arguments."""
 
+    def warn(self, text: str) -> None:
+        """Say something on standard error, where it spoils no output."""
+        print(errors.one_line(text), file=self.app.stderr)
+
     def for_each(
         self, names: Sequence[str], action: Callable[[str], object]
     ) -> None:

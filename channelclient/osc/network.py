@@ -6,6 +6,7 @@ from channelclient.osc import command, editing, lookup, waiting
 from channelclient.osc.arguments import filters, parsing
 from channelclient.osc.arguments.form import Form
 from channelclient.osc.arguments.plurals import Items
+from channelclient.osc.arguments.scalars import OneOf
 
 _CHANNELS = Items(
     "channels",
@@ -32,6 +33,16 @@ class ListNetworks(command.Lister):
         filters.NAME,
         filters.either("external", "external", "internal", "internal"),
         filters.either("shared", "share", "no-share", "unshared"),
+        OneOf(
+            "read_only",
+            {
+                "read-only": (
+                    True,
+                    "List instead other projects' networks on which you have "
+                    "servers",
+                )
+            },
+        ),
         *filters.TAGS,
     ]
     PROJECT_HELP = "Only those of this project"

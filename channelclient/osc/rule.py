@@ -6,7 +6,7 @@ from channelclient.osc import command, editing, lookup, waiting
 from channelclient.osc.arguments import filters, parsing
 from channelclient.osc.arguments.form import Form
 from channelclient.osc.arguments.plurals import Items
-from channelclient.osc.arguments.scalars import OneOf, Switch, Value
+from channelclient.osc.arguments.scalars import OneOf, Switch, Value, choice
 from channelclient.osc.channel import add_channel_argument
 
 _PROJECTS = Items(
@@ -33,6 +33,13 @@ FORM = Form(
                 "mandatory",
                 "mandatory",
                 "Let no network opt out, and win port conflicts",
+            ),
+            choice(
+                "mode",
+                "mode",
+                ["link_local", "auto"],
+                "Bind on 169.254.169.254 (default); with auto, in port mode "
+                "where guests cannot reach that",
             ),
             OneOf(
                 "enabled",
@@ -108,6 +115,7 @@ class ListRules(command.Lister):
         "Network Tags": "network_tags",
         "Networks": "network_ids",
         "Description": "description",
+        "Mode": "mode",
     }
     FILTERS = [
         filters.NAME,

@@ -128,7 +128,7 @@
   - project
 - name: binding:update
   check_str: rule:context_is_admin or rule:project_member
-  description: Change which ports a binding admits.
+  description: Change a binding's mode, or which ports it admits.
   scope_types:
   - system
   - project
@@ -148,6 +148,13 @@
 - name: network:show
   check_str: rule:context_is_admin or rule:project_reader
   description: List and show networks and their channels.
+  scope_types:
+  - system
+  - project
+- name: network:show_shared
+  check_str: rule:context_is_admin or rule:project_reader
+  description: See the channels that are open to the project's servers on another
+    project's network. Checked for the caller's project.
   scope_types:
   - system
   - project

@@ -155,7 +155,10 @@ def _render(
 ) -> webob.Response:
     body = route.response
     if body is None:
-        return webob.Response(status=route.status)
+        empty = webob.Response(status=route.status)
+        if reply.successor:
+            empty.location = request.application_url + reply.successor
+        return empty
     if isinstance(reply.value, list):
         items = [microversions.render(each, version) for each in reply.value]
         links = _links(request, reply.marker)

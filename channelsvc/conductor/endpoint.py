@@ -115,6 +115,14 @@ class Endpoint:
         port = self._source.guest_ports.read(network_id, port_id, server_id)
         return serialization.dump(port) if port else None
 
+    @_outages_expected()
+    def check_address(
+        self, context: object, network_id: str, address: str
+    ) -> str:
+        if not isinstance(self._source, NeutronInventory):
+            raise InventoryError("the inventory is not Neutron")
+        return self._source.guest_ports.check_address(network_id, address)
+
     def _read(self, network_ids: Collection[str]) -> None:
         read = self._refresher.refresh(network_ids, _INVENTORY_WAIT, False)
         if len(read) < len(network_ids):

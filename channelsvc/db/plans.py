@@ -140,7 +140,7 @@ def _served(
                 "id": binding_id,
                 "revision": revision,
             }
-            if port:
+            if port and example.mode == "port":
                 fields["port"] = port.model_dump(exclude_defaults=True)
             here.append((network_id, example.channel_id, fields))
     found = channels.get_many(connection, (each[1] for each in here), keys)

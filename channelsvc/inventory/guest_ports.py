@@ -1,5 +1,8 @@
 """Reading one guest's port, subnets and security groups from Neutron."""
 
+from collections.abc import Iterator
+import contextlib
+import ipaddress
 import threading
 
 from channelsvc.inventory import neutron_ports, trunks
@@ -18,6 +21,7 @@ _OWN_FIELDS = ("id", "device_id", "device_owner", "fixed_ips")
 _SUBNET_FIELDS = ("id", "cidr", "gateway_ip", "enable_dhcp", "host_routes")
 _GROUP_FIELDS = ("id", "stateful", "security_group_rules")
 _OWNERS = ("network:dhcp", "network:distributed", *neutron_ports.ROUTER_OWNERS)
+_AUTOMATIC = ("slaac", "dhcpv6-stateless")
 # A Neutron that hangs must not get all of the conductor's threads.
 _AT_ONCE = 4
 
@@ -31,9 +35,7 @@ class GuestPorts:
         self, network_id: str, port_id: str | None, server_id: str | None
     ) -> GuestPort | None:
         """Return a port, or a server's first, if it is on the network."""
-        if not self._turns.acquire(blocking=False):
-            raise InventoryError("Neutron has yet to answer earlier questions")
-        try:
+        with self._turn():
             which = {"id": port_id} if port_id else {"device_id": server_id}
             ports = self._api.find(
                 "ports", _PORT_FIELDS, network_id=network_id, **which
@@ -45,6 +47,35 @@ class GuestPorts:
             if not ports:
                 return None
             return self._describe(min(ports, key=lambda port: port["id"]))
+
+    def check_address(self, network_id: str, address: str) -> str:
+        """Return why a new port could not have an address, or ""."""
+        wanted = ipaddress.ip_address(address)
+        with self._turn():
+            if self._api.find(
+                "ports",
+                ("id",),
+                network_id=network_id,
+                fixed_ips=f"ip_address={wanted}",
+            ):
+                return "is in use on the network"
+            fields = "id", "cidr", "ipv6_address_mode"
+            if wanted.version == 6 and any(
+                wanted in ipaddress.ip_network(each["cidr"])
+                and each.get("ipv6_address_mode") in _AUTOMATIC
+                for each in self._api.find(
+                    "subnets", fields, network_id=network_id
+                )
+            ):
+                return "is in a subnet whose addresses come from SLAAC"
+        return ""
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._turns.acquire(blocking=False):
+            raise InventoryError("Neutron has yet to answer earlier questions")
+        try:
+            yield
         except KeyError as error:
             raise InventoryError(
                 f"Neutron's answer lacks the field {error}"

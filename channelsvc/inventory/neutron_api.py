@@ -132,6 +132,9 @@ class NeutronApi:
         """Bind a port to a host; return None if the port is gone."""
         return self._update_port("bind", port_id, {"binding:host_id": host})
 
+    def rename_port(self, port_id: str, name: str) -> None:
+        self._update_port("rename", port_id, {"name": name})
+
     def clear_port(self, port_id: str) -> Json | None:
         """Remove a port's host and addresses; return None if it is gone."""
         fields = {"binding:host_id": "", "fixed_ips": []}

@@ -43,6 +43,10 @@ class PortConflict(Conflict):
     code = "channel.port_conflict"
 
 
+class AddressInUse(Conflict):
+    code = "channel.address_in_use"
+
+
 class InUse(Conflict):
     code = "channel.in_use"
 

@@ -48,7 +48,7 @@ CREATE_FOR_ANY_SERVER = RULES.add(
 UPDATE = RULES.add(
     "binding:update",
     base.MEMBER,
-    "Change which ports a binding admits.",
+    "Change a binding's mode, or which ports it admits.",
     "PATCH /bindings/{binding_id}",
 )
 DELETE = RULES.add(

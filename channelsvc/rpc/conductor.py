@@ -4,7 +4,7 @@ Versions:
 
 * 1.0: ``get_plan``, ``report``, ``read_network``, ``read_server`` and
   ``read_guest``.
-* 1.1: ``read_port`` and ``register_tunnel``.
+* 1.1: ``check_address``, ``read_port`` and ``register_tunnel``.
 """
 
 from collections.abc import Mapping
@@ -115,6 +115,17 @@ class ConductorClient:
             host=host,
             endpoint=serialization.dump(endpoint) if endpoint else None,
         )
+
+    def check_address(self, network_id: str, address: str) -> str:
+        """Return why Neutron would not give a new port an address, or ""."""
+        answer = self._calls.call(
+            "check_address",
+            TIMEOUT,
+            version="1.1",
+            network_id=network_id,
+            address=address,
+        )
+        return str(answer)
 
     def read_guest(
         self, network_id: str, port_id: str | None, server_id: str | None

@@ -171,7 +171,9 @@ class Cloud(fixtures.Fixture):
         return self.items["networks"][network_id].get("l2_adjacency") is False
 
     def _update(self, port, fields):
-        host = fields["binding:host_id"]
+        if (host := fields.get("binding:host_id")) is None:
+            port |= fields
+            return 200, {"port": port}
         if host and self._is_routed(port["network_id"]):
             if (subnet_id := self.segments.get(host)) is None:
                 kind = "HostNotConnectedToAnySegment"
@@ -202,7 +204,7 @@ class Cloud(fixtures.Fixture):
         if self._is_routed(fields["network_id"]) and "fixed_ips" not in fields:
             fields |= {"fixed_ips": [], "ip_allocation": "deferred"}
         unbound = {"binding:host_id": "", "binding:vif_type": "unbound"}
-        return self.add_port(project_id="service", **fields, **unbound)
+        return self.add_port(**{"project_id": "service"} | fields | unbound)
 
     def _subnets(self, network_id):
         subnets = self.items["subnets"].values()

@@ -1,18 +1,28 @@
 """The handlers for bindings."""
 
+from collections.abc import Collection
+from typing import Annotated
+
 from pydantic import Field
 import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import reads, writes
-from channelsvc.api.operations import binder, lookup, quota_check
+from channelsvc.api.operations import (
+    binder,
+    lookup,
+    port_mode,
+    quota_check,
+    shared_networks,
+)
 from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
 from channelsvc.db import batched
-from channelsvc.db.intent import bindings, channels
+from channelsvc.db.intent import bindings, channels, resolution
 from channelsvc.db.observed import reports
 from channelsvc.db.tables import intent, observed
 from channelsvc.model import errors, text
+from channelsvc.model.base import Since
 from channelsvc.model.intent.binding import (
     Binding,
     BindingSpec,
@@ -20,6 +30,7 @@ from channelsvc.model.intent.binding import (
     Mode,
 )
 from channelsvc.model.intent.endpoints import endpoints
+from channelsvc.model.wire.report import Usage
 from channelsvc.policies import binding as policy
 from channelsvc.policies import channel as channel_policy
 from channelsvc.policies import network as network_policy
@@ -41,28 +52,38 @@ class BindingQuery(paging.Page):
     decision: Decision | None = Field(
         None, description="With pending, those that wait for approval."
     )
+    read_only: Annotated[bool | None, Since("1.1")] = paging.only(
+        "those that the caller may only look at, or only the others"
+    )
 
 
 def index(context: RequestContext, query: BindingQuery) -> Reply:
     """List bindings.
 
     Lists those on the project's networks, and those of its channels. An
-    admin sees all.
+    admin sees all. From microversion 1.1, it also lists those that are open
+    to the project's servers on other projects' networks, as ``read_only``.
     """
     context.access.require(policy.SHOW)
     # Of the two columns that hold the network, this is the one with an index.
     scope = intent.bindings.c.scope_id == query.network_id
     with context.reading() as connection:
+        own, shared = _visible(context), _read_only(context)
+        among_shared = intent.bindings.c.id.in_(shared)
+        visible = {True: among_shared, False: own}.get(
+            query.read_only, own | among_shared if shared else own
+        )
         page, marker = query.fetch(
             connection,
             intent.bindings,
             bindings.find,
-            _visible(context),
+            visible,
             scope if query.network_id else sa.true(),
             channel_name=channels.name_of(intent.bindings.c.channel_id),
             network_name=_network_name(context),
         )
-        return Reply(_views(context, page), marker=marker)
+        page = [shared.get(each.id, each) for each in page]
+        return Reply(_views(context, page, shared), marker=marker)
 
 
 @reads
@@ -75,64 +96,84 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     """Bind a channel to a network.
 
     It answers before any host serves the binding, so watch its ``status``.
+    In port mode, its port keeps the network from being deleted. From
+    microversion 1.1, binding in port mode where a rule has bound the channel
+    on the link-local address switches that binding.
     """
     spec = payload.parse(BindingSpec, body)
+    refusal = ""
     if spec.network_id:
         binder.refresh_network(context, spec.network_id)
+        refusal = port_mode.ask_neutron(
+            context, spec.network_id, spec.ip_address
+        )
     elif spec.server_id:
         lookup.fetch_server(context, spec.server_id)
-    return _create(context, spec)
+    return _create(context, spec, refusal)
 
 
 @writes
-def _create(context: RequestContext, spec: BindingSpec) -> Reply:
-    charged = binder.bind(context, spec)
+def _create(context: RequestContext, spec: BindingSpec, refusal: str) -> Reply:
+    charged = binder.bind(context, spec, refusal)
     (binding,) = binder.resolve(context, spec.scope_id, [spec.channel_id])
     if not binding.rule_id:
         quota_check.enforce(context, charged, "bindings")
     return _reply(context, binding.id)
 
 
-@writes
 def update(
     context: RequestContext, binding_id: str, body: payload.Document
 ) -> Reply:
-    """Change which Neutron ports a binding admits."""
-    binding, _ = lookup.binding(context, binding_id)
+    """Change a binding's mode, or which Neutron ports it admits.
+
+    The mode can be switched even where a mandatory rule wants the binding.
+    """
+    refusal = ""
+    if body.get("ip_address"):
+        address = payload.parse(
+            views.BindingUpdate, {"ip_address": body["ip_address"]}
+        ).ip_address
+        with context.reading():
+            binding, _ = lookup.binding(context, binding_id)
+        refusal = port_mode.ask_neutron(context, binding.scope_id, address)
+    return _update(context, binding_id, body, refusal)
+
+
+@writes
+def _update(
+    context: RequestContext,
+    binding_id: str,
+    body: payload.Document,
+    refusal: str,
+) -> Reply:
+    binding, channel = lookup.binding(context, binding_id)
     context.access.require(policy.UPDATE, binding.project_id)
     context.check_if_match(_etag(binding))
     binding.require_readable()
+    if body.get("mode", "port") != "port":
+        body = {"subnet_id": None, "ip_address": None} | body
     spec = payload.patched(views.BindingUpdate, binding, body, context.version)
     if changes := payload.differences(binding, spec):
-        if binding.mandatory:
-            raise errors.Mandatory(
-                "port_ids: a mandatory rule opens this channel to the "
-                "whole network"
-            )
-        if not binding.network_id:
-            raise errors.Invalid("port_ids: applies only with a network_id")
-        # Otherwise a tenant could widen what an admin opened to a few ports.
-        try:
-            lookup.channel(context, binding.channel_id)
-        except errors.NotFound:
-            raise errors.Forbidden(
-                "port_ids: your project may not use this channel, so ask "
-                "an admin to change which ports it admits"
-            ) from None
-        context.uow.edit_bindings("update", [binding], **changes)
+        binder.change(context, binding, channel, changes, refusal)
     return _reply(context, binding_id)
 
 
 @writes
-def delete(context: RequestContext, binding_id: str) -> None:
+def delete(context: RequestContext, binding_id: str) -> Reply:
     """Delete a binding.
 
-    If a rule wants the channel there, this opts the network out of it.
+    If a rule wants the channel there, this opts the network out of it. A
+    mandatory rule's binding can be deleted only in port mode, to free its
+    port. The channel then stays open on the link-local address, through the
+    binding that the ``Location`` header names.
     """
     binding, channel = lookup.binding(context, binding_id)
     binder.unbind(context, binding, channel)
     context.check_if_match(_etag(binding))
-    context.uow.resolve([binding.scope_id])
+    for made in context.uow.resolve([binding.scope_id]).created:
+        if made.channel_id == channel.id:
+            return Reply(successor=f"/v1/bindings/{made.id}")
+    return Reply()
 
 
 def approve(
@@ -203,12 +244,28 @@ def _visible(context: RequestContext) -> sa.ColumnElement[bool]:
     return visible
 
 
+def _read_only(context: RequestContext) -> dict[str, Binding]:
+    """Return the bindings that the caller sees for its servers' sake alone."""
+    if context.access.may(policy.LIST_ALL_PROJECTS):
+        return {}
+    found = shared_networks.open_bindings(context)
+    bound = channels.get_many(
+        context.connection, {each.channel_id for each in found.values()}
+    )
+    return {
+        key: each
+        for key, each in found.items()
+        if bound[each.channel_id].project_id != context.access.project_id
+    }
+
+
 def _network_name(context: RequestContext) -> sa.ColumnElement[str]:
     """A hidden name is empty, or searches and sorting would give it away."""
     table = observed.networks
     name = sa.select(table.c.name).where(
         table.c.id == intent.bindings.c.network_id,
-        lookup.visible_networks(context),
+        lookup.visible_networks(context)
+        | table.c.id.in_(shared_networks.network_ids(context)),
     )
     return sa.func.coalesce(name.scalar_subquery(), "")
 
@@ -218,12 +275,13 @@ def _etag(binding: Binding) -> str:
 
 
 def _reply(context: RequestContext, binding_id: str) -> Reply:
-    binding, _ = lookup.binding(context, binding_id)
-    return Reply(_views(context, [binding])[0], _etag(binding))
+    binding, _, read_only = shared_networks.binding(context, binding_id)
+    (view,) = _views(context, [binding], [binding.id] if read_only else [])
+    return Reply(view, _etag(binding))
 
 
 def _views(
-    context: RequestContext, page: list[Binding]
+    context: RequestContext, page: list[Binding], read_only: Collection[str]
 ) -> list[views.BindingView]:
     may = context.access.may
     bound = channels.for_statuses(
@@ -235,6 +293,10 @@ def _views(
     ids = (binding.network_id for binding in page if binding.network_id)
     rows = batched.select(context.connection, observed.networks.c.id, ids)
     names = {row.id: row.name for row in rows}
+    wanted = set()
+    if context.since("1.1"):
+        wanted = resolution.wanted_by_rules(context.connection, page, bound)
+    shared = shared_networks.network_ids(context)
     shown = []
     for binding in page:
         channel, status = bound[binding.channel_id], statuses[binding.id]
@@ -253,13 +315,17 @@ def _views(
                 views.BindingView,
                 binding,
                 channel_name=channel.name,
-                network_name=network_name if sees_network else None,
+                network_name=network_name
+                if sees_network or binding.scope_id in shared
+                else None,
                 endpoints=urls,
                 status=status.status,
                 status_detail=detail,
                 operating_status=status.operating.status,
                 operating_status_detail=status.operating.detail,
-                usage=status.usage,
+                wanted_by_rule=binding.id in wanted,
+                read_only=binding.id in read_only,
+                usage=Usage() if binding.id in read_only else status.usage,
                 backends=status.backends if sees_backends else [],
                 hosts=status.hosts,
             )

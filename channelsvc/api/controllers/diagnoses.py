@@ -27,7 +27,9 @@ def show(context: RequestContext, binding_id: str, query: GuestQuery) -> Reply:
     only admins about particular hosts.
     """
     if query.port_id and query.server_id:
-        raise errors.Invalid("server_id: give it or port_id, but not both")
+        raise errors.Invalid(
+            "server_id: name a server or a port, but not both"
+        )
     facts = gathering.gather(
         context, binding_id, query.port_id, query.server_id
     )

@@ -1,18 +1,25 @@
 """Networks, and the set of channels on each."""
 
+from typing import Annotated
+
 from pydantic import Field
 import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import writes
-from channelsvc.api.operations import binder, lookup, quota_check
+from channelsvc.api.operations import (
+    binder,
+    lookup,
+    quota_check,
+    shared_networks,
+)
 from channelsvc.api.schema import limits, paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
 from channelsvc.db.intent import bindings, channels, opt_outs
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import observed
 from channelsvc.model import text
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
 from channelsvc.model.intent.binding import BindingSpec
 from channelsvc.model.observed.network import NetworkSummary
 from channelsvc.policies import binding as binding_policy
@@ -31,6 +38,11 @@ class NetworkQuery(paging.OwnedPage):
 
     shared: bool | None = paging.only("shared, or unshared, networks")
     external: bool | None = paging.only("external, or internal, networks")
+    read_only: Annotated[bool, Since("1.1")] = Field(
+        False,
+        description="List instead other projects' networks on which the "
+        "caller's project has servers.",
+    )
 
 
 def index(context: RequestContext, query: NetworkQuery) -> Reply:
@@ -39,6 +51,8 @@ def index(context: RequestContext, query: NetworkQuery) -> Reply:
     table = observed.networks
     visible = lookup.visible_networks(context)
     with context.reading() as connection:
+        if query.read_only:
+            visible = table.c.id.in_(shared_networks.network_ids(context))
         page, marker = query.fetch(
             connection,
             table,
@@ -46,6 +60,8 @@ def index(context: RequestContext, query: NetworkQuery) -> Reply:
             visible & ~table.c.is_server,
             *query.tag_filters(observed.network_tags.c.network_id),
         )
+        if query.read_only:
+            return Reply(_read_only_views(context, page), marker=marker)
         return Reply(_views(connection, page), marker=marker)
 
 
@@ -101,7 +117,9 @@ def _replace(
 def _read(context: RequestContext, network_id: str) -> views.NetworkView:
     lookup.fetch_network(context, network_id)
     with context.reading() as connection:
-        network = lookup.network(context, network_id)
+        network, read_only = shared_networks.network(context, network_id)
+        if read_only:
+            return _read_only_views(context, [network])[0]
         return _views(connection, [network])[0]
 
 
@@ -122,6 +140,25 @@ def _views(
             **dict(network),
             channels=sorted(bound[network.id]),
             opted_out=sorted(opted_out[network.id]),
+        )
+        for network in page
+    ]
+
+
+def _read_only_views(
+    context: RequestContext, page: list[NetworkSummary]
+) -> list[views.NetworkView]:
+    found = shared_networks.open_bindings(context, [x.id for x in page])
+    return [
+        views.NetworkView(
+            **dict(network),
+            channels=sorted(
+                x.channel_id
+                for x in found.values()
+                if x.scope_id == network.id
+            ),
+            opted_out=[],
+            read_only=True,
         )
         for network in page
     ]

@@ -136,7 +136,7 @@ def _check(context: RequestContext, before: Rule | None, rule: Rule) -> None:
     if not (before or projects) and channel.visibility == "private":
         raise errors.Conflict(
             f"channel_id: channel {channel.name!r} is private; share it or "
-            "make it public first, or name its own project in project_ids"
+            "make it public first, or match its own project's networks"
         )
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 import functools
-import ipaddress
+from typing import Any
 
 from channelsvc.api.context.request_context import RequestContext
-from channelsvc.api.operations import lookup
+from channelsvc.api.operations import lookup, port_mode
 from channelsvc.db.intent import bindings, opt_outs, rules, sharing
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent
@@ -16,7 +16,6 @@ from channelsvc.model.intent.binding import Binding, BindingSpec
 from channelsvc.model.intent.binding_resolution import ClaimConflict
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.network import NetworkSummary
-from channelsvc.model.observed.traits import Traits
 from channelsvc.policies import binding as policy
 
 _RPC_FIELDS = ("server_id", "alias", "link")
@@ -30,10 +29,12 @@ def refresh_network(context: RequestContext, network_id: str) -> None:
     lookup.fetch_network(context, network_id, fresh)
 
 
-def bind(context: RequestContext, spec: BindingSpec) -> str:
+def bind(context: RequestContext, spec: BindingSpec, refusal: str = "") -> str:
     """Add a binding, or opt back in to a rule; return who is charged.
 
     The caller must then call :func:`resolve`, and check that project's quota.
+
+    :param refusal: why Neutron would refuse the address that it asks for.
     """
     connection = context.connection
     channel = lookup.channel(context, spec.channel_id)
@@ -66,18 +67,82 @@ def bind(context: RequestContext, spec: BindingSpec) -> str:
         "decision": "approved" if automatic else "pending",
     }
     binding = Binding.model_validate(dict(spec) | decided | history.new())
+    if ruled := _to_switch(context, spec):
+        context.access.require(policy.UPDATE, project_id)
+        port_mode.switch(context, ruled, spec, refusal)
+        return project_id
     _check_unique(context.uow, binding)
 
     if network is None:
         networks.add_server(connection, binding.scope_id, project_id)
     else:
-        _check_address(context.uow, spec, network)
+        port_mode.check_address(connection, spec, refusal)
         opt_outs.remove(connection, network.id, channel.id)
         plain = BindingSpec(channel_id=channel.id, network_id=network.id)
         if spec == plain and _rule_matches(context.uow, channel, network):
             return project_id
     context.uow.add_binding(binding)
     return charged or project_id
+
+
+def _to_switch(context: RequestContext, spec: BindingSpec) -> Binding | None:
+    """Return the binding of a rule's that a bind in port mode would move."""
+    if spec.mode != "port" or spec.port_ids or spec.server_id:
+        return None
+    found = bindings.where(
+        context.connection,
+        channel_id=spec.channel_id,
+        scope_id=spec.scope_id,
+        mode="link_local",
+    )
+    ruled = (
+        x for x in found if (x.rule_id or x.mandatory) and not x.unreadable
+    )
+    return next(ruled, None) if context.since("1.1") else None
+
+
+def change(
+    context: RequestContext,
+    binding: Binding,
+    channel: Channel,
+    changes: dict[str, Any],
+    refusal: str,
+) -> None:
+    """Change which ports a binding admits, its mode, or both."""
+    field = next(iter(changes))
+    if binding.mandatory and "port_ids" in changes:
+        raise errors.Mandatory(
+            "port_ids: a mandatory rule opens this channel to the whole "
+            "network"
+        )
+    if not binding.network_id:
+        raise errors.Invalid(f"{field}: applies only with a network")
+    # Otherwise a tenant could widen what an admin opened to a few ports.
+    try:
+        lookup.channel(context, binding.channel_id)
+    except errors.NotFound:
+        raise errors.Forbidden(
+            f"{field}: your project may not use this channel, so ask an "
+            "admin to change the binding"
+        ) from None
+    after = binding.model_copy(update=changes)
+    if "mode" in changes:
+        channel.require_readable()
+        check_fields(after, channel)
+        port_mode.switch(context, after, after, refusal)
+        (resolved,) = resolve(context, binding.scope_id, [channel.id])
+        if resolved.mode != after.mode:
+            raise errors.Conflict(
+                "mode: guests cannot reach the link-local address on this "
+                "network, so a rule keeps the binding in port mode"
+            )
+        return
+    for field in changes.keys() & _PORT_MODE_FIELDS:
+        raise errors.Invalid(
+            f"{field}: can be set only with a switch to port mode; to move "
+            "the port, unbind the channel and bind it again"
+        )
+    context.uow.edit_bindings("update", [binding], **changes)
 
 
 def unbind(
@@ -163,7 +228,7 @@ def check_fields(spec: BindingSpec, channel: Channel) -> None:
             raise errors.Invalid("network_id: is required")
     if spec.network_id is None and (spec.mode == "port" or spec.port_ids):
         field = "port_ids" if spec.port_ids else "mode"
-        raise errors.Invalid(f"{field}: applies only with a network_id")
+        raise errors.Invalid(f"{field}: applies only with a network")
     for field in _PORT_MODE_FIELDS:
         if getattr(spec, field) and spec.mode != "port":
             raise errors.Invalid(f"{field}: applies only when mode is port")
@@ -174,20 +239,18 @@ def _check_rpc_fields(
 ) -> None:
     if not spec.scope_id:
         raise errors.Invalid(
-            "network_id: is required, unless there is a server_id"
+            "network_id: is required, unless a server is named"
         )
     if spec.alias and not spec.server_id:
-        raise errors.Invalid(
-            "alias: names one server, so it needs a server_id"
-        )
+        raise errors.Invalid("alias: names one server, so it needs a server")
     if settings.needs_alias and not spec.alias:
         raise errors.Invalid(
-            "alias: is required, with a server_id, because the channel's "
+            "alias: is required, with a server, because the channel's "
             "topic holds {alias}"
         )
     if spec.network_id and spec.link:
         raise errors.Invalid(
-            "link: does not apply with a network_id, since the network is "
+            "link: does not apply with a network, since the network is "
             "the link; leave one of them out"
         )
     if spec.network_id and not ports:
@@ -257,32 +320,4 @@ def _check_unique(uow: UnitOfWork, binding: Binding) -> None:
             f"server_id: {server_id} is another server's alias on this "
             "channel, so that one would take its messages; the channel's "
             "owner must delete that binding first"
-        )
-
-
-def _check_address(
-    uow: UnitOfWork, spec: BindingSpec, network: NetworkSummary
-) -> None:
-    if not (spec.subnet_id or spec.ip_address):
-        return
-    whole = networks.get(uow.connection, network.id)
-    if whole and Traits.from_anchors(whole.anchors).subnets_hidden:
-        return  # The binding's status will say so.
-    subnets = whole.subnets if whole else []
-    if spec.subnet_id:
-        subnets = [each for each in subnets if each.id == spec.subnet_id]
-        if not subnets:
-            raise errors.Invalid(
-                f"subnet_id: {spec.subnet_id} is not a subnet of network "
-                f"{network.id}"
-            )
-    if spec.ip_address and not any(
-        ipaddress.ip_address(spec.ip_address)
-        in ipaddress.ip_network(each.cidr)
-        for each in subnets
-    ):
-        cidrs = ", ".join(each.cidr for each in subnets) or "it has none"
-        raise errors.Invalid(
-            f"ip_address: {spec.ip_address} is outside the network's "
-            f"subnets ({cidrs})"
         )

@@ -39,6 +39,8 @@ class Reply:
     etag: str | None = None
     #: For a list, the marker of the next page.
     marker: str | None = None
+    #: The path, from the API's root, of what takes a deleted object's place.
+    successor: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -42,12 +42,25 @@ OfferedChannel = _subset(
     channel.Channel,
     *channel.PUBLIC_FIELDS,
 )
-BindingUpdate = _subset(
-    "BindingUpdate",
-    "The fields of a binding that can be changed.",
-    binding.BindingSpec,
-    "port_ids",
+_Admission = _subset(
+    "_Admission", "Whom a binding admits.", binding.BindingSpec, "port_ids"
 )
+
+
+class BindingUpdate(_Admission):  # type: ignore[misc,valid-type]
+    """The fields of a binding that can be changed."""
+
+    mode: Annotated[binding.Mode, Since("1.1")] = Field(
+        default="link_local",
+        description="Switching it changes the endpoints, and ends the "
+        "binding's connections.",
+    )
+    subnet_id: Annotated[text.Uuid | None, Since("1.1")] = Field(
+        default=None, description="With a switch to port mode, its subnet."
+    )
+    ip_address: Annotated[text.Address | None, Since("1.1")] = Field(
+        default=None, description="With a switch to port mode, its address."
+    )
 
 
 class ChannelUpdate(channel.ChannelSpec):
@@ -128,6 +141,15 @@ class BindingView(binding.Binding):
     operating_status_detail: Annotated[str, Since("1.1")] = Field(
         description="Why it has that operating status. It names no backend."
     )
+    wanted_by_rule: Annotated[bool, Since("1.1")] = Field(
+        description="A rule wants the channel on this network, so unbinding "
+        "it is a lasting opt-out."
+    )
+    read_only: Annotated[bool, Since("1.1")] = Field(
+        description="The caller sees it only because it is open to its "
+        "project's servers on another project's network. Its usage is then "
+        "zero, and port_ids lists only that project's ports."
+    )
     usage: Usage = Field(description="Its traffic, summed over the hosts.")
     backends: list[BackendHealth] = Field(
         description="For the channel's owner; empty for others."
@@ -161,6 +183,11 @@ class NetworkView(network.NetworkSummary):
     channels: list[str] = Field(description="The channels bound to it.")
     opted_out: list[str] = Field(
         description="The channels that rules may not bind to it."
+    )
+    read_only: Annotated[bool, Since("1.1")] = Field(
+        default=False,
+        description="It is another project's, and the caller's has servers "
+        "on it. Only the channels that are open to those are listed.",
     )
 
 

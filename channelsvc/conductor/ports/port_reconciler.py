@@ -1,5 +1,6 @@
 """Makes Neutron's ports match the ``port`` mode bindings."""
 
+import contextlib
 import dataclasses
 import logging
 
@@ -39,24 +40,32 @@ class PortReconciler:
         self._refusals: dict[str, dict[str, float]] = {}
 
     def audit(self) -> set[str]:
-        """Delete ports that no binding uses; return bindings that drifted."""
+        """Delete ports that no binding uses; return bindings that drifted.
+
+        The others are named for their channels.
+        """
         # Neutron first: a port is made only after its binding is committed.
         found = {port.id: port for port in self._ports.find()}
         with self._database.reading() as connection:
             wanted = placements.wanted(connection)
             placed = placements.find(connection)
+            names = bindings.channel_names(connection, mode="port")
             known = networks.get_many(connection, wanted.values())
         for port in found.values():
             owner = placed.get(port.binding_id)
             spare = owner is not None and (
                 owner.lost or bool(owner.port and owner.port.id != port.id)
             )
-            if spare or port.binding_id not in wanted:
-                LOG.info("Deleting port %s, which no binding uses", port.id)
-                try:
+            try:
+                if spare or port.binding_id not in wanted:
+                    LOG.info(
+                        "Deleting port %s, which no binding uses", port.id
+                    )
                     self._ports.delete(port.id)
-                except InventoryError as error:
-                    LOG.error("%s", error)
+                else:
+                    self._ports.rename(port, names[port.binding_id])
+            except InventoryError as error:
+                LOG.error("%s", error)
         return {
             key
             for key, each in placed.items()
@@ -86,6 +95,11 @@ class PortReconciler:
         blank = Placement(placed.binding_id, placed.network_id)
         if placed.port:
             port = self._ports.get(placed.port.id)
+            if port and port.repurposed:
+                # It may be a server's or a router's now, so it is not moved.
+                with contextlib.suppress(Refused):
+                    self._ports.delete(port.id)
+                port = None
         elif (port := self._adopt_or_create(placed)) is None:
             return placed
         elif not (port.addresses or port.deferred):
@@ -122,11 +136,10 @@ class PortReconciler:
             return found[0]
         with self._database.reading() as connection:
             binding = bindings.get(connection, placed.binding_id)
+            names = bindings.channel_names(connection, id=placed.binding_id)
         if binding is None:
             return None
-        return self._ports.create(
-            binding.id, binding.scope_id, binding.subnet_id, binding.ip_address
-        )
+        return self._ports.create(binding, names[binding.id])
 
     def _bind(
         self, port: OwnPort | None, placed: Placement, pool: GatewayPool
@@ -198,6 +211,7 @@ def _matches(
 ) -> bool:
     return (
         port is not None
+        and not port.repurposed
         and port.host == placed.host
         and _plan(port, network) == placed.port
     )

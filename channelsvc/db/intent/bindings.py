@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from channelsvc.db.documents import DocumentTable
 from channelsvc.db.intent import rules
 from channelsvc.db.pairs import PairTable
-from channelsvc.db.tables.intent import bindings
+from channelsvc.db.tables.intent import bindings, channels
 from channelsvc.model.intent.binding import Binding
 
 # Bindings that are equal in these columns are admitted and served alike.
@@ -65,6 +65,13 @@ def scopes_made_by(connection: sa.Connection, rule_id: str) -> list[str]:
     """Return the networks that have a binding of a rule's."""
     query = sa.select(bindings.c.scope_id).filter_by(rule_id=rule_id)
     return list(connection.scalars(query))
+
+
+def channel_names(connection: sa.Connection, **equal: str) -> dict[str, str]:
+    """Return the name of each matching binding's channel, by binding."""
+    query = sa.select(bindings.c.id, channels.c.name).join(channels)
+    matching = (bindings.c[name] == value for name, value in equal.items())
+    return dict(connection.execute(query.where(*matching)).tuples().all())
 
 
 def of_servers(

@@ -1,7 +1,7 @@
 """Applying rules and port claims to the bindings of some networks."""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -18,6 +18,8 @@ from channelsvc.db.intent import (
 from channelsvc.db.observed import marks, networks
 from channelsvc.db.tables import observed
 from channelsvc.model.intent import binding_resolution
+from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.rule import ANY_NETWORK, Rule, RuleIndex
 
 
@@ -49,6 +51,37 @@ def matched_networks(
     ]
 
 
+def wanted_by_rules(
+    connection: sa.Connection,
+    some: Sequence[Binding],
+    offered: Mapping[str, Channel],
+) -> set[str]:
+    """Return those of the bindings that a rule would make again, by id.
+
+    :param offered: their channels, by id.
+    """
+    found = rules.where_in(connection, "channel_id", offered)
+    index = RuleIndex([rule for rule in found if not rule.unreadable])
+    shares = sharing.of_channels(connection, offered)
+    scopes = networks.summaries_of(connection, {x.scope_id for x in some})
+    matched = {
+        (network.id, rule.channel_id)
+        for network in scopes
+        for rule in index.candidates(network, ())
+        if rule.matches(network)
+        and sharing.may_use(
+            offered[rule.channel_id],
+            shares[rule.channel_id],
+            network.project_id,
+        )
+    }
+    return {
+        each.id
+        for each in some
+        if each.rule_id or (each.scope_id, each.channel_id) in matched
+    }
+
+
 def resolve(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> binding_resolution.BindingChanges:
@@ -74,6 +107,10 @@ def resolve(
     opted_out = opt_outs.of_networks(connection, ids)
     held = claims.of_networks(connection, ids)
 
+    unreachable = set()
+    if any(rule.mode == "auto" for rule in enabled):
+        unreachable = networks.needing_port_mode(connection, ids)
+
     changes = binding_resolution.BindingChanges()
     new_claims = {}
     for network in chosen:
@@ -96,6 +133,7 @@ def resolve(
             offered,
             held[network.id],
             changes,
+            network.id in unreachable,
         )
     bindings.delete(connection, (binding.id for binding in changes.deleted))
     bindings.update(connection, changes.updated)

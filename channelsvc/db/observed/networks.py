@@ -24,6 +24,7 @@ from channelsvc.model.observed.network import (
     NetworkSummary,
     gateway_anchor,
 )
+from channelsvc.model.observed.traits import Traits
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 
 
@@ -146,6 +147,20 @@ def documents(
     key = network_documents.c.network_id
     query = sa.select(key, column)
     return dict(batched.execute(connection, query, key, network_ids))
+
+
+def needing_port_mode(
+    connection: sa.Connection, network_ids: Sequence[str]
+) -> set[str]:
+    """Return those where some guests cannot reach the link-local address."""
+    traits = anchors(connection, network_ids)
+    return {
+        row.id
+        for row in batched.select(connection, networks.c.id, network_ids)
+        # With no digest, the obstacle is only that the copy is unreadable.
+        if (row.obstacle and row.digest)
+        or Traits.from_anchors(traits[row.id]).static_subnet
+    }
 
 
 def server_project(connection: sa.Connection, server_id: str) -> str | None:

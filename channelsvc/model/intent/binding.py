@@ -91,6 +91,10 @@ class Binding(history.Stored, BindingSpec):
     mandatory: bool = Field(
         default=False, description="A mandatory rule wants it on this network."
     )
+    mode_by_rule: Annotated[bool, Since("1.1")] = Field(
+        default=False,
+        description="A rule whose mode is auto put it in port mode.",
+    )
     withdrawn: bool = Field(
         default=False,
         description="The project has lost its access to the channel.",

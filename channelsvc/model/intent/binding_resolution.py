@@ -92,6 +92,7 @@ def resolve(
     channels: Mapping[str, Channel],
     held: Mapping[Claim, str],
     changes: BindingChanges,
+    needs_port_mode: bool = False,
 ) -> dict[Claim, str]:
     """Add to ``changes`` what a network needs; return each port's holder.
 
@@ -99,9 +100,10 @@ def resolve(
     :param rules: those whose channel its project may use, oldest first.
     :param opted_out: the channels that its owner does not want from rules.
     :param held: the claims so far; a holder keeps its ports if it can.
+    :param needs_port_mode: guests cannot reach the link-local address.
     """
     wanted: dict[str, Rule] = {}
-    unreadable_rules = set()
+    unreadable_rules, automatic = set(), set()
     for rule in sorted(rules, key=lambda rule: not rule.mandatory):
         if rule.unreadable:
             unreadable_rules.add(rule.id)
@@ -109,6 +111,10 @@ def resolve(
             rule.mandatory or rule.channel_id not in opted_out
         ):
             wanted.setdefault(rule.channel_id, rule)
+            # An opt-out keeps even a mandatory rule from making a port, or
+            # the network could never be deleted.
+            if rule.mode == "auto" and rule.channel_id not in opted_out:
+                automatic.add(rule.channel_id)
     kept = []
     for binding in bindings:
         match = wanted.get(binding.channel_id)
@@ -133,6 +139,13 @@ def resolve(
         )
         for rule in wanted.values()
         if not channels[rule.channel_id].unreadable
+    ]
+
+    kept = [
+        each
+        if each.unreadable
+        else _with_mode(each, each.channel_id in automatic, needs_port_mode)
+        for each in kept
     ]
 
     claims, conflicts = _assign_ports(kept, channels, held)
@@ -172,6 +185,23 @@ def _fields_set_by(
             # The rule widened it, so it must be deleted with the rule.
             fields["rule_id"] = rule.id
     return fields
+
+
+def _with_mode(
+    binding: Binding, automatic: bool, needs_port_mode: bool
+) -> Binding:
+    """Return a binding in the mode that the rules give it.
+
+    One that a rule moved to a port stays there while the rule's mode is
+    ``auto``, since its guests have been given the port's address.
+    """
+    if not (automatic and (binding.rule_id or binding.mandatory)):
+        if binding.mode_by_rule:
+            back = {"mode": "link_local", "mode_by_rule": False}
+            return _updated(binding, back)
+    elif needs_port_mode and binding.mode == "link_local":
+        return _updated(binding, {"mode": "port", "mode_by_rule": True})
+    return binding
 
 
 def _unapproved_port(binding: Binding) -> bool:

@@ -2,12 +2,12 @@
 
 import collections
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from channelsvc.model import text
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
 from channelsvc.model.intent import history
 from channelsvc.model.observed.network import NetworkSummary
 
@@ -68,18 +68,24 @@ class RuleSpec(Model):
         default=True, description="A disabled rule matches nothing."
     )
 
+    mode: Annotated[Literal["link_local", "auto"], Since("1.1")] = Field(
+        default="link_local",
+        description="With auto, it binds in port mode where guests cannot "
+        "reach the link-local address.",
+    )
+
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
         narrowed = self.project_ids or self.network_tags
         if self.all_networks and narrowed:
             raise ValueError(
-                "all_networks: cannot go with project_ids or network_tags; "
+                "all_networks: cannot go with projects or network tags; "
                 "leave out one or the other"
             )
         if not (self.all_networks or narrowed or self.network_ids):
             raise ValueError(
-                "all_networks: must be true when project_ids, network_tags "
-                "and network_ids are all empty"
+                "all_networks: must be true, unless the rule names some "
+                "projects, network tags or networks"
             )
         return self
 

@@ -112,6 +112,8 @@ class ApiTestCase(conductor.DatabaseTestCase):
 
     def cli(self, line, user="admin"):
         status, output, errors = self.attempt(line, user)
+        if errors.startswith("In port mode, ") and errors.count("\n") == 1:
+            errors = ""
         self.assertEqual((0, ""), (status, errors), line)
         return output
 

@@ -84,7 +84,8 @@ class CoverageTest(base.ApiTestCase):
         )
         rule = (
             "--name r --description d --project alice --network-tag prod "
-            "--network red --no-all-networks --mandatory --enable"
+            "--network red --no-all-networks --mandatory --enable "
+            "--mode auto"
         )
         subnet = Subnet(id=new_id(), cidr="10.0.0.0/24")
         server, port = new_id(), new_id()
@@ -108,6 +109,9 @@ class CoverageTest(base.ApiTestCase):
             "binding set web green --no-port",
             "binding reject web green --reason why --revision 2",
             "binding approve web green --revision 3",
+            "binding set web green --mode link_local",
+            f"binding set web green --subnet {subnet.id} "
+            "--ip-address 10.0.0.6",
             f"unbind guest --server {server}",
             f"rule create web {rule}",
             f"rule set r {rule}",
@@ -122,6 +126,7 @@ class CoverageTest(base.ApiTestCase):
             "preset show dns",
         ):
             self.cli(line)
+        self.cli("network list --read-only")
         for guest in f"--server {server}", f"--port {port}":
             self.assertEqual(1, self.attempt(f"diagnose web red {guest}")[0])
         opt_out = self.admin.opt_outs.get(f"{self.blue.id}_{web['id']}").id
@@ -130,9 +135,8 @@ class CoverageTest(base.ApiTestCase):
             f"list --name a --project a --protocol tcp --public --enable "
             f"{tags} --sort id": web["id"],
             f"binding list --channel web --network red --server {server} "
-            "--rule r --project a --mode port --decision pending --sort id": (
-                next(self.admin.bindings.list()).id
-            ),
+            "--rule r --project a --mode port --decision pending --sort id "
+            "--no-read-only": (next(self.admin.bindings.list()).id),
             f"network list --name a --project a --share --internal {tags} "
             "--sort id": self.red.id,
             "rule list --name r --channel web --mandatory --enable "
