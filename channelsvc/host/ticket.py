@@ -4,7 +4,7 @@
 
     listener: greeting   MAGIC, a fresh nonce
     caller:   ticket     length, JSON of target and caller, signature
-    listener: result     one byte; after OK, the guest's bytes follow
+    listener: result     one byte; then the guest's bytes, or why not in words
 
 The signature is made with a *target key*, which is derived from the host's key
 and opens that one target on that one host. It covers the nonce, so a ticket is
@@ -92,7 +92,7 @@ class Result(enum.IntEnum):
 
 _TEXTS = {
     Result.OK: "the guest accepted the connection",
-    Result.BAD_TICKET: "the guest's host refused the ticket",
+    Result.BAD_TICKET: "the host takes only connections with a valid ticket",
     Result.UNKNOWN_TARGET: "the host does not serve that guest and port",
     Result.NO_SITE: "the host has no site on the guest's network",
     Result.OVER_LIMIT: "a limit of the channel or of the host was reached",
@@ -159,12 +159,14 @@ def verify(
 
 
 def encode_result(result: Result) -> bytes:
-    return bytes([result])
+    """Return a result. A refusal is spelt out too, for whoever connects."""
+    words = f"{result.text}\n" if result else ""
+    return bytes([result]) + words.encode()
 
 
 def parse_result(received: bytes) -> Result:
     """Return the listener's answer. Nothing at all is ``FAILED``."""
-    known = len(received) == RESULT_BYTES and received[0] in _TEXTS
+    known = len(received) >= RESULT_BYTES and received[0] in _TEXTS
     return Result(received[0]) if known else Result.FAILED
 
 

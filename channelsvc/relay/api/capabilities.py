@@ -21,6 +21,7 @@ _REQUESTS = (
     messages.AddListeners,
     messages.SetTunnelListener,
     snapshot.Sessions,
+    snapshot.Handshakes,
 )
 OURS = frozenset(codec.terms(_REQUESTS))
 #: The first release sends no list. This is what it knows; never edit it.

@@ -13,8 +13,8 @@ from channelsvc.host.codec import Message
 from channelsvc.relay.api import messages, socket_options
 from channelsvc.relay.api.capabilities import UnsupportedFilter
 
-#: A listener's socket, or a dialer's two.
-Sockets = socket.socket | tuple[socket.socket, socket.socket]
+#: A listener's socket, or a dialer's several.
+Sockets = socket.socket | tuple[socket.socket, ...]
 
 
 class RelayGone(ConnectionError):

@@ -8,7 +8,7 @@ field's type needs a new ``framing.VERSION``.
 from dataclasses import dataclass, field
 from typing import Literal
 
-from channelsvc.host import codec
+from channelsvc.host import codec, framing
 
 #: The relay's directory under ``state_path``, and the files in it.
 DIRECTORY = "relay"
@@ -18,8 +18,8 @@ PID_FILE = "relay.pid"
 #: connections that it can hold. Any user can read one, and it needs no block.
 HAPROXY_MAXCONN = "maxconn"
 
-#: A dialer has two descriptors, and a message carries at most 128.
-LISTENERS_PER_MESSAGE = 64
+DIALER_DESCRIPTORS = 3
+LISTENERS_PER_MESSAGE = framing.MAX_DESCRIPTORS // DIALER_DESCRIPTORS
 
 #: Seconds for which a failure or a refusal counts, unless it is put right.
 FAILURE_SECONDS = 60
@@ -52,6 +52,11 @@ class Backend:
     network_id: str | None = None
     #: Tried in turn. With none for a port, the backend is down there.
     routes: tuple[Route, ...] | None = None
+
+    @property
+    def key(self) -> tuple[str, int | None, str | None]:
+        """Return what tells it from the channel's other backends."""
+        return self.address, self.port, self.port_id
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +182,7 @@ class Listener:
     tag: str
     binding_id: str
     #: Makes it a *dialer*, the only kind that an inbound binding takes: the
-    #: two sockets of ``socket_options.dial_sockets``, from inside one site.
+    #: sockets of ``socket_options.dial_sockets``, from inside one site.
     dial: Dial | None = None
     #: A unix listener for health checks. It carries no traffic, and answers
     #: ``port_backends.PROBE_ANSWER`` if the backend accepts a connection.
@@ -186,7 +191,7 @@ class Listener:
 
     @property
     def descriptors(self) -> int:
-        return 1 if self.dial is None else 2
+        return 1 if self.dial is None else DIALER_DESCRIPTORS
 
 
 @codec.message("Change", strict=True)
@@ -424,3 +429,5 @@ class Counters:
     refusing: tuple[str, ...] | None = None
     #: By inbound binding, for those that have dialled. Never partial.
     dialled: dict[str, Dialled] | None = None
+    #: By ``reasons.TunnelRefusal``.
+    tunnels_refused: dict[str, int] | None = None

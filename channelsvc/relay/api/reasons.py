@@ -25,6 +25,12 @@ Reason = Literal[
     "identity_too_weak",
     "port_not_allowed",
     "identity_unknown",
+    # Inbound connections that reach no guest. The first also ends a live one.
+    "target_unknown",
+    "no_site",
+    "guest_refused",
+    "guest_silent",
+    "guest_unreachable",
     # Datagrams that could not be sent.
     "queue_full",
     "too_large",
@@ -33,12 +39,16 @@ Reason = Literal[
     "idle",
     "guest_reset",
     "backend_reset",
+    "caller_reset",
     "backend_unreachable",
     "identity_changed",
     "unbound",
     "evicted",
     "internal_error",
 ]
+
+#: Why the tunnel listener turned a connection away, before any binding had it.
+TunnelRefusal = Literal["no_ticket", "bad_ticket", "too_many", "no_worker"]
 
 HttpAction = Literal["ok", "deny", "later", "busy"]
 

@@ -32,6 +32,42 @@ class HalfStream:
     unwritable: bool = field(metadata={"wire": "deaf"})
 
 
+@codec.message("Tunnel")
+class Tunnel:
+    """What a good ticket asks for. The supervisor tells a worker so, too."""
+
+    #: These are a ``ticket.Target``.
+    scope_id: str
+    network_id: str
+    port_id: str
+    address: str
+    port: int
+    instance_id: str
+    #: A ``ticket.Caller``.
+    caller: tuple[str, ...]
+    #: The proxy, or the other host.
+    source: str
+    source_port: int
+
+
+@dataclass(frozen=True, slots=True)
+class Handshake:
+    """A connection to the tunnel listener that no worker has yet."""
+
+    source: str
+    source_port: int
+    started_at: float
+    greeting: bytes
+    received: bytes
+
+
+@codec.message("Handshakes", strict=True)
+class Handshakes:
+    """A batch, with one descriptor for each."""
+
+    handshakes: tuple[Handshake, ...]
+
+
 @codec.message("Session")
 class Session:
     """A connection or a flow."""
@@ -67,6 +103,9 @@ class Session:
     #: True if the guest was sent the first byte of an answer that HAProxy has
     #: yet to begin. A relay that would repeat that byte resets instead.
     early_byte: bool | None = None
+    #: An inbound connection, whose tag is a dialer's. Its tunnel is the
+    #: upstream socket, or its only one while it has no ``sides``.
+    tunnel: Tunnel | None = None
     unsupported: str | None = None
 
 

@@ -23,6 +23,7 @@ _RETRY_SECONDS = 0.1
 _REQUESTS = (
     messages.RelayUpdate,
     messages.AddListeners,
+    messages.SetTunnelListener,
     messages.GetState,
     messages.GetCounters,
     messages.RefreshDone,
@@ -150,11 +151,17 @@ class ControlServer:
 
     def _answer(self, request: object, descriptors: list[int]) -> object:
         pool, desired = self.pool, self.pool.desired
+        if isinstance(request, messages.SetTunnelListener):
+            try:
+                pool.tunnels.configure(request.key, descriptors)
+            except framing.Rejected as error:
+                return framing.RefusalReply(str(error))
+            return framing.Done()
         listeners = getattr(request, "listeners", ())
-        if len(descriptors) != len(listeners):
+        if len(descriptors) != sum(each.descriptors for each in listeners):
             framing.close_all(descriptors)
             return framing.RefusalReply(
-                "send one descriptor for each listener"
+                "send one descriptor for each listener, or all of a dialer's"
             )
         match request:
             case messages.RelayUpdate():
@@ -170,6 +177,7 @@ class ControlServer:
             case messages.GetCounters():
                 return pool.counters(request.since)
             case messages.GetState():
+                tunnels = pool.tunnels.listener
                 return messages.RelayState(
                     os.getpid(),
                     tuple(desired.channels),
@@ -177,6 +185,7 @@ class ControlServer:
                     tuple(desired.bindings.values()),
                     tuple(each for each, _ in desired.listeners.values()),
                     desired.had_bindings,
+                    *(tunnels.getsockname()[:2] if tunnels else ()),
                 )
         return framing.Done()
 

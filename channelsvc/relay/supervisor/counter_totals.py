@@ -67,6 +67,7 @@ class CounterTotals:
         )
         backends: dict[object, messages.BackendHealth] = {}
         refusing: list[str] = []
+        dialled: dict[str, messages.Dialled] = {}
         buffered, dropped = 0, self._records_dropped
         for report in reports:
             for binding_id, usage in report.bindings.items():
@@ -74,9 +75,15 @@ class CounterTotals:
                     _add(by_binding, binding_id, usage)
                 by_channel[bindings[binding_id].channel_id].append(usage)
             for health in report.backends:
-                key = (health.channel_id, health.address, health.port)
+                key = (
+                    health.channel_id,
+                    health.address,
+                    health.port,
+                    health.port_id,
+                )
                 backends[key] = _merge(backends.get(key), health)
             refusing += report.refusing or ()
+            dialled |= report.dialled or {}
             buffered += report.buffered_bytes
             dropped += report.access_records_dropped
         return messages.Counters(
@@ -88,6 +95,7 @@ class CounterTotals:
             self.worker_restarts,
             partial=only is not None,
             refusing=tuple(refusing),
+            dialled=dialled,
         )
 
 

@@ -3,7 +3,6 @@
 import collections
 from collections.abc import Iterable, Iterator
 import dataclasses
-import os
 import re
 from typing import TypeVar
 import zlib
@@ -21,6 +20,7 @@ Command = tuple[messages.RelayUpdate | messages.AddListeners, list[int]]
 # Ids travel in TLVs, some joined by "|". Five must fit in 255 bytes.
 _ID = re.compile(r"[!-{}~]{1,64}")
 _NETWORKS_PER_UPDATE = 50
+_FIXED_FIELDS = ("protocol", "direction", "backend_of")
 
 
 class DesiredState:
@@ -31,7 +31,9 @@ class DesiredState:
         #: Compressed: they are most of the state, and are seldom needed.
         self.networks: dict[str, bytes] = {}
         self.bindings: dict[str, messages.Binding] = {}
-        self.listeners: dict[str, tuple[messages.Listener, int]] = {}
+        self.listeners: dict[str, tuple[messages.Listener, list[int]]] = {}
+        #: How many descriptors the listeners have in all.
+        self.descriptors = 0
         self.had_bindings = False
         self._channel_bindings = collections.defaultdict[str, set[str]](set)
         self._network_bindings = collections.defaultdict[str, set[str]](set)
@@ -75,9 +77,10 @@ class DesiredState:
     def commit(self, resolved: messages.RelayUpdate) -> None:
         """Store an update that ``resolve`` returned."""
         for tag in resolved.removed_listeners:
-            listener, descriptor = self.listeners.pop(tag)
+            listener, descriptors = self.listeners.pop(tag)
             self._binding_tags[listener.binding_id].remove(tag)
-            os.close(descriptor)
+            self.descriptors -= len(descriptors)
+            framing.close_all(descriptors)
         for binding_id in resolved.removed_bindings:
             binding = self.bindings.pop(binding_id)
             self._binding_tags.pop(binding_id, None)
@@ -99,8 +102,9 @@ class DesiredState:
             self._channel_bindings[binding.channel_id].add(binding.id)
             self._network_bindings[binding.network_id].add(binding.id)
 
-    def add_listener(self, listener: messages.Listener, fileno: int) -> None:
-        self.listeners[listener.tag] = (listener, fileno)
+    def add_listener(self, listener: messages.Listener, *own: int) -> None:
+        self.listeners[listener.tag] = (listener, list(own))
+        self.descriptors += len(own)
         self._binding_tags[listener.binding_id].add(listener.tag)
 
     def replay(self, network_ids: Iterable[str]) -> Iterator[Command]:
@@ -114,18 +118,25 @@ class DesiredState:
             )
             yield update, []
             tags = list(_children(self._binding_tags, bindings))
-            for some_tags in framing.chunks(tags):
-                batch = [self.listeners[tag] for tag in some_tags]
-                listeners, descriptors = zip(*batch, strict=True)
-                yield messages.AddListeners(listeners), list(descriptors)
+            for batch in framing.chunks(tags, messages.LISTENERS_PER_MESSAGE):
+                yield self.add_command(batch)
+
+    def add_command(self, tags: Iterable[str]) -> Command:
+        """Return the message that adds some of the listeners."""
+        batch = [self.listeners[tag] for tag in tags]
+        message = messages.AddListeners(tuple(each for each, _ in batch))
+        return message, [each for _, own in batch for each in own]
 
     def _check(self, resolved: messages.RelayUpdate) -> None:
         for channel in resolved.channels:
             _check_channel(channel)
             old = self.channels.get(channel.id, channel)
             replaced = channel.id in resolved.removed_channels
-            if old.protocol != channel.protocol and not replaced:
-                raise ValueError(f"channel {channel.id} changes its protocol")
+            for name in () if replaced else _FIXED_FIELDS:
+                if getattr(old, name) != getattr(channel, name):
+                    raise ValueError(
+                        f"channel {channel.id} changes its {name}"
+                    )
         for network in resolved.networks:
             _check_ids(network.id)
             for caller in network.callers:
@@ -143,6 +154,8 @@ class DesiredState:
         removed = set(resolved.removed_bindings)
         for binding in resolved.bindings:
             policy.AdmissionPolicy(binding)
+            for target in binding.targets or ():
+                _check_target(target)
             ends = (binding.channel_id, binding.network_id)
             if not (
                 channels.get(ends[0], ends[0] in self.channels)
@@ -189,6 +202,18 @@ def _check_channel(channel: messages.Channel) -> None:
         addresses.pack(backend.address)
         ports += [] if backend.port is None else [backend.port]
         amounts.append(backend.weight)
+        for route in backend.routes or ():
+            addresses.pack(route.address)
+            ports += [route.port, route.guest_port]
+        tunnelled = (backend.port_id, backend.network_id, backend.routes)
+        if any(each is not None for each in tunnelled):
+            _check_ids(backend.port_id or "", backend.network_id or "")
+            if "udp" in channel.protocol:
+                raise ValueError(f"channel {channel.id} cannot tunnel UDP")
+    if channel.direction and (channel.protocol != "tcp" or channel.backends):
+        raise ValueError(
+            f"inbound channel {channel.id} must be tcp, with no backends"
+        )
     if not all(0 < port < 65536 for port in ports):
         raise ValueError(f"channel {channel.id} has a port out of range")
     if check := channel.health_check:
@@ -200,6 +225,14 @@ def _check_channel(channel: messages.Channel) -> None:
             f"channel {channel.id} has a weight, a limit or an interval that "
             "is not positive"
         )
+
+
+def _check_target(target: messages.Target) -> None:
+    ids = (target.project_id, target.instance_id)
+    _check_ids(target.port_id, *filter(None, ids))
+    addresses.pack(target.address)
+    for mac in target.macs:
+        addresses.pack_mac(mac)
 
 
 def _compress(network: messages.Network) -> bytes:

@@ -31,6 +31,7 @@ def hand_over(
     """Send everything to a new relay; return whether it has taken over."""
     successor.socket.settimeout(TIMEOUT_SECONDS)
     supported = capabilities.UnsupportedFilter(request.capabilities)
+    tunnels = pool.tunnels
 
     def send(message: object, descriptors: list[int]) -> None:
         message, descriptors = supported.handover(message, descriptors)
@@ -40,6 +41,11 @@ def hand_over(
         # Traffic still flows during this part, which is most of the work.
         for message, descriptors in pool.desired.replay(pool.desired.networks):
             send(message, descriptors)
+        if tunnels.listener is not None and supported.takes_tunnels:
+            listener = messages.SetTunnelListener(tunnels.key)
+            send(listener, [tunnels.listener.fileno()])
+            for handshakes, descriptors in tunnels.save():
+                send(handshakes, descriptors)
         for batch, descriptors in pool.freeze():
             send(batch, descriptors)
         send(
@@ -56,6 +62,7 @@ def hand_over(
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         return False
+    tunnels.close()
     os.dup(successor.fileno())  # Open until we exit, for ``wait_for_exit``.
     systemd.notify(f"MAINPID={pid}")
     supported.log_closed()
@@ -75,6 +82,8 @@ def take_over(predecessor: framing.FramedSocket, pool: WorkerPool) -> Instance:
         message, received = predecessor.receive(
             messages.RelayUpdate,
             messages.AddListeners,
+            messages.SetTunnelListener,
+            snapshot.Handshakes,
             snapshot.Sessions,
             snapshot.HandoverComplete,
             framing.RefusalReply,
@@ -90,6 +99,10 @@ def take_over(predecessor: framing.FramedSocket, pool: WorkerPool) -> Instance:
                 failures = pool.listen(message.listeners, descriptors).failures
                 for reason in failures.values():
                     raise OSError(f"cannot take over a listener: {reason}")
+            case messages.SetTunnelListener():
+                pool.tunnels.configure(message.key, descriptors)
+            case snapshot.Handshakes():
+                pool.tunnels.adopt(message, descriptors)
             case snapshot.Sessions():
                 pool.adopt(message, descriptors)
                 framing.close_all(descriptors)

@@ -1,7 +1,9 @@
 """Sharding networks over the worker processes, and replacing failed ones."""
 
 from collections.abc import Callable, Iterator, Sequence
+import contextlib
 import dataclasses
+import functools
 import logging
 import socket
 import zlib
@@ -13,6 +15,7 @@ from channelsvc.relay.api.messages import RelayUpdate
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.supervisor.counter_totals import CounterTotals
 from channelsvc.relay.supervisor.desired_state import DesiredState
+from channelsvc.relay.supervisor.tunnel_listener import TunnelListener
 from channelsvc.relay.supervisor.worker_process import WorkerProcess
 from channelsvc.relay.worker.context import WorkerConfig
 from channelsvc.relay.worker.limits import accounting
@@ -36,6 +39,7 @@ class WorkerPool:
         self._workers: dict[int, WorkerProcess] = {}
         self.desired = DesiredState()
         self.totals = CounterTotals()
+        self.tunnels = TunnelListener(self._loop, self._deliver)
         # When totals last changed in a way that no worker's report shows.
         self._totals_reset_at = self._loop.clock()
 
@@ -85,20 +89,18 @@ class WorkerPool:
     ) -> messages.ListenersAdded:
         """Add listeners. The pool owns all the descriptors from now on."""
         failures = {}
-        parts: dict[int, dict[messages.Listener, int]] = {}
-        for listener, descriptor in zip(listeners, descriptors, strict=True):
-            if reason := self._listener_error(listener, descriptor):
+        parts: dict[int, list[str]] = {}
+        for listener, own in snapshot.pair(listeners, descriptors):
+            if reason := self._listener_error(listener, own):
                 failures[listener.tag] = reason
-                framing.close_all([descriptor])
+                framing.close_all(own)
             else:
-                self.desired.add_listener(listener, descriptor)
+                self.desired.add_listener(listener, *own)
                 index = self._index(self.desired.network_of(listener.tag))
-                parts.setdefault(index, {})[listener] = descriptor
-        for index, part in parts.items():
-            command = messages.AddListeners(tuple(part))
-            reply = self._call(
-                index, command, messages.ListenersAdded, [*part.values()]
-            )
+                parts.setdefault(index, []).append(listener.tag)
+        for index, tags in parts.items():
+            command, own = self.desired.add_command(tags)
+            reply = self._call(index, command, messages.ListenersAdded, own)
             if reply and reply.failures:
                 failures |= reply.failures
                 refused = tuple(reply.failures)
@@ -131,7 +133,9 @@ class WorkerPool:
             self.desired.bindings,
             None if since is None or since <= self._totals_reset_at else used,
         )
-        return dataclasses.replace(total, taken_at=now)
+        return dataclasses.replace(
+            total, taken_at=now, tunnels_refused=dict(self.tunnels.refused)
+        )
 
     def freeze(self) -> Iterator[snapshot.Batch]:
         """Stop the workers and yield their sessions, with descriptors."""
@@ -170,9 +174,22 @@ class WorkerPool:
     def restore_counters(self, counters: messages.Counters) -> None:
         self.totals.restore(counters)
         self._totals_reset_at = self._loop.clock()
-        health = messages.Counters(backends=counters.backends)
+        self.tunnels.refused.update(counters.tunnels_refused)
+        health = messages.Counters(
+            backends=counters.backends, dialled=counters.dialled
+        )
         for index in range(self._size):
             self._call(index, health, framing.Done)
+
+    def _deliver(self, tunnel: snapshot.Tunnel, descriptor: int) -> bool:
+        """Pass a tunnel to its network's worker, without waiting for it."""
+        worker = self._workers.get(self._index(tunnel.network_id))
+        if worker is not None:
+            with contextlib.suppress(OSError):
+                data = codec.encode(tunnel)
+                socket.send_fds(worker.events, [data], [descriptor])
+                return True
+        return False
 
     def _index(self, network_id: str) -> int:
         return zlib.crc32(network_id.encode()) % self._size
@@ -202,11 +219,11 @@ class WorkerPool:
         )
 
     def _listener_error(
-        self, listener: messages.Listener, descriptor: int
+        self, listener: messages.Listener, descriptors: list[int]
     ) -> str | None:
         desired = self.desired
-        full = len(desired.listeners) >= accounting.spare_descriptors()
-        if full or descriptor == framing.LOST:
+        full = desired.descriptors >= accounting.spare_descriptors()
+        if full or framing.LOST in descriptors:
             return accounting.NO_DESCRIPTORS
         if listener.unsupported:
             return f"the relay cannot enforce {listener.unsupported}"
@@ -215,15 +232,12 @@ class WorkerPool:
         binding = desired.bindings.get(listener.binding_id)
         if binding is None:
             return f"there is no binding {listener.binding_id}"
-        try:
-            sock = socket.socket(fileno=descriptor)
-        except OSError:
-            return "the descriptor is not a socket"
-        try:
-            kind = desired.channels[binding.channel_id].protocol
-            return socket_options.listener_error(sock, kind)
-        finally:
-            sock.detach()
+        channel = desired.channels[binding.channel_id]
+        if bool(channel.direction) != bool(listener.dial):
+            return "inbound bindings take dialers, and no others do"
+        checks = _socket_checks(listener, channel)
+        errors = map(socket_options.descriptor_error, descriptors, checks)
+        return next(filter(None, errors), None)
 
     def _call(
         self,
@@ -246,16 +260,20 @@ class WorkerPool:
         self._workers[index] = worker
 
         def on_ready(events: int) -> None:
-            if data := worker.refreshes.recv(4096):
+            try:
+                data = worker.events.recv(4096)
+            except ConnectionResetError:  # It died with tunnels unread.
+                data = b""
+            if data:
                 self._on_event(codec.decode(data, messages.EVENTS))
             else:
                 self._on_worker_lost(index)
 
-        self._loop.register(worker.refreshes.fileno(), READABLE, on_ready)
+        self._loop.register(worker.events.fileno(), READABLE, on_ready)
 
     def _on_worker_lost(self, index: int) -> None:
         worker = self._workers.pop(index)
-        self._loop.unregister(worker.refreshes.fileno())
+        self._loop.unregister(worker.events.fileno())
         LOG.error(
             "Relay worker %d ended with %d and its connections were reset",
             worker.pid,
@@ -282,3 +300,20 @@ class WorkerPool:
             )
             self._call(index, command, answer, descriptors)
         self._call(index, Resume(), framing.Done)
+
+
+def _socket_checks(
+    listener: messages.Listener, channel: messages.Channel
+) -> list[socket_options.Check]:
+    """Return a check for each of a listener's sockets."""
+    if listener.dial:
+        tcp = functools.partial(
+            socket_options.dial_socket_error, source=listener.dial.source
+        )
+        return [tcp, tcp, socket_options.route_socket_error]
+    if channel.backend_of:
+        return [socket_options.unix_listener_error]
+    protocol = channel.protocol
+    return [
+        functools.partial(socket_options.listener_error, protocol=protocol)
+    ]

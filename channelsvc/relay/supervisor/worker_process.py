@@ -28,9 +28,11 @@ class WorkerProcess:
 
     def __init__(self, config: WorkerConfig) -> None:
         commands, child_commands = socket.socketpair()
-        self.refreshes, child_refreshes = socket.socketpair(
+        #: Brings its events, and takes tunnels to it. Neither side waits.
+        self.events, child_events = socket.socketpair(
             type=socket.SOCK_SEQPACKET
         )
+        self.events.setblocking(False)
         self.commands = FramedSocket(
             commands,
             _CHECK_SECONDS,
@@ -38,22 +40,22 @@ class WorkerProcess:
         )
         #: Its reports so far, merged, so that a crash does not lose them.
         self.counters = messages.Counters()
-        with child_commands, child_refreshes:
+        with child_commands, child_events:
             self.pid = os.fork()
             if self.pid == 0:
-                _run_child(config, child_commands, child_refreshes)
+                _run_child(config, child_commands, child_events)
 
     def kill(self) -> int:
         """Kill the worker, and return its exit code."""
         os.kill(self.pid, signal.SIGKILL)
         status = os.waitpid(self.pid, 0)[1]
         self.commands.close()
-        self.refreshes.close()
+        self.events.close()
         return os.waitstatus_to_exitcode(status)
 
 
 def _run_child(
-    config: WorkerConfig, commands: socket.socket, refreshes: socket.socket
+    config: WorkerConfig, commands: socket.socket, events: socket.socket
 ) -> NoReturn:
     try:
         # Inherited objects must never be collected: that would copy their
@@ -63,13 +65,13 @@ def _run_child(
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         first = 0
-        own = {commands.fileno(), refreshes.fileno()}
+        own = {commands.fileno(), events.fileno()}
         for kept in sorted(config.inherited | own):
             if first < kept:
                 os.closerange(first, kept)
             first = kept + 1
         os.closerange(first, os.sysconf("SC_OPEN_MAX"))
-        Worker(config, FramedSocket(commands, None), refreshes).run()
+        Worker(config, FramedSocket(commands, None), events).run()
         os._exit(0)
     except BaseException:
         LOG.exception("A relay worker failed")

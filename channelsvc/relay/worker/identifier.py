@@ -1,7 +1,6 @@
 """Identifying a guest by its source address and MAC."""
 
 from channelsvc.relay.worker.admission import policy, refused_callers
-from channelsvc.relay.worker.admission.pending_callers import Waiter
 from channelsvc.relay.worker.session import Session
 
 
@@ -9,27 +8,17 @@ def identify(session: Session) -> None:
     """Decide on a new session, or have it wait for a refresh."""
     decision = _evaluate(session, session.mac)
     if decision.uncertainty:
-        network = session.binding.network
-        guest = network.guest(decision.identity)
-        room = network.pending.has_room(session.source)
-        if room and session.has_descriptors(guest):
-            wait(session, guest)
+        guest = session.binding.network.guest(decision.identity)
+        if session.hold_if_room(guest):
             return
-        network.pending.request_refresh()
     _decide(session, decision, refreshed=False)
 
 
-def wait(session: Session, guest: str) -> None:
-    """Keep a session pending until a refresh, or until ``hold_timeout``."""
-    pending = session.binding.network.pending
-    pending.request_refresh()
-    session.set_pending(guest)
-    waiter = Waiter(
-        session.source,
-        session.started_at,
-        lambda refreshed: session.guarded(_release, session, refreshed),
-    )
-    pending.add(session, waiter, session.context.settings.hold_timeout)
+def release(session: Session, refreshed: bool) -> None:
+    """Decide on a session that has waited."""
+    if refreshed and session.mac == policy.MAC_UNAVAILABLE:
+        session.mac = None  # The address's owner is known to be current.
+    _decide(session, _evaluate(session, session.mac), refreshed)
 
 
 def review(session: Session) -> None:
@@ -64,12 +53,6 @@ def _review_change(session: Session, decision: policy.Decision) -> None:
         keep = before.includes(now) and not session.identity_told
     if not keep:
         session.close("identity_changed")
-
-
-def _release(session: Session, refreshed: bool) -> None:
-    if refreshed and session.mac == policy.MAC_UNAVAILABLE:
-        session.mac = None  # The address's owner is known to be current.
-    _decide(session, _evaluate(session, session.mac), refreshed)
 
 
 def _evaluate(session: Session, mac: bytes | None) -> policy.Decision:

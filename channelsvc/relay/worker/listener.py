@@ -1,8 +1,9 @@
-"""What TCP and UDP listeners share."""
+"""What listeners and dialers share."""
 
 import abc
 from dataclasses import dataclass, field
 from socket import SocketType
+from typing import ClassVar
 
 from channelsvc.relay.api import snapshot
 from channelsvc.relay.event_loop import READABLE
@@ -16,7 +17,9 @@ BATCH = 64
 
 @dataclass(slots=True, eq=False, repr=False)
 class Listener(abc.ABC):
-    """A socket in a tenant's namespace, which proves the caller's network."""
+    """A binding's socket in a site. Its sessions end when it closes."""
+
+    DESCRIPTORS: ClassVar[int] = 1
 
     context: Context
     binding: ActiveBinding
@@ -29,13 +32,31 @@ class Listener(abc.ABC):
     _share: str = field(init=False)
 
     def __post_init__(self) -> None:
-        sock = self.socket
-        address, self.port = sock.getsockname()[:2]
-        self.address = None if address in ("0.0.0.0", "::") else address
-        sock.setblocking(False)
-        self.context.loop.register(sock.fileno(), READABLE, self.on_ready)
+        self._open()
         self._share = self.binding.network.share
-        self._charge(1)
+        self._charge(self.DESCRIPTORS)
+
+    @abc.abstractmethod
+    def _open(self) -> None:
+        """Set ``address`` and ``port``, and begin to serve."""
+
+    def close(self) -> None:
+        for session in list(self.binding.sessions):
+            if session.listener is self:
+                session.close("unbound")
+        self.context.loop.close_socket(self.socket)
+        self._charge(-self.DESCRIPTORS)
+
+    def _charge(self, count: int) -> None:
+        network_id = self.binding.network.id
+        self.context.listeners.charge(self._share, network_id, count)
+        self.context.descriptors.charge(self._share, network_id, count)
+
+
+class GuestListener(Listener):
+    """A socket that callers reach, which proves their network."""
+
+    __slots__ = ()
 
     @abc.abstractmethod
     def on_ready(self, events: int) -> None:
@@ -47,14 +68,12 @@ class Listener(abc.ABC):
     ) -> None:
         """Restore the previous relay's session, without reading or writing."""
 
-    def close(self) -> None:
-        for session in list(self.binding.sessions):
-            if session.listener is self:
-                session.close("unbound")
-        self.context.loop.close_socket(self.socket)
-        self._charge(-1)
+    def _open(self) -> None:
+        address, self.port = self._address()
+        self.address = None if address in ("0.0.0.0", "::") else address
+        loop = self.context.loop
+        loop.register(self.socket.fileno(), READABLE, self.on_ready)
 
-    def _charge(self, count: int) -> None:
-        network_id = self.binding.network.id
-        self.context.listeners.charge(self._share, network_id, count)
-        self.context.descriptors.charge(self._share, network_id, count)
+    def _address(self) -> tuple[str, int]:
+        address, port = self.socket.getsockname()[:2]
+        return address, port

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 import contextlib
 import socket
 
-from channelsvc.host import codec, framing
+from channelsvc.host import codec, framing, ticket
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.worker.context import Context, WorkerConfig
 from channelsvc.relay.worker.limits import accounting
+from channelsvc.relay.worker.listener import BATCH
 from channelsvc.relay.worker.shard import Shard
 
 _FLUSH_SECONDS = 0.2
+_MAX_TUNNEL_BYTES = 2 * ticket.MAX_TICKET_BYTES
 
 
 @codec.message("Freeze")
@@ -53,10 +55,10 @@ class Worker:
         self,
         config: WorkerConfig,
         commands: framing.FramedSocket,
-        refreshes: socket.socket,
+        events: socket.socket,
     ) -> None:
         self._commands = commands
-        self._refreshes = refreshes
+        self._events = events
         self._loop = EventLoop()
         self._context = Context(config, self._loop, self._notify)
         self._shard = Shard(self._context)
@@ -70,8 +72,9 @@ class Worker:
         An error in a command ends the process, since its state is then
         unknown. The supervisor rebuilds it from the desired state.
         """
-        self._refreshes.setblocking(False)
+        self._events.setblocking(False)
         self._loop.register(self._commands.fileno(), READABLE, self._wake)
+        self._loop.register(self._events.fileno(), READABLE, self._on_tunnels)
         with contextlib.suppress(framing.ConnectionBroken):
             while True:
                 while not (self._frozen or self._command_waiting):
@@ -84,6 +87,28 @@ class Worker:
 
     def _wake(self, events: int) -> None:
         self._command_waiting = True
+
+    def _on_tunnels(self, events: int) -> None:
+        for _ in range(BATCH):
+            if not self._receive_tunnel():
+                return
+
+    def _receive_tunnel(self) -> bool:
+        """Take a tunnel from the supervisor; tell whether there was one."""
+        try:
+            data, descriptors, _, _ = socket.recv_fds(
+                self._events, _MAX_TUNNEL_BYTES, 1
+            )
+        except OSError:
+            return False
+        # With no room for the descriptor, the kernel has reset the tunnel.
+        for descriptor in descriptors:
+            sock = socket.SocketType(fileno=descriptor)
+            sock.setblocking(False)
+            self._shard.open_tunnel(
+                codec.decode(data, [snapshot.Tunnel]), sock
+            )
+        return bool(data)
 
     def _execute(
         self, command: object, descriptors: list[int]
@@ -102,11 +127,14 @@ class Worker:
                 self._context.departures.on_unanswered(command)
             case messages.Counters():
                 self._shard.adopt_health(command.backends)
+                self._shard.adopt_dialled(command.dialled or {})
             case snapshot.Sessions() if framing.LOST in descriptors:
                 return framing.RefusalReply(accounting.NO_DESCRIPTORS), []
             case snapshot.Sessions():
                 self._shard.adopt(command, descriptors)
             case Freeze():
+                while not self._frozen and self._receive_tunnel():
+                    pass  # Those on their way must be handed over too.
                 self._frozen = True
                 self._batches = self._batches or self._shard.save()
                 if batch := next(self._batches, None):
@@ -120,7 +148,7 @@ class Worker:
     def _notify(self, event: messages.Event) -> None:
         # If the supervisor is this far behind, pending callers time out.
         with contextlib.suppress(OSError):
-            self._refreshes.send(codec.encode(event))
+            self._events.send(codec.encode(event))
 
     def _flush_records(self) -> None:
         if self._context.access_log is not None:

@@ -49,6 +49,8 @@ class ActiveChannel:
         )
         #: Its connections go to HAProxy or the bridge, not to a backend.
         self.local = channel.protocol in LOCAL_SERVICES
+        #: A port backend's traffic is counted where the guest dialled.
+        self.reported = channel.backend_of is None
         #: Whatever it connects to is told the caller's ids.
         self.sends_ids = self.local or (
             channel.proxy_protocol and channel.proxy_tlvs is not False
@@ -75,9 +77,15 @@ class ActiveChannel:
                 bool(member.health_error),
                 now,
             )
-            address, port = member.backend.address, member.backend.port
+            address, port, port_id = member.backend.key
             yield messages.BackendHealth(
-                self.settings.id, address, port, not error, error, observed
+                self.settings.id,
+                address,
+                port,
+                not error,
+                error,
+                observed,
+                port_id,
             )
 
     def _uses_backends(self) -> bool:
@@ -86,10 +94,10 @@ class ActiveChannel:
     def _restart_checkers(self) -> None:
         while self._checkers:
             self._checkers.pop().stop()
-        loop, channel = self._context.loop, self.settings
+        context, channel = self._context, self.settings
         for member in self.pool.members:
             if channel.health_check and self._uses_backends():
-                self._checkers.append(HealthChecker(loop, channel, member))
+                self._checkers.append(HealthChecker(context, channel, member))
             else:
                 member.health_error = None
                 member.observed.checked = False

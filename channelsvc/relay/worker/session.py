@@ -16,6 +16,7 @@ from channelsvc.relay.api import snapshot
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.admission import policy
+from channelsvc.relay.worker.admission.pending_callers import Waiter
 from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.limits.accounting import GuestLimiter
 from channelsvc.relay.worker.listener import Listener
@@ -33,7 +34,7 @@ class Identifier(Protocol):
 
     def identify(self, session: "Session") -> None: ...
 
-    def wait(self, session: "Session", guest: str) -> None: ...
+    def release(self, session: "Session", refreshed: bool) -> None: ...
 
     def review(self, session: "Session") -> None: ...
 
@@ -105,6 +106,11 @@ class Session(abc.ABC):
         return self.binding.network.id
 
     @property
+    def port(self) -> int:
+        """Return the port that the caller dialled."""
+        return self.listener.port
+
+    @property
     def identity_told(self) -> bool:
         """Tell whether its upstream has been, or will be, sent its ids."""
         return self._ids_sent or self.binding.channel.sends_ids
@@ -143,9 +149,14 @@ class Session(abc.ABC):
         if self.stage == "admitted":
             self.tick_soon()  # Its deadlines may have changed.
 
-    def set_pending(self, guest: str) -> None:
-        self.stage = "pending"
-        self._charge(guest)
+    def hold_if_room(self, guest: str) -> bool:
+        """Ask for a refresh, and wait for it if there is room."""
+        pending = self.binding.network.pending
+        if pending.has_room(self.source) and self.has_descriptors(guest):
+            self._hold(guest)
+            return True
+        pending.request_refresh()
+        return False
 
     def admit(self, identity: policy.Identity, refusal: Reason | None) -> None:
         """Apply the limits to an identified caller, and connect or refuse."""
@@ -194,6 +205,22 @@ class Session(abc.ABC):
         return self.context.descriptors.has_room(
             self.share, guest, self.DESCRIPTORS
         )
+
+    def _hold(self, guest: str) -> None:
+        """Stay pending until a refresh, or until ``hold_timeout``."""
+        pending, release = (
+            self.binding.network.pending,
+            self.identifier.release,
+        )
+        pending.request_refresh()
+        self.stage = "pending"
+        self._charge(guest)
+        waiter = Waiter(
+            self.source,
+            self.started_at,
+            lambda refreshed: self.guarded(release, self, refreshed),
+        )
+        pending.add(self, waiter, self.context.settings.hold_timeout)
 
     def _charge(self, guest: str) -> None:
         ceiling = self.context.descriptors
@@ -263,15 +290,20 @@ class Session(abc.ABC):
             self.member = self.binding.channel.pool.member(state.backend)
         guest = network.guest(self.identity)
         if state.pending:
-            self.identifier.wait(self, guest)
+            self._hold(guest)
         else:
             self.limiter = self.binding.limiters[guest]
             self._activate(guest)
 
+    def _record(self) -> dict[str, object]:
+        """Return what its access record has beyond the common fields."""
+        port_id = self.member.backend.port_id if self.member else None
+        return {"backend_port_id": port_id} if port_id else {}
+
     def _log_access(self, reason: Reason, received: int, sent: int) -> None:
         log, binding = self.context.access_log, self.binding
         assert log is not None
-        now, port = self.context.loop.now, self.listener.port
+        now, port = self.context.loop.now, self.port
         cost = 1 / _REFUSAL_RECORDS_PER_SECOND
         bucket = binding.network.refusal_records
         if self.refusal and not bucket.take(cost, now):
@@ -298,5 +330,6 @@ class Session(abc.ABC):
                 "seconds": round(now - self.started_at, 3),
                 "bytes_from_guest": received,
                 "bytes_to_guest": sent,
+                **self._record(),
             }
         )

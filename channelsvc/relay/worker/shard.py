@@ -1,20 +1,27 @@
 """The networks that one worker serves, and updates to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 import socket
 
 from channelsvc.host import framing
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.context import Context
+from channelsvc.relay.worker.inbound import connection as inbound
+from channelsvc.relay.worker.inbound.dialer import Dialer
+from channelsvc.relay.worker.inbound.targets import Targets
 from channelsvc.relay.worker.limits import accounting
-from channelsvc.relay.worker.listener import Listener
+from channelsvc.relay.worker.listener import GuestListener, Listener
 from channelsvc.relay.worker.runtime import (
     ActiveBinding,
     ActiveChannel,
     ActiveNetwork,
 )
 from channelsvc.relay.worker.tcp.listener import TcpListener
+from channelsvc.relay.worker.tcp.unix_listener import (
+    ProbeListener,
+    UnixListener,
+)
 from channelsvc.relay.worker.timer_wheel import TICK_SECONDS
 from channelsvc.relay.worker.udp.listener import UdpListener
 
@@ -30,6 +37,8 @@ class Shard:
         self._networks: dict[str, ActiveNetwork] = {}
         self._bindings: dict[str, ActiveBinding] = {}
         self._listeners: dict[str, Listener] = {}
+        #: Those of each inbound binding, by ``_scope``.
+        self._targets: dict[tuple[str, str], Targets] = {}
         context.loop.call_later(TICK_SECONDS, self._tick)
 
     def apply(self, update: messages.RelayUpdate) -> messages.Counters:
@@ -51,6 +60,8 @@ class Shard:
         for binding in update.bindings:
             if active_binding := self._bindings.get(binding.id):
                 active_binding.admission = policy.AdmissionPolicy(binding)
+                if targets := self._targets.get(_scope(active_binding)):
+                    targets.configure(binding)
                 touched.add(active_binding)
             else:
                 self._add_binding(binding)
@@ -70,25 +81,29 @@ class Shard:
         :param restoring: another process had them, so no share applies.
         """
         failures = {}
-        for listener, descriptor in zip(
-            request.listeners, descriptors, strict=True
-        ):
-            if descriptor == framing.LOST:
+        for listener, own in snapshot.pair(request.listeners, descriptors):
+            if framing.LOST in own:
                 failures[listener.tag] = accounting.NO_DESCRIPTORS
+                framing.close_all(own)
                 continue
             binding, tag = self._bindings[listener.binding_id], listener.tag
             network, ceiling = binding.network, self._context.listeners
             if not (
-                restoring or ceiling.has_room(network.share, network.id, 1)
+                restoring
+                or ceiling.has_room(network.share, network.id, len(own))
             ):
                 failures[tag] = accounting.NO_LISTENERS
-                framing.close_all([descriptor])
+                framing.close_all(own)
                 continue
-            sock = socket.SocketType(fileno=descriptor)
-            is_tcp = sock.type == socket.SOCK_STREAM
-            kind = TcpListener if is_tcp else UdpListener
-            self._listeners[tag] = kind(self._context, binding, tag, sock)
+            self._listeners[tag] = self._open(binding, listener, _sockets(own))
         return messages.ListenersAdded(failures)
+
+    def open_tunnel(
+        self, tunnel: snapshot.Tunnel, sock: socket.SocketType
+    ) -> None:
+        """Serve a tunnel whose ticket the supervisor has checked."""
+        targets = self._targets.get((tunnel.scope_id, tunnel.network_id))
+        inbound.open_tunnel(targets, tunnel, sock)
 
     def refresh_done(self, request: messages.RefreshRequest) -> None:
         if network := self._networks.get(request.network_id):
@@ -102,11 +117,12 @@ class Shard:
                 each.id: each.usage
                 for each in self._bindings.values()
                 if since is None or each.sessions or each.used_at >= since
-                if each.usage != unused
+                if each.usage != unused and each.channel.reported
             },
             backends=tuple(
                 health
                 for channel in self._channels.values()
+                if channel.reported
                 for health in channel.health()
             ),
             buffered_bytes=self._context.memory.used,
@@ -116,6 +132,12 @@ class Shard:
             refusing=tuple(
                 each.id for each in self._bindings.values() if each.refusing()
             ),
+            dialled={
+                each.binding.id: summary
+                for each in self._targets.values()
+                if each.binding.channel.reported
+                if (summary := each.summary(self._context.loop.now))
+            },
         )
 
     def save(self) -> Iterator[snapshot.Batch]:
@@ -136,21 +158,55 @@ class Shard:
 
     def adopt(self, batch: snapshot.Sessions, descriptors: list[int]) -> None:
         for state, own in snapshot.pair(batch.sessions, descriptors):
-            sockets = [socket.SocketType(fileno=each) for each in own]
-            for sock in sockets:
-                sock.setblocking(False)
-            self._listeners[state.tag].adopt(state, sockets)
+            listener, sockets = self._listeners[state.tag], _sockets(own)
+            if state.tunnel is None:
+                assert isinstance(listener, GuestListener)
+                listener.adopt(state, sockets)
+            else:
+                targets = self._targets[_scope(listener.binding)]
+                inbound.InboundConnection(
+                    listener, targets, state.tunnel, sockets[0]
+                ).restore(state, sockets[1] if state.sides else None)
 
     def adopt_health(self, backends: Sequence[messages.BackendHealth]) -> None:
         """Keep avoiding backends that failed the previous relay's checks."""
         for health in backends:
             channel = self._channels[health.channel_id]
-            backend = messages.Backend(health.address, health.port)
+            backend = messages.Backend(
+                health.address, health.port, port_id=health.port_id
+            )
             member = channel.pool.member(backend)
             if channel.settings.health_check and not health.healthy:
                 member.health_error = health.detail
             if health.observed and health.observed.doubted_at is None:
                 member.observed.answered_at = health.observed.answered_at
+
+    def adopt_dialled(self, dialled: Mapping[str, messages.Dialled]) -> None:
+        """Keep knowing which inbound bindings' guests have answered."""
+        for targets in self._targets.values():
+            if seen := dialled.get(targets.binding.id):
+                targets.inherited = messages.Dialled(
+                    seen.answering, seen.answered_at
+                )
+
+    def _open(
+        self,
+        binding: ActiveBinding,
+        listener: messages.Listener,
+        sockets: list[socket.SocketType],
+    ) -> Listener:
+        if listener.dial:
+            dialer = Dialer(self._context, binding, listener, sockets)
+            self._targets[_scope(binding)].dialers.append(dialer)
+            return dialer
+        (sock,) = sockets
+        kind: type[GuestListener]
+        if sock.family == socket.AF_UNIX:
+            kind = ProbeListener if listener.probe else UnixListener
+        else:
+            is_tcp = sock.type == socket.SOCK_STREAM
+            kind = TcpListener if is_tcp else UdpListener
+        return kind(self._context, binding, listener.tag, sock)
 
     def _add_binding(self, binding: messages.Binding) -> None:
         active = self._bindings[binding.id] = ActiveBinding(
@@ -162,18 +218,25 @@ class Shard:
         )
         active.channel.add(active)
         active.network.bindings.append(active)
+        if active.channel.settings.direction:
+            self._targets[_scope(active)] = Targets(active, binding)
 
     def _remove(self, update: messages.RelayUpdate) -> messages.Counters:
         for tag in update.removed_listeners:
             # It is absent if there was no descriptor to receive it with.
             if listener := self._listeners.pop(tag, None):
+                if isinstance(listener, Dialer):
+                    targets = self._targets[_scope(listener.binding)]
+                    targets.dialers.remove(listener)
                 listener.close()
         last_usage = {}
         for binding_id in update.removed_bindings:
             binding = self._bindings.pop(binding_id)
             binding.channel.remove(binding)
             binding.network.bindings.remove(binding)
-            last_usage[binding_id] = binding.usage
+            self._targets.pop(_scope(binding), None)
+            if binding.channel.reported:
+                last_usage[binding_id] = binding.usage
         for network_id in update.removed_networks:
             del self._networks[network_id]
         for channel_id in update.removed_channels:
@@ -187,3 +250,16 @@ class Shard:
         self._context.time_wait.expire()
         self._context.timers.run()
         self._context.departures.report()
+
+
+def _scope(binding: ActiveBinding) -> tuple[str, str]:
+    """Return the scope and the network by which tickets name a binding."""
+    scope_id = binding.channel.settings.backend_of or binding.id
+    return scope_id, binding.network.id
+
+
+def _sockets(descriptors: list[int]) -> list[socket.SocketType]:
+    sockets = [socket.SocketType(fileno=each) for each in descriptors]
+    for sock in sockets:
+        sock.setblocking(False)
+    return sockets

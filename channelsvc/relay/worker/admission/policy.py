@@ -107,6 +107,12 @@ class AdmissionPolicy:
             known.identity, refusal, PROVISIONAL if waiting else None
         )
 
+    def excludes(self, port_id: str, address: bytes) -> Reason | None:
+        """Return why an inbound binding does not cover a guest, if so."""
+        if self._sources is not None and not self._sources.find(address):
+            return "source_not_allowed"
+        return self._refusal(Identity(port_id=port_id), "network")
+
     def _refusal(
         self, identity: Identity, require: messages.Requirement
     ) -> Reason | None:

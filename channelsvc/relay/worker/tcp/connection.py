@@ -1,13 +1,15 @@
 """A TCP connection, from its admission to its close."""
 
 from collections.abc import Callable
+import contextlib
 from dataclasses import dataclass
 import hashlib
 import socket
 
-from channelsvc.host import proxy_v2
+from channelsvc.host import proxy_v2, ticket
 from channelsvc.relay.api import reasons, snapshot, socket_options
 from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.limits import memory, socket_queues
 from channelsvc.relay.worker.limits.time_wait import HalfClosed
 from channelsvc.relay.worker.session import Session
@@ -84,6 +86,12 @@ class Connection(Session):
         if stream.open and not local:
             acknowledge(sock)
 
+    def caller(self) -> ticket.Caller:
+        """Return whom a tunnel to a port backend is opened for."""
+        project_id, port_id, instance_id = self.identity
+        address = addresses.unpack(self.source)
+        return ticket.Caller("", project_id, address, port_id, instance_id)
+
     def bytes_per_second(self) -> int | None:
         return self.binding.channel.limits.bytes_per_second
 
@@ -107,10 +115,12 @@ class Connection(Session):
     def before_first_fin(self) -> None:
         assert self._stream is not None
         if self.member is not None:
-            self._half_closed = self.context.time_wait.prepare(
-                self._stream.upstream.socket,
-                self.member.address(self.listener.port),
-            )
+            sock = self._stream.upstream.socket
+            peer = self.member.address(self.listener.port)
+            with contextlib.suppress(OSError):  # It has been reset.
+                if self.member.backend.port_id:
+                    peer = sock.getpeername()[:2]
+                self._half_closed = self.context.time_wait.prepare(sock, peer)
         else:
             self.tick_soon()
 
@@ -218,8 +228,9 @@ class Connection(Session):
     def _has_ports(self, guest: str) -> bool:
         time_wait, port = self.context.time_wait, self.listener.port
         return all(
-            time_wait.has_room(member.address(port), self.share, guest)
+            time_wait.has_room(peer, self.share, guest)
             for member in self.binding.channel.pool.members
+            for peer in member.peers(port)
         )
 
     def _explains_refusal(self, guest: str) -> bool:

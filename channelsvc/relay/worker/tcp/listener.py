@@ -9,14 +9,14 @@ from channelsvc.relay.api import snapshot, socket_options
 from channelsvc.relay.event_loop import READABLE
 from channelsvc.relay.worker import addresses, identifier
 from channelsvc.relay.worker.admission import policy
-from channelsvc.relay.worker.listener import BATCH, Listener
+from channelsvc.relay.worker.listener import BATCH, GuestListener
 from channelsvc.relay.worker.tcp.connection import Connection
 
 _PAUSE_SECONDS = 0.1
 _MAX_SYN_BYTES = 1024
 
 
-class TcpListener(Listener):
+class TcpListener(GuestListener):
     """Turns each accepted socket into a ``Connection``."""
 
     __slots__ = ()
@@ -34,17 +34,13 @@ class TcpListener(Listener):
                 return
             sock = socket.SocketType(family, socket.SOCK_STREAM, 0, descriptor)
             sock.setblocking(False)
-            dialled = self.address or sock.getsockname()[0]
-            mac = _source_mac(sock)
-            Connection(self, identifier, source, dialled, mac, sock).identify()
+            self._identify(sock, source)
 
     def adopt(
         self, state: snapshot.Session, sockets: list[socket.SocketType]
     ) -> None:
         source, dialled = (state.source, state.source_port), state.destination
-        opened = Connection(
-            self, identifier, source, dialled, state.mac, sockets[0]
-        )
+        opened = self._connection(source, dialled, state.mac, sockets[0])
         opened.restore(state, sockets[1] if len(sockets) > 1 else None)
 
     def close(self) -> None:
@@ -52,6 +48,21 @@ class TcpListener(Listener):
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
         super().close()
+
+    def _identify(
+        self, sock: socket.SocketType, source: tuple[str, int]
+    ) -> None:
+        dialled = self.address or sock.getsockname()[0]
+        self._connection(source, dialled, _source_mac(sock), sock).identify()
+
+    def _connection(
+        self,
+        source: tuple[str, int],
+        dialled: str,
+        mac: bytes | None,
+        sock: socket.SocketType,
+    ) -> Connection:
+        return Connection(self, identifier, source, dialled, mac, sock)
 
     def _shed(self) -> None:
         """Out of descriptors: refuse a caller, so that it does not hang."""

@@ -6,7 +6,7 @@ from typing import Any
 from channelsvc.relay.api import snapshot
 from channelsvc.relay.worker import addresses, identifier
 from channelsvc.relay.worker.limits import socket_queues
-from channelsvc.relay.worker.listener import BATCH, Listener
+from channelsvc.relay.worker.listener import BATCH, GuestListener
 from channelsvc.relay.worker.udp import flood_filter
 from channelsvc.relay.worker.udp.backend_socket import MAX_DATAGRAM
 from channelsvc.relay.worker.udp.flow import Flow
@@ -14,7 +14,7 @@ from channelsvc.relay.worker.udp.flow import Flow
 _PKTINFO_SPACE = socket.CMSG_SPACE(20)
 
 
-class UdpListener(Listener):
+class UdpListener(GuestListener):
     """Keeps a ``Flow`` for each sender and each address that it dials."""
 
     __slots__ = ("_drops", "_filter", "_flows")

@@ -7,11 +7,13 @@ import socket
 from socket import SocketType
 from typing import Protocol
 
+from channelsvc.host import ticket
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.event_loop import WRITABLE
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.upstream.pool import Failure, Member
+from channelsvc.relay.worker.upstream.tunnel import Failed, TunnelOpener
 
 _STREAM = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
 _IN_PROGRESS = (errno.EINPROGRESS, errno.EALREADY)
@@ -28,6 +30,12 @@ class Client(Protocol):
     def close(self, reason: Reason) -> None: ...
 
     def fail(self) -> None: ...
+
+
+class BackendClient(Client, Protocol):
+    """A client whose upstream may be at the end of a tunnel."""
+
+    def caller(self) -> ticket.Caller: ...
 
 
 class Connector(abc.ABC):
@@ -70,18 +78,26 @@ class BackendConnector(Connector):
     """Tries backends until one accepts."""
 
     def __init__(
-        self, client: Client, order: list[Member], port: int, binding_id: str
+        self,
+        client: BackendClient,
+        order: list[Member],
+        port: int,
+        binding_id: str,
     ) -> None:
         self._binding_id = binding_id
         self._client = client
         self._untried = order
         self._port = port
         self._deadline = 0.0
+        #: Not in ``socket``, so a handover begins the tunnel anew.
+        self._tunnel: TunnelOpener | None = None
 
-    def start(self) -> None:
-        reason: Reason = "backend_unreachable"
+    def start(self, reason: Reason = "backend_unreachable") -> None:
         while self._untried:
             self.member = member = self._untried.pop(0)
+            if member.backend.port_id:
+                self._open_tunnel(member)
+                return
             address = member.address(self._port)
             try:
                 sock = SocketType(addresses.family(address[0]), _STREAM)
@@ -118,7 +134,34 @@ class BackendConnector(Connector):
 
     def cancel(self) -> None:
         self._untried = []
+        if self._tunnel is not None:
+            self._tunnel.cancel()
         self._close_socket()
+
+    def _open_tunnel(self, member: Member) -> None:
+        client = self._client
+        self._tunnel = TunnelOpener(
+            client.context,
+            member,
+            self._port,
+            client.caller(),
+            self._on_tunnel,
+        )
+        self._tunnel.start()
+
+    def _on_tunnel(self, outcome: SocketType | Failed) -> None:
+        self._tunnel = None
+        try:
+            if not isinstance(outcome, Failed):
+                self.socket = outcome
+                self._finish_attempt(0)
+            elif outcome.shortage:
+                self.start(socket_error_reason(OSError(outcome.shortage, "")))
+            else:
+                self._note_failure(outcome.detail)
+                self.start()
+        except Exception:
+            self._client.fail()
 
     def _on_ready(self, events: int) -> None:
         assert self.socket is not None
@@ -146,10 +189,15 @@ class BackendConnector(Connector):
             self._client.close("backend_reset")
             return True
         if code != errno.EADDRNOTAVAIL:  # We ran out of ports; not its fault.
-            self.member.failures[service] = Failure(now, os.strerror(code))
-            self.member.observed.failed(service, self._binding_id, now)
+            self._note_failure(os.strerror(code))
         self._close_socket()
         return False
+
+    def _note_failure(self, detail: str) -> None:
+        assert self.member is not None
+        service, now = ("tcp", self._port), self._client.context.loop.now
+        self.member.failures[service] = Failure(now, detail)
+        self.member.observed.failed(service, self._binding_id, now)
 
     def _close_socket(self) -> None:
         if self.socket is not None:

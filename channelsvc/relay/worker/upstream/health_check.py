@@ -8,10 +8,12 @@ import socket
 import string
 from urllib import parse
 
-from channelsvc.host import proxy_v2
+from channelsvc.host import proxy_v2, ticket
 from channelsvc.relay.api import messages
-from channelsvc.relay.event_loop import READABLE, WRITABLE, EventLoop
+from channelsvc.relay.event_loop import READABLE, WRITABLE
 from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.context import Context
+from channelsvc.relay.worker.upstream import tunnel
 from channelsvc.relay.worker.upstream.pool import Member
 
 MAX_SECONDS = 5
@@ -32,10 +34,11 @@ class HealthChecker:
     """Probes one backend, which is unhealthy after two failures in a row."""
 
     def __init__(
-        self, loop: EventLoop, channel: messages.Channel, member: Member
+        self, context: Context, channel: messages.Channel, member: Member
     ) -> None:
         assert channel.health_check is not None
-        self._loop = loop
+        self._context = context
+        self._loop = loop = context.loop
         self._check = channel.health_check
         self._member = member
         self._address = member.address(next(iter(channel.ports), 0))
@@ -55,7 +58,9 @@ class HealthChecker:
                 f"GET {path} HTTP/1.1\r\nHost: {host}:{port}\r\n"
                 "Connection: close\r\n\r\n"
             ).encode()
-        self._socket: socket.socket | None = None
+        self._socket: socket.SocketType | None = None
+        self._tunnel: tunnel.TunnelOpener | None = None
+        self._attempts = 0
         self._answer: bytes | None = None
         self._failed_last = False
         self._stopped = False
@@ -65,31 +70,63 @@ class HealthChecker:
 
     def stop(self) -> None:
         self._stopped = True
-        self._close_socket()
+        self._end_attempt()
 
     def _begin(self) -> None:
         if self._stopped:
             return
-        try:
-            sock = socket.socket(addresses.family(self._address[0]))
-        except OSError:  # Out of descriptors: not the backend's fault.
-            self._loop.call_later(self._check.interval, self._begin)
-            return
-        self._socket, self._answer = sock, None
-        sock.setblocking(False)
-        # A probe closes first, and must not keep its port in TIME_WAIT.
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_LINGER2, -1)
-        code = sock.connect_ex(self._address)
-        if code not in (0, errno.EINPROGRESS):
-            self._finish_attempt(os.strerror(code))
-            return
-        self._loop.register(sock.fileno(), WRITABLE, self._on_ready)
+        attempt = self._attempts
 
         def time_out() -> None:
-            if self._socket is sock:
+            if self._attempts == attempt:
+                if self._tunnel is not None:
+                    self._tunnel.request_refresh()
                 self._finish_attempt("no answer in time")
 
         self._loop.call_later(min(self._check.interval, MAX_SECONDS), time_out)
+        if self._member.backend.port_id:
+            self._open_tunnel()
+            return
+        try:
+            sock = socket.socket(addresses.family(self._address[0]))
+        except OSError:  # Out of descriptors: not the backend's fault.
+            self._skip_attempt()
+            return
+        sock.setblocking(False)
+        code = sock.connect_ex(self._address)
+        self._watch(sock)
+        if code not in (0, errno.EINPROGRESS):
+            self._finish_attempt(os.strerror(code))
+
+    def _open_tunnel(self) -> None:
+        self._tunnel = tunnel.TunnelOpener(
+            self._context,
+            self._member,
+            self._address[1],
+            ticket.Caller(),
+            self._on_tunnel,
+            tunnel.CHECK_REFRESH_SECONDS,
+        )
+        self._tunnel.start()
+
+    def _on_tunnel(self, outcome: socket.SocketType | tunnel.Failed) -> None:
+        self._tunnel = None
+        if not isinstance(outcome, tunnel.Failed):
+            self._watch(outcome)
+        elif outcome.shortage:
+            self._skip_attempt()
+        else:
+            self._finish_attempt(outcome.detail)
+
+    def _watch(self, sock: socket.SocketType) -> None:
+        self._socket, self._answer = sock, None
+        # A probe closes first, and must not keep its port in TIME_WAIT.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_LINGER2, -1)
+        self._loop.register(sock.fileno(), WRITABLE, self._on_ready)
+
+    def _skip_attempt(self) -> None:
+        self._end_attempt()
+        self._loop.call_later(self._check.interval, self._begin)
 
     def _on_ready(self, events: int) -> None:
         sock = self._socket
@@ -111,7 +148,7 @@ class HealthChecker:
             self._finish_attempt(http_error(self._answer))
 
     def _finish_attempt(self, problem: str | None) -> None:
-        self._close_socket()
+        self._end_attempt()
         pause = self._check.interval
         if problem is None:
             if self._member.health_error:
@@ -125,7 +162,11 @@ class HealthChecker:
         self._failed_last = problem is not None
         self._loop.call_later(pause * random.uniform(0.8, 1.2), self._begin)
 
-    def _close_socket(self) -> None:
+    def _end_attempt(self) -> None:
+        self._attempts += 1
+        if self._tunnel is not None:
+            self._tunnel.cancel()
+            self._tunnel = None
         if self._socket is not None:
             self._loop.close_socket(self._socket)
             self._socket = None

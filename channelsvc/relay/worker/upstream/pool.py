@@ -31,9 +31,35 @@ class Member:
         self.failures: dict[Service, Failure] = {}
         self.observed = Observations()
         self.credit = 0
+        #: For a port backend: the scope of its tickets, when a failed tunnel
+        #: last led to a refresh, and the hosts that failed, latest last.
+        self.scope_id = ""
+        self.refreshed_at = -math.inf
+        self._demoted: list[tuple[str, int]] = []
 
     def address(self, port: int) -> tuple[str, int]:
         return self.backend.address, self.backend.port or port
+
+    def routes(self, port: int) -> list[messages.Route]:
+        """Return the ways to a port backend; hosts that failed come last."""
+        ranks = {host: rank for rank, host in enumerate(self._demoted)}
+        wanted = self.backend.port or port
+        return sorted(
+            (x for x in self.backend.routes or () if x.guest_port == wanted),
+            key=lambda route: ranks.get((route.address, route.port), -1),
+        )
+
+    def demote(self, route: messages.Route) -> None:
+        host = route.address, route.port
+        others = {(x.address, x.port) for x in self.backend.routes or ()}
+        others.discard(host)
+        self._demoted = [*(x for x in self._demoted if x in others), host]
+
+    def peers(self, port: int) -> list[tuple[str, int]]:
+        """Return what this host may connect to, to reach the backend."""
+        if self.backend.port_id is None:
+            return [self.address(port)]
+        return [(route.address, route.port) for route in self.routes(port)]
 
     def usable(self, service: Service, now: float) -> bool:
         return not (self.health_error or self.avoided(service, now))
@@ -57,6 +83,8 @@ class Member:
         """
         backend = self.backend
         text = f"{guest}|{backend.address}|{backend.port}"
+        if backend.port_id:
+            text += f"|{backend.port_id}"
         digest = hashlib.blake2b(text.encode(), digest_size=6).digest()
         uniform = (int.from_bytes(digest) + 0.5) / 2**48
         return backend.weight / -math.log(uniform)
@@ -75,13 +103,13 @@ class BackendPool:
         members = [self.member(each) for each in channel.backends]
         for member, backend in zip(members, channel.backends, strict=True):
             member.backend = backend
+            member.scope_id = channel.backend_of or channel.id
         self.members = members
 
     def member(self, backend: Backend) -> Member:
         """Return the member at a backend's address, or else a detached one."""
         for member in self.members:
-            ours = member.backend
-            if (ours.address, ours.port) == (backend.address, backend.port):
+            if member.backend.key == backend.key:
                 return member
         return Member(backend)
 

@@ -1,0 +1,1 @@
+"""Connections into guests: tunnels, targets, and dialling from a site."""
