@@ -1,4 +1,4 @@
-"""Making an rtnetlink request, and its attributes; see rtnetlink(7)."""
+"""Netlink requests and their attributes; see netlink(7) and rtnetlink(7)."""
 
 import os
 import socket

@@ -12,27 +12,35 @@ import os
 import socket
 import struct
 
+from channelsvc.host.netlink import (
+    ACK,
+    APPEND,
+    CREATE,
+    DUMP,
+    GET_ROUTE,
+    INTEGER,
+    ROUTE,
+    RTA_DST,
+    RTA_OIF,
+    find,
+    pack,
+    request,
+)
+
 #: Marks the routes that we add, so that we find them with no saved state.
 ROUTE_PROTOCOL = 169
 
-_HEADER = struct.Struct("=IHHII")
-_ATTRIBUTE = struct.Struct("=HH")
 _LINK = struct.Struct("=BxHiII")
 _ADDRESS = struct.Struct("=BBBBI")
-_ROUTE = struct.Struct("=BBBBBBBBI")
 _FAMILY = bytes(4)
 _FAMILIES = (socket.AF_INET, socket.AF_INET6)
-_INTEGER = struct.Struct("=i")
 
-_ERROR, _DONE = 2, 3
 _GET_LINK, _GET_ADDRESS = 18, 22
-_NEW_ROUTE, _DELETE_ROUTE, _GET_ROUTE = 24, 25, 26
+_NEW_ROUTE, _DELETE_ROUTE = 24, 25
 _NEW_NSID, _GET_NSID = 88, 90
-_REQUEST, ACK, DUMP, _CREATE, _APPEND = 0x1, 0x4, 0x300, 0x400, 0x800
 
 _IFLA_IFNAME = 3
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
-_RTA_DST, _RTA_OIF = 1, 4
 _NETNSA_NSID, _NETNSA_FD = 1, 3
 _IFF_UP, _IFA_F_DADFAILED = 0x1, 0x8
 _TABLE_LOCAL, _SCOPE_HOST, _RTN_LOCAL = 255, 254, 2
@@ -67,20 +75,7 @@ class Requests(_Socket):
                 raise
 
     def _request(self, kind: int, flags: int, body: bytes) -> list[bytes]:
-        length = _HEADER.size + len(body)
-        self.send(_HEADER.pack(length, kind, flags | _REQUEST, 0, 0) + body)
-        answers: list[bytes] = []
-        while True:
-            data, start = self.recv(2**16), 0
-            while start < len(data):
-                length, kind, *_ = _HEADER.unpack_from(data, start)
-                answer = data[start + _HEADER.size : start + length]
-                if kind in (_ERROR, _DONE):
-                    if number := -_INTEGER.unpack_from(answer)[0]:
-                        raise OSError(number, os.strerror(number))
-                    return answers
-                answers.append(answer)
-                start += _aligned(length)
+        return request(self, kind, flags, body)
 
 
 class Connection(Requests):
@@ -90,7 +85,7 @@ class Connection(Requests):
         """Yield each device's index and name, and whether it is up."""
         for body in self._request(_GET_LINK, DUMP, bytes(_LINK.size)):
             _, _, index, flags, _ = _LINK.unpack_from(body)
-            name = _find(body, _LINK.size, _IFLA_IFNAME).rstrip(b"\0")
+            name = find(body, _LINK.size, _IFLA_IFNAME).rstrip(b"\0")
             yield index, os.fsdecode(name), bool(flags & _IFF_UP)
 
     def addresses(self) -> Iterator[tuple[int, str]]:
@@ -98,39 +93,39 @@ class Connection(Requests):
         for body in self._request(_GET_ADDRESS, DUMP, bytes(_ADDRESS.size)):
             family, _, flags, _, index = _ADDRESS.unpack_from(body)
             if family in _FAMILIES and not flags & _IFA_F_DADFAILED:
-                packed = _find(body, _ADDRESS.size, _IFA_LOCAL) or _find(
+                packed = find(body, _ADDRESS.size, _IFA_LOCAL) or find(
                     body, _ADDRESS.size, _IFA_ADDRESS
                 )
                 yield index, socket.inet_ntop(family, packed)
 
     def local_routes(self) -> Iterator[tuple[int, str]]:
         """Yield the device's index and the address of each route of ours."""
-        for body in self._request(_GET_ROUTE, DUMP, bytes(_ROUTE.size)):
-            family, _, _, _, table, protocol, *_ = _ROUTE.unpack_from(body)
+        for body in self._request(GET_ROUTE, DUMP, bytes(ROUTE.size)):
+            family, _, _, _, table, protocol, *_ = ROUTE.unpack_from(body)
             ours = (table, protocol) == (_TABLE_LOCAL, ROUTE_PROTOCOL)
             if ours and family in _FAMILIES:
-                device = _find(body, _ROUTE.size, _RTA_OIF)
-                packed = _find(body, _ROUTE.size, _RTA_DST)
+                device = find(body, ROUTE.size, RTA_OIF)
+                packed = find(body, ROUTE.size, RTA_DST)
                 if device and packed:
-                    (index,) = _INTEGER.unpack(device)
+                    (index,) = INTEGER.unpack(device)
                     yield index, socket.inet_ntop(family, packed)
 
     def set_local_route(self, index: int, address: str, add: bool) -> None:
         """Add or remove a local route. Other devices keep theirs for it."""
         route = _route(index, address)
         if add:
-            self._execute(_NEW_ROUTE, _CREATE | _APPEND, route, errno.EEXIST)
+            self._execute(_NEW_ROUTE, CREATE | APPEND, route, errno.EEXIST)
         else:
             self._execute(_DELETE_ROUTE, 0, route, errno.ESRCH)
 
     def nsid(self, descriptor: int) -> int:
         """Return the id by which ``Events`` names another namespace."""
-        body = _FAMILY + _pack(_NETNSA_FD, _INTEGER.pack(descriptor))
-        any_nsid = _pack(_NETNSA_NSID, _INTEGER.pack(-1))
+        body = _FAMILY + pack(_NETNSA_FD, INTEGER.pack(descriptor))
+        any_nsid = pack(_NETNSA_NSID, INTEGER.pack(-1))
         self._execute(_NEW_NSID, 0, body + any_nsid, errno.EEXIST)
         (answer,) = self._request(_GET_NSID, ACK, body)
-        packed = _find(answer, len(_FAMILY), _NETNSA_NSID)
-        return int(_INTEGER.unpack(packed)[0])
+        packed = find(answer, len(_FAMILY), _NETNSA_NSID)
+        return int(INTEGER.unpack(packed)[0])
 
 
 class Events(_Socket):
@@ -162,26 +157,8 @@ class Events(_Socket):
                 if error.errno == errno.ENOBUFS:
                     return None
                 raise
-            nsids.update(_INTEGER.unpack(data)[0] for _, _, data in extras)
+            nsids.update(INTEGER.unpack(data)[0] for _, _, data in extras)
         return nsids
-
-
-def _aligned(length: int) -> int:
-    return (length + 3) & ~3
-
-
-def _pack(kind: int, value: bytes) -> bytes:
-    return _ATTRIBUTE.pack(_ATTRIBUTE.size + len(value), kind) + value
-
-
-def _find(body: bytes, start: int, wanted: int) -> bytes:
-    """Return an attribute's value, or nothing."""
-    while start < len(body):
-        length, kind = _ATTRIBUTE.unpack_from(body, start)
-        if kind == wanted:
-            return body[start + _ATTRIBUTE.size : start + length]
-        start += _aligned(length)
-    return b""
 
 
 def _route(index: int, address: str) -> bytes:
@@ -189,7 +166,7 @@ def _route(index: int, address: str) -> bytes:
     packed = socket.inet_pton(family, address)
     kind = (_TABLE_LOCAL, ROUTE_PROTOCOL, _SCOPE_HOST, _RTN_LOCAL)
     return (
-        _ROUTE.pack(family, 8 * len(packed), 0, 0, *kind, 0)
-        + _pack(_RTA_DST, packed)
-        + _pack(_RTA_OIF, _INTEGER.pack(index))
+        ROUTE.pack(family, 8 * len(packed), 0, 0, *kind, 0)
+        + pack(RTA_DST, packed)
+        + pack(RTA_OIF, INTEGER.pack(index))
     )

@@ -12,6 +12,7 @@ import struct
 from typing import NamedTuple
 
 from channelsvc.agent.sites import netlink
+from channelsvc.host.netlink import ACK, DUMP
 
 Address = tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]
 
@@ -44,7 +45,7 @@ class Table(netlink.Requests):
         wanted = ends + _ANY_DEVICE_AND_COOKIE
         body = _body(_FAMILIES[peer[0].version], wanted)
         try:
-            (answer,) = self._request(_GET, netlink.ACK, body)
+            (answer,) = self._request(_GET, ACK, body)
         except FileNotFoundError:
             return None
         found = Socket(*_ANSWER.unpack_from(answer))
@@ -59,7 +60,7 @@ class Table(netlink.Requests):
                 if address.version == version
             }
             body = _body(_FAMILIES[version], b"", 1 << _TIME_WAIT)
-            for answer in self._request(_GET, netlink.DUMP, body):
+            for answer in self._request(_GET, DUMP, body):
                 found = Socket(*_ANSWER.unpack_from(answer))
                 _, port, _, address = _ENDS.unpack_from(found.id)
                 if (address, port) in wanted:
