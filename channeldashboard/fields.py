@@ -101,6 +101,12 @@ class Text(forms.CharField):
             return self.stored
         return self.read(text)
 
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        try:
+            return bool((initial or None) != (self.to_python(data) or None))
+        except forms.ValidationError:
+            return True
+
 
 class Lines(Text):
     """A list of strings."""

@@ -17,6 +17,11 @@ VISIBILITIES = {
     "public": _("Public"),
 }
 APPROVALS = {"auto": _("Automatic"), "manual": _("Manual")}
+DECISIONS = {
+    "pending": _("Pending approval"),
+    "approved": _("Approved"),
+    "rejected": _("Rejected"),
+}
 MODES = {
     "link_local": _("The link-local address"),
     "port": _("A port on the network"),

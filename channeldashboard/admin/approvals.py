@@ -1,20 +1,23 @@
 """Every project's bindings, and the queue of those that await approval."""
 
 from collections.abc import Sequence
+import contextlib
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
+from channelclient import errors
 from channelclient.client import Client
 from channelclient.resources import Binding
 from channeldashboard import actions, api, bindings, columns
-from channeldashboard.admin import projects
+from channeldashboard.admin import channels, decisions, projects, returning
 
 
-class _Decision(actions.Batch):
+class _Decision:
     policy_rules = api.rule("binding:approve")
-    decision: str
+    #: The decisions so far for which it is offered.
+    follows: tuple[str, ...]
 
     def get_policy_target(
         self, request: HttpRequest, datum: Any
@@ -23,37 +26,74 @@ class _Decision(actions.Batch):
         return {}
 
     def allowed(self, request: HttpRequest, binding: Binding | None) -> bool:
-        return not binding or not (
-            binding.mandatory or binding.decision == self.decision
+        return not binding or (
+            binding.decision in self.follows and not binding.mandatory
         )
 
 
-class Approve(_Decision):
+class Approve(_Decision, actions.Batch):
     name = "approve"
     label = _("Approve")
     done = _("Approved: %s")
     icon = "check"
-    decision = "approved"
+    follows = ("pending",)
+
+    def handle(
+        self, table: Any, request: HttpRequest, identifiers: Sequence[str]
+    ) -> HttpResponse:
+        # Messages name the table's rows, which a decided binding has left.
+        client = api.client(request)
+        with contextlib.suppress(errors.ChannelError):
+            for gone in set(identifiers) - {row.id for row in table.data}:
+                table.data.append(client.bindings.get(gone))
+        return super().handle(table, request, identifiers)
 
     def apply(self, client: Client, identifier: str) -> None:
-        client.bindings.approve(identifier)
+        # The page may be older than another admin's decision.
+        binding = client.bindings.get(identifier)
+        if binding.decision == "rejected":
+            raise errors.ChannelError(
+                _("Not approved, as someone has decided meanwhile. %s")
+                % decisions.standing(binding)
+            )
+        client.bindings.approve(identifier, revision=binding.revision)
 
 
-class Reject(_Decision):
+class _DecisionDialog(_Decision, returning.Dialog):
+    def address(self, binding: Binding | None) -> str:
+        return super().address(None)
+
+    def parameters(self, binding: Binding | None) -> dict[str, str]:
+        return {"id": binding.id} if binding else {}
+
+
+class Reconsider(_DecisionDialog):
+    name = "reconsider"
+    verbose_name = _("Approve")
+    url = "horizon:admin:channels:approve"
+    follows = ("rejected",)
+
+
+class Reject(_DecisionDialog):
     name = "reject"
-    label = _("Reject")
-    done = _("Rejected: %s")
-    help_text = bindings.Unbind.help_text
+    verbose_name = _("Reject")
+    url = "horizon:admin:channels:reject"
     icon = "ban"
     action_type = "danger"
-    decision = "rejected"
+    follows = ("pending", "approved")
 
-    def apply(self, client: Client, identifier: str) -> None:
-        client.bindings.reject(identifier)
+
+class RejectTicked(Reject):
+    name = "reject_ticked"
+    classes = ("ajax-modal", "channels-for-ticked")
+
+    def allowed(self, request: HttpRequest, binding: Binding | None) -> bool:
+        return bool(self.table.data)
 
 
 class Bindings(bindings.BindingTable):
     dashboard = "admin"
+    channel = channels.Column()
     project = projects.Column()
 
     class Meta:
@@ -63,10 +103,17 @@ class Bindings(bindings.BindingTable):
             *("channel", "project", "network"),
             *("status", "operating", "endpoints", "usage"),
         )
-        row_actions = (bindings.Diagnose, Approve, Reject, bindings.Unbind)
+        row_actions = (
+            bindings.Diagnose,
+            Approve,
+            Reconsider,
+            Reject,
+            bindings.Unbind,
+        )
 
     def fetch(self, client: Client) -> Sequence[Binding]:
-        return self.page(client.bindings, "created_at")
+        order = "channel_name,network_name"
+        return self.page(client.bindings, order, **channels.scope(self))
 
 
 class Queue(Bindings):
@@ -78,7 +125,7 @@ class Queue(Bindings):
         name = "approvals"
         verbose_name = _("Approvals")
         columns = ("channel", "project", "network", "asked")
-        table_actions = (Approve, Reject)
+        table_actions = (Approve, RejectTicked)
         row_actions = (Approve, Reject)
 
     def fetch(self, client: Client) -> Sequence[Binding]:

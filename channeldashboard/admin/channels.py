@@ -1,8 +1,11 @@
 """The tables of channels and of presets."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from django import urls
 from django.http import HttpRequest
+from django.template import loader
 from django.utils.translation import gettext_lazy as _
 from horizon import tables
 
@@ -17,10 +20,39 @@ from channeldashboard import (
     labels,
     paging,
 )
-from channeldashboard.admin import projects
+from channeldashboard.admin import projects, returning
+
+#: How many of a channel's backends its row shows unfolded.
+_BACKENDS = 3
 
 
-class Create(actions.Dialog):
+def _page_url(channel_id: str) -> str:
+    return str(urls.reverse("horizon:admin:channels:show", args=[channel_id]))
+
+
+def scope(table: paging.PagedTable) -> dict[str, str]:
+    """Return the API's filter for a table that is on a channel's page."""
+    channel = table.kwargs.get("channel")
+    return {"channel_id": channel.id} if channel else {}
+
+
+def shares(channel: Channel) -> list[str]:
+    """Return a channel's projects. Those of a private one never count."""
+    return [] if channel.visibility == "private" else channel.shared_with or []
+
+
+class Column(tables.Column):
+    """The channel of a binding, a rule or an opt-out."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "channel_name",
+            verbose_name=_("Channel"),
+            link=lambda row: _page_url(row.channel_id),
+        )
+
+
+class Create(returning.Dialog):
     name = "create"
     verbose_name = _("Create Channel")
     url = "horizon:admin:channels:create"
@@ -28,18 +60,21 @@ class Create(actions.Dialog):
     policy_rules = api.rule("channel:create")
 
 
-class Edit(actions.Dialog):
+class Edit(returning.Dialog):
     name = "edit"
     verbose_name = _("Edit")
     url = "horizon:admin:channels:edit"
     policy_rules = api.rule("channel:update")
 
 
-class CreateFromPreset(Create):
+class CreateFromPreset(actions.Dialog):
+    name = "create"
+    verbose_name = Create.verbose_name
+    policy_rules = Create.policy_rules
     url = "horizon:admin:channels:create_from"
 
 
-class Share(actions.Dialog):
+class Share(returning.Dialog):
     name = "share"
     verbose_name = _("Share")
     url = "horizon:admin:channels:share"
@@ -68,12 +103,17 @@ class DeleteInUse(Delete):
         client.channels.delete(identifier, cascade=True)
 
 
-def _backends(channel: Channel) -> str:
+def _backends(channel: Channel) -> Any:
     backends = channel.to_dict().get("backends") or ()
-    return "; ".join(map(fields.Backends.show, backends))
+    shown = list(map(fields.Backends.show, backends))
+    context = {"first": shown[:_BACKENDS], "others": shown[_BACKENDS:]}
+    return loader.render_to_string("channels/admin/_backends.html", context)
 
 
 class Channels(catalogue.ChannelTable):
+    title = tables.Column(
+        "name", verbose_name=_("Name"), link=lambda row: _page_url(row.id)
+    )
     backends = tables.Column(_backends, verbose_name=_("Backends"))
     project = projects.Column()
     visibility = columns.labelled(

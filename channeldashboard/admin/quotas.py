@@ -1,6 +1,6 @@
 """Quotas: their table and their form."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -11,10 +11,10 @@ from horizon import tables
 from channelclient.client import Client
 from channelclient.resources import Quota
 from channeldashboard import actions, api, dialogs, fields, paging
-from channeldashboard.admin import projects
+from channeldashboard.admin import projects, returning
 
 
-class Set(actions.Dialog):
+class Set(returning.Dialog):
     name = "set"
     verbose_name = _("Set Quota")
     url = "horizon:admin:channels:set_quota"
@@ -22,7 +22,7 @@ class Set(actions.Dialog):
     policy_rules = api.rule("quota:update")
 
 
-class Edit(actions.Dialog):
+class Edit(returning.Dialog):
     name = "edit"
     verbose_name = _("Edit")
     url = "horizon:admin:channels:edit_quota"
@@ -50,6 +50,8 @@ class _Used(tables.Column):
 
 
 class Quotas(paging.PagedTable):
+    note = _("A project that is not listed has the default quota.")
+
     project = projects.Column()
     channels = _Used("channels", verbose_name=_("Channels"))
     bindings = _Used("bindings", verbose_name=_("Bindings"))
@@ -65,7 +67,8 @@ class Quotas(paging.PagedTable):
         row_actions = (Edit, Reset)
 
     def fetch(self, client: Client) -> Sequence[Quota]:
-        return self.page(client.quotas, "project_id")
+        # Only Keystone knows the names by which they are sorted.
+        return list(client.quotas.list())
 
     def get_object_id(self, quota: Quota) -> str:
         return quota.project_id or ""
@@ -77,43 +80,58 @@ class Quotas(paging.PagedTable):
 class QuotaForm(dialogs.Form):
     etag = forms.CharField(required=False, widget=forms.HiddenInput)
     project_id = forms.ChoiceField(label=_("Project"))
-    channels = forms.IntegerField(label=_("Channels"), required=False)
-    bindings = forms.IntegerField(label=_("Bindings"), required=False)
+    channels = fields.Number(label=_("Channels"))
+    bindings = fields.Number(label=_("Bindings"))
     backend_cidrs = fields.Words(label=_("Backend CIDRs"))
 
     def __init__(
-        self,
-        request: HttpRequest,
-        quota: Quota,
-        taken: Container[str | None] = (),
-        **options: Any,
+        self, request: HttpRequest, quota: Quota | None, **options: Any
     ) -> None:
-        """Show a quota.
-
-        :param quota: a project's, or the defaults for a new one.
-        :param taken: projects not to offer, as the defaults are not theirs.
-        """
+        """:param quota: the one to edit; None to give a project its own."""
         super().__init__(request, **options)
-        self.initial = quota.to_dict() | {"etag": quota.etag}
-        project = self.fields["project_id"]
-        project.disabled = bool(quota.project_id)
-        known = projects.choices(request, filter(None, [quota.project_id]))
-        project.choices = [each for each in known if each[0] not in taken]
+        quotas, project = api.client(request).quotas, self.fields["project_id"]
+        if quota and quota.project_id:
+            self.initial = quota.to_dict() | {"etag": quota.etag}
+            name = projects.name(request, quota.project_id)
+            project.choices = [(quota.project_id, name)]
+            project.disabled = True
+        else:
+            taken = {each.project_id for each in quotas.list()}
+            project.choices = dialogs.pick(
+                x for x in projects.choices(request) if x[0] not in taken
+            )
+        defaults = quotas.defaults()
+        for name in "channels", "bindings":
+            hint = _("Default: %d") % getattr(defaults, name)
+            self.fields[name].widget.attrs["placeholder"] = hint
+
+    def _changes(self) -> dict[str, Any]:
+        # A number that is left alone goes on following the default.
+        return {
+            name: value
+            for name, value in self.cleaned_data.items()
+            if name in self.changed_data and name not in ("etag", "project_id")
+        }
+
+    def clean(self) -> Any:
+        is_new = not self.fields["project_id"].disabled
+        if is_new and not (self.errors or self._changes()):
+            raise forms.ValidationError(
+                _("The project has the defaults already. Fill in a field.")
+            )
+        return super().clean()
 
     def save(self, client: Client, data: dict[str, Any]) -> str:
-        # A number that is left alone goes on following the default.
-        changes = {
-            name: data[name]
-            for name in ("channels", "bindings", "backend_cidrs")
-            if data[name] != self.initial.get(name, [])
-        }
         project_id, etag = data["project_id"], data["etag"] or None
-        client.quotas.update(project_id, if_match=etag, **changes)
-        name = projects.name(self.request, project_id)
-        return str(_("Saved the quota of %s") % name)
+        client.quotas.update(project_id, if_match=etag, **self._changes())
+        self.saved_id = project_id
+        text = _("Saved the quota of %s")
+        if all(each.project_id != project_id for each in client.quotas.list()):
+            text = _("%s now has the default quota, and so is not listed")
+        return str(text % projects.name(self.request, project_id))
 
 
-class QuotaView(dialogs.FormView):
+class QuotaView(returning.FormView):
     form_class = QuotaForm
     page_title = _("Set Quota")
     submit_label = _("Save")
@@ -126,9 +144,8 @@ class QuotaView(dialogs.FormView):
     home = ("admin", "quotas")
 
     def get_form_kwargs(self) -> dict[str, Any]:
-        quotas, project_id = self.client.quotas, self.kwargs.get("project_id")
-        options: dict[str, Any] = super().get_form_kwargs()
-        if project_id:
-            return options | {"quota": quotas.get(project_id)}
-        taken = {quota.project_id for quota in quotas.list()}
-        return options | {"quota": quotas.defaults(), "taken": taken}
+        quota = None
+        if project_id := self.kwargs.get("project_id"):
+            quota = self.client.quotas.get(project_id)
+            self.subject = projects.name(self.request, project_id)
+        return {**super().get_form_kwargs(), "quota": quota}

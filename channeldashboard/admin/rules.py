@@ -12,18 +12,23 @@ from horizon import tables
 from channelclient.client import Client
 from channelclient.resources import Rule
 from channeldashboard import actions, api, columns, dialogs, fields, paging
-from channeldashboard.admin import projects
+from channeldashboard.admin import channels, projects, returning
+
+_MODES = {"link_local": _("Link-local only"), "auto": _("Automatic")}
 
 
-class Create(actions.Dialog):
+class Create(returning.Dialog):
     name = "create"
     verbose_name = _("Create Rule")
     url = "horizon:admin:channels:create_rule"
     icon = "plus"
     policy_rules = api.rule("rule:create")
 
+    def parameters(self, rule: None) -> dict[str, str]:
+        return channels.scope(self.table)
 
-class Edit(actions.Dialog):
+
+class Edit(returning.Dialog):
     name = "edit"
     verbose_name = _("Edit")
     url = "horizon:admin:channels:edit_rule"
@@ -56,11 +61,17 @@ class _Matches(tables.Column):
         return str(defaultfilters.truncatechars("; ".join(parts), 200))
 
 
+def _title(rule: Rule) -> str:
+    names = {"rule": rule.name or rule.id, "channel": rule.channel_name}
+    return str(_("%(rule)s, for %(channel)s") % names)
+
+
 class Rules(paging.PagedTable):
     title = tables.Column("name", verbose_name=_("Name"))
-    channel = tables.Column("channel_name", verbose_name=_("Channel"))
+    channel = channels.Column()
     matches = _Matches("matches", verbose_name=_("Matches"))
     bindings = tables.Column("binding_count", verbose_name=_("Bindings"))
+    mode = columns.labelled("mode", _("Mode"), _MODES)
     mandatory = columns.yes_or_no("mandatory", _("Mandatory"))
     enabled = columns.yes_or_no("enabled", _("Enabled"))
 
@@ -71,27 +82,28 @@ class Rules(paging.PagedTable):
         row_actions = (Edit, Delete)
 
     def fetch(self, client: Client) -> Sequence[Rule]:
-        return self.page(client.rules, "created_at")
+        return self.page(
+            client.rules, "name,channel_name", **channels.scope(self)
+        )
 
     def get_object_display(self, rule: Rule) -> str:
-        return rule.name or rule.id
+        return _title(rule)
 
 
 class RuleForm(dialogs.Form):
     etag = forms.CharField(required=False, widget=forms.HiddenInput)
     channel_id = forms.ChoiceField(label=_("Channel"))
-    name = forms.CharField(label=_("Name"), required=False)
+    name = fields.Text(1, label=_("Name"))
     description = fields.Text(2, label=_("Description"))
     all_networks = forms.BooleanField(label=_("All Networks"), required=False)
-    project_ids = forms.MultipleChoiceField(
-        label=_("Projects"), required=False
-    )
+    project_ids = fields.Checklist(label=_("Projects"))
     network_tags = fields.Lines(
         2, label=_("Network Tags"), help_text=_("One to a line.")
     )
     network_ids = fields.Lines(
         2, label=_("Network IDs"), help_text=_("One to a line.")
     )
+    mode = fields.Choice(_MODES, label=_("Mode"), initial="link_local")
     mandatory = forms.BooleanField(
         label=_("Mandatory"),
         help_text=_("Tenants cannot unbind the channel."),
@@ -113,30 +125,49 @@ class RuleForm(dialogs.Form):
             channel.disabled = True
         else:
             offered = api.client(request).channels.list(sort="name")
-            channel.choices = dialogs.choices((x.id, x.name) for x in offered)
+            named = dialogs.choices((x.id, x.name) for x in offered)
+            channel.choices = dialogs.pick(named)
+            self.initial = {"channel_id": request.GET.get("channel_id")}
         self.fields["project_ids"].choices = projects.choices(
             request, rule.project_ids if rule else ()
         )
+        fields.keep_untouched(self)
+
+    def clean(self) -> Any:
+        data = super().clean()
+        narrowed = data.get("project_ids") or data.get("network_tags")
+        if data["all_networks"] and narrowed:
+            advice = _('Untick this, or clear "Projects" and "Network Tags".')
+            self.add_error("all_networks", advice)
+        elif not (data["all_networks"] or narrowed or data.get("network_ids")):
+            advice = _("Tick this, or choose projects, tags or networks.")
+            self.add_error("all_networks", advice)
+        return data
 
     def save(self, client: Client, data: dict[str, Any]) -> str:
-        values = dict(data)
-        etag = values.pop("etag")
-        if self._rule:
-            saved = client.rules.update(self._rule.id, if_match=etag, **values)
+        changes = {name: data[name] for name in self.changed_data}
+        changes.pop("etag", None)
+        if rule := self._rule:
+            saved = client.rules.update(
+                rule.id, if_match=data["etag"], **changes
+            )
         else:
-            saved = client.rules.create(**values)
-        return str(_("Saved the rule for %s") % saved.channel_name)
+            changes["channel_id"] = data["channel_id"]
+            saved = client.rules.create(**changes)
+        self.saved_id = saved.id
+        return str(_("Saved the rule %s") % _title(saved))
 
 
-class RuleView(dialogs.FormView):
+class RuleView(returning.FormView):
     form_class = RuleForm
-    page_title = _("Auto-bind Rule")
     submit_label = _("Save")
     explanation = _(
         "A rule binds a channel to every network that matches, now and "
         "later, if the network's project may use the channel. Choose all "
         "networks, or narrow them by project and by tags. Networks that you "
-        "name by ID match as well."
+        "name by ID match as well. Where the link-local address cannot "
+        "work, as without DHCP, the automatic mode takes a port on the "
+        "network. That port blocks deleting the network."
     )
     rule = ""
     home = ("admin", "rules")
@@ -144,4 +175,6 @@ class RuleView(dialogs.FormView):
     def get_form_kwargs(self) -> dict[str, Any]:
         rule_id = self.kwargs.get("rule_id")
         rule = self.client.rules.get(rule_id) if rule_id else None
+        self.page_title = _("Edit Rule") if rule else _("Create Rule")
+        self.subject = _title(rule) if rule else ""
         return {**super().get_form_kwargs(), "rule": rule}

@@ -6,20 +6,18 @@ from django import forms
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from channelclient import errors
 from channelclient.client import Client
 from channelclient.resources import Channel
 from channeldashboard import dialogs, fields
-from channeldashboard.admin import projects
+from channeldashboard.admin import channels, projects, returning
 
 
 class ShareForm(dialogs.Form):
-    projects = forms.MultipleChoiceField(
-        label=_("Projects"),
-        required=False,
-        widget=forms.SelectMultiple({"size": 10}),
-    )
+    projects = fields.Checklist(label=_("Projects"))
     # Only what the user changed is sent, so another's change is not undone.
     shown = fields.Lines(rows=1)
+    visibility = forms.CharField(widget=forms.HiddenInput)
 
     def __init__(
         self, request: HttpRequest, channel: Channel, **options: Any
@@ -27,10 +25,12 @@ class ShareForm(dialogs.Form):
         super().__init__(request, **options)
         self._channel = channel
         self.fields["shown"].widget = forms.HiddenInput()
-        # A private channel's shares are dormant: a new one drops them.
-        private = channel.visibility == "private"
-        shared = [] if private else channel.shared_with or []
-        self.initial = {"projects": shared, "shown": shared}
+        shared = channels.shares(channel)
+        self.initial = {
+            "projects": shared,
+            "shown": shared,
+            "visibility": channel.visibility,
+        }
         self.fields["projects"].choices = [
             choice
             for choice in projects.choices(request, shared)
@@ -39,27 +39,33 @@ class ShareForm(dialogs.Form):
 
     def save(self, client: Client, data: dict[str, Any]) -> str:
         shown, channel = data["shown"], self._channel
-        for project_id in data["projects"]:
-            if project_id not in shown or channel.visibility == "private":
-                client.channels.add_project(channel.id, project_id)
-        for project_id in channel.shared_with or ():
+        if channel.visibility not in (data["visibility"], "shared"):
+            raise errors.PreconditionFailed(412, "its visibility has changed")
+        for project_id in channels.shares(channel):
             if project_id in shown and project_id not in data["projects"]:
                 client.channels.remove_project(channel.id, project_id)
-        return str(_("Saved the sharing of %s") % channel.name)
+        for project_id in data["projects"]:
+            if project_id not in shown:
+                client.channels.add_project(channel.id, project_id)
+        self.saved_id = channel.id
+        shared = channels.shares(client.channels.get(channel.id))
+        names = projects.listed(self.request, shared) or _("no project")
+        words = {"channel": channel.name, "projects": names}
+        return str(_("%(channel)s is shared with %(projects)s") % words)
 
 
-class ShareView(dialogs.FormView):
+class ShareView(returning.FormView):
     form_class = ShareForm
     page_title = _("Share Channel")
     submit_label = _("Save")
     explanation = _(
-        "The selected projects see the channel in their catalogue, and can "
-        "bind it. A project that you deselect loses its connections at once. "
-        "Hold Ctrl or Command to select several."
+        "The ticked projects see the channel in their catalogue, and can "
+        "bind it. A project that you untick loses its connections at once."
     )
     rule = "channel:share"
     home = ("admin", "offered")
 
     def get_form_kwargs(self) -> dict[str, Any]:
         channel = self.client.channels.get(self.kwargs["channel_id"])
+        self.subject = channel.name
         return {**super().get_form_kwargs(), "channel": channel}

@@ -1,7 +1,14 @@
 """The panel's tabs, each with the policy rule that lets a user see it."""
 
 from channeldashboard import paging
-from channeldashboard.admin import agents, approvals, channels, quotas, rules
+from channeldashboard.admin import (
+    agents,
+    approvals,
+    channels,
+    opt_outs,
+    quotas,
+    rules,
+)
 
 index = paging.index_view(
     {
@@ -10,6 +17,7 @@ index = paging.index_view(
         approvals.Queue: "binding:list_all_projects",
         approvals.Bindings: "binding:list_all_projects",
         rules.Rules: "rule:show",
+        opt_outs.OptOuts: "opt_out:list_all_projects",
         quotas.Quotas: "quota:list",
         agents.Agents: "agent:show",
     }

@@ -3,7 +3,8 @@
 from django.urls import path
 
 from channeldashboard import diagnosis
-from channeldashboard.admin import quotas, rules, sharing, tabs
+from channeldashboard.admin import decisions, quotas, rules, sharing, tabs
+from channeldashboard.admin.channel_page import view
 from channeldashboard.admin.editor import workflow
 
 _create = workflow.CreateView.as_view()
@@ -14,6 +15,9 @@ urlpatterns = [
     path("", tabs.index, name="index"),
     path("create/", _create, name="create"),
     path("presets/<preset_name>/create/", _create, name="create_from"),
+    path("reject/", decisions.RejectView.as_view(), name="reject"),
+    path("approve/", decisions.ApproveView.as_view(), name="approve"),
+    path("<channel_id>/", view.ChannelView.as_view(), name="show"),
     path("<channel_id>/edit/", workflow.EditView.as_view(), name="edit"),
     path("<channel_id>/share/", sharing.ShareView.as_view(), name="share"),
     path(

@@ -13,7 +13,7 @@ from openstack_dashboard import policy
 from channelclient import errors
 from channelclient.resources import Channel
 from channeldashboard import api, dialogs, form_errors
-from channeldashboard.admin import projects
+from channeldashboard.admin import channels, projects, returning
 from channeldashboard.admin.editor import checks, documents, steps
 
 
@@ -60,7 +60,7 @@ class ChannelWorkflow(workflows.Workflow):
         self._channel = channel
         self.name = _("Create Channel")
         if channel:
-            self.name = _("Edit Channel %s") % channel.name
+            self.name = _("Edit Channel: %s") % channel.name
         super().__init__(request)
         self.attrs = {"class": "channels-editor"}
         # Horizon shows a step's help as HTML.
@@ -73,9 +73,8 @@ class ChannelWorkflow(workflows.Workflow):
     def _shares(self) -> str:
         """Name the projects that a choice of Shared would leave it to."""
         channel = self._channel
-        if not channel or channel.visibility == "private":
-            return ""
-        names = projects.listed(self.request, channel.shared_with or ())
+        shares = channels.shares(channel) if channel else []
+        names = projects.listed(self.request, shares)
         return names and _("When shared, it is open to: %s.") % names
 
     def _narrow(self, fields: dict[str, forms.Field]) -> None:
@@ -144,11 +143,11 @@ class ChannelWorkflow(workflows.Workflow):
         return True
 
     def _save(self, values: documents.Document) -> Channel:
-        channels = api.client(self.request).channels
+        client = api.client(self.request)
         etag, unsigned = values.pop("etag"), values.pop("unsigned", False)
         wanted, channel = documents.nest(values), self._channel
         if channel is None:
-            return channels.create(**wanted)
+            return client.channels.create(**wanted)
         shown = documents.nest({x: self.initial.get(x) for x in values})
         patch = documents.difference(shown, wanted)
         if unsigned:
@@ -156,13 +155,19 @@ class ChannelWorkflow(workflows.Workflow):
         tls = (patch.get("http") or {}).get("tls") or {}
         if tls.get("client_certificate", "") is None:
             tls.setdefault("client_key", None)
-        return channels.update(channel.id, if_match=etag, **patch)
+        return client.channels.update(channel.id, if_match=etag, **patch)
 
     def format_status_message(self, message: str) -> str:
         return str(_("Saved the channel %s") % self.object.name)
 
     def get_success_url(self) -> str:
-        return dialogs.tab_url(*_View.home)
+        back = returning.destination(self.request)
+        return dialogs.showing(
+            back or dialogs.tab_url(*_View.home), self.object.id
+        )
+
+    def get_absolute_url(self) -> str:
+        return str(self.request.get_full_path())
 
 
 class _View(dialogs.PolicyCheckedView, workflows.WorkflowView):

@@ -1,4 +1,4 @@
-/* The admin's forms: lists of checkboxes, and the marks of required fields. */
+/* The admin's forms: lists of checkboxes, required fields, ticked rows. */
 (function () {
   'use strict';
 
@@ -31,6 +31,19 @@
     });
   }
 
+  /* A dialog for several rows takes their ids in its URL. */
+  function addTickedRows(event) {
+    var link = event.target.closest('a.channels-for-ticked');
+    if (link) {
+      var query = new URLSearchParams(link.search);
+      query.delete('id');
+      $(link).closest('table').find('[name=object_ids]:checked')
+        .each(function () { query.append('id', this.value); });
+      link.search = query;
+    }
+  }
+
+  document.addEventListener('click', addTickedRows, true);
   $(document)
     .on('input', '.channels-checklist [type=search]', filterChecklist)
     .on('keydown', '.channels-checklist [type=search]', ignoreEnter)

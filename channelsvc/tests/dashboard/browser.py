@@ -198,6 +198,11 @@ class Window:
             else:
                 field.fill(value)
 
+    def tick(self, *labels, checked=True):
+        """Tick, or untick, entries of the dialog's list of checkboxes."""
+        for label in labels:
+            self.dialog.get_by_label(label, exact=True).set_checked(checked)
+
     def error_beside(self, name):
         group = self.dialog.locator(f".has-error:has([name={name}])")
         return group.locator(".help-block")

@@ -32,7 +32,7 @@ class TenantTest(base.DashboardTestCase):
         admin.fill("access", approval="Manual")
         admin.submit()
         admin.action("monitoring", "Share").click()
-        admin.fill(projects="alice")
+        admin.tick("alice")
         admin.submit()
         expect(admin.row("monitoring")).to_contain_text("Shared")
 

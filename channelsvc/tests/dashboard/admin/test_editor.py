@@ -20,7 +20,7 @@ class EditorTest(base.DashboardTestCase):
         if not self.browser.row("made").count():
             self.browser.open("admin", "offered")
         self.browser.action("made", "Edit").click()
-        expect(self.browser.dialog).to_contain_text("Edit Channel made")
+        expect(self.browser.dialog).to_contain_text("Edit Channel: made")
 
     def _marked(self):
         """Return the labels of the fields in sight that have an asterisk."""

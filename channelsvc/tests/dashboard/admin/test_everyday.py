@@ -59,7 +59,7 @@ class AdminTest(base.DashboardTestCase):
         admin = self.window("admin")
         admin.open("admin", "rules")
         admin.press("Create Rule")
-        admin.fill(name="everyone", network_ids="blue")
+        admin.fill(channel_id="http-8082", name="everyone", network_ids="blue")
         admin.submit_button.click()
         expect(admin.error_beside("network_ids")).to_contain_text("blue")
         admin.fill(network_ids=network.id)

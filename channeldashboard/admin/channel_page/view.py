@@ -1,0 +1,48 @@
+"""The page's tabs, most of them the panel's tables narrowed to the channel."""
+
+from typing import Any
+
+from django import urls
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+from horizon import tabs
+from openstack_dashboard import policy
+
+from channeldashboard import api, dialogs, paging
+from channeldashboard.admin import approvals, opt_outs, returning, rules
+from channeldashboard.admin.channel_page import settings, shares
+
+
+class _Tabs(tabs.TabGroup):
+    slug = "channels"
+    tabs = (
+        settings.SettingsTab,
+        paging.tab_of(shares.Shares, "channel:list_all_projects"),
+        paging.tab_of(rules.Rules, "rule:show"),
+        paging.tab_of(opt_outs.OptOuts, "opt_out:list_all_projects"),
+        paging.tab_of(approvals.Bindings, "binding:list_all_projects"),
+    )
+
+
+class ChannelView(dialogs.PolicyCheckedView, tabs.TabbedTableView):
+    tab_group_class = _Tabs
+    template_name = "channels/admin/channel.html"
+    page_title = _("Channel {{ channel.name }}")
+    rule = "channel:list_all_projects"
+    home = ("admin", "offered")
+
+    def get_tabs(self, request: HttpRequest, **ids: Any) -> Any:
+        if self._tab_group is None:
+            self._channel = self.client.channels.get(self.kwargs["channel_id"])
+        return super().get_tabs(request, channel=self._channel)
+
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        context: dict[str, Any] = super().get_context_data(**given)
+        channel, request = self._channel, self.request
+        target = {"project_id": channel.project_id}
+        if policy.check(api.rule("channel:update"), request, target):
+            context["edit_url"] = returning.link(
+                urls.reverse("horizon:admin:channels:edit", args=[channel.id]),
+                f"{request.path}?tab=channels__settings",
+            )
+        return context | {"channel": channel}
