@@ -94,7 +94,7 @@ class RuleForm(dialogs.Form):
     etag = forms.CharField(required=False, widget=forms.HiddenInput)
     channel_id = forms.ChoiceField(label=_("Channel"))
     name = fields.Text(1, label=_("Name"))
-    description = fields.Text(2, label=_("Description"))
+    description = fields.Text(1, label=_("Description"))
     all_networks = forms.BooleanField(label=_("All Networks"), required=False)
     project_ids = fields.Checklist(label=_("Projects"))
     network_tags = fields.Lines(

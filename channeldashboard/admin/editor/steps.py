@@ -44,7 +44,7 @@ def _number(label: str, **options: Any) -> Any:
 class General(_Step):
     etag = forms.CharField(required=False, widget=forms.HiddenInput)
     name = _line(_("Name"), required=True)
-    description = fields.Text(2, label=_("Description"))
+    description = _line(_("Description"))
     protocol = _choice(_("Protocol"), labels.PROTOCOLS)
     ports = fields.Ports(
         label=_("Ports"), help_text=_("Such as 8082, or 27000-27009.")

@@ -25,18 +25,18 @@ class DialogTest(base.DashboardTestCase):
         admin.fill(all_networks=False)
         admin.submit()
         expect(admin.row("fleet")).to_contain_text("Automatic")
-        (rule,) = self.admin.channel.get("/rules")
+        (rule,) = self.admin.latest.get("/rules")
         self.assertEqual("auto", rule["mode"])
         self.assertEqual(2, len(rule["project_ids"]))
 
-        rule = self.admin.channel.update(
-            "rule", rule["id"], description=" a\n", network_tags=[" b "]
+        rule = self.admin.latest.update(
+            "rule", rule["id"], description=" a ", network_tags=[" b "]
         )
         admin.action("fleet", "Edit").click()
         expect(admin.dialog).to_contain_text("Edit Rule: fleet, for http-8082")
         admin.fill(mandatory=True)
         admin.submit()
-        (edited,) = self.admin.channel.get("/rules")
+        (edited,) = self.admin.latest.get("/rules")
         moving = {x: edited[x] for x in ("revision", "updated_at")}
         self.assertEqual(rule | moving | {"mandatory": True}, edited)
 
@@ -111,7 +111,7 @@ class DialogTest(base.DashboardTestCase):
         for window, _, _ in typing:
             window.submit()
         self.assertEqual("typed", self.named(channel["name"])["description"])
-        (binding,) = self.admin.channel.get("/bindings")
+        (binding,) = self.admin.latest.get("/bindings")
         self.assertIn("typed", binding["status_detail"])
-        (quota,) = self.admin.channel.get("/quotas")
+        (quota,) = self.admin.latest.get("/quotas")
         self.assertEqual(3, quota["bindings"])

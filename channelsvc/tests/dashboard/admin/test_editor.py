@@ -14,7 +14,11 @@ class EditorTest(base.DashboardTestCase):
         self.tabs = self.browser.dialog.get_by_role("tablist").locator("li")
 
     def _create(self, **fields):
-        return self.admin.channel.create("channel", name="made", **fields)
+        return self.admin.latest.create("channel", name="made", **fields)
+
+    def _stored(self):
+        (channel,) = self.admin.latest.get("/channels")
+        return channel
 
     def _edit(self):
         if not self.browser.row("made").count():
@@ -66,7 +70,7 @@ class EditorTest(base.DashboardTestCase):
         admin.fill("tls", http__tls=True)
         admin.fill("rpc", rpc__guest_context_keys="")
         admin.submit()
-        made = self.named("made")
+        made = self._stored()
         self.assertEqual("example.org", made["http"]["tls"]["server_name"])
         self.assertEqual(
             {"type": "http", "path": "/up", "interval": 5},
@@ -78,14 +82,14 @@ class EditorTest(base.DashboardTestCase):
         admin.fill("traffic", health_check__type="None")
         admin.fill("tls", http__tls=False)
         admin.submit()
-        made = self.named("made")
+        made = self._stored()
         self.assertIsNone(made["http"]["tls"])
         self.assertIsNone(made["health_check"])
 
     def test_an_edit_changes_only_what_was_edited(self):
         made = self._create(
             protocol="http",
-            description="\n  indented {$ braces $}\r\nand trailing  \n",
+            description="  padded, with {$ braces $} ",
             ports=[9000, 8001, 8002, 8003],
             backends=[{"host": "backend"}, {"host": "backup"}],
             health_check={"type": "http", "path": "/up "},
@@ -100,7 +104,7 @@ class EditorTest(base.DashboardTestCase):
         typed = admin.field("http__headers").input_value()
         admin.fill("http", http__headers=typed.replace("Old: 1", "Old: 2"))
         admin.submit()
-        edited = self.named("made")
+        edited = self._stored()
         made["http"]["headers"]["X-Old"] = "2"
         moving = {x: edited[x] for x in ("revision", "updated_at")}
         self.assertEqual(made | moving, edited)
@@ -111,7 +115,7 @@ class EditorTest(base.DashboardTestCase):
 
         def saved():
             admin.submit()
-            rpc = self.named("made")["rpc"]
+            rpc = self._stored()["rpc"]
             return rpc["casts"], rpc["guest_context_keys"]
 
         self._edit()
@@ -142,7 +146,7 @@ class EditorTest(base.DashboardTestCase):
             expect(box).to_be_checked(checked=not wanted)
             self.browser.fill("traffic", proxy_tlvs=wanted)
             self.browser.submit()
-            self.assertIs(wanted, self.named("made")["proxy_tlvs"])
+            self.assertIs(wanted, self._stored()["proxy_tlvs"])
 
     def test_the_help_of_a_preset_fits_the_form(self):
         for preset in self.api("GET", "/presets")["presets"]:

@@ -70,10 +70,17 @@ class User:
         self.compute = self._api("compute")
         self.placement = self._api("placement")
         self.channel = self._api("channel", "/v1")
+        #: The same API, at its newest microversion.
+        self.latest = self._api("channel", "/v1", "latest")
 
-    def _api(self, service_type: str, prefix: str = "") -> Api:
+    def _api(
+        self, service_type: str, prefix: str = "", version: str | None = None
+    ) -> Api:
         client = adapter.Adapter(
-            self.session, service_type=service_type, interface=self.interface
+            self.session,
+            service_type=service_type,
+            interface=self.interface,
+            default_microversion=version,
         )
         return Api(client, prefix)
 
