@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from channelsvc.tests import certificates
 from channelsvc.tests.dashboard import base
 
 RPC = {"bus": "main", "exchange": "trove", "topic": "guest.{instance_id}"}
@@ -87,6 +88,7 @@ class EditorTest(base.DashboardTestCase):
         self.assertIsNone(made["health_check"])
 
     def test_an_edit_changes_only_what_was_edited(self):
+        authority = certificates.Authority().certificate
         made = self._create(
             protocol="http",
             description="  padded, with {$ braces $} ",
@@ -96,6 +98,7 @@ class EditorTest(base.DashboardTestCase):
             http={
                 "headers": {"X-Padded": " a ", "X-Old": "1"},
                 "allow": [{"methods": ["get"], "path_prefix": "/a "}],
+                "tls": {"ca_certificate": authority.replace("\n", "\r\n")},
             },
         )
         admin = self.browser
