@@ -115,7 +115,7 @@ class Endpoint:
         port = self._source.guest_ports.read(network_id, port_id, server_id)
         return serialization.dump(port) if port else None
 
-    @_outages_expected()
+    @_call()
     def check_address(
         self, context: object, network_id: str, address: str
     ) -> str:
