@@ -9,6 +9,7 @@ from channelclient.resources import Channel, Diagnosis, Hop, Network
 if TYPE_CHECKING:
     from channelclient.client import Client
 
+_SHARE = "the channel's owner can share it"
 #: The hops that come after ``binding``.
 LATER_HOPS = (
     "agent",
@@ -29,10 +30,11 @@ def unbound(client: "Client", channel: str, network: Network) -> Diagnosis:
     try:
         found = client.channels.find(channel)
     except errors.NotFound:
-        sharing = _unshared(
-            channel,
-            network,
+        sharing = _hop(
+            "sharing",
+            "failed",
             f"no channel {channel!r} exists that your project may use",
+            _SHARE,
         )
         binding = _hop("binding", "unchecked", "there is no channel to bind")
     else:
@@ -48,6 +50,8 @@ def unbound(client: "Client", channel: str, network: Network) -> Diagnosis:
 
 
 def _sharing(channel: Channel, network: Network) -> Hop:
+    if network.read_only and channel.visibility != "public":
+        return _hop("sharing", "unchecked", "the network is another project's")
     if (
         channel.visibility == "public"
         or channel.project_id == network.project_id
@@ -61,21 +65,17 @@ def _sharing(channel: Channel, network: Network) -> Hop:
         detail = "the network's project may use the channel"
         return _hop("sharing", "passed", detail)
     detail = "the channel is not shared with the network's project"
-    return _unshared(channel.id, network, detail)
-
-
-def _unshared(channel: str, network: Network, detail: str) -> Hop:
-    return _hop(
-        "sharing",
-        "failed",
-        detail,
-        "the channel's owner can share it",
-        "openstack channel add project "
-        + shlex.join([channel, network.project_id]),
-    )
+    pair = shlex.join([channel.id, network.project_id])
+    command = f"openstack channel add project {pair}"
+    return _hop("sharing", "failed", detail, _SHARE, command)
 
 
 def _binding(channel: Channel, network: Network) -> Hop:
+    if network.read_only:
+        detail = "the channel is not open to your servers on the network"
+        return _hop(
+            "binding", "failed", detail, "the network's owner can bind it"
+        )
     return _hop(
         "binding",
         "failed",

@@ -221,6 +221,15 @@ class Hop(Part):
     command: str
 
 
+class Summary(Part):
+    """How many hops have each result."""
+
+    failed: int = 0
+    warnings: int = 0
+    unchecked: int = 0
+    passed: int = 0
+
+
 class Diagnosis(Resource):
     """``fault`` names the first hop that failed, if one did."""
 
@@ -229,6 +238,20 @@ class Diagnosis(Resource):
     hops: list[Hop]
     operating_status: str | None = None
     operating_status_detail: str = ""
+    #: Counted here if the server is too old to send it.
+    summary: Summary = pydantic.Field(
+        default_factory=lambda known: _summary(known.get("hops", ()))
+    )
+
+
+def _summary(hops: list[Hop]) -> Summary:
+    count = [hop.result for hop in hops].count
+    return Summary(
+        failed=count("failed"),
+        warnings=count("warning"),
+        unchecked=count("unchecked"),
+        passed=count("passed"),
+    )
 
 
 class Network(Resource):

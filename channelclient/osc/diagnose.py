@@ -24,7 +24,7 @@ class Diagnose(command.Command, osc_command.Lister):
     """
 
     _fault: "Hop | None" = None
-    _warning = ""
+    _warning = _headline = ""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add_channel_argument(parser)
@@ -46,9 +46,11 @@ class Diagnose(command.Command, osc_command.Lister):
 
     def run(self, args: argparse.Namespace) -> int:
         super().run(args)
+        if self._headline and not self._fault:
+            print(self._headline, file=self.app.stdout)
         if self._warning and not self._fault:
             self.app.stdout.flush()
-            print(errors.one_line(self._warning), file=self.app.stderr)
+            self.warn(self._warning)
         if hop := self._fault:
             # Raising would work too, but would log it all on one line.
             lines = [f"Failed at {hop.name}: {hop.detail}"]
@@ -56,7 +58,7 @@ class Diagnose(command.Command, osc_command.Lister):
             lines += [f"  {hop.command}"] if hop.command else []
             self.app.stdout.flush()
             for line in lines:
-                print(errors.one_line(line), file=self.app.stderr)
+                self.warn(line)
         return 1 if self._fault else 0
 
     def take_action(self, args: argparse.Namespace) -> command.Table:
@@ -72,6 +74,10 @@ class Diagnose(command.Command, osc_command.Lister):
             return ["Hop", "Result", "Detail", "Remedy", "Command"], [
                 [x.name, x.result, x.detail, x.remedy, x.command] for x in hops
             ]
+        self._headline = (
+            f"No hop failed. Passed: {found.summary.passed}. Warnings: "
+            f"{found.summary.warnings}. Unchecked: {found.summary.unchecked}."
+        )
         return ["Hop", "Result", "Detail"], [
             [hop.name, hop.result, self._detail_cell(hop)] for hop in hops
         ]

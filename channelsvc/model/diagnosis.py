@@ -37,8 +37,18 @@ class Hop(Model):
     remedy: str = Field(description="What to do, and who can; may be empty.")
     command: str = Field(
         description="The remedy for a POSIX shell; may be empty. Words in "
-        "capitals are for the reader to fill in."
+        "capitals are for the reader to fill in. From microversion 1.1, it is "
+        "empty unless the caller may run it."
     )
+
+
+class Summary(Model):
+    """How many hops have each result, those that do not apply left out."""
+
+    failed: int = Field(description="Hops that failed.")
+    warnings: int = Field(description="Hops where some traffic may fail.")
+    unchecked: int = Field(description="Hops of which nothing is known.")
+    passed: int = Field(description="Hops that passed.")
 
 
 class Diagnosis(Model):
@@ -46,6 +56,10 @@ class Diagnosis(Model):
 
     binding_id: str = Field(description="The binding.")
     fault: HopName | None = Field(description="The first hop that failed.")
+    summary: Annotated[Summary, Since("1.1")] = Field(
+        description="With no fault, all is well only if there are no "
+        "warnings and no unchecked hops."
+    )
     hops: list[Hop] = Field(description="Every hop, in order.")
     operating_status: Annotated[OperatingStatus, Since("1.1")] = Field(
         description="The binding's: what health checks and real connections "

@@ -18,6 +18,10 @@ class Operating(NamedTuple):
     status: OperatingStatus
     detail: str = ""
 
+    def without_guests(self) -> "Operating":
+        """Return it for a reader who must learn nothing of other guests."""
+        return Operating(self.status) if REFUSING in self.detail else self
+
 
 NO_ANSWER = Operating("OFFLINE", "no backend answers")
 NOT_SERVED = Operating("UNKNOWN", "the binding is not being served")

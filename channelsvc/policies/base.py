@@ -5,6 +5,7 @@ from typing import Any
 from oslo_policy import policy
 
 IS_ADMIN = "context_is_admin"
+IS_MEMBER = "project_member"
 ADMIN = f"rule:{IS_ADMIN}"
 READER = f"{ADMIN} or rule:project_reader"
 MEMBER = f"{ADMIN} or rule:project_member"
@@ -18,7 +19,7 @@ RULES = [
         "A manager of the project that the action is about.",
     ),
     policy.RuleDefault(
-        "project_member",
+        IS_MEMBER,
         "rule:project_manager or (role:member and project_id:%(project_id)s)",
         "A member or manager of that project.",
     ),

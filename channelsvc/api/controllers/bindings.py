@@ -310,6 +310,9 @@ def _views(
         if status.status == "REJECTED" and context.since("1.1"):
             urls = []
             detail += " (to ask again, unbind it and bind it again)"
+        operating, usage = status.operating, status.usage
+        if binding.id in read_only:
+            operating, usage = operating.without_guests(), Usage()
         shown.append(
             views.of(
                 views.BindingView,
@@ -321,11 +324,11 @@ def _views(
                 endpoints=urls,
                 status=status.status,
                 status_detail=detail,
-                operating_status=status.operating.status,
-                operating_status_detail=status.operating.detail,
+                operating_status=operating.status,
+                operating_status_detail=operating.detail,
                 wanted_by_rule=binding.id in wanted,
                 read_only=binding.id in read_only,
-                usage=Usage() if binding.id in read_only else status.usage,
+                usage=usage,
                 backends=status.backends if sees_backends else [],
                 hosts=status.hosts,
             )

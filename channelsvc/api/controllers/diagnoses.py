@@ -1,9 +1,11 @@
 """The handlers for diagnoses."""
 
+import functools
+
 from pydantic import Field
 
 from channelsvc.api.context.request_context import RequestContext
-from channelsvc.api.diagnosis import gathering, hops
+from channelsvc.api.diagnosis import gathering, hops, rights
 from channelsvc.api.schema import paging
 from channelsvc.api.schema.route import Reply
 from channelsvc.model import errors, text
@@ -24,7 +26,8 @@ def show(context: RequestContext, binding_id: str, query: GuestQuery) -> Reply:
     Checks each hop from a guest to the backends, and names the first that
     fails. It asks the hosts and Neutron, and waits up to 16 seconds for
     them. Only the channel's owner is told about particular backends, and
-    only admins about particular hosts.
+    only admins about particular hosts. On another project's network, the
+    caller must name a server or a port of its own.
     """
     if query.port_id and query.server_id:
         raise errors.Invalid(
@@ -33,4 +36,7 @@ def show(context: RequestContext, binding_id: str, query: GuestQuery) -> Reply:
     facts = gathering.gather(
         context, binding_id, query.port_id, query.server_id
     )
-    return Reply(hops.diagnose(facts))
+    if not context.since("1.1"):
+        return Reply(hops.diagnose(facts))
+    may_run = functools.partial(rights.may_run, context.access, facts)
+    return Reply(hops.diagnose(facts, may_run))

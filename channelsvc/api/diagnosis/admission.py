@@ -21,13 +21,15 @@ def approval(facts: Facts) -> Finding:
         return passed("the binding is approved")
     if facts.binding.unreadable:
         return unchecked("this release cannot read the binding")
-    return failed(
-        "the channel's owner rejected the binding"
-        if facts.binding.decision == "rejected"
-        else "the binding is waiting for approval",
-        "the channel's owner can approve it",
-        openstack("channel binding approve", facts.binding.id),
-    )
+    detail = "the binding is waiting for approval"
+    remedy = "the channel's owner can approve it"
+    if facts.binding.decision == "rejected":
+        reason = facts.binding.rejection_reason
+        detail = f"the channel's owner rejected the binding{reason and ': '}"
+        detail += reason
+        remedy += "; to ask again, unbind it and bind it again"
+    command = openstack("channel binding approve", facts.binding.id)
+    return failed(detail, remedy, command)
 
 
 def binding(facts: Facts) -> Finding:
@@ -43,6 +45,6 @@ def binding(facts: Facts) -> Finding:
         return failed(
             conflict if facts.sees_network else "its port is taken",
             "unbind the other channel, or bind this one in port mode",
-            facts.rebind("--mode", "port"),
+            facts.switch("port"),
         )
     return passed("the channel is bound, and enabled")

@@ -37,7 +37,7 @@ def _by_inventory(facts: Facts) -> Finding:
         )
     if _required(facts) == "network" and not facts.binding.port_ids:
         return passed("every guest of the network may call")
-    if not facts.sees_network or (network := facts.network) is None:
+    if (network := facts.network) is None:
         return unchecked("the network's ports are not yours to see")
     callers = {each.prefix: each for each in rules.callers(network)}
     ports = [port for port in network.ports if _is_asked_about(facts, port)]
@@ -149,6 +149,11 @@ def _explain(
             if facts.channel.protocol == "rpc"
             else facts.edit_channel("--require", "port"),
         )
+    if facts.visitor:
+        return failed(
+            f"{short}: it has no address that is its own alone",
+            "ask the network's owner to diagnose this port",
+        )
     # Where only the project is in doubt, a port of the same one is harmless.
     others = sorted(
         (each for each in network.ports if each.id != port.id),
@@ -156,7 +161,10 @@ def _explain(
     )
     for other in others:
         if found := _shared_address(port, other):
-            return found._replace(detail=f"{short}: {found.detail}")
+            return found._replace(
+                detail=f"{short}: {found.detail}",
+                port_project_id=other.project_id,
+            )
     return failed(
         f"{short}: it has no address that is its own alone",
         "give it one, or the channel's owner can require less",

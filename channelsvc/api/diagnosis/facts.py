@@ -5,7 +5,7 @@ import dataclasses
 import shlex
 
 from channelsvc.model.base import listed
-from channelsvc.model.intent.binding import Binding
+from channelsvc.model.intent.binding import Binding, Mode
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.network import Network
 from channelsvc.model.observed.traits import Traits
@@ -42,6 +42,11 @@ class Facts:
     guest_unread: str = ""
     #: Whether the guest's security groups are the caller's to see.
     sees_guest: bool = False
+    #: The caller's project, if it asks about its own guest on another
+    #: project's network. It must then learn nothing of the other guests.
+    visitor: str | None = None
+    #: The caller's microversion can change a binding's mode.
+    can_switch: bool = False
     #: By host.
     probes: dict[str, Probe] = dataclasses.field(default_factory=dict)
     #: Why the other hosts gave none, by host.
@@ -54,6 +59,10 @@ class Facts:
     @property
     def names_guest(self) -> bool:
         return bool(self.port_id or self.server_id)
+
+    @property
+    def guest_project_id(self) -> str | None:
+        return self.guest.project_id if self.guest else self.visitor
 
     @property
     def traits(self) -> Traits:
@@ -69,6 +78,16 @@ class Facts:
 
     def edit_channel(self, *options: str) -> str:
         return openstack("channel set", self.channel.id, *options)
+
+    def switch(self, mode: Mode) -> str:
+        """Return the command that puts the binding in the other mode."""
+        if self.can_switch:
+            return openstack(
+                "channel binding set", self.binding.id, "--mode", mode
+            )
+        return (
+            self.rebind("--mode", "port") if mode == "port" else self.rebind()
+        )
 
     def rebind(self, *options: str) -> str:
         """Return the commands that bind again, admitting the same ports."""

@@ -11,6 +11,8 @@ class Finding(NamedTuple):
     detail: str
     remedy: str = ""
     command: str = ""
+    #: The project whose port the command changes, if not the guest's.
+    port_project_id: str | None = None
 
 
 passed = functools.partial(Finding, "passed")

@@ -8,7 +8,7 @@ from oslo_context import context as oslo_context
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.diagnosis.facts import Facts
-from channelsvc.api.operations import lookup
+from channelsvc.api.operations import lookup, shared_networks
 from channelsvc.db.intent import channels
 from channelsvc.db.observed import networks, reports
 from channelsvc.policies import binding as binding_policy
@@ -28,8 +28,8 @@ def gather(
     port_id: str | None,
     server_id: str | None,
 ) -> Facts:
-    facts = _read(context, binding_id)
-    if port_id or server_id:
+    facts = _read(context, binding_id, port_id, server_id)
+    if (port_id or server_id) and not facts.visitor:
         context.access.require(
             network_policy.SHOW,
             facts.binding.project_id,
@@ -46,31 +46,55 @@ def gather(
     return facts
 
 
-def _read(context: RequestContext, binding_id: str) -> Facts:
+def _read(
+    context: RequestContext,
+    binding_id: str,
+    port_id: str | None,
+    server_id: str | None,
+) -> Facts:
     may = context.access.may
     with context.reading() as connection:
-        binding, channel = lookup.binding(context, binding_id)
-        if not may(binding_policy.DIAGNOSE, binding.project_id):
+        binding, channel, visits = shared_networks.binding(context, binding_id)
+        sees_network = may(network_policy.SHOW, binding.project_id)
+        if (port_id or server_id) and not (visits or sees_network):
+            # The channel's owner may have a guest there too.
+            scope = [binding.scope_id]
+            visits = binding_id in shared_networks.open_bindings(
+                context, scope
+            )
+        if visits:
+            context.access.require(binding_policy.DIAGNOSE)
+        elif not may(binding_policy.DIAGNOSE, binding.project_id):
             context.access.require(binding_policy.DIAGNOSE, channel.project_id)
         (channel,) = channels.for_statuses(connection, [channel.id]).values()
         hosts = reports.Hosts(connection, [binding], time.time())
         host_states, conductor_fault = hosts.of(binding)
         status = hosts.status(binding, channel, may(binding_policy.SHOW_HOSTS))
-        return Facts(
+        facts = Facts(
             binding,
             channel,
             sees_backends=may(
                 channel_policy.SHOW_BACKENDS, channel.project_id
             ),
             sees_hosts=may(binding_policy.SHOW_HOSTS),
-            sees_network=may(network_policy.SHOW, binding.project_id),
+            sees_network=sees_network,
             host_states=sorted(host_states, key=lambda each: each.host),
             conductor_fault=conductor_fault,
             addresses=status.addresses,
             operating=status.operating,
             port_lost=hosts.port_lost(binding),
             stale=hosts.stale.get(binding.scope_id, ""),
+            can_switch=context.since("1.1"),
         )
+        if visits:
+            # By its id, since any project's port can name a server.
+            port = shared_networks.own_guest(
+                context, binding.scope_id, port_id, server_id
+            )
+            facts.port_id, facts.server_id = port.id, port.instance_id
+            facts.visitor = port.project_id
+            facts.operating = facts.operating.without_guests()
+        return facts
 
 
 def _ask_neutron(
@@ -96,7 +120,7 @@ def _ask_neutron(
             # Under OVN a VM is served on its own host, and by no other.
             own = [x for x in facts.host_states if x.host == guest.host]
             facts.host_states = own or facts.host_states
-    if facts.sees_network:
+    if facts.sees_network or facts.visitor:
         with context.reading() as connection:
             facts.network = networks.get(connection, network_id)
 

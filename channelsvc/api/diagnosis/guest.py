@@ -78,7 +78,7 @@ def _to_port(facts: Facts, port: GuestPort) -> Finding:
 
 
 def _to_link_local(facts: Facts, port: GuestPort) -> Finding:
-    port_mode = facts.rebind("--mode", "port")
+    port_mode = facts.switch("port")
     subnets = [each for each in port.subnets if ":" not in each.cidr]
     if not subnets:
         if LINK_LOCAL_IPV6 in facts.addresses:

@@ -1,11 +1,12 @@
 """The hops in order, and the diagnosis that they add up to. No I/O."""
 
+import collections
 from collections.abc import Callable
 
 from channelsvc.api.diagnosis import admission, backends, callers, guest, hosts
 from channelsvc.api.diagnosis.facts import Facts
 from channelsvc.api.diagnosis.finding import Finding, unchecked
-from channelsvc.model.diagnosis import Diagnosis, Hop, HopName
+from channelsvc.model.diagnosis import Diagnosis, Hop, HopName, Summary
 
 _CHECKS: dict[HopName, Callable[[Facts], Finding]] = {
     "sharing": admission.sharing,
@@ -27,11 +28,31 @@ _NEED_NETWORK = "route", "security_group", "identity"
 _NEED_BACKENDS = "backend_name", "backend_connection"
 
 
-def diagnose(facts: Facts) -> Diagnosis:
-    hops = [Hop(name=x, **_check(x, facts)._asdict()) for x in _CHECKS]
+def diagnose(
+    facts: Facts, offered: Callable[[Finding], bool] = lambda _: True
+) -> Diagnosis:
+    """:param offered: tells whether a finding's command is to be shown."""
+    findings = {name: _check(name, facts) for name in _CHECKS}
+    hops = [
+        Hop(
+            name=name,
+            result=found.result,
+            detail=found.detail,
+            remedy=found.remedy,
+            command=found.command if offered(found) else "",
+        )
+        for name, found in findings.items()
+    ]
+    counts = collections.Counter(hop.result for hop in hops)
     return Diagnosis(
         binding_id=facts.binding.id,
         fault=next((hop.name for hop in hops if hop.result == "failed"), None),
+        summary=Summary(
+            failed=counts["failed"],
+            warnings=counts["warning"],
+            unchecked=counts["unchecked"],
+            passed=counts["passed"],
+        ),
         hops=hops,
         operating_status=facts.operating.status,
         operating_status_detail=facts.operating.detail,

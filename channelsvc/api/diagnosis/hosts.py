@@ -103,6 +103,8 @@ def limits(facts: Facts) -> Finding:
         return unchecked(
             "the bridge slows a fast guest down, and is not asked"
         )
+    if facts.visitor:
+        return unchecked("its counts cover other projects' guests too")
     probes = facts.probes.values()
     own = {each for probe in probes for each in probe.limits_hit or ()}
     nearby = {each for probe in probes for each in probe.limits_hit_nearby}
@@ -217,7 +219,7 @@ def _failure(facts: Facts, detail: str, cause: str = "") -> Finding:
         command = facts.edit_channel("--port", "PORT")
     elif cause == "needs_port_mode" and facts.binding.mode != "port":
         remedy = "port mode does not need the link-local address"
-        command = facts.rebind("--mode", "port")
+        command = facts.switch("port")
     else:
         remedy = "if this lasts, an admin should read the agent's log"
         command = "journalctl -u channelsvc-agent"
@@ -230,7 +232,11 @@ def _conductor_fault(facts: Facts) -> Finding:
     if facts.binding.mode != "port":
         return _failure(facts, detail, "needs_port_mode")
     if detail == causes.NO_NEUTRON:
-        return failed(detail, "bind on the link-local address", facts.rebind())
+        return failed(
+            detail,
+            "bind on the link-local address",
+            facts.switch("link_local"),
+        )
     if facts.port_lost:
         remedy = "bind again, which may change the address"
         return failed(detail, remedy, facts.rebind("--mode", "port"))

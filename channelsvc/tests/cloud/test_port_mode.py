@@ -152,6 +152,79 @@ class PortModeTest(base.CloudTestCase):
         self.unbind(binding)
         self.bind(channel, network, mode="port")
 
+    def test_the_networks_owner_sees_the_port_and_cannot_misuse_it(self):
+        network = tenants.Network(self.alice)
+        spare = self.alice.network.get(
+            f"/ports/{network.create_port('10.0.0.50')}"
+        )
+        channel = self.web_channel()
+        wish = {
+            "channel_id": channel["id"],
+            "network_id": network.id,
+            "mode": "port",
+            "ip_address": spare["fixed_ips"][0]["ip_address"],
+        }
+        self.api("POST", "/bindings", {"binding": wish}, "alice", 409)
+        binding = self.bind(
+            channel, network, mode="port", ip_address="10.0.0.100"
+        )
+        # As Horizon's Ports tab asks.
+        [port] = self.alice.network.get(
+            f"/ports?network_id={network.id}&device_id={binding['id']}"
+            f"&project_id={self.alice.project_id}"
+        )
+        self.assertEqual(f"channel-{channel['name']}", port["name"])
+
+        for forged in {"binding:profile": {}}, {"binding:host_id": "other"}:
+            response = self.alice.network.client.request(
+                f"/ports/{port['id']}",
+                "PUT",
+                json={"port": forged},
+                raise_exc=False,
+            )
+            self.assertEqual(403, response.status_code, response.text)
+        self.alice.network.update("port", port["id"], device_id="another")
+        self.await_detail(binding, "deleted")
+        self.await_nothing_left()
+
+    def test_a_rule_uses_port_mode_where_there_is_no_dhcp(self):
+        network = tenants.Network(self.alice, dhcp=False)
+        channel = self.web_channel()["id"]
+        self.cli(
+            self.admin,
+            f"channel rule create {channel} --network {network.id} "
+            "--mandatory --mode auto --wait",
+        )
+        [binding] = self.api("GET", "/bindings")["bindings"]
+        self.assertEqual(
+            ("port", "ACTIVE"), (binding["mode"], binding["status"])
+        )
+        self.unbind(binding)
+        self.await_nothing_left()
+        self.alice.network.delete(f"/networks/{network.id}")
+
+    def test_a_guest_on_a_shared_network_follows_a_switch_of_mode(self):
+        network = tenants.Network(self.alice)
+        network.share_with(self.bob)
+        guest = self.boot(network, user=self.bob)
+        channel = self.web_channel(require="network")["id"]
+        binding = self.bind({"id": channel}, network)
+        pair = f"{channel} {network.name}"
+        found = self.cli(
+            self.bob, f"channel diagnose {pair} --server {guest.name} -f json"
+        )
+        results = {hop["Hop"]: hop["Result"] for hop in json.loads(found)}
+        self.assertEqual("passed", results["security_group"])
+
+        switch = f"channel binding set {binding['id']} --wait"
+        self.cli(self.alice, f"{switch} --ip-address 10.0.0.100")
+        self.assertEqual(200, self.get(guest, host="10.0.0.100")[0])
+        self.cli(self.alice, f"{switch} --mode link_local")
+        waiting.until(
+            lambda: self.get(guest)[0] == 200, "the link-local address"
+        )
+        self.await_nothing_left()
+
     def test_an_unbind_while_the_service_is_down_leaks_nothing(self):
         network = tenants.Network(self.alice, dhcp=False)
         binding = self.bind(self.web_channel(), network, mode="port")

@@ -39,6 +39,19 @@ class SharingTest(api.ApiTestCase):
         self.assertEqual(["bob"], self.users())
         self.assertEqual({}, self.plan(self.blue))
 
+    def test_private_and_then_shared_gives_nobody_access_back(self):
+        self.share("alice")
+        self.bind(self.offer, self.blue)
+        for between in [], ["public"]:
+            self.share("alice")
+            private = self.edit(self.offer, visibility="private")
+            self.assertEqual([], private["shared_with"])
+            for visibility in *between, "shared":
+                shown = self.edit(self.offer, visibility=visibility)
+            self.assertEqual([], shown["shared_with"])
+            self.assertEqual([], self.users())
+            self.assertEqual({}, self.plan(self.blue))
+
     def test_withdrawing_closes_that_projects_bindings_until_shared(self):
         self.share("alice")
         self.share("bob")

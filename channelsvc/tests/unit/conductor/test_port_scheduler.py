@@ -2,6 +2,7 @@
 
 from channelsvc.conductor.ports.port_reconciler import PortReconciler
 from channelsvc.conductor.ports.port_scheduler import PortScheduler
+from channelsvc.db.tables import intent
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.inventory.source import InventoryError
 from channelsvc.tests import stand_in
@@ -185,6 +186,51 @@ class PortSchedulerTest(PortSchedulerTestCase):
                     kept.add(port["id"])
         self.run_for(10, *BOTH)
         self.assertEqual(kept, set(self.ports))
+
+    def test_the_port_is_the_networks_owners_and_follows_the_name(self):
+        self.run_for(0, *BOTH)
+        [port] = self.ports.values()
+        self.assertEqual(self.binding.project_id, port["project_id"])
+        with self.database.writing() as connection:
+            connection.execute(intent.channels.update().values(name="é 🚀"))
+        self.run_for(10, *BOTH)
+        self.assertEqual("channel-é", port["name"])
+
+    def test_a_full_port_quota_puts_it_in_the_services_project(self):
+        def refuse_once(request, answer):
+            if request != "POST /v2.0/ports":
+                return answer
+            self.cloud.mend()
+            self.ports.clear()
+            return 409, stand_in.error("OverQuota", "Quota exceeded for port")
+
+        self.cloud.tamper = refuse_once
+        self.run_for(0, *BOTH)
+        self.assert_on("gateway1")
+        [port] = self.ports.values()
+        self.assertEqual("service", port["project_id"])
+
+    def test_a_port_cannot_be_handed_to_anothers_binding(self):
+        self.run_for(0, *BOTH)
+        [port] = self.ports.values()
+        red = self.read(self.cloud.add_network(project_id="bob")).id
+        his = self.bind(red, mode="port")
+        port["device_id"] = his.id
+        self.run_for(10, *BOTH)
+        self.assert_error("deleted")
+        [left] = self.ports.values()
+        self.assertEqual(
+            (red, his.id), (left["network_id"], left["device_id"])
+        )
+
+    def test_a_port_that_is_put_to_another_use_is_given_up(self):
+        self.run_for(0, *BOTH)
+        [port] = self.ports.values()
+        port["device_owner"] = "network:router_interface"
+        self.cloud.fail("DELETE", (409, stand_in.error("PortInUse", "no")))
+        self.run_for(10, *BOTH)
+        self.assert_error("deleted")
+        self.assertEqual({}, self.served())
 
     def test_a_spare_that_cannot_be_deleted_holds_nothing_up(self):
         self.cloud.add_port(

@@ -19,6 +19,8 @@ from channelsvc.tests import stand_in
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor.base import network, new_id, port
 
+AS_ADMIN = "web blue", "admin"
+
 
 class CommandTest(base.ApiTestCase):
     def setUp(self):
@@ -62,18 +64,20 @@ class CommandTest(base.ApiTestCase):
 
     def test_from_unshared_to_served(self):
         web = self.offer(visibility="private", approval="manual")
-        self.fault("sharing", "not shared", "web blue", "admin")
-        self.mend(self.fault("sharing", "no channel 'web'"))
+        self.assertEqual("", self.fault("sharing", "no channel 'web'"))
+        self.mend(self.fault("sharing", "not shared", *AS_ADMIN))
         self.cli(self.fault("binding", "not bound")[18:], "alice")
-        self.mend(self.fault("approval", "waiting for approval"))
-        self.cli("binding reject web blue")
-        self.mend(self.fault("approval", "rejected"))
+        self.assertEqual("", self.fault("approval", "waiting"))
+        self.mend(self.fault("approval", "waiting for approval", *AS_ADMIN))
+        self.cli("binding reject web blue --reason why")
+        self.fault("approval", "rejected the binding: why")
+        self.mend(self.fault("approval", "rejected", *AS_ADMIN))
         self.cli("set web --disable")
-        self.mend(self.fault("binding", "disabled"))
+        self.mend(self.fault("binding", "disabled", *AS_ADMIN))
         self.admin.channels.remove_project(web.id, "alice")
         for name in diagnosis.LATER_HOPS:
             self.assertEqual("unchecked", self.hops()[name]["Result"])
-        self.mend(self.fault("sharing", "no longer shared"))
+        self.mend(self.fault("sharing", "no longer shared", *AS_ADMIN))
         self.fault("site", "no host has a site")
         self.serve()
         results = {name: x["Result"] for name, x in self.hops().items()}
@@ -89,10 +93,12 @@ class CommandTest(base.ApiTestCase):
         self.cli("unbind web blue", "alice")
         self.fault("binding", "opted out")
 
-    def test_names_stay_words_in_a_shell(self):
-        name = "a b'; $(reboot) `x` &"
-        command = self.fault("sharing", "exists", f"{shlex.quote(name)} blue")
-        self.assertEqual([name, "alice"], shlex.split(command)[4:])
+    def test_ids_stay_words_in_a_shell(self):
+        project = "a';$(true)`x`&"
+        self.put(network("odd", project_id=project))
+        web = self.offer(visibility="private")
+        command = self.fault("sharing", "not shared", "web odd", "admin")
+        self.assertEqual([web.id, project], shlex.split(command)[4:])
 
     def test_hosts(self):
         self.open_on(self.blue, self.offer())
@@ -193,9 +199,8 @@ class CommandTest(base.ApiTestCase):
         self.assertEqual("warning", self.hops()["identity"]["Result"])
         by_server = self.hops(f"web blue --server {guest.instance_id}")
         self.assertEqual("passed", by_server["identity"]["Result"])
-        self.mend(
-            self.fault("identity", "no server", f"web blue --port {bare.id}")
-        )
+        of_bare = f"web blue --port {bare.id}"
+        self.mend(self.fault("identity", "no server", of_bare, "admin"))
         self.cli(f"binding set web blue --port {bare.id}")
         self.serve()
         with_ports(guest)
