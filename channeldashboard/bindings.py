@@ -1,5 +1,6 @@
 """The table of bindings that both panels and the network's tab build on."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django import urls
@@ -26,6 +27,22 @@ _OPERATING_STYLES = {
     "OFFLINE": "danger",
 }
 _IMPAIRED = ("DEGRADED", "OFFLINE")
+#: How many of a long list of URLs are shown unfolded.
+_URLS = 2
+
+_NO_REASON = _("The channel's owner gave no reason.")
+_OPT_OUT = _(
+    "Unbinding what a rule wants is a lasting opt-out: no rule will bind the "
+    "channel to that network until you bind it again or an admin undoes it."
+)
+_REQUIRED = _(
+    "A binding that a rule requires only gives up its port: the channel "
+    "stays bound, on the link-local address."
+)
+_KEPT = _(
+    "its port is removed, but a mandatory rule keeps the channel bound, on "
+    "the link-local address."
+)
 
 
 def place(binding: Binding) -> str:
@@ -54,33 +71,61 @@ def operating_status(binding: Binding) -> Any:
         "status": labels.label(labels.OPERATING_STATUSES, status),
         "style": _OPERATING_STYLES.get(status, "muted"),
         "detail": binding.operating_status_detail,
+        "backends": binding.backends,
+        "up": sum(backend.healthy for backend in binding.backends),
     }
     return loader.render_to_string("channels/_operating_status.html", context)
 
 
-def _status(binding: Binding) -> Any:
-    style = _STYLES.get(binding.status, "default")
-    if style == "success" and binding.operating_status in _IMPAIRED:
-        style = "default"
-    context = {
-        "status": labels.label(labels.STATUSES, binding.status),
-        "style": style,
-        "detail": binding.status_detail,
-    }
-    return loader.render_to_string("channels/_status.html", context)
+def _marks(binding: Binding) -> Iterator[tuple[str, str]]:
+    """Yield an icon and a phrase for each thing that is special about it."""
+    if binding.mandatory:
+        yield "lock", _("Required by a rule")
+    elif binding.rule_id:
+        yield "magic", _("Made by a rule")
+    if binding.read_only:
+        yield "eye", _("Read-only: another project's network")
+    elif binding.mode == "port":
+        yield "plug", _("Its port blocks deleting the network")
+
+
+class _Status(tables.Column):
+    def get_raw_data(self, binding: Binding) -> Any:
+        style = _STYLES.get(binding.status, "default")
+        if style == "success" and binding.operating_status in _IMPAIRED:
+            style = "default"
+        lines = [binding.status_detail]
+        if binding.decision == "rejected":
+            reason = binding.rejection_reason
+            lines = [_("Reason: %s") % reason if reason else _NO_REASON]
+            if binding.project_id == self.table.request.user.project_id:
+                lines.append(_("To ask again, unbind it and bind it again."))
+        context = {
+            "status": labels.label(labels.STATUSES, binding.status),
+            "style": style,
+            "lines": filter(None, lines),
+            "marks": _marks(binding),
+        }
+        return loader.render_to_string("channels/_status.html", context)
 
 
 def _endpoints(binding: Binding) -> Any:
-    context = {"endpoints": binding.endpoints}
+    found = binding.endpoints
+    shown = len(found) if len(found) <= _URLS + 1 else _URLS
+    context = {"first": found[:shown], "others": found[shown:]}
     return loader.render_to_string("channels/_endpoints.html", context)
 
 
 def _usage(binding: Binding) -> Any:
+    if binding.read_only:
+        return None  # It is for the network's project to see.
     context = {"usage": binding.usage}
     return loader.render_to_string("channels/_usage.html", context)
 
 
-class Diagnose(actions.OwnedTarget, tables.LinkAction):
+class Diagnose(tables.LinkAction):
+    """For every row: whoever is listed a binding may diagnose it."""
+
     name = "diagnose"
     verbose_name = _("Diagnose")
     policy_rules = api.rule("binding:diagnose")
@@ -88,6 +133,12 @@ class Diagnose(actions.OwnedTarget, tables.LinkAction):
     def get_link_url(self, binding: Binding) -> str:
         view = f"horizon:{self.table.dashboard}:channels:diagnose"
         return str(urls.reverse(view, args=[binding.id]))
+
+
+def removable(binding: Binding) -> bool:
+    """Tell whether unbinding would do anything."""
+    required = binding.mandatory and binding.mode == "link_local"
+    return not (required or binding.read_only)
 
 
 class Unbind(actions.Removal):
@@ -106,12 +157,22 @@ class Unbind(actions.Removal):
         return super().get_policy_target(request, datum)
 
     def allowed(self, request: HttpRequest, binding: Binding | None) -> bool:
-        return not (
-            binding and binding.mandatory and binding.mode == "link_local"
-        )
+        """Also have the confirmation say what rules make of it."""
+        rows = [binding] if binding else self.table.data
+        rows = [each for each in rows if removable(each)]
+        notes = [type(self).help_text]
+        if any(each.mandatory for each in rows):
+            notes.append(_REQUIRED)
+        if any(
+            (each.rule_id or each.wanted_by_rule) and not each.mandatory
+            for each in rows
+        ):
+            notes.append(_OPT_OUT)
+        self.help_text = " ".join(map(str, notes))
+        return bool(rows)
 
-    def apply(self, client: Client, identifier: str) -> None:
-        client.bindings.delete(identifier)
+    def apply(self, client: Client, identifier: str) -> str | None:
+        return str(_KEPT) if client.bindings.unbind(identifier) else None
 
 
 class BindingTable(paging.PagedTable):
@@ -120,7 +181,7 @@ class BindingTable(paging.PagedTable):
 
     channel = tables.Column("channel_name", verbose_name=_("Channel"))
     network = tables.Column(place, verbose_name=_("Network"))
-    status = tables.Column(_status, verbose_name=_("Status"))
+    status = _Status("status", verbose_name=_("Status"))
     operating = tables.Column(
         operating_status, verbose_name=_("Operating Status")
     )

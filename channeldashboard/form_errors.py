@@ -46,7 +46,8 @@ def _names(parts: Sequence[forms.Form]) -> dict[str, str]:
         for start in range(len(steps)):
             names[".".join(steps[start:])] = str(field.label)
         for value, label in getattr(field.field, "choices", ()):
-            names[str(value)] = str(label)
+            group = label if isinstance(label, list) else [(value, label)]
+            names |= {str(id): str(name) for id, name in group}
     return {x: label for x, label in names.items() if not x.isalpha()}
 
 

@@ -46,11 +46,10 @@ class PagedTable(tables.DataTable):
     def __init__(self, request: HttpRequest, *args: Any, **ids: Any) -> None:
         self.base_actions: dict[str, Any] = {
             name: _own_copy(action)
-            for name, action in type(self).base_actions.items()
+            for name, action in self.base_actions.items()
         }
         self._columns: dict[str, Any] = {
-            name: _own_copy(column)
-            for name, column in type(self)._columns.items()
+            name: _own_copy(column) for name, column in self._columns.items()
         }
         #: The table's part of the URL's query.
         self.query: dict[str, str] = {}

@@ -4,6 +4,8 @@ import collections
 from collections.abc import Iterable, Mapping
 import urllib.parse
 
+from django.utils.translation import gettext as _
+
 from channelclient.resources import Binding, Channel, Network
 
 Claim = tuple[str, int | None]
@@ -27,7 +29,7 @@ def on_offer(channel: Channel, project_id: str) -> bool:
 
 
 class Availability:
-    """Tells which channels can still be bound to some networks, in each mode.
+    """Tells which channels can still be bound to some networks, and how.
 
     :param dhcp: for each network with a subnet, whether any has DHCP. None
         if that is not known.
@@ -47,18 +49,23 @@ class Availability:
                     for url in map(urllib.parse.urlsplit, binding.endpoints)
                 )
 
-    def fits(self, channel: Channel, network: Network, mode: str) -> bool:
-        if channel.id in network.channels:
-            return False
-        if not on_offer(channel, network.project_id):
-            return False
-        if mode == "port":
-            return self._dhcp is None or network.id in self._dhcp
+    def fits(self, channel: Channel, network: Network) -> bool:
+        """Tell whether it can be bound there, in port mode at least."""
+        return (
+            channel.id not in network.channels
+            and on_offer(channel, network.project_id)
+            and (self._dhcp is None or network.id in self._dhcp)
+        )
+
+    def link_local_obstacle(self, channel: Channel, network: Network) -> str:
+        """Say why the link-local address cannot work, if it cannot."""
         # Guests learn their route to the link-local address from DHCP.
         if self._dhcp is not None and not self._dhcp.get(network.id):
-            return False
-        return self._taken[network.id].isdisjoint(
-            (transport, port)
-            for transport in _TRANSPORTS.get(channel.protocol, ["tcp"])
-            for port in channel.ports
-        )
+            return str(_("The network has no DHCP to lead guests there."))
+        if channel.direction == "inbound":
+            return ""  # Its ports are the guests' own.
+        for transport in _TRANSPORTS.get(channel.protocol, ["tcp"]):
+            for port in channel.ports:
+                if (transport, port) in self._taken[network.id]:
+                    return str(_("Port %d is taken on that address.") % port)
+        return ""

@@ -1,4 +1,4 @@
-"""Binding, starting from a channel or from a network."""
+"""Binding, from a channel or from a network, and switching the mode."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,14 +6,19 @@ from typing import Any, NamedTuple
 from django import forms, urls
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
-from horizon import exceptions
+from horizon import exceptions, messages
 from openstack_dashboard.api import base, neutron
 
 from channelclient.client import Client
 from channelclient.fields import NewBinding
-from channelclient.resources import Channel, Network
+from channelclient.resources import Binding, Channel, Network
 from channeldashboard import bindings, dialogs, labels
 from channeldashboard.project import availability
+
+_PORT_WARNING = _(
+    "The network cannot be deleted while it has this port, in Horizon or by "
+    "any other tool. Unbind the channel first."
+)
 
 
 class Candidate(NamedTuple):
@@ -25,88 +30,149 @@ class Candidate(NamedTuple):
     choice: Channel | Network
 
 
-def _shown_in(mode: str, label: str) -> dict[str, Any]:
-    return {
-        "class": "switched",
-        "data-switch-on": "mode",
-        f"data-mode-{mode}": label,
-    }
+class _ModeForm(dialogs.Form):
+    mode = forms.ChoiceField(
+        label=_("Guests Dial"),
+        choices=list(labels.MODES.items()),
+        widget=forms.Select({"class": "switchable", "data-slug": "mode"}),
+    )
+    ip_address = forms.CharField(
+        label=_("IP Address"),
+        help_text=_("Neutron chooses one if this is empty."),
+        required=False,
+        widget=forms.TextInput(
+            {
+                "class": "switched",
+                "data-switch-on": "mode",
+                "data-mode-port": _("IP Address"),
+            }
+        ),
+    )
+
+    def _address(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        chosen = data["mode"] == "port" and data["ip_address"]
+        return {"ip_address": chosen} if chosen else {}
+
+    def _saved(self, binding: Binding) -> str:
+        """Lead to a binding's row, and return its title."""
+        self.saved_id = binding.id
+        if binding.mode == "port":
+            messages.warning(self.request, _PORT_WARNING)
+        return bindings.title(binding)
 
 
-class BindForm(dialogs.Form):
-    """Has a list for each mode, and shows the one of the chosen mode."""
+class BindForm(_ModeForm):
+    """Lists networks for a channel, or channels for a network."""
 
     def __init__(
         self,
         request: HttpRequest,
-        label: str,
+        field: tuple[str, str],
         candidates: Sequence[Candidate],
         available: availability.Availability,
         **options: Any,
     ) -> None:
+        """:param field: the name and the label of the list."""
         super().__init__(request, **options)
-        self._candidates = {each.choice.id: each for each in candidates}
-        names = dict(
-            dialogs.choices((x.choice.id, x.choice.name) for x in candidates)
-        )
-        modes = []
-        for mode, description in labels.MODES.items():
-            if choices := [
-                (choice.id, names[choice.id])
-                for channel, network, choice in candidates
-                if available.fits(channel, network, mode)
-            ]:
-                modes.append((mode, description))
-                self.fields[mode] = forms.ChoiceField(
-                    label=label,
-                    choices=choices,
-                    required=False,
-                    widget=forms.Select(_shown_in(mode, label)),
+        self._field, label = field
+        self._available = available
+        self._candidates = {
+            each.choice.id: each
+            for each in candidates
+            if available.fits(each.channel, each.network)
+        }
+        self.fields[self._field] = forms.ChoiceField(
+            label=label,
+            choices=self._choices(),
+            error_messages={
+                "invalid_choice": _(
+                    "That one has been bound or withdrawn meanwhile."
                 )
-        if modes:
-            self.fields["mode"] = forms.ChoiceField(
-                label=_("Guests Dial"),
-                choices=modes,
-                widget=forms.Select(
-                    {"class": "switchable", "data-slug": "mode"}
-                ),
-            )
-        if "port" in self.fields:
-            self.fields["ip_address"] = forms.CharField(
-                label=_("IP Address"),
-                help_text=_("Neutron chooses one if this is empty."),
-                required=False,
-                widget=forms.TextInput(_shown_in("port", _("IP Address"))),
-            )
+            },
+        )
+        self.order_fields([self._field])
+        if not self._candidates:
+            self.fields.clear()
+
+    def _obstacle(self, choice_id: str) -> str:
+        channel, network, _choice = self._candidates[choice_id]
+        return self._available.link_local_obstacle(channel, network)
+
+    def _choices(self) -> list[tuple[str, Any]]:
+        named = ((id, x.choice.name) for id, x in self._candidates.items())
+        entries = dialogs.pick(dialogs.choices(named))
+        port_only = [x for x in entries if x[0] and self._obstacle(x[0])]
+        choices: list[Any] = [x for x in entries if x not in port_only]
+        if port_only:
+            choices.append((_("Only with a port on the network"), port_only))
+        return choices
 
     def clean(self) -> None:
-        if not (
-            self.errors or self.cleaned_data.get(self.data.get("mode", ""))
-        ):
+        if not self._candidates:
             raise forms.ValidationError(_("There is nothing left to bind."))
+        chosen = self.cleaned_data.get(self._field)
+        link_local = self.cleaned_data.get("mode") == "link_local"
+        if chosen and link_local and (obstacle := self._obstacle(chosen)):
+            advice = _('Choose "%s".') % labels.MODES["port"]
+            self.add_error("mode", f"{obstacle} {advice}")
 
     def save(self, client: Client, data: dict[str, Any]) -> str:
-        chosen = self._candidates[data[data["mode"]]]
+        chosen = self._candidates[data[self._field]]
         values = NewBinding(
             channel_id=chosen.channel.id,
             network_id=chosen.network.id,
             mode=data["mode"],
         )
-        if data["mode"] == "port" and data["ip_address"]:
-            values["ip_address"] = data["ip_address"]
-        binding = client.bindings.create(**values)
+        binding = client.bindings.create(**values, **self._address())
         if binding.decision == "pending":
-            return str(_("Asked for approval: %s") % bindings.title(binding))
-        return str(_("Bound: %s") % bindings.title(binding))
+            return str(_("Asked for approval: %s") % self._saved(binding))
+        return str(_("Bound: %s") % self._saved(binding))
 
 
-class _BindView(dialogs.FormView):
-    form_class = BindForm
+class SwitchForm(_ModeForm):
+    def __init__(
+        self, request: HttpRequest, binding: Binding, **options: Any
+    ) -> None:
+        super().__init__(request, **options)
+        self._binding = binding
+        other = "link_local" if binding.mode == "port" else "port"
+        self.initial = {"mode": other}
+
+    def clean(self) -> None:
+        same = self.cleaned_data.get("mode") == self._binding.mode
+        if same and not self.errors and not self._address():
+            self.add_error("mode", _("The binding has this mode already."))
+
+    def save(self, client: Client, data: dict[str, Any]) -> str:
+        binding = client.bindings.update(
+            self._binding.id, mode=data["mode"], **self._address()
+        )
+        return str(_("Switched the mode of %s") % self._saved(binding))
+
+
+class _View(dialogs.FormView):
+    """Leads back to the network's tab, if it was opened from there."""
+
     template_name = "channels/bind.html"
-    page_title = _("Bind Channel")
+    home = ("project", "bindings")
+
+    def get_success_url(self) -> str:
+        if "network_id" not in self.kwargs:
+            return super().get_success_url()
+        page = urls.reverse(
+            "horizon:project:networks:detail", args=[self.kwargs["network_id"]]
+        )
+        return f"{page}?tab=network_tabs__channels"
+
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        return super().get_context_data(**given, port_warning=_PORT_WARNING)
+
+
+class _BindView(_View):
+    form_class = BindForm
     submit_label = _("Bind")
     rule = "binding:create"
-    home = ("project", "bindings")
 
     def _availability(self, **filters: Any) -> availability.Availability:
         bound = list(self.client.bindings.list(**filters))
@@ -123,32 +189,47 @@ class _BindView(dialogs.FormView):
 
 
 class ChannelView(_BindView):
+    page_title = _("Bind Channel")
+
     def get_form_kwargs(self) -> dict[str, Any]:
         channel = self.client.channels.get(self.kwargs["channel_id"])
-        self.extra_context = {"channel": channel}
+        self.subject, self.extra_context = channel.name, {"channel": channel}
         own = self.request.user.project_id
-        networks = self.client.networks.list(project_id=own, sort="name")
+        networks = self.client.networks.list(project_id=own)
         return {
             **super().get_form_kwargs(),
-            "label": _("Network"),
+            "field": ("network_id", _("Network")),
             "candidates": [Candidate(channel, x, x) for x in networks],
             "available": self._availability(project_id=own),
         }
 
 
 class NetworkView(_BindView):
-    def get_success_url(self) -> str:
-        page = urls.reverse(
-            "horizon:project:networks:detail", args=[self.kwargs["network_id"]]
-        )
-        return f"{page}?tab=network_tabs__channels"
+    page_title = _("Bind Channel to Network")
 
     def get_form_kwargs(self) -> dict[str, Any]:
         network = self.client.networks.get(self.kwargs["network_id"])
-        channels = self.client.channels.list(sort="name")
+        self.subject = network.name or network.id
+        channels = self.client.channels.list()
         return {
             **super().get_form_kwargs(),
-            "label": _("Channel"),
+            "field": ("channel_id", _("Channel")),
             "candidates": [Candidate(x, network, x) for x in channels],
             "available": self._availability(network_id=network.id),
         }
+
+
+class SwitchView(_View):
+    form_class = SwitchForm
+    page_title = _("Switch Mode")
+    submit_label = _("Switch")
+    explanation = _(
+        "The URL changes, and open connections are closed. The binding "
+        "keeps its approval."
+    )
+    rule = "binding:update"
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        binding = self.client.bindings.get(self.kwargs["binding_id"])
+        self.subject = bindings.title(binding)
+        return {**super().get_form_kwargs(), "binding": binding}

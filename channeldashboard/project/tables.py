@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from django.template import loader
 from django.utils.translation import gettext_lazy as _
 from horizon import tables
+from openstack_dashboard import policy
 
 from channelclient import errors
 from channelclient.client import Client
@@ -47,11 +48,40 @@ class BindHere(actions.Dialog):
         return super().get_policy_target(request, self.table.subject)
 
     def allowed(self, request: HttpRequest, datum: None) -> bool:
-        return self.table.subject is not None
+        return bool(self.table.subject and not self.table.subject.read_only)
 
     def get_link_url(self, datum: None = None) -> str:
         view = "horizon:project:channels:bind_network"
         return str(urls.reverse(view, args=[self.table.kwargs["network_id"]]))
+
+
+class SwitchMode(actions.Dialog):
+    name = "switch"
+    verbose_name = _("Switch Mode")
+    policy_rules = api.rule("binding:update")
+
+    def allowed(self, request: HttpRequest, binding: Binding) -> bool:
+        return bool(binding.network_id) and not (
+            binding.read_only or binding.decision == "rejected"
+        )
+
+    def get_link_url(self, binding: Binding) -> str:
+        ids = {"binding_id": binding.id}
+        if "network_id" in self.table.kwargs:
+            ids["network_id"] = self.table.kwargs["network_id"]
+        return str(urls.reverse("horizon:project:channels:switch", kwargs=ids))
+
+
+class _Row(tables.Row):
+    def can_be_selected(self, binding: Binding) -> bool:
+        return bindings.removable(binding)
+
+
+def _bindings(request: HttpRequest, client: Client) -> list[Binding]:
+    """Return those of the project's networks, servers and channels."""
+    if policy.check(api.rule("binding:list_all_projects"), request):
+        return list(client.bindings.list(project_id=request.user.project_id))
+    return list(client.bindings.list())
 
 
 class _OpenOn(tables.Column):
@@ -77,8 +107,9 @@ class Catalogue(catalogue.ChannelTable):
         channels = list(client.channels.list(enabled=True))
         self.bound = collections.defaultdict(list)
         own = self.request.user.project_id
-        for binding in client.bindings.list(project_id=own):
-            self.bound[binding.channel_id].append(binding)
+        for binding in _bindings(self.request, client):
+            if binding.project_id == own or binding.read_only:
+                self.bound[binding.channel_id].append(binding)
         return channels
 
 
@@ -87,11 +118,11 @@ class Bindings(bindings.BindingTable):
         name = "bindings"
         verbose_name = _("Bindings")
         table_actions = (bindings.Unbind,)
-        row_actions = (bindings.Diagnose, bindings.Unbind)
+        row_actions = (bindings.Diagnose, SwitchMode, bindings.Unbind)
+        row_class = _Row
 
     def fetch(self, client: Client) -> Sequence[Binding]:
-        own = self.request.user.project_id
-        return self.page(client.bindings, "created_at", project_id=own)
+        return _bindings(self.request, client)
 
 
 class NetworkBindings(bindings.BindingTable):
@@ -102,13 +133,21 @@ class NetworkBindings(bindings.BindingTable):
         verbose_name = _("Channels")
         columns = ("channel", "status", "operating", "endpoints", "usage")
         table_actions = (BindHere, bindings.Unbind)
-        row_actions = (bindings.Diagnose, bindings.Unbind)
+        row_actions = (bindings.Diagnose, SwitchMode, bindings.Unbind)
+        row_class = _Row
 
     def fetch(self, client: Client) -> Sequence[Binding]:
         try:
             self.subject = client.networks.get(self.kwargs["network_id"])
         except errors.NotFound:
-            return []  # Another project shares it, and binds its channels.
-        return self.page(
-            client.bindings, "created_at", network_id=self.subject.id
-        )
+            self.note = _(
+                "Another project owns this network, and chooses its channels. "
+                "They are listed here once you have an instance on it."
+            )
+            return []
+        if self.subject.read_only:
+            self.note = _(
+                "Another project owns this network, and chooses its channels. "
+                "These are open to your instances."
+            )
+        return list(client.bindings.list(network_id=self.subject.id))

@@ -5,6 +5,8 @@ from django.urls import path
 from channeldashboard import diagnosis
 from channeldashboard.project import binding, tabs
 
+_switch = binding.SwitchView.as_view()
+
 urlpatterns = [
     path("", tabs.index, name="index"),
     path("<channel_id>/bind/", binding.ChannelView.as_view(), name="bind"),
@@ -12,6 +14,12 @@ urlpatterns = [
         "networks/<network_id>/bind/",
         binding.NetworkView.as_view(),
         name="bind_network",
+    ),
+    path("bindings/<binding_id>/mode/", _switch, name="switch"),
+    path(
+        "networks/<network_id>/bindings/<binding_id>/mode/",
+        _switch,
+        name="switch",
     ),
     path(
         "bindings/<binding_id>/diagnose/",

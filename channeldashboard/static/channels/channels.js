@@ -3,7 +3,7 @@
   'use strict';
 
   var PAUSE = 5000;
-  var FOCUSABLE = 'a, button, input';
+  var FOCUSABLE = 'a, button, input, summary';
 
   function copy() {
     var icon = $(this).find('.fa');
@@ -52,27 +52,50 @@
       holder[0].matches(':active') || $('.modal:visible').length;
   }
 
-  /* Replaces a part's content, and puts the focus on the same control. */
-  function replace(part, html) {
-    var focused = $(document.activeElement);
-    var inside = $.contains(part[0], focused[0]);
-    var id = focused.closest('tr').attr('id');
-    var column = focused.closest('td').index();
-    var place = focused.closest('td').find(FOCUSABLE).index(focused);
-    part.html(html);
-    if (inside) {
-      var row = id ? $(document.getElementById(id)) : part.children('tr');
-      var controls = row.children().eq(column).find(FOCUSABLE);
-      var same = controls[place] || controls[0] ||
-        part.closest('.channels-table').find('[name=filter]')[0];
-      same.focus({preventScroll: true});
-    }
+  function cellOf() {
+    return $(this).closest('tr').attr('id') + $(this).closest('td').index();
+  }
+
+  /*
+   * Returns a function that, after a redraw, unfolds what was unfolded and
+   * puts the focus on the same control, or else on the filter.
+   */
+  function remember(holder) {
+    var unfolded = holder.find('details[open]').map(cellOf).get();
+    var focused = document.activeElement;
+    var inside = $.contains(holder[0], focused);
+    var cell = $(focused).closest('tbody td').map(cellOf)[0];
+    var place = neighbours(holder, cell).index(focused);
+    return function (drawn) {
+      drawn.find('details').each(function () {
+        this.open = this.open || unfolded.includes(cellOf.call(this));
+      });
+      if (inside && !focused.isConnected) {
+        var controls = neighbours(drawn, cell);
+        (controls[place] || controls[0] || drawn.find('[name=filter]')[0])
+          .focus({preventScroll: true});
+      }
+    };
+  }
+
+  // The controls in one cell, or with no cell those around the rows.
+  function neighbours(holder, cell) {
+    return holder.find(FOCUSABLE).not('[type=hidden]').filter(function () {
+      return $(this).closest('tbody td').map(cellOf)[0] === cell;
+    });
   }
 
   // The markup is no guide to a change: each checkbox has a random id.
   function words(part) {
     var links = part.find('a').map(function () { return this.search; });
     return (part.text() + links.get().join()).replace(/\s+/g, '');
+  }
+
+  // The buttons and the footer, which depend on what rows there are.
+  function frame(holder) {
+    return holder.find('caption .btn, tfoot').map(function () {
+      return this.id + this.getAttribute('help_text');
+    }).get().join();
   }
 
   function redraw(holder, html) {
@@ -82,32 +105,23 @@
     if (!fresh.length || inUse(holder)) {
       return;
     }
-    // A table with no rows has no footer, and fewer buttons.
-    if (holder.is('[data-failed]') ||
-        holder.find('tfoot').length !== fresh.find('tfoot').length) {
-      reopen(holder, fresh);
+    var restore = remember(holder);
+    if (holder.is('[data-failed]') || frame(holder) !== frame(fresh)) {
+      var typed = holder.find('[name=filter]').val();
+      if (typed !== undefined) {
+        fresh.find('[name=filter]').val(typed);
+      }
+      holder.replaceWith(fresh);
+      horizon.tabs.initTabLoad(fresh.parent());
+      restore(fresh);
       return;
     }
     ['tbody', 'thead tr:has(.table_count)', 'tfoot'].forEach(function (name) {
-      var part = holder.find(name);
-      if (words(part) !== words(fresh.find(name))) {
-        replace(part, fresh.find(name).html());
+      if (words(holder.find(name)) !== words(fresh.find(name))) {
+        holder.find(name).html(fresh.find(name).html());
       }
     });
-  }
-
-  function reopen(holder, fresh) {
-    var pane = holder.parent();
-    var focused = $.contains(holder[0], document.activeElement);
-    var typed = holder.find('[name=filter]').val();
-    holder.replaceWith(fresh);
-    horizon.tabs.initTabLoad(pane);
-    if (typed !== undefined) {
-      fresh.find('[name=filter]').val(typed);
-    }
-    if (focused) {
-      fresh.find('[name=filter]').trigger('focus');
-    }
+    restore(holder);
   }
 
   /*

@@ -22,8 +22,11 @@ class DashboardTestCase(base.CloudTestCase):
         self.check_log(log.name, text)
 
     def window(self, name, fresh=False):
-        context = (browser.log_in if fresh else browser.session)(name)
-        window = browser.Window(context)
+        log_in = browser.log_in if fresh else browser.session
+        return self.window_of(log_in(name))
+
+    def window_of(self, profile):
+        window = browser.Window(profile)
         self.addCleanup(self._close, window)
         return window
 

@@ -124,9 +124,16 @@ class Window:
         self.script_errors = []
         self.page.on("pageerror", lambda e: self.script_errors.append(e.stack))
         self.dialog = self.page.locator(".modal:visible:not(.loading)")
+        self.title = self.dialog.locator(".modal-title")
+        #: The row that the last dialog made or changed.
+        self.shown = self.page.locator(".channels-shown")
 
     def open(self, dashboard_name, tab):
         self.visit(f"/{dashboard_name}/channels/?tab=channels__{tab}")
+
+    def open_network(self, network):
+        page = f"/project/networks/{network.id}/detail"
+        self.visit(f"{page}?tab=network_tabs__channels")
 
     def visit(self, path):
         answer = self.page.goto(path)

@@ -52,8 +52,14 @@ class ServiceTest(base.DashboardTestCase):
         expect(alice.row("http-")).to_have_text(names[:20])
         expect(alice.page.get_by_role("link", name="Prev")).to_have_count(0)
 
-    def test_an_unreachable_api_gives_a_message(self):
+    def test_an_unreachable_api_gives_a_message_and_loses_nothing(self):
         self.web_channel()
+        network = tenants.Network(self.alice)
+        self.api("GET", f"/networks/{network.id}")
+        typing = self.window("alice")
+        typing.open("project", "catalogue")
+        typing.action("http-8082", "Bind").click()
+        typing.fill(network_id=network.id, mode="port", ip_address="10.0.0.9")
         alice, admin = self.window("alice"), self.window("admin")
         watching = self.window("admin")
         alice.open("project", "catalogue")
@@ -74,6 +80,45 @@ class ServiceTest(base.DashboardTestCase):
         alice.open("project", "catalogue")
         self.assertIn("is not answering", alice.messages)
         expect(alice.page.locator(".channels-unread")).to_be_visible()
+        typing.submit_button.click()
+        expect(typing.dialog).to_contain_text("is not answering")
+        expect(typing.field("ip_address")).to_have_value("10.0.0.9")
+
+        api.start()
+        expect(alice.row("http-8082")).to_be_visible()
+        expect(alice.page.locator(".channels-unread")).to_be_hidden()
+        expect(watching.page.locator(".channels-unread")).to_be_hidden()
+        typing.submit()
+        expect(typing.shown).to_contain_text("http://10.0.0.9:8082/")
+
+    def test_a_tab_that_horizon_failed_to_send_is_asked_for_again(self):
+        alice = self.window("alice")
+        alice.open("project", "catalogue")
+        alice.page.route("**/?*__bindings", lambda x: x.abort(), times=1)
+        alice.page.get_by_role("link", name="Bindings", exact=True).click()
+        expect(alice.page.locator(".channels-unread:visible")).to_have_count(1)
+        expect(alice.row("No items")).to_be_visible()
+
+    def test_an_expired_login_leads_to_the_login_page(self):
+        self.web_channel()
+        network = tenants.Network(self.alice)
+        self.api("GET", f"/networks/{network.id}")
+        profile = browser.log_in("alice")
+        windows = watching, switching, typing = [
+            self.window_of(profile) for _ in range(3)
+        ]
+        watching.open("project", "bindings")
+        switching.open("project", "catalogue")
+        typing.open("project", "catalogue")
+        typing.action("http-8082", "Bind").click()
+        typing.fill(network_id=network.id)
+
+        profile.clear_cookies(name="sessionid")
+        switching.page.get_by_role("link", name="Bindings", exact=True).click()
+        typing.submit_button.click()
+        login = re.compile(r"/auth/login/\?next=/project/channels/%3Ftab")
+        for window in windows:
+            expect(window.page).to_have_url(login)
 
     def test_the_panels_are_hidden_with_no_catalogue_entry(self):
         network = tenants.Network(self.admin)

@@ -39,7 +39,7 @@ class TenantTest(base.DashboardTestCase):
         alice.open("project", "catalogue")
         expect(alice.row("monitoring")).to_contain_text("Push metrics")
         alice.action("monitoring", "Bind").click()
-        alice.fill(link_local=network.id)
+        alice.fill(network_id=network.id)
         alice.screenshot("bind", 460)
         alice.submit()
         row = alice.row("monitoring")
@@ -56,13 +56,21 @@ class TenantTest(base.DashboardTestCase):
         seen = self.seen_as(guest, 8082)
         self.assertEqual(self.alice.project_id, seen["x-channel-project-id"])
         expect(row).to_contain_text(re.compile(r"[1-9]\d* in all"))
+        expect(row.locator(".channels-operating")).to_have_text("Online")
+        expect(row).not_to_contain_text("Backends")
         alice.screenshot("bindings", 460)
         self.assertEqual("http://169.254.169.254:8082/", self._copy(alice))
 
         backend.stop()
+        self.assertEqual(503, self.get(guest, 8082)[0])
+        admin.open("admin", "bindings")
+        health = admin.row("monitoring").locator(".channels-backends")
+        expect(health).to_contain_text("0 of 1 up")
+        expect(health).to_contain_text(f"backend:{backend.port} Down")
+        self.assertEqual([], admin.faint())
+
         alice.follow(alice.action("monitoring", "Diagnose"))
-        alice.page.get_by_label("Guest").select_option(guest.port_id)
-        alice.follow(alice.page.get_by_role("button", name="Check Again"))
+        expect(alice.page.get_by_label("Guest")).to_have_value(guest.port_id)
         fault = alice.page.locator(".channels-fault")
         expect(fault).to_contain_text("Backend connection")
         alice.screenshot("diagnosis")
@@ -82,45 +90,6 @@ class TenantTest(base.DashboardTestCase):
         pad.press("Control+V")
         return pad.input_value()
 
-    def test_only_networks_that_can_work_are_offered(self):
-        wanted = self.line_channel(2001)
-        rival = self.web_channel(2001, name="rival")
-        free, bound, taken = (tenants.Network(self.bob) for _ in range(3))
-        no_dhcp = tenants.Network(self.bob, dhcp=False)
-        bare = self.bob.network.create("network", name="no subnet")["id"]
-        foreign = tenants.Network(self.alice)
-        self.bind(wanted, bound, None)
-        self.bind(rival, taken, None)
-        ids = {x.id for x in (free, bound, taken, no_dhcp, foreign)} | {bare}
-        for each in ids:
-            self.api("GET", f"/networks/{each}")
-
-        bob = self.window("bob")
-        bob.open("project", "catalogue")
-        expect(bob.row("tcp-2001")).to_contain_text(bound.name)
-        bob.action("tcp-2001", "Bind").click()
-
-        def offered(mode):
-            return ids & set(
-                bob.field(mode).evaluate("x => [...x].map(y => y.value)")
-            )
-
-        self.assertEqual({free.id}, offered("link_local"))
-        self.assertEqual({free.id, taken.id, no_dhcp.id}, offered("port"))
-
-        bob.visit(
-            f"/project/networks/{free.id}/detail?tab=network_tabs__channels"
-        )
-        bob.press("Bind Channel")
-        bob.fill(mode="A port on the network", port="rival")
-        expect(bob.field("link_local")).to_be_hidden()
-        bob.fill(ip_address="10.9.9.9")
-        bob.submit_button.click()
-        expect(bob.error_beside("ip_address")).to_contain_text("outside")
-        bob.fill(mode="The link-local address", link_local="rival")
-        bob.submit()
-        expect(bob.row("rival")).to_contain_text("169.254.169.254:2001")
-
     def test_a_reader_sees_no_button_that_changes_things(self):
         network = tenants.Network(self.alice)
         channel = self.web_channel()
@@ -128,9 +97,16 @@ class TenantTest(base.DashboardTestCase):
         member, reader = self.window("alice"), self.window(self._reader())
         for path, changes in {
             "/project/channels/": {"Bind"},
-            "/project/channels/?tab=channels__bindings": {"Unbind"},
+            "/project/channels/?tab=channels__bindings": {
+                "Switch Mode",
+                "Unbind",
+            },
             f"/project/networks/{network.id}/detail"
-            "?tab=network_tabs__channels": {"Bind Channel", "Unbind"},
+            "?tab=network_tabs__channels": {
+                "Bind Channel",
+                "Switch Mode",
+                "Unbind",
+            },
         }.items():
             self.assertEqual(changes, self._buttons(member, path), path)
             self.assertEqual(set(), self._buttons(reader, path), path)
@@ -143,11 +119,8 @@ class TenantTest(base.DashboardTestCase):
     def _buttons(self, window, path):
         window.visit(path)
         expect(window.row("http-8082")).to_be_visible()
-        found = window.page.locator(".channels-table").locator("a, button")
-        return {x.strip() for x in found.all_text_contents()} - {
-            "",
-            "Diagnose",
-        }
+        found = window.page.locator(".channels-table .data-table-action")
+        return {x.strip() for x in found.all_text_contents()} - {"Diagnose"}
 
     def _reader(self):
         keystone, name = self.admin.identity, tenants.unique("reader")
@@ -182,6 +155,7 @@ class TenantTest(base.DashboardTestCase):
         expect(alice.row("bold")).to_contain_text("6*7")
         alice.action("bold", "Bind").click()
         check(alice, alice.dialog, "name", "about")
+        check(alice, alice.title, "name")
         expect(alice.dialog).to_contain_text("6*7")
 
         def status_has_markup():
