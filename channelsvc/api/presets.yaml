@@ -67,6 +67,17 @@
     balance: source
     idle_timeout: 0
 
+- name: node-exporter
+  description: Scraping Prometheus's node_exporter in guests
+  notes: >-
+    It takes no backends. Members of the channel's project scrape through the
+    proxy. Guests' security groups must admit 169.254.169.254 to the port.
+  channel:
+    protocol: tcp
+    ports: [9100]
+    direction: inbound
+    callers: owner
+
 - name: ntp
   description: An NTP server
   notes: >-
@@ -115,6 +126,17 @@
         - {methods: [POST], path_prefix: /api/v1/write}
         - {methods: [POST], path_prefix: /api/v1/push}
         - {methods: [POST], path_prefix: /api/v1/receive}
+
+- name: ssh
+  description: SSH and Ansible into guests
+  notes: >-
+    It takes no backends. Members of each guest's own project connect through
+    the proxy. Guests' security groups must admit 169.254.169.254 to the port.
+  channel:
+    protocol: tcp
+    ports: [22]
+    direction: inbound
+    callers: guest_project
 
 - name: statsd
   description: StatsD metrics

@@ -15,6 +15,7 @@ from channelsvc.api.controllers import (
     rules,
     shares,
     tags,
+    targets,
 )
 from channelsvc.api.schema import views
 from channelsvc.api.schema.route import Body, Route
@@ -85,6 +86,21 @@ ROUTES = (
     Route("GET", _CHANNEL + "/tags/{tag}", tags.check),
     Route("PUT", _CHANNEL + "/tags/{tag}", tags.add),
     Route("DELETE", _CHANNEL + "/tags/{tag}", tags.remove),
+    Route(
+        "GET",
+        _CHANNEL + "/targets",
+        targets.index,
+        Body(views.TargetView, "targets", many=True),
+        query=targets.TargetQuery,
+        since="1.1",
+    ),
+    Route(
+        "GET",
+        "/v1/servers/{server_id}/ports",
+        targets.of_server,
+        Body(views.TargetView, "ports", many=True),
+        since="1.1",
+    ),
     _list(bindings.index, _binding, bindings.BindingQuery),
     Route("POST", "/v1/bindings", bindings.create, _binding, _new_binding),
     Route("GET", _BINDING, bindings.show, _binding),

@@ -132,6 +132,9 @@ class Api(fixtures.Fixture):
     def read_server(self, server_id):
         self.publish()
 
+    def read_port(self, port_id):
+        self.publish()
+
     def probe(self, host, channel_id, binding_id):
         attempt = Attempt(host="192.0.2.10", port=8082, dialled=[8082])
         return Probe(limits_hit=[], attempts=[attempt])

@@ -29,7 +29,7 @@ from channelsvc.model.intent.binding import (
     Decision,
     Mode,
 )
-from channelsvc.model.intent.endpoints import endpoints
+from channelsvc.model.intent.endpoints import endpoints, sources
 from channelsvc.model.wire.report import Usage
 from channelsvc.policies import binding as policy
 from channelsvc.policies import channel as channel_policy
@@ -322,6 +322,10 @@ def _views(
                 if sees_network or binding.scope_id in shared
                 else None,
                 endpoints=urls,
+                callers=channel.callers
+                if channel.direction == "inbound"
+                else None,
+                sources=sources(binding, channel, status.addresses),
                 status=status.status,
                 status_detail=detail,
                 operating_status=operating.status,

@@ -8,6 +8,7 @@ from channelsvc.api.operations import (
     channel_editor,
     delegation,
     lookup,
+    port_backends,
     quota_check,
 )
 from channelsvc.api.schema import paging, payload, views
@@ -65,15 +66,16 @@ def show(context: RequestContext, channel_id: str) -> Reply:
 def create(context: RequestContext, body: payload.Document) -> Reply:
     """Create a channel.
 
-    A project other than an admin's needs ``backend_cidrs`` in its quota.
+    A project other than an admin's needs ``backend_cidrs`` or
+    ``port_backends`` in its quota.
     """
     context.access.require(policy.CREATE)
     own = context.access.project_id
     if own and not context.access.may(policy.UNRESTRICTED):
         # Refuse before parsing, since no correction of the body would help.
         with context.reading() as connection:
-            cidrs = quotas.get(connection, own).backend_cidrs
-        delegation.require_delegation(own, cidrs)
+            quota = quotas.get(connection, own)
+        delegation.require_delegation(own, quota)
     spec = payload.parse(views.ChannelCreate, body)
     project_id = spec.project_id or own
     if project_id is None:
@@ -83,6 +85,7 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     if delegated is None:
         delegated = not context.access.may(policy.UNRESTRICTED, project_id)
     tls.check(spec.http)
+    port_backends.fetch(context, body, policy.CREATE)
     decided = {"project_id": project_id, "delegated": delegated}
     return _create(context, dict(spec) | decided)
 
@@ -98,7 +101,6 @@ def _create(context: RequestContext, fields: payload.Document) -> Reply:
     return _reply(context, channel)
 
 
-@writes
 def update(
     context: RequestContext, channel_id: str, body: payload.Document
 ) -> Reply:
@@ -106,6 +108,14 @@ def update(
 
     The body is a JSON merge patch. The change reaches every binding.
     """
+    port_backends.fetch(context, body, policy.UPDATE)
+    return _update(context, channel_id, body)
+
+
+@writes
+def _update(
+    context: RequestContext, channel_id: str, body: payload.Document
+) -> Reply:
     channel = channel_editor.edit(context, channel_id, lambda _: body)
     return _reply(context, channel)
 

@@ -54,7 +54,8 @@ def update(
     """Change a project's quota.
 
     Lowering a number deletes nothing. Narrowing ``backend_cidrs`` cuts the
-    project's channels off from the backends that fall outside.
+    project's channels off from the backends that fall outside, and
+    turning ``port_backends`` off cuts them off from its Neutron ports.
     """
     before = _find_for_update(context, project_id)
     if (
@@ -104,6 +105,7 @@ def _views(
             **quota_check.in_force(context.resources.conf, spec),
             project_id=project_id,
             backend_cidrs=spec.backend_cidrs,
+            port_backends=spec.port_backends,
             usage=views.Counts(
                 **{name: counts[project_id] for name, counts in used.items()}
             ),

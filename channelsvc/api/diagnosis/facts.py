@@ -5,13 +5,33 @@ import dataclasses
 import shlex
 
 from channelsvc.model.base import listed
-from channelsvc.model.intent.binding import Binding, Mode
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, Binding, Mode
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.observed.network import Network
 from channelsvc.model.observed.traits import Traits
 from channelsvc.model.operating_status import NOT_SERVED, Operating
 from channelsvc.model.status import HostState
 from channelsvc.model.wire.probe import GuestPort, Probe
+
+
+@dataclasses.dataclass
+class PortBackend:
+    """What is known of a backend that is a Neutron port."""
+
+    port_id: str
+    #: Those of its TCP ports that the channel leads to.
+    ports: list[int]
+    #: None unless a guest of the channel's project is using it.
+    network_id: str | None = None
+    #: The address that its connections come from.
+    source: str = LINK_LOCAL_IPV4
+    takes_tunnels: bool = False
+    #: Neutron's answer, if it was asked.
+    guest: GuestPort | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self.network_id is not None
 
 
 @dataclasses.dataclass
@@ -51,6 +71,11 @@ class Facts:
     probes: dict[str, Probe] = dataclasses.field(default_factory=dict)
     #: Why the other hosts gave none, by host.
     unprobed: dict[str, str] = dataclasses.field(default_factory=dict)
+    #: Those of the hosts that have a tunnel listener.
+    tunnel_hosts: set[str] = dataclasses.field(default_factory=set)
+    port_backends: list[PortBackend] = dataclasses.field(default_factory=list)
+    #: The quota of the channel's project lets it use them.
+    port_backends_allowed: bool = True
 
     @property
     def served(self) -> bool:

@@ -7,10 +7,11 @@ import time
 from oslo_context import context as oslo_context
 
 from channelsvc.api.context.request_context import RequestContext
-from channelsvc.api.diagnosis.facts import Facts
+from channelsvc.api.diagnosis.facts import Facts, PortBackend
 from channelsvc.api.operations import lookup, shared_networks
-from channelsvc.db.intent import channels
-from channelsvc.db.observed import networks, reports
+from channelsvc.db.intent import channels, quotas
+from channelsvc.db.observed import guest_ports, networks, reports, tunnels
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV6
 from channelsvc.policies import binding as binding_policy
 from channelsvc.policies import channel as channel_policy
 from channelsvc.policies import network as network_policy
@@ -20,6 +21,8 @@ LOG = logging.getLogger(__name__)
 
 #: The most hosts that one diagnosis has probe the backends.
 HOSTS_PROBED = 4
+#: The most port backends that one diagnosis asks Neutron about.
+BACKENDS_READ = 4
 
 
 def gather(
@@ -42,6 +45,8 @@ def gather(
         with context.resources.diagnoses.acquire(context.access.project_id):
             if facts.binding.network_id:
                 _ask_neutron(context, facts, facts.binding.network_id)
+            _read_tunnels(context, facts)
+            _ask_about_backends(context, facts)
             _ask_hosts(context, facts)
     return facts
 
@@ -123,6 +128,46 @@ def _ask_neutron(
     if facts.sees_network or facts.visitor:
         with context.reading() as connection:
             facts.network = networks.get(connection, network_id)
+
+
+def _read_tunnels(context: RequestContext, facts: Facts) -> None:
+    channel = facts.channel
+    backends = [each for each in channel.backends if each.port_id]
+    if not (backends or channel.direction == "inbound"):
+        return
+    with context.reading() as connection:
+        names = (each.host for each in facts.host_states)
+        facts.tunnel_hosts = tunnels.hosts(connection, names)
+        quota = quotas.get(connection, channel.project_id)
+        ports = guest_ports.get_many(connection, (x.name for x in backends))
+        hosts = tunnels.link_local_hosts(connection, ports.values())
+    facts.port_backends_allowed = quota.port_backends or not channel.delegated
+    for backend in backends:
+        numbers = [backend.port] if backend.port else channel.ports
+        known = PortBackend(backend.name, numbers)
+        port = ports.get(backend.name)
+        if port and port.project_id == channel.project_id:
+            known.network_id = port.network_id
+            known.takes_tunnels = bool(hosts[port.port_id])
+            if ":" in port.ip_address:
+                known.source = LINK_LOCAL_IPV6
+        facts.port_backends.append(known)
+
+
+def _ask_about_backends(context: RequestContext, facts: Facts) -> None:
+    """Read the security groups of port backends, for the channel's owner."""
+    driver = context.resources.conf.inventory.driver
+    if driver != "neutron" or not facts.sees_backends:
+        return
+    for backend in facts.port_backends[:BACKENDS_READ]:
+        if backend.network_id:
+            try:
+                backend.guest = context.resources.conductor.read_guest(
+                    backend.network_id, backend.port_id, None
+                )
+            except Unavailable as error:
+                LOG.warning("Could not read %s: %s", backend.port_id, error)
+                return
 
 
 def _ask_hosts(context: RequestContext, facts: Facts) -> None:

@@ -1,5 +1,6 @@
 """The hops in Neutron: the guest's route, and its security groups."""
 
+from collections.abc import Iterable, Sequence
 import ipaddress
 import socket
 
@@ -30,6 +31,15 @@ def route(facts: Facts) -> Finding:
                 facts.binding.scope_id,
             ),
         )
+    if fault := down(port):
+        return fault
+    if facts.binding.mode == "port":
+        return _to_port(facts, port)
+    return _to_link_local(facts, port)
+
+
+def down(port: GuestPort) -> Finding | None:
+    """Say why a port carries nothing, if so."""
     if not port.enabled:
         return failed(
             f"port {port.id} is disabled",
@@ -42,9 +52,7 @@ def route(facts: Facts) -> Finding:
             "start its server",
             openstack("server start", port.server_id or "SERVER"),
         )
-    if facts.binding.mode == "port":
-        return _to_port(facts, port)
-    return _to_link_local(facts, port)
+    return None
 
 
 def _to_port(facts: Facts, port: GuestPort) -> Finding:
@@ -158,35 +166,44 @@ def security_group(facts: Facts) -> Finding:
             "Neutron does not show the port's groups to the service",
             "an admin can open Neutron's policy get_security_group to it",
         )
+    inbound = facts.channel.direction == "inbound"
+    transports = facts.channel.kind.transports or ("tcp",)
+    address = _dialled(facts, port)
+    return by_groups(port, address, transports, facts.channel.ports, inbound)
+
+
+def by_groups(
+    port: GuestPort,
+    address: str | None,
+    transports: Sequence[Transport],
+    numbers: Sequence[int],
+    inbound: bool,
+) -> Finding:
+    """Check that a port's groups let it dial, or be dialled by, an address."""
     if not port.security_groups:
         return failed(
-            f"port {port.id} is in no security group, so it can send nothing",
+            f"port {port.id} is in no security group, so it can "
+            f"{'receive' if inbound else 'send'} nothing",
             "put it in one",
             openstack("port set", "--security-group", "default", port.id),
         )
-    if (address := _dialled(facts, port)) is None:
+    if address is None:
         return unchecked("the binding has no address for the guest")
-    return _by_rules(facts, port, port.rules, address)
-
-
-def _by_rules(
-    facts: Facts, port: GuestPort, rules: list[SecurityRule], address: str
-) -> Finding:
+    opening, replies = "egress", "ingress"
+    if inbound:
+        opening, replies = replies, opening
     needs = [
-        ("egress", transport, (number, number))
-        for transport in facts.channel.kind.transports
-        for number in facts.channel.ports
+        (opening, transport, (number, number))
+        for transport in transports
+        for number in numbers
     ]
     if not port.stateful:
-        needs += [
-            ("ingress", transport, _SOURCE_PORTS)
-            for transport in facts.channel.kind.transports
-        ]
+        needs += [(replies, each, _SOURCE_PORTS) for each in transports]
     blocked, doubtful = [], False
     for direction, transport, ports in needs:
         fitting = [
             rule
-            for rule in rules
+            for rule in port.rules or ()
             if rule.direction == direction
             and _fits(rule, transport, ports, address)
         ]
@@ -197,29 +214,37 @@ def _by_rules(
     if not blocked:
         if doubtful:
             return unchecked("it depends on an address group")
-        return passed(f"its groups allow traffic to {address}")
+        way = "from" if inbound else "to"
+        return passed(f"its groups allow traffic {way} {address}")
     return failed(
         f"no rule of the port's groups allows, for {address}: "
         + listed(
             [
-                f"egress to {transport.upper()} port {low}"
-                if direction == "egress"
+                f"{direction} to {transport.upper()} port {low}"
+                if direction == opening
                 else f"{transport.upper()} replies, as stateless groups must"
                 for direction, transport, low, _ in blocked
             ]
         ),
         "add a rule",
-        " && ".join(
-            openstack(
-                "security group rule create",
-                f"--{direction}",
-                *("--protocol", transport, "--dst-port", f"{low}:{high}"),
-                *("--ethertype", _ethertype(address)),
-                *("--remote-ip", str(ipaddress.ip_network(address))),
-                port.security_groups[0],
-            )
-            for direction, transport, low, high in blocked
-        ),
+        add_rules(blocked, address, port.security_groups[0]),
+    )
+
+
+def add_rules(
+    rules: Iterable[tuple[str, str, int, int]], address: str, group: str
+) -> str:
+    """:param rules: each one's direction, transport and range of ports."""
+    return " && ".join(
+        openstack(
+            "security group rule create",
+            f"--{direction}",
+            *("--protocol", transport, "--dst-port", f"{low}:{high}"),
+            *("--ethertype", _ethertype(address)),
+            *("--remote-ip", str(ipaddress.ip_network(address))),
+            group,
+        )
+        for direction, transport, low, high in rules
     )
 
 

@@ -3,7 +3,14 @@
 import collections
 from collections.abc import Callable
 
-from channelsvc.api.diagnosis import admission, backends, callers, guest, hosts
+from channelsvc.api.diagnosis import (
+    admission,
+    backends,
+    callers,
+    guest,
+    hosts,
+    inbound,
+)
 from channelsvc.api.diagnosis.facts import Facts
 from channelsvc.api.diagnosis.finding import Finding, unchecked
 from channelsvc.model.diagnosis import Diagnosis, Hop, HopName, Summary
@@ -22,6 +29,15 @@ _CHECKS: dict[HopName, Callable[[Facts], Finding]] = {
     "backend_name": backends.name,
     "backend_connection": backends.connection,
     "backend_tls": backends.tls,
+}
+_OF_INBOUND: dict[HopName, Callable[[Facts], Finding]] = {
+    "listener": inbound.listener,
+    "security_group": inbound.security_group,
+    "identity": inbound.identity,
+}
+_OF_PORT_BACKENDS: dict[HopName, Callable[[Facts], Finding]] = {
+    "backend_name": inbound.backend_name,
+    "backend_connection": inbound.backend_connection,
 }
 _ADMISSION = "sharing", "approval", "binding"
 _NEED_NETWORK = "route", "security_group", "identity"
@@ -60,10 +76,16 @@ def diagnose(
 
 
 def _check(name: HopName, facts: Facts) -> Finding:
+    is_inbound = facts.channel.direction == "inbound"
     if name not in _ADMISSION and not facts.served:
         return unchecked("the binding is not served")
     if name in _NEED_NETWORK and not facts.binding.network_id:
         return Finding("not_applicable", "the binding uses no network")
     if name in _NEED_BACKENDS and not facts.channel.backends:
-        return Finding("not_applicable", "an rpc channel has no backends")
+        kind = "inbound" if is_inbound else "rpc"
+        return Finding("not_applicable", f"an {kind} channel has no backends")
+    if is_inbound and name in _OF_INBOUND:
+        return _OF_INBOUND[name](facts)
+    if facts.port_backends and name in _OF_PORT_BACKENDS:
+        return _OF_PORT_BACKENDS[name](facts)
     return _CHECKS[name](facts)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from channelsvc.api.context.request_context import RequestContext
-from channelsvc.api.operations import binder, delegation, lookup
+from channelsvc.api.operations import binder, delegation, lookup, port_backends
 from channelsvc.api.schema import microversions, payload
 from channelsvc.api.schema.route import etag
 from channelsvc.api.schema.views import HIDDEN, ChannelUpdate
@@ -137,6 +137,7 @@ def check(
 ) -> None:
     """Check a channel as it would be once created or changed."""
     delegation.check(context, before, after)
+    port_backends.check(context, before, after)
     for index, backend in enumerate(after.backends):
         if backend.host in ("0.0.0.0", "::"):
             raise errors.Invalid(

@@ -9,6 +9,7 @@ from channelsvc.api.context.request_context import RequestContext
 from channelsvc.db.intent import quotas, rules
 from channelsvc.model import errors
 from channelsvc.model.intent.channel import Channel
+from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.policies import channel as policy
 from channelsvc.policies.access import Access
 
@@ -65,20 +66,29 @@ def check(
                 "admin may raise it that far"
             )
     if is_changed("backends") or is_changed("delegated"):
-        cidrs = quotas.get(connection, after.project_id).backend_cidrs
-        require_delegation(after.project_id, cidrs)
+        quota = quotas.get(connection, after.project_id)
+        require_delegation(after.project_id, quota)
         for index, backend in enumerate(after.backends):
-            if backend.host and (cause := _forbidden(backend.host, cidrs)):
+            if backend.host is None:
+                if not quota.port_backends:
+                    raise errors.BackendForbidden(
+                        f"backends[{index}].port_id: project "
+                        f"{after.project_id} may not use its ports as "
+                        "backends; an admin can allow that with "
+                        "port_backends in its quota"
+                    )
+            elif cause := _forbidden(backend.host, quota.backend_cidrs):
                 raise errors.BackendForbidden(
                     f"backends[{index}].host: {backend.host} {cause}"
                 )
 
 
-def require_delegation(project_id: str, cidrs: list[str]) -> None:
-    if not cidrs:
+def require_delegation(project_id: str, quota: QuotaSpec) -> None:
+    if not (quota.backend_cidrs or quota.port_backends):
         raise errors.Forbidden(
             f"project {project_id} may not have channels of its own; an "
-            "admin can allow that by giving its quota some backend_cidrs"
+            "admin can allow that by giving its quota some backend_cidrs, or "
+            "port_backends"
         )
 
 
@@ -98,6 +108,8 @@ def _default_limits(conf: cfg.ConfigOpts, channel: Channel) -> dict[str, int]:
 
 
 def _forbidden(host: str, cidrs: list[str]) -> str | None:
+    if not cidrs:
+        return "is not allowed, since the project has no backend_cidrs"
     local = "is local to each host, which only an admin's channel may reach"
     try:
         address = ipaddress.ip_address(host)

@@ -22,6 +22,7 @@ PARAMETERS: dict[str, TypeAdapter[str]] = {
     "preset_name": TypeAdapter(text.Name),
     "project_id": TypeAdapter(text.ProjectId),
     "rule_id": TypeAdapter(text.Uuid),
+    "server_id": TypeAdapter(text.Uuid),
     "tag": TypeAdapter(text.Tag),
 }
 

@@ -132,6 +132,14 @@ class BindingView(binding.Binding):
         description="The network's name, for those who may see the network."
     )
     endpoints: list[str] = Field(description="The URLs that guests dial.")
+    callers: Annotated[channel.Callers | None, Since("1.1")] = Field(
+        description="Who may dial its guests, if the channel is inbound. It "
+        "then has no endpoints."
+    )
+    sources: Annotated[list[str], Since("1.1")] = Field(
+        description="If the channel is inbound, the addresses that "
+        "connections come from, which the guests' security groups must admit."
+    )
     status: Status = Field(description="Whether hosts serve it.")
     status_detail: str = Field(description="Why it has that status.")
     operating_status: Annotated[OperatingStatus, Since("1.1")] = Field(
@@ -177,6 +185,16 @@ class Rejection(Approval):
     )
 
 
+class TargetView(Model):
+    """A guest's Neutron port."""
+
+    instance_id: str | None = Field(description="Its server, if it has one.")
+    port_id: str = Field(description="The port.")
+    network_id: str = Field(description="The port's network.")
+    project_id: str | None = Field(description="The port's project.")
+    ip_address: str = Field(description="The address that is dialled.")
+
+
 class NetworkView(network.NetworkSummary):
     """A network that channels can be bound to."""
 
@@ -214,6 +232,9 @@ class QuotaView(Counts):
     project_id: str = Field(description="The project.")
     backend_cidrs: list[str] = Field(
         description="Where the project's own channels may lead."
+    )
+    port_backends: Annotated[bool, Since("1.1")] = Field(
+        description="Its channels may lead to its own Neutron ports."
     )
     usage: Counts = Field(description="What the project has now.")
 

@@ -53,6 +53,10 @@ def get_many(
     return {each.port_id: each for each in found}
 
 
+def of_server(connection: sa.Connection, server_id: str) -> list[GuestPort]:
+    return _where(connection, guest_ports.c.instance_id, [server_id])
+
+
 def on_networks(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> list[GuestPort]:

@@ -1,4 +1,4 @@
-"""The URLs that guests dial."""
+"""The URLs that guests dial, and the addresses that dial guests."""
 
 from collections.abc import Sequence
 
@@ -39,3 +39,12 @@ def endpoints(
         for port in channel.ports
         for transport in channel.kind.transports
     ]
+
+
+def sources(
+    binding: Binding, channel: Channel, addresses: Sequence[str]
+) -> list[str]:
+    """Return the addresses that a binding's inbound connections come from."""
+    if channel.direction != "inbound" or binding.withdrawn:
+        return []
+    return list(addresses) if binding.mode == "port" else [LINK_LOCAL_IPV4]

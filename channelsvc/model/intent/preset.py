@@ -22,11 +22,14 @@ class Preset(Model):
         default="link_local", description="The mode to bind it in."
     )
     channel: dict[str, Any] = Field(
-        description="Fields for creating a channel. Add a name and backends."
+        description="Fields for creating a channel. Add a name and, unless "
+        "it is inbound, backends."
     )
 
     @model_validator(mode="after")
     def _makes_a_channel(self) -> Self:
-        rest = {"name": self.name, "backends": [{"host": "192.0.2.1"}]}
+        rest: dict[str, Any] = {"name": self.name}
+        if self.channel.get("direction") != "inbound":
+            rest["backends"] = [{"host": "192.0.2.1"}]
         ChannelSpec.model_validate(self.channel | rest)
         return self

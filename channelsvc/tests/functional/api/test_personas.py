@@ -50,6 +50,8 @@ TABLE = {
     f"GET {CHANNEL}/tags/{{tag}}": READ,
     f"PUT {CHANNEL}/tags/{{tag}}": WRITE,
     f"DELETE {CHANNEL}/tags/{{tag}}": WRITE,
+    f"GET {CHANNEL}/targets": READ,
+    "GET /v1/servers/{server_id}/ports": LIST,
     "GET /v1/bindings": LIST,
     "POST /v1/bindings": WRITE,
     f"GET {BINDING}": READ,
@@ -97,6 +99,9 @@ class PersonaTest(api.ApiTestCase):
         rule = self.rule(channel, network_ids=[declined])
         self.call("PUT", f"/networks/{declined}/channels", {"channels": []})
         self.call("DELETE", f"/rules/{rule['id']}")
+        server = api.new_id()
+        port = {"id": api.new_id(), "project_id": "alice"}
+        self.network(ports=[port | {"instance_id": server}])
         self.ids = {
             "opt_out_id": f"{declined}_{channel}",
             "binding_id": binding["id"],
@@ -106,6 +111,7 @@ class PersonaTest(api.ApiTestCase):
             "preset_name": "dns",
             "project_id": "alice",
             "rule_id": self.rule(channel, **selector)["id"],
+            "server_id": server,
             "tag": "old",
         }
         self.bodies = {

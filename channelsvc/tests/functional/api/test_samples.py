@@ -18,6 +18,7 @@ IDS = {
     "preset_name": "prometheus-remote-write",
     "project_id": "alice",
     "rule_id": "e82d4b6f-93c1-4a7e-b5d0-6f2a8c4e1d03",
+    "server_id": "5d9e2a47-6b1c-4f83-a0d5-3c7e9b1f2a04",
     "tag": "monitoring",
 }
 STORY = """
@@ -31,6 +32,7 @@ STORY = """
     rules_create rules_update rules_index rules_show
     quotas_update quotas_index quotas_defaults quotas_show
     agents_index agents_show presets_index presets_show
+    targets_of_server targets_index
 """
 OPERATIONS = {
     operation["operationId"]: (method.upper(), path, operation)
@@ -68,6 +70,8 @@ class SamplesTest(api.ApiTestCase):
             "https://channel.example.com": self.url,
         }
         for name in STORY.split():
+            if name == "targets_of_server":
+                self.open_inbound_channel()
             document = self.replay(name)
             if name == "bindings_update":
                 usage = {"connections": 12, "bytes_from_guests": 48213}
@@ -77,6 +81,19 @@ class SamplesTest(api.ApiTestCase):
                     usage=usage,
                     addresses=["169.254.169.254"],
                 )
+
+    def open_inbound_channel(self):
+        self.HEADERS = api.LATEST
+        port = {
+            "id": "0b9d6c3e-1f47-4a28-9e5b-7d2c4f6a8b05",
+            "project_id": "alice",
+            "instance_id": IDS["server_id"],
+            "fixed_ips": ["10.0.0.10"],
+        }
+        self.network(id=self.blue, ports=[port])
+        node = self.channel(9100, direction="inbound", backends=[])
+        self.bind(node, self.blue)
+        self.real[IDS["channel_id"]] = node
 
     def replay(self, name):
         method, path, _ = OPERATIONS[name]
