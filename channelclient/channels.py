@@ -4,8 +4,20 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from channelclient import errors, fields
-from channelclient.collection import Editable, Findable
-from channelclient.resources import Channel
+from channelclient.collection import Collection, Editable, Findable
+from channelclient.resources import Channel, Target
+
+
+class Targets(Collection[Target]):
+    """The guests of one inbound channel, to ``list`` or ``page`` through."""
+
+    _model, _kind = Target, "target"
+
+
+class ServerPorts(Collection[Target]):
+    """The ports of one server that can be a backend, to ``list``."""
+
+    _model, _kind = Target, "port"
 
 
 class Channels(Findable[Channel], Editable[Channel]):
@@ -42,6 +54,10 @@ class Channels(Findable[Channel], Editable[Channel]):
     def remove_project(self, id: str, project_id: str) -> None:
         """Withdraw a project's access, which ends its connections."""
         self._send("DELETE", id, "projects", project_id)
+
+    def targets(self, id: str) -> Targets:
+        """Return the guests that the caller may dial through a channel."""
+        return Targets(self._api, "channels", id)
 
     def tags(self, id: str) -> Sequence[str]:
         """Return the channel's tags."""

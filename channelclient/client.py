@@ -7,7 +7,7 @@ from keystoneauth1.session import Session
 from channelclient import collection, transport
 from channelclient.administration import Agents, Quotas, Rules
 from channelclient.bindings import Bindings
-from channelclient.channels import Channels
+from channelclient.channels import Channels, ServerPorts
 from channelclient.networks import Networks, OptOuts
 from channelclient.presets import Presets
 from channelclient.resources import Version
@@ -51,6 +51,10 @@ class Client:
         self.quotas = Quotas(api)
         self.agents = Agents(api)
         self.presets = Presets(api)
+
+    def server_ports(self, server_id: str) -> ServerPorts:
+        """Return those of a server's ports that can be a backend."""
+        return ServerPorts(self._api, "servers", server_id)
 
     def version(self) -> Version:
         """Return the range of microversions that the service has."""

@@ -63,8 +63,10 @@ class Collection(Generic[R]):
     #: The key that wraps one object; with an "s", its route and its list.
     _kind: str
 
-    def __init__(self, api: transport.Transport) -> None:
+    def __init__(self, api: transport.Transport, *parent: str) -> None:
+        """:param parent: the path that its route is under."""
         self._api = api
+        self._parent = parent
 
     def get(self, id: str) -> R:
         """Return one object, with its ETag."""
@@ -87,8 +89,8 @@ class Collection(Generic[R]):
             for name, value in query.items()
         }
         key = f"{self._kind}s"
-        body = self._api.request(
-            "GET", key, query={**query, "limit": limit, "marker": marker}
+        body = self._send(
+            "GET", query={**query, "limit": limit, "marker": marker}
         ).body
         if not isinstance(body.get(key), Sequence):
             raise errors.BadResponse(
@@ -130,7 +132,7 @@ class Collection(Generic[R]):
     def _send(
         self, method: str, *segments: str, **options: Any
     ) -> transport.Reply:
-        route = transport.path(f"{self._kind}s", *segments)
+        route = transport.path(*self._parent, f"{self._kind}s", *segments)
         return self._api.request(method, route, **options)
 
     def _one(

@@ -73,3 +73,4 @@ class QuotaChanges(TypedDict, total=False):
     channels: int | None
     bindings: int | None
     backend_cidrs: Sequence[str] | None
+    port_backends: bool | None

@@ -193,6 +193,10 @@ class Binding(Resource):
     operating_status: str | None = None
     operating_status_detail: str = ""
     endpoints: list[str]
+    #: For an inbound channel: who may dial, and the addresses that their
+    #: connections come from.
+    callers: str | None = None
+    sources: list[str] = []
     usage: Usage
     backends: list[BackendHealth]
     hosts: list[HostStatus]
@@ -206,6 +210,16 @@ class Binding(Resource):
     wanted_by_rule: bool = False
     #: It is open to the project's servers on another project's network.
     read_only: bool = False
+
+
+class Target(Resource):
+    """A guest's Neutron port. ``instance_id`` is None if it has no server."""
+
+    instance_id: str | None = None
+    port_id: str
+    network_id: str
+    project_id: str | None = None
+    ip_address: str
 
 
 class Hop(Part):
@@ -324,6 +338,7 @@ class Quota(Resource):
     bindings: int
     backend_cidrs: list[str] = []
     usage: QuotaUsage | None = None
+    port_backends: bool = False
 
 
 class Version(Resource):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from osc_lib import exceptions
 
 from channelclient import errors
-from channelclient.osc import command, editing, lookup, waiting
+from channelclient.osc import command, editing, inbound, lookup, waiting
 from channelclient.osc.arguments import filters, parsing
 from channelclient.osc.arguments.form import Form
 from channelclient.osc.arguments.plurals import Items
@@ -181,7 +181,8 @@ def _unbind(source: command.Command, binding_id: str) -> None:
 class Bind(command.ShowOne):
     """Open a channel on a network, and show the URLs that guests dial.
 
-    This also opts a network back in to a rule's channel.
+    This also opts a network back in to a rule's channel. For an inbound
+    channel, it says who may call, and offers the security group rule.
     """
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -189,10 +190,12 @@ class Bind(command.ShowOne):
         _add_place_arguments(parser)
         waiting.add_flags(parser)
         FORM.add_flags(parser, "create")
+        inbound.add_flags(parser)
 
     def take_action(self, args: argparse.Namespace) -> command.Fields:
         require_place(args)
-        values = {"channel_id": self.client.channels.find(args.channel).id}
+        channel = self.client.channels.find(args.channel)
+        values = {"channel_id": channel.id}
         if args.network is not None:
             values["network_id"] = self.client.networks.find(args.network).id
         if args.server is not None:
@@ -201,8 +204,11 @@ class Bind(command.ShowOne):
         _PORTS.resolve(args, lambda name: self.cloud.port(name, network_id))
         _SUBNET.resolve(args, lambda name: self.cloud.subnet(name, network_id))
         more = _with_mode(FORM.patch(args, "create", {}))
+        consent = inbound.Consent(self, args, channel)
+        consent.before_binding()
         binding = self.client.bindings.create(**(more | values))
         _warn_of_port(self, binding)
+        consent.after_binding(binding)
         return self.show(waiting.for_one(self.client, args, binding))
 
 

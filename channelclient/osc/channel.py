@@ -10,7 +10,7 @@ from channelclient.osc.arguments import channel_form, filters, form
 from channelclient.osc.arguments.scalars import OneOf, choice
 
 if TYPE_CHECKING:
-    from channelclient.resources import Channel
+    from channelclient.resources import Channel, Resource
 
 
 def add_channel_argument(
@@ -46,6 +46,27 @@ def _follow_schemes(patch: dict[str, Any], current: dict[str, Any]) -> None:
         )
 
 
+def _find_servers(source: command.Command, args: argparse.Namespace) -> None:
+    """Replace each ``--backend-server`` by that server's Neutron port."""
+
+    def port_of(name: str) -> str:
+        ports = [*source.client.server_ports(source.cloud.server(name)).list()]
+        if len(ports) == 1:
+            return ports[0].port_id
+        if not ports:
+            raise exceptions.CommandError(
+                f"--backend-server: {name!r} is not a server of your project "
+                "with a port that is in use"
+            )
+        raise exceptions.CommandError(
+            f"--backend-server: {name!r} has several ports, so give one with "
+            "--backend-port-id: "
+            + ", ".join(f"{x.port_id} ({x.ip_address})" for x in ports)
+        )
+
+    channel_form.BACKENDS.resolve(args, port_of)
+
+
 class CreateChannel(command.ShowOne):
     """Offer a service to guests."""
 
@@ -64,9 +85,12 @@ class CreateChannel(command.ShowOne):
         start = {}
         if args.preset is not None:
             start = self.client.presets.get(args.preset).channel
+        _find_servers(self, args)
         values = channel_form.FORM.patch(args, "create", start)
         if start:
             values = preset.overlay(start, values)
+        if values.get("direction") == "inbound":
+            values.setdefault("protocol", "tcp")
         if "protocol" not in values:
             raise exceptions.CommandError("Give --protocol, or a --preset")
         _follow_schemes(values, {})
@@ -85,6 +109,7 @@ class ListChannels(command.Lister):
         "Ports": "ports",
         "Visibility": "visibility",
         "Enabled": "enabled",
+        "Direction": "direction",
     }
     LONG_COLUMNS = {
         "Project": "project_id",
@@ -93,6 +118,7 @@ class ListChannels(command.Lister):
         "Backends": "backends",
         "Tags": "tags",
         "Description": "description",
+        "Callers": "callers",
     }
     FILTERS = [
         filters.NAME,
@@ -117,6 +143,12 @@ class ListChannels(command.Lister):
     def take_action(self, args: argparse.Namespace) -> command.Table:
         return self.table(args, self.client.channels.list(**self.query(args)))
 
+    def fields(self, resource: "Resource") -> dict[str, Any]:
+        fields = {"direction": "outbound"} | resource.to_dict()
+        if fields["direction"] != "inbound":
+            fields.pop("callers", None)
+        return fields
+
 
 class ShowChannel(command.ShowOne):
     """Show a channel."""
@@ -140,6 +172,7 @@ class SetChannel(editing.Edit):
 
     def take_action(self, args: argparse.Namespace) -> None:
         patch_for = self.change(args)
+        _find_servers(self, args)
 
         def change(current: "Channel") -> dict[str, Any]:
             if current.backends is None:

@@ -10,7 +10,8 @@ from channelclient import errors
 
 def _address(fields: dict[str, Any]) -> str:
     """Spell a backend as ``--backend`` takes it."""
-    host, port = fields["host"], fields.get("port")
+    host = fields.get("host") or f"port {fields['port_id']}"
+    port = fields.get("port")
     text = f"[{host}]" if ":" in host and port else str(host)
     if port:
         text += f":{port}"

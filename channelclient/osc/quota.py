@@ -6,7 +6,7 @@ from channelclient.osc import command, editing, lookup
 from channelclient.osc.arguments import parsing
 from channelclient.osc.arguments.form import Form
 from channelclient.osc.arguments.plurals import Items
-from channelclient.osc.arguments.scalars import Value
+from channelclient.osc.arguments.scalars import Switch, Value
 
 FORM = Form(
     {
@@ -28,6 +28,12 @@ FORM = Form(
                 "<cidr>",
                 parsing.cidrs,
             ),
+            Switch(
+                "port_backends",
+                "port-backends",
+                "Let the project create channels whose backends are its own "
+                "servers",
+            ),
         ]
     }
 )
@@ -41,6 +47,7 @@ class ListQuotas(command.Lister):
         "Channels": "channels",
         "Bindings": "bindings",
         "Backend CIDRs": "backend_cidrs",
+        "Port Backends": "port_backends",
     }
     LONG_COLUMNS = {
         "Channels Used": "usage.channels",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from channelclient.osc.arguments import files, parsing
+from channelclient.osc.arguments import backends, files, parsing
 from channelclient.osc.arguments.form import Field, Form, Verb
 from channelclient.osc.arguments.plurals import (
     Entries,
@@ -19,13 +19,6 @@ from channelclient.osc.arguments.scalars import (
 )
 
 PROTOCOLS = ["http", "tcp", "udp", "tcp_udp", "rpc"]
-
-
-def _same_backend(typed: dict[str, Any], stored: dict[str, Any]) -> bool:
-    """A host with no port stands for that host on every port."""
-    return bool(typed["host"].lower() == stored["host"].lower()) and (
-        typed.get("port") in (None, stored.get("port"))
-    )
 
 
 def _same_requests(typed: dict[str, Any], stored: dict[str, Any]) -> bool:
@@ -72,7 +65,8 @@ _SERVICE: list[Field] = [
     Items(
         "ports",
         "port",
-        "Ports that guests dial, as in 8082, 8081,8082 or 27000-27009",
+        "Ports that guests dial, or with --inbound listen on, as in 8082, "
+        "8081,8082 or 27000-27009",
         "<port>",
         parsing.ports,
     ),
@@ -116,18 +110,20 @@ _ACCESS: list[Field] = [
     ),
 ]
 
+BACKENDS = backends.Backends(
+    "backends",
+    "backend",
+    "A server behind the channel: HOST, HOST:PORT, [IPV6]:PORT or a "
+    "URL, then optionally ,weight=N and ,backup. With no port, it gets "
+    "the one that the guest dialled",
+    "<backend>",
+    parsing.backends_with_warnings,
+    clearable=False,
+    matches=backends.same,
+)
+
 _BACKENDS: list[Field] = [
-    Items(
-        "backends",
-        "backend",
-        "A server behind the channel: HOST, HOST:PORT, [IPV6]:PORT or a "
-        "URL, then optionally ,weight=N and ,backup. With no port, it gets "
-        "the one that the guest dialled",
-        "<backend>",
-        parsing.backends_with_warnings,
-        clearable=False,
-        matches=_same_backend,
-    ),
+    BACKENDS,
     choice(
         "balance",
         "balance",
@@ -270,6 +266,29 @@ _HTTP: list[Field] = [
     ),
 ]
 
+_INBOUND: list[Field] = [
+    OneOf(
+        "direction",
+        {
+            "inbound": (
+                "inbound",
+                "Carry TCP connections into guests, with no backends. For "
+                "admins; it cannot be changed later",
+            ),
+            "outbound": ("outbound", "Guests dial its backends (default)"),
+        },
+        verbs=("create",),
+    ),
+    choice(
+        "callers",
+        "callers",
+        ["owner", "guest_project"],
+        "Who may dial: members of the channel's project (default), or of "
+        "each guest's own. It cannot be changed later",
+        verbs=("create",),
+    ),
+]
+
 _RPC: list[Field] = [
     _rpc("bus", "The NAME of a [bus:NAME] section on the hosts"),
     _rpc("exchange", "The oslo.messaging exchange"),
@@ -317,5 +336,6 @@ FORM = Form(
         "limits on each host": _LIMITS,
         "http channels": _HTTP,
         "rpc channels": _RPC,
+        "inbound channels": _INBOUND,
     }
 )

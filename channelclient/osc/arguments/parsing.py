@@ -189,6 +189,23 @@ def backends(text: str) -> list[Backend]:
     return found
 
 
+def named_backend(key: str, text: str) -> list[Backend]:
+    """Parse ``NAME:80,weight=2``, and put the name under ``key``."""
+    # A server's name may hold what a host's may not, such as a space.
+    first, comma, options = text.partition(",")
+    name, colon, port = first.strip().rpartition(":")
+    if not (colon and port.isdigit()):
+        name, colon, port = first.strip(), "", ""
+    backend, *more = backends(f"host{colon}{port}{comma}{options}")
+    if more or not name:
+        raise ArgumentTypeError(
+            f"{text!r} is not NAME or NAME:PORT, then optionally ,weight=N "
+            "and ,backup"
+        )
+    del backend["host"]
+    return [Backend({key: name} | backend)]
+
+
 def _misspelt_option(word: str) -> str | None:
     if re.fullmatch(r"weight(:?[0-9]+)?", word):
         return "weight=N"

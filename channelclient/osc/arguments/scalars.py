@@ -84,13 +84,16 @@ class OneOf(Field):
     """A flag for each value, as in ``--enable | --disable``."""
 
     def __init__(
-        self, path: str, choices: Mapping[str, tuple[Any, str]]
+        self,
+        path: str,
+        choices: Mapping[str, tuple[Any, str]],
+        verbs: tuple[Verb, ...] = ("create", "set"),
     ) -> None:
         super().__init__(path, next(iter(choices)), "")
-        self._choices = choices
+        self._choices, self._verbs = choices, verbs
 
     def add_flags(self, flags: Flags, verb: Verb) -> None:
-        if verb == "unset":
+        if verb not in self._verbs:
             return
         either = flags.add_mutually_exclusive_group()
         for flag, (value, help) in self._choices.items():

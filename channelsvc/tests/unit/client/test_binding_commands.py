@@ -175,6 +175,7 @@ class AdministrationCommandsTest(base.ApiTestCase):
                 "channels": -1,
                 "bindings": default["bindings"],
                 "backend_cidrs": ["::/0"],
+                "port_backends": False,
                 "usage": {"channels": 0, "bindings": 0},
             },
             self.json("quota show bob", "bob"),

@@ -91,6 +91,14 @@ class CoverageTest(base.ApiTestCase):
         server, port = new_id(), new_id()
         ports = [Port(id=port, project_id="alice", instance_id=server)]
         self.put(network("green", subnets=[subnet], ports=ports))
+        own = Port(
+            id=new_id(),
+            project_id="admin",
+            instance_id=new_id(),
+            fixed_ips=["10.0.0.6"],
+        )
+        self.put(network("grey", project_id="admin", ports=[own]))
+        vm = f"--backend-server {own.instance_id}"
         self.report()
         web = self.json(f"create web --protocol http --project admin {http}")
         self.assertNotIn("hunter2", str(web))
@@ -99,6 +107,10 @@ class CoverageTest(base.ApiTestCase):
         )
         for line in (
             f"set web --name web {http}",
+            f"create db --protocol tcp --port 2 {vm}",
+            f"set db {vm}:3",
+            "create ssh --inbound --callers guest_project --port 22",
+            f"target list ssh --project a --limit 1 --marker {port}",
             f"create guest --protocol rpc {rpc}",
             f"set guest {rpc}",
             "add project guest bob",
@@ -120,6 +132,7 @@ class CoverageTest(base.ApiTestCase):
             "network set green --no-channel",
             f"network show {self.red.id}",
             "quota set bob --channels 1 --bindings 1 --backend-cidr ::/0",
+            "quota set bob --port-backends",
             "quota show --default",
             "agent show node1",
             "preset list",
@@ -218,6 +231,7 @@ class CoverageTest(base.ApiTestCase):
             views.RuleView: resources.Rule,
             views.QuotaView: resources.Quota,
             views.AgentView: resources.Agent,
+            views.TargetView: resources.Target,
             Diagnosis: resources.Diagnosis,
             Preset: resources.Preset,
         }.items():

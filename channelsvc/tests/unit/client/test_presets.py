@@ -8,7 +8,8 @@ class PresetTest(base.ApiTestCase):
         self.assertGreaterEqual(len(names), 12)
         for name in names:
             wanted = self.alice.presets.get(name).channel
-            made = self.json(f"create {name} --preset {name} --backend a")
+            more = "" if "direction" in wanted else "--backend a"
+            made = self.json(f"create {name} --preset {name} {more}")
             for field, value in wanted.items():
                 if isinstance(value, dict):
                     self.assertLessEqual(value.keys(), made[field].keys())
@@ -49,6 +50,6 @@ class PresetTest(base.ApiTestCase):
         )
 
     def test_mistakes(self):
-        self.fails("create a --preset nsf --backend a", "'nsf'", "nfs, ntp")
+        self.fails("create a --preset nsf --backend a", "'nsf'", "kms, nfs")
         self.fails("create a --preset nfs", "backends")
         self.fails("create a --port 1 --backend a", "--protocol", "--preset")
