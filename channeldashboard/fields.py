@@ -177,6 +177,9 @@ def port_ranges(ports: Iterable[int]) -> str:
 
 class Backends(Lines):
     def parse(self, line: str) -> Iterable[dict[str, Any]]:
+        if named := re.fullmatch(r"(?i)(server|port)\s+([^\s,].*)", line):
+            key = "server" if named[1].lower() == "server" else "port_id"
+            return map(dict, parsing.named_backend(key, named[2]))
         if "://" in line or "@" in line:
             raise forms.ValidationError(
                 _("Give each backend as HOST or HOST:PORT, not as a URL.")
@@ -186,7 +189,9 @@ class Backends(Lines):
     @staticmethod
     def show(entry: Mapping[str, Any]) -> str:
         """Write a backend as it is typed."""
-        text = f"[{entry['host']}]" if ":" in entry["host"] else entry["host"]
+        text = entry.get("host") or f"port {entry['port_id']}"
+        if ":" in text:
+            text = f"[{text}]"
         if entry.get("port"):
             text += f":{entry['port']}"
         if entry.get("weight", 1) != 1:

@@ -11,6 +11,13 @@ PROTOCOLS = {
     "tcp_udp": _("TCP and UDP"),
     "rpc": _("Guest RPC"),
 }
+#: The panels offer an inbound channel as one more protocol.
+INBOUND = "inbound"
+KINDS = PROTOCOLS | {INBOUND: _("Inbound TCP")}
+CALLERS = {
+    "owner": _("Members of the channel's project"),
+    "guest_project": _("Members of each guest's own project"),
+}
 VISIBILITIES = {
     "private": _("Private"),
     "shared": _("Shared"),

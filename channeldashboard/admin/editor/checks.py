@@ -13,7 +13,7 @@ from channeldashboard import labels
 _PROXIED = tuple(name for name in labels.PROTOCOLS if name != "rpc")
 #: The fields that some protocols cannot do without, and those protocols.
 REQUIRED_FOR = {
-    "ports": _PROXIED,
+    "ports": (*_PROXIED, labels.INBOUND),
     "backends": _PROXIED,
     "rpc__bus": ("rpc",),
     "rpc__exchange": ("rpc",),
@@ -31,7 +31,13 @@ _SWITCHES = (
         ("backends", "health_check__"),
         "protocol",
         _PROXIED,
-        _("A guest RPC channel has no backends. Clear this."),
+        _("Guest RPC and inbound channels have no backends. Clear this."),
+    ),
+    (
+        ("callers",),
+        "protocol",
+        (labels.INBOUND,),
+        _("This is for inbound channels only. Choose Inbound TCP."),
     ),
     (
         ("proxy_protocol",),

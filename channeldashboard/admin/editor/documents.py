@@ -7,6 +7,8 @@ Document = dict[str, Any]
 
 # An empty list of these keys differs from none, so a checkbox tells which.
 _GUEST_KEYS, _OWN_GUEST_KEYS = "rpc__guest_context_keys", "own_guest_keys"
+#: In the form, an inbound channel has this protocol.
+_INBOUND = "inbound"
 #: The field that switches on the others whose names start so.
 _SWITCHES = {"health_check": "health_check__type", "http__tls": "http__tls"}
 #: These may hold settings that the form lacks, so a patch never clears one.
@@ -24,6 +26,8 @@ def flatten(document: Mapping[str, Any], prefix: str = "") -> Document:
         flat["http__tls"] = flat["http__tls"] is not None
     if flat.get(_GUEST_KEYS) is not None:
         flat[_OWN_GUEST_KEYS] = True
+    if flat.get("direction") == _INBOUND:
+        flat["protocol"] = _INBOUND
     return flat
 
 
@@ -40,6 +44,8 @@ def nest(values: Mapping[str, Any]) -> Document:
             for parent in parents:
                 place = place.setdefault(parent, {})
             place.setdefault(key, {} if name == "http__tls" else value)
+    if document.get("protocol") == _INBOUND:
+        document |= {"protocol": "tcp", "direction": _INBOUND}
     return document
 
 
@@ -49,6 +55,8 @@ def _is_sent(name: str, values: Mapping[str, Any]) -> bool:
         return bool(values.get(_OWN_GUEST_KEYS))
     if name == "rpc__casts":
         return bool(values["protocol"] == "rpc")
+    if name == "callers":
+        return bool(values["protocol"] == _INBOUND and values[name])
     if name == _OWN_GUEST_KEYS:
         return False
     for prefix, switch in _SWITCHES.items():

@@ -45,11 +45,17 @@ class General(_Step):
     etag = forms.CharField(required=False, widget=forms.HiddenInput)
     name = _line(_("Name"), required=True)
     description = _line(_("Description"))
-    protocol = _choice(_("Protocol"), labels.PROTOCOLS)
+    protocol = _choice(_("Protocol"), labels.KINDS)
     ports = fields.Ports(
         label=_("Ports"), help_text=_("Such as 8082, or 27000-27009.")
     )
     backends = fields.Backends(label=_("Backends"))
+    callers = _choice(
+        _("Who May Call"),
+        labels.CALLERS,
+        initial="owner",
+        help_text=_("For inbound TCP. It cannot be changed later."),
+    )
     enabled = _flag(_("Enabled"), initial=True)
 
     class Meta:
@@ -59,7 +65,10 @@ class General(_Step):
             "Guests dial the ports, and reach one of the backends.\n\n"
             "Give one backend to a line, as HOST or HOST:PORT. Add "
             '", weight=2" to send it more, or ", backup" to use it only '
-            "while the others are down."
+            "while the others are down. For one of the project's servers, "
+            'write "server NAME" or "port ID" in place of the host.\n\n'
+            "With inbound TCP, callers dial those ports of the guests, and "
+            "there are no backends."
         )
 
 

@@ -12,9 +12,9 @@ from openstack_dashboard import policy
 
 from channelclient import errors
 from channelclient.resources import Channel
-from channeldashboard import api, dialogs, form_errors
+from channeldashboard import api, dialogs, form_errors, labels
 from channeldashboard.admin import channels, projects, returning
-from channeldashboard.admin.editor import checks, documents, steps
+from channeldashboard.admin.editor import checks, documents, servers, steps
 
 
 class _Step(workflows.Step):
@@ -82,6 +82,13 @@ class ChannelWorkflow(workflows.Workflow):
         fixed = self.initial.get("protocol")
         if fixed and (field := fields.get("protocol")):
             field.choices = [x for x in field.choices if x[0] == fixed]
+        if fixed == labels.INBOUND:
+            fields.pop("backends", None)
+            if self._channel and (field := fields.get("callers")):
+                held = self._channel.callers
+                field.choices = [x for x in field.choices if x[0] == held]
+        elif fixed:
+            fields.pop("callers", None)
         if not self.initial.get("signed"):
             fields.pop("unsigned", None)
         if (
@@ -120,6 +127,14 @@ class ChannelWorkflow(workflows.Workflow):
         }
         for name, advice in checks.faults(values, typed):
             holders[name].add_error(name, advice)
+        if (form := holders.get("backends")) and not form.errors:
+            try:
+                form.cleaned_data["backends"] = [
+                    servers.resolved(self.request, backend)
+                    for backend in values["backends"]
+                ]
+            except forms.ValidationError as error:
+                form.add_error("backends", error)
         return not self._mark_errors()
 
     def _mark_errors(self) -> bool:
