@@ -1,0 +1,19 @@
+---
+features:
+  - |
+    Inbound channels carry TCP connections into guests, with nothing installed
+    there. An admin creates one with ``--inbound``, and ``--callers`` says who
+    may dial. ``openstack channel target list`` lists its guests, also for
+    Prometheus and Ansible, and ``bind`` offers the security group rule. The
+    presets ``ssh`` and ``node-exporter`` are inbound. They need microversion
+    1.1, and the policy ``channel:dial`` is new.
+  - |
+    A backend may be a Neutron port of the channel's project, given with
+    ``--backend-server``. An admin allows that with ``openstack channel quota
+    set --port-backends``.
+upgrade:
+  - |
+    Upgrade the controllers and hosts before you create an inbound channel or a
+    port backend. Release 0.1.0 closes such a channel, and serves the others.
+  - |
+    ``openstack channel list`` has a new column, ``Direction``.
