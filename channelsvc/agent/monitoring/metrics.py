@@ -20,6 +20,7 @@ from channelsvc.background import TryAgain
 from channelsvc.bridge import protocol
 from channelsvc.model.operating_status import OperatingStatus
 from channelsvc.relay.api.messages import Counters
+from channelsvc.relay.api.reasons import TunnelRefusal
 from channelsvc.web import server as web
 
 #: A figure, or figures by the value of the first label that remains.
@@ -41,6 +42,8 @@ _HELP = {
     "relay_buffered_bytes": "Memory that connections hold.",
     "relay_access_records_dropped_total": "Access records that the relay "
     "could not write.",
+    "relay_tunnels_refused_total": "Connections that the tunnel listener "
+    "turned away.",
     "relay_worker_restarts_total": "Relay workers that crashed and were "
     "replaced.",
     "http_active_requests": "Requests under way, and open WebSockets.",
@@ -145,6 +148,9 @@ def _relay(counters: Counters) -> Iterator[core.Metric]:
     yield _metric("relay_buffered_bytes", counters.buffered_bytes)
     yield _metric("relay_access_records_dropped_total", dropped)
     yield _metric("relay_worker_restarts_total", counters.worker_restarts)
+    refused = counters.tunnels_refused or {}
+    by_reason = {x: refused.get(x, 0) for x in get_args(TunnelRefusal)}
+    yield _metric("relay_tunnels_refused_total", by_reason, "reason")
 
 
 def _haproxy(statistics: Statistics) -> Iterator[core.Metric]:

@@ -22,7 +22,7 @@ from channelsvc import yamlfile
 from channelsvc.api.schema import payload
 from channelsvc.bridge.guests import relay_header
 from channelsvc.bridge.messages import envelope
-from channelsvc.host import codec, proxy_v2
+from channelsvc.host import codec, proxy_v2, ticket
 from channelsvc.host import framing as link
 from channelsvc.model import errors
 from channelsvc.model.intent import template
@@ -125,6 +125,25 @@ def relay_prefix(data):
 def relay_syn(data):
     mac = addresses.sender_mac(data)
     assert mac is None or (len(mac) == 6 and mac == data[6:12])
+
+
+_GREETING = ticket.MAGIC.ljust(ticket.GREETING_BYTES)
+_OPENED = ticket.Target("b", "n", "p", "10.0.0.1", 22), ticket.Caller("u")
+_TICKET = ticket.build(
+    _GREETING, ticket.target_key(b"key", _OPENED[0]), *_OPENED
+)
+
+
+@target(_TICKET, _TICKET[2:])
+def relay_ticket(data):
+    """Without the key, only the ticket that was made with it passes."""
+    # A right length lets mutations reach the rest of the parser.
+    for each in (data, (len(data) % 2**16).to_bytes(2) + data):
+        with contextlib.suppress(ticket.Invalid):
+            missing = ticket.missing_bytes(each)
+            assert 0 <= missing <= ticket.MAX_TICKET_BYTES - len(each)
+            assert ticket.verify(b"key", _GREETING, each) == _OPENED
+            assert each == _TICKET
 
 
 @target(b"HTTP/1.1 200 OK\r\n", b"HTTP/1.0 503\r\n")

@@ -108,6 +108,12 @@ class DesiredStateTest(base.TestCase):
         def caller(*fields, **more):
             return RelayUpdate((), (Network("n", (Caller(*fields, **more),)),))
 
+        def target(*fields, **more):
+            targets = (messages.Target(*fields, **more),)
+            binding = Binding("b", "c", "n", targets=targets)
+            return RelayUpdate(bindings=(binding,))
+
+        tunnelled = Backend("::1", port_id="p", network_id="n")
         for words, update in [
             ("not an IP", channel(backends=(Backend("example.com"),))),
             ("out of range", channel(backends=(Backend("::1", 65536),))),
@@ -117,6 +123,18 @@ class DesiredStateTest(base.TestCase):
                 channel(health_check=messages.HealthCheck("http", "up")),
             ),
             ("protocol", RelayUpdate((Channel("c", "udp"),))),
+            (
+                "direction",
+                RelayUpdate((Channel("c", "tcp", direction="inbound"),)),
+            ),
+            (
+                "no backends",
+                channel(direction="inbound", backends=(tunnelled,)),
+            ),
+            ("not an id", channel(backends=(Backend("::1", port_id="p"),))),
+            ("UDP", RelayUpdate((Channel("d", "udp", (), (tunnelled,)),))),
+            ("not an IP", target("p", "example.com")),
+            ("not a MAC", target("p", "::1", macs=("fa:16",))),
             ("not a CIDR", caller("10.0.0.0/33")),
             ("not an id", caller("10.0.0.1", "a|b")),
             ("not a MAC", caller("10.0.0.1", macs=("fa:16",))),
