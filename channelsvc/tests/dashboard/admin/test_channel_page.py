@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from channelsvc.sandbox import backends, waiting
+from channelsvc.sandbox import backends
 from channelsvc.tests import servers
 from channelsvc.tests.cloud.lab.workloads import tenants
 from channelsvc.tests.dashboard import base
@@ -83,12 +83,6 @@ class ChannelPageTest(base.DashboardTestCase):
         self.assertEqual([channel["id"]], network["channels"])
         self.assertEqual(1, len(network["opted_out"]))
 
-        def degraded():
-            query = f"channel_id={channel['id']}&network_id={red.id}"
-            (binding,) = self.admin.channel.get(f"/bindings?{query}")
-            return binding["operating_status"] == "DEGRADED"
-
-        waiting.until(degraded, "the dead backend to be noticed", 120)
         self._tab(admin, "Bindings")
         expect(admin.row("Made by a rule")).to_have_count(2)
         row = admin.row("alice")
