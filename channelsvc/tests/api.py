@@ -228,13 +228,16 @@ class ApiTestCase(Calls, base.TestCase):
 
     def setUp(self):
         super().setUp()
-        self.api = self.useFixture(Api(self.CONFIG))
+        self.api = self.useFixture(Api(self.configuration()))
         self.url = self.api.url
         self.blue, self.red = new_id(), new_id()
         self.api.publish(
             self.make_network("alice", id=self.blue, name="blue"),
             self.make_network("bob", id=self.red, name="red"),
         )
+
+    def configuration(self):
+        return self.CONFIG
 
     def make_network(self, project, **fields):
         identity = fields.pop("id", None) or new_id()

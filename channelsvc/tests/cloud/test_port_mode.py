@@ -177,7 +177,7 @@ class PortModeTest(base.CloudTestCase):
 
         for forged in {"binding:profile": {}}, {"binding:host_id": "other"}:
             response = self.alice.network.client.request(
-                f"/ports/{port['id']}",
+                f"/v2.0/ports/{port['id']}",
                 "PUT",
                 json={"port": forged},
                 raise_exc=False,
