@@ -11,7 +11,7 @@ from horizon import tabs
 from channelclient.resources import Channel
 from channeldashboard import fields, labels
 from channeldashboard.admin import projects
-from channeldashboard.admin.editor import documents, workflow
+from channeldashboard.admin.editor import checks, documents, workflow
 
 #: The lists that mean something when they are empty.
 _WHEN_EMPTY = {
@@ -32,16 +32,17 @@ def _text(field: forms.Field, value: Any) -> str:
 
 
 def _sections(channel: Channel) -> Iterator[tuple[str, list[tuple[str, str]]]]:
-    """Yield each step of the form, with the fields that have a value."""
+    """Yield each step of the form, with the fields that take effect."""
     values = documents.flatten(channel.to_dict())
     for step in workflow.ChannelWorkflow.default_steps:
         entries = [
             (field.label, text)
             for name, field in step.action_class.base_fields.items()
             if values.get(name) is not None
+            and not checks.switched_off(name, values)
             and (text := _text(field, values[name]) or _WHEN_EMPTY.get(name))
         ]
-        if entries and step.protocol in (None, channel.protocol):
+        if entries:
             yield step.action_class.name, entries
 
 

@@ -40,7 +40,7 @@ _SWITCHES = (
         _("This is for inbound channels only. Choose Inbound TCP."),
     ),
     (
-        ("proxy_protocol",),
+        ("proxy_protocol", "proxy_tlvs"),
         "protocol",
         tuple(name for name in _PROXIED if name != "http"),
         _("This is for TCP and UDP channels only. Clear it."),
@@ -92,8 +92,17 @@ def faults(
     for name, value in values.items():
         if not value and values["protocol"] in REQUIRED_FOR.get(name, ()):
             yield name, _("This field is required.")
-        elif name in typed and (value or type(value) is int):
-            for prefixes, switch, on, advice in _SWITCHES:
-                if name.startswith(prefixes) and values.get(switch) not in on:
-                    yield name, advice
-                    break
+        elif (
+            name in typed
+            and (value or type(value) is int)
+            and (advice := switched_off(name, values))
+        ):
+            yield name, advice
+
+
+def switched_off(name: str, values: Mapping[str, Any]) -> str | None:
+    """Return what to say about a field, if it has no effect."""
+    for prefixes, switch, on, advice in _SWITCHES:
+        if name.startswith(prefixes) and values.get(switch) not in on:
+            return str(advice)
+    return None

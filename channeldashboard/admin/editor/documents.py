@@ -15,13 +15,18 @@ _SWITCHES = {"health_check": "health_check__type", "http__tls": "http__tls"}
 _SECTIONS = ("http", "limits", "rpc")
 
 
-def flatten(document: Mapping[str, Any], prefix: str = "") -> Document:
-    """Return every value, at every depth, by the name of its field."""
+def _by_field(document: Mapping[str, Any], prefix: str = "") -> Document:
     flat = {}
     for key, value in document.items():
         flat[prefix + key] = value
         if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}__")
+            flat |= _by_field(value, f"{prefix}{key}__")
+    return flat
+
+
+def flatten(document: Mapping[str, Any]) -> Document:
+    """Return every value, at every depth, by the name of its field."""
+    flat = _by_field(document)
     if "http__tls" in flat:
         flat["http__tls"] = flat["http__tls"] is not None
     if flat.get(_GUEST_KEYS) is not None:

@@ -62,9 +62,11 @@ class ChannelPageTest(base.DashboardTestCase):
         settings = admin.page.locator(".channels-settings")
         for text in "backend:9", "Shared", "X-Scope-OrgID: {project_id}":
             expect(settings).to_contain_text(text)
-        expect(settings).not_to_contain_text("never shown")
+        expect(settings).to_contain_text("Speak TLS to the BackendsNo")
+        for text in "never shown", "PROXY v2":
+            expect(settings).not_to_contain_text(text)
         self.assertEqual([], admin.faint())
-        admin.screenshot("channel", 640)
+        admin.screenshot("channel", 720)
         admin.page.get_by_role("link", name="Edit Channel").click()
         admin.fill("limits", limits__rate_per_guest="4321")
         admin.submit()

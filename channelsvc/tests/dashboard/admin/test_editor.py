@@ -86,6 +86,11 @@ class EditorTest(base.DashboardTestCase):
         made = self._stored()
         self.assertIsNone(made["http"]["tls"])
         self.assertIsNone(made["health_check"])
+        self._edit()
+        expect(admin.field("http__tls")).not_to_be_checked()
+        admin.fill("tls", http__tls=True)
+        admin.submit()
+        self.assertIsNotNone(self._stored()["http"]["tls"])
 
     def test_an_edit_changes_only_what_was_edited(self):
         authority = certificates.Authority().certificate

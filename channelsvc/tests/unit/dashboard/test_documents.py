@@ -74,6 +74,10 @@ class DocumentTest(base.TestCase):
         del flat["http"]
         self.assertEqual({"tls": {}}, documents.nest(flat)["http"])
 
+    def test_http_settings_without_tls_leave_its_box_unticked(self):
+        flat = documents.flatten({"http": {"host": "a", "tls": None}})
+        self.assertIs(False, flat["http__tls"])
+
     def test_no_guest_context_keys_differs_from_the_default(self):
         for keys in None, [], ["request_id"]:
             rpc = {"bus": "b", "guest_context_keys": keys}
