@@ -1,10 +1,11 @@
 """The client of the channel API."""
 
+import socket
 from typing import TYPE_CHECKING, Self
 
 from keystoneauth1.session import Session
 
-from channelclient import collection, transport
+from channelclient import collection, errors, proxy, transport
 from channelclient.administration import Agents, Quotas, Rules
 from channelclient.bindings import Bindings
 from channelclient.channels import Channels, ServerPorts
@@ -60,6 +61,33 @@ class Client:
         """Return the range of microversions that the service has."""
         reply = self._api.request("GET", "")
         return collection.parse(Version, reply.body.get("version"))
+
+    def proxy_url(self) -> str:
+        """Return the URL of the proxy through which guests are dialled."""
+        if url := self.version().proxy_url:
+            return url
+        raise errors.Unreachable(
+            "The service names no proxy: that needs microversion 1.1"
+        )
+
+    def connect(
+        self,
+        target: str,
+        port: int,
+        *,
+        channel_id: str | None = None,
+        proxy_url: str | None = None,
+    ) -> socket.socket:
+        """Return a socket to a guest's TCP port, through an inbound channel.
+
+        :param target: an instance id, a Neutron port id, or an address that
+            only one of the caller's targets has.
+        :param channel_id: the channel to use, where several lead there.
+        :param proxy_url: by default, the API is asked for it.
+        :raises errors.ApiError: with the proxy's status, if it refuses.
+        """
+        url = proxy_url or self.proxy_url()
+        return proxy.connect(self._api.session, url, target, port, channel_id)
 
     @classmethod
     def from_cloud(

@@ -349,6 +349,8 @@ class Version(Resource):
     min_version: str
     max_version: str
     links: list[dict[str, str]]
+    #: Where inbound channels are dialled. Since microversion 1.1.
+    proxy_url: str | None = None
 
 
 class Agent(Resource):

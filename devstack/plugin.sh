@@ -5,7 +5,7 @@ CHANNELSVC_GUIDE=$CHANNELSVC_DIR/doc/source/install/files
 CHANNELSVC_URL=$SERVICE_PROTOCOL://$SERVICE_HOST/channel
 
 function is_channelsvc_controller {
-    is_service_enabled channelsvc-api channelsvc-conductor
+    is_service_enabled channelsvc-api channelsvc-conductor channelsvc-proxy
 }
 
 function install_channelsvc {
@@ -27,6 +27,7 @@ function configure_channelsvc_controller {
     configure_channelsvc_file "$conf"
     iniset "$conf" database connection "$(database_connection_url channelsvc)"
     iniset "$conf" inventory notification_topic channelsvc_notifications
+    iniset "$conf" proxy host "$(ipv6_unquote "$SERVICE_LISTEN_ADDRESS")"
     configure_keystone_authtoken_middleware "$conf" channelsvc
     for section in neutron nova; do
         configure_keystoneauth "$conf" channelsvc "$section"
@@ -41,6 +42,7 @@ function configure_channelsvc_agent {
     local conf=$CHANNELSVC_AGENT_CONF
     configure_channelsvc_file "$conf"
     iniset "$conf" agent spawn True
+    iniset "$conf" agent tunnel_host "${HOST_IP:-$HOST_IPV6}"
     iniset "$conf" agent gateway "$CHANNELSVC_GATEWAY"
     if [[ -n ${OVS_RUNDIR:-} ]]; then
         iniset "$conf" agent ovsdb_connection "unix:$OVS_RUNDIR/db.sock"
@@ -97,6 +99,7 @@ function start_channelsvc {
     local bin
     bin=$(get_python_exec_prefix)
     run_process channelsvc-conductor "$bin/channelsvc-conductor --config-file $CHANNELSVC_CONF"
+    run_process channelsvc-proxy "$bin/channelsvc-proxy --config-file $CHANNELSVC_CONF"
     run_process channelsvc-api \
         "$(command -v uwsgi) --procname-prefix channelsvc-api --ini $CHANNELSVC_UWSGI_CONF"
     run_process channelsvc-agent \
@@ -108,7 +111,7 @@ function start_channelsvc {
 
 function stop_channelsvc {
     local service
-    for service in channelsvc-api channelsvc-conductor channelsvc-agent; do
+    for service in channelsvc-{api,conductor,proxy,agent}; do
         stop_process $service
     done
     # The relay and HAProxy outlive the agent, but stay in its control group.
@@ -122,7 +125,7 @@ function cleanup_channelsvc {
     sudo rm -rf "$CHANNELSVC_CONF_DIR" "$CHANNELSVC_STATE_PATH"
 }
 
-if is_service_enabled channelsvc-api channelsvc-conductor channelsvc-agent; then
+if is_service_enabled channelsvc-{api,conductor,proxy,agent}; then
     case $1:${2:-} in
     stack:install) install_channelsvc ;;
     stack:post-config) configure_channelsvc ;;

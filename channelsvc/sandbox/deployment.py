@@ -44,12 +44,17 @@ class Deployment:
         self.log_file = self.directory / "standalone.log"
         self.tokens = {user: secrets.token_hex(16) for user in ROLES}
         self.process: subprocess.Popen[bytes] | None = None
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        with (
+            socket.create_server(("127.0.0.1", 0)) as probe,
+            socket.create_server(("127.0.0.1", 0)) as second,
+        ):
+            port, proxy_port = probe.getsockname()[1], second.getsockname()[1]
+        self.proxy_address = "127.0.0.1", proxy_port
         self.url = f"http://127.0.0.1:{port}"
         self.config_file.write_text(
             f"[DEFAULT]\nhost = sandbox\nstate_path = {self.state_path}\n"
             f"[api]\nport = {port}\ntoken_file = {self.token_file}\n"
+            f"[proxy]\nport = {proxy_port}\n"
             f"[inventory]\nfile = {self.inventory_file}\n{extra_config}"
         )
         self._write_users()

@@ -1,4 +1,4 @@
-"""Bridge, conductor, agent and API, started and stopped together."""
+"""Bridge, conductor, agent, proxy and API, started and stopped together."""
 
 import contextlib
 import logging
@@ -10,10 +10,12 @@ from oslo_config import cfg
 from channelsvc.agent import state_dir
 from channelsvc.agent.service import Agent
 from channelsvc.api.server import Server
+from channelsvc.background import Task
 from channelsvc.bridge import protocol
 from channelsvc.bridge.service import Bridge
 from channelsvc.conductor.service import Conductor
 from channelsvc.db import engine, migration
+from channelsvc.proxy.service import Proxy
 from channelsvc.rpc import transport
 from channelsvc.standalone import settings
 
@@ -51,6 +53,7 @@ class Standalone:
         conductor = self._conductor = Conductor(self._conf, bus)
         agent = self._agent = Agent(self._conf, bus)
         api = Server(self._conf, bus)
+        proxy = Proxy(self._conf, bus)
         with contextlib.ExitStack() as stack:
             for part in (bridge, conductor, agent):
                 part.start()
@@ -59,6 +62,14 @@ class Standalone:
             # would return IDLE for a binding that is about to be served.
             if not agent.wait_reported(_FIRST_REPORT_SECONDS):
                 LOG.warning("Starting the API before the agent has reported")
+            stack.callback(proxy.stop)
+            # Nobody chose its port, so the rest must not fail if it is taken.
+            starter = Task(
+                "Starting the proxy", proxy.start, expected=(OSError,)
+            )
+            starter.run_if_due()
+            starter.start()
+            stack.callback(starter.stop)
             api.start()
             stack.callback(api.stop)
             self._running = stack.pop_all()

@@ -25,6 +25,7 @@ def apply_defaults(conf: cfg.ConfigOpts) -> None:
     conf.set_default("driver", "static", "inventory")
     conf.set_default("spawn", True, "agent")
     conf.set_default("hold_queues", True, "guests")
+    conf.set_default("drain_timeout", 1, "proxy")
     database = os.path.join(conf.state_path, "channelsvc.sqlite")
     url = sqlalchemy.URL.create("sqlite", database=database)
     conf.set_default("connection", url.render_as_string(), "database")

@@ -51,4 +51,16 @@ def _version(context: RequestContext) -> views.Version:
             views.Link(rel="self", href=root),
             views.Link(rel="describedby", href=f"{root}openapi.json"),
         ],
+        proxy_url=_proxy_url(context),
     )
+
+
+def _proxy_url(context: RequestContext) -> str:
+    options = context.resources.conf.proxy
+    if options.public_url:
+        return str(options.public_url)
+    host = options.host
+    if host in ("0.0.0.0", "::"):
+        host = context.request.domain.strip("[]")
+    scheme = "https" if options.cert_file else "http"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{options.port}"

@@ -39,7 +39,7 @@ def authenticated(
     if conf.api.auth_strategy == "static":
         checked = _static_tokens(app, conf.api.token_file, closed)
     else:
-        checked = _keystone(_as_keystone_user(app), conf)
+        checked = keystone(app, conf)
 
     @wsgify
     def choose(request: webob.Request) -> webob.Response:
@@ -50,37 +50,46 @@ def authenticated(
     return choose
 
 
-def _static_tokens(
-    app: WSGIApplication, path: str | None, closed: threading.Event
-) -> WSGIApplication:
-    if not path:
-        raise ValueError(
-            "[api] token_file must be set when auth_strategy is static"
-        )
-    file = yamlfile.WatchedFile(
-        path, functools.partial(yamlfile.load, model=TokenFile, secret=True)
-    )
-    file.follow(closed)
+class StaticTokens:
+    """The users of a token file, which is followed until ``closed``."""
 
-    @wsgify
-    def check(request: webob.Request) -> webob.Response:
-        given = request.headers.get("X-Auth-Token", "").encode("latin-1")
+    def __init__(self, path: str | None, closed: threading.Event) -> None:
+        if not path:
+            raise ValueError(
+                "[api] token_file must be set when auth_strategy is static"
+            )
+        load = functools.partial(yamlfile.load, model=TokenFile, secret=True)
+        self._file = yamlfile.WatchedFile(path, load)
+        self._file.follow(closed)
+
+    def find(self, given: bytes) -> User | None:
         digest = hashlib.sha256(given).digest()
         # Compare every digest, so that timing reveals neither a token's length
         # nor its position in the file.
         matches = [
             user
-            for token, user in file.current().tokens.items()
+            for token, user in self._file.current().tokens.items()
             if hmac.compare_digest(
                 hashlib.sha256(token.encode()).digest(), digest
             )
         ]
-        if not matches:
+        return matches[0] if matches else None
+
+
+def _static_tokens(
+    app: WSGIApplication, path: str | None, closed: threading.Event
+) -> WSGIApplication:
+    tokens = StaticTokens(path, closed)
+
+    @wsgify
+    def check(request: webob.Request) -> webob.Response:
+        given = request.headers.get("X-Auth-Token", "").encode("latin-1")
+        if (user := tokens.find(given)) is None:
             return webob.exc.HTTPUnauthorized(
                 headers={"WWW-Authenticate": 'Token realm="channel"'}
             )
         caller = request.environ[environ.CALLER]
-        for name, value in matches[0]:
+        for name, value in user:
             setattr(caller, name, value)
         return request.get_response(app)
 
@@ -106,7 +115,10 @@ def _as_keystone_user(
     return request.get_response(app)
 
 
-def _keystone(app: WSGIApplication, conf: cfg.ConfigOpts) -> WSGIApplication:
+def keystone(
+    app: WSGIApplication, conf: cfg.ConfigOpts, **overrides: str
+) -> WSGIApplication:
+    """Validate ``X-Auth-Token``, and fill in the request's caller."""
     # Imported here to spare static authentication half a second.
     from keystonemiddleware import auth_token
 
@@ -120,7 +132,12 @@ def _keystone(app: WSGIApplication, conf: cfg.ConfigOpts) -> WSGIApplication:
         conf.set_default(name, value, "keystone_authtoken")
     _require_cache_client(conf.keystone_authtoken)
     checked: WSGIApplication = auth_token.AuthProtocol(
-        app, {"oslo_config_config": conf, "delay_auth_decision": False}
+        _as_keystone_user(app),
+        {
+            "oslo_config_config": conf,
+            "delay_auth_decision": False,
+            **overrides,
+        },
     )
     return checked
 

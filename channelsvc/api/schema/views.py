@@ -264,6 +264,9 @@ class Version(Model):
     min_version: str = Field(description="The oldest microversion.")
     max_version: str = Field(description="The newest microversion.")
     links: list[Link] = Field(description="Its root and its OpenAPI document.")
+    proxy_url: Annotated[str, Since("1.1")] = Field(
+        description="The proxy through which inbound channels are dialled."
+    )
 
 
 class Versions(Model):

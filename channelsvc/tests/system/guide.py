@@ -208,7 +208,7 @@ class CloudHost(Host):
         )
 
     def start(self):
-        """Create the schema, and start the five units that all hosts need."""
+        """Create the schema, and start the six units that all hosts need."""
         self.follow(self.PAGE, "db sync")
         self.follow(self.PAGE, "enable --now channelsvc-api")
         self.follow(self.PAGE, "enable --now channelsvc-agent")

@@ -4,7 +4,8 @@ from channelsvc.tests.system import scenario
 
 RELAY, HAPROXY = "channelsvc-relay", "channelsvc-haproxy"
 CONTROL_PLANE = [
-    f"channelsvc-{part}" for part in ("api", "conductor", "agent", "bridge")
+    f"channelsvc-{part}"
+    for part in ("api", "conductor", "proxy", "agent", "bridge")
 ]
 
 

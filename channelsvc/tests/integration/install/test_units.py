@@ -7,7 +7,7 @@ import sysconfig
 
 from channelsvc.tests import base, systemd
 
-CONFINED = ("api", "conductor", "relay", "haproxy", "bridge")
+CONFINED = ("api", "conductor", "proxy", "relay", "haproxy", "bridge")
 PRIVILEGED = ("agent", "standalone")
 
 
@@ -53,7 +53,7 @@ class UnitTest(base.SealedTestCase):
         self.assertEqual(0, done.returncode, done.stderr)
 
     def test_systemd_watches_what_the_agent_does_not(self):
-        for part in "api", "conductor", *PRIVILEGED:
+        for part in "api", "conductor", "proxy", *PRIVILEGED:
             settings = systemd.service_settings(part)
             self.assertEqual("25", settings.get("WatchdogSec"), part)
             self.assertEqual("SIGKILL", settings.get("WatchdogSignal"), part)
@@ -90,7 +90,7 @@ class UnitTest(base.SealedTestCase):
         self.assertIn(unit("agent").name, after)
 
     def test_each_part_that_keeps_state_can_write_it(self):
-        for part in set(CONFINED) - {"api"}:
+        for part in set(CONFINED) - {"api", "proxy"}:
             self.assertEqual(
                 f"/var/lib/channelsvc/{part}",
                 systemd.service_settings(part).get("ReadWritePaths"),

@@ -1,7 +1,7 @@
 """Installing the service on both hosts, from the install guide's own files.
 
-Each host runs an API, a conductor and a gateway agent. The catalogue's public
-endpoint is ``channelsvc-api`` on the controller, and its internal endpoint is
+Each host runs an API, a conductor, a proxy and a gateway agent. The public
+endpoint is ``channelsvc-api`` on the controller, and the internal endpoint is
 the WSGI application under gunicorn on the other host.
 """
 
@@ -42,6 +42,7 @@ def _stages() -> list[list[daemon.Daemon]]:
             units.Unit("api", hosts.CONTROLLER),
             units.Unit("bridge", hosts.CONTROLLER),
             *everywhere("conductor"),
+            *everywhere("proxy"),
             *everywhere("relay"),
         ],
         everywhere("agent"),

@@ -1,0 +1,37 @@
+"""Threads for calls that may block, shared so that nobody takes them all."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent import futures
+import contextlib
+from typing import TypeVar
+import weakref
+
+Result = TypeVar("Result")
+
+
+class Workers:
+    """A pool of threads, of which one owner uses at most ``share`` at once."""
+
+    def __init__(self, name: str, threads: int, share: int) -> None:
+        self._pool = futures.ThreadPoolExecutor(threads, name)
+        self._share = share
+        self._turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
+
+    async def run(self, owner: str, work: Callable[[], Result]) -> Result:
+        """Run ``work`` in the owner's turn. Cancelling skips it if it can."""
+        turn = self._turns.setdefault(owner, asyncio.Semaphore(self._share))
+        loop = asyncio.get_running_loop()
+
+        def release(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(turn.release)
+
+        await turn.acquire()
+        job = self._pool.submit(work)
+        # Not when the caller gives up: the thread is still taken then.
+        job.add_done_callback(release)
+        return await asyncio.wrap_future(job)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)

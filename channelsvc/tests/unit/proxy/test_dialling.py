@@ -1,0 +1,235 @@
+"""Who may dial what through the proxy, and how it finds the guest's host."""
+
+import json
+import threading
+
+import fixtures
+import sqlalchemy as sa
+
+from channelsvc.db import targets
+from channelsvc.db.tables import observed
+from channelsvc.host.ticket import Result
+from channelsvc.proxy import dialler, directory
+from channelsvc.sandbox import waiting
+from channelsvc.tests import api
+from channelsvc.tests.unit.proxy import base
+from channelsvc.tests.unit.proxy.base import PORT
+
+
+class AccessTest(base.ProxyTestCase):
+    def test_each_name_of_a_guest_leads_to_the_callers_own(self):
+        self.start()
+        port_id = self.port_ids[self.vm]
+        for name in self.vm, self.vm.upper(), port_id, "10.0.0.10":
+            self.assert_echoes(self.connect(f"{name}:{PORT}"))
+        self.connect(f"10.0.0.10:{PORT}", base.basic("anyone", "bob"))
+        self.assertEqual(
+            [(self.vm, "alice")] * 4 + [(self.other, "bob")],
+            [(x.instance_id, who.user_id) for x, who in self.host.tickets],
+        )
+
+    def test_a_missing_or_bad_credential_gets_407(self):
+        self.start()
+        for credential in (
+            None,
+            "Bearer",
+            "Bearer nobody",
+            "Bearer é",
+            "Basic !",
+            "Digest alice",
+            base.basic("alice", "wrong"),
+        ):
+            answer = self.refusal(credential=credential)
+            self.assertStartsWith(answer, "HTTP/1.1 407 ")
+            self.assertIn("Proxy-Authenticate: Basic", answer)
+        self.assertEqual([], self.host.tickets)
+
+    def test_what_is_forbidden_looks_like_what_does_not_exist(self):
+        self.start()
+        unbound = api.new_id()
+        self.port_ids[unbound] = api.new_id()
+        self.api.publish(self.with_guest("alice", api.new_id(), unbound))
+        self.connect()  # A remembered path must not serve the others.
+        answers = {
+            self.refusal(f"{api.new_id()}:{PORT}"),
+            self.refusal(f"example.com:{PORT}"),
+            self.refusal(f"127.0.0.1:{PORT}"),
+            self.refusal(f"{self.other}:{PORT}"),
+            self.refusal(f"{unbound}:{PORT}"),
+            self.refusal(f"{self.vm}:22"),
+            *(
+                self.refusal(credential=f"Bearer {user}")
+                for user in ("bob", "alice-reader", "admin")
+            ),
+        }
+        [answer] = answers
+        self.assertStartsWith(answer, "HTTP/1.1 403 ")
+        self.assertEqual(1, len(self.host.tickets))
+
+    def test_an_address_is_ambiguous_as_soon_as_two_targets_have_it(self):
+        self.start()
+        node = self.inbound("node", 9200, "owner")
+        self.bind(node, self.blue)
+        self.connect("10.0.0.10:9200", "Bearer admin")
+        self.bind(node, self.red, "bob")
+        self.assert_status(409, "10.0.0.10:9200", "Bearer admin")
+        self.connect(f"{self.other}:9200", "Bearer admin")
+
+    def test_malformed_targets_get_400(self):
+        self.start()
+        for target in "vm", "vm:0", "vm:70000", "[vm:1", "a@vm:1", "vm:1/x":
+            self.assert_status(400, target)
+
+    def test_prometheus_discovers_only_what_its_credential_may_dial(self):
+        self.start()
+        for channel in "ssh", self.ssh:
+            status, body = self.get(
+                f"/v1/channels/{channel}/prometheus", base.basic("", "bob")
+            )
+            self.assertEqual(
+                (200, [[f"{self.other}:{PORT}"]]),
+                (status, [each["targets"] for each in json.loads(body)]),
+            )
+        path = "/v1/channels/ssh/prometheus"
+        self.assertEqual(401, self.get(path)[0])
+        hidden = self.get(path, "Bearer bob-reader")
+        absent = self.get("/v1/channels/none/prometheus", "Bearer bob")
+        self.assertEqual((403, hidden), (hidden[0], absent))
+
+    def test_each_connection_has_a_record_that_names_the_user(self):
+        self.start()
+        with self.connect() as sock:
+            self.assert_echoes(sock)
+        self.records(1)
+        self.refusal(credential="Bearer bob")
+        served, refused = self.records(2)
+        wanted = {
+            "user_id": "alice",
+            "channel_id": self.ssh,
+            "instance_id": self.vm,
+            "port": PORT,
+            "host": "node1",
+            "status": 200,
+            "reason": "finished",
+            "bytes_to_guest": 5,
+            "bytes_from_guest": 5,
+        }
+        self.assertEqual(wanted, {name: served[name] for name in wanted})
+        self.assertEqual(
+            ("bob", 403, None),
+            (refused["user_id"], refused["status"], refused["instance_id"]),
+        )
+        self.assertEqual(
+            1,
+            self.metric("requests_total", kind="connect", reason="forbidden"),
+        )
+        self.assertEqual(5, self.metric("bytes_total", direction="to_guests"))
+        self.assertEqual(0, self.metric("open_connections"))
+
+
+class RouteTest(base.ProxyTestCase):
+    def setUp(self):
+        super().setUp()
+        self.patch(dialler, "HEAD_START", 0.02)
+        self.patch(dialler, "SUSPECT_AFTER", 0.02)
+
+    def count_lookups(self):
+        lookups, named = [], targets.named
+        self.patch(targets, "named", lambda *x: lookups.append(x) or named(*x))
+        return lookups
+
+    def test_a_guests_failures_point_to_its_security_group(self):
+        self.start(connect_timeout=0.5)
+        for self.host.result, status in (
+            (Result.REFUSED, 502),
+            (Result.TIMED_OUT, 504),
+            (None, 504),
+            (Result.BAD_TICKET, 502),
+        ):
+            answer = self.refusal()
+            self.assertStartsWith(answer, f"HTTP/1.1 {status} ")
+            self.assertIn("security group", answer)
+            self.assertNotIn("node1", answer)
+        self.host.result = Result.OVER_LIMIT
+        self.assert_status(429)
+
+    def test_the_host_that_reaches_the_guest_is_found_and_remembered(self):
+        self.patch(dialler, "SUSPECT_AFTER", base.PATIENCE)
+        second = self.add_host("node2")
+        self.host.result = None
+        self.start()
+        self.assert_echoes(self.connect())
+        self.patch(dialler, "HEAD_START", base.PATIENCE)
+        lookups = self.count_lookups()
+        self.assert_echoes(self.connect())
+        self.assertEqual([], lookups)
+        self.assertEqual(2, len(second.tickets))
+
+    def test_a_guest_that_moved_is_reached_by_the_same_request(self):
+        second = self.add_host("node2", ["elsewhere"])
+        self.start()
+        self.connect()
+        self.host.result = None
+        # Only Neutron knows, until the proxy has a conductor read it.
+        moved = self.with_guest("alice", self.blue, self.vm, host="node2")
+        self.api.inventory[self.blue] = moved.model_copy(
+            update={"anchors": ["elsewhere"]}
+        )
+        self.assert_echoes(self.connect())
+        self.assertEqual(1, len(second.tickets))
+
+    def test_failures_do_not_flood_the_conductor(self):
+        self.patch(dialler, "NETWORK_SPACING", 600)
+        reads = []
+        self.api.read_network = lambda *asked: reads.append(asked[0])
+        self.host.result = Result.UNREACHABLE
+        self.start()
+        for _ in range(4):
+            self.assert_status(504)
+        self.assertEqual([self.blue], reads)
+
+    def test_a_change_of_the_network_drops_its_remembered_paths(self):
+        """This host would still accept the ticket, as a stale relay would."""
+        self.start()
+        self.connect()
+        self.call("DELETE", f"/bindings/{self.bound['id']}")
+        waiting.until(
+            lambda: b" 403 " in base.read_until(self.ask()), "the refusal"
+        )
+
+    def test_an_address_that_changed_hands_is_not_under_the_old_name(self):
+        self.start()
+        self.connect()
+        newcomer = api.new_id()
+        self.port_ids[newcomer] = self.port_ids[self.vm]
+        self.api.publish(self.with_guest("alice", self.blue, newcomer))
+        self.host.result = Result.UNKNOWN_TARGET
+        self.assert_status(403)
+        self.assertEqual(
+            {self.vm}, {x.instance_id for x, _ in self.host.tickets}
+        )
+
+    def test_known_guests_are_served_while_the_database_hangs(self):
+        self.start()
+        held = self.connect()
+        waiting.until(lambda: self.get("/healthcheck")[0] == 200, "health")
+        self.patch(dialler, "HEAD_START", base.PATIENCE)
+        self.patch(directory, "DATABASE_SECONDS", 0.1)
+        over = threading.Event()
+        self.addCleanup(over.set)
+        self.useFixture(
+            fixtures.MockPatchObject(
+                directory.Directory, "_inbound", lambda *_: over.wait() and []
+            )
+        )
+        self.assert_status(503, f"{self.other}:{PORT}", "Bearer bob")
+        self.assert_echoes(held)
+        self.assert_echoes(self.connect())
+        waiting.until(lambda: self.get("/healthcheck")[0] == 503, "the check")
+
+    def test_a_proxy_without_the_fernet_keys_says_so(self):
+        with self.api.database.writing() as connection:
+            table = observed.tunnel_endpoints
+            connection.execute(sa.update(table).values(secret="another's"))
+        self.start()
+        self.assertIn("Fernet keys", self.refusal())
