@@ -1,0 +1,36 @@
+---
+features:
+  - |
+    A rejection can carry a ``reason``, which the tenant sees. Approving and
+    rejecting take the binding's ``revision``, so that a decision made on an old
+    view overrides nobody's.
+  - |
+    A binding's ``mode`` can be switched, even under a mandatory rule. A rule
+    with ``mode: auto`` uses port mode where the link-local address cannot work.
+  - |
+    ``/v1/opt_outs`` and ``openstack channel optout`` list and undo opt-outs.
+  - |
+    A project sees the channels that are open to its servers on another
+    project's network, and can diagnose those servers.
+  - |
+    In microversion 1.1, lists take ``search`` and sort names without regard to
+    case. A diagnosis has a ``summary``, and offers only commands that the
+    caller may run. A rejected binding has no endpoints.
+upgrade:
+  - |
+    New ports of bindings in port mode belong to the network's project, and use
+    its port quota, so that Horizon lists them. All are named for their channel.
+    A conductor of release 0.1.0 does not delete such a port with its binding;
+    the next upgraded one to lead does.
+  - |
+    Controllers of release 0.1.0 cannot read a rejection that has a reason, or a
+    rule with ``mode: auto``. Use those once all controllers are upgraded.
+fixes:
+  - |
+    Making a private channel shared no longer gives access back to the projects
+    that it was once shared with.
+  - |
+    Port mode refuses an address that is in use, or is a subnet's gateway,
+    network or broadcast address.
+  - |
+    A binding has no IPv4 endpoint on a network where only IPv6 can work.
