@@ -13,6 +13,7 @@ good for one connection, with no clock and no list of used tickets.
 The caller sends nothing more until it has read the result.
 """
 
+from collections.abc import Sequence
 import enum
 import hmac
 import json
@@ -125,8 +126,7 @@ def build(
     """
     if len(greeting) != GREETING_BYTES or not greeting.startswith(MAGIC):
         raise Invalid("the peer is not a tunnel listener of this version")
-    texts = [each[:_MAX_CALLER_CHARACTERS] for each in caller]
-    body = _encode([target, texts])
+    body = _encode([target, _shortened(caller)])
     signed = body + _signature(key, greeting, body)
     return _LENGTH.pack(len(signed)) + signed
 
@@ -170,6 +170,11 @@ def parse_result(received: bytes) -> Result:
     return Result(received[0]) if known else Result.FAILED
 
 
+def _shortened(caller: Sequence[str]) -> Caller:
+    known = caller[: len(Caller._fields)]
+    return Caller(*(each[:_MAX_CALLER_CHARACTERS] for each in known))
+
+
 def _encode(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
@@ -193,5 +198,5 @@ def _parse(body: bytes) -> tuple[Target, Caller]:
             and 0 < port < 65536
             and all(isinstance(each, str) for each in caller)
         ):
-            return Target(*target), Caller(*caller[: len(Caller._fields)])
+            return Target(*target), _shortened(caller)
     raise Invalid("the ticket is malformed")

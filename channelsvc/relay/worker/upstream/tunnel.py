@@ -19,6 +19,8 @@ from channelsvc.relay.worker.upstream.pool import Member
 REFRESH_SECONDS = 1
 #: The same for health checks, which go on failing while a VM is shut off.
 CHECK_REFRESH_SECONDS = 15
+#: A VM that has moved is silent, so a tunnel this slow asks for a refresh too.
+SLOW_SECONDS = 1
 #: Added to the other host's time-outs, which are taken to be like ours.
 _SLACK_SECONDS = 1
 _STREAM = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
@@ -62,14 +64,17 @@ class TunnelOpener:
             backend.port_id or "",
             *member.address(port),
         )
-        self._routes = member.routes(port)
+        #: The route being tried is the last.
+        self._tried: list[messages.Route] = []
         self._socket: SocketType | None = None
         self._greeting = b""
         self._failure = Failed(_NO_ROUTE)
 
     def start(self) -> None:
-        while self._routes:
-            if code := self._connect(self._routes[0]):
+        # The routes are read each time, since a refresh may have added one.
+        while route := self._next_route():
+            self._tried.append(route)
+            if code := self._connect(route):
                 self._drop_route(os.strerror(code), code)
             else:
                 return
@@ -80,8 +85,12 @@ class TunnelOpener:
     def cancel(self) -> None:
         if self._socket is not None and not self._greeting:
             # Or a short time-out would never get past a dead host.
-            self._member.demote(self._routes[0])
+            self._member.demote(self._tried[-1])
         self._close_socket()
+
+    def _next_route(self) -> messages.Route | None:
+        routes = self._member.routes(self._target.port)
+        return next((x for x in routes if x not in self._tried), None)
 
     def _connect(self, route: messages.Route) -> int | None:
         """Begin an attempt; return an errno if it has failed already."""
@@ -96,6 +105,12 @@ class TunnelOpener:
             return code
         self._loop.register(sock.fileno(), READABLE, self._on_ready)
         self._expect(sock, self._context.settings.connect_timeout)
+
+        def suspect() -> None:
+            if self._socket is sock:
+                self.request_refresh()
+
+        self._loop.call_later(SLOW_SECONDS, suspect)
         return None
 
     def _expect(self, sock: SocketType, seconds: float) -> None:
@@ -145,7 +160,7 @@ class TunnelOpener:
             raise ticket.Invalid("the peer closed the connection")
         self._greeting += part
         if self._greeted():
-            key, settings = self._routes[0].key, self._context.settings
+            key, settings = self._tried[-1].key, self._context.settings
             data = ticket.build(
                 self._greeting, key, self._target, self._caller
             )
@@ -156,12 +171,11 @@ class TunnelOpener:
 
     def _drop_route(self, detail: str, code: int | None = None) -> None:
         self._close_socket()
-        route = self._routes.pop(0)
         shortage = code if code in _SHORTAGES else None
         # A tenant reads this, so it does not name the host.
         self._failure = Failed(f"tunnel: {detail}", shortage)
         if not shortage:
-            self._member.demote(route)
+            self._member.demote(self._tried[-1])
 
     def request_refresh(self) -> None:
         """Ask where the backend is now, unless that was lately asked."""

@@ -87,6 +87,16 @@ class PortBackendTest(tunnel_rig.TunnelTestCase):
             self.rig.wait(tunnel.REFRESH_SECONDS)
         self.assertIn("valid ticket", self.health()["port"].detail)
 
+    def test_a_slow_tunnel_asks_early_and_follows_a_vm_that_has_moved(self):
+        old_host = self.route(self.rig.server().getsockname()[1])
+        self.rig.configure(backends=(self.backend(old_host),))
+        guest = self.rig.dial(self.port)
+        self.rig.wait(tunnel.SLOW_SECONDS + 0.1)
+        self.assertEqual(1, len(self.rig.refresh_requests))
+        self.rig.configure(backends=(self.backend(),))
+        self.rig.wait(self.rig.context.settings.connect_timeout)
+        self.assert_passes(guest, self.rig.accept(self.server))
+
     def test_a_refusal_by_the_guest_is_the_backends_failure(self):
         self.server.close()
         self.assert_reset(self.rig.dial(self.port))
