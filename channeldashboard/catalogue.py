@@ -1,10 +1,15 @@
 """The columns of a channel that both panels show."""
 
+from typing import Any
+
 from django.utils.translation import gettext_lazy as _
 from horizon import tables
 
 from channelclient.resources import Channel
 from channeldashboard import columns, fields, labels, paging
+
+#: How many ports, or ranges of them, a row shows unfolded.
+_PORTS = 6
 
 
 def service(protocol: str, ports: list[int]) -> str:
@@ -13,8 +18,9 @@ def service(protocol: str, ports: list[int]) -> str:
     return f"{name} {fields.port_ranges(ports)}".strip()
 
 
-def _service(channel: Channel) -> str:
-    return service(channel.protocol, channel.ports)
+def _service(channel: Channel) -> Any:
+    parts = service(channel.protocol, channel.ports).split(", ")
+    return columns.folded([", ".join(parts[:_PORTS]), *parts[_PORTS:]], 1)
 
 
 class ChannelTable(paging.PagedTable):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 import copy
+import types
 from typing import Any
 import urllib.parse
 
@@ -24,6 +25,10 @@ def _own_copy(shared: Any) -> Any:
     """Copy an action or a column, with the parts that rendering changes."""
     own = copy.copy(shared)
     own.attrs, own.classes = dict(shared.attrs), list(shared.classes)
+    # Horizon binds an action's handlers to it as it makes the action.
+    for name, value in vars(shared).items():
+        if isinstance(value, types.MethodType) and value.__self__ is shared:
+            setattr(own, name, types.MethodType(value.__func__, own))
     return own
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from django import urls
 from django.http import HttpRequest
-from django.template import loader
 from django.utils.translation import gettext_lazy as _
 from horizon import tables
 
@@ -23,7 +22,7 @@ from channeldashboard import (
 from channeldashboard.admin import projects, returning
 
 #: How many of a channel's backends its row shows unfolded.
-_BACKENDS = 3
+_BACKENDS = 2
 
 
 def _page_url(channel_id: str) -> str:
@@ -105,9 +104,7 @@ class DeleteInUse(Delete):
 
 def _backends(channel: Channel) -> Any:
     backends = channel.to_dict().get("backends") or ()
-    shown = list(map(fields.Backends.show, backends))
-    context = {"first": shown[:_BACKENDS], "others": shown[_BACKENDS:]}
-    return loader.render_to_string("channels/admin/_backends.html", context)
+    return columns.folded([*map(fields.Backends.show, backends)], _BACKENDS)
 
 
 class Channels(catalogue.ChannelTable):

@@ -10,7 +10,7 @@ from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Quota
-from channeldashboard import actions, api, dialogs, fields, paging
+from channeldashboard import actions, api, columns, dialogs, fields, paging
 from channeldashboard.admin import projects, returning
 
 
@@ -59,6 +59,7 @@ class Quotas(paging.PagedTable):
         lambda quota: ", ".join(quota.backend_cidrs),
         verbose_name=_("Backend CIDRs"),
     )
+    servers = columns.yes_or_no("port_backends", _("Servers as Backends"))
 
     class Meta:
         name = "quotas"
@@ -83,6 +84,9 @@ class QuotaForm(dialogs.Form):
     channels = fields.Number(label=_("Channels"))
     bindings = fields.Number(label=_("Bindings"))
     backend_cidrs = fields.Words(label=_("Backend CIDRs"))
+    port_backends = forms.BooleanField(
+        label=_("Servers as Backends"), required=False
+    )
 
     def __init__(
         self, request: HttpRequest, quota: Quota | None, **options: Any
@@ -138,7 +142,8 @@ class QuotaView(returning.FormView):
     explanation = _(
         "-1 means no limit, and an empty number means the default. With "
         "backend CIDRs, the project can offer channels of its own, whose "
-        "backends must lie inside them."
+        "backends must lie inside them. With servers as backends, it can "
+        "offer its own servers."
     )
     rule = "quota:update"
     home = ("admin", "quotas")

@@ -16,7 +16,13 @@ features:
     In microversion 1.1, lists take ``search`` and sort names without regard to
     case. A diagnosis has a ``summary``, and offers only commands that the
     caller may run. A rejected binding has no endpoints.
+  - |
+    In Horizon, each channel has an admin's page with its settings, shares,
+    rules, opt-outs, and bindings with their health.
 upgrade:
+  - |
+    Copy the panels' ``enabled`` files into Horizon again, and rebuild its static
+    files: the admin's panel has scripts and styles of its own.
   - |
     New ports of bindings in port mode belong to the network's project, and use
     its port quota, so that Horizon lists them. All are named for their channel.
@@ -26,6 +32,10 @@ upgrade:
     Controllers of release 0.1.0 cannot read a rejection that has a reason, or a
     rule with ``mode: auto``. Use those once all controllers are upgraded.
 fixes:
+  - |
+    Horizon's channel form no longer drops TLS and health check fields, or shows
+    TLS as on for a channel without it. An empty "Casts to Guests" allows none,
+    not all. Check the HTTP and RPC channels that were made or edited with it.
   - |
     Making a private channel shared no longer gives access back to the projects
     that it was once shared with.

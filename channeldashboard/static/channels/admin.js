@@ -15,10 +15,13 @@
     }
   }
 
-  /* Which fields a channel needs depends on its protocol. */
-  function markRequired() {
+  /* Which fields a channel has, and needs, depends on its protocol. */
+  function followProtocol() {
     var form = $('form.channels-editor').last();
     var protocol = form.find('[name=protocol]').val();
+    var callers = form.find('[name=callers]');
+    callers.closest('.form-group')
+      .toggle(protocol === 'inbound' || callers.prop('selectedIndex') > 0);
     form.find('[data-required-for]').each(function () {
       var needed = this.dataset.requiredFor.split(' ').includes(protocol);
       $(this).attr('aria-required', needed).closest('.form-group')
@@ -47,7 +50,7 @@
   $(document)
     .on('input', '.channels-checklist [type=search]', filterChecklist)
     .on('keydown', '.channels-checklist [type=search]', ignoreEnter)
-    .on('change', '.channels-editor [name=protocol]', markRequired);
-  horizon.modals.addModalInitFunction(markRequired);
-  $(markRequired);
+    .on('change', '.channels-editor [name=protocol]', followProtocol);
+  horizon.modals.addModalInitFunction(followProtocol);
+  $(followProtocol);
 })();

@@ -91,7 +91,7 @@ class ChannelPageTest(base.DashboardTestCase):
         expect(row.locator(".channels-operating")).to_have_text("Degraded")
         expect(row).to_contain_text("backend:9 Down")
         expect(row).to_contain_text(f"backend:{backend.port} Up")
-        admin.screenshot("health", 560)
+        admin.screenshot("health", 660)
 
         self._tab(admin, "Shared With")
         expect(admin.row("Stop Sharing")).to_contain_text(["alice", "bob"])
