@@ -25,7 +25,7 @@ class OwnedTarget:
 class Dialog(OwnedTarget, tables.LinkAction):
     """An action that opens a form in a dialog."""
 
-    classes = ("ajax-modal",)
+    classes: tuple[str, ...] = ("ajax-modal",)
 
 
 class Batch(OwnedTarget, tables.BatchAction):
