@@ -13,7 +13,7 @@ class DiagnosisTest(base.DashboardTestCase):
         network = tenants.Network(self.alice, "commons")
         network.share_with(self.bob)
         guest = self.boot(network, user=self.bob)
-        group = self.bob.network.create("security-group", name="closed")
+        group = self.bob.network.create("security_group", name="closed")
         for rule in group["security_group_rules"]:
             self.bob.network.delete(f"/security-group-rules/{rule['id']}")
         self.bob.network.update(
