@@ -13,6 +13,8 @@ from oslo_config import cfg
 
 from channelsvc.agent import state_dir
 from channelsvc.agent.gateway.service import Gateway
+from channelsvc.agent.haproxy import backend_sockets
+from channelsvc.agent.haproxy.driver import HAProxy
 from channelsvc.agent.sites import namespaces, site
 from channelsvc.agent.spawn import processes
 from channelsvc.agent.sync import plan_file
@@ -111,6 +113,8 @@ def _files(conf: cfg.ConfigOpts) -> _Removals:
     for path in (
         *(each for each in in_guests if _LINK_FILE.fullmatch(each.name)),
         *_agent_directory(conf).glob(f"{plan_file.FILE}*"),
+        *_agent_directory(conf).glob(f"{state_dir.TUNNEL_KEY}*"),
+        *backend_sockets.existing(HAProxy(conf).directory),
     ):
         yield f"file {path}", path.unlink
 

@@ -20,6 +20,7 @@ from channelsvc.agent.monitoring.operation_sampler import OperationSampler
 from channelsvc.agent.monitoring.prober import Prober
 from channelsvc.agent.reconcile.reconciler import Components, Reconciler
 from channelsvc.agent.reconcile.relay_connection import RelayConnection
+from channelsvc.agent.reconcile.tunnel_listener import TunnelListener
 from channelsvc.agent.sites.watcher import NamespaceWatcher
 from channelsvc.agent.sync import traffic
 from channelsvc.agent.sync.fetcher import Fetcher
@@ -64,12 +65,14 @@ class Agent:
             lambda: self._anchors() | self._guests.extra_anchors(),
             lambda requests: self._reconciler.mark(refreshed=requests),
         )
+        self._tunnels = TunnelListener(conf, conductor, self._networks_changed)
         self._reporter = Reporter(
             conf,
             conductor,
             self._anchors,
             self._fetcher.resync,
             working=self.working,
+            on_full_report=self._tunnels.task.trigger,
         )
         # Apart from the reporter: a hung process must not stop heartbeats.
         self._sampler = Task("Sampling traffic", self._sample)
@@ -105,6 +108,7 @@ class Agent:
                 self._gateway,
                 self._reporter,
                 self._guests.statuses,
+                self._tunnels,
             )
         )
         self._operations = OperationSampler(
@@ -169,6 +173,7 @@ class Agent:
                 self._fetcher.task,
                 self._fetcher.refresh_task,
                 self._reporter.task,
+                self._tunnels.task,
                 self._sampler,
                 self._operations.task,
                 self._abandoned.task,

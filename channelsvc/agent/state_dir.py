@@ -7,6 +7,8 @@ from typing import BinaryIO
 from channelsvc.host import pid_lock
 
 DIRECTORY = "agent"
+#: The file in it that holds the key of the host's tunnel listener.
+TUNNEL_KEY = "tunnel.key"
 
 
 def directory(state_path: str) -> pathlib.Path:

@@ -20,6 +20,7 @@ from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.source import InventoryError, Source
 from channelsvc.model import text
 from channelsvc.model.wire import plan
+from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.model.wire.tunnel import TunnelEndpoint
 from channelsvc.rpc import conductor as rpc
@@ -96,11 +97,13 @@ class Endpoint:
     @_call()
     def register_tunnel(
         self, context: object, host: str, endpoint: str | None
-    ) -> None:
+    ) -> bool:
         parsed = None
         if endpoint is not None:
             parsed = serialization.load(TunnelEndpoint, endpoint)
-        self._agents.notify(routes.register(self._database, host, parsed))
+        hint = routes.register(self._database, host, parsed)
+        self._agents.notify(hint or Hint())
+        return hint is not None
 
     @_call()
     def read_guest(

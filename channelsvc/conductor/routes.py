@@ -13,18 +13,21 @@ from channelsvc.model.wire.tunnel import TunnelEndpoint
 
 def register(
     database: Database, host: str, endpoint: TunnelEndpoint | None
-) -> Hint:
-    """Store or remove a host's tunnel listener; return the hint to cast."""
+) -> Hint | None:
+    """Store or remove a host's tunnel listener; return the hint to cast.
+
+    Return None for a host that has not reported. It registers again then.
+    """
     keys = database.keys
     with database.reading() as connection:
         found = tunnels.endpoints(connection, keys, [host], strict=False)
         if endpoint and found.get(host) == endpoint:
             return Hint()
 
-    def work(connection: sa.Connection) -> Hint:
-        # One that has just been deleted registers after its next report.
-        if agents.get(connection, host):
-            tunnels.replace(connection, keys, host, endpoint)
+    def work(connection: sa.Connection) -> Hint | None:
+        if not agents.get(connection, host):
+            return None
+        tunnels.replace(connection, keys, host, endpoint)
         return _renew(connection, port_backends.through_host(connection, host))
 
     return database.change(work)

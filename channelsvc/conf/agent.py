@@ -2,6 +2,8 @@
 
 from oslo_config import cfg
 
+from channelsvc.host import ticket
+
 OPTS: list[cfg.Opt] = [
     cfg.BoolOpt(
         "gateway",
@@ -20,6 +22,21 @@ OPTS: list[cfg.Opt] = [
         "spawn_user",
         default="nobody",
         help="The user that spawned processes run as, with no capabilities.",
+    ),
+    cfg.IPOpt(
+        "tunnel_host",
+        sample_default="192.0.2.11",
+        help="This host's address on the management network, where its relay "
+        "takes tunnels into guests from the proxies and from other hosts. "
+        "When unset, the host serves no inbound channel, and no backend that "
+        "is a Neutron port is reached through it. The standalone's default "
+        "is 127.0.0.1.",
+    ),
+    cfg.PortOpt(
+        "tunnel_port",
+        default=ticket.DEFAULT_PORT,
+        help="The TCP port of the tunnel listener. 0 takes any free port, "
+        "which is the standalone's default.",
     ),
     cfg.IntOpt(
         "hang_timeout",

@@ -383,7 +383,9 @@ class NeutronInventory:
             return {}
         claims = {
             port["id"]: (server_id, port["project_id"])
-            for port in filter(neutron_ports.can_send, ports)
+            for port in ports
+            if neutron_ports.can_send(port)
+            or neutron_ports.is_unbound_bare_metal(port)
             if (
                 server_id := parents.get(port["id"])
                 or neutron_ports.claimed_server(port)
@@ -438,6 +440,13 @@ def _network(
         isolated_subnet=isolated,
         static_subnet=static,
     )
+
+    def described(chosen: Callable[[Json], bool]) -> list[Port]:
+        return [
+            neutron_ports.sender(x, *instances.get(x["id"], (None, False)))
+            for x in filter(chosen, ports)
+        ]
+
     return Network(
         id=entry["id"],
         name=_storable(entry["name"] or ""),
@@ -448,12 +457,8 @@ def _network(
         trusted=trusted,
         mtu=entry.get("mtu"),
         subnets=subnets,
-        ports=[
-            neutron_ports.sender(
-                port, *instances.get(port["id"], (None, False))
-            )
-            for port in filter(neutron_ports.can_send, ports)
-        ],
+        ports=described(neutron_ports.can_send),
+        unbound_ports=described(neutron_ports.is_unbound_bare_metal),
         anchors=neutron_ports.anchors(entry["id"], ports)
         + traits.as_anchors(entry["id"]),
         hosts=hosts,

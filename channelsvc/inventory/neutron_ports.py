@@ -57,6 +57,20 @@ def can_send(port: Json) -> bool:
     )
 
 
+def is_unbound_bare_metal(port: Json) -> bool:
+    """Tell whether a port is a deployed node's, though its binding failed.
+
+    Ironic's flat interface leaves it so, unless networking-baremetal runs.
+    """
+    return (
+        port.get("binding:vnic_type") == "baremetal"
+        and port["binding:vif_type"] == "binding_failed"
+        and bool(port["binding:host_id"])
+        and not port["device_owner"].startswith("network:")
+        and not can_send(port)
+    )
+
+
 def claimed_server(port: Json) -> str | None:
     """Return the server that a port says it belongs to."""
     if port["device_owner"].startswith("compute:"):
@@ -76,7 +90,7 @@ def sender(port: Json, instance_id: str | None, pending: bool) -> Port:
         and port.get("binding:vnic_type", "normal") == "normal",
         instance_id=instance_id,
         instance_pending=pending,
-        host=port["binding:host_id"] or None,
+        host=_host(port),
     )
     try:
         return Port(
@@ -95,6 +109,12 @@ def sender(port: Json, instance_id: str | None, pending: bool) -> Port:
         # Tenants write these. A spelling that only Neutron understands must
         # neither hide the port nor stop its network from being updated.
         return known.model_copy(update={"filtered": False})
+
+
+def _host(port: Json) -> str | None:
+    """Return the host whose own sites reach a port, if it is a plain VM's."""
+    plain = port.get("binding:vnic_type", "normal") == "normal"
+    return (port["binding:host_id"] or None) if plain else None
 
 
 def _project(port: Json) -> str | None:

@@ -36,6 +36,12 @@ _BY_REACH: dict[Reach, Operating] = {
     ),
     "unmeasured": Operating("UNKNOWN", "the data plane cannot be asked"),
 }
+#: An inbound channel's guests take the place of backends.
+_BY_GUESTS: dict[Reach, Operating] = _BY_REACH | {
+    "some": Operating("DEGRADED", "some guests do not answer"),
+    "none": Operating("OFFLINE", "no guest that was dialled answers"),
+    "untried": Operating("UNKNOWN", "no guest has been dialled lately"),
+}
 
 
 def of_report(report: BindingReport, channel: ChannelSettings) -> Operating:
@@ -47,12 +53,15 @@ def of_report(report: BindingReport, channel: ChannelSettings) -> Operating:
             return NO_ANSWER
         return Operating("OFFLINE", "the binding cannot be served")
     reach, refusing = Operation.from_cause(report.cause)
-    if not isinstance(kind := channel.kind, kinds.Proxied):
+    inbound = channel.direction == "inbound"
+    if inbound:
+        reach = reach or "untried"
+    elif not isinstance(kind := channel.kind, kinds.Proxied):
         # A host serves an rpc binding only while its bridge has the bus.
         reach = "all"
     elif reach is None:
         reach = _from_health(report, channel, bool(kind.health_check))
-    found = _BY_REACH[reach]
+    found = (_BY_GUESTS if inbound else _BY_REACH)[reach]
     if found.status == "OFFLINE":
         details = [found.detail, REFUSING] if refusing else [found.detail]
         return Operating("OFFLINE", ", and ".join(details))

@@ -106,15 +106,19 @@ class ConductorClient:
 
     def register_tunnel(
         self, host: str, endpoint: TunnelEndpoint | None
-    ) -> None:
-        """Give the listener of a host that has reported; None removes it."""
-        self._calls.call(
+    ) -> bool:
+        """Give a host's listener; None removes it.
+
+        Return false if it was not stored, because the host has yet to report.
+        """
+        stored = self._calls.call(
             "register_tunnel",
             TIMEOUT,
             version="1.1",
             host=host,
             endpoint=serialization.dump(endpoint) if endpoint else None,
         )
+        return bool(stored)
 
     def check_address(self, network_id: str, address: str) -> str:
         """Return why Neutron would not give a new port an address, or ""."""

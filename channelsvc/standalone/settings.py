@@ -24,6 +24,8 @@ def apply_defaults(conf: cfg.ConfigOpts) -> None:
     conf.set_default("auth_strategy", "static", "api")
     conf.set_default("driver", "static", "inventory")
     conf.set_default("spawn", True, "agent")
+    conf.set_default("tunnel_host", "127.0.0.1", "agent")
+    conf.set_default("tunnel_port", 0, "agent")
     conf.set_default("hold_queues", True, "guests")
     conf.set_default("drain_timeout", 1, "proxy")
     database = os.path.join(conf.state_path, "channelsvc.sqlite")

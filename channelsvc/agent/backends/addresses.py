@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 import dataclasses
 import ipaddress
+from typing import NamedTuple
 
 from channelsvc import forbidden_addresses
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.plan import ChannelPlan
-from channelsvc.relay.api import messages
+from channelsvc.relay.api import messages, port_backends
 
 #: The most addresses of one name that are used.
 MAX_ADDRESSES = 16
@@ -18,9 +19,9 @@ class ResolvedChannel:
     """A channel's plan, with the addresses of its backends."""
 
     plan: ChannelPlan
-    #: By each backend's ``host``.
+    #: By each backend's ``name``.
     addresses: dict[str, tuple[str, ...]]
-    #: Why some backends have none, by ``host``.
+    #: Why some backends have none, by ``name``.
     errors: dict[str, str]
     #: A name has yet to be looked up.
     pending: bool = False
@@ -36,10 +37,19 @@ class ResolvedChannel:
         return self.usable or not self.pending
 
 
+class UnixSockets(NamedTuple):
+    """The files in HAProxy's directory that lead to one port backend."""
+
+    traffic: str
+    probe: str
+
+
 def host_names(channel: ChannelPlan) -> set[str]:
     """Return the backends' hosts that need looking up."""
     return {
-        each.host for each in channel.backends if not is_literal(each.host)
+        each.host
+        for each in channel.backends
+        if each.host and not is_literal(each.host)
     }
 
 
@@ -86,13 +96,18 @@ def resolve(
     found = {
         each.host: (each.host,) if is_literal(each.host) else answer(each.host)
         for each in channel.backends
+        if each.host
     }
     pending = None in found.values()
     if pending and previous and previous.usable:
         channel = ChannelPlan.model_validate(
             dict(channel) | {"backends": previous.plan.backends}
         )
-        found = dict(previous.addresses)
+        found = {
+            each.host: previous.addresses[each.host]
+            for each in channel.backends
+            if each.host
+        }
     addresses, errors = {}, {}
     for host, candidates in found.items():
         addresses[host] = permitted(candidates or (), channel.allowed_cidrs)
@@ -100,7 +115,59 @@ def resolve(
             errors[host] = "its name does not resolve"
         elif candidates and not addresses[host]:
             errors[host] = "its address is not one that the channel may use"
+    for port_id in filter(None, (each.port_id for each in channel.backends)):
+        route = channel.port_routes.get(port_id)
+        addresses[port_id] = (route.ip_address,) if route else ()
+        if route is None:
+            errors[port_id] = (
+                "its port is gone or unplugged, or is not one that the "
+                "channel may use"
+            )
+        elif not route.tunnels:
+            addresses[port_id] = ()
+            errors[port_id] = "no host that takes tunnels reaches its port"
     return ResolvedChannel(channel, addresses, errors, pending)
+
+
+def through_tunnels(
+    channel: ChannelPlan, backend: kinds.Backend
+) -> messages.Backend | None:
+    """Return a port backend with its routes, if it has any."""
+    route = channel.port_routes.get(backend.port_id or "")
+    if not (route and route.tunnels):
+        return None
+    routes = tuple(
+        messages.Route(each.address, each.port, int(port), bytes.fromhex(key))
+        for each in route.tunnels
+        for port, key in each.keys.items()
+        if backend.port in (None, int(port))
+    )
+    return messages.Backend(
+        route.ip_address,
+        backend.port,
+        backend.weight,
+        backend.backup,
+        backend.port_id,
+        route.network_id,
+        routes,
+    )
+
+
+def haproxy_records(
+    channel: ChannelPlan, backend: kinds.Backend
+) -> tuple[messages.Channel, messages.Network, messages.Binding] | None:
+    """Return what leads HAProxy to a port backend, if it has routes."""
+    if (found := through_tunnels(channel, backend)) is None:
+        return None
+    # HAProxy balances. A channel with several ports names each backend's.
+    port = backend.port or channel.ports[0]
+    alone = dataclasses.replace(found, port=port, weight=1, backup=False)
+    return port_backends.for_haproxy(channel.id, alone)
+
+
+def unix_sockets(binding_id: str) -> UnixSockets:
+    """Name the sockets of a binding from :func:`haproxy_records`."""
+    return UnixSockets(f"{binding_id}.sock", f"{binding_id}-probe.sock")
 
 
 def for_relay(channel: ResolvedChannel) -> messages.Channel:
@@ -115,6 +182,7 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
         source_address=plan.source_address,
         idle_timeout=plan.idle_timeout,
         limits=messages.Limits(**plan.limits.model_dump()),
+        direction="inbound" if plan.direction == "inbound" else None,
     )
     if plan.protocol == "http":
         # The extra second lets HAProxy's 504 out before the relay closes.
@@ -131,11 +199,11 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
     found = [
         (each, address)
         for each in plan.backends
-        for address in channel.addresses[each.host]
+        for address in channel.addresses[each.name]
     ]
     check = None
     if kind.health_check:
-        hosts = tuple(each.host for each, _ in found)
+        hosts = tuple(each.host or address for each, address in found)
         named = not all(map(is_literal, hosts))
         check = messages.HealthCheck(
             **kind.health_check.model_dump(),
@@ -146,7 +214,8 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
     return dataclasses.replace(
         common,
         backends=tuple(
-            messages.Backend(address, each.port, each.weight, each.backup)
+            through_tunnels(plan, each)
+            or messages.Backend(address, each.port, each.weight, each.backup)
             for each, address in found
         ),
         health_check=check,

@@ -11,7 +11,11 @@ import time
 from oslo_config import cfg
 
 from channelsvc.agent.gateway.ovs import IntegrationBridge, OvsPort
-from channelsvc.agent.gateway.port_namespace import PortConfig, PortNamespace
+from channelsvc.agent.gateway.port_namespace import (
+    DEVICE,
+    PortConfig,
+    PortNamespace,
+)
 from channelsvc.agent.sites import namespaces, site
 from channelsvc.agent.status import Outcome
 from channelsvc.background import Task, TryAgain
@@ -112,7 +116,14 @@ class Gateway:
             site.Endpoint(namespace.name, namespace.inode, 0, address)
             for address in config.addresses
         )
-        return site.Site("port", endpoints, fault)
+        by_family = {":" in each.address: each for each in reversed(endpoints)}
+        sources = tuple(
+            each._replace(device=device.index)
+            for device in namespace.devices
+            if device.name == DEVICE
+            for each in by_family.values()
+        )
+        return site.Site("port", endpoints, fault, sources=sources)
 
     def everything(self) -> dict[str, Callable[[], None]]:
         """Return all that this gateway has made, and how to remove each."""

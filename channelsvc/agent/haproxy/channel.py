@@ -17,7 +17,7 @@ class HttpChannel:
     """A channel's plan, and the current addresses of its backends."""
 
     plan: ChannelPlan
-    #: The literal addresses of each backend's ``host``. A backend that has
+    #: The literal addresses of each backend's ``name``. A backend that has
     #: none here is left out.
     addresses: Mapping[str, Sequence[str]]
 

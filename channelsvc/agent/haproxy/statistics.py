@@ -27,6 +27,9 @@ _COLUMNS = {
 
 _ANSWERS = [column for column in _COLUMNS if column.startswith("hrsp_")]
 
+# What a server that tracks another's probes does not show itself.
+_CHECK_COLUMNS = ("check_status", "check_code", "check_desc")
+
 _EXCUSED = ("excused", "")
 # How long HAProxy may take to count the error of a request that was ended.
 _EXCUSE_SECONDS = 2
@@ -145,11 +148,19 @@ class StatisticsReader:
 
     def _rows(self, worker: int) -> Iterator[tuple[str, _Row]]:
         answer = self._master.ask(worker, "show stat").removeprefix("# ")
-        for row in csv.DictReader(answer.splitlines()):
+        rows = {
+            (row.get("pxname", ""), row.get("svname", "")): row
+            for row in csv.DictReader(answer.splitlines())
             # A worker may end in the middle of its answer.
-            name, whole = row.get("pxname", ""), None not in row.values()
-            if whole and name.startswith(config.PROXY_PREFIX):
-                yield name.removeprefix(config.PROXY_PREFIX), row
+            if None not in row.values()
+        }
+        for (name, server), row in rows.items():
+            if name.startswith(config.PROXY_PREFIX):
+                channel_id = name.removeprefix(config.PROXY_PREFIX)
+                probe = rows.get((servers.PROBES_PREFIX + channel_id, server))
+                if probe:
+                    row |= {column: probe[column] for column in _CHECK_COLUMNS}
+                yield channel_id, row
 
     def _drop_excuses(self, before: float) -> None:
         with self._excuses_lock:
@@ -179,7 +190,8 @@ class StatisticsReader:
         errors = _increase(seen, (*server, "errors"), int(row["eresp"]))
         unanswered = self._blame(worker, server, errors)
         answers = sum(int(row[column]) for column in _ANSWERS)
-        if unreachable:
+        # For a port backend the relay accepts, and closes if it fails.
+        if unreachable or (unanswered and row["addr"] == "unix"):
             self._failing.add(server)
         if answered := _increase(seen, (*server, "answers"), answers):
             self._failing.discard(server)
@@ -221,7 +233,7 @@ def _health(
             if server.backend == backend
         ] or ["its name has no usable address"]
         yield BackendHealth(
-            host=backend.host,
+            host=backend.name,
             port=backend.port,
             healthy=not all(each),
             detail=each[0] if all(each) else "",

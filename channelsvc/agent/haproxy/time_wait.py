@@ -31,6 +31,7 @@ class TimeWaitSweeper:
             for channel in self._channels()
             if channel.http.websocket
             for server in servers.servers(channel)
+            if not server.sockets
             for port in (
                 [server.backend.port]
                 if server.backend.port

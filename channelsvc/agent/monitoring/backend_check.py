@@ -10,14 +10,16 @@ import contextlib
 import ipaddress
 import socket
 import ssl
+import time
 from typing import Any, NamedTuple
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
-from channelsvc.host import proxy_v2
+from channelsvc.host import proxy_v2, ticket
 from channelsvc.model import errors
 from channelsvc.model.intent import kinds
 from channelsvc.model.intent import tls as channel_tls
 from channelsvc.model.intent.http import Tls
+from channelsvc.model.wire.plan import ChannelPlan, Tunnel
 from channelsvc.model.wire.probe import Attempt
 
 #: The most connections that one probe makes.
@@ -49,10 +51,10 @@ def targets(channel: ResolvedChannel) -> list[Target]:
             {backend.port: ports} if backend.port else {p: [p] for p in ports}
         )
         attempts = [
-            Attempt(host=backend.host, port=port, dialled=dialled)
+            Attempt(host=backend.name, port=port, dialled=dialled)
             for port, dialled in port_map.items()
         ]
-        for position, address in enumerate(channel.addresses[backend.host]):
+        for position, address in enumerate(channel.addresses[backend.name]):
             by_position[position] += [Target(address, x) for x in attempts]
     return [target for position in by_position.values() for target in position]
 
@@ -70,12 +72,14 @@ def check(channel: ResolvedChannel, chosen: list[Target]) -> list[Attempt]:
     def one(target: Target) -> Attempt:
         step = "connection"
         try:
-            address = target.address, target.attempt.port
-            with socket.create_connection(address, TIMEOUT) as connection:
+            with _connect(channel.plan, target) as connection:
                 if isinstance(kind, kinds.Passthrough) and kind.proxy_protocol:
                     connection.sendall(proxy_v2.LOCAL)
                 if tls and context:
-                    step, name = "tls", tls.server_name or target.attempt.host
+                    step, name = "tls", target.attempt.host
+                    if name in channel.plan.port_routes:
+                        name = target.address
+                    name = tls.server_name or name
                     _handshake(context, connection, name.rstrip("."))
         except OSError as error:
             return failed(target.attempt, step, _cause(error))
@@ -83,6 +87,57 @@ def check(channel: ResolvedChannel, chosen: list[Target]) -> list[Attempt]:
 
     with futures.ThreadPoolExecutor(MAX_TARGETS, "dial") as pool:
         return list(pool.map(one, chosen))
+
+
+def _connect(channel: ChannelPlan, target: Target) -> socket.socket:
+    """Connect directly or, to a port backend, through a tunnel."""
+    port_id, port = target.attempt.host, target.attempt.port
+    if (route := channel.port_routes.get(port_id)) is None:
+        return socket.create_connection((target.address, port), TIMEOUT)
+    wanted = ticket.Target(
+        channel.id, route.network_id, port_id, target.address, port
+    )
+    deadline, faults = time.monotonic() + TIMEOUT, []
+    for done, tunnel in enumerate(route.tunnels):
+        share = (deadline - time.monotonic()) / (len(route.tunnels) - done)
+        try:
+            return _open_tunnel(tunnel, wanted, max(share, 0.1))
+        except ConnectionRefusedError:
+            raise  # From the guest, so no other host would do better.
+        except OSError as error:
+            faults.append(error)
+    raise faults[0]
+
+
+def _open_tunnel(
+    tunnel: Tunnel, target: ticket.Target, timeout: float
+) -> socket.socket:
+    key = bytes.fromhex(tunnel.keys[str(target.port)])
+    with contextlib.ExitStack() as undo:
+        try:
+            sock = undo.enter_context(
+                socket.create_connection(
+                    (tunnel.address, tunnel.port), timeout
+                )
+            )
+            with sock.makefile("rb") as stream:
+                greeting = stream.read(ticket.GREETING_BYTES)
+            sock.sendall(ticket.build(greeting, key, target, ticket.Caller()))
+        except (OSError, ticket.Invalid):
+            raise OSError(
+                "its host's tunnel listener does not answer"
+            ) from None
+        try:
+            result = ticket.parse_result(sock.recv(ticket.RESULT_BYTES))
+        except TimeoutError:
+            result = ticket.Result.TIMED_OUT
+        if result == ticket.Result.REFUSED:
+            raise ConnectionRefusedError(result.text)
+        if result != ticket.Result.OK:
+            raise OSError(result.text)
+        sock.settimeout(TIMEOUT)
+        undo.pop_all()
+    return sock
 
 
 def _context(tls: Tls) -> ssl.SSLContext:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.haproxy.observations import ServerObservations
 from channelsvc.agent.haproxy.statistics import ChannelStatistics
-from channelsvc.agent.sync.traffic import Operations
+from channelsvc.agent.sync.traffic import Operations, by_backend
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.operation import Reach
 from channelsvc.model.wire.plan import ChannelPlan
@@ -67,9 +67,7 @@ class OperationTracker:
             if channel_id := channel_of.get(binding_id):
                 tried.setdefault(channel_id, {})[binding_id] = after
         self._note_connections(channel_of, counters)
-        seen = {
-            (x.channel_id, x.address, x.port): x for x in counters.backends
-        }
+        seen = by_backend(counters)
         found = Operations({}, {}, frozenset(counters.refusing or ()))
         for channel in channels:
             plan = channel.plan
@@ -92,12 +90,19 @@ class OperationTracker:
                 backends = [
                     [
                         _of_relay(
-                            seen.get((plan.id, address, backend.port)),
+                            seen.get(
+                                (
+                                    plan.id,
+                                    address,
+                                    backend.port,
+                                    backend.port_id,
+                                )
+                            ),
                             plan.protocol,
                             usage.open_connections > 0,
                             now,
                         )
-                        for address in channel.addresses[backend.host]
+                        for address in channel.addresses[backend.name]
                     ]
                     for backend in plan.backends
                 ]
@@ -110,6 +115,10 @@ class OperationTracker:
             }
             for binding_id in singled_out:
                 found.by_binding[binding_id] = _reach(backends, binding_id)
+        for binding_id, dialled in (counters.dialled or {}).items():
+            known = self._connections.get(binding_id, _Connections())
+            held = known.begun > known.ended
+            found.by_binding[binding_id] = _of_guests(dialled, held, now)
         return found
 
     def _note_connections(
@@ -144,6 +153,15 @@ def _reach(backends: Sequence[Sequence[_Server]], binding_id: str) -> Reach:
     if states & {"down", "erratic"}:
         return "some"
     return "all" if "up" in states else "untried"
+
+
+def _of_guests(dialled: messages.Dialled, held: bool, now: float) -> Reach:
+    """Tell which of an inbound binding's guests answer."""
+    at = -math.inf if dialled.answered_at is None else dialled.answered_at
+    answering = dialled.answering and (held or now - at < ANSWER_SECONDS)
+    if dialled.failing:
+        return "some" if answering else "none"
+    return "all" if answering else "untried"
 
 
 def _of_relay(

@@ -45,11 +45,13 @@ class NamespaceSetup:
 
     def _is_bound(self, anchor: str) -> bool:
         with self._store.lock:
-            return any(
-                binding.mode == "link_local"
-                for network_id in self._store.networks_at([anchor])
-                for binding in self._store.networks[network_id].plan.bindings
-            )
+            found = self._store.networks_at([anchor])
+            plans = [self._store.networks[each].plan for each in found]
+        return any(
+            plan.published
+            or any(x.mode == "link_local" for x in plan.bindings)
+            for plan in plans
+        )
 
     def _set_offload(self, anchor: str, name: str, bound: bool) -> None:
         """Turn offload off: Neutron fixes checksums only for TCP over IPv4."""

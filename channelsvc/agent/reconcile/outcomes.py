@@ -3,6 +3,7 @@
 import errno
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
+from channelsvc.agent.reconcile.legs import Leg
 from channelsvc.agent.reconcile.planner import DesiredBinding
 from channelsvc.agent.sites.site import (
     USE_PORT_MODE,
@@ -85,22 +86,25 @@ def addresses(wanted: DesiredBinding) -> tuple[str, ...]:
 
 
 def cannot_listen(listener: Listener, error: OSError | str) -> Outcome:
-    where = (
-        f"{listener.transport.upper()} port {listener.port} of "
-        f"{listener.endpoint.address}"
-    )
+    address = listener.endpoint.address
+    where = f"{listener.transport.upper()} port {listener.port} of {address}"
+    action = f"listen on {where}"
+    if listener.transport == "dial":
+        action = f"dial guests from {address}"
+    elif not listener.endpoint.namespace:
+        action = "open HAProxy's way to a backend"
     if isinstance(error, str):
-        return Outcome("failed", f"cannot listen on {where}: {error}")
-    if error.errno in _GONE:
+        return Outcome("failed", f"cannot {action}: {error}")
+    if error.errno in _GONE and listener.endpoint.namespace:
         return _SETTING_UP
-    if error.errno == errno.EADDRINUSE:
+    if error.errno == errno.EADDRINUSE and listener.port:
         return Outcome(
             "failed",
             f"{where} is already in use on this network; free it, or give "
             "the channel another port",
             "port_in_use",
         )
-    return Outcome("failed", f"cannot listen on {where}: {error.strerror}")
+    return Outcome("failed", f"cannot {action}: {error.strerror}")
 
 
 def cannot_route(route: Endpoint, error: OSError) -> Outcome:
@@ -108,6 +112,12 @@ def cannot_route(route: Endpoint, error: OSError) -> Outcome:
         return _SETTING_UP
     detail = f"cannot make the router serve {route.address}: {error.strerror}"
     return Outcome("failed", detail)
+
+
+def of_leg(leg: Leg, faults: Faults) -> Outcome | None:
+    """Return why a leg is not served, if any action for it failed."""
+    subjects = leg.binding.id, leg.binding.network_id, *sorted(leg.listeners)
+    return next((faults[each] for each in subjects if each in faults), None)
 
 
 def of_listeners(

@@ -5,14 +5,14 @@ import dataclasses
 from dataclasses import field
 
 from channelsvc.agent.backends.addresses import narrowed
-from channelsvc.agent.sites.site import Endpoint, Listener, Site
-from channelsvc.model.intent.kinds import Transport
+from channelsvc.agent.reconcile.legs import Leg, dialers
+from channelsvc.agent.sites.site import Endpoint, Listener, Site, Use
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 from channelsvc.relay.api import messages
 
 #: A namespace's name, a transport and a port. Unlike a listener, it stays the
 #: same when the namespace is made again.
-Opening = tuple[str, Transport, int]
+Opening = tuple[str, Use, int]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -32,16 +32,23 @@ class DesiredBinding:
     assumed_cidrs: tuple[str, ...] | None = None
     #: All that a saved plan may open. None means no restriction.
     only: Container[Opening] | None = None
+    #: The guests that it leads to, if it is inbound.
+    targets: tuple[messages.Target, ...] | None = None
 
     def listeners(self, site: Site) -> Iterator[Listener]:
+        for each in self._listeners(site):
+            if self.only is None or _opening(each) in self.only:
+                yield each
+
+    def _listeners(self, site: Site) -> Iterator[Listener]:
         binding_id = self.binding.id
+        if self.targets is not None:
+            yield from dialers(binding_id, site, self.targets)
         for transport in self.channel.kind.transports:
             for port in self.channel.ports:
                 if not site.reserved_for(transport, port):
                     for endpoint in site.endpoints:
-                        each = Listener(binding_id, endpoint, transport, port)
-                        if self.only is None or _opening(each) in self.only:
-                            yield each
+                        yield Listener(binding_id, endpoint, transport, port)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -54,6 +61,9 @@ class DesiredNetwork:
     bindings: list[DesiredBinding] = field(default_factory=list)
     callers: bytes = b"[]"
     cidrs: tuple[str, ...] = ()
+    legs: list[Leg] = field(default_factory=list)
+    #: The project that owns it, if the conductor says.
+    project_id: str | None = None
 
 
 @dataclasses.dataclass(slots=True)
@@ -64,6 +74,7 @@ class AppliedNetwork:
     callers: bytes | None = None
     bindings: dict[str, messages.Binding] = field(default_factory=dict)
     listeners: set[Listener] = field(default_factory=set)
+    project_id: str | None = None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -85,6 +96,8 @@ class Actions:
     callers: bytes | None = None
     bind: list[messages.Binding] = field(default_factory=list)
     open: set[Listener] = field(default_factory=set)
+    #: It is sent with ``callers``.
+    project_id: str | None = None
 
 
 def plan(
@@ -99,14 +112,19 @@ def plan(
     """
     applied = observed or AppliedNetwork()
     actions = Actions(desired.network_id, close=set(orphaned))
-    if not desired.bindings:
+    if not (desired.bindings or desired.legs):
         actions.remove_network = desired.fresh and observed is not None
         return actions
 
     if observed is None or (
-        desired.fresh and applied.callers != desired.callers
+        desired.fresh
+        and (applied.callers, applied.project_id)
+        != (desired.callers, desired.project_id)
     ):
-        actions.callers = desired.callers
+        actions.callers, actions.project_id = (
+            desired.callers,
+            desired.project_id,
+        )
     listeners: set[Listener] = set()
     served = [each for each in desired.bindings if not each.closed]
     for wanted in served:
@@ -136,11 +154,19 @@ def plan(
         unsure = wanted.loading and binding.backend_cidrs is not None
         if wanted.may_open and not unsure:
             actions.open |= needed - held
+    for leg in desired.legs:
+        before = applied.bindings.get(leg.binding.id)
+        if before is None or (desired.fresh and before != leg.binding):
+            actions.bind.append(leg.binding)
+        listeners |= leg.listeners
+        actions.open |= leg.listeners - applied.listeners
     if desired.fresh:
         actions.close |= applied.listeners - listeners
-        actions.unbind |= applied.bindings.keys() - {
-            wanted.binding.id for wanted in served
-        }
+        actions.unbind |= (
+            applied.bindings.keys()
+            - {wanted.binding.id for wanted in served}
+            - {leg.binding.id for leg in desired.legs}
+        )
     return actions
 
 
@@ -166,7 +192,13 @@ def still_open(
         found = inherited.get(binding.id)
         if found and found.binding in (binding, bare):
             kept.append(dataclasses.replace(each, only=found.openings))
-    return dataclasses.replace(saved, bindings=kept)
+    legs = []
+    for leg in saved.legs:
+        found = inherited.get(leg.binding.id)
+        if found and found.binding == leg.binding:
+            own = (x for x in leg.listeners if _opening(x) in found.openings)
+            legs.append(leg._replace(listeners=frozenset(own)))
+    return dataclasses.replace(saved, bindings=kept, legs=legs)
 
 
 def plan_routes(
@@ -208,4 +240,5 @@ def _for_relay(
         # Routers can reach a port of ours from other networks.
         source_cidrs=desired.cidrs if binding.mode == "port" else None,
         backend_cidrs=None if cidrs is None else tuple(cidrs),
+        targets=wanted.targets,
     )

@@ -7,6 +7,7 @@ carries the actions out, and hands each binding's status to the reporter.
 from collections.abc import Iterable
 import dataclasses
 import itertools
+import logging
 import time
 
 from channelsvc.agent.backends import addresses
@@ -15,14 +16,17 @@ from channelsvc.agent.backends.resolver import Resolver
 from channelsvc.agent.gateway.port_namespace import PortConfig
 from channelsvc.agent.gateway.service import Gateway
 from channelsvc.agent.guest_rpc.status_tracker import RpcStatusTracker
+from channelsvc.agent.haproxy import backend_sockets
 from channelsvc.agent.haproxy.service import HAProxyService
-from channelsvc.agent.reconcile import outcomes, planner
+from channelsvc.agent.index import Index
+from channelsvc.agent.reconcile import legs, outcomes, planner
 from channelsvc.agent.reconcile.namespace_setup import NamespaceSetup
 from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import DesiredBinding, DesiredNetwork
 from channelsvc.agent.reconcile.relay_connection import RelayConnection
 from channelsvc.agent.reconcile.relay_driver import RelayDriver
 from channelsvc.agent.reconcile.status_tracker import StatusTracker
+from channelsvc.agent.reconcile.tunnel_listener import TunnelListener
 from channelsvc.agent.sites.watcher import NamespaceWatcher
 from channelsvc.agent.status import Outcome
 from channelsvc.agent.sync.plan_store import PlanStore, StoredNetwork
@@ -30,6 +34,8 @@ from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import DirtySet, Task
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayGone
+
+LOG = logging.getLogger(__name__)
 
 #: Networks in one update, which bounds how long the relay is kept busy.
 #: Parsing a thousand at once also left its heap twice the size.
@@ -52,6 +58,7 @@ class Components:
     gateway: Gateway
     reporter: Reporter
     guests: RpcStatusTracker
+    tunnels: TunnelListener
 
 
 class Reconciler:
@@ -84,6 +91,13 @@ class Reconciler:
         self._refresh_requests: list[messages.RefreshRequest] = []
         self._retry_at = 0.0
         self._channel_faults: Faults = {}
+        # HAProxy's legs by their networks' ids, and those ids by channel.
+        self._haproxy_legs: dict[str, legs.Leg] = {}
+        self._legs_of = Index()
+        self._sockets_changed = True
+        # By network, and then by the channel whose backends the leg serves.
+        self._leg_faults: dict[str, dict[str, Outcome]] = {}
+        self._tunnels_seen = parts.tunnels.outcome
 
     def mark(
         self,
@@ -126,8 +140,13 @@ class Reconciler:
         self._full_resync |= silent != self._silent
         self._silent = silent
         if client is not (self._driver and self._driver.client):
-            self._driver = RelayDriver(client) if client else None
+            directory = self._parts.http.haproxy.directory
+            self._driver = RelayDriver(client, directory) if client else None
             self._full_resync = True
+        tunnels = self._parts.tunnels
+        retry = tunnels.needs_retry and time.monotonic() >= self._retry_at
+        if client and (self._full_resync or retry):
+            tunnels.apply(client)
         if self._driver and self._driver is not self._last_driver:
             self._adopt(self._driver)
 
@@ -163,13 +182,21 @@ class Reconciler:
         if driver:
             if self._fresh:
                 driver.remove_unknown_listeners()
-            actions = [self._plan(driver, each) for each in desired]
-            faults |= driver.apply(channels, actions)
+            allowed = [self._still_open(each) for each in desired]
+            actions = [self._plan(driver, each) for each in allowed]
+            of_legs = {
+                leg.channel.id: leg.channel
+                for network in allowed
+                for leg in network.legs
+                if driver.needs_channel(leg.channel, self._fresh)
+            }
+            faults |= driver.apply(channels | of_legs, actions)
             self._channel_faults |= {
                 each: faults[each] for each in channels if each in faults
             }
         faults |= self._channel_faults
         for network in desired:
+            self._note_leg_faults(network, faults)
             plan = plans.get(network.network_id)
             statuses = self._tracker.statuses(
                 network, plan, faults if driver else None, self._silent
@@ -177,6 +204,24 @@ class Reconciler:
             if plan:
                 statuses += self._parts.guests.linked(plan)
             self._parts.reporter.update(network.network_id, statuses)
+
+    def _note_leg_faults(
+        self, network: DesiredNetwork, faults: Faults
+    ) -> None:
+        before = self._leg_faults.pop(network.network_id, {})
+        found = {
+            leg.channel.backend_of or "": fault
+            for leg in network.legs
+            if (fault := outcomes.of_leg(leg, faults))
+        }
+        if found:
+            self._leg_faults[network.network_id] = found
+        for channel_id, fault in found.items() - before.items():
+            LOG.warning(
+                "A backend of channel %s: %s", channel_id, fault.detail
+            )
+        if found != before:
+            self._networks |= self._parts.store.bound_to({*found, *before})
 
     def _take_marks(self) -> None:
         store, driver = self._parts.store, self._driver
@@ -188,8 +233,15 @@ class Reconciler:
         self._networks |= store.networks_at(anchors)
         if time.monotonic() >= self._retry_at:
             self._retry_at = time.monotonic() + RETRY
-            self._networks |= self._tracker.needs_retry
+            self._networks.update(self._tracker.needs_retry, self._leg_faults)
             self._channels |= set(map(str, self._channel_faults))
+        if (outcome := self._parts.tunnels.outcome) != self._tunnels_seen:
+            self._tunnels_seen = outcome
+            self._networks |= store.bound_to(
+                each.id
+                for each in store.channels.values()
+                if each.direction == "inbound"
+            )
         if self._full_resync or self._fresh != store.fresh:
             self._full_resync, self._fresh = False, store.fresh
             self._namespace_setup.pending |= self._parts.watcher.anchors()
@@ -227,10 +279,24 @@ class Reconciler:
                 message, self._fresh and channel.settled
             ):
                 sending[channel_id] = message
+        for channel_id, changed in changes.items():
+            self._want_legs(channel_id, changed)
         parts.http.want(changes, self._fresh)
         self._networks |= parts.store.bound_to(self._channels)
         self._channels = set()
         return sending
+
+    def _want_legs(
+        self, channel_id: str, channel: ResolvedChannel | None
+    ) -> None:
+        """Mark the networks that lead HAProxy to a channel's port backends."""
+        wanted = legs.for_haproxy(channel) if channel else {}
+        for network_id in self._legs_of.replace(channel_id, wanted):
+            del self._haproxy_legs[network_id]
+            self._networks.add(network_id)
+            self._sockets_changed = True
+        self._haproxy_legs |= wanted
+        self._networks.update(wanted)
 
     def _desired_state(
         self, network_id: str, stored: StoredNetwork | None
@@ -238,7 +304,13 @@ class Reconciler:
         parts = self._parts
         if stored is None:
             parts.gateway.want(network_id, {})
-            return DesiredNetwork(network_id, self._fresh)
+            if (leg := self._haproxy_legs.get(network_id)) is None:
+                return DesiredNetwork(network_id, self._fresh)
+            # All of a channel's legs have one share of the relay.
+            share = leg.channel.backend_of
+            return DesiredNetwork(
+                network_id, self._fresh, legs=[leg], project_id=share
+            )
         cidrs = tuple(stored.plan.cidrs)
         link_local = parts.watcher.sites(stored.plan.anchors)
         wanted, configs = [], {}
@@ -260,13 +332,22 @@ class Reconciler:
                     closed=parts.http.must_close(channel),
                     loading=parts.http.is_loading(channel),
                     assumed_cidrs=self._assumed_cidrs.get(binding.id),
+                    targets=legs.targets(stored.plan, binding)
+                    if channel.plan.direction == "inbound"
+                    else None,
                 )
             )
         parts.gateway.want(
             network_id, {x: configs[x] for x in configs if self._may_plug(x)}
         )
         return DesiredNetwork(
-            network_id, self._fresh, wanted, stored.callers, cidrs
+            network_id,
+            self._fresh,
+            wanted,
+            stored.callers,
+            cidrs,
+            legs.at_guests(stored.plan, link_local),
+            stored.plan.project_id,
         )
 
     def _may_plug(self, binding_id: str) -> bool:
@@ -277,11 +358,14 @@ class Reconciler:
             return False
         return self._inherited is None or binding_id in self._inherited
 
+    def _still_open(self, network: DesiredNetwork) -> DesiredNetwork:
+        if self._inherited is None or network.fresh:
+            return network
+        return planner.still_open(network, self._inherited)
+
     def _plan(
         self, driver: RelayDriver, network: DesiredNetwork
     ) -> planner.Actions:
-        if self._inherited is not None and not network.fresh:
-            network = planner.still_open(network, self._inherited)
         applied = driver.networks.get(network.network_id)
         namespace = self._parts.watcher.namespace
         orphaned = [
@@ -295,13 +379,25 @@ class Reconciler:
         """Return the outcomes of the hops after a binding's listeners."""
         if wanted.channel.protocol == "rpc":
             return [self._parts.guests.outcome(wanted.binding, wanted.channel)]
+        if wanted.channel.direction == "inbound":
+            return [self._tunnels_seen]
         channel, http = self.channels[wanted.channel.id], self._parts.http
-        return [outcomes.of_backends(channel), http.outcome(channel)]
+        of_legs = [
+            found[channel.plan.id]
+            for network_id, found in self._leg_faults.items()
+            if network_id in self._haproxy_legs and channel.plan.id in found
+        ]
+        return [outcomes.of_backends(channel), http.outcome(channel), *of_legs]
 
     def _finish(self) -> None:
         """Do what must wait until every marked network is up to date."""
         refresh_requests, self._refresh_requests = self._refresh_requests, []
-        if self._tracker.needs_retry or self._namespace_setup.pending:
+        if (
+            self._tracker.needs_retry
+            or self._namespace_setup.pending
+            or self._leg_faults
+            or (self._driver and self._parts.tunnels.needs_retry)
+        ):
             self.task.trigger(self._retry_at - time.monotonic())
         if not self._fresh:
             return
@@ -314,5 +410,15 @@ class Reconciler:
                 if stored and applied and applied.callers == stored.callers:
                     driver.client.confirm_refresh(request)
         self._unused_channels = set()
+        if self._sockets_changed:
+            self._sockets_changed = False
+            backend_sockets.prune(
+                self._parts.http.haproxy.directory,
+                {
+                    each.endpoint.address
+                    for leg in self._haproxy_legs.values()
+                    for each in leg.listeners
+                },
+            )
         self._parts.gateway.mark_fresh()
         self._parts.reporter.begin()

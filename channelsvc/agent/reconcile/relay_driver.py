@@ -7,6 +7,7 @@ import logging
 
 import pydantic
 
+from channelsvc.agent.haproxy import backend_sockets
 from channelsvc.agent.reconcile import outcomes
 from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import Actions, AppliedNetwork
@@ -15,7 +16,7 @@ from channelsvc.agent.sites.site import Listener
 from channelsvc.agent.status import Outcome, too_old
 from channelsvc.host import framing
 from channelsvc.relay.api import messages
-from channelsvc.relay.api.client import RelayClient
+from channelsvc.relay.api.client import RelayClient, Sockets
 
 LOG = logging.getLogger(__name__)
 
@@ -32,9 +33,12 @@ _Step = messages.Channel | Actions
 class RelayDriver:
     """Drives one relay process. Every method may raise ``RelayGone``."""
 
-    def __init__(self, client: RelayClient) -> None:
+    def __init__(self, client: RelayClient, haproxy_directory: str) -> None:
         """Start from whatever the relay already serves."""
         self.client = client
+        self._haproxy_directory = haproxy_directory
+        # The channels of legs that have been removed.
+        self._spent: set[str] = set()
         state = client.state()
         self.had_bindings = state.had_bindings
         #: None for a channel that an earlier agent sent.
@@ -86,13 +90,16 @@ class RelayDriver:
             if listener.binding_id in applied.bindings
         ]
         # In parts, to stay far below the agent's limit on descriptors.
-        for part in framing.chunks(opening):
+        for part in framing.chunks(opening, messages.LISTENERS_PER_MESSAGE):
             faults |= self._open(dict(part))
         return faults
 
     def remove_channels(self, channel_ids: set[str]) -> None:
         """Remove channels that no binding uses any more."""
-        if applied := tuple(self.channels.keys() & channel_ids):
+        unused = self.channels.keys() & (channel_ids | self._spent)
+        self._spent = set()
+        # No plan names a leg's channel, which has its binding's id.
+        if unused and (applied := tuple(unused - self.bindings().keys())):
             self.client.apply(messages.RelayUpdate(removed_channels=applied))
             for channel_id in applied:
                 del self.channels[channel_id]
@@ -123,7 +130,11 @@ class RelayDriver:
         if actions.close or actions.unbind or actions.remove_network:
             yield dataclasses.replace(actions, callers=None, bind=[])
         if actions.callers is not None:
-            yield Actions(network_id, callers=actions.callers)
+            yield Actions(
+                network_id,
+                callers=actions.callers,
+                project_id=actions.project_id,
+            )
         for each in actions.bind:
             # Otherwise it already has its channel's fault.
             if each.channel_id in self.channels or each.channel_id in sending:
@@ -133,17 +144,21 @@ class RelayDriver:
         if isinstance(step, messages.Channel):
             self.channels[step.id] = step
         elif step.remove_network:
-            del self.networks[step.network_id]
+            self._spent.update(self.networks.pop(step.network_id).bindings)
         else:
             applied = self.networks.setdefault(
                 step.network_id, AppliedNetwork()
             )
             applied.listeners -= step.close
+            self._spent |= step.unbind
             for binding_id in step.unbind:
                 del applied.bindings[binding_id]
             applied.bindings |= {each.id: each for each in step.bind}
             if step.callers is not None:
-                applied.callers = step.callers
+                applied.callers, applied.project_id = (
+                    step.callers,
+                    step.project_id,
+                )
 
     def _send(self, steps: Sequence[_Step]) -> Faults:
         """Send the steps as one update; bisect to find any that is refused."""
@@ -180,12 +195,9 @@ class RelayDriver:
             offered = []
             for listener in opening:
                 try:
-                    sock = ours.enter_context(namespaces.listen(listener))
+                    offered.append(self._offer(listener, ours))
                 except OSError as error:
                     faults[listener] = outcomes.cannot_listen(listener, error)
-                else:
-                    tag, binding_id = listener.tag, listener.binding_id
-                    offered.append((messages.Listener(tag, binding_id), sock))
             refusals = self.client.listen(offered)
         for listener, applied in opening.items():
             if refusal := refusals.get(listener.tag):
@@ -193,6 +205,27 @@ class RelayDriver:
             elif listener not in faults:
                 applied.listeners.add(listener)
         return faults
+
+    def _offer(
+        self, listener: Listener, ours: contextlib.ExitStack
+    ) -> tuple[messages.Listener, Sockets]:
+        """Open a listener's sockets, which are closed with ``ours``."""
+        named = messages.Listener(listener.tag, listener.binding_id)
+        endpoint = listener.endpoint
+        if listener.transport == "dial":
+            sockets = namespaces.dial_sockets(endpoint)
+            for sock in sockets:
+                ours.enter_context(sock)
+            dial = messages.Dial(endpoint.address, endpoint.device)
+            return dataclasses.replace(named, dial=dial), sockets
+        if endpoint.namespace:
+            return named, ours.enter_context(namespaces.listen(listener))
+        if listener.transport == "probe":
+            named = dataclasses.replace(named, probe=True)
+        sock = backend_sockets.listen(
+            self._haproxy_directory, endpoint.address
+        )
+        return named, ours.enter_context(sock)
 
 
 def _subject(step: _Step) -> str:

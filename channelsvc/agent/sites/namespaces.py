@@ -4,8 +4,10 @@ import collections
 from collections.abc import Iterator
 import contextlib
 import errno
+import fcntl
 import os
 import socket
+import struct
 
 from channelsvc.agent.sites import netlink, site
 from channelsvc.host import netns
@@ -14,6 +16,8 @@ from channelsvc.relay.api import socket_options
 # Linux's numbers, which Python does not name in every release.
 _IP_FREEBIND = 15
 _SO_BINDTOIFINDEX = 62
+_SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
+_IFREQ = struct.Struct("16sH22x")
 
 
 def path(name: str) -> str:
@@ -100,6 +104,23 @@ def listen(listener: site.Listener) -> socket.socket:
         sock.close()
         raise
     return sock
+
+
+def dial_sockets(source: site.Endpoint) -> tuple[socket.socket, ...]:
+    """Return the sockets with which the relay dials from a site."""
+    with entered(source.namespace, source.inode):
+        _raise_loopback()
+        return socket_options.dial_sockets(source.address)
+
+
+def _raise_loopback() -> None:
+    """The relay needs it, and a static inventory's namespace may lack it."""
+    with socket.socket() as sock:
+        answer = fcntl.ioctl(sock, _SIOCGIFFLAGS, _IFREQ.pack(b"lo", 0))
+        name, flags = _IFREQ.unpack(answer)
+        if not flags & _IFF_UP:
+            request = _IFREQ.pack(name, flags | _IFF_UP)
+            fcntl.ioctl(sock, _SIOCSIFFLAGS, request)
 
 
 def set_route(endpoint: site.Endpoint, add: bool) -> None:

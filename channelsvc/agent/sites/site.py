@@ -12,6 +12,10 @@ from channelsvc.model.wire.causes import Cause
 
 Kind = Literal["static", "ovnmeta", "qdhcp", "qrouter", "port"]
 
+#: What a socket of the relay's is for: guests' TCP or UDP, dialling guests,
+#: or HAProxy's traffic to a port backend and its probes of one.
+Use = Transport | Literal["dial", "unix", "probe"]
+
 #: Begins the names of the namespaces that gateways make.
 OWN_PREFIX = "channelsvc-port-"
 
@@ -73,7 +77,10 @@ class Namespace:
 
 
 class Endpoint(NamedTuple):
-    """An address in one particular namespace, on one device or on any (0)."""
+    """An address in one particular namespace, on one device or on any (0).
+
+    With no namespace, the address is a file in HAProxy's directory.
+    """
 
     namespace: str
     inode: int
@@ -82,7 +89,7 @@ class Endpoint(NamedTuple):
 
     def exists_in(self, namespace: Namespace | None) -> bool:
         """Tell whether a socket bound here could still receive anything."""
-        return (
+        return not self.namespace or (
             namespace is not None
             and namespace.inode == self.inode
             and self.device in (0, *(each.index for each in namespace.devices))
@@ -94,7 +101,7 @@ class Listener(NamedTuple):
 
     binding_id: str
     endpoint: Endpoint
-    transport: Transport
+    transport: Use
     port: int
 
     @property
@@ -123,6 +130,8 @@ class Site:
     not_ready: Outcome | None = None
     #: The endpoints for which a local route of ours is in place.
     routes: tuple[Endpoint, ...] = ()
+    #: Where connections into guests start, at most one for each family.
+    sources: tuple[Endpoint, ...] = ()
 
     def reserved_for(self, transport: Transport, port: int) -> str | None:
         """Return the service of Neutron's that needs a port here."""
@@ -179,7 +188,31 @@ def _plain_site(namespace: Namespace, kind: Kind) -> Site:
         if LINK_LOCAL_IPV6 in device.addresses:
             endpoints.append(Endpoint(*place, device.index, LINK_LOCAL_IPV6))
         ready |= device.up and LINK_LOCAL_IPV4 in device.addresses
-    return Site(kind, tuple(endpoints), None if ready else _not_ready(kind))
+    ipv6 = [each for each in endpoints if each.device][:1]
+    ipv4 = [
+        each._replace(device=_guests_device(namespace))
+        for each in endpoints
+        if not each.device
+    ]
+    return Site(
+        kind,
+        tuple(endpoints),
+        None if ready else _not_ready(kind),
+        sources=(*ipv4, *ipv6),
+    )
+
+
+def _guests_device(namespace: Namespace) -> int:
+    """Return the device on the guests' network, or 0 if routes must tell."""
+    numbered = [
+        device
+        for device in namespace.devices
+        if device.name != "lo"
+        and any("." in x and x != LINK_LOCAL_IPV4 for x in device.addresses)
+    ]
+    if len(numbered) > 1:
+        numbered = [x for x in numbered if LINK_LOCAL_IPV4 in x.addresses]
+    return numbered[0].index if numbered else 0
 
 
 def _router_site(namespace: Namespace, device: Device) -> Site:
@@ -195,9 +228,11 @@ def _router_site(namespace: Namespace, device: Device) -> Site:
     highly_available = any(
         each.name.startswith("ha-") for each in namespace.devices
     )
+    endpoints = tuple(Endpoint(*place, each) for each in sorted(addresses))
     return Site(
         "qrouter",
-        tuple(Endpoint(*place, address) for address in sorted(addresses)),
+        endpoints,
         None if addresses or highly_available else _not_ready("qrouter"),
         tuple(Endpoint(*place, address) for address in device.routes),
+        sources=endpoints,
     )

@@ -32,7 +32,7 @@ class StoredNetwork:
 
 
 class PlanStore:
-    """Networks that have bindings, and their channels.
+    """Networks that have bindings or backends, and the bound channels.
 
     Hold ``lock`` to read several things consistently. ``on_change`` is
     called under it, with the ids of networks and of channels, and anchors.
@@ -181,7 +181,7 @@ class PlanStore:
 
 
 def _stored(plan: NetworkPlan) -> StoredNetwork | None:
-    if not (plan.bindings or plan.unreadable):
+    if not (plan.bindings or plan.published or plan.unreadable):
         return None
     return StoredNetwork(
         plan.model_copy(update={"callers": []}),

@@ -44,6 +44,8 @@ class Reporter:
     _clock: Clock = time.monotonic
     #: While it is false, the conductors must find this host silent.
     working: Callable[[], bool] = lambda: True
+    #: Called when the conductors, which may have lost it, have the whole host.
+    on_full_report: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
         #: Set once a conductor has taken the first report.
@@ -207,6 +209,8 @@ class Reporter:
         self._announced_extra = report.interval - usual
         self._extra_interval = max(0, receipt.least_interval - usual)
         self._full, self._sent_anchors = receipt.send_full, anchors
+        if full:
+            self.on_full_report()
         if self._full:
             self.task.trigger()
         else:

@@ -47,12 +47,22 @@ class Operations(NamedTuple):
         return Operation(reach, binding_id in self.refusing)
 
 
+def by_backend(
+    counters: messages.Counters,
+) -> dict[tuple[str, str, int | None, str | None], messages.BackendHealth]:
+    """Index backends' health by channel, address, port and Neutron port."""
+    return {
+        (each.channel_id, each.address, each.port, each.port_id): each
+        for each in counters.backends
+    }
+
+
 def summarise(
     channels: Iterable[ResolvedChannel],
     counters: messages.Counters,
     http_health: Mapping[str, list[BackendHealth]],
 ) -> Traffic:
-    """Count UDP flows as connections, and list backends by their ``host``."""
+    """Count UDP flows as connections, and list backends by their ``name``."""
     usage = {
         binding_id: Counts(
             each.open_connections + each.open_flows,
@@ -63,7 +73,7 @@ def summarise(
         )
         for binding_id, each in counters.bindings.items()
     }
-    seen = {(x.channel_id, x.address, x.port): x for x in counters.backends}
+    seen = by_backend(counters)
     health = {}
     for channel in channels:
         plan = channel.plan
@@ -74,14 +84,15 @@ def summarise(
         for backend in plan.backends:
             probes = [
                 seen[key]
-                for address in channel.addresses[backend.host]
-                if (key := (plan.id, address, backend.port)) in seen
+                for address in channel.addresses[backend.name]
+                if (key := (plan.id, address, backend.port, backend.port_id))
+                in seen
             ]
-            fault = channel.errors.get(backend.host)
+            fault = channel.errors.get(backend.name)
             if probes or fault:
                 healthy = any(probe.healthy for probe in probes)
-                found[backend.host, backend.port] = BackendHealth(
-                    host=backend.host,
+                found[backend.name, backend.port] = BackendHealth(
+                    host=backend.name,
                     port=backend.port,
                     healthy=healthy,
                     detail="" if healthy else fault or probes[0].detail,

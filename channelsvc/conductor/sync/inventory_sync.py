@@ -277,7 +277,9 @@ class InventorySync:
     def _digest(self, network: Network) -> str:
         # Another release may work out other callers from the same ports.
         content = self.release + network.model_dump_json()
-        content += repr([port.host for port in network.ports])
+        content += repr(
+            [x.host for x in network.ports] + network.unbound_ports
+        )
         return hashlib.sha256(content.encode()).hexdigest()
 
     def forget_unbound_servers(self) -> None:

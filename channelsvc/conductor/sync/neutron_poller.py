@@ -10,8 +10,13 @@ import time
 
 from channelsvc.conductor.sync.inventory_sync import Fingerprint, InventorySync
 from channelsvc.db.engine import Database
-from channelsvc.db.observed import inventory
+from channelsvc.db.intent import port_backends
+from channelsvc.db.observed import guest_ports, inventory
 from channelsvc.inventory import neutron, neutron_api
+
+#: Seconds between looks at the ports that are channels' backends. Neutron
+#: sends no notification when a live migration moves one.
+BACKEND_INTERVAL = 2.0
 
 
 @dataclasses.dataclass
@@ -34,6 +39,8 @@ class NeutronPoller:
         self._urgent: dict[str, None] = {}
         self._backlog: dict[str, None] = {}
         self._fingerprints: dict[str, Fingerprint] = {}
+        self._backends: dict[str, tuple[str, bytes] | None] = {}
+        self._backends_at = 0.0
 
     def reset(self) -> None:
         """Forget what was copied, since another conductor now leads."""
@@ -49,6 +56,9 @@ class NeutronPoller:
         elif not self._urgent:
             # These got their first binding since the last poll.
             self._queue_bound(now - 2 * self.poll_interval)
+        if not 0 <= now - self._backends_at < BACKEND_INTERVAL:
+            self._backends_at = now
+            self._survey_backends()
         for queue in self._urgent, self._backlog:
             if batch := list(itertools.islice(queue, neutron_api.BATCH)):
                 self._read(queue, batch)
@@ -77,6 +87,23 @@ class NeutronPoller:
         self._versions = versions
         for key in self._fingerprints.keys() - versions.keys():
             del self._fingerprints[key]
+
+    def _survey_backends(self) -> None:
+        """Read first the networks of backends that have moved or changed."""
+        with self.database.reading() as connection:
+            port_ids = port_backends.port_ids(connection)
+            stored = guest_ports.get_many(connection, port_ids)
+        listed = self.source.survey_ports(port_ids)
+        before, self._backends = (
+            self._backends,
+            {key: listed.get(key) for key in port_ids},
+        )
+        changed = [
+            listed[key][0] if key in listed else stored[key].network_id
+            for key in listed.keys() | stored.keys()
+            if key not in before or before[key] != listed.get(key)
+        ]
+        self._urgent = dict.fromkeys(changed) | self._urgent
 
     def _queue_bound(self, read_before: float | None) -> None:
         with self.database.reading() as connection:

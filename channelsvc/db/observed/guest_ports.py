@@ -37,7 +37,7 @@ def listed_in(network: Network) -> list[GuestPort]:
             " ".join(port.macs_at(address)),
             port.host,
         )
-        for port in network.ports
+        for port in (*network.ports, *network.unbound_ports)
         if port.project_id and (address := port.dialled_address)
     ]
 

@@ -150,7 +150,7 @@ def _choose(
     own: str | None, sites: list[_Site], on_ovn: Mapping[str, bool]
 ) -> list[str]:
     """:param on_ovn: whether each host with a VM under OVN has a listener."""
-    if own in on_ovn:
+    if own and own in on_ovn:
         # OVN's metadata port reaches only its own host's guests.
         return [own] if on_ovn[own] else []
     usable = [

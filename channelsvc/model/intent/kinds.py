@@ -208,4 +208,11 @@ def build(protocol: Protocol, fields: Mapping[str, Any]) -> Kind:
                     f"backends[{index}].port_id: does not apply when {when}, "
                     "since a Neutron port is reached only over TCP"
                 )
+    if isinstance(built, Http) and len(fields["ports"]) > 1:
+        for index, backend in enumerate(built.backends):
+            if backend.port_id and backend.port is None:
+                raise ValueError(
+                    f"backends[{index}].port: is required with a port_id, "
+                    "when an http channel has several ports"
+                )
     return built

@@ -94,6 +94,9 @@ class Network(NetworkSummary):
     mtu: int | None = None
     subnets: list[Subnet] = []
     ports: list[Port] = []
+    #: Bare metal ports that Neutron could not bind. They can be dialled, but
+    #: identify no caller, and are stored only in the table ``guest_ports``.
+    unbound_ports: list[Port] = Field(default=[], exclude=True)
     #: The strings by which a host recognises that it carries the network,
     #: and its ``traits.Traits``.
     anchors: list[str] = []

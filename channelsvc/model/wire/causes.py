@@ -14,6 +14,7 @@ Cause = Literal[
     "haproxy_down",
     "isolated_subnet",
     "needs_port_mode",
+    "no_tunnel_listener",
     "port_in_use",
     "relay_down",
     "relay_too_old",

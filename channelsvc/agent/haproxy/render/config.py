@@ -107,8 +107,11 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
         *servers.rules(channel),
         *redirects.rules(channel),
     ]
+    text = _block(f"backend {PROXY_PREFIX}{plan.id}", lines)
+    if probes := servers.probes(channel):
+        text += _block(f"\nbackend {servers.PROBES_PREFIX}{plan.id}", probes)
     return Section(
-        _block(f"backend {PROXY_PREFIX}{plan.id}", lines),
+        text,
         tuple(files.items()),
         plan.idle_seconds("tcp") or servers.FOREVER,
     )
@@ -146,6 +149,9 @@ def state(dump: str, channel_ids: Collection[str]) -> dict[str, str]:
         line
         for line in dump.split("\n")[:-1]
         if len(row := line.split()) > 5 and row[1] in proxies and row[5] == "0"
+        # A port backend has no address. It may track another server, and
+        # would then stay down for good.
+        if row[4] != "-"
     ]
     return {STATE_FILE: "\n".join(["1", *down, ""])}
 

@@ -98,7 +98,7 @@ def rules(channel: HttpChannel) -> Iterator[str]:
     hosts = collections.defaultdict[int | None, set[str]](set)
     for server in servers.servers(channel):
         hosts[server.backend.port] |= {
-            server.backend.host,
+            server.host,
             str(server.address),
         }
     # Every backend may call itself by a name that it is sent.

@@ -9,18 +9,27 @@ import string
 import urllib.parse
 import zlib
 
-from channelsvc.agent.backends.addresses import is_literal, unmapped
+from channelsvc.agent.backends.addresses import (
+    UnixSockets,
+    haproxy_records,
+    is_literal,
+    unix_sockets,
+    unmapped,
+)
 from channelsvc.agent.haproxy.channel import HttpChannel, Unservable
 from channelsvc.agent.haproxy.render import quoting
 from channelsvc.model import errors
 from channelsvc.model.intent.http import Tls
 from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.intent.tls import ca_file, client_file
+from channelsvc.relay.api import port_backends
 
 #: Just under the longest time-out that HAProxy accepts.
 FOREVER = 24 * 24 * 3600
 #: How many CA bundles stay parsed. Each takes about 1 MiB at most.
 CACHED_BUNDLES = 128
+#: The proxy that probes a channel's port backends: this, and the channel's id.
+PROBES_PREFIX = "probes-"
 
 # HAProxy places a server on its hash ring by the low 20 bits of its id.
 _IDS = 2**20 - 1
@@ -37,6 +46,13 @@ class Server:
     id: int
     backend: Backend
     address: ipaddress.IPv4Address | ipaddress.IPv6Address
+    #: For a port backend, the way to it through the relay.
+    sockets: UnixSockets | None = None
+
+    @property
+    def host(self) -> str:
+        """The name or address by which the backend may know itself."""
+        return self.backend.host or str(self.address)
 
     @property
     def name(self) -> str:
@@ -47,11 +63,16 @@ def servers(channel: HttpChannel) -> list[Server]:
     """Return a channel's servers, whatever order the resolver used."""
     found: dict[int, Server] = {}
     for backend in channel.plan.backends:
-        for text in sorted(set(channel.addresses.get(backend.host, ()))):
-            number = zlib.crc32(f"{text} {backend.port}".encode()) % _IDS + 1
+        records = haproxy_records(channel.plan, backend)
+        sockets = unix_sockets(records[2].id) if records else None
+        if backend.port_id and not sockets:
+            continue  # Its address must never be dialled from this host.
+        for text in sorted(set(channel.addresses.get(backend.name, ()))):
+            identity = f"{backend.port_id or text} {backend.port}"
+            number = zlib.crc32(identity.encode()) % _IDS + 1
             while number in found:
                 number = number % _IDS + 1
-            found[number] = Server(number, backend, _address(text))
+            found[number] = Server(number, backend, _address(text), sockets)
     return sorted(found.values(), key=lambda server: server.id)
 
 
@@ -129,7 +150,43 @@ def rules(channel: HttpChannel) -> Iterator[str]:
     top_weight = max(server.backend.weight for server in found)
     scale = max(1, _MIN_TOP_WEIGHT // top_weight)
     for server in found:
-        yield " ".join(_server(channel, server, scale))
+        words = [*_server(channel, server, scale)]
+        if _is_tracked(channel, server, found):
+            words.append(
+                f"no-check track {PROBES_PREFIX}{plan.id}/{server.name}"
+            )
+        yield " ".join(words)
+
+
+def probes(channel: HttpChannel) -> list[str]:
+    """Return the lines of the proxy that probes port backends, if any is.
+
+    Connecting to the relay always succeeds. So where a check would only
+    connect, the relay is asked instead, and the server tracks its answers.
+    """
+    found = servers(channel)
+    probed = [x for x in found if _is_tracked(channel, x, found)]
+    if not probed:
+        return []
+    return [
+        "mode tcp",
+        "option tcp-check",
+        f"tcp-check expect string {port_backends.PROBE_ANSWER.decode()}",
+        f"default-server {' '.join(_health_checks(channel, found))}",
+        *(
+            f"server {each.name} unix@{each.sockets.probe}"
+            for each in probed
+            if each.sockets
+        ),
+    ]
+
+
+def _is_tracked(
+    channel: HttpChannel, server: Server, found: list[Server]
+) -> bool:
+    check = channel.kind.health_check
+    connects = check.type == "tcp" if check else len(found) > 1
+    return bool(server.sockets and connects and not channel.http.tls)
 
 
 def _http_check(channel: HttpChannel, path: str) -> Iterator[str]:
@@ -146,7 +203,7 @@ def _check_hosts(channel: HttpChannel) -> tuple[str, str]:
     """Return the map from each server's id to the Host of its probes."""
     tls, lines = channel.http.tls, []
     for server in servers(channel):
-        name = (tls and tls.server_name) or server.backend.host
+        name = (tls and tls.server_name) or server.host
         host = channel.http.host or (f"[{name}]" if ":" in name else name)
         lines.append(f"{server.id} {host}\n")
     return _file("map", "".join(lines))
@@ -161,6 +218,8 @@ def _health_checks(channel: HttpChannel, found: list[Server]) -> Iterator[str]:
         len(channel.plan.ports) == 1
         or all(server.backend.port for server in found)
     )
+    # Nor does HAProxy see a failure to connect to a port backend.
+    watch &= not any(server.sockets for server in found)
     if check:
         interval = check.interval
         yield f"check inter {interval}s downinter {min(interval, 10)}s"
@@ -187,14 +246,17 @@ def _server(channel: HttpChannel, server: Server, scale: int) -> Iterator[str]:
     backend, address = server.backend, server.address
     host = f"[{address}]" if address.version == 6 else address
     # "+0" is the port that the guest dialled.
-    yield f"server {server.name} {host}:{backend.port or '+0'}"
+    where = f"{host}:{backend.port or '+0'}"
+    if server.sockets:
+        where = f"unix@{server.sockets.traffic}"
+    yield f"server {server.name} {where}"
     yield f"id {server.id} weight {backend.weight * scale}"
-    if backend.port is None:
+    if backend.port is None and not server.sockets:
         yield f"port {channel.plan.ports[0]}"
     if backend.backup:
         yield "backup"
     if tls := channel.http.tls:
-        name = (tls.server_name or backend.host).rstrip(".")
+        name = (tls.server_name or server.host).rstrip(".")
         yield f"verifyhost {quoting.word(name)}"
         if not is_literal(name):
             yield f"sni str({name}) check-sni {name}"

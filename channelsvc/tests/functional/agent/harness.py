@@ -23,6 +23,7 @@ from channelsvc.model.wire.plan import (
     PlanRequest,
 )
 from channelsvc.model.wire.report import Receipt, Report
+from channelsvc.model.wire.tunnel import TunnelEndpoint
 from channelsvc.rpc import agent, conductor, serialization, transport
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import base
@@ -48,7 +49,10 @@ def callers(*guests):
 class Conductor:
     """Answers from dictionaries, over the real messages."""
 
+    target = oslo_messaging.Target(version=conductor.VERSION)
+
     def __init__(self):
+        self.tunnels = {}
         self.networks = {}
         self.channels = {}
         self.reports = {}
@@ -94,6 +98,13 @@ class Conductor:
         self.reports = reports | {each.id: each for each in report.bindings}
         self.anchors = (anchors | {*report.anchors}) - {*report.lost_anchors}
         return serialization.dump(Receipt())
+
+    def register_tunnel(self, context, host, endpoint):
+        self._check_up()
+        self.tunnels[host] = endpoint and serialization.load(
+            TunnelEndpoint, endpoint
+        )
+        return True
 
     def _for_host(self, network, host):
         bindings = [
