@@ -11,7 +11,7 @@ from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Binding
-from channeldashboard import actions, api, labels, paging
+from channeldashboard import actions, api, columns, labels, paging
 
 _STYLES = {
     "ACTIVE": "success",
@@ -110,6 +110,10 @@ class _Status(tables.Column):
 
 
 def _endpoints(binding: Binding) -> Any:
+    if binding.callers:
+        sources = ", ".join(binding.sources)
+        first = _("Inbound, from %s") % sources if sources else _("Inbound")
+        return columns.folded([first, labels.who_may_call(binding.callers)], 2)
     found = binding.endpoints
     shown = len(found) if len(found) <= _URLS + 1 else _URLS
     context = {"first": found[:shown], "others": found[shown:]}

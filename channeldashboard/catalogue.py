@@ -12,15 +12,20 @@ from channeldashboard import columns, fields, labels, paging
 _PORTS = 6
 
 
-def service(protocol: str, ports: list[int]) -> str:
-    """Say what guests dial, as in "TCP 27000, 27001"."""
-    name = labels.label(labels.PROTOCOLS, protocol)
+def service(protocol: str, ports: list[int], direction: str | None) -> str:
+    """Say what is dialled, as in "TCP 27000, 27001"."""
+    kind = labels.INBOUND if direction == "inbound" else protocol
+    name = labels.label(labels.KINDS, kind)
     return f"{name} {fields.port_ranges(ports)}".strip()
 
 
 def _service(channel: Channel) -> Any:
-    parts = service(channel.protocol, channel.ports).split(", ")
-    return columns.folded([", ".join(parts[:_PORTS]), *parts[_PORTS:]], 1)
+    text = service(channel.protocol, channel.ports, channel.direction)
+    parts = text.split(", ")
+    first = [", ".join(parts[:_PORTS])]
+    if channel.direction == "inbound":
+        first.append(labels.who_may_call(channel.callers))
+    return columns.folded([*first, *parts[_PORTS:]], len(first))
 
 
 class ChannelTable(paging.PagedTable):

@@ -15,7 +15,7 @@ from channeldashboard import api, listing
 def of(request: HttpRequest, binding: Binding) -> list[tuple[str, str]]:
     """Return each guest's port id and label, the likeliest to dial first."""
     ports = _ports(request, binding)
-    names = _server_names(request, binding) if ports else {}
+    names = server_names(request, binding.project_id) if ports else {}
 
     def label(port: Any) -> str:
         addresses = ", ".join(ip["ip_address"] for ip in port.fixed_ips)
@@ -51,14 +51,15 @@ def _ports(request: HttpRequest, binding: Binding) -> list[Any]:
     ]
 
 
-def _server_names(request: HttpRequest, binding: Binding) -> dict[str, str]:
+def server_names(request: HttpRequest, project_id: str) -> dict[str, str]:
+    """Return the names, by id, of the servers that a project may have."""
     if not base.is_service_enabled(request, "compute"):
         return {}
     search = {}
-    if binding.project_id != request.user.project_id and policy.check(
+    if project_id != request.user.project_id and policy.check(
         api.rule("binding:list_all_projects"), request
     ):
-        search = {"all_tenants": True, "project_id": binding.project_id}
+        search = {"all_tenants": True, "project_id": project_id}
     try:
         servers, _more = nova.server_list(request, search, detailed=False)
     except Exception:

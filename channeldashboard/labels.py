@@ -76,3 +76,7 @@ RESULTS = {
 def label(labels: Mapping[str, str], keyword: str) -> str:
     """Return a keyword's label, or the keyword if a newer service added it."""
     return str(labels.get(keyword, keyword))
+
+
+def who_may_call(callers: str) -> str:
+    return str(_("Callers: %s") % label(CALLERS, callers))

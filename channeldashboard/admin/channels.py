@@ -130,7 +130,9 @@ class Channels(catalogue.ChannelTable):
 
 def _service(preset: Preset) -> str:
     channel = preset.channel
-    return catalogue.service(channel["protocol"], channel.get("ports", []))
+    return catalogue.service(
+        channel["protocol"], channel.get("ports", []), channel.get("direction")
+    )
 
 
 class Presets(paging.PagedTable):

@@ -13,11 +13,16 @@ from channelclient.client import Client
 from channelclient.fields import NewBinding
 from channelclient.resources import Binding, Channel, Network
 from channeldashboard import bindings, dialogs, labels
+from channeldashboard.inbound import callers
 from channeldashboard.project import availability
 
 _PORT_WARNING = _(
     "The network cannot be deleted while it has this port, in Horizon or by "
     "any other tool. Unbind the channel first."
+)
+_ALLOW_ADVICE = _(
+    "The guests' security groups must admit the channel. To add the rule, "
+    "choose Allow Connections in the binding's menu."
 )
 
 
@@ -95,6 +100,15 @@ class BindForm(_ModeForm):
         if not self._candidates:
             self.fields.clear()
 
+    def consents(self) -> list[str]:
+        """Say who may call, for each inbound channel that can be chosen."""
+        channels = {x.channel.id: x.channel for x in self._candidates.values()}
+        return [
+            callers.consent(self.request, channel)
+            for channel in channels.values()
+            if channel.direction == "inbound"
+        ]
+
     def _obstacle(self, choice_id: str) -> str:
         channel, network, _choice = self._candidates[choice_id]
         return self._available.link_local_obstacle(channel, network)
@@ -125,6 +139,8 @@ class BindForm(_ModeForm):
             mode=data["mode"],
         )
         binding = client.bindings.create(**values, **self._address())
+        if binding.callers:
+            messages.info(self.request, _ALLOW_ADVICE)
         if binding.decision == "pending":
             return str(_("Asked for approval: %s") % self._saved(binding))
         return str(_("Bound: %s") % self._saved(binding))

@@ -15,6 +15,7 @@ from channelclient import errors
 from channelclient.client import Client
 from channelclient.resources import Binding, Channel, Network
 from channeldashboard import actions, api, bindings, catalogue
+from channeldashboard.inbound import ingress, targets
 from channeldashboard.project import availability
 
 #: How many of a channel's networks the catalogue names.
@@ -72,6 +73,14 @@ class SwitchMode(actions.Dialog):
         return str(urls.reverse("horizon:project:channels:switch", kwargs=ids))
 
 
+_ROW_ACTIONS = (
+    bindings.Diagnose,
+    ingress.AllowConnections,
+    SwitchMode,
+    bindings.Unbind,
+)
+
+
 class _Row(tables.Row):
     def can_be_selected(self, binding: Binding) -> bool:
         return bindings.removable(binding)
@@ -101,7 +110,7 @@ class Catalogue(catalogue.ChannelTable):
     class Meta:
         name = "catalogue"
         verbose_name = _("Catalogue")
-        row_actions = (Bind,)
+        row_actions = (Bind, targets.ShowTargets)
 
     def fetch(self, client: Client) -> Sequence[Channel]:
         channels = list(client.channels.list(enabled=True))
@@ -118,7 +127,7 @@ class Bindings(bindings.BindingTable):
         name = "bindings"
         verbose_name = _("Bindings")
         table_actions = (bindings.Unbind,)
-        row_actions = (bindings.Diagnose, SwitchMode, bindings.Unbind)
+        row_actions = _ROW_ACTIONS
         row_class = _Row
 
     def fetch(self, client: Client) -> Sequence[Binding]:
@@ -133,7 +142,7 @@ class NetworkBindings(bindings.BindingTable):
         verbose_name = _("Channels")
         columns = ("channel", "status", "operating", "endpoints", "usage")
         table_actions = (BindHere, bindings.Unbind)
-        row_actions = (bindings.Diagnose, SwitchMode, bindings.Unbind)
+        row_actions = _ROW_ACTIONS
         row_class = _Row
 
     def fetch(self, client: Client) -> Sequence[Binding]:

@@ -3,6 +3,7 @@
 from django.urls import path
 
 from channeldashboard import diagnosis
+from channeldashboard.inbound import ingress, targets
 from channeldashboard.project import binding, tabs
 
 _switch = binding.SwitchView.as_view()
@@ -14,6 +15,14 @@ urlpatterns = [
         "networks/<network_id>/bind/",
         binding.NetworkView.as_view(),
         name="bind_network",
+    ),
+    path(
+        "<channel_id>/targets/", targets.TargetsView.as_view(), name="targets"
+    ),
+    path(
+        "bindings/<binding_id>/allow/",
+        ingress.AllowView.as_view(),
+        name="allow",
     ),
     path("bindings/<binding_id>/mode/", _switch, name="switch"),
     path(

@@ -13,6 +13,11 @@ _NO_REPORT = unchecked("no host that carries the network reports")
 _START = "an admin must start it on that host"
 _UPGRADE = "an admin must upgrade %s on that host"
 _LIST_AGENTS = openstack("channel agent list")
+OPEN_TUNNELS = (
+    "an admin must set [agent] tunnel_host on that host, and run an agent "
+    "and a relay that take tunnels",
+    "systemctl restart channelsvc-agent",
+)
 #: The remedy and its command, for each cause that lies in a host's process.
 _PROCESS_FAULTS = {
     "relay_down": (_START, "systemctl restart channelsvc-relay"),
@@ -22,6 +27,7 @@ _PROCESS_FAULTS = {
         "an admin must free that host's disk, or make it writable",
         "df /var/lib/channelsvc /tmp",
     ),
+    "no_tunnel_listener": OPEN_TUNNELS,
     "relay_too_old": (_UPGRADE % "channelsvc-relay", _LIST_AGENTS),
     "bridge_too_old": (_UPGRADE % "channelsvc-bridge", _LIST_AGENTS),
     "agent_too_old": ("an admin must upgrade that host's agent", _LIST_AGENTS),

@@ -6,12 +6,6 @@ from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 from channelsvc.model.base import listed
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 
-_OPEN_TUNNELS = (
-    "an admin must set [agent] tunnel_host on that host, and run an agent "
-    "and a relay that take tunnels"
-)
-_RESTART = "systemctl restart channelsvc-agent"
-
 
 def listener(facts: Facts) -> Finding:
     closed = [
@@ -22,8 +16,7 @@ def listener(facts: Facts) -> Finding:
     if closed:
         return failed(
             f"there is no tunnel listener on {facts.where(closed)}",
-            _OPEN_TUNNELS,
-            _RESTART,
+            *hosts.OPEN_TUNNELS,
         )
     return hosts.listener(facts)
 
@@ -132,8 +125,7 @@ def _obstacle(facts: Facts, backend: PortBackend) -> Finding | None:
     if not backend.takes_tunnels:
         return failed(
             "no host that carries its network has a tunnel listener",
-            _OPEN_TUNNELS,
-            _RESTART,
+            *hosts.OPEN_TUNNELS,
         )
     if (port := backend.guest) is None:
         return None

@@ -1,0 +1,1 @@
+"""Inbound channels: who may call, their targets, and the ingress rule."""
