@@ -13,7 +13,7 @@ from channelsvc.tests import servers
 from channelsvc.tests.cloud import base
 from channelsvc.tests.cloud.lab import layout
 from channelsvc.tests.cloud.lab.openstack import infrastructure
-from channelsvc.tests.cloud.lab.workloads import tenants
+from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 
 class IdentityTest(base.CloudTestCase):
@@ -159,3 +159,30 @@ class IdentityTest(base.CloudTestCase):
         waiting.until(named, "the new holder to be named", 120)
         for protocol in ("http", "tcp", "udp"):
             self.assertEqual(wanted, self.identity(second, protocol))
+
+    def test_a_servers_binding_goes_with_the_server_and_no_sooner(self):
+        network = tenants.Network(self.alice)
+        channel = self.admin.channel.create(
+            "channel",
+            name="agent",
+            protocol="rpc",
+            rpc={"bus": "main", "exchange": "dbaas", "topic": "guestagent"},
+        )
+        kept, deleted = (
+            guests.boot_server(self.alice, name, network.create_port())
+            for name in ("kept", "deleted")
+        )
+        for server in kept, deleted:
+            self.admin.channel.create(
+                "binding", channel_id=channel["id"], server_id=server
+            )
+
+        def bound():
+            bindings = self.admin.channel.get("/bindings?all_projects=true")
+            return [binding["server_id"] for binding in bindings]
+
+        [port] = self.alice.network.get(f"/ports?device_id={kept}")
+        self.alice.network.delete(f"/ports/{port['id']}")
+        self.alice.compute.delete(f"/servers/{deleted}")
+        waiting.until(lambda: deleted not in bound(), "its binding to go", 120)
+        self.assertEqual([kept], bound())

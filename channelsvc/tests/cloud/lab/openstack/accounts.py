@@ -13,6 +13,8 @@ from channelsvc.tests.cloud.lab import layout
 
 TENANTS = ("alice", "bob")
 SERVICE_USERS = ("neutron", "nova", "channelsvc")
+#: The projects of those users who have none of their own name.
+_PROJECTS = dict.fromkeys(SERVICE_USERS, "service") | {"auditor": "alice"}
 
 Json = dict[str, Any]
 
@@ -51,7 +53,7 @@ class Api:
 class User:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.project_name = "service" if name in SERVICE_USERS else name
+        self.project_name = _PROJECTS.get(name, name)
         # With Bob on the internal endpoints, each test uses both APIs.
         self.interface = "internal" if name == "bob" else "public"
         self.session = session.Session(

@@ -15,6 +15,7 @@ CATALOGUE = {
 ROLES = {
     "alice": ["member"],
     "bob": ["member"],
+    "auditor": ["reader"],
     "neutron": ["service"],
     "nova": ["service", "admin"],
 }
