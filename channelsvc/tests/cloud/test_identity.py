@@ -178,11 +178,13 @@ class IdentityTest(base.CloudTestCase):
             )
 
         def bound():
-            bindings = self.admin.channel.get("/bindings?all_projects=true")
+            bindings = self.admin.channel.get(
+                f"/bindings?channel_id={channel['id']}"
+            )
             return [binding["server_id"] for binding in bindings]
 
         [port] = self.alice.network.get(f"/ports?device_id={kept}")
-        self.alice.network.delete(f"/ports/{port['id']}")
+        self.admin.network.delete(f"/ports/{port['id']}")
         self.alice.compute.delete(f"/servers/{deleted}")
         waiting.until(lambda: deleted not in bound(), "its binding to go", 120)
         self.assertEqual([kept], bound())

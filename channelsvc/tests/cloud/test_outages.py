@@ -6,7 +6,7 @@ import threading
 import uuid
 
 from channelsvc.sandbox import waiting
-from channelsvc.tests.cloud import base
+from channelsvc.tests.cloud import base, inbound
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import accounts, infrastructure
 from channelsvc.tests.cloud.lab.workloads import tenants
@@ -14,7 +14,7 @@ from channelsvc.tests.cloud.lab.workloads import tenants
 PORT_ADDRESS = "10.0.0.77"
 
 
-class OutageTest(base.CloudTestCase):
+class OutageTest(inbound.InboundTestCase):
     def setUp(self):
         super().setUp()
         self.network = tenants.Network(self.alice)
@@ -31,6 +31,10 @@ class OutageTest(base.CloudTestCase):
                 ip_address=PORT_ADDRESS,
             )
         )
+        self.serve_echo(self.guest)
+        self.admit(self.alice, inbound.ECHO)
+        self.bindings.append(self.bind(self.echo_channel(), self.network))
+        self.dialled_in = self.await_reach(self.alice, self.guest)
 
     def check_log(self, name, text):
         """Libraries log a traceback when their server goes."""
@@ -43,6 +47,7 @@ class OutageTest(base.CloudTestCase):
 
         def once():
             self.assertEqual(self.guest.port_id, self.say(held)["port_id"])
+            self.assert_echoes(self.dialled_in)
             for protocol in ("http", "tcp", "udp"):
                 self.assertEqual(
                     self.wanted, self.identity(self.guest, protocol)
@@ -71,7 +76,10 @@ class OutageTest(base.CloudTestCase):
         [port] = self.service_ports()
         with self.steady_traffic():
             stopped = self.stop(name)
-            self.start([self.kill("channelsvc-agent", h) for h in hosts.ALL])
+            agents = [self.kill("channelsvc-agent", h) for h in hosts.ALL]
+            if name != "mariadb":
+                self.reach(self.alice, self.guest).close()
+            self.start(agents)
             yield
             self.start(stopped)
             self.assert_converges()
@@ -112,7 +120,7 @@ class OutageTest(base.CloudTestCase):
         for name in ("channelsvc-conductor", "neutron"):
             with self.outage(name):
                 self.assertEqual(503, self.bind_unknown_network(self.alice))
-                self.assertEqual(4, len(self.alice.channel.get("/bindings")))
+                self.assertEqual(5, len(self.alice.channel.get("/bindings")))
 
         # The APIs have not seen these tokens, so they must ask Keystone.
         users = [accounts.User("alice"), accounts.User("bob")]

@@ -1,0 +1,131 @@
+"""Who reaches a guest through the proxy, and what the connection survives."""
+
+import uuid
+
+from channelsvc.host import ticket
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
+from channelsvc.tests.cloud import inbound
+from channelsvc.tests.cloud.inbound import ECHO
+from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.workloads import tenants
+
+
+class InboundTest(inbound.InboundTestCase):
+    def echoing(self, network, address=""):
+        guest = self.plug(network, address)
+        self.serve_echo(guest)
+        return guest
+
+    def test_only_the_right_caller_reaches_only_the_right_guest(self):
+        channel = self.echo_channel()
+        network, unbound = (tenants.Network(self.alice) for _ in range(2))
+        guest, hidden = (
+            self.echoing(network, "10.0.0.10"),
+            self.echoing(unbound),
+        )
+        self.serve_echo(guest, ECHO + 1)
+        self.admit(self.alice, ECHO)
+        self.admit(self.alice, ECHO + 1)
+        binding = self.bind(channel, network)
+        self.await_reach(self.alice, guest)
+        held = self.reach(self.alice, guest, "10.0.0.10")
+
+        self.assertEqual(407, self.refusal(None, guest.port_id)[0])
+        absent = self.refusal(self.alice, uuid.uuid4())
+        self.assertEqual(403, absent[0])
+        [neutrons] = [
+            port
+            for port in self.admin.network.get(
+                f"/ports?network_id={network.id}"
+            )
+            if port["device_owner"].startswith("network:")
+        ]
+        for user, target, port in (
+            (self.bob, guest.port_id, ECHO),
+            (accounts.user("auditor"), guest.port_id, ECHO),
+            (self.alice, guest.port_id, ECHO + 1),
+            (self.alice, hidden.port_id, ECHO),
+            (self.alice, neutrons["id"], ECHO),
+            (self.alice, neutrons["fixed_ips"][0]["ip_address"], ECHO),
+            (self.alice, hosts.CONTROLLER.address, ECHO),
+        ):
+            self.assertEqual(absent, self.refusal(user, target, port), target)
+
+        # A ticket that is right in all but its key, sent straight to the host.
+        direct = self.dial((hosts.CONTROLLER.address, ticket.DEFAULT_PORT))
+        target = ticket.Target(
+            binding["id"], network.id, guest.port_id, guest.address, ECHO
+        )
+        direct.sendall(
+            ticket.build(
+                direct.recv(ticket.GREETING_BYTES),
+                ticket.new_host_key(),
+                target,
+                ticket.Caller(),
+            )
+        )
+        result = ticket.parse_result(direct.recv(100))
+        self.assertEqual(ticket.Result.BAD_TICKET, result)
+        for port in ECHO, ticket.DEFAULT_PORT, inbound.PROXY[1]:
+            self.assertRaises(OSError, guest.connect, port, timeout=3)
+
+        # The address changes hands.
+        self.assert_echoes(held)
+        guest.unplug()
+        self.admin.network.delete(f"/ports/{guest.port_id}")
+        heir = self.echoing(network, "10.0.0.10")
+        self.assertRaises(
+            inbound.Refused, self.tunnel, self.alice, guest.port_id
+        )
+        self.assert_cut_off(held)
+        held = self.await_reach(self.alice, heir)
+
+        self.unbind(binding)
+        self.assert_cut_off(held)
+        self.assertEqual(absent, self.refusal(self.alice, heir.port_id))
+
+    def test_a_guest_is_followed_to_a_router_and_to_another_host(self):
+        self.compute_on(hosts.GATEWAY)
+        network = tenants.Network(self.alice)
+        guest = self.echoing(network)
+        self.bind(self.echo_channel(), network)
+        status, text = self.refusal(self.alice, guest.port_id)
+        self.assertEqual(504, status)
+        self.assertIn("security group", text)
+        self.admit(self.alice, ECHO)
+        self.await_reach(self.alice, guest)
+
+        guest.move(hosts.GATEWAY)
+        self.assert_echoes(self.await_reach(self.alice, guest))
+
+        if not self.on_ovn:  # The guest now answers to the router's site.
+            network.attach(self.alice.network.create("router")["id"])
+            gateway = network.subnets[0]["gateway_ip"]
+            guest.ip(f"route replace {LINK_LOCAL_IPV4} via {gateway}")
+            self.assert_echoes(self.await_reach(self.alice, guest))
+
+    def test_port_mode_reaches_a_machine_that_is_no_vm(self):
+        network = tenants.Network(
+            self.admin,
+            cidr="10.9.0.0/24",
+            dhcp=False,
+            **{
+                "provider:network_type": "flat",
+                "provider:physical_network": "provider",
+            },
+        )
+        machine = self.new_guest()
+        machine.wire("br-provider")
+        machine.ip("address add 10.9.0.200/24 dev eth0")
+        self.serve_echo(machine)
+        machine.port_id = self.admin.network.create(
+            "port",
+            network_id=network.id,
+            mac_address=machine.mac,
+            fixed_ips=[{"ip_address": "10.9.0.200"}],
+            device_owner="baremetal:none",
+            **{"binding:vnic_type": "baremetal", "binding:host_id": "node-1"},
+        )["id"]
+        self.bind(self.echo_channel(), network, mode="port")
+        self.assert_echoes(self.await_reach(self.admin, machine))
