@@ -71,7 +71,7 @@ class User:
         self.network = self._api("network", "/v2.0")
         self.compute = self._api("compute")
         self.placement = self._api("placement")
-        self.channel = self._api("channel", "/v1")
+        self.channel = self._api("channel", "/v1", "latest")
         #: The same API, at its newest microversion.
         self.latest = self._api("channel", "/v1", "latest")
 
