@@ -295,9 +295,12 @@ def _check_unique(uow: UnitOfWork, binding: Binding) -> None:
     )
     for other in siblings(scope_id=binding.scope_id):
         place = "network" if other.network_id else "server"
+        hint = (
+            "; switch its mode instead" if other.mode != binding.mode else ""
+        )
         raise errors.AlreadyBound(
             f"channel {other.channel_id} is already bound to {place} "
-            f"{other.scope_id}, by binding {other.id}"
+            f"{other.scope_id}, by binding {other.id}{hint}"
         )
     alias, server_id = binding.alias, binding.server_id
     if server_id is None:

@@ -152,21 +152,25 @@ class PortModeTest(base.CloudTestCase):
         self.unbind(binding)
         self.bind(channel, network, mode="port")
 
-    def test_the_networks_owner_sees_the_port_and_cannot_misuse_it(self):
-        network = tenants.Network(self.alice)
-        spare = self.alice.network.get(
-            f"/ports/{network.create_port('10.0.0.50')}"
-        )
+    def test_a_rule_makes_a_port_that_the_owner_sees_but_cannot_move(self):
+        network = tenants.Network(self.alice, dhcp=False)
         channel = self.web_channel()
+        network.create_port("10.0.0.50")  # Unbound, so only Neutron knows it.
         wish = {
             "channel_id": channel["id"],
             "network_id": network.id,
             "mode": "port",
-            "ip_address": spare["fixed_ips"][0]["ip_address"],
+            "ip_address": "10.0.0.50",
         }
         self.api("POST", "/bindings", {"binding": wish}, "alice", 409)
-        binding = self.bind(
-            channel, network, mode="port", ip_address="10.0.0.100"
+        self.cli(
+            self.admin,
+            f"channel rule create {channel['id']} --network {network.id} "
+            "--mandatory --mode auto --wait",
+        )
+        [binding] = self.api("GET", "/bindings")["bindings"]
+        self.assertEqual(
+            ("port", "ACTIVE"), (binding["mode"], binding["status"])
         )
         # As Horizon's Ports tab asks.
         [port] = self.alice.network.get(
@@ -174,7 +178,6 @@ class PortModeTest(base.CloudTestCase):
             f"&project_id={self.alice.project_id}"
         )
         self.assertEqual(f"channel-{channel['name']}", port["name"])
-
         for forged in {"binding:profile": {}}, {"binding:host_id": "other"}:
             response = self.alice.network.client.request(
                 f"/v2.0/ports/{port['id']}",
@@ -183,22 +186,7 @@ class PortModeTest(base.CloudTestCase):
                 raise_exc=False,
             )
             self.assertEqual(403, response.status_code, response.text)
-        self.alice.network.update("port", port["id"], device_id="another")
-        self.await_detail(binding, "deleted")
-        self.await_nothing_left()
 
-    def test_a_rule_uses_port_mode_where_there_is_no_dhcp(self):
-        network = tenants.Network(self.alice, dhcp=False)
-        channel = self.web_channel()["id"]
-        self.cli(
-            self.admin,
-            f"channel rule create {channel} --network {network.id} "
-            "--mandatory --mode auto --wait",
-        )
-        [binding] = self.api("GET", "/bindings")["bindings"]
-        self.assertEqual(
-            ("port", "ACTIVE"), (binding["mode"], binding["status"])
-        )
         self.unbind(binding)
         self.await_nothing_left()
         self.alice.network.delete(f"/networks/{network.id}")

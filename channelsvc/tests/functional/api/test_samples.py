@@ -21,6 +21,9 @@ IDS = {
     "server_id": "5d9e2a47-6b1c-4f83-a0d5-3c7e9b1f2a04",
     "tag": "monitoring",
 }
+IDS["opt_out_id"] = f"{IDS['network_id']}_{IDS['channel_id']}"
+#: Operations whose samples are of the newest microversion.
+NEWEST = "bindings_reject", "bindings_approve"
 STORY = """
     root_versions root_version root_health
     channels_create shares_add tags_replace tags_index channels_update
@@ -32,6 +35,7 @@ STORY = """
     rules_create rules_update rules_index rules_show
     quotas_update quotas_index quotas_defaults quotas_show
     agents_index agents_show presets_index presets_show
+    opt_outs_index opt_outs_show
     targets_of_server targets_index
 """
 OPERATIONS = {
@@ -70,6 +74,8 @@ class SamplesTest(api.ApiTestCase):
             "https://channel.example.com": self.url,
         }
         for name in STORY.split():
+            if name == "opt_outs_index":
+                self.opt_out()
             if name == "targets_of_server":
                 self.open_inbound_channel()
             document = self.replay(name)
@@ -81,6 +87,14 @@ class SamplesTest(api.ApiTestCase):
                     usage=usage,
                     addresses=["169.254.169.254"],
                 )
+
+    def opt_out(self):
+        self.HEADERS = api.LATEST
+        self.rule(self.real[IDS["channel_id"]], network_ids=[self.blue])
+        for rule in self.call("GET", "/rules"):
+            optional = {"rule": {"mandatory": False}}
+            self.call("PATCH", f"/rules/{rule['id']}", optional)
+        self.call("PUT", f"/networks/{self.blue}/channels", {"channels": []})
 
     def open_inbound_channel(self):
         self.HEADERS = api.LATEST
@@ -104,6 +118,7 @@ class SamplesTest(api.ApiTestCase):
             self.url + swapped(path.format(**IDS), self.real.items()),
             data=swapped(sent, self.real.items()),
             user="alice" if name == "bindings_create" else "admin",
+            headers=api.LATEST if name in NEWEST else {},
         )
         self.assertTrue(response.ok, response.text)
         if response.status_code == 204:

@@ -118,6 +118,8 @@ class SwitchTest(PortModeTestCase):
 
     def test_a_switch_gives_up_and_needs_the_link_local_port(self):
         first = self.bind(self.offer, self.blue)
+        again = self.binding_body(self.offer, self.blue, mode="port")
+        self.refused(409, "switch its mode", "POST", "/bindings", again)
         path = f"/bindings/{first['id']}"
         self.call("PATCH", path, {"binding": {"mode": "port"}}, "alice")
         self.bind(self.channel(name="rival"), self.blue)
