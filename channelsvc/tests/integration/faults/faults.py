@@ -37,9 +37,10 @@ class Service(fixtures.Fixture):
     would: start the process again, or free the disk.
     """
 
-    def __init__(self, broker, networks):
+    def __init__(self, broker, networks, exchange):
         super().__init__()
         self._broker, self._networks = broker, networks
+        self._exchange = exchange
 
     def _setUp(self):
         self.controller, self.host = both = [
@@ -55,6 +56,8 @@ class Service(fixtures.Fixture):
             each.configure(
                 f"[DEFAULT]\ntransport_url = {self._url}",
                 f"[database]\nconnection = {database}",
+                f"[bus:main]\ntransport_url = {self._broker.url}\n"
+                f"exchanges = {self._exchange}",
                 _SETTINGS,
             )
             each.directory.chmod(0o755)
@@ -169,10 +172,11 @@ def _of_process(name, *interrupts):
 _OF_PROCESSES = [
     *_of_process("conductor"),
     *_of_process("agent"),
-    *_of_process("relay", "http", "tcp", "udp"),
-    *_of_process("relay workers", "http", "tcp", "udp"),
+    *_of_process("relay", "http", "tcp", "udp", "rpc"),
+    *_of_process("relay workers", "http", "tcp", "udp", "rpc"),
     *_of_process("haproxy", "http"),
     *_of_process("haproxy workers", "http"),
+    *_of_process("bridge", "rpc"),
 ]
 _OF_SURROUNDINGS = [
     Fault(how.__name__.replace("_", " "), how)

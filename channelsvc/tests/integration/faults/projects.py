@@ -10,8 +10,13 @@ import threading
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests import remote_backends
+from channelsvc.tests.integration.guest_rpc import harness
 
-STEADY_PORTS = {"http": 8082, "tcp": 1688, "udp": 8125}
+STEADY_PORTS = {"http": 8082, "tcp": 1688, "udp": 8125, "rpc": 5671}
+#: The protocols that have backends.
+FORWARDED = "http", "tcp", "udp"
+#: Where guests cast to.
+TOPIC = "faults-up"
 WAIT = 120
 
 
@@ -42,6 +47,12 @@ class Project:
             return
         kind = socket.SOCK_DGRAM if protocol == "udp" else socket.SOCK_STREAM
         with self.guest.connect(port, kind=kind, timeout=timeout) as opened:
+            if protocol == "rpc":
+                guest = harness.RawGuest(opened)
+                opened.settimeout(timeout)
+                guest.send("hello", version=1, nonce=secrets.token_hex())
+                yield lambda: self._cast(guest)
+                return
 
             def exchange():
                 line = secrets.token_hex().encode()
@@ -56,6 +67,15 @@ class Project:
                 return False
 
             yield exchange
+
+    def _cast(self, guest):
+        """Cast the guest's port id, for comparing with the context."""
+        key = secrets.token_hex(8)
+        message = {"method": "note", "args": {"value": self.guest.port_id}}
+        guest.send("cast", id=key, topic=TOPIC, context={}, message=message)
+        while (frame := guest.expect("sent", "busy", "refused"))["id"] != key:
+            pass
+        return frame["type"] == "sent"
 
     def _request(self, port, timeout):
         with contextlib.closing(self.guest.http(port, timeout=timeout)) as web:
@@ -188,6 +208,10 @@ class Right:
         allow = [{"methods": ["PUT"], "path_prefix": "/other"}]
         self.call("PATCH", self._channel, channel={"http": {"allow": allow}})
 
+    def narrow_guest_casts(self):
+        rpc = {"guest_casts": {TOPIC: ["other"]}}
+        self.call("PATCH", self._channel, channel={"rpc": rpc})
+
     def _watch_a_sibling(self):
         """A closed binding is never ACTIVE, so it cannot show a fault."""
         self.witness = self.project.bindings[self.protocol]
@@ -204,6 +228,7 @@ REVOCATIONS = {
     Right.withdraw_the_share: tuple(STEADY_PORTS),
     Right.remove_the_port: tuple(STEADY_PORTS),
     Right.narrow_port_ids: tuple(STEADY_PORTS),
-    Right.narrow_backend_cidrs: tuple(STEADY_PORTS),
+    Right.narrow_backend_cidrs: FORWARDED,
     Right.narrow_the_allow_list: ("http",),
+    Right.narrow_guest_casts: ("rpc",),
 }

@@ -4,20 +4,26 @@ Every kind of revocation is made during every fault. ``FAULT_SEED`` chooses the
 order, which faults come together, and the project and protocol that lose.
 """
 
+from concurrent import futures
 import contextlib
+import functools
+import itertools
 import operator
 import os
 import random
 
+import oslo_messaging
 from testtools import content
 
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import base, remote_backends
 from channelsvc.tests.integration.faults import faults, projects
+from channelsvc.tests.integration.faults.deadline import Deadline
 from channelsvc.tests.integration.faults.projects import WAIT
-from channelsvc.tests.integration.guest_rpc import harness
+from channelsvc.tests.integration.guest_rpc import agent, harness
 
 SEED = int(os.environ.get("FAULT_SEED", "1"))
+EXCHANGE = "faults"
 
 
 class SeededFaultTest(base.SealedTestCase):
@@ -33,10 +39,14 @@ class SeededFaultTest(base.SealedTestCase):
         remote = self.useFixture(remote_backends.RemoteBackends())
         self.backends = {
             protocol: remote.start(getattr(backends, f"{protocol}_backend"))
-            for protocol in projects.STEADY_PORTS
+            for protocol in projects.FORWARDED
         }
+        broker = harness.shared_broker()
+        target = oslo_messaging.Target(EXCHANGE, projects.TOPIC, server="one")
+        self.on_bus = agent.Agent(broker.url, target)
+        self.addCleanup(self.on_bus.stop)
         self.service = self.useFixture(
-            faults.Service(harness.shared_broker(), networks)
+            faults.Service(broker, networks, EXCHANGE)
         )
         self.addCleanup(self.keep_logs)
         self.call = self.service.controller.call
@@ -59,11 +69,14 @@ class SeededFaultTest(base.SealedTestCase):
             self.addDetail(log.name, content.text_content(text[-6000:]))
 
     def settings(self, protocol, port):
+        name = f"{protocol}-{port}"
+        common = {"name": name, "protocol": protocol, "ports": [port]}
+        if protocol == "rpc":
+            rpc = {"bus": "main", "exchange": EXCHANGE, "topic": name}
+            casts = {"guest_casts": {projects.TOPIC: ["note"]}}
+            return common | {"rpc": rpc | casts}
         backend = self.backends[protocol]
-        return {
-            "name": f"{protocol}-{port}",
-            "protocol": protocol,
-            "ports": [port],
+        return common | {
             "backends": [
                 {"host": remote_backends.ADDRESS, "port": backend.port}
             ],
@@ -99,9 +112,20 @@ class SeededFaultTest(base.SealedTestCase):
             chance.shuffle(rights)
             names = " and ".join(each.name for each in together)
             story.append(f"{names}: {', '.join(map(str, rights))}")
-            self.one_round(together, rights)
+            story.append(f"  true in {self.one_round(together, rights):.1f} s")
+        self.assert_casts_named_their_guests()
+
+    def assert_casts_named_their_guests(self):
+        heard = self.on_bus.endpoint
+        # One may be arriving, and be in only one of the lists.
+        pairs = zip(heard.noted, heard.contexts, strict=False)
+        self.assertEqual(
+            {(each.guest.port_id,) * 2 for each in self.projects},
+            {(sent, context["channel_port_id"]) for sent, context in pairs},
+        )
 
     def one_round(self, together, rights):
+        """Return how long the statuses took to tell the truth."""
         at_risk = {name for each in together for name in each.interrupts}
         with contextlib.ExitStack() as stack:
             for project in self.projects:
@@ -113,29 +137,54 @@ class SeededFaultTest(base.SealedTestCase):
             with contextlib.ExitStack() as ongoing:
                 for fault in together:
                     ongoing.enter_context(fault.cause(self.service))
+                deadline = Deadline()
                 for right in rights:
                     right.revoke()
-                self.await_none(rights, self.is_hidden, "hidden by ACTIVE")
-                self.await_each(
-                    lambda active, served: served or not active,
-                    "served, or not ACTIVE",
+                self.await_all(
+                    self.none_is(rights, self.is_hidden, "hidden by ACTIVE")
+                    | self.each_is(
+                        lambda active, served: served or not active,
+                        "served, or not ACTIVE",
+                    ),
+                    deadline,
                 )
-            self.await_none(
-                rights,
-                lambda right: self.is_hidden(right) or right.is_usable(),
-                "lost",
+                used = deadline.used
+            self.await_all(
+                self.none_is(
+                    rights,
+                    lambda right: self.is_hidden(right) or right.is_usable(),
+                    "lost",
+                )
             )
             self.await_health()
-            reopened = [str(each) for each in rights if each.is_usable()]
-            self.assertEqual([], reopened)
-
-    def await_none(self, rights, is_so, what):
-        for right in rights:
-            waiting.until(
-                lambda right=right: not is_so(right),
-                f"{right} not to be {what}",
-                WAIT,
+            usable = _together([each.is_usable for each in rights])
+            self.assertEqual(
+                [], [*map(str, itertools.compress(rights, usable))]
             )
+        return used
+
+    def await_all(self, conditions, deadline=None):
+        """Fail if a check that began after the deadline finds one false."""
+        pending = dict(conditions)
+
+        def all_hold():
+            late = deadline and deadline.is_past()
+            results = _together(pending.values())
+            for what in list(itertools.compress(pending, results)):
+                del pending[what]
+            self.assertFalse(late and pending, f"too late for {[*pending]}")
+            return not pending
+
+        try:
+            waiting.until(all_hold, "the conditions", WAIT)
+        except TimeoutError:
+            self.fail(f"waited {WAIT} s for {[*pending]}")
+
+    def none_is(self, rights, is_so, what):
+        return {
+            f"{right} not to be {what}": lambda right=right: not is_so(right)
+            for right in rights
+        }
 
     def is_hidden(self, right):
         """Tell whether the guest keeps its right under an ACTIVE status.
@@ -148,19 +197,25 @@ class SeededFaultTest(base.SealedTestCase):
         return hidden
 
     def await_health(self):
-        self.await_each(operator.and_, "ACTIVE and served")
+        self.await_all(self.each_is(operator.and_, "ACTIVE and served"))
 
-    def await_each(self, holds, what):
-        """Wait until ``holds(active, served)`` of each steady binding."""
-        for project in self.projects:
-            for protocol, port in projects.STEADY_PORTS.items():
-                waiting.until(
-                    lambda project=project, protocol=protocol, port=port: (
-                        holds(
-                            project.is_active(project.bindings[protocol]),
-                            project.is_served(protocol, port),
-                        )
-                    ),
-                    f"{project.name}'s {protocol} to be {what}",
-                    WAIT,
-                )
+    def each_is(self, holds, what):
+        """Return ``holds(active, served)`` for each steady binding."""
+
+        def check(project, protocol, port):
+            active = project.is_active(project.bindings[protocol])
+            return holds(active, project.is_served(protocol, port))
+
+        return {
+            f"{project.name}'s {protocol} to be {what}": functools.partial(
+                check, project, protocol, port
+            )
+            for project in self.projects
+            for protocol, port in projects.STEADY_PORTS.items()
+        }
+
+
+def _together(jobs):
+    """Run them at once: each may have to wait out a silent socket."""
+    with futures.ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(operator.call, jobs))
