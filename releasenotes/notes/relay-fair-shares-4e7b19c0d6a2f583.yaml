@@ -6,7 +6,8 @@ features:
     listeners need. An older agent or relay closes a channel that uses it.
 upgrade:
   - |
-    The relay's ceilings are shared out by project, not by network. Listeners
+    The relay's ceilings are shared out by project, not by network. A network
+    of several projects, or of none, is charged to its owner. Listeners
     may take at most half of ``[relay] max_descriptors``.
 fixes:
   - |

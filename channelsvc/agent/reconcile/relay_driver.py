@@ -239,7 +239,11 @@ def _update(steps: Sequence[_Step]) -> messages.RelayUpdate:
     return messages.RelayUpdate(
         channels=tuple(x for x in steps if isinstance(x, messages.Channel)),
         networks=tuple(
-            messages.Network(x.network_id, _CALLERS.validate_json(x.callers))
+            messages.Network(
+                x.network_id,
+                _CALLERS.validate_json(x.callers),
+                project_id=x.project_id,
+            )
             for x in actions
             if x.callers is not None
         ),

@@ -67,6 +67,13 @@ class UnsupportedFilter:
             # This restricts nothing either: the probes name an address.
             channels = tuple(map(_without_check_hosts, update.channels))
             update = dataclasses.replace(update, channels=channels)
+        if "Network.project_id" in self._missing:
+            # Nor does this: it only says whose share a network uses.
+            networks = tuple(
+                dataclasses.replace(each, project_id=None)
+                for each in update.networks
+            )
+            update = dataclasses.replace(update, networks=networks)
         for channel in update.channels:
             if term := self._unsupported(channel):
                 self._channels[channel.id] = term

@@ -129,6 +129,8 @@ class Network:
     id: str
     callers: tuple[Caller, ...] = ()
     unsupported: str | None = None
+    #: Its owner. None from the first release's agent or conductor.
+    project_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

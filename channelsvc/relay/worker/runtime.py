@@ -128,14 +128,11 @@ class ActiveNetwork:
     def configure(self, network: messages.Network) -> None:
         self.callers = policy.index_callers(network)
         projects = {x.project_id for x in network.callers if x.project_id}
+        project = projects.pop() if len(projects) == 1 else network.project_id
         #: Whose share of each ceiling it uses. More networks must not earn a
-        #: project more. But a plan does not name a network's owner, so one
-        #: whose callers name no project, or several, has a share of its own.
-        self.share = (
-            "project:" + projects.pop()
-            if len(projects) == 1
-            else "own:" + self.id
-        )
+        #: project more, so one whose callers name no project, or several, is
+        #: charged to its owner.
+        self.share = "project:" + project if project else "own:" + self.id
 
     def guest(self, identity: policy.Identity) -> str:
         """Return the key that a guest's limits go by, the same on every host.

@@ -1,6 +1,6 @@
 """What one tenant's connections and listeners leave for another."""
 
-from channelsvc.sandbox import backends
+from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import end_to_end, remote_backends
 
 
@@ -36,5 +36,20 @@ class ListenerShareTest(end_to_end.EndToEndTestCase):
         wide = self.line_channel(ports=list(range(3000, 3064)))
         binding = self.bind(wide, self.blue, "ERROR")
         self.assertIn("share of this host's", binding["status_detail"])
+        self.bind(self.line_channel(), self.red)
+        self.say(self.connect(self.bob, 1688))
+
+    def test_networks_with_no_guests_earn_their_owner_no_more(self):
+        empty = [self.make_network("empty", "alice") for _ in range(5)]
+        self.service.write_inventory(
+            [each.inventory() for each in (*self.networks, *empty)]
+        )
+        waiting.until(
+            lambda: len(self.api("GET", "/networks")["networks"]) == 7,
+            "the networks",
+        )
+        wide = self.line_channel(ports=list(range(3000, 3064)))
+        for network in empty:
+            self.bind(wide, network, "ERROR")
         self.bind(self.line_channel(), self.red)
         self.say(self.connect(self.bob, 1688))

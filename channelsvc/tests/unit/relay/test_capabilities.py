@@ -46,6 +46,14 @@ def session(tag, descriptors):
 
 
 class FilterTest(base.TestCase):
+    def test_a_released_relay_gets_a_network_without_its_owner(self):
+        update = RelayUpdate(networks=(Network("n", project_id="p"),))
+        self.assertEqual(update, UnsupportedFilter().update(update))
+        self.assertEqual(
+            RelayUpdate(networks=(Network("n"),)),
+            UnsupportedFilter(None).update(update),
+        )
+
     def assert_closes(self, expected, term, update, terms=capabilities.OURS):
         supported = UnsupportedFilter(terms)
         result = supported.update(update)

@@ -87,11 +87,15 @@ class CeilingTest(rig.RigTestCase):
         self.assertEqual(26, self.rig.usage.open_connections)
         self.assertEqual({"descriptor_ceiling": 15}, self.rig.usage.refused)
 
-    def add_listeners(self, network, project, count, **options):
+    def add_listeners(self, network, project, count, owner=None, **options):
         """Bind on a new network, and return how many listeners it gets."""
         self.rig.shard.apply(
             messages.RelayUpdate(
-                networks=(messages.Network(network, (Caller(BOB, project),)),),
+                networks=(
+                    messages.Network(
+                        network, (Caller(BOB, project),), project_id=owner
+                    ),
+                ),
                 bindings=(messages.Binding(network, "channel", network),),
             )
         )
@@ -119,7 +123,16 @@ class CeilingTest(rig.RigTestCase):
         self.rig.shard.apply(messages.RelayUpdate(removed_listeners=tags))
         self.assertEqual(50, self.add_listeners("n3", "wide", 50))
 
-    def test_networks_of_no_known_project_have_a_share_each(self):
+    def test_networks_of_no_known_project_are_charged_to_their_owner(self):
+        self.build(max_descriptors=200)
+        taken = [
+            self.add_listeners(f"n{n}", project, 100, owner="wide")
+            for n, project in enumerate(["wide", *[None] * 5])
+        ]
+        self.assertEqual([79, 9, 0, 0, 0, 0], taken)
+        self.assertEqual(4, self.add_listeners("other", None, 4, "modest"))
+
+    def test_networks_of_no_known_owner_have_a_share_each(self):
         self.build(max_descriptors=400)
         for network in "n0", "n1":
             self.add_listeners(network, None, 200)
