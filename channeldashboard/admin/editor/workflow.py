@@ -61,6 +61,8 @@ class ChannelWorkflow(workflows.Workflow):
         self.name = _("Create Channel")
         if channel:
             self.name = _("Edit Channel: %s") % channel.name
+        elif "name" in document:
+            self.name = _("Create Channel: %s preset") % document["name"]
         super().__init__(request)
         self.attrs = {"class": "channels-editor"}
         # Horizon shows a step's help as HTML.

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from channelsvc.tests.cloud.lab.channels import deployment
 from channelsvc.tests.cloud.lab.workloads import tenants
-from channelsvc.tests.dashboard import base
+from channelsvc.tests.dashboard import base, browser
 
 
 class DialogTest(base.DashboardTestCase):
@@ -61,6 +61,15 @@ class DialogTest(base.DashboardTestCase):
         admin.submit()
         self.assertIn("bob now has the default quota", admin.messages)
         expect(admin.row("bob")).to_have_count(0)
+
+    def test_a_dialog_leads_back_to_no_other_site(self):
+        page = browser.session("admin").request.get(
+            "/admin/channels/quotas/set/?back=//elsewhere.example/?tab=x"
+        )
+        self.assertRegex(
+            page.text(),
+            r'href="/admin/channels/\?tab=channels__quotas"\s+class="btn',
+        )
 
     def test_forgetting_a_live_gateway_asks_first(self):
         def first_seen():

@@ -165,6 +165,7 @@ class EditorTest(base.DashboardTestCase):
         admin, example = self.browser, "mirror.example.org:80"
         admin.open("admin", "presets")
         admin.action("package-mirror", "Create Channel").click()
+        expect(admin.dialog).to_contain_text("package-mirror preset")
         expect(admin.dialog).to_contain_text(f"as in {example}.")
         admin.fill(backends=example)
         admin.submit()

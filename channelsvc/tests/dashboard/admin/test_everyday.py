@@ -1,4 +1,4 @@
-"""What an admin sees and does."""
+"""An admin's usual jobs, each from start to finish."""
 
 from playwright.sync_api import expect
 
@@ -26,7 +26,10 @@ class AdminTest(base.DashboardTestCase):
         self.assertTrue(made["signed"])
         self.assertEqual(
             [("backend", 6385, 2, False), ("2001:db8::1", None, 1, True)],
-            [tuple(backend.values()) for backend in made["backends"]],
+            [
+                (x["host"], x["port"], x["weight"], x["backup"])
+                for x in made["backends"]
+            ],
         )
         self.assertEqual(
             [{"exact": False} | x for x in preset["channel"]["http"]["allow"]],
@@ -75,6 +78,7 @@ class AdminTest(base.DashboardTestCase):
         admin.action("http-8082", "Delete").click()
         admin.submit()
         self.assertIn("1 binding(s) and 1 rule(s)", admin.messages)
+        self.assertIn('use "Delete with Bindings and Rules"', admin.messages)
         admin.action("http-8082", "Delete with Bindings and Rules").click()
         admin.submit()
         self.assertEqual([], self.api("GET", "/channels")["channels"])
