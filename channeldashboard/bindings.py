@@ -11,7 +11,7 @@ from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Binding
-from channeldashboard import actions, api, columns, labels, paging
+from channeldashboard import actions, api, columns, labels, paging, wording
 
 _STYLES = {
     "ACTIVE": "success",
@@ -94,7 +94,7 @@ class _Status(tables.Column):
         style = _STYLES.get(binding.status, "default")
         if style == "success" and binding.operating_status in _IMPAIRED:
             style = "default"
-        lines = [binding.status_detail]
+        lines = [wording.of_binding(binding.status_detail)]
         if binding.decision == "rejected":
             reason = binding.rejection_reason
             lines = [_("Reason: %s") % reason if reason else _NO_REASON]
@@ -114,10 +114,11 @@ def _endpoints(binding: Binding) -> Any:
         sources = ", ".join(binding.sources)
         first = _("Inbound, from %s") % sources if sources else _("Inbound")
         return columns.folded([first, labels.who_may_call(binding.callers)], 2)
-    found = binding.endpoints
-    shown = len(found) if len(found) <= _URLS + 1 else _URLS
-    context = {"first": found[:shown], "others": found[shown:]}
-    return loader.render_to_string("channels/_endpoints.html", context)
+    lines = [
+        loader.render_to_string("channels/_endpoint.html", {"text": url})
+        for url in binding.endpoints
+    ]
+    return columns.folded(lines, _URLS)
 
 
 def _usage(binding: Binding) -> Any:

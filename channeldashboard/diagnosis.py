@@ -8,7 +8,7 @@ from django.utils.translation import ngettext
 from horizon import views
 
 from channelclient.resources import Diagnosis, Hop
-from channeldashboard import bindings, dialogs, guests, labels
+from channeldashboard import bindings, dialogs, guests, labels, wording
 
 _LOOKS = {
     "passed": ("success", "check-circle"),
@@ -21,6 +21,9 @@ def _headline(diagnosis: Diagnosis) -> tuple[str, str]:
     """Return a style and a summary, which is good news only if all is."""
     results = collections.Counter(hop.result for hop in diagnosis.hops)
     doubts = []
+    if (count := results["failed"] - 1) > 0:
+        text = ngettext("%d more fails.", "%d more fail.", count)
+        doubts.append(text % count)
     if count := results["warning"]:
         text = ngettext(
             "%d hop has a warning.", "%d hops have warnings.", count
@@ -45,6 +48,8 @@ def _drawn(hop: Hop, fault: str | None) -> dict[str, Any]:
     return hop.to_dict() | {
         "title": labels.label(labels.HOPS, hop.name),
         "result_label": labels.label(labels.RESULTS, hop.result),
+        "detail": wording.of_binding(hop.detail),
+        "remedy": wording.of_binding(hop.remedy),
         "style": style,
         "icon": icon,
         "at_fault": hop.name == fault,

@@ -32,6 +32,13 @@ _TOKEN = re.compile(
     + "|".join(map(re.escape, _PHRASES))
     + r"|\w+(?:[.-]\w+)*"
 )
+_PORT_MODE = re.compile(r"bind (the channel |this one )?in port mode")
+
+
+def of_binding(advice: str) -> str:
+    """Word advice about a binding that exists, which cannot be made again."""
+    switch = str(_('switch its mode to "A port on the network"'))
+    return _PORT_MODE.sub(lambda match: switch, advice)
 
 
 def on_screen(message: str, names: Mapping[str, str] | None = None) -> str:

@@ -57,11 +57,16 @@ class Availability:
             and (self._dhcp is None or network.id in self._dhcp)
         )
 
+    def route_obstacle(self, network_id: str) -> str:
+        """Say why guests have no route to the link-local address, if so."""
+        if self._dhcp is None or self._dhcp.get(network_id):
+            return ""
+        return str(_("The network has no DHCP to lead guests there."))
+
     def link_local_obstacle(self, channel: Channel, network: Network) -> str:
         """Say why the link-local address cannot work, if it cannot."""
-        # Guests learn their route to the link-local address from DHCP.
-        if self._dhcp is not None and not self._dhcp.get(network.id):
-            return str(_("The network has no DHCP to lead guests there."))
+        if obstacle := self.route_obstacle(network.id):
+            return obstacle
         if channel.direction == "inbound":
             return ""  # Its ports are the guests' own.
         for transport in _TRANSPORTS.get(channel.protocol, ["tcp"]):

@@ -148,17 +148,27 @@ class BindForm(_ModeForm):
 
 class SwitchForm(_ModeForm):
     def __init__(
-        self, request: HttpRequest, binding: Binding, **options: Any
+        self,
+        request: HttpRequest,
+        binding: Binding,
+        available: availability.Availability,
+        **options: Any,
     ) -> None:
         super().__init__(request, **options)
-        self._binding = binding
+        self._binding, self._available = binding, available
         other = "link_local" if binding.mode == "port" else "port"
         self.initial = {"mode": other}
 
     def clean(self) -> None:
-        same = self.cleaned_data.get("mode") == self._binding.mode
-        if same and not self.errors and not self._address():
+        mode, network_id = (
+            self.cleaned_data.get("mode"),
+            self._binding.network_id,
+        )
+        obstacle = self._available.route_obstacle(network_id or "")
+        if mode == self._binding.mode:
             self.add_error("mode", _("The binding has this mode already."))
+        elif mode == "link_local" and obstacle:
+            self.add_error("mode", obstacle)
 
     def save(self, client: Client, data: dict[str, Any]) -> str:
         binding = client.bindings.update(
@@ -184,12 +194,6 @@ class _View(dialogs.FormView):
     def get_context_data(self, **given: Any) -> dict[str, Any]:
         return super().get_context_data(**given, port_warning=_PORT_WARNING)
 
-
-class _BindView(_View):
-    form_class = BindForm
-    submit_label = _("Bind")
-    rule = "binding:create"
-
     def _availability(self, **filters: Any) -> availability.Availability:
         bound = list(self.client.bindings.list(**filters))
         if not base.is_service_enabled(self.request, "network"):
@@ -202,6 +206,12 @@ class _BindView(_View):
         dhcp = {subnet.network_id: False for subnet in subnets}
         dhcp |= {each.network_id: True for each in subnets if each.enable_dhcp}
         return availability.Availability(bound, dhcp)
+
+
+class _BindView(_View):
+    form_class = BindForm
+    submit_label = _("Bind")
+    rule = "binding:create"
 
 
 class ChannelView(_BindView):
@@ -248,4 +258,8 @@ class SwitchView(_View):
     def get_form_kwargs(self) -> dict[str, Any]:
         binding = self.client.bindings.get(self.kwargs["binding_id"])
         self.subject = bindings.title(binding)
-        return {**super().get_form_kwargs(), "binding": binding}
+        return {
+            **super().get_form_kwargs(),
+            "binding": binding,
+            "available": self._availability(network_id=binding.network_id),
+        }

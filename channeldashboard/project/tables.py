@@ -157,6 +157,6 @@ class NetworkBindings(bindings.BindingTable):
         if self.subject.read_only:
             self.note = _(
                 "Another project owns this network, and chooses its channels. "
-                "These are open to your instances."
+                "You can diagnose them for your instances."
             )
         return list(client.bindings.list(network_id=self.subject.id))

@@ -19,6 +19,9 @@ features:
   - |
     In Horizon, each channel has an admin's page with its settings, shares,
     rules, opt-outs, and bindings with their health.
+  - |
+    Horizon's tables filter and sort over all pages, mark what rules bind, and
+    let a tenant switch a binding's mode. Diagnose starts with a guest.
 upgrade:
   - |
     Copy the panels' ``enabled`` files into Horizon again, and rebuild its static
@@ -32,6 +35,10 @@ upgrade:
     Controllers of release 0.1.0 cannot read a rejection that has a reason, or a
     rule with ``mode: auto``. Use those once all controllers are upgraded.
 fixes:
+  - |
+    Horizon could bind another network or channel than the one chosen: when two
+    users had a network's Channels tab open, or after a change of mode in the
+    dialog. Check the bindings that were made with it.
   - |
     Horizon's channel form no longer drops TLS and health check fields, or shows
     TLS as on for a channel without it. An empty "Casts to Guests" allows none,

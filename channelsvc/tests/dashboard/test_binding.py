@@ -100,7 +100,7 @@ class BindingTest(base.DashboardTestCase):
         )
 
     def test_what_rules_bind_is_marked_and_unbinding_says_what_it_does(self):
-        network = tenants.Network(self.alice)
+        network = tenants.Network(self.alice, dhcp=False)
         self.api("GET", f"/networks/{network.id}")
         for port, name in enumerate(("optional", "compulsory"), 8082):
             self.admin.channel.create(
@@ -121,6 +121,7 @@ class BindingTest(base.DashboardTestCase):
         alice.submit()
         expect(alice.row("optional")).to_have_count(0)
 
+        expect(compulsory).to_contain_text(f'its mode to "{PORT_MODE}"')
         alice.action("compulsory", "Switch Mode").click()
         expect(alice.title).to_contain_text(f"compulsory on {network.name}")
         alice.fill(mode=PORT_MODE, ip_address="10.0.0.50")
@@ -128,13 +129,22 @@ class BindingTest(base.DashboardTestCase):
         self.assertIn(network.id, alice.page.url)
         expect(alice.shown).to_contain_text("http://10.0.0.50:8083/")
 
+        # A form may also be a page of its own.
+        link = alice.action("compulsory", "Switch Mode").get_attribute("href")
+        alice.visit(link)
+        alice.page.get_by_role("button", name="Switch", exact=True).click()
+        error = alice.page.locator(".static_page .has-error")
+        expect(error).to_contain_text("no DHCP")
+        alice.follow(alice.page.get_by_role("link", name="Cancel"))
+
         alice.action("compulsory", "Unbind").click()
         expect(alice.dialog).to_contain_text("only gives up its port")
         expect(alice.dialog).not_to_contain_text("opt-out")
         alice.submit()
         self.assertIn("a mandatory rule keeps the channel", alice.messages)
         self.assertNotIn("Unbound", alice.messages)
-        expect(compulsory).to_contain_text("http://169.254.169.254:8083/")
+        expect(compulsory).to_contain_text("Required by a rule")
+        expect(compulsory).not_to_contain_text("10.0.0.50")
 
     def test_a_binding_offers_only_urls_that_can_work(self):
         channel = self.web_channel(approval="manual")

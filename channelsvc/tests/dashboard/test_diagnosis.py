@@ -24,7 +24,7 @@ class DiagnosisTest(base.DashboardTestCase):
         bob = self.window("bob")
         bob.open_network(network)
         expect(bob.page.locator(".channels-note")).to_contain_text(
-            "These are open to your instances"
+            "Another project owns this network"
         )
         self.assertEqual([], bob.faint())
         buttons = bob.page.locator(".data-table-action:visible")

@@ -17,7 +17,7 @@ class TenantTest(base.DashboardTestCase):
     def test_from_offer_to_unbinding(self):
         backend = self.backend(backends.http_backend)
         network = tenants.Network(self.alice, "isolated")
-        guest = self.plug(network, "10.0.0.10")
+        guest = self.boot(network, "10.0.0.10")
         admin, alice = self.window("admin"), self.window("alice")
 
         admin.open("admin", "offered")
