@@ -13,6 +13,11 @@ features:
     set --port-backends``.
 upgrade:
   - |
+    ``channelsvc-manage db sync`` adds three tables, a column and an index.
+    Release 0.1.0 keeps running on them. A host serves inbound channels and port
+    backends once ``[agent] tunnel_host`` is set, and the controllers and other
+    hosts can reach its TCP port 9795.
+  - |
     Upgrade the controllers and hosts before you create an inbound channel or a
     port backend. Release 0.1.0 closes such a channel, and serves the others.
   - |

@@ -87,6 +87,11 @@ class StaticSiteTest(InboundTestCase):
             result, _ = self.dial(binding, self.blue, guest, port)
             self.assertEqual(Result.UNKNOWN_TARGET, result)
         self.await_report(binding, lambda r: r.cause == "reach=all", "online")
+        labels = {"channel_id": self.ssh.id, "direction": "to_guest"}
+        metric = self.agent._exporter.registry.get_sample_value
+        self.assertEqual(
+            len("hello\n"), metric("channelsvc_bytes_total", labels)
+        )
 
         self.unbind(binding, self.blue)
         tunnels.await_cut(connection)

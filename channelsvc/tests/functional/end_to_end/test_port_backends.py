@@ -3,8 +3,14 @@
 import json
 
 from channelsvc.sandbox import backends, waiting
-from channelsvc.tests import tunnels
+from channelsvc.tests import certificates, tunnels
 from channelsvc.tests.end_to_end import EndToEndTestCase
+
+
+def handler_of(make):
+    backend = make("unused")
+    backend.stop()
+    return backend.RequestHandlerClass
 
 
 class PortBackendTest(EndToEndTestCase):
@@ -49,9 +55,7 @@ class PortBackendTest(EndToEndTestCase):
         return json.dumps(self.api("GET", path, user="admin"))
 
     def test_tcp_tells_the_caller_and_ends_with_the_projects_right(self):
-        line_echo = backends.tcp_backend("unused")
-        line_echo.stop()
-        tunnels.serve(self, self.alice, 22, line_echo.RequestHandlerClass)
+        tunnels.serve(self, self.alice, 22, handler_of(backends.tcp_backend))
         _, binding = self.offer("tcp", self.alice, proxy_protocol=True)
 
         connection = self.connect(self.bob, 8082)
@@ -111,9 +115,7 @@ class PortBackendTest(EndToEndTestCase):
         )
 
     def test_http_avoids_a_dead_backend_and_diagnose_names_it(self):
-        header_echo = backends.http_backend("unused")
-        header_echo.stop()
-        handler = header_echo.RequestHandlerClass
+        handler = handler_of(backends.http_backend)
         dead = self.blue.add_guest("10.0.0.11")
         self.publish()
         tunnels.serve(self, self.alice, 22, handler)
@@ -139,3 +141,33 @@ class PortBackendTest(EndToEndTestCase):
         waiting.until(
             lambda: not list(sockets.glob("haproxy-*.sock")), "no socket"
         )
+
+    def test_http_with_one_backend_shows_its_health_and_takes_tls(self):
+        channel, binding = self.offer("http", self.alice)
+        self.assertIn(self.get(self.bob)[0], (502, 503))
+        self.await_health(binding, False)
+
+        root = certificates.Authority()
+        context = root.issue("shop.example").as_server()
+
+        class Secured(handler_of(backends.http_backend)):
+            def setup(self):
+                self.request = context.wrap_socket(self.request, True)
+                super().setup()
+
+        tunnels.serve(self, self.alice, 22, Secured)
+        tls = {
+            "ca_certificate": root.certificate,
+            "server_name": "shop.example",
+        }
+        check = {"type": "http", "interval": 1}
+        self.edit(channel, http={"tls": tls}, health_check=check)
+        self.await_status(binding)
+        self.await_health(binding, True)
+        self.assertEqual(self.alice.name, self.seen_as(self.bob)["backend"])
+
+        self.edit(
+            channel, http={"tls": tls | {"server_name": "other.example"}}
+        )
+        self.await_status(binding)
+        self.assertIn("not for the name other.example", self.diagnose(binding))

@@ -9,12 +9,12 @@ import fixtures
 
 from channelsvc.agent import commands
 from channelsvc.agent.sites import site
-from channelsvc.host import netns
+from channelsvc.host import netns, ticket
 from channelsvc.model.observed.identity import Caller
 from channelsvc.model.observed.network import gateway_anchor
-from channelsvc.model.wire.plan import PortPlan
+from channelsvc.model.wire.plan import ChannelPlan, Guest, PortPlan
 from channelsvc.sandbox import topology, waiting
-from channelsvc.tests import clean_up, daemon
+from channelsvc.tests import clean_up, daemon, tunnels
 from channelsvc.tests.functional.agent import harness
 
 VLAN = 7
@@ -132,6 +132,44 @@ class PortModeTest(harness.AgentTestCase):
             lambda: not (self.plugs() or self.veths() or self.namespaces()),
             "the clean-up",
         )
+
+    def test_an_inbound_binding_dials_from_its_port(self):
+        self.conf.set_override("tunnel_host", "127.0.0.1", "agent")
+        ssh = ChannelPlan(
+            id=harness.new_id(),
+            revision=1,
+            protocol="tcp",
+            direction="inbound",
+            ports=[22],
+        )
+        self.conductor.channels[ssh.id] = ssh
+        # The second is on another subnet of the network.
+        guests = self.guest, self.add_guest("10.0.1.10")
+        listed = [
+            Guest(port_id=x.port_id, ip_address=x.address, project_id="alice")
+            for x in guests
+        ]
+        self.describe(self.network, guests=listed)
+        self.start_agent()
+        binding = self.bind_port(ssh)
+        self.wire()
+        self.await_state(binding)
+
+        listener = self.conductor.tunnels["node1"]
+        for guest in guests:
+            tunnels.serve(self, guest)
+            target = ticket.Target(
+                binding.id, self.network.id, guest.port_id, guest.address, 22
+            )
+            _, connection = tunnels.open_tunnel(
+                self, listener, listener.target_key(target), target
+            )
+            self.assertEqual(
+                (guest.name, ADDRESS), tunnels.greeting(connection)
+            )
+        self.unbind(binding, self.network)
+        tunnels.await_cut(connection)
+        self.await_nothing_left()
 
     def test_a_port_is_plugged_served_and_removed(self):
         self.start_agent()

@@ -103,6 +103,14 @@ class PlanFileTest(base.TestCase):
         self.assertEqual(("192.0.2.1", "2001:db8::1"), resolver.answer("db"))
         self.assertFalse(store.fresh)
 
+    def test_a_networks_owner_is_kept_where_the_first_release_ignores_it(self):
+        self.store.accept(answer(network(revision=2, project_id="alice")))
+        self.plan.save()
+        self.assertNotIn('"project_id":"alice"', self.path.read_text())
+        plan, store, _ = self.start()
+        plan.load()
+        self.assertEqual(self.store.networks, store.networks)
+
     def test_an_agent_with_no_fresh_plan_does_not_overwrite_it(self):
         before = self.path.read_bytes()
         self.start()[0].save()
