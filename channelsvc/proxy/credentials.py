@@ -87,8 +87,8 @@ class KeystoneCredentials:
         self._refused = cachetools.TTLCache[bytes, bool](
             MAX_CACHED, REFUSED_SECONDS, clock
         )
-        self._for_unknown = Workers("keystone", threads=8, share=2)
-        self._for_known = Workers("keystone-renewal", threads=4, share=1)
+        self._for_unknown = Workers("Keystone", threads=8, share=2)
+        self._for_known = Workers("Keystone again", threads=4, share=1)
         self._renewals: dict[bytes, asyncio.Task[None]] = {}
 
     async def identify(self, credential: Credential, source: str) -> Caller:

@@ -29,6 +29,11 @@ SUSPECT_AFTER = 1.0
 #: Seconds between reads of one network, and between those of one user.
 NETWORK_SPACING = 2.0
 USER_SPACING = 0.5
+#: How often a search asks whether the guest has moved.
+ROUNDS = 4
+#: Seconds before a host that lacks the guest is tried again, and how often.
+RETRY_AFTER = 0.5
+RETRIES = 4
 _READ_SECONDS = 2.0
 _MAX_TRACKED = 10_000
 
@@ -45,7 +50,7 @@ class Dialler:
         self.directory = directory
         self._conductors = conductors
         self._connect_seconds = connect_seconds
-        self._workers = Workers("conductor", threads=4, share=1)
+        self._workers = Workers("a conductor", threads=4, share=1)
         self._read_lately = cachetools.TTLCache[str, bool](
             _MAX_TRACKED, NETWORK_SPACING
         )
@@ -65,13 +70,13 @@ class Dialler:
         finally:
             search.abandon()
 
-    async def read_again(self, user_id: str, network_id: str) -> None:
-        """Have a conductor read a network, unless that was asked lately."""
+    async def read_again(self, user_id: str, network_id: str) -> bool:
+        """Have a conductor read a network; false if that was asked lately."""
         rate = self._read_rates.setdefault(user_id, TokenBucket())
         if network_id in self._read_lately or not rate.take(
             USER_SPACING, time.monotonic(), burst=4 * USER_SPACING
         ):
-            return
+            return False
         self._read_lately[network_id] = True
         with contextlib.suppress(conductor.Unavailable, TimeoutError):
             async with asyncio.timeout(_READ_SECONDS):
@@ -81,6 +86,7 @@ class Dialler:
                         network_id, _READ_SECONDS
                     ),
                 )
+        return True
 
     def close(self) -> None:
         self._workers.close()
@@ -91,7 +97,8 @@ class _Search:
 
     From the wrong host or site a guest is merely silent, so paths overlap
     instead of each waiting out its time. When they run out, the guest is
-    looked up again: first in SQL, and then through a conductor.
+    looked up again: first in SQL, and then through a conductor. Last, a host
+    that should have the guest and does not is given time to learn of it.
     """
 
     def __init__(
@@ -111,17 +118,21 @@ class _Search:
         self._tried: set[targets.Route] = set()
         self._attempts: dict[asyncio.Task[socket.socket], Path] = {}
         self._results: set[Result] = set()
-        self._networks: list[str] = []
+        #: What the last lookup found.
+        self._targets: list[targets.Target] = []
+        self._paths: list[Path] = []
+        self._not_ready: set[targets.Route] = set()
+        self._retries = RETRIES
         self._lookup: asyncio.Task[None] | None = None
         #: The lookups that remain: whether each asks a conductor first.
-        self._lookups = [True]
+        self._lookups = [True] * ROUNDS
 
     async def begin(self) -> None:
         self._recalled = self._directory.recall(self._caller, self._wanted)
         if self._recalled:
             self._untried = [self._recalled]
-            self._lookups = [False, True]
-            self._networks = [self._recalled.target.network_id]
+            self._lookups.insert(0, False)
+            self._targets = [self._recalled.target]
             self._note(self._recalled.target)
         else:
             await self._look_up(ask_conductor=False)
@@ -141,7 +152,8 @@ class _Search:
             pending: list[asyncio.Task[object]] = [*self._attempts]
             pending += [self._lookup] if self._lookup else []
             if not pending:
-                raise self.failure()
+                await self._try_again()
+                continue
             done, _ = await asyncio.wait(
                 pending,
                 timeout=self._patience(),
@@ -168,6 +180,15 @@ class _Search:
                 task.result().close()
         if self._lookup and not self._lookup.cancel():
             self._lookup.exception()  # Or asyncio would log it.
+
+    async def _try_again(self) -> None:
+        again = [x for x in self._paths if x.route in self._not_ready]
+        if not (again and self._retries) or Result.REFUSED in self._results:
+            raise self.failure()
+        await asyncio.sleep(RETRY_AFTER)
+        self._retries -= 1
+        self._not_ready.clear()
+        self._untried, self._lookups = again, [True]
 
     def _patience(self) -> float | None:
         if self._untried or self._lookups[:1] == [False]:
@@ -209,6 +230,8 @@ class _Search:
         self._record.host = path.route.host
         if result is Result.OVER_LIMIT:
             raise refusals.channel_limit()
+        if result in (Result.NO_SITE, Result.UNKNOWN_TARGET):
+            self._not_ready.add(path.route)
         if result is Result.REFUSED:
             # That address is settled, but its server may listen on another.
             self._untried = [
@@ -221,8 +244,8 @@ class _Search:
 
     async def _look_up(self, ask_conductor: bool) -> None:
         caller, wanted = self._caller, self._wanted
-        for network_id in self._networks if ask_conductor else ():
-            await self._dialler.read_again(caller.user_id, network_id)
+        if ask_conductor and not await self._may_have_moved():
+            return
         try:
             found, paths = await self._directory.look_up(caller, wanted)
         except refusals.Refusal as refusal:
@@ -230,9 +253,19 @@ class _Search:
                 return  # The attempts so far have the last word.
             self._directory.forget(caller, wanted)
             raise
-        self._networks = list({each.network_id: None for each in found})
+        self._targets, self._paths = found, paths
         self._note(found[0])
         self._untried = [x for x in paths if x.route not in self._tried]
+
+    async def _may_have_moved(self) -> bool:
+        """Have the guest's networks read, and tell if SQL is worth asking."""
+        read = [
+            await self._dialler.read_again(self._caller.user_id, network_id)
+            for network_id in {each.network_id for each in self._targets}
+        ]
+        return any(read) or any(
+            map(self._directory.has_changed, self._targets)
+        )
 
     def _note(self, target: targets.Target) -> None:
         record = self._record

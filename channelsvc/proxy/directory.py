@@ -56,8 +56,8 @@ class Directory:
 
     def __init__(self, database: engine.Database, cache_seconds: int) -> None:
         self._database = database
-        self._workers = Workers("database", threads=4, share=2)
-        self._poller = Workers("revisions", threads=1, share=1)
+        self._workers = Workers("the database", threads=4, share=2)
+        self._poller = Workers("for revisions", threads=1, share=1)
         self._paths = cachetools.TTLCache[tuple[object, ...], Path](
             MAX_CACHED, cache_seconds
         )
@@ -73,13 +73,16 @@ class Directory:
         """Tell whether the database has answered lately."""
         return time.monotonic() - self._answered_at < DATABASE_SECONDS
 
+    def has_changed(self, target: targets.Target) -> bool:
+        """Tell whether a target's network may have, since it was looked up."""
+        return self._revisions.get(target.network_id) != [target.revision]
+
     def recall(self, caller: Caller, wanted: Destination) -> Path | None:
         """Return the path that last worked, if it is still to be trusted."""
         path = self._paths.get((caller.project_id, wanted))
         if (
             path
-            and self._revisions.get(path.target.network_id)
-            == [path.target.revision]
+            and not self.has_changed(path.target)
             and dialling.scope(caller.access, path.channel) == path.scope
         ):
             return path
@@ -91,7 +94,6 @@ class Directory:
         """Keep a path that has just been looked up, and has worked."""
         if not wanted.is_address:
             self._paths[caller.project_id, wanted] = path
-            self._revisions[path.target.network_id] = [path.target.revision]
 
     def forget(self, caller: Caller, wanted: Destination) -> None:
         self._paths.pop((caller.project_id, wanted), None)
@@ -127,10 +129,15 @@ class Directory:
             ]
 
         try:
-            return await self._read(self._workers, caller.user_id, read)
+            found, paths = await self._read(
+                self._workers, caller.user_id, read
+            )
         except KeysError as error:
             LOG.error("Cannot read the hosts' keys: %s", error)
             raise refusals.no_keys() from None
+        for each in found:
+            self._revisions[each.network_id] = [each.revision]
+        return found, paths
 
     async def discover(self, caller: Caller, name: str) -> bytes:
         """Return a channel's targets for Prometheus, given its id or name."""
@@ -154,8 +161,9 @@ class Directory:
         return await self._read(self._workers, caller.user_id, read)
 
     async def poll(self) -> None:
-        """Learn the revisions of the networks that have remembered paths."""
-        followed = dict(self._revisions.items())
+        """Learn the revisions of the networks that were looked up lately."""
+        with self._revisions.timer:  # Stops its clock, so none expires midway.
+            followed = dict(self._revisions.items())
         table = observed.networks
 
         def read(connection: sa.Connection) -> dict[str, int]:

@@ -38,11 +38,7 @@ class Keystone:
         plugin = loading.load_auth_from_conf_options(
             conf, "keystone_authtoken"
         )
-        url = getattr(plugin, "auth_url", None)
-        if not url:
-            raise ValueError(
-                "[keystone_authtoken] auth_type and auth_url must be set"
-            )
+        url = getattr(plugin, "auth_url", options.www_authenticate_uri) or ""
         self._url = url.rstrip("/").removesuffix("/v3") + "/v3"
         self._session = session.Session(
             verify=not options.insecure and (options.cafile or True),
@@ -65,11 +61,9 @@ class Keystone:
         user = context.RequestContext(overwrite=False)
         method, path = ACCESS_RULE
         request = webob.Request.blank(
-            path,
-            {environ.CALLER: user},
-            method=method,
-            headers={"X-Auth-Token": token},
+            path, method=method, headers={"X-Auth-Token": token}
         )
+        request.environ[environ.CALLER] = user
         status = request.get_response(self._validate).status_int
         if status >= 500:
             raise refusals.unavailable("Keystone")

@@ -7,6 +7,8 @@ import contextlib
 from typing import TypeVar
 import weakref
 
+from channelsvc import stuck_threads
+
 Result = TypeVar("Result")
 
 
@@ -14,7 +16,9 @@ class Workers:
     """A pool of threads, of which one owner uses at most ``share`` at once."""
 
     def __init__(self, name: str, threads: int, share: int) -> None:
+        """:param name: whom the threads wait for, as a log is to say it."""
         self._pool = futures.ThreadPoolExecutor(threads, name)
+        self._name = name
         self._share = share
         self._turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
 
@@ -27,8 +31,13 @@ class Workers:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(turn.release)
 
+        def watched() -> Result:
+            # Not vital: replacing the process would end open connections.
+            with stuck_threads.watched(f"Asking {self._name}", vital=False):
+                return work()
+
         await turn.acquire()
-        job = self._pool.submit(work)
+        job = self._pool.submit(watched)
         # Not when the caller gives up: the thread is still taken then.
         job.add_done_callback(release)
         return await asyncio.wrap_future(job)

@@ -99,6 +99,19 @@ class _DatagramEcho(socketserver.DatagramRequestHandler, _LineEcho):
     """The same, for the lines of one datagram."""
 
 
+class _Greeting(socketserver.StreamRequestHandler):
+    server: Backend
+
+    def handle(self) -> None:
+        answer = {"backend": self.server.name, "ip": self.client_address[0]}
+        self.wfile.write(json.dumps(answer).encode() + b"\n")
+
+
+def greeting_backend(name: str, host: str = LOOPBACK) -> Backend:
+    """Tell each caller its own address, and hang up."""
+    return Backend(name, _Greeting, host)
+
+
 def http_backend(name: str, host: str = LOOPBACK) -> Backend:
     """Answer each GET with the request's ``X-`` headers."""
     return Backend(name, _HeaderEcho, host)

@@ -57,9 +57,9 @@ class Deployment(deployment.Deployment):
             timeout=60,
         )
 
-    def call(self, method, path, **body):
+    def call(self, method, path, version="1.0", **body):
         """Call the API as an admin, and return the decoded answer."""
-        response = self.request(method, path, body or None)
+        response = self.request(method, path, body or None, version=version)
         if not response.ok:
             raise Refused(f"{method} {path}: {response.text}")
         return response.json() if response.content else None

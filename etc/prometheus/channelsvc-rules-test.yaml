@@ -99,6 +99,23 @@ tests:
     exp_alerts: []
 - interval: 1m
   input_series:
+  - series: channelsvc_proxy_database_up{instance="node1"}
+    values: 1x9 0x30
+  alert_rule_test:
+  - eval_time: 5m
+    alertname: ChannelProxyDatabaseDown
+    exp_alerts: []
+  - eval_time: 30m
+    alertname: ChannelProxyDatabaseDown
+    exp_alerts:
+    - exp_labels:
+        instance: node1
+        severity: critical
+      exp_annotations:
+        summary: The channel proxy on node1 cannot read its database
+        description: Open connections go on, but new ones to guests will fail.
+- interval: 1m
+  input_series:
   - series: channelsvc_api_broker_up{instance="node1"}
     values: '0x40'
   alert_rule_test:

@@ -50,6 +50,17 @@ groups:
           description: >-
             Traffic still flows, but nothing can be changed.
 
+      - alert: ChannelProxyDatabaseDown
+        expr: |-
+          channelsvc_proxy_database_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The channel proxy on {{ $labels.instance }} cannot read its database
+          description: >-
+            Open connections go on, but new ones to guests will fail.
+
       - alert: ChannelBrokerDown
         expr: |-
           channelsvc_api_broker_up == 0

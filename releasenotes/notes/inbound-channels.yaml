@@ -11,12 +11,20 @@ features:
     A backend may be a Neutron port of the channel's project, given with
     ``--backend-server``. An admin allows that with ``openstack channel quota
     set --port-backends``.
+  - |
+    ``channelsvc-proxy`` is the HTTP proxy through which callers dial guests,
+    with a token or an application credential. It also serves Prometheus's
+    service discovery. ``openstack channel connect`` and ``Client.connect`` use
+    it.
 upgrade:
   - |
     ``channelsvc-manage db sync`` adds three tables, a column and an index.
     Release 0.1.0 keeps running on them. A host serves inbound channels and port
     backends once ``[agent] tunnel_host`` is set, and the controllers and other
     hosts can reach its TCP port 9795.
+  - |
+    For inbound channels, enable ``channelsvc-proxy`` on the controllers and set
+    ``[proxy] host``. A standalone runs it by itself, on 127.0.0.1 port 9796.
   - |
     Upgrade the controllers and hosts before you create an inbound channel or a
     port backend. Release 0.1.0 closes such a channel, and serves the others.

@@ -1,7 +1,9 @@
 """The demo's steps, the same on the sandbox's networks and on Neutron's."""
 
+import json
 import socket
 
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import backends
 from channelsvc.sandbox.demo.transcript import Tenant, Transcript
 
@@ -9,7 +11,7 @@ WEB, LICENCE, STATS = 8082, 1688, 8125
 
 
 def run(transcript: Transcript, first: Tenant, second: Tenant) -> None:
-    """Offer, bind, change and unbind three channels.
+    """Offer, bind, change and unbind three channels, and dial a guest.
 
     :raises StepFailed: as soon as one step goes wrong.
     """
@@ -50,7 +52,32 @@ def run(transcript: Transcript, first: Tenant, second: Tenant) -> None:
         )
         transcript.cut_off(guest, held)
     transcript.refused(guest, LICENCE)
+    _dial_in(transcript, first, second)
     transcript.openstack("admin", "channel binding list")
+
+
+def _dial_in(transcript: Transcript, owner: Tenant, stranger: Tenant) -> None:
+    transcript.step("A tenant dials into a guest that has no router")
+    with owner.guest.entered():
+        server = backends.greeting_backend(owner.guest.name, "0.0.0.0")
+    transcript.openstack(
+        "admin",
+        f"channel create console --inbound --port {server.port} "
+        "--callers guest_project --public -f value -c id",
+    )
+    group = owner.security_group
+    rule = f"--security-group {group}" if group else "--no-security-group"
+    transcript.openstack(
+        owner.user,
+        f"channel bind console {owner.network_name} {rule} --wait -c status",
+    )
+    connect = f"channel connect console --server {owner.guest.instance_id}"
+    greeting = json.loads(transcript.openstack(owner.user, connect))
+    transcript.expect(
+        greeting, {"backend": owner.guest.name, "ip": LINK_LOCAL_IPV4}
+    )
+    transcript.forbidden(stranger.user, connect)
+    server.stop()
 
 
 def _offer(transcript: Transcript) -> None:

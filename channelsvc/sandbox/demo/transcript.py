@@ -30,6 +30,8 @@ class Tenant:
     network_name: str
     network_id: str
     guest: Guest
+    #: The guest's, where there is a Neutron.
+    security_group: str | None = None
 
 
 class Transcript:
@@ -64,6 +66,13 @@ class Transcript:
         if done.returncode:
             raise StepFailed(f"openstack exited with status {done.returncode}")
         return done.stdout
+
+    def forbidden(self, user: str, command: str) -> None:
+        """Run ``openstack COMMAND``, which must be refused with a 403."""
+        done = self._client(user, *shlex.split(command))
+        self.show(f"{user}$ openstack {command}", done.stdout + done.stderr)
+        if not done.returncode or "HTTP 403" not in done.stderr:
+            raise StepFailed(f"{user} was not refused")
 
     def get(
         self, guest: Guest, port: int, headers: Mapping[str, str]

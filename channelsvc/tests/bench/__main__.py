@@ -26,12 +26,13 @@ BENCHMARKS = {
     "idle": "the relay's memory for 10,000 idle connections",
     "http": "kept-alive requests beside a single HAProxy",
     "udp": "datagrams beside nginx",
+    "inbound": "opening, bulk transfer and 10,000 scrapes through the proxy",
     "metadata": "requests a second beside Neutron's metadata path",
     "fleet": "one conductor and 1,000 simulated agents",
     "api": "listing among 100,000 bindings, and a rule that binds 1,000",
     "guest_rpc": "a call through the bridge beside one straight to RabbitMQ",
 }
-_TRAFFIC = ("tcp", "idle", "http", "udp")
+_TRAFFIC = ("tcp", "idle", "http", "udp", "inbound")
 MAX_ROUNDS = 25
 #: A benchmark is stopped after this long, and as long again for each round.
 TIMEOUT = 300

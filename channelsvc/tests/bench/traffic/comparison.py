@@ -29,17 +29,23 @@ class Standalone(Deployment):
         self.start()
 
     def offer(
-        self, protocol: str, port: int, backend: int, **fields: object
+        self, protocol: str, port: int, backend: int | None, **fields: object
     ) -> None:
-        """Open a loopback backend on every network, to known instances."""
+        """Open a loopback backend on every network, to known instances.
+
+        An inbound channel has no backend.
+        """
         channel = {
             "name": f"{protocol}-{port}",
             "protocol": protocol,
             "ports": [port],
-            "backends": [{"host": "127.0.0.1", "port": backend}],
-            "require": "instance",
         } | fields
-        made = self.call("POST", "/channels", channel=channel)["channel"]
+        if backend:
+            channel["backends"] = [{"host": "127.0.0.1", "port": backend}]
+            channel.setdefault("require", "instance")
+        made = self.call("POST", "/channels", "1.1", channel=channel)[
+            "channel"
+        ]
         for network in self._networks:
             binding = {"channel_id": made["id"], "network_id": network.id}
             self.call("POST", "/bindings", binding=binding)

@@ -29,5 +29,5 @@ def _tenant(
     network.await_metadata()
     output.openstack(name, "server list -c ID -c Name -c Status -c Networks")
     return transcript.Tenant(
-        name, user.project_id, network.name, network.id, guest
+        name, user.project_id, network.name, network.id, guest, "default"
     )

@@ -47,11 +47,15 @@ class ScrapeTest(diagnosis.Diagnosing, system.SystemTestCase):
 
     @property
     def CONFIG(self):
-        return f"{super().CONFIG}[api]\nmetrics_port = 9799\n"
+        return (
+            f"{super().CONFIG}[api]\nmetrics_port = 9799\n"
+            "[proxy]\nmetrics_port = 9794\n"
+        )
 
     def start_prometheus(self):
         directory = pathlib.Path(self.temp_dir())
-        targets = [{"targets": ["127.0.0.1:9798", "127.0.0.1:9799"]}]
+        ports = 9794, 9798, 9799
+        targets = [{"targets": [f"127.0.0.1:{port}" for port in ports]}]
         config = {
             "global": {"scrape_interval": "3s", "scrape_timeout": "3s"},
             "scrape_configs": [{"job_name": "a", "static_configs": targets}],

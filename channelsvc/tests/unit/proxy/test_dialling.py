@@ -132,11 +132,19 @@ class RouteTest(base.ProxyTestCase):
         super().setUp()
         self.patch(dialler, "HEAD_START", 0.02)
         self.patch(dialler, "SUSPECT_AFTER", 0.02)
+        self.patch(dialler, "RETRY_AFTER", 0.02)
 
     def count_lookups(self):
         lookups, named = [], targets.named
         self.patch(targets, "named", lambda *x: lookups.append(x) or named(*x))
         return lookups
+
+    def move_to_node2(self):
+        # Only Neutron knows, until the proxy has a conductor read it.
+        moved = self.with_guest("alice", self.blue, self.vm, host="node2")
+        self.api.inventory[self.blue] = moved.model_copy(
+            update={"anchors": ["elsewhere"]}
+        )
 
     def test_a_guests_failures_point_to_its_security_group(self):
         self.start(connect_timeout=0.5)
@@ -145,6 +153,7 @@ class RouteTest(base.ProxyTestCase):
             (Result.TIMED_OUT, 504),
             (None, 504),
             (Result.BAD_TICKET, 502),
+            (Result.NO_SITE, 502),
         ):
             answer = self.refusal()
             self.assertStartsWith(answer, f"HTTP/1.1 {status} ")
@@ -170,13 +179,32 @@ class RouteTest(base.ProxyTestCase):
         self.start()
         self.connect()
         self.host.result = None
-        # Only Neutron knows, until the proxy has a conductor read it.
-        moved = self.with_guest("alice", self.blue, self.vm, host="node2")
-        self.api.inventory[self.blue] = moved.model_copy(
-            update={"anchors": ["elsewhere"]}
-        )
+        self.move_to_node2()
         self.assert_echoes(self.connect())
         self.assertEqual(1, len(second.tickets))
+
+    def test_a_move_after_the_first_read_is_followed_too(self):
+        self.patch(dialler, "NETWORK_SPACING", 0)
+        self.add_host("node2", ["elsewhere"])
+        self.host.result = None
+        read = self.api.read_network
+
+        def read_and_then_move(*asked):
+            read(*asked)
+            self.move_to_node2()
+
+        self.api.read_network = read_and_then_move
+        self.start()
+        self.assert_echoes(self.connect())
+
+    def test_a_host_is_given_time_to_learn_of_its_guest(self):
+        self.host.result = Result.NO_SITE
+        self.api.read_network = lambda *_: setattr(
+            self.host, "result", Result.OK
+        )
+        self.start()
+        self.assert_echoes(self.connect())
+        self.assertEqual(2, len(self.host.tickets))
 
     def test_failures_do_not_flood_the_conductor(self):
         self.patch(dialler, "NETWORK_SPACING", 600)
