@@ -88,6 +88,9 @@ class RpcSettings(Part):
     context_keys: list[str] = []
     #: None means those that ``context_keys`` names.
     guest_context_keys: list[str] | None = None
+    guest_calls: dict[str, list[str]] = {}
+    #: ``METHOD:ARGUMENT[.KEY...]``, to the value that the bridge gives it.
+    pinned_arguments: dict[str, str] = {}
 
 
 class Channel(Resource):

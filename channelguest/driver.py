@@ -1,13 +1,14 @@
 """The ``channel://`` transport."""
 
+import json
 from typing import Any, NoReturn
 
 import oslo_messaging
-from oslo_messaging._drivers import base
+from oslo_messaging._drivers import base, common
 
 from channelguest import address, sharing
 from channelguest.framing import Frame
-from channelguest.link import Link
+from channelguest.link import Link, Patience
 from channelguest.listener import Inbox
 
 #: Seconds allowed for the first attempt, and again for each ``retry``.
@@ -50,16 +51,28 @@ class ChannelDriver(base.BaseDriver):
         call_monitor_timeout: float | None = None,
         retry: int | None = None,
         transport_options: Any = None,
-    ) -> None:
-        if wait_for_reply or target.fanout:
+    ) -> Any:
+        if target.fanout:
             raise oslo_messaging.MessageDeliveryFailure(
                 f"cannot send {message.get('method')} to {target.topic}: a "
-                "guest can cast, but can neither call nor fan out"
+                "guest can cast and call, but cannot fan out"
             )
         topic = target.topic
         if target.server:
             topic = f"{topic}.{target.server}"
-        self._publish({"type": "cast", "topic": topic}, ctxt, message, retry)
+        if not wait_for_reply:
+            cast = {"type": "cast", "topic": topic}
+            self._publish(cast, ctxt, message, retry)
+            return None
+        answer = self._link().call(
+            {"type": "call", "topic": topic} | _content(ctxt, message),
+            Patience(timeout, call_monitor_timeout, _attempts(retry)),
+        )
+        if "failure" in answer:
+            raise common.deserialize_remote_exception(
+                json.dumps(answer["failure"]), self._allowed_remote_exmods
+            )
+        return answer["result"]
 
     def send_notification(
         self,
@@ -94,10 +107,16 @@ class ChannelDriver(base.BaseDriver):
         message: dict[str, Any],
         retry: int | None,
     ) -> None:
-        context = ctxt if isinstance(ctxt, dict) else ctxt.to_dict()
-        timeout = None
-        if retry is not None and retry >= 0:
-            timeout = (retry + 1) * ATTEMPT_SECONDS
-        self._link().publish(
-            frame | {"context": context, "message": message}, timeout
-        )
+        self._link().publish(frame | _content(ctxt, message), _attempts(retry))
+
+
+def _content(ctxt: Any, message: dict[str, Any]) -> Frame:
+    context = ctxt if isinstance(ctxt, dict) else ctxt.to_dict()
+    return {"context": context, "message": message}
+
+
+def _attempts(retry: int | None) -> float | None:
+    """Return the seconds in which a message must be sent, if limited."""
+    if retry is None or retry < 0:
+        return None
+    return (retry + 1) * ATTEMPT_SECONDS

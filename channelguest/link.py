@@ -2,9 +2,10 @@
 
 import collections
 import logging
+import math
 import threading
 import time
-from typing import Protocol
+from typing import NamedTuple, Protocol
 import uuid
 
 import oslo_messaging
@@ -22,6 +23,9 @@ REMEMBERED = 10_000
 _HELLO_TIMEOUT = 30.0
 _BUSY_PAUSE = 1.0
 _CLOSING_GRACE = 5.0
+_SHORTEST_CALL = 0.001
+#: The frames in which the bridge says what has become of our message.
+_ANSWERS = ("sent", "busy", "refused", "heartbeat", "answer", "expired")
 
 # The conversions that oslo.messaging's own drivers make: dates, sets, ids.
 _primitive = jsonutils.to_primitive
@@ -33,6 +37,14 @@ class Receiver(Protocol):
     topic: str
 
     def accept(self, frame: Frame) -> None: ...
+
+
+class Patience(NamedTuple):
+    """The seconds that a call may take. None is no limit."""
+
+    in_all: float | None
+    between_heartbeats: float | None
+    to_send: float | None
 
 
 class Link:
@@ -113,6 +125,92 @@ class Link:
                 f"{answer['reason']}"
             )
 
+    def call(self, frame: Frame, patience: Patience) -> Frame:
+        """Send a call and return its ``answer`` frame.
+
+        It is not sent again in a new session, since it may have run.
+
+        :raises MessageDeliveryFailure: if it is refused, cannot be sent in
+            time, or its session is lost.
+        :raises MessagingTimeout: if it was sent and time runs out.
+        """
+        message_id = uuid.uuid4().hex
+        failed = f"cannot call {frame['topic']} through {self.address}"
+        with self._lock:
+            try:
+                return self._call(frame | {"id": message_id}, patience)
+            except ValueError as error:
+                raise oslo_messaging.MessageDeliveryFailure(
+                    f"{failed}: {error}"
+                ) from None
+            except TimeoutError as error:
+                raise oslo_messaging.MessagingTimeout(
+                    f"{failed}: {error}"
+                ) from None
+            finally:
+                self._answers.pop(message_id, None)
+
+    def _call(self, frame: Frame, patience: Patience) -> Frame:
+        deadline = _after(patience.in_all)
+        send_by = min(deadline, _after(patience.to_send))
+        while True:
+            welcome = self._await_session(send_by)
+            if not welcome.get("takes_calls"):
+                raise ValueError("the bridge is too old to take calls")
+            left = max(deadline - time.monotonic(), _SHORTEST_CALL)
+            times = {
+                "timeout": None if left == math.inf else left,
+                "heartbeat": patience.between_heartbeats or None,
+            }
+            data = framing.encode(frame | times, _primitive)
+            _check_size(data, welcome)
+            self._answers[frame["id"]] = None
+            self._stream.write(data)
+            answer = self._await_answer(frame["id"], deadline, patience)
+            if answer["type"] == "answer":
+                return answer
+            if answer["type"] == "expired":
+                raise TimeoutError(answer["reason"])
+            if answer["type"] != "busy" or _after(_BUSY_PAUSE) >= send_by:
+                raise ValueError(answer["reason"])
+            self._lock.wait_for(lambda: self._closed, _BUSY_PAUSE)
+
+    def _await_session(self, deadline: float) -> Frame:
+        while not self._closed:
+            if self._welcome is not None:
+                return self._welcome
+            if self.address.is_pipe():
+                raise ValueError("a pipe carries messages to the guest only")
+            if time.monotonic() >= deadline:
+                raise ValueError(f"there is no bridge: {self._stream.fault}")
+            self._wait_until(deadline)
+        raise ValueError("the transport was cleaned up")
+
+    def _await_answer(
+        self, message_id: str, deadline: float, patience: Patience
+    ) -> Frame:
+        session = self._welcome
+        silent_at = _after(patience.between_heartbeats)
+        while True:
+            if answer := self._answers[message_id]:
+                if answer["type"] != "heartbeat":
+                    return answer
+                self._answers[message_id] = None
+                silent_at = _after(patience.between_heartbeats)
+            if self._closed or self._welcome is not session:
+                raise ValueError(
+                    "the link to the bridge was lost; the method may or may "
+                    "not have run"
+                )
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"no answer in {patience.in_all} s")
+            if time.monotonic() >= silent_at:
+                raise TimeoutError("the server's heartbeats have stopped")
+            self._wait_until(min(deadline, silent_at))
+
+    def _wait_until(self, moment: float) -> None:
+        self._lock.wait(min(moment - time.monotonic(), _BUSY_PAUSE))
+
     def _exchange(
         self, message_id: str, data: bytes, deadline: float | None
     ) -> Frame:
@@ -177,9 +275,7 @@ class Link:
             self._deliver(frame)
         elif kind == "ping" and self._welcome:
             self._write(type="pong")
-        elif kind in ("sent", "busy", "refused") and (
-            frame["id"] in self._answers
-        ):
+        elif kind in _ANSWERS and frame["id"] in self._answers:
             self._answers[frame["id"]] = frame
             self._lock.notify_all()
 
@@ -205,6 +301,11 @@ class Link:
 
     def _write(self, **frame: object) -> None:
         self._stream.write(framing.encode(frame))
+
+
+def _after(seconds: float | None) -> float:
+    """Return the moment at which a limit ends. As in oslo, 0 is no limit."""
+    return time.monotonic() + (seconds or math.inf)
 
 
 def _check_size(data: bytes, welcome: Frame) -> None:

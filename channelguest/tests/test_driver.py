@@ -38,9 +38,11 @@ class Connection:
         assert frame and frame["type"] == kind, frame
         return frame
 
-    def welcome(self, patience=PATIENCE):
+    def welcome(self, patience=PATIENCE, **more):
         nonce = self.expect("hello")["nonce"]
-        self.send("welcome", nonce=nonce, max_bytes=4096, patience=patience)
+        self.send(
+            "welcome", nonce=nonce, max_bytes=4096, patience=patience, **more
+        )
         return self.expect("listen")["active"]
 
     def deliver(self, key, method="note", topic="agent", call=False):
@@ -109,6 +111,12 @@ class Driver(testtools.TestCase):
             self.transport(), oslo_messaging.Target(topic="up"), **options
         )
         return self.pool.submit(client.cast, {}, "note", value=value)
+
+    def call(self, **options):
+        client = oslo_messaging.get_rpc_client(
+            self.transport(), oslo_messaging.Target(topic="up"), **options
+        )
+        return self.pool.submit(client.call, {}, "note")
 
     def accept(self):
         connection = Connection(self.listener.accept()[0])
@@ -237,6 +245,23 @@ class Driver(testtools.TestCase):
         self.assertEqual(0, os.waitpid(child, 0)[1])
         parents.send("ping")
         parents.expect("pong")
+
+    def test_a_call_fails_at_once_on_a_bridge_that_would_ignore_it(self):
+        answer = self.call()
+        self.session()
+        error = answer.exception(PATIENCE)
+        self.assertIsInstance(error, oslo_messaging.MessageDeliveryFailure)
+        self.assertIn("too old", str(error))
+
+    def test_a_call_times_out_without_the_bridges_help(self):
+        answer = self.call(call_monitor_timeout=1)
+        bridge = self.session(takes_calls=True)
+        self.assertEqual(1, bridge.expect("call")["heartbeat"])
+        error = answer.exception(PATIENCE)
+        self.assertIsInstance(error, oslo_messaging.MessagingTimeout)
+        self.assertIn("heartbeats have stopped", str(error))
+        error = self.call(timeout=0.1).exception(PATIENCE)
+        self.assertIn("no answer in 0.1 s", str(error))
 
 
 class Addresses(testtools.TestCase):

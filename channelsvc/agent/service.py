@@ -130,6 +130,7 @@ class Agent:
             store.bound_to,
             self._relay.counters,
             self._http.haproxy.statistics,
+            bridge_state=lambda: self._guests.state,
         )
         self._hint_server = RetryingServer(
             "Subscribing to hints",

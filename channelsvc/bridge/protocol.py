@@ -17,6 +17,18 @@ CONTROL_SOCKET = "control.sock"
 GUESTS_SOCKET = "guests.sock"
 PID_FILE = "bridge.pid"
 
+#: The faults that a diagnosis names, for a channel whose guests may call.
+REPORTED_FAULTS = frozenset(
+    {
+        "topic_from_guest",
+        "method_from_guest",
+        "pinned_argument",
+        "unanswered",
+        "answer_too_large",
+        "too_many_calls",
+    }
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -31,6 +43,10 @@ class Policy:
     bytes_per_second: int | None = None
     #: None means those that ``context_keys`` names.
     guest_context_keys: tuple[str, ...] | None = None
+    #: These two are None when empty, so that an older bridge can serve.
+    guest_calls: dict[str, tuple[str, ...]] | None = None
+    #: The values are this guest's own, filled in.
+    pinned_arguments: dict[str, str] | None = None
 
 
 @codec.message("Guest")
@@ -98,6 +114,8 @@ class GuestState:
     listening: bool = False
     #: Its queues wait for the service to declare its exchange.
     awaits_exchange: bool = False
+    #: The ``REPORTED_FAULTS`` that it has had in the last minute.
+    recent_faults: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +139,15 @@ class State:
     capabilities: tuple[str, ...] | None = None
     #: Tells one whose guests were all removed from one that is new.
     had_guests: bool = False
+
+    def recent_faults(self, binding_id: str) -> set[str]:
+        """Return those of a binding's guests."""
+        return {
+            reason
+            for key, guest in self.guests.items()
+            if key.startswith(f"{binding_id}/")
+            for reason in guest.recent_faults
+        }
 
     def can_enforce(self, guest: Guest) -> bool:
         """Tell whether this bridge knows every setting that a guest has."""

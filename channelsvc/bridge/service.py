@@ -14,6 +14,7 @@ from channelsvc.bridge.guests.guest import GuestContext, Limits
 from channelsvc.bridge.guests.registry import GuestRegistry
 from channelsvc.bridge.messages.calls import CallTracker
 from channelsvc.bridge.messages.journal import Journal
+from channelsvc.bridge.messages.reply_queue import ReplyQueue
 from channelsvc.conf import bridge as options
 from channelsvc.host import unix_socket
 
@@ -80,9 +81,13 @@ class Bridge:
             group.rate_per_guest,
             group.bytes_per_second_per_guest,
             group.guest_timeout,
+            group.calls_per_guest,
+            group.max_call_seconds,
+            group.max_answer_bytes,
         )
+        replies = {name: ReplyQueue(bus) for name, bus in self._buses.items()}
         self._registry = GuestRegistry(
-            GuestContext(loop, limits, self._buses, self._calls)
+            GuestContext(loop, limits, self._buses, self._calls, replies)
         )
         self._control = Control(loop, self._registry)
         spawn_user = conf.agent.spawn_user if conf.agent.spawn else None

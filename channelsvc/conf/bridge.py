@@ -15,7 +15,7 @@ OPTS: list[cfg.Opt] = [
         default=2**20,
         min=2**16,
         max=2**26,
-        help="The largest reply, cast or notification that a guest may send.",
+        help="The largest message of any kind that a guest may send.",
     ),
     cfg.IntOpt(
         "max_message_depth",
@@ -46,6 +46,29 @@ OPTS: list[cfg.Opt] = [
         max=600,
         help="Seconds that a guest may be silent, or leave its messages "
         "unread. Then its calls fail and its casts go back to their queue.",
+    ),
+    cfg.IntOpt(
+        "calls_per_guest",
+        default=16,
+        min=1,
+        help="How many calls from one guest may await their answers. The "
+        "guest holds back any more.",
+    ),
+    cfg.IntOpt(
+        "max_call_seconds",
+        default=600,
+        min=1,
+        max=86400,
+        help="The longest that a guest's call awaits its answer, whatever "
+        "time-out the guest asks for.",
+    ),
+    cfg.IntOpt(
+        "max_answer_bytes",
+        default=4 * 2**20,
+        min=2**16,
+        max=2**26,
+        help="The largest answer to a guest's call. A call with a larger one "
+        "fails.",
     ),
     cfg.StrOpt(
         "user",

@@ -313,6 +313,23 @@ _RPC: list[Field] = [
         parsing.guest_cast,
         key_metavar="<topic>",
     ),
+    Entries(
+        "rpc.guest_calls",
+        "rpc-guest-call",
+        "Methods that the guest may call on a topic",
+        "<topic>=<method>[,<method>]",
+        parsing.guest_cast,
+        key_metavar="<topic>",
+    ),
+    Entries(
+        "rpc.pinned_arguments",
+        "rpc-pin",
+        "Overwrite an argument of the guest's calls and casts. Dots lead to "
+        "a key within it. The value may hold {instance_id} or {alias}",
+        "<method>:<argument>=<value>",
+        parsing.pin,
+        key_metavar="<method>:<argument>",
+    ),
     Items(
         "rpc.context_keys",
         "rpc-context-key",

@@ -268,6 +268,14 @@ def guest_cast(text: str) -> list[tuple[str, list[str]]]:
     return [(topic.strip(), words(methods))]
 
 
+def pin(text: str) -> list[tuple[str, str]]:
+    """Parse ``METHOD:ARGUMENT=VALUE``."""
+    name, equals, value = text.partition("=")
+    if not equals or ":" not in name:
+        raise ArgumentTypeError(f"{text!r} is not METHOD:ARGUMENT=VALUE")
+    return [(name.strip(), value)]
+
+
 def sorting(text: str) -> str:
     """Parse ``name`` or ``name:desc,id``."""
     keys = []

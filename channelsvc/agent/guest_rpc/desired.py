@@ -71,6 +71,8 @@ def _policy(channel: ChannelPlan, rpc: RpcSettings) -> protocol.Policy:
         channel.limits.rate_per_guest,
         channel.limits.bytes_per_second_per_guest,
         None if from_guest is None else tuple(from_guest),
+        {topic: tuple(names) for topic, names in rpc.guest_calls.items()}
+        or None,
     )
 
 
@@ -82,6 +84,8 @@ def _guest(
     network_id: str | None,
 ) -> protocol.Guest:
     topic = rpc.topic_of(instance_id, binding.alias)
+    if pins := rpc.pins_of(instance_id, binding.alias):
+        policy = dataclasses.replace(policy, pinned_arguments=pins)
     return protocol.Guest(
         binding_id=binding.id,
         channel_id=binding.channel_id,

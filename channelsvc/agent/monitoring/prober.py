@@ -17,6 +17,7 @@ from channelsvc.agent.monitoring import backend_check
 from channelsvc.agent.monitoring.limit_hits import LimitHits
 from channelsvc.agent.sync import traffic
 from channelsvc.background import Clock
+from channelsvc.bridge.protocol import State
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.probe import Attempt, Probe
 from channelsvc.model.wire.report import BackendHealth
@@ -41,6 +42,7 @@ class Prober:
     _relay_counters: Callable[[], Counters]
     _haproxy_statistics: Callable[[], Statistics]
     _clock: Clock = time.monotonic
+    bridge_state: Callable[[], State | None] = lambda: None
 
     def __post_init__(self) -> None:
         self.limits = LimitHits(self._clock)
@@ -53,6 +55,9 @@ class Prober:
         channel = self._channels().get(channel_id)
         if channel is None or (probe := self._cached_probe(channel)) is None:
             return None
+        if state := self.bridge_state():
+            faults = sorted(state.recent_faults(binding_id))
+            probe = probe.model_copy(update={"rpc_faults": faults})
         own = self.limits.recent(binding_id, channel_id)
         # HAProxy counts by channel, whichever network a request came from.
         nearby = self.limits.recent(channel_id, channel_id)

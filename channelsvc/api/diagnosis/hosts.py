@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from channelsvc.api.diagnosis import guest_rpc
 from channelsvc.api.diagnosis.facts import Facts, openstack
 from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 from channelsvc.model.base import listed
+from channelsvc.model.intent import kinds
 from channelsvc.model.status import HostState, is_current
 from channelsvc.model.wire import causes
 
@@ -105,7 +107,14 @@ def listener(facts: Facts) -> Finding:
 
 
 def limits(facts: Facts) -> Finding:
+    if not facts.visitor and (found := guest_rpc.faults(facts)):
+        return found
     if facts.binding.link:
+        kind = facts.channel.kind
+        if isinstance(kind, kinds.Rpc) and kind.rpc.guest_calls:
+            return unprobed(facts) or passed(
+                "no call was refused or unanswered in the last minute"
+            )
         return unchecked(
             "the bridge slows a fast guest down, and is not asked"
         )

@@ -10,7 +10,10 @@ WINDOW = 16
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Queue:
-    """A queue, bound to an exchange by its own name."""
+    """A queue, bound to an exchange by its own name.
+
+    One on the empty exchange is a reply queue, which expires when unread.
+    """
 
     name: str
     exchange: str
@@ -26,6 +29,8 @@ class OutgoingMessage:
     body: str
     #: A notification: it counts as taken only if a queue holds it.
     needs_queue: bool = False
+    #: Seconds after which the broker drops it from its queue.
+    lifetime: float | None = None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

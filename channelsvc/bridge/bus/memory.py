@@ -40,9 +40,10 @@ class MemoryBus:
 
     def declare(self, declaration: base.QueueDeclaration) -> None:
         for queue in declaration.queues:
-            self._declare_exchange(queue.exchange, queue.fanout)
             self._channel.queue_declare(queue.name)
-            self._channel.queue_bind(queue.name, queue.exchange, queue.name)
+            if exchange := queue.exchange:
+                self._declare_exchange(exchange, queue.fanout)
+                self._channel.queue_bind(queue.name, exchange, queue.name)
         declaration.state = "declared"
 
     def forget(self, declaration: base.QueueDeclaration) -> None:

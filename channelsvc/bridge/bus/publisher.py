@@ -8,6 +8,7 @@ from collections.abc import Callable
 import functools
 import itertools
 import logging
+import math
 from typing import Any
 
 import amqp
@@ -50,6 +51,9 @@ class _ExchangeChannel:
             delivery_mode=_PERSISTENT,
             message_id=str(number),
         )
+        if message.lifetime is not None:
+            milliseconds = math.ceil(message.lifetime * 1000)
+            packed.properties["expiration"] = str(milliseconds)
         # As in oslo.messaging, a cast that finds no queue is dropped.
         self.amqp.basic_publish(
             packed,

@@ -55,7 +55,13 @@ class Topology:
         return True
 
     def declare_queues(self, channel: Any, queues: Sequence[Queue]) -> None:
-        """Declare and bind a guest's queues. The first is not a fanout's."""
+        """Declare a reply queue, or declare and bind a guest's queues.
+
+        The first is not a fanout's.
+        """
+        if not queues[0].exchange:
+            self._declare_transient(channel, queues[0])
+            return
         agrees = self.check_exchange(channel, queues[0].exchange)
         if not agrees and queues[0].exchange not in self._warned_of:
             self._warned_of.add(queues[0].exchange)
@@ -83,6 +89,9 @@ class Topology:
                 durable=self._options.fanout_durable and agrees,
                 auto_delete=True,
             )
+        self._declare_transient(channel, queue)
+
+    def _declare_transient(self, channel: Any, queue: Queue) -> None:
         channel.queue_declare(
             queue.name,
             durable=self._options.fanout_durable,

@@ -15,12 +15,14 @@ from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.messages import envelope, policy
 from channelsvc.bridge.messages.calls import CallTracker
 from channelsvc.bridge.messages.journal import Call
+from channelsvc.bridge.messages.reply_queue import ReplyQueue
 
 LOG = logging.getLogger(__name__)
 
 # Each subscription is several round trips on the connection that all share.
 _SUBSCRIPTION_SPACING = 0.5
 _MAX_UNCONFIRMED = 64
+_RECENT_SECONDS = 60
 
 Counters = dict[str, collections.Counter[str]]
 
@@ -38,6 +40,9 @@ class Limits:
     rate: int
     bytes_per_second: int
     timeout: float
+    calls: int
+    call_seconds: float
+    max_answer_bytes: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +53,8 @@ class GuestContext:
     limits: Limits
     buses: Mapping[str, base.Bus]
     calls: CallTracker
+    #: By bus.
+    reply_queues: Mapping[str, ReplyQueue]
     messages: Counters = dataclasses.field(default_factory=_counters)
     faults: Counters = dataclasses.field(default_factory=_counters)
 
@@ -74,6 +81,9 @@ class Guest:
         self.spec = spec
         self.context = context
         self.rate_limiter = RateLimiter(*self._rates())
+        #: Its calls that await an answer, over all of its sessions.
+        self.open_calls = 0
+        self._faulted_at: dict[str, float] = {}
         self._server_links: list[ServerLink] = []
         self._subscription: base.Subscription | None = None
         self._subscribed_at = -math.inf
@@ -88,6 +98,7 @@ class Guest:
         )
         if not self.rejected:
             self._bus.declare(self._declaration)
+        self._prepare_for_calls()
 
     @property
     def _bus(self) -> base.Bus:
@@ -100,11 +111,18 @@ class Guest:
             awaits_exchange=self._declaration.state == "no_exchange",
             attached=attached,
             listening=bool(self._server_links),
+            recent_faults=tuple(
+                reason
+                for reason, moment in self._faulted_at.items()
+                if self.context.loop.time() - moment < _RECENT_SECONDS
+            ),
         )
 
     def set_policy(self, new: protocol.Policy) -> None:
         self.spec = dataclasses.replace(self.spec, policy=new)
         self.rate_limiter.set_rates(*self._rates())
+        self._faulted_at.clear()  # The change may have been their remedy.
+        self._prepare_for_calls()
 
     def close(self) -> None:
         """Stop renewing its queues. Its links must be closed first."""
@@ -116,6 +134,8 @@ class Guest:
 
     def count_fault(self, reason: str) -> None:
         self.context.faults[self.spec.channel_id][reason] += 1
+        if self.spec.policy.guest_calls and reason in protocol.REPORTED_FAULTS:
+            self._faulted_at[reason] = self.context.loop.time()
 
     def add_server_link(self, link: ServerLink) -> None:
         """Add a link. The first gets every message; the others stand by.
@@ -155,6 +175,10 @@ class Guest:
         self._unconfirmed += 1
         self._unconfirmed_bytes += len(message.body)
         self._bus.publish(message, settled)
+
+    def _prepare_for_calls(self) -> None:
+        if self.spec.policy.guest_calls and not self.rejected:
+            self.context.reply_queues[self.spec.bus].open()
 
     def _rates(self) -> tuple[int, int]:
         chosen, default = self.spec.policy, self.context.limits

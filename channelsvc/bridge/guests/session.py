@@ -7,6 +7,7 @@ from channelguest import framing
 from channelguest.framing import Frame
 from channelsvc.bridge.guests.connection import Connection
 from channelsvc.bridge.guests.guest import Guest, PendingDelivery
+from channelsvc.bridge.guests.guest_calls import GuestCalls
 from channelsvc.bridge.messages import policy
 from channelsvc.bridge.messages.journal import Call
 from channelsvc.bridge.messages.policy import Refused
@@ -45,6 +46,7 @@ class Session:
         self._connection = Connection(
             self._loop, sock, guest.rate_limiter, self._limits.max_bytes, self
         )
+        self._guest_calls = GuestCalls(guest, identity, self._connection)
         self._schedule_check()
         if self._serial:
             self._connection.send(type="reset")
@@ -113,6 +115,8 @@ class Session:
             self._guest.context.calls.heartbeat(self._calls[key])
         elif kind in ("cast", "notify") and key:
             self._publish(key, frame)
+        elif kind == "call" and key:
+            self._call(key, frame)
         else:
             self._guest.count_fault("unexpected")
 
@@ -135,6 +139,7 @@ class Session:
             nonce=nonce,
             max_bytes=self._limits.max_bytes,
             patience=self._limits.timeout,
+            takes_calls=True,
         )
 
     def _receipt(
@@ -181,10 +186,20 @@ class Session:
                 self._guest.spec, self._identity, frame
             )
         except Refused as refusal:
-            self._guest.count_fault(refusal.reason)
-            self._connection.send(type="refused", id=key, reason=str(refusal))
+            self._refuse(key, refusal)
         else:
             self._guest.publish(message, done)
+
+    def _call(self, key: str, frame: Frame) -> None:
+        try:
+            self._check_depth(frame)
+            self._guest_calls.begin(key, frame)
+        except Refused as refusal:
+            self._refuse(key, refusal)
+
+    def _refuse(self, key: str, refusal: Refused) -> None:
+        self._guest.count_fault(refusal.reason)
+        self._connection.send(type="refused", id=key, reason=str(refusal))
 
     def _check_depth(self, frame: Frame) -> None:
         if framing.deeper_than(frame, self._limits.max_depth):
@@ -226,6 +241,7 @@ class Session:
         self._established, self._pongs_owed = False, 0
         self._stop_listening()
         self._connection.write_buffer.clear()
+        self._guest_calls.abandon()
         while self._calls:
             self._fail(self._calls.popitem()[1], cause)
 

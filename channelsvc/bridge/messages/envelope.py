@@ -34,15 +34,25 @@ class Request:
     heartbeat: float | None
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Reply:
+    """A server's answer to a guest's call, or a heartbeat before it."""
+
+    message_id: str
+    #: False for a heartbeat.
+    ending: bool
+    result: Any
+    #: The exception, as oslo.messaging describes one.
+    failure: dict[str, Any] | None
+
+
 def parse(body: bytes | str) -> Request:
     """Read a message from the broker.
 
     :raises ValueError: if it is not RPC.
     """
     try:
-        fields = json.loads(body)
-        if "oslo.message" in fields:
-            fields = json.loads(fields["oslo.message"])
+        fields = _unwrap(body)
         caller = None
         if fields.get("_msg_id") and fields.get("_reply_q"):
             caller = ReturnAddress(
@@ -68,13 +78,38 @@ def parse(body: bytes | str) -> Request:
         raise ValueError(f"not an RPC message: {error!r}") from None
 
 
+def parse_reply(body: bytes) -> Reply:
+    """Read a message from a reply queue.
+
+    :raises ValueError: if it is not a reply.
+    """
+    try:
+        fields = _unwrap(body)
+        described = fields.get("failure")
+        return Reply(
+            str(fields["_msg_id"]),
+            bool(fields.get("ending") or described),
+            fields.get("result"),
+            dict(json.loads(described)) if described else None,
+        )
+    except (AttributeError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError(f"not a reply: {error!r}") from None
+
+
+def _unwrap(body: bytes | str) -> Any:
+    fields = json.loads(body)
+    if "oslo.message" in fields:
+        return json.loads(fields["oslo.message"])
+    return fields
+
+
 def message(
     fields: dict[str, Any],
     context: dict[str, Any],
     unique_id: str,
     wrapped: bool = True,
 ) -> str:
-    """Return a cast or a notification. Old notifiers do not wrap theirs."""
+    """Return a message's body. Old notifiers do not wrap theirs."""
     packed = {_CONTEXT + key: value for key, value in context.items()}
     body = json.dumps(fields | packed | {"_unique_id": unique_id})
     if not wrapped:

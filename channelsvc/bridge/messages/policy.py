@@ -5,6 +5,7 @@ the fields that are named here.
 """
 
 from collections.abc import Collection, Mapping
+import dataclasses
 import hashlib
 from typing import Any
 
@@ -24,6 +25,22 @@ _PRIORITIES = frozenset(
 # "*" leaves out each key that holds one of these, such as auth_token,
 # service_token, aws_creds and the profiler's HMAC key in trace_info.
 _CREDENTIALS = ("token", "password", "secret", "cred", "trace_info")
+# oslo.messaging beats at half of this, and not at all if that is under 1 s.
+_SHORTEST_HEARTBEAT = 2
+_TRACEBACK = "\nTraceback (most recent call last):"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class GuestCall:
+    """A guest's call that may pass."""
+
+    topic: str
+    method: str
+    #: The id that its answer will bear.
+    message_id: str
+    #: Seconds for which the answer is awaited.
+    lifetime: float
+    message: OutgoingMessage
 
 
 class Refused(Exception):
@@ -92,11 +109,7 @@ def from_guest(
     message = field(frame, "message", dict)
     priority = topic.rpartition(".")[2]
     is_notification = frame["type"] == "notify"
-    if topic not in guest.policy.guest_casts:
-        raise Refused(
-            "topic_from_guest",
-            f"{quote(topic)} is not in the channel's rpc.guest_casts",
-        )
+    _check_topic(guest.policy.guest_casts, "guest_casts", topic)
     if is_notification != ("." in topic and priority in _PRIORITIES):
         raise Refused(
             "topic_from_guest",
@@ -108,12 +121,9 @@ def from_guest(
     else:
         fields = _cast(message)
     name = fields["event_type" if is_notification else "method"]
-    if not _is_allowed(name, guest.policy.guest_casts[topic]):
-        raise Refused(
-            "method_from_guest",
-            f"{quote(name)} is not listed for {quote(topic)} in the "
-            "channel's rpc.guest_casts",
-        )
+    _check_method(guest.policy.guest_casts, "guest_casts", topic, name)
+    if not is_notification:
+        _pin(guest.policy, fields)
     # Receivers drop a message whose id they have seen. A resent message
     # keeps its id, and no guest can take another's.
     seed = ascii((guest.instance_id, field(frame, "id", str)))
@@ -126,6 +136,61 @@ def from_guest(
     return OutgoingMessage(
         guest.exchange, topic, body, needs_queue=is_notification
     )
+
+
+def call_from_guest(
+    guest: protocol.Guest,
+    identity: Mapping[str, str],
+    frame: Frame,
+    reply_queue: str,
+    longest: float,
+) -> GuestCall:
+    """Return a guest's call, or raise ``Refused``.
+
+    ``longest`` caps the seconds that the guest asks to wait.
+    """
+    topic = field(frame, "topic", str)
+    fields = _cast(field(frame, "message", dict))
+    check_call(guest.policy, topic, fields["method"])
+    _pin(guest.policy, fields)
+    lifetime = _seconds(frame, "timeout", longest) or longest
+    heartbeat = _seconds(frame, "heartbeat", longest)
+    # As for a cast, and so no guest can await the answer to another's call.
+    seed = ascii((guest.key, field(frame, "id", str)))
+    message_id = hashlib.sha256(seed.encode()).hexdigest()[:32]
+    routing = {
+        "_msg_id": message_id,
+        "_reply_q": reply_queue,
+        "_timeout": heartbeat and max(heartbeat, _SHORTEST_HEARTBEAT),
+    }
+    body = envelope.message(
+        fields | routing,
+        _context(guest, identity, field(frame, "context", dict)),
+        message_id,
+    )
+    message = OutgoingMessage(guest.exchange, topic, body, lifetime=lifetime)
+    return GuestCall(topic, fields["method"], message_id, lifetime, message)
+
+
+def check_call(policy: protocol.Policy, topic: str, method: str) -> None:
+    """Raise ``Refused`` unless a guest may call this method."""
+    _check_topic(policy.guest_calls or {}, "guest_calls", topic)
+    _check_method(policy.guest_calls or {}, "guest_calls", topic, method)
+
+
+def answer_to_guest(reply: envelope.Reply) -> Frame:
+    """Return the frame that ends a guest's call, less its id.
+
+    The server's traceback stays behind: it shows a controller's code.
+    """
+    if reply.failure is None:
+        return {"type": "answer", "result": reply.result}
+    names = ("class", "module", "message", "args", "kwargs")
+    kept = {key: reply.failure[key] for key in names if key in reply.failure}
+    # An exception that came from a further server has that one's traceback.
+    text = str(kept.get("message", ""))
+    kept["message"] = text.partition(_TRACEBACK)[0]
+    return {"type": "answer", "failure": kept}
 
 
 def answer(caller: envelope.ReturnAddress, frame: Frame) -> str:
@@ -145,6 +210,57 @@ def field(fields: Mapping[str, Any], name: str, kind: type) -> Any:
     if type(fields.get(name)) is not kind:
         raise Refused("malformed", f"{name} must be a {kind.__name__}")
     return fields[name]
+
+
+def _check_topic(listed: Collection[str], setting: str, topic: str) -> None:
+    if topic not in listed:
+        raise Refused(
+            "topic_from_guest",
+            f"{quote(topic)} is not in the channel's rpc.{setting}",
+        )
+
+
+def _check_method(
+    listed: Mapping[str, Collection[str]], setting: str, topic: str, name: str
+) -> None:
+    if not _is_allowed(name, listed[topic]):
+        raise Refused(
+            "method_from_guest",
+            f"{quote(name)} is not listed for {quote(topic)} in the "
+            f"channel's rpc.{setting}",
+        )
+
+
+def _pin(policy: protocol.Policy, fields: dict[str, Any]) -> None:
+    """Overwrite the pinned arguments of a cast or a call.
+
+    One that is absent is not added. Its pin may be misspelt, and the
+    argument that was meant would then pass as the guest wrote it.
+    """
+    for pin, value in (policy.pinned_arguments or {}).items():
+        method, _, path = pin.partition(":")
+        if method != fields["method"]:
+            continue
+        *parents, last = path.split(".")
+        holder = fields["args"]
+        for key in parents:
+            holder = holder.get(key) if type(holder) is dict else None
+        if type(holder) is not dict or last not in holder:
+            raise Refused(
+                "pinned_argument",
+                f"{quote(method)} lacks {quote(path)}, which is in the "
+                "channel's rpc.pinned_arguments",
+            )
+        holder[last] = value
+
+
+def _seconds(frame: Frame, name: str, longest: float) -> float | None:
+    value = frame.get(name)
+    if value is None:
+        return None
+    if type(value) not in (int, float) or not value > 0:  # Also for NaN.
+        raise Refused("malformed", f"{name} must be a positive number")
+    return float(min(value, longest))
 
 
 def _cast(message: dict[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """The settings of an ``rpc`` channel, and the links that reach a guest."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from channelsvc.model import text
 from channelsvc.model.base import Model, Since, quote
@@ -32,6 +32,12 @@ _dotted = text.matching(
 # With a dot, topic "a.b" of one guest could be server "b" of another.
 _alias = text.matching(
     _WORD, "must be one word of ASCII letters, digits, '_', ':' and '-'"
+)
+
+
+_pinned_argument = text.matching(
+    r"[A-Za-z0-9_]+:[A-Za-z0-9_:-]+(\.[A-Za-z0-9_:-]+)*",
+    "must be METHOD:ARGUMENT, or METHOD:ARGUMENT.KEY for a key within one",
 )
 
 
@@ -76,6 +82,11 @@ def _topic_template(value: str) -> str:
     return value
 
 
+def _pinned_value(value: str) -> str:
+    template.parse(value, _FIELDS)
+    return value
+
+
 Alias = Annotated[
     str, Field(max_length=_LONGEST_ALIAS), AfterValidator(_alias)
 ]
@@ -86,6 +97,10 @@ _Selectors = Annotated[
     list[Annotated[str, Field(max_length=255), AfterValidator(_selector)]],
     Field(max_length=256),
     AfterValidator(text.distinct),
+]
+_Pins = dict[
+    Annotated[str, Field(max_length=255), AfterValidator(_pinned_argument)],
+    Annotated[str, Field(max_length=255), AfterValidator(_pinned_value)],
 ]
 
 
@@ -123,12 +138,52 @@ class RpcSettings(Model):
         description="The request context keys that a guest may send, with "
         "any value. When null, those that context_keys names.",
     )
+    guest_calls: Annotated[dict[_BrokerName, _Selectors], Since("1.1")] = (
+        Field(
+            default={},
+            max_length=32,
+            description="What the guest may call: a topic to its methods.",
+        )
+    )
+    pinned_arguments: Annotated[_Pins, Since("1.1")] = Field(
+        default={},
+        max_length=256,
+        description="Arguments of the guest's calls and casts that the bridge "
+        "overwrites: METHOD:ARGUMENT[.KEY...] to a text, which may hold "
+        "{instance_id} or {alias}.",
+    )
+
+    @model_validator(mode="after")
+    def _pins_name_allowed_methods(self) -> Self:
+        # A misspelt method would otherwise leave the real one unpinned.
+        allowed = {
+            method
+            for topics in (self.guest_calls, self.guest_casts)
+            for methods in topics.values()
+            for method in methods
+        }
+        for pin in self.pinned_arguments:
+            if allowed.isdisjoint({pin.partition(":")[0], ANY}):
+                raise ValueError(
+                    f"pinned_arguments has {quote(pin)}, whose method is in "
+                    "neither guest_calls nor guest_casts; list the method, "
+                    "or remove the pin"
+                )
+        return self
 
     @property
     def needs_alias(self) -> bool:
-        return template.Placeholder("alias") in template.parse(
-            self.topic, _FIELDS
+        return any(
+            template.Placeholder("alias") in template.parse(each, _FIELDS)
+            for each in (self.topic, *self.pinned_arguments.values())
         )
+
+    def pins_of(self, instance_id: str, alias: str | None) -> dict[str, str]:
+        """Return one guest's pinned arguments. See ``needs_alias`` first."""
+        return {
+            pin: _fill(value, instance_id, alias or "")
+            for pin, value in self.pinned_arguments.items()
+        }
 
     def topic_of(self, instance_id: str, alias: str | None) -> str:
         """Return one guest's topic.
@@ -137,7 +192,7 @@ class RpcSettings(Model):
         """
         if alias is None and self.needs_alias:
             raise ValueError(
-                "the channel's topic holds {alias}, and the binding has none"
+                "the channel uses {alias}, and the binding has none"
             )
         return _fill(self.topic, instance_id, alias or "")
 

@@ -33,6 +33,8 @@ class Probe(Model):
     attempts: list[Attempt] = []
     #: The addresses and ports that were too many to try.
     untried: int = 0
+    #: The bridge's ``recent_faults``, over the binding's guests.
+    rpc_faults: list[str] = []
 
 
 class SecurityRule(Model):

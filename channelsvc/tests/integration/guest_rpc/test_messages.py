@@ -171,8 +171,8 @@ class FromTheGuest(harness.BridgeTestCase):
             (booted.client(f"{topic}2").cast, "note", "not in the channel's"),
             (client.prepare(server="one").cast, "note", "not in the channel"),
             (client.cast, "linger", "'linger' is not listed"),
-            (client.prepare(fanout=True).cast, "note", "nor fan out"),
-            (client.call, "note", "neither call"),
+            (client.prepare(fanout=True).cast, "note", "cannot fan out"),
+            (client.call, "note", "not in the channel's rpc.guest_calls"),
         ]:
             error = self.assertRaises(
                 oslo_messaging.MessageDeliveryFailure, send, {}, method

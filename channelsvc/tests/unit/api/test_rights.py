@@ -119,12 +119,27 @@ class IsAdminTest(api.ApiTestCase):
             self.assertEqual(expected, statuses, text)
 
 
-class GuestContextKeysTest(api.ApiTestCase):
+class GuestRpcTest(api.ApiTestCase):
     LATEST = {"OpenStack-API-Version": "channel 1.1"}
 
     def patch_keys(self, keys):
         body = {"channel": {"rpc": {"guest_context_keys": keys}}}
         return "PATCH", f"/channels/{self.rpc}", body
+
+    def test_an_older_client_neither_sees_nor_clears_calls_and_pins(self):
+        channel = self.channel(protocol="rpc", backends=[], rpc=RPC)
+        self.bind(channel, self.blue)
+        new = {
+            "guest_calls": {"up": ["report"]},
+            "pinned_arguments": {"report:host": "{instance_id}"},
+        }
+        patch = "PATCH", f"/channels/{channel}", {"channel": {"rpc": new}}
+        self.refused(400, "microversion 1.1", *patch)
+        self.call(*patch, headers=self.LATEST)
+        old = self.edit(channel, rpc={"context_keys": ["request_id"]})
+        self.assertEqual(set(), new.keys() & old["rpc"].keys())
+        planned = self.plan(self.blue)[channel].kind.rpc
+        self.assertEqual(new, planned.model_dump(include=set(new)))
 
     def test_hosts_get_them_and_an_older_client_keeps_them(self):
         self.rpc = self.channel(protocol="rpc", backends=[], rpc=RPC)

@@ -80,7 +80,8 @@ class CoverageTest(base.ApiTestCase):
         rpc = (
             "--rpc-bus b --rpc-exchange e --rpc-topic g.{alias} --rpc-cast a "
             "--rpc-call b --rpc-guest-cast t=c --rpc-context-key k "
-            "--rpc-guest-context-key g"
+            "--rpc-guest-context-key g --rpc-guest-call t=d "
+            "--rpc-pin d:host={alias}"
         )
         rule = (
             "--name r --description d --project alice --network-tag prod "

@@ -41,6 +41,10 @@ class Settings(base.TestCase):
             ("exchange", "amq.topic", "reserves"),
             ("exchange", "", "must be words"),
             ("guest_casts", {"*": ["a"]}, "must be words"),
+            ("guest_calls", {"#": ["a"]}, "must be words"),
+            ("pinned_arguments", {"host": "a"}, "must be METHOD:ARGUMENT"),
+            ("pinned_arguments", {"a:b..c": "a"}, "must be METHOD:ARGUMENT"),
+            ("pinned_arguments", {"a:b": "{ip}"}, "use one of {instance_id}"),
             ("calls", ["get_*"], "must be words"),
             ("calls", ["a", "a"], "twice"),
         ]:
@@ -50,6 +54,17 @@ class Settings(base.TestCase):
             [(location, line)] = model.explain(error)
             self.assertEqual(field, location[0])
             self.assertIn(text, line)
+
+    def test_a_pin_names_an_allowed_method_and_is_filled_in(self):
+        pins = {"report:state.host": "vm-{alias}", "note:id": "{instance_id}"}
+        fields = {"pinned_arguments": pins, "guest_calls": {"up": ["report"]}}
+        error = self.assertRaises(pydantic.ValidationError, settings, **fields)
+        self.assertIn("'note:id', whose method is in neither", str(error))
+        made = settings(guest_casts={"up": ["note"]}, **fields)
+        self.assertTrue(made.needs_alias)
+        self.assertEqual(
+            {"report:state.host": "vm-a", "note:id": ID}, made.pins_of(ID, "a")
+        )
 
     def test_an_alias_is_one_word(self):
         adapter = pydantic.TypeAdapter(rpc.Alias)

@@ -20,8 +20,8 @@ class TimeoutTest(base.TestCase):
         self.loop = asyncio.new_event_loop()
         self.addCleanup(self.loop.close)
         self.loop.time = lambda: self.now
-        limits = Limits(2**16, 32, 100, BYTES_A_SECOND, TIMEOUT)
-        self.context = GuestContext(self.loop, limits, {}, None)
+        limits = Limits(2**16, 32, 100, BYTES_A_SECOND, TIMEOUT, 1, 1, 2**16)
+        self.context = GuestContext(self.loop, limits, {}, None, {})
         spec = protocol.Guest(
             "b", "channel", "i", "unix", "bus", "x", "t", protocol.Policy()
         )
