@@ -63,6 +63,9 @@ class RuleChanges(TypedDict, total=False):
     mandatory: bool | None
     mode: str | None
     enabled: bool | None
+    servers: bool | None
+    link: str | None
+    alias_key: str | None
 
 
 class NewRule(RuleChanges):

@@ -312,6 +312,12 @@ class Rule(Resource):
     updated_at: datetime.datetime
     unreadable: str = ""
     mode: str = "link_local"
+    #: It binds the servers of ``project_ids``, and not their networks.
+    servers: bool = False
+    link: str | None = None
+    alias_key: str | None = None
+    #: Why some of those servers are not bound.
+    status_detail: str = ""
 
 
 class OptOut(Resource):

@@ -12,7 +12,7 @@ from channelclient.osc.channel import add_channel_argument
 _PROJECTS = Items(
     "project_ids",
     "project",
-    "Match the networks of this project (name or ID)",
+    "Match the networks, or servers, of this project (name or ID)",
     "<project>",
     parsing.name,
     empty_means_all=True,
@@ -65,6 +65,25 @@ FORM = Form(
             ),
             _NETWORKS,
         ],
+        "servers to match, for an rpc channel": [
+            Switch(
+                "servers",
+                "servers",
+                "Bind each server of the projects, and not their networks",
+            ),
+            choice(
+                "link",
+                "link",
+                ["virtio_serial", "unix", "pipe", "network"],
+                "How the servers are reached (default: virtio_serial)",
+            ),
+            Value(
+                "alias_key",
+                "alias-key",
+                "Take each server's alias from this key of its metadata",
+                "<key>",
+            ),
+        ],
     }
 )
 
@@ -79,7 +98,7 @@ def _resolve_names(source: command.Command, args: argparse.Namespace) -> None:
 
 
 class CreateRule(command.ShowOne):
-    """Bind a channel to every network that matches, present and future."""
+    """Bind a channel to the networks or servers that match, now and later."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add_channel_argument(parser)
@@ -116,6 +135,10 @@ class ListRules(command.Lister):
         "Networks": "network_ids",
         "Description": "description",
         "Mode": "mode",
+        "Servers": "servers",
+        "Link": "link",
+        "Alias Key": "alias_key",
+        "Status Detail": "status_detail",
     }
     FILTERS = [
         filters.NAME,

@@ -116,6 +116,7 @@ class Agent:
             lambda: self._reconciler.channels,
             self._relay.counters,
             self._http.haproxy.statistics,
+            lambda: self._guests.statuses.presence,
         )
         self._exporter = Exporter(
             conf,

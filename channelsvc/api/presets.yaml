@@ -156,6 +156,9 @@
   channel:
     protocol: http
     ports: [8080]
+    # Swift checks the token. A service's guest on a tenant's network, such as
+    # Trove's, can prove no more than this.
+    require: network
     # Swift is silent while it checks the segments of a large object.
     idle_timeout: 900
 
@@ -168,3 +171,27 @@
     protocol: tcp_udp
     ports: [514]
     balance: source
+
+- name: trove
+  description: RPC between Trove and its guest agents
+  notes: >-
+    It takes no backends. Give it the bus that Trove uses, and bind it with a
+    rule for the servers of Trove's project, whose alias key is
+    trove_instance_id.
+  channel:
+    protocol: rpc
+    rpc:
+      bus: main
+      exchange: trove
+      topic: guestagent.{alias}
+      calls: ["*"]
+      guest_casts:
+        trove-conductor:
+          - heartbeat
+          - update_backup
+          - report_root
+          - notify_end
+          - notify_exc_info
+      # Trove encrypts the whole context into one key.
+      context_keys: [context]
+      guest_context_keys: [context, csz-instance-id]

@@ -116,6 +116,8 @@ class GuestState:
     awaits_exchange: bool = False
     #: The ``REPORTED_FAULTS`` that it has had in the last minute.
     recent_faults: tuple[str, ...] = ()
+    #: A driver in the guest has a session. The first release does not say.
+    connected: bool = False
 
 
 @dataclass(frozen=True, slots=True)

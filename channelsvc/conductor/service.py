@@ -16,6 +16,7 @@ from channelsvc.conductor.deleted_servers import DeletedServers
 from channelsvc.conductor.endpoint import Endpoint
 from channelsvc.conductor.ports.port_reconciler import PortReconciler
 from channelsvc.conductor.ports.port_scheduler import PortScheduler
+from channelsvc.conductor.server_rules import ServerRules
 from channelsvc.conductor.sync.file_poller import FilePoller
 from channelsvc.conductor.sync.inventory_sync import (
     OUTAGES,
@@ -53,6 +54,7 @@ _LeaderJob = (
     | PortScheduler
     | UnreadableScan
     | DeletedServers
+    | ServerRules
 )
 
 
@@ -104,12 +106,22 @@ class Conductor:
         servers = DeletedServers(
             source, database, hints, self._audit, options.poll_interval
         )
+        rules = ServerRules(
+            source,
+            database,
+            sync,
+            hints,
+            self._audit,
+            options.trusted_projects,
+            options.poll_interval,
+        )
         sweep = sync.forget_unbound_servers
         self._tasks = [
             _task("Renewing the lease", self._renew, lease.RENEW_INTERVAL),
             self._when_leading("Following the inventory", self._poller),
             self._when_leading("Placing ports", scheduler),
             scan,
+            self._when_leading("Binding servers by rule", rules),
             self._when_leading("Unbinding deleted servers", servers),
             _task("Forgetting unbound servers", sweep, _SWEEP_INTERVAL),
             _task("Forgetting marks", sync.forget_marks, _SWEEP_INTERVAL),

@@ -22,14 +22,16 @@ OPTS: list[cfg.Opt] = [
         default=[],
         help="Ids of the operator's own projects. On their networks, a port "
         "of another project is named to backends. A network's owner can pose "
-        "as anyone on it, so never list a tenant.",
+        "as anyone on it, so never list a tenant. A rule may take aliases "
+        "from the metadata of their servers, so the API needs this too.",
     ),
     cfg.IntOpt(
         "poll_interval",
         default=10,
         min=1,
         help="Seconds between reads of Neutron's list of networks, and of "
-        "the ports of each network that has a binding.",
+        "the ports of each network that has a binding, and the servers that "
+        "rules name.",
     ),
     cfg.IntOpt(
         "idle_poll_interval",

@@ -17,7 +17,7 @@ from channelsvc.db.intent import (
     sharing,
 )
 from channelsvc.db.keys import Keys
-from channelsvc.db.observed import agents, networks
+from channelsvc.db.observed import agents, marks, networks
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.binding_resolution import BindingChanges
@@ -66,6 +66,12 @@ class UnitOfWork:
     def delete_bindings(self, some: list[Binding]) -> None:
         bindings.delete(self.connection, (binding.id for binding in some))
         self._record_bindings("delete", some)
+
+    def drop_bindings(self, some: list[Binding]) -> None:
+        """Delete bindings, and pass their ports to those that wait."""
+        if some:
+            self.delete_bindings(some)
+            self.resolve({binding.scope_id for binding in some})
 
     def delete_channel(self, channel: Channel) -> None:
         """Delete a channel with its rules and bindings."""
@@ -133,15 +139,18 @@ class UnitOfWork:
         :param could_use: tells whether a project had access before.
         """
         shares = sharing.of_channel(self.connection, channel.id)
-        lost, regained = [], []
+        lost, regained, unwanted = [], [], []
         for binding in bindings.where(self.connection, channel_id=channel.id):
             if sharing.may_use(channel, shares, binding.project_id):
                 if binding.withdrawn:
                     regained.append(binding)
+            elif binding.by_server_rule:
+                unwanted.append(binding)
             elif could_use(binding.project_id) and not binding.rule_id:
                 lost.append(binding)
         self.edit_bindings("withdraw", lost, withdrawn=True)
         self.edit_bindings("restore", regained, withdrawn=False)
+        self.drop_bindings(unwanted)
         self.apply_rules(channel.id)
 
     def apply_rules(self, channel_id: str) -> None:
@@ -163,6 +172,41 @@ class UnitOfWork:
             bindings.scopes_made_by(self.connection, rule.id)
             + resolution.matched_networks(self.connection, [rule, *earlier])
         )
+
+    def apply_server_rule(self, before: Rule, after: Rule | None) -> None:
+        """Delete the servers' bindings that an edited rule no longer wants.
+
+        A conductor makes the new ones, since that takes Nova.
+
+        :param after: None if the rule is deleted.
+        """
+        made = bindings.where(self.connection, rule_id=before.id)
+        made = [each for each in made if each.by_server_rule]
+        marks.UNBOUND.remove(self.connection, [before.id])
+        if not (
+            after
+            and after.enabled
+            and after.binding_link == before.binding_link
+            and after.alias_key == before.alias_key
+        ):
+            return self.drop_bindings(made)
+        if after.mandatory != before.mandatory:
+            self.edit_bindings("update", made, mandatory=after.mandatory)
+            self.resolve({binding.scope_id for binding in made})
+        if set(before.project_ids) - set(after.project_ids):
+            self.drop_bindings(
+                [
+                    each
+                    for each in made
+                    if self._server_project(each) not in after.project_ids
+                ]
+            )
+
+    def _server_project(self, binding: Binding) -> str | None:
+        if binding.link:
+            return binding.project_id
+        server_id = binding.server_id or ""
+        return networks.server_project(self.connection, server_id)
 
     def _record_bindings(self, action: str, some: list[Binding]) -> None:
         for binding in some:

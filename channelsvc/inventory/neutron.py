@@ -127,6 +127,11 @@ class NeutronInventory:
             for port in self._api.find("ports", neutron_ports.FIELDS, id=batch)
         }
 
+    def servers_of(self, project_id: str) -> dict[str, dict[str, str]]:
+        if self._servers is None:
+            raise InventoryError("[nova] is not set for the conductors")
+        return self._servers.of_project(project_id)
+
     def deleted_servers(
         self, server_ids: Collection[str], once_listed: Collection[str]
     ) -> set[str]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator
 import contextlib
+import dataclasses
+import datetime
 import functools
 import logging
 import threading
@@ -29,6 +31,11 @@ REST = 5.0
 LONG_ABSENCE = 24 * 3600.0
 #: An absence counts anew after this many seconds with no answer.
 _LONGEST_GAP = 3600.0
+#: Seconds between whole listings of a project. Those in between are of
+#: changes, and miss what a cell did not answer.
+WHOLE_LISTING = 300.0
+# Nova's hosts stamp changes by their own clocks, and commit them later.
+_OVERLAP = datetime.timedelta(seconds=60)
 
 _ASKERS = 4
 _REMEDY = (
@@ -169,6 +176,18 @@ class _Answers:
             return server_id
 
 
+@dataclasses.dataclass
+class _Listing:
+    """A project's servers, as far as they have been listed."""
+
+    began_at: float
+    metadata: dict[str, dict[str, str]] = dataclasses.field(
+        default_factory=dict
+    )
+    #: The latest change among them, by Nova's clock.
+    updated: datetime.datetime | None = None
+
+
 class Servers:
     """Asks Placement first, and Nova about what Placement does not know.
 
@@ -191,6 +210,8 @@ class Servers:
             functools.partial(_ask_nova, nova, deleted=True), clock
         )
         self._clock = clock
+        self._compute = nova
+        self._listings: dict[str, _Listing] = {}
         # When each missing server was first and last found to be so.
         self._absences: dict[str, tuple[float, float]] = {}
 
@@ -228,6 +249,26 @@ class Servers:
             # Nova's "none" alone may come from a cell that it skipped.
             if project_id or key in placed
         }
+
+    def of_project(self, project_id: str) -> dict[str, dict[str, str]]:
+        """Return the metadata of a project's servers. For one thread only."""
+        now = self._clock()
+        self._listings = {
+            key: each
+            for key, each in self._listings.items()
+            if now - each.began_at < WHOLE_LISTING
+        }
+        listing = self._listings.pop(project_id, None) or _Listing(now)
+        since = listing.updated and listing.updated - _OVERLAP
+        with _asking("Nova", _REMEDY):
+            for server in _list(self._compute, project_id, since):
+                listing.metadata[server["id"]] = dict(server["metadata"])
+                if server["status"] == "DELETED":
+                    del listing.metadata[server["id"]]
+                updated = datetime.datetime.fromisoformat(server["updated"])
+                listing.updated = max(listing.updated or updated, updated)
+        self._listings[project_id] = listing
+        return dict(listing.metadata)
 
     def deleted(self, server_ids: Collection[str]) -> set[str]:
         """Return those that Nova lists as deleted, or that are long missing.
@@ -305,3 +346,22 @@ def _ask_nova(
         # Nova drops, without a word, a filter that policy forbids.
         raise InventoryError(_REMEDY)
     return found.get(server_id)
+
+
+def _list(
+    nova: adapter.Adapter, project_id: str, since: datetime.datetime | None
+) -> Iterator[dict[str, Any]]:
+    """Yield a project's servers, or those changed or deleted since a time."""
+    query = {"all_tenants": "1", "project_id": project_id}
+    if since:
+        query["changes-since"] = since.isoformat()
+    while True:
+        page = nova.get("/servers/detail", params=query).json()
+        for server in page["servers"]:
+            if server["tenant_id"] != project_id:
+                # Nova drops, without a word, a filter that policy forbids.
+                raise InventoryError(_REMEDY)
+            yield server
+        if not (page["servers"] and page.get("servers_links")):
+            return
+        query["marker"] = page["servers"][-1]["id"]

@@ -89,6 +89,14 @@ class Source(Protocol):
     def networks_of_port(self, port_id: str) -> set[str]:
         """Return the network that a port is on, if the port exists."""
 
+    def servers_of(self, project_id: str) -> Mapping[str, Mapping[str, str]]:
+        """Return the metadata of a project's servers, by their ids.
+
+        A server that is left out is not thereby gone.
+
+        :raises InventoryError: if it cannot.
+        """
+
     def deleted_servers(
         self, server_ids: Collection[str], once_listed: Collection[str]
     ) -> set[str]:

@@ -86,6 +86,15 @@ class StaticInventory:
             if any(port.id == port_id for port in network.ports)
         }
 
+    def servers_of(self, project_id: str) -> dict[str, dict[str, str]]:
+        found: dict[str, dict[str, str]] = {}
+        for network in self.current()[0].values():
+            for port in network.ports:
+                if port.instance_id and port.project_id == project_id:
+                    metadata = found.setdefault(port.instance_id, {})
+                    metadata |= port.instance_metadata
+        return found
+
     def deleted_servers(
         self, server_ids: Collection[str], once_listed: Collection[str]
     ) -> set[str]:

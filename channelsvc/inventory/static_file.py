@@ -34,6 +34,7 @@ class _Port(base.Model):
     mac_address: text.Mac | None = None
     project_id: text.ProjectId | None = None
     instance_id: text.Uuid | None = None
+    instance_metadata: dict[str, str] = {}
     host: Annotated[str, pydantic.Field(pattern=r"^[!-~]{1,255}$")] | None = (
         None
     )
@@ -118,5 +119,6 @@ def _port(port: _Port, network: _Network) -> Port:
         ],
         filtered=port.port_security_enabled,
         instance_id=port.instance_id,
+        instance_metadata=port.instance_metadata,
         host=port.host,
     )

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from channelsvc.model.intent import kinds
 from channelsvc.model.intent.channel import ChannelSettings
-from channelsvc.model.wire.operation import Operation, Reach
+from channelsvc.model.wire.operation import Operation, Presence, Reach
 from channelsvc.model.wire.report import BindingReport
 
 OperatingStatus = Literal["ONLINE", "DEGRADED", "OFFLINE", "UNKNOWN"]
@@ -42,6 +42,12 @@ _BY_GUESTS: dict[Reach, Operating] = _BY_REACH | {
     "none": Operating("OFFLINE", "no guest that was dialled answers"),
     "untried": Operating("UNKNOWN", "no guest has been dialled lately"),
 }
+_BY_PRESENCE: dict[Presence | None, Operating] = {
+    "connected": Operating("ONLINE"),
+    "absent": Operating("OFFLINE", "the guest has not connected"),
+    "unseen": Operating("UNKNOWN", "no guest has connected"),
+    None: Operating("UNKNOWN", "it is not known if a guest has connected"),
+}
 
 
 def of_report(report: BindingReport, channel: ChannelSettings) -> Operating:
@@ -52,16 +58,15 @@ def of_report(report: BindingReport, channel: ChannelSettings) -> Operating:
         if report.cause == "backends":
             return NO_ANSWER
         return Operating("OFFLINE", "the binding cannot be served")
-    reach, refusing = Operation.from_cause(report.cause)
-    inbound = channel.direction == "inbound"
-    if inbound:
-        reach = reach or "untried"
+    reach, refusing, guest = Operation.from_cause(report.cause)
+    if channel.direction == "inbound":
+        found = _BY_GUESTS[reach or "untried"]
     elif not isinstance(kind := channel.kind, kinds.Proxied):
         # A host serves an rpc binding only while its bridge has the bus.
-        reach = "all"
-    elif reach is None:
-        reach = _from_health(report, channel, bool(kind.health_check))
-    found = (_BY_GUESTS if inbound else _BY_REACH)[reach]
+        found = _BY_PRESENCE[guest]
+    else:
+        checked = bool(kind.health_check)
+        found = _BY_REACH[reach or _from_health(report, channel, checked)]
     if found.status == "OFFLINE":
         details = [found.detail, REFUSING] if refusing else [found.detail]
         return Operating("OFFLINE", ", and ".join(details))

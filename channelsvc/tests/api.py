@@ -109,6 +109,8 @@ class Api(fixtures.Fixture):
         self.database = resources.database
         self.database.keys.create()
         self.inventory, self.hints = {}, []
+        #: As Nova has them: by project, each server's metadata.
+        self.servers = {}
         resources.agents = resources.conductor = resources.probes = self
         self.sync = InventorySync(self, self.database, self, resources.audit)
         server.start()
@@ -125,6 +127,16 @@ class Api(fixtures.Fixture):
             [known[each] for each in network_ids if each in known],
             [each for each in network_ids if each not in known],
         )
+
+    def servers_of(self, project_id):
+        return self.servers.get(project_id, {})
+
+    def networks_of(self, server_id):
+        return {
+            network.id
+            for network in self.inventory.values()
+            if any(port.instance_id == server_id for port in network.ports)
+        }
 
     def read_network(self, network_id, timeout):
         return bool(self.sync.copy([network_id]).networks)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from channelsvc.agent.guest_rpc.desired import RpcBinding
 from channelsvc.agent.status import SERVING, Outcome, overall, too_old
 from channelsvc.bridge import protocol
+from channelsvc.model.wire.operation import Presence
 
 STARTING = Outcome("waiting", "the guest's queues and link are being set up")
 
@@ -46,6 +47,15 @@ def of_binding(
         for each in rpc_binding.guests
     ]
     return overall(outcomes)
+
+
+def presence(rpc_binding: RpcBinding, state: protocol.State) -> Presence:
+    """Say whether any of a binding's guests has connected to this bridge."""
+    known = (state.guests.get(each.key) for each in rpc_binding.guests)
+    # A pipe has no session, and the first release reports none.
+    if any(each and (each.connected or each.listening) for each in known):
+        return "connected"
+    return "absent" if rpc_binding.binding.link else "unseen"
 
 
 def _of_guest(

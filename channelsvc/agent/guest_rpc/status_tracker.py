@@ -7,6 +7,7 @@ from channelsvc.agent.guest_rpc.desired import RpcBinding
 from channelsvc.agent.status import Outcome, Status
 from channelsvc.background import Clock
 from channelsvc.bridge import protocol
+from channelsvc.model.wire.operation import Presence
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan, NetworkPlan
 
 #: Seconds for which a binding may be waiting before it counts as failed.
@@ -23,6 +24,8 @@ class RpcStatusTracker:
         self._waiting_since: dict[str, float] = {}
         #: Some binding is still being set up.
         self.waiting = False
+        #: By binding; empty while there is no bridge.
+        self.presence: dict[str, Presence] = {}
 
     def linked(self, plan: NetworkPlan) -> list[Status]:
         """Return the statuses of bindings that use a link, not a network."""
@@ -59,6 +62,12 @@ class RpcStatusTracker:
                 if each.binding.link is None or scope in servers:
                     outcome = outcomes.of_binding(each, state, link_faults)
                     new[scope].append(self._status(each, outcome, before))
+        self.presence = {
+            each.binding.id: outcomes.presence(each, state)
+            for in_scope in bindings.values()
+            for each in in_scope
+            if state
+        }
         old, self._statuses = self._statuses, new
         self._by_binding = {x.id: x for each in new.values() for x in each}
         return {each for each in old | new if old.get(each) != new.get(each)}

@@ -12,7 +12,7 @@ from channelsvc.agent.sync import traffic
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import Task
 from channelsvc.model import operating_status
-from channelsvc.model.wire.operation import Operation
+from channelsvc.model.wire.operation import Operation, Presence
 from channelsvc.relay.api.messages import Counters
 
 SAMPLES_PER_INTERVAL = 5
@@ -26,6 +26,7 @@ class OperationSampler:
     _channels: Callable[[], Mapping[str, ResolvedChannel]]
     _relay_counters: Callable[[float], Counters]
     _haproxy_statistics: Callable[[], Statistics]
+    _rpc_guests: Callable[[], Mapping[str, Presence]] = dict
 
     def __post_init__(self) -> None:
         self.task = Task("Sampling operating statuses", self._sample)
@@ -72,4 +73,5 @@ class OperationSampler:
         self._sampled_at = counters.taken_at
         backends = {key: each.backends for key, each in http.items()}
         health = traffic.summarise(channels, counters, backends).health
+        found = found._replace(guests=self._rpc_guests())
         self._reporter.update_operations(found, health)

@@ -34,6 +34,13 @@ class DesiredBinding:
     only: Container[Opening] | None = None
     #: The guests that it leads to, if it is inbound.
     targets: tuple[messages.Target, ...] | None = None
+    #: The binding whose listeners it uses, if several servers share them.
+    shared_id: str | None = None
+
+    @property
+    def relay_id(self) -> str:
+        """The id by which the relay knows it."""
+        return self.shared_id or self.binding.id
 
     def listeners(self, site: Site) -> Iterator[Listener]:
         for each in self._listeners(site):
@@ -41,7 +48,7 @@ class DesiredBinding:
                 yield each
 
     def _listeners(self, site: Site) -> Iterator[Listener]:
-        binding_id = self.binding.id
+        binding_id = self.relay_id
         if self.targets is not None:
             yield from dialers(binding_id, site, self.targets)
         for transport in self.channel.kind.transports:
@@ -126,8 +133,8 @@ def plan(
             desired.project_id,
         )
     listeners: set[Listener] = set()
-    served = [each for each in desired.bindings if not each.closed]
-    for wanted in served:
+    served = {x.relay_id: x for x in desired.bindings if not x.closed}
+    for wanted in served.values():
         binding = _for_relay(desired, wanted)
         before, held = applied.bindings.get(binding.id), applied.listeners
         if before and desired.fresh:
@@ -164,7 +171,7 @@ def plan(
         actions.close |= applied.listeners - listeners
         actions.unbind |= (
             applied.bindings.keys()
-            - {wanted.binding.id for wanted in served}
+            - served.keys()
             - {leg.binding.id for leg in desired.legs}
         )
     return actions
@@ -233,7 +240,7 @@ def _for_relay(
 ) -> messages.Binding:
     binding, cidrs = wanted.binding, wanted.channel.allowed_cidrs
     return messages.Binding(
-        id=binding.id,
+        id=wanted.relay_id,
         channel_id=binding.channel_id,
         network_id=desired.network_id,
         port_ids=tuple(binding.port_ids) or None,

@@ -314,6 +314,15 @@ class Reconciler:
         cidrs = tuple(stored.plan.cidrs)
         link_local = parts.watcher.sites(stored.plan.anchors)
         wanted, configs = [], {}
+        # Servers that share listeners keep those that the relay has, so that
+        # none is cut off when the first to be bound is deleted.
+        applied = self._driver and self._driver.networks.get(network_id)
+        own = {x.id for x in stored.plan.bindings if not x.shares_network}
+        shared = {
+            each.channel_id: each.id
+            for each in (applied.bindings.values() if applied else ())
+            if each.id not in own
+        }
         for binding in stored.plan.bindings:
             if binding.link:  # It needs no site, and no relay.
                 continue
@@ -334,6 +343,9 @@ class Reconciler:
                     assumed_cidrs=self._assumed_cidrs.get(binding.id),
                     targets=legs.targets(stored.plan, binding)
                     if channel.plan.direction == "inbound"
+                    else None,
+                    shared_id=shared.setdefault(binding.channel_id, binding.id)
+                    if binding.shares_network
                     else None,
                 )
             )

@@ -106,7 +106,7 @@ class StatusTracker:
 def _relay_fault(
     wanted: DesiredBinding, plan: NetworkPlan, faults: Faults
 ) -> Outcome | None:
-    subjects = wanted.channel.id, plan.id, wanted.binding.id
+    subjects = wanted.channel.id, plan.id, wanted.relay_id
     return next((faults[each] for each in subjects if each in faults), None)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
-from channelsvc.model.wire.operation import Operation, Reach
+from channelsvc.model.wire.operation import Operation, Presence, Reach
 from channelsvc.model.wire.report import BackendHealth
 from channelsvc.relay.api import messages
 
@@ -40,11 +40,14 @@ class Operations(NamedTuple):
     refusing: frozenset[str] = frozenset()
     #: For channels that are not listed.
     default: Reach = "untried"
+    #: By rpc binding.
+    guests: Mapping[str, Presence] = {}
 
     def of(self, binding_id: str, channel_id: str) -> Operation:
         shared = self.by_channel.get(channel_id, self.default)
         reach = self.by_binding.get(binding_id, shared)
-        return Operation(reach, binding_id in self.refusing)
+        guest = self.guests.get(binding_id)
+        return Operation(reach, binding_id in self.refusing, guest)
 
 
 def by_backend(

@@ -115,7 +115,9 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
 @writes
 def _create(context: RequestContext, spec: BindingSpec, refusal: str) -> Reply:
     charged = binder.bind(context, spec, refusal)
-    (binding,) = binder.resolve(context, spec.scope_id, [spec.channel_id])
+    found = binder.resolve(context, spec.scope_id, [spec.channel_id])
+    # A mandatory rule may have widened it to the whole network.
+    (binding,) = [x for x in found if x.server_id in (spec.server_id, None)]
     if not binding.rule_id:
         quota_check.enforce(context, charged, "bindings")
     return _reply(context, binding.id)

@@ -95,15 +95,14 @@ def _replace(
     connection = context.connection
     network = lookup.network(context, network_id)
     context.access.require(binding_policy.CREATE, network.project_id)
-    before = {
-        binding.channel_id: binding
-        for binding in bindings.on_networks(connection, [network_id])
-    }
+    bound = bindings.on_networks(connection, [network_id])
+    before = {binding.channel_id for binding in bound}
     context.check_if_match(etag(sorted(before)))
-    unwanted = before.keys() - wanted
-    for channel in channels.get_many(connection, unwanted).values():
-        if not before[channel.id].mandatory:
-            binder.unbind(context, before[channel.id], channel)
+    unwanted = channels.get_many(connection, before.difference(wanted))
+    for binding in bound:
+        channel = unwanted.get(binding.channel_id)
+        if channel and not (binding.mandatory or binding.by_server_rule):
+            binder.unbind(context, binding, channel)
     added = [each for each in wanted if each not in before]
     for channel_id in added:
         spec = BindingSpec(channel_id=channel_id, network_id=network_id)

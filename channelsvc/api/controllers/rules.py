@@ -10,10 +10,10 @@ from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
 from channelsvc.db import batched
 from channelsvc.db.intent import channels, rules, sharing
-from channelsvc.db.observed import networks
+from channelsvc.db.observed import marks, networks
 from channelsvc.db.tables import intent
 from channelsvc.model import errors, text
-from channelsvc.model.intent import history, kinds
+from channelsvc.model.intent import history, kinds, server_rule
 from channelsvc.model.intent.binding_resolution import METADATA, ClaimConflict
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.rule import Rule, RuleSpec
@@ -53,7 +53,8 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     """Create a rule.
 
     It binds the networks that match now before it answers, and others as
-    they appear. It binds only for projects that may use the channel.
+    they appear. It binds only for projects that may use the channel. A rule
+    for servers binds them soon after it answers.
     """
     context.access.require(policy.CREATE)
     return _create(context, payload.parse(RuleSpec, body))
@@ -83,15 +84,18 @@ def update(
     before.require_readable()
     spec = payload.patched(RuleSpec, before, body, context.version)
     if changes := payload.differences(before, spec):
-        if "channel_id" in changes:
+        for field in sorted(changes.keys() & {"channel_id", "servers"}):
             raise errors.Invalid(
-                "channel_id: cannot be changed; create another rule"
+                f"{field}: cannot be changed; create another rule"
             )
         rule = before.revised(**changes)
         _check(context, before, rule)
         rules.update(context.connection, [rule])
         context.uow.record("rule", "update", rule, changed=sorted(changes))
-        context.uow.apply_rule(rule, before)
+        if rule.servers:
+            context.uow.apply_server_rule(before, rule)
+        else:
+            context.uow.apply_rule(rule, before)
     return _reply(context.connection, rule)
 
 
@@ -103,6 +107,7 @@ def delete(context: RequestContext, rule_id: str) -> None:
     context.check_if_match(_etag(rule))
     rules.delete(context.connection, [rule_id])
     context.uow.record("rule", "delete", rule)
+    context.uow.apply_server_rule(rule, None)
     context.uow.apply_rule(rule)
 
 
@@ -116,7 +121,9 @@ def _find(context: RequestContext, rule_id: str) -> Rule:
 def _check(context: RequestContext, before: Rule | None, rule: Rule) -> None:
     """Refuse a rule, or an addition to one, that could bind nothing."""
     channel = lookup.channel(context, rule.channel_id)
-    if before is None:
+    if rule.servers and (rule.enabled or before is None):
+        _check_for_servers(context, rule, channel)
+    elif before is None:
         _check_channel(channel)
     shares = sharing.of_channel(context.connection, channel.id)
     old_networks = before.network_ids if before else []
@@ -140,6 +147,17 @@ def _check(context: RequestContext, before: Rule | None, rule: Rule) -> None:
         )
 
 
+def _check_for_servers(
+    context: RequestContext, rule: Rule, channel: Channel
+) -> None:
+    channel.require_readable()
+    trusted = context.resources.conf.inventory.trusted_projects
+    if fault := server_rule.fault(rule, channel, trusted):
+        raise errors.Invalid(fault)
+    if rule.link == "network":
+        _check_port(channel)
+
+
 def _check_channel(channel: Channel) -> None:
     channel.require_readable()
     kind = channel.kind
@@ -148,8 +166,12 @@ def _check_channel(channel: Channel) -> None:
     ):
         raise errors.Invalid(
             f"channel_id: channel {channel.name!r} can be bound only to "
-            "servers, and a rule binds networks"
+            "servers, and a rule binds networks unless servers is true"
         )
+    _check_port(channel)
+
+
+def _check_port(channel: Channel) -> None:
     transport, port = METADATA
     if port in channel.ports and transport in channel.kind.transports:
         conflict = ClaimConflict(METADATA, None)
@@ -171,7 +193,8 @@ def _views(
     connection: sa.Connection, page: list[Rule]
 ) -> list[views.RuleView]:
     bound = channels.get_many(connection, (r.channel_id for r in page))
-    ids = (rule.id for rule in page)
+    ids = [rule.id for rule in page]
+    unbound = marks.UNBOUND.get(connection, ids)
     counts = batched.count(connection, intent.bindings.c.rule_id, ids)
     return [
         views.of(
@@ -179,6 +202,7 @@ def _views(
             rule,
             channel_name=bound[rule.channel_id].name,
             binding_count=counts[rule.id],
+            status_detail=unbound.get(rule.id, ""),
         )
         for rule in page
     ]

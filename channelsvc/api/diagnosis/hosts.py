@@ -9,6 +9,7 @@ from channelsvc.model.base import listed
 from channelsvc.model.intent import kinds
 from channelsvc.model.status import HostState, is_current
 from channelsvc.model.wire import causes
+from channelsvc.model.wire.operation import Operation
 
 _NO_REPORT = unchecked("no host that carries the network reports")
 
@@ -103,7 +104,27 @@ def site(facts: Facts) -> Finding:
 
 
 def listener(facts: Facts) -> Finding:
-    return _on_each(facts, _listener, "the binding is served on")
+    found = _on_each(facts, _listener, "the binding is served on")
+    guests = {
+        Operation.from_cause(each.report.cause).guest
+        for each in facts.host_states
+        if each.report
+    }
+    if found.result != "passed" or facts.visitor or "connected" in guests:
+        return found
+    if not guests & {"absent", "unseen"}:
+        return found
+    remedy = (
+        "start the guest's agent, with the binding's endpoint as its "
+        "transport_url"
+    )
+    if facts.binding.link == "virtio_serial":
+        remedy += (
+            "; if it logs 'Permission denied', install channelguest's udev "
+            "rule and put the agent's user in the group channel"
+        )
+    detail = f"{found.detail}, but no guest has connected"
+    return Finding("warning", detail, remedy)
 
 
 def limits(facts: Facts) -> Finding:

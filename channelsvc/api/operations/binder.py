@@ -1,12 +1,11 @@
 """Binding and unbinding, for one channel or for a network's whole set."""
 
 from collections.abc import Iterable
-import functools
 from typing import Any
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.operations import lookup, port_mode
-from channelsvc.db.intent import bindings, opt_outs, rules, sharing
+from channelsvc.db.intent import bindings, opt_outs, rules, sharing, uniqueness
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent
 from channelsvc.db.unit_of_work import UnitOfWork
@@ -71,7 +70,7 @@ def bind(context: RequestContext, spec: BindingSpec, refusal: str = "") -> str:
         context.access.require(policy.UPDATE, project_id)
         port_mode.switch(context, ruled, spec, refusal)
         return project_id
-    _check_unique(context.uow, binding)
+    uniqueness.check(connection, binding)
 
     if network is None:
         networks.add_server(connection, binding.scope_id, project_id)
@@ -96,7 +95,9 @@ def _to_switch(context: RequestContext, spec: BindingSpec) -> Binding | None:
         mode="link_local",
     )
     ruled = (
-        x for x in found if (x.rule_id or x.mandatory) and not x.unreadable
+        x
+        for x in found
+        if (x.rule_id or x.mandatory) and not (x.unreadable or x.server_id)
     )
     return next(ruled, None) if context.since("1.1") else None
 
@@ -126,11 +127,13 @@ def change(
             "admin to change the binding"
         ) from None
     after = binding.model_copy(update=changes)
+    if binding.shares_network and not after.shares_network:
+        _require_alone(context, binding, field)
     if "mode" in changes:
         channel.require_readable()
         check_fields(after, channel)
         port_mode.switch(context, after, after, refusal)
-        (resolved,) = resolve(context, binding.scope_id, [channel.id])
+        (resolved, *_) = resolve(context, binding.scope_id, [channel.id])
         if resolved.mode != after.mode:
             raise errors.Conflict(
                 "mode: guests cannot reach the link-local address on this "
@@ -145,6 +148,21 @@ def change(
     context.uow.edit_bindings("update", [binding], **changes)
 
 
+def _require_alone(
+    context: RequestContext, binding: Binding, field: str
+) -> None:
+    together = bindings.where(
+        context.connection,
+        channel_id=binding.channel_id,
+        scope_id=binding.scope_id,
+    )
+    if binding.by_server_rule or len(together) > 1:
+        raise errors.Conflict(
+            f"{field}: cannot be changed, since other servers' bindings may "
+            "share this one's listener"
+        )
+
+
 def unbind(
     context: RequestContext, binding: Binding, channel: Channel
 ) -> None:
@@ -152,6 +170,16 @@ def unbind(
     charged = binding.quota_project_id
     if not (charged and context.access.may(policy.DELETE, charged)):
         context.access.require(policy.DELETE, binding.project_id)
+    # A release that cannot read the rule deletes it without its bindings.
+    if (
+        binding.by_server_rule
+        and not binding.unreadable
+        and rules.where(context.connection, id=binding.rule_id)
+    ):
+        raise errors.Mandatory(
+            f"a rule binds channel {channel.name!r} to this server; the "
+            "binding goes with the server, or by a change of the rule"
+        )
     # One in port mode may always go, since its port would keep the network
     # from being deleted. The rule then binds on the link-local address.
     if (
@@ -287,40 +315,3 @@ def _is_foreign(
     return project_id != channel.project_id and not context.access.may(
         policy.CREATE, project_id
     )
-
-
-def _check_unique(uow: UnitOfWork, binding: Binding) -> None:
-    siblings = functools.partial(
-        bindings.where, uow.connection, channel_id=binding.channel_id
-    )
-    for other in siblings(scope_id=binding.scope_id):
-        place = "network" if other.network_id else "server"
-        hint = (
-            "; switch its mode instead" if other.mode != binding.mode else ""
-        )
-        raise errors.AlreadyBound(
-            f"channel {other.channel_id} is already bound to {place} "
-            f"{other.scope_id}, by binding {other.id}{hint}"
-        )
-    alias, server_id = binding.alias, binding.server_id
-    if server_id is None:
-        return  # Then it has no alias either.
-    if alias and (taken := siblings(alias=alias)):
-        raise errors.Conflict(
-            f"alias: {alias!r} is taken by binding {taken[0].id}"
-        )
-    # Two servers would share queues if one's alias were the other's id.
-    if (alias and alias != server_id) and (
-        networks.server_project(uow.connection, alias)
-        or siblings(server_id=alias)
-    ):
-        raise errors.Conflict(
-            f"alias: {alias!r} is the id of another server, whose messages "
-            "this one would take; choose another"
-        )
-    if any(each.server_id != server_id for each in siblings(alias=server_id)):
-        raise errors.Conflict(
-            f"server_id: {server_id} is another server's alias on this "
-            "channel, so that one would take its messages; the channel's "
-            "owner must delete that binding first"
-        )

@@ -214,6 +214,9 @@ class RuleView(rule.Rule):
 
     channel_name: str = Field(description="The channel's name.")
     binding_count: int = Field(description="How many bindings it has made.")
+    status_detail: Annotated[str, Since("1.1")] = Field(
+        description="In a rule for servers, why some are not bound."
+    )
 
 
 class Counts(Model):

@@ -104,12 +104,13 @@ class Guest:
     def _bus(self) -> base.Bus:
         return self.context.buses[self.spec.bus]
 
-    def state(self, attached: bool) -> protocol.GuestState:
+    def state(self, attached: bool, connected: bool) -> protocol.GuestState:
         return protocol.GuestState(
             queued=self._declaration.state == "declared",
             refused=self._declaration.state == "refused",
             awaits_exchange=self._declaration.state == "no_exchange",
             attached=attached,
+            connected=connected,
             listening=bool(self._server_links),
             recent_faults=tuple(
                 reason

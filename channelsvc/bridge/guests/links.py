@@ -26,6 +26,10 @@ class Links:
             return bool(self._sessions)
         return self._endpoint is not None
 
+    @property
+    def connected(self) -> bool:
+        return any(each.established for each in self._sessions)
+
     def attach(self, descriptor: int) -> None:
         """Take over a descriptor from the agent."""
         self.close("the guest's link was replaced")

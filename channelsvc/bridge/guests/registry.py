@@ -60,7 +60,7 @@ class GuestRegistry:
         return protocol.State(
             os.getpid(),
             {
-                key: links.guest.state(links.attached)
+                key: links.guest.state(links.attached, links.connected)
                 for key, links in self._guests.items()
             },
             {

@@ -51,6 +51,11 @@ class Session:
         if self._serial:
             self._connection.send(type="reset")
 
+    @property
+    def established(self) -> bool:
+        """Tell whether a driver has said hello, and still answers."""
+        return self._established
+
     def close(self, cause: str) -> None:
         if not self._connection.closed:
             self._end(cause)

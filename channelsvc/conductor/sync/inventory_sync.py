@@ -302,6 +302,7 @@ class InventorySync:
             for mark, owners in (
                 (marks.EQUIVALENT, [channel_id, binding.id]),
                 (marks.LISTED, [binding.server_id]),
+                (marks.UNBOUND, [intent.rules.c.id]),
                 (marks.STALE, [observed.networks.c.id]),
             ):
                 mark.remove(

@@ -78,7 +78,8 @@ def wanted_by_rules(
     return {
         each.id
         for each in some
-        if each.rule_id or (each.scope_id, each.channel_id) in matched
+        if (each.rule_id and not each.by_server_rule)
+        or (each.scope_id, each.channel_id) in matched
     }
 
 

@@ -39,3 +39,10 @@ def enabled_for(
     )
     chosen = sa.or_(rules.c.id.in_(rule_ids), *named)
     return where(connection, chosen, enabled=True)
+
+
+def for_servers(connection: sa.Connection) -> list[Rule]:
+    """Return the enabled rules that bind servers, oldest first."""
+    named = rules.c.settings.contains('"servers"')
+    found = where(connection, named, enabled=True)
+    return [rule for rule in found if rule.servers and not rule.unreadable]

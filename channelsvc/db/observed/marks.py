@@ -55,6 +55,8 @@ STALE = Mark("stale:")
 UNDECRYPTABLE = Mark("undecryptable:")
 #: Of a bound server: the inventory has had a port of it.
 LISTED = Mark("listed:")
+#: Of a rule for servers: why some of its servers are not bound.
+UNBOUND = Mark("unbound:")
 #: Of a channel or a binding: ``FIRST LAST``, a range of its revisions that
 #: differ in nothing that hosts need.
 EQUIVALENT = Mark("equivalent:")

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from channelsvc.batches import batches
 from channelsvc.db import batched
+from channelsvc.db.pairs import PairTable
 from channelsvc.db.tables.observed import (
     network_anchors,
     network_documents,
@@ -167,6 +168,14 @@ def server_project(connection: sa.Connection, server_id: str) -> str | None:
     """Return the project of a server that has a port in the inventory."""
     rows = batched.select(connection, network_servers.c.server_id, [server_id])
     return next((row.project_id for row in rows), None)
+
+
+def of_servers(
+    connection: sa.Connection, server_ids: Iterable[str]
+) -> dict[str, set[str]]:
+    """Return the networks on which each server has a port."""
+    columns = network_servers.c.server_id, network_servers.c.network_id
+    return PairTable(*columns).get_many(connection, server_ids)
 
 
 def add_server(

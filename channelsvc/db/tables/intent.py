@@ -79,7 +79,11 @@ bindings = table(
     sa.Column("rule_id", sa.String(36)),
     sa.Column("settings", Document, nullable=False),
     *_history(),
-    sa.UniqueConstraint("scope_id", "channel_id", name="uniq_bindings_scope"),
+    # Nulls differ, so the intent lock alone keeps a channel from being bound
+    # twice to a whole network.
+    sa.UniqueConstraint(
+        "scope_id", "channel_id", "server_id", name="uniq_bindings_server"
+    ),
     sa.UniqueConstraint("channel_id", "alias", name="uniq_bindings_alias"),
     sa.Index("ix_bindings_page", "created_at", "id"),
     sa.Index("ix_bindings_project_page", "project_id", "created_at", "id"),

@@ -49,6 +49,16 @@ class BindingSettings(Model):
         "by default.",
     )
 
+    @property
+    def shares_network(self) -> bool:
+        """Tell whether it can be one of several of its channel on a network.
+
+        Such bindings admit the same callers, so one listener serves them all.
+        The bridge tells their servers apart.
+        """
+        narrowed = self.link or self.port_ids or self.mode != "link_local"
+        return bool(self.server_id and not narrowed)
+
 
 class BindingSpec(BindingSettings):
     """Everything that a network's owner sets."""
@@ -109,6 +119,11 @@ class Binding(history.Stored, BindingSpec):
         return self.decision == "approved" and not (
             self.withdrawn or self.conflict or self.unreadable
         )
+
+    @property
+    def by_server_rule(self) -> bool:
+        """Tell whether a rule for servers made it."""
+        return bool(self.rule_id and self.server_id)
 
     def served_like(self, other: "Binding") -> bool:
         """Tell whether two revisions differ in nothing that hosts need."""

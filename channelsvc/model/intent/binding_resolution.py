@@ -116,11 +116,21 @@ def resolve(
             if rule.mode == "auto" and rule.channel_id not in opted_out:
                 automatic.add(rule.channel_id)
     kept = []
+    taken_over = set()
     for binding in bindings:
         match = wanted.get(binding.channel_id)
+        if binding.channel_id in taken_over:
+            continue  # Another binding of its channel now serves everyone.
+        if binding.by_server_rule:
+            if not (match and match.mandatory):
+                wanted.pop(binding.channel_id, None)
+                kept.append(binding)
+            continue
         if match and match.mandatory and _unapproved_port(binding):
             continue  # The rule makes its own, on the link-local address.
         wanted.pop(binding.channel_id, None)
+        if match and match.mandatory:
+            taken_over.add(binding.channel_id)
         if match or binding.rule_id is None:
             kept.append(
                 _updated(binding, _fields_set_by(match, binding, network))
@@ -224,16 +234,24 @@ def _assign_ports(
         for binding in bindings
     }
 
-    def rank(binding: Binding) -> tuple[bool, bool]:
+    def rank(binding: Binding) -> tuple[bool, bool, bool]:
         holds = all(held.get(need) == binding.id for need in needs[binding.id])
-        return not binding.mandatory, not holds
+        # When their holder is deleted, shared ports stay with the channel.
+        shared = binding.shares_network and not binding.conflict
+        return not binding.mandatory, not holds, not shared
 
     holders: dict[Claim, Binding | None] = {METADATA: None}
     conflicts = {}
+    # The channels that hold their ports for several servers' bindings.
+    sharing = set()
     for binding in sorted(bindings, key=rank):
+        if binding.shares_network and binding.channel_id in sharing:
+            continue
         if taken := [need for need in needs[binding.id] if need in holders]:
             conflicts[binding.id] = ClaimConflict(taken[0], holders[taken[0]])
-        else:
+        elif needs[binding.id]:
             holders |= dict.fromkeys(needs[binding.id], binding)
+            if binding.shares_network:
+                sharing.add(binding.channel_id)
     claims = {claim: holder.id for claim, holder in holders.items() if holder}
     return claims, conflicts

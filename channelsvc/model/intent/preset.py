@@ -23,13 +23,14 @@ class Preset(Model):
     )
     channel: dict[str, Any] = Field(
         description="Fields for creating a channel. Add a name and, unless "
-        "it is inbound, backends."
+        "it is inbound or rpc, backends."
     )
 
     @model_validator(mode="after")
     def _makes_a_channel(self) -> Self:
         rest: dict[str, Any] = {"name": self.name}
-        if self.channel.get("direction") != "inbound":
+        inbound = self.channel.get("direction") == "inbound"
+        if not (inbound or "rpc" in self.channel):
             rest["backends"] = [{"host": "192.0.2.1"}]
         ChannelSpec.model_validate(self.channel | rest)
         return self

@@ -1,4 +1,4 @@
-"""An auto-bind rule: a channel, bound to every network that matches."""
+"""An auto-bind rule: a channel, bound to the networks or servers it names."""
 
 import collections
 from collections.abc import Iterable, Sequence
@@ -8,11 +8,22 @@ from pydantic import AfterValidator, Field, model_validator
 
 from channelsvc.model import text
 from channelsvc.model.base import Model, Since
-from channelsvc.model.intent import history
+from channelsvc.model.intent import history, rpc
 from channelsvc.model.observed.network import NetworkSummary
 
 _NetworkTag = Annotated[
     str, Field(min_length=1, max_length=255), AfterValidator(text.printable)
+]
+# Nova's own rule for the keys of a server's metadata.
+_MetadataKey = Annotated[
+    str,
+    Field(max_length=255),
+    AfterValidator(
+        text.matching(
+            r"[A-Za-z0-9_:. -]+",
+            "must be ASCII letters, digits, spaces, '_', ':', '.' and '-'",
+        )
+    ),
 ]
 
 #: Something that a network has: ``("project", ID)``, say.
@@ -47,7 +58,7 @@ class RuleSpec(Model):
     project_ids: text.Distinct[text.ProjectId] = Field(
         default=[],
         max_length=1000,
-        description="Match the networks of these projects.",
+        description="Match the networks, or servers, of these projects.",
     )
     network_tags: text.Distinct[_NetworkTag] = Field(
         default=[],
@@ -74,6 +85,43 @@ class RuleSpec(Model):
         "reach the link-local address.",
     )
 
+    servers: Annotated[bool, Since("1.1")] = Field(
+        default=False,
+        description="Bind an rpc channel to each server of project_ids, and "
+        "not to their networks. Cannot be changed.",
+    )
+    link: Annotated[rpc.Link | Literal["network"] | None, Since("1.1")] = (
+        Field(
+            default=None,
+            description="How the servers are reached; virtio_serial by "
+            "default.",
+        )
+    )
+    alias_key: Annotated[_MetadataKey | None, Since("1.1")] = Field(
+        default=None,
+        description="The key in each server's Nova metadata that holds its "
+        "alias. A server without it is not bound. The projects must be the "
+        "channel's own, or trusted by the operator.",
+    )
+
+    @model_validator(mode="after")
+    def _selects_one_kind(self) -> Self:
+        if not self.servers:
+            for field in "link", "alias_key":
+                if getattr(self, field):
+                    raise ValueError(
+                        f"{field}: applies only to a rule for servers"
+                    )
+            return self
+        if not self.project_ids:
+            raise ValueError("project_ids: is required in a rule for servers")
+        for field in "all_networks", "network_tags", "network_ids", "mode":
+            if getattr(self, field) != RuleSpec.model_fields[field].default:
+                raise ValueError(
+                    f"{field}: does not apply to a rule for servers"
+                )
+        return self
+
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
         narrowed = self.project_ids or self.network_tags
@@ -92,6 +140,8 @@ class RuleSpec(Model):
     @property
     def selectors(self) -> list[Selector]:
         """Every network that it matches has one of these."""
+        if self.servers:
+            return []
         found = [("network", each) for each in self.network_ids]
         if self.project_ids:
             return found + [("project", each) for each in self.project_ids]
@@ -99,8 +149,15 @@ class RuleSpec(Model):
             return [*found, ("tag", self.network_tags[0])]
         return [*found, ANY_NETWORK] if self.all_networks else found
 
+    @property
+    def binding_link(self) -> rpc.Link | None:
+        """The ``link`` of a server's binding, which is None on a network."""
+        if self.link == "network":
+            return None
+        return self.link or rpc.DEFAULT_LINK
+
     def matches(self, network: NetworkSummary) -> bool:
-        if not self.enabled:
+        if self.servers or not self.enabled:
             return False
         if network.id in self.network_ids:
             return True

@@ -37,6 +37,8 @@ class Port(Model):
     #: Where it is plugged. Release 0.1.0 would refuse a document that had
     #: this, so it is stored only in the table ``guest_ports``.
     host: str | None = Field(default=None, exclude=True)
+    #: From the static file only, which has no Nova to ask. It is not stored.
+    instance_metadata: dict[str, str] = Field(default={}, exclude=True)
 
     @property
     def dialled_address(self) -> str | None:

@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple, get_args
 #: Which backends answer. With ``untried`` nothing has shown it lately, and
 #: with ``unmeasured`` the data plane could not be asked.
 Reach = Literal["all", "some", "none", "untried", "unmeasured"]
+#: Whether a guest of an rpc binding has connected. With ``absent`` its server
+#: is on this host. With ``unseen`` it is on a network, so may be on another.
+Presence = Literal["connected", "absent", "unseen"]
 
 
 class Operation(NamedTuple):
@@ -18,9 +21,11 @@ class Operation(NamedTuple):
     reach: Reach | None = None
     #: Guests are being refused for their identity.
     refusing: bool = False
+    guest: Presence | None = None
 
     def to_cause(self) -> str:
         words = [f"reach={self.reach}"] if self.reach else []
+        words += [f"guest={self.guest}"] if self.guest else []
         return " ".join([*words, "refusing"] if self.refusing else words)
 
     @classmethod
@@ -28,4 +33,5 @@ class Operation(NamedTuple):
         """Read any cause, passing over words that are not ours."""
         words = cause.split()
         known = (x for x in get_args(Reach) if f"reach={x}" in words)
-        return cls(next(known, None), "refusing" in words)
+        guest = (x for x in get_args(Presence) if f"guest={x}" in words)
+        return cls(next(known, None), "refusing" in words, next(guest, None))

@@ -1,6 +1,7 @@
-"""Add what connections into guests need.
+"""Add what connections into guests need, and several servers' bindings.
 
-It only adds, so the previous release keeps running on the schema.
+It only adds, and loosens one constraint, so the previous release keeps
+running on the schema.
 """
 
 from typing import Any
@@ -29,7 +30,30 @@ def _owned_by(name: str, length: int, owner: str) -> sa.Column[Any]:
     return sa.Column(name, sa.String(length), key, primary_key=True)
 
 
+def _allow_a_binding_for_each_server() -> None:
+    # SQLite changes a constraint by making the table anew, and dropping the
+    # old table deletes the claims that refer to it.
+    connection = op.get_bind()
+    claims = sa.table(
+        "claims",
+        *map(sa.column, ("network_id", "transport", "port", "binding_id")),
+    )
+    saved = []
+    if connection.dialect.name == "sqlite":
+        saved = [row._asdict() for row in connection.execute(claims.select())]
+        connection.execute(claims.delete())
+    with op.batch_alter_table("bindings") as table:
+        # First, since MySQL needs an index on scope_id at all times.
+        table.create_unique_constraint(
+            "uniq_bindings_server", ["scope_id", "channel_id", "server_id"]
+        )
+        table.drop_constraint("uniq_bindings_scope", type_="unique")
+    if saved:
+        connection.execute(claims.insert(), saved)
+
+
 def upgrade() -> None:
+    _allow_a_binding_for_each_server()
     _create(
         "guest_ports",
         _owned_by("network_id", 36, "network_documents.network_id"),

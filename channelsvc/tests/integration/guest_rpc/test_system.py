@@ -76,6 +76,69 @@ class WholeSystem(system.SystemTestCase):
         client = self.caller(server=self.alice.instance_id)
         self.assertEqual(1, client.call({}, "echo", value=1))
 
+    def test_a_rule_serves_aliased_servers_that_share_a_network(self):
+        guests = {"one": self.alice}
+
+        def publish():
+            network = self.blue.inventory() | {"project_id": "admin"}
+            network["ports"] = [
+                guest.inventory() | {"instance_metadata": {"id": alias}}
+                for alias, guest in guests.items()
+            ]
+            self.service.write_inventory([network])
+
+        def binding_of(alias):
+            listed = self.api("GET", "/bindings")["bindings"]
+            return next((x for x in listed if x["alias"] == alias), None)
+
+        def operating(binding):
+            path = f"/bindings/{binding['id']}"
+            answer = self.service.request("GET", path, version="1.1")
+            seen = answer.json()["binding"]
+            return seen["operating_status"], seen["operating_status_detail"]
+
+        channel = self.rpc_channel([5671], topic=self.topic + ".{alias}")
+        rule = {
+            "channel_id": channel["id"],
+            "project_ids": ["admin"],
+            "servers": True,
+            "link": "network",
+            "alias_key": "id",
+        }
+        self.service.request(
+            "POST", "/rules", {"rule": rule}, version="1.1"
+        ).raise_for_status()
+        publish()
+        first = harness.until(lambda: binding_of("one"), "the first binding")
+        guests["two"] = self.blue.add_guest("10.0.0.12")
+        publish()
+        second = harness.until(lambda: binding_of("two"), "the second")
+        self.await_status(first)
+        self.await_status(second)
+
+        self.run_agent(guests["one"], "channel://169.254.169.254:5671/")
+        caller = self.caller(topic=f"{self.topic}.one")
+        self.assertEqual(1, caller.call({}, "echo", value=1))
+        harness.until(lambda: operating(first)[0] == "ONLINE", "the first")
+        self.assertIn("no guest has connected", operating(second)[1])
+        hops = self.api("GET", f"/bindings/{second['id']}/diagnosis")
+        self.assertIn("but no guest has connected", json.dumps(hops))
+
+        # It runs no RPC server yet, and counts as connected all the same.
+        raw = harness.RawGuest(self.connect(guests["two"], 5671)).greet(False)
+        harness.until(lambda: operating(second)[0] == "ONLINE", "the second")
+        raw.send("listen", active=True)
+        del guests["one"]
+        publish()
+        harness.until(lambda: not binding_of("one"), "the first to go")
+        harness.until(
+            lambda: len(self.bridge_state().guests) == 1, "the host to know"
+        )
+        self.await_status(second)
+        # The connection that it made while both were bound still serves.
+        self.caller(topic=f"{self.topic}.two").cast({}, "note", value=2)
+        self.assertEqual({"value": 2}, raw.take()["message"]["args"])
+
     def test_guest_context_keys_alone_decide_what_comes_back(self):
         upward = f"{self.topic}-up"
         service = self.start_service(upward)

@@ -126,6 +126,10 @@ class CoverageTest(base.ApiTestCase):
             f"binding set web green --subnet {subnet.id} "
             "--ip-address 10.0.0.6",
             f"unbind guest --server {server}",
+            "rule create guest --name s --project admin --servers --link unix "
+            "--alias-key id",
+            "rule set s --servers --link pipe --alias-key other",
+            "rule delete s",
             f"rule create web {rule}",
             f"rule set r {rule}",
             "rule set r --no-mandatory",

@@ -15,7 +15,7 @@ class JobPagesTest(base.ApiTestCase):
         self.assertEqual(presets.keys(), pages.keys())
         for name, text in pages.items():
             joined = text.replace("\\\n", "")
-            (line,) = re.findall(r"\$ openstack channel (create .*)", joined)
+            line = re.findall(r"\$ openstack channel (create .*)", joined)[0]
             self.assertIn(f" --preset {name} ", line)
             made = self.json(line)
             self.assertEqual(presets[name].channel["ports"], made["ports"])

@@ -8,7 +8,9 @@ class PresetTest(base.ApiTestCase):
         self.assertGreaterEqual(len(names), 12)
         for name in names:
             wanted = self.alice.presets.get(name).channel
-            more = "" if "direction" in wanted else "--backend a"
+            more = (
+                "" if wanted.keys() & {"direction", "rpc"} else "--backend a"
+            )
             made = self.json(f"create {name} --preset {name} {more}")
             for field, value in wanted.items():
                 if isinstance(value, dict):

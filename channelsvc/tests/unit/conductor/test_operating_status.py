@@ -82,13 +82,16 @@ class OperatingStatusTest(base.DatabaseTestCase):
         self.offer(protocol="tcp", ports=[2, 3])
         self.assertEqual("DEGRADED", self.after({"backends": [DOWN]}).status)
 
-    def test_rpc_is_online_while_the_bridge_serves_it(self):
+    def test_rpc_is_online_while_a_guest_is_connected(self):
         rpc = RpcSettings(
             bus="main", exchange="trove", topic="g.{instance_id}"
         )
         self.offer(protocol="rpc", backends=[], rpc=rpc)
         cases = [
-            (seen("untried"), "ONLINE"),
+            ({"cause": "reach=untried guest=connected"}, "ONLINE"),
+            ({"cause": "reach=untried guest=absent"}, "OFFLINE"),
+            ({"cause": "reach=untried guest=unseen"}, "UNKNOWN"),
+            (seen("untried"), "UNKNOWN"),
             (seen("untried", True), "DEGRADED"),
             ({"state": "partial"}, "DEGRADED"),
             ({"state": "waiting"}, "UNKNOWN"),

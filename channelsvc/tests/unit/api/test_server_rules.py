@@ -1,0 +1,244 @@
+"""Rules for servers, and several servers' bindings on one network."""
+
+from unittest import mock
+
+from channelsvc.conductor.server_rules import ServerRules
+from channelsvc.inventory.source import InventoryError
+from channelsvc.tests import api
+
+OLD = {"OpenStack-API-Version": "channel 1.0"}
+
+
+class ServersTestCase(api.ApiTestCase):
+    HEADERS = api.LATEST
+    CONFIG = "[inventory]\ntrusted_projects = trove,manila\n"
+
+    def setUp(self):
+        super().setUp()
+        rpc = {"bus": "main", "exchange": "trove", "topic": "agent.{alias}"}
+        self.offer = self.channel(5671, protocol="rpc", backends=[], rpc=rpc)
+        self.first, self.second = sorted([api.new_id(), api.new_id()])
+
+    def plug(self, network, *servers):
+        ports = [
+            {"id": api.new_id(), "project_id": "trove", "instance_id": each}
+            for each in servers
+        ]
+        self.network(id=network, ports=ports)
+
+    def aliases(self):
+        found = self.bindings(channel_id=self.offer)
+        return {each["server_id"]: each["alias"] for each in found}
+
+
+class RuleTest(ServersTestCase):
+    def setUp(self):
+        super().setUp()
+        self.api.servers["trove"] = self.nova = {self.first: {"id": "one"}}
+        self.trusted = {"trove", "manila"}
+
+    def body(self, **fields):
+        usual = {"servers": True, "project_ids": ["trove"], "alias_key": "id"}
+        return {"rule": {"channel_id": self.offer} | usual | fields}
+
+    def create(self, **fields):
+        rule = self.call("POST", "/rules", self.body(**fields))
+        self.path = f"/rules/{rule['id']}"
+        self.step()
+        return rule
+
+    def change(self, **fields):
+        return self.call("PATCH", self.path, {"rule": fields})
+
+    def step(self):
+        """Have the conductor look; return what the rule then says."""
+        made = self.api
+        parts = made.database, made.sync, made, made.resources.audit
+        ServerRules(made, *parts, self.trusted, 1).step()
+        return self.call("GET", self.path)["status_detail"]
+
+    def test_each_server_is_bound_once_and_keeps_its_alias(self):
+        self.network("trove")
+        self.api.servers["alice"] = {api.new_id(): {"id": "theirs"}}
+        rule = self.create()
+        (binding,) = self.bindings()
+        self.assertEqual(
+            (rule["id"], "virtio_serial", "trove", None),
+            tuple(
+                binding[name]
+                for name in ("rule_id", "link", "project_id", "network_id")
+            ),
+        )
+        self.assertIn(self.offer, self.plan(self.first))
+        self.nova |= {self.first: {"id": "new"}, self.second: {"id": "two"}}
+        self.assertEqual("", self.step())
+        both = {self.first: "one", self.second: "two"}
+        self.assertEqual(both, self.aliases())
+        self.nova.clear()  # As when a cell is down.
+        with mock.patch.object(self.api.database, "change") as change:
+            self.step()
+        change.assert_not_called()
+        self.assertEqual(both, self.aliases())
+
+    def test_a_server_that_cannot_be_bound_is_named_and_harms_no_other(self):
+        self.create()
+        for metadata, words in (
+            ({}, "its metadata has no id"),
+            ({"id": "a.#"}, "not a valid alias"),
+            ({"id": ""}, "not a valid alias"),
+            ({"id": "one"}, "'one' is taken"),
+            ({"id": self.first}, "the id of another server"),
+        ):
+            self.nova[self.second] = metadata
+            detail = self.step()
+            self.assertIn(f"server {self.second} is not bound", detail)
+            self.assertIn(words, detail)
+            self.assertEqual({self.first: "one"}, self.aliases())
+        self.nova[self.second] = {"id": "two"}
+        self.assertEqual("", self.step())
+
+    def test_of_two_new_servers_with_one_alias_only_one_is_bound(self):
+        self.nova[self.second] = {"id": "one"}
+        self.create()
+        self.assertIn("'one' is taken", self.step())
+        self.assertEqual({self.first: "one"}, self.aliases())
+
+    def test_an_outage_of_nova_is_shown_and_unbinds_nothing(self):
+        self.create()
+        failure = InventoryError("Nova is down")
+        with mock.patch.object(self.api, "servers_of", side_effect=failure):
+            self.assertIn("Nova is down", self.step())
+        self.assertEqual({self.first: "one"}, self.aliases())
+
+    def test_a_tenant_cannot_be_the_source_of_aliases(self):
+        body = self.body(project_ids=["trove", "alice"])
+        self.refused(400, "project alice could choose", "POST", "/rules", body)
+        self.create()
+        patch = {"rule": {"project_ids": ["alice"]}}
+        self.refused(400, "trusted_projects", "PATCH", self.path, patch)
+        self.trusted.clear()
+        self.nova[self.second] = {"id": "two"}
+        self.assertIn("project trove could choose", self.step())
+        self.assertEqual({self.first: "one"}, self.aliases())
+
+    def test_mistakes(self):
+        for words, fields in (
+            ("alias_key: is required", {"alias_key": None}),
+            ("alias_key", {"alias_key": "a\nb"}),
+            ("alias_key: applies only", {"servers": False}),
+            ("project_ids: is required", {"project_ids": []}),
+            ("network_tags: does not apply", {"network_tags": ["a"]}),
+            ("mode: does not apply", {"mode": "auto"}),
+            ("only to rpc", {"channel_id": self.channel(1)}),
+        ):
+            self.refused(400, words, "POST", "/rules", self.body(**fields))
+        self.refused(
+            400, "microversion 1.1", "POST", "/rules", self.body(), headers=OLD
+        )
+        self.create()
+        patch = {"rule": {"servers": False, "alias_key": None}}
+        self.refused(400, "cannot be changed", "PATCH", self.path, patch)
+
+    def test_an_older_client_edits_it_without_harm(self):
+        self.create()
+        patch = {"rule": {"name": "x"}}
+        seen = self.call("PATCH", self.path, patch, headers=OLD)
+        self.assertNotIn("servers", seen)
+        self.assertEqual("id", self.call("GET", self.path)["alias_key"])
+        self.assertEqual({self.first: "one"}, self.aliases())
+
+    def test_bindings_go_at_once_with_what_wanted_them(self):
+        self.api.servers["manila"] = {self.second: {"id": "two"}}
+        self.create(project_ids=["trove", "manila"])
+        self.change(project_ids=["trove"])
+        self.assertEqual({self.first: "one"}, self.aliases())
+        binding = f"/bindings/{self.bindings()[0]['id']}"
+        self.refused(403, "a rule binds", "DELETE", binding)
+        for revoke, restore in (
+            (lambda: self.change(link="unix"), lambda: None),
+            (
+                lambda: self.change(enabled=False),
+                lambda: self.change(enabled=True),
+            ),
+            (
+                lambda: self.edit(self.offer, visibility="private"),
+                lambda: self.edit(self.offer, visibility="public"),
+            ),
+        ):
+            revoke()
+            self.assertEqual({}, self.plan(self.first))
+            self.assertEqual({}, self.aliases())
+            restore()
+            self.step()
+            self.assertEqual("unix", self.bindings()[0]["link"])
+        self.call("DELETE", self.path)
+        self.assertEqual({}, self.aliases())
+
+    def test_on_the_network_link_a_binding_follows_its_server(self):
+        self.nova[self.second] = {"id": "two"}
+        self.create(link="network")
+        self.assertIn("(and 1 more) is not bound: it has no port", self.step())
+        self.plug(self.blue, self.first, self.second)
+        self.assertEqual("", self.step())
+        self.plug(self.blue, self.second)
+        self.plug(self.red, self.first)
+        self.step()
+        self.step()
+        emptied = {"channels": []}
+        self.call("PUT", f"/networks/{self.red}/channels", emptied)
+        self.assertEqual(
+            {self.first: self.red, self.second: self.blue},
+            {x["server_id"]: x["network_id"] for x in self.bindings()},
+        )
+
+
+class SharedNetworkTest(ServersTestCase):
+    def setUp(self):
+        super().setUp()
+        self.plug(self.blue, self.first, self.second)
+
+    def body(self, server, alias, **fields):
+        return self.binding_body(
+            self.offer, self.blue, server_id=server, alias=alias, **fields
+        )
+
+    def bind_both(self, between=lambda: None):
+        one = self.call("POST", "/bindings", self.body(self.first, "one"))
+        between()
+        two = self.call("POST", "/bindings", self.body(self.second, "two"))
+        self.assertEqual(("two", "IDLE"), (two["alias"], two["status"]))
+        return one, two
+
+    def test_the_port_stays_with_the_channel_until_its_last_server_goes(self):
+        rival = self.channel(5671, name="rival")
+        one, two = self.bind_both(
+            lambda: self.rule(rival, network_ids=[self.blue])
+        )
+        self.call("DELETE", f"/bindings/{one['id']}")
+        self.assertEqual({self.offer}, self.plan(self.blue).keys())
+        self.call("DELETE", f"/bindings/{two['id']}")
+        self.assertEqual({rival}, self.plan(self.blue).keys())
+
+    def test_only_bindings_that_admit_alike_share_a_network(self):
+        one = self.call("POST", "/bindings", self.body(self.first, "one"))
+        ports = {"port_ids": [api.new_id()]}
+        for words, body in (
+            ("already bound", self.body(self.first, "again")),
+            ("admits all ports", self.body(self.second, "two", **ports)),
+            ("is link-local", self.body(self.second, "two", mode="port")),
+        ):
+            self.refused(409, words, "POST", "/bindings", body)
+        self.call("POST", "/bindings", self.body(self.second, "two"))
+        path = f"/bindings/{one['id']}"
+        self.refused(409, "share", "PATCH", path, {"binding": ports})
+
+    def test_leaving_the_channel_out_of_the_set_unbinds_every_server(self):
+        self.bind_both()
+        self.call("PUT", f"/networks/{self.blue}/channels", {"channels": []})
+        self.assertEqual({}, self.aliases())
+
+    def test_a_mandatory_rule_leaves_one_binding_for_all(self):
+        self.bind_both()
+        self.edit(self.offer, rpc={"topic": "agent"})
+        self.rule(self.offer, network_ids=[self.blue], mandatory=True)
+        self.assertEqual([None], [x["server_id"] for x in self.bindings()])
