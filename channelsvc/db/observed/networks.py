@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from channelsvc.batches import batches
 from channelsvc.db import batched
-from channelsvc.db.pairs import PairTable
 from channelsvc.db.tables.observed import (
     network_anchors,
     network_documents,
@@ -174,8 +173,11 @@ def of_servers(
     connection: sa.Connection, server_ids: Iterable[str]
 ) -> dict[str, set[str]]:
     """Return the networks on which each server has a port."""
-    columns = network_servers.c.server_id, network_servers.c.network_id
-    return PairTable(*columns).get_many(connection, server_ids)
+    found = collections.defaultdict(set)
+    key = network_servers.c.server_id
+    for row in batched.select(connection, key, server_ids):
+        found[row.server_id].add(row.network_id)
+    return found
 
 
 def add_server(

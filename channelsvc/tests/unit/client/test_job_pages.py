@@ -18,4 +18,5 @@ class JobPagesTest(base.ApiTestCase):
             line = re.findall(r"\$ openstack channel (create .*)", joined)[0]
             self.assertIn(f" --preset {name} ", line)
             made = self.json(line)
-            self.assertEqual(presets[name].channel["ports"], made["ports"])
+            ports = presets[name].channel.get("ports", [])
+            self.assertEqual(ports, made["ports"])
