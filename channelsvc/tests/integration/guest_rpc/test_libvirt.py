@@ -15,9 +15,19 @@ from channelsvc.agent.guest_rpc.hypervisor import Port
 from channelsvc.agent.status import Outcome
 from channelsvc.model.intent import rpc
 from channelsvc.sandbox import waiting
-from channelsvc.tests import base, clean_up
+from channelsvc.tests import base, clean_up, manual
 from channelsvc.tests.integration.guest_rpc import agent, harness, system
 from channelsvc.tests.integration.guest_rpc.hypervisor import Hypervisor
+
+UDEV_RULE = f"{manual.CHECKOUT}/channelguest/udev/70-channelguest.rules"
+#: Start udev with a rule, then run a command as a member of the rule's group.
+AS_A_USER = """
+echo channel:x:900: >/etc/group
+install -D -t /etc/udev/rules.d "$0"
+/usr/lib/systemd/systemd-udevd --daemon 2>/dev/null
+udevadm trigger --subsystem-match=virtio-ports
+exec setpriv --reuid=1000 --regid=1000 --groups=900 "$@"
+"""
 
 
 def ports_of(domain, flags=0):
@@ -56,7 +66,9 @@ class WholeSystem(system.SystemTestCase):
         server_id = str(uuid.uuid4())
         url = rpc.link_url(channel["id"], "virtio_serial")
         domain = self.hypervisor.define_guest(
-            server_id, sys.executable, "-P", agent.__file__, url
+            server_id,
+            *("sh", "-ec", AS_A_USER, UDEV_RULE),
+            *(sys.executable, "-P", agent.__file__, url),
         )
         domain.create()
         console = self.hypervisor.console
@@ -75,6 +87,8 @@ class WholeSystem(system.SystemTestCase):
         self.assertEqual(list(range(20)), client.call({}, "notes"))
         devices = client.call({}, "read", path="/proc/net/dev").splitlines()
         self.assertEqual(["lo:"], [line.split()[0] for line in devices[2:]])
+        status = client.call({}, "read", path="/proc/self/status")
+        self.assertIn("\nUid:\t1000\t", status)
         large = "x" * 500_000
         self.assertEqual(large, client.call({}, "echo", value=large))
 
