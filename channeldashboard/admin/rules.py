@@ -15,6 +15,13 @@ from channeldashboard import actions, api, columns, dialogs, fields, paging
 from channeldashboard.admin import channels, projects, returning
 
 _MODES = {"link_local": _("Link-local only"), "auto": _("Automatic")}
+_LINKS = {
+    "": _("Default (virtio-serial)"),
+    "virtio_serial": _("virtio-serial"),
+    "unix": _("Unix socket"),
+    "pipe": _("Pipe"),
+    "network": _("Network"),
+}
 
 
 class Create(returning.Dialog):
@@ -51,14 +58,18 @@ class _Matches(tables.Column):
         request = self.table.request
         owners = [projects.name(request, each) for each in rule.project_ids]
         parts = [str(_("All networks"))] if rule.all_networks else []
+        of_projects = (
+            _("Servers of: %s") if rule.servers else _("Projects: %s")
+        )
         for phrase, values in (
-            (_("Projects: %s"), owners),
+            (of_projects, owners),
             (_("Tags: %s"), rule.network_tags),
             (_("Networks: %s"), rule.network_ids),
         ):
             if values:
                 parts.append(phrase % ", ".join(values))
-        return str(defaultfilters.truncatechars("; ".join(parts), 200))
+        matches = str(defaultfilters.truncatechars("; ".join(parts), 200))
+        return "; ".join(filter(None, [matches, rule.status_detail]))
 
 
 def _title(rule: Rule) -> str:
@@ -104,6 +115,26 @@ class RuleForm(dialogs.Form):
         2, label=_("Network IDs"), help_text=_("One to a line.")
     )
     mode = fields.Choice(_MODES, label=_("Mode"), initial="link_local")
+    servers = forms.BooleanField(
+        label=_("Bind Servers"),
+        help_text=_(
+            "Bind an RPC channel to each server of the projects, and not to "
+            "their networks."
+        ),
+        required=False,
+    )
+    link = forms.TypedChoiceField(
+        label=_("Link to Servers"),
+        choices=list(_LINKS.items()),
+        empty_value=None,
+        required=False,
+    )
+    alias_key = forms.CharField(
+        label=_("Alias Key"),
+        help_text=_("The key of a server's metadata that holds its alias."),
+        empty_value=None,
+        required=False,
+    )
     mandatory = forms.BooleanField(
         label=_("Mandatory"),
         help_text=_("Tenants cannot unbind the channel."),
@@ -122,7 +153,7 @@ class RuleForm(dialogs.Form):
         if rule:
             self.initial = rule.to_dict() | {"etag": rule.etag}
             channel.choices = [(rule.channel_id, rule.channel_name)]
-            channel.disabled = True
+            channel.disabled = self.fields["servers"].disabled = True
         else:
             offered = api.client(request).channels.list(sort="name")
             named = dialogs.choices((x.id, x.name) for x in offered)

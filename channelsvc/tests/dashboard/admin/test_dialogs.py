@@ -40,6 +40,26 @@ class DialogTest(base.DashboardTestCase):
         moving = {x: edited[x] for x in ("revision", "updated_at")}
         self.assertEqual(rule | moving | {"mandatory": True}, edited)
 
+        rpc = {"bus": "main", "exchange": "trove", "topic": "guest.{alias}"}
+        self.admin.channel.create(
+            "channel",
+            name="agent",
+            protocol="rpc",
+            rpc=rpc,
+            project_id=self.bob.project_id,
+        )
+        admin.press("Create Rule")
+        admin.fill(channel_id="agent", name="databases", servers=True)
+        admin.fill(link="Unix socket")
+        admin.tick("bob")
+        admin.submit_button.click()
+        expect(admin.error_beside("alias_key")).to_contain_text("is required")
+        admin.fill(alias_key="id")
+        admin.submit()
+        expect(admin.row("databases")).to_contain_text("Servers of: bob")
+        (rule,) = self.admin.latest.get("/rules?name=databases")
+        self.assertEqual(("unix", "id"), (rule["link"], rule["alias_key"]))
+
     def test_a_quota_is_listed_or_the_dialog_says_why_not(self):
         self.addCleanup(self.api, "DELETE", f"/quotas/{self.bob.project_id}")
         default = self.api("GET", "/quotas/defaults")["quota"]["bindings"]
