@@ -25,6 +25,8 @@ from channelsvc.rpc.agent import AgentClient
 
 LOG = logging.getLogger(__name__)
 
+#: The most servers that one transaction binds, since it holds the intent lock.
+BATCH = 100
 _LONGEST_DETAIL = 300
 
 
@@ -74,6 +76,8 @@ class ServerRules:
         """Do nothing: each step starts from what SQL has."""
 
     def step(self) -> bool:
+        """Return whether there may be more to bind at once."""
+        more = False
         with self.database.reading() as connection:
             wanted = rules.for_servers(connection)
         for rule in wanted:
@@ -82,8 +86,8 @@ class ServerRules:
             except InventoryError as error:
                 servers = []
                 fault = f"servers cannot be listed: {first_line(error)}"
-            self._apply(rule, servers, fault)
-        return False
+            more |= self._apply(rule, servers, fault)
+        return more
 
     def _servers(self, rule: Rule) -> list[_Server]:
         found = [
@@ -105,7 +109,7 @@ class ServerRules:
                 self.sync.copy_each(sorted(unread))
         return found
 
-    def _apply(self, rule: Rule, servers: list[_Server], fault: str) -> None:
+    def _apply(self, rule: Rule, servers: list[_Server], fault: str) -> bool:
         """Take the intent lock only if there is something to change."""
 
         def review(connection: sa.Connection) -> tuple[_Changes, str]:
@@ -140,6 +144,7 @@ class ServerRules:
             unit_of_work.commit(self.database, self.agents, self.audit, work)
         if detail and detail != said:
             LOG.warning("Rule %s: %s", rule.id, detail)
+        return len(changes.new) == BATCH
 
 
 def _add(uow: unit_of_work.UnitOfWork, binding: Binding) -> None:
@@ -171,6 +176,8 @@ def _compare(
         placed = networks.of_servers(connection, (x.id for x in servers))
     changes = _Changes()
     for server in servers:
+        if len(changes.new) == BATCH:
+            break
         on = placed.get(server.id, set())
         if old := bound.get(server.id):
             if old.rule_id == rule.id and on and old.network_id not in on:

@@ -54,7 +54,7 @@ class RuleTest(ServersTestCase):
         """Have the conductor look; return what the rule then says."""
         made = self.api
         parts = made.database, made.sync, made, made.resources.audit
-        ServerRules(made, *parts, self.trusted, 1).step()
+        self.more = ServerRules(made, *parts, self.trusted, 1).step()
         return self.call("GET", self.path)["status_detail"]
 
     def test_each_server_is_bound_once_and_keeps_its_alias(self):
@@ -102,6 +102,14 @@ class RuleTest(ServersTestCase):
         self.create()
         self.assertIn("'one' is taken", self.step())
         self.assertEqual({self.first: "one"}, self.aliases())
+
+    def test_many_servers_are_bound_a_batch_at_a_time(self):
+        self.nova |= {api.new_id(): {"id": f"n{n}"} for n in range(4)}
+        with mock.patch("channelsvc.conductor.server_rules.BATCH", 3):
+            self.create()
+            self.assertEqual((3, True), (len(self.aliases()), self.more))
+            self.step()
+        self.assertEqual((5, False), (len(self.aliases()), self.more))
 
     def test_an_outage_of_nova_is_shown_and_unbinds_nothing(self):
         self.create()

@@ -31,8 +31,8 @@ done
 mount --rbind "$own/dev" /dev
 mount --rbind "$own/run" /run
 for path in /var/{log,tmp,lib/mysqld}; do
-    mkdir -p $path
-    mount -t tmpfs guest $path
+    mkdir -p "$path"
+    mount -t tmpfs guest "$path"
 done
 # The agent would format and mount its volume, if it did not find it so.
 mount -t tmpfs /dev/vdb /var/lib/mysql
