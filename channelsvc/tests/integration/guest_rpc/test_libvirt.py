@@ -26,7 +26,7 @@ echo channel:x:900: >/etc/group
 install -D -t /etc/udev/rules.d "$0"
 /usr/lib/systemd/systemd-udevd --daemon 2>/dev/null
 udevadm trigger --subsystem-match=virtio-ports
-exec setpriv --reuid=1000 --regid=1000 --groups=900 "$@"
+exec /usr/bin/setpriv --reuid=1000 --regid=1000 --groups=900 "$@"
 """
 
 
