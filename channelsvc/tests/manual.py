@@ -18,6 +18,26 @@ def blocks(page, language):
     return [textwrap.dedent(text).rstrip() + "\n" for _, text in found]
 
 
+def replaced(text, replacements):
+    """Return a page's text with a test's own names in place of examples.
+
+    Only whole names match, so ``blue`` leaves ``blue-net`` alone.
+    """
+    for old, new in replacements.items():
+        text = re.sub(rf"(?<![\w.-]){re.escape(old)}(?![\w.-])", new, text)
+    return text
+
+
+def environment(page, replacements):
+    """Return the variables of a page's one environment file."""
+    [text] = blocks(page, "properties")
+    return dict(
+        line.split("=", 1)
+        for line in replaced(text, replacements).splitlines()
+        if line and not line.startswith("#")
+    )
+
+
 def console(page):
     """Return each ``$`` command of a page, with the output shown under it."""
     steps = []

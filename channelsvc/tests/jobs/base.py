@@ -1,6 +1,7 @@
 """The base of tests that run real software through a preset's channel."""
 
 import pathlib
+import shlex
 import socket
 import string
 import subprocess
@@ -10,7 +11,7 @@ from testtools import content
 from channelclient.osc import preset
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
-from channelsvc.tests import daemon, end_to_end
+from channelsvc.tests import daemon, end_to_end, manual
 
 #: What guests dial.
 HOST = LINK_LOCAL_IPV4
@@ -53,6 +54,13 @@ class JobTestCase(end_to_end.EndToEndTestCase):
         served = self.api("GET", f"/presets/{name}")["preset"]["channel"]
         body = {"channel": preset.overlay(served, given | fields)}
         return self.api("POST", "/channels", body)["channel"]
+
+    def follow(self, page, replacements):
+        """Run a page's ``openstack channel`` commands, as an admin."""
+        for command in manual.channel_commands(page):
+            words = shlex.split(manual.replaced(command, replacements))
+            done = self.service.openstack("admin", "channel", *words)
+            self.assertEqual(0, done.returncode, done.stdout + done.stderr)
 
     def configure(self, template, directory=None, **values):
         """Fill in a file of etc/, and return where it was written."""
