@@ -22,11 +22,38 @@
     balance: source
     idle_timeout: 0
 
+- name: ironic-agent
+  description: Commands from Ironic's conductors to ironic-python-agent
+  notes: >-
+    It takes no backends. Keep it private, and bind in port mode. Conductors
+    dial through the proxy, by https_proxy, as a member of its project.
+  binding_mode: port
+  channel:
+    protocol: tcp
+    ports: [9999]
+    direction: inbound
+    callers: owner
+
+- name: ironic-images
+  description: Images from the HTTP server of an Ironic conductor
+  notes: >-
+    The backend is one conductor's HTTP server, so make a channel for each.
+    Bind in port mode, and set that conductor's http_url to the binding's URL.
+  binding_mode: port
+  channel:
+    protocol: http
+    ports: [8080]
+    # Neutron may not have bound a node's port, which then names no caller.
+    require: network
+    http:
+      allow:
+        - {methods: [GET, HEAD], path_prefix: /}
+
 - name: ironic-inspection
   description: Ironic's inspection callback, lookup and heartbeat
   notes: >-
     Backends are ironic-api servers. Nodes are on no compute host, so bind in
-    port mode. Deployment also dials into the node, which no channel covers.
+    port mode. Deployment also needs ironic-agent and ironic-images.
   binding_mode: port
   channel:
     protocol: http
@@ -87,6 +114,18 @@
     ports: [123]
     balance: source
     idle_timeout: 10
+
+- name: octavia-amphora
+  description: Commands from Octavia's controllers to its amphorae
+  notes: >-
+    It takes no backends. Keep it private. Controllers dial through the proxy,
+    by https_proxy, as a member of its project. The amphorae's security group
+    must admit 169.254.169.254 to the port.
+  channel:
+    protocol: tcp
+    ports: [9443]
+    direction: inbound
+    callers: owner
 
 - name: octavia-heartbeat
   description: Heartbeats from Octavia's amphorae

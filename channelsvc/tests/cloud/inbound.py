@@ -76,9 +76,11 @@ class InboundTestCase(base.CloudTestCase):
         self.assertEqual(0, done.returncode, done.stdout + done.stderr)
         return done.stdout
 
-    def launch(self, name, command):
+    def launch(self, name, command, environment=None):
         """Start a daemon that goes when the test ends, without waiting."""
-        process = daemon.Daemon(name, command, self.directory)
+        process = daemon.Daemon(
+            name, command, self.directory, environment or {}
+        )
         self.addCleanup(
             lambda: self.addDetail(
                 name, content.text_content(process.log_tail())
