@@ -83,9 +83,10 @@ class Hypervisor(fixtures.Fixture):
         """Define a domain with no network device and nothing to boot."""
         return self._define(server_id, 16, "", _CONTROLLER * controller)
 
-    def define_guest(self, server_id, *command):
+    def define_guest(self, server_id, *command, directories=(), memory=384):
         """Define a domain with no network device, which runs a command."""
         wanted = {"/usr", str(ROOT), sys.prefix, sys.base_prefix}
+        wanted.update(map(str, directories))
         shares = [
             path
             for path in sorted(wanted)
@@ -99,7 +100,7 @@ class Hypervisor(fixtures.Fixture):
         for number, path in enumerate(shares):
             devices.append(_SHARE.format(path=path, number=number))
         boot = _BOOT.format(kernel=ROOT / ".cache/vm/vmlinuz", initrd=initrd)
-        return self._define(server_id, 384, boot, "".join(devices))
+        return self._define(server_id, memory, boot, "".join(devices))
 
     def _define(self, server_id, memory, boot, devices):
         return self.connection.defineXML(

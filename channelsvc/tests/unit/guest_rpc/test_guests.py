@@ -9,13 +9,16 @@ import stat
 from unittest import mock
 import uuid
 
-from channelsvc.agent.guest_rpc import hypervisor
+import oslo_messaging
+
+from channelsvc.agent.guest_rpc import desired, hypervisor
 from channelsvc.agent.guest_rpc.service import GuestRpcService
 from channelsvc.agent.monitoring.metrics import Exporter
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.bridge import protocol
 from channelsvc.bridge.client import BridgeClient
 from channelsvc.bridge.service import Bridge
+from channelsvc.broker import oslo_private
 from channelsvc.conf import bridge as options
 from channelsvc.host import codec
 from channelsvc.model.intent import rpc
@@ -168,6 +171,50 @@ class Serving(base.TestCase):
             "b", "c", "i", "pipe", "main", "x", "t", protocol.Policy(rate=1)
         )
         self.assertTrue(protocol.State(1).can_enforce(guest))
+
+    def test_the_released_bridge_serves_unless_calls_or_pins_are_used(self):
+        casts = {"guest_casts": {"up": ["note"]}}
+        for settings, served in [
+            (casts, True),
+            ({"guest_calls": {"up": ["note"]}}, False),
+            (casts | {"pinned_arguments": {"note:host": "a"}}, False),
+        ]:
+            given = plan(settings=settings)
+            [channel], [network] = given.channels, given.networks
+            made = channel.kind.rpc
+            policy = desired._policy(channel, made)
+            guest = desired._guest(
+                network.bindings[0], made, policy, SERVER, NETWORK
+            )
+            self.assertIs(served, protocol.State(1).can_enforce(guest))
+
+    def test_a_guest_calls_a_server_on_the_embedded_bus(self):
+        class Endpoint:
+            def double(self, context, value):
+                return 2 * value
+
+        def transport(url):
+            made = oslo_messaging.get_rpc_transport(self.conf, url)
+            self.addCleanup(made.cleanup)
+            return made
+
+        oslo_private.prepare(self.conf)
+        topic = f"up-{uuid.uuid4().hex}"
+        server = oslo_messaging.get_rpc_server(
+            transport("kombu+memory:///"),
+            oslo_messaging.Target("x", topic, server="one"),
+            [Endpoint()],
+        )
+        server.start()
+        self.addCleanup(server.wait)
+        self.addCleanup(server.stop)
+        allowed = {"guest_calls": {topic: ["double"]}}
+        self.give(plan(link="unix", server_id=SERVER, settings=allowed))
+        client = oslo_messaging.get_rpc_client(
+            transport(f"channel://{self.folder}/{CHANNEL}.sock"),
+            oslo_messaging.Target(topic=topic),
+        )
+        self.assertEqual(4, client.call({}, "double", value=2))
 
     def test_a_bridge_closes_only_the_guest_with_an_unknown_field(self):
         self.give(plan())

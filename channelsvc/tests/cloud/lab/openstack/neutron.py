@@ -62,6 +62,12 @@ class Neutron(abc.ABC):
             OS_OVS__BRIDGE_MAPPINGS=host.bridge_mappings,
         )
 
+    def rpc_server(self, *queues: str) -> daemon.Daemon:
+        """Return a server that is ready once it reads these queues."""
+        server = self._program("neutron-rpc-server")
+        server.ready = lambda: infrastructure.have_consumers(*queues)
+        return server
+
     def agents_alive(self) -> bool:
         agents = accounts.user("admin").network.get("/agents")
         return sum(agent["alive"] for agent in agents) >= self.agent_count
@@ -133,11 +139,7 @@ class OpenVSwitch(Neutron):
         """The agents make what they need."""
 
     def rpc_servers(self) -> list[daemon.Daemon]:
-        server = self._program("neutron-rpc-server")
-        server.ready = lambda: infrastructure.have_consumers(
-            "q-plugin", "q-l3-plugin", "q-reports-plugin"
-        )
-        return [server]
+        return [self.rpc_server("q-plugin", "q-l3-plugin", "q-reports-plugin")]
 
     def broker_clients(self) -> list[list[daemon.Daemon]]:
         return [[self.api(), *self.rpc_servers()], self.agents()]

@@ -21,14 +21,14 @@ def await_openstack(condition: Callable[[], bool], what: str) -> None:
     waiting.until(met, what, daemon.PATIENCE)
 
 
-def boot_server(user: accounts.User, name: str, port_id: str) -> str:
+def boot_server(user: accounts.User, name: str, port_id: str = "") -> str:
     """Have Nova boot a server, which binds the port, and return its id."""
     identifier: str = user.compute.create(
         "server",
         name=name,
         imageRef=glance.IMAGE["id"],
         flavorRef=nova.FLAVOR,
-        networks=[{"port": port_id}],
+        networks=[{"port": port_id}] if port_id else [],
     )["id"]
 
     def active() -> bool:
