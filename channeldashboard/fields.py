@@ -227,6 +227,13 @@ class Headers(_Pairs):
         return ": ".join(entry)
 
 
+class Pins(_Pairs):
+    parse = staticmethod(parsing.pin)
+
+    def show(self, entry: tuple[str, str]) -> str:
+        return "=".join(entry)
+
+
 class GuestCasts(_Pairs):
     parse = staticmethod(parsing.guest_cast)
 

@@ -18,6 +18,7 @@ _WHEN_EMPTY = {
     "http__allow": _("All"),
     "rpc__calls": _("None"),
     "rpc__casts": _("None"),
+    "rpc__guest_calls": _("None"),
     "rpc__guest_casts": _("None"),
     "rpc__guest_context_keys": _("None"),
 }

@@ -202,6 +202,14 @@ class Rpc(_Step):
     rpc__casts = fields.Words(label=_("Casts to Guests"), initial=["*"])
     rpc__calls = fields.Words(label=_("Calls to Guests"))
     rpc__guest_casts = fields.GuestCasts(label=_("Casts from Guests"))
+    rpc__guest_calls = fields.GuestCasts(label=_("Calls from Guests"))
+    rpc__pinned_arguments = fields.Pins(
+        label=_("Pinned Arguments"),
+        help_text=_(
+            "One to a line, as METHOD:ARGUMENT=VALUE. The value replaces the "
+            "guest's own, and may hold {instance_id} or {alias}."
+        ),
+    )
     rpc__context_keys = fields.Words(label=_("Context Keys"))
     own_guest_keys = _flag(_("Guests May Send Only the Keys Below"))
     rpc__guest_context_keys = fields.Words(
@@ -218,5 +226,6 @@ class Rpc(_Step):
         help_text = _(
             "For guest RPC channels only. Part methods with commas. A * "
             "allows every method, and an empty field allows none.\n\n"
-            "Give casts from guests one to a line, as TOPIC=METHOD,METHOD."
+            "Give casts and calls from guests one to a line, as "
+            "TOPIC=METHOD,METHOD."
         )

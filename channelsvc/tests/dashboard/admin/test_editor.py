@@ -138,11 +138,24 @@ class EditorTest(base.DashboardTestCase):
         admin.fill(own_guest_keys=True)
         self.assertEqual(([], ["request_id"]), saved())
         self._edit()
-        admin.fill("rpc", rpc__guest_context_keys="")
+        admin.fill(
+            "rpc",
+            rpc__guest_context_keys="",
+            rpc__guest_calls="up=report,fetch",
+            rpc__pinned_arguments="report:state.host={instance_id}",
+        )
         self.assertEqual(([], []), saved())
         self._edit()
         admin.fill("rpc", own_guest_keys=False, rpc__casts="ping")
         self.assertEqual((["ping"], None), saved())
+        rpc = self._stored()["rpc"]
+        self.assertEqual(
+            (
+                {"up": ["report", "fetch"]},
+                {"report:state.host": "{instance_id}"},
+            ),
+            (rpc["guest_calls"], rpc["pinned_arguments"]),
+        )
 
     def test_the_ids_in_the_proxy_header_can_be_turned_off(self):
         self._create(
