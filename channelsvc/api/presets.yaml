@@ -82,6 +82,31 @@
     # A KMS host activates only once enough clients have come to it.
     balance: source
 
+- name: neutron-agent
+  description: RPC between Neutron and a DHCP agent in a VM
+  notes: >-
+    It takes no backends. Give it Neutron's bus. The guest calls Neutron as an
+    admin, so bind only servers that the operator owns.
+  channel:
+    protocol: rpc
+    rpc:
+      bus: neutron
+      exchange: neutron
+      topic: dhcp_agent
+      guest_calls:
+        q-reports-plugin: [report_state]
+        q-plugin:
+          - get_active_networks_info
+          - get_network_info
+          - dhcp_ready_on_ports
+      pinned_arguments:
+        report_state:agent_state.agent_state.host: "{instance_id}"
+        report_state:agent_state.agent_state.agent_type: DHCP agent
+        report_state:agent_state.agent_state.topic: dhcp_agent
+        get_active_networks_info:host: "{instance_id}"
+        get_network_info:host: "{instance_id}"
+      guest_context_keys: [is_admin]
+
 - name: nfs
   description: An NFSv4 server
   notes: >-

@@ -10,8 +10,7 @@ from channelsvc.model.intent.rpc import RpcSettings
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 
 _NO_ALIAS = (
-    "the channel's topic now holds {alias}; bind each server again, with an "
-    "alias"
+    "the channel now uses {alias}; bind each server again, with an alias"
 )
 
 

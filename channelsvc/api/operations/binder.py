@@ -274,7 +274,7 @@ def _check_rpc_fields(
     if settings.needs_alias and not spec.alias:
         raise errors.Invalid(
             "alias: is required, with a server, because the channel's "
-            "topic holds {alias}"
+            "topic holds {alias}, or a pinned argument does"
         )
     if spec.network_id and spec.link:
         raise errors.Invalid(

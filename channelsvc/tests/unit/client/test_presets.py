@@ -52,6 +52,6 @@ class PresetTest(base.ApiTestCase):
         )
 
     def test_mistakes(self):
-        self.fails("create a --preset nsf --backend a", "'nsf'", "kms, nfs")
+        self.fails("create a --preset nsf --backend a", "'nsf'", "nfs, node")
         self.fails("create a --preset nfs", "backends")
         self.fails("create a --port 1 --backend a", "--protocol", "--preset")
