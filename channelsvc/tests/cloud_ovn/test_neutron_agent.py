@@ -32,6 +32,8 @@ lock_path = /tmp
 """
 BEFORE_AGENT = """
 /busybox/hostname guest
+/busybox/ip link set lo up
+mkdir /dev/shm
 echo devices: $(ls /sys/class/net).
 exec "$@"
 """
@@ -97,6 +99,7 @@ class NeutronAgentTest(base.CloudTestCase):
         def shown():
             text = self.console.read_text()
             self.assertNotIn("guest: exit status", text)
+            self.assertNotIn("Exception in thread", text)
             return re.search(pattern, text)
 
         waiting.until(shown, f"the guest to print {pattern}", timeout)
