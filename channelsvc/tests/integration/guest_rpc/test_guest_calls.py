@@ -205,6 +205,9 @@ class WholeSystem(diagnosis.Diagnosing, system.SystemTestCase):
         directory = self.service.state_path / "guests" / server_id
         directory.mkdir(parents=True)
         binding = self.bind_server(channel, server_id, link="unix", alias="a")
+        booted = self.start_agent(
+            f"channel://{directory}/{channel['id']}.sock"
+        )
 
         def change(*options):
             done = self.service.openstack(
@@ -216,9 +219,6 @@ class WholeSystem(diagnosis.Diagnosing, system.SystemTestCase):
 
         change(
             f"--rpc-guest-call={up}=echo", "--rpc-pin=echo:value=vm-{alias}"
-        )
-        booted = self.start_agent(
-            f"channel://{directory}/{channel['id']}.sock"
         )
         client = booted.client(up, timeout=harness.TIMEOUT)
         self.assertEqual("vm-a", client.call({}, "echo", value="vm-b"))
