@@ -136,12 +136,13 @@ def _mark(port: Json) -> Json:
 
 
 def _own(port: Json) -> OwnPort:
-    binding_id = _mark(port).get("binding_id", port["device_id"])
+    device_id: str = port["device_id"]
+    binding_id = _mark(port).get("binding_id", device_id)
     return OwnPort(
         id=port["id"],
         binding_id=binding_id,
         name=port.get("name") or "",
-        repurposed=(port["device_owner"], port["device_id"])
+        repurposed=(port["device_owner"], device_id)
         != (DEVICE_OWNER, binding_id),
         mac_address=port["mac_address"],
         addresses={

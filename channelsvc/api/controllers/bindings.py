@@ -70,9 +70,10 @@ def index(context: RequestContext, query: BindingQuery) -> Reply:
     with context.reading() as connection:
         own, shared = _visible(context), _read_only(context)
         among_shared = intent.bindings.c.id.in_(shared)
-        visible = {True: among_shared, False: own}.get(
-            query.read_only, own | among_shared if shared else own
-        )
+        if query.read_only is None:
+            visible = own | among_shared if shared else own
+        else:
+            visible = among_shared if query.read_only else own
         page, marker = query.fetch(
             connection,
             intent.bindings,
