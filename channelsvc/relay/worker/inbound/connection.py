@@ -1,6 +1,8 @@
 """A connection that came through a tunnel, and leads to a guest."""
 
+import contextlib
 import dataclasses
+import functools
 from socket import SocketType
 import typing
 
@@ -10,10 +12,13 @@ from channelsvc.relay.api import messages, reasons, snapshot, socket_options
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker.admission.policy import Identity
 from channelsvc.relay.worker.inbound.connector import GuestConnector
+from channelsvc.relay.worker.inbound.dialer import Dialer
 from channelsvc.relay.worker.inbound.targets import Targets
+from channelsvc.relay.worker.limits import time_wait
 from channelsvc.relay.worker.listener import Listener
 from channelsvc.relay.worker.session import Session
 from channelsvc.relay.worker.tcp.connection import Connection
+from channelsvc.relay.worker.tcp.stream import Stream
 from channelsvc.relay.worker.upstream.connector import Connector
 
 #: What a caller is told of each reason for not connecting it.
@@ -81,6 +86,47 @@ class InboundConnection(Connection):
     def save(self) -> tuple[snapshot.Session, list[int]]:
         state, descriptors = super().save()
         return dataclasses.replace(state, tunnel=self.tunnel), descriptors
+
+    def before_first_fin(self) -> None:
+        with contextlib.suppress(OSError):  # It has been reset.
+            self._half_closed = self.context.time_wait.prepare(
+                self._socket, self._peer()
+            )
+
+    def _new_stream(self, upstream: SocketType) -> Stream:
+        """Watch for the caller's FIN: the port at stake is the site's."""
+        stream = super()._new_stream(upstream)
+        stream.guest.observer, stream.upstream.observer = None, self
+        return stream
+
+    def _peer(self) -> time_wait.Address:
+        return f"{self.tunnel.address}%{self.network_id}", self.tunnel.port
+
+    def _caller_keys(self) -> tuple[str, str]:
+        """Return the share and the caller that the site's ports go by."""
+        caller = ticket.Caller(*self.tunnel.caller)
+        project = caller.project_id or self.tunnel.source
+        who = caller.port_id or caller.user_id
+        return f"project:{project}", f"caller:{project} {who}"
+
+    def _has_ports(self, guest: str) -> bool:
+        ports = self.context.time_wait
+        return ports.has_room(self._peer(), *self._caller_keys())
+
+    def _release_port(
+        self, stream: Stream, half_closed: time_wait.HalfClosed, reason: Reason
+    ) -> None:
+        dialer = self.listener
+        assert isinstance(dialer, Dialer)
+        guest = self.tunnel.address, self.tunnel.port
+        self.context.time_wait.release(
+            self._socket,
+            half_closed,
+            # Here it is the guest that was dialled.
+            "backend_reset" if reason == "guest_reset" else reason,
+            *self._caller_keys(),
+            functools.partial(dialer.take_over, guest),
+        )
 
     def _preamble(self) -> bytes:
         return ticket.encode_result(Result.OK)

@@ -11,6 +11,7 @@ from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.inbound.site_routes import SiteRoutes
 from channelsvc.relay.worker.inbound.site_sockets import SiteSockets
+from channelsvc.relay.worker.limits import time_wait
 from channelsvc.relay.worker.listener import Listener
 from channelsvc.relay.worker.runtime import ActiveBinding
 
@@ -47,13 +48,9 @@ class Dialer(Listener):
     def connect(self, target: messages.Target, port: int) -> SocketType | None:
         """Return a connecting socket, or None to be asked again soon."""
         self._routes.route(target.address, self._dial.device)
-        sock = self._sockets.take(self.context.loop.now)
-        if sock is None:
+        if (sock := self._new_socket()) is None:
             return None
         try:
-            if device := self._dial.device:
-                # In a router, this is what keeps it off the other networks.
-                sock.setsockopt(socket.SOL_SOCKET, _SO_BINDTOIFINDEX, device)
             # Lets each guest have the whole range of source ports.
             sock.setsockopt(socket.IPPROTO_IP, _IP_BIND_ADDRESS_NO_PORT, 1)
             sock.bind((self._dial.source, 0))
@@ -67,6 +64,15 @@ class Dialer(Listener):
             sock.close()
             raise
         return sock
+
+    def take_over(self, guest: time_wait.Address, port: int) -> bool:
+        """Free a port that is in TIME_WAIT, and tell whether that worked."""
+        try:
+            sock = self._new_socket()
+        except OSError:
+            return False
+        local = self._dial.source, port
+        return sock is not None and time_wait.remove_entry(sock, local, guest)
 
     def leads_to(self, target: messages.Target) -> bool:
         """Tell whether what has just answered is the target, by its MAC.
@@ -88,6 +94,17 @@ class Dialer(Listener):
         super().close()
         self._sockets.spare.close()
         self._routes.socket.close()
+
+    def _new_socket(self) -> SocketType | None:
+        sock = self._sockets.take(self.context.loop.now)
+        if sock is not None and (device := self._dial.device):
+            try:
+                # In a router, this is what keeps it off the other networks.
+                sock.setsockopt(socket.SOL_SOCKET, _SO_BINDTOIFINDEX, device)
+            except OSError:
+                sock.close()
+                raise
+        return sock
 
     def _open(self) -> None:
         """There is nothing to watch: only the relay connects to it."""

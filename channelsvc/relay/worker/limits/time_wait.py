@@ -9,6 +9,7 @@ nothing until the first write. So connecting and closing frees the port.
 """
 
 import collections
+from collections.abc import Callable
 import contextlib
 import mmap
 import pathlib
@@ -33,6 +34,7 @@ _ESTABLISHED, _CLOSE = 1, 7
 _TIMESTAMPS = 1
 _STREAM = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
 
+#: A guest's address is followed by ``%`` and its network's id.
 Address = tuple[str, int]
 
 
@@ -101,12 +103,19 @@ class TimeWait:
         reason: Reason,
         share: str,
         guest: str,
+        take_over: Callable[[int], bool] | None = None,
     ) -> None:
-        """Call before closing a socket that ``prepare`` gave a result for."""
+        """Call before closing a socket that ``prepare`` gave a result for.
+
+        :param take_over: frees a port, if the socket is in another namespace.
+        """
         backend, port = connection
         ended = sock.getsockopt(IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _CLOSE
         if ended and reason != "backend_reset":
-            held = not (port and _take_over(sock.family, port, backend))
+            if take_over:
+                held = not (port and take_over(port))
+            else:
+                held = not (port and _take_over(sock.family, port, backend))
         else:
             # A reset leaves no entry. FINs that crossed soon will.
             held = reason == "finished"
@@ -138,17 +147,21 @@ class TimeWait:
 
 
 def _take_over(family: int, port: int, backend: Address) -> bool:
-    """Remove a TIME_WAIT entry, and tell whether that worked."""
     try:
         sock = SocketType(family, _STREAM)
     except OSError:
         return False
+    return remove_entry(sock, ("", port), backend)
+
+
+def remove_entry(sock: SocketType, local: Address, peer: Address) -> bool:
+    """Use up a new socket on a TIME_WAIT entry; tell whether that went."""
     try:
         sock.setsockopt(IPPROTO_TCP, _TCP_FASTOPEN_CONNECT, 1)
         sock.setsockopt(IPPROTO_TCP, _TCP_FASTOPEN_NO_COOKIE, 1)
         sock.setsockopt(SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        sock.bind(("", port))
-        sock.connect(backend)
+        sock.bind(local)
+        sock.connect(peer)
     except OSError:
         return False
     finally:

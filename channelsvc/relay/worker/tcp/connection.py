@@ -80,7 +80,7 @@ class Connection(Session):
         assert self._connector is not None
         self.member, self._connector = self._connector.member, None
         local = self.binding.channel.local
-        self._stream = stream = Stream(self, self._socket, sock, local)
+        self._stream = stream = self._new_stream(sock)
         self.active_at = self.context.loop.now
         stream.start(self._preamble())
         if stream.open and not local:
@@ -175,11 +175,13 @@ class Connection(Session):
             assert isinstance(connector, BackendConnector) and self.member
             connector.wait(self.member, upstream)
 
+    def _new_stream(self, upstream: socket.SocketType) -> Stream:
+        return Stream(self, self._socket, upstream, self.binding.channel.local)
+
     def _restore_stream(
         self, state: snapshot.Session, upstream: socket.SocketType
     ) -> None:
-        local = self.binding.channel.local
-        self._stream = stream = Stream(self, self._socket, upstream, local)
+        self._stream = stream = self._new_stream(upstream)
         sides = stream.guest, stream.upstream
         for side, each in zip(sides, state.sides, strict=True):
             side.state, side.pending = each.state, each.pending
@@ -344,6 +346,14 @@ class Connection(Session):
         if stream.open and limit and quiet >= limit:
             self.close("idle")
 
+    def _release_port(
+        self, stream: Stream, half_closed: HalfClosed, reason: Reason
+    ) -> None:
+        guest = self.binding.network.guest(self.identity)
+        self.context.time_wait.release(
+            stream.upstream.socket, half_closed, reason, self.share, guest
+        )
+
     def _close_sockets(self, reason: Reason) -> tuple[int, int]:
         self.context.memory.tracked.discard(self)
         if self._large:
@@ -355,13 +365,7 @@ class Connection(Session):
         self._connector = self._stream = self._probe = self._abandoned = None
         if stream is not None:
             if self._half_closed is not None:
-                self.context.time_wait.release(
-                    stream.upstream.socket,
-                    self._half_closed,
-                    reason,
-                    self.share,
-                    self.binding.network.guest(self.identity),
-                )
+                self._release_port(stream, self._half_closed, reason)
             # HTTP clients expect an idle connection to be closed with a FIN,
             # and can tell when that cuts a message short.
             graceful = reason == "idle" and stream.local and stream.drained()

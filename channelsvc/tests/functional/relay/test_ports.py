@@ -4,12 +4,13 @@ import itertools
 import pathlib
 import socket
 
+from channelsvc.host import ticket
 from channelsvc.relay.api import messages
 from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.worker.limits import time_wait
 from channelsvc.sandbox import waiting
 from channelsvc.tests import base, daemon, remote_backends
-from channelsvc.tests.functional.relay import harness
+from channelsvc.tests.functional.relay import harness, test_tunnels
 
 SETTINGS = pathlib.Path("/proc/sys/net/ipv4")
 PORTS = 100
@@ -86,6 +87,61 @@ class PortRangeTest(harness.RelayTestCase):
             with self.server.accept()[0] as probe:
                 self.assertEqual(b"", probe.recv(1))
         self.assertEqual(0, in_time_wait(self.backend.port))
+
+
+class SitePortRangeTest(test_tunnels.TunnelTestCase):
+    """A site's ports towards one VM, which all of its callers share."""
+
+    def setUp(self):
+        super().setUp()
+        self.begin(workers=1)
+        self.theirs = self.network()
+        (self.vm,) = self.theirs.guests
+        self.listener = self.server(self.vm)
+        with self.theirs.site.entered():
+            setting = SETTINGS / "ip_local_port_range"
+            setting.write_text(f"40000 {40000 + PORTS - 1}")
+        self.bind_inbound(self.theirs)
+
+    def open(self, project, expected=ticket.Result.OK):
+        caller = ticket.Caller(project_id=project, port_id=f"{project}-port")
+        return self.tunnel(self.theirs, self.vm, expected, caller=caller)
+
+    def close_first(self, project):
+        with self.open(project) as caller:
+            caller.shutdown(socket.SHUT_WR)
+            with self.accept(self.listener) as vm:
+                self.assertEqual(b"", vm.recv(1))
+                vm.sendall(b"answer")
+            with caller.makefile("rb") as answer:
+                self.assertEqual(b"answer", answer.read())
+
+    def until_closed(self):
+        waiting.until(
+            lambda: not self.usage(self.theirs).open_connections, "the last"
+        )
+
+    def test_connections_that_the_caller_closes_first_keep_no_port(self):
+        for _ in range(2 * PORTS):
+            self.close_first("bob")
+        self.until_closed()
+        with self.theirs.site.entered():
+            # A busy kernel may be too slow with the socket that frees one.
+            self.assertLess(in_time_wait(test_tunnels.SSH), PORTS // 4)
+        self.close_first("carol")
+        self.listener.setblocking(False)  # Freeing a port dialled nothing.
+        self.assertRaises(BlockingIOError, self.listener.accept)
+
+    def test_ports_that_cannot_be_freed_are_charged_to_their_caller(self):
+        narrow_the_range(self, PORTS)  # The relay takes sites' to be alike.
+        with self.vm.entered():
+            (SETTINGS / "tcp_timestamps").write_text("0")
+        for _ in range(PORTS * 4 // 5):
+            self.close_first("bob")
+        self.until_closed()
+        self.open("bob", ticket.Result.OVER_LIMIT)
+        self.assertEqual({"port_ceiling": 1}, self.usage(self.theirs).refused)
+        self.close_first("carol")
 
 
 class SharedPortTest(base.SealedTestCase):

@@ -98,12 +98,14 @@ class TunnelTestCase(harness.RelayTestCase):
         self.enterContext(sock)
         return sock, sock.recv(ticket.GREETING_BYTES, socket.MSG_WAITALL)
 
-    def ticket(self, greeting, network, guest, address=None, port=SSH):
+    def ticket(
+        self, greeting, network, guest, address=None, port=SSH, caller=CALLER
+    ):
         address = address or guest.address
         ids = network.id, network.id, guest.port_id
         target = ticket.Target(*ids, address, port)
         key = ticket.target_key(KEY, target)
-        return ticket.build(greeting, key, target, CALLER)
+        return ticket.build(greeting, key, target, caller)
 
     def tunnel(self, network, guest, expected=Result.OK, **more):
         sock, greeting = self.greeted()
