@@ -83,6 +83,9 @@ class Daemon:
             ],
             setsid=True,
         )
+        self._follow(pid)
+
+    def _follow(self, pid: int) -> None:
         self._pid_file.write_text(f"{pid} {start_time(pid)}\n")
 
     def wait(self) -> None:

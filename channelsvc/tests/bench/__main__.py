@@ -28,6 +28,7 @@ BENCHMARKS = {
     "udp": "datagrams beside nginx",
     "inbound": "opening, bulk transfer and 10,000 scrapes through the proxy",
     "metadata": "requests a second beside Neutron's metadata path",
+    "migration": "how soon the proxy reaches a guest that has moved",
     "fleet": "one conductor and 1,000 simulated agents",
     "api": "listing among 100,000 bindings, and a rule that binds 1,000",
     "guest_rpc": "a call through the bridge beside one straight to RabbitMQ",
@@ -99,7 +100,7 @@ def machine() -> dict[str, Any]:
 
 def run(name: str, rounds: int, quick: bool) -> list[Figure] | None:
     """Run one benchmark where nothing of it can outlive it."""
-    if name == "metadata":
+    if name in ("metadata", "migration"):
         # Nothing can be fetched from inside the seal.
         cache.openstack_virtualenv(releases.NEWEST)
     with tempfile.TemporaryDirectory(prefix="bench-") as directory:

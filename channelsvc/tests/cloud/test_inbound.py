@@ -4,8 +4,11 @@ import uuid
 
 from channelsvc.host import ticket
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
+from channelsvc.sandbox import waiting
+from channelsvc.tests import daemon
 from channelsvc.tests.cloud import inbound
 from channelsvc.tests.cloud.inbound import ECHO
+from channelsvc.tests.cloud.lab import cloud
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import accounts
 from channelsvc.tests.cloud.lab.workloads import tenants
@@ -70,8 +73,17 @@ class InboundTest(inbound.InboundTestCase):
         for port in ECHO, ticket.DEFAULT_PORT, inbound.PROXY[1]:
             self.assertRaises(OSError, guest.connect, port, timeout=3)
 
-        # The address changes hands.
+        # An upgrade of the relay.
+        relay = cloud.services()["channelsvc-relay"]
+        old = relay.pid
+        relay.reload()
+        waiting.until(
+            lambda: not daemon.start_time(old), "the old relay's end"
+        )
         self.assert_echoes(held)
+        self.reach(self.alice, guest).close()
+
+        # The address changes hands.
         guest.unplug()
         self.admin.network.delete(f"/ports/{guest.port_id}")
         heir = self.echoing(network, "10.0.0.10")

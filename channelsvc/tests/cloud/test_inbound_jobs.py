@@ -207,7 +207,9 @@ class PublishingTest(inbound.InboundTestCase):
         self.addCleanup(self.admin.channel.delete, quota)
         self.cli(self.admin, "channel quota set alice --port-backends")
         channel = json.loads(self.cli(self.alice, f"{create} -f json"))
-        self.cli(self.alice, f"channel share orders {self.bob.project_id}")
+        self.cli(
+            self.alice, f"channel add project orders {self.bob.project_id}"
+        )
         self.bind(channel, network)
 
         query = client.command(

@@ -1,5 +1,6 @@
 """What the benchmark starts inside each test cloud."""
 
+from channelsvc.tests.bench import clouds
 from channelsvc.tests.bench.metadata import in_cloud
 
-in_cloud.main()
+clouds.main(in_cloud.race)

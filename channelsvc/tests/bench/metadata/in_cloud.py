@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 import dataclasses
 import functools
-import json
-import sys
 import time
 
 import psutil
@@ -12,7 +10,7 @@ import psutil
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
-from channelsvc.tests.bench import figures, load, peers, usage
+from channelsvc.tests.bench import clouds, figures, load, peers, usage
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.metadata import shortcut
 from channelsvc.tests.cloud.lab import cloud, layout
@@ -21,8 +19,6 @@ from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import accounts
 from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
-#: The figures, in the cloud's state directory.
-RESULT = "figures.json"
 BACKEND_PORT = 9000
 METADATA_PORT, CHANNEL_PORT = 80, 8000
 
@@ -30,7 +26,6 @@ METADATA_PORT, CHANNEL_PORT = 80, 8000
 #: ``metadata_backlog`` says, and with 8 its HAProxy answers some with 503.
 FEW, MANY = 4, 64
 
-_TITLES = {"ovs": "ML2/OVS", "ovn": "OVN"}
 #: What takes part in a request, besides the network's HAProxy.
 _NEUTRON_SERVICES = {
     "ovs": (
@@ -123,7 +118,7 @@ def _neutron_haproxy(site: topology.Namespace) -> int:
     return pid
 
 
-def _race(effort: Effort) -> Iterator[Figure]:
+def race(effort: Effort) -> Iterator[Figure]:
     backend = cloud.backend().name
     deployment.start()
     network = tenants.Network(accounts.user("alice"))
@@ -152,7 +147,7 @@ def _race(effort: Effort) -> Iterator[Figure]:
     ours = _processes(
         "channelsvc-relay", "channelsvc-haproxy", "channelsvc-agent"
     )
-    neutron = f"Neutron, {_TITLES[backend]}"
+    neutron = f"Neutron, {clouds.TITLES[backend]}"
     contenders = {
         OURS: Contender(CHANNEL_PORT, MANY, ours),
         f"{OURS}, {FEW} connections": Contender(CHANNEL_PORT, FEW, ours),
@@ -187,7 +182,7 @@ def _race(effort: Effort) -> Iterator[Figure]:
         },
         effort.rounds,
     )
-    title = f"Beside metadata with {_TITLES[backend]}"
+    title = f"Beside metadata with {clouds.TITLES[backend]}"
     yield Figure(
         title,
         "requests/s",
@@ -207,9 +202,3 @@ def _race(effort: Effort) -> Iterator[Figure]:
         "MB",
         {neutron: [s.pss_bytes / 1e6 for s in found[neutron]]},
     )
-
-
-def main() -> None:
-    effort = Effort(directory=layout.STATE / "tmp", **json.loads(sys.argv[1]))
-    dumps = [figure.dump() for figure in _race(effort)]
-    (layout.STATE / RESULT).write_text(json.dumps(dumps))

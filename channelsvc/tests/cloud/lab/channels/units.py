@@ -5,12 +5,16 @@ unit's own. Its mount and system call restrictions are not applied.
 """
 
 import contextlib
+import os
 import shlex
 import socket
+import subprocess
 
 from channelsvc.tests import daemon, systemd
 from channelsvc.tests.cloud.lab import layout
 from channelsvc.tests.cloud.lab.machines import hosts
+
+_MAIN = b"MAINPID="
 
 
 def confinement(part: str) -> list[str]:
@@ -30,11 +34,15 @@ class Unit(daemon.Daemon):
     """A unit on one host, which is ready when it says so."""
 
     def __init__(self, part: str, host: hosts.Host) -> None:
-        described = host.service(
-            f"channelsvc-{part}",
-            *confinement(part),
-            *shlex.split(systemd.service_settings(part)["ExecStart"]),
-        )
+        def describe(setting: str) -> daemon.Daemon:
+            return host.service(
+                f"channelsvc-{part}",
+                *confinement(part),
+                *shlex.split(systemd.service_settings(part)[setting]),
+            )
+
+        self._describe = describe
+        described = describe("ExecStart")
         self._address = layout.STATE / f"tmp/{described.name}.notify"
         self._notifications: socket.socket | None = None
         super().__init__(
@@ -48,12 +56,31 @@ class Unit(daemon.Daemon):
     def launch(self) -> None:
         if self.pid:
             return
-        self._address.unlink(missing_ok=True)
-        self._notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self._notifications.bind(str(self._address))
+        self._notifications = self._listen()
         self._notifications.setblocking(False)
-        self._address.chmod(0o666)
         super().launch()
+
+    def reload(self) -> None:
+        """Run ExecReload, and follow the main process that it leaves."""
+        with self._listen() as notifications, self.log.open("a") as log:
+            notifications.settimeout(daemon.PATIENCE)
+            subprocess.run(
+                self._describe("ExecReload").command,
+                env={**os.environ, **self.environment},
+                stdout=log,
+                stderr=log,
+                check=True,
+            )
+            while not (said := notifications.recv(4096)).startswith(_MAIN):
+                pass
+        self._follow(int(said.removeprefix(_MAIN)))
+
+    def _listen(self) -> socket.socket:
+        self._address.unlink(missing_ok=True)
+        notifications = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        notifications.bind(str(self._address))
+        self._address.chmod(0o666)
+        return notifications
 
     def _said_ready(self) -> bool:
         with contextlib.suppress(BlockingIOError):

@@ -100,8 +100,15 @@ class Guest(topology.Guest):
 
     def move(self, host: hosts.Host) -> None:
         """Move to another host while running, as a live migration does."""
+        self.leave()
+        self.arrive(host)
+
+    def leave(self) -> None:
+        """The first half of a move, after which the guest hears nothing."""
+        self.host.run("ovs-vsctl", "--timeout=60", "del-port", self._tap)
+
+    def arrive(self, host: hosts.Host) -> None:
         source, self.host = self.host, host
-        source.run("ovs-vsctl", "--timeout=60", "del-port", self._tap)
         bind_port(self.port_id, host)
         self._attach(source, "br-int", *self._external_ids)
         self._await_active()
