@@ -83,7 +83,7 @@ class Agent:
         self._abandoned = AbandonedRequests(
             self._http.haproxy.directory,
             self._http.haproxy.excuse,
-            lambda reply: self._relay.confirm_unanswered(reply),
+            lambda reply: self._relay.answer_departures(reply),
         )
         self._time_wait = TimeWaitSweeper(self._http.haproxy.channels)
         self._relay = RelayConnection(

@@ -69,21 +69,45 @@ def for_haproxy(
 
 def body_length(fixed: bytes) -> int:
     """Return how many bytes follow the fixed part, or raise ``ValueError``."""
-    signature, command, kind, length = _FIXED.unpack(fixed)
+    signature, command, kind, size = _FIXED.unpack(fixed)
     known_family = kind & 0xF0 in _ADDRESS_BYTES
     if (signature, command) != (_SIGNATURE, _PROXIED) or not known_family:
         raise ValueError("it does not start with a PROXY v2 header")
-    return int(length)
+    return int(size)
 
 
 def parse_identity(fixed: bytes, body: bytes) -> tuple[str, ...]:
     """Return the channel, network, project, port and instance ids, or ""."""
-    rest, values = body[_ADDRESS_BYTES[_FIXED.unpack(fixed)[2] & 0xF0] :], {}
+    values = _values(fixed, body)
+    kinds = range(_FIRST_IDENTITY_TYPE, _FIRST_IDENTITY_TYPE + 5)
+    return tuple(values.get(kind, b"").decode("ascii") for kind in kinds)
+
+
+def length(start: bytes) -> int:
+    """Return how long a header is, as far as its first bytes tell."""
+    if len(start) < FIXED_BYTES:
+        return FIXED_BYTES
+    return FIXED_BYTES + int(_FIXED.unpack_from(start)[3])
+
+
+def parse_from_haproxy(header: bytes) -> tuple[str, ...]:
+    """Return the project, port, instance and connection, or "" for each.
+
+    HAProxy passes on those of ``for_haproxy``. Its health checks have none.
+    """
+    fixed, body = header[:FIXED_BYTES], header[FIXED_BYTES:]
+    authority = _values(fixed, body).get(_AUTHORITY, b"").decode()
+    return (*authority.split("|"), *[""] * 6)[3:7]
+
+
+def _values(fixed: bytes, body: bytes) -> dict[int, bytes]:
+    family = _FIXED.unpack(fixed)[2] & 0xF0
+    rest, values = body[_ADDRESS_BYTES.get(family, len(body)) :], {}
     while len(rest) >= _TLV.size:
         kind, size = _TLV.unpack_from(rest)
-        values[kind - _FIRST_IDENTITY_TYPE] = rest[_TLV.size :][:size]
+        values[kind] = rest[_TLV.size :][:size]
         rest = rest[_TLV.size + size :]
-    return tuple(values.get(index, b"").decode("ascii") for index in range(5))
+    return values
 
 
 def _tlv(kind: int, text: str) -> bytes:

@@ -2,7 +2,8 @@
 
 It destroys HAProxy's socket to the backend, which only that guest's connection
 uses. HAProxy's own ``shutdown session`` names a stream by its address in
-memory, which a neighbour's request may have taken by then.
+memory, which a neighbour's request may have taken by then. For a port
+backend that socket leads to the relay, which is asked to hang up.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -34,8 +35,8 @@ _UNANSWERED = " req.st=MSG_DONE rsp.st=MSG_RPBEFORE "
 # A whole request, none of which is left in the stream's buffer.
 _FORWARDED = re.compile(
     rf"\n +backend={config.PROXY_PREFIX}(?P<channel>\S+) [^\n]* "
-    r"addr=(?P<local>[0-9a-f.:]+)\n"
-    r" +server=(?P<server>\S+) [^\n]* addr=(?P<peer>[0-9a-f.:]+)\n"
+    r"addr=(?P<local>[0-9a-f.:]+|unix\S*)\n"
+    r" +server=(?P<server>\S+) [^\n]* addr=(?P<peer>[0-9a-f.:]+|unix\S*)\n"
     r".* req\.st=MSG_DONE .*\n +req=0x(?:(?! o=).)* o=0 ",
     re.DOTALL,
 )
@@ -52,14 +53,14 @@ class AbandonedRequests:
 
     ``excuse`` gets the worker, channel and server of each request that is
     about to be ended, and how many errors that will count as. ``reply`` gets
-    the answers to ``HalfClosed``.
+    what the relay is to be told.
     """
 
     def __init__(
         self,
         directory: str,
         excuse: Callable[[int, str, str, int], None],
-        reply: Callable[[messages.Unanswered], None],
+        reply: Callable[[messages.DepartureReply], None],
     ) -> None:
         self._excuse, self._reply = excuse, reply
         self._master = Master(directory)
@@ -90,12 +91,13 @@ class AbandonedRequests:
                 del self._names[name]
         if not batch:
             return False
-        started, unanswered = time.monotonic(), {}
+        started, unanswered, tunnelled = time.monotonic(), {}, []
         try:
             for name, stream in self._streams(batch):
                 with contextlib.suppress(Unavailable):
                     if (bytes_read := batch[name]) is None:
-                        self._end(stream)
+                        if self._end(stream):
+                            tunnelled.append(name)
                     elif _UNANSWERED in self._describe(stream):
                         unanswered[name] = bytes_read
         except OSError as error:
@@ -105,6 +107,8 @@ class AbandonedRequests:
             self.task.spacing = max(_SHORTEST_PAUSE, spent * _PAUSE_FACTOR)
             if unanswered:
                 self._reply(messages.Unanswered(unanswered))
+            if tunnelled:
+                self._reply(messages.EndRequests(tuple(tunnelled)))
         return bool(self._names)
 
     def _streams(self, names: Collection[str]) -> list[tuple[str, _Stream]]:
@@ -136,10 +140,18 @@ class AbandonedRequests:
         heading = _HEADING.match(text)
         return text if heading and heading[2] == stream.id else ""
 
-    def _end(self, stream: _Stream) -> None:
-        """End a stream, if its backend has acknowledged all of the request."""
+    def _end(self, stream: _Stream) -> bool:
+        """End a stream whose request is whole; say if the relay has to."""
         if not (request := _FORWARDED.search(self._describe(stream))):
-            return
+            return False
+        if not request["peer"].startswith("unix"):
+            self._destroy_socket(stream, request)
+            return False
+        self._excuse(stream.worker, request["channel"], request["server"], 1)
+        return True
+
+    def _destroy_socket(self, stream: _Stream, request: re.Match[str]) -> None:
+        """Do so only if the backend has acknowledged all of the request."""
         ends = _address(request["local"]), _address(request["peer"])
         with tcp_sockets.Table() as table:
             found = table.find(*ends)

@@ -66,10 +66,10 @@ class RelayConnection:
             raise RelayGone("the relay is not running")
         return client.counters(since)
 
-    def confirm_unanswered(self, reply: messages.Unanswered) -> None:
+    def answer_departures(self, reply: messages.DepartureReply) -> None:
         if client := self.client:
             with contextlib.suppress(RelayGone):
-                client.confirm_unanswered(reply)
+                client.answer_departures(reply)
 
     def start(self) -> None:
         if self._conf.agent.spawn:

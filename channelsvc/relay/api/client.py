@@ -145,8 +145,8 @@ class RelayClient:
         """
         self._call(messages.RefreshDone(request), framing.Done)
 
-    def confirm_unanswered(self, reply: messages.Unanswered) -> None:
-        """Answer ``HalfClosed``, unless the first release has taken over."""
+    def answer_departures(self, reply: messages.DepartureReply) -> None:
+        """Send a reply, unless the first release has taken over."""
         if self._capabilities is not None:
             self._call(reply, framing.Done)
 

@@ -323,6 +323,18 @@ class Unanswered:
     bytes_read: dict[str, int]
 
 
+@codec.message("EndRequests")
+class EndRequests:
+    """Those of ``Abandoned`` whose whole request has left for a port backend.
+
+    The relay holds that backend's connection, so only it can end them.
+    """
+
+    names: tuple[str, ...]
+
+
+#: What the agent says of HTTP guests that have gone, or may have.
+DepartureReply = Unanswered | EndRequests
 Event = RefreshRequest | Abandoned | HalfClosed
 EVENTS: tuple[type[Event], ...] = (RefreshRequest, Abandoned, HalfClosed)
 

@@ -106,6 +106,8 @@ class Session:
     #: An inbound connection, whose tag is a dialer's. Its tunnel is the
     #: upstream socket, or its only one while it has no ``sides``.
     tunnel: Tunnel | None = None
+    #: From HAProxy to a port backend: the name of the guest's connection.
+    on_behalf_of: str | None = None
     unsupported: str | None = None
 
 

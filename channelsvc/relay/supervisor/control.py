@@ -28,6 +28,7 @@ _REQUESTS = (
     messages.GetCounters,
     messages.RefreshDone,
     messages.Unanswered,
+    messages.EndRequests,
     messages.Subscribe,
     snapshot.TakeOver,
 )
@@ -172,7 +173,7 @@ class ControlServer:
                 return pool.listen(request.listeners, descriptors)
             case messages.RefreshDone():
                 pool.refresh_done(request)
-            case messages.Unanswered():
+            case messages.Unanswered() | messages.EndRequests():
                 pool.tell_all(request)
             case messages.GetCounters():
                 return pool.counters(request.since)

@@ -110,7 +110,7 @@ class WorkerPool:
     def refresh_done(self, done: messages.RefreshDone) -> None:
         self._call(self._index(done.request.network_id), done, framing.Done)
 
-    def tell_all(self, reply: messages.Unanswered) -> None:
+    def tell_all(self, reply: messages.DepartureReply) -> None:
         for index in range(self._size):
             self._call(index, reply, framing.Done)
 

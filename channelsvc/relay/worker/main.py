@@ -40,6 +40,7 @@ _COMMANDS = (
     messages.AddListeners,
     messages.RefreshDone,
     messages.Unanswered,
+    messages.EndRequests,
     messages.GetCounters,
     messages.Counters,
     snapshot.Sessions,
@@ -125,6 +126,8 @@ class Worker:
                 self._shard.refresh_done(command.request)
             case messages.Unanswered() if not self._frozen:
                 self._context.departures.on_unanswered(command)
+            case messages.EndRequests() if not self._frozen:
+                self._shard.end_requests(set(command.names))
             case messages.Counters():
                 self._shard.adopt_health(command.backends)
                 self._shard.adopt_dialled(command.dialled or {})

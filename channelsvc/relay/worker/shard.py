@@ -1,6 +1,6 @@
 """The networks that one worker serves, and updates to them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 import socket
 
 from channelsvc.host import framing
@@ -19,6 +19,7 @@ from channelsvc.relay.worker.runtime import (
 )
 from channelsvc.relay.worker.tcp.listener import TcpListener
 from channelsvc.relay.worker.tcp.unix_listener import (
+    HaproxyConnection,
     ProbeListener,
     UnixListener,
 )
@@ -108,6 +109,14 @@ class Shard:
     def refresh_done(self, request: messages.RefreshRequest) -> None:
         if network := self._networks.get(request.network_id):
             network.pending.refresh_done(request.asked_at)
+
+    def end_requests(self, names: Container[str]) -> None:
+        """End HAProxy's connections to port backends for guests that left."""
+        for binding in self._bindings.values():
+            if binding.channel.settings.backend_of:
+                for each in binding.sessions:
+                    if isinstance(each, HaproxyConnection):
+                        each.end_if_for(names)
 
     def counters(self, since: float | None = None) -> messages.Counters:
         """Report on the bindings that may have been used since a time."""

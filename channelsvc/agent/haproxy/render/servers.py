@@ -251,7 +251,10 @@ def _server(channel: HttpChannel, server: Server, scale: int) -> Iterator[str]:
         where = f"unix@{server.sockets.traffic}"
     yield f"server {server.name} {where}"
     yield f"id {server.id} weight {backend.weight * scale}"
-    if backend.port is None and not server.sockets:
+    if server.sockets:
+        # It tells the relay which guest's connection this is for.
+        yield "send-proxy-v2 proxy-v2-options authority check-send-proxy"
+    elif backend.port is None:
         yield f"port {channel.plan.ports[0]}"
     if backend.backup:
         yield "backup"

@@ -21,30 +21,17 @@ KEY = "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ=="
 ACCEPT = "Sec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo="
 
 
-class LongPollTest(end_to_end.EndToEndTestCase):
-    def setUp(self):
-        super().setUp()
+class LongPollTestCase(end_to_end.EndToEndTestCase):
+    def start_backend(self, machine, address):
         self.freed, self.received = [], {}
         self.release = threading.Event()
         self.addCleanup(self.release.set)
-        remote = self.useFixture(remote_backends.RemoteBackends())
-        with remote.machine.entered():
-            self.server = peers.Backend(
-                "a", self.behave, remote_backends.ADDRESS, 0, None
-            )
+        with machine.entered():
+            self.server = peers.Backend("a", self.behave, address, 0, None)
         self.addCleanup(self.server.stop)
         self.server.socket.setsockopt(
             socket.SOL_SOCKET, socket.SO_RCVBUF, 16384
         )
-        self.web = self.channel(
-            "http",
-            8082,
-            self.server,
-            backends=[self.server.address],
-            http={"websocket": True},
-            limits={"connections_per_guest": 8},
-        )
-        self.bind(self.web, self.blue)
 
     def behave(self, message, reader, writer):
         path = message.target
@@ -93,6 +80,58 @@ class LongPollTest(end_to_end.EndToEndTestCase):
 
     def await_freed(self, count):
         waiting.until(lambda: len(self.freed) == count, "the backend's end")
+
+
+class PortBackendTest(LongPollTestCase):
+    """Bob's VM is the backend, so HAProxy has no TCP socket to it."""
+
+    def test_only_the_request_of_a_guest_that_has_gone_ends(self):
+        self.start_backend(self.bob, self.bob.address)
+        port = self.server.address["port"]
+        channel = {
+            "name": "shop",
+            "project_id": "bob",
+            "visibility": "public",
+            "protocol": "http",
+            "ports": [8082],
+            "backends": [{"port_id": self.bob.port_id, "port": port}],
+        }
+        made = self.service.call("POST", "/channels", "1.1", channel=channel)
+        wanted = {
+            "channel_id": made["channel"]["id"],
+            "network_id": self.blue.id,
+        }
+        self.service.call("POST", "/bindings", "1.1", binding=wanted)
+        waiting.until(lambda: self.guest().ask().status == 200, "the channel")
+
+        patient = self.send("/slow")
+        patient.socket.shutdown(socket.SHUT_WR)
+        data = os.urandom(300_000)
+        self.send("/upload", method="POST", body=data).close()
+        self.send("/poll").close()
+        self.send("/poll", guest=self.guest(reused=True)).close()
+        self.await_freed(2)
+
+        self.release.set()
+        self.assertEqual(b"slow", patient.read().body)
+        waiting.until(lambda: self.received, "the backend to read")
+        self.assertEqual({"/upload": data}, self.received)
+
+
+class LongPollTest(LongPollTestCase):
+    def setUp(self):
+        super().setUp()
+        remote = self.useFixture(remote_backends.RemoteBackends())
+        self.start_backend(remote.machine, remote_backends.ADDRESS)
+        self.web = self.channel(
+            "http",
+            8082,
+            self.server,
+            backends=[self.server.address],
+            http={"websocket": True},
+            limits={"connections_per_guest": 8},
+        )
+        self.bind(self.web, self.blue)
 
     def test_guests_that_give_up_and_guests_that_half_close(self):
         # One request stays in an old worker, and one passes through it.

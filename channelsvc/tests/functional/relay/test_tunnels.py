@@ -8,7 +8,7 @@ import signal
 import socket
 import threading
 
-from channelsvc.host import ticket, unix_socket
+from channelsvc.host import proxy_v2, ticket, unix_socket
 from channelsvc.host.framing import Rejected
 from channelsvc.host.ticket import Result
 from channelsvc.relay.api import messages, port_backends, socket_options
@@ -434,9 +434,23 @@ class PortBackendTest(TunnelTestCase):
             sock.connect(paths[probe])
             return sock
 
-        near, far = connect(), self.accept(self.database)
+        def join(name):
+            values = proxy_v2.for_haproxy("ok", "c", "n", ("",) * 3, "g", name)
+            end, near = (bytes(4), 1), connect()
+            near.sendall(proxy_v2.build(end, end, False, values))
+            return near, self.accept(self.database)
+
+        silent = connect()
+        (near, far), (gone, freed) = join("here"), join("gone")
         self.assert_joined(near, far)
+        self.assert_joined(gone, freed)
         self.start(workers=1)
+        silent.sendall(proxy_v2.LOCAL)
+        self.assert_joined(silent, self.accept(self.database))
+        gone.sendall(b"last")
+        self.client.answer_departures(messages.EndRequests(("gone",)))
+        self.assertEqual(b"last", freed.recv(9, socket.MSG_WAITALL))
+        self.assertEqual(b"", gone.recv(1))
         self.assert_joined(near, far)
         # The backend ignores the FIN, and is freed all the same.
         near.close()
