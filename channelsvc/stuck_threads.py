@@ -22,7 +22,7 @@ INTERVAL = 2.5
 #: Seconds without progress after which a job is reported.
 REPORT_AFTER = 20.0
 #: The same, after which systemd is left to replace the process. It is longer
-#: than any time-out of the database or of Neutron.
+#: than any default time-out of the database, Neutron or Nova.
 REPLACE_AFTER = 120.0
 
 

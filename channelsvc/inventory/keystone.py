@@ -27,7 +27,16 @@ def load_session(conf: cfg.ConfigOpts, group: str) -> session.Session | None:
         app_name=options.PROJECT,
         app_version=options.version(),
     )
-    made.session.hooks["response"].append(stuck_threads.progressed)
+    send = made.session.send
+
+    def send_with_progress(*arguments: Any, **keywords: Any) -> Any:
+        """Count each attempt: one call can time out many times over."""
+        try:
+            return send(*arguments, **keywords)
+        finally:
+            stuck_threads.progressed()
+
+    made.session.send = send_with_progress  # type: ignore[method-assign]
     return made
 
 

@@ -10,7 +10,6 @@ from neutronclient.common import exceptions as neutron_errors
 from neutronclient.v2_0 import client
 from oslo_config import cfg
 
-from channelsvc import stuck_threads
 from channelsvc.inventory import keystone
 from channelsvc.inventory.source import InventoryError
 from channelsvc.model.wire import causes
@@ -187,8 +186,6 @@ class NeutronApi:
                 f"the answer to '{action}' is not Neutron's; check its "
                 "endpoint in the catalogue"
             ) from None
-        finally:
-            stuck_threads.progressed()  # Even a time-out is progress.
 
     def _check_roles(self) -> None:
         # To a lesser account, Neutron says that others' networks are gone.

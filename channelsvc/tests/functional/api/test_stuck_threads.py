@@ -114,7 +114,15 @@ class StuckThreadsTest(api.ApiTestCase):
             with self.api.database.reading() as connection:
                 connection.exec_driver_sql("SELECT 1")
 
+        silent = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+
+        def time_out():
+            url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+            with self.assertRaisesRegex(Exception, "timed out"):
+                session.get(url, timeout=0.01)
+
         for step, stuck in (
+            (time_out, 0),
             (query, 0),
             (lambda: session.get(self.api.url, raise_exc=False), 0),
             (lambda: None, 1),
