@@ -3,6 +3,7 @@
 import dataclasses
 
 from channelsvc.agent.backends import addresses
+from channelsvc.agent.haproxy import time_wait
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.render import servers
 from channelsvc.agent.monitoring import backend_check
@@ -64,6 +65,17 @@ class CallersHostTest(base.TestCase):
         old, new = map(legs.for_haproxy, both)
         self.assertEqual(old.keys(), new.keys())
         self.assertNotEqual(old, new)
+
+    def test_the_hosts_own_sockets_to_its_address_are_not_swept(self):
+        opened = []
+        self.patch(time_wait.tcp_sockets, "Table", lambda: opened.append(1))
+        http = resolved(
+            routed(TUNNEL), protocol="http", http={"websocket": True}
+        )
+        channels = [HttpChannel(http.plan, http.addresses)]
+        self.assertEqual(1, len(servers.servers(channels[0])))
+        time_wait.TimeWaitSweeper(lambda: channels).task.run_if_due()
+        self.assertEqual([], opened)
 
     def test_an_http_channel_with_several_ports_needs_the_backends(self):
         error = self.assertRaises(
