@@ -26,7 +26,7 @@ BENCHMARKS = {
     "idle": "the relay's memory for 10,000 idle connections",
     "http": "kept-alive requests beside a single HAProxy",
     "udp": "datagrams beside nginx",
-    "inbound": "opening, bulk transfer and 10,000 scrapes through the proxy",
+    "inbound": "the proxy: opening, bulk transfer, unbinding, 10,000 scrapes",
     "metadata": "requests a second beside Neutron's metadata path",
     "migration": "how soon the proxy reaches a guest that has moved",
     "fleet": "one conductor and 1,000 simulated agents",

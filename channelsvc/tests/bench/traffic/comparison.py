@@ -30,10 +30,10 @@ class Standalone(Deployment):
 
     def offer(
         self, protocol: str, port: int, backend: int | None, **fields: object
-    ) -> None:
+    ) -> str:
         """Open a loopback backend on every network, to known instances.
 
-        An inbound channel has no backend.
+        An inbound channel has no backend. Return the channel's id.
         """
         channel = {
             "name": f"{protocol}-{port}",
@@ -49,6 +49,10 @@ class Standalone(Deployment):
         for network in self._networks:
             binding = {"channel_id": made["id"], "network_id": network.id}
             self.call("POST", "/bindings", binding=binding)
+        self.await_active()
+        return str(made["id"])
+
+    def await_active(self) -> None:
         waiting.until(
             lambda: all(
                 each["status"] == "ACTIVE"

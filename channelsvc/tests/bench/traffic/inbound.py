@@ -1,4 +1,4 @@
-"""Connections into guests: opening one, bulk transfer, and scraping."""
+"""Connections into guests: opening, bulk transfer, unbinding, scraping."""
 
 from collections.abc import Callable, Iterator
 import contextlib
@@ -9,6 +9,7 @@ import socket
 import statistics
 import threading
 import time
+import urllib.parse
 import uuid
 
 import requests
@@ -17,6 +18,7 @@ from channelsvc.sandbox import waiting
 from channelsvc.sandbox.topology import DEVICE, TenantNetwork
 from channelsvc.tests import daemon
 from channelsvc.tests.bench import figures, load, peers, usage
+from channelsvc.tests.bench.density import tenants
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.traffic import comparison
 from channelsvc.tests.bench.traffic.comparison import Contender, Standalone
@@ -24,7 +26,7 @@ from channelsvc.tests.bench.traffic.comparison import Contender, Standalone
 CHAINED = "two HAProxys"
 _LOOPBACK = "127.0.0.1"
 _PROXY_PORT, _HAPROXY_PORT, _PROMETHEUS_PORT = 7100, 7101, 7110
-_BULK_PORT, _WEB_PORT = 5201, 9100
+_BULK_PORT, _HELD_PORT, _WEB_PORT = 5201, 5202, 9100
 _CHUNK_BYTES = 2**20
 #: About what a node_exporter sends, once it has compressed its page.
 _PAGE_BYTES = 16 * 1024
@@ -85,6 +87,8 @@ class Rig:
         )
         proxy.start()
         self.proxy_pids = {proxy.pid}
+        #: Every process between a caller and a guest.
+        self.path_pids = self.proxy_pids | service.pids("relay")
         page = effort.directory / "metrics"
         page.write_text(f"# {'x' * _PAGE_BYTES}\nnode_load1 0.5\n")
         servers = f"""server {{
@@ -115,13 +119,16 @@ def measure(effort: Effort) -> Iterator[Figure]:
     rig = Rig(effort, networks)
     yield from _opening(rig)
     yield from _bulk(rig)
+    yield from _unbinding(rig)
     yield from _scraping(rig, count * size)
 
 
 def _opening(rig: Rig) -> Iterator[Figure]:
+    count, cpu = rig.effort.size(200, 5), []
+
     def milliseconds(dial: Callable[[], socket.socket]) -> float:
         samples = []
-        for _ in range(rig.effort.size(200, 5)):
+        for _ in range(count):
             began = time.perf_counter()
             with dial():
                 samples.append(1000 * (time.perf_counter() - began))
@@ -132,10 +139,14 @@ def _opening(rig: Rig) -> Iterator[Figure]:
         with rig.network.site.entered():
             return milliseconds(lambda: socket.create_connection(address))
 
-    proxied = functools.partial(rig.through_proxy, _WEB_PORT)
+    def proxied() -> float:
+        before = usage.cpu_seconds(rig.path_pids)
+        median = milliseconds(lambda: rig.through_proxy(_WEB_PORT))
+        cpu.append(1000 * (usage.cpu_seconds(rig.path_pids) - before) / count)
+        return median
+
     found = figures.interleave(
-        {OURS: lambda: milliseconds(proxied), "direct": direct},
-        rig.effort.rounds,
+        {OURS: proxied, "direct": direct}, rig.effort.rounds
     )
     added = [x - y for x, y in zip(found[OURS], found["direct"], strict=True)]
     yield Figure("Opening a connection to a guest", "ms", found)
@@ -145,6 +156,7 @@ def _opening(rig: Rig) -> Iterator[Figure]:
         {OURS: added},
         Target(at_most=10),
     )
+    yield Figure("Opening and closing, CPU", "ms", {OURS: cpu})
 
 
 def _pump(sock: socket.socket, sending: bool, seconds: float) -> int:
@@ -186,9 +198,7 @@ def _bulk(rig: Rig) -> Iterator[Figure]:
             f"option splice-response\nserver next {server}",
         )
     contenders = {
-        OURS: Contender(
-            _PROXY_PORT, rig.proxy_pids | rig.service.pids("relay")
-        ),
+        OURS: Contender(_PROXY_PORT, rig.path_pids),
         CHAINED: Contender(_HAPROXY_PORT, chained),
     }
 
@@ -217,13 +227,41 @@ def _bulk(rig: Rig) -> Iterator[Figure]:
         )
 
 
+def _unbinding(rig: Rig) -> Iterator[Figure]:
+    """Time from the request to unbind until both ends have lost each other."""
+    service = rig.service
+    with rig.guest.entered():
+        listener = socket.create_server(("", _HELD_PORT))
+    listener.settimeout(daemon.PATIENCE)
+    channel_id = service.offer("tcp", _HELD_PORT, None, direction="inbound")
+    wanted = {"channel_id": channel_id, "network_id": rig.network.id}
+    listing = f"/bindings?{urllib.parse.urlencode(wanted)}"
+    seconds = []
+    for _ in range(rig.effort.size(4, 1) * rig.effort.rounds):
+        [binding] = service.call("GET", listing)["bindings"]
+        caller = rig.through_proxy(_HELD_PORT)
+        guest, _ = listener.accept()
+        guest.sendall(b"!")
+        if caller.recv(1) != b"!":
+            raise load.LoadFailed("the connection ended before the unbind")
+        began = time.monotonic()
+        service.call("DELETE", f"/bindings/{binding['id']}")
+        tenants.await_cut([caller, guest])
+        seconds.append(time.monotonic() - began)
+        service.call("POST", "/bindings", binding=wanted)
+        service.await_active()
+    name = "Unbind to inbound connection cut"
+    yield Figure(name, "s", {OURS: seconds}, Target(at_most=2))
+
+
 def _scraping(rig: Rig, targets: int) -> Iterator[Figure]:
     """A stock Prometheus discovers the targets, and scrapes them all."""
     effort, interval = rig.effort, rig.effort.size(30, 1)
     proxy = f"{_LOOPBACK}:{_PROXY_PORT}"
     discovery = {
         "url": f"http://{proxy}/v1/channels/tcp-{_WEB_PORT}/prometheus",
-        "authorization": {"credentials": rig.token},
+        # Here, Prometheus 2.42 has no default for the type.
+        "authorization": {"type": "Bearer", "credentials": rig.token},
     }
     job = {
         "job_name": "node",
