@@ -43,6 +43,8 @@ class ProxyTest(end_to_end.EndToEndTestCase):
     def forward_a_local_port(self):
         process = subprocess.Popen(
             [
+                # A shell's background job inherits an ignored SIGINT.
+                *("env", "--default-signal=INT"),
                 *("openstack", "channel", "connect", "web", "--listen", "0"),
                 f"--server={self.alice.instance_id}",
                 f"--guest-port={self.port}",
