@@ -13,6 +13,8 @@ from channelsvc.tests.unit.proxy.base import read_all, read_until
 
 
 class ProxyTest(end_to_end.EndToEndTestCase):
+    CONFIG = "[agent]\nreport_interval = 2\n"
+
     def setUp(self):
         super().setUp()
         with self.alice.entered():
@@ -58,10 +60,20 @@ class ProxyTest(end_to_end.EndToEndTestCase):
         said = process.stderr.readline()
         return process, ("127.0.0.1", int(re.findall(r"port (\d+)", said)[0]))
 
+    def usage_of_two(self):
+        """Return the binding's usage, once two connections have ended."""
+        usage = self.reread(self.binding)["usage"]
+        counts = usage["connections"], usage["active_connections"]
+        return usage if counts == (2, 0) else None
+
     def test_curl_and_the_command_reach_a_guest_until_it_is_unbound(self):
+        padding = "--header", f"Padding: {'x' * 4000}"
         for way in [], ["--proxytunnel"]:
-            answer = self.curl("alice", *way, self.url)
+            answer = self.curl("alice", *way, *padding, self.url)
             self.assertEqual({"backend": "blue"}, json.loads(answer))
+        usage = waiting.until(self.usage_of_two, "a usage report", 90)
+        self.assertGreater(usage["bytes_to_guests"], 8000)
+        self.assertIn(usage["bytes_from_guests"], range(2 * len(answer), 1000))
         self.assertIn("You may not dial", self.curl("bob", self.url))
         closed = f"http://{self.alice.address}:1/"
         self.assertIn("The guest refused", self.curl("alice", closed))
