@@ -138,13 +138,16 @@ class Host(container.Container):
             {"networks": [each.inventory() for each in self.networks]},
         )
 
-    def api(self, method, path, body=None):
+    def api(self, method, path, body=None, version="1.0"):
         """Call the API as an admin, and return the decoded body."""
         response = requests.request(
             method,
             f"{URL}/v1{path}",
             json=body,
-            headers={"X-Auth-Token": TOKEN},
+            headers={
+                "X-Auth-Token": TOKEN,
+                "OpenStack-API-Version": f"channel {version}",
+            },
             timeout=60,
         )
         assert response.ok, f"{response.status_code}: {response.text}"

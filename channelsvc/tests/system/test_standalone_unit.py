@@ -2,7 +2,13 @@
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests import daemon
-from channelsvc.tests.system import container, guide, scenario, traffic
+from channelsvc.tests.system import (
+    container,
+    guide,
+    inbound,
+    scenario,
+    traffic,
+)
 
 UNIT = "channelsvc-standalone"
 STATE = "/var/lib/channelsvc"
@@ -18,6 +24,8 @@ class StandaloneUnitTest(scenario.UnitsTestCase):
         self.hold_traffic(host)
         listed = host.run(host.commands(host.PAGE, "OS_CLOUD"))
         self.assertIn(container.HOSTNAME, listed)
+        caller = self.useFixture(inbound.Caller(host, self.network))
+        caller.check_the_command()
         self.check_private()
         # The namespaces of its ports must outlive it.
         pid = host.show(UNIT, "MainPID")
@@ -36,6 +44,7 @@ class StandaloneUnitTest(scenario.UnitsTestCase):
 
         self.kill(UNIT)
         self.check_serving()
+        caller.dial().close()
         self.empty_and_restore_the_database()
         self.check_serving()
         self.check_no_traceback()

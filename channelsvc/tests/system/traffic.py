@@ -34,10 +34,10 @@ class Backends(fixtures.Fixture):
         return publish(host, network, channel)
 
 
-def publish(host, network, channel):
+def publish(host, network, channel, version="1.0"):
     """Create a public channel and bind it; return the binding once ACTIVE."""
     body = {"channel": {"visibility": "public"} | channel}
-    made = host.api("POST", "/channels", body)["channel"]
+    made = host.api("POST", "/channels", body, version)["channel"]
     wanted = {"channel_id": made["id"], "network_id": network.id}
     binding = host.api("POST", "/bindings", {"binding": wanted})["binding"]
     return await_active(host, binding)
