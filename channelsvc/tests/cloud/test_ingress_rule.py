@@ -28,7 +28,7 @@ class IngressRuleTest(base.CloudTestCase):
     def admitted(self, group):
         rules = self.alice.network.get(
             f"/security-group-rules?security_group_id={group['id']}"
-        )["security_group_rules"]
+        )
         return {
             (rule["remote_ip_prefix"], rule["port_range_min"])
             for rule in rules
@@ -38,7 +38,7 @@ class IngressRuleTest(base.CloudTestCase):
     def test_a_terminal_is_asked_and_a_flag_needs_no_answer(self):
         inbound = {"protocol": "tcp", "direction": "inbound"}
         for name, port in ("ssh", 22), ("node", 9100):
-            self.admin.latest.create(
+            self.admin.channel.create(
                 "channel",
                 name=name,
                 ports=[port],
