@@ -33,7 +33,7 @@ class Listener(abc.ABC):
 
     def __post_init__(self) -> None:
         self._open()
-        self._share = self.binding.network.share
+        self._share = self.binding.share
         self._charge(self.DESCRIPTORS)
 
     @abc.abstractmethod

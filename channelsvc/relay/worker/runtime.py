@@ -164,6 +164,18 @@ class ActiveBinding:
     #: While it has no session, ``usage`` has not changed since then.
     used_at: float = 0.0
     refused_callers: RefusedCallers = field(default_factory=RefusedCallers)
+    #: At a port backend's own end, the project that publishes it.
+    publisher: str | None = None
+
+    @property
+    def share(self) -> str:
+        """Whose share of each ceiling it uses.
+
+        A network's owner has no say in a port backend, and so does not pay.
+        """
+        if self.publisher:
+            return "project:" + self.publisher
+        return self.network.share
 
     def refusing(self) -> bool:
         """Tell whether it refuses guests for their identity."""

@@ -72,7 +72,7 @@ class Session(abc.ABC):
     def __post_init__(self, peer: tuple[Any, ...]) -> None:
         self.context = self.listener.context
         self.binding = self.listener.binding
-        self.share = self.binding.network.share
+        self.share = self.binding.share
         self.source, self.source_port = addresses.pack(peer[0]), peer[1]
         self.started_at = self.active_at = self.context.loop.now
         self.binding.sessions[self] = None

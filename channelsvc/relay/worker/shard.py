@@ -91,7 +91,7 @@ class Shard:
             network, ceiling = binding.network, self._context.listeners
             if not (
                 restoring
-                or ceiling.has_room(network.share, network.id, len(own))
+                or ceiling.has_room(binding.share, network.id, len(own))
             ):
                 failures[tag] = accounting.NO_LISTENERS
                 framing.close_all(own)

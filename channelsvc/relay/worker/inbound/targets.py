@@ -32,6 +32,8 @@ class Targets:
 
     def configure(self, binding: messages.Binding) -> None:
         self._by_key = known = {_key(x): x for x in binding.targets or ()}
+        if self.binding.channel.settings.backend_of and binding.targets:
+            self.binding.publisher = binding.targets[0].project_id
         self._sites = {k: v for k, v in self._sites.items() if k in known}
         self._outcomes = {
             key: each for key, each in self._outcomes.items() if key in known

@@ -13,7 +13,9 @@ class PortBackendTest(tunnel_rig.TunnelTestCase):
     def setUp(self):
         super().setUp()
         self.server = self.rig.guest
-        target = dataclasses.replace(TARGET, ports=(self.rig.guest_port,))
+        target = dataclasses.replace(
+            TARGET, project_id="publisher", ports=(self.rig.guest_port,)
+        )
         self.rig.inbound, self.rig.consent = port_backends.at_guest(
             "channel", "far", (target,)
         )
@@ -53,6 +55,14 @@ class PortBackendTest(tunnel_rig.TunnelTestCase):
         self.assertEqual(["binding"], list(counters.bindings))
         self.assertEqual({}, counters.dialled)
         self.assertEqual(4, self.rig.usage.bytes_to_guests)
+
+    def test_the_backends_end_uses_its_own_projects_share(self):
+        used = self.rig.shard._context.descriptors.used
+        publisher, owner = used("project:publisher"), used("own:far")
+        self.rig.dial(self.port)
+        self.rig.accept(self.server)
+        self.assertEqual(owner, used("own:far"))
+        self.assertEqual(publisher + 2, used("project:publisher"))
 
     def test_each_host_is_tried_and_those_that_failed_come_last(self):
         closed, mute = self.rig.server(listen=False), self.rig.server()
