@@ -40,6 +40,11 @@ def bind(context: RequestContext, spec: BindingSpec, refusal: str = "") -> str:
     channel = lookup.channel(context, spec.channel_id)
     channel.require_readable()
     check_fields(spec, channel)
+    if channel.direction == "inbound" and not context.since("1.1"):
+        raise errors.Conflict(
+            "channel_id: this channel lets others connect into your guests, "
+            "and this client cannot show who; bind it with microversion 1.1"
+        )
     owns_channel = context.access.may(policy.APPROVE, channel.project_id)
     network = charged = None
     if spec.network_id:

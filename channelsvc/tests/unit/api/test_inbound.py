@@ -105,6 +105,13 @@ class ChannelTest(LatestTestCase):
         self.assertEqual("guest_project", self.call("GET", path)["callers"])
         self.not_made(400, "1.1", headers=OLD, direction="inbound")
 
+    def test_an_old_client_cannot_agree_to_callers_that_it_cannot_see(self):
+        body = {"channel_id": self.inbound(), "network_id": self.blue}
+        self.refused(
+            409, "1.1", "POST", "/bindings", {"binding": body}, headers=OLD
+        )
+        self.assertEqual([], self.call("GET", "/bindings"))
+
     def test_an_old_client_is_offered_no_preset_that_it_cannot_use(self):
         new, old = (
             {x["name"] for x in self.call("GET", "/presets", headers=headers)}
