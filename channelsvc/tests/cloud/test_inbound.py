@@ -1,5 +1,6 @@
 """Who reaches a guest through the proxy, and what the connection survives."""
 
+import pathlib
 import uuid
 
 from channelsvc.host import ticket
@@ -13,12 +14,35 @@ from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import accounts
 from channelsvc.tests.cloud.lab.workloads import tenants
 
+HOST_KEY = pathlib.Path("/var/lib/channelsvc/agent/tunnel.key")
+
 
 class InboundTest(inbound.InboundTestCase):
     def echoing(self, network, address=""):
         guest = self.plug(network, address)
         self.serve_echo(guest)
         return guest
+
+    def assert_host_needs_a_fresh_ticket(self, target):
+        def answer(reply):
+            """Dial the host itself, and reply to its greeting."""
+            sock = self.dial((hosts.CONTROLLER.address, ticket.DEFAULT_PORT))
+            sock.sendall(sent := reply(sock.recv(ticket.GREETING_BYTES)))
+            return ticket.parse_result(sock.recv(ticket.RESULT_BYTES)), sent
+
+        def signed(greeting, host_key=None):
+            key = ticket.target_key(host_key or HOST_KEY.read_bytes(), target)
+            return ticket.build(greeting, key, target, ticket.Caller("carol"))
+
+        result, used = answer(signed)
+        self.assertEqual(ticket.Result.OK, result)
+        for what, reply in {
+            "replayed": lambda _: used,
+            "altered": lambda x: signed(x).replace(b"carol", b"admin"),
+            "forged": lambda x: signed(x, ticket.new_host_key()),
+            "absent": lambda _: b"SSH-2.0-OpenSSH\r\n",
+        }.items():
+            self.assertEqual(ticket.Result.BAD_TICKET, answer(reply)[0], what)
 
     def test_only_the_right_caller_reaches_only_the_right_guest(self):
         channel = self.echo_channel()
@@ -55,21 +79,11 @@ class InboundTest(inbound.InboundTestCase):
         ):
             self.assertEqual(absent, self.refusal(user, target, port), target)
 
-        # A ticket that is right in all but its key, sent straight to the host.
-        direct = self.dial((hosts.CONTROLLER.address, ticket.DEFAULT_PORT))
-        target = ticket.Target(
-            binding["id"], network.id, guest.port_id, guest.address, ECHO
-        )
-        direct.sendall(
-            ticket.build(
-                direct.recv(ticket.GREETING_BYTES),
-                ticket.new_host_key(),
-                target,
-                ticket.Caller(),
+        self.assert_host_needs_a_fresh_ticket(
+            ticket.Target(
+                binding["id"], network.id, guest.port_id, guest.address, ECHO
             )
         )
-        result = ticket.parse_result(direct.recv(100))
-        self.assertEqual(ticket.Result.BAD_TICKET, result)
         for port in ECHO, ticket.DEFAULT_PORT, inbound.PROXY[1]:
             self.assertRaises(OSError, guest.connect, port, timeout=3)
 
