@@ -120,25 +120,45 @@ def routes(
     :raises KeysError: if there are hosts to try, and none of their keys can
         be decrypted.
     """
-    if target.mode == "port":
-        placed = placements.find(connection, [target.binding_id]).values()
-        hosts = [each.host for each in placed if each.host]
-    else:
-        hosts = tunnels.link_local_hosts(connection, [target])[target.port_id]
-    wanted = ticket.Target(
-        target.binding_id,
-        target.network_id,
-        target.port_id,
-        target.ip_address,
-        port,
-        target.instance_id or "",
+    return [x for _, x in routes_to_all(connection, keys, [target], [port])]
+
+
+def routes_to_all(
+    connection: sa.Connection,
+    keys: Keys,
+    found: Sequence[Target],
+    ports: Sequence[int],
+) -> Iterator[tuple[Target, Route]]:
+    """Yield what :func:`routes` gives for each, with far fewer queries."""
+    placed = {
+        binding_id: [each.host]
+        for batch in batches({x.binding_id for x in found if x.mode == "port"})
+        for binding_id, each in placements.find(connection, batch).items()
+        if each.host
+    }
+    near = tunnels.link_local_hosts(
+        connection, [x for x in found if x.mode != "port"]
     )
-    found = tunnels.endpoints(connection, keys, hosts)
-    return [
-        Route(host, each.address, each.port, wanted, each.target_key(wanted))
-        for host in hosts
-        if (each := found.get(host))
+    hosts = [
+        placed.get(x.binding_id, []) if x.mode == "port" else near[x.port_id]
+        for x in found
     ]
+    listeners = tunnels.endpoints(
+        connection, keys, set(itertools.chain.from_iterable(hosts))
+    )
+    for target, names in zip(found, hosts, strict=True):
+        for port, host in itertools.product(ports, names):
+            if each := listeners.get(host):
+                wanted = ticket.Target(
+                    target.binding_id,
+                    target.network_id,
+                    target.port_id,
+                    target.ip_address,
+                    port,
+                    target.instance_id or "",
+                )
+                key = each.target_key(wanted)
+                yield target, Route(host, each.address, each.port, wanted, key)
 
 
 def _query(scopes: Mapping[str, str | None]) -> sa.Select[Any]:

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+import contextlib
 import dataclasses
+import itertools
 import json
 import logging
 import math
@@ -29,10 +31,13 @@ LOG = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 MAX_CACHED = 100_000
+#: Paths that one discovery looks up, so that it cannot take the whole cache.
+MAX_DISCOVERED = MAX_CACHED // 2
 #: Of a server's addresses and the channels that lead to them.
 MAX_TARGETS = 4
 #: Seconds that a caller waits for its turn and for the database's answer.
 DATABASE_SECONDS = 5
+_KEPT_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -44,6 +49,9 @@ class Path:
     channel: Channel
     #: What the caller was allowed when this was looked up.
     scope: dialling.Scope
+
+
+_Paths = dict[Destination, list[Path]]
 
 
 class Directory:
@@ -91,7 +99,7 @@ class Directory:
     def remember(
         self, caller: Caller, wanted: Destination, path: Path
     ) -> None:
-        """Keep a path that has just been looked up, and has worked."""
+        """Keep a path that has just been looked up."""
         if not wanted.is_address:
             self._paths[caller.project_id, wanted] = path
 
@@ -140,9 +148,13 @@ class Directory:
         return found, paths
 
     async def discover(self, caller: Caller, name: str) -> bytes:
-        """Return a channel's targets for Prometheus, given its id or name."""
+        """Return a channel's targets for Prometheus, given its id or name.
 
-        def read(connection: sa.Connection) -> bytes:
+        Each is about to be dialled, and looking them up one by one costs
+        several times as much as scraping them. So their paths are kept too.
+        """
+
+        def read(connection: sa.Connection) -> tuple[bytes, _Paths]:
             allowed = [
                 (channel, scope)
                 for channel in self._inbound(connection)
@@ -156,9 +168,22 @@ class Directory:
                 raise refusals.ambiguous_channel()
             [(channel, scope)] = allowed
             found = targets.of_channel(connection, channel, scope.project_id)
-            return json.dumps(discovery.prometheus(channel, found)).encode()
+            body = json.dumps(discovery.prometheus(channel, found)).encode()
+            routes = targets.routes_to_all(
+                connection, self._database.keys, found, channel.ports
+            )
+            paths: _Paths = {}
+            with contextlib.suppress(KeysError):  # Dialling will report it.
+                for each, route in itertools.islice(routes, MAX_DISCOVERED):
+                    guest = each.instance_id or each.port_id
+                    paths.setdefault(
+                        Destination(guest, route.target.port), []
+                    ).append(Path(each, route, channel, scope))
+            return body, paths
 
-        return await self._read(self._workers, caller.user_id, read)
+        body, paths = await self._read(self._workers, caller.user_id, read)
+        await self._keep(caller, paths)
+        return body
 
     async def poll(self) -> None:
         """Learn the revisions of the networks that were looked up lately."""
@@ -180,6 +205,23 @@ class Directory:
     def close(self) -> None:
         self._workers.close()
         self._poller.close()
+
+    async def _keep(self, caller: Caller, found: _Paths) -> None:
+        """Remember a path to each guest: the one in use, or else the best."""
+        revisions = {
+            each.target.network_id: each.target.revision
+            for paths in found.values()
+            for each in paths
+        }
+        for network_id, revision in revisions.items():
+            self._revisions[network_id] = [revision]
+        for count, (wanted, paths) in enumerate(found.items(), 1):
+            known = self._paths.get((caller.project_id, wanted))
+            same = [x for x in paths if known and x.route == known.route]
+            if same or not self.recall(caller, wanted):
+                self.remember(caller, wanted, (same or paths)[0])
+            if not count % _KEPT_AT_ONCE:
+                await asyncio.sleep(0)
 
     def _inbound(self, connection: sa.Connection) -> list[Channel]:
         """Return the inbound channels, parsed again only after a change."""

@@ -174,6 +174,37 @@ class RouteTest(base.ProxyTestCase):
         self.assertEqual([], lookups)
         self.assertEqual(2, len(second.tickets))
 
+    def test_a_discovered_guest_needs_no_lookup_until_it_is_unbound(self):
+        self.patch(dialler, "HEAD_START", base.PATIENCE)
+        self.start()
+        lookups = self.count_lookups()
+        self.discover()
+        self.assert_echoes(self.connect())
+        self.assertEqual([], lookups)
+        for user in "bob", "alice-reader":
+            self.assert_status(403, credential=f"Bearer {user}")
+        self.assert_status(403, f"{self.other}:{PORT}")
+        self.call("DELETE", f"/bindings/{self.bound['id']}")
+        waiting.until(
+            lambda: b" 403 " in base.read_until(self.ask()), "the refusal"
+        )
+
+    def test_discovery_keeps_the_host_that_reaches_the_guest(self):
+        self.patch(dialler, "SUSPECT_AFTER", base.PATIENCE)
+        self.add_host("node2")
+        self.host.result = None
+        self.start()
+        self.discover()
+        self.assert_echoes(self.connect())
+        self.patch(dialler, "HEAD_START", base.PATIENCE)
+        self.discover()
+        self.assert_echoes(self.connect())
+        self.assertEqual(1, len(self.host.tickets))
+
+    def discover(self):
+        status, _ = self.get("/v1/channels/ssh/prometheus", "Bearer alice")
+        self.assertEqual(200, status)
+
     def test_a_guest_that_moved_is_reached_by_the_same_request(self):
         second = self.add_host("node2", ["elsewhere"])
         self.start()
@@ -260,4 +291,5 @@ class RouteTest(base.ProxyTestCase):
             table = observed.tunnel_endpoints
             connection.execute(sa.update(table).values(secret="another's"))
         self.start()
+        self.discover()
         self.assertIn("Fernet keys", self.refusal())
