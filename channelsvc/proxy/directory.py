@@ -24,7 +24,7 @@ from channelsvc.policies import dialling
 from channelsvc.proxy import refusals
 from channelsvc.proxy.credentials import Caller
 from channelsvc.proxy.request import Destination
-from channelsvc.proxy.workers import Workers
+from channelsvc.proxy.workers import NoTurn, Workers
 
 LOG = logging.getLogger(__name__)
 
@@ -37,6 +37,9 @@ MAX_DISCOVERED = MAX_CACHED // 2
 MAX_TARGETS = 4
 #: Seconds that a caller waits for its turn and for the database's answer.
 DATABASE_SECONDS = 5
+#: How much of that may go on waiting. If all of it could, every read in a long
+#: queue would start too late to finish, and no path would ever be remembered.
+TURN_SECONDS = 2
 _KEPT_AT_ONCE = 256
 
 
@@ -65,6 +68,8 @@ class Directory:
     def __init__(self, database: engine.Database, cache_seconds: int) -> None:
         self._database = database
         self._workers = Workers("the database", threads=4, share=2)
+        # Apart, since one discovery can spare thousands of lookups.
+        self._listers = Workers("for targets", threads=2, share=1)
         self._poller = Workers("for revisions", threads=1, share=1)
         self._paths = cachetools.TTLCache[tuple[object, ...], Path](
             MAX_CACHED, cache_seconds
@@ -181,7 +186,7 @@ class Directory:
                     ).append(Path(each, route, channel, scope))
             return body, paths
 
-        body, paths = await self._read(self._workers, caller.user_id, read)
+        body, paths = await self._read(self._listers, caller.user_id, read)
         await self._keep(caller, paths)
         return body
 
@@ -204,6 +209,7 @@ class Directory:
 
     def close(self) -> None:
         self._workers.close()
+        self._listers.close()
         self._poller.close()
 
     async def _keep(self, caller: Caller, found: _Paths) -> None:
@@ -243,7 +249,11 @@ class Directory:
 
         try:
             async with asyncio.timeout(DATABASE_SECONDS):
-                result = await workers.run(owner, work)
+                result = await workers.run(owner, work, TURN_SECONDS)
+        except NoTurn:
+            if self.is_up():
+                raise refusals.busy() from None
+            raise refusals.unavailable("database") from None
         except (TimeoutError, *engine.FAILURES) as error:
             if not self._failing:
                 LOG.warning("The database failed: %s", first_line(error))

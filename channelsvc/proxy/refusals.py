@@ -86,6 +86,14 @@ def unavailable(what: str) -> Refusal:
     )
 
 
+def busy() -> Refusal:
+    return Refusal(
+        503,
+        "lookups_busy",
+        "Too many of your requests are waiting for the database: try again",
+    )
+
+
 def internal_error() -> Refusal:
     return Refusal(500, "internal_error", "The proxy failed: its log says why")
 

@@ -12,6 +12,10 @@ from channelsvc import stuck_threads
 Result = TypeVar("Result")
 
 
+class NoTurn(Exception):
+    """The owner's earlier work kept its share of the threads for too long."""
+
+
 class Workers:
     """A pool of threads, of which one owner uses at most ``share`` at once."""
 
@@ -22,8 +26,16 @@ class Workers:
         self._share = share
         self._turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
 
-    async def run(self, owner: str, work: Callable[[], Result]) -> Result:
-        """Run ``work`` in the owner's turn. Cancelling skips it if it can."""
+    async def run(
+        self,
+        owner: str,
+        work: Callable[[], Result],
+        patience: float | None = None,
+    ) -> Result:
+        """Run ``work`` in the owner's turn. Cancelling skips it if it can.
+
+        :raises NoTurn: if that has not come within ``patience`` seconds.
+        """
         turn = self._turns.setdefault(owner, asyncio.Semaphore(self._share))
         loop = asyncio.get_running_loop()
 
@@ -36,7 +48,11 @@ class Workers:
             with stuck_threads.watched(f"Asking {self._name}", vital=False):
                 return work()
 
-        await turn.acquire()
+        try:
+            async with asyncio.timeout(patience):
+                await turn.acquire()
+        except TimeoutError:
+            raise NoTurn from None
         job = self._pool.submit(watched)
         # Not when the caller gives up: the thread is still taken then.
         job.add_done_callback(release)

@@ -286,6 +286,27 @@ class RouteTest(base.ProxyTestCase):
         self.assert_echoes(self.connect())
         waiting.until(lambda: self.get("/healthcheck")[0] == 503, "the check")
 
+    def test_a_queue_of_lookups_is_cut_short_and_delays_no_discovery(self):
+        self.patch(directory, "DATABASE_SECONDS", 2 * base.PATIENCE)
+        self.patch(directory, "TURN_SECONDS", 0.1)
+        self.start()
+        over, begun, named = threading.Event(), [], targets.named
+        self.addCleanup(over.set)
+
+        def slow(*arguments):
+            begun.append(True)
+            over.wait()
+            return named(*arguments)
+
+        self.patch(targets, "named", slow)
+        first = self.ask(), self.ask()
+        waiting.until(lambda: len(begun) == 2, "two lookups")
+        self.assertIn("Too many of your requests", self.refusal())
+        self.discover()
+        over.set()
+        for sock in first:
+            self.assertIn(b" 200 ", base.read_until(sock))
+
     def test_a_proxy_without_the_fernet_keys_says_so(self):
         with self.api.database.writing() as connection:
             table = observed.tunnel_endpoints
