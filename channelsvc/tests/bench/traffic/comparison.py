@@ -7,6 +7,7 @@ import time
 
 from channelsvc.sandbox import waiting
 from channelsvc.sandbox.topology import TenantNetwork
+from channelsvc.tests import daemon
 from channelsvc.tests.bench import figures, usage
 from channelsvc.tests.bench.figures import Effort
 from channelsvc.tests.deployment import Deployment
@@ -59,6 +60,7 @@ class Standalone(Deployment):
                 for each in self.call("GET", "/bindings")["bindings"]
             ),
             "every binding to be ACTIVE",
+            daemon.PATIENCE,
         )
 
     def pids(self, *parts: str) -> set[int]:

@@ -289,10 +289,11 @@ def _scraping(rig: Rig, targets: int) -> Iterator[Figure]:
         return float(rows[0]["value"][1]) if rows else 0
 
     cpu = functools.partial(usage.cpu_seconds, rig.proxy_pids)
-    before = cpu()
+    began, before = time.monotonic(), cpu()
     daemon.Daemon("prometheus", command, effort.directory).start()
     waiting.until(lambda: scraped() == targets, "every target to be up", 300)
-    first, cores, up = (cpu() - before) / interval, [], []
+    starting = time.monotonic() - began
+    first, cores, up = (cpu() - before) / starting, [], []
     for _ in range(effort.rounds):
         began, before = time.monotonic(), cpu()
         time.sleep(interval)
@@ -304,6 +305,6 @@ def _scraping(rig: Rig, targets: int) -> Iterator[Figure]:
         f"{name}, up", "targets", {OURS: up}, Target(at_least=targets)
     )
     yield Figure(f"{name}, proxy", "cores", {OURS: cores}, one_core)
-    yield Figure(
-        "The same, no route cached", "cores", {OURS: [first]}, one_core
-    )
+    name = "Prometheus start to every target up"
+    yield Figure(name, "s", {OURS: [starting]})
+    yield Figure(f"{name}, proxy", "cores", {OURS: [first]}, one_core)
