@@ -30,6 +30,8 @@ _BULK_PORT, _HELD_PORT, _WEB_PORT = 5201, 5202, 9100
 _CHUNK_BYTES = 2**20
 #: About what a node_exporter sends, once it has compressed its page.
 _PAGE_BYTES = 16 * 1024
+#: How long Prometheus has to find every target, and to scrape it once.
+_START_SECONDS = 90
 _FLEET = ipaddress.ip_network("10.0.128.0/17")
 
 
@@ -277,34 +279,42 @@ def _scraping(rig: Rig, targets: int) -> Iterator[Figure]:
         f"--web.listen-address={_LOOPBACK}:{_PROMETHEUS_PORT}",
     ]
 
-    def scraped() -> float:
-        """Return how many targets have just been scraped with success."""
-        time.sleep(0.5)
+    def total(query: str) -> float:
         answer = requests.get(
             f"http://{_LOOPBACK}:{_PROMETHEUS_PORT}/api/v1/query",
-            {"query": f"sum(last_over_time(up[{interval + 2}s]))"},
+            {"query": f"sum({query})"},
             timeout=60,
         )
         rows = answer.json()["data"]["result"] if answer.ok else []
         return float(rows[0]["value"][1]) if rows else 0
 
+    def all_up() -> bool:
+        time.sleep(1)  # The query is dear, and shares the cores.
+        return total("up") == targets
+
     cpu = functools.partial(usage.cpu_seconds, rig.proxy_pids)
     began, before = time.monotonic(), cpu()
     daemon.Daemon("prometheus", command, effort.directory).start()
-    waiting.until(lambda: scraped() == targets, "every target to be up", 300)
-    starting = time.monotonic() - began
-    first, cores, up = (cpu() - before) / starting, [], []
+    with contextlib.suppress(TimeoutError):  # Then the figures show a miss.
+        waiting.until(all_up, "every target to be up", _START_SECONDS)
+    first = (cpu() - before) / (time.monotonic() - began)
+    cores, up, each = [], [], []
     for _ in range(effort.rounds):
         began, before = time.monotonic(), cpu()
         time.sleep(interval)
-        cores.append((cpu() - before) / (time.monotonic() - began))
-        up.append(scraped())
+        used = cpu() - before
+        cores.append(used / (time.monotonic() - began))
+        up.append(total("up"))
+        each.append(1000 * used / max(up[-1], 1))
+    if not any(up):
+        raise load.LoadFailed("Prometheus scraped no target")
     name = f"Scraping {targets:,} targets every {interval} s"
     one_core = Target(at_most=1)
     yield Figure(
         f"{name}, up", "targets", {OURS: up}, Target(at_least=targets)
     )
     yield Figure(f"{name}, proxy", "cores", {OURS: cores}, one_core)
-    name = "Prometheus start to every target up"
-    yield Figure(name, "s", {OURS: [starting]})
-    yield Figure(f"{name}, proxy", "cores", {OURS: [first]}, one_core)
+    yield Figure("The proxy's CPU for each target up", "ms", {OURS: each})
+    yield Figure(
+        "The proxy while Prometheus starts", "cores", {OURS: [first]}, one_core
+    )
