@@ -39,8 +39,8 @@ def publish(host, network, channel, version="1.0"):
     body = {"channel": {"visibility": "public"} | channel}
     made = host.api("POST", "/channels", body, version)["channel"]
     wanted = {"channel_id": made["id"], "network_id": network.id}
-    binding = host.api("POST", "/bindings", {"binding": wanted})["binding"]
-    return await_active(host, binding)
+    bound = host.api("POST", "/bindings", {"binding": wanted}, version)
+    return await_active(host, bound["binding"])
 
 
 def await_active(host, binding):

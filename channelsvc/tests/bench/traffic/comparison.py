@@ -49,7 +49,7 @@ class Standalone(Deployment):
         ]
         for network in self._networks:
             binding = {"channel_id": made["id"], "network_id": network.id}
-            self.call("POST", "/bindings", binding=binding)
+            self.call("POST", "/bindings", "1.1", binding=binding)
         self.await_active()
         return str(made["id"])
 

@@ -250,7 +250,7 @@ def _unbinding(rig: Rig) -> Iterator[Figure]:
         service.call("DELETE", f"/bindings/{binding['id']}")
         tenants.await_cut([caller, guest])
         seconds.append(time.monotonic() - began)
-        service.call("POST", "/bindings", binding=wanted)
+        service.call("POST", "/bindings", "1.1", binding=wanted)
         service.await_active()
     name = "Unbind to inbound connection cut"
     yield Figure(name, "s", {OURS: seconds}, Target(at_most=2))

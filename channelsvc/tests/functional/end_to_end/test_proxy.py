@@ -30,7 +30,14 @@ class ProxyTest(end_to_end.EndToEndTestCase):
         made = self.service.request(
             "POST", "/channels", {"channel": channel}, version="1.1"
         )
-        self.binding = self.bind(made.json()["channel"], self.blue)
+        wanted = {
+            "channel_id": made.json()["channel"]["id"],
+            "network_id": self.blue.id,
+        }
+        bound = self.service.request(
+            "POST", "/bindings", {"binding": wanted}, "alice", "1.1"
+        )
+        self.binding = self.await_status(bound.json()["binding"])
         self.url = f"http://{self.alice.instance_id}:{self.port}/"
 
     def curl(self, user, *arguments, port=None):
