@@ -23,6 +23,8 @@ rpc_response_timeout = 5
 spawn = true
 report_interval = 2
 resync_interval = 3
+tunnel_host = 127.0.0.1
+tunnel_port = 0
 [guests]
 libvirt_uri =
 """

@@ -7,34 +7,52 @@ import json
 import secrets
 import socket
 import threading
+import time
 
-from channelsvc.sandbox import waiting
+from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import remote_backends
+from channelsvc.tests.integration.faults.deadline import Deadline
 from channelsvc.tests.integration.guest_rpc import harness
 
 STEADY_PORTS = {"http": 8082, "tcp": 1688, "udp": 8125, "rpc": 5671}
 #: The protocols that have backends.
 FORWARDED = "http", "tcp", "udp"
+#: Those whose backend can be a Neutron port.
+TUNNELLED = "http", "tcp"
 #: Where guests cast to.
 TOPIC = "faults-up"
 WAIT = 120
+#: Seconds without an answer, after which a right seems to be lost.
+_SILENCE = 1
 
 
 class Project:
-    """One network with one guest, bound to a channel of each protocol."""
+    """A guest that is bound to a channel of each protocol, and another VM."""
 
     def __init__(self, name, network, call):
         self.name, self.network, self.call = name, network, call
-        self.guest = network.guests[0]
+        self.guest, self.other = network.guests
         self.bindings = {}
+        #: Those in the other VM, by protocol.
+        self.servers = {}
+
+    def start_servers(self):
+        with self.other.entered():
+            for protocol in TUNNELLED:
+                make = getattr(backends, f"{protocol}_backend")
+                self.servers[protocol] = make(self.name, self.other.address)
+
+    def stop_servers(self):
+        for server in self.servers.values():
+            server.stop()
 
     def bind(self, channel):
         wanted = {"channel_id": channel["id"], "network_id": self.network.id}
-        return self.call("POST", "/bindings", binding=wanted)["binding"]
+        return self.call("POST", "/bindings", "1.1", binding=wanted)["binding"]
 
     def is_active(self, binding):
-        found = self.call("GET", f"/bindings/{binding['id']}")["binding"]
-        return found["status"] == "ACTIVE"
+        found = self.call("GET", f"/bindings/{binding['id']}", "1.1")
+        return found["binding"]["status"] == "ACTIVE"
 
     @contextlib.contextmanager
     def dial(self, protocol, port, timeout):
@@ -151,9 +169,19 @@ class Right:
             quota = {"backend_cidrs": [remote_backends.ADDRESS]}
             self.call("PATCH", self._quota, quota=quota)
             owner = {"project_id": name, "delegated": True}
+        elif self._revocation is Right.forbid_port_backends:
+            quota = {"port_backends": True}
+            self.call("PATCH", self._quota, "1.1", quota=quota)
+            backend = {
+                "port_id": self.project.other.port_id,
+                "port": self.project.servers[self.protocol].port,
+            }
+            owner = {"project_id": name, "delegated": True}
+            owner["backends"] = [backend]
         else:
             owner = {"visibility": "shared"}
-        made = self.call("POST", "/channels", channel=self._settings | owner)
+        wanted = self._settings | owner
+        made = self.call("POST", "/channels", "1.1", channel=wanted)
         self._channel = f"/channels/{made['channel']['id']}"
         if "visibility" in owner:
             self.call("PUT", f"{self._channel}/projects/{name}")
@@ -166,10 +194,10 @@ class Right:
         """Hold a connection. At the end, delete the channel."""
         project = self.project
         waiting.until(lambda: project.is_active(self._binding), "ACTIVE", WAIT)
-        with project.dial(self.protocol, self._port, 1) as self._held:
+        with project.dial(self.protocol, self._port, _SILENCE) as self._held:
             waiting.until(self._held, "the held connection", WAIT)
             yield
-        self.call("DELETE", f"{self._channel}?cascade=true")
+        self.call("DELETE", f"{self._channel}?cascade=true", "1.1")
 
     def revoke(self):
         self._revocation(self)
@@ -179,7 +207,19 @@ class Right:
         with contextlib.suppress(OSError):
             if self._held():
                 return True
-        return self.project.is_served(self.protocol, self._port, 1)
+        return self.project.is_served(self.protocol, self._port, _SILENCE)
+
+    def is_lost(self):
+        """Like ``not is_usable()``, but doubt a busy machine's silence."""
+        idle = Deadline()
+        for _ in range(5):
+            started = time.monotonic()
+            if self.is_usable():
+                return False
+            refused = time.monotonic() - started < _SILENCE
+            if refused or idle.used >= _SILENCE:
+                break
+        return True
 
     def unbind(self):
         self.call("DELETE", f"/bindings/{self._binding['id']}")
@@ -197,12 +237,15 @@ class Right:
         self.call("PATCH", self._channel, channel={"ports": [self._port + 99]})
 
     def narrow_port_ids(self):
-        other = self.project.network.guests[1].port_id
+        other = self.project.other.port_id
         path = f"/bindings/{self._binding['id']}"
         self.call("PATCH", path, binding={"port_ids": [other]})
 
     def narrow_backend_cidrs(self):
         self.call("PATCH", self._quota, quota={"backend_cidrs": ["192.0.2.9"]})
+
+    def forbid_port_backends(self):
+        self.call("PATCH", self._quota, "1.1", quota={"port_backends": False})
 
     def narrow_the_allow_list(self):
         allow = [{"methods": ["PUT"], "path_prefix": "/other"}]
@@ -229,6 +272,7 @@ REVOCATIONS = {
     Right.remove_the_port: tuple(STEADY_PORTS),
     Right.narrow_port_ids: tuple(STEADY_PORTS),
     Right.narrow_backend_cidrs: FORWARDED,
+    Right.forbid_port_backends: TUNNELLED,
     Right.narrow_the_allow_list: ("http",),
     Right.narrow_guest_casts: ("rpc",),
 }

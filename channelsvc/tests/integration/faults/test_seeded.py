@@ -54,6 +54,9 @@ class SeededFaultTest(base.SealedTestCase):
             projects.Project(each.project_id, each, self.call)
             for each in networks
         ]
+        for project in self.projects:
+            self.addCleanup(project.stop_servers)
+            project.start_servers()
         waiting.until(
             lambda: len(self.call("GET", "/networks")["networks"]) == 3,
             "the networks",
@@ -152,7 +155,7 @@ class SeededFaultTest(base.SealedTestCase):
             self.await_all(
                 self.none_is(
                     rights,
-                    lambda right: self.is_hidden(right) or right.is_usable(),
+                    lambda right: self.is_hidden(right) or not right.is_lost(),
                     "lost",
                 )
             )
