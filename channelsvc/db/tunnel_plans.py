@@ -89,6 +89,7 @@ def _route(
     return PortRoute(
         network_id=port.network_id,
         ip_address=port.ip_address,
+        project_id=port.project_id,
         tunnels=[
             Tunnel(
                 address=each.address,

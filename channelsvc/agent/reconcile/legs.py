@@ -21,6 +21,8 @@ class Leg(NamedTuple):
     #: It has the same id as the channel.
     binding: messages.Binding
     listeners: frozenset[Listener]
+    #: For HAProxy's, whose share of the relay its network uses.
+    project_id: str | None = None
 
 
 def targets(
@@ -73,7 +75,10 @@ def for_haproxy(resolved: addresses.ResolvedChannel) -> dict[str, Leg]:
                 Listener(binding.id, _file(sockets.traffic), "unix", 0),
                 Listener(binding.id, _file(sockets.probe), "probe", 0),
             ]
-            found[network.id] = Leg(channel, binding, frozenset(listeners))
+            owner = plan.port_routes[backend.port_id or ""].project_id
+            found[network.id] = Leg(
+                channel, binding, frozenset(listeners), owner
+            )
     return found
 
 

@@ -306,10 +306,8 @@ class Reconciler:
             parts.gateway.want(network_id, {})
             if (leg := self._haproxy_legs.get(network_id)) is None:
                 return DesiredNetwork(network_id, self._fresh)
-            # All of a channel's legs have one share of the relay.
-            share = leg.channel.backend_of
             return DesiredNetwork(
-                network_id, self._fresh, legs=[leg], project_id=share
+                network_id, self._fresh, legs=[leg], project_id=leg.project_id
             )
         cidrs = tuple(stored.plan.cidrs)
         link_local = parts.watcher.sites(stored.plan.anchors)

@@ -28,6 +28,8 @@ class PortRoute(Model):
 
     network_id: str
     ip_address: str
+    #: The port's, which is the channel's too.
+    project_id: str
     #: The hosts to try, the best first.
     tunnels: list[Tunnel] = []
 

@@ -21,7 +21,10 @@ SITE = Site("static", sources=(Endpoint("blue", 1, 2, "169.254.169.254"),))
 
 def routed(*tunnels):
     route = PortRoute(
-        network_id="blue", ip_address="10.0.0.10", tunnels=list(tunnels)
+        network_id="blue",
+        ip_address="10.0.0.10",
+        project_id="publisher",
+        tunnels=list(tunnels),
     )
     return {PORT: route}
 
@@ -65,6 +68,11 @@ class CallersHostTest(base.TestCase):
         old, new = map(legs.for_haproxy, both)
         self.assertEqual(old.keys(), new.keys())
         self.assertNotEqual(old, new)
+
+    def test_haproxys_legs_use_the_share_of_the_backends_project(self):
+        http = resolved(routed(TUNNEL), protocol="http")
+        [leg] = legs.for_haproxy(http).values()
+        self.assertEqual("publisher", leg.project_id)
 
     def test_the_hosts_own_sockets_to_its_address_are_not_swept(self):
         opened = []

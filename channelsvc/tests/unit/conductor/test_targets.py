@@ -215,6 +215,7 @@ class PortBackendTest(TunnelsTestCase):
         target = ticket.Target(
             self.channel.id, blue.id, self.guest.id, "10.0.0.10", 80
         )
+        self.assertEqual(self.channel.project_id, self.route().project_id)
         [tunnel] = self.route().tunnels
         self.assertEqual(
             {"80": self.endpoint.target_key(target).hex()}, tunnel.keys
