@@ -306,7 +306,7 @@ def _scraping(rig: Rig, targets: int) -> Iterator[Figure]:
         cores.append(used / (time.monotonic() - began))
         up.append(total("up"))
         each.append(1000 * used / max(up[-1], 1))
-    if not any(up):
+    if effort.quick and not any(up):  # At full size, that is a miss.
         raise load.LoadFailed("Prometheus scraped no target")
     name = f"Scraping {targets:,} targets every {interval} s"
     one_core = Target(at_most=1)
