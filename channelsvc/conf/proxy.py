@@ -18,6 +18,14 @@ OPTS: list[cfg.Opt] = [
         help="Where the API tells clients to find the proxy, such as a load "
         "balancer's address. By default it is made of host and port.",
     ),
+    cfg.ListOpt(
+        "load_balancers",
+        default=[],
+        help="Addresses or CIDRs of load balancers. Each connection from one "
+        "must start with a PROXY protocol version 2 header, which is "
+        "believed. Otherwise all of a balancer's callers share one address's "
+        "limits.",
+    ),
     cfg.StrOpt(
         "cert_file",
         help="A PEM certificate chain. With it the proxy speaks only TLS. A "
@@ -92,6 +100,20 @@ OPTS: list[cfg.Opt] = [
         default=2000,
         min=1,
         help="How fast one user may ask one proxy for connections.",
+    ),
+    cfg.IntOpt(
+        "max_connections_per_project",
+        default=8192,
+        min=1,
+        help="The most connections to guests that one project's users may "
+        "have open through one proxy. No project gets more than three "
+        "quarters of what is free.",
+    ),
+    cfg.IntOpt(
+        "connections_per_second_per_project",
+        default=4000,
+        min=1,
+        help="How fast one project's users may ask one proxy for connections.",
     ),
     cfg.IntOpt(
         "max_buffer_mib",

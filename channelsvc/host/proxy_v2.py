@@ -1,6 +1,7 @@
 """Writing and reading PROXY protocol version 2 headers."""
 
 import functools
+import socket
 import struct
 
 _SIGNATURE = b"\r\n\r\n\x00\r\nQUIT\n"
@@ -88,6 +89,29 @@ def length(start: bytes) -> int:
     if len(start) < FIXED_BYTES:
         return FIXED_BYTES
     return FIXED_BYTES + int(_FIXED.unpack_from(start)[3])
+
+
+def parse_source(header: bytes) -> tuple[str, int] | None:
+    """Return the client's address and port; None if it is the sender itself.
+
+    :raises ValueError: unless it is a whole header, for IPv4 or IPv6.
+    """
+    fixed, body = header[:FIXED_BYTES], header[FIXED_BYTES:]
+    if is_local(fixed):
+        return None
+    length, family = body_length(fixed), _FIXED.unpack(fixed)[2] & 0xF0
+    if length < _ADDRESS_BYTES[family]:
+        raise ValueError("its PROXY v2 header has no addresses")
+    size, kind = (
+        (4, socket.AF_INET) if family == _IPV4 else (16, socket.AF_INET6)
+    )
+    port, _ = _PORTS.unpack_from(body, 2 * size)
+    return socket.inet_ntop(kind, body[:size]), port
+
+
+def is_local(fixed: bytes) -> bool:
+    """Tell whether a header starts a connection of the sender's own."""
+    return fixed.startswith(LOCAL[: len(_SIGNATURE) + 1])
 
 
 def parse_from_haproxy(header: bytes) -> tuple[str, ...]:

@@ -1,27 +1,38 @@
 """One client's connection, and each request that it makes."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 import contextlib
 import dataclasses
+import functools
 import json
 import re
 import socket
+import ssl
 import time
+from typing import cast
 from urllib import parse
 
 import h11
 from oslo_config import cfg
 
-from channelsvc.proxy import admission, forwarding, refusals, request
+from channelsvc.proxy import (
+    admission,
+    balancers,
+    forwarding,
+    refusals,
+    request,
+    tls,
+)
 from channelsvc.proxy.carrier import Carrier
 from channelsvc.proxy.credentials import (
     Caller,
     KeystoneCredentials,
     StaticCredentials,
 )
+from channelsvc.proxy.departures import ClientGone, Departures, WhilePresent
 from channelsvc.proxy.dialler import Dialler
-from channelsvc.proxy.peer import Peer
+from channelsvc.proxy.peer import Peer, Turns
 from channelsvc.proxy.records import Record, Recorder
 from channelsvc.relay.api import socket_options
 from channelsvc.relay.worker.limits import socket_queues
@@ -34,6 +45,8 @@ _TEXT = "Content-Type", "text/plain; charset=utf-8"
 _LINGER_SECONDS = 2
 _SMALL_BYTES = 64 * 1024
 
+_Dial = Callable[[], Awaitable[socket.socket]]
+
 
 @dataclasses.dataclass
 class Parts:
@@ -44,8 +57,11 @@ class Parts:
     dialler: Dialler
     carrier: Carrier
     recorder: Recorder
-    limits: admission.UserLimits
+    limits: admission.Limits
     waiting: admission.Waiting
+    balancers: balancers.Balancers
+    departures: Departures
+    turns: Turns
     draining: bool = False
 
 
@@ -53,11 +69,17 @@ class Conversation:
     """Serves a client in a task of its own, which begins at once."""
 
     def __init__(
-        self, parts: Parts, sock: socket.socket, source: str, port: int
+        self,
+        parts: Parts,
+        sock: socket.socket,
+        source: str,
+        port: int,
+        context: ssl.SSLContext | None,
     ) -> None:
         self._parts = parts
-        self._client = Peer(sock, h11.SERVER)
-        self._source = source
+        self._client = Peer(sock, h11.SERVER, parts.turns)
+        self._tls = context
+        self._group = admission.source_group(source)
         self._record = Record(source, port)
         self._head_only = False
         self._tunnel: socket.socket | None = None
@@ -66,7 +88,7 @@ class Conversation:
         self._closed_for = "proxy_stopped"
         #: Who the memory ceiling charges: the user, and the user's project.
         self.guest = self.network_id = ""
-        parts.waiting.add(source, self._evict)
+        parts.waiting.add(self._group, self._evict)
         self.task = asyncio.create_task(self._run())
         # Not in the task, which may be cancelled before it has begun.
         self.task.add_done_callback(self._release)
@@ -94,7 +116,7 @@ class Conversation:
         self.close("proxy_stopped" if self._parts.draining else "full")
 
     def _release(self, _: object) -> None:
-        self._parts.waiting.discard(self._source, self._evict)
+        self._parts.waiting.discard(self._group, self._evict)
         sock = self._client.socket
         if self._cleanly and sock.fileno() >= 0:
             _finish_on_close(sock)
@@ -104,11 +126,17 @@ class Conversation:
         client, options = self._client, self._parts.options
         patience = options.request_timeout
         try:
+            if self._record.source in self._parts.balancers:
+                await self._learn_source()
+            if self._tls:
+                secured = tls.TlsSocket(client.socket, self._tls)
+                client.socket = cast(socket.socket, secured)
             while await self._serve_next(patience):
                 client.http.start_next_cycle()
-                self._record = Record(self._source, self._record.source_port)
+                self._record = Record(
+                    self._record.source, self._record.source_port
+                )
                 patience = options.idle_timeout
-                await asyncio.sleep(0)  # Requests may be pipelined.
             if self._cleanly and client.socket.fileno() >= 0:
                 async with asyncio.timeout(_LINGER_SECONDS):
                     await client.discard()
@@ -118,6 +146,21 @@ class Conversation:
             self._parts.carrier.loop.log_exception()
             with contextlib.suppress(OSError):
                 await self._refuse(refusals.internal_error())
+
+    async def _learn_source(self) -> None:
+        """Take the client's address from its load balancer, or hang up."""
+        parts = self._parts
+        try:
+            async with asyncio.timeout(parts.options.request_timeout):
+                named = await balancers.read_source(self._client)
+        except (ValueError, TimeoutError):
+            parts.recorder.dropped_clients.labels("no_proxy_header").inc()
+            raise ConnectionAbortedError from None
+        if named:
+            parts.waiting.discard(self._group, self._evict)
+            self._record = Record(*named)
+            self._group = admission.source_group(self._record.source)
+            parts.waiting.add(self._group, self._evict)
 
     async def _serve_next(self, patience: float) -> bool:
         """Serve one request, and tell whether another may follow."""
@@ -164,6 +207,9 @@ class Conversation:
         except asyncio.CancelledError:
             record.reason = self._closed_for
             raise
+        except ClientGone:
+            record.reason = "client_gone"
+            raise
         except OSError:
             record.reason = "client_reset"
             raise
@@ -185,19 +231,23 @@ class Conversation:
         caller = await self._identify(asked, b"proxy-authorization")
         wanted = request.destination(asked)
         record.target, record.port = wanted.name, wanted.port
-        with self._admitted(caller):
-            if record.kind == "connect":
-                await self._connect(caller, wanted)
-            else:
-                await self._forward(caller, wanted, asked)
+        with self._admitted(caller), contextlib.ExitStack() as shares:
 
-    async def _connect(
-        self, caller: Caller, wanted: request.Destination
-    ) -> None:
+            def admit(project_id: str) -> None:
+                limits = self._parts.limits
+                shares.enter_context(limits.admit_guest(caller, project_id))
+
+            dial = functools.partial(self._dial, caller, wanted, admit)
+            if record.kind == "connect":
+                await self._connect(dial)
+            else:
+                await self._forward(dial, asked)
+
+    async def _connect(self, dial: _Dial) -> None:
         client, record = self._client, self._record
         if client.http.their_state is h11.SEND_BODY:
             raise refusals.bad_request("CONNECT must have no body")
-        tunnel = await self._dial(caller, wanted)
+        tunnel = await dial()
         socket_options.enable_keepalive(tunnel)
         record.status, self._cleanly = 200, False
         loop = asyncio.get_running_loop()
@@ -205,18 +255,17 @@ class Conversation:
         early, _ = client.http.trailing_data
         await self._parts.carrier.carry(client.socket, tunnel, early, record)
 
-    async def _forward(
-        self, caller: Caller, wanted: request.Destination, asked: h11.Request
-    ) -> None:
+    async def _forward(self, dial: _Dial, asked: h11.Request) -> None:
         head = forwarding.for_guest(asked)
-        tunnel = await self._dial(caller, wanted)
+        tunnel = await dial()
         # Until the answer is whole, only a reset tells the client that it is
         # not: some answers end where the connection does.
         self._cleanly = False
         idle = self._parts.options.idle_timeout
-        await forwarding.Exchange(
-            self._client, tunnel, self._record, idle
-        ).run(head)
+        async with self._while_present() as present:
+            await forwarding.Exchange(
+                self._client, tunnel, self._record, idle, present.note_progress
+            ).run(head)
         self._cleanly = True
         _finish_on_close(tunnel)
 
@@ -250,34 +299,43 @@ class Conversation:
 
     async def _identify(self, asked: h11.Request, header: bytes) -> Caller:
         credential = request.credential(asked, header)
-        caller = await self._parts.credentials.identify(
-            credential, self._source
-        )
+        async with self._while_present():
+            caller = await self._parts.credentials.identify(
+                credential, self._group
+            )
         self._record.user_id = self.guest = caller.user_id
         self._record.caller_project_id = caller.project_id
         self.network_id = caller.project_id or ""
         return caller
 
+    def _while_present(self) -> WhilePresent:
+        return WhilePresent(self._parts.departures, self._client.socket)
+
     @contextlib.contextmanager
     def _admitted(self, caller: Caller) -> Iterator[None]:
-        """Count against the user's limits, and be safe from eviction."""
+        """Count against the caller's limits, and be safe from eviction."""
         parts = self._parts
-        with parts.limits.admit(caller.user_id):
-            parts.waiting.discard(self._source, self._evict)
+        with parts.limits.admit(caller):
+            parts.waiting.discard(self._group, self._evict)
             try:
                 yield
             finally:
-                parts.waiting.add(self._source, self._evict)
+                parts.waiting.add(self._group, self._evict)
                 if self._tunnel:
                     self._tunnel.close()
                     self._tunnel = None
                     parts.recorder.connections.dec()
 
     async def _dial(
-        self, caller: Caller, wanted: request.Destination
+        self,
+        caller: Caller,
+        wanted: request.Destination,
+        admit: Callable[[str], None],
     ) -> socket.socket:
         recorder, record = self._parts.recorder, self._record
-        self._tunnel = await self._parts.dialler.dial(caller, wanted, record)
+        self._tunnel = await self._parts.dialler.dial(
+            caller, wanted, record, admit
+        )
         recorder.connections.inc()
         recorder.opening.observe(time.monotonic() - record.started_at)
         return self._tunnel

@@ -1,7 +1,8 @@
 """Who is calling: credentials, checked and then remembered for a while."""
 
 import asyncio
-from collections.abc import Callable
+import collections
+from collections.abc import Callable, Iterator
 import contextlib
 import dataclasses
 import hashlib
@@ -23,6 +24,8 @@ MAX_CACHED = 10_000
 REFUSED_SECONDS = 5
 #: Seconds that a caller waits for its turn and for Keystone's answer.
 KEYSTONE_SECONDS = 15
+#: Different unknown credentials that one source may have waiting.
+MAX_QUEUED = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,15 +93,20 @@ class KeystoneCredentials:
         self._for_unknown = Workers("Keystone", threads=8, share=2)
         self._for_known = Workers("Keystone again", threads=4, share=1)
         self._renewals: dict[bytes, asyncio.Task[None]] = {}
+        #: By source, how many requests wait with each unknown credential.
+        self._queued: dict[str, collections.Counter[bytes]] = {}
 
     async def identify(self, credential: Credential, source: str) -> Caller:
-        """:param source: the client's address, by which turns are shared."""
+        """:param source: where the client is, by which turns are shared."""
         key = hashlib.sha256(
             repr((credential.user, credential.secret)).encode()
         ).digest()
         known = self._recall(key)
         if known is None:
-            return await self._ask(self._for_unknown, source, key, credential)
+            with self._in_queue(source, key):
+                return await self._ask(
+                    self._for_unknown, source, key, credential
+                )
         user_id, now = known.caller.user_id, self._clock()
         if now >= known.good_until:
             return await self._ask(self._for_known, user_id, key, credential)
@@ -111,6 +119,21 @@ class KeystoneCredentials:
     def close(self) -> None:
         self._for_unknown.close()
         self._for_known.close()
+
+    @contextlib.contextmanager
+    def _in_queue(self, source: str, key: bytes) -> Iterator[None]:
+        queued = self._queued.setdefault(source, collections.Counter())
+        if key not in queued and len(queued) >= MAX_QUEUED:
+            raise refusals.too_many_credentials()
+        queued[key] += 1
+        try:
+            yield
+        finally:
+            queued[key] -= 1
+            if not queued[key]:
+                del queued[key]
+            if not queued:
+                del self._queued[source]
 
     def _recall(self, key: bytes) -> _Accepted | None:
         with self._lock:

@@ -1,20 +1,17 @@
 """Reaching a guest: trying each path to it, and following it when it moves."""
 
 import asyncio
+from collections.abc import Callable
 import contextlib
 import logging
 import socket
-import time
-
-import cachetools
 
 from channelsvc.db import targets
 from channelsvc.host import ticket
 from channelsvc.host.ticket import Result
-from channelsvc.host.token_bucket import TokenBucket
-from channelsvc.proxy import refusals, tunnel
+from channelsvc.proxy import refusals, rereading, tunnel
 from channelsvc.proxy.credentials import Caller
-from channelsvc.proxy.directory import Directory, Path
+from channelsvc.proxy.directory import MAX_TARGETS, Directory, Path
 from channelsvc.proxy.records import Record
 from channelsvc.proxy.request import Destination
 from channelsvc.proxy.workers import Workers
@@ -26,16 +23,12 @@ LOG = logging.getLogger(__name__)
 HEAD_START = 0.3
 #: Seconds of silence after which the guest may have moved.
 SUSPECT_AFTER = 1.0
-#: Seconds between reads of one network, and between those of one user.
-NETWORK_SPACING = 2.0
-USER_SPACING = 0.5
 #: How often a search asks whether the guest has moved.
 ROUNDS = 4
 #: Seconds before a host that lacks the guest is tried again, and how often.
 RETRY_AFTER = 0.5
 RETRIES = 4
 _READ_SECONDS = 2.0
-_MAX_TRACKED = 10_000
 
 
 class Dialler:
@@ -51,33 +44,32 @@ class Dialler:
         self._conductors = conductors
         self._connect_seconds = connect_seconds
         self._workers = Workers("a conductor", threads=4, share=1)
-        self._read_lately = cachetools.TTLCache[str, bool](
-            _MAX_TRACKED, NETWORK_SPACING
-        )
-        self._read_rates = cachetools.LRUCache[str, TokenBucket](_MAX_TRACKED)
+        self.pace = rereading.Pace()
 
     async def dial(
-        self, caller: Caller, wanted: Destination, record: Record
+        self,
+        caller: Caller,
+        wanted: Destination,
+        record: Record,
+        admit: Callable[[str], None],
     ) -> socket.socket:
-        """Return a tunnel to a guest, and note in the record which it is."""
+        """Return a tunnel to a guest, and note in the record which it is.
+
+        :param admit: is given the guest's project first, and may refuse.
+        """
         search = _Search(self, caller, wanted, record)
         await search.begin()
+        admit(record.project_id or "")
         try:
             async with asyncio.timeout(self._connect_seconds):
                 return await search.run()
         except TimeoutError:
-            raise search.failure() from None
+            raise search.give_up() from None
         finally:
             search.abandon()
 
-    async def read_again(self, user_id: str, network_id: str) -> bool:
-        """Have a conductor read a network; false if that was asked lately."""
-        rate = self._read_rates.setdefault(user_id, TokenBucket())
-        if network_id in self._read_lately or not rate.take(
-            USER_SPACING, time.monotonic(), burst=4 * USER_SPACING
-        ):
-            return False
-        self._read_lately[network_id] = True
+    async def read_again(self, user_id: str, network_id: str) -> None:
+        """Have a conductor read a network, if one answers."""
         with contextlib.suppress(conductor.Unavailable, TimeoutError):
             async with asyncio.timeout(_READ_SECONDS):
                 await self._workers.run(
@@ -86,7 +78,6 @@ class Dialler:
                         network_id, _READ_SECONDS
                     ),
                 )
-        return True
 
     def close(self) -> None:
         self._workers.close()
@@ -161,9 +152,30 @@ class _Search:
             )
             patience_over = not done
             if sock := self._collect():
+                self._tell(self._dialler.pace.note_answer)
                 return sock
 
-    def failure(self) -> refusals.Refusal:
+    def give_up(self) -> refusals.Refusal:
+        """Note the guest's silence, and return what to tell the caller."""
+        pace = self._dialler.pace
+        refused = Result.REFUSED in self._results
+        self._tell(pace.note_answer if refused else pace.note_silence)
+        ports = {each.port_id for each in self._targets}
+        tried = {each.target.port_id for each in self._tried}
+        if tried and ports - tried:
+            return refusals.with_untried_ports(self._failure())
+        return self._failure()
+
+    def _tell(self, note: Callable[[rereading.Guest], None]) -> None:
+        for each in self._targets:
+            note(self._guest(each))
+
+    def _guest(self, target: targets.Target) -> rereading.Guest:
+        return rereading.Guest(
+            target.network_id, target.port_id, self._wanted.port
+        )
+
+    def _failure(self) -> refusals.Refusal:
         """Return what best explains why no attempt has succeeded."""
         if Result.REFUSED in self._results:
             return refusals.guest_refused(self._wanted.port)
@@ -184,7 +196,7 @@ class _Search:
     async def _try_again(self) -> None:
         again = [x for x in self._paths if x.route in self._not_ready]
         if not (again and self._retries) or Result.REFUSED in self._results:
-            raise self.failure()
+            raise self.give_up()
         await asyncio.sleep(RETRY_AFTER)
         self._retries -= 1
         self._not_ready.clear()
@@ -259,11 +271,14 @@ class _Search:
 
     async def _may_have_moved(self) -> bool:
         """Have the guest's networks read, and tell if SQL is worth asking."""
-        read = [
-            await self._dialler.read_again(self._caller.user_id, network_id)
-            for network_id in {each.network_id for each in self._targets}
-        ]
-        return any(read) or any(
+        user_id, read = self._caller.user_id, set()
+        for each in self._targets[:MAX_TARGETS]:
+            if each.network_id not in read and self._dialler.pace.take(
+                user_id, self._guest(each), each.revision
+            ):
+                read.add(each.network_id)
+                await self._dialler.read_again(user_id, each.network_id)
+        return bool(read) or any(
             map(self._directory.has_changed, self._targets)
         )
 

@@ -1,7 +1,7 @@
 """Which guests a caller may dial, and through which hosts, as SQL has it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 import contextlib
 import dataclasses
 import itertools
@@ -33,8 +33,8 @@ Result = TypeVar("Result")
 MAX_CACHED = 100_000
 #: Paths that one discovery looks up, so that it cannot take the whole cache.
 MAX_DISCOVERED = MAX_CACHED // 2
-#: Of a server's addresses and the channels that lead to them.
-MAX_TARGETS = 4
+#: How many are tried of a server's ports and the channels that lead to them.
+MAX_TARGETS = 16
 #: Seconds that a caller waits for its turn and for the database's answer.
 DATABASE_SECONDS = 5
 #: How much of that may go on waiting. If all of it could, every read in a long
@@ -114,7 +114,7 @@ class Directory:
     async def look_up(
         self, caller: Caller, wanted: Destination
     ) -> tuple[list[targets.Target], list[Path]]:
-        """Return what a name stands for, and the paths to it, best first."""
+        """Return all that a name stands for, and paths to it, best first."""
 
         def read(
             connection: sa.Connection,
@@ -132,14 +132,18 @@ class Directory:
                 raise refusals.forbidden()
             if wanted.is_address and len({x.port_id for x in found}) > 1:
                 raise refusals.ambiguous_address()
-            found, keys = found[:MAX_TARGETS], self._database.keys
-            return found, [
-                Path(each, route, *allowed[each.channel_id])
-                for each in found
-                for route in targets.routes(
-                    connection, keys, each, wanted.port
-                )
-            ]
+            by_port = itertools.groupby(found, lambda each: each.port_id)
+            found = _interleaved(list(same) for _, same in by_port)
+            keys = self._database.keys
+            return found, _interleaved(
+                [
+                    Path(each, route, *allowed[each.channel_id])
+                    for route in targets.routes(
+                        connection, keys, each, wanted.port
+                    )
+                ]
+                for each in found[:MAX_TARGETS]
+            )
 
         try:
             found, paths = await self._read(
@@ -261,3 +265,9 @@ class Directory:
             raise refusals.unavailable("database") from None
         self._answered_at, self._failing = time.monotonic(), False
         return result
+
+
+def _interleaved(lists: Iterable[list[Result]]) -> list[Result]:
+    """Return the first of each list, then the second of each, and so on."""
+    ranks = itertools.zip_longest(*lists)
+    return [each for rank in ranks for each in rank if each is not None]

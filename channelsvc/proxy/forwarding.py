@@ -6,7 +6,9 @@ credential and perhaps another target, can follow this one to its guest.
 """
 
 import asyncio
+from collections.abc import Callable
 import contextlib
+import re
 import socket
 
 import h11
@@ -21,6 +23,11 @@ _HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade"}
 )
 _FRAMING = frozenset({b"content-length", b"transfer-encoding"})
+#: How many 1xx answers may come before the final one.
+MAX_INFORMATIONAL = 8
+#: What any client might take to begin with a scheme or an authority.
+_NOT_RELATIVE = re.compile(rb"[^/?#]*:|(?:[\x00-\x20]*[/\\]){2}")
+_AUTHORITY = re.compile(rb"(https?:)?//([^/?#]*)")
 
 
 def for_guest(asked: h11.Request) -> h11.Request:
@@ -48,9 +55,11 @@ class Exchange:
         tunnel: socket.socket,
         record: Record,
         idle_seconds: float,
+        on_progress: Callable[[], None],
     ) -> None:
+        self._on_progress = on_progress
         self._client = client
-        self._guest = Peer(tunnel, h11.CLIENT)
+        self._guest = Peer(tunnel, h11.CLIENT, client.turns)
         self._record = record
         self._idle_seconds = idle_seconds
         self._deadline = asyncio.timeout(idle_seconds)
@@ -58,22 +67,23 @@ class Exchange:
 
     async def run(self, head: h11.Request) -> None:
         """:raises refusals.Refusal: if the guest fails, even mid-answer."""
+        authority = dict(head.headers)[b"host"]
         try:
             async with self._deadline:
                 await self._to_guest(head)
                 if self._client.http.their_state is not h11.SEND_BODY:
                     await self._to_guest(h11.EndOfMessage())
-                    await self._download()
+                    await self._download(authority)
                 else:
-                    await self._upload_and_download()
+                    await self._upload_and_download(authority)
         except TimeoutError:
             raise refusals.slow_answer() from None
 
-    async def _upload_and_download(self) -> None:
+    async def _upload_and_download(self, authority: bytes) -> None:
         # Together, since a guest may answer before it has read the body.
         upload = asyncio.create_task(self._upload())
         try:
-            await self._download()
+            await self._download(authority)
         except refusals.Refusal as refusal:
             raise self._upload_error or refusal from None
         finally:
@@ -85,18 +95,21 @@ class Exchange:
             while isinstance(event := await self._client.receive(), h11.Data):
                 self._record.bytes_to_guest += len(event.data)
                 await self._to_guest(event)
-                await self._progress()
+                self._progress()
             await self._to_guest(h11.EndOfMessage())  # Without trailers.
         except (OSError, h11.RemoteProtocolError) as error:
             self._upload_error = error
             with contextlib.suppress(OSError):  # This ends the download.
                 self._guest.socket.shutdown(socket.SHUT_RDWR)
 
-    async def _download(self) -> None:
-        client = self._client
+    async def _download(self, authority: bytes) -> None:
+        client, informational = self._client, 0
         while True:
             match event := await self._from_guest():
                 case h11.InformationalResponse():
+                    informational += 1
+                    if informational > MAX_INFORMATIONAL:
+                        raise refusals.bad_answer()
                     if client.http.their_http_version != b"1.0":
                         await client.send(
                             h11.InformationalResponse(
@@ -106,6 +119,8 @@ class Exchange:
                             )
                         )
                 case h11.Response():
+                    if _redirects_elsewhere(event, authority):
+                        raise refusals.redirected()
                     self._record.status = event.status_code
                     await client.send(
                         h11.Response(
@@ -120,7 +135,7 @@ class Exchange:
                 case _:
                     await client.send(h11.EndOfMessage())
                     return
-            await self._progress()
+            self._progress()
 
     async def _to_guest(self, event: h11.Event) -> None:
         # A guest that stops reading may still have answered.
@@ -136,15 +151,37 @@ class Exchange:
             raise refusals.bad_answer()
         return event
 
-    async def _progress(self) -> None:
-        """Put off the deadline, and let other connections have a turn."""
+    def _progress(self) -> None:
+        """Put off the deadlines."""
+        self._on_progress()
         deadline = asyncio.get_running_loop().time() + self._idle_seconds
         current = self._deadline.when() or 0
         if not self._deadline.expired() and (
             deadline - current > self._idle_seconds / 16
         ):
             self._deadline.reschedule(deadline)
-        await asyncio.sleep(0)
+
+
+def _redirects_elsewhere(answer: h11.Response, authority: bytes) -> bool:
+    """Tell whether a redirect may lead away from the guest that sent it.
+
+    A client would follow it through the proxy with its own credential, and
+    take another guest's answer for this one's.
+    """
+    if not 300 <= answer.status_code < 400:
+        return False
+    own = authority.lower().removesuffix(b":80")
+    for name, place in answer.headers:
+        if name == b"location" and _NOT_RELATIVE.match(place):
+            found = _AUTHORITY.match(place.lower())
+            if not found:
+                return True
+            scheme, named = found.groups()
+            if scheme == b"https:" and b":" not in named.rpartition(b"]")[2]:
+                named += b":443"
+            if named.removesuffix(b":80") != own:
+                return True
+    return False
 
 
 def _end_to_end(

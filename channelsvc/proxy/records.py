@@ -75,7 +75,8 @@ class Recorder:
         )
         self.dropped_clients = prometheus_client.Counter(
             "channelsvc_proxy_dropped_clients_total",
-            "Clients closed because they sent no request, or to make room.",
+            "Clients closed because they sent no request or no PROXY header, "
+            "or to make room.",
             ["reason"],
             registry=registry,
         )

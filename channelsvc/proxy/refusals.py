@@ -77,6 +77,31 @@ def over_limit(option: str) -> Refusal:
     )
 
 
+def project_over_limit(option: str) -> Refusal:
+    return Refusal(
+        429,
+        "project_limit",
+        f"Your project has reached this proxy's limit, [proxy] {option}",
+    )
+
+
+def over_share() -> Refusal:
+    return Refusal(
+        429,
+        "guest_project_limit",
+        "Your connections to that project's guests already take half of what "
+        "you have left on this proxy",
+    )
+
+
+def too_many_credentials() -> Refusal:
+    return Refusal(
+        429,
+        "source_limit",
+        "Too many new credentials from your address are waiting for Keystone",
+    )
+
+
 def unavailable(what: str) -> Refusal:
     """:param what: ``Keystone`` or ``database``."""
     return Refusal(
@@ -125,6 +150,14 @@ def guest_silent(port: int) -> Refusal:
     )
 
 
+def with_untried_ports(refusal: Refusal) -> Refusal:
+    text = (
+        f"{refusal.text}. Not every port of the server was tried: dial the "
+        "id of the port that you want"
+    )
+    return dataclasses.replace(refusal, text=text)
+
+
 def no_host() -> Refusal:
     return Refusal(
         502,
@@ -146,7 +179,17 @@ def bad_answer() -> Refusal:
     return Refusal(
         502,
         "bad_answer",
-        "The guest did not answer in HTTP: for other protocols, use CONNECT",
+        "The guest did not answer in HTTP, or sent too many headers: for "
+        "other protocols, use CONNECT",
+    )
+
+
+def redirected() -> Refusal:
+    return Refusal(
+        502,
+        "redirected",
+        "The guest answered with a redirect to another host or port, which "
+        "is not passed on: dial that yourself, or use CONNECT",
     )
 
 

@@ -6,17 +6,19 @@ import logging
 import socket
 import threading
 import time
-from typing import cast
 
 from oslo_config import cfg
 import oslo_messaging
 
 from channelsvc.db.engine import Database
 from channelsvc.proxy import admission, credentials, refusals, tls
+from channelsvc.proxy.balancers import Balancers
 from channelsvc.proxy.carrier import Carrier
 from channelsvc.proxy.conversation import Conversation, Parts
+from channelsvc.proxy.departures import Departures
 from channelsvc.proxy.dialler import Dialler
 from channelsvc.proxy.directory import Directory
+from channelsvc.proxy.peer import Turns
 from channelsvc.proxy.records import Recorder
 from channelsvc.relay.api import socket_options
 from channelsvc.relay.worker.limits import accounting, memory
@@ -42,6 +44,7 @@ class Proxy:
         self._options = options = conf.proxy
         if options.key_file and not options.cert_file:
             raise ValueError("[proxy] key_file needs cert_file")
+        self._balancers = Balancers(options.load_balancers)
         self._certificate = None
         if options.cert_file:
             self._certificate = tls.Certificate(
@@ -140,12 +143,11 @@ class Proxy:
             self._dialler,
             Carrier(),
             self.recorder,
-            admission.UserLimits(
-                self._capacity,
-                options.max_connections_per_user,
-                options.connections_per_second_per_user,
-            ),
+            admission.Limits(self._capacity, options),
             admission.Waiting(),
+            self._balancers,
+            Departures(),
+            Turns(),
         )
         chores = [
             asyncio.create_task(self._follow_database()),
@@ -159,6 +161,7 @@ class Proxy:
             task.cancel()
         await asyncio.wait(rest)
         parts.carrier.close()
+        parts.departures.close()
 
     async def _drain(self, parts: Parts) -> None:
         parts.draining = True
@@ -200,10 +203,8 @@ class Proxy:
         self, parts: Parts, sock: socket.socket, source: str, port: int
     ) -> None:
         sock.setblocking(False)
-        if self._certificate:
-            secured = tls.TlsSocket(sock, self._certificate.context)
-            sock = cast(socket.socket, secured)
-        client = Conversation(parts, sock, source, port)
+        context = self._certificate.context if self._certificate else None
+        client = Conversation(parts, sock, source, port, context)
         self._clients.add(client)
         client.task.add_done_callback(lambda _: self._clients.remove(client))
 

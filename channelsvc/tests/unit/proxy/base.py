@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.client
+import ipaddress
 import json
 import socket
 import threading
@@ -11,7 +12,7 @@ import time
 import fixtures
 
 from channelsvc.db.observed import reports, tunnels
-from channelsvc.host import ticket
+from channelsvc.host import proxy_v2, ticket
 from channelsvc.model.wire.report import Report
 from channelsvc.model.wire.tunnel import TunnelEndpoint
 from channelsvc.proxy import service
@@ -21,6 +22,7 @@ from channelsvc.tests import api
 
 PORT = 9100
 PATIENCE = 30
+BALANCER = "127.0.0.3"
 
 
 def echo(sock):
@@ -53,6 +55,8 @@ class Host(fixtures.Fixture):
         #: What it answers a good ticket; None is silence.
         self.result = ticket.Result.OK
         self.guest = echo
+        #: Answers that override ``result``, by the guest's Neutron port.
+        self.results = {}
         #: The target and the caller of each good ticket.
         self.tickets = []
 
@@ -75,8 +79,11 @@ class Host(fixtures.Fixture):
         with sock, contextlib.suppress(OSError, ticket.Invalid):
             sock.sendall(greeting := ticket.new_greeting())
             shown = sock.recv(ticket.MAX_TICKET_BYTES)
-            self.tickets.append(ticket.verify(self.key, greeting, shown))
-            if (result := self.result) is None:
+            target, caller = ticket.verify(self.key, greeting, shown)
+            self.tickets.append((target, caller))
+            if (
+                result := self.results.get(target.port_id, self.result)
+            ) is None:
                 sock.recv(1)
                 return
             sock.sendall(ticket.encode_result(result))
@@ -165,6 +172,13 @@ class ProxyTestCase(api.ApiTestCase):
     def open(self, source="127.0.0.1"):
         sock = socket.create_connection(self.address, PATIENCE, (source, 0))
         self.addCleanup(sock.close)
+        return sock
+
+    def through_balancer(self, source, balancer=BALANCER):
+        """Open a connection whose PROXY header names ``source``."""
+        sock, address = self.open(balancer), ipaddress.ip_address(source)
+        ends = (address.packed, 4321), (bytes(4), 9796)
+        sock.sendall(proxy_v2.build(*ends, False, b""))
         return sock
 
     def ask(self, target=None, credential="Bearer alice", sock=None, more=""):

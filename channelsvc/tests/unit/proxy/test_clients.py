@@ -1,13 +1,20 @@
 """Carrying bytes, TLS, bounds on clients, and stopping."""
 
+import asyncio
 from concurrent import futures
 import contextlib
+import itertools
+import json
 import os
 import pathlib
 import socket
 import ssl
 import struct
 
+import h11
+
+from channelsvc.host import proxy_v2
+from channelsvc.proxy import admission, peer
 from channelsvc.sandbox import waiting
 from channelsvc.tests import certificates
 from channelsvc.tests.unit.proxy import base
@@ -15,17 +22,19 @@ from channelsvc.tests.unit.proxy.base import PORT
 
 
 class StreamTest(base.ProxyTestCase):
-    def start_with_tls(self):
+    def start_with_tls(self, **options):
         self.authority = certificates.Authority()
         identity = self.authority.issue("proxy")
         self.pem = self.write_file(identity.certificate + identity.key)
-        self.start(cert_file=self.pem)
+        self.start(cert_file=self.pem, **options)
 
-    def secured(self):
+    def secured(self, sock=None):
         context = ssl.create_default_context(cadata=self.authority.certificate)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         sock = context.wrap_socket(
-            self.open(), server_hostname="proxy", suppress_ragged_eofs=False
+            sock or self.open(),
+            server_hostname="proxy",
+            suppress_ragged_eofs=False,
         )
         self.addCleanup(sock.close)
         return sock
@@ -70,6 +79,32 @@ class StreamTest(base.ProxyTestCase):
         )
         self.assertIn("[proxy] cert_file", str(error))
 
+    def test_only_a_listed_balancer_says_who_calls(self):
+        self.start_with_tls(load_balancers=["127.0.0.2/31"])
+        for count, source in enumerate(["192.0.2.7", "2001:db8::7"], 1):
+            sock = self.secured(self.through_balancer(source))
+            self.connect(sock=sock).unwrap()
+            record = self.records(count)[-1]
+            self.assertEqual(
+                (source, 4321), (record["source"], record["source_port"])
+            )
+        check = self.open(base.BALANCER)
+        check.sendall(proxy_v2.LOCAL)
+        self.connect(sock=self.secured(check))
+        self.connect(sock=self.secured())
+        self.assertEqual(
+            ["192.0.2.7", "2001:db8::7", base.BALANCER, "127.0.0.1"],
+            [caller[2] for _, caller in self.host.tickets],
+        )
+        unlisted = self.through_balancer("192.0.2.7", "127.0.0.1")
+        self.assertRaises(OSError, self.secured, unlisted)
+        self.assertRaises(OSError, self.secured, self.open(base.BALANCER))
+        self.assertEqual(
+            1, self.metric("dropped_clients_total", reason="no_proxy_header")
+        )
+        error = self.assertRaises(ValueError, self.start, load_balancers=["x"])
+        self.assertIn("[proxy] load_balancers", str(error))
+
     def test_a_guests_reset_reaches_the_client(self):
         self.start()
 
@@ -95,9 +130,52 @@ class BoundsTest(base.ProxyTestCase):
 
     def test_endless_headers_are_refused(self):
         self.start()
-        sock = self.open()
-        sock.sendall(b"GET / HTTP/1.1\r\nX: " + b"x" * 100_000)
-        self.assertStartsWith(base.read_all(sock), b"HTTP/1.1 431 ")
+        for headers in (
+            b"X: " + b"x" * 100_000,
+            b"X: " + b"x" * 40_000 + b"\r\n\r\n",
+            b"a:\n" * 101 + b"\n",
+            b"a:\n" + b" folded\n" * 100 + b"\n",
+        ):
+            sock = self.open()
+            sock.sendall(b"GET / HTTP/1.1\r\n" + headers)
+            self.assertStartsWith(base.read_all(sock), b"HTTP/1.1 431 ")
+
+    def test_few_peers_are_parsed_in_one_turn_of_the_loop(self):
+        """Open streams are served between the turns."""
+        events, counts = [], [0]
+
+        async def parse(turns):
+            near, far = socket.socketpair()
+            with near, far:
+                far.sendall(
+                    b"PUT / HTTP/1.1\r\nHost:\r\nTransfer-Encoding: chunked"
+                    b"\r\n\r\n" + b"1\r\nx\r\n" * 20
+                )
+                client = peer.Peer(near, h11.SERVER, turns)
+                for _ in range(21):
+                    events.append(await client.receive())
+
+        async def count():
+            turns = peer.Turns()
+            everyone = asyncio.gather(*(parse(turns) for _ in range(50)))
+            while not everyone.done():
+                await asyncio.sleep(0)
+                counts.append(len(events))
+
+        asyncio.run(count())
+        self.assertEqual(50 * 21, len(events))
+        most = max(b - a for a, b in itertools.pairwise(counts))
+        self.assertLessEqual(most, 8)
+
+    def test_an_ipv6_network_is_one_source_and_ipv4_addresses_are_not(self):
+        for first, second, same in (
+            ("2001:db8::1", "2001:db8::ffff:0:0:2", True),
+            ("2001:db8::1", "2001:db8:0:1::1", False),
+            ("::ffff:192.0.2.1", "::ffff:192.0.2.2", False),
+            ("::ffff:192.0.2.1", "192.0.2.1", True),
+        ):
+            groups = {admission.source_group(x) for x in (first, second)}
+            self.assertEqual(same, len(groups) == 1, groups)
 
     def test_silent_clients_starve_nobody(self):
         self.start(max_connections=8, request_timeout=600)
@@ -117,6 +195,46 @@ class BoundsTest(base.ProxyTestCase):
             sock.close()
         self.records(4)
         self.connect()
+
+    def test_one_project_cannot_take_every_connection(self):
+        users = [f"alice{number}" for number in range(4)]
+        member = {"project_id": "alice", "roles": ["member"]}
+        tokens = {x: member | {"user_id": x} for x in users}
+        tokens["bob"] = member | {"user_id": "bob", "project_id": "bob"}
+        path = self.write_file(json.dumps({"tokens": tokens}))
+        self.api.conf.set_override("token_file", path, "api")
+        for options, allowed in (
+            ({"max_connections": 8}, [0, 0, 0, 0, 1, 1]),
+            ({"max_connections_per_project": 2}, [0, 1]),
+        ):
+            self.start(**options)
+            for number in allowed:
+                self.connect(credential=f"Bearer {users[number]}")
+            answer = self.refusal(credential="Bearer alice3")
+            self.assertIn("max_connections_per_project", answer)
+            self.connect(f"{self.other}:{PORT}", "Bearer bob")
+
+    def test_one_projects_guests_cannot_take_all_of_a_users_connections(self):
+        node = self.inbound("node", 9200, "owner")
+        self.bind(node, self.blue)
+        self.bind(node, self.red, "bob")
+        self.start(max_connections_per_user=4)
+        stalling = f"{self.vm}:9200", "Bearer admin"
+        held = [self.connect(*stalling) for _ in range(2)]
+        self.assertIn("that project's guests", self.refusal(*stalling))
+        self.assertEqual(2, len(self.host.tickets))
+        for sock in *held, self.connect(f"{self.other}:9200", "Bearer admin"):
+            sock.close()
+        self.records(4)
+        for _ in range(2):
+            self.connect(*stalling)
+        for _ in range(4):
+            self.connect()  # A user's own project may have them all.
+
+    def test_a_projects_rate(self):
+        self.start(connections_per_second_per_project=1)
+        waiting.until(lambda: b" 429 " in base.read_until(self.ask()), "429")
+        self.connect(f"{self.other}:{PORT}", "Bearer bob")
 
     def test_a_users_own_limits(self):
         self.start(max_connections_per_user=1)

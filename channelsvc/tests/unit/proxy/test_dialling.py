@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from channelsvc.db import targets
 from channelsvc.db.tables import observed
 from channelsvc.host.ticket import Result
-from channelsvc.proxy import dialler, directory
+from channelsvc.proxy import dialler, directory, rereading
 from channelsvc.sandbox import waiting
 from channelsvc.tests import api
 from channelsvc.tests.unit.proxy import base
@@ -215,7 +215,7 @@ class RouteTest(base.ProxyTestCase):
         self.assertEqual(1, len(second.tickets))
 
     def test_a_move_after_the_first_read_is_followed_too(self):
-        self.patch(dialler, "NETWORK_SPACING", 0)
+        self.patch(rereading, "NETWORK_SPACING", 0)
         self.add_host("node2", ["elsewhere"])
         self.host.result = None
         read = self.api.read_network
@@ -238,7 +238,7 @@ class RouteTest(base.ProxyTestCase):
         self.assertEqual(2, len(self.host.tickets))
 
     def test_failures_do_not_flood_the_conductor(self):
-        self.patch(dialler, "NETWORK_SPACING", 600)
+        self.patch(rereading, "NETWORK_SPACING", 600)
         reads = []
         self.api.read_network = lambda *asked: reads.append(asked[0])
         self.host.result = Result.UNREACHABLE
@@ -246,6 +246,78 @@ class RouteTest(base.ProxyTestCase):
         for _ in range(4):
             self.assert_status(504)
         self.assertEqual([self.blue], reads)
+
+    def give_ports(self, instances):
+        """Put only these servers on ``blue``; return their ports' ids."""
+        ids = sorted(api.new_id() for _ in instances)
+        ports = [
+            {
+                "id": port_id,
+                "project_id": "alice",
+                "mac_address": f"fa:16:3e:00:01:{number:02x}",
+                "fixed_ips": [f"10.0.0.{20 + number}"],
+                "instance_id": instances[number],
+                "host": "node1",
+            }
+            for number, port_id in enumerate(ids)
+        ]
+        self.api.publish(self.make_network("alice", id=self.blue, ports=ports))
+        return ids
+
+    def test_a_server_is_reached_at_the_last_of_many_ports(self):
+        for name in "second", "third", "fourth":
+            self.bind(self.inbound(name, PORT, "guest_project"), self.blue)
+        self.host.result = Result.TIMED_OUT
+        self.host.results[self.give_ports([self.vm] * 5)[-1]] = Result.OK
+        self.start()
+        self.assert_echoes(self.connect())
+
+    def test_a_server_with_too_many_ports_is_to_be_dialled_by_port(self):
+        self.host.result = Result.TIMED_OUT
+        last = self.give_ports([self.vm] * (directory.MAX_TARGETS + 1))[-1]
+        self.host.results[last] = Result.OK
+        self.start()
+        self.assertIn("dial the id of the port", self.refusal())
+        self.connect(f"{last}:{PORT}")
+
+    def test_a_silent_guest_leaves_the_reads_to_one_that_moves(self):
+        self.patch(rereading, "NETWORK_SPACING", 0)
+        self.patch(rereading, "USER_BURST", 6)
+        self.patch(rereading, "USER_SPACING", 600)
+        silent = api.new_id()
+        self.give_ports([silent, self.vm])
+        self.host.result = Result.TIMED_OUT
+        reads, read = [], self.api.read_network
+        self.api.read_network = lambda *x: reads.append(x) or read(*x)
+        self.add_host("node2", ["elsewhere"])
+        self.start()
+        for _ in range(5):
+            self.assert_status(504, f"{silent}:{PORT}")
+        self.assertEqual(dialler.ROUNDS + 1, len(reads))
+        self.move_to_node2()
+        self.assert_echoes(self.connect())
+
+    def test_reads_for_silent_guests_back_off_until_something_changes(self):
+        now = 0
+        pace = rereading.Pace(lambda: now)
+        guest = rereading.Guest(self.blue, "port", PORT)
+
+        def read_at(seconds, revision):
+            nonlocal now
+            times = []
+            for now in seconds:
+                pace.note_silence(guest)
+                if pace.take("alice", guest, revision):
+                    times.append(now)
+            return times
+
+        self.assertEqual(
+            [0, 10, 30, 70, 150, 310, 610, 910], read_at(range(1000), 1)
+        )
+        self.assertEqual([1000, 1010, 1030], read_at(range(1000, 1040), 2))
+        # One that answered lately may be in the middle of a migration.
+        pace.note_answer(guest)
+        self.assertEqual([1040, 1043, 1046], read_at(range(1040, 1049, 3), 2))
 
     def test_a_change_of_the_network_drops_its_remembered_paths(self):
         """This host would still accept the ticket, as a stale relay would."""

@@ -9,7 +9,7 @@ import time
 
 from keystoneauth1 import loading
 
-from channelsvc.proxy import credentials
+from channelsvc.proxy import credentials, departures
 from channelsvc.sandbox import waiting
 from channelsvc.tests.unit.proxy import base
 
@@ -55,6 +55,9 @@ class Keystone(server.BaseHTTPRequestHandler):
             "roles": [{"id": "member", "name": "member"}],
             "catalog": [service],
         }
+        if (rules := self.server.access_rules.get(name)) is not None:
+            token["application_credential"] = {"access_rules": rules}
+            token["catalog"].append(service | {"type": "channel"})
         self.answer(status, {"token": token}, name)
 
     def answer(self, status, body, token=""):
@@ -78,6 +81,7 @@ class KeystoneTest(base.ProxyTestCase):
             ["service", "alice", "bob"], time.time() + 3600
         )
         keystone.asked, keystone.unknown_status = [], 404
+        keystone.access_rules = {}
         keystone.before_answering = lambda token: None
         threading.Thread(target=keystone.serve_forever, args=[0.01]).start()
         self.addCleanup(keystone.server_close)
@@ -106,7 +110,7 @@ class KeystoneTest(base.ProxyTestCase):
                 credentials.KeystoneCredentials, clock=lambda: self.now
             ),
         )
-        self.start()
+        self.start(load_balancers=[base.BALANCER])
 
     def test_tokens_and_application_credentials_are_checked_once(self):
         for credential in ["Bearer alice", base.basic("id", "s:cret")] * 2:
@@ -170,3 +174,57 @@ class KeystoneTest(base.ProxyTestCase):
             f"{self.other}:{base.PORT}", "Bearer bob", self.open("127.0.0.2")
         )
         self.assertEqual(2, sum("bad" in x for x in self.keystone.asked))
+
+    def test_access_rules_must_allow_the_proxy(self):
+        credential = base.basic("id", "s:cret")
+        for service, method, path, status in (
+            ("channel", "POST", "/proxy", 200),
+            ("channel", "GET", "/proxy", 407),
+            ("channel", "POST", "/v1/**", 407),
+            ("compute", "POST", "/proxy", 407),
+        ):
+            rule = {"service": service, "method": method, "path": path}
+            self.keystone.access_rules["alice"] = [rule]
+            self.now += 600
+            self.assert_status(status, credential=credential)
+            self.assertEqual(
+                200 if status == 200 else 401,
+                self.get("/v1/channels/ssh/prometheus", credential)[0],
+            )
+
+    def flood(self, opener):
+        """Fill a source's queue; return its clients, and what frees it."""
+        self.patch(credentials, "MAX_QUEUED", 4)
+        over = threading.Event()
+        self.addCleanup(over.set)
+        self.keystone.before_answering = lambda x: "bad" in x and over.wait()
+        clients = [
+            self.ask(credential=f"Bearer bad{x}", sock=opener(x))
+            for x in range(4)
+        ]
+        waiting.until(lambda: len(self.keystone.asked) == 2, "the flood")
+        return clients, over
+
+    def test_behind_a_balancer_a_flood_fills_only_its_own_queue(self):
+        def opener(number):
+            return self.through_balancer(f"2001:db8::{number}")
+
+        _, over = self.flood(opener)
+        self.assert_status(429, credential="Bearer bad9", sock=opener(9))
+        repeated = self.ask(credential="Bearer bad3", sock=opener(9))
+        self.connect(sock=self.through_balancer("2001:db8:1::1"))
+        over.set()
+        self.assertStartsWith(base.read_all(repeated), b"HTTP/1.1 407 ")
+
+    def test_clients_that_have_gone_leave_the_queue(self):
+        self.patch(departures, "HALF_CLOSED_SECONDS", 0.05)
+        clients, over = self.flood(lambda _: self.open())
+        for sock in clients:
+            sock.close()
+        self.assertEqual(
+            {"client_gone"}, {x["reason"] for x in self.records(4)}
+        )
+        good = self.ask()
+        over.set()
+        self.assertStartsWith(base.read_until(good), b"HTTP/1.1 200 ")
+        self.assertEqual(3, len(self.keystone.asked))
