@@ -193,10 +193,11 @@ class Binding(Resource):
     operating_status: str | None = None
     operating_status_detail: str = ""
     endpoints: list[str]
-    #: For an inbound channel: who may dial, and the addresses that their
-    #: connections come from.
+    #: For an inbound channel: who may dial, the addresses that their
+    #: connections come from, and the ports that they lead to.
     callers: str | None = None
     sources: list[str] = []
+    guest_ports: list[int] = []
     usage: Usage
     backends: list[BackendHealth]
     hosts: list[HostStatus]

@@ -311,6 +311,7 @@ def _views(
         if status.status == "REJECTED" and context.since("1.1"):
             urls = []
             detail += " (to ask again, unbind it and bind it again)"
+        inbound = channel.direction == "inbound"
         operating, usage = status.operating, status.usage
         if binding.id in read_only:
             operating, usage = operating.without_guests(), Usage()
@@ -323,9 +324,8 @@ def _views(
                 if sees_network or binding.scope_id in shared
                 else None,
                 endpoints=urls,
-                callers=channel.callers
-                if channel.direction == "inbound"
-                else None,
+                callers=channel.callers if inbound else None,
+                guest_ports=channel.ports if inbound else [],
                 sources=sources(binding, channel, status.addresses),
                 status=status.status,
                 status_detail=detail,

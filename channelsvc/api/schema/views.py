@@ -140,6 +140,10 @@ class BindingView(binding.Binding):
         description="If the channel is inbound, the addresses that "
         "connections come from, which the guests' security groups must admit."
     )
+    guest_ports: Annotated[list[int], Since("1.1")] = Field(
+        description="If the channel is inbound, the guests' TCP ports that "
+        "callers may dial."
+    )
     status: Status = Field(description="Whether hosts serve it.")
     status_detail: str = Field(description="Why it has that status.")
     operating_status: Annotated[OperatingStatus, Since("1.1")] = Field(

@@ -90,6 +90,7 @@ class ChannelTest(LatestTestCase):
                 ([], ["169.254.169.254"], "owner"),
                 (bound["endpoints"], bound["sources"], bound["callers"]),
             )
+            self.assertEqual([22], bound["guest_ports"])
 
     def test_an_old_client_edits_it_without_harm(self):
         ssh = self.inbound(callers="guest_project")
