@@ -37,12 +37,13 @@ class TemplateTest(base.TestCase):
     def test_no_filter_gets_around_the_escaping_of_horizon(self):
         # Horizon disarms Angular's "{$ $}" by replacing Django's escape(),
         # but filters such as linebreaksbr keep the original.
+        # Those below are applied only to numbers, or give one.
         used = {
             name
             for path in PANELS.rglob("*.html")
             for name in re.findall(r"\|\s*(\w+)", path.read_text())
         }
-        self.assertEqual({"filesizeformat"}, used)
+        self.assertEqual({"filesizeformat", "length", "stringformat"}, used)
 
 
 class DocumentTest(base.TestCase):
