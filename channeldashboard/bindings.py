@@ -11,7 +11,15 @@ from horizon import tables
 
 from channelclient.client import Client
 from channelclient.resources import Binding
-from channeldashboard import actions, api, columns, labels, paging, wording
+from channeldashboard import (
+    actions,
+    api,
+    catalogue,
+    columns,
+    labels,
+    paging,
+    wording,
+)
 
 _STYLES = {
     "ACTIVE": "success",
@@ -111,8 +119,10 @@ class _Status(tables.Column):
 
 def _endpoints(binding: Binding) -> Any:
     if binding.callers:
-        sources = ", ".join(binding.sources)
-        first = _("Inbound, from %s") % sources if sources else _("Inbound")
+        first = catalogue.service("tcp", binding.guest_ports, "inbound")
+        if binding.sources:
+            words = {"service": first, "sources": ", ".join(binding.sources)}
+            first = _("%(service)s, from %(sources)s") % words
         return columns.folded([first, labels.who_may_call(binding.callers)], 2)
     lines = [
         loader.render_to_string("channels/_endpoint.html", {"text": url})

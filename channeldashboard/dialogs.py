@@ -37,10 +37,12 @@ def choices(named: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     ]
 
 
-def pick(labelled: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+def pick(
+    labelled: Iterable[tuple[str, str]], empty: str = ""
+) -> list[tuple[str, str]]:
     """Sort a list's entries, under an empty one so that none is chosen."""
     entries = sorted(labelled, key=lambda entry: listing.natural(entry[1]))
-    return [("", _("Choose one")), *entries]
+    return [("", empty or _("Choose one")), *entries]
 
 
 class PolicyCheckedView:

@@ -53,16 +53,21 @@ def _ports(request: HttpRequest, binding: Binding) -> list[Any]:
 
 def server_names(request: HttpRequest, project_id: str) -> dict[str, str]:
     """Return the names, by id, of the servers that a project may have."""
-    if not base.is_service_enabled(request, "compute"):
+    try:
+        return {each.id: each.name for each in servers(request, project_id)}
+    except Exception:
+        exceptions.handle(request, _("Unable to retrieve instances."))
         return {}
+
+
+def servers(request: HttpRequest, project_id: str) -> list[Any]:
+    """Return a project's servers to an admin; to others, their own."""
+    if not base.is_service_enabled(request, "compute"):
+        return []
     search = {}
     if project_id != request.user.project_id and policy.check(
         api.rule("binding:list_all_projects"), request
     ):
         search = {"all_tenants": True, "project_id": project_id}
-    try:
-        servers, _more = nova.server_list(request, search, detailed=False)
-    except Exception:
-        exceptions.handle(request, _("Unable to retrieve instances."))
-        return {}
-    return {server.id: server.name for server in servers}
+    found, _more = nova.server_list(request, search, detailed=False)
+    return list(found)

@@ -24,7 +24,7 @@ _NAMES = {
 }
 _PHRASES = {
     "use cascade": _('use "Delete with Bindings and Rules"'),
-    "bind in port mode": _('have guests dial "A port on the network"'),
+    "bind in port mode": _('choose the mode "A port on the network"'),
 }
 # What is in quotes or braces is the user's own text, or is to be typed.
 _TOKEN = re.compile(

@@ -16,7 +16,9 @@ def who(request: HttpRequest, channel: Channel) -> str:
 
 
 def consent(request: HttpRequest, channel: Channel) -> str:
-    """Say what binding a channel agrees to."""
+    """Say what binding a channel agrees to, if it is inbound."""
+    if channel.direction != "inbound":
+        return ""
     text = _(
         "%(name)s is inbound. %(who)s may connect to the network's guests on "
         "TCP port %(ports)s."

@@ -9,12 +9,68 @@ from horizon import exceptions
 from openstack_dashboard import policy
 from openstack_dashboard.api import base, neutron
 
-from channelclient import ingress
+from channelclient import errors, ingress
 from channelclient.client import Client
 from channelclient.resources import Binding
 from channeldashboard import actions, bindings, dialogs, fields
 
 _CREATE_RULE = (("network", "create_security_group_rule"),)
+_PORT_MODE_WARNING = _(
+    "On another network that address may be anyone's, so choose a group that "
+    "only this network's guests are in."
+)
+
+
+def may_add_rules(request: HttpRequest) -> bool:
+    # Neutron's policy asks about the group's project, by either name.
+    own_group = {
+        f"security_group:{name}": request.user.project_id
+        for name in ("project_id", "tenant_id")
+    }
+    return bool(
+        base.is_service_enabled(request, "network")
+        and policy.check(_CREATE_RULE, request, own_group)
+    )
+
+
+class Groups:
+    """The security groups of the user's project."""
+
+    def __init__(self, request: HttpRequest) -> None:
+        self._request = request
+        try:
+            groups = neutron.security_group_list(request)
+        except Exception:
+            groups = []
+            exceptions.handle(request, _("Unable to retrieve the groups."))
+        self._rules = {x.id: x.security_group_rules for x in groups}
+        self.names = dict(dialogs.choices((x.id, x.name) for x in groups))
+
+    def lacking(self, group_id: str, binding: Binding) -> list[ingress.Rule]:
+        """Return the rules that a group needs in order to admit a binding."""
+        wanted = ingress.rules(binding.guest_ports, binding.sources)
+        return ingress.missing(wanted, self._rules[group_id])
+
+    def admit(self, group_id: str, binding: Binding) -> str:
+        """Add those rules and say so, or raise ``ValidationError``."""
+        for rule in self.lacking(group_id, binding):
+            try:
+                neutron.security_group_rule_create(
+                    self._request,
+                    group_id,
+                    rule["direction"],
+                    rule["ethertype"],
+                    rule["protocol"],
+                    rule["port_range_min"],
+                    rule["port_range_max"],
+                    rule["remote_ip_prefix"],
+                    None,
+                )
+            except (exceptions.Conflict, *exceptions.RECOVERABLE) as error:
+                text = _("Neutron refused the rule: %s") % error
+                raise forms.ValidationError(text) from error
+        name = self.names[group_id]
+        return str(_("%s admits the channel's connections") % name)
 
 
 class AllowConnections(actions.Dialog):
@@ -27,8 +83,7 @@ class AllowConnections(actions.Dialog):
         return bool(
             binding.sources
             and (binding.read_only or binding.project_id == own)
-            and base.is_service_enabled(request, "network")
-            and policy.check(_CREATE_RULE, request)
+            and may_add_rules(request)
         )
 
 
@@ -36,48 +91,19 @@ class AllowForm(dialogs.Form):
     group_id = forms.ChoiceField(label=_("Security Group"))
 
     def __init__(
-        self,
-        request: HttpRequest,
-        binding: Binding,
-        wanted: list[ingress.Rule],
-        **options: Any,
+        self, request: HttpRequest, binding: Binding, **options: Any
     ) -> None:
         super().__init__(request, **options)
-        self.saved_id = binding.id
-        try:
-            groups = neutron.security_group_list(request)
-        except Exception:
-            groups = []
-            exceptions.handle(request, _("Unable to retrieve the groups."))
-        self._lacking = {
-            group.id: ingress.missing(wanted, group.security_group_rules)
-            for group in groups
-        }
-        self._names = dict(dialogs.choices((x.id, x.name) for x in groups))
+        self.saved_id, self._binding = binding.id, binding
+        self._groups = groups = Groups(request)
+        has_it = _("%s (has it)")
         self.fields["group_id"].choices = dialogs.pick(
-            (key, name if self._lacking[key] else _("%s (has it)") % name)
-            for key, name in self._names.items()
+            (key, name if groups.lacking(key, binding) else has_it % name)
+            for key, name in groups.names.items()
         )
 
     def save(self, client: Client, data: dict[str, Any]) -> str:
-        key = data["group_id"]
-        for rule in self._lacking[key]:
-            try:
-                neutron.security_group_rule_create(
-                    self.request,
-                    key,
-                    rule["direction"],
-                    rule["ethertype"],
-                    rule["protocol"],
-                    rule["port_range_min"],
-                    rule["port_range_max"],
-                    rule["remote_ip_prefix"],
-                    None,
-                )
-            except (exceptions.Conflict, *exceptions.RECOVERABLE) as error:
-                text = _("Neutron refused the rule: %s") % error
-                raise forms.ValidationError(text) from error
-        return str(_("%s admits the channel's connections") % self._names[key])
+        return self._groups.admit(data["group_id"], self._binding)
 
     def handle(self, request: HttpRequest, data: dict[str, Any]) -> bool:
         try:
@@ -96,17 +122,18 @@ class AllowView(dialogs.FormView):
 
     def get_form_kwargs(self) -> dict[str, Any]:
         binding = self.client.bindings.get(self.kwargs["binding_id"])
-        ports = self.client.channels.get(binding.channel_id).ports
+        if not binding.sources:
+            raise errors.ChannelError(
+                _("The binding has no address for a rule to admit.")
+            )
         self.subject = bindings.title(binding)
-        self.explanation = _(
-            "Adds a rule that admits %(sources)s to TCP port %(ports)s. "
-            "Choose a group that the guests are in."
-        ) % {
+        adds = _("Adds a rule that admits %(sources)s to TCP port %(ports)s.")
+        words = {
             "sources": ", ".join(binding.sources),
-            "ports": fields.port_ranges(ports),
+            "ports": fields.port_ranges(binding.guest_ports),
         }
-        return {
-            **super().get_form_kwargs(),
-            "binding": binding,
-            "wanted": ingress.rules(ports, binding.sources),
-        }
+        advice = _("Choose a group that the guests are in.")
+        if binding.mode == "port":
+            advice = _PORT_MODE_WARNING
+        self.explanation = f"{adds % words} {advice}"
+        return {**super().get_form_kwargs(), "binding": binding}

@@ -46,6 +46,12 @@ class _Server(tables.Column):
         return name or target.instance_id
 
 
+class _Network(tables.Column):
+    def get_raw_data(self, target: Target) -> str:
+        name: str | None = self.table.network_names.get(target.network_id)
+        return name or target.network_id
+
+
 class _Command(tables.Column):
     def get_raw_data(self, target: Target) -> Any:
         text = _connect(self.table.kwargs["channel"], target)
@@ -55,7 +61,7 @@ class _Command(tables.Column):
 class Targets(paging.PagedTable):
     server = _Server("instance_id", verbose_name=_("Instance"))
     address = tables.Column("ip_address", verbose_name=_("IP Address"))
-    network = tables.Column("network_id", verbose_name=_("Network ID"))
+    network = _Network("network_id", verbose_name=_("Network"))
     project = tables.Column("project_id", verbose_name=_("Project ID"))
     command = _Command("port_id", verbose_name=_("To Connect"), sortable=False)
 
@@ -68,7 +74,12 @@ class Targets(paging.PagedTable):
         return guests.server_names(self.request, self.request.user.project_id)
 
     def fetch(self, client: Client) -> Sequence[Target]:
-        return list(client.channels.targets(self.kwargs["channel"].id).list())
+        channel_id = self.kwargs["channel"].id
+        self.network_names = {
+            each.network_id: each.network_name
+            for each in client.bindings.list(channel_id=channel_id)
+        }
+        return list(client.channels.targets(channel_id).list())
 
     def get_object_id(self, target: Target) -> str:
         return target.port_id

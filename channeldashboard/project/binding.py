@@ -13,7 +13,7 @@ from channelclient.client import Client
 from channelclient.fields import NewBinding
 from channelclient.resources import Binding, Channel, Network
 from channeldashboard import bindings, dialogs, labels
-from channeldashboard.inbound import callers
+from channeldashboard.inbound import callers, ingress
 from channeldashboard.project import availability
 
 _PORT_WARNING = _(
@@ -37,7 +37,7 @@ class Candidate(NamedTuple):
 
 class _ModeForm(dialogs.Form):
     mode = forms.ChoiceField(
-        label=_("Guests Dial"),
+        label=_("Mode"),
         choices=list(labels.MODES.items()),
         widget=forms.Select({"class": "switchable", "data-slug": "mode"}),
     )
@@ -64,7 +64,13 @@ class _ModeForm(dialogs.Form):
         self.saved_id = binding.id
         if binding.mode == "port":
             messages.warning(self.request, _PORT_WARNING)
+        if binding.callers:
+            self._admit(binding)
         return bindings.title(binding)
+
+    def _admit(self, binding: Binding) -> None:
+        """See to the security group rule that an inbound binding needs."""
+        messages.info(self.request, _ALLOW_ADVICE)
 
 
 class BindForm(_ModeForm):
@@ -97,16 +103,57 @@ class BindForm(_ModeForm):
             },
         )
         self.order_fields([self._field])
+        self._channels = {
+            x.channel.id: x.channel for x in self._candidates.values()
+        }
+        self._offer_rule()
         if not self._candidates:
             self.fields.clear()
 
-    def consents(self) -> list[str]:
-        """Say who may call, for each inbound channel that can be chosen."""
-        channels = {x.channel.id: x.channel for x in self._candidates.values()}
+    def _offer_rule(self) -> None:
+        """Add a list of security groups, shown for an inbound channel.
+
+        Port mode hides it, as the port has no address until it is made.
+        """
+        inbound = [
+            x.id for x in self._channels.values() if x.direction == "inbound"
+        ]
+        if not (inbound and ingress.may_add_rules(self.request)):
+            return
+        self._groups = ingress.Groups(self.request)
+        label = _("Admit It in Security Group")
+        self.fields["group_id"] = forms.ChoiceField(
+            label=label,
+            help_text=_("Adds the rule that the guests need to be reached."),
+            required=False,
+            choices=dialogs.pick(self._groups.names.items(), _("Add no rule")),
+            widget=forms.Select(
+                {
+                    "class": "switched",
+                    "data-switch-on": "mode",
+                    "data-mode-link_local": label,
+                    "data-for-channels": " ".join(inbound),
+                }
+            ),
+        )
+
+    def _admit(self, binding: Binding) -> None:
+        group_id = self.cleaned_data.get("group_id")
+        if group_id and binding.mode == "link_local":
+            try:
+                done = self._groups.admit(group_id, binding)
+            except forms.ValidationError as error:
+                messages.error(self.request, error.message)
+            else:
+                messages.success(self.request, done)
+                return
+        super()._admit(binding)
+
+    def channels(self) -> list[tuple[Channel, str]]:
+        """Return each that can be chosen, and who may call through it."""
         return [
-            callers.consent(self.request, channel)
-            for channel in channels.values()
-            if channel.direction == "inbound"
+            (channel, callers.consent(self.request, channel))
+            for channel in self._channels.values()
         ]
 
     def _obstacle(self, choice_id: str) -> str:
@@ -139,8 +186,6 @@ class BindForm(_ModeForm):
             mode=data["mode"],
         )
         binding = client.bindings.create(**values, **self._address())
-        if binding.callers:
-            messages.info(self.request, _ALLOW_ADVICE)
         if binding.decision == "pending":
             return str(_("Asked for approval: %s") % self._saved(binding))
         return str(_("Bound: %s") % self._saved(binding))
@@ -219,7 +264,7 @@ class ChannelView(_BindView):
 
     def get_form_kwargs(self) -> dict[str, Any]:
         channel = self.client.channels.get(self.kwargs["channel_id"])
-        self.subject, self.extra_context = channel.name, {"channel": channel}
+        self.subject = channel.name
         own = self.request.user.project_id
         networks = self.client.networks.list(project_id=own)
         return {
@@ -250,7 +295,7 @@ class SwitchView(_View):
     page_title = _("Switch Mode")
     submit_label = _("Switch")
     explanation = _(
-        "The URL changes, and open connections are closed. The binding "
+        "The address changes, and open connections are closed. The binding "
         "keeps its approval."
     )
     rule = "binding:update"

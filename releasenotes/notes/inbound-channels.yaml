@@ -16,6 +16,9 @@ features:
     with a token or an application credential. It also serves Prometheus's
     service discovery. ``openstack channel connect`` and ``Client.connect`` use
     it.
+  - |
+    Horizon creates inbound channels and port backends, says who may call before
+    a tenant binds, offers the security group rule, and lists the targets.
 upgrade:
   - |
     ``channelsvc-manage db sync`` adds three tables, a column and an index.

@@ -34,6 +34,12 @@ _SWITCHES = (
         _("Guest RPC and inbound channels have no backends. Clear this."),
     ),
     (
+        ("balance", "source_address"),
+        "protocol",
+        tuple(labels.PROTOCOLS),
+        _("An inbound channel has no backends. Leave this as it was."),
+    ),
+    (
         ("callers",),
         "protocol",
         (labels.INBOUND,),

@@ -6,24 +6,27 @@ from django import forms
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 from horizon import exceptions
-from openstack_dashboard.api import nova
 
 from channelclient import errors
-from channeldashboard import api
+from channeldashboard import api, guests
 
 
-def resolved(request: HttpRequest, backend: dict[str, Any]) -> dict[str, Any]:
-    """Return a backend as the API takes it, or raise ``ValidationError``."""
+def resolved(
+    request: HttpRequest, project_id: str, backend: dict[str, Any]
+) -> dict[str, Any]:
+    """Return a backend as the API takes it, or raise ``ValidationError``.
+
+    :param project_id: the channel's project.
+    """
     if "server" not in backend:
         return backend
     rest = dict(backend)
     name = rest.pop("server")
     client = api.client(request)
     try:
-        servers, _more = nova.server_list(request)
         ports = [
             port
-            for server in servers
+            for server in guests.servers(request, project_id)
             if name in (server.id, server.name)
             for port in client.server_ports(server.id).list()
         ]
@@ -35,7 +38,8 @@ def resolved(request: HttpRequest, backend: dict[str, Any]) -> dict[str, Any]:
         return rest | {"port_id": ports[0].port_id}
     if not ports:
         raise forms.ValidationError(
-            _("This project has no server %s with a port in use.") % name
+            _("The channel's project has no server %s with a port in use.")
+            % name
         )
     raise forms.ValidationError(
         _("%(name)s has several ports. Give one of these instead: %(ports)s.")

@@ -104,10 +104,12 @@ class Traffic(_Step):
     balance = _choice(
         _("Balance"),
         {"round_robin": _("Round robin"), "source": _("Keep to one backend")},
+        initial="round_robin",
     )
     source_address = _choice(
         _("Source Address"),
         {"guest": _("The guest's own"), "stable": _("Unique in the cloud")},
+        initial="guest",
     )
     proxy_protocol = _flag(_("Send PROXY v2 (TCP and UDP)"))
     proxy_tlvs = _flag(

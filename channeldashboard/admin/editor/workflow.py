@@ -130,9 +130,10 @@ class ChannelWorkflow(workflows.Workflow):
         for name, advice in checks.faults(values, typed):
             holders[name].add_error(name, advice)
         if (form := holders.get("backends")) and not form.errors:
+            owner = (self._channel or self.request.user).project_id
             try:
                 form.cleaned_data["backends"] = [
-                    servers.resolved(self.request, backend)
+                    servers.resolved(self.request, owner, backend)
                     for backend in values["backends"]
                 ]
             except forms.ValidationError as error:

@@ -204,7 +204,22 @@
       });
   }
 
+  /* Where a form lists channels, it speaks only of the one that is chosen. */
+  function followChannel() {
+    $('select[name=channel_id]').each(function () {
+      var chosen = this.value;
+      $(this.form).find('[data-for-channels]').each(function () {
+        $(this.closest('.form-group') || this).toggleClass(
+          'hidden', !this.dataset.forChannels.split(' ').includes(chosen)
+        );
+      });
+    });
+  }
+
   document.addEventListener('submit', submit, true);
+  $(document).on('change', 'select[name=channel_id]', followChannel);
+  horizon.modals.addModalInitFunction(followChannel);
+  $(followChannel);
   $(document).on('click', '.channels-copy', copy);
   $(document).on('ajaxError', tabFailed);
   $(function () {

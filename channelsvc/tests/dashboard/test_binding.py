@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from channelclient import client
+from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud.lab.workloads import tenants
 from channelsvc.tests.dashboard import base
 
@@ -98,6 +99,12 @@ class BindingTest(base.DashboardTestCase):
         self.assertEqual(
             (taken.id, "10.0.0.78"), (made["network_id"], made["ip_address"])
         )
+
+        # The network's owner can tell what holds the port.
+        waiting.until(self.service_ports, "the binding's port", 120)
+        page = f"/project/networks/{taken.id}/detail"
+        bob.visit(f"{page}?tab=network_tabs__ports_tab")
+        expect(bob.row("10.0.0.78")).to_contain_text("tcp-2001")
 
     def test_what_rules_bind_is_marked_and_unbinding_says_what_it_does(self):
         network = tenants.Network(self.alice, dhcp=False)

@@ -10,6 +10,8 @@ from channelsvc.tests.dashboard import base, browser
 class DialogTest(base.DashboardTestCase):
     def test_a_rule_takes_only_what_was_chosen(self):
         self.web_channel()
+        no_dhcp = tenants.Network(self.bob, dhcp=False)
+        self.api("GET", f"/networks/{no_dhcp.id}")
         admin = self.window("admin")
         admin.open("admin", "rules")
         admin.press("Create Rule")
@@ -28,6 +30,8 @@ class DialogTest(base.DashboardTestCase):
         (rule,) = self.admin.latest.get("/rules")
         self.assertEqual("auto", rule["mode"])
         self.assertEqual(2, len(rule["project_ids"]))
+        (binding,) = self.admin.latest.get("/bindings")
+        self.assertEqual("port", binding["mode"])
 
         rule = self.admin.latest.update(
             "rule", rule["id"], description=" a ", network_tags=[" b "]

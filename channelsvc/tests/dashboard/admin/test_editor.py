@@ -67,6 +67,7 @@ class EditorTest(base.DashboardTestCase):
         expect(self.tabs.filter(has=mark)).to_have_text(
             ["Channel", "Traffic", "TLS", "RPC"]
         )
+        self.assertEqual([], admin.faint(admin.dialog.locator(".modal-body")))
         self.assertEqual([], self.api("GET", "/channels")["channels"])
 
         admin.fill("general", name="made", backends="backend")
