@@ -43,6 +43,8 @@ class Groups:
         except Exception:
             groups = []
             exceptions.handle(request, _("Unable to retrieve the groups."))
+        # Neutron also lists those that others share, which take no rule.
+        groups = [x for x in groups if x.project_id == request.user.project_id]
         self._rules = {x.id: x.security_group_rules for x in groups}
         self.names = dict(dialogs.choices((x.id, x.name) for x in groups))
 

@@ -101,6 +101,16 @@ class InboundTest(base.DashboardTestCase):
         network.share_with(self.bob)
         guest = self.boot(network, user=self.bob)
         group = self.bob.network.create("security_group", name="admitting")
+        hers = self.alice.network.create("security_group", name="hers")
+        policy = {
+            "object_type": "security_group",
+            "object_id": hers["id"],
+            "action": "access_as_shared",
+            "target_tenant": self.bob.project_id,
+        }
+        self.alice.network.call(
+            "POST", "/rbac-policies", {"rbac_policy": policy}
+        )
         # Bob sees the binding, but is not offered its channel.
         node = self.admin.latest.create(
             "channel",
@@ -116,6 +126,8 @@ class InboundTest(base.DashboardTestCase):
         bob = self.window("bob")
         bob.open("project", "bindings")
         bob.action("node", "Allow Connections").click()
+        offered = bob.field("group_id").locator("option")
+        expect(offered).to_have_text(["Choose one", "admitting", "default"])
         bob.fill(group_id=group["id"])
         bob.submit()
         self.assertEqual(
