@@ -28,7 +28,8 @@ class PluginTest(testtools.TestCase):
             text=True,
         ).stdout.split()
         self.assertIn("channelclient.osc.binding", loaded)
-        light = ("channelclient.osc", "channelclient.errors", "osc_lib")
+        ours = "osc", "errors", "discovery", "ingress"
+        light = ("osc_lib", *(f"channelclient.{name}" for name in ours))
         self.assertEqual([], [m for m in loaded if not m.startswith(light)])
 
     def test_moved_modules_keep_their_released_names(self):

@@ -15,7 +15,7 @@ from channelsvc.db.observed import reports, tunnels
 from channelsvc.host import proxy_v2, ticket
 from channelsvc.model.wire.report import Report
 from channelsvc.model.wire.tunnel import TunnelEndpoint
-from channelsvc.proxy import service
+from channelsvc.proxy import directory, service
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
 from channelsvc.tests import api
@@ -109,6 +109,7 @@ class ProxyTestCase(api.ApiTestCase):
                 f"{service.__name__}.ConductorClient", lambda _: self.api
             )
         )
+        self.patch(directory, "DATABASE_SECONDS", PATIENCE)
         self.vm, self.other = api.new_id(), api.new_id()
         self.port_ids = {self.vm: api.new_id(), self.other: api.new_id()}
         self.api.publish(
