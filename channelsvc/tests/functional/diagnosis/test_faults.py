@@ -55,6 +55,8 @@ class FaultTest(base.DiagnosisTestCase):
         done = self.service.openstack("alice", *command)
         self.assertEqual(1, done.returncode)
         self.assertIn("Failed at listener: on 1 host: TCP port", done.stderr)
+        self.assertNotIn(remedy, done.stderr)
+        done = self.service.openstack("admin", *command)
         self.assertIn(f"  {remedy}\n", done.stderr)
         self.assert_discreet(binding, "listener")
         self.mend(remedy, PORT=1690)
