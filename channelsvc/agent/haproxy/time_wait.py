@@ -14,7 +14,7 @@ from channelsvc.agent.sites import tcp_sockets
 from channelsvc.background import Task, TryAgain
 
 _PERIOD = 1.0
-#: A pause is at least this many times as long as the sweep before it.
+#: A pause is at least this many times the CPU time of the sweep before it.
 _PAUSE_FACTOR = 3
 _PAUSE_IF_UNSUPPORTED = 600
 
@@ -25,7 +25,7 @@ class TimeWaitSweeper:
         self.task = Task("Freeing WebSockets' ports", self._sweep, _PERIOD)
 
     def _sweep(self) -> None:
-        started = time.monotonic()
+        started = time.thread_time()
         backends = {
             (server.address, port)
             for channel in self._channels()
@@ -49,4 +49,4 @@ class TimeWaitSweeper:
                 f"cannot destroy a socket in TIME_WAIT: {error}",
                 _PAUSE_IF_UNSUPPORTED,
             ) from None
-        self.task.spacing = (time.monotonic() - started) * _PAUSE_FACTOR
+        self.task.spacing = (time.thread_time() - started) * _PAUSE_FACTOR

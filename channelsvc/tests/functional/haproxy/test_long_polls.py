@@ -193,7 +193,10 @@ class LongPollTest(LongPollTestCase):
             self.assertEqual(b"", guest.stream.read())
             self.assertEqual(b"last frame", self.received.pop("/chat"))
         listing = "ss", "-Htan", "dst", remote_backends.ADDRESS
-        waiting.until(lambda: not daemon.run(*listing), "the ports")
+        try:
+            waiting.until(lambda: not daemon.run(*listing), "the ports")
+        except TimeoutError:
+            self.fail(f"These ports are kept:\n{daemon.run(*listing, '-op')}")
 
     def test_no_byte_is_lost_or_added_after_a_fin(self):
         data = os.urandom(100_000)
