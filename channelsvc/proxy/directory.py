@@ -1,8 +1,10 @@
 """Which guests a caller may dial, and through which hosts, as SQL has it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+import contextlib
 import dataclasses
+import itertools
 import json
 import logging
 import math
@@ -22,17 +24,23 @@ from channelsvc.policies import dialling
 from channelsvc.proxy import refusals
 from channelsvc.proxy.credentials import Caller
 from channelsvc.proxy.request import Destination
-from channelsvc.proxy.workers import Workers
+from channelsvc.proxy.workers import NoTurn, Workers
 
 LOG = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
 MAX_CACHED = 100_000
-#: Of a server's addresses and the channels that lead to them.
-MAX_TARGETS = 4
+#: Paths that one discovery looks up, so that it cannot take the whole cache.
+MAX_DISCOVERED = MAX_CACHED // 2
+#: How many are tried of a server's ports and the channels that lead to them.
+MAX_TARGETS = 16
 #: Seconds that a caller waits for its turn and for the database's answer.
 DATABASE_SECONDS = 5
+#: How much of that may go on waiting. If all of it could, every read in a long
+#: queue would start too late to finish, and no path would ever be remembered.
+TURN_SECONDS = 2
+_KEPT_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -46,6 +54,9 @@ class Path:
     scope: dialling.Scope
 
 
+_Paths = dict[Destination, list[Path]]
+
+
 class Directory:
     """Looks guests up, and remembers the path that last worked for each.
 
@@ -57,6 +68,8 @@ class Directory:
     def __init__(self, database: engine.Database, cache_seconds: int) -> None:
         self._database = database
         self._workers = Workers("the database", threads=4, share=2)
+        # Apart, since one discovery can spare thousands of lookups.
+        self._listers = Workers("for targets", threads=2, share=1)
         self._poller = Workers("for revisions", threads=1, share=1)
         self._paths = cachetools.TTLCache[tuple[object, ...], Path](
             MAX_CACHED, cache_seconds
@@ -91,7 +104,7 @@ class Directory:
     def remember(
         self, caller: Caller, wanted: Destination, path: Path
     ) -> None:
-        """Keep a path that has just been looked up, and has worked."""
+        """Keep a path that has just been looked up."""
         if not wanted.is_address:
             self._paths[caller.project_id, wanted] = path
 
@@ -101,7 +114,7 @@ class Directory:
     async def look_up(
         self, caller: Caller, wanted: Destination
     ) -> tuple[list[targets.Target], list[Path]]:
-        """Return what a name stands for, and the paths to it, best first."""
+        """Return all that a name stands for, and paths to it, best first."""
 
         def read(
             connection: sa.Connection,
@@ -119,14 +132,18 @@ class Directory:
                 raise refusals.forbidden()
             if wanted.is_address and len({x.port_id for x in found}) > 1:
                 raise refusals.ambiguous_address()
-            found, keys = found[:MAX_TARGETS], self._database.keys
-            return found, [
-                Path(each, route, *allowed[each.channel_id])
-                for each in found
-                for route in targets.routes(
-                    connection, keys, each, wanted.port
-                )
-            ]
+            by_port = itertools.groupby(found, lambda each: each.port_id)
+            found = _interleaved(list(same) for _, same in by_port)
+            keys = self._database.keys
+            return found, _interleaved(
+                [
+                    Path(each, route, *allowed[each.channel_id])
+                    for route in targets.routes(
+                        connection, keys, each, wanted.port
+                    )
+                ]
+                for each in found[:MAX_TARGETS]
+            )
 
         try:
             found, paths = await self._read(
@@ -140,9 +157,13 @@ class Directory:
         return found, paths
 
     async def discover(self, caller: Caller, name: str) -> bytes:
-        """Return a channel's targets for Prometheus, given its id or name."""
+        """Return a channel's targets for Prometheus, given its id or name.
 
-        def read(connection: sa.Connection) -> bytes:
+        Each is about to be dialled, and looking them up one by one costs
+        several times as much as scraping them. So their paths are kept too.
+        """
+
+        def read(connection: sa.Connection) -> tuple[bytes, _Paths]:
             allowed = [
                 (channel, scope)
                 for channel in self._inbound(connection)
@@ -156,9 +177,22 @@ class Directory:
                 raise refusals.ambiguous_channel()
             [(channel, scope)] = allowed
             found = targets.of_channel(connection, channel, scope.project_id)
-            return json.dumps(discovery.prometheus(channel, found)).encode()
+            body = json.dumps(discovery.prometheus(channel, found)).encode()
+            routes = targets.routes_to_all(
+                connection, self._database.keys, found, channel.ports
+            )
+            paths: _Paths = {}
+            with contextlib.suppress(KeysError):  # Dialling will report it.
+                for each, route in itertools.islice(routes, MAX_DISCOVERED):
+                    guest = each.instance_id or each.port_id
+                    paths.setdefault(
+                        Destination(guest, route.target.port), []
+                    ).append(Path(each, route, channel, scope))
+            return body, paths
 
-        return await self._read(self._workers, caller.user_id, read)
+        body, paths = await self._read(self._listers, caller.user_id, read)
+        await self._keep(caller, paths)
+        return body
 
     async def poll(self) -> None:
         """Learn the revisions of the networks that were looked up lately."""
@@ -179,7 +213,25 @@ class Directory:
 
     def close(self) -> None:
         self._workers.close()
+        self._listers.close()
         self._poller.close()
+
+    async def _keep(self, caller: Caller, found: _Paths) -> None:
+        """Remember a path to each guest: the one in use, or else the best."""
+        revisions = {
+            each.target.network_id: each.target.revision
+            for paths in found.values()
+            for each in paths
+        }
+        for network_id, revision in revisions.items():
+            self._revisions[network_id] = [revision]
+        for count, (wanted, paths) in enumerate(found.items(), 1):
+            known = self._paths.get((caller.project_id, wanted))
+            same = [x for x in paths if known and x.route == known.route]
+            if same or not self.recall(caller, wanted):
+                self.remember(caller, wanted, (same or paths)[0])
+            if not count % _KEPT_AT_ONCE:
+                await asyncio.sleep(0)
 
     def _inbound(self, connection: sa.Connection) -> list[Channel]:
         """Return the inbound channels, parsed again only after a change."""
@@ -201,7 +253,11 @@ class Directory:
 
         try:
             async with asyncio.timeout(DATABASE_SECONDS):
-                result = await workers.run(owner, work)
+                result = await workers.run(owner, work, TURN_SECONDS)
+        except NoTurn:
+            if self.is_up():
+                raise refusals.busy() from None
+            raise refusals.unavailable("database") from None
         except (TimeoutError, *engine.FAILURES) as error:
             if not self._failing:
                 LOG.warning("The database failed: %s", first_line(error))
@@ -209,3 +265,9 @@ class Directory:
             raise refusals.unavailable("database") from None
         self._answered_at, self._failing = time.monotonic(), False
         return result
+
+
+def _interleaved(lists: Iterable[list[Result]]) -> list[Result]:
+    """Return the first of each list, then the second of each, and so on."""
+    ranks = itertools.zip_longest(*lists)
+    return [each for rank in ranks for each in rank if each is not None]

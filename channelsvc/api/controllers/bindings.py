@@ -70,9 +70,10 @@ def index(context: RequestContext, query: BindingQuery) -> Reply:
     with context.reading() as connection:
         own, shared = _visible(context), _read_only(context)
         among_shared = intent.bindings.c.id.in_(shared)
-        visible = {True: among_shared, False: own}.get(
-            query.read_only, own | among_shared if shared else own
-        )
+        if query.read_only is None:
+            visible = own | among_shared if shared else own
+        else:
+            visible = among_shared if query.read_only else own
         page, marker = query.fetch(
             connection,
             intent.bindings,
@@ -312,6 +313,7 @@ def _views(
         if status.status == "REJECTED" and context.since("1.1"):
             urls = []
             detail += " (to ask again, unbind it and bind it again)"
+        inbound = channel.direction == "inbound"
         operating, usage = status.operating, status.usage
         if binding.id in read_only:
             operating, usage = operating.without_guests(), Usage()
@@ -324,9 +326,8 @@ def _views(
                 if sees_network or binding.scope_id in shared
                 else None,
                 endpoints=urls,
-                callers=channel.callers
-                if channel.direction == "inbound"
-                else None,
+                callers=channel.callers if inbound else None,
+                guest_ports=channel.ports if inbound else [],
                 sources=sources(binding, channel, status.addresses),
                 status=status.status,
                 status_detail=detail,

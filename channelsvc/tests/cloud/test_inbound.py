@@ -1,14 +1,20 @@
 """Who reaches a guest through the proxy, and what the connection survives."""
 
+import pathlib
 import uuid
 
 from channelsvc.host import ticket
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
+from channelsvc.sandbox import waiting
+from channelsvc.tests import daemon
 from channelsvc.tests.cloud import inbound
 from channelsvc.tests.cloud.inbound import ECHO
+from channelsvc.tests.cloud.lab import cloud
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import accounts
 from channelsvc.tests.cloud.lab.workloads import tenants
+
+HOST_KEY = pathlib.Path("/var/lib/channelsvc/agent/tunnel.key")
 
 
 class InboundTest(inbound.InboundTestCase):
@@ -16,6 +22,27 @@ class InboundTest(inbound.InboundTestCase):
         guest = self.plug(network, address)
         self.serve_echo(guest)
         return guest
+
+    def assert_host_needs_a_fresh_ticket(self, target):
+        def answer(reply):
+            """Dial the host itself, and reply to its greeting."""
+            sock = self.dial((hosts.CONTROLLER.address, ticket.DEFAULT_PORT))
+            sock.sendall(sent := reply(sock.recv(ticket.GREETING_BYTES)))
+            return ticket.parse_result(sock.recv(ticket.RESULT_BYTES)), sent
+
+        def signed(greeting, host_key=None):
+            key = ticket.target_key(host_key or HOST_KEY.read_bytes(), target)
+            return ticket.build(greeting, key, target, ticket.Caller("carol"))
+
+        result, used = answer(signed)
+        self.assertEqual(ticket.Result.OK, result)
+        for what, reply in {
+            "replayed": lambda _: used,
+            "altered": lambda x: signed(x).replace(b"carol", b"admin"),
+            "forged": lambda x: signed(x, ticket.new_host_key()),
+            "absent": lambda _: b"SSH-2.0-OpenSSH\r\n",
+        }.items():
+            self.assertEqual(ticket.Result.BAD_TICKET, answer(reply)[0], what)
 
     def test_only_the_right_caller_reaches_only_the_right_guest(self):
         channel = self.echo_channel()
@@ -52,26 +79,25 @@ class InboundTest(inbound.InboundTestCase):
         ):
             self.assertEqual(absent, self.refusal(user, target, port), target)
 
-        # A ticket that is right in all but its key, sent straight to the host.
-        direct = self.dial((hosts.CONTROLLER.address, ticket.DEFAULT_PORT))
-        target = ticket.Target(
-            binding["id"], network.id, guest.port_id, guest.address, ECHO
-        )
-        direct.sendall(
-            ticket.build(
-                direct.recv(ticket.GREETING_BYTES),
-                ticket.new_host_key(),
-                target,
-                ticket.Caller(),
+        self.assert_host_needs_a_fresh_ticket(
+            ticket.Target(
+                binding["id"], network.id, guest.port_id, guest.address, ECHO
             )
         )
-        result = ticket.parse_result(direct.recv(100))
-        self.assertEqual(ticket.Result.BAD_TICKET, result)
         for port in ECHO, ticket.DEFAULT_PORT, inbound.PROXY[1]:
             self.assertRaises(OSError, guest.connect, port, timeout=3)
 
-        # The address changes hands.
+        # An upgrade of the relay.
+        relay = cloud.services()["channelsvc-relay"]
+        old = relay.pid
+        relay.reload()
+        waiting.until(
+            lambda: not daemon.start_time(old), "the old relay's end"
+        )
         self.assert_echoes(held)
+        self.reach(self.alice, guest).close()
+
+        # The address changes hands.
         guest.unplug()
         self.admin.network.delete(f"/ports/{guest.port_id}")
         heir = self.echoing(network, "10.0.0.10")

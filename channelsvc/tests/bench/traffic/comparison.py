@@ -7,6 +7,7 @@ import time
 
 from channelsvc.sandbox import waiting
 from channelsvc.sandbox.topology import TenantNetwork
+from channelsvc.tests import daemon
 from channelsvc.tests.bench import figures, usage
 from channelsvc.tests.bench.figures import Effort
 from channelsvc.tests.deployment import Deployment
@@ -30,10 +31,10 @@ class Standalone(Deployment):
 
     def offer(
         self, protocol: str, port: int, backend: int | None, **fields: object
-    ) -> None:
+    ) -> str:
         """Open a loopback backend on every network, to known instances.
 
-        An inbound channel has no backend.
+        An inbound channel has no backend. Return the channel's id.
         """
         channel = {
             "name": f"{protocol}-{port}",
@@ -48,13 +49,18 @@ class Standalone(Deployment):
         ]
         for network in self._networks:
             binding = {"channel_id": made["id"], "network_id": network.id}
-            self.call("POST", "/bindings", binding=binding)
+            self.call("POST", "/bindings", "1.1", binding=binding)
+        self.await_active()
+        return str(made["id"])
+
+    def await_active(self) -> None:
         waiting.until(
             lambda: all(
                 each["status"] == "ACTIVE"
                 for each in self.call("GET", "/bindings")["bindings"]
             ),
             "every binding to be ACTIVE",
+            daemon.PATIENCE,
         )
 
     def pids(self, *parts: str) -> set[int]:

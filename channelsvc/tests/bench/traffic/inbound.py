@@ -1,4 +1,4 @@
-"""Connections into guests: opening one, bulk transfer, and scraping."""
+"""Connections into guests: opening, bulk transfer, unbinding, scraping."""
 
 from collections.abc import Callable, Iterator
 import contextlib
@@ -9,6 +9,7 @@ import socket
 import statistics
 import threading
 import time
+import urllib.parse
 import uuid
 
 import requests
@@ -17,6 +18,7 @@ from channelsvc.sandbox import waiting
 from channelsvc.sandbox.topology import DEVICE, TenantNetwork
 from channelsvc.tests import daemon
 from channelsvc.tests.bench import figures, load, peers, usage
+from channelsvc.tests.bench.density import tenants
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.traffic import comparison
 from channelsvc.tests.bench.traffic.comparison import Contender, Standalone
@@ -24,10 +26,12 @@ from channelsvc.tests.bench.traffic.comparison import Contender, Standalone
 CHAINED = "two HAProxys"
 _LOOPBACK = "127.0.0.1"
 _PROXY_PORT, _HAPROXY_PORT, _PROMETHEUS_PORT = 7100, 7101, 7110
-_BULK_PORT, _WEB_PORT = 5201, 9100
+_BULK_PORT, _HELD_PORT, _WEB_PORT = 5201, 5202, 9100
 _CHUNK_BYTES = 2**20
 #: About what a node_exporter sends, once it has compressed its page.
 _PAGE_BYTES = 16 * 1024
+#: How long Prometheus has to find every target, and to scrape it once.
+_START_SECONDS = 90
 _FLEET = ipaddress.ip_network("10.0.128.0/17")
 
 
@@ -85,6 +89,8 @@ class Rig:
         )
         proxy.start()
         self.proxy_pids = {proxy.pid}
+        #: Every process between a caller and a guest.
+        self.path_pids = self.proxy_pids | service.pids("relay")
         page = effort.directory / "metrics"
         page.write_text(f"# {'x' * _PAGE_BYTES}\nnode_load1 0.5\n")
         servers = f"""server {{
@@ -115,13 +121,16 @@ def measure(effort: Effort) -> Iterator[Figure]:
     rig = Rig(effort, networks)
     yield from _opening(rig)
     yield from _bulk(rig)
+    yield from _unbinding(rig)
     yield from _scraping(rig, count * size)
 
 
 def _opening(rig: Rig) -> Iterator[Figure]:
+    count, cpu = rig.effort.size(200, 5), []
+
     def milliseconds(dial: Callable[[], socket.socket]) -> float:
         samples = []
-        for _ in range(rig.effort.size(200, 5)):
+        for _ in range(count):
             began = time.perf_counter()
             with dial():
                 samples.append(1000 * (time.perf_counter() - began))
@@ -132,10 +141,14 @@ def _opening(rig: Rig) -> Iterator[Figure]:
         with rig.network.site.entered():
             return milliseconds(lambda: socket.create_connection(address))
 
-    proxied = functools.partial(rig.through_proxy, _WEB_PORT)
+    def proxied() -> float:
+        before = usage.cpu_seconds(rig.path_pids)
+        median = milliseconds(lambda: rig.through_proxy(_WEB_PORT))
+        cpu.append(1000 * (usage.cpu_seconds(rig.path_pids) - before) / count)
+        return median
+
     found = figures.interleave(
-        {OURS: lambda: milliseconds(proxied), "direct": direct},
-        rig.effort.rounds,
+        {OURS: proxied, "direct": direct}, rig.effort.rounds
     )
     added = [x - y for x, y in zip(found[OURS], found["direct"], strict=True)]
     yield Figure("Opening a connection to a guest", "ms", found)
@@ -145,6 +158,7 @@ def _opening(rig: Rig) -> Iterator[Figure]:
         {OURS: added},
         Target(at_most=10),
     )
+    yield Figure("Opening and closing, CPU", "ms", {OURS: cpu})
 
 
 def _pump(sock: socket.socket, sending: bool, seconds: float) -> int:
@@ -186,9 +200,7 @@ def _bulk(rig: Rig) -> Iterator[Figure]:
             f"option splice-response\nserver next {server}",
         )
     contenders = {
-        OURS: Contender(
-            _PROXY_PORT, rig.proxy_pids | rig.service.pids("relay")
-        ),
+        OURS: Contender(_PROXY_PORT, rig.path_pids),
         CHAINED: Contender(_HAPROXY_PORT, chained),
     }
 
@@ -217,13 +229,41 @@ def _bulk(rig: Rig) -> Iterator[Figure]:
         )
 
 
+def _unbinding(rig: Rig) -> Iterator[Figure]:
+    """Time from the request to unbind until both ends have lost each other."""
+    service = rig.service
+    with rig.guest.entered():
+        listener = socket.create_server(("", _HELD_PORT))
+    listener.settimeout(daemon.PATIENCE)
+    channel_id = service.offer("tcp", _HELD_PORT, None, direction="inbound")
+    wanted = {"channel_id": channel_id, "network_id": rig.network.id}
+    listing = f"/bindings?{urllib.parse.urlencode(wanted)}"
+    seconds = []
+    for _ in range(rig.effort.size(4, 1) * rig.effort.rounds):
+        [binding] = service.call("GET", listing)["bindings"]
+        caller = rig.through_proxy(_HELD_PORT)
+        guest, _ = listener.accept()
+        guest.sendall(b"!")
+        if caller.recv(1) != b"!":
+            raise load.LoadFailed("the connection ended before the unbind")
+        began = time.monotonic()
+        service.call("DELETE", f"/bindings/{binding['id']}")
+        tenants.await_cut([caller, guest])
+        seconds.append(time.monotonic() - began)
+        service.call("POST", "/bindings", "1.1", binding=wanted)
+        service.await_active()
+    name = "Unbind to inbound connection cut"
+    yield Figure(name, "s", {OURS: seconds}, Target(at_most=2))
+
+
 def _scraping(rig: Rig, targets: int) -> Iterator[Figure]:
     """A stock Prometheus discovers the targets, and scrapes them all."""
     effort, interval = rig.effort, rig.effort.size(30, 1)
     proxy = f"{_LOOPBACK}:{_PROXY_PORT}"
     discovery = {
         "url": f"http://{proxy}/v1/channels/tcp-{_WEB_PORT}/prometheus",
-        "authorization": {"credentials": rig.token},
+        # Here, Prometheus 2.42 has no default for the type.
+        "authorization": {"type": "Bearer", "credentials": rig.token},
     }
     job = {
         "job_name": "node",
@@ -239,33 +279,42 @@ def _scraping(rig: Rig, targets: int) -> Iterator[Figure]:
         f"--web.listen-address={_LOOPBACK}:{_PROMETHEUS_PORT}",
     ]
 
-    def scraped() -> float:
-        """Return how many targets have just been scraped with success."""
-        time.sleep(0.5)
+    def total(query: str) -> float:
         answer = requests.get(
             f"http://{_LOOPBACK}:{_PROMETHEUS_PORT}/api/v1/query",
-            {"query": f"sum(last_over_time(up[{interval + 2}s]))"},
+            {"query": f"sum({query})"},
             timeout=60,
         )
         rows = answer.json()["data"]["result"] if answer.ok else []
         return float(rows[0]["value"][1]) if rows else 0
 
+    def all_up() -> bool:
+        time.sleep(1)  # The query is dear, and shares the cores.
+        return total("up") == targets
+
     cpu = functools.partial(usage.cpu_seconds, rig.proxy_pids)
-    before = cpu()
+    began, before = time.monotonic(), cpu()
     daemon.Daemon("prometheus", command, effort.directory).start()
-    waiting.until(lambda: scraped() == targets, "every target to be up", 300)
-    first, cores, up = (cpu() - before) / interval, [], []
+    with contextlib.suppress(TimeoutError):  # Then the figures show a miss.
+        waiting.until(all_up, "every target to be up", _START_SECONDS)
+    first = (cpu() - before) / (time.monotonic() - began)
+    cores, up, each = [], [], []
     for _ in range(effort.rounds):
         began, before = time.monotonic(), cpu()
         time.sleep(interval)
-        cores.append((cpu() - before) / (time.monotonic() - began))
-        up.append(scraped())
+        used = cpu() - before
+        cores.append(used / (time.monotonic() - began))
+        up.append(total("up"))
+        each.append(1000 * used / max(up[-1], 1))
+    if effort.quick and not any(up):  # At full size, that is a miss.
+        raise load.LoadFailed("Prometheus scraped no target")
     name = f"Scraping {targets:,} targets every {interval} s"
     one_core = Target(at_most=1)
     yield Figure(
         f"{name}, up", "targets", {OURS: up}, Target(at_least=targets)
     )
     yield Figure(f"{name}, proxy", "cores", {OURS: cores}, one_core)
+    yield Figure("The proxy's CPU for each target up", "ms", {OURS: each})
     yield Figure(
-        "The same, no route cached", "cores", {OURS: [first]}, one_core
+        "The proxy while Prometheus starts", "cores", {OURS: [first]}, one_core
     )

@@ -13,6 +13,8 @@ from channelsvc.tests.unit.proxy.base import read_all, read_until
 
 
 class ProxyTest(end_to_end.EndToEndTestCase):
+    CONFIG = "[agent]\nreport_interval = 2\n"
+
     def setUp(self):
         super().setUp()
         with self.alice.entered():
@@ -28,7 +30,14 @@ class ProxyTest(end_to_end.EndToEndTestCase):
         made = self.service.request(
             "POST", "/channels", {"channel": channel}, version="1.1"
         )
-        self.binding = self.bind(made.json()["channel"], self.blue)
+        wanted = {
+            "channel_id": made.json()["channel"]["id"],
+            "network_id": self.blue.id,
+        }
+        bound = self.service.request(
+            "POST", "/bindings", {"binding": wanted}, "alice", "1.1"
+        )
+        self.binding = self.await_status(bound.json()["binding"])
         self.url = f"http://{self.alice.instance_id}:{self.port}/"
 
     def curl(self, user, *arguments, port=None):
@@ -43,6 +52,8 @@ class ProxyTest(end_to_end.EndToEndTestCase):
     def forward_a_local_port(self):
         process = subprocess.Popen(
             [
+                # A shell's background job inherits an ignored SIGINT.
+                *("env", "--default-signal=INT"),
                 *("openstack", "channel", "connect", "web", "--listen", "0"),
                 f"--server={self.alice.instance_id}",
                 f"--guest-port={self.port}",
@@ -56,10 +67,20 @@ class ProxyTest(end_to_end.EndToEndTestCase):
         said = process.stderr.readline()
         return process, ("127.0.0.1", int(re.findall(r"port (\d+)", said)[0]))
 
+    def usage_of_two(self):
+        """Return the binding's usage, once two connections have ended."""
+        usage = self.reread(self.binding)["usage"]
+        counts = usage["connections"], usage["active_connections"]
+        return usage if counts == (2, 0) else None
+
     def test_curl_and_the_command_reach_a_guest_until_it_is_unbound(self):
+        padding = "--header", f"Padding: {'x' * 4000}"
         for way in [], ["--proxytunnel"]:
-            answer = self.curl("alice", *way, self.url)
+            answer = self.curl("alice", *way, *padding, self.url)
             self.assertEqual({"backend": "blue"}, json.loads(answer))
+        usage = waiting.until(self.usage_of_two, "a usage report", 90)
+        self.assertGreater(usage["bytes_to_guests"], 8000)
+        self.assertIn(usage["bytes_from_guests"], range(2 * len(answer), 1000))
         self.assertIn("You may not dial", self.curl("bob", self.url))
         closed = f"http://{self.alice.address}:1/"
         self.assertIn("The guest refused", self.curl("alice", closed))

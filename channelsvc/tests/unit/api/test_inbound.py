@@ -90,6 +90,7 @@ class ChannelTest(LatestTestCase):
                 ([], ["169.254.169.254"], "owner"),
                 (bound["endpoints"], bound["sources"], bound["callers"]),
             )
+            self.assertEqual([22], bound["guest_ports"])
 
     def test_an_old_client_edits_it_without_harm(self):
         ssh = self.inbound(callers="guest_project")
@@ -104,6 +105,13 @@ class ChannelTest(LatestTestCase):
         self.refused(400, "inbound", "PATCH", path, body, headers=OLD)
         self.assertEqual("guest_project", self.call("GET", path)["callers"])
         self.not_made(400, "1.1", headers=OLD, direction="inbound")
+
+    def test_an_old_client_cannot_agree_to_callers_that_it_cannot_see(self):
+        body = {"channel_id": self.inbound(), "network_id": self.blue}
+        self.refused(
+            409, "1.1", "POST", "/bindings", {"binding": body}, headers=OLD
+        )
+        self.assertEqual([], self.call("GET", "/bindings"))
 
     def test_an_old_client_is_offered_no_preset_that_it_cannot_use(self):
         new, old = (
