@@ -60,7 +60,8 @@ OPTS: list[cfg.Opt] = [
         min=1,
         max=86400,
         help="The longest that a guest's call awaits its answer, whatever "
-        "time-out the guest asks for.",
+        "time-out the guest asks for. An unanswered call counts against "
+        "calls_per_guest for this long, even once the guest has given up.",
     ),
     cfg.IntOpt(
         "max_answer_bytes",

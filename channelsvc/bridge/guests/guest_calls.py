@@ -10,6 +10,8 @@ from channelsvc.bridge.messages import envelope, policy
 from channelsvc.bridge.messages.policy import Refused
 
 _BROKER_BUSY = "the broker has not confirmed it"
+# More than the bytes of a reply that are not its result.
+_ENVELOPE_BYTES = 1024
 
 
 class GuestCalls:
@@ -57,7 +59,10 @@ class GuestCalls:
 
 
 class _OpenCall:
-    """Lasts until its answer, its time-out or a failure to publish it."""
+    """Lasts until its answer, the bridge's time limit or a failure to publish.
+
+    The guest's own time-out does not end it, since a server may be at work.
+    """
 
     def __init__(
         self,
@@ -94,12 +99,20 @@ class _OpenCall:
             try:
                 data = self._encode(reply)
             except Refused as refusal:
-                self._guest.count_fault(refusal.reason)
-                reason = f"the method ran, but {refusal}"
-                self._send(type="refused", reason=reason)
+                self._refuse(refusal)
             else:
                 self._guest.count("guest_answer")
                 self.connection.write_buffer.send(data)
+
+    def decline(self, size: int) -> bool:
+        limit = self._guest.context.limits.max_answer_bytes
+        if self.connection and not self.connection.closed:
+            # The envelope's escapes and spaces at most double a result.
+            if size <= 2 * limit + _ENVELOPE_BYTES:
+                return False
+            self._refuse(_too_large(size, limit))
+        self._end()
+        return True
 
     def charge(self, size: int, seconds: float) -> None:
         self._guest.rate_limiter.spend(size=size, seconds=seconds)
@@ -111,17 +124,22 @@ class _OpenCall:
         data = framing.encode(frame)
         limit = self._guest.context.limits.max_answer_bytes
         if len(data) > limit:
-            raise Refused(
-                "answer_too_large",
-                f"its answer is {len(data)} bytes, and the bridge passes at "
-                f"most {limit}",
-            )
+            raise _too_large(len(data), limit)
         return data
 
+    def _refuse(self, refusal: Refused) -> None:
+        self._guest.count_fault(refusal.reason)
+        self._send(type="refused", reason=f"the method ran, but {refusal}")
+
     def _expire(self, lifetime: float) -> None:
-        self._end()
+        context = self._guest.context
+        if (left := context.limits.call_seconds - lifetime) > 0:
+            self._timer = context.loop.call_later(left, self._end)
+        else:
+            self._end()
         self._guest.count_fault("unanswered")
         self._send(type="expired", reason=f"no answer in {lifetime:.3g} s")
+        self.connection = None
 
     def _end(self) -> bool:
         """Free its place, and tell whether it was still open."""
@@ -136,3 +154,10 @@ class _OpenCall:
     def _send(self, **frame: object) -> None:
         if self.connection is not None:
             self.connection.send(id=self._key, **frame)
+
+
+def _too_large(size: int, limit: int) -> Refused:
+    return Refused(
+        "answer_too_large",
+        f"its answer is {size} bytes, and the bridge passes at most {limit}",
+    )

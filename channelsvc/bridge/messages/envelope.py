@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from typing import Any
 import uuid
 
@@ -9,6 +10,11 @@ _CONTEXT = "_context_"
 # A caller rebuilds an exception only from a module that it allows, and else
 # raises RemoteError. No module can have this name.
 _NO_MODULE = "<guest>"
+# How oslo.messaging ends the last reply to a call. The result comes earlier.
+_ANSWER_END = re.compile(
+    rb', \\"ending\\": true, \\"_msg_id\\": \\"(\w+)\\", '
+    rb'\\"_unique_id\\": \\"\w+\\"}"}\Z'
+)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -76,6 +82,15 @@ def parse(body: bytes | str) -> Request:
         )
     except (AttributeError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"not an RPC message: {error!r}") from None
+
+
+def answered_id(body: bytes) -> str | None:
+    """Return the id of the call that a reply ends, without parsing it.
+
+    None means that only :func:`parse_reply` can tell.
+    """
+    found = _ANSWER_END.search(body[-256:])
+    return found[1].decode() if found else None
 
 
 def parse_reply(body: bytes) -> Reply:

@@ -27,7 +27,7 @@ _PRIORITIES = frozenset(
 _CREDENTIALS = ("token", "password", "secret", "cred", "trace_info")
 # oslo.messaging beats at half of this, and not at all if that is under 1 s.
 _SHORTEST_HEARTBEAT = 2
-_TRACEBACK = "\nTraceback (most recent call last):"
+_TRACEBACK = "Traceback (most recent call last)"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -187,10 +187,29 @@ def answer_to_guest(reply: envelope.Reply) -> Frame:
         return {"type": "answer", "result": reply.result}
     names = ("class", "module", "message", "args", "kwargs")
     kept = {key: reply.failure[key] for key in names if key in reply.failure}
+    kept["message"] = str(kept.get("message", ""))
     # An exception that came from a further server has that one's traceback.
-    text = str(kept.get("message", ""))
-    kept["message"] = text.partition(_TRACEBACK)[0]
-    return {"type": "answer", "failure": kept}
+    return {"type": "answer", "failure": _without_tracebacks(kept)}
+
+
+def _without_tracebacks(value: Any) -> Any:
+    """Return decoded JSON, with each text cut where a traceback starts."""
+    if isinstance(value, str):
+        before, found, _ = value.partition(_TRACEBACK)
+        return before.removesuffix("\n") if found else value
+    if isinstance(value, dict):
+        return {
+            _without_tracebacks(key): _without_tracebacks(each)
+            for key, each in value.items()
+        }
+    if isinstance(value, list):
+        kept = []
+        for each in value:
+            kept.append(_without_tracebacks(each))
+            if isinstance(each, str) and each.endswith(f"{_TRACEBACK}:\n"):
+                break  # The rest are its lines.
+        return kept
+    return value
 
 
 def answer(caller: envelope.ReturnAddress, frame: Frame) -> str:

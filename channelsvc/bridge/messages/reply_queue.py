@@ -16,6 +16,9 @@ class Waiter(Protocol):
 
     def replied(self, reply: envelope.Reply) -> None: ...
 
+    def decline(self, size: int) -> bool:
+        """End the call if an answer of this size is of no use; tell if so."""
+
     def charge(self, size: int, seconds: float) -> None:
         """Count a reply's bytes, and the time it took, against the guest."""
 
@@ -47,7 +50,13 @@ class ReplyQueue:
 
     def _deliver(self, delivery: base.Delivery) -> None:
         delivery.acknowledge()
-        began = time.thread_time()
+        began, size = time.thread_time(), len(delivery.body)
+        if message_id := envelope.answered_id(delivery.body):
+            if not (waiter := self.waiters.get(message_id)):
+                return
+            if waiter.decline(size):
+                waiter.charge(size, time.thread_time() - began)
+                return
         try:
             reply = envelope.parse_reply(delivery.body)
         except ValueError as error:
@@ -55,4 +64,4 @@ class ReplyQueue:
             return
         if waiter := self.waiters.get(reply.message_id):
             waiter.replied(reply)
-            waiter.charge(len(delivery.body), time.thread_time() - began)
+            waiter.charge(size, time.thread_time() - began)
