@@ -163,11 +163,11 @@ class RpcSettings(Model):
             for method in methods
         }
         for pin in self.pinned_arguments:
-            if allowed.isdisjoint({pin.partition(":")[0], ANY}):
+            if pin.partition(":")[0] not in allowed:
                 raise ValueError(
-                    f"pinned_arguments has {quote(pin)}, whose method is in "
-                    "neither guest_calls nor guest_casts; list the method, "
-                    "or remove the pin"
+                    f"pinned_arguments has {quote(pin)}, whose method is "
+                    "named in neither guest_calls nor guest_casts; list it "
+                    "by name, even beside '*', or remove the pin"
                 )
         return self
 

@@ -59,7 +59,13 @@ class Settings(base.TestCase):
         pins = {"report:state.host": "vm-{alias}", "note:id": "{instance_id}"}
         fields = {"pinned_arguments": pins, "guest_calls": {"up": ["report"]}}
         error = self.assertRaises(pydantic.ValidationError, settings, **fields)
-        self.assertIn("'note:id', whose method is in neither", str(error))
+        self.assertIn("'note:id', whose method is", str(error))
+        self.assertRaises(
+            pydantic.ValidationError,
+            settings,
+            guest_casts={"up": ["*"]},
+            **fields,
+        )
         made = settings(guest_casts={"up": ["note"]}, **fields)
         self.assertTrue(made.needs_alias)
         self.assertEqual(
