@@ -152,7 +152,7 @@ class InventorySync:
         unstored = isolate_failures(
             (key for key in network_ids if key not in skipped),
             store,
-            self._raise_if_outage,
+            self.raise_if_outage,
             stale,
         )
         reading = reading.without(unstored)
@@ -187,7 +187,7 @@ class InventorySync:
         with self.database.reading() as connection:
             return alone - inventory.versions(connection, alone).keys()
 
-    def _raise_if_outage(self, _: Exception) -> None:
+    def raise_if_outage(self, _: Exception) -> None:
         """Raise unless the database takes a write."""
         with self.database.writing() as connection:
             lock_intent(connection)

@@ -1,6 +1,7 @@
 """What two bindings of one channel may not have in common."""
 
-import functools
+from collections.abc import Collection
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,11 +11,23 @@ from channelsvc.model import errors
 from channelsvc.model.intent.binding import Binding
 
 
-def check(connection: sa.Connection, binding: Binding) -> None:
-    """Refuse a new binding whose place, alias or server is taken."""
-    siblings = functools.partial(
-        bindings.where, connection, channel_id=binding.channel_id
-    )
+def check(
+    connection: sa.Connection,
+    binding: Binding,
+    replaced: Collection[Binding] = (),
+) -> None:
+    """Refuse a new binding whose place, alias or server is taken.
+
+    :param replaced: bindings that are deleted if this one is made.
+    """
+    going = {each.id for each in replaced}
+
+    def siblings(**columns: Any) -> list[Binding]:
+        found = bindings.where(
+            connection, channel_id=binding.channel_id, **columns
+        )
+        return [each for each in found if each.id not in going]
+
     for other in siblings(scope_id=binding.scope_id):
         if other.server_id != binding.server_id and (
             other.shares_network and binding.shares_network

@@ -26,6 +26,7 @@ from channelsvc.model.observed.network import (
 )
 from channelsvc.model.observed.traits import Traits
 from channelsvc.model.wire.hint import Hint, NetworkRevision
+from channelsvc.model.wire.plan import NetworkPlan
 
 
 def least_revision() -> int:
@@ -178,6 +179,17 @@ def of_servers(
     for row in batched.select(connection, key, server_ids):
         found[row.server_id].add(row.network_id)
     return found
+
+
+def asserted_servers(connection: sa.Connection, network_id: str) -> set[str]:
+    """Return the servers that hosts can identify on a network."""
+    column = network_documents.c.plan
+    document = documents(connection, [network_id], column).get(network_id, "")
+    try:
+        callers = NetworkPlan.model_validate_json(document).callers
+    except ValueError:
+        return set()
+    return {each.instance_id for each in callers if each.instance_id}
 
 
 def add_server(

@@ -2,6 +2,9 @@
 
 from unittest import mock
 
+from oslo_db.exception import DBConnectionError
+
+from channelsvc.conductor import server_rules
 from channelsvc.conductor.server_rules import ServerRules
 from channelsvc.inventory.source import InventoryError
 from channelsvc.tests import api
@@ -19,12 +22,17 @@ class ServersTestCase(api.ApiTestCase):
         self.offer = self.channel(5671, protocol="rpc", backends=[], rpc=rpc)
         self.first, self.second = sorted([api.new_id(), api.new_id()])
 
-    def plug(self, network, *servers):
+    def plug(self, network, *servers, owner="alice", trusted=True):
         ports = [
-            {"id": api.new_id(), "project_id": "trove", "instance_id": each}
-            for each in servers
+            {
+                "id": api.new_id(),
+                "project_id": "trove",
+                "instance_id": each,
+                "fixed_ips": [f"10.0.0.{number}"],
+            }
+            for number, each in enumerate(servers, 1)
         ]
-        self.network(id=network, ports=ports)
+        self.network(owner, id=network, ports=ports, trusted=trusted)
 
     def aliases(self):
         found = self.bindings(channel_id=self.offer)
@@ -117,6 +125,99 @@ class RuleTest(ServersTestCase):
         with mock.patch.object(self.api, "servers_of", side_effect=failure):
             self.assertIn("Nova is down", self.step())
         self.assertEqual({self.first: "one"}, self.aliases())
+
+    def test_a_project_or_server_that_cannot_be_read_harms_no_other(self):
+        def failing(name, key):
+            real = getattr(self.api, name)
+
+            def ask(asked):
+                if asked == key:
+                    raise InventoryError(f"no word of {key}")
+                return real(asked)
+
+            return mock.patch.object(self.api, name, ask)
+
+        self.nova[self.second] = {"id": "two"}
+        self.plug(self.blue, self.second)
+        with failing("networks_of", self.first):
+            self.create(link="network", project_ids=["manila", "trove"])
+            self.assertIn(f"no word of {self.first}", self.step())
+        self.assertEqual({self.second: "two"}, self.aliases())
+        self.plug(self.red, self.first)
+        with failing("servers_of", "manila"):
+            self.assertIn("no word of manila", self.step())
+        self.assertEqual(2, len(self.aliases()))
+
+    def test_a_rule_that_fails_harms_no_other(self):
+        self.create()
+        broken = self.path
+        self.api.servers["manila"] = {self.second: {"id": "two"}}
+        real = server_rules._compare
+
+        def compare(connection, rule, *others):
+            if rule.project_ids == ["trove"]:
+                raise ValueError("a bug")
+            return real(connection, rule, *others)
+
+        self.patch(server_rules, "_compare", compare)
+        self.create(project_ids=["manila"])
+        self.assertEqual(2, len(self.aliases()))
+        self.assertIn("log", self.call("GET", broken)["status_detail"])
+        with mock.patch.object(
+            self.api.database, "writing", side_effect=DBConnectionError
+        ):
+            self.assertRaises(DBConnectionError, self.step)
+
+    def test_only_a_mandatory_rule_replaces_a_binding_that_differs(self):
+        self.plug(self.blue, self.first)
+        for link, fields in (
+            ("unix", {"link": "pipe", "alias": "one"}),
+            ("unix", {"link": "unix", "alias": "other"}),
+            (
+                "network",
+                {"network_id": self.blue, "alias": "one"}
+                | {"port_ids": [api.new_id()]},
+            ),
+        ):
+            body = {"channel_id": self.offer, "server_id": self.first} | fields
+            early = self.call("POST", "/bindings", {"binding": body})
+            rule = self.create(link=link)
+            self.assertIn(f"binding {early['id']} differs", self.step())
+            self.change(mandatory=True)
+            self.nova[self.first] = {"id": "not.valid"}
+            self.step()
+            self.assertEqual([early["id"]], [x["id"] for x in self.bindings()])
+            self.nova[self.first] = {"id": "one"}
+            self.assertEqual("", self.step())
+            (made,) = self.bindings()
+            self.assertEqual(rule["id"], made["rule_id"])
+            self.call("DELETE", self.path)
+
+    def test_of_two_mandatory_rules_the_older_keeps_the_server(self):
+        self.create(mandatory=True)
+        (before,) = self.bindings()
+        self.create(mandatory=True, link="unix")
+        self.assertIn("differs", self.step())
+        self.assertEqual([before["id"]], [x["id"] for x in self.bindings()])
+
+    def test_the_network_is_one_that_identifies_the_server(self):
+        tenants, operators, own = sorted(api.new_id() for _ in range(3))
+        self.plug(tenants, self.first, trusted=False)
+        self.create(link="network")
+        self.assertIn("cannot be asserted", self.step())
+        self.assertEqual([], self.bindings())
+        self.plug(operators, self.first)
+        self.plug(own, self.first, owner="trove", trusted=False)
+        self.assertEqual("", self.step())
+        self.assertEqual([own], [x["network_id"] for x in self.bindings()])
+        self.plug(own, self.first, trusted=False)
+        self.step()
+        self.step()
+        (moved,) = self.bindings()
+        self.assertEqual(operators, moved["network_id"])
+        self.plug(operators, self.first, trusted=False)
+        self.assertIn("cannot be asserted", self.step())
+        self.assertEqual([moved["id"]], [x["id"] for x in self.bindings()])
 
     def test_a_tenant_cannot_be_the_source_of_aliases(self):
         body = self.body(project_ids=["trove", "alice"])
