@@ -55,10 +55,13 @@ class Bindings(Editable[Binding]):
         if not before.mandatory:
             return None
         # The first release names no successor in its answer.
-        same = self.page(
-            channel_id=before.channel_id, network_id=before.network_id
+        place = self.list(
+            channel_id=before.channel_id,
+            network_id=before.network_id,
+            server_id=None if before.network_id else before.server_id,
         )
-        return next(iter(same.items), None)
+        same = (x for x in place if x.server_id in (before.server_id, None))
+        return next(same, None)
 
     def approve(
         self,

@@ -215,6 +215,14 @@ class Binding(Resource):
     #: It is open to the project's servers on another project's network.
     read_only: bool = False
 
+    @property
+    def removable(self) -> bool:
+        """False if a rule holds it in place, or it is read-only."""
+        required = (self.rule_id and self.server_id) or (
+            self.mandatory and self.mode == "link_local"
+        )
+        return not (self.read_only or (required and not self.unreadable))
+
 
 class Target(Resource):
     """A guest's Neutron port. ``instance_id`` is None if it has no server."""

@@ -150,12 +150,6 @@ class Diagnose(tables.LinkAction):
         return str(urls.reverse(view, args=[binding.id]))
 
 
-def removable(binding: Binding) -> bool:
-    """Tell whether unbinding would do anything."""
-    required = binding.mandatory and binding.mode == "link_local"
-    return not (required or binding.read_only)
-
-
 class Unbind(actions.Removal):
     name = "unbind"
     label = _("Unbind")
@@ -174,7 +168,7 @@ class Unbind(actions.Removal):
     def allowed(self, request: HttpRequest, binding: Binding | None) -> bool:
         """Also have the confirmation say what rules make of it."""
         rows = [binding] if binding else self.table.data
-        rows = [each for each in rows if removable(each)]
+        rows = [each for each in rows if each.removable]
         notes = [type(self).help_text]
         if any(each.mandatory for each in rows):
             notes.append(_REQUIRED)

@@ -83,7 +83,7 @@ _ROW_ACTIONS = (
 
 class _Row(tables.Row):
     def can_be_selected(self, binding: Binding) -> bool:
-        return bindings.removable(binding)
+        return binding.removable
 
 
 def _bindings(request: HttpRequest, client: Client) -> list[Binding]:
