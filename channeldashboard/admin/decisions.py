@@ -77,7 +77,8 @@ class _DecisionForm(dialogs.Form):
 
 
 class _RejectForm(_DecisionForm):
-    reason = fields.Text(1, label=_("Reason"), max_length=255)
+    # The API checks the length. A browser would cut a pasted text short.
+    reason = fields.Text(1, label=_("Reason"))
     done = _("Rejected: %s")
 
     def decide(self, client: Client, binding: Binding) -> None:

@@ -95,12 +95,16 @@ class ApprovalsTest(base.DashboardTestCase):
         )
         admin.fill(reason="Use the shared network")
         admin.screenshot("reject", 520)
+
+        # A long reason is refused or kept whole, and never cut short.
+        reason = "Use the shared network".ljust(1024, "!")
+        admin.fill(reason=f"{reason}!")
+        admin.submit_button.click()
+        expect(admin.error_beside("reason")).to_contain_text("1024")
+        admin.fill(reason=reason)
         admin.submit()
         expect(admin.row("http-8082")).to_contain_text(["green"])
         self.assertEqual(
             [True, False, True],
-            [
-                "shared network" in self.reread(x)["status_detail"]
-                for x in asked
-            ],
+            [reason in self.reread(x)["status_detail"] for x in asked],
         )
