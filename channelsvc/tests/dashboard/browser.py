@@ -49,6 +49,9 @@ _FAINT = """root => {
         .map(x => x / 255)
         .map(x => x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4)
         .reduce((sum, x, i) => sum + x * [0.2126, 0.7152, 0.0722][i], 0.05);
+    // A dialog fades in.
+    for (const x of document.getAnimations())
+        if (x instanceof CSSTransition) x.finish();
     const faint = [];
     const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
     while (walker.nextNode()) {
@@ -71,6 +74,8 @@ _OVERFLOW = """root => Math.max(0, ...[...root.querySelectorAll("*")]
     .filter(x => x.checkVisibility())
     .map(x => Math.floor(x.getBoundingClientRect().right - innerWidth)))"""
 _OURS = ".channels-page:visible, .channels-table:visible"
+# In our own panels, that takes in Horizon's breadcrumb and tabs.
+_OUR_PAGE = f"#content_body:has(#channels, .channels-page), {_OURS}"
 
 
 @functools.cache
@@ -182,8 +187,8 @@ class Window:
         self.follow(headers.get_by_role("link", name=header, exact=True))
 
     def faint(self, part=None):
-        """Return the text of ours that has too little contrast."""
-        return (part or self.page.locator(_OURS).first).evaluate(_FAINT)
+        """Return the text that has too little contrast."""
+        return (part or self.page.locator(_OUR_PAGE).first).evaluate(_FAINT)
 
     def overflow(self, part=None):
         """Return by how many pixels our part is too wide for the window."""

@@ -75,7 +75,7 @@ class BindingTest(base.DashboardTestCase):
         bob.fill(mode=PORT_MODE)
         expect(choice).to_have_value(taken.id)
         expect(warning).to_be_visible()
-        self.assertEqual([], bob.faint(bob.dialog.locator(".modal-body")))
+        self.assertEqual([], bob.faint(bob.dialog.locator("form")))
 
         taken.create_port("10.0.0.77")
         for address, fault in {
@@ -125,6 +125,7 @@ class BindingTest(base.DashboardTestCase):
         expect(alice.row("optional")).to_contain_text("Made by a rule")
         alice.action("optional", "Unbind").click()
         expect(alice.dialog).to_contain_text("lasting opt-out")
+        self.assertEqual([], alice.faint(alice.submit_button))
         alice.submit()
         expect(alice.row("optional")).to_have_count(0)
 

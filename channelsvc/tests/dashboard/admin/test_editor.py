@@ -68,6 +68,7 @@ class EditorTest(base.DashboardTestCase):
             ["Channel", "Traffic", "TLS", "RPC"]
         )
         self.assertEqual([], admin.faint(admin.dialog.locator(".modal-body")))
+        self.assertEqual([], admin.faint(admin.submit_button))
         self.assertEqual([], self.api("GET", "/channels")["channels"])
 
         admin.fill("general", name="made", backends="backend")
