@@ -53,10 +53,12 @@ _FAINT = """root => {
     for (const x of document.getAnimations())
         if (x instanceof CSSTransition) x.finish();
     const faint = [];
+    const texts = [root, ...root.querySelectorAll("input")]
+        .filter(x => x.matches("input[type=submit]")).map(x => [x.value, x]);
     const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
-    while (walker.nextNode()) {
-        const text = walker.currentNode.data.trim();
-        const element = walker.currentNode.parentElement;
+    for (let node; node = walker.nextNode();)
+        texts.push([node.data.trim(), node.parentElement]);
+    for (const [text, element] of texts) {
         if (!text || !element.checkVisibility()
                 || element.closest(".disabled, :disabled")) continue;
         const colour = parse(getComputedStyle(element).color);
