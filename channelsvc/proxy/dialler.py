@@ -5,13 +5,17 @@ from collections.abc import Callable
 import contextlib
 import logging
 import socket
+import time
+
+import cachetools
 
 from channelsvc.db import targets
 from channelsvc.host import ticket
 from channelsvc.host.ticket import Result
+from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.proxy import refusals, rereading, tunnel
 from channelsvc.proxy.credentials import Caller
-from channelsvc.proxy.directory import MAX_TARGETS, Directory, Path
+from channelsvc.proxy.directory import MAX_CACHED, MAX_TARGETS, Directory, Path
 from channelsvc.proxy.records import Record
 from channelsvc.proxy.request import Destination
 from channelsvc.proxy.workers import Workers
@@ -28,6 +32,9 @@ ROUNDS = 4
 #: Seconds before a host that lacks the guest is tried again, and how often.
 RETRY_AFTER = 0.5
 RETRIES = 4
+#: Seconds between one user's lookups for remembered paths that are only slow.
+#: In a proxy that is short of CPU all are, and lookups would make that last.
+SPARE_LOOKUP_SPACING = 0.04
 _READ_SECONDS = 2.0
 
 
@@ -45,6 +52,7 @@ class Dialler:
         self._connect_seconds = connect_seconds
         self._workers = Workers("a conductor", threads=4, share=1)
         self.pace = rereading.Pace()
+        self._spare_lookups = cachetools.LRUCache[str, TokenBucket](MAX_CACHED)
 
     async def dial(
         self,
@@ -67,6 +75,11 @@ class Dialler:
             raise search.give_up() from None
         finally:
             search.abandon()
+
+    def take_spare_lookup(self, user_id: str) -> bool:
+        """Tell whether to look a guest up while its path may yet answer."""
+        rate = self._spare_lookups.setdefault(user_id, TokenBucket())
+        return rate.take(SPARE_LOOKUP_SPACING, time.monotonic())
 
     async def read_again(self, user_id: str, network_id: str) -> None:
         """Have a conductor read a network, if one answers."""
@@ -136,7 +149,9 @@ class _Search:
             elif (
                 self._lookups
                 and not self._lookup
-                and (patience_over or not self._attempts)
+                and (
+                    not self._attempts or (patience_over and self._may_look())
+                )
             ):
                 lookup = self._look_up(self._lookups.pop(0))
                 self._lookup = asyncio.create_task(lookup)
@@ -201,6 +216,12 @@ class _Search:
         self._retries -= 1
         self._not_ready.clear()
         self._untried, self._lookups = again, [True]
+
+    def _may_look(self) -> bool:
+        """Tell whether the next lookup may run beside the attempts."""
+        asks_conductor = self._lookups[0]  # Those have a pace of their own.
+        user_id = self._caller.user_id
+        return asks_conductor or self._dialler.take_spare_lookup(user_id)
 
     def _patience(self) -> float | None:
         if self._untried or self._lookups[:1] == [False]:

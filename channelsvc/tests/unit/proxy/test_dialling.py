@@ -297,6 +297,23 @@ class RouteTest(base.ProxyTestCase):
         self.move_to_node2()
         self.assert_echoes(self.connect())
 
+    def test_slow_paths_are_looked_up_only_so_often(self):
+        self.patch(dialler, "HEAD_START", 0.01)
+        self.patch(dialler, "SUSPECT_AFTER", base.PATIENCE)
+        self.patch(dialler, "SPARE_LOOKUP_SPACING", 600)
+        self.start(connect_timeout=1)
+        self.connect()
+        lookups, named = [], directory.targets.named
+        self.patch(
+            directory.targets,
+            "named",
+            lambda *x: lookups.append(x) or named(*x),
+        )
+        self.host.result = None
+        for sock in [self.ask() for _ in range(5)]:
+            self.assertIn(b" 504 ", base.read_until(sock))
+        self.assertEqual(1, len(waiting.until(lambda: lookups, "a lookup")))
+
     def test_reads_for_silent_guests_back_off_until_something_changes(self):
         now = 0
         pace = rereading.Pace(lambda: now)
