@@ -159,6 +159,10 @@ def _to_guest(connection: Connection) -> Connector:
     assert isinstance(target, messages.Target)
     return GuestConnector(connection, targets, target, tunnel.port)
 
+    def _large_bytes(self) -> int:
+        """Two forwarders in a row each wait for the other, so give it more."""
+        return 2 * super()._large_bytes()
+
 
 class _TicketIdentifier:
     """Checks the target that a ticket names against this host's plan."""

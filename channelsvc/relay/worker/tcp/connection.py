@@ -287,9 +287,13 @@ class Connection(Session):
         ):
             self._large = True
             self.limiter.large_buffers += 1
-        large = self.context.settings.socket_buffer_kib * 1024
-        size = large if self._large else memory.SMALL_BUFFER_BYTES
+        size = (
+            self._large_bytes() if self._large else memory.SMALL_BUFFER_BYTES
+        )
         socket_queues.cap(side.socket, side.other.socket, size)
+
+    def _large_bytes(self) -> int:
+        return self.context.settings.socket_buffer_kib * 1024
 
     def _tick(self, now: float) -> None:
         stream = self._stream

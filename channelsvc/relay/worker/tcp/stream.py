@@ -28,6 +28,8 @@ from channelsvc.relay.worker.tcp.half_stream import (
 #: Under a bandwidth limit, one read is this many seconds' worth.
 SLICE_SECONDS = 0.05
 
+#: A pipe's size counts pages, and a socket's pages are often large ones.
+_READ_BYTES = 4 * PIPE_BYTES
 _INPUT = READABLE | PEER_CLOSED
 _MORE = int(socket.MSG_MORE)
 
@@ -117,7 +119,7 @@ class Stream:
                     self._forward_last(side)
                 else:
                     # Nearly every event: bytes pass, and no state changes.
-                    if size := side.advance(PIPE_BYTES, owner.context.pipe):
+                    if size := side.advance(_READ_BYTES, owner.context.pipe):
                         owner.count(side, size)
                     if side.state == "reading":
                         return
@@ -217,7 +219,7 @@ class Stream:
         if rate := owner.bytes_per_second():
             size = self._forward_paced(side, rate)
         else:
-            size = side.advance(PIPE_BYTES, owner.context.pipe)
+            size = side.advance(_READ_BYTES, owner.context.pipe)
         if size:
             owner.count(side, size)
 
@@ -225,7 +227,7 @@ class Stream:
         """Let the last bytes and the FIN leave in one packet."""
         owner = self.owner
         for flags in (_MORE, 0):
-            if size := side.advance(PIPE_BYTES, owner.context.pipe, flags):
+            if size := side.advance(_READ_BYTES, owner.context.pipe, flags):
                 owner.count(side, size)
             if side.state != "reading":
                 break
