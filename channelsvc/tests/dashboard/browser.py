@@ -49,11 +49,16 @@ _FAINT = """root => {
         .map(x => x / 255)
         .map(x => x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4)
         .reduce((sum, x, i) => sum + x * [0.2126, 0.7152, 0.0722][i], 0.05);
+    // A dialog fades in.
+    for (const x of document.getAnimations())
+        if (x instanceof CSSTransition) x.finish();
     const faint = [];
+    const texts = [root, ...root.querySelectorAll("input")]
+        .filter(x => x.matches("input[type=submit]")).map(x => [x.value, x]);
     const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
-    while (walker.nextNode()) {
-        const text = walker.currentNode.data.trim();
-        const element = walker.currentNode.parentElement;
+    for (let node; node = walker.nextNode();)
+        texts.push([node.data.trim(), node.parentElement]);
+    for (const [text, element] of texts) {
         if (!text || !element.checkVisibility()
                 || element.closest(".disabled, :disabled")) continue;
         const colour = parse(getComputedStyle(element).color);
@@ -71,6 +76,8 @@ _OVERFLOW = """root => Math.max(0, ...[...root.querySelectorAll("*")]
     .filter(x => x.checkVisibility())
     .map(x => Math.floor(x.getBoundingClientRect().right - innerWidth)))"""
 _OURS = ".channels-page:visible, .channels-table:visible"
+# In our own panels, that takes in Horizon's breadcrumb and tabs.
+_OUR_PAGE = f"#content_body:has(#channels, .channels-page), {_OURS}"
 
 
 @functools.cache
@@ -182,8 +189,8 @@ class Window:
         self.follow(headers.get_by_role("link", name=header, exact=True))
 
     def faint(self, part=None):
-        """Return the text of ours that has too little contrast."""
-        return (part or self.page.locator(_OURS).first).evaluate(_FAINT)
+        """Return the text that has too little contrast."""
+        return (part or self.page.locator(_OUR_PAGE).first).evaluate(_FAINT)
 
     def overflow(self, part=None):
         """Return by how many pixels our part is too wide for the window."""
