@@ -112,7 +112,7 @@ class InboundTest(base.DashboardTestCase):
             "POST", "/rbac-policies", {"rbac_policy": policy}
         )
         # Bob sees the binding, but is not offered its channel.
-        node = self.admin.latest.create(
+        node = self.admin.channel.create(
             "channel",
             name="node",
             protocol="tcp",
@@ -138,7 +138,7 @@ class InboundTest(base.DashboardTestCase):
         quota = f"/quotas/{self.bob.project_id}"
         self.addCleanup(self.api, "DELETE", quota)
         self.api("PATCH", quota, {"quota": {"port_backends": True}})
-        self.bob.latest.create(
+        self.bob.channel.create(
             "channel",
             name="db",
             protocol="tcp",

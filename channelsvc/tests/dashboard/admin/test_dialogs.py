@@ -27,20 +27,20 @@ class DialogTest(base.DashboardTestCase):
         admin.fill(all_networks=False)
         admin.submit()
         expect(admin.row("fleet")).to_contain_text("Automatic")
-        (rule,) = self.admin.latest.get("/rules")
+        (rule,) = self.admin.channel.get("/rules")
         self.assertEqual("auto", rule["mode"])
         self.assertEqual(2, len(rule["project_ids"]))
-        (binding,) = self.admin.latest.get("/bindings")
+        (binding,) = self.admin.channel.get("/bindings")
         self.assertEqual("port", binding["mode"])
 
-        rule = self.admin.latest.update(
+        rule = self.admin.channel.update(
             "rule", rule["id"], description=" a ", network_tags=[" b "]
         )
         admin.action("fleet", "Edit").click()
         expect(admin.dialog).to_contain_text("Edit Rule: fleet, for http-8082")
         admin.fill(mandatory=True)
         admin.submit()
-        (edited,) = self.admin.latest.get("/rules")
+        (edited,) = self.admin.channel.get("/rules")
         moving = {x: edited[x] for x in ("revision", "updated_at")}
         self.assertEqual(rule | moving | {"mandatory": True}, edited)
 
@@ -61,7 +61,7 @@ class DialogTest(base.DashboardTestCase):
         admin.fill(alias_key="id")
         admin.submit()
         expect(admin.row("databases")).to_contain_text("Servers of: bob")
-        (rule,) = self.admin.latest.get("/rules?name=databases")
+        (rule,) = self.admin.channel.get("/rules?name=databases")
         self.assertEqual(("unix", "id"), (rule["link"], rule["alias_key"]))
 
     def test_a_quota_is_listed_or_the_dialog_says_why_not(self):
@@ -145,7 +145,7 @@ class DialogTest(base.DashboardTestCase):
         for window, _, _ in typing:
             window.submit()
         self.assertEqual("typed", self.named(channel["name"])["description"])
-        (binding,) = self.admin.latest.get("/bindings")
+        (binding,) = self.admin.channel.get("/bindings")
         self.assertIn("typed", binding["status_detail"])
-        (quota,) = self.admin.latest.get("/quotas")
+        (quota,) = self.admin.channel.get("/quotas")
         self.assertEqual(3, quota["bindings"])

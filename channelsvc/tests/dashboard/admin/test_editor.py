@@ -15,10 +15,10 @@ class EditorTest(base.DashboardTestCase):
         self.tabs = self.browser.dialog.get_by_role("tablist").locator("li")
 
     def _create(self, **fields):
-        return self.admin.latest.create("channel", name="made", **fields)
+        return self.admin.channel.create("channel", name="made", **fields)
 
     def _stored(self):
-        (channel,) = self.admin.latest.get("/channels")
+        (channel,) = self.admin.channel.get("/channels")
         return channel
 
     def _edit(self):

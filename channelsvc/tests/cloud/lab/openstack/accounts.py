@@ -72,8 +72,6 @@ class User:
         self.compute = self._api("compute")
         self.placement = self._api("placement")
         self.channel = self._api("channel", "/v1", "latest")
-        #: The same API, at its newest microversion.
-        self.latest = self._api("channel", "/v1", "latest")
 
     def _api(
         self, service_type: str, prefix: str = "", version: str | None = None
