@@ -151,6 +151,10 @@ class InboundConnection(Connection):
             record |= {"channel_id": channel_id, "binding_id": None}
         return record
 
+    def _large_bytes(self) -> int:
+        """Two forwarders in a row each wait for the other, so give it more."""
+        return 2 * super()._large_bytes()
+
 
 def _to_guest(connection: Connection) -> Connector:
     assert isinstance(connection, InboundConnection)
@@ -158,10 +162,6 @@ def _to_guest(connection: Connection) -> Connector:
     target = targets.find(tunnel)
     assert isinstance(target, messages.Target)
     return GuestConnector(connection, targets, target, tunnel.port)
-
-    def _large_bytes(self) -> int:
-        """Two forwarders in a row each wait for the other, so give it more."""
-        return 2 * super()._large_bytes()
 
 
 class _TicketIdentifier:
