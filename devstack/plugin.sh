@@ -112,7 +112,7 @@ function start_channelsvc {
 function stop_channelsvc {
     local service
     for service in channelsvc-{api,conductor,proxy,agent}; do
-        stop_process $service
+        stop_process "$service"
     done
     # The relay and HAProxy outlive the agent, but stay in its control group.
     sudo systemctl kill devstack@channelsvc-agent.service || true
