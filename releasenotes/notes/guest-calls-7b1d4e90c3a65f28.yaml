@@ -6,8 +6,7 @@ features:
     ``rpc.pinned_arguments`` has the bridge overwrite an argument, such as
     ``host``, with the guest's identity. The options are ``--rpc-guest-call``
     and ``--rpc-pin``. ``[bridge] calls_per_guest``, ``max_call_seconds`` and
-    ``max_answer_bytes`` bound the calls. The ``neutron-agent`` preset runs
-    Neutron's DHCP agent in a VM with no management network.
+    ``max_answer_bytes`` bound the calls.
 upgrade:
   - |
     Upgrade a host's agent and bridge before giving its channels

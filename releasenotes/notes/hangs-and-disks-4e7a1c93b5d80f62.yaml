@@ -4,7 +4,8 @@ features:
     A relay, relay worker, HAProxy process or bridge that hangs is killed and
     started again. See ``[agent] hang_timeout`` and ``[relay] worker_timeout``.
     ``channelsvc_hung_processes_killed_total`` counts the agent's kills. The
-    units of the agent, API, conductor and standalone have ``WatchdogSec``.
+    units of the agent, API, conductor, proxy and standalone have
+    ``WatchdogSec``.
   - |
     A thread of the API or a conductor that makes no progress for 20 s is logged
     with its stack, and after 120 s systemd replaces the process. The API also

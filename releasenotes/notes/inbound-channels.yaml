@@ -21,10 +21,13 @@ features:
     a tenant binds, offers the security group rule, and lists the targets.
 upgrade:
   - |
-    ``channelsvc-manage db sync`` adds three tables, a column and an index.
-    Release 0.1.0 keeps running on them. A host serves inbound channels and port
-    backends once ``[agent] tunnel_host`` is set, and the controllers and other
-    hosts can reach its TCP port 9795.
+    ``channelsvc-manage db sync`` adds three tables, a column and an index, and
+    loosens a unique constraint on bindings. Release 0.1.0 keeps running on that
+    schema.
+  - |
+    A host serves inbound channels and port backends once ``[agent]
+    tunnel_host`` is set, and the controllers and other hosts can reach its TCP
+    port 9795.
   - |
     For inbound channels, enable ``channelsvc-proxy`` on the controllers and set
     ``[proxy] host``. A standalone runs it by itself, on 127.0.0.1 port 9796.

@@ -11,6 +11,12 @@ upgrade:
     its networks next change. Traffic is not affected.
 fixes:
   - |
+    One stored channel, binding, rule, quota, network or report that the
+    running release could not read made whole lists and whole hosts' plans
+    fail. Now only that object is affected. Hosts stop serving it, and a
+    channel, binding or rule shows the reason in the field ``unreadable``. It
+    can be deleted, and editing it gets 409 ``channel.unreadable``.
+  - |
     A channel whose secrets cannot be decrypted stopped every plan that held
     it, and so other channels' revocations. Now it alone is closed, and its
     bindings show ``ERROR``. It no longer fails the list of channels or

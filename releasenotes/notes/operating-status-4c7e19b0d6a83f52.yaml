@@ -5,8 +5,9 @@ features:
     ``DEGRADED``, ``OFFLINE`` or ``UNKNOWN``, with the reason in
     ``operating_status_detail``. It shows whether backends answer, by health
     checks and real connections, and whether guests are being refused for their
-    identity. Tenants see it in the API, the CLI, the dashboard and
-    ``diagnose``. Agents export ``channelsvc_operating_bindings`` and
+    identity. For an ``rpc`` binding it shows whether a guest has connected.
+    Tenants see it in the API, the CLI, the dashboard and ``diagnose``. Agents
+    export ``channelsvc_operating_bindings`` and
     ``channelsvc_refusing_bindings``, and there are two new alerts.
 upgrade:
   - |

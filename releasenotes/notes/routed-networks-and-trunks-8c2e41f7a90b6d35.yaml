@@ -24,5 +24,6 @@ fixes:
     When Neutron's policy hides subnets from the ``service`` role, the log,
     the status of ``port`` mode bindings and the upgrade check say so.
   - |
-    An unplugged virtio-serial port no longer comes back when a server that was
-    migrated starts again, or when one that was suspended resumes.
+    An unbind removes a virtio-serial port from the domain's definition too. So
+    the port no longer comes back when a server that was migrated starts again,
+    or when one that was suspended resumes.

@@ -1,8 +1,10 @@
 ---
 features:
   - |
-    Trove can run with no management network. See the preset ``trove`` and its
-    page in the manual.
+    Trove, Octavia, Ironic and Neutron's DHCP agent can run with no management
+    network, and the manual has a guide to each. The new presets are ``trove``,
+    ``octavia-amphora``, ``ironic-agent``, ``ironic-images`` and
+    ``neutron-agent``. Inbound ones need microversion 1.1.
   - |
     From microversion 1.1, a rule with ``servers`` binds an ``rpc`` channel to
     each server of some projects, and ``alias_key`` takes each alias from the
@@ -10,9 +12,6 @@ features:
   - |
     Several servers on one network can each have a binding of one ``rpc``
     channel, with an alias of their own.
-  - |
-    The ``operating_status`` of an ``rpc`` binding, and ``diagnose``, say
-    whether a guest has connected.
   - |
     ``channelguest`` has a udev rule that opens its virtio-serial ports to the
     group ``channel``, and a diskimage-builder element that installs both.

@@ -6,7 +6,3 @@ features:
     a host's routes, namespaces, Open vSwitch ports, virtio-serial ports and
     saved plan. Both take ``--dry-run``. The manual has new pages on
     uninstalling, on backup and restore, and on containers and SELinux.
-fixes:
-  - |
-    An unbind now removes a virtio-serial port from the domain's definition
-    too. After a live migration, the port came back at the domain's next start.
