@@ -127,6 +127,22 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
         guest.lease()
         return guest
 
+    def bare_metal(self):
+        """Return a flat network, and a machine wired straight to it."""
+        network = tenants.Network(
+            self.admin,
+            cidr="10.9.0.0/24",
+            dhcp=False,
+            **{
+                "provider:network_type": "flat",
+                "provider:physical_network": "provider",
+            },
+        )
+        machine = self.new_guest()
+        machine.wire("br-provider")
+        machine.ip("address add 10.9.0.200/24 dev eth0")
+        return network, machine
+
     def identity(self, guest, protocol="http", host=LINK_LOCAL_IPV4):
         """Return who the backend is told that a guest is."""
         if protocol == "http":

@@ -132,18 +132,7 @@ class InboundTest(inbound.InboundTestCase):
             self.assert_echoes(self.await_reach(self.alice, guest))
 
     def test_port_mode_reaches_a_machine_that_is_no_vm(self):
-        network = tenants.Network(
-            self.admin,
-            cidr="10.9.0.0/24",
-            dhcp=False,
-            **{
-                "provider:network_type": "flat",
-                "provider:physical_network": "provider",
-            },
-        )
-        machine = self.new_guest()
-        machine.wire("br-provider")
-        machine.ip("address add 10.9.0.200/24 dev eth0")
+        network, machine = self.bare_metal()
         self.serve_echo(machine)
         machine.port_id = self.admin.network.create(
             "port",

@@ -35,18 +35,7 @@ class PortModeTest(base.CloudTestCase):
             self.assertEqual([], self.leftovers())
 
     def test_a_host_with_no_neutron_port_is_served(self):
-        network = tenants.Network(
-            self.admin,
-            cidr="10.9.0.0/24",
-            dhcp=False,
-            **{
-                "provider:network_type": "flat",
-                "provider:physical_network": "provider",
-            },
-        )
-        machine = self.new_guest()
-        machine.wire("br-provider")
-        machine.ip("address add 10.9.0.200/24 dev eth0")
+        network, machine = self.bare_metal()
         channel = self.web_channel(require="network")
         shown = self.cli(
             self.admin,
