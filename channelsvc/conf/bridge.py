@@ -61,7 +61,8 @@ OPTS: list[cfg.Opt] = [
         max=86400,
         help="The longest that a guest's call awaits its answer, whatever "
         "time-out the guest asks for. An unanswered call counts against "
-        "calls_per_guest for this long, even once the guest has given up.",
+        "calls_per_guest for a minute at least, or for this long if that is "
+        "less.",
     ),
     cfg.IntOpt(
         "max_answer_bytes",

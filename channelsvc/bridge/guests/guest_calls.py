@@ -12,6 +12,9 @@ from channelsvc.bridge.messages.policy import Refused
 _BROKER_BUSY = "the broker has not confirmed it"
 # More than the bytes of a reply that are not its result.
 _ENVELOPE_BYTES = 1024
+# How long an unanswered call keeps its place, however short its time-out. The
+# server may still be working on it.
+_LEAST_HOLD_SECONDS = 60
 
 
 class GuestCalls:
@@ -133,7 +136,8 @@ class _OpenCall:
 
     def _expire(self, lifetime: float) -> None:
         context = self._guest.context
-        if (left := context.limits.call_seconds - lifetime) > 0:
+        held = min(context.limits.call_seconds, _LEAST_HOLD_SECONDS)
+        if (left := held - lifetime) > 0:
             self._timer = context.loop.call_later(left, self._end)
         else:
             self._end()

@@ -75,9 +75,9 @@ class Places(base.TestCase):
         self.link.write_buffer.send.assert_not_called()
         self.assertEqual(0, self.guest.open_calls)
 
-    def test_with_no_answer_the_place_is_freed_at_the_bridges_limit(self):
+    def test_with_no_answer_the_place_is_freed_after_a_minute(self):
         self.call("1")
-        self.assertEqual([1, 599], [self.wait(), self.wait()])
+        self.assertEqual([1, 59], [self.wait(), self.wait()])
         self.assertEqual(0, self.guest.open_calls)
         self.answer("too late")
         self.parse.assert_not_called()
