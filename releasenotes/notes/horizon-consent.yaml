@@ -45,7 +45,7 @@ fixes:
     not all. Check the HTTP and RPC channels that were made or edited with it.
   - |
     Making a private channel shared no longer gives access back to the projects
-    that it was once shared with.
+    that it was once shared with, except at microversion 1.0.
   - |
     Port mode refuses an address that is in use, or is a subnet's gateway,
     network or broadcast address.

@@ -161,7 +161,9 @@ def _views(
         if channel.id not in owned:
             offered: Model = views.of(views.OfferedChannel, channel)
             return offered
-        whole = views.owned_channel(owned[channel.id], shares[channel.id])
+        lapsed = channel.visibility == "private" and context.since("1.1")
+        listed = set() if lapsed else shares[channel.id]
+        whole = views.owned_channel(owned[channel.id], listed)
         if may(policy.SHOW_HEADERS, channel.project_id):
             return whole
         return views.hide_header_values(whole)

@@ -17,6 +17,10 @@ def add(context: RequestContext, channel_id: str, project_id: str) -> None:
     """
     channel = channel_editor.find_for_update(context, channel_id, policy.SHARE)
     if channel.visibility == "private":
+        # Shares left from before it was made private must not take effect
+        # again.
+        for stale in sharing.of_channel(context.connection, channel_id):
+            context.uow.unshare(channel, stale)
         channel = channel_editor.save(
             context, channel_id, {"visibility": "shared"}
         )

@@ -102,8 +102,8 @@ def save(
         _claim_ports(context, after, scopes)
     if "visibility" in changes:
         shares = sharing.of_channel(connection, after.id)
-        if before.visibility == "private":
-            # Nobody is shown these, so they must not take effect again.
+        if before.visibility == "private" and context.since("1.1"):
+            # It was not shown these, so they must not take effect again.
             for project_id in sorted(shares):
                 context.uow.unshare(after, project_id)
         context.uow.update_access(

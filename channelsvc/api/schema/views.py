@@ -102,15 +102,14 @@ class OwnedChannel(channel.ChannelRecord, channel.ChannelSpec):
     signing_secret: str | None = Field(default=None, exclude=True, repr=False)
     signed: bool = Field(description="It has a signing secret.")
     shared_with: list[str] = Field(
-        description="The projects that may use it while it is shared. Making "
-        "it private empties this."
+        description="The projects that may use it while it is shared. From "
+        "microversion 1.1, making it private empties this."
     )
 
 
 def owned_channel(item: channel.Channel, shares: set[str]) -> OwnedChannel:
     signed = bool(dict(item).get("signing_secret"))
-    listed = [] if item.visibility == "private" else sorted(shares)
-    more = {"http": None, "signed": signed, "shared_with": listed}
+    more = {"http": None, "signed": signed, "shared_with": sorted(shares)}
     return of(OwnedChannel, item, **more)
 
 

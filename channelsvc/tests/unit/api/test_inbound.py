@@ -118,7 +118,8 @@ class ChannelTest(LatestTestCase):
             {x["name"] for x in self.call("GET", "/presets", headers=headers)}
             for headers in ({}, OLD)
         )
-        self.assertEqual({"ssh", "node-exporter"}, new - old)
+        inbound = {"ssh", "node-exporter", "ironic-agent", "octavia-amphora"}
+        self.assertEqual(inbound | {"neutron-agent", "trove"}, new - old)
 
 
 class TargetTest(LatestTestCase):

@@ -40,6 +40,7 @@ class SharingTest(api.ApiTestCase):
         self.assertEqual({}, self.plan(self.blue))
 
     def test_private_and_then_shared_gives_nobody_access_back(self):
+        self.HEADERS = api.LATEST
         self.share("alice")
         self.bind(self.offer, self.blue)
         for between in [], ["public"]:
@@ -51,6 +52,14 @@ class SharingTest(api.ApiTestCase):
             self.assertEqual([], shown["shared_with"])
             self.assertEqual([], self.users())
             self.assertEqual({}, self.plan(self.blue))
+
+    def test_at_1_0_a_private_channel_shows_and_keeps_its_shares(self):
+        self.share("alice")
+        private = self.edit(self.offer, visibility="private")
+        self.assertEqual(["alice"], private["shared_with"])
+        self.assertEqual([], self.users())
+        self.edit(self.offer, visibility="shared")
+        self.assertEqual(["alice"], self.users())
 
     def test_withdrawing_closes_that_projects_bindings_until_shared(self):
         self.share("alice")
