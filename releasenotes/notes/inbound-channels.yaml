@@ -33,6 +33,7 @@ upgrade:
     ``[proxy] host``. A standalone runs it by itself, on 127.0.0.1 port 9796.
   - |
     Upgrade the controllers and hosts before you create an inbound channel or a
-    port backend. Release 0.1.0 closes such a channel, and serves the others.
+    port backend. An agent of release 0.1.0 closes such a channel, and serves
+    the others, but its conductor sends no plan to a host that needs one.
   - |
     ``openstack channel list`` has a new column, ``Direction``.

@@ -24,4 +24,5 @@ fixes:
   - |
     The ``swift`` preset now sets ``require: network``, so it no longer answers
     403 to a service's guest on a tenant's network. For a channel that exists,
-    run ``openstack channel set swift --require network``.
+    run ``openstack channel set swift --require network``. If the backend relies
+    on the identity headers, add ``--require project`` when you use the preset.
