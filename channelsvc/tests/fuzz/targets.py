@@ -10,6 +10,7 @@ import socket
 import string
 import tempfile
 
+import h11
 from oslo_config import cfg
 import oslo_messaging
 import pydantic
@@ -27,6 +28,7 @@ from channelsvc.host import framing as link
 from channelsvc.model import errors
 from channelsvc.model.intent import template
 from channelsvc.model.intent.channel import ChannelSpec
+from channelsvc.proxy import forwarding, refusals, request
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.supervisor.desired_state import DesiredState
 from channelsvc.relay.worker import addresses
@@ -144,6 +146,25 @@ def relay_ticket(data):
             assert 0 <= missing <= ticket.MAX_TICKET_BYTES - len(each)
             assert ticket.verify(b"key", _GREETING, each) == _OPENED
             assert each == _TICKET
+
+
+@target(
+    b"CONNECT [::1]:22 HTTP/1.1\r\nProxy-Authorization: Basic YTpi",
+    b"GET http://vm:80/a?b HTTP/1.1\r\nProxy-Authorization: Bearer a\r\n"
+    b"Connection: close, b\r\nProxy-Channel-Id: c",
+)
+def proxy_request(data):
+    """A head is refused with a reason, or goes on without its credential."""
+    http = h11.Connection(h11.SERVER)
+    http.receive_data(data + b"\r\nHost: a\r\n\r\n")
+    with contextlib.suppress(h11.RemoteProtocolError, refusals.Refusal):
+        asked = http.next_event()
+        assert request.credential(asked, b"proxy-authorization").secret
+        assert 0 < request.destination(asked).port < 2**16
+        if asked.method != b"CONNECT":
+            head = forwarding.for_guest(asked)
+            assert head.target.startswith(b"/")
+            assert b"proxy-authorization" not in dict(head.headers)
 
 
 @target(b"HTTP/1.1 200 OK\r\n", b"HTTP/1.0 503\r\n")
