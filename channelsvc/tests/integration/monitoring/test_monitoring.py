@@ -49,7 +49,7 @@ class ScrapeTest(diagnosis.Diagnosing, system.SystemTestCase):
     def CONFIG(self):
         return (
             f"{super().CONFIG}[api]\nmetrics_port = 9799\n"
-            "[proxy]\nmetrics_port = 9794\n"
+            "[proxy]\nport = 9796\nmetrics_port = 9794\n"
         )
 
     def start_prometheus(self):
@@ -95,6 +95,11 @@ class ScrapeTest(diagnosis.Diagnosing, system.SystemTestCase):
         )
         self.bind(unanswered, self.blue)
         self.assertEqual(503, self.get(self.alice, 8083)[0])
+
+        discovery = requests.get(
+            "http://127.0.0.1:9796/v1/channels/none/prometheus", timeout=60
+        )
+        self.assertEqual(401, discovery.status_code)
 
         self.bind(self.line_channel(), self.blue)
         self.say(self.connect(self.alice, 1688))
