@@ -144,7 +144,8 @@ class PortModeTest(base.CloudTestCase):
     def test_a_rule_makes_a_port_that_the_owner_sees_but_cannot_move(self):
         network = tenants.Network(self.alice, dhcp=False)
         channel = self.web_channel()
-        network.create_port("10.0.0.50")  # Unbound, so only Neutron knows it.
+        # Unbound, so only Neutron knows it.
+        holder = network.create_port("10.0.0.50")
         wish = {
             "channel_id": channel["id"],
             "network_id": network.id,
@@ -152,6 +153,7 @@ class PortModeTest(base.CloudTestCase):
             "ip_address": "10.0.0.50",
         }
         self.api("POST", "/bindings", {"binding": wish}, "alice", 409)
+        self.alice.network.delete(f"/ports/{holder}")
         self.cli(
             self.admin,
             f"channel rule create {channel['id']} --network {network.id} "

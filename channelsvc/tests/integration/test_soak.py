@@ -26,6 +26,12 @@ SLACK = {
 }
 
 
+def _runs(process):
+    """Tell whether a process lives. Its pid may be another's by now."""
+    pid, began = process
+    return began is not None and daemon.start_time(pid) == began
+
+
 class Echo(socketserver.BaseRequestHandler):
     def handle(self):
         while data := self.request.recv(1 << 18):
@@ -142,7 +148,7 @@ class SoakTest(end_to_end.EndToEndTestCase):
         for binding in loaded:
             self.await_status(binding)
         self.await_footprint(baseline)
-        self.assertEqual([], list(filter(daemon.start_time, self.retired)))
+        self.assertEqual([], list(filter(_runs, self.retired)))
 
     def one_round(self):
         for number in range(CHANGES // ROUNDS):
@@ -194,7 +200,8 @@ class SoakTest(end_to_end.EndToEndTestCase):
 
     def upgrade_relay(self):
         old = self.pid_of("relay")
-        leaving = [old, *(p.pid for p in psutil.Process(old).children())]
+        pids = old, *(each.pid for each in psutil.Process(old).children())
+        leaving = [(pid, daemon.start_time(pid)) for pid in pids]
         subprocess.run(
             self.service.command("relay", "--detach"),
             check=True,

@@ -14,7 +14,8 @@ class InstallTest(base.VirtualenvTestCase):
         wanted = {
             name
             for name in self.call(*git, "ls-files", *packages).splitlines()
-            if name.split("/")[1] not in ("tests", "pyproject.toml")
+            if name.split("/")[1]
+            not in ("tests", "elements", "pyproject.toml")
         }
         self.assertLessEqual({f"{x}/__init__.py" for x in packages}, wanted)
         with zipfile.ZipFile(wheel) as archive:
