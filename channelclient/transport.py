@@ -13,7 +13,7 @@ from channelclient import errors
 
 SERVICE_TYPE = "channel"
 #: The newest microversion whose fields this client knows.
-API_VERSION = "1.1"
+API_VERSION = "1.2"
 #: Seconds to wait for an answer, when the session does not say.
 DEFAULT_TIMEOUT = 60.0
 

@@ -77,7 +77,7 @@ class AnswersTest(testtools.TestCase):
             ).agents.get("a/b?c")
             path, headers = self.seen.pop()
             self.assertEqual("/channel/v1/agents/a%2Fb%3Fc", path)
-            self.assertEqual("channel 1.1", headers["OpenStack-API-Version"])
+            self.assertEqual("channel 1.2", headers["OpenStack-API-Version"])
             self.assertEqual("req-1", headers["X-OpenStack-Request-ID"])
 
     def test_an_older_api_is_asked_for_its_newest_microversion(self):

@@ -15,7 +15,7 @@ from channelsvc.model import errors
 from channelsvc.model.base import Since, field_path, quote
 
 #: Oldest first. The first applies when a request names none.
-VERSIONS = ["1.0", "1.1"]
+VERSIONS = ["1.0", "1.1", "1.2"]
 
 #: The keys that lead into a document. ``*`` stands for every item.
 Path = tuple[Any, ...]

@@ -7,7 +7,7 @@ tests:
   request_headers: {x-auth-token: ""}
   response_json_paths:
     $.versions[0].id: v1.0
-    $.versions[0].max_version: "1.1"
+    $.versions[0].max_version: "1.2"
     $.versions[0].links[0].href: $SCHEME://$NETLOC/v1/
 
 - name: the version link leads somewhere
@@ -49,7 +49,7 @@ tests:
   GET: /v1/channels
   request_headers: {openstack-api-version: "compute 2.1, channel latest"}
   response_headers:
-    openstack-api-version: channel 1.1
+    openstack-api-version: channel 1.2
     vary: /OpenStack-API-Version/
     x-openstack-request-id: /^req-/
 
