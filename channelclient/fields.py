@@ -19,6 +19,7 @@ class ChannelChanges(TypedDict, total=False):
     require: str | None
     proxy_protocol: bool | None
     proxy_tlvs: bool | None
+    identity: str | None
     source_address: str | None
     idle_timeout: int | None
     limits: Mapping[str, int | None] | None

@@ -130,6 +130,7 @@ class Channel(Resource):
     proxy_tlvs: bool | None = None
     direction: str = "outbound"
     callers: str = "owner"
+    identity: str = "strict"
 
 
 class Preset(Resource):

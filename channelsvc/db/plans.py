@@ -17,6 +17,7 @@ from channelsvc.db.tables import intent, observed
 from channelsvc.db.tables.observed import network_anchors, networks
 from channelsvc.model.intent.binding import BindingSettings
 from channelsvc.model.intent.channel import SETTINGS_FIELDS, Channel
+from channelsvc.model.observed import identity
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.plan import (
     FIRST_FORMAT,
@@ -77,6 +78,9 @@ def read(
             added = _second_format(connection, batch, served, used)
         column = observed.network_documents.c.plan
         stored = network_queries.documents(connection, served, column)
+        holders = {}
+        if plan_format >= 3:
+            holders = _holders(connection, served, used)
         for key in batch:
             plan = _parse(stored.get(key, "{}"))
             if plan is None:
@@ -84,6 +88,8 @@ def read(
                 incomplete.add(key)
             elif key in served:
                 plan["bindings"] = served[key]
+                if holders.get(key):
+                    plan["callers"] = plan.get("callers", []) + holders[key]
             plan |= added.get(key, {})
             if anchors[key]:
                 plan["anchors"] = sorted(anchors[key])
@@ -180,6 +186,31 @@ def _second_format(
     ):
         added.setdefault(key, {})["project_id"] = project_id
     return added
+
+
+def _holders(
+    connection: sa.Connection,
+    served: dict[str, list[Fields]],
+    used: dict[str, Channel],
+) -> dict[str, list[Fields]]:
+    """Return the holders of the networks where a channel needs them.
+
+    They are not stored, since an older conductor would pass them on to
+    agents that cannot read them.
+    """
+    wanted = [
+        key
+        for key, every in served.items()
+        if any(used[x["channel_id"]].identity == "holder" for x in every)
+    ]
+    networks = network_queries.get_many(connection, wanted)
+    return {
+        key: [
+            each.model_dump(exclude_defaults=True)
+            for each in identity.holders(network)
+        ]
+        for key, network in networks.items()
+    }
 
 
 def _parse(document: str) -> Fields | None:

@@ -151,6 +151,13 @@ _BACKENDS: list[Field] = [
         },
     ),
     choice(
+        "identity",
+        "identity",
+        ["strict", "holder"],
+        "Name a caller only if no other port could have sent from its "
+        "address (default), or name the port that holds the address",
+    ),
+    choice(
         "source_address",
         "source-address",
         ["guest", "stable"],

@@ -34,7 +34,7 @@ _SWITCHES = (
         _("Guest RPC and inbound channels have no backends. Clear this."),
     ),
     (
-        ("balance", "source_address"),
+        ("balance", "identity", "source_address"),
         "protocol",
         tuple(labels.PROTOCOLS),
         _("An inbound channel has no backends. Leave this as it was."),

@@ -106,6 +106,14 @@ class Traffic(_Step):
         {"round_robin": _("Round robin"), "source": _("Keep to one backend")},
         initial="round_robin",
     )
+    identity = _choice(
+        _("Identity"),
+        {
+            "strict": _("Only what no neighbour can forge"),
+            "holder": _("The holder of the address"),
+        },
+        initial="strict",
+    )
     source_address = _choice(
         _("Source Address"),
         {"guest": _("The guest's own"), "stable": _("Unique in the cloud")},

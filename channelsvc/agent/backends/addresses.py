@@ -183,6 +183,7 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
         idle_timeout=plan.idle_timeout,
         limits=messages.Limits(**plan.limits.model_dump()),
         direction="inbound" if plan.direction == "inbound" else None,
+        identity="holder" if plan.identity == "holder" else None,
     )
     if plan.protocol == "http":
         # The extra second lets HAProxy's 504 out before the relay closes.

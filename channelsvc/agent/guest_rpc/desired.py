@@ -55,6 +55,7 @@ def _instances(binding: BindingPlan, callers: bytes) -> list[str]:
             caller.instance_id
             for caller in CALLERS.validate_json(callers)
             if caller.instance_id is not None
+            and not caller.holder
             and (not binding.port_ids or caller.port_id in binding.port_ids)
         }
     )

@@ -40,6 +40,8 @@ def _by_inventory(facts: Facts) -> Finding:
     if (network := facts.network) is None:
         return unchecked("the network's ports are not yours to see")
     callers = {each.prefix: each for each in rules.callers(network)}
+    if facts.channel.identity == "holder":
+        callers |= {each.prefix: each for each in rules.holders(network)}
     ports = [port for port in network.ports if _is_asked_about(facts, port)]
     if not ports:
         if not (facts.names_guest or facts.binding.port_ids):
@@ -129,7 +131,9 @@ def _explain(
         )
     caller = _caller(callers, port)
     short = f"port {port.id} does not prove enough"
-    if not (network.trusted or port.project_id == network.project_id):
+    if facts.channel.identity == "strict" and not (
+        network.trusted or port.project_id == network.project_id
+    ):
         return failed(
             f"{short}: it is another project's, and the network's owner "
             "could pose as it",

@@ -36,6 +36,7 @@ PUBLIC_FIELDS = (
     "unreadable",
     "direction",
     "callers",
+    "identity",
 )
 
 #: The fields that make no difference to what hosts serve. A change of
@@ -97,6 +98,12 @@ class _CommonSettings(Model):
         default="outbound",
         description="With outbound, guests dial its backends. With inbound, "
         "its callers dial guests through the proxy. Cannot be changed.",
+    )
+    identity: Annotated[Literal["strict", "holder"], Since("1.2")] = Field(
+        default="strict",
+        description="With strict, a caller is named only if no other port "
+        "could have sent from its address. With holder, it is named as the "
+        "port that holds the address, which a neighbour may be able to forge.",
     )
 
 
@@ -200,6 +207,13 @@ class ChannelSpec(_Metadata, _FlatSettings):
             raise ValueError(
                 "callers: applies only when the direction is inbound; leave "
                 "it out"
+            )
+        if self.identity != "strict" and (
+            self.direction == "inbound" or self.protocol == "rpc"
+        ):
+            raise ValueError(
+                "identity: does not apply to an inbound or rpc channel; "
+                "leave it out"
             )
         return self
 

@@ -30,6 +30,9 @@ class Caller(Model):
     macs: list[str] = []
     #: Nova has not answered yet, so an instance id may still be added.
     provisional: bool = False
+    #: Only channels with ``identity: holder`` use it, in place of any other
+    #: entry for the same prefix.
+    holder: bool = False
 
 
 def link_local_address(mac: str) -> ipaddress.IPv6Address:
@@ -74,6 +77,34 @@ def callers(network: Network) -> list[Caller]:
                 continue  # The wider entry says the same of these addresses.
         covering.append(_Entry(prefix, agreed, macs))
         found.append(_caller(network, covering[-1]))
+    return found
+
+
+def holders(network: Network) -> list[Caller]:
+    """Return the entries that ``identity: holder`` adds to ``callers``.
+
+    An address's holder is the one port that has it as a fixed address, or
+    derives it from its own MAC. What other ports could send does not count.
+    """
+    strict = {each.prefix: each for each in callers(network)}
+    held: dict[str, list[Port]] = collections.defaultdict(list)
+    for port in network.ports:
+        addresses = list(port.fixed_ips)
+        if port.mac_address:
+            addresses.append(str(link_local_address(port.mac_address)))
+        for prefix in {str(ipaddress.ip_network(x)) for x in addresses}:
+            held[prefix].append(port)
+    found = []
+    for prefix, (port, *others) in sorted(held.items()):
+        if others or port.project_id is None:
+            continue
+        caller = Caller(
+            prefix=prefix,
+            macs=sorted(_macs(port)) if port.mac_address else [],
+            **_Agreed.of(port)._asdict(),
+        )
+        if caller != strict.get(prefix):
+            found.append(caller.model_copy(update={"holder": True}))
     return found
 
 

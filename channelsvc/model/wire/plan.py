@@ -8,9 +8,10 @@ from channelsvc.model.intent.channel import ChannelSettings
 from channelsvc.model.observed.identity import Caller
 
 #: The newest plan format that this release reads and writes.
-FORMAT = 2
+FORMAT = 3
 #: The oldest that it still writes. Format 2 added networks' ``project_id``,
-#: ``guests`` and ``published``, and channels' ``port_routes``.
+#: ``guests`` and ``published``, and channels' ``port_routes``. Format 3 added
+#: callers' ``holder``.
 FIRST_FORMAT = 1
 
 

@@ -74,6 +74,10 @@ class UnsupportedFilter:
                 for each in update.networks
             )
             update = dataclasses.replace(update, networks=networks)
+        if "Network.callers.holder" in self._missing:
+            # Only channels that this relay closes would use them.
+            networks = tuple(map(_without_holders, update.networks))
+            update = dataclasses.replace(update, networks=networks)
         for channel in update.channels:
             if term := self._unsupported(channel):
                 self._channels[channel.id] = term
@@ -152,3 +156,8 @@ def _without_check_hosts(channel: messages.Channel) -> messages.Channel:
         return channel
     check = dataclasses.replace(channel.health_check, hosts=None)
     return dataclasses.replace(channel, health_check=check)
+
+
+def _without_holders(network: messages.Network) -> messages.Network:
+    callers = tuple(each for each in network.callers if not each.holder)
+    return dataclasses.replace(network, callers=callers)

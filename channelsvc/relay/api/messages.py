@@ -105,6 +105,8 @@ class Channel:
     direction: Literal["inbound"] | None = None
     #: The channel whose port backend this stands for; see ``port_backends``.
     backend_of: str | None = None
+    #: None means strict.
+    identity: Literal["holder"] | None = None
     unsupported: str | None = None
 
 
@@ -120,6 +122,9 @@ class Caller:
     macs: tuple[str, ...] = ()
     #: The identity may yet be completed, so a refusal is not final.
     provisional: bool = False
+    #: Only channels whose ``identity`` is holder use it, in place of any other
+    #: entry for the same prefix.
+    holder: bool | None = None
 
 
 @codec.message("Network")

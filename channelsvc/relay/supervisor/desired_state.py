@@ -143,6 +143,8 @@ class DesiredState:
                 ids = (caller.project_id, caller.port_id, caller.instance_id)
                 _check_ids(*filter(None, ids))
             policy.index_callers(network)
+            if any(each.holder for each in network.callers):
+                policy.index_callers(network, holders=True)
         self._check_bindings(resolved)
 
     def _check_bindings(self, resolved: messages.RelayUpdate) -> None:

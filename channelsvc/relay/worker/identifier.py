@@ -59,7 +59,7 @@ def _evaluate(session: Session, mac: bytes | None) -> policy.Decision:
     binding = session.binding
     require = binding.channel.settings.require
     return binding.admission.evaluate(
-        binding.network.callers, require, session.source, mac
+        binding.callers, require, session.source, mac
     )
 
 

@@ -109,6 +109,7 @@ class ActiveNetwork:
     __slots__ = (
         "bindings",
         "callers",
+        "holders",
         "id",
         "pending",
         "refusal_records",
@@ -127,7 +128,12 @@ class ActiveNetwork:
 
     def configure(self, network: messages.Network) -> None:
         self.callers = policy.index_callers(network)
-        projects = {x.project_id for x in network.callers if x.project_id}
+        strict = [each for each in network.callers if not each.holder]
+        #: The callers of channels with ``identity: holder``.
+        self.holders = self.callers
+        if len(strict) < len(network.callers):
+            self.holders = policy.index_callers(network, holders=True)
+        projects = {x.project_id for x in strict if x.project_id}
         project = projects.pop() if len(projects) == 1 else network.project_id
         #: Whose share of each ceiling it uses. More networks must not earn a
         #: project more, so one whose callers name no project, or several, is
@@ -177,12 +183,19 @@ class ActiveBinding:
             return "project:" + self.publisher
         return self.network.share
 
+    @property
+    def callers(self) -> policy.Callers:
+        """Its network's callers, as its channel identifies them."""
+        if self.channel.settings.identity == "holder":
+            return self.network.holders
+        return self.network.callers
+
     def refusing(self) -> bool:
         """Tell whether it refuses guests for their identity."""
         if self.refused_callers:
             evaluate = functools.partial(
                 self.admission.evaluate,
-                self.network.callers,
+                self.callers,
                 self.channel.settings.require,
             )
             self.refused_callers.review(evaluate, self._context.loop.now)

@@ -46,11 +46,16 @@ UNKNOWN = "unknown"
 PROVISIONAL = "provisional"
 
 
-def index_callers(network: messages.Network) -> Callers:
-    """Build a compact table of a network's callers, by address."""
+def index_callers(network: messages.Network, holders: bool = False) -> Callers:
+    """Build a compact table of a network's callers, by address.
+
+    :param holders: build the table for ``identity: holder``.
+    """
     shared: dict[str, str] = {}
     entries = {}
-    for caller in network.callers:
+    for caller in sorted(network.callers, key=lambda x: bool(x.holder)):
+        if caller.holder and not holders:
+            break
         # One string takes a quarter of the memory of a ``_CallerEntry``.
         ids = caller.project_id, caller.port_id, caller.instance_id
         flag = PROVISIONAL if caller.provisional else ""

@@ -72,7 +72,7 @@ class FloodFilter:
         """Block the senders of ``heavy`` datagrams, or of more than most."""
         if not sources:
             return False
-        callers = self._binding.network.callers
+        callers = self._binding.callers
         counts = collections.Counter[str | None]()
         used = collections.defaultdict[str | None, list[bytes]](list)
         for source, count in collections.Counter(sources).items():

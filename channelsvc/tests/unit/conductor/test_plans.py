@@ -58,6 +58,25 @@ class PlanTest(base.DatabaseTestCase):
             ),
         )
 
+    def test_holders_go_only_where_they_are_used_and_can_be_read(self):
+        guest = port()
+        neighbour = guest.model_copy(
+            update={"id": new_id(), "fixed_ips": [], "filtered": False}
+        )
+        blue = self.put(network(ports=[guest, neighbour]))
+
+        def holders(**fields):
+            request = PlanRequest(host="host", anchors=[BLUE], **fields)
+            text = plans.build(self.database, request, [])
+            [served] = serialization.load_plan(text).networks
+            return [each.port_id for each in served.callers if each.holder]
+
+        self.bind(blue.id)
+        self.assertEqual([], holders())
+        self.bind(blue.id, self.add_channel(identity="holder", ports=[81]))
+        self.assertEqual([guest.id], holders())
+        self.assertEqual([], holders(format=2))
+
     def test_only_admitted_bindings_of_enabled_channels_are_served(self):
         blue = self.put(network(ports=[port()]))
         self.bind(blue.id, decision="pending")

@@ -53,6 +53,29 @@ class IdentityTest(base.TestCase):
         self.assertEqual(("alice", one.id, one.instance_id), asserted(caller))
         self.assertEqual([one.mac_address], caller.macs)
 
+    def test_holders_are_listed_only_where_strict_says_less(self):
+        def holders(*ports):
+            network = Network(
+                id=str(uuid.uuid4()), project_id="alice", ports=list(ports)
+            )
+            return {x.prefix: x for x in identity.holders(network)}
+
+        one = port(1)
+        self.assertEqual({}, holders(one, port(2)))
+        for other in (
+            port(2, "bob", filtered=False),
+            port(2, "bob", pairs=["10.0.0.0/24"]),
+        ):
+            found = holders(one, other)
+            caller = found["10.0.0.1/32"]
+            self.assertEqual(
+                ("alice", one.id, one.instance_id), asserted(caller)
+            )
+            self.assertEqual([one.mac_address], caller.macs)
+            self.assertEqual("bob", found["10.0.0.2/32"].project_id)
+        twin = port(2, "bob", fixed_ips=["10.0.0.1"])
+        self.assertNotIn("10.0.0.1/32", holders(one, twin))
+
     def test_an_address_that_nobody_holds_has_no_entry(self):
         self.assertIsNone(look_up("10.0.0.9", port(1, filtered=False)))
 

@@ -22,6 +22,17 @@ class AdmissionTest(rig.RigTestCase):
             self.assert_passes(*self.connect(ALICE))
         self.assertEqual([], self.rig.refresh_requests)
 
+    def test_only_a_holder_channel_names_the_holder(self):
+        held = dataclasses.replace(CALLERS[0], holder=True)
+        self.rig.configure(callers=(held, Caller(held.prefix)))
+        self.assert_reset(self.rig.dial(self.port, ALICE))
+        self.rig.configure(identity="holder")
+        guest, backend = self.connect(ALICE)
+        self.rig.upgrade()
+        self.assert_passes(guest, backend)
+        self.rig.configure(identity=None)
+        self.assert_reset(guest)
+
     def test_the_longest_prefix_wins(self):
         self.rig.configure(
             callers=(Caller("127.0.0.0/8", "wide"), Caller(f"{BOB}/32")),
