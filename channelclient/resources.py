@@ -76,6 +76,7 @@ class HttpSettings(Part):
     tls: Tls | None = None
     websocket: bool = False
     keep_alive_after_body: bool = False
+    nova_metadata: bool = False
 
 
 class RpcSettings(Part):

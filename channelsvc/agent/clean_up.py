@@ -12,6 +12,7 @@ import sys
 from oslo_config import cfg
 
 from channelsvc.agent import state_dir
+from channelsvc.agent.gateway.metadata import MetadataPorts
 from channelsvc.agent.gateway.service import Gateway
 from channelsvc.agent.haproxy import backend_sockets
 from channelsvc.agent.haproxy.driver import HAProxy
@@ -88,8 +89,9 @@ def _routes(conf: cfg.ConfigOpts) -> _Removals:
 
 
 def _gateway_ports(conf: cfg.ConfigOpts) -> _Removals:
-    gateway = Gateway(conf, lambda _: None, lambda _: None)
-    yield from gateway.everything().items()
+    for kind in Gateway, MetadataPorts:
+        ports = kind(conf, lambda _: None, lambda _: None)
+        yield from ports.everything().items()
 
 
 def _virtio_ports(conf: cfg.ConfigOpts) -> _Removals:

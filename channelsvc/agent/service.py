@@ -10,6 +10,7 @@ import oslo_messaging
 
 from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Resolver
+from channelsvc.agent.gateway.metadata import MetadataPorts
 from channelsvc.agent.gateway.service import Gateway
 from channelsvc.agent.guest_rpc.service import GuestRpcService
 from channelsvc.agent.haproxy.abandoned import AbandonedRequests
@@ -29,6 +30,7 @@ from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
+from channelsvc.model.observed import metadata_port
 from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
@@ -62,7 +64,11 @@ class Agent:
             conf,
             conductor,
             store,
-            lambda: self._anchors() | self._guests.extra_anchors(),
+            lambda: (
+                self._anchors()
+                | self._guests.extra_anchors()
+                | self._metadata.anchors()
+            ),
             lambda requests: self._reconciler.mark(refreshed=requests),
         )
         self._tunnels = TunnelListener(conf, conductor, self._networks_changed)
@@ -95,6 +101,9 @@ class Agent:
         self._gateway = Gateway(
             conf, self._watcher.namespace, self._networks_changed
         )
+        self._metadata = MetadataPorts(
+            conf, self._watcher.namespace, self._networks_changed
+        )
         self._guests = GuestRpcService(
             conf, store, self._servers_changed, self._networks_changed
         )
@@ -109,6 +118,7 @@ class Agent:
                 self._reporter,
                 self._guests.statuses,
                 self._tunnels,
+                self._metadata,
             )
         )
         self._operations = OperationSampler(
@@ -164,6 +174,7 @@ class Agent:
                 exporting,
                 self._saver,
                 self._gateway.task,
+                self._metadata.task,
                 self._reconciler.task,
             ):
                 stack.callback(task.stop)
@@ -205,7 +216,11 @@ class Agent:
     def _plan_changed(
         self, networks: set[str], channels: set[str], anchors: set[str]
     ) -> None:
-        self._reconciler.mark(networks, channels, anchors)
+        # That anchor is no site, and would mark every network on the host.
+        sites = (
+            x for x in anchors if not x.startswith(metadata_port.HOST_PREFIX)
+        )
+        self._reconciler.mark(networks, channels, sites)
         self._guests.mark(networks, channels)
         self._saver.trigger()
 
@@ -217,6 +232,7 @@ class Agent:
         self, name: str, before: set[str], now: set[str]
     ) -> None:
         self._gateway.namespace_changed(name)
+        self._metadata.namespace_changed(name)
         self._reconciler.mark(anchors=before | now)
         if now != before:
             self._fetcher.fetch_anchors(now - before)

@@ -130,6 +130,21 @@
     direction: inbound
     callers: owner
 
+- name: nova-metadata
+  description: Nova's metadata service, in place of Neutron's proxy
+  notes: >-
+    Backends are Nova's metadata servers, as in controller:8775. Give Nova's
+    metadata_proxy_shared_secret as the signing secret, and bind it with a
+    mandatory rule. On OVN, set serve_metadata in each compute host's agent.
+  channel:
+    protocol: http
+    ports: [80]
+    require: instance
+    # A neighbour with port security off must not keep a guest from booting.
+    identity: holder
+    http:
+      nova_metadata: true
+
 - name: ntp
   description: An NTP server
   notes: >-

@@ -12,6 +12,15 @@ OPTS: list[cfg.Opt] = [
         "host must run Open vSwitch under Neutron's agent or ovn-controller.",
     ),
     cfg.BoolOpt(
+        "serve_metadata",
+        default=False,
+        help="On an OVN compute host, plug the metadata port of each bound "
+        "network that has a guest here, so that Neutron's metadata agent is "
+        "not needed. A network for which Neutron has a namespace on this "
+        "host is left to Neutron. [DEFAULT] host must be the name that "
+        "Neutron binds ports to.",
+    ),
+    cfg.BoolOpt(
         "spawn",
         default=False,
         help="Start the data plane's processes when they are absent, and "
@@ -74,12 +83,12 @@ OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         "integration_bridge",
         default="br-int",
-        help="The Open vSwitch bridge that a gateway plugs its ports into.",
+        help="The Open vSwitch bridge that the agent plugs ports into.",
     ),
     cfg.StrOpt(
         "ovsdb_connection",
         sample_default="unix:/run/openvswitch/db.sock",
-        help="How a gateway reaches the local Open vSwitch database. When "
+        help="How the agent reaches the local Open vSwitch database. When "
         "unset, ovs-vsctl uses its own default.",
     ),
 ]

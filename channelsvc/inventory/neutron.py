@@ -465,6 +465,7 @@ def _network(
         ports=described(neutron_ports.can_send),
         unbound_ports=described(neutron_ports.is_unbound_bare_metal),
         anchors=neutron_ports.anchors(entry["id"], ports)
+        + neutron_ports.metadata_anchors(entry, subnets, ports)
         + traits.as_anchors(entry["id"]),
         hosts=hosts,
         idle_hosts=idle_hosts,

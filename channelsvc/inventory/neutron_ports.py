@@ -5,6 +5,7 @@ import contextlib
 from typing import Any
 
 from channelsvc.model import text
+from channelsvc.model.observed.metadata_port import MetadataPort, host_anchor
 from channelsvc.model.observed.network import (
     AddressPair,
     Port,
@@ -27,6 +28,7 @@ FIELDS = (
     "device_id",
     "device_owner",
     "binding:host_id",
+    "binding:profile",
     "binding:vif_type",
     "binding:vif_details",
     "binding:vnic_type",
@@ -42,6 +44,8 @@ ROUTER_OWNERS = (
 SUBPORT_OWNER = "trunk:subport"
 # Neutron cuts device names to this length.
 _DEVICE_NAME = 14
+# The longest host name that Neutron stores.
+_HOST_NAME = 255
 
 
 def is_bound(port: Json) -> bool:
@@ -134,6 +138,40 @@ def anchors(network_id: str, ports: Sequence[Json]) -> list[str]:
             if port["device_owner"] in ROUTER_OWNERS
         ),
     ]
+
+
+def metadata_anchors(
+    network: Json, subnets: Sequence[Subnet], ports: Sequence[Json]
+) -> list[str]:
+    """Return what hosts need to plug a network's metadata port under OVN."""
+    lengths = {each.id: each.cidr.partition("/")[2] for each in subnets}
+    # A network's owner can make a look-alike, and then neither is plugged.
+    own = [
+        port
+        for port in ports
+        if port["device_owner"] == "network:distributed"
+        and port["device_id"] == f"ovnmeta-{network['id']}"
+        and not is_bound(port)
+    ]
+    if len(own) != 1:
+        return []
+    hosts = set()
+    for port in filter(can_send, ports):
+        if host := _host(port):
+            target = (port.get("binding:profile") or {}).get("migrating_to")
+            named = isinstance(target, str) and 0 < len(target) <= _HOST_NAME
+            hosts |= {host, str(target)} if named else {host}
+    metadata = MetadataPort(
+        id=own[0]["id"],
+        mac_address=own[0]["mac_address"],
+        mtu=network.get("mtu"),
+        addresses=sorted(
+            f"{each['ip_address']}/{lengths[each['subnet_id']]}"
+            for each in own[0]["fixed_ips"]
+            if each["subnet_id"] in lengths
+        ),
+    )
+    return metadata.as_anchors(network["id"]) + sorted(map(host_anchor, hosts))
 
 
 def ovn_hosts(ports: Sequence[Json]) -> tuple[list[str], list[str]]:

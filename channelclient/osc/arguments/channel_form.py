@@ -248,6 +248,12 @@ _HTTP: list[Field] = [
         "Reuse a backend connection after a request with a body. Safe only "
         "with a backend that always reads bodies",
     ),
+    Switch(
+        "http.nova_metadata",
+        "nova-metadata",
+        "The backends are Nova's metadata service, whose shared secret is "
+        "the signing secret",
+    ),
     Secret(
         "signing_secret",
         "signing-secret",

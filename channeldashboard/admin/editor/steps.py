@@ -167,6 +167,7 @@ class Http(_Step):
     http__max_body = _number(_("Largest Body, in Bytes"))
     http__websocket = _flag(_("Allow WebSocket"))
     http__keep_alive_after_body = _flag(_("Keep Alive After a Body"))
+    http__nova_metadata = _flag(_("Nova's Metadata"))
     signing_secret = forms.CharField(
         label=_("New Signing Secret"),
         required=False,

@@ -1,4 +1,4 @@
-"""Creates the namespace and veth pair of one ``port`` mode binding."""
+"""Creates the namespace and veth pair of one plugged Neutron port."""
 
 import contextlib
 import hashlib
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from channelsvc.agent import commands
 from channelsvc.agent.sites import checksums, namespaces, site
+from channelsvc.model.observed.network import LINK_LOCAL_IPV6
 from channelsvc.model.wire.plan import PortPlan
 
 DEVICE = "eth0"
@@ -56,14 +57,16 @@ class PortConfig(NamedTuple):
 
 
 class PortNamespace:
-    """Its names follow from the owner and the binding, so nothing is saved.
+    """Its names follow from the owner and the key, so nothing is saved.
 
     The namespace is made before the pair and deleted after it: whatever is
     interrupted, it is there to be found. Methods raise ``OSError``.
     """
 
-    def __init__(self, owner: str, binding_id: str) -> None:
-        self.namespace = f"{site.OWN_PREFIX}{owner}-{binding_id}"
+    def __init__(
+        self, owner: str, key: str, prefix: str = site.OWN_PREFIX
+    ) -> None:
+        self.namespace = f"{prefix}{owner}-{key}"
         digest = hashlib.sha256(self.namespace.encode()).hexdigest()
         #: The host's end of the pair.
         self.veth = f"chn{digest[:11]}"
@@ -137,7 +140,9 @@ def _address_commands(
     versions = {each.version for each in own}
     lines = ["link set lo up"]
     for present in device.addresses if device else ():
-        if present not in config.addresses and not present.startswith("fe80:"):
+        # The kernel's own link-local address stays.
+        automatic = present.startswith("fe80:") and present != LINK_LOCAL_IPV6
+        if present not in config.addresses and not automatic:
             lines.append(f"address flush dev {DEVICE} to {present}")
     for each in own:
         # After a move, the last gateway may answer for it a moment longer.

@@ -56,16 +56,21 @@ class Gateway:
     ``on_change`` gets the networks whose sites changed.
     """
 
+    NAMESPACE_PREFIX = site.OWN_PREFIX
+    #: What the ids that tell its ports apart are the ids of.
+    KEY = "binding"
+    AWAITS_WIRING = True
+
     def __init__(
         self,
         conf: cfg.ConfigOpts,
         namespace: Callable[[str], site.Namespace | None],
         on_change: Callable[[set[str]], None],
     ) -> None:
-        self._enabled = conf.agent.gateway
+        self._enabled, self._identity = self._settings(conf)
         # Several agents may share a machine: each touches only its own.
-        self._owner = hashlib.sha256(conf.host.encode()).hexdigest()[:8]
-        self._prefix = PortNamespace(self._owner, "").namespace
+        self._owner = hashlib.sha256(self._identity.encode()).hexdigest()[:8]
+        self._prefix = self._own("").namespace
         self._bridge = IntegrationBridge(
             conf.agent.integration_bridge, conf.agent.ovsdb_connection
         )
@@ -131,6 +136,18 @@ class Gateway:
             return {}
         return self._removals(set(), self._bridge.ovs_ports())
 
+    @staticmethod
+    def _settings(conf: cfg.ConfigOpts) -> tuple[bool, str]:
+        """Return whether it is on, and the name that marks what it owns."""
+        return conf.agent.gateway, conf.host
+
+    def _is_neutrons(self, key: str) -> bool:
+        """Tell whether Neutron plugs a port on this host itself."""
+        return False
+
+    def _own(self, key: str) -> PortNamespace:
+        return PortNamespace(self._owner, key, self.NAMESPACE_PREFIX)
+
     def _sync(self) -> None:
         with self._lock:
             fresh = self._fresh
@@ -138,29 +155,38 @@ class Gateway:
                 binding_id: config
                 for configs in self._wanted.values()
                 for binding_id, config in configs.items()
+                if not self._is_neutrons(binding_id)
             }
-        leftovers = self._present() - wanted.keys() if fresh else set()
+        leftovers = self._present() - wanted.keys()
+        if not fresh:
+            # Giving way to Neutron cannot wait for a conductor.
+            leftovers = set(filter(self._is_neutrons, leftovers))
         if not (self._enabled or wanted or leftovers):
             return
         ovs_ports = self._bridge.ovs_ports()
         errors: list[str] = []
+        if fresh or leftovers:
+            kept = set(wanted) if fresh else self._present() - leftovers
+            self._progress = {
+                key: each
+                for key, each in self._progress.items()
+                if key in kept
+            }
+            for remove in self._removals(kept, ovs_ports).values():
+                try:
+                    remove()
+                except OSError as error:
+                    errors.append(str(error))
         for binding_id, config in wanted.items():
             progress = self._progress.setdefault(binding_id, _Progress())
             try:
                 fault = self._plug(binding_id, config, ovs_ports, fresh)
             except (OSError, ValueError) as error:
-                errors.append(f"binding {binding_id}: {error}")
+                errors.append(f"{self.KEY} {binding_id}: {error}")
                 fault = _NOT_PLUGGED
             if fault != progress.fault or fault is _NOT_PLUGGED:
                 progress.fault = fault
                 self._changed(binding_id)
-        if fresh:
-            self._progress = {key: self._progress[key] for key in wanted}
-            for remove in self._removals(set(wanted), ovs_ports).values():
-                try:
-                    remove()
-                except OSError as error:
-                    errors.append(str(error))
         if errors:
             raise TryAgain("; ".join(errors))
 
@@ -179,7 +205,7 @@ class Gateway:
         fresh: bool,
     ) -> Outcome | None:
         """Take whichever steps are missing; return why it is not ready."""
-        own = PortNamespace(self._owner, binding_id)
+        own = self._own(binding_id)
         progress = self._progress[binding_id]
         ovs_port = ovs_ports.get(own.veth)
         namespace = self._namespace(own.namespace)
@@ -210,6 +236,8 @@ class Gateway:
                 own.announce(config)
                 progress.announcements += 1
             return None
+        if not self.AWAITS_WIRING:
+            return None
         progress.plugged_at = progress.plugged_at or time.monotonic()
         if time.monotonic() - progress.plugged_at < _WIRING_TIMEOUT:
             self.task.trigger(_WIRING_POLL)
@@ -223,7 +251,7 @@ class Gateway:
         self, wanted: set[str], ovs_ports: dict[str, OvsPort]
     ) -> dict[str, Callable[[], None]]:
         """Return what is ours and not wanted, and how to remove each."""
-        kept = {PortNamespace(self._owner, each).veth for each in wanted}
+        kept = {self._own(each).veth for each in wanted}
         # Listed apart: the switch's database outlives a reboot.
         removals: dict[str, Callable[[], None]] = {
             f"OVS port {name}": functools.partial(self._bridge.remove, name)
@@ -231,6 +259,6 @@ class Gateway:
             if ovs_port.owner == self._owner and name not in kept
         }
         for binding_id in self._present() - wanted:
-            own = PortNamespace(self._owner, binding_id)
+            own = self._own(binding_id)
             removals[f"namespace {own.namespace}"] = own.delete
         return removals

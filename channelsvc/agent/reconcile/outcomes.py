@@ -27,9 +27,18 @@ _SETTING_UP = Outcome("waiting", "the network is being set up on a host")
 _GRACE: dict[Kind, float] = {
     "static": 3,
     "ovnmeta": 15,
+    "metadata": 15,
     "qdhcp": 15,
     "qrouter": 15,
     "port": 30,
+}
+_LEFT_TO_NEUTRON: dict[Kind, str] = {
+    "ovnmeta": "Neutron's metadata proxy still has this network on a host; "
+    "an admin can move that host over with [agent] serve_metadata",
+    "qdhcp": "only Neutron can serve metadata in a DHCP namespace; give the "
+    "network a router, or leave its metadata to Neutron",
+    "qrouter": "Neutron's metadata proxy needs one of the channel's ports; "
+    "give the channel port 80 alone",
 }
 
 
@@ -134,9 +143,13 @@ def of_listeners(
 def _of_site(
     wanted: DesiredBinding, site: Site, faults: Faults, waited: float
 ) -> Outcome:
+    metadata = wanted.channel.is_nova_metadata
     for transport in wanted.channel.kind.transports:
         for port in wanted.channel.ports:
-            if service := site.reserved_for(transport, port):
+            if service := site.reserved_for(transport, port, metadata):
+                if metadata and service == "metadata":
+                    detail = _LEFT_TO_NEUTRON[site.kind]
+                    return Outcome("failed", detail, "port_in_use")
                 return Outcome(
                     "failed",
                     f"{transport.upper()} port {port} is reserved for "

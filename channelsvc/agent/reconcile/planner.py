@@ -53,7 +53,9 @@ class DesiredBinding:
             yield from dialers(binding_id, site, self.targets)
         for transport in self.channel.kind.transports:
             for port in self.channel.ports:
-                if not site.reserved_for(transport, port):
+                if not site.reserved_for(
+                    transport, port, self.channel.is_nova_metadata
+                ):
                     for endpoint in site.endpoints:
                         yield Listener(binding_id, endpoint, transport, port)
 

@@ -13,6 +13,7 @@ import time
 from channelsvc.agent.backends import addresses
 from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.backends.resolver import Resolver
+from channelsvc.agent.gateway.metadata import MetadataPorts
 from channelsvc.agent.gateway.port_namespace import PortConfig
 from channelsvc.agent.gateway.service import Gateway
 from channelsvc.agent.guest_rpc.status_tracker import RpcStatusTracker
@@ -59,6 +60,7 @@ class Components:
     reporter: Reporter
     guests: RpcStatusTracker
     tunnels: TunnelListener
+    metadata: MetadataPorts
 
 
 class Reconciler:
@@ -302,6 +304,7 @@ class Reconciler:
         self, network_id: str, stored: StoredNetwork | None
     ) -> DesiredNetwork:
         parts = self._parts
+        parts.metadata.follow(network_id, stored.plan if stored else None)
         if stored is None:
             parts.gateway.want(network_id, {})
             if (leg := self._haproxy_legs.get(network_id)) is None:
@@ -431,4 +434,5 @@ class Reconciler:
                 },
             )
         self._parts.gateway.mark_fresh()
+        self._parts.metadata.mark_fresh()
         self._parts.reporter.begin()

@@ -7,10 +7,14 @@ from typing import Literal, NamedTuple, Self
 from channelsvc.agent.status import Outcome
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.intent.kinds import Transport
-from channelsvc.model.observed.network import device_anchor, namespace_anchor
+from channelsvc.model.observed.network import (
+    OVN_ANCHOR_PREFIX,
+    device_anchor,
+    namespace_anchor,
+)
 from channelsvc.model.wire.causes import Cause
 
-Kind = Literal["static", "ovnmeta", "qdhcp", "qrouter", "port"]
+Kind = Literal["static", "ovnmeta", "metadata", "qdhcp", "qrouter", "port"]
 
 #: What a socket of the relay's is for: guests' TCP or UDP, dialling guests,
 #: or HAProxy's traffic to a port backend and its probes of one.
@@ -18,6 +22,8 @@ Use = Transport | Literal["dial", "unix", "probe"]
 
 #: Begins the names of the namespaces that gateways make.
 OWN_PREFIX = "channelsvc-port-"
+#: Begins the names of those that hold OVN's metadata ports in Neutron's stead.
+METADATA_PREFIX = "channelsvc-meta-"
 
 USE_PORT_MODE = "bind the channel in port mode instead"
 
@@ -46,6 +52,8 @@ _NOT_READY: dict[Kind, str] = {
     "a device that is up; add the address there",
     "ovnmeta": f"Neutron has not set up {LINK_LOCAL_IPV4} on this network, "
     f"which needs a subnet with DHCP; enable DHCP, or {USE_PORT_MODE}",
+    "metadata": "the agent cannot plug the network's metadata port; its log "
+    "has the cause",
     "qdhcp": f"Neutron has not set up {LINK_LOCAL_IPV4} on this network, "
     "which needs a router, or enable_isolated_metadata in the DHCP agent; "
     f"add one, or {USE_PORT_MODE}",
@@ -133,14 +141,25 @@ class Site:
     #: Where connections into guests start, at most one for each family.
     sources: tuple[Endpoint, ...] = ()
 
-    def reserved_for(self, transport: Transport, port: int) -> str | None:
-        """Return the service of Neutron's that needs a port here."""
+    def reserved_for(
+        self, transport: Transport, port: int, metadata: bool = False
+    ) -> str | None:
+        """Return the service of Neutron's that needs a port here.
+
+        :param metadata: the port is wanted for Nova's metadata.
+        """
+        if metadata and (self.kind, port) == ("qrouter", 80):
+            # Neutron's proxy listens elsewhere, and while it is enabled a NAT
+            # rule takes port 80 to it. So a listener here is never in its way.
+            return None
         return _RESERVED.get(self.kind, {}).get((transport, port))
 
 
 def kind_of(name: str) -> Kind:
     if name.startswith(OWN_PREFIX):
         return "port"
+    if name.startswith(METADATA_PREFIX):
+        return "metadata"
     for kind in _RESERVED:
         if name.startswith(f"{kind}-"):
             return kind
@@ -162,11 +181,16 @@ def find(namespace: Namespace) -> dict[str, Site]:
             for device in namespace.devices
             if device.name.startswith("qr-")
         }
+    if kind == "metadata":
+        # It stands in for Neutron's namespace, so it has that one's anchor.
+        network_id = namespace.name.removeprefix(METADATA_PREFIX)
+        anchor = OVN_ANCHOR_PREFIX + network_id.partition("-")[2]
+        return {anchor: _plain_site(namespace, kind)}
     return {namespace_anchor(namespace.name): _plain_site(namespace, kind)}
 
 
 def _not_ready(kind: Kind) -> Outcome:
-    cause: Cause = "" if kind == "static" else "needs_port_mode"
+    cause: Cause = "" if kind in ("static", "metadata") else "needs_port_mode"
     return Outcome("failed", _NOT_READY[kind], cause)
 
 

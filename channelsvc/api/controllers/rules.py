@@ -172,6 +172,8 @@ def _check_channel(channel: Channel) -> None:
 
 
 def _check_port(channel: Channel) -> None:
+    if channel.is_nova_metadata:
+        return
     transport, port = METADATA
     if port in channel.ports and transport in channel.kind.transports:
         conflict = ClaimConflict(METADATA, None)

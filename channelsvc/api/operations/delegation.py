@@ -53,6 +53,11 @@ def check(
         raise errors.Invalid(
             "delegated: an inbound channel cannot be delegated"
         )
+    if after.is_nova_metadata:
+        admins_only("http.nova_metadata: only an admin may serve metadata")
+        raise errors.Invalid(
+            "delegated: a channel for Nova's metadata cannot be delegated"
+        )
     # Through a rule, its owner could take any port on other networks.
     if is_changed("ports") and rules.where(connection, channel_id=after.id):
         admins_only("ports: a rule binds this channel, so ask an admin")

@@ -18,7 +18,8 @@ from channelsvc.model.observed.network import NetworkSummary
 #: One port of a network's link-local address.
 Claim = tuple[Transport, int]
 
-#: Neutron's metadata service uses this port of the link-local address.
+#: Neutron's metadata service uses this port of the link-local address,
+#: and only a channel that stands in for it may do so too.
 METADATA: Claim = ("tcp", 80)
 
 _UNRESTRICTED: Mapping[str, Any] = {
@@ -240,14 +241,20 @@ def _assign_ports(
         shared = binding.shares_network and not binding.conflict
         return not binding.mandatory, not holds, not shared
 
-    holders: dict[Claim, Binding | None] = {METADATA: None}
+    holders: dict[Claim, Binding | None] = {}
     conflicts = {}
     # The channels that hold their ports for several servers' bindings.
     sharing = set()
     for binding in sorted(bindings, key=rank):
         if binding.shares_network and binding.channel_id in sharing:
             continue
-        if taken := [need for need in needs[binding.id] if need in holders]:
+        channel = channels[binding.channel_id]
+        # An unreadable channel needs only the ports that it was once given.
+        if METADATA in needs[binding.id] and not (
+            channel.is_nova_metadata or channel.unreadable
+        ):
+            conflicts[binding.id] = ClaimConflict(METADATA, None)
+        elif taken := [need for need in needs[binding.id] if need in holders]:
             conflicts[binding.id] = ClaimConflict(taken[0], holders[taken[0]])
         elif needs[binding.id]:
             holders |= dict.fromkeys(needs[binding.id], binding)

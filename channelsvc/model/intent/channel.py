@@ -142,6 +142,12 @@ class ChannelSettings(_CommonSettings):
         kind = self.kind
         return kind.backends if isinstance(kind, kinds.Proxied) else []
 
+    @property
+    def is_nova_metadata(self) -> bool:
+        """Tell whether it stands in for Neutron's metadata proxy."""
+        http = self.kind.http if isinstance(self.kind, kinds.Http) else None
+        return bool(http and http.nova_metadata)
+
     def idle_seconds(self, transport: kinds.Transport) -> int:
         """Return the idle time-out in force; 0 means never."""
         if self.idle_timeout is not None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from channelsvc.model import text
-from channelsvc.model.base import Model, quote
+from channelsvc.model.base import Model, Since, quote
 from channelsvc.model.intent import pem, template
 
 _token = text.matching(
@@ -197,4 +197,10 @@ class HttpSettings(Model):
         default=False,
         description="Reuse a backend connection after a request with a "
         "body. Safe only with a backend that always reads bodies.",
+    )
+    nova_metadata: Annotated[bool, Since("1.2")] = Field(
+        default=False,
+        description="The backends are Nova's metadata service: send the "
+        "headers that it trusts, signed with signing_secret. Only such a "
+        "channel may have port 80 of the link-local address. For admins.",
     )

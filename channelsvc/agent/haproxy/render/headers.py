@@ -13,6 +13,14 @@ from channelsvc.model.intent.http import fold_header
 # Ours, and those that backends take on trust from whichever proxy is in
 # front of them. A trailing "-" stands for every name that starts so.
 _RESERVED = ("x-channel-", "x-forwarded-", "forwarded", "x-real-ip")
+# Nova believes these. Given a provider, it finds the server another way.
+_NOVA_RESERVED = (
+    "x-instance-id",
+    "x-instance-id-signature",
+    "x-tenant-id",
+    "x-metadata-provider",
+    "x-metadata-provider-signature",
+)
 _HOP_BY_HOP = (
     "connection",
     "http2-settings",
@@ -39,7 +47,8 @@ def checks(channel: HttpChannel) -> Iterator[str]:
             f"-m reg -i '(?<![^{_BETWEEN}]){names}'"
         )
     yield Refusal.RESERVED_TRAILER.when("reserved_trailer")
-    if channel.http.headers or channel.kind.signing_secret:
+    http = channel.http
+    if http.headers or http.nova_metadata or channel.kind.signing_secret:
         # A backend would echo the channel's credentials to the guest.
         yield Refusal.METHOD.when("{ method -i TRACE trace track }")
 
@@ -68,7 +77,9 @@ def rewrites(channel: HttpChannel) -> Iterator[str]:
         yield _add(name, f"{{{field}}}")
     for name, value in http.headers.items():
         yield _add(name, value)
-    if channel.kind.signing_secret:
+    if http.nova_metadata:
+        yield from _for_nova(channel.kind.signing_secret or "")
+    elif channel.kind.signing_secret:
         yield from _signature(channel.kind.signing_secret)
     if http.host:
         yield f"http-request set-header Host {quoting.literal(http.host)}"
@@ -76,6 +87,8 @@ def rewrites(channel: HttpChannel) -> Iterator[str]:
 
 def _reserved(channel: HttpChannel) -> list[str]:
     names = [*_RESERVED]
+    if channel.http.nova_metadata:
+        names += _NOVA_RESERVED
     if channel.http.allow:
         names += allow_list.OVERRIDE_HEADERS
     # "$" marks the end, since a channel's own name may finish with "-".
@@ -103,6 +116,25 @@ def _add(name: str, value: str) -> str:
             needs[f"{{ var(sess.{part.field}) -m found }}"] = None
     rule = f"http-request add-header {quoting.word(name)} {''.join(pieces)}"
     return f"{rule} if {' '.join(needs)}" if needs else rule
+
+
+def _for_nova(secret: str) -> Iterator[str]:
+    """Yield the headers of Neutron's metadata proxy, for a known server."""
+    # Nova's default secret is empty, which HAProxy cannot be given. HMAC pads
+    # its key with zeros, so one zero is the same key.
+    key = base64.b64encode(secret.encode() or b"\0").decode()
+    for name, value in (
+        ("X-Instance-ID", "var(sess.instance_id)"),
+        ("X-Tenant-ID", "var(sess.project_id)"),
+        (
+            "X-Instance-ID-Signature",
+            f"var(sess.instance_id),hmac(sha256,{key}),hex,lower",
+        ),
+    ):
+        yield (
+            f"http-request set-header {name} %[{value}] "
+            "if { var(sess.instance_id) -m found }"
+        )
 
 
 def _signature(secret: str) -> Iterator[str]:

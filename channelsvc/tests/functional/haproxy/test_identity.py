@@ -1,5 +1,6 @@
 """What a backend is told about the caller, whatever the guest sends."""
 
+import hmac
 import re
 
 from channelsvc.model.intent.template import IDENTITY_HEADERS
@@ -38,6 +39,42 @@ class IdentityTest(base.HAProxyTestCase):
             for field, name in IDENTITY_HEADERS.items():
                 self.assertEqual([fields[field]], seen.get(name))
             self.assertEqual([f"{{alice}} at {source}"], seen.get("X-Who"))
+
+    def _ask_nova(self, secret, **caller):
+        backend = self.serve_one(
+            http={"nova_metadata": True}, signing_secret=secret
+        )
+        self.ask(
+            "/",
+            "X-Instance-ID: forged",
+            "x_instance_id_signature: forged",
+            "X.Tenant.ID: forged",
+            "X-Metadata-Provider: forged",
+            "X_Metadata_Provider_Signature: forged",
+            "X-Forwarded-For: forged",
+            **caller,
+        )
+        seen = backend.seen[-1]
+        self.assertNotIn("forged", repr(seen.headers))
+        return seen
+
+    def test_nova_gets_its_signed_headers(self):
+        server = base.CALLER["instance_id"]
+        # With no secret, Nova's default applies, which is empty.
+        for secret in "a 'shared', secret)", None:
+            seen = self._ask_nova(secret)
+            signed = hmac.new(
+                (secret or "").encode(), server.encode(), "sha256"
+            )
+            self.assertEqual([server], seen.get("X-Instance-ID"))
+            self.assertEqual(["alice"], seen.get("X-Tenant-ID"))
+            self.assertEqual(
+                [signed.hexdigest()], seen.get("X-Instance-ID-Signature")
+            )
+
+    def test_nothing_is_signed_for_nova_without_a_server(self):
+        seen = self._ask_nova("secret", instance_id="")
+        self.assertEqual([], seen.get("X-Instance-ID-Signature"))
 
     def test_header_of_a_missing_field_is_left_out(self):
         backend = self.serve_one(

@@ -38,6 +38,22 @@ class RulesTest(api.ApiTestCase):
             self.change(rule, **patch)
             self.assertEqual(expected, self.bound(), patch)
 
+    def test_only_novas_metadata_may_have_port_80(self):
+        self.HEADERS = api.LATEST
+        nova = self.channel(80, protocol="http", http={"nova_metadata": True})
+        self.rule(nova, all_networks=True, mandatory=True)
+        self.assertIn(nova, self.plan(self.blue))
+        plain = self.channel(80, protocol="http")
+        body = {"rule": {"channel_id": plain, "all_networks": True}}
+        self.refused(409, "Neutron's metadata", "POST", "/rules", body)
+        self.refused(
+            409,
+            "port 80",
+            "PATCH",
+            f"/channels/{nova}",
+            {"channel": {"http": {"nova_metadata": False}}},
+        )
+
     def test_bindings_follow_the_inventory(self):
         rule = self.rule(self.offer, network_tags=["prod"])
         later = self.network(tags=["prod"])

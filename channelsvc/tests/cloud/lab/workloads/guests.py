@@ -1,5 +1,6 @@
 """Fake VMs: network namespaces plugged into br-int as a hypervisor would."""
 
+import base64
 from collections.abc import Callable
 import time
 import uuid
@@ -21,14 +22,18 @@ def await_openstack(condition: Callable[[], bool], what: str) -> None:
     waiting.until(met, what, daemon.PATIENCE)
 
 
-def boot_server(user: accounts.User, name: str, port_id: str = "") -> str:
+def boot_server(
+    user: accounts.User, name: str, port_id: str = "", user_data: str = ""
+) -> str:
     """Have Nova boot a server, which binds the port, and return its id."""
+    encoded = base64.b64encode(user_data.encode()).decode()
     identifier: str = user.compute.create(
         "server",
         name=name,
         imageRef=glance.IMAGE["id"],
         flavorRef=nova.FLAVOR,
         networks=[{"port": port_id}] if port_id else [],
+        **({"user_data": encoded} if encoded else {}),
     )["id"]
 
     def active() -> bool:

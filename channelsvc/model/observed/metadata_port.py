@@ -1,0 +1,51 @@
+"""OVN's metadata port of a network, and the hosts whose guests need it.
+
+Like ``traits``, these travel among the network's anchors, so that a release
+which does not know them ignores them.
+"""
+
+from collections.abc import Iterable
+import json
+from typing import Self
+
+import pydantic
+
+from channelsvc.model.base import Model
+
+_PREFIX = "metadata-port:"
+#: Begins the anchor that all the networks with a guest on one host share.
+HOST_PREFIX = "metadata-host:"
+
+
+def host_anchor(host: str) -> str:
+    """The networks with a guest on a host, or migrating to it."""
+    return f"{HOST_PREFIX}{host}"
+
+
+class MetadataPort(Model):
+    """The ``network:distributed`` port, which every host may plug at once."""
+
+    model_config = pydantic.ConfigDict(extra="ignore")
+
+    id: str
+    mac_address: str
+    mtu: int | None = None
+    #: Each with its subnet's prefix length. Only subnets with DHCP give one.
+    addresses: list[str] = []
+
+    def as_anchors(self, network_id: str) -> list[str]:
+        # An anchor's length is limited, so each address has its own.
+        fixed = self.model_dump_json(exclude={"addresses"})
+        return [
+            f"{_PREFIX}{network_id}:port:{fixed}",
+            *(f"{_PREFIX}{network_id}:address:{x}" for x in self.addresses),
+        ]
+
+    @classmethod
+    def from_anchors(cls, anchors: Iterable[str]) -> Self | None:
+        parts = [x.split(":", 3)[2:] for x in anchors if x.startswith(_PREFIX)]
+        addresses = sorted(value for name, value in parts if name == "address")
+        for name, value in parts:
+            if name == "port":
+                return cls(**json.loads(value), addresses=addresses)
+        return None

@@ -1,0 +1,25 @@
+"""Runs in a guest: prints what cloud-init's OpenStack data source reads.
+
+usage: read_metadata.py URL
+"""
+
+import json
+import sys
+import tempfile
+
+from cloudinit import helpers
+from cloudinit.sources import DataSourceOpenStack
+
+# One try: the data source must succeed at once.
+settings = {"metadata_urls": [sys.argv[1]], "max_wait": -1, "retries": 0}
+with tempfile.TemporaryDirectory() as directory:
+    source = DataSourceOpenStack.DataSourceOpenStack(
+        {"datasource": {"OpenStack": settings}},
+        None,
+        helpers.Paths({"cloud_dir": directory, "run_dir": directory}),
+    )
+    # This skips only its look at the machine's DMI, which is not a VM's.
+    found = source._crawl_metadata()
+# It falls back to IPv4 in silence, so say which address answered.
+read = found["metadata"]["uuid"], found["userdata"].decode()
+print(json.dumps([source.metadata_address, *read]))
