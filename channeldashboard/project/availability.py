@@ -69,6 +69,8 @@ class Availability:
             return obstacle
         if channel.direction == "inbound":
             return ""  # Its ports are the guests' own.
+        if channel.http and channel.http.nova_metadata:
+            return ""  # Port 80 is kept for it.
         for transport in _TRANSPORTS.get(channel.protocol, ["tcp"]):
             for port in channel.ports:
                 if (transport, port) in self._taken[network.id]:

@@ -148,8 +148,7 @@ def _of_site(
         for port in wanted.channel.ports:
             if service := site.reserved_for(transport, port, metadata):
                 if metadata and service == "metadata":
-                    detail = _LEFT_TO_NEUTRON[site.kind]
-                    return Outcome("failed", detail, "port_in_use")
+                    return Outcome("failed", _LEFT_TO_NEUTRON[site.kind])
                 return Outcome(
                     "failed",
                     f"{transport.upper()} port {port} is reserved for "

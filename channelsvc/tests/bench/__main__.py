@@ -28,6 +28,7 @@ BENCHMARKS = {
     "udp": "datagrams beside nginx",
     "inbound": "the proxy: opening, bulk transfer, unbinding, 10,000 scrapes",
     "metadata": "requests a second beside Neutron's metadata path",
+    "metadata_memory": "memory at 1,000 networks beside Neutron's proxies",
     "migration": "how soon the proxy reaches a guest that has moved",
     "fleet": "one conductor and 1,000 simulated agents",
     "api": "listing among 100,000 bindings, and a rule that binds 1,000",
@@ -44,7 +45,7 @@ def parse() -> argparse.Namespace:
         prog="tools/bench",
         description=__doc__,
         epilog="benchmarks:\n"
-        + "\n".join(f"  {k:<11}{v}" for k, v in BENCHMARKS.items()),
+        + "\n".join(f"  {k:<17}{v}" for k, v in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
@@ -100,7 +101,7 @@ def machine() -> dict[str, Any]:
 
 def run(name: str, rounds: int, quick: bool) -> list[Figure] | None:
     """Run one benchmark where nothing of it can outlive it."""
-    if name in ("metadata", "migration"):
+    if name in ("metadata", "metadata_memory", "migration"):
         # Nothing can be fetched from inside the seal.
         cache.openstack_virtualenv(releases.NEWEST)
     with tempfile.TemporaryDirectory(prefix="bench-") as directory:

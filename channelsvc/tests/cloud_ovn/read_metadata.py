@@ -7,9 +7,11 @@ import json
 import sys
 import tempfile
 
-from cloudinit import helpers
+from cloudinit import helpers, util
 from cloudinit.sources import DataSourceOpenStack
 
+# Its probe for lying resolvers would time out, and give the host a head start.
+util._DNS_REDIRECT_IP = set()
 # One try: the data source must succeed at once.
 settings = {"metadata_urls": [sys.argv[1]], "max_wait": -1, "retries": 0}
 with tempfile.TemporaryDirectory() as directory:

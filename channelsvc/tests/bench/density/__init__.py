@@ -22,7 +22,7 @@ MEMORY = "Memory at {:,} networks"
 #: Each of these takes seconds.
 _MOST_ROUNDS = 3
 #: Seconds until the agent has collected every binding's first counters.
-_FIRST_SAMPLE = 11
+FIRST_SAMPLE = 11
 #: Seconds until the UDP flows that proved the networks served have expired.
 _FLOWS_END = 65
 _KB, _MB = 1e3, 1e6
@@ -32,7 +32,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
     sizes = effort.size([10, 30, 100, 300, 1000], [2, 5])
     fewest, most = sizes[0], sizes[-1]
     rounds = range(min(effort.rounds, _MOST_ROUNDS))
-    _start_backend(effort)
+    start_backend(effort)
     host = Host(effort.directory)
     host.offer()
     memory, binds, starts = {}, {}, []
@@ -42,7 +42,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
             seconds = host.start()
             starts += [seconds] if size == most else []
             host.settle()
-        time.sleep(effort.size(_FIRST_SAMPLE, 0))
+        time.sleep(effort.size(FIRST_SAMPLE, 0))
         memory[size] = host.memory()
         if size in (fewest, most):
             timed = [
@@ -97,7 +97,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
     )
 
 
-def _start_backend(effort: Effort) -> None:
+def start_backend(effort: Effort) -> None:
     daemon.Daemon(
         "echo",
         [sys.executable, echo.__file__, str(effort.directory)],

@@ -11,6 +11,7 @@ from channelsvc.tests import daemon
 from channelsvc.tests.functional.agent import harness
 
 ROUTER_MAC = "fa:16:3e:00:00:01"
+NOVA = {"nova_metadata": True}
 
 
 class MetadataNamespaceTest(harness.AgentTestCase):
@@ -70,6 +71,16 @@ class MetadataNamespaceTest(harness.AgentTestCase):
 
         self.bind(self.channel(), network)
         self.assert_served(guest)
+
+    def test_metadata_is_left_to_neutron_in_its_own_namespaces(self):
+        self.start_agent()
+        channel = self.channel("http", 80, http=NOVA)
+        for prefix, words in ("ovnmeta", "serve_metadata"), ("qdhcp", "DHCP"):
+            network, _ = self.network_in(prefix)
+            network.create_site()
+            binding = self.bind(channel, network, "failed")
+            self.assertIn(words, self.conductor.reports[binding.id].detail)
+            self.assertFalse(self.listening(network.site))
 
     def listening(self, namespace):
         return subprocess.check_output(namespace.command("ss", "-Hltun"))
@@ -138,6 +149,12 @@ class RouterTest(harness.AgentTestCase):
         self.assert_both_families(self.bob)
         self.unbind(second, self.red)
         waiting.until(lambda: not self.routes(), "all routes to go")
+
+    def test_only_metadata_is_served_on_port_80(self):
+        self.bind(self.channel("http", 80, http=NOVA), self.blue)
+        self.assertEqual(200, self.get(self.alice, 80))
+        self.bind(self.channel("http", 80), self.red, "failed")
+        self.assertRaises(ConnectionRefusedError, self.bob.connect, 80)
 
     def test_an_unbind_while_the_agent_is_down_leaves_nothing(self):
         self.agent.stop()
