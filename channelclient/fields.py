@@ -12,6 +12,7 @@ class ChannelChanges(TypedDict, total=False):
     name: str
     description: str | None
     ports: Sequence[int] | None
+    hostnames: Sequence[str] | None
     backends: Sequence[Mapping[str, Any]]
     balance: str | None
     visibility: str | None

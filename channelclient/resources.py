@@ -132,6 +132,7 @@ class Channel(Resource):
     direction: str = "outbound"
     callers: str = "owner"
     identity: str = "strict"
+    hostnames: list[str] = []
 
 
 class Preset(Resource):

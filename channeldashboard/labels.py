@@ -6,6 +6,7 @@ from django.utils.translation import gettext_lazy as _
 
 PROTOCOLS = {
     "http": _("HTTP"),
+    "tls": _("TLS, Passed Through"),
     "tcp": _("TCP"),
     "udp": _("UDP"),
     "tcp_udp": _("TCP and UDP"),

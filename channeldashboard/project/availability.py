@@ -71,6 +71,8 @@ class Availability:
             return ""  # Its ports are the guests' own.
         if channel.http and channel.http.nova_metadata:
             return ""  # Port 80 is kept for it.
+        if channel.hostnames and _METADATA[1] not in channel.ports:
+            return ""  # It may share a port, which only the API can tell.
         for transport in _TRANSPORTS.get(channel.protocol, ["tcp"]):
             for port in channel.ports:
                 if (transport, port) in self._taken[network.id]:

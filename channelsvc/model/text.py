@@ -113,6 +113,15 @@ def _host(value: str) -> str:
     return value
 
 
+def _hostname(value: str) -> str:
+    if _NUMERIC_END.search(value) or not _HOST_NAME.fullmatch(value):
+        raise ValueError(
+            f"{quote(value)} is not a host name; give one in ASCII, with no "
+            "scheme, port or wildcard, and not an address"
+        )
+    return value.lower().removesuffix(".")
+
+
 def distinct(values: list[object]) -> list[object]:
     """Refuse a list that holds a value twice."""
     seen = set()
@@ -135,6 +144,8 @@ Mac = Annotated[str, AfterValidator(_mac)]
 Address = Annotated[str, AfterValidator(_address)]
 Cidr = Annotated[str, AfterValidator(_cidr)]
 Host = Annotated[str, Field(max_length=253), AfterValidator(_host)]
+#: A name and never an address, in lower case and with no final dot.
+Hostname = Annotated[str, Field(max_length=253), AfterValidator(_hostname)]
 PortNumber = Annotated[int, Field(ge=1, le=65535)]
 
 _Item = TypeVar("_Item")

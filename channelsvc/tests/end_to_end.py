@@ -23,6 +23,7 @@ class EndToEndTestCase(base.SealedTestCase):
     """Two tenants, alice on ``blue`` and bob on ``red``, both at 10.0.0.10."""
 
     CONFIG = ""
+    VERSION = "1.0"
 
     def setUp(self):
         super().setUp()
@@ -52,7 +53,7 @@ class EndToEndTestCase(base.SealedTestCase):
 
     def api(self, method, path, body=None, user="admin", expect=None):
         """Call the API, check the status, and return the decoded body."""
-        response = self.service.request(method, path, body, user)
+        response = self.service.request(method, path, body, user, self.VERSION)
         if expect is None:
             self.assertLess(response.status_code, 300, response.text)
         else:

@@ -18,7 +18,7 @@ from channelclient.osc.arguments.scalars import (
     choice,
 )
 
-PROTOCOLS = ["http", "tcp", "udp", "tcp_udp", "rpc"]
+PROTOCOLS = ["http", "tcp", "udp", "tcp_udp", "rpc", "tls"]
 
 
 def _same_requests(typed: dict[str, Any], stored: dict[str, Any]) -> bool:
@@ -69,6 +69,14 @@ _SERVICE: list[Field] = [
         "8081,8082 or 27000-27009",
         "<port>",
         parsing.ports,
+    ),
+    Items(
+        "hostnames",
+        "hostname",
+        "A name that guests must ask for, in Host or SNI. Channels whose "
+        "names differ may share a port. For http, and required for tls",
+        "<name>",
+        lambda text: [text.lower().removesuffix(".")],
     ),
     Value("description", "description", "What the service is"),
     Tags("tags", "tag", "A label to filter by", "<tag>"),

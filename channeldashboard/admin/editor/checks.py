@@ -15,6 +15,7 @@ _PROXIED = tuple(name for name in labels.PROTOCOLS if name != "rpc")
 REQUIRED_FOR = {
     "ports": (*_PROXIED, labels.INBOUND),
     "backends": _PROXIED,
+    "hostnames": ("tls",),
     "rpc__bus": ("rpc",),
     "rpc__exchange": ("rpc",),
     "rpc__topic": ("rpc",),
@@ -38,6 +39,12 @@ _SWITCHES = (
         "protocol",
         tuple(labels.PROTOCOLS),
         _("An inbound channel has no backends. Leave this as it was."),
+    ),
+    (
+        ("hostnames",),
+        "protocol",
+        ("http", "tls"),
+        _("This is for HTTP and TLS channels only. Clear it."),
     ),
     (
         ("callers",),

@@ -49,6 +49,10 @@ class General(_Step):
     ports = fields.Ports(
         label=_("Ports"), help_text=_("Such as 8082, or 27000-27009.")
     )
+    hostnames = fields.Words(
+        label=_("Host Names"),
+        help_text=_("HTTP and TLS channels whose names differ share a port."),
+    )
     backends = fields.Backends(label=_("Backends"))
     callers = _choice(
         _("Who May Call"),

@@ -175,7 +175,7 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
     plan = channel.plan
     common = messages.Channel(
         id=plan.id,
-        protocol=plan.protocol,
+        protocol="tcp" if plan.protocol == "tls" else plan.protocol,
         ports=tuple(plan.ports),
         balance=plan.balance,
         require="instance" if plan.protocol == "rpc" else plan.require,
@@ -184,6 +184,8 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
         limits=messages.Limits(**plan.limits.model_dump()),
         direction="inbound" if plan.direction == "inbound" else None,
         identity="holder" if plan.identity == "holder" else None,
+        hostnames=tuple(plan.hostnames) or None,
+        tls=True if plan.protocol == "tls" else None,
     )
     if plan.protocol == "http":
         # The extra second lets HAProxy's 504 out before the relay closes.

@@ -96,7 +96,8 @@ def addresses(wanted: DesiredBinding) -> tuple[str, ...]:
 
 def cannot_listen(listener: Listener, error: OSError | str) -> Outcome:
     address = listener.endpoint.address
-    where = f"{listener.transport.upper()} port {listener.port} of {address}"
+    transport = "tcp" if listener.transport == "named" else listener.transport
+    where = f"{transport.upper()} port {listener.port} of {address}"
     action = f"listen on {where}"
     if listener.transport == "dial":
         action = f"dial guests from {address}"

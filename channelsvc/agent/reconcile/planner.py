@@ -52,12 +52,13 @@ class DesiredBinding:
         if self.targets is not None:
             yield from dialers(binding_id, site, self.targets)
         for transport in self.channel.kind.transports:
+            use: Use = "named" if self.channel.hostnames else transport
             for port in self.channel.ports:
                 if not site.reserved_for(
                     transport, port, self.channel.is_nova_metadata
                 ):
                     for endpoint in site.endpoints:
-                        yield Listener(binding_id, endpoint, transport, port)
+                        yield Listener(binding_id, endpoint, use, port)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -218,6 +218,9 @@ class RelayDriver:
                 ours.enter_context(sock)
             dial = messages.Dial(endpoint.address, endpoint.device)
             return dataclasses.replace(named, dial=dial), sockets
+        if listener.transport == "named":
+            group = repr((*endpoint, listener.port))
+            named = dataclasses.replace(named, group=group)
         if endpoint.namespace:
             return named, ours.enter_context(namespaces.listen(listener))
         if listener.transport == "probe":

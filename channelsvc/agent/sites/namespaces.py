@@ -83,7 +83,7 @@ def read(name: str, descriptor: int) -> site.Namespace:
 def listen(listener: site.Listener) -> socket.socket:
     """Return a bound socket, ready for the relay."""
     endpoint = listener.endpoint
-    is_tcp = listener.transport == "tcp"
+    is_tcp = listener.transport in ("tcp", "named")
     with entered(endpoint.namespace, endpoint.inode):
         sock = socket.socket(
             socket.AF_INET6 if ":" in endpoint.address else socket.AF_INET,
@@ -92,6 +92,8 @@ def listen(listener: site.Listener) -> socket.socket:
     try:
         socket_options.prepare(sock)
         sock.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+        if listener.transport == "named":
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         if endpoint.device:
             # In a router, this is what keeps its other networks out.
             sock.setsockopt(

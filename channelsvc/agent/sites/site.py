@@ -17,8 +17,9 @@ from channelsvc.model.wire.causes import Cause
 Kind = Literal["static", "ovnmeta", "metadata", "qdhcp", "qrouter", "port"]
 
 #: What a socket of the relay's is for: guests' TCP or UDP, dialling guests,
-#: or HAProxy's traffic to a port backend and its probes of one.
-Use = Transport | Literal["dial", "unix", "probe"]
+#: HAProxy's traffic to a port backend and its probes of one, or guests' TCP
+#: on a port that bindings share by name.
+Use = Transport | Literal["dial", "unix", "probe", "named"]
 
 #: Begins the names of the namespaces that gateways make.
 OWN_PREFIX = "channelsvc-port-"

@@ -98,7 +98,10 @@ def save(
         context.uow.changed_scopes.update(scopes)
     if isinstance(after.kind, kinds.Rpc):
         _check_rpc_bindings(context.uow, after)
-    if "ports" in changes or before.is_nova_metadata != after.is_nova_metadata:
+    if (
+        changes.keys() & {"ports", "hostnames"}
+        or before.is_nova_metadata != after.is_nova_metadata
+    ):
         _claim_ports(context, after, scopes)
     if "visibility" in changes:
         shares = sharing.of_channel(connection, after.id)

@@ -36,10 +36,14 @@ def _subset(name: str, doc: str, model: type[Model], *names: str) -> Any:
     return pydantic.create_model(name, __base__=Model, __doc__=doc, **chosen)
 
 
+class _FlatChannel(channel.ChannelRecord, channel.ChannelSpec):
+    """A stored channel, with every kind's fields."""
+
+
 OfferedChannel = _subset(
     "OfferedChannel",
     "A channel, as a project that only uses it sees it.",
-    channel.Channel,
+    _FlatChannel,
     *channel.PUBLIC_FIELDS,
 )
 _Admission = _subset(

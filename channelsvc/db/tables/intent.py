@@ -100,6 +100,15 @@ claims = table(
     reference("binding_id", bindings.c.id, nullable=False, index=True),
 )
 
+# The same for the names by which bindings share a TCP port.
+name_claims = table(
+    "name_claims",
+    reference("network_id", observed.networks.c.id, primary_key=True),
+    sa.Column("port", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("hostname", sa.String(253), primary_key=True),
+    reference("binding_id", bindings.c.id, nullable=False, index=True),
+)
+
 # Channels that a network's owner does not want rules to bind.
 opt_outs = table(
     "opt_outs",

@@ -15,12 +15,12 @@ from channelsvc.model.intent.kinds import Transport
 from channelsvc.model.intent.rule import Rule
 from channelsvc.model.observed.network import NetworkSummary
 
-#: One port of a network's link-local address.
-Claim = tuple[Transport, int]
+#: One port of a network's link-local address, or one name on that port.
+Claim = tuple[Transport, int] | tuple[Transport, int, str]
 
 #: Neutron's metadata service uses this port of the link-local address,
 #: and only a channel that stands in for it may do so too.
-METADATA: Claim = ("tcp", 80)
+METADATA: tuple[Transport, int] = ("tcp", 80)
 
 _UNRESTRICTED: Mapping[str, Any] = {
     "decision": "approved",
@@ -41,7 +41,8 @@ class ClaimConflict:
 
     @property
     def port(self) -> str:
-        return f"{self.claim[0].upper()} port {self.claim[1]}"
+        port = f"{self.claim[0].upper()} port {self.claim[1]}"
+        return f"{self.claim[2]} on {port}" if len(self.claim) == 3 else port
 
     def describe(self, channel_name: str | None = None) -> str:
         if self.holder is None:
@@ -78,6 +79,8 @@ def _needed_ports(
         return []
     if channel.unreadable:
         return [claim for claim in held if held[claim] == binding.id]
+    if names := channel.hostnames:
+        return [("tcp", port, x) for port in channel.ports for x in names]
     return [
         (transport, port)
         for port in channel.ports
@@ -225,6 +228,21 @@ def _updated(binding: Binding, fields: Mapping[str, Any]) -> Binding:
     return binding.model_copy(update=fields)
 
 
+def _first_conflict(
+    needs: Iterable[Claim], holders: Mapping[Claim, Binding | None]
+) -> ClaimConflict | None:
+    """Names on one port clash if equal, and each with the whole port."""
+    by_port = {claim[:2]: holder for claim, holder in holders.items()}
+    for need in needs:
+        port = need[:2]
+        for claim in need, port:
+            if claim in holders:
+                return ClaimConflict(claim, holders[claim])
+        if need == port and port in by_port:
+            return ClaimConflict(port, by_port[port])
+    return None
+
+
 def _assign_ports(
     bindings: Sequence[Binding],
     channels: Mapping[str, Channel],
@@ -249,13 +267,13 @@ def _assign_ports(
         if binding.shares_network and binding.channel_id in sharing:
             continue
         channel = channels[binding.channel_id]
+        ports = {need[:2] for need in needs[binding.id]}
+        stands_in = channel.is_nova_metadata and not channel.hostnames
         # An unreadable channel needs only the ports that it was once given.
-        if METADATA in needs[binding.id] and not (
-            channel.is_nova_metadata or channel.unreadable
-        ):
+        if METADATA in ports and not (stands_in or channel.unreadable):
             conflicts[binding.id] = ClaimConflict(METADATA, None)
-        elif taken := [need for need in needs[binding.id] if need in holders]:
-            conflicts[binding.id] = ClaimConflict(taken[0], holders[taken[0]])
+        elif conflict := _first_conflict(needs[binding.id], holders):
+            conflicts[binding.id] = conflict
         elif needs[binding.id]:
             holders |= dict.fromkeys(needs[binding.id], binding)
             if binding.shares_network:

@@ -37,6 +37,7 @@ PUBLIC_FIELDS = (
     "direction",
     "callers",
     "identity",
+    "hostnames",
 )
 
 #: The fields that make no difference to what hosts serve. A change of
@@ -147,6 +148,12 @@ class ChannelSettings(_CommonSettings):
         """Tell whether it stands in for Neutron's metadata proxy."""
         http = self.kind.http if isinstance(self.kind, kinds.Http) else None
         return bool(http and http.nova_metadata)
+
+    @property
+    def hostnames(self) -> list[str]:
+        """The names that guests must ask for; empty if any will do."""
+        kind = self.kind
+        return kind.hostnames if isinstance(kind, kinds.Named) else []
 
     def idle_seconds(self, transport: kinds.Transport) -> int:
         """Return the idle time-out in force; 0 means never."""

@@ -14,7 +14,10 @@ from channelsvc.model.base import Model, Since
 from channelsvc.model.intent.http import HttpSettings, Path
 from channelsvc.model.intent.rpc import RpcSettings
 
-Protocol = Literal["http", "tcp", "udp", "tcp_udp", "rpc"]
+Protocol = Annotated[
+    Literal["http", "tcp", "udp", "tcp_udp", "rpc", "tls"],
+    Since("1.2", value="tls", shown_as="tcp"),
+]
 Transport = Literal["tcp", "udp"]
 Direction = Literal["outbound", "inbound"]
 
@@ -92,7 +95,19 @@ class Proxied(Kind):
     )
 
 
-class Http(Proxied):
+class Named(Proxied):
+    """A kind whose guests name the service, so that several share a port."""
+
+    hostnames: Annotated[text.Distinct[text.Hostname], Since("1.2")] = Field(
+        default=[],
+        max_length=32,
+        description="The names that guests must ask for, in Host or SNI, "
+        "without regard to case. Channels whose names differ may share a "
+        "port. For http channels, and required for tls.",
+    )
+
+
+class Http(Named):
     """HTTP, which HAProxy filters and adds the caller's identity to."""
 
     scheme = "http"
@@ -134,6 +149,13 @@ class Tcp(Passthrough):
     """TCP connections."""
 
 
+class Tls(Passthrough, Named):
+    """TLS, chosen by SNI, which the guest and the backend end themselves."""
+
+    scheme = "tls"
+    required = ("ports", "backends", "hostnames")
+
+
 class Udp(Passthrough):
     """UDP datagrams."""
 
@@ -168,6 +190,7 @@ KINDS: dict[Protocol, type[Kind]] = {
     "tcp": Tcp,
     "udp": Udp,
     "tcp_udp": TcpUdp,
+    "tls": Tls,
 }
 
 #: The fields of all the kinds, by name.

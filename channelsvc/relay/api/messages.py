@@ -107,6 +107,10 @@ class Channel:
     backend_of: str | None = None
     #: None means strict.
     identity: Literal["holder"] | None = None
+    #: In lower case. They choose among the listeners of a ``Listener.group``.
+    hostnames: tuple[str, ...] | None = None
+    #: Guests begin with a TLS handshake, so the name is its SNI, not a Host.
+    tls: bool | None = None
     unsupported: str | None = None
 
 
@@ -194,6 +198,9 @@ class Listener:
     #: A unix listener for health checks. It carries no traffic, and answers
     #: ``port_backends.PROBE_ANSWER`` if the backend accepts a connection.
     probe: bool | None = None
+    #: A network's TCP listeners with the same group share an address and a
+    #: port. Whichever accepts a connection, the name in it picks the binding.
+    group: str | None = None
     unsupported: str | None = None
 
     @property

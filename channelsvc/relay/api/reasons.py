@@ -25,6 +25,10 @@ Reason = Literal[
     "identity_too_weak",
     "port_not_allowed",
     "identity_unknown",
+    # On a port that is shared by name.
+    "name_unknown",
+    "name_missing",
+    "name_too_slow",
     # Inbound connections that reach no guest. The first also ends a live one.
     "target_unknown",
     "no_site",

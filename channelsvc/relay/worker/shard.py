@@ -18,6 +18,7 @@ from channelsvc.relay.worker.runtime import (
     ActiveNetwork,
 )
 from channelsvc.relay.worker.tcp.listener import TcpListener
+from channelsvc.relay.worker.tcp.named_listener import Groups, NamedListener
 from channelsvc.relay.worker.tcp.unix_listener import (
     HaproxyConnection,
     ProbeListener,
@@ -40,6 +41,7 @@ class Shard:
         self._listeners: dict[str, Listener] = {}
         #: Those of each inbound binding, by ``_scope``.
         self._targets: dict[tuple[str, str], Targets] = {}
+        self._groups = Groups()
         context.loop.call_later(TICK_SECONDS, self._tick)
 
     def apply(self, update: messages.RelayUpdate) -> messages.Counters:
@@ -209,6 +211,10 @@ class Shard:
             self._targets[_scope(binding)].dialers.append(dialer)
             return dialer
         (sock,) = sockets
+        if listener.group:
+            return NamedListener(
+                self._context, binding, listener, sock, self._groups
+            )
         kind: type[GuestListener]
         if sock.family == socket.AF_UNIX:
             kind = ProbeListener if listener.probe else UnixListener

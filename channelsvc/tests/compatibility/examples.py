@@ -7,7 +7,7 @@ import typing
 import pydantic
 
 #: No ``Literal`` in a message has more choices.
-_MOST_CHOICES = 32
+_MOST_CHOICES = 40
 
 
 def example(kind, choice=0):

@@ -94,6 +94,7 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
         files[body_limit.SCRIPT_NAME] = body_limit.SCRIPT
     rate = plan.limits.rate_per_guest or settings.rate_per_guest
     lines = [
+        *headers.host_checks(channel),
         *headers.checks(channel),
         *allow_list.rules(http.allow),
         *body_limit.checks(http.max_body),

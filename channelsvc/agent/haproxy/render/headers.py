@@ -53,6 +53,21 @@ def checks(channel: HttpChannel) -> Iterator[str]:
         yield Refusal.METHOD.when("{ method -i TRACE trace track }")
 
 
+def host_checks(channel: HttpChannel) -> Iterator[str]:
+    """Yield the rules that refuse a request for a name not the channel's.
+
+    The relay chose the channel by the connection's first name alone.
+    """
+    if not (names := channel.plan.hostnames):
+        return
+    for name in names:
+        yield (
+            "acl own_name req.fhdr(host) -m reg -i "
+            rf"'^{quoting.pattern(name)}\.?(?::\d*)?$'"
+        )
+    yield Refusal.MISDIRECTED.when("!own_name || !{ req.fhdr_cnt(host) eq 1 }")
+
+
 def rewrites(channel: HttpChannel) -> Iterator[str]:
     """Yield the rules that drop the guest's claims and add our own."""
     http = channel.http

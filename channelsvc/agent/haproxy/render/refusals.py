@@ -19,6 +19,7 @@ class Refusal(enum.Enum):
     RESERVED_TRAILER = 400, "A trailer has the name of a reserved header."
     METHOD = 405, "Channels do not carry this method."
     NOT_ALLOWED = 403, "The channel does not allow this method and path."
+    MISDIRECTED = 421, "This connection is not for that host."
     TOO_LARGE = 413, "The body is larger than the channel allows."
     LENGTH_REQUIRED = 411, "The channel needs a Content-Length."
 

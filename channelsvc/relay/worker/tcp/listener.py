@@ -53,7 +53,16 @@ class TcpListener(GuestListener):
         self, sock: socket.SocketType, source: tuple[str, int]
     ) -> None:
         dialled = self.address or sock.getsockname()[0]
-        self._connection(source, dialled, _source_mac(sock), sock).identify()
+        self._start(source, dialled, _source_mac(sock), sock)
+
+    def _start(
+        self,
+        source: tuple[str, int],
+        dialled: str,
+        mac: bytes | None,
+        sock: socket.SocketType,
+    ) -> None:
+        self._connection(source, dialled, mac, sock).identify()
 
     def _connection(
         self,

@@ -76,7 +76,7 @@ class CoverageTest(base.ApiTestCase):
             f"--tls-client-key {file(identity.key)} "
             f"--signing-secret-file {file('hunter2')} --no-proxy-protocol "
             "--description d --public --approval manual --enable --tag t "
-            "--no-delegated --proxy-tlvs"
+            "--no-delegated --hostname a.example --proxy-tlvs"
         )
         rpc = (
             "--rpc-bus b --rpc-exchange e --rpc-topic g.{alias} --rpc-cast a "

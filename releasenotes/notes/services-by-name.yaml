@@ -1,0 +1,10 @@
+---
+features:
+  - |
+    Channels with different ``hostnames`` share a port on a network: ``http``
+    by ``Host``, and the new protocol ``tls`` by SNI, passed through. Both need
+    microversion 1.2.
+upgrade:
+  - |
+    Migration 0004 adds the table ``name_claims``. A host whose agent or relay
+    is older closes the channels that have ``hostnames``.
