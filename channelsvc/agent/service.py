@@ -119,6 +119,7 @@ class Agent:
                 self._guests.statuses,
                 self._tunnels,
                 self._metadata,
+                conf.agent.catalogue,
             )
         )
         self._operations = OperationSampler(

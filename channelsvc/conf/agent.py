@@ -21,6 +21,12 @@ OPTS: list[cfg.Opt] = [
         "Neutron binds ports to.",
     ),
     cfg.BoolOpt(
+        "catalogue",
+        default=True,
+        help="Let guests list the channels that are open to them, on TCP "
+        "port 9797 of the link-local address.",
+    ),
+    cfg.BoolOpt(
         "spawn",
         default=False,
         help="Start the data plane's processes when they are absent, and "

@@ -23,6 +23,7 @@ from channelsvc.model.wire.plan import (
     FIRST_FORMAT,
     FORMAT,
     ChannelPlan,
+    Listing,
     PlanRequest,
 )
 
@@ -107,6 +108,9 @@ def read(
             revision=channel.revision,
             allowed_cidrs=cidrs.get(channel.id),
             port_routes=routes.get(channel.id, {}),
+            listing=Listing(name=channel.name, description=channel.description)
+            if plan_format >= 3 and channel.direction == "outbound"
+            else None,
             **{n: value for n, value in channel if n in SETTINGS_FIELDS},
         )
         for channel in used.values()

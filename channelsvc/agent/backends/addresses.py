@@ -186,6 +186,7 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
         identity="holder" if plan.identity == "holder" else None,
         hostnames=tuple(plan.hostnames) or None,
         tls=True if plan.protocol == "tls" else None,
+        listing=_listing(plan),
     )
     if plan.protocol == "http":
         # The extra second lets HAProxy's 504 out before the relay closes.
@@ -222,6 +223,18 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
             for each, address in found
         ),
         health_check=check,
+    )
+
+
+def _listing(plan: ChannelPlan) -> messages.Listing | None:
+    if plan.listing is None:
+        return None
+    return messages.Listing(
+        plan.listing.name,
+        plan.listing.description,
+        plan.protocol,
+        tuple(plan.hostnames),
+        plan.kind.scheme,
     )
 
 

@@ -10,15 +10,20 @@ from typing import NamedTuple
 
 from channelsvc.agent.backends import addresses
 from channelsvc.agent.sites.site import Endpoint, Listener, Site
-from channelsvc.model.wire.plan import BindingPlan, Guest, NetworkPlan
-from channelsvc.relay.api import messages, port_backends
+from channelsvc.model.wire.plan import (
+    BindingPlan,
+    ChannelPlan,
+    Guest,
+    NetworkPlan,
+)
+from channelsvc.relay.api import catalogue, messages, port_backends
 
 
 class Leg(NamedTuple):
     """A channel and a binding of the relay's that no user made."""
 
     channel: messages.Channel
-    #: It has the same id as the channel.
+    #: It has the same id as the channel, unless that is the catalogue.
     binding: messages.Binding
     listeners: frozenset[Listener]
     #: For HAProxy's, whose share of the relay its network uses.
@@ -80,6 +85,27 @@ def for_haproxy(resolved: addresses.ResolvedChannel) -> dict[str, Leg]:
                 channel, binding, frozenset(listeners), owner
             )
     return found
+
+
+def for_catalogue(
+    network_id: str, channels: Sequence[ChannelPlan], sites: Sequence[Site]
+) -> list[Leg]:
+    """Return the catalogue's leg, unless a channel needs its port.
+
+    :param channels: those that are bound to the network in link-local mode.
+    """
+    if not (channels and sites) or any(
+        catalogue.PORT in each.ports and "tcp" in each.kind.transports
+        for each in channels
+    ):
+        return []
+    binding = catalogue.binding(network_id)
+    listeners = frozenset(
+        Listener(binding.id, endpoint, "tcp", catalogue.PORT)
+        for site in sites
+        for endpoint in site.endpoints
+    )
+    return [Leg(catalogue.CHANNEL, binding, listeners)]
 
 
 def _file(name: str) -> Endpoint:

@@ -33,7 +33,7 @@ from channelsvc.agent.status import Outcome
 from channelsvc.agent.sync.plan_store import PlanStore, StoredNetwork
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import DirtySet, Task
-from channelsvc.relay.api import messages
+from channelsvc.relay.api import catalogue, messages
 from channelsvc.relay.api.client import RelayGone
 
 LOG = logging.getLogger(__name__)
@@ -61,6 +61,8 @@ class Components:
     guests: RpcStatusTracker
     tunnels: TunnelListener
     metadata: MetadataPorts
+    #: Serve the catalogue to guests.
+    catalogue: bool = True
 
 
 class Reconciler:
@@ -212,16 +214,17 @@ class Reconciler:
     ) -> None:
         before = self._leg_faults.pop(network.network_id, {})
         found = {
-            leg.channel.backend_of or "": fault
+            leg.channel.backend_of or leg.channel.id: fault
             for leg in network.legs
             if (fault := outcomes.of_leg(leg, faults))
         }
         if found:
             self._leg_faults[network.network_id] = found
         for channel_id, fault in found.items() - before.items():
-            LOG.warning(
-                "A backend of channel %s: %s", channel_id, fault.detail
-            )
+            subject = f"A backend of channel {channel_id}"
+            if channel_id == catalogue.CHANNEL.id:
+                subject = f"The catalogue of network {network.network_id}"
+            LOG.warning("%s: %s", subject, fault.detail)
         if found != before:
             self._networks |= self._parts.store.bound_to({*found, *before})
 
@@ -353,13 +356,20 @@ class Reconciler:
         parts.gateway.want(
             network_id, {x: configs[x] for x in configs if self._may_plug(x)}
         )
+        own_legs = legs.at_guests(stored.plan, link_local)
+        driver = self._driver
+        if parts.catalogue and driver and driver.client.serves_catalogue:
+            bound = [
+                x.channel for x in wanted if x.binding.mode == "link_local"
+            ]
+            own_legs += legs.for_catalogue(network_id, bound, link_local)
         return DesiredNetwork(
             network_id,
             self._fresh,
             wanted,
             stored.callers,
             cidrs,
-            legs.at_guests(stored.plan, link_local),
+            own_legs,
             stored.plan.project_id,
         )
 

@@ -15,7 +15,7 @@ from channelsvc.agent.sites import namespaces
 from channelsvc.agent.sites.site import Listener
 from channelsvc.agent.status import Outcome, too_old
 from channelsvc.host import framing
-from channelsvc.relay.api import messages
+from channelsvc.relay.api import catalogue, messages
 from channelsvc.relay.api.client import RelayClient, Sockets
 
 LOG = logging.getLogger(__name__)
@@ -98,6 +98,10 @@ class RelayDriver:
         """Remove channels that no binding uses any more."""
         unused = self.channels.keys() & (channel_ids | self._spent)
         self._spent = set()
+        # Every network shares the catalogue's, and no plan names it.
+        unused.discard(catalogue.CHANNEL.id)
+        if not self.networks:
+            unused |= self.channels.keys() & {catalogue.CHANNEL.id}
         # No plan names a leg's channel, which has its binding's id.
         if unused and (applied := tuple(unused - self.bindings().keys())):
             self.client.apply(messages.RelayUpdate(removed_channels=applied))

@@ -18,7 +18,12 @@ from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Answers, Resolver
 from channelsvc.agent.sync.plan_store import CALLERS, PlanStore, StoredNetwork
 from channelsvc.background import TryAgain, first_line
-from channelsvc.model.wire.plan import FIRST_FORMAT, HostPlan, NetworkPlan
+from channelsvc.model.wire.plan import (
+    FIRST_FORMAT,
+    HostPlan,
+    Listing,
+    NetworkPlan,
+)
 from channelsvc.rpc import serialization
 
 LOG = logging.getLogger(__name__)
@@ -33,6 +38,9 @@ _OWNER = "owner:"
 class _Header(pydantic.BaseModel):
     format: int
     sha256: str = ""
+    #: By channel. Older releases ignore them here, but would close a channel
+    #: that held its own.
+    listings: dict[str, Listing] = {}
 
 
 class PlanFile:
@@ -96,6 +104,11 @@ class PlanFile:
 def _encode(
     networks: list[StoredNetwork], channels: HostPlan, answers: Answers
 ) -> bytes:
+    listings = {
+        x.id: x.listing.model_dump() for x in channels.channels if x.listing
+    }
+    bare = [x.model_copy(update={"listing": None}) for x in channels.channels]
+    channels = channels.model_copy(update={"channels": bare})
     lines = [
         json.dumps(answers).encode(),
         serialization.dump(channels).encode(),
@@ -104,7 +117,8 @@ def _encode(
         lines += _encode_network(network.plan), network.callers
     body = b"\n".join([*lines, b""])
     header = {"format": FORMAT, "sha256": hashlib.sha256(body).hexdigest()}
-    return json.dumps(header).encode() + b"\n" + body
+    more = {"listings": listings} if listings else {}
+    return json.dumps(header | more).encode() + b"\n" + body
 
 
 def _encode_network(plan: NetworkPlan) -> bytes:
@@ -137,7 +151,11 @@ def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
             network["callers"] = json.loads(encoded)
             callers[network["id"]] = b"[]"
         networks.append(network)
-    whole = json.dumps(json.loads(channels) | {"networks": networks})
+    plan = json.loads(channels)
+    for channel in plan.get("channels", ()):
+        if listing := found.listings.get(channel["id"]):
+            channel["listing"] = listing.model_dump()
+    whole = json.dumps(plan | {"networks": networks})
     return (
         serialization.load_plan(whole),
         callers,

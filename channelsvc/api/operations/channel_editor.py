@@ -12,7 +12,11 @@ from channelsvc.db.observed import marks
 from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model import errors
 from channelsvc.model.intent import history, kinds, tls
-from channelsvc.model.intent.channel import UNSERVED_FIELDS, Channel
+from channelsvc.model.intent.channel import (
+    LISTED_FIELDS,
+    UNSERVED_FIELDS,
+    Channel,
+)
 from channelsvc.policies import channel as policy
 
 
@@ -94,7 +98,7 @@ def save(
     scopes = bindings.scopes_of(connection, after.id)
     if changes.keys() <= UNSERVED_FIELDS:
         marks.keep_applied(connection, {after.id: after.revision})
-    else:
+    if changes.keys() - (UNSERVED_FIELDS - LISTED_FIELDS):
         context.uow.changed_scopes.update(scopes)
     if isinstance(after.kind, kinds.Rpc):
         _check_rpc_bindings(context.uow, after)

@@ -46,6 +46,9 @@ UNSERVED_FIELDS = frozenset(
     {"name", "description", "tags", "visibility", "approval"}
 )
 
+#: Those of them that hosts are sent all the same, for the catalogue.
+LISTED_FIELDS = frozenset({"name", "description"})
+
 Limit = Annotated[int, Field(ge=1, le=2**31 - 1)]
 
 

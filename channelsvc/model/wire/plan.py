@@ -11,7 +11,7 @@ from channelsvc.model.observed.identity import Caller
 FORMAT = 3
 #: The oldest that it still writes. Format 2 added networks' ``project_id``,
 #: ``guests`` and ``published``, and channels' ``port_routes``. Format 3 added
-#: callers' ``holder``.
+#: callers' ``holder`` and channels' ``listing``.
 FIRST_FORMAT = 1
 
 
@@ -35,6 +35,13 @@ class PortRoute(Model):
     tunnels: list[Tunnel] = []
 
 
+class Listing(Model):
+    """What the catalogue says of a channel, besides its settings."""
+
+    name: str
+    description: str = ""
+
+
 class ChannelPlan(ChannelSettings):
     id: str
     revision: int
@@ -43,6 +50,8 @@ class ChannelPlan(ChannelSettings):
     allowed_cidrs: list[str] | None = None
     #: By Neutron port. A port backend that is not here may not be dialled.
     port_routes: dict[str, PortRoute] = {}
+    #: None leaves it out of the catalogue.
+    listing: Listing | None = None
 
 
 class PortPlan(Model):

@@ -50,6 +50,10 @@ class UnsupportedFilter:
     def takes_tunnels(self) -> bool:
         return "TunnelListener.key" not in self._missing
 
+    @property
+    def serves_catalogue(self) -> bool:
+        return "Channel.catalogue" not in self._missing
+
     def log_closed(self) -> None:
         for name, term in self.closed.items():
             LOG.error("Closed %s: the relay cannot enforce %r", name, term)
@@ -74,6 +78,12 @@ class UnsupportedFilter:
                 for each in update.networks
             )
             update = dataclasses.replace(update, networks=networks)
+        if not self.serves_catalogue:
+            channels = tuple(
+                dataclasses.replace(each, listing=None)
+                for each in update.channels
+            )
+            update = dataclasses.replace(update, channels=channels)
         if "Network.callers.holder" in self._missing:
             # Only channels that this relay closes would use them.
             networks = tuple(map(_without_holders, update.networks))

@@ -95,6 +95,11 @@ class RelayClient:
         """Tell whether the relay is new enough for ``listen_for_tunnels``."""
         return UnsupportedFilter(self._capabilities).takes_tunnels
 
+    @property
+    def serves_catalogue(self) -> bool:
+        """Tell whether the relay is new enough to serve the catalogue."""
+        return UnsupportedFilter(self._capabilities).serves_catalogue
+
     def listen_for_tunnels(self, address: str, port: int, key: bytes) -> int:
         """Have the relay take tunnels at a literal address; return the port.
 

@@ -81,6 +81,18 @@ class HealthCheck:
     hosts: tuple[str, ...] | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """What the catalogue tells the guests that a channel admits."""
+
+    name: str
+    description: str
+    protocol: str
+    hostnames: tuple[str, ...] = ()
+    #: Of its endpoints' URLs. None means the transport's name.
+    scheme: str | None = None
+
+
 @codec.message("Channel")
 class Channel:
     """A channel's settings. An http or rpc channel needs no backends."""
@@ -111,6 +123,10 @@ class Channel:
     hostnames: tuple[str, ...] | None = None
     #: Guests begin with a TLS handshake, so the name is its SNI, not a Host.
     tls: bool | None = None
+    #: None leaves it out of the catalogue.
+    listing: Listing | None = None
+    #: It is the catalogue, which the relay answers itself.
+    catalogue: bool | None = None
     unsupported: str | None = None
 
 

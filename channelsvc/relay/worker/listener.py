@@ -35,6 +35,7 @@ class Listener(abc.ABC):
         self._open()
         self._share = self.binding.share
         self._charge(self.DESCRIPTORS)
+        self.binding.network.listeners.append(self)
 
     @abc.abstractmethod
     def _open(self) -> None:
@@ -46,6 +47,7 @@ class Listener(abc.ABC):
                 session.close("unbound")
         self.context.loop.close_socket(self.socket)
         self._charge(-self.DESCRIPTORS)
+        self.binding.network.listeners.remove(self)
 
     def _charge(self, count: int) -> None:
         network_id = self.binding.network.id

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 import functools
+from socket import SocketType
 from typing import Protocol
 
 from channelsvc.host.token_bucket import TokenBucket
@@ -32,6 +33,15 @@ class BoundSession(Protocol):
     def close(self, reason: Reason) -> None: ...
 
 
+class OpenListener(Protocol):
+    """What the catalogue needs of a socket that guests dial."""
+
+    binding: "ActiveBinding"
+    socket: SocketType
+    address: str | None
+    port: int
+
+
 class ActiveChannel:
     """A channel, its backends' state and its bindings in this worker."""
 
@@ -50,7 +60,7 @@ class ActiveChannel:
         #: Its connections go to HAProxy or the bridge, not to a backend.
         self.local = channel.protocol in LOCAL_SERVICES
         #: A port backend's traffic is counted where the guest dialled.
-        self.reported = channel.backend_of is None
+        self.reported = channel.backend_of is None and not channel.catalogue
         #: Whatever it connects to is told the caller's ids.
         self.sends_ids = self.local or (
             channel.proxy_protocol and channel.proxy_tlvs is not False
@@ -111,6 +121,7 @@ class ActiveNetwork:
         "callers",
         "holders",
         "id",
+        "listeners",
         "pending",
         "refusal_records",
         "share",
@@ -120,6 +131,7 @@ class ActiveNetwork:
         self.id = network.id
         self.configure(network)
         self.bindings: list[ActiveBinding] = []
+        self.listeners: list[OpenListener] = []
         self.pending = PendingCallers(
             self.id, context.loop, context.request_refresh
         )

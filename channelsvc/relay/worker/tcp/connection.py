@@ -10,6 +10,7 @@ from channelsvc.host import proxy_v2, ticket
 from channelsvc.relay.api import reasons, snapshot, socket_options
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker import addresses
+from channelsvc.relay.worker.catalogue.responder import Responder
 from channelsvc.relay.worker.limits import memory, socket_queues
 from channelsvc.relay.worker.limits.time_wait import HalfClosed
 from channelsvc.relay.worker.session import Session
@@ -33,6 +34,8 @@ UNWRITABLE_SECONDS = 10
 def connect_to_service(connection: "Connection") -> Connector:
     """Return a connector to the channel's backends, HAProxy or the bridge."""
     channel, port = connection.binding.channel, connection.listener.port
+    if channel.settings.catalogue:
+        return Responder(connection, connection._socket)
     if channel.local:
         return LocalConnector(connection, channel.settings.protocol)
     now = connection.context.loop.now

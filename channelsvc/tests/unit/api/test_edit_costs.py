@@ -30,6 +30,9 @@ class UnservedEditTest(api.ApiTestCase):
         ):
             self.edit(self.offer, **fields)
             self.assertEqual("ACTIVE", self.status(), fields)
+        # Hosts fetch a new name or description, for the catalogue.
+        self.assertEqual(2, len(self.api.hints))
+        self.api.hints.clear()
         self.call("PUT", f"/channels/{self.offer}/tags/b")
         self.call("PUT", f"/channels/{self.offer}/projects/alice")
         self.assertEqual(

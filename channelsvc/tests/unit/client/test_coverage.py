@@ -63,7 +63,8 @@ class CoverageTest(base.ApiTestCase):
         file = self.write_file
         http = (
             "--port 1 --backend a:1,weight=2,backup --balance source "
-            "--require port --source-address stable --identity holder --idle-timeout 1h "
+            "--require port --source-address stable --idle-timeout 1h "
+            "--identity holder "
             "--connections-per-guest 1 --connections-per-network 2 "
             "--rate-per-guest 3 --bytes-per-second-per-guest 1M "
             "--health-check http --health-check-path /up "

@@ -1,0 +1,1 @@
+"""Telling a guest which channels are open to it."""

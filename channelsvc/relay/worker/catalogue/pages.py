@@ -1,0 +1,84 @@
+"""The catalogue's pages, as one caller may see them. No I/O."""
+
+from collections.abc import Callable
+import json
+import socket
+from typing import NamedTuple
+
+from channelsvc.relay.api import messages
+from channelsvc.relay.worker.runtime import ActiveBinding
+from channelsvc.relay.worker.session import Session
+
+# An IPv6 link-local address needs a zone, which /etc/hosts cannot hold.
+_HOSTS_ADDRESS = "169.254.169.254"
+
+
+class Page(NamedTuple):
+    content_type: str
+    text: str
+
+
+class _Entry(NamedTuple):
+    listing: messages.Listing
+    #: The ports and transports that are being listened on.
+    openings: list[tuple[int, str]]
+
+
+def channels(caller: Session) -> Page:
+    """Return the channels that admit a caller, as JSON."""
+    dialled = caller.destination
+    host = f"[{dialled}]" if ":" in dialled else dialled
+    listed = [
+        {
+            "name": listing.name,
+            "description": listing.description,
+            "protocol": listing.protocol,
+            "hostnames": listing.hostnames,
+            "endpoints": [
+                f"{listing.scheme}://{host}:{port}/"
+                if listing.scheme
+                else f"{transport}://{host}:{port}"
+                for port, transport in openings
+            ],
+        }
+        for listing, openings in _entries(caller)
+    ]
+    return Page("application/json", json.dumps({"channels": listed}) + "\n")
+
+
+def hosts(caller: Session) -> Page:
+    """Return those channels' host names, as lines for ``/etc/hosts``."""
+    names = {x for each in _entries(caller) for x in each.listing.hostnames}
+    lines = (f"{_HOSTS_ADDRESS} {name}\n" for name in sorted(names))
+    return Page("text/plain", "".join(lines))
+
+
+BY_PATH: dict[bytes, Callable[[Session], Page]] = {
+    b"/channels": channels,
+    b"/hosts": hosts,
+}
+
+
+def _entries(caller: Session) -> list[_Entry]:
+    """Return what admits a caller, on the address that it dialled."""
+    openings: dict[ActiveBinding, set[tuple[int, str]]] = {}
+    for each in caller.binding.network.listeners:
+        if each.address == caller.destination:
+            is_tcp = each.socket.type == socket.SOCK_STREAM
+            opening = each.port, "tcp" if is_tcp else "udp"
+            openings.setdefault(each.binding, set()).add(opening)
+    entries = [
+        _Entry(listing, sorted(found))
+        for binding, found in openings.items()
+        if (listing := binding.channel.settings.listing)
+        and _admits(binding, caller)
+    ]
+    return sorted(entries, key=lambda x: (x.listing.name, x.openings))
+
+
+def _admits(binding: ActiveBinding, caller: Session) -> bool:
+    require = binding.channel.settings.require
+    decision = binding.admission.evaluate(
+        binding.callers, require, caller.source, caller.mac
+    )
+    return decision.refusal is None
