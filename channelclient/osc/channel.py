@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from osc_lib import exceptions
 
-from channelclient.osc import command, editing, lookup, preset, waiting
+from channelclient.osc import (
+    columns,
+    command,
+    editing,
+    from_catalog,
+    lookup,
+    preset,
+    waiting,
+)
 from channelclient.osc.arguments import channel_form, filters, form
 from channelclient.osc.arguments.scalars import OneOf, choice
 
@@ -72,11 +80,25 @@ class CreateChannel(command.ShowOne):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("name", metavar="<name>", help="Its name")
-        parser.add_argument(
+        source = parser.add_mutually_exclusive_group()
+        source.add_argument(
             "--preset",
             metavar="<preset>",
             help="Start from the fields of a preset, which other options "
             "override; see 'channel preset list'",
+        )
+        source.add_argument(
+            "--from-catalog",
+            action="store_true",
+            help="Offer the region's public endpoints in Keystone's catalog "
+            "under their real names, with a channel for each host",
+        )
+        parser.add_argument(
+            "--catalog-service",
+            metavar="<type>",
+            action="append",
+            help="With --from-catalog, offer only this type of service "
+            "(repeat for several)",
         )
         lookup.add_project_flags(parser, "The project that owns it")
         channel_form.FORM.add_flags(parser, "create")
@@ -87,6 +109,12 @@ class CreateChannel(command.ShowOne):
             start = self.client.presets.get(args.preset).channel
         _find_servers(self, args)
         values = channel_form.FORM.patch(args, "create", start)
+        if args.from_catalog:
+            return self._from_catalog(args, values)
+        if args.catalog_service:
+            raise exceptions.CommandError(
+                "--catalog-service needs --from-catalog"
+            )
         if start:
             values = preset.overlay(start, values)
         if values.get("direction") == "inbound":
@@ -97,6 +125,24 @@ class CreateChannel(command.ShowOne):
         if project_id := self.cloud.project_option(args):
             values["project_id"] = project_id
         return self.show(self.client.channels.create(**values))
+
+    def _from_catalog(
+        self, args: argparse.Namespace, values: dict[str, Any]
+    ) -> command.Fields:
+        if project_id := self.cloud.project_option(args):
+            values["project_id"] = project_id
+        urls = self.cloud.public_urls(args.catalog_service or ())
+        wanted = from_catalog.channels(urls, values, self.warn)
+        for fields in wanted:
+            _follow_schemes(fields, {})
+        made = from_catalog.create(self.client, wanted)
+        if len(made) == 1:
+            return self.show(made[0])
+        names = ["id", "name"]
+        return names, [
+            columns.cell(name, [getattr(each, name) for each in made])
+            for name in names
+        ]
 
 
 class ListChannels(command.Lister):

@@ -5,7 +5,7 @@ standalone service has no Keystone, Neutron or Nova to ask.
 """
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 import re
 from typing import TYPE_CHECKING, Any
 import uuid
@@ -94,6 +94,31 @@ class Cloud:
             return cloud.identity.find_project(name, **scope)
 
         return self._ask("project", name, find)
+
+    def public_urls(self, services: Sequence[str]) -> dict[str, list[str]]:
+        """Return the region's public endpoints, by service type.
+
+        :param services: the only types to return; empty means all.
+        """
+        token = self._clients.auth_ref
+        if token is None or not token.has_service_catalog():
+            raise exceptions.CommandError(
+                "--from-catalog needs a Keystone token that has a catalog"
+            )
+        urls: dict[str, list[str]] = {}
+        for wanted in [*services] or [None]:
+            found = token.service_catalog.get_endpoints_data(
+                service_type=wanted,
+                interface="public",
+                region_name=self._clients.region_name or None,
+            )
+            if wanted is not None and not (wanted and any(found.values())):
+                raise exceptions.CommandError(
+                    f"The catalog has no public endpoint of type {wanted!r}"
+                )
+            for service, endpoints in found.items():
+                urls[service] = [each.catalog_url for each in endpoints]
+        return urls
 
     def server(self, name: str) -> str:
         return as_uuid(name) or self._ask(

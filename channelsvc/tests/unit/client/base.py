@@ -50,6 +50,8 @@ class Shell(app.App):
 class ApiTestCase(conductor.DatabaseTestCase):
     # The API reads the real clock, and a slow run must not silence an agent.
     REPORT_INTERVAL = 600
+    # As with a standalone, the shell has no Keystone token.
+    auth_ref = region_name = None
 
     def setUp(self):
         super().setUp()
@@ -100,7 +102,9 @@ class ApiTestCase(conductor.DatabaseTestCase):
     def attempt(self, line, user="admin"):
         """Run ``openstack channel LINE``; return status, output, errors."""
         clients = types.SimpleNamespace(
-            channel=self.clients[user], auth_ref=None
+            channel=self.clients[user],
+            auth_ref=self.auth_ref,
+            region_name=self.region_name,
         )
         with contextlib.redirect_stderr(io.StringIO()) as stderr:
             shell = Shell(clients)
