@@ -54,6 +54,25 @@ class FilterTest(base.TestCase):
             UnsupportedFilter(None).update(update),
         )
 
+    def test_a_released_relay_is_spared_listings_and_holders(self):
+        listing = messages.Listing("name", "", "tcp")
+        strict, holder = Caller("10.0.0.1"), Caller("10.0.0.1", holder=True)
+        update = RelayUpdate(
+            (
+                Channel("c1", "tcp", listing=listing),
+                Channel("c2", "tcp", identity="holder"),
+            ),
+            (Network("n", (strict, holder)),),
+        )
+        self.assertEqual(
+            RelayUpdate(
+                (Channel("c1", "tcp"),),
+                (Network("n", (strict,)),),
+                removed_channels=("c2",),
+            ),
+            UnsupportedFilter(None).update(update),
+        )
+
     def assert_closes(self, expected, term, update, terms=capabilities.OURS):
         supported = UnsupportedFilter(terms)
         result = supported.update(update)
