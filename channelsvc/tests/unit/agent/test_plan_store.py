@@ -8,6 +8,7 @@ from channelsvc.agent.sync import plan_file
 from channelsvc.agent.sync.plan_store import LINGER, PlanStore, StoredNetwork
 from channelsvc.background import TryAgain
 from channelsvc.model.observed.identity import Caller
+from channelsvc.model.wire.plan import Listing
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
 from channelsvc.tests.unit.agent.samples import CHANNEL, answer, network
@@ -110,6 +111,15 @@ class PlanFileTest(base.TestCase):
         plan, store, _ = self.start()
         plan.load()
         self.assertEqual(self.store.networks, store.networks)
+
+    def test_listings_are_kept_where_older_releases_ignore_them(self):
+        listing = Listing(name="a\u2028b", description="c\nd")
+        self.store.accept(answer(network(revision=2), listing=listing))
+        self.plan.save()
+        self.assertNotIn("listing", self.path.read_text().partition("\n")[2])
+        plan, store, _ = self.start()
+        plan.load()
+        self.assertEqual(listing, store.channels[CHANNEL].listing)
 
     def test_an_agent_with_no_fresh_plan_does_not_overwrite_it(self):
         before = self.path.read_bytes()
