@@ -7,8 +7,8 @@ HTTP parser, and guests can read the catalogue while the agent is down.
 import re
 import socket
 from socket import SocketType
-import struct
 
+from channelsvc.relay.api import socket_options
 from channelsvc.relay.event_loop import READABLE, WRITABLE
 from channelsvc.relay.worker.catalogue import pages
 from channelsvc.relay.worker.session import Session
@@ -19,7 +19,6 @@ MAX_REQUEST_BYTES = 8192
 SECONDS = 10
 
 _REQUEST_LINE = re.compile(rb"([A-Z]+) (/[^ ?]*)(?:\?[^ ]*)? HTTP/1\.[01]\r?")
-_CLOSE_FLUSHES = struct.pack("ii", 0, 0)
 
 
 class Responder(Connector):
@@ -94,7 +93,9 @@ class Responder(Connector):
         """Closing with bytes unread would reset, and so lose the answer."""
         if not self._guest.recv(MAX_REQUEST_BYTES):
             self._guest.setsockopt(
-                socket.SOL_SOCKET, socket.SO_LINGER, _CLOSE_FLUSHES
+                socket.SOL_SOCKET,
+                socket.SO_LINGER,
+                socket_options.CLOSE_FINISHES,
             )
             self._session.close("finished")
 

@@ -20,6 +20,8 @@ USER_DATA = (
 
 
 class CatalogueTest(end_to_end.EndToEndTestCase):
+    VERSION = "1.2"
+
     def listed(self, guest, **options):
         connection = guest.http(PORT, **options)
         self.addCleanup(connection.close)
@@ -31,7 +33,7 @@ class CatalogueTest(end_to_end.EndToEndTestCase):
         [script] = yaml.safe_load(USER_DATA.read_text())["bootcmd"]
         script = script.replace("/etc/hosts", str(hosts))
         subprocess.run(
-            ["ip", "netns", "exec", guest.name, "sh", "-ec", script],
+            guest.command("sh", "-ec", script),
             check=True,
         )
         return hosts.read_text()
