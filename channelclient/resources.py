@@ -77,6 +77,8 @@ class HttpSettings(Part):
     websocket: bool = False
     keep_alive_after_body: bool = False
     nova_metadata: bool = False
+    certificate: str | None = None
+    backend_protocol: str = "http/1.1"
 
 
 class RpcSettings(Part):

@@ -12,7 +12,9 @@ _short.maxlevel = 2
 _LISTED = 5
 
 # A value under one of these names is never echoed in an error.
-_SECRET_FIELDS = frozenset({"signing_secret", "client_key", "headers"})
+_SECRET_FIELDS = frozenset(
+    {"signing_secret", "client_key", "private_key", "headers"}
+)
 
 
 class Model(pydantic.BaseModel):

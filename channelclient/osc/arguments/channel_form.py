@@ -269,6 +269,29 @@ _HTTP: list[Field] = [
         "<secret>",
         files.Secret,
     ),
+    Value(
+        "http.certificate",
+        "certificate",
+        "End the guest's TLS with this certificate: a PEM file, or - for "
+        "standard input",
+        "<file>",
+        files.pem,
+    ),
+    Value(
+        "http.private_key",
+        "private-key",
+        "The private key of --certificate: a PEM file, or - for standard "
+        "input",
+        "<file>",
+        files.pem,
+    ),
+    choice(
+        "http.backend_protocol",
+        "backend-protocol",
+        ["http/1.1", "h2"],
+        "What the backends speak (default: http/1.1). With h2, as gRPC "
+        "needs, guests may speak HTTP/2 too",
+    ),
     _pem("ca_certificate", "The CAs to trust, in place of the host's own"),
     _pem("client_certificate", "A certificate to show to the backends"),
     _pem("client_key", "The private key of that certificate"),

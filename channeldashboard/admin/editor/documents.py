@@ -29,6 +29,8 @@ def flatten(document: Mapping[str, Any]) -> Document:
     flat = _by_field(document)
     if "http__tls" in flat:
         flat["http__tls"] = flat["http__tls"] is not None
+    if flat.get("http__backend_protocol") == "http/1.1":
+        del flat["http__backend_protocol"]  # The form's empty choice.
     if flat.get(_GUEST_KEYS) is not None:
         flat[_OWN_GUEST_KEYS] = True
     if flat.get("direction") == _INBOUND:

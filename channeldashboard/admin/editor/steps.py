@@ -172,6 +172,10 @@ class Http(_Step):
     http__websocket = _flag(_("Allow WebSocket"))
     http__keep_alive_after_body = _flag(_("Keep Alive After a Body"))
     http__nova_metadata = _flag(_("Nova's Metadata"))
+    http__backend_protocol = _choice(
+        _("Backends Speak"),
+        {"": _("HTTP/1.1"), "h2": _("HTTP/2, as for gRPC")},
+    )
     signing_secret = forms.CharField(
         label=_("New Signing Secret"),
         required=False,
@@ -194,6 +198,8 @@ class Http(_Step):
 
 
 class Tls(_Step):
+    http__certificate = fields.Text(label=_("Certificate for Guests"))
+    http__private_key = fields.Text(label=_("New Key of That Certificate"))
     http__tls = _flag(_("Speak TLS to the Backends"))
     http__tls__server_name = _line(_("Server Name"))
     http__tls__ca_certificate = fields.Text(label=_("CA Certificates"))

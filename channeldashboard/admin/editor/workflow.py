@@ -170,7 +170,10 @@ class ChannelWorkflow(workflows.Workflow):
         patch = documents.difference(shown, wanted)
         if unsigned:
             patch["signing_secret"] = None
-        tls = (patch.get("http") or {}).get("tls") or {}
+        http = patch.get("http") or {}
+        if http.get("certificate", "") is None:
+            http.setdefault("private_key", None)
+        tls = http.get("tls") or {}
         if tls.get("client_certificate", "") is None:
             tls.setdefault("client_key", None)
         return client.channels.update(channel.id, if_match=etag, **patch)

@@ -188,10 +188,15 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
         tls=True if plan.protocol == "tls" else None,
         listing=_listing(plan),
     )
-    if plan.protocol == "http":
+    if isinstance(plan.kind, kinds.Http):
         # The extra second lets HAProxy's 504 out before the relay closes.
         idle = plan.idle_seconds("tcp")
-        return dataclasses.replace(common, idle_timeout=idle and idle + 1)
+        return dataclasses.replace(
+            common,
+            idle_timeout=idle and idle + 1,
+            tls=plan.kind.ends_tls or None,
+            http2=plan.kind.http2 or None,
+        )
     if not isinstance(kind := plan.kind, kinds.Proxied):
         return common
     if isinstance(kind, kinds.Passthrough) and kind.proxy_protocol:

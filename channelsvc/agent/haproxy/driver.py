@@ -354,7 +354,12 @@ def _publish_maxconn(directory: str, maxconn: str) -> None:
 
 
 def _prune(directory: str, wanted: dict[str, str]) -> None:
-    """Remove the keys and scripts that no channel uses any more."""
+    """Remove the keys, scripts and sockets that no channel uses any more."""
+    own_sockets = messages.HAPROXY_CHANNEL_SOCKET.format("*")
+    bound = re.findall(r"bind unix@(\S+)", wanted[config.CONFIG_FILE])
+    for path in pathlib.Path(directory).glob(own_sockets):
+        if path.name not in bound:
+            path.unlink(missing_ok=True)
     for path in pathlib.Path(directory).iterdir():
         if path.suffix in _PRUNED and path.name not in wanted:
             path.unlink(missing_ok=True)

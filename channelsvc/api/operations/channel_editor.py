@@ -60,7 +60,11 @@ def edit(
         del changes["delegated"]
     stored = getattr(before.kind, "http", None)
     if spec.http and spec.http.tls != (stored and stored.tls):
-        tls.check(spec.http)
+        tls.check_backend_side(spec.http)
+    if spec.http and (spec.http.certificate, spec.http.private_key) != (
+        (stored.certificate, stored.private_key) if stored else (None, None)
+    ):
+        tls.check_guest_side(spec.http)
     return save(context, channel_id, changes) if changes else before
 
 

@@ -97,6 +97,7 @@ class HttpView(http.HttpSettings):
     tls: TlsView | None = Field(
         default=None, description="Speak TLS to the backends."
     )
+    private_key: str | None = Field(default=None, exclude=True, repr=False)
 
 
 class OwnedChannel(channel.ChannelRecord, channel.ChannelSpec):

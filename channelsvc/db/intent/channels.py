@@ -26,6 +26,7 @@ _SECRETS = {
     "signing_secret": (),
     "headers": ("http",),
     "client_key": ("http", "tls"),
+    "private_key": ("http",),
 }
 #: Those that release 0.1.0 knows. Any other leaves its name in ``settings``,
 #: so that a release that lacks it finds an unknown key without decrypting.

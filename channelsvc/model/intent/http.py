@@ -1,9 +1,9 @@
 """The settings of an ``http`` channel."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from channelsvc.model import text
 from channelsvc.model.base import Model, Since, quote
@@ -204,3 +204,32 @@ class HttpSettings(Model):
         "headers that it trusts, signed with signing_secret. Only such a "
         "channel may have port 80 of the link-local address. For admins.",
     )
+    certificate: Annotated[PemChain | None, Since("1.2")] = Field(
+        default=None,
+        description="End the guest's TLS with this certificate, which its "
+        "issuers' may follow. Guests must then speak TLS.",
+    )
+    private_key: Annotated[Pem | None, Since("1.2")] = Field(
+        default=None,
+        repr=False,
+        description="That certificate's private key. Write-only.",
+    )
+    backend_protocol: Annotated[Literal["http/1.1", "h2"], Since("1.2")] = (
+        Field(
+            default="http/1.1",
+            description="What the backends speak. With h2, as gRPC needs, "
+            "guests may speak HTTP/2 too.",
+        )
+    )
+
+    @model_validator(mode="after")
+    def _fits_http2(self) -> Self:
+        # An HTTP/2 body need have neither header that the limit goes by.
+        if self.backend_protocol == "h2" and (
+            self.websocket or self.max_body is not None
+        ):
+            raise ValueError(
+                "websocket and max_body do not apply when backend_protocol "
+                "is h2; leave them out"
+            )
+        return self

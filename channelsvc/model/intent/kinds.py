@@ -85,7 +85,7 @@ class Kind(Model):
 class Proxied(Kind):
     """A kind whose traffic goes to backends."""
 
-    required = ("ports", "backends")
+    required: ClassVar[tuple[str, ...]] = ("ports", "backends")
 
     backends: list[Backend] = Field(
         default=[], max_length=64, description="The servers behind it."
@@ -128,6 +128,16 @@ class Http(Named):
         repr=False,
         description="The key of X-Channel-Signature. Write-only.",
     )
+
+    @property
+    def ends_tls(self) -> bool:
+        """Tell whether guests speak TLS, which HAProxy ends."""
+        return bool(self.http and self.http.certificate)
+
+    @property
+    def http2(self) -> bool:
+        """Tell whether the backends speak HTTP/2, and so guests may."""
+        return bool(self.http and self.http.backend_protocol == "h2")
 
 
 class Passthrough(Proxied):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import contextlib
 import os
 import ssl
+from typing import NamedTuple
 
 from cryptography import x509
 
@@ -18,6 +19,7 @@ from channelsvc.model.intent import pem
 from channelsvc.model.intent.http import HttpSettings, Tls
 
 _NOT_CERTIFICATES = "is not a list of PEM certificates"
+_CA = "http.tls.ca_certificate"
 _NOT_A_KEY = "is not a PEM private key with no passphrase"
 _MISMATCHES = (
     "KEY_TYPE_MISMATCH",
@@ -31,9 +33,34 @@ _WEAKNESSES = {
 }
 
 
+class _Pair(NamedTuple):
+    """The names of a certificate's field and its key's, and of their owner."""
+
+    owner: str
+    certificate: str
+    key: str
+
+
+_CLIENT = _Pair("http.tls", "client_certificate", "client_key")
+_SERVER = _Pair("http", "certificate", "private_key")
+
+
 def check(http: HttpSettings | None) -> None:
-    """Raise ``Invalid``, naming the field, if ``http.tls`` cannot work."""
-    if not (http and (tls := http.tls)):
+    """Raise ``Invalid``, naming the field, if either side cannot work."""
+    if http:
+        check_guest_side(http)
+        check_backend_side(http)
+
+
+def check_guest_side(http: HttpSettings) -> None:
+    """Raise ``Invalid`` if the certificate and key cannot be served."""
+    if pair := server_file(http):
+        _load(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), pair, _SERVER)
+
+
+def check_backend_side(http: HttpSettings) -> None:
+    """Raise ``Invalid`` if ``http.tls`` cannot work."""
+    if not (tls := http.tls):
         return
     context(tls)
     if tls.ca_certificate:
@@ -44,36 +71,54 @@ def ca_file(tls: Tls) -> str | None:
     """Return the CAs for OpenSSL to load, or raise ``Invalid``."""
     if not tls.ca_certificate:
         return None
-    return _written(pem.authorities, tls, "ca_certificate", _NOT_CERTIFICATES)
+    return _written(
+        pem.authorities, tls.ca_certificate, _CA, _NOT_CERTIFICATES
+    )
 
 
 def client_file(tls: Tls) -> str | None:
     """Return the client's chain followed by its key, or raise ``Invalid``."""
-    if bool(tls.client_certificate) != bool(tls.client_key):
-        raise errors.Invalid(
-            "http.tls: set both client_certificate and client_key, or neither"
-        )
-    if not tls.client_certificate:
+    return _joined(tls.client_certificate, tls.client_key, _CLIENT)
+
+
+def server_file(http: HttpSettings) -> str | None:
+    """Return the chain that guests see and its key, or raise ``Invalid``."""
+    return _joined(http.certificate, http.private_key, _SERVER)
+
+
+def _joined(chain: str | None, key: str | None, names: _Pair) -> str | None:
+    if not (chain or key):
         return None
-    chain = _written(pem.chain, tls, "client_certificate", _NOT_CERTIFICATES)
-    return chain + _written(pem.private_key, tls, "client_key", _NOT_A_KEY)
+    if not (chain and key):
+        raise errors.Invalid(
+            f"{names.owner}: set both {names.certificate} and {names.key}, "
+            "or neither"
+        )
+    field = f"{names.owner}.{names.certificate}"
+    return _written(pem.chain, chain, field, _NOT_CERTIFICATES) + _written(
+        pem.private_key, key, f"{names.owner}.{names.key}", _NOT_A_KEY
+    )
 
 
 def context(tls: Tls) -> ssl.SSLContext:
     """Return a client's context with these loaded, or raise ``Invalid``."""
     loaded = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if authorities := ca_file(tls):
-        _trust(loaded, authorities, "ca_certificate")
+        _trust(loaded, authorities, _CA)
     if client := client_file(tls):
-        # OpenSSL has one error for a bad certificate and for a bad key.
-        scratch = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        _trust(scratch, pem.chain(client), "client_certificate")
-        try:
-            with _in_memory(client) as path:
-                loaded.load_cert_chain(path, password="")
-        except ssl.SSLError as error:
-            raise errors.Invalid(_client_fault(error.reason)) from None
+        _load(loaded, client, _CLIENT)
     return loaded
+
+
+def _load(loaded: ssl.SSLContext, pair: str, names: _Pair) -> None:
+    # OpenSSL has one error for a bad certificate and for a bad key.
+    scratch = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    _trust(scratch, pem.chain(pair), f"{names.owner}.{names.certificate}")
+    try:
+        with _in_memory(pair) as path:
+            loaded.load_cert_chain(path, password="")
+    except ssl.SSLError as error:
+        raise errors.Invalid(_pair_fault(error.reason, names)) from None
 
 
 def _require_an_authority(text: str) -> None:
@@ -111,12 +156,12 @@ def _issuer_of_end_entity(data: bytes) -> str | None:
 
 
 def _written(
-    write: Callable[[str], str], tls: Tls, field: str, fault: str
+    write: Callable[[str], str], text: str, field: str, fault: str
 ) -> str:
     try:
-        return write(getattr(tls, field))
+        return write(text)
     except ValueError as error:
-        raise errors.Invalid(f"http.tls.{field}: {fault}: {error}") from None
+        raise errors.Invalid(f"{field}: {fault}: {error}") from None
 
 
 def _trust(loaded: ssl.SSLContext, certificates: str, field: str) -> None:
@@ -125,22 +170,23 @@ def _trust(loaded: ssl.SSLContext, certificates: str, field: str) -> None:
             loaded.load_verify_locations(path)
     except ssl.SSLError:
         raise errors.Invalid(
-            f"http.tls.{field}: {_NOT_CERTIFICATES}: one of them is damaged"
+            f"{field}: {_NOT_CERTIFICATES}: one of them is damaged"
         ) from None
 
 
-def _client_fault(reason: str) -> str:
+def _pair_fault(reason: str, names: _Pair) -> str:
+    owner, certificate, key = names
     if reason in _WEAKNESSES:
         return (
-            f"http.tls.client_certificate: {_WEAKNESSES[reason]}; issue one "
+            f"{owner}.{certificate}: {_WEAKNESSES[reason]}; issue one "
             "with SHA-256, and an EC key or RSA of 2048 bits or more"
         )
     if reason in _MISMATCHES:
         return (
-            "http.tls.client_key: is not the key of the first certificate in "
-            "client_certificate"
+            f"{owner}.{key}: is not the key of the first certificate in "
+            f"{certificate}"
         )
-    return f"http.tls.client_key: {_NOT_A_KEY}"
+    return f"{owner}.{key}: {_NOT_A_KEY}"
 
 
 @contextlib.contextmanager

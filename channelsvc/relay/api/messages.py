@@ -18,6 +18,10 @@ PID_FILE = "relay.pid"
 #: connections that it can hold. Any user can read one, and it needs no block.
 HAPROXY_MAXCONN = "maxconn"
 
+#: Beside it too, by the channel's id: HAProxy's own socket for an http channel
+#: that has ``tls`` or ``http2``.
+HAPROXY_CHANNEL_SOCKET = "channel-{}.sock"
+
 DIALER_DESCRIPTORS = 3
 LISTENERS_PER_MESSAGE = framing.MAX_DESCRIPTORS // DIALER_DESCRIPTORS
 
@@ -123,6 +127,8 @@ class Channel:
     hostnames: tuple[str, ...] | None = None
     #: Guests begin with a TLS handshake, so the name is its SNI, not a Host.
     tls: bool | None = None
+    #: Guests of an http channel may speak HTTP/2.
+    http2: bool | None = None
     #: None leaves it out of the catalogue.
     listing: Listing | None = None
     #: It is the catalogue, which the relay answers itself.

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 import functools
+import os
 from socket import SocketType
 from typing import Protocol
 
@@ -59,6 +60,16 @@ class ActiveChannel:
         )
         #: Its connections go to HAProxy or the bridge, not to a backend.
         self.local = channel.protocol in LOCAL_SERVICES
+        #: Its guests speak HTTP/1 in the clear, to HAProxy's common socket.
+        self.plain_http = channel.protocol == "http" and not (
+            channel.tls or channel.http2
+        )
+        self.local_socket = self._context.local_sockets.get(channel.protocol)
+        if channel.protocol == "http" and not self.plain_http:
+            self.local_socket = os.path.join(
+                os.path.dirname(self._context.local_sockets["http"]),
+                messages.HAPROXY_CHANNEL_SOCKET.format(channel.id),
+            )
         #: A port backend's traffic is counted where the guest dialled.
         self.reported = channel.backend_of is None and not channel.catalogue
         #: Whatever it connects to is told the caller's ids.

@@ -11,6 +11,7 @@ from channelsvc.agent.haproxy.render import (
     access_log,
     allow_list,
     body_limit,
+    guest_side,
     headers,
     redirects,
     refusals,
@@ -47,6 +48,8 @@ _BUFFER_BYTES = 32768
 _REWRITE_BYTES = MAX_HEADER_BYTES + 2048
 # The default of 101 is too few for a Swift object with all its metadata.
 _MAX_HEADERS = 1000
+# Of one HTTP/2 connection. Each has buffers that the relay's limits miss.
+_MAX_STREAMS = 32
 
 
 class Settings(NamedTuple):
@@ -69,6 +72,8 @@ class Section:
     #: The name and content of each file that the text refers to.
     files: tuple[tuple[str, str], ...] = dataclasses.field(repr=False)
     idle_seconds: int
+    #: Its line in the frontend, if it has a socket of its own.
+    bind: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +94,7 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
     plan, http = channel.plan, channel.http
     if not _ID.fullmatch(plan.id):
         raise Unservable("the channel's id is not a UUID")
-    files = servers.files(channel)
+    files = servers.files(channel) | guest_side.files(channel)
     if http.max_body is not None:
         files[body_limit.SCRIPT_NAME] = body_limit.SCRIPT
     rate = plan.limits.rate_per_guest or settings.rate_per_guest
@@ -105,6 +110,7 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
         "http-request sc-inc-gpc0(0)",
         *body_limit.counting(http.max_body),
         *headers.rewrites(channel),
+        *guest_side.rules(channel),
         *servers.rules(channel),
         *redirects.rules(channel),
     ]
@@ -115,6 +121,7 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
         text,
         tuple(files.items()),
         plan.idle_seconds("tcp") or servers.FOREVER,
+        guest_side.bind(channel),
     )
 
 
@@ -122,10 +129,11 @@ def render(sections: Sequence[Section], settings: Settings) -> Configuration:
     """Put channels together. Their order makes no difference."""
     files = dict(sorted(file for each in sections for file in each.files))
     idle = max((each.idle_seconds for each in sections), default=1)
+    binds = sorted(each.bind for each in sections if each.bind)
     blocks = [
         _block("global", _global(settings, body_limit.SCRIPT_NAME in files)),
         _block("defaults", _defaults(settings, idle)),
-        _block("frontend guests", _frontend(settings)),
+        _block("frontend guests", [*_frontend(settings), *binds]),
         _SHARED_BACKENDS,
         _block(f"backend {STREAMS}", _streams(settings)),
         *sorted(each.text for each in sections),
@@ -167,6 +175,7 @@ def _global(settings: Settings, with_script: bool) -> Iterator[str]:
     yield f"tune.bufsize {_BUFFER_BYTES}"
     yield f"tune.maxrewrite {_REWRITE_BYTES}"
     yield f"tune.http.maxhdr {_MAX_HEADERS}"
+    yield f"tune.h2.max-concurrent-streams {_MAX_STREAMS}"
     # The relay's ceiling on memory cannot see these queues, and the kernel
     # would let each grow to megabytes. It doubles what it is asked for.
     for queue in ("rcvbuf", "sndbuf"):

@@ -90,6 +90,10 @@ def frontend() -> Iterator[str]:
         r"'http://\1%[var(txn.to_channel)]\2' "
         "if { var(txn.to_channel) -m found }"
     )
+    yield (
+        r"http-after-response replace-header Location '^http(.*)' 'https\1' "
+        "if { var(txn.to_channel) -m found } { var(txn.https) -m found }"
+    )
 
 
 def rules(channel: HttpChannel) -> Iterator[str]:

@@ -95,7 +95,8 @@ def files(channel: HttpChannel) -> dict[str, str]:
     return found
 
 
-def _file(suffix: str, text: str) -> tuple[str, str]:
+def named_file(suffix: str, text: str) -> tuple[str, str]:
+    """Return a name that follows from a file's content, and that content."""
     return f"{hashlib.sha256(text.encode()).hexdigest()}.{suffix}", text
 
 
@@ -108,7 +109,7 @@ def _tls_files(tls: Tls | None) -> dict[str, tuple[str, str]]:
         if tls.ca_certificate:
             found["ca-file"] = _ca_file(tls.ca_certificate)
         if client := client_file(tls):
-            found["crt"] = _file("pem", client)
+            found["crt"] = named_file("pem", client)
     except errors.Invalid as error:
         raise Unservable(str(error)) from None
     return found
@@ -119,7 +120,7 @@ def _ca_file(bundle: str) -> tuple[str, str]:
     """Parse a bundle once, though every change renders every channel."""
     text = ca_file(Tls.model_construct(ca_certificate=bundle))
     assert text is not None
-    return _file("pem", text)
+    return named_file("pem", text)
 
 
 def rules(channel: HttpChannel) -> Iterator[str]:
@@ -133,6 +134,16 @@ def rules(channel: HttpChannel) -> Iterator[str]:
         yield "hash-type consistent sdbm avalanche"
     else:
         yield "balance roundrobin"
+    if channel.kind.http2:
+        # Only an absolute URI gives the backend an :authority. The pattern
+        # keeps a Host from adding to the path that the allow-list saw.
+        scheme = "https" if channel.http.tls else "http"
+        yield (
+            f"http-request set-uri {scheme}://%[req.fhdr(host)]%[pathq] "
+            "if { url -m beg / } "
+            r"{ req.fhdr_cnt(host) eq 1 } "
+            r"{ req.fhdr(host) -m reg '^[\w.:\[\]-]+$' }"
+        )
     if not found:
         return
     yield f"retries {len(found) - 1}"
@@ -140,7 +151,7 @@ def rules(channel: HttpChannel) -> Iterator[str]:
         yield from _http_check(channel, check.path)
     if checking := [*_health_checks(channel, found)]:
         yield "load-server-state-from-file global"
-    if shared := [*checking, *_tls(channel.http.tls)]:
+    if shared := [*checking, *_tls(channel.http.tls), *_http2(channel)]:
         yield f"default-server {' '.join(shared)}"
     if channel.http.tls:
         # From 3.3 the guest's Host header would choose the name to verify.
@@ -206,7 +217,7 @@ def _check_hosts(channel: HttpChannel) -> tuple[str, str]:
         name = (tls and tls.server_name) or server.host
         host = channel.http.host or (f"[{name}]" if ":" in name else name)
         lines.append(f"{server.id} {host}\n")
-    return _file("map", "".join(lines))
+    return named_file("map", "".join(lines))
 
 
 def _health_checks(channel: HttpChannel, found: list[Server]) -> Iterator[str]:
@@ -240,6 +251,16 @@ def _tls(tls: Tls | None) -> Iterator[str]:
         yield "ca-file @system-ca"
     for keyword, (name, _) in _tls_files(tls).items():
         yield f"{keyword} {name}"
+
+
+def _http2(channel: HttpChannel) -> Iterator[str]:
+    if not channel.kind.http2:
+        return
+    yield "proto h2"
+    if channel.http.tls:
+        yield "alpn h2 check-alpn h2"
+    if (check := channel.kind.health_check) and check.type == "http":
+        yield "check-proto h2"
 
 
 def _server(channel: HttpChannel, server: Server, scale: int) -> Iterator[str]:

@@ -36,8 +36,8 @@ def connect_to_service(connection: "Connection") -> Connector:
     channel, port = connection.binding.channel, connection.listener.port
     if channel.settings.catalogue:
         return Responder(connection, connection._socket)
-    if channel.local:
-        return LocalConnector(connection, channel.settings.protocol)
+    if channel.local_socket:
+        return LocalConnector(connection, channel.local_socket)
     now = connection.context.loop.now
     order = channel.pool.order(connection.guest, ("tcp", port), now)
     return BackendConnector(connection, order, port, connection.binding.id)
@@ -241,8 +241,14 @@ class Connection(Session):
     def _explains_refusal(self, guest: str) -> bool:
         if self.binding.channel.settings.protocol != "http":
             return False
+        channel, now = self.binding.channel, self.context.loop.now
+        # A handshake is too dear to give to a guest that is over its rate.
+        if channel.settings.tls and not self.limiter.new_sessions.take(
+            channel.limits.connection_cost, now
+        ):
+            return False
         slots = self.context.haproxy
-        slots.refresh(self.context.loop.now)
+        slots.refresh(now)
         return self.limiter.refusals < MAX_REFUSALS and slots.refused.has_room(
             self.share, guest, 1
         )
@@ -338,6 +344,10 @@ class Connection(Session):
         if self._probe is None:
             self._probe = Probe(self, stream, self._name())
             self.tick_soon()
+        elif not self.binding.channel.plain_http:
+            # An early byte would corrupt TLS or HTTP/2, whose clients do not
+            # half-close anyway.
+            self.close("guest_reset")
         elif not self._probe.started:
             self._probe.start()
 

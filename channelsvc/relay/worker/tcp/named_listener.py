@@ -123,6 +123,8 @@ class NamedListener(TcpListener):
 
 
 def _answers_to(channel: messages.Channel, asked: server_name.Asked) -> bool:
+    if asked.http2:  # HAProxy checks the name of each request.
+        return bool(channel.http2 and not channel.tls)
     names = channel.hostnames or ()
     return asked.tls == bool(channel.tls) and asked.name in names
 

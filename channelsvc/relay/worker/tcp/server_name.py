@@ -15,6 +15,7 @@ from typing import NamedTuple
 MAX_BYTES = 20 * 1024
 
 _TLS_HANDSHAKE = b"\x16"
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _HOST = re.compile(rb"\nhost:([^\n]*)\n", re.IGNORECASE)
 
@@ -25,10 +26,14 @@ class Asked(NamedTuple):
     #: In lower case, with no port or final dot. Empty if it gave none.
     name: str
     tls: bool
+    #: It began with HTTP/2's preface, after which the name is compressed.
+    http2: bool = False
 
 
 def read(data: bytes) -> Asked | None:
     """Return what the bytes ask for, or None if more may yet tell."""
+    if data.startswith(_HTTP2_PREFACE):
+        return Asked("", tls=False, http2=True)
     tls = data.startswith(_TLS_HANDSHAKE)
     name = _sni(data) if tls else _host(data)
     if name is None and len(data) < MAX_BYTES:

@@ -208,10 +208,10 @@ class BackendConnector(Connector):
 class LocalConnector(Connector):
     """Connects to HAProxy or the bridge, retrying while they restart."""
 
-    def __init__(self, client: Client, protocol: str) -> None:
+    def __init__(self, client: Client, path: str) -> None:
         context = client.context
         self._client: Client | None = client
-        self._path = context.local_sockets[protocol]
+        self._path = path
         self._deadline = context.loop.now + context.settings.connect_timeout
 
     def start(self) -> None:

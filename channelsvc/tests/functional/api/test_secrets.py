@@ -139,6 +139,34 @@ class SecretsTest(api.ApiTestCase):
         self.assert_hidden(hidden, repr(self.api.notifications()))
         self.assert_hidden(hidden, self.log.output)
 
+    def test_the_key_for_guests_is_checked_and_never_shown(self):
+        own, other = map(self.authority.issue, ("own", "other"))
+        http = {"certificate": own.certificate, "private_key": own.key}
+        latest = {"headers": api.LATEST}
+        body = api.channel_body(protocol="http", http=http)
+        made = self.request("POST", "/channels", body, **latest)
+        path = f"/channels/{made.json()['channel']['id']}"
+        # An older client's edit must keep the key, or the next would fail.
+        self.call("PATCH", path, {"channel": {"http": {"host": "a"}}})
+        for words, change in (
+            ("http.private_key: is not the key", {"private_key": other.key}),
+            ("set both", {"private_key": None}),
+            ("set both", {"certificate": None}),
+            ("max_body", {"backend_protocol": "h2", "max_body": 0}),
+        ):
+            body = {"channel": {"http": change}}
+            self.refused(400, words, "PATCH", path, body, **latest)
+        connection = sqlite3.connect(self.api.directory / "channelsvc.db")
+        self.addCleanup(connection.close)
+        for text in (
+            made.text,
+            self.request("GET", "/channels", **latest).text,
+            "\n".join(connection.iterdump()),
+            repr(self.api.notifications()),
+            self.log.output,
+        ):
+            self.assert_hidden([own.key.splitlines()[1]], text)
+
     def test_bad_tls_material_is_refused(self):
         other = self.authority.issue("other")
         garbage = (

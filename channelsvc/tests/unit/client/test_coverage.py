@@ -75,9 +75,13 @@ class CoverageTest(base.ApiTestCase):
             f"--tls-ca-certificate {file(authority.certificate)} "
             f"--tls-client-certificate {file(identity.certificate)} "
             f"--tls-client-key {file(identity.key)} "
+            f"--certificate {file(identity.certificate)} "
+            f"--private-key {file(identity.key)} "
+            "--backend-protocol http/1.1 "
             f"--signing-secret-file {file('hunter2')} --no-proxy-protocol "
             "--description d --public --approval manual --enable --tag t "
-            "--no-delegated --hostname a.example --proxy-tlvs"
+            "--no-delegated --hostname a.example "
+            "--proxy-tlvs"
         )
         rpc = (
             "--rpc-bus b --rpc-exchange e --rpc-topic g.{alias} --rpc-cast a "

@@ -1,0 +1,180 @@
+"""HTTP channels that end TLS or speak HTTP/2, with curl and with gRPC."""
+
+from concurrent import futures
+import contextlib
+import json
+import subprocess
+import sys
+import threading
+
+import grpc
+
+from channelsvc.sandbox import backends, waiting
+from channelsvc.tests.functional.end_to_end.test_hostnames import (
+    PORT,
+    NamesTestCase,
+)
+from channelsvc.tests.functional.haproxy import peers
+
+# Each message is sent only once the last is answered, so both ways stream.
+CLIENT = """
+import queue, sys, grpc
+name, ca_file = sys.argv[1:]
+options = [("grpc.default_authority", name), ("grpc.enable_http_proxy", 0)]
+target = "ipv4:169.254.169.254:443"
+if ca_file:
+    trusted = grpc.ssl_channel_credentials(open(ca_file, "rb").read())
+    channel = grpc.secure_channel(target, trusted, options)
+else:
+    channel = grpc.insecure_channel(target, options)
+outbox = queue.Queue()
+answers = channel.stream_stream("/test.Echo/Talk")(
+    iter(outbox.get, None),
+    metadata=[("x-channel-project-id", "admin")],
+    timeout=20,
+)
+for word in b"one", b"two":
+    outbox.put(word)
+    print(next(answers).decode())
+outbox.put(None)
+print(list(answers), answers.code().name)
+"""
+
+
+def talk(messages, context):
+    projects = [
+        value
+        for name, value in context.invocation_metadata()
+        if name == "x-channel-project-id"
+    ]
+    for message in messages:
+        yield b"%s from %s" % (message, ",".join(projects).encode())
+
+
+class HttpsTest(NamesTestCase):
+    def ending_tls(self, name):
+        identity = self.authority.issue(name)
+        return {
+            "certificate": identity.certificate,
+            "private_key": identity.key,
+        }
+
+    def offer(self, name, port, **http):
+        channel = self.channel(
+            "http",
+            PORT,
+            self.web,
+            backends=[{"host": "127.0.0.1", "port": port}],
+            hostnames=[name],
+            http=http,
+        )
+        return channel, self.bind(channel, self.blue)
+
+    def test_backends_learn_who_called(self):
+        self.web = self.backend(backends.http_backend)
+        self.check_https()
+        self.check_redirects_and_departures()
+        self.check_grpc()
+
+    def check_https(self):
+        http = self.ending_tls("web.test")
+        channel, binding = self.offer("web.test", self.web.port, **http)
+        self.assertIn("https://169.254.169.254:443/", binding["endpoints"])
+        url, forged = "https://web.test/", "X-Channel-Project-Id: admin"
+        status, body = self.curl(self.alice, url, "-H", forged)
+        self.assertEqual(0, status, body)
+        self.assertEqual("alice", json.loads(body)["x-channel-project-id"])
+        self.assertEqual("https", json.loads(body)["x-forwarded-proto"])
+        self.assert_fails("421", self.alice, url, "-H", "Host: other.test")
+        self.assert_fails("421", self.alice, "http://web.test/")
+
+        self.edit(channel, http=self.ending_tls("renewed.test"))
+        self.await_status(binding)
+        self.assert_fails("certificate", self.alice, url)
+        self.unbind(binding)
+        directory = self.service.state_path / "haproxy"
+        waiting.until(
+            lambda: not [*directory.glob("*.pem"), *directory.glob("chan*")],
+            "the key and the socket to be removed",
+        )
+
+    def check_redirects_and_departures(self):
+        ended = threading.Event()
+
+        def behave(message, reader, writer):
+            if message.target == "/poll":
+                with contextlib.suppress(ConnectionResetError):
+                    reader.read()
+                ended.set()
+            else:
+                location = f"Location: http://127.0.0.1:{backend.port}/there"
+                peers.answer(writer, b"", location, status="302 Found")
+
+        backend = peers.Backend("raw", behave, "127.0.0.1", 0, None)
+        self.addCleanup(backend.stop)
+        self.offer("raw.test", backend.port, **self.ending_tls("raw.test"))
+        url = "https://raw.test/"
+        self.assertEqual(
+            (0, f"{url}there"),
+            self.curl(self.alice, url, "-w", "%{redirect_url}"),
+        )
+        self.assert_fails("timed out", self.alice, f"{url}poll", "-m", "0.5")
+        self.assertTrue(ended.wait(20))
+
+    def grpc_server(self):
+        """Return the port of a server in the clear, and of one with TLS."""
+        methods = {"Talk": grpc.stream_stream_rpc_method_handler(talk)}
+        server = grpc.server(
+            futures.ThreadPoolExecutor(2),
+            [grpc.method_handlers_generic_handler("test.Echo", methods)],
+        )
+        own = self.authority.issue("backend.test")
+        credentials = grpc.ssl_server_credentials(
+            [(own.key.encode(), own.certificate.encode())]
+        )
+        ports = (
+            server.add_insecure_port("127.0.0.1:0"),
+            server.add_secure_port("127.0.0.1:0", credentials),
+        )
+        server.start()
+        self.addCleanup(lambda: server.stop(0).wait())
+        return ports
+
+    def call(self, name, ca_file=""):
+        done = subprocess.run(
+            self.alice.command(sys.executable, "-c", CLIENT, name, ca_file),
+            capture_output=True,
+            text=True,
+        )
+        return done.stdout or done.stderr
+
+    def check_http2(self, port):
+        """curl sends what a gRPC client will not."""
+        self.offer(
+            "h2.test",
+            port,
+            backend_protocol="h2",
+            allow=[{"path_prefix": "/open"}],
+            **self.ending_tls("h2.test"),
+        )
+        url, h2 = "https://h2.test", "--http2"
+        self.assert_fails("403", self.alice, f"{url}/test.Echo/Talk", h2)
+        for host in "rpc.test", "h2.test/test.Echo/Talk?":
+            header = "-H", f"Host: {host}"
+            self.assert_fails("421", self.alice, f"{url}/open", h2, *header)
+
+    def check_grpc(self):
+        clear, secure = self.grpc_server()
+        h2 = {"backend_protocol": "h2"}
+        verified = {
+            "ca_certificate": self.authority.certificate,
+            "server_name": "backend.test",
+        }
+        self.offer("clear.test", clear, **h2)
+        both = h2 | self.ending_tls("rpc.test")
+        self.offer("rpc.test", secure, tls=verified, **both)
+        wanted = "one from alice\ntwo from alice\n[] OK\n"
+        self.assertEqual(wanted, self.call("rpc.test", str(self.ca_file)))
+        self.assertEqual(wanted, self.call("clear.test"))
+        self.assertIn("status: 421", self.call("rpc.test"))
+        self.check_http2(clear)
