@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import ipaddress
+import json
 import os
 import pathlib
 from typing import NamedTuple
@@ -104,7 +105,11 @@ class PortNamespace:
             checksums.offload(self.namespace, DEVICE, on=False)
         mtu = ("mtu", str(config.port.mtu)) if config.port.mtu else ()
         commands.run("ip", "link", "set", self.veth, *mtu, "up")
-        self._set_link("address", config.port.mac_address, *mtu, "up")
+        # Setting even the same MAC empties the neighbour cache, and on OVN a
+        # metadata port cannot fill it again with guests' link-local addresses.
+        if self._mac_address() != config.port.mac_address.lower():
+            self._set_link("address", config.port.mac_address)
+        self._set_link(*mtu, "up")
         script = "\n".join(_address_commands(config, _device(self.read())))
         commands.run("ip", "-n", self.namespace, "-batch", "-", script=script)
 
@@ -116,6 +121,12 @@ class PortNamespace:
         self._delete_veth()
         if os.path.lexists(namespaces.path(self.namespace)):
             commands.run("ip", "netns", "delete", self.namespace)
+
+    def _mac_address(self) -> str:
+        shown = commands.run(
+            "ip", "-n", self.namespace, "-json", "link", "show", DEVICE
+        )
+        return str(json.loads(shown)[0]["address"])
 
     def _set_link(self, *settings: str) -> None:
         commands.run(

@@ -18,6 +18,9 @@ NEUTRONS = "neutron-ovn-metadata-agent"
 
 
 class MetadataTest(base.CloudTestCase):
+    def check_log(self, name, text):
+        """Allow tracebacks, which oslo.messaging logs without a broker."""
+
     def serve_metadata(self):
         (agent,) = (
             each
@@ -91,16 +94,18 @@ class MetadataTest(base.CloudTestCase):
         )
         self.assertEqual(second.instance_id, json.loads(forged)["uuid"])
 
-        # Neither serving nor giving way needs a conductor.
-        conductors = self.stop("channelsvc-conductor")
+        # Neither serving nor giving way needs a conductor or the broker. The
+        # database stays up, since Nova's is in it; no host connects to it.
+        self.stop("channelsvc-conductor")
+        self.stop("rabbitmq")
         agent = cloud.services()[hosts.CONTROLLER.name_for("channelsvc-agent")]
         agent.stop()
         agent.environment |= {"OS_AGENT__SERVE_METADATA": "true"}
         agent.start()
-        self.assert_cloud_init_reads(second)
+        for guest in second, first:
+            self.assert_cloud_init_reads(guest)
         self.assertEqual(2, len(self.ours()))
         self.start(neutrons)
         waiting.until(lambda: not self.ours(), "our ports to go", 60)
         for guest in first, second:
             self.assertEqual(guest.instance_id, self.metadata(guest))
-        self.start(conductors)

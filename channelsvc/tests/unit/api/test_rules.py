@@ -43,6 +43,8 @@ class RulesTest(api.ApiTestCase):
         nova = self.channel(80, protocol="http", http={"nova_metadata": True})
         self.rule(nova, all_networks=True, mandatory=True)
         self.assertIn(nova, self.plan(self.blue))
+        lent = {"channel": {"delegated": True}}
+        self.refused(400, "be delegated", "PATCH", f"/channels/{nova}", lent)
         plain = self.channel(80, protocol="http")
         body = {"rule": {"channel_id": plain, "all_networks": True}}
         self.refused(409, "Neutron's metadata", "POST", "/rules", body)
