@@ -25,7 +25,9 @@ def _service(channel: Channel) -> Any:
     first = [", ".join(parts[:_PORTS])]
     if channel.direction == "inbound":
         first.append(labels.who_may_call(channel.callers))
-    return columns.folded([*first, *parts[_PORTS:]], len(first))
+    first += channel.hostnames[:1]
+    rest = [*channel.hostnames[1:], *parts[_PORTS:]]
+    return columns.folded([*first, *rest], len(first))
 
 
 class ChannelTable(paging.PagedTable):

@@ -165,6 +165,7 @@ class ListChannels(command.Lister):
         "Tags": "tags",
         "Description": "description",
         "Callers": "callers",
+        "Hostnames": "hostnames",
     }
     FILTERS = [
         filters.NAME,

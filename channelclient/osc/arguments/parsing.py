@@ -33,11 +33,15 @@ def warn(text: str) -> None:
 
 def choice(*values: str) -> Callable[[str], str]:
     """Return a parser of one of the values, in any case or punctuation."""
-    spellings = {value.lower(): value for value in values}
+
+    def fold(text: str) -> str:
+        return re.sub(r"[-+/,]", "_", text.strip().lower())
+
+    spellings = {fold(value): value for value in values}
 
     def parse(text: str) -> str:
         try:
-            return spellings[re.sub(r"[-+/,]", "_", text.strip().lower())]
+            return spellings[fold(text)]
         except KeyError:
             raise ArgumentTypeError(
                 f"{text!r} is not one of {', '.join(values)}"

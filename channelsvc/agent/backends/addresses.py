@@ -239,7 +239,7 @@ def _listing(plan: ChannelPlan) -> messages.Listing | None:
         plan.listing.description,
         plan.protocol,
         tuple(plan.hostnames),
-        plan.kind.scheme,
+        plan.scheme,
     )
 
 

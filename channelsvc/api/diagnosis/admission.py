@@ -2,6 +2,7 @@
 
 from channelsvc.api.diagnosis.facts import Facts, openstack
 from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
+from channelsvc.model.base import listed
 
 
 def sharing(facts: Facts) -> Finding:
@@ -47,4 +48,7 @@ def binding(facts: Facts) -> Finding:
             "unbind the other channel, or bind this one in port mode",
             facts.switch("port"),
         )
-    return passed("the channel is bound, and enabled")
+    detail = "the channel is bound, and enabled"
+    if names := facts.channel.hostnames:
+        detail += f"; guests must ask for it by name, as {listed(names)}"
+    return passed(detail)

@@ -158,6 +158,12 @@ class ChannelSettings(_CommonSettings):
         kind = self.kind
         return kind.hostnames if isinstance(kind, kinds.Named) else []
 
+    @property
+    def scheme(self) -> str | None:
+        """The scheme of its URLs; the transport's name when None."""
+        ends_tls = isinstance(self.kind, kinds.Http) and self.kind.ends_tls
+        return "https" if ends_tls else self.kind.scheme
+
     def idle_seconds(self, transport: kinds.Transport) -> int:
         """Return the idle time-out in force; 0 means never."""
         if self.idle_timeout is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from channelsvc.model.intent import kinds, rpc
+from channelsvc.model.intent import rpc
 from channelsvc.model.intent.binding import (
     LINK_LOCAL_IPV4,
     LINK_LOCAL_IPV6,
@@ -30,9 +30,7 @@ def endpoints(
         addresses = [x for x in addresses or [LINK_LOCAL_IPV6] if ":" in x]
     elif binding.mode == "link_local" and not addresses:
         addresses = [LINK_LOCAL_IPV4]
-    scheme = channel.kind.scheme
-    if isinstance(channel.kind, kinds.Http) and channel.kind.ends_tls:
-        scheme = "https"
+    scheme = channel.scheme
     return [
         f"{scheme or transport}://{host}:{port}{'/' if scheme else ''}"
         for host in (

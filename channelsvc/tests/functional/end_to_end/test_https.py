@@ -80,6 +80,11 @@ class HttpsTest(NamesTestCase):
         http = self.ending_tls("web.test")
         channel, binding = self.offer("web.test", self.web.port, **http)
         self.assertIn("https://169.254.169.254:443/", binding["endpoints"])
+        catalogue = self.alice.http(9797)
+        self.addCleanup(catalogue.close)
+        catalogue.request("GET", "/channels")
+        (listed,) = json.load(catalogue.getresponse())["channels"]
+        self.assertIn("https://169.254.169.254:443/", listed["endpoints"])
         url, forged = "https://web.test/", "X-Channel-Project-Id: admin"
         status, body = self.curl(self.alice, url, "-H", forged)
         self.assertEqual(0, status, body)

@@ -93,6 +93,11 @@ class CommandTest(base.ApiTestCase):
         self.cli("unbind web blue", "alice")
         self.fault("binding", "opted out")
 
+    def test_a_channel_with_names_says_to_use_them(self):
+        self.open_on(self.blue, self.offer())
+        self.cli("set web --hostname A.test --hostname b.test")
+        self.assertIn("as a.test, b.test", self.hops()["binding"]["Detail"])
+
     def test_ids_stay_words_in_a_shell(self):
         project = "a';$(true)`x`&"
         self.put(network("odd", project_id=project))
