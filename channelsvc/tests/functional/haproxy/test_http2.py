@@ -126,6 +126,29 @@ class Http2Test(base.HAProxyTestCase):
         self.status(("host", "b.test"))
         self.assertNotIn("b.test", repr(self.server.seen))
 
+    def test_a_change_applies_to_an_open_connection(self):
+        self.offer()
+        sock, http = self.dial(), connection(client_side=True)
+
+        def ask(stream_id):
+            request = {
+                ":method": "POST",
+                ":scheme": "http",
+                ":authority": "a.test",
+                ":path": "/",
+                "te": "trailers",
+            }
+            http.send_headers(stream_id, [*request.items()], end_stream=True)
+            # The h2 library cannot read an answer that follows a GOAWAY.
+            sock.sendall(http.data_to_send())
+            waiting.until(lambda: self.server.seen, "the request")
+            return dict(self.server.seen.pop())
+
+        self.assertNotIn("x-new", ask(1))
+        self.offer({"headers": {"X-New": "{project_id}"}})
+        seen = ask(3)
+        self.assertEqual(("alice", "trailers"), (seen["x-new"], seen["te"]))
+
     def test_health_checks_speak_http2(self):
         self.offer(health_check={"type": "http", "path": "/up", "interval": 1})
         waiting.until(lambda: self.server.seen, "a probe")
