@@ -106,7 +106,8 @@ class Cloud:
                 "--from-catalog needs a Keystone token that has a catalog"
             )
         urls: dict[str, list[str]] = {}
-        for wanted in [*services] or [None]:
+        types: Sequence[str | None] = services
+        for wanted in types or [None]:
             found = token.service_catalog.get_endpoints_data(
                 service_type=wanted,
                 interface="public",

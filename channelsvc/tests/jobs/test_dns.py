@@ -1,7 +1,10 @@
 """dig to unbound."""
 
+import re
+
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV6
 from channelsvc.sandbox.topology import DEVICE
+from channelsvc.tests import manual
 from channelsvc.tests.jobs import base
 
 # 8 kB in all, where unbound sends at most 4 kB in a datagram.
@@ -19,6 +22,8 @@ class DnsTest(base.JobTestCase):
         records = "\n".join(
             f"    local-data: 'big.example.com. TXT {text}'" for text in TEXTS
         )
+        page = (manual.PAGES / "jobs/dns.rst").read_text()
+        records += "\n" + "\n".join(re.findall(r"(?m)^ +local-.*$", page))
         config = self.configure("unbound.conf", records=records)
         server = self.serve("unbound", 53, "unbound", "-dd", "-c", config)
         self.bind(self.offer("dns"), self.blue)
@@ -28,6 +33,10 @@ class DnsTest(base.JobTestCase):
             small = self.dig("www.example.com", server=address)
             self.assertIn("192.0.2.80", small)
             self.assertIn("(UDP)", small)
+
+        name = "pypi.example.com"
+        self.assertEqual(base.HOST, self.dig("+short", name).strip())
+        self.assertEqual("", self.dig("+short", name, "AAAA").strip())
 
         large = self.dig("big.example.com", "TXT")
         self.assertIn("Truncated, retrying in TCP mode", large)

@@ -9,6 +9,7 @@ from channelsvc.host.ticket import Result
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.observed.network import device_anchor, namespace_anchor
 from channelsvc.model.wire.plan import ChannelPlan, Guest
+from channelsvc.relay.api import catalogue
 from channelsvc.relay.api.client import RelayClient
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import tunnels
@@ -81,7 +82,9 @@ class StaticSiteTest(InboundTestCase):
         binding = self.bind(self.ssh, self.blue, port_ids=[self.guest.port_id])
 
         connection = self.assert_reached(binding, self.blue, self.guest)
-        listening = self.blue.site.command("ss", "-Hltun")
+        listening = self.blue.site.command(
+            "ss", "-Hltun", f"sport != :{catalogue.PORT}"
+        )
         self.assertEqual(b"", subprocess.check_output(listening))
         for guest, port in (other, 22), (self.guest, 23):
             result, _ = self.dial(binding, self.blue, guest, port)

@@ -6,6 +6,7 @@ import subprocess
 from channelsvc.agent.sites import netlink
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.observed.network import device_anchor, namespace_anchor
+from channelsvc.relay.api import catalogue
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
 from channelsvc.tests.functional.agent import harness
@@ -83,7 +84,10 @@ class MetadataNamespaceTest(harness.AgentTestCase):
             self.assertFalse(self.listening(network.site))
 
     def listening(self, namespace):
-        return subprocess.check_output(namespace.command("ss", "-Hltun"))
+        others = f"sport != :{catalogue.PORT}"
+        return subprocess.check_output(
+            namespace.command("ss", "-Hltun", others)
+        )
 
 
 class RouterTest(harness.AgentTestCase):

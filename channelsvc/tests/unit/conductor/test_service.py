@@ -197,7 +197,7 @@ class WireTest(base.DatabaseTestCase):
         self.assertEqual(self.sent, serialization.load_plan(text))
         self.assertEqual(FORMAT, json.loads(text)["format"])
         self.assertEqual(
-            {"id", "revision", "protocol", "ports", "backends"},
+            {"id", "revision", "protocol", "ports", "backends", "listing"},
             set(json.loads(text)["channels"][0]),
         )
 
