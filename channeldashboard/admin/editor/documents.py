@@ -64,6 +64,8 @@ def _is_sent(name: str, values: Mapping[str, Any]) -> bool:
         return bool(values["protocol"] == "rpc")
     if name == "callers":
         return bool(values["protocol"] == _INBOUND and values[name])
+    if name == "identity":  # An older API refuses even the default.
+        return bool(values[name] == "holder")
     if name == _OWN_GUEST_KEYS:
         return False
     for prefix, switch in _SWITCHES.items():

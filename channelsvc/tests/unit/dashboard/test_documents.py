@@ -70,6 +70,14 @@ class DocumentTest(base.TestCase):
         self.assertEqual({"proxy_tlvs": False}, documents.difference(on, off))
         self.assertEqual({"proxy_tlvs": None}, documents.difference(off, on))
 
+    def test_identity_is_sent_only_when_it_is_holder(self):
+        strict, holder = (
+            documents.nest({"enabled": True, "identity": value})
+            for value in ("strict", "holder")
+        )
+        self.assertEqual({"enabled": True}, strict)
+        self.assertEqual("holder", holder["identity"])
+
     def test_tls_with_default_settings_survives_the_form(self):
         flat = documents.flatten({"enabled": True, "http": {"tls": {}}})
         del flat["http"]
