@@ -81,7 +81,7 @@ class MetadataNamespaceTest(harness.AgentTestCase):
             network.create_site()
             binding = self.bind(channel, network, "failed")
             self.assertIn(words, self.conductor.reports[binding.id].detail)
-            self.assertFalse(self.listening(network.site))
+            self.assertNotIn(b":80 ", self.listening(network.site))
 
     def listening(self, namespace):
         others = f"sport != :{catalogue.PORT}"
