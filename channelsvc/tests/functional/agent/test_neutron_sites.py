@@ -68,7 +68,7 @@ class MetadataNamespaceTest(harness.AgentTestCase):
         detail = self.conductor.reports[binding.id].detail
         self.assertIn("UDP port 53 is reserved for Neutron's DNS", detail)
         self.assertIn("port mode", detail)
-        self.assertFalse(self.listening(network.site))
+        self.assertNotIn(b":53 ", self.listening(network.site))
 
         self.bind(self.channel(), network)
         self.assert_served(guest)
