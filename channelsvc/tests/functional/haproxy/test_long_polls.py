@@ -192,7 +192,9 @@ class LongPollTest(LongPollTestCase):
             guest.socket.shutdown(socket.SHUT_WR)
             self.assertEqual(b"", guest.stream.read())
             self.assertEqual(b"last frame", self.received.pop("/chat"))
-        listing = "ss", "-Htan", "dst", remote_backends.ADDRESS
+        # Earlier tests' backends had this address too.
+        backend = f"{remote_backends.ADDRESS}:{self.server.address['port']}"
+        listing = "ss", "-Htan", "dst", backend
         try:
             waiting.until(lambda: not daemon.run(*listing), "the ports")
         except TimeoutError:
