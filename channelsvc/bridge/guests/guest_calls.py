@@ -62,9 +62,9 @@ class GuestCalls:
 
 
 class _OpenCall:
-    """Lasts until its answer, the bridge's time limit or a failure to publish.
+    """Lasts until its answer, its time-out or a failure to publish.
 
-    The guest's own time-out does not end it, since a server may be at work.
+    It outlasts a time-out that is shorter than ``_LEAST_HOLD_SECONDS``.
     """
 
     def __init__(

@@ -124,13 +124,11 @@ def from_guest(
     _check_method(guest.policy.guest_casts, "guest_casts", topic, name)
     if not is_notification:
         _pin(guest.policy, fields)
-    # Receivers drop a message whose id they have seen. A resent message
-    # keeps its id, and no guest can take another's.
-    seed = ascii((guest.instance_id, field(frame, "id", str)))
+    message_id = _message_id(guest.instance_id, frame)
     body = envelope.message(
         fields,
         _context(guest, identity, field(frame, "context", dict)),
-        hashlib.sha256(seed.encode()).hexdigest()[:32],
+        message_id,
         wrapped=not is_notification or frame.get("envelope") is True,
     )
     return OutgoingMessage(
@@ -155,9 +153,7 @@ def call_from_guest(
     _pin(guest.policy, fields)
     lifetime = _seconds(frame, "timeout", longest) or longest
     heartbeat = _seconds(frame, "heartbeat", longest)
-    # As for a cast, and so no guest can await the answer to another's call.
-    seed = ascii((guest.key, field(frame, "id", str)))
-    message_id = hashlib.sha256(seed.encode()).hexdigest()[:32]
+    message_id = _message_id(guest.key, frame)
     routing = {
         "_msg_id": message_id,
         "_reply_q": reply_queue,
@@ -229,6 +225,16 @@ def field(fields: Mapping[str, Any], name: str, kind: type) -> Any:
     if type(fields.get(name)) is not kind:
         raise Refused("malformed", f"{name} must be a {kind.__name__}")
     return fields[name]
+
+
+def _message_id(sender: str, frame: Frame) -> str:
+    """Return an id that a resent message keeps, and no other guest can take.
+
+    Receivers drop a message whose id they have seen, and a call's answer goes
+    to whoever awaits its id.
+    """
+    seed = ascii((sender, field(frame, "id", str)))
+    return hashlib.sha256(seed.encode()).hexdigest()[:32]
 
 
 def _check_topic(listed: Collection[str], setting: str, topic: str) -> None:
