@@ -175,3 +175,15 @@ class EndToEndTestCase(base.SealedTestCase):
 
     def pid_of(self, part):
         return self.service.pid_of(part)
+
+    def replace_relay(self):
+        """Have a new relay take over, and return the old one's pid."""
+        old = self.pid_of("relay")
+        subprocess.run(
+            self.service.command("relay", "--detach"),
+            check=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        self.assertNotEqual(old, self.pid_of("relay"))
+        return old

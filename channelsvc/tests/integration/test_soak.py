@@ -6,7 +6,6 @@ import json
 import random
 import socket
 import socketserver
-import subprocess
 import threading
 
 import psutil
@@ -202,13 +201,7 @@ class SoakTest(end_to_end.EndToEndTestCase):
         old = self.pid_of("relay")
         pids = old, *(each.pid for each in psutil.Process(old).children())
         leaving = [(pid, daemon.start_time(pid)) for pid in pids]
-        subprocess.run(
-            self.service.command("relay", "--detach"),
-            check=True,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        self.assertNotEqual(old, self.pid_of("relay"))
+        self.replace_relay()
         self.retired += leaving
 
     def footprint(self):

@@ -40,14 +40,7 @@ class NfsTest(base.JobTestCase):
         self.assertIn("mount failed", self.attempt(guest, *client()).stderr)
 
     def upgrade_relay(self):
-        old = self.pid_of("relay")
-        subprocess.run(
-            self.service.command("relay", "--detach"),
-            check=True,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        self.assertNotEqual(old, self.pid_of("relay"))
+        old = self.replace_relay()
         self.await_true(lambda: not daemon.start_time(old), "the old to exit")
 
     def peers(self):

@@ -29,6 +29,20 @@ def in_time_wait(port):
     return len(found.splitlines())
 
 
+def half_close(test, client, accept):
+    """Half-close, and get an answer that the server gives only then."""
+    client.shutdown(socket.SHUT_WR)
+    with accept() as server:
+        test.assertEqual(b"", server.recv(1))
+        server.sendall(b"answer")
+    with client.makefile("rb") as answer:
+        test.assertEqual(b"answer", answer.read())
+
+
+def until_closed(test, network):
+    waiting.until(lambda: not test.usage(network).open_connections, "the last")
+
+
 class PortRangeTest(harness.RelayTestCase):
     def setUp(self):
         super().setUp()
@@ -44,24 +58,13 @@ class PortRangeTest(harness.RelayTestCase):
             self.serve(network, self.backend)
 
     def close_first(self, network):
-        """Half-close, and get an answer that the backend gives only then."""
         with network.guests[0].connect(harness.PORT) as guest:
-            guest.shutdown(socket.SHUT_WR)
-            with self.server.accept()[0] as backend:
-                self.assertEqual(b"", backend.recv(1))
-                backend.sendall(b"answer")
-            with guest.makefile("rb") as answer:
-                self.assertEqual(b"answer", answer.read())
-
-    def until_closed(self):
-        waiting.until(
-            lambda: not self.usage(self.blue).open_connections, "the last"
-        )
+            half_close(self, guest, lambda: self.server.accept()[0])
 
     def test_connections_that_the_guest_closes_first_keep_no_port(self):
         for _ in range(3 * PORTS):
             self.close_first(self.blue)
-        self.until_closed()
+        until_closed(self, self.blue)
         self.assertEqual(0, in_time_wait(self.backend.port))
         self.close_first(self.red)
         self.server.setblocking(False)  # Freeing a port dialled nothing.
@@ -72,7 +75,7 @@ class PortRangeTest(harness.RelayTestCase):
             (SETTINGS / "tcp_timestamps").write_text("0")
         for _ in range(PORTS * 4 // 5):
             self.close_first(self.blue)
-        self.until_closed()
+        until_closed(self, self.blue)
         self.assert_reset(self.blue.guests[0])
         self.assertEqual({"port_ceiling": 1}, self.usage(self.blue).refused)
         self.close_first(self.red)
@@ -109,22 +112,12 @@ class SitePortRangeTest(test_tunnels.TunnelTestCase):
 
     def close_first(self, project):
         with self.open(project) as caller:
-            caller.shutdown(socket.SHUT_WR)
-            with self.accept(self.listener) as vm:
-                self.assertEqual(b"", vm.recv(1))
-                vm.sendall(b"answer")
-            with caller.makefile("rb") as answer:
-                self.assertEqual(b"answer", answer.read())
-
-    def until_closed(self):
-        waiting.until(
-            lambda: not self.usage(self.theirs).open_connections, "the last"
-        )
+            half_close(self, caller, lambda: self.accept(self.listener))
 
     def test_connections_that_the_caller_closes_first_keep_no_port(self):
         for _ in range(2 * PORTS):
             self.close_first("bob")
-        self.until_closed()
+        until_closed(self, self.theirs)
         with self.theirs.site.entered():
             # A busy kernel may be too slow with the socket that frees one.
             self.assertLess(in_time_wait(test_tunnels.SSH), PORTS // 4)
@@ -138,7 +131,7 @@ class SitePortRangeTest(test_tunnels.TunnelTestCase):
             (SETTINGS / "tcp_timestamps").write_text("0")
         for _ in range(PORTS * 4 // 5):
             self.close_first("bob")
-        self.until_closed()
+        until_closed(self, self.theirs)
         self.open("bob", ticket.Result.OVER_LIMIT)
         self.assertEqual({"port_ceiling": 1}, self.usage(self.theirs).refused)
         self.close_first("carol")
