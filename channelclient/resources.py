@@ -41,6 +41,7 @@ class Backend(Part):
     weight: int = 1
     backup: bool = False
     port_id: str | None = None
+    drain: bool = False
 
 
 class Limits(Part):

@@ -196,7 +196,7 @@ class Backends(Lines):
             text += f":{entry['port']}"
         if entry.get("weight", 1) != 1:
             text += f", weight={entry['weight']}"
-        return f"{text}, backup" if entry.get("backup") else str(text)
+        return ", ".join([text, *filter(entry.get, parsing.BACKEND_SWITCHES)])
 
 
 class Requests(Lines):

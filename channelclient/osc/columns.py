@@ -17,7 +17,7 @@ def _address(fields: dict[str, Any]) -> str:
         text += f":{port}"
     if fields.get("weight", 1) != 1:
         text += f",weight={fields['weight']}"
-    return f"{text},backup" if fields.get("backup") else text
+    return ",".join([text, *filter(fields.get, ("backup", "drain"))])
 
 
 def _backend(fields: dict[str, Any]) -> str:

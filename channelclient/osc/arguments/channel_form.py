@@ -122,8 +122,8 @@ BACKENDS = backends.Backends(
     "backends",
     "backend",
     "A server behind the channel: HOST, HOST:PORT, [IPV6]:PORT or a "
-    "URL, then optionally ,weight=N and ,backup. With no port, it gets "
-    "the one that the guest dialled",
+    "URL, then optionally ,weight=N, ,backup and ,drain. With no port, it "
+    "gets the one that the guest dialled",
     "<backend>",
     parsing.backends_with_warnings,
     clearable=False,

@@ -11,6 +11,9 @@ import re
 import sys
 from typing import Any
 
+#: The options of a backend that need no value.
+BACKEND_SWITCHES = ("backup", "drain")
+
 _SCHEME_PORTS = {"http": 80, "https": 443, "tcp": None, "udp": None}
 _BACKEND = re.compile(
     r"((?P<scheme>[A-Za-z]+)://)?"
@@ -176,12 +179,12 @@ def backends(text: str) -> list[Backend]:
         option, equals, value = word.lower().partition("=")
         if found and option == "weight" and equals:
             found[-1]["weight"] = integer(value)
-        elif found and option == "backup":
+        elif found and option in BACKEND_SWITCHES:
             answer = choice("true", "false")(value) if equals else "true"
-            found[-1]["backup"] = answer == "true"
+            found[-1][option] = answer == "true"
         elif found and (equals or word.isdigit()):
             raise ArgumentTypeError(
-                f"{word!r} is not weight=N, backup or another backend"
+                f"{word!r} is not weight=N, backup, drain or another backend"
             )
         elif found and (meant := _misspelt_option(option)):
             raise ArgumentTypeError(
@@ -203,8 +206,8 @@ def named_backend(key: str, text: str) -> list[Backend]:
     backend, *more = backends(f"host{colon}{port}{comma}{options}")
     if more or not name:
         raise ArgumentTypeError(
-            f"{text!r} is not NAME or NAME:PORT, then optionally ,weight=N "
-            "and ,backup"
+            f"{text!r} is not NAME or NAME:PORT, then optionally ,weight=N, "
+            ",backup and ,drain"
         )
     del backend["host"]
     return [Backend({key: name} | backend)]
@@ -213,10 +216,9 @@ def named_backend(key: str, text: str) -> list[Backend]:
 def _misspelt_option(word: str) -> str | None:
     if re.fullmatch(r"weight(:?[0-9]+)?", word):
         return "weight=N"
-    if re.fullmatch(r"[a-z_-]+", word) and difflib.get_close_matches(
-        word, ["backup"], cutoff=0.8
-    ):
-        return "backup"
+    if re.fullmatch(r"[a-z_-]+", word):
+        close = difflib.get_close_matches(word, BACKEND_SWITCHES, cutoff=0.8)
+        return next(iter(close), None)
     return None
 
 
@@ -227,7 +229,7 @@ def backends_with_warnings(text: str) -> list[Backend]:
         if (host := each["host"]).isalpha() and "port" not in each:
             warn(
                 f"{host!r} is taken as another backend; the only options "
-                "are weight=N and backup"
+                "are weight=N, backup and drain"
             )
     return found
 

@@ -69,7 +69,8 @@ class General(_Step):
             "Guests dial the ports, and reach one of the backends.\n\n"
             "Give one backend to a line, as HOST or HOST:PORT. Add "
             '", weight=2" to send it more, or ", backup" to use it only '
-            "while the others are down. For one of the project's servers, "
+            'while the others are down. With ", drain" it gets no new '
+            "connection. For one of the project's servers, "
             'write "server NAME" or "port ID" in place of the host.\n\n'
             "With inbound TCP, callers dial those ports of the guests, and "
             "there are no backends."

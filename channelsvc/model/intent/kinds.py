@@ -46,6 +46,10 @@ class Backend(Model):
             "project, which is reached on its own network.",
         )
     )
+    drain: Annotated[bool, Since("1.2")] = Field(
+        default=False,
+        description="It gets no new connection, and keeps those that it has.",
+    )
 
     @model_validator(mode="after")
     def _is_one_server(self) -> Self:

@@ -62,7 +62,7 @@ class CoverageTest(base.ApiTestCase):
         identity = authority.issue("client")
         file = self.write_file
         http = (
-            "--port 1 --backend a:1,weight=2,backup --balance source "
+            "--port 1 --backend a:1,weight=2,backup,drain --balance source "
             "--require port --source-address stable --idle-timeout 1h "
             "--identity holder "
             "--connections-per-guest 1 --connections-per-network 2 "
