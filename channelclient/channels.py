@@ -1,9 +1,10 @@
 """Channels: the services on offer."""
 
 from collections.abc import Sequence
+import contextlib
 from typing import Unpack
 
-from channelclient import errors, fields
+from channelclient import caller, errors, fields
 from channelclient.collection import Collection, Editable, Findable
 from channelclient.resources import Channel, Target
 
@@ -28,6 +29,60 @@ class Channels(Findable[Channel], Editable[Channel]):
     def create(self, **values: Unpack[fields.NewChannel]) -> Channel:
         """Offer a new channel."""
         return self._one("POST", fields=values)
+
+    def find(self, name_or_id: str) -> Channel:
+        """Return the channel with this id, in any case, or else this name.
+
+        A name means the caller's own project's channel, if it has one.
+
+        :raises NotFound: if there is none.
+        :raises AmbiguousName: if that leaves several.
+        """
+        try:
+            return super().find(name_or_id)
+        except errors.AmbiguousName:
+            if own := caller.project_id(self._api):
+                with contextlib.suppress(errors.NotFound):
+                    return self._named(name_or_id, project_id=own)
+            raise
+
+    def find_own(
+        self, name: str, project_id: str | None = None
+    ) -> Channel | None:
+        """Return a project's channel of this name, and never another's.
+
+        :param project_id: by default, the caller's.
+        :raises AmbiguousName: if the project has several.
+        """
+        if not (project_id := project_id or caller.project_id(self._api)):
+            raise errors.ChannelError(
+                "Name the project: neither the token nor the service says "
+                "which is yours"
+            )
+        try:
+            return self._named(name, project_id=project_id)
+        except errors.NotFound:
+            return None
+
+    def find_or_create(
+        self, **values: Unpack[fields.NewChannel]
+    ) -> tuple[Channel, bool]:
+        """Create a channel, unless its project has one of that name.
+
+        Return the channel, and whether it is new. One that exists is left as
+        it is. From microversion 1.2, callers that race get the same channel.
+        """
+        place = values.get("name", ""), values.get("project_id")
+        if found := self.find_own(*place):
+            return found, False
+        query = {"unique_name": True} if caller.get(self._api) else {}
+        try:
+            return self._one("POST", fields=values, query=query), True
+        except errors.Conflict:
+            # The winner of a race may also have used up the quota.
+            if found := self.find_own(*place):
+                return found, False
+            raise
 
     def update(
         self,

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Self
 
 from keystoneauth1.session import Session
 
-from channelclient import collection, errors, proxy, transport
+from channelclient import caller, collection, errors, proxy, transport
 from channelclient.administration import Agents, Quotas, Rules
 from channelclient.bindings import Bindings
 from channelclient.channels import Channels, ServerPorts
 from channelclient.networks import Networks, OptOuts
 from channelclient.presets import Presets
-from channelclient.resources import Version
+from channelclient.resources import Caller, Version
 
 if TYPE_CHECKING:
     from openstack.config.cloud_region import CloudRegion
@@ -61,6 +61,12 @@ class Client:
         """Return the range of microversions that the service has."""
         reply = self._api.request("GET", "")
         return collection.parse(Version, reply.body.get("version"))
+
+    def caller(self) -> Caller:
+        """Return the token's project, and whether it is an admin's."""
+        if known := caller.get(self._api):
+            return known
+        raise errors.ChannelError("This needs microversion 1.2 of the service")
 
     def proxy_url(self) -> str:
         """Return the URL of the proxy through which guests are dialled."""

@@ -140,10 +140,10 @@ class Collection(Generic[R]):
         method: str,
         *segments: str,
         fields: Mapping[str, Any] | None = None,
-        if_match: str | None = None,
+        **options: Any,
     ) -> R:
         body = None if fields is None else {self._kind: fields}
-        reply = self._send(method, *segments, body=body, if_match=if_match)
+        reply = self._send(method, *segments, body=body, **options)
         return parse(self._model, reply.body.get(self._kind), reply.etag)
 
 

@@ -365,6 +365,15 @@ class Quota(Resource):
     port_backends: bool = False
 
 
+class Caller(Resource):
+    """Whom the client's token stands for."""
+
+    #: None for a system token.
+    project_id: str | None
+    #: It may manage channels that are not delegated.
+    admin: bool
+
+
 class Version(Resource):
     """Version 1 of the API, and the microversions that a service has."""
 

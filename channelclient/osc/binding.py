@@ -1,6 +1,7 @@
 """``openstack channel bind``, ``unbind`` and ``binding``."""
 
 import argparse
+import contextlib
 import itertools
 from typing import TYPE_CHECKING, Any
 
@@ -140,6 +141,10 @@ def locate(
     place = f"server {args.server!r}"
     if network is not None:
         place = f"network {network!r}"
+    if len({each.channel_id for each in found}) > 1:
+        with contextlib.suppress(errors.AmbiguousName, errors.NotFound):
+            meant = client.channels.find(channel).id
+            found = [x for x in found if x.channel_id == meant] or found
     if len(found) > 1:
         raise exceptions.CommandError(
             f"More than one binding joins {channel!r} and {place}; use "

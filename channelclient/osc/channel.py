@@ -100,6 +100,12 @@ class CreateChannel(command.ShowOne):
             help="With --from-catalog, offer only this type of service "
             "(repeat for several)",
         )
+        parser.add_argument(
+            "--or-show",
+            action="store_true",
+            help="If the project has a channel of this name, show that one "
+            "and change nothing",
+        )
         lookup.add_project_flags(parser, "The project that owns it")
         channel_form.FORM.add_flags(parser, "create")
 
@@ -124,6 +130,8 @@ class CreateChannel(command.ShowOne):
         _follow_schemes(values, {})
         if project_id := self.cloud.project_option(args):
             values["project_id"] = project_id
+        if args.or_show:
+            return self.show(self.client.channels.find_or_create(**values)[0])
         return self.show(self.client.channels.create(**values))
 
     def _from_catalog(
@@ -135,7 +143,7 @@ class CreateChannel(command.ShowOne):
         wanted = from_catalog.channels(urls, values, self.warn)
         for fields in wanted:
             _follow_schemes(fields, {})
-        made = from_catalog.create(self.client, wanted)
+        made = from_catalog.create(self.client, wanted, args.or_show)
         if len(made) == 1:
             return self.show(made[0])
         names = ["id", "name"]

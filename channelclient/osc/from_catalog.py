@@ -81,20 +81,30 @@ def channels(
 
 
 def create(
-    client: "Client", every: Iterable[dict[str, Any]]
+    client: "Client", every: Iterable[dict[str, Any]], or_show: bool = False
 ) -> "list[Channel]":
-    """Create all of some channels or, if one is refused, none."""
+    """Create all of some channels or, if one is refused, none.
+
+    :param or_show: take those that exist already as they are.
+    """
+    offered: list[Channel] = []
     made: list[Channel] = []
     for fields in every:
         try:
-            made.append(client.channels.create(**fields))
+            if or_show:
+                channel, new = client.channels.find_or_create(**fields)
+            else:
+                channel, new = client.channels.create(**fields), True
         except errors.ChannelError as error:
             left = ", ".join(x.id for x in made if not _delete(client, x))
             raise exceptions.CommandError(
                 f"Cannot offer {fields['hostnames'][0]}: {error}"
                 + (f"; delete these channels by hand: {left}" if left else "")
             ) from error
-    return made
+        offered.append(channel)
+        if new:
+            made.append(channel)
+    return offered
 
 
 def _delete(client: "Client", channel: "Channel") -> bool:

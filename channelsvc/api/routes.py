@@ -5,6 +5,7 @@ from typing import Any
 from channelsvc.api.controllers import (
     agents,
     bindings,
+    caller,
     channels,
     diagnoses,
     networks,
@@ -50,6 +51,7 @@ _quota = Body(views.QuotaView, "quota")
 _default_quota = Body(views.Counts, "quota")
 _agent = Body(views.AgentView, "agent")
 _preset = Body(Preset, "preset")
+_caller = Body(views.Caller, "caller")
 _tag_set = Body(tags.TagSet)
 _channel_set = Body(networks.ChannelSet)
 
@@ -74,7 +76,14 @@ ROUTES = (
     _public("/v1/openapi.json", root.description, Body(dict[str, Any])),
     _public("/healthcheck", root.health, Body(views.Health)),
     _list(channels.index, _channel, channels.ChannelQuery),
-    Route("POST", "/v1/channels", channels.create, _channel, _new_channel),
+    Route(
+        "POST",
+        "/v1/channels",
+        channels.create,
+        _channel,
+        _new_channel,
+        query=channels.CreateQuery,
+    ),
     Route("GET", _CHANNEL, channels.show, _channel),
     Route("PATCH", _CHANNEL, channels.update, _channel, _channel_patch),
     Route("DELETE", _CHANNEL, channels.delete, query=channels.DeleteQuery),
@@ -145,6 +154,7 @@ ROUTES = (
     Route("DELETE", _AGENT, agents.delete),
     _list(presets.index, _preset),
     Route("GET", "/v1/presets/{preset_name}", presets.show, _preset),
+    Route("GET", "/v1/caller", caller.show, _caller, since="1.2"),
 )
 
 

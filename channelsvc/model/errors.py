@@ -39,6 +39,10 @@ class AlreadyBound(Conflict):
     code = "channel.already_bound"
 
 
+class NameTaken(Conflict):
+    code = "channel.name_taken"
+
+
 class PortConflict(Conflict):
     code = "channel.port_conflict"
 

@@ -1,6 +1,9 @@
 """The handlers for channels."""
 
+from typing import Annotated
+
 from pydantic import Field
+import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import reads, writes
@@ -16,7 +19,7 @@ from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import bindings, channels, quotas, rules, sharing
 from channelsvc.db.tables import intent
 from channelsvc.model import errors
-from channelsvc.model.base import Model
+from channelsvc.model.base import Model, Since
 from channelsvc.model.intent import history, tls
 from channelsvc.model.intent.channel import Channel, Visibility
 from channelsvc.model.intent.kinds import Protocol
@@ -29,6 +32,14 @@ class ChannelQuery(paging.OwnedPage):
     protocol: Protocol | None = paging.only("this protocol")
     visibility: Visibility | None = paging.only("this visibility")
     enabled: bool | None = paging.only("enabled, or disabled, channels")
+
+
+class CreateQuery(paging.Query):
+    unique_name: Annotated[bool, Since("1.2")] = Field(
+        False,
+        description="Refuse with 409 if its project has a channel of that "
+        "name.",
+    )
 
 
 class DeleteQuery(paging.Query):
@@ -63,7 +74,9 @@ def show(context: RequestContext, channel_id: str) -> Reply:
     return _reply(context, lookup.channel(context, channel_id))
 
 
-def create(context: RequestContext, body: payload.Document) -> Reply:
+def create(
+    context: RequestContext, body: payload.Document, query: CreateQuery
+) -> Reply:
     """Create a channel.
 
     A project other than an admin's needs ``backend_cidrs`` or
@@ -87,12 +100,23 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     tls.check(spec.http)
     port_backends.fetch(context, body, policy.CREATE)
     decided = {"project_id": project_id, "delegated": delegated}
-    return _create(context, dict(spec) | decided)
+    return _create(context, dict(spec) | decided, query.unique_name)
 
 
 @writes
-def _create(context: RequestContext, fields: payload.Document) -> Reply:
+def _create(
+    context: RequestContext, fields: payload.Document, unique_name: bool
+) -> Reply:
     channel = Channel.model_validate(fields | history.new())
+    if unique_name and context.connection.scalar(
+        sa.select(intent.channels.c.id)
+        .filter_by(project_id=channel.project_id, name=channel.name)
+        .limit(1)
+    ):
+        raise errors.NameTaken(
+            f"name: project {channel.project_id} already has a channel named "
+            f"{channel.name!r}"
+        )
     channel_editor.check(context, None, channel)
     channels.insert(context.connection, context.uow.keys, channel)
     context.uow.renew_backends(channel.id)

@@ -262,6 +262,17 @@ class AgentView(Model):
     reported_at: datetime.datetime = Field(description="Its last report.")
 
 
+class Caller(Model):
+    """Whom the request's token stands for."""
+
+    project_id: str | None = Field(
+        description="Its project; null for a system token."
+    )
+    admin: bool = Field(
+        description="Policy lets it manage channels that are not delegated."
+    )
+
+
 class Link(Model):
     rel: str = Field(description="What it leads to.")
     href: str = Field(description="The URL.")

@@ -60,6 +60,7 @@ TABLE = {
     f"POST {BINDING}/approve": WRITE,
     f"POST {BINDING}/reject": WRITE,
     f"GET {BINDING}/diagnosis": READ,
+    "GET /v1/caller": LIST,
     "GET /v1/presets": LIST,
     "GET /v1/presets/{preset_name}": LIST,
     "GET /v1/networks": LIST,

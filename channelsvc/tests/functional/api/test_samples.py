@@ -23,9 +23,9 @@ IDS = {
 }
 IDS["opt_out_id"] = f"{IDS['network_id']}_{IDS['channel_id']}"
 #: Operations whose samples are of the newest microversion.
-NEWEST = "bindings_reject", "bindings_approve"
+NEWEST = "bindings_reject", "bindings_approve", "caller_show"
 STORY = """
-    root_versions root_version root_health
+    root_versions root_version root_health caller_show
     channels_create shares_add tags_replace tags_index channels_update
     channels_index channels_show
     bindings_create bindings_reject bindings_approve bindings_update

@@ -116,7 +116,7 @@ class CoverageTest(base.ApiTestCase):
             f"set web --name web {http}",
             f"create db --protocol tcp --port 2 {vm}",
             f"set db {vm}:3",
-            "create ssh --inbound --callers guest_project --port 22",
+            "create ssh --inbound --callers guest_project --port 22 --or-show",
             f"target list ssh --project a --limit 1 --marker {port}",
             f"create guest --protocol rpc {rpc}",
             f"set guest {rpc}",
@@ -243,6 +243,7 @@ class CoverageTest(base.ApiTestCase):
             views.QuotaView: resources.Quota,
             views.AgentView: resources.Agent,
             views.TargetView: resources.Target,
+            views.Caller: resources.Caller,
             Diagnosis: resources.Diagnosis,
             Preset: resources.Preset,
         }.items():
