@@ -1,4 +1,7 @@
-"""Print how many tests of a stestr run passed, and how many did not."""
+"""Print how many tests of a stestr run passed, and how many did not.
+
+Then print, for each that did not, its name and the end of its traceback.
+"""
 
 import sys
 from typing import Any
@@ -6,14 +9,25 @@ from typing import Any
 import subunit
 import testtools
 
+TRACEBACK_LINES = 12
+LINE_LENGTH = 200
+
+
+def describe(test: dict[str, Any]) -> str:
+    lines = [
+        line[:LINE_LENGTH]
+        for name, detail in test["details"].items()
+        if name.startswith(("traceback", "reason"))
+        for line in detail.as_text().splitlines()
+    ]
+    return "\n    ".join(
+        [f"{test['status']}: {test['id']}", *lines[-TRACEBACK_LINES:]]
+    )
+
 
 def main(path: str) -> None:
-    outcomes: list[bool] = []
-
-    def count(test: dict[str, Any]) -> None:
-        outcomes.append(test["status"] == "success")
-
-    result = testtools.StreamToDict(count)
+    tests: list[dict[str, Any]] = []
+    result = testtools.StreamToDict(tests.append)
     result.startTestRun()
     with open(path, "rb") as stream:
         # stestr stores version 1 of the subunit protocol.
@@ -21,7 +35,10 @@ def main(path: str) -> None:
             testtools.ExtendedToStreamDecorator(result)
         )
     result.stopTestRun()
-    print(outcomes.count(True), outcomes.count(False))
+    failed = [test for test in tests if test["status"] != "success"]
+    print(len(tests) - len(failed), len(failed))
+    for test in failed:
+        print(describe(test))
 
 
 if __name__ == "__main__":
