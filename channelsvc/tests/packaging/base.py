@@ -13,7 +13,13 @@ ROOT = pathlib.Path(channelsvc.__file__).parent.parent
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
 #: The directories that pip can install.
-PROJECTS = (".", "channelclient", "channeldashboard", "channelguest")
+PROJECTS = (
+    ".",
+    "channelclient",
+    "channeldashboard",
+    "channelguest",
+    "channelheat",
+)
 
 
 class VirtualenvTestCase(base.TestCase):

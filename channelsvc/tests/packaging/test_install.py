@@ -63,7 +63,9 @@ class InstallTest(base.VirtualenvTestCase):
 
         for path in doomed:
             path.touch()
-        self.assertEqual(4, len(wheels_with_the_file("first")))
+        self.assertEqual(
+            len(base.PROJECTS), len(wheels_with_the_file("first"))
+        )
         for path in doomed:
             path.unlink()
         self.assertEqual([], wheels_with_the_file("second"))

@@ -5,7 +5,13 @@ import re
 
 from channelsvc.tests import base, manual
 
-PACKAGES = ("channelsvc", "channelclient", "channeldashboard", "channelguest")
+PACKAGES = (
+    "channelsvc",
+    "channelclient",
+    "channeldashboard",
+    "channelguest",
+    "channelheat",
+)
 
 # Other projects' names, which look like ours.
 FOREIGN = {

@@ -1,0 +1,1 @@
+"""Heat's resource types for channels and bindings."""
