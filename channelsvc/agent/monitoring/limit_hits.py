@@ -17,7 +17,9 @@ from channelsvc.relay.api.messages import Counters
 #: Seconds for which a refusal counts as recent.
 WINDOW = 60
 
-_LIMITS = frozenset(get_args(reasons.Limit))
+#: The reasons that are no limits, but are followed in the same way.
+MISNAMED = frozenset(get_args(reasons.Misnamed))
+_REASONS = MISNAMED.union(get_args(reasons.Limit))
 
 
 class _Count(NamedTuple):
@@ -67,7 +69,7 @@ class LimitHits:
                 or key[0] in self._limits
             }
             for subject, totals in refused.items():
-                for reason in _LIMITS.intersection(totals):
+                for reason in _REASONS.intersection(totals):
                     old = self._counts.get((subject, reason), _Count())
                     self._counts[subject, reason] = _Count(
                         totals[reason],
@@ -85,7 +87,7 @@ class LimitHits:
             since = max(since, self._clock() - WINDOW)
             found = {
                 reason: count.grew_at
-                for reason in _LIMITS
+                for reason in _REASONS
                 if (count := self._counts.get((subject, reason)))
                 and count.grew_at >= since
             }

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
 from channelsvc.agent.monitoring import backend_check
-from channelsvc.agent.monitoring.limit_hits import LimitHits
+from channelsvc.agent.monitoring.limit_hits import MISNAMED, LimitHits
 from channelsvc.agent.sync import traffic
 from channelsvc.background import Clock
 from channelsvc.bridge.protocol import State
@@ -67,7 +67,8 @@ class Prober:
             own |= nearby
         return probe.model_copy(
             update={
-                "limits_hit": sorted(own),
+                "limits_hit": sorted(own - MISNAMED),
+                "names_refused": sorted(own & MISNAMED),
                 "limits_hit_nearby": sorted(nearby - own),
             }
         )

@@ -1,8 +1,8 @@
 """The hops that the database decides: sharing, approval and binding."""
 
+from channelsvc.api.diagnosis import names
 from channelsvc.api.diagnosis.facts import Facts, openstack
 from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
-from channelsvc.model.base import listed
 
 
 def sharing(facts: Facts) -> Finding:
@@ -49,6 +49,6 @@ def binding(facts: Facts) -> Finding:
             facts.switch("port"),
         )
     detail = "the channel is bound, and enabled"
-    if names := facts.channel.hostnames:
-        detail += f"; guests must ask for it by name, as {listed(names)}"
+    if facts.channel.hostnames:
+        detail += f"; {names.advice(facts)}"
     return passed(detail)

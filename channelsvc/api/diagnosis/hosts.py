@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from channelsvc.api.diagnosis import guest_rpc
+from channelsvc.api.diagnosis import guest_rpc, names
 from channelsvc.api.diagnosis.facts import Facts, openstack
 from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 from channelsvc.model.base import listed
@@ -145,6 +145,8 @@ def limits(facts: Facts) -> Finding:
     own = {each for probe in probes for each in probe.limits_hit or ()}
     nearby = {each for probe in probes for each in probe.limits_hit_nearby}
     if not (own or nearby):
+        if found := names.refusals(facts):
+            return found
         if missing := unprobed(facts):
             return missing
         if any(probe.limits_hit is None for probe in probes):

@@ -27,6 +27,8 @@ class Probe(Model):
     limits_hit: list[str] | None = None
     #: The same, where the guest may have been on another network.
     limits_hit_nearby: list[str] = []
+    #: Why its ports lately refused connections that named no binding.
+    names_refused: list[str] = []
     #: Why backends have no address, by their ``host``.
     unresolved: dict[str, str] = {}
     resolving: bool = False

@@ -18,6 +18,11 @@ Limit = Literal[
     "port_ceiling",
 ]
 
+#: On a port that is shared by name, a connection named no binding.
+Misnamed = Literal[
+    "name_unknown", "name_missing", "name_too_slow", "name_backlog"
+]
+
 Reason = Literal[
     Limit,
     # Admission. The first three also end a live session.
@@ -25,10 +30,7 @@ Reason = Literal[
     "identity_too_weak",
     "port_not_allowed",
     "identity_unknown",
-    # On a port that is shared by name.
-    "name_unknown",
-    "name_missing",
-    "name_too_slow",
+    Misnamed,
     # Inbound connections that reach no guest. The first also ends a live one.
     "target_unknown",
     "no_site",
@@ -46,6 +48,7 @@ Reason = Literal[
     "caller_reset",
     "backend_unreachable",
     "identity_changed",
+    "name_removed",
     "unbound",
     "evicted",
     "internal_error",

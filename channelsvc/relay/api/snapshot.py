@@ -108,6 +108,8 @@ class Session:
     tunnel: Tunnel | None = None
     #: From HAProxy to a port backend: the name of the guest's connection.
     on_behalf_of: str | None = None
+    #: It ends when its channel loses one of these.
+    hostnames: tuple[str, ...] | None = None
     unsupported: str | None = None
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import math
 import operator
 
-from channelsvc.relay.api import messages
+from channelsvc.relay.api import catalogue, messages
 from channelsvc.relay.api.messages import Usage
 
 
@@ -37,7 +37,8 @@ class CounterTotals:
         """Store a worker's last report on bindings that it stops counting."""
         for binding_id, usage in report.bindings.items():
             if binding := bindings.get(binding_id):
-                _add(self._bindings, binding_id, _closed(usage))
+                if _is_listed(binding):
+                    _add(self._bindings, binding_id, _closed(usage))
                 _add(self._channels, binding.channel_id, _closed(usage))
         self._records_dropped += report.access_records_dropped
 
@@ -71,9 +72,12 @@ class CounterTotals:
         buffered, dropped = 0, self._records_dropped
         for report in reports:
             for binding_id, usage in report.bindings.items():
-                if only is None or binding_id in only:
+                binding = bindings[binding_id]
+                if (only is None or binding_id in only) and _is_listed(
+                    binding
+                ):
                     _add(by_binding, binding_id, usage)
-                by_channel[bindings[binding_id].channel_id].append(usage)
+                by_channel[binding.channel_id].append(usage)
             for health in report.backends:
                 key = (
                     health.channel_id,
@@ -97,6 +101,11 @@ class CounterTotals:
             refusing=tuple(refusing),
             dialled=dialled,
         )
+
+
+def _is_listed(binding: messages.Binding) -> bool:
+    """The catalogue's bindings are no user's, so only their sum is kept."""
+    return binding.channel_id != catalogue.CHANNEL.id
 
 
 def _merge(

@@ -71,7 +71,7 @@ class ActiveChannel:
                 messages.HAPROXY_CHANNEL_SOCKET.format(channel.id),
             )
         #: A port backend's traffic is counted where the guest dialled.
-        self.reported = channel.backend_of is None and not channel.catalogue
+        self.reported = channel.backend_of is None
         #: Whatever it connects to is told the caller's ids.
         self.sends_ids = self.local or (
             channel.proxy_protocol and channel.proxy_tlvs is not False

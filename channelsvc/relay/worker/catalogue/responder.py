@@ -55,6 +55,7 @@ class Responder(Connector):
 
     def _read(self) -> None:
         data = self._guest.recv(MAX_REQUEST_BYTES - len(self._request))
+        self._session.binding.usage.bytes_from_guests += len(data)
         self._request += data
         if b"\n\r\n" in self._request or b"\n\n" in self._request:
             self._answer(self._response())
@@ -83,7 +84,9 @@ class Responder(Connector):
         self._loop.modify(self._guest.fileno(), WRITABLE)
 
     def _write(self) -> None:
-        self._unsent = self._unsent[self._guest.send(self._unsent) :]
+        sent = self._guest.send(self._unsent)
+        self._session.binding.usage.bytes_to_guests += sent
+        self._unsent = self._unsent[sent:]
         if not self._unsent:
             self._guest.shutdown(socket.SHUT_WR)
             self._step = self._await_close

@@ -64,6 +64,15 @@ class Connection(Session):
     _half_closed: HalfClosed | None = None
     _probe: Probe | None = None
     _abandoned: Abandoned | None = None
+    #: The names by which it may have come. It ends when one is removed.
+    hostnames: tuple[str, ...] = ()
+
+    def review(self) -> None:
+        offered = self.binding.channel.settings.hostnames or ()
+        if all(name in offered for name in self.hostnames):
+            Session.review(self)
+        else:
+            self.guarded(self.close, "name_removed")
 
     def close(self, reason: Reason) -> None:
         stream = self._stream
@@ -157,12 +166,14 @@ class Connection(Session):
             sides=tuple(sides),
             large_buffers=self._large,
             early_byte=self._sent_early_byte() or None,
+            hostnames=self.hostnames or None,
         )
         return state, [sock.fileno() for sock in sockets]
 
     def restore(
         self, state: snapshot.Session, upstream: socket.SocketType | None
     ) -> None:
+        self.hostnames = state.hostnames or ()
         self._restore(state)
         if state.pending:
             return

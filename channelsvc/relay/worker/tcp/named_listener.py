@@ -13,7 +13,7 @@ import select
 import socket
 
 from channelsvc.relay.api import messages, snapshot, socket_options
-from channelsvc.relay.api.reasons import Reason
+from channelsvc.relay.api.reasons import Misnamed, Reason
 from channelsvc.relay.event_loop import PEER_CLOSED, READABLE
 from channelsvc.relay.worker import addresses, identifier
 from channelsvc.relay.worker.context import Context
@@ -105,11 +105,21 @@ class NamedListener(TcpListener):
         ]
         return found[0] if len(found) == 1 else None
 
-    def serve(self, unnamed: "Unnamed") -> None:
+    def serve(self, unnamed: "Unnamed", name: str) -> None:
+        """:param name: empty if it may be any of the channel's."""
         source = addresses.unpack(unnamed.source), unnamed.source_port
-        self._connection(
+        connection = self._connection(
             source, unnamed.destination, unnamed.mac, unnamed.socket
-        ).identify()
+        )
+        every = self.binding.channel.settings.hostnames or ()
+        connection.hostnames = (name,) if name else every
+        connection.identify()
+
+    def count_for_others(self, reason: Misnamed) -> None:
+        """Count a refusal for the rest of the port's bindings."""
+        for each in self._members:
+            if each is not self:
+                each.binding.count_refused(reason)
 
     def _start(
         self,
@@ -133,8 +143,8 @@ def _answers_to(channel: messages.Channel, asked: server_name.Asked) -> bool:
 class Unnamed(Session):
     """A connection that has not yet said which binding it is for.
 
-    It is never admitted. If it is refused, that is counted for the binding
-    whose socket happened to accept it.
+    It is never admitted. It could have been meant for any binding on the port,
+    so a refusal for its name is counted for each.
     """
 
     TRANSPORT = "tcp"
@@ -149,7 +159,9 @@ class Unnamed(Session):
         if self.stage == "closed":
             return
         guest = self._guest()
-        if refusal := self._over_limit(guest):
+        if self.listener.groups.unnamed[guest] >= MAX_UNNAMED:
+            self._refuse("name_backlog")
+        elif refusal := self._over_limit(guest):
             self.close(refusal)
         else:
             self.wait()
@@ -177,6 +189,10 @@ class Unnamed(Session):
         self._stop_waiting()
         Session.close(self, reason)
 
+    def _refuse(self, reason: Misnamed) -> None:
+        self.listener.count_for_others(reason)
+        self.close(reason)
+
     def _guest(self) -> str:
         network = self.binding.network
         decision = self.binding.admission.evaluate(
@@ -195,7 +211,7 @@ class Unnamed(Session):
         if asked := server_name.read(data):
             self._dispatch(asked)
         elif not data or events & PEER_CLOSED:
-            self.close("name_missing")
+            self._refuse("name_missing")
         elif self._looks == _PROMPT_LOOKS:
             self.context.loop.unregister(self.socket.fileno())
 
@@ -204,12 +220,12 @@ class Unnamed(Session):
             self._answer(
                 _UNRECOGNIZED_NAME_ALERT if asked.tls else _MISDIRECTED
             )
-            self.close("name_unknown" if asked.name else "name_missing")
+            self._refuse("name_unknown" if asked.name else "name_missing")
             return
         self._stop_waiting()
         self.stage = "closed"
         self.binding.remove_session(self)
-        listener.serve(self)
+        listener.serve(self, asked.name)
 
     def _answer(self, refusal: bytes) -> None:
         with contextlib.suppress(OSError):
@@ -231,15 +247,13 @@ class Unnamed(Session):
 
     def _tick(self, now: float) -> None:
         if now >= self.started_at + NAME_SECONDS:
-            self.close("name_too_slow")
+            self._refuse("name_too_slow")
             return
         self.tick_soon()
         if self._looks >= _PROMPT_LOOKS:
             self._look(0)
 
     def _over_limit(self, guest: str) -> Reason | None:
-        if self.listener.groups.unnamed[guest] >= MAX_UNNAMED:
-            return "guest_limit"
         return None if self.has_descriptors(guest) else "descriptor_ceiling"
 
     def _count_open(self, step: int) -> None:

@@ -3,15 +3,14 @@
 The checks share a service, since starting one is most of their cost.
 """
 
-import contextlib
 import json
-import ssl
 import subprocess
 import time
 
 from channelsvc.relay.worker.tcp import named_listener, server_name
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import certificates, end_to_end
+from channelsvc.tests.client_hello import client_hello
 from channelsvc.tests.functional.haproxy import peers
 
 PORT = 443
@@ -20,15 +19,6 @@ PORT = 443
 def request(*hosts, target="/"):
     lines = [f"GET {target} HTTP/1.1", *(f"Host: {each}" for each in hosts)]
     return "\r\n".join([*lines, "", ""]).encode()
-
-
-def client_hello(name):
-    context, sent = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
-    context.check_hostname = False
-    client = context.wrap_bio(ssl.MemoryBIO(), sent, server_hostname=name)
-    with contextlib.suppress(ssl.SSLWantReadError):
-        client.do_handshake()
-    return sent.read()
 
 
 class NamesTestCase(end_to_end.EndToEndTestCase):

@@ -4,7 +4,7 @@ import socket
 
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.relay.api import messages, socket_options
-from channelsvc.tests.functional.end_to_end.test_hostnames import client_hello
+from channelsvc.tests.client_hello import client_hello
 from channelsvc.tests.functional.relay import harness
 
 

@@ -92,6 +92,13 @@ class ProberTest(base.TestCase):
         self.assertEqual(["memory_ceiling"], self.hit_after(10))
         self.assertEqual([], self.hit_after(limit_hits.WINDOW))
 
+    def test_a_wrong_name_is_told_apart_from_a_limit(self):
+        self.assertEqual([], self.hit_after(0))
+        self.refused = {"name_unknown": 1}
+        self.assertEqual([], self.hit_after(10))
+        probe = self.prober.probe("c", "b")
+        self.assertEqual(["name_unknown"], probe.names_refused)
+
     def test_refusals_from_before_the_agent_started_have_no_date(self):
         self.refused = {"guest_limit": 7}
         self.assertIsNone(self.hit_after(0))

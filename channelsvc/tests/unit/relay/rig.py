@@ -119,7 +119,9 @@ class Rig(contextlib.ExitStack):
             os.close(descriptor)
 
     def _give(self, tag, sock):
-        request = messages.AddListeners((messages.Listener(tag, "binding"),))
+        group = tag if self.channel.hostnames else None
+        listener = messages.Listener(tag, "binding", group=group)
+        request = messages.AddListeners((listener,))
         self.shard.listen(request, [os.dup(sock.fileno())])
 
     def upgrade(self):
