@@ -9,6 +9,7 @@ import ipaddress
 import socket
 import string
 import tempfile
+import types
 
 import h11
 from oslo_config import cfg
@@ -33,7 +34,10 @@ from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.supervisor.desired_state import DesiredState
 from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.admission.policy import Identity
+from channelsvc.relay.worker.catalogue import responder
+from channelsvc.relay.worker.tcp import server_name
 from channelsvc.relay.worker.upstream import health_check
+from channelsvc.tests.client_hello import client_hello
 
 #: Each target by name, with the inputs that it starts from.
 TARGETS = {}
@@ -174,6 +178,65 @@ def relay_health(data):
         assert data.split()[1][:1] in (b"2", b"3")
     else:
         assert error.isascii() and error.isprintable()
+
+
+@target(
+    client_hello("A.test"),
+    b"GET / HTTP/1.1\r\nX: y\r\nHost: A.test.:80\r\n\r\nHost: b\r\n",
+    b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+)
+def relay_server_name(data):
+    """A name was really sent, and no later byte changes it."""
+    asked = server_name.read(data)
+    padded = server_name.read(data.ljust(server_name.MAX_BYTES, b"a"))
+    assert padded is not None
+    if asked is None:
+        return
+    assert asked == padded
+    # A ClientHello may be split into records in the middle of its name.
+    sent = iter(data.decode("latin-1").lower())
+    assert all(letter in sent for letter in asked.name)
+    if not (asked.tls or asked.http2):
+        with contextlib.suppress(h11.RemoteProtocolError):
+            http = h11.Connection(h11.SERVER)
+            http.receive_data(data)
+            head = http.next_event()
+            if isinstance(head, h11.Request) and asked.name:
+                host = dict(head.headers)[b"host"].decode("latin-1")
+                assert host.lower().startswith(asked.name)
+
+
+_NO_CHANNELS = types.SimpleNamespace(
+    destination="::1",
+    binding=types.SimpleNamespace(network=types.SimpleNamespace(listeners=())),
+)
+
+
+@target(
+    b"GET /channels?a HTTP/1.1\r\nA: b\r\n\r\n", b"HEAD /hosts HTTP/1.0\n\n"
+)
+def relay_catalogue(data):
+    """A request is answered by its limit, in whole and valid HTTP."""
+    full = data.ljust(responder.MAX_REQUEST_BYTES)
+    for sent in data, full:
+        answer = responder.respond(sent, _NO_CHANNELS)
+        if answer is None:
+            assert len(sent) < responder.MAX_REQUEST_BYTES
+            continue
+        head, _, body = answer.partition(b"\r\n\r\n")
+        if head.startswith(b"HTTP/1.1 200 "):
+            method, path = sent.partition(b"?")[0].split()[:2]
+            assert method in (b"GET", b"HEAD")
+            assert path in (b"/channels", b"/hosts")
+        http = h11.Connection(h11.CLIENT)
+        method = "HEAD" if sent.startswith(b"HEAD ") and not body else "GET"
+        http.send(
+            h11.Request(method=method, target="/", headers=[("Host", "a")])
+        )
+        http.receive_data(answer)
+        while not isinstance(event := http.next_event(), h11.EndOfMessage):
+            assert event is not h11.NEED_DATA
+        assert http.trailing_data[0] == b""
 
 
 @target(b"a {{b}} {project_id}-{ip}")

@@ -57,27 +57,10 @@ class Responder(Connector):
         data = self._guest.recv(MAX_REQUEST_BYTES - len(self._request))
         self._session.binding.usage.bytes_from_guests += len(data)
         self._request += data
-        if b"\n\r\n" in self._request or b"\n\n" in self._request:
-            self._answer(self._response())
-        elif len(self._request) == MAX_REQUEST_BYTES:
-            self._answer(_error("431 Request Header Fields Too Large"))
+        if response := respond(self._request, self._session):
+            self._answer(response)
         elif not data:
             self._session.close("finished")
-
-    def _response(self) -> bytes:
-        line = _REQUEST_LINE.fullmatch(self._request.partition(b"\n")[0])
-        if line is None:
-            return _error("400 Bad Request")
-        method, path = line.groups()
-        if method not in (b"GET", b"HEAD"):
-            return _error("405 Method Not Allowed")
-        if page := pages.BY_PATH.get(path):
-            response = _encode("200 OK", page(self._session))
-        else:
-            response = _error("404 Not Found")
-        if method == b"HEAD":
-            return b"".join(response.partition(b"\r\n\r\n")[:2])
-        return response
 
     def _answer(self, response: bytes) -> None:
         self._unsent, self._step = memoryview(response), self._write
@@ -101,6 +84,27 @@ class Responder(Connector):
                 socket_options.CLOSE_FINISHES,
             )
             self._session.close("finished")
+
+
+def respond(request: bytes, caller: Session) -> bytes | None:
+    """Return the answer to what a caller has sent, or None to await more."""
+    if not (b"\n\r\n" in request or b"\n\n" in request):
+        if len(request) < MAX_REQUEST_BYTES:
+            return None
+        return _error("431 Request Header Fields Too Large")
+    line = _REQUEST_LINE.fullmatch(request.partition(b"\n")[0])
+    if line is None:
+        return _error("400 Bad Request")
+    method, path = line.groups()
+    if method not in (b"GET", b"HEAD"):
+        return _error("405 Method Not Allowed")
+    if page := pages.BY_PATH.get(path):
+        response = _encode("200 OK", page(caller))
+    else:
+        response = _error("404 Not Found")
+    if method == b"HEAD":
+        return b"".join(response.partition(b"\r\n\r\n")[:2])
+    return response
 
 
 def _error(status: str) -> bytes:
