@@ -40,6 +40,10 @@ class EditorTest(base.DashboardTestCase):
         expect(admin.field("callers")).to_be_hidden()
         admin.fill(protocol="inbound")
         expect(admin.field("callers")).to_be_visible()
+        admin.fill(protocol="tls")
+        expect(self._marked()).to_have_text(
+            ["Name", "Ports", "Host Names", "Backends"]
+        )
         admin.fill(protocol="rpc")
         expect(self._marked()).to_have_text(["Name"])
         admin.fill("rpc", rpc__guest_context_keys="request_id")
@@ -96,6 +100,54 @@ class EditorTest(base.DashboardTestCase):
         admin.fill("tls", http__tls=True)
         admin.submit()
         self.assertIsNotNone(self._stored()["http"]["tls"])
+        self.check_names_and_guests_tls()
+
+    def check_names_and_guests_tls(self):
+        admin, identity = (
+            self.browser,
+            certificates.Authority().issue("a.test"),
+        )
+        self._edit()
+        admin.fill("general", hostnames="A.test, b.test")
+        admin.fill("traffic", identity="holder")
+        admin.fill("http", http__backend_protocol="h2")
+        admin.fill(
+            "tls",
+            http__certificate=identity.certificate,
+            http__private_key=identity.key,
+        )
+        admin.submit()
+        made = self._stored()
+        self.assertEqual(
+            (["a.test", "b.test"], "holder", "h2"),
+            (
+                made["hostnames"],
+                made["identity"],
+                made["http"]["backend_protocol"],
+            ),
+        )
+        self.assertEqual(
+            identity.certificate.split(), made["http"]["certificate"].split()
+        )
+        expect(admin.row("made")).to_contain_text("a.test")
+
+        self._edit()
+        expect(admin.field("http__private_key")).to_have_value("")
+        admin.fill("general", hostnames="")
+        admin.fill("traffic", identity="strict")
+        admin.fill("http", http__backend_protocol="HTTP/1.1")
+        admin.fill("tls", http__certificate="")
+        admin.submit()
+        made = self._stored()
+        self.assertEqual(
+            ([], "strict", "http/1.1", None),
+            (
+                made["hostnames"],
+                made["identity"],
+                made["http"]["backend_protocol"],
+                made["http"]["certificate"],
+            ),
+        )
 
     def test_an_edit_changes_only_what_was_edited(self):
         authority = certificates.Authority().certificate
