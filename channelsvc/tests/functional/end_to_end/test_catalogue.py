@@ -5,6 +5,7 @@ import json
 import pathlib
 import subprocess
 
+import requests
 import yaml
 
 import channelsvc
@@ -38,6 +39,22 @@ class CatalogueTest(end_to_end.EndToEndTestCase):
         )
         return hosts.read_text()
 
+    def check_metrics(self, requests_made):
+        def scraped():
+            page = requests.get("http://127.0.0.1:9798/metrics", timeout=60)
+            lines = (x.split() for x in page.text.splitlines())
+            return {x[0]: float(x[1]) for x in lines if '"catalogue"' in x[0]}
+
+        found = waiting.until(scraped, "the catalogue's metrics")
+        labels = '{channel_id="catalogue",%s}'
+        self.assertEqual(
+            requests_made,
+            found["channelsvc_sessions_total" + labels % 'transport="tcp"'],
+        )
+        for way in "from", "to":
+            direction = labels % f'direction="{way}_guest"'
+            self.assertGreater(found[f"channelsvc_bytes_total{direction}"], 0)
+
     def test_it_follows_bindings_and_yields_its_port(self):
         self.assertFalse(end_to_end.accepts(self.alice, PORT))
         web = self.web_channel(hostnames=["Web.example"], description='"é"')
@@ -57,6 +74,7 @@ class CatalogueTest(end_to_end.EndToEndTestCase):
             self.assertEqual([entry], self.listed(self.alice, host=host))
         [other] = self.listed(self.bob)
         self.assertEqual([f"tcp://{LINK_LOCAL_IPV4}:1688"], other["endpoints"])
+        self.check_metrics(requests_made=3)
 
         hosts = pathlib.Path(self.temp_dir()) / "hosts"
         hosts.write_text("::1 localhost\n192.0.2.1 gone.example # channel\n")

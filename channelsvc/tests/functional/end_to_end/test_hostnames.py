@@ -7,6 +7,7 @@ import json
 import subprocess
 import time
 
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV6
 from channelsvc.relay.worker.tcp import named_listener, server_name
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import certificates, end_to_end
@@ -78,6 +79,7 @@ class HostnamesTest(NamesTestCase):
         self.bind(self.web("red.test"), self.red)
         self.bind(self.passed_through("red-tls.test"), self.red)
         self.check_real_clients()
+        self.check_ipv6()
         self.check_wrong_and_absent_names()
         self.check_oversized_names()
         self.check_kept_alive_connections()
@@ -98,6 +100,24 @@ class HostnamesTest(NamesTestCase):
                 self.assertEqual(
                     (0, name), self.curl(self.alice, url, "--tls-max", version)
                 )
+
+    def check_ipv6(self):
+        for name in ("a.test", "b.test") * 4:
+            seen = self.seen_as(
+                self.alice, PORT, {"Host": name}, host=LINK_LOCAL_IPV6
+            )
+            self.assertEqual(
+                (name, self.alice.port_id),
+                (seen["backend"], seen["x-channel-port-id"]),
+            )
+        # A handshake, or an alert.
+        for name, record in ("c.test", b"\x16"), ("red-tls.test", b"\x15"):
+            with self.alice.connect(PORT, LINK_LOCAL_IPV6) as connection:
+                connection.sendall(client_hello(name))
+                self.assertEqual(record, connection.recv(1))
+        self.assertEqual(
+            421, self.get(self.alice, PORT, host=LINK_LOCAL_IPV6)[0]
+        )
 
     def check_wrong_and_absent_names(self):
         self.assertEqual(0, self.curl(self.bob, "http://red.test/")[0])

@@ -1,54 +1,17 @@
 """HTTP channels that end TLS or speak HTTP/2, with curl and with gRPC."""
 
-from concurrent import futures
 import contextlib
 import json
 import subprocess
-import sys
 import threading
 
-import grpc
-
 from channelsvc.sandbox import backends, waiting
+from channelsvc.tests import grpc_echo
 from channelsvc.tests.functional.end_to_end.test_hostnames import (
     PORT,
     NamesTestCase,
 )
 from channelsvc.tests.functional.haproxy import peers
-
-# Each message is sent only once the last is answered, so both ways stream.
-CLIENT = """
-import queue, sys, grpc
-name, ca_file = sys.argv[1:]
-options = [("grpc.default_authority", name), ("grpc.enable_http_proxy", 0)]
-target = "ipv4:169.254.169.254:443"
-if ca_file:
-    trusted = grpc.ssl_channel_credentials(open(ca_file, "rb").read())
-    channel = grpc.secure_channel(target, trusted, options)
-else:
-    channel = grpc.insecure_channel(target, options)
-outbox = queue.Queue()
-answers = channel.stream_stream("/test.Echo/Talk")(
-    iter(outbox.get, None),
-    metadata=[("x-channel-project-id", "admin")],
-    timeout=20,
-)
-for word in b"one", b"two":
-    outbox.put(word)
-    print(next(answers).decode())
-outbox.put(None)
-print(list(answers), answers.code().name)
-"""
-
-
-def talk(messages, context):
-    projects = [
-        value
-        for name, value in context.invocation_metadata()
-        if name == "x-channel-project-id"
-    ]
-    for message in messages:
-        yield b"%s from %s" % (message, ",".join(projects).encode())
 
 
 class HttpsTest(NamesTestCase):
@@ -126,28 +89,14 @@ class HttpsTest(NamesTestCase):
         self.assert_fails("timed out", self.alice, f"{url}poll", "-m", "0.5")
         self.assertTrue(ended.wait(20))
 
-    def grpc_server(self):
-        """Return the port of a server in the clear, and of one with TLS."""
-        methods = {"Talk": grpc.stream_stream_rpc_method_handler(talk)}
-        server = grpc.server(
-            futures.ThreadPoolExecutor(2),
-            [grpc.method_handlers_generic_handler("test.Echo", methods)],
-        )
-        own = self.authority.issue("backend.test")
-        credentials = grpc.ssl_server_credentials(
-            [(own.key.encode(), own.certificate.encode())]
-        )
-        ports = (
-            server.add_insecure_port("127.0.0.1:0"),
-            server.add_secure_port("127.0.0.1:0", credentials),
-        )
-        server.start()
-        self.addCleanup(lambda: server.stop(0).wait())
-        return ports
-
     def call(self, name, ca_file=""):
         done = subprocess.run(
-            self.alice.command(sys.executable, "-c", CLIENT, name, ca_file),
+            self.alice.command(
+                *grpc_echo.COMMAND,
+                f"ipv4:169.254.169.254:{PORT}",
+                name,
+                ca_file,
+            ),
             capture_output=True,
             text=True,
         )
@@ -169,7 +118,8 @@ class HttpsTest(NamesTestCase):
             self.assert_fails("421", self.alice, f"{url}/open", h2, *header)
 
     def check_grpc(self):
-        clear, secure = self.grpc_server()
+        own = self.authority.issue("backend.test")
+        clear, secure = grpc_echo.serve(self, "127.0.0.1", own)
         h2 = {"backend_protocol": "h2"}
         verified = {
             "ca_certificate": self.authority.certificate,
@@ -178,7 +128,7 @@ class HttpsTest(NamesTestCase):
         self.offer("clear.test", clear, **h2)
         both = h2 | self.ending_tls("rpc.test")
         self.offer("rpc.test", secure, tls=verified, **both)
-        wanted = "one from alice\ntwo from alice\n[] OK\n"
+        wanted = grpc_echo.transcript("alice")
         self.assertEqual(wanted, self.call("rpc.test", str(self.ca_file)))
         self.assertEqual(wanted, self.call("clear.test"))
         self.assertIn("status: 421", self.call("rpc.test"))

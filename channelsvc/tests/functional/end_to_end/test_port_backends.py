@@ -1,10 +1,15 @@
 """Alice publishes her VMs to bob, whose network has the same addresses."""
 
+import contextlib
 import json
+import socketserver
+import ssl
+import subprocess
 
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import certificates, tunnels
 from channelsvc.tests.end_to_end import EndToEndTestCase
+from channelsvc.tests.functional.haproxy import test_http2
 
 
 def handler_of(make):
@@ -141,6 +146,56 @@ class PortBackendTest(EndToEndTestCase):
         waiting.until(
             lambda: not list(sockets.glob("haproxy-*.sock")), "no socket"
         )
+
+    def test_tls_is_passed_through_and_http2_is_carried(self):
+        root = certificates.Authority()
+        context = root.issue("shop.example").as_server()
+
+        class Secured(socketserver.StreamRequestHandler):
+            def setup(self):
+                self.request = context.wrap_socket(self.request, True)
+                super().setup()
+
+            def handle(self):
+                self.wfile.write(self.rfile.readline())
+                with contextlib.suppress(OSError):
+                    self.rfile.read()
+
+        tunnels.serve(self, self.alice, 22, Secured)
+        names = ["shop.example", "other.example"]
+        channel, _ = self.offer("tls", self.alice, hostnames=names)
+        trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trusting.load_verify_locations(cadata=root.certificate)
+        secured = trusting.wrap_socket(
+            self.connect(self.bob, 8082), server_hostname=names[0]
+        )
+        self.addCleanup(secured.close)
+        secured.sendall(b"hello\n")
+        self.assertEqual(b"hello\n", secured.recv(100))
+        self.edit(channel, hostnames=names[1:])
+        self.assert_cut_off(secured)
+
+        server = tunnels.serve(self, self.alice, 50051, test_http2.Handler)
+        server.seen = []
+        _, binding = self.offer(
+            "http",
+            name="rpc",
+            backends=[{"port_id": self.alice.port_id, "port": 50051}],
+            hostnames=["rpc.example"],
+            http={"backend_protocol": "h2"},
+            health_check={"type": "http", "path": "/up", "interval": 1},
+        )
+        self.await_health(binding, True)
+        waiting.until(lambda: server.seen, "a health check")
+        curl = self.bob.command(
+            *("curl", "-qfsS", "--noproxy", "*", "--http2-prior-knowledge"),
+            *("-H", "Host: rpc.example", "http://169.254.169.254:8082/call"),
+        )
+        waiting.until(
+            lambda: subprocess.run(curl).returncode == 0, "an answer"
+        )
+        call = next(x for x in map(dict, server.seen) if x[":path"] == "/call")
+        self.assertEqual("bob", call["x-channel-project-id"])
 
     def test_http_with_one_backend_shows_its_health_and_takes_tls(self):
         channel, binding = self.offer("http", self.alice)

@@ -96,7 +96,9 @@ class CommandTest(base.ApiTestCase):
     def test_a_channel_with_names_says_to_use_them(self):
         self.open_on(self.blue, self.offer())
         self.cli("set web --hostname A.test --hostname b.test")
-        self.assertIn("as a.test, b.test", self.hops()["binding"]["Detail"])
+        detail = self.hops()["binding"]["Detail"]
+        self.assertIn("as a.test, b.test", detail)
+        self.assertIn("http://169.254.169.254:9797/hosts", detail)
 
     def test_ids_stay_words_in_a_shell(self):
         project = "a';$(true)`x`&"

@@ -243,3 +243,31 @@ class HostTest(base.TestCase):
             self.assertNotIn("[relay]", remedy)
             for setting in settings:
                 self.assertIn(setting, remedy)
+
+
+class NamesTest(base.TestCase):
+    def test_refused_names_are_a_warning_that_says_how_to_resolve_them(self):
+        for mode, words in (
+            ("link_local", "169.254.169.254:9797/hosts"),
+            ("port", "to 10.0.0.5; the catalogue does not list"),
+        ):
+            facts = case(mode, "10.0.0.5")
+            facts.channel = Channel(
+                name="web",
+                project_id="admin",
+                protocol="tls",
+                ports=[443],
+                hostnames=["a.test"],
+                backends=[Backend(host="a")],
+                **history.new(),
+            )
+            facts.probes = {"host": Probe(limits_hit=[])}
+            self.assertEqual("passed", hosts.limits(facts).result)
+            facts.probes["other"] = Probe(
+                limits_hit=[], names_refused=["name_missing"]
+            )
+            found = hosts.limits(facts)
+            self.assertEqual("warning", found.result)
+            self.assertIn("gave no name", found.detail)
+            self.assertIn("as a.test", found.remedy)
+            self.assertIn(words, found.remedy)
