@@ -5,8 +5,8 @@ import contextlib
 from typing import Unpack
 
 from channelclient import caller, errors, fields
-from channelclient.collection import Collection, Editable, Findable
-from channelclient.resources import Channel, Target
+from channelclient.collection import Collection, Editable, Findable, parse
+from channelclient.resources import Channel, ConnectionList, Target
 
 
 class Targets(Collection[Target]):
@@ -113,6 +113,17 @@ class Channels(Findable[Channel], Editable[Channel]):
     def targets(self, id: str) -> Targets:
         """Return the guests that the caller may dial through a channel."""
         return Targets(self._api, "channels", id)
+
+    def connections(
+        self, id: str, **query: str | int | None
+    ) -> ConnectionList:
+        """Ask a channel's hosts for its open connections.
+
+        ``query`` holds filters and ``limit``. Look at ``unanswered_hosts``
+        before taking the answer for the whole.
+        """
+        reply = self._send("GET", id, "connections", query=query)
+        return parse(ConnectionList, reply.body)
 
     def tags(self, id: str) -> Sequence[str]:
         """Return the channel's tags."""

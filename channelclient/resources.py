@@ -240,6 +240,77 @@ class Target(Resource):
     ip_address: str
 
 
+class Connection(Resource):
+    """An open TCP connection, UDP flow or guest RPC link."""
+
+    transport: str
+    binding_id: str
+    network_id: str | None = None
+    project_id: str | None = None
+    port_id: str | None = None
+    instance_id: str | None = None
+    source: str | None = None
+    source_port: int | None = None
+    destination: str | None = None
+    destination_port: int | None = None
+    backend: str | None = None
+    backend_address: str | None = None
+    backend_port: int | None = None
+    user_id: str | None = None
+    started_at: datetime.datetime | None = None
+    seconds: float | None = None
+    idle_seconds: float | None = None
+    bytes_from_guest: int | None = None
+    bytes_to_guest: int | None = None
+    host: str | None = None
+
+
+class BackendLoad(Resource):
+    """``connections`` is None in place of a 0 that is not certain."""
+
+    host: str | None = None
+    port: int | None = None
+    port_id: str | None = None
+    drain: bool = False
+    removed: bool = False
+    connections: int | None = None
+
+    @property
+    def state(self) -> str:
+        """``in use``, ``draining``, ``drained`` once empty, or ``removed``."""
+        if self.removed or not self.drain:
+            return "removed" if self.removed else "in use"
+        return "drained" if self.connections == 0 else "draining"
+
+
+class UnansweredHost(Part):
+    """``host`` is None for those who may not see hosts' names."""
+
+    host: str | None = None
+    reason: str
+
+
+class ConnectionList(Resource):
+    """A channel's open connections, and each backend's count."""
+
+    connections: list[Connection]
+    total: int
+    backends: list[BackendLoad]
+    unanswered_hosts: list[UnansweredHost]
+
+    @property
+    def gaps(self) -> str:
+        """Which hosts did not answer, and why; empty if all did."""
+        hosts: dict[str, list[str | None]] = {}
+        for each in self.unanswered_hosts:
+            hosts.setdefault(each.reason, []).append(each.host)
+        return "; ".join(
+            f"{', '.join(filter(None, names)) or f'{len(names)} host(s)'}: "
+            f"{reason}"
+            for reason, names in hosts.items()
+        )
+
+
 class Hop(Part):
     """One step from a guest to a backend.
 

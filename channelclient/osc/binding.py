@@ -323,6 +323,7 @@ class ListBindings(BindingCommand, command.Lister):
             },
         ),
         *map(filters.of, ("channel", "network", "server", "rule")),
+        Value("host", "host", "Only those that this host serves", "<host>"),
     ]
     PROJECT_HELP = "Only those of this project"
 

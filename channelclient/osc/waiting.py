@@ -28,7 +28,8 @@ def add_flags(
     )
 
 
-def _seconds(args: argparse.Namespace) -> int | None:
+def timeout(args: argparse.Namespace) -> int | None:
+    """Return the seconds to wait; None if no wait is asked for."""
     if args.wait_timeout is not None:
         return int(args.wait_timeout)
     return DEFAULT_SECONDS if args.wait else None
@@ -38,7 +39,7 @@ def for_one(
     client: "Client", args: argparse.Namespace, binding: "Binding"
 ) -> "Binding":
     """Return the binding: as it is, or once it is served if so asked."""
-    if (seconds := _seconds(args)) is None:
+    if (seconds := timeout(args)) is None:
         return binding
     return client.bindings.wait(binding.id, seconds)
 
@@ -47,5 +48,5 @@ def for_all(
     client: "Client", args: argparse.Namespace, **filters: str
 ) -> None:
     """Wait, if so asked, for the bindings that match."""
-    if (seconds := _seconds(args)) is not None:
+    if (seconds := timeout(args)) is not None:
         client.bindings.wait_all(seconds, **filters)

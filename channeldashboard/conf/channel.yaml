@@ -41,6 +41,13 @@
   scope_types:
   - system
   - project
+- name: channel:list_connections
+  check_str: rule:context_is_admin or rule:project_reader
+  description: List a channel's open connections, with the ids and addresses of every
+    project's guests. Checked as well as channel:show_backends.
+  scope_types:
+  - system
+  - project
 - name: channel:create
   check_str: rule:context_is_admin or rule:project_member
   description: Create a channel. Without channel:unrestricted, the project also needs

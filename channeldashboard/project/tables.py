@@ -14,7 +14,7 @@ from openstack_dashboard import policy
 from channelclient import errors
 from channelclient.client import Client
 from channelclient.resources import Binding, Channel, Network
-from channeldashboard import actions, api, bindings, catalogue
+from channeldashboard import actions, api, bindings, catalogue, connections
 from channeldashboard.inbound import ingress, targets
 from channeldashboard.project import availability
 
@@ -110,7 +110,7 @@ class Catalogue(catalogue.ChannelTable):
     class Meta:
         name = "catalogue"
         verbose_name = _("Catalogue")
-        row_actions = (Bind, targets.ShowTargets)
+        row_actions = (Bind, targets.ShowTargets, connections.ShowConnections)
 
     def fetch(self, client: Client) -> Sequence[Channel]:
         channels = list(client.channels.list(enabled=True))

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from channeldashboard import diagnosis
+from channeldashboard import connections, diagnosis
 from channeldashboard.inbound import ingress, targets
 from channeldashboard.project import binding, tabs
 
@@ -18,6 +18,11 @@ urlpatterns = [
     ),
     path(
         "<channel_id>/targets/", targets.TargetsView.as_view(), name="targets"
+    ),
+    path(
+        "<channel_id>/connections/",
+        connections.ConnectionsView.as_view(),
+        name="connections",
     ),
     path(
         "bindings/<binding_id>/allow/",

@@ -14,8 +14,10 @@ from channelsvc.agent.gateway.metadata import MetadataPorts
 from channelsvc.agent.gateway.service import Gateway
 from channelsvc.agent.guest_rpc.service import GuestRpcService
 from channelsvc.agent.haproxy.abandoned import AbandonedRequests
+from channelsvc.agent.haproxy.master import Master
 from channelsvc.agent.haproxy.service import HAProxyService
 from channelsvc.agent.haproxy.time_wait import TimeWaitSweeper
+from channelsvc.agent.monitoring.connections import ConnectionLister
 from channelsvc.agent.monitoring.metrics import Exporter
 from channelsvc.agent.monitoring.operation_sampler import OperationSampler
 from channelsvc.agent.monitoring.prober import Prober
@@ -129,6 +131,13 @@ class Agent:
             self._http.haproxy.statistics,
             lambda: self._guests.statuses.presence,
         )
+        connections = ConnectionLister(
+            lambda: self._reconciler.channels,
+            store,
+            self._relay.connections,
+            Master(self._http.haproxy.directory),
+            lambda: self._guests.state,
+        )
         self._exporter = Exporter(
             conf,
             # Metrics are by channel, so no binding need be listed.
@@ -136,6 +145,7 @@ class Agent:
             self._http.haproxy.statistics,
             lambda: self._guests.state,
             self._operations.counts,
+            connections.draining,
         )
         self._prober = Prober(
             lambda: self._reconciler.channels,
@@ -147,7 +157,11 @@ class Agent:
         self._hint_server = RetryingServer(
             "Subscribing to hints",
             lambda: hints.hint_server(
-                transport, conf.host, self._fetcher.on_hint, self._prober.probe
+                transport,
+                conf.host,
+                self._fetcher.on_hint,
+                self._prober.probe,
+                connections.answer,
             ),
             self._fetcher.resync,
         )

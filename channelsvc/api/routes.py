@@ -7,6 +7,7 @@ from channelsvc.api.controllers import (
     bindings,
     caller,
     channels,
+    connections,
     diagnoses,
     networks,
     opt_outs,
@@ -19,6 +20,7 @@ from channelsvc.api.controllers import (
     targets,
 )
 from channelsvc.api.schema import views
+from channelsvc.api.schema.connections import ConnectionList
 from channelsvc.api.schema.route import Body, Route
 from channelsvc.model.diagnosis import Diagnosis
 from channelsvc.model.intent.binding import BindingSpec
@@ -102,6 +104,14 @@ ROUTES = (
         Body(views.TargetView, "targets", many=True),
         query=targets.TargetQuery,
         since="1.1",
+    ),
+    Route(
+        "GET",
+        _CHANNEL + "/connections",
+        connections.index,
+        Body(ConnectionList),
+        query=connections.ConnectionQuery,
+        since="1.2",
     ),
     Route(
         "GET",

@@ -103,4 +103,10 @@ OPTS: list[cfg.Opt] = [
         help="A file or FIFO that gets a JSON line for each connection and "
         "UDP flow, or - for standard error. By default there is none.",
     ),
+    cfg.StrOpt(
+        "open_log",
+        help="Like access_log, for a JSON line when each connection and UDP "
+        "flow opens. It may name the same file, if whatever reads that can "
+        "skip the lines with an event key.",
+    ),
 ]

@@ -111,10 +111,22 @@ def read(
             listing=Listing(name=channel.name, description=channel.description)
             if plan_format >= 3 and channel.direction == "outbound"
             else None,
-            **{n: value for n, value in channel if n in SETTINGS_FIELDS},
+            **_settings(channel, plan_format),
         )
         for channel in used.values()
     ]
+
+
+def _settings(channel: Channel, plan_format: int) -> Fields:
+    """Leave drained backends out for an agent that does not know of them.
+
+    It refuses a channel with no backends, so one whose backends are all
+    drained is left as it is, for that agent to close.
+    """
+    settings = {n: value for n, value in channel if n in SETTINGS_FIELDS}
+    if plan_format < 3 and channel.undrained_backends:
+        settings["backends"] = channel.undrained_backends
+    return settings
 
 
 def _served(

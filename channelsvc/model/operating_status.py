@@ -23,6 +23,7 @@ class Operating(NamedTuple):
         return Operating(self.status) if REFUSING in self.detail else self
 
 
+ALL_DRAINED = Operating("OFFLINE", "every backend is drained")
 NO_ANSWER = Operating("OFFLINE", "no backend answers")
 NOT_SERVED = Operating("UNKNOWN", "the binding is not being served")
 NOT_REPORTED = Operating("UNKNOWN", "the channel agent is not reporting")
@@ -64,6 +65,8 @@ def of_report(report: BindingReport, channel: ChannelSettings) -> Operating:
     elif not isinstance(kind := channel.kind, kinds.Proxied):
         # A host serves an rpc binding only while its bridge has the bus.
         found = _BY_PRESENCE[guest]
+    elif not channel.undrained_backends:
+        found = ALL_DRAINED
     else:
         checked = bool(kind.health_check)
         found = _BY_REACH[reach or _from_health(report, channel, checked)]

@@ -32,6 +32,13 @@ SHOW_HEADERS = RULES.add(
     "Checked as well as channel:show_backends.",
     *_READS,
 )
+LIST_CONNECTIONS = RULES.add(
+    "channel:list_connections",
+    base.READER,
+    "List a channel's open connections, with the ids and addresses of every "
+    "project's guests. Checked as well as channel:show_backends.",
+    "GET /channels/{channel_id}/connections",
+)
 CREATE = RULES.add(
     "channel:create",
     base.MEMBER,

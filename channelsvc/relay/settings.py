@@ -23,3 +23,4 @@ class Settings:
     connect_timeout: float = 4.0
     hold_timeout: float = 2.0
     access_log: str | None = None
+    open_log: str | None = None

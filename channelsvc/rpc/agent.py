@@ -1,8 +1,9 @@
-"""The agents' RPC interface: hints cast to all, and probes asked of one.
+"""The agents' RPC interface: hints cast to all, and questions asked of one.
 
 Versions:
 
 * 1.0: ``networks_changed`` and ``probe``.
+* 1.1: ``connections``.
 """
 
 from collections.abc import Callable
@@ -13,24 +14,28 @@ import threading
 import oslo_messaging
 
 from channelsvc import stuck_threads
+from channelsvc.model.wire.connections import Answer, Question
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.probe import Probe
 from channelsvc.rpc import backlog, serialization
 from channelsvc.rpc import transport as bus
-from channelsvc.rpc.calls import Calls, Unavailable, client
+from channelsvc.rpc.calls import Calls, TooOld, Unavailable, client
 
 LOG = logging.getLogger(__name__)
 
 TOPIC = "channelsvc-agent"
-VERSION = "1.0"
+VERSION = "1.1"
 
 #: Seconds: enough for a backend to be slow to connect and to shake hands.
 PROBE_TIMEOUT = 6.0
+#: Seconds for a host to list a channel's connections.
+CONNECTIONS_TIMEOUT = 5.0
 
 _CHANGES_PER_CAST = 500
 
 #: Takes a channel's id and a binding's.
 OnProbe = Callable[[str, str], Probe | None]
+OnConnections = Callable[[Question], Answer]
 
 
 class AgentClient:
@@ -79,7 +84,7 @@ class AgentClient:
 
 
 class ProbeClient:
-    """Asks one agent for its part of a diagnosis."""
+    """Asks one agent for its part of a diagnosis, or for its connections."""
 
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         self._calls = Calls(transport, TOPIC, "agent")
@@ -97,13 +102,31 @@ class ProbeClient:
             raise Unavailable("the agent is busy, or lacks the channel")
         return serialization.load(Probe, answer)
 
+    def connections(self, host: str, question: Question) -> Answer:
+        """Have a host list connections, or raise :class:`Unavailable`."""
+        try:
+            answer = self._calls.call(
+                "connections",
+                CONNECTIONS_TIMEOUT,
+                host,
+                "1.1",
+                question=serialization.dump(question),
+            )
+        except TooOld:
+            return Answer(fault="its agent needs an upgrade")
+        return serialization.load(Answer, answer)
+
 
 class _Endpoint:
     target = oslo_messaging.Target(version=VERSION)
 
     def __init__(
-        self, on_hint: Callable[[Hint], None], on_probe: OnProbe
+        self,
+        on_hint: Callable[[Hint], None],
+        on_probe: OnProbe,
+        on_connections: OnConnections,
     ) -> None:
+        self._on_connections = on_connections
         self._on_hint = on_hint
         self._on_probe = on_probe
 
@@ -116,12 +139,18 @@ class _Endpoint:
         found = self._on_probe(channel_id, binding_id)
         return serialization.dump(found) if found else None
 
+    def connections(self, context: object, question: str) -> str:
+        asked = serialization.load(Question, question)
+        return serialization.dump(self._on_connections(asked))
+
 
 def hint_server(
     transport: oslo_messaging.Transport,
     host: str,
     on_hint: Callable[[Hint], None],
     on_probe: OnProbe = lambda *_: None,
+    on_connections: OnConnections = lambda _: Answer(),
 ) -> backlog.Server:
     """Return a server of hints. ``start()`` blocks until the broker is up."""
-    return bus.server(transport, TOPIC, host, _Endpoint(on_hint, on_probe))
+    endpoint = _Endpoint(on_hint, on_probe, on_connections)
+    return bus.server(transport, TOPIC, host, endpoint)

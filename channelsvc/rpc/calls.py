@@ -18,6 +18,10 @@ class Unavailable(Exception):
     """Nobody answered, or whoever did could not reach what it needed."""
 
 
+class TooOld(Unavailable):
+    """Whoever answered is of a release that lacks the method."""
+
+
 def client(
     transport: oslo_messaging.Transport, topic: str
 ) -> oslo_messaging.RPCClient:
@@ -71,7 +75,13 @@ class Calls:
                 self._stuck.append(outcome)
             raise Unavailable("the broker cannot be reached")
         if error := outcome.exception():
-            raise Unavailable(_cause(error, timeout, self._peer))
+            name = getattr(error, "exc_type", type(error).__name__)
+            kind = (
+                TooOld
+                if name.startswith("UnsupportedVersion")
+                else Unavailable
+            )
+            raise kind(_cause(error, timeout, self._peer))
         return outcome.result()
 
 

@@ -23,6 +23,7 @@ from channelsvc.db import migration, plans
 from channelsvc.db.observed import reports
 from channelsvc.inventory.source import Reading
 from channelsvc.model.observed.network import Network
+from channelsvc.model.wire.connections import Answer, Connection
 from channelsvc.model.wire.plan import PlanRequest
 from channelsvc.model.wire.probe import Attempt, Probe
 from channelsvc.model.wire.report import BindingReport, Report
@@ -146,6 +147,25 @@ class Api(fixtures.Fixture):
 
     def read_port(self, port_id):
         self.publish()
+
+    def connections(self, host, question):
+        held = Connection(
+            transport="tcp",
+            binding_id="b3f1c2d4-7a58-4e0b-9c16-2d8e5f7a9b01",
+            network_id="7c1f0a52-5d0e-4f0b-9c55-0d6f5d1f8a01",
+            project_id="alice",
+            port_id="0b9d6c3e-1f47-4a28-9e5b-7d2c4f6a8b05",
+            instance_id="5d9e2a47-6b1c-4f83-a0d5-3c7e9b1f2a04",
+            source="10.0.0.10",
+            source_port=40312,
+            destination="169.254.169.254",
+            destination_port=8082,
+            seconds=73.2,
+            idle_seconds=13.1,
+            bytes_from_guest=48213,
+            bytes_to_guest=912,
+        )
+        return Answer(connections=[held], matching=1)
 
     def probe(self, host, channel_id, binding_id):
         attempt = Attempt(host="192.0.2.10", port=8082, dialled=[8082])

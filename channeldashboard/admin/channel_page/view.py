@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from horizon import tabs
 from openstack_dashboard import policy
 
-from channeldashboard import api, dialogs, paging
+from channeldashboard import api, connections, dialogs, paging
 from channeldashboard.admin import approvals, opt_outs, returning, rules
 from channeldashboard.admin.channel_page import settings, shares
 
@@ -21,6 +21,7 @@ class _Tabs(tabs.TabGroup):
         paging.tab_of(rules.Rules, "rule:show"),
         paging.tab_of(opt_outs.OptOuts, "opt_out:list_all_projects"),
         paging.tab_of(approvals.Bindings, "binding:list_all_projects"),
+        *connections.TABS,
     )
 
 

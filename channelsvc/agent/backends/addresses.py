@@ -100,8 +100,15 @@ def resolve(
     }
     pending = None in found.values()
     if pending and previous and previous.usable:
+        drained = {(x.name, x.port) for x in channel.backends if x.drain}
+        backends = [
+            each.model_copy(update={"drain": True})
+            if (each.name, each.port) in drained
+            else each
+            for each in previous.plan.backends
+        ]
         channel = ChannelPlan.model_validate(
-            dict(channel) | {"backends": previous.plan.backends}
+            dict(channel) | {"backends": backends}
         )
         found = {
             each.host: previous.addresses[each.host]
@@ -126,6 +133,9 @@ def resolve(
         elif not route.tunnels:
             addresses[port_id] = ()
             errors[port_id] = "no host that takes tunnels reaches its port"
+    # A drained backend may well be switched off, or taken out of DNS.
+    needed = {each.name for each in channel.undrained_backends}
+    errors = {name: errors[name] for name in errors if name in needed}
     return ResolvedChannel(channel, addresses, errors, pending)
 
 
@@ -150,6 +160,7 @@ def through_tunnels(
         backend.port_id,
         route.network_id,
         routes,
+        backend.drain or None,
     )
 
 
@@ -161,7 +172,9 @@ def haproxy_records(
         return None
     # HAProxy balances. A channel with several ports names each backend's.
     port = backend.port or channel.ports[0]
-    alone = dataclasses.replace(found, port=port, weight=1, backup=False)
+    alone = dataclasses.replace(
+        found, port=port, weight=1, backup=False, drain=None
+    )
     return port_backends.for_haproxy(channel.id, alone)
 
 
@@ -224,7 +237,13 @@ def for_relay(channel: ResolvedChannel) -> messages.Channel:
         common,
         backends=tuple(
             through_tunnels(plan, each)
-            or messages.Backend(address, each.port, each.weight, each.backup)
+            or messages.Backend(
+                address,
+                each.port,
+                each.weight,
+                each.backup,
+                drain=each.drain or None,
+            )
             for each, address in found
         ),
         health_check=check,

@@ -30,7 +30,7 @@ _PAUSE_FACTOR = 9
 
 _IN_USE = f"show table {config.STREAMS} data.conn_cur gt 0"
 _ENTRY = re.compile(r"key=(\w+) .* gpt0=(\d+)")
-_HEADING = re.compile(r"(0x[0-9a-f]+): \[.*?\] id=(\d+) ")
+HEADING = re.compile(r"(0x[0-9a-f]+): \[.*?\] id=(\d+) ")
 _UNANSWERED = " req.st=MSG_DONE rsp.st=MSG_RPBEFORE "
 # A whole request, none of which is left in the stream's buffer.
 _FORWARDED = re.compile(
@@ -125,19 +125,21 @@ class AbandonedRequests:
         self, worker: int, names: Collection[str]
     ) -> Iterator[tuple[str, _Stream]]:
         by_id = {
-            entry[2]: entry[1]
-            for line in self._master.lines(worker, _IN_USE)
-            if (entry := _ENTRY.search(line)) and entry[1] in names
+            stream_id: name
+            for stream_id, name in names_by_stream(
+                self._master, worker
+            ).items()
+            if name in names
         }
         if by_id:
             for line in self._master.lines(worker, "show sess all"):
-                if (heading := _HEADING.match(line)) and heading[2] in by_id:
+                if (heading := HEADING.match(line)) and heading[2] in by_id:
                     yield by_id[heading[2]], _Stream(worker, *heading.groups())
 
     def _describe(self, stream: _Stream) -> str:
         """Return nothing once the stream has ended."""
         text = self._master.ask(stream.worker, f"show sess {stream.address}")
-        heading = _HEADING.match(text)
+        heading = HEADING.match(text)
         return text if heading and heading[2] == stream.id else ""
 
     def _end(self, stream: _Stream) -> bool:
@@ -168,6 +170,15 @@ class AbandonedRequests:
                 channel_id, server = request.group("channel", "server")
                 self._excuse(stream.worker, channel_id, server, errors)
                 table.destroy(found)
+
+
+def names_by_stream(master: Master, worker: int) -> dict[str, str]:
+    """Return the relay's name for each busy connection, by its stream's id."""
+    return {
+        entry[2]: entry[1]
+        for line in master.lines(worker, _IN_USE)
+        if (entry := _ENTRY.search(line))
+    }
 
 
 def _address(text: str) -> tcp_sockets.Address:

@@ -50,7 +50,7 @@ class ChannelStatistics:
     refused: dict[str, int] = dataclasses.field(default_factory=dict)
     #: By ``connect``, ``response`` or ``retry``.
     backend_errors: dict[str, int] = dataclasses.field(default_factory=dict)
-    #: One for each backend of the plan, in its order.
+    #: One for each undrained backend of the plan, in its order.
     backends: list[BackendHealth] = dataclasses.field(default_factory=list)
     #: For each backend likewise, one for each of its addresses.
     observations: list[list[ServerObservations]] = dataclasses.field(
@@ -210,7 +210,7 @@ class StatisticsReader:
                 for server in known
                 if server.backend == backend
             ]
-            for backend in channel.plan.backends
+            for backend in channel.plan.undrained_backends
         ]
 
 
@@ -226,7 +226,7 @@ def _health(
 ) -> Iterator[BackendHealth]:
     """Yield each backend's health: good while any of its addresses is."""
     known = servers.servers(channel)
-    for backend in channel.plan.backends:
+    for backend in channel.plan.undrained_backends:
         each = [
             faults.get((channel.plan.id, server.name), "")
             for server in known

@@ -46,7 +46,7 @@ def targets(channel: ResolvedChannel) -> list[Target]:
     """Return every target, each name's first address ahead of the rest."""
     ports = channel.plan.ports
     by_position = collections.defaultdict[int, list[Target]](list)
-    for backend in channel.plan.backends:
+    for backend in channel.plan.undrained_backends:
         port_map = (
             {backend.port: ports} if backend.port else {p: [p] for p in ports}
         )

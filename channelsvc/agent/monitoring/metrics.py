@@ -37,6 +37,8 @@ _HELP = {
     "datagrams_total": "The datagrams that were carried.",
     "refused_total": "Connections and datagrams that were turned away.",
     "backends": "Backends of TCP and UDP channels, as this host sees them.",
+    "draining_connections": "Connections, UDP flows and HTTP requests that "
+    "drained backends still have.",
     "operating_bindings": "Bindings, by their operating status on this host.",
     "refusing_bindings": "Bindings that refuse guests for their identity.",
     "relay_buffered_bytes": "Memory that connections hold.",
@@ -74,6 +76,8 @@ class Exporter(Collector):
     _bridge_state: Callable[[], protocol.State | None]
     #: By channel: its bindings by operating status, and those ``refusing``.
     _binding_counts: Callable[[], Mapping[str, Mapping[str, int]]] = dict
+    #: By channel: what its drained backends still have.
+    _draining: Callable[[], Mapping[str, int]] = dict
 
     def __post_init__(self) -> None:
         self._options = self._conf.metrics
@@ -112,6 +116,7 @@ class Exporter(Collector):
         yield _metric("hung_processes_killed_total", watchdog.KILLS, "process")
         yield from _bridge(self._bridge_state())
         yield from _bindings(self._binding_counts())
+        yield _metric("draining_connections", self._draining(), "channel_id")
 
 
 def _bindings(

@@ -104,7 +104,7 @@ class OperationTracker:
                         )
                         for address in channel.addresses[backend.name]
                     ]
-                    for backend in plan.backends
+                    for backend in plan.undrained_backends
                 ]
             found.by_channel[plan.id] = _reach(backends, "")
             singled_out = {
@@ -148,7 +148,7 @@ def _reach(backends: Sequence[Sequence[_Server]], binding_id: str) -> Reach:
         )
         for servers in backends
     }
-    if states == {"down"}:
+    if states <= {"down"}:  # With none, every backend is drained.
         return "none"
     if states & {"down", "erratic"}:
         return "some"

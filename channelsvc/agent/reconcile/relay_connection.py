@@ -14,6 +14,7 @@ from channelsvc.background import Task
 from channelsvc.host import framing
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.client import RelayClient, RelayGone
+from channelsvc.relay.api.connections import Connections, GetConnections
 
 LOG = logging.getLogger(__name__)
 
@@ -65,6 +66,11 @@ class RelayConnection:
         if (client := self.client) is None:
             raise RelayGone("the relay is not running")
         return client.counters(since)
+
+    def connections(self, request: GetConnections) -> Connections:
+        if (client := self.client) is None:
+            raise RelayGone("the relay is not running")
+        return client.connections(request)
 
     def answer_departures(self, reply: messages.DepartureReply) -> None:
         if client := self.client:

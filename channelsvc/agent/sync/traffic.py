@@ -84,7 +84,7 @@ def summarise(
             (each.host, each.port): each
             for each in http_health.get(plan.id, ())
         }
-        for backend in plan.backends:
+        for backend in plan.undrained_backends:
             probes = [
                 seen[key]
                 for address in channel.addresses[backend.name]

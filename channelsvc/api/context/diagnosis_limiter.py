@@ -1,4 +1,4 @@
-"""Limits concurrent diagnoses, which could otherwise block all API threads."""
+"""Limits the requests that wait for hosts, lest they block all API threads."""
 
 import collections
 from collections.abc import Iterator
@@ -25,8 +25,8 @@ class DiagnosisLimiter:
                 or self._running[project_id] >= self._project_limit
             ):
                 raise errors.Unavailable(
-                    "too many diagnoses are under way; try again in a few "
-                    "seconds"
+                    "too many diagnoses and connection lists are under way; "
+                    "try again in a few seconds"
                 )
             self._running[project_id] += 1
         try:

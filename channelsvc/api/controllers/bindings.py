@@ -19,7 +19,7 @@ from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
 from channelsvc.db import batched
 from channelsvc.db.intent import bindings, channels, resolution
-from channelsvc.db.observed import reports
+from channelsvc.db.observed import reports, serving
 from channelsvc.db.tables import intent, observed
 from channelsvc.model import errors, text
 from channelsvc.model.base import Since
@@ -55,6 +55,9 @@ class BindingQuery(paging.Page):
     read_only: Annotated[bool | None, Since("1.1")] = paging.only(
         "those that the caller may only look at, or only the others"
     )
+    host: Annotated[paging.Text | None, Since("1.2")] = Field(
+        None, description="Those that this host serves, or should. For admins."
+    )
 
 
 def index(context: RequestContext, query: BindingQuery) -> Reply:
@@ -65,6 +68,8 @@ def index(context: RequestContext, query: BindingQuery) -> Reply:
     to the project's servers on other projects' networks, as ``read_only``.
     """
     context.access.require(policy.SHOW)
+    if query.host is not None:
+        context.access.require(policy.SHOW_HOSTS)
     # Of the two columns that hold the network, this is the one with an index.
     scope = intent.bindings.c.scope_id == query.network_id
     with context.reading() as connection:
@@ -80,6 +85,7 @@ def index(context: RequestContext, query: BindingQuery) -> Reply:
             bindings.find,
             visible,
             scope if query.network_id else sa.true(),
+            sa.true() if query.host is None else serving.served_by(query.host),
             channel_name=channels.name_of(intent.bindings.c.channel_id),
             network_name=_network_name(context),
         )

@@ -44,6 +44,15 @@ def name(facts: Facts) -> Finding:
     )
 
 
+def all_drained(facts: Facts) -> Finding:
+    return Finding(
+        "failed",
+        "every backend is drained, so new connections are refused",
+        "the channel's owner must undrain a backend, or add one",
+        facts.edit_channel("--undrain-backend", "HOST:PORT"),
+    )
+
+
 def connection(facts: Facts) -> Finding:
     remedy = (
         "the channel's owner must start the backend, open the way to it from "
@@ -63,9 +72,11 @@ def connection(facts: Facts) -> Finding:
             "backend to be down"
         )
     over = " over TCP" if facts.channel.protocol == "tcp_udp" else ""
-    return passed(
-        f"every backend answers{over} from {facts.where([*facts.probes])}"
-    )
+    detail = f"every backend answers{over} from {facts.where([*facts.probes])}"
+    drained = [each.name for each in facts.channel.backends if each.drain]
+    if drained and facts.sees_backends:
+        detail += f"; drained, and so not tried: {listed(drained)}"
+    return passed(detail)
 
 
 def tls(facts: Facts) -> Finding:

@@ -132,7 +132,7 @@ def _ask_neutron(
 
 def _read_tunnels(context: RequestContext, facts: Facts) -> None:
     channel = facts.channel
-    backends = [each for each in channel.backends if each.port_id]
+    backends = [each for each in channel.undrained_backends if each.port_id]
     if not (backends or channel.direction == "inbound"):
         return
     with context.reading() as connection:

@@ -84,6 +84,8 @@ def _check(name: HopName, facts: Facts) -> Finding:
     if name in _NEED_BACKENDS and not facts.channel.backends:
         kind = "inbound" if is_inbound else "rpc"
         return Finding("not_applicable", f"an {kind} channel has no backends")
+    if name == "backend_connection" and not facts.channel.undrained_backends:
+        return backends.all_drained(facts)
     if is_inbound and name in _OF_INBOUND:
         return _OF_INBOUND[name](facts)
     if facts.port_backends and name in _OF_PORT_BACKENDS:

@@ -115,7 +115,7 @@ def backend_connection(facts: Facts) -> Finding:
         alike = [each for each, fault in faults if fault == first]
         return _of_backends(facts, alike, first, len(faults))
     if not any(each.exists for each in facts.port_backends) and all(
-        each.port_id for each in facts.channel.backends
+        each.port_id for each in facts.channel.undrained_backends
     ):
         return unchecked("there is no port to try")
     return backends.connection(facts)
@@ -147,7 +147,7 @@ def _of_backends(
 
     :param broken: how many have any fault, if more than these.
     """
-    fatal = max(broken, len(some)) == len(facts.channel.backends)
+    fatal = max(broken, len(some)) == len(facts.channel.undrained_backends)
     result = fault.result if fatal else "warning"
     if not facts.sees_backends:
         return Finding(

@@ -147,6 +147,11 @@ class ChannelSettings(_CommonSettings):
         return kind.backends if isinstance(kind, kinds.Proxied) else []
 
     @property
+    def undrained_backends(self) -> list[kinds.Backend]:
+        """Those that may get new connections."""
+        return [each for each in self.backends if not each.drain]
+
+    @property
     def is_nova_metadata(self) -> bool:
         """Tell whether it stands in for Neutron's metadata proxy."""
         http = self.kind.http if isinstance(self.kind, kinds.Http) else None

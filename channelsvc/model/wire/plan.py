@@ -11,7 +11,7 @@ from channelsvc.model.observed.identity import Caller
 FORMAT = 3
 #: The oldest that it still writes. Format 2 added networks' ``project_id``,
 #: ``guests`` and ``published``, and channels' ``port_routes``. Format 3 added
-#: callers' ``holder`` and channels' ``listing``.
+#: callers' ``holder``, channels' ``listing`` and backends' ``drain``.
 FIRST_FORMAT = 1
 
 

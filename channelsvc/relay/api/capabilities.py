@@ -7,12 +7,13 @@ whatever uses another is left out, along with all that depends on it.
 
 from collections.abc import Container, Iterable, Sequence
 import dataclasses
+import itertools
 import logging
 import pathlib
 from typing import Any
 
 from channelsvc.host import codec
-from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.api import connections, messages, snapshot
 
 LOG = logging.getLogger(__name__)
 
@@ -20,6 +21,7 @@ _REQUESTS = (
     messages.RelayUpdate,
     messages.AddListeners,
     messages.SetTunnelListener,
+    connections.GetConnections,
     snapshot.Sessions,
     snapshot.Handshakes,
 )
@@ -54,6 +56,10 @@ class UnsupportedFilter:
     def serves_catalogue(self) -> bool:
         return "Channel.catalogue" not in self._missing
 
+    @property
+    def lists_connections(self) -> bool:
+        return "GetConnections.channel_id" not in self._missing
+
     def log_closed(self) -> None:
         for name, term in self.closed.items():
             LOG.error("Closed %s: the relay cannot enforce %r", name, term)
@@ -67,6 +73,10 @@ class UnsupportedFilter:
                 for each in update.bindings
             )
             update = dataclasses.replace(update, bindings=bindings)
+        if "Channel.backends.drain" in self._missing:
+            # A relay keeps the connections of a backend that is removed.
+            channels = tuple(map(_without_drained, update.channels))
+            update = dataclasses.replace(update, channels=channels)
         if "Channel.health_check.hosts" in self._missing:
             # This restricts nothing either: the probes name an address.
             channels = tuple(map(_without_check_hosts, update.channels))
@@ -159,6 +169,16 @@ class UnsupportedFilter:
 
 def _without(records: Iterable[Any], ids: Container[str]) -> tuple[Any, ...]:
     return tuple(each for each in records if each.id not in ids)
+
+
+def _without_drained(channel: messages.Channel) -> messages.Channel:
+    kept = [not each.drain for each in channel.backends]
+    check = channel.health_check
+    if check and check.hosts:
+        hosts = tuple(itertools.compress(check.hosts, kept))
+        check = dataclasses.replace(check, hosts=hosts)
+    backends = tuple(itertools.compress(channel.backends, kept))
+    return dataclasses.replace(channel, backends=backends, health_check=check)
 
 
 def _without_check_hosts(channel: messages.Channel) -> messages.Channel:

@@ -12,6 +12,7 @@ from channelsvc.host import framing
 from channelsvc.host.codec import Message
 from channelsvc.relay.api import messages, socket_options
 from channelsvc.relay.api.capabilities import UnsupportedFilter
+from channelsvc.relay.api.connections import Connections, GetConnections
 
 #: A listener's socket, or a dialer's several.
 Sockets = socket.socket | tuple[socket.socket, ...]
@@ -129,6 +130,15 @@ class RelayClient:
     def counters(self, since: float | None = None) -> messages.Counters:
         """Return usage and backend health."""
         return self._call(messages.GetCounters(since), messages.Counters)
+
+    def connections(self, request: GetConnections) -> Connections:
+        """List a channel's open connections, and count them by backend.
+
+        :raises framing.Rejected: if the relay is too old.
+        """
+        if not UnsupportedFilter(self._capabilities).lists_connections:
+            raise framing.Rejected("the relay is too old to list connections")
+        return self._call(request, Connections)
 
     def wait(self, timeout: float | None) -> messages.Event | None:
         """Return the next event, or None after the time-out.

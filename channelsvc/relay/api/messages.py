@@ -56,6 +56,8 @@ class Backend:
     network_id: str | None = None
     #: Tried in turn. With none for a port, the backend is down there.
     routes: tuple[Route, ...] | None = None
+    #: It keeps its connections and flows, and gets no others and no probes.
+    drain: bool | None = None
 
     @property
     def key(self) -> tuple[str, int | None, str | None]:

@@ -10,7 +10,7 @@ import time
 import weakref
 
 from channelsvc.host import framing, unix_socket
-from channelsvc.relay.api import capabilities, messages, snapshot
+from channelsvc.relay.api import capabilities, connections, messages, snapshot
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.supervisor import handover
 from channelsvc.relay.supervisor.instance import Instance
@@ -26,6 +26,7 @@ _REQUESTS = (
     messages.SetTunnelListener,
     messages.GetState,
     messages.GetCounters,
+    connections.GetConnections,
     messages.RefreshDone,
     messages.Unanswered,
     messages.EndRequests,
@@ -177,6 +178,8 @@ class ControlServer:
                 pool.tell_all(request)
             case messages.GetCounters():
                 return pool.counters(request.since)
+            case connections.GetConnections():
+                return pool.connections(request)
             case messages.GetState():
                 tunnels = pool.tunnels.listener
                 return messages.RelayState(

@@ -81,14 +81,17 @@ def _directory(settings: Settings, name: str) -> Directory:
     return Directory(path)
 
 
+def _open_records(path: str | None) -> int | None:
+    if not path:
+        return None
+    # Read and write, so that opening a FIFO does not wait for a reader.
+    flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
+    return 2 if path == "-" else os.open(path, flags, 0o640)
+
+
 def _open_worker_config(settings: Settings) -> WorkerConfig:
-    access_log = None
-    if settings.access_log == "-":
-        access_log = 2
-    elif settings.access_log:
-        # Read and write, so that opening a FIFO does not wait for a reader.
-        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
-        access_log = os.open(settings.access_log, flags, 0o640)
+    access_log = _open_records(settings.access_log)
+    open_log = _open_records(settings.open_log)
     local_sockets = {}
     for kind, (name, entry) in LOCAL_SERVICES.items():
         try:
@@ -100,7 +103,9 @@ def _open_worker_config(settings: Settings) -> WorkerConfig:
     # includes its own descriptor, which is closed by the time it is tested.
     listed = list(pathlib.Path("/proc/self/fd").iterdir())
     inherited = frozenset(int(x.name) for x in listed if x.is_symlink())
-    return WorkerConfig(settings, local_sockets, access_log, inherited)
+    return WorkerConfig(
+        settings, local_sockets, access_log, inherited, open_log=open_log
+    )
 
 
 def _catch_signals(loop: EventLoop) -> list[int]:

@@ -11,6 +11,7 @@ import zlib
 from channelsvc.host import codec, framing
 from channelsvc.host.codec import Message
 from channelsvc.relay.api import messages, snapshot, socket_options
+from channelsvc.relay.api.connections import Connections, GetConnections
 from channelsvc.relay.api.messages import RelayUpdate
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.supervisor.counter_totals import CounterTotals
@@ -136,6 +137,21 @@ class WorkerPool:
         return dataclasses.replace(
             total, taken_at=now, tunnels_refused=dict(self.tunnels.refused)
         )
+
+    def connections(self, request: GetConnections) -> Connections:
+        """Ask each worker. One that is lost has lost its connections too."""
+        total = Connections()
+        for index in range(self._size):
+            room = request.limit - len(total.listed)
+            command = dataclasses.replace(request, limit=room)
+            if part := self._call(index, command, Connections):
+                total = Connections(
+                    total.listed + part.listed,
+                    total.matching + part.matching,
+                    total.counts + part.counts,
+                    part.undrained,
+                )
+        return total
 
     def freeze(self) -> Iterator[snapshot.Batch]:
         """Stop the workers and yield their sessions, with descriptors."""

@@ -31,6 +31,7 @@ class WorkerConfig:
     ports: "memoryview[float]" = field(
         default_factory=time_wait.new_port_table
     )
+    open_log: int | None = None
 
 
 #: For each protocol that another process serves: its directory and socket.
@@ -92,9 +93,11 @@ class Context:
         self.memory = MemoryCeiling(
             settings.max_buffer_mib * 2**20 // settings.workers
         )
-        self.access_log = None
-        if config.access_log is not None:
-            self.access_log = AccessLog(config.access_log)
+        self.access_log, self.open_log = (
+            None if descriptor is None else AccessLog(descriptor)
+            for descriptor in (config.access_log, config.open_log)
+        )
+        self.logs = [x for x in (self.access_log, self.open_log) if x]
         self.spare: int | None = os.dup(self.pipe.reader)
 
     @contextlib.contextmanager

@@ -5,7 +5,7 @@ import contextlib
 import socket
 
 from channelsvc.host import codec, framing, ticket
-from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.api import connections, messages, snapshot
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.worker.context import Context, WorkerConfig
 from channelsvc.relay.worker.limits import accounting
@@ -42,6 +42,7 @@ _COMMANDS = (
     messages.Unanswered,
     messages.EndRequests,
     messages.GetCounters,
+    connections.GetConnections,
     messages.Counters,
     snapshot.Sessions,
     Freeze,
@@ -122,6 +123,8 @@ class Worker:
                 return self._shard.listen(command, descriptors, restoring), []
             case messages.GetCounters():
                 return self._shard.counters(command.since), []
+            case connections.GetConnections():
+                return self._shard.connections(command), []
             case messages.RefreshDone():
                 self._shard.refresh_done(command.request)
             case messages.Unanswered() if not self._frozen:
@@ -154,5 +157,5 @@ class Worker:
             self._events.send(codec.encode(event))
 
     def _flush_records(self) -> None:
-        if self._context.access_log is not None:
-            self._context.access_log.flush(_FLUSH_SECONDS)
+        for log in self._context.logs:
+            log.flush(_FLUSH_SECONDS)

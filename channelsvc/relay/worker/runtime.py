@@ -90,7 +90,7 @@ class ActiveChannel:
             self._restart_checkers()
 
     def health(self) -> Iterator[messages.BackendHealth]:
-        for member in self.pool.members if self._uses_backends() else ():
+        for member in self.pool.undrained if self._uses_backends() else ():
             now = self._context.loop.now
             error = member.last_error(now)
             observed = member.observed.summary(
@@ -117,7 +117,8 @@ class ActiveChannel:
             self._checkers.pop().stop()
         context, channel = self._context, self.settings
         for member in self.pool.members:
-            if channel.health_check and self._uses_backends():
+            checked = channel.health_check and not member.backend.drain
+            if checked and self._uses_backends():
                 self._checkers.append(HealthChecker(context, channel, member))
             else:
                 member.health_error = None

@@ -8,7 +8,7 @@
 
 import abc
 from collections.abc import Callable
-from dataclasses import InitVar, dataclass, field
+from dataclasses import InitVar, dataclass, field, replace
 from typing import Any, ClassVar, Literal, Protocol, TypeVarTuple
 
 from channelsvc.host import proxy_v2
@@ -114,6 +114,14 @@ class Session(abc.ABC):
     def identity_told(self) -> bool:
         """Tell whether its upstream has been, or will be, sent its ids."""
         return self._ids_sent or self.binding.channel.sends_ids
+
+    def chosen_member(self) -> Member | None:
+        """Return the backend that it is connected, or connecting, to."""
+        return self.member
+
+    def bytes_carried(self) -> tuple[int, int]:
+        """Return the bytes so far from the guest, and to it."""
+        return 0, 0
 
     def refine(self, identity: policy.Identity) -> None:
         """Take a fuller identity, unless a header has already fixed it."""
@@ -260,6 +268,10 @@ class Session(abc.ABC):
 
     def _snapshot(self, descriptors: int, **more: Any) -> snapshot.Session:
         implied = self.binding.channel.sends_ids
+        # A relay that does not know ``drain`` would drop the session for it.
+        backend = self.member.backend if self.member else None
+        if backend and backend.drain:
+            backend = replace(backend, drain=None)
         return snapshot.Session(
             tag=self.listener.tag,
             descriptors=descriptors,
@@ -272,7 +284,7 @@ class Session(abc.ABC):
             mac=self.mac,
             identity=self.identity,
             refusal=self.refusal,
-            backend=self.member.backend if self.member else None,
+            backend=backend,
             ids_sent=True if self._ids_sent and not implied else None,
             **more,
         )
@@ -303,28 +315,15 @@ class Session(abc.ABC):
     def _log_access(self, reason: Reason, received: int, sent: int) -> None:
         log, binding = self.context.access_log, self.binding
         assert log is not None
-        now, port = self.context.loop.now, self.port
+        now = self.context.loop.now
         cost = 1 / _REFUSAL_RECORDS_PER_SECOND
         bucket = binding.network.refusal_records
         if self.refusal and not bucket.take(cost, now):
             log.skip()
             return
-        backend = self.member.address(port) if self.member else (None, None)
         log.add(
             {
-                "transport": self.TRANSPORT,
-                "channel_id": binding.channel.settings.id,
-                "binding_id": binding.id,
-                "network_id": binding.network.id,
-                "project_id": self.identity.project_id or None,
-                "port_id": self.identity.port_id or None,
-                "instance_id": self.identity.instance_id or None,
-                "source": addresses.unpack(self.source),
-                "source_port": self.source_port,
-                "destination": self.destination,
-                "destination_port": port,
-                "backend": backend[0],
-                "backend_port": backend[1],
+                **self._ends(),
                 "admitted": not self.refusal,
                 "reason": self.refusal or reason,
                 "seconds": round(now - self.started_at, 3),
@@ -333,3 +332,35 @@ class Session(abc.ABC):
                 **self._record(),
             }
         )
+
+    def _log_opening(self) -> None:
+        log = self.context.open_log
+        if log is not None and self.stage == "admitted":
+            log.add(
+                {
+                    "event": "open",
+                    **self._ends(),
+                    "admitted": True,
+                    **self._record(),
+                }
+            )
+
+    def _ends(self) -> dict[str, object]:
+        """Return the fields of a record that say who spoke to whom."""
+        binding, port = self.binding, self.port
+        backend = self.member.address(port) if self.member else (None, None)
+        return {
+            "transport": self.TRANSPORT,
+            "channel_id": binding.channel.settings.id,
+            "binding_id": binding.id,
+            "network_id": binding.network.id,
+            "project_id": self.identity.project_id or None,
+            "port_id": self.identity.port_id or None,
+            "instance_id": self.identity.instance_id or None,
+            "source": addresses.unpack(self.source),
+            "source_port": self.source_port,
+            "destination": self.destination,
+            "destination_port": port,
+            "backend": backend[0],
+            "backend_port": backend[1],
+        }

@@ -5,6 +5,8 @@ import socket
 
 from channelsvc.host import framing
 from channelsvc.relay.api import messages, snapshot
+from channelsvc.relay.api.connections import Connections, GetConnections
+from channelsvc.relay.worker import census
 from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.inbound import connection as inbound
@@ -122,7 +124,7 @@ class Shard:
 
     def counters(self, since: float | None = None) -> messages.Counters:
         """Report on the bindings that may have been used since a time."""
-        unused, log = messages.Usage(), self._context.access_log
+        unused, logs = messages.Usage(), self._context.logs
         return messages.Counters(
             bindings={
                 each.id: each.usage
@@ -137,7 +139,7 @@ class Shard:
                 for health in channel.health()
             ),
             buffered_bytes=self._context.memory.used,
-            access_records_dropped=log.dropped if log else 0,
+            access_records_dropped=sum(log.dropped for log in logs),
             taken_at=self._context.loop.now,
             partial=since is not None,
             refusing=tuple(
@@ -150,6 +152,10 @@ class Shard:
                 if (summary := each.summary(self._context.loop.now))
             },
         )
+
+    def connections(self, request: GetConnections) -> Connections:
+        channel = self._channels.get(request.channel_id)
+        return census.take(channel, request) if channel else Connections()
 
     def save(self) -> Iterator[snapshot.Batch]:
         """Yield every session, in batches. The loop must not run meanwhile."""

@@ -76,6 +76,11 @@ def servers(channel: HttpChannel) -> list[Server]:
     return sorted(found.values(), key=lambda server: server.id)
 
 
+def _undrained(channel: HttpChannel) -> list[Server]:
+    """Return the servers to render. Old workers finish with the others."""
+    return [each for each in servers(channel) if not each.backend.drain]
+
+
 def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     try:
         address = unmapped(text)
@@ -125,7 +130,7 @@ def _ca_file(bundle: str) -> tuple[str, str]:
 
 def rules(channel: HttpChannel) -> Iterator[str]:
     """Yield the lines that take an admitted request to a server."""
-    plan, found = channel.plan, servers(channel)
+    plan, found = channel.plan, _undrained(channel)
     idle = plan.idle_seconds("tcp") or FOREVER
     yield f"timeout server {idle}s"
     yield f"timeout tunnel {idle}s"
@@ -158,7 +163,8 @@ def rules(channel: HttpChannel) -> Iterator[str]:
         yield ".if version_atleast(3.3)"
         yield "default-server no-sni-auto no-check-sni-auto"
         yield ".endif"
-    top_weight = max(server.backend.weight for server in found)
+    # Drained ones count, or draining could move other backends' guests.
+    top_weight = max(server.backend.weight for server in servers(channel))
     scale = max(1, _MIN_TOP_WEIGHT // top_weight)
     for server in found:
         words = [*_server(channel, server, scale)]
@@ -175,7 +181,7 @@ def probes(channel: HttpChannel) -> list[str]:
     Connecting to the relay always succeeds. So where a check would only
     connect, the relay is asked instead, and the server tracks its answers.
     """
-    found = servers(channel)
+    found = _undrained(channel)
     probed = [x for x in found if _is_tracked(channel, x, found)]
     if not probed:
         return []

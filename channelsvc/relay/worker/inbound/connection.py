@@ -76,6 +76,11 @@ class InboundConnection(Connection):
     def port(self) -> int:
         return self.tunnel.port
 
+    @property
+    def user_id(self) -> str | None:
+        """Return the Keystone user that dialled, if a user did."""
+        return ticket.Caller(*self.tunnel.caller).user_id or None
+
     def connected(self, sock: SocketType) -> None:
         tunnel, self._socket = self._socket, sock
         super().connected(tunnel)
@@ -141,7 +146,7 @@ class InboundConnection(Connection):
         caller = ticket.Caller(*self.tunnel.caller)
         record: dict[str, object] = {
             "direction": "inbound",
-            "user_id": caller.user_id or None,
+            "user_id": self.user_id,
             "caller_project_id": caller.project_id or None,
             "caller_address": caller.address or None,
             "caller_port_id": caller.port_id or None,

@@ -23,6 +23,7 @@ from channelsvc.relay.worker.upstream.connector import (
     LocalConnector,
     acknowledge,
 )
+from channelsvc.relay.worker.upstream.pool import Member
 
 #: Refused HTTP callers that HAProxy answers: how many a guest, and how long.
 MAX_REFUSALS = 256
@@ -83,7 +84,7 @@ class Connection(Session):
             and self._is_served_http()
         ):
             self._probe = None
-            self._abandoned = Abandoned(self, stream, self._name())
+            self._abandoned = Abandoned(self, stream, self.name())
             self.tick_soon()
         else:
             Session.close(self, reason)
@@ -94,6 +95,7 @@ class Connection(Session):
         local = self.binding.channel.local
         self._stream = stream = self._new_stream(sock)
         self.active_at = self.context.loop.now
+        self._log_opening()
         stream.start(self._preamble())
         if stream.open and not local:
             acknowledge(sock)
@@ -103,6 +105,20 @@ class Connection(Session):
         project_id, port_id, instance_id = self.identity
         address = addresses.unpack(self.source)
         return ticket.Caller("", project_id, address, port_id, instance_id)
+
+    def name(self) -> str:
+        """Return what HAProxy knows it by. A handover does not change it."""
+        caller = self.source, self.source_port, self.destination
+        text = repr((self.listener.tag, caller, self.started_at))
+        return hashlib.blake2s(text.encode(), digest_size=8).hexdigest()
+
+    def chosen_member(self) -> Member | None:
+        return self._connector.member if self._connector else self.member
+
+    def bytes_carried(self) -> tuple[int, int]:
+        if (stream := self._stream) is None:
+            return 0, 0
+        return stream.guest.bytes_read, stream.upstream.bytes_read
 
     def bytes_per_second(self) -> int | None:
         return self.binding.channel.limits.bytes_per_second
@@ -207,7 +223,7 @@ class Connection(Session):
         self.context.memory.tracked.add(self)
         stream.register()
         if state.early_byte:
-            self._probe = Probe(self, stream, self._name())
+            self._probe = Probe(self, stream, self.name())
             self._probe.expect_first_byte()
 
     def _is_served_http(self) -> bool:
@@ -216,12 +232,6 @@ class Connection(Session):
 
     def _sent_early_byte(self) -> bool:
         return self._probe is not None and self._probe.early_byte
-
-    def _name(self) -> str:
-        """Return what HAProxy knows it by. A handover does not change it."""
-        caller = self.source, self.source_port, self.destination
-        text = repr((self.listener.tag, caller, self.started_at))
-        return hashlib.blake2s(text.encode(), digest_size=8).hexdigest()
 
     def _over_limit(self, guest: str) -> Reason | None:
         limits = self.binding.channel.limits
@@ -245,7 +255,7 @@ class Connection(Session):
         time_wait, port = self.context.time_wait, self.listener.port
         return all(
             time_wait.has_room(peer, self.share, guest)
-            for member in self.binding.channel.pool.members
+            for member in self.binding.channel.pool.undrained
             for peer in member.peers(port)
         )
 
@@ -291,7 +301,7 @@ class Connection(Session):
                 self.network_id,
                 self.identity,
                 self.guest,
-                self._name(),
+                self.name(),
             )
             return self._header(values)
         if channel.proxy_protocol or channel.protocol == "rpc":
@@ -353,7 +363,7 @@ class Connection(Session):
         if stream.guest.state != "finished" or not self._is_served_http():
             return
         if self._probe is None:
-            self._probe = Probe(self, stream, self._name())
+            self._probe = Probe(self, stream, self.name())
             self.tick_soon()
         elif not self.binding.channel.plain_http:
             # An early byte would corrupt TLS or HTTP/2, whose clients do not
@@ -389,7 +399,7 @@ class Connection(Session):
         connector, stream = self._connector, self._stream
         unanswered = self._sent_early_byte()
         if self._abandoned or self._probe:
-            self.context.departures.forget(self._name())
+            self.context.departures.forget(self.name())
         self._connector = self._stream = self._probe = self._abandoned = None
         if stream is not None:
             if self._half_closed is not None:

@@ -116,7 +116,10 @@ class BackendSocket:
             unchecked = (
                 all_unhealthy or not timely
             ) and channel.balance != "source"
-            if member.backend.backup or unchecked:
+            if member.backend.drain:
+                # Nothing is lost, and a one-way flow might never end.
+                candidates = self._usable()
+            elif member.backend.backup or unchecked:
                 candidates = [
                     each
                     for each in self._usable()

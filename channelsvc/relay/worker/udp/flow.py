@@ -70,6 +70,9 @@ class Flow(Session):
     def refine(self, identity: Identity) -> None:
         self.identity = identity  # Each datagram has a header of its own.
 
+    def bytes_carried(self) -> tuple[int, int]:
+        return self._received, self._sent
+
     def save(self) -> tuple[snapshot.Session, list[int]]:
         descriptors = self._backend.descriptors()
         state = self._snapshot(
@@ -142,6 +145,7 @@ class Flow(Session):
         self.binding.usage.flows += 1
         self._set_prefix()
         self._backend.choose()
+        self._log_opening()
         for data in self._dequeue():
             self.from_guest(data)
 

@@ -95,6 +95,8 @@ class BackendConnector(Connector):
     def start(self, reason: Reason = "backend_unreachable") -> None:
         while self._untried:
             self.member = member = self._untried.pop(0)
+            if member.backend.drain:  # While another was being tried.
+                continue
             if member.backend.port_id:
                 self._open_tunnel(member)
                 return

@@ -95,6 +95,8 @@ class BackendPool:
 
     def __init__(self) -> None:
         self.members: list[Member] = []
+        #: Those that may get new connections.
+        self.undrained: list[Member] = []
         self._by_source = False
 
     def configure(self, channel: messages.Channel) -> None:
@@ -105,6 +107,7 @@ class BackendPool:
             member.backend = backend
             member.scope_id = channel.backend_of or channel.id
         self.members = members
+        self.undrained = [each for each in members if not each.backend.drain]
 
     def member(self, backend: Backend) -> Member:
         """Return the member at a backend's address, or else a detached one."""
@@ -118,18 +121,18 @@ class BackendPool:
 
         They use TCP, on which the backends of a UDP channel may not listen.
         """
-        return all(member.health_error for member in self.members)
+        return all(member.health_error for member in self.undrained)
 
     def order(self, guest: str, service: Service, now: float) -> list[Member]:
         """Return the members to try, best first.
 
         Those believed dead come last, not never: the belief may be stale.
         """
-        if len(self.members) < 2:
-            return list(self.members)
+        if len(self.undrained) < 2:
+            return list(self.undrained)
         ranks = {
             member: (not member.usable(service, now), member.backend.backup)
-            for member in self.members
+            for member in self.undrained
         }
         if self._by_source:
             return sorted(

@@ -51,6 +51,7 @@ TABLE = {
     f"PUT {CHANNEL}/tags/{{tag}}": WRITE,
     f"DELETE {CHANNEL}/tags/{{tag}}": WRITE,
     f"GET {CHANNEL}/targets": READ,
+    f"GET {CHANNEL}/connections": READ,
     "GET /v1/servers/{server_id}/ports": LIST,
     "GET /v1/bindings": LIST,
     "POST /v1/bindings": WRITE,
@@ -205,8 +206,11 @@ class PersonaTest(api.ApiTestCase):
         self.edit(self.own, visibility="public")
         for route in routes.ROUTES:
             if route.path.startswith(CHANNEL):
+                for_owner = route.path.endswith("/connections")
                 self.assertEqual(
-                    route.status if route.method == "GET" else 403,
+                    route.status
+                    if route.method == "GET" and not for_owner
+                    else 403,
                     self.send(route, "bob-manager").status_code,
                     route.path,
                 )

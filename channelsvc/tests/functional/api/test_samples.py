@@ -23,13 +23,18 @@ IDS = {
 }
 IDS["opt_out_id"] = f"{IDS['network_id']}_{IDS['channel_id']}"
 #: Operations whose samples are of the newest microversion.
-NEWEST = "bindings_reject", "bindings_approve", "caller_show"
+NEWEST = (
+    "bindings_reject",
+    "bindings_approve",
+    "caller_show",
+    "connections_index",
+)
 STORY = """
     root_versions root_version root_health caller_show
     channels_create shares_add tags_replace tags_index channels_update
     channels_index channels_show
     bindings_create bindings_reject bindings_approve bindings_update
-    bindings_index bindings_show diagnoses_show
+    bindings_index bindings_show diagnoses_show connections_index
     networks_index networks_show networks_show_channels
     networks_replace_channels
     rules_create rules_update rules_index rules_show

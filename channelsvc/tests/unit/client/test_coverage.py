@@ -9,6 +9,7 @@ import pydantic
 from channelclient import fields, resources
 from channelsvc.api import routes
 from channelsvc.api.schema import views
+from channelsvc.api.schema.connections import ConnectionList
 from channelsvc.model.diagnosis import Diagnosis
 from channelsvc.model.intent.opt_out import OptOut
 from channelsvc.model.intent.preset import Preset
@@ -118,6 +119,8 @@ class CoverageTest(base.ApiTestCase):
             f"set db {vm}:3",
             "create ssh --inbound --callers guest_project --port 22 --or-show",
             f"target list ssh --project a --limit 1 --marker {port}",
+            f"connection list db --project a --network red --server {server} "
+            "--backend a:1 --limit 1",
             f"create guest --protocol rpc {rpc}",
             f"set guest {rpc}",
             "add project guest bob",
@@ -160,7 +163,7 @@ class CoverageTest(base.ApiTestCase):
             f"{tags} --sort id": web["id"],
             f"binding list --channel web --network red --server {server} "
             "--rule r --project a --mode port --decision pending --sort id "
-            "--no-read-only": (next(self.admin.bindings.list()).id),
+            "--no-read-only --host a": (next(self.admin.bindings.list()).id),
             f"network list --name a --project a --share --internal {tags} "
             "--sort id": self.red.id,
             "rule list --name r --channel web --mandatory --enable "
@@ -244,6 +247,7 @@ class CoverageTest(base.ApiTestCase):
             views.AgentView: resources.Agent,
             views.TargetView: resources.Target,
             views.Caller: resources.Caller,
+            ConnectionList: resources.ConnectionList,
             Diagnosis: resources.Diagnosis,
             Preset: resources.Preset,
         }.items():
