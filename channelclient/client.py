@@ -7,6 +7,7 @@ from keystoneauth1.session import Session
 
 from channelclient import caller, collection, errors, proxy, transport
 from channelclient.administration import Agents, Quotas, Rules
+from channelclient.batches import Batches
 from channelclient.bindings import Bindings
 from channelclient.channels import Channels, ServerPorts
 from channelclient.networks import Networks, OptOuts
@@ -51,6 +52,7 @@ class Client:
         self.opt_outs = OptOuts(api)
         self.quotas = Quotas(api)
         self.agents = Agents(api)
+        self.batches = Batches(api)
         self.presets = Presets(api)
 
     def server_ports(self, server_id: str) -> ServerPorts:

@@ -61,3 +61,8 @@ class OptOuts(collection.Deletable[OptOut]):
     """Opt-outs. Deleting one lets rules bind its channel again."""
 
     _model, _kind = OptOut, "opt_out"
+
+    def create(self, *, channel_id: str, network_id: str) -> OptOut:
+        """Keep optional rules from binding a channel. Since 1.2."""
+        place = {"channel_id": channel_id, "network_id": network_id}
+        return self._one("POST", fields=place)

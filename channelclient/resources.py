@@ -434,6 +434,8 @@ class Quota(Resource):
     backend_cidrs: list[str] = []
     usage: QuotaUsage | None = None
     port_backends: bool = False
+    #: Which of ``channels`` and ``bindings`` follow the default.
+    defaulted: list[str] = []
 
 
 class Caller(Resource):
@@ -443,6 +445,16 @@ class Caller(Resource):
     project_id: str | None
     #: It may manage channels that are not delegated.
     admin: bool
+
+
+class BatchResult(Resource):
+    """What one request of a batch did."""
+
+    changed: bool
+    #: The paths of the secrets and headers that got other values.
+    changed_secrets: list[str]
+    #: The object that its own route would answer with.
+    body: dict[str, Any] | None
 
 
 class Version(Resource):

@@ -33,6 +33,22 @@ class ListOptOuts(command.Lister):
         return self.table(args, client.opt_outs.list(**query))
 
 
+class CreateOptOut(command.ShowOne):
+    """Keep optional rules, even later ones, from binding a channel there."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_channel_argument(parser)
+        lookup.add_name_argument(parser, "network")
+
+    def take_action(self, args: argparse.Namespace) -> command.Fields:
+        client = self.client
+        made = client.opt_outs.create(
+            channel_id=lookup.id_in(client.channels, args.channel),
+            network_id=lookup.id_in(client.networks, args.network),
+        )
+        return self.show(made)
+
+
 class DeleteOptOut(command.Command):
     """Undo an opt-out, so that rules bind the channel there again."""
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from channelsvc.api.controllers import (
     agents,
+    batches,
     bindings,
     caller,
     channels,
@@ -152,6 +153,14 @@ ROUTES = (
     Route("PATCH", _RULE, rules.update, _rule, Body(RuleSpec, "rule")),
     Route("DELETE", _RULE, rules.delete),
     _list(opt_outs.index, _opt_out, opt_outs.OptOutQuery, since="1.1"),
+    Route(
+        "POST",
+        "/v1/opt_outs",
+        opt_outs.create,
+        _opt_out,
+        Body(opt_outs.NewOptOut, "opt_out"),
+        since="1.2",
+    ),
     Route("GET", _OPT_OUT, opt_outs.show, _opt_out, since="1.1"),
     Route("DELETE", _OPT_OUT, opt_outs.delete, since="1.1"),
     _list(quotas.index, _quota, quotas.QuotaQuery),
@@ -165,6 +174,15 @@ ROUTES = (
     _list(presets.index, _preset),
     Route("GET", "/v1/presets/{preset_name}", presets.show, _preset),
     Route("GET", "/v1/caller", caller.show, _caller, since="1.2"),
+    Route(
+        "POST",
+        "/v1/batches",
+        batches.create,
+        Body(batches.Results, "batch"),
+        Body(batches.Batch, "batch"),
+        since="1.2",
+        action=True,
+    ),
 )
 
 

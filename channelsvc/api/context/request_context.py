@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 import contextlib
 import dataclasses
+import uuid
 
 import sqlalchemy as sa
 import webob
@@ -25,6 +26,14 @@ class RequestContext:
     #: The request's microversion.
     version: str
     routes: tuple[Route, ...]
+    #: It is one of a batch's requests, which share one transaction.
+    in_batch: bool = False
+    #: A bind has its network read anew, even if SQL has a copy.
+    rereads: bool = True
+    #: The id of the channel that it creates, if it does.
+    new_id: str = dataclasses.field(default_factory=lambda: str(uuid.uuid4()))
+    #: The secrets of a channel to which it has given other values.
+    changed_secrets: list[str] = dataclasses.field(default_factory=list)
     #: Set while a transaction is open: see :mod:`.transactions`.
     connection: sa.Connection = dataclasses.field(init=False)
     #: Set while a transaction that writes is open.

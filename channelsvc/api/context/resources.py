@@ -30,6 +30,8 @@ class Resources:
         self.probes = ProbeClient(transport)
         self.bus_health = health.Monitor(lambda: health.check(transport))
         self.diagnoses = DiagnosisLimiter(conf.api.threads)
+        #: Held while a batch that is not an admin's is written.
+        self.tenant_batch = threading.Lock()
 
     def close(self) -> None:
         self.closed.set()

@@ -17,6 +17,13 @@ class _WantsToWrite(BaseException):
     """Ends a read-only run. It is no failure, so no handler may catch it."""
 
 
+class Deferred(BaseException):
+    """Hands the rest of a batch's request over to the batch's transaction."""
+
+    def __init__(self, write: Callable[[], Any]) -> None:
+        self.write = write
+
+
 def _stop_at_a_write(_: sa.Connection, statement: Any, *__: Any) -> None:
     locks = getattr(statement, "_for_update_arg", None) is not None
     if locks or not getattr(statement, "is_select", False):
@@ -43,6 +50,9 @@ def writes(function: Handler) -> Handler:
 
     @functools.wraps(function)
     def run(context: RequestContext, *args: Any, **kwargs: Any) -> Any:
+        if context.in_batch:
+            raise Deferred(lambda: function(context, *args, **kwargs))
+
         def work(uow: UnitOfWork) -> Any:
             context.uow, context.connection = uow, uow.connection
             return function(context, *args, **kwargs)

@@ -107,7 +107,8 @@ def create(
 def _create(
     context: RequestContext, fields: payload.Document, unique_name: bool
 ) -> Reply:
-    channel = Channel.model_validate(fields | history.new())
+    record = history.new() | {"id": context.new_id}
+    channel = Channel.model_validate(fields | record)
     if unique_name and context.connection.scalar(
         sa.select(intent.channels.c.id)
         .filter_by(project_id=channel.project_id, name=channel.name)

@@ -6,11 +6,13 @@ import sqlalchemy as sa
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import lookup
-from channelsvc.api.schema import paging
+from channelsvc.api.schema import paging, payload
 from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import opt_outs
-from channelsvc.model import text
-from channelsvc.model.intent.opt_out import OptOut
+from channelsvc.model import errors, text
+from channelsvc.model.base import Model
+from channelsvc.model.intent.opt_out import SEPARATOR, OptOut
+from channelsvc.policies import binding as binding_policy
 from channelsvc.policies import opt_out as policy
 
 
@@ -23,6 +25,13 @@ class OptOutQuery(paging.Page):
     project_id: text.ProjectId | None = Field(
         None, description="Of this project's networks."
     )
+
+
+class NewOptOut(Model):
+    """A channel to keep rules from binding to a network."""
+
+    channel_id: text.Uuid = Field(description="The channel.")
+    network_id: text.Uuid = Field(description="The network.")
 
 
 def index(context: RequestContext, query: OptOutQuery) -> Reply:
@@ -45,6 +54,30 @@ def index(context: RequestContext, query: OptOutQuery) -> Reply:
 def show(context: RequestContext, opt_out_id: str) -> Reply:
     """Show an opt-out."""
     return Reply(_find(context, opt_out_id))
+
+
+@writes
+def create(context: RequestContext, body: payload.Document) -> Reply:
+    """Opt a network out of a channel, even before a rule wants it there.
+
+    A binding that an optional rule made is deleted. It takes the same right
+    as unbinding.
+    """
+    spec = payload.parse(NewOptOut, body)
+    channel = lookup.channel(context, spec.channel_id)
+    network = lookup.network(context, spec.network_id)
+    context.access.require(binding_policy.DELETE, network.project_id)
+    opt_out_id = network.id + SEPARATOR + channel.id
+    if opt_outs.get(context.connection, opt_out_id):
+        raise errors.Conflict(
+            f"network {network.id} has opted out of channel "
+            f"{channel.name!r} already"
+        )
+    opt_outs.add(context.connection, network.id, channel.id)
+    made = _find(context, opt_out_id)
+    context.uow.record("opt_out", "create", made)
+    context.uow.resolve([network.id])
+    return Reply(made)
 
 
 @writes

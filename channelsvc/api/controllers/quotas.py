@@ -106,6 +106,7 @@ def _views(
             project_id=project_id,
             backend_cidrs=spec.backend_cidrs,
             port_backends=spec.port_backends,
+            defaulted=[name for name, own in spec if own is None],
             usage=views.Counts(
                 **{name: counts[project_id] for name, counts in used.items()}
             ),

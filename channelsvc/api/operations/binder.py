@@ -24,7 +24,7 @@ _PORT_MODE_FIELDS = ("subnet_id", "ip_address")
 def refresh_network(context: RequestContext, network_id: str) -> None:
     """Have a network read before a bind. Call this outside any transaction."""
     # The conductor takes the intent lock for it, so it is not for readers.
-    fresh = context.access.may(policy.CREATE)
+    fresh = context.rereads and context.access.may(policy.CREATE)
     lookup.fetch_network(context, network_id, fresh)
 
 

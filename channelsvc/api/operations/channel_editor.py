@@ -95,6 +95,10 @@ def save(
         dict(before) | changes | history.next_revision(before.revision)
     )
     check(context, before, after)
+    old, new = _secrets(before), _secrets(after)
+    context.changed_secrets = sorted(
+        name for name in old | new if old.get(name) != new.get(name)
+    )
     context.uow.renew_backends(channel_id)
     channels.update(connection, context.uow.keys, after)
     context.uow.renew_backends(channel_id)
@@ -122,6 +126,20 @@ def save(
             lambda project_id: sharing.may_use(before, shares, project_id),
         )
     return after
+
+
+def _secrets(channel: Channel) -> dict[str, str | None]:
+    """Return what is stored encrypted, by each field's path."""
+    if not isinstance(kind := channel.kind, kinds.Http):
+        return {}
+    found = {"signing_secret": kind.signing_secret}
+    if http := kind.http:
+        found["http.private_key"] = http.private_key
+        found["http.tls.client_key"] = (
+            http.tls.client_key if http.tls else None
+        )
+        found |= {f"http.headers.{n}": v for n, v in http.headers.items()}
+    return found
 
 
 def _etag(channel: Channel, shares: Collection[str]) -> str:

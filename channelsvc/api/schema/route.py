@@ -74,12 +74,14 @@ class Route:
     public: bool = False
     #: The microversion that added it.
     since: str = "1.0"
+    #: It is a POST that leaves no object with a URL of its own.
+    action: bool = False
 
     @property
     def status(self) -> int:
         if self.response is None:
             return 204
-        creates = self.request and not self.request.optional
+        creates = self.request and not (self.request.optional or self.action)
         return 201 if self.method == "POST" and creates else 200
 
     def match(self, path: str) -> dict[str, str] | None:

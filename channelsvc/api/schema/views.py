@@ -248,6 +248,9 @@ class QuotaView(Counts):
         description="Its channels may lead to its own Neutron ports."
     )
     usage: Counts = Field(description="What the project has now.")
+    defaulted: Annotated[list[str], Since("1.2")] = Field(
+        description="Which of channels and bindings follow the default."
+    )
 
 
 class AgentView(Model):

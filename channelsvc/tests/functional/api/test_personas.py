@@ -62,6 +62,7 @@ TABLE = {
     f"POST {BINDING}/reject": WRITE,
     f"GET {BINDING}/diagnosis": READ,
     "GET /v1/caller": LIST,
+    "POST /v1/batches": (OK, OK, OK, 403, 403, 404, 404, 404, 401),
     "GET /v1/presets": LIST,
     "GET /v1/presets/{preset_name}": LIST,
     "GET /v1/networks": LIST,
@@ -74,6 +75,7 @@ TABLE = {
     "PATCH /v1/rules/{rule_id}": ADMIN_SEES,
     "DELETE /v1/rules/{rule_id}": ADMIN_SEES,
     "GET /v1/opt_outs": LIST,
+    "POST /v1/opt_outs": WRITE,
     "GET /v1/opt_outs/{opt_out_id}": READ,
     "DELETE /v1/opt_outs/{opt_out_id}": WRITE,
     "GET /v1/quotas": ADMIN,
@@ -116,6 +118,7 @@ class PersonaTest(api.ApiTestCase):
             "server_id": server,
             "tag": "old",
         }
+        unbind = {"method": "DELETE", "path": f"/v1/bindings/{binding['id']}"}
         self.bodies = {
             "POST /v1/channels": api.channel_body(),
             f"PATCH {CHANNEL}": {"channel": {"name": "new"}},
@@ -123,6 +126,10 @@ class PersonaTest(api.ApiTestCase):
             "POST /v1/bindings": self.binding_body(channel, self.network()),
             f"PATCH {BINDING}": {"binding": {"port_ids": [api.new_id()]}},
             "PUT /v1/networks/{network_id}/channels": {"channels": []},
+            "POST /v1/opt_outs": {
+                "opt_out": {"channel_id": channel, "network_id": self.blue}
+            },
+            "POST /v1/batches": {"batch": {"requests": [unbind]}},
             "POST /v1/rules": {"rule": {"channel_id": channel} | selector},
             "PATCH /v1/rules/{rule_id}": {"rule": {"name": "new"}},
             "PATCH /v1/quotas/{project_id}": {"quota": {"channels": 3}},

@@ -40,7 +40,8 @@ STORY = """
     rules_create rules_update rules_index rules_show
     quotas_update quotas_index quotas_defaults quotas_show
     agents_index agents_show presets_index presets_show
-    opt_outs_index opt_outs_show
+    opt_outs_index opt_outs_show opt_outs_delete opt_outs_create
+    batches_create
     targets_of_server targets_index
 """
 OPERATIONS = {
@@ -130,7 +131,8 @@ class SamplesTest(api.ApiTestCase):
             return None
         if response.status_code == 201:
             ((noun, made),) = response.json().items()
-            self.real[IDS[f"{noun}_id"]] = made["id"]
+            if noun != "opt_out":  # Its id is made of two others.
+                self.real[IDS[f"{noun}_id"]] = made["id"]
         text = swapped(response.text, map(reversed, self.real.items()))
         text = re.sub(r"[0-9-]{10}T[0-9:.]+Z", "2026-01-15T09:30:00Z", text)
         sample = SAMPLES / f"{name}-response.json"
