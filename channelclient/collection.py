@@ -32,6 +32,11 @@ class Page(Generic[R]):
     next_marker: str | None
 
 
+def is_id(text: str) -> bool:
+    """Tell whether text has the form of a channel's or a network's id."""
+    return bool(_UUID.fullmatch(text))
+
+
 def parse(model: type[R], document: Any, etag: str | None = None) -> R:
     """Return a resource, or raise BadResponse."""
     try:
@@ -177,7 +182,7 @@ class Findable(Collection[Named]):
         :raises NotFound: if there is none.
         :raises AmbiguousName: if several have the name.
         """
-        if _UUID.fullmatch(name_or_id):
+        if is_id(name_or_id):
             with contextlib.suppress(errors.NotFound):
                 return self.get(name_or_id.lower())
         return self._named(name_or_id)

@@ -56,6 +56,25 @@ class WaitTimeout(WaitFailed):
     """A binding was still being built when the time ran out."""
 
 
+class BadManifest(ChannelError):
+    """A manifest cannot be applied. ``problems`` each give a line of it."""
+
+    def __init__(self, problems: Sequence[str]) -> None:
+        super().__init__("; ".join(problems))
+        self.problems = list(problems)
+
+
+class ApplyFailed(ChannelError):
+    """A manifest passed its checks, and then a batch of its changes failed.
+
+    ``made`` names the changes of the earlier batches, which stay.
+    """
+
+    def __init__(self, message: str, made: Sequence[str]) -> None:
+        super().__init__(message)
+        self.made = list(made)
+
+
 class Fault(NamedTuple):
     """One thing that was wrong with a request."""
 

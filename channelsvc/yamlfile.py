@@ -7,33 +7,20 @@ import threading
 from typing import Generic, TypeVar
 
 import pydantic
-import yaml
 
+from channelclient import yaml_text
 from channelsvc.model import base
 
 LOG = logging.getLogger(__name__)
 
 MAX_BYTES = 64 * 2**20
-MAX_DEPTH = 16
-# Aliases may multiply a file's values, but only so far.
-MAX_EXTRA_VALUES = 100_000
 
 Content = TypeVar("Content", bound=pydantic.BaseModel)
-Location = tuple[int | str, ...]
-
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_NULL = "tag:yaml.org,2002:null"
-_MERGE = "tag:yaml.org,2002:merge"
-_INVISIBLE = {b"\t": "a tab", "\u00a0".encode(): "a no-break space"}
+Location = yaml_text.Location
 
 
 class FileError(ValueError):
     """A file cannot be used; the message has its path, line and cause."""
-
-
-class _Fault(Exception):
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(f"line {line}: {cause}")
 
 
 def load(path: str, model: type[Content], secret: bool = False) -> Content:
@@ -54,13 +41,13 @@ def load(path: str, model: type[Content], secret: bool = False) -> Content:
         return _parse(data, model, secret)
     except OSError as error:
         raise FileError(f"{path}: {error.strerror}") from None
-    except _Fault as fault:
+    except yaml_text.Fault as fault:
         raise FileError(f"{path}, {fault}") from None
 
 
 def _parse(data: bytes, model: type[Content], secret: bool) -> Content:
-    root = _compose(data)
-    values = _Reader(len(data) + MAX_EXTRA_VALUES).read(root, 0)
+    root = yaml_text.compose(data)
+    values = yaml_text.read(root, len(data) + yaml_text.MAX_EXTRA_VALUES)
     try:
         return model.model_validate(values, strict=False)
     except pydantic.ValidationError as error:
@@ -70,94 +57,8 @@ def _parse(data: bytes, model: type[Content], secret: bool) -> Content:
             message = base.field_path(hidden) + message.removeprefix(
                 base.field_path(location)
             )
-        raise _Fault(_line_of(root, location), message) from None
-
-
-def _compose(data: bytes) -> yaml.Node:
-    try:
-        # The composer recurses, in C, so measure the depth without it.
-        depth = 0
-        for event in yaml.parse(data, _Loader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise _Fault(_line(event), "nests too deeply")
-        root: yaml.Node | None = yaml.compose(data, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        typed = b"".join(data.split(b"\n")[line - 1 : line])
-        for invisible, name in _INVISIBLE.items():
-            if invisible in typed:
-                cause += f"; the line has {name}, so try a plain space"
-        raise _Fault(line, f"is not valid YAML: {cause}") from None
-    except yaml.reader.ReaderError as error:
-        line = data.count(b"\n", 0, error.position) + 1
-        raise _Fault(line, f"is not UTF-8 text: {error.reason}") from None
-    if root is None:
-        # Editors empty a file before they fill it.
-        raise _Fault(1, "the file is empty")
-    return root
-
-
-class _Reader:
-    """Turns nodes into text, lists and dicts, within the limits."""
-
-    def __init__(self, budget: int) -> None:
-        self._budget = budget
-
-    def read(self, node: yaml.Node, depth: int) -> object:
-        self._budget -= 1
-        if depth > MAX_DEPTH or self._budget < 0:
-            raise _Fault(_line(node), "aliases expand without bound")
-        if isinstance(node, yaml.SequenceNode):
-            return [self.read(item, depth + 1) for item in node.value]
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, depth)
-        return None if node.tag == _NULL else node.value
-
-    def _mapping(self, node: yaml.Node, depth: int) -> dict[str, object]:
-        merged: dict[str, object] = {}
-        own: dict[str, object] = {}
-        for key, child in node.value:
-            value = self.read(child, depth + 1)
-            if not isinstance(key, yaml.ScalarNode):
-                raise _Fault(_line(key), "a key must be plain text")
-            if key.tag == _MERGE:
-                for source in value if isinstance(value, list) else [value]:
-                    if not isinstance(source, dict):
-                        raise _Fault(_line(key), "<< needs a mapping")
-                    merged = source | merged
-            elif key.value in own:
-                raise _Fault(_line(key), "this key appears twice")
-            else:
-                own[key.value] = value
-        # "ports:" with nothing after it means the same as leaving it out.
-        return {
-            key: value
-            for key, value in (merged | own).items()
-            if value is not None
-        }
-
-
-def _line(item: yaml.Node | yaml.Event) -> int:
-    return item.start_mark.line + 1 if item.start_mark else 1
-
-
-def _line_of(node: yaml.Node, location: Location) -> int:
-    """Return the line of the deepest part of ``location`` that exists."""
-    line = _line(node)
-    for step in location:
-        if isinstance(node, yaml.MappingNode):
-            entries = {key.value: (key, child) for key, child in node.value}
-            if step not in entries:
-                break
-            key, node = entries[step]
-            line = _line(key)
-        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-            node = node.value[step]
-            line = _line(node)
-    return line
+        line = yaml_text.line_of(root, location)
+        raise yaml_text.Fault(line, message) from None
 
 
 class WatchedFile(Generic[Content]):

@@ -5,7 +5,9 @@ standalone service has no Keystone, Neutron or Nova to ask.
 """
 
 import argparse
+import collections
 from collections.abc import Callable, Sequence
+import functools
 import re
 from typing import TYPE_CHECKING, Any
 import uuid
@@ -18,6 +20,8 @@ from channelclient import errors
 
 if TYPE_CHECKING:
     from channelclient.collection import Findable
+
+_PROJECT_ID = re.compile(r"[0-9a-fA-F]{32}")
 
 
 def add_name_argument(
@@ -79,7 +83,7 @@ class Cloud:
         token = self._clients.auth_ref
         if token is None:
             return name
-        if re.fullmatch(r"[0-9a-fA-F]{32}", name):
+        if _PROJECT_ID.fullmatch(name):
             return name.lower()
         # Keystone lets few users list projects, but all know their own.
         if domain is None and name in (token.project_id, token.project_name):
@@ -94,6 +98,25 @@ class Cloud:
             return cloud.identity.find_project(name, **scope)
 
         return self._ask("project", name, find)
+
+    def project_names(self) -> dict[str, str]:
+        """Return, by id, the names that :meth:`project` takes back to it."""
+        token = self._clients.auth_ref
+        if token is None:
+            return {}
+        try:
+            every = self._clients.sdk_connection.identity.projects()
+            names = {each.id: each.name for each in every}
+        except sdk_errors.ForbiddenException:
+            names = {}
+        counts = collections.Counter(names.values())
+        if token.project_id and not names:
+            names[token.project_id] = token.project_name
+        return {
+            id: name
+            for id, name in names.items()
+            if name and counts[name] < 2 and not _PROJECT_ID.fullmatch(name)
+        }
 
     def public_urls(self, services: Sequence[str]) -> dict[str, list[str]]:
         """Return the region's public endpoints, by service type.
@@ -159,6 +182,23 @@ class Cloud:
                 f"No {kind} has the name or id {name!r}"
             )
         return str(found.id)
+
+
+class ProjectNames:
+    """Keystone's projects, as ``manifest.deployment.Projects``."""
+
+    def __init__(self, cloud: Cloud) -> None:
+        self._cloud = cloud
+        self._names = functools.cache(cloud.project_names)
+
+    def id_of(self, name: str) -> str:
+        try:
+            return self._cloud.project(name)
+        except exceptions.CommandError as error:
+            raise errors.ChannelError(str(error)) from error
+
+    def name_of(self, id: str) -> str:
+        return self._names().get(id, id)
 
 
 def id_in(collection: "Findable[Any]", name: str) -> str:

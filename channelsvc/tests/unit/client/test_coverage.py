@@ -176,6 +176,8 @@ class CoverageTest(base.ApiTestCase):
             self.cli(f"{line} --search a --limit 1 --marker {marker}")
         for line in (
             "optout delete web blue",
+            "optout create web blue",
+            f"apply {file('quotas: [{project: bob, channels: 2}]')}",
             "rule delete r",
             "quota delete bob",
             "agent delete node1",
