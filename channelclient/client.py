@@ -13,6 +13,7 @@ from channelclient.channels import Channels, ServerPorts
 from channelclient.networks import Networks, OptOuts
 from channelclient.presets import Presets
 from channelclient.resources import Caller, Version
+from channelclient.usage import UsageRecords
 
 if TYPE_CHECKING:
     from openstack.config.cloud_region import CloudRegion
@@ -51,6 +52,7 @@ class Client:
         self.rules = Rules(api)
         self.opt_outs = OptOuts(api)
         self.quotas = Quotas(api)
+        self.usage = UsageRecords(api)
         self.agents = Agents(api)
         self.batches = Batches(api)
         self.presets = Presets(api)

@@ -65,13 +65,17 @@ class Collection(Generic[R]):
     """The objects of one kind."""
 
     _model: type[R]
-    #: The key that wraps one object; with an "s", its route and its list.
+    #: The key that wraps one object. Its plural names the route and list.
     _kind: str
 
     def __init__(self, api: transport.Transport, *parent: str) -> None:
         """:param parent: the path that its route is under."""
         self._api = api
         self._parent = parent
+
+    @property
+    def _plural(self) -> str:
+        return f"{self._kind}s"
 
     def get(self, id: str) -> R:
         """Return one object, with its ETag."""
@@ -93,7 +97,7 @@ class Collection(Generic[R]):
             name.replace("_", "-") if "tags" in name else name: value
             for name, value in query.items()
         }
-        key = f"{self._kind}s"
+        key = self._plural
         body = self._send(
             "GET", query={**query, "limit": limit, "marker": marker}
         ).body
@@ -137,7 +141,7 @@ class Collection(Generic[R]):
     def _send(
         self, method: str, *segments: str, **options: Any
     ) -> transport.Reply:
-        route = transport.path(*self._parent, f"{self._kind}s", *segments)
+        route = transport.path(*self._parent, self._plural, *segments)
         return self._api.request(method, route, **options)
 
     def _one(

@@ -156,6 +156,22 @@ class Usage(Part):
     bytes_to_guests: int = 0
 
 
+class DailyUsage(Resource):
+    """One project's traffic on one channel, on one day in UTC."""
+
+    project_id: str
+    channel_id: str
+    date: datetime.date
+    connections: int
+    bytes_from_guests: int
+    bytes_to_guests: int
+
+    @property
+    def marker(self) -> str:
+        """The ``marker`` that lists what follows it."""
+        return f"{self.date}_{self.channel_id}_{self.project_id}"
+
+
 class BackendHealth(Part):
     host: str
     port: int | None = None

@@ -11,8 +11,8 @@ from oslo_context import context
 import oslo_messaging
 
 from channelsvc import stuck_threads
-from channelsvc.background import Task, run_briefly
-from channelsvc.broker.oslo_private import Rabbit
+from channelsvc.background import Task, TryAgain, first_line, run_briefly
+from channelsvc.broker.oslo_private import Rabbit, SendFailures
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding_resolution import BindingChanges
 from channelsvc.model.intent.channel import PUBLIC_FIELDS, Channel
@@ -64,6 +64,7 @@ class Audit:
         transport = oslo_messaging.get_notification_transport(conf)
         if rabbit := Rabbit.of(transport):
             rabbit.notify_passively()
+        self._failures = SendFailures(transport)
         self._notifier = oslo_messaging.Notifier(
             transport, f"channelsvc-{service}.{conf.host}"
         )
@@ -71,6 +72,10 @@ class Audit:
             # Both mean "for ever", but on its first connection the RabbitMQ
             # driver takes -1 for "never", and drops the notification.
             self._notifier.retry = None
+        #: Some driver takes notifications.
+        self.enabled = bool(
+            set(conf.oslo_messaging_notifications.driver) - {"noop"}
+        )
         self._unsent = queue.Queue[
             tuple[context.RequestContext, list[Event]]
         ]()
@@ -92,6 +97,18 @@ class Audit:
         self._unsent.put((_current_context(), batch))
         self._sender.start()  # Late, as a WSGI server may fork after loading.
         self._sender.trigger()
+
+    def deliver(self, events: Iterable[Event]) -> None:
+        """Send from this thread, for a caller that must know it was done.
+
+        :raises TryAgain: if the broker did not take one.
+        """
+        caller = context.RequestContext(overwrite=False)
+        for each in events:
+            self._notifier.info(caller, each.type, each.payload)
+            stuck_threads.progressed()
+            if failure := self._failures.take():
+                raise TryAgain(first_line(failure))
 
     def send_binding_changes(self, changes: BindingChanges) -> None:
         """Send the events of ``db.intent.resolution.resolve``."""

@@ -8,6 +8,7 @@ from channeldashboard.admin import (
     opt_outs,
     quotas,
     rules,
+    usage,
 )
 
 index = paging.index_view(
@@ -19,6 +20,7 @@ index = paging.index_view(
         rules.Rules: "rule:show",
         opt_outs.OptOuts: "opt_out:list_all_projects",
         quotas.Quotas: "quota:list",
+        usage.Usage: "usage:list_all_projects",
         agents.Agents: "agent:show",
     }
 )

@@ -231,6 +231,18 @@
   scope_types:
   - system
   - project
+- name: usage:show
+  check_str: rule:context_is_admin or rule:project_reader
+  description: List a project's connections and bytes, by channel and day.
+  scope_types:
+  - system
+  - project
+- name: usage:list_all_projects
+  check_str: rule:context_is_admin
+  description: List the usage of every project.
+  scope_types:
+  - system
+  - project
 - name: agent:show
   check_str: rule:context_is_admin
   description: List and show agents.

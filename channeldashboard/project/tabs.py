@@ -2,11 +2,15 @@
 
 from django.utils.translation import gettext_lazy as _
 
-from channeldashboard import api, paging
+from channeldashboard import api, paging, usage
 from channeldashboard.project import tables
 
 index = paging.index_view(
-    {tables.Catalogue: "channel:use", tables.Bindings: "binding:show"}
+    {
+        tables.Catalogue: "channel:use",
+        tables.Bindings: "binding:show",
+        usage.Usage: "usage:show",
+    }
 )
 
 

@@ -30,6 +30,7 @@ from channelsvc.agent.sync.fetcher import Fetcher
 from channelsvc.agent.sync.plan_file import PlanFile
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
+from channelsvc.agent.sync.usage_sender import UsageSender
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 from channelsvc.model.observed import metadata_port
@@ -81,6 +82,9 @@ class Agent:
             self._fetcher.resync,
             working=self.working,
             on_full_report=self._tunnels.task.trigger,
+        )
+        self._usage = UsageSender(
+            conf, conductor, lambda: self._reporter.interval
         )
         # Apart from the reporter: a hung process must not stop heartbeats.
         self._sampler = Task("Sampling traffic", self._sample)
@@ -146,6 +150,7 @@ class Agent:
             lambda: self._guests.state,
             self._operations.counts,
             connections.draining,
+            usage=self._usage,
         )
         self._prober = Prober(
             lambda: self._reconciler.channels,
@@ -203,6 +208,7 @@ class Agent:
                 self._reporter.task,
                 self._tunnels.task,
                 self._sampler,
+                self._usage.task,
                 self._operations.task,
                 self._abandoned.task,
                 self._time_wait.task,

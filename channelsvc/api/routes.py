@@ -19,6 +19,7 @@ from channelsvc.api.controllers import (
     shares,
     tags,
     targets,
+    usage,
 )
 from channelsvc.api.schema import views
 from channelsvc.api.schema.connections import ConnectionList
@@ -29,6 +30,7 @@ from channelsvc.model.intent.opt_out import OptOut
 from channelsvc.model.intent.preset import Preset
 from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.model.intent.rule import RuleSpec
+from channelsvc.model.usage import DailyUsage
 
 _CHANNEL = "/v1/channels/{channel_id}"
 _BINDING = "/v1/bindings/{binding_id}"
@@ -168,6 +170,14 @@ ROUTES = (
     Route("GET", _QUOTA, quotas.show, _quota),
     Route("PATCH", _QUOTA, quotas.update, _quota, Body(QuotaSpec, "quota")),
     Route("DELETE", _QUOTA, quotas.delete),
+    Route(
+        "GET",
+        "/v1/usage",
+        usage.index,
+        Body(DailyUsage, "usage", many=True),
+        query=usage.UsageQuery,
+        since="1.2",
+    ),
     _list(agents.index, _agent, agents.AgentQuery),
     Route("GET", _AGENT, agents.show, _agent),
     Route("DELETE", _AGENT, agents.delete),

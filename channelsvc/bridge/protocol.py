@@ -4,7 +4,7 @@ The two are upgraded separately, under the rules of ``host.codec``. The bridge
 lists what it understands, and a guest that needs more is not served.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 import functools
 import pathlib
 from typing import Literal
@@ -68,6 +68,8 @@ class Guest:
     #: server.
     owns_topic: bool = False
     network_id: str | None = None
+    #: Whose usage its link's traffic is. The relay counts a network link's.
+    project_id: str | None = None
     #: Set by the reader, if the sender used something that it does not know.
     unsupported: str | None = None
 
@@ -151,10 +153,18 @@ class State:
             for reason in guest.recent_faults
         }
 
+    def adapt(self, guest: Guest) -> Guest:
+        """Leave out what this bridge does not know, and can do without."""
+        if "Guest.project_id" in _missing(self.capabilities):
+            return replace(guest, project_id=None)
+        return guest
+
     def can_enforce(self, guest: Guest) -> bool:
         """Tell whether this bridge knows every setting that a guest has."""
         missing = _missing(self.capabilities)
-        return not missing or missing.isdisjoint(codec.terms_used(guest))
+        return not missing or missing.isdisjoint(
+            codec.terms_used(self.adapt(guest))
+        )
 
 
 #: Each field and ``Literal`` value of an update that this release knows.

@@ -16,7 +16,7 @@ from channelsvc.bridge.messages.calls import CallTracker
 from channelsvc.bridge.messages.journal import Journal
 from channelsvc.bridge.messages.reply_queue import ReplyQueue
 from channelsvc.conf import bridge as options
-from channelsvc.host import unix_socket
+from channelsvc.host import meter, unix_socket
 
 # Its number is the version of its format.
 _JOURNAL = "calls.1"
@@ -32,7 +32,9 @@ class Bridge:
     be dropped between it and ``start``.
     """
 
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
+    def __init__(self, conf: cfg.ConfigOpts, user: str | None = None) -> None:
+        """:param user: whom the process will become before ``start``."""
+        self._user = user
         self._thread: threading.Thread | None = None
         self._acceptors: list[Acceptor] = []
         if not options.bus_groups(conf):
@@ -49,6 +51,7 @@ class Bridge:
             for bus in self._buses.values():
                 bus.start()
             self._calls.recover()
+            self._loop.call_soon(self._record_usage)
             self._thread.start()
 
     def stop(self) -> None:
@@ -62,6 +65,8 @@ class Bridge:
             ).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
             thread.join()
+            self._meter.add(self._registry.take_usage())
+            self._meter.close()
             for bus in self._buses.values():
                 bus.stop()
         self._files.close()
@@ -72,6 +77,7 @@ class Bridge:
         stack.callback(loop.close)
         self._buses = config.read(conf, loop)
         directory = state_dir.claim(conf.state_path, stack)
+        self._meter = meter.Meter(directory, self._user)
         journal = Journal(directory / _JOURNAL)
         stack.callback(journal.close)
         self._calls = CallTracker(loop, self._buses, journal)
@@ -106,6 +112,10 @@ class Bridge:
             sock = unix_socket.listen(directory / name, 0o666, _BACKLOG)
             stack.enter_context(sock)
             self._acceptors.append(Acceptor(loop, sock, handler))
+
+    def _record_usage(self) -> None:
+        self._loop.call_later(meter.INTERVAL, self._record_usage)
+        self._meter.add(self._registry.take_usage())
 
     async def _shutdown(self) -> None:
         for acceptor in self._acceptors:

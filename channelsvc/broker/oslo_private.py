@@ -7,6 +7,7 @@ The library may change these in any release. The tests in ``test_backlog`` and
 from collections.abc import Callable, Iterator
 import contextlib
 import logging
+import threading
 import time
 from typing import Any
 
@@ -85,6 +86,31 @@ class Rabbit:
         """
         if not self.in_memory:
             self._driver._connection_pool.connection_cls = _PassiveNotifier
+
+
+class SendFailures:
+    """Notes the notifications that a transport fails to send, by thread.
+
+    The library's notifier logs each failure, and tells its caller nothing.
+    """
+
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
+        self._local = threading.local()
+        send = transport._send_notification
+
+        def send_and_note(*arguments: Any, **keywords: Any) -> None:
+            try:
+                send(*arguments, **keywords)
+            except Exception as error:
+                self._local.failure = error
+                raise
+
+        transport._send_notification = send_and_note
+
+    def take(self) -> Exception | None:
+        """Return and forget this thread's latest failure."""
+        failure: Exception | None = vars(self._local).pop("failure", None)
+        return failure
 
 
 class _PassiveNotifier(impl_rabbit.Connection):

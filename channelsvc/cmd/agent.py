@@ -9,9 +9,11 @@ from oslo_config import cfg
 from channelsvc import conf as options
 from channelsvc.agent import clean_up
 from channelsvc.agent.service import Agent
+from channelsvc.agent.sync.usage_sender import UsageSender
 from channelsvc.cmd import launch
 from channelsvc.host import heap
 from channelsvc.rpc import transport
+from channelsvc.rpc.conductor import ConductorClient, Unavailable
 
 CLI_OPTS = [
     cfg.BoolOpt(
@@ -19,6 +21,12 @@ CLI_OPTS = [
         default=False,
         help="Remove the routes, namespaces, ports and saved plan that a "
         "stopped agent has left on this host, and exit.",
+    ),
+    cfg.BoolOpt(
+        "send-usage",
+        default=False,
+        help="Report the usage that is still on this host's disk, and exit. "
+        "Run it after stopping the relay of a host that is being retired.",
     ),
     cfg.BoolOpt(
         "dry-run",
@@ -33,6 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     conf = options.new(without=options.CONTROLLER_GROUPS)
     conf.register_cli_opts(CLI_OPTS)
     launch.configure(arguments, conf)
+    if conf.send_usage:
+        if conf.clean_up or conf.dry_run:
+            sys.exit("channelsvc-agent: give --send-usage by itself")
+        return _send_usage(conf)
     if conf.clean_up:
         return clean_up.run(conf, conf.dry_run)
     if conf.dry_run:
@@ -41,6 +53,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return launch.serve(
         lambda: Agent(conf, transport.connect(conf)), working=Agent.working
     )
+
+
+def _send_usage(conf: cfg.ConfigOpts) -> int:
+    try:
+        sender = UsageSender(conf, ConductorClient(transport.connect(conf)))
+        sender.send()
+    except (OSError, ValueError, Unavailable) as error:
+        sys.exit(f"channelsvc-agent: some usage is not reported: {error}")
+    if sender.unreadable:
+        sys.exit(
+            f"channelsvc-agent: {sender.unreadable} usage file(s) cannot be "
+            "read; the log names them"
+        )
+    print("The conductors have all of this host's usage.")
+    return 0
 
 
 if __name__ == "__main__":

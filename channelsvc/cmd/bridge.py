@@ -27,9 +27,9 @@ def _build(conf: cfg.ConfigOpts) -> Bridge:
         )
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    bridge = Bridge(conf)
-    spawned = conf.agent.spawn
-    privileges.drop(conf.agent.spawn_user if spawned else conf.bridge.user)
+    user = conf.agent.spawn_user if conf.agent.spawn else conf.bridge.user
+    bridge = Bridge(conf, user)
+    privileges.drop(user)
     return bridge
 
 

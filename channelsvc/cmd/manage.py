@@ -1,9 +1,7 @@
 """channelsvc-manage: the schema, keys, deleted projects and Neutron ports."""
 
 import argparse
-import collections
 from collections.abc import Sequence
-import re
 import sys
 import time
 from typing import Any
@@ -13,18 +11,14 @@ from oslo_log import log
 import sqlalchemy as sa
 
 from channelsvc import conf as options
-from channelsvc.audit import Audit, Event
-from channelsvc.cmd import launch
-from channelsvc.db import engine, migration, purge, unit_of_work
+from channelsvc.cmd import launch, manage_projects
+from channelsvc.db import engine, migration
 from channelsvc.db.engine import Database
 from channelsvc.db.intent import channels
 from channelsvc.db.observed import leases, placements, tunnels
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.inventory.source import InventoryError
-from channelsvc.model import text
-from channelsvc.rpc import transport
-from channelsvc.rpc.agent import AgentClient
 
 
 def _sync(conf: cfg.ConfigOpts, database: Database) -> None:
@@ -80,48 +74,6 @@ def _prune(conf: cfg.ConfigOpts, database: Database) -> None:
     print(f"Deleted {len(database.keys.prune())} old key(s).")
 
 
-class _DryRun(Exception):
-    """Rolls the transaction back, carrying what it would have done."""
-
-
-def _purge(conf: cfg.ConfigOpts, database: Database) -> None:
-    """Delete the channels, bindings, shares and quota of a project."""
-    project_id = text.project_id(conf.command.project_id)
-    agents = AgentClient(transport.connect(conf))
-    audit = Audit(conf, "manage")
-
-    def work(uow: unit_of_work.UnitOfWork) -> list[Event]:
-        purge.purge(uow, project_id)
-        if conf.command.dry_run:
-            raise _DryRun(uow.events)
-        return uow.events
-
-    try:
-        events = unit_of_work.commit(database, agents, audit, work)
-    except _DryRun as dry_run:
-        (events,) = dry_run.args
-        print("This is a dry run: nothing was changed.")
-    else:
-        agents.flush()
-        audit.flush()
-    counts = collections.Counter(event.type for event in events)
-    for kind, count in sorted(counts.items()):
-        _, resource, action = kind.split(".")
-        print(f"{action} {resource}: {count}")
-    if counts:
-        return
-    if re.fullmatch("[0-9a-f]{32}", project_id):
-        print(f"Project {project_id} has nothing here.")
-    else:
-        # An id of another form cannot be told from a name.
-        print(
-            "Nothing was deleted: nothing to purge has the project id "
-            f"{project_id!r}. Give a project's id, not its name, exactly as "
-            "'openstack channel list --long' or 'openstack channel binding "
-            "list --long' shows it."
-        )
-
-
 def _delete_ports(conf: cfg.ConfigOpts, database: Database) -> None:
     """Delete the Neutron ports of all bindings in port mode."""
     dry_run = conf.command.dry_run
@@ -159,7 +111,13 @@ _COMMANDS = {
         "The Fernet keys.",
         {"rotate": _rotate, "reencrypt": _reencrypt, "prune": _prune},
     ),
-    "project": ("Projects that Keystone has deleted.", {"purge": _purge}),
+    "project": (
+        "Projects, and what deleted ones have left behind.",
+        {
+            "list": manage_projects.list_projects,
+            "purge": manage_projects.purge_projects,
+        },
+    ),
     "ports": ("The service's Neutron ports.", {"delete": _delete_ports}),
 }
 
@@ -173,11 +131,11 @@ def _add_commands(groups: Any) -> None:
         for name, run in commands.items():
             action = actions.add_parser(name, help=run.__doc__)
             action.set_defaults(run=run)
-            if run is _purge:
-                action.add_argument(
-                    "project_id", help="The project's id, not its name."
-                )
-            if run in (_purge, _delete_ports):
+            if run is manage_projects.list_projects:
+                manage_projects.add_list_arguments(action)
+            if run is manage_projects.purge_projects:
+                manage_projects.add_purge_arguments(action)
+            if run in (manage_projects.purge_projects, _delete_ports):
                 action.add_argument(
                     "--dry-run",
                     action="store_true",

@@ -13,6 +13,7 @@ from channelsvc.conductor import plans, routes
 from channelsvc.conductor.report_throttle import ReportThrottle
 from channelsvc.conductor.sync.inventory_sync import OUTAGES, retried
 from channelsvc.conductor.sync.refresh import Refresher
+from channelsvc.conductor.usage import UsageStore
 from channelsvc.db.engine import Database
 from channelsvc.db.keys import KeysError
 from channelsvc.db.observed import networks, reports
@@ -23,6 +24,7 @@ from channelsvc.model.wire import plan
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.model.wire.tunnel import TunnelEndpoint
+from channelsvc.model.wire.usage import UsageReport
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc import serialization
 from channelsvc.rpc.agent import AgentClient
@@ -58,8 +60,13 @@ class Endpoint:
     _clock: Callable[[], float] = time.time
     #: Called when a plan is refused because a secret cannot be decrypted.
     keys_failed: Callable[[], None] = lambda: None
+    #: As [metering] retention_days.
+    retention_days: int = 0
 
     def __post_init__(self) -> None:
+        self._usage = UsageStore(
+            self._database, self.retention_days, clock=self._clock
+        )
         self._throttle = ReportThrottle(self._database)
 
     @_call()
@@ -79,6 +86,10 @@ class Endpoint:
         needs_full = retried(self._store)(parsed, sequence).send_full
         self._agents.notify(routes.renew_after(self._database, parsed))
         return serialization.dump(self._throttle.receipt(parsed, needs_full))
+
+    @_call()
+    def report_usage(self, context: object, report: str) -> None:
+        self._usage.add(serialization.load(UsageReport, report))
 
     @_call()
     def read_network(self, context: object, network_id: str) -> bool:

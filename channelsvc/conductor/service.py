@@ -1,9 +1,10 @@
 """The conductor service: creates its parts, and runs them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 import contextlib
 import logging
 import time
+from typing import Any
 
 from oslo_config import cfg
 import oslo_messaging
@@ -26,6 +27,7 @@ from channelsvc.conductor.sync.inventory_sync import (
 from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.conductor.unreadable_scan import UnreadableScan
+from channelsvc.conductor.usage import UsageNotifier, UsageStore
 from channelsvc.db.engine import Database
 from channelsvc.inventory import notifications
 from channelsvc.inventory.neutron import NeutronInventory
@@ -55,6 +57,8 @@ _LeaderJob = (
     | UnreadableScan
     | DeletedServers
     | ServerRules
+    | UsageNotifier
+    | UsageStore
 )
 
 
@@ -76,7 +80,12 @@ class Conductor:
         )
         scan.spacing = _SCAN_SPACING
         endpoint = Endpoint(
-            database, source, self._refresher, hints, keys_failed=scan.trigger
+            database,
+            source,
+            self._refresher,
+            hints,
+            keys_failed=scan.trigger,
+            retention_days=conf.metering.retention_days,
         )
         self._server = RetryingServer(
             "Listening for calls",
@@ -125,6 +134,7 @@ class Conductor:
             self._when_leading("Unbinding deleted servers", servers),
             _task("Forgetting unbound servers", sweep, _SWEEP_INTERVAL),
             _task("Forgetting marks", sync.forget_marks, _SWEEP_INTERVAL),
+            *self._usage_tasks(conf.metering),
         ]
         if options.driver == "neutron" and options.notification_topic:
             self._tasks.append(
@@ -183,21 +193,39 @@ class Conductor:
             self._lease.resign()
         self._was_listening = listening
 
+    def _usage_tasks(self, options: Any) -> Iterator[Task]:
+        database, notifying = self._database, self._audit.enabled
+        store = UsageStore(database, options.retention_days, notifying)
+        yield self._when_leading("Deleting old usage", store)
+        if notifying:
+            job = UsageNotifier(
+                database, self._audit, options.notification_interval
+            )
+            # It waits for as long as the broker is down, or nobody listens.
+            yield self._when_leading("Notifying of usage", job, vital=False)
+
     def _notified(self, network_ids: set[str]) -> None:
         self._refresher.refresh(network_ids, timeout=0)
 
-    def _when_leading(self, name: str, job: _LeaderJob) -> Task:
+    def _when_leading(
+        self, name: str, job: _LeaderJob, vital: bool = True
+    ) -> Task:
         def step() -> bool:
             if self._lease.held():
                 return job.step()
             job.reset()
             return False
 
-        return _task(name, step, job.interval)
+        return _task(name, step, job.interval, vital)
 
 
-def _task(name: str, work: Callable[[], bool | None], period: float) -> Task:
-    watched = stuck_threads.watched(name)(work)
+def _task(
+    name: str,
+    work: Callable[[], bool | None],
+    period: float,
+    vital: bool = True,
+) -> Task:
+    watched = stuck_threads.watched(name, vital=vital)(work)
     return Task(name, watched, period, expected=OUTAGES)
 
 

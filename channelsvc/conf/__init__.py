@@ -14,7 +14,7 @@ PROJECT = "channelsvc"
 
 #: No process of a host reads these, and their libraries would add 10 MB to
 #: each, with an HTTP client that the relay is better off without.
-CONTROLLER_GROUPS = frozenset({"database", "neutron", "nova"})
+CONTROLLER_GROUPS = frozenset({"database", "keystone", "neutron", "nova"})
 
 
 def version() -> str:

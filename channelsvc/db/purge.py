@@ -1,4 +1,7 @@
-"""Deletes everything of a project that Keystone has deleted."""
+"""Finds and deletes everything of a project that Keystone has deleted."""
+
+import collections
+import dataclasses
 
 import sqlalchemy as sa
 
@@ -8,11 +11,64 @@ from channelsvc.db.unit_of_work import UnitOfWork
 from channelsvc.model.intent.quota import QuotaSpec
 
 
+@dataclasses.dataclass
+class Holdings:
+    """What :func:`purge` would take from one project."""
+
+    channels: int = 0
+    #: Those that no rule made.
+    bindings: int = 0
+    shares: int = 0
+    #: The rules that name it.
+    rules: int = 0
+    quota: bool = False
+    #: The other projects that have bindings of its channels.
+    used_by: set[str] = dataclasses.field(default_factory=set)
+
+
+def holdings(connection: sa.Connection) -> dict[str, Holdings]:
+    """Return what each project has, if it has anything."""
+    found = collections.defaultdict[str, Holdings](Holdings)
+
+    def counts(
+        table: sa.Table, *conditions: sa.ColumnElement[bool]
+    ) -> list[tuple[Holdings, int]]:
+        query = sa.select(table.c.project_id, sa.func.count())
+        query = query.where(*conditions).group_by(table.c.project_id)
+        return [(found[key], n) for key, n in connection.execute(query)]
+
+    for each, count in counts(intent.channels):
+        each.channels = count
+    by_hand = intent.bindings.c.rule_id.is_(None)
+    for each, count in counts(intent.bindings, by_hand):
+        each.bindings = count
+    for each, count in counts(intent.channel_projects):
+        each.shares = count
+    for each, _ in counts(intent.quotas):
+        each.quota = True
+    for rule in rules.where(connection):
+        for project_id in () if rule.unreadable else rule.project_ids:
+            found[project_id].rules += 1
+    owner, user = intent.channels.c.project_id, intent.bindings.c.project_id
+    pairs = sa.select(owner, user).join_from(intent.channels, intent.bindings)
+    for owner_id, user_id in connection.execute(
+        pairs.where(owner != user).distinct()
+    ):
+        found[owner_id].used_by.add(user_id)
+    return dict(found)
+
+
+def network_owners(connection: sa.Connection) -> list[str]:
+    """Return the projects that have a network in the inventory."""
+    query = sa.select(observed.networks.c.project_id).distinct()
+    return list(connection.scalars(query))
+
+
 def purge(uow: UnitOfWork, project_id: str) -> None:
     """Delete its channels, bindings, shares and quota; drop it from rules.
 
     Rules that match by tag, or match all, bind its networks for as long as
-    Neutron has them.
+    Neutron has them. Usage stays, since it may not have been billed yet.
     """
     connection = uow.connection
     for channel in channels.of_project(connection, project_id):

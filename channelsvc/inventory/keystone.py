@@ -1,4 +1,4 @@
-"""The service account that calls Neutron or Nova."""
+"""The service account that calls Neutron, Nova or Keystone."""
 
 from typing import Any
 

@@ -14,6 +14,7 @@ from channelsvc.policies import (
     preset,
     quota,
     rule,
+    usage,
 )
 
 
@@ -27,6 +28,7 @@ def list_rules() -> list[policy.RuleDefault]:
         rule,
         opt_out,
         quota,
+        usage,
         agent,
         preset,
     )

@@ -5,6 +5,7 @@ Versions:
 * 1.0: ``get_plan``, ``report``, ``read_network``, ``read_server`` and
   ``read_guest``.
 * 1.1: ``check_address``, ``read_port`` and ``register_tunnel``.
+* 1.2: ``report_usage``.
 """
 
 from collections.abc import Mapping
@@ -18,12 +19,13 @@ from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.model.wire.probe import GuestPort
 from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.model.wire.tunnel import TunnelEndpoint
+from channelsvc.model.wire.usage import UsageReport
 from channelsvc.rpc import serialization
 from channelsvc.rpc.calls import Calls
 from channelsvc.rpc.calls import Unavailable as Unavailable
 
 TOPIC = "channelsvc-conductor"
-VERSION = "1.1"
+VERSION = "1.2"
 
 #: Seconds. Callers try again, so waiting longer only delays recovery.
 TIMEOUT = 5.0
@@ -45,8 +47,11 @@ def rank(method: str, arguments: Mapping[str, object]) -> int | None:
     Guests wait for plans, so those go first. Full reports go before the
     heartbeats that would ask for more of them. Calls that wait for the
     inventory bypass the backlog, where they would idle in its few slots. So
-    does a gateway's report: dropping a few would move its ports.
+    does a gateway's report: dropping a few would move its ports. Usage goes
+    last, since it loses nothing by waiting.
     """
+    if method == "report_usage":
+        return 3
     text = arguments.get("request" if method == "get_plan" else "report")
     try:
         call = _Urgency.model_validate_json(str(text))
@@ -86,6 +91,15 @@ class ConductorClient:
             sequence=next(self._sequence),
         )
         return serialization.load(Receipt, answer)
+
+    def report_usage(self, report: UsageReport) -> None:
+        """Deliver usage. On return it is committed; a repeat does no harm."""
+        self._calls.call(
+            "report_usage",
+            TIMEOUT,
+            version="1.2",
+            report=serialization.dump(report),
+        )
 
     def read_network(self, network_id: str, timeout: float = TIMEOUT) -> bool:
         """Copy a network from the inventory into SQL now; tell if it exists.

@@ -4,6 +4,7 @@ The conductor's own code copies networks into SQL, but it is called directly
 instead of over a bus.
 """
 
+import datetime
 import functools
 import json
 import os
@@ -20,13 +21,14 @@ from channelsvc import conf as options
 from channelsvc.api.server import Server
 from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db import migration, plans
-from channelsvc.db.observed import reports
+from channelsvc.db.observed import reports, usage
 from channelsvc.inventory.source import Reading
 from channelsvc.model.observed.network import Network
 from channelsvc.model.wire.connections import Answer, Connection
 from channelsvc.model.wire.plan import PlanRequest
 from channelsvc.model.wire.probe import Attempt, Probe
 from channelsvc.model.wire.report import BindingReport, Report
+from channelsvc.model.wire.usage import UsageEntry, UsageReport
 from channelsvc.rpc import transport
 from channelsvc.tests import base
 
@@ -68,6 +70,20 @@ def channel_body(port=8082, protocol="tcp", **fields):
         }
         | fields
     }
+
+
+def record_usage(database, day, project, channel, *counts):
+    """Store usage as if a new relay had carried it."""
+    counted = dict(zip(usage.COUNTS, counts, strict=True))
+    report = UsageReport(
+        host="node1",
+        file_id=uuid.uuid4().hex,
+        date=datetime.date.fromisoformat(day),
+        entries=[
+            UsageEntry(project_id=project, channel_id=channel, **counted)
+        ],
+    )
+    database.write(lambda connection: usage.store(connection, report))
 
 
 def _configure(directory, text=""):
@@ -311,6 +327,9 @@ class ApiTestCase(Calls, base.TestCase):
         )
         with self.api.database.writing() as connection:
             reports.store(connection, report, 1, time.time() - age)
+
+    def record_usage(self, *arguments):
+        record_usage(self.api.database, *arguments)
 
     def rewrite(self, name, text):
         """Edit one of the service's files, so that its time moves on."""

@@ -30,6 +30,8 @@ class Cloud(fixtures.Fixture):
             )
         }
         self.servers = {}
+        #: The ids that Keystone has.
+        self.projects = set()
         #: The project of each deleted server that Nova has not yet archived.
         self.deleted_servers = {}
         #: The project of each server that has an allocation in Placement.
@@ -134,6 +136,11 @@ class Cloud(fixtures.Fixture):
     def answer(self, method, path, query, body):
         if path == "/v3/auth/tokens":
             return 201, {"token": self._token()}
+        if path.startswith("/v3/projects/"):
+            if (key := path.rpartition("/")[2]) in self.projects:
+                return 200, {"project": {"id": key}}
+            message = f"Could not find project: {key}."
+            return 404, {"error": {"code": 404, "message": message}}
         if path == "/servers/detail":
             listed = {"ACTIVE": self.servers}
             if "changes-since" in query:

@@ -495,3 +495,20 @@ tests:
   - eval_time: 30m
     alertname: ChannelBusDisconnected
     exp_alerts: []
+- interval: 1m
+  input_series:
+  - series: channelsvc_usage_delay_seconds{instance="node1"}
+    values: 0+60x40
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: ChannelUsageUnreported
+    exp_alerts: []
+  - eval_time: 35m
+    alertname: ChannelUsageUnreported
+    exp_alerts:
+    - exp_labels:
+        instance: node1
+        severity: warning
+      exp_annotations:
+        summary: Usage on node1 is not reaching the database
+        description: Read the agent's log, and do not wipe the host.

@@ -224,6 +224,16 @@ groups:
           description: >-
             Check the disk or the reader behind [relay] access_log.
 
+      - alert: ChannelUsageUnreported
+        expr: |-
+          channelsvc_usage_delay_seconds > 1800 or channelsvc_usage_unreadable_files > 0
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Usage on {{ $labels.instance }} is not reaching the database
+          description: >-
+            Read the agent's log, and do not wipe the host.
+
       - alert: ChannelBridgeDown
         expr: |-
           channelsvc_bridge_up == 0 and max_over_time(channelsvc_bridge_up[1d]) == 1

@@ -7,7 +7,7 @@ from channelsvc.agent.sync.plan_store import CALLERS, StoredNetwork
 from channelsvc.bridge import protocol
 from channelsvc.model.intent import kinds
 from channelsvc.model.intent.rpc import RpcSettings
-from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
+from channelsvc.model.wire.plan import BindingPlan, ChannelPlan, NetworkPlan
 
 _NO_ALIAS = (
     "the channel now uses {alias}; bind each server again, with an alias"
@@ -39,9 +39,8 @@ def bindings(
             yield RpcBinding(binding, channel.revision, rpc, fault=_NO_ALIAS)
             continue
         policy = _policy(channel, rpc)
-        network_id = None if binding.link else stored.plan.id
         guests = tuple(
-            _guest(binding, rpc, policy, instance_id, network_id)
+            _guest(binding, rpc, policy, instance_id, stored.plan)
             for instance_id in _instances(binding, stored.callers)
         )
         yield RpcBinding(binding, channel.revision, rpc, guests)
@@ -81,7 +80,7 @@ def _guest(
     rpc: RpcSettings,
     policy: protocol.Policy,
     instance_id: str,
-    network_id: str | None,
+    scope: NetworkPlan,
 ) -> protocol.Guest:
     topic = rpc.topic_of(instance_id, binding.alias)
     if pins := rpc.pins_of(instance_id, binding.alias):
@@ -97,5 +96,6 @@ def _guest(
         policy=policy,
         servers=tuple(sorted({instance_id, binding.alias or instance_id})),
         owns_topic=topic != rpc.topic,
-        network_id=network_id,
+        network_id=None if binding.link else scope.id,
+        project_id=scope.project_id if binding.link else None,
     )

@@ -173,6 +173,7 @@ class GuestRpcService:
             for guest in rpc_binding.guests:
                 if self.state and not self.state.can_enforce(guest):
                     continue
+                guest = self.state.adapt(guest) if self.state else guest
                 if servers.has(guest):
                     wanted[guest.key] = guest
                 elif self._holds_queues:

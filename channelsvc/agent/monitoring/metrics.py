@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from channelsvc.agent.haproxy.statistics import Statistics
 from channelsvc.agent.spawn import watchdog
+from channelsvc.agent.sync.usage_sender import UsageSender
 from channelsvc.background import TryAgain
 from channelsvc.bridge import protocol
 from channelsvc.model.operating_status import OperatingStatus
@@ -56,6 +57,9 @@ _HELP = {
     "haproxy_reloads_total": "HAProxy's reloads.",
     "haproxy_old_workers": "HAProxy workers that are finishing their "
     "connections.",
+    "usage_delay_seconds": "How long usage has waited on this host because "
+    "it could not be reported.",
+    "usage_unreadable_files": "Usage files that are damaged, and not counted.",
     "bridge_up": "Whether the bridge answers.",
     "rpc_bus_connected": "Whether the bridge is connected to a bus.",
     "rpc_guests": "Guests served, by whether an RPC server in them is "
@@ -78,6 +82,7 @@ class Exporter(Collector):
     _binding_counts: Callable[[], Mapping[str, Mapping[str, int]]] = dict
     #: By channel: what its drained backends still have.
     _draining: Callable[[], Mapping[str, int]] = dict
+    usage: UsageSender | None = None
 
     def __post_init__(self) -> None:
         self._options = self._conf.metrics
@@ -117,6 +122,9 @@ class Exporter(Collector):
         yield from _bridge(self._bridge_state())
         yield from _bindings(self._binding_counts())
         yield _metric("draining_connections", self._draining(), "channel_id")
+        if self.usage:
+            yield _metric("usage_delay_seconds", self.usage.delay)
+            yield _metric("usage_unreadable_files", self.usage.unreadable)
 
 
 def _bindings(

@@ -9,6 +9,7 @@ from typing import Protocol
 from channelguest import framing
 from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.guests.write_buffer import WriteBuffer
+from channelsvc.host.meter import Tally
 
 LOG = logging.getLogger(__name__)
 
@@ -38,14 +39,18 @@ class Connection:
         rate_limiter: RateLimiter,
         max_bytes: int,
         reader: Reader,
+        tally: Tally,
     ) -> None:
         sock.setblocking(False)
         self._loop = loop
         self._socket = sock
         self._rate_limiter = rate_limiter
         self._reader = reader
+        self._tally = tally
         self._decoder = framing.Decoder(max_bytes)
-        self.write_buffer = WriteBuffer(loop, sock.fileno(), self._process)
+        self.write_buffer = WriteBuffer(
+            loop, sock.fileno(), tally, self._process
+        )
         self._reading = False
         self._timer: asyncio.TimerHandle | None = None
         self._set_reading(True)
@@ -79,6 +84,7 @@ class Connection:
         if not data:
             self._reader.close("the link to the guest was lost")
             return
+        self._tally.bytes_from_guests += len(data)
         self._rate_limiter.spend(size=len(data))
         self._decoder.feed(data)
         self._process()

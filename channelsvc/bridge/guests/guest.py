@@ -16,6 +16,7 @@ from channelsvc.bridge.messages import envelope, policy
 from channelsvc.bridge.messages.calls import CallTracker
 from channelsvc.bridge.messages.journal import Call
 from channelsvc.bridge.messages.reply_queue import ReplyQueue
+from channelsvc.host.meter import Tally
 
 LOG = logging.getLogger(__name__)
 
@@ -81,6 +82,10 @@ class Guest:
         self.spec = spec
         self.context = context
         self.rate_limiter = RateLimiter(*self._rates())
+        #: The traffic on its link that has yet to be recorded.
+        self.tally = Tally.of(
+            spec.channel_id, spec.project_id, spec.instance_id
+        )
         #: Its calls that await an answer, over all of its sessions.
         self.open_calls = 0
         self._faulted_at: dict[str, float] = {}

@@ -23,7 +23,7 @@ class Pipe:
         self._guest = guest
         self._descriptor = descriptor
         self._loop = guest.context.loop
-        self._write_buffer = WriteBuffer(self._loop, descriptor)
+        self._write_buffer = WriteBuffer(self._loop, descriptor, guest.tally)
         self._poller = select.poll()
         self._poller.register(descriptor, 0)
         #: Each with the count of bytes read at which it has left the pipe.

@@ -10,6 +10,7 @@ from channelsvc.bridge import protocol
 from channelsvc.bridge.guests import relay_header
 from channelsvc.bridge.guests.guest import Counters, Guest, GuestContext
 from channelsvc.bridge.guests.links import Links
+from channelsvc.host import meter
 
 LOG = logging.getLogger(__name__)
 
@@ -26,6 +27,8 @@ class GuestRegistry:
         #: The guests on the network link, by channel, network and instance.
         self._network_guests: dict[tuple[str | None, ...], Links] = {}
         self._accepting: set[asyncio.Task[None]] = set()
+        #: The guests that were removed since ``take_usage``.
+        self._removed: list[Guest] = []
 
     def apply(self, update: protocol.BridgeUpdate) -> None:
         for key in update.removed:
@@ -36,7 +39,11 @@ class GuestRegistry:
                 LOG.error("Closing %s for its %r", spec.key, spec.unsupported)
             if links := self._guests.get(spec.key):
                 old = links.guest.spec
-                if dataclasses.replace(old, policy=spec.policy) == spec:
+                # An upgrade adds the project, which must not cut the link.
+                kept = dataclasses.replace(
+                    old, policy=spec.policy, project_id=spec.project_id
+                )
+                if kept == spec:
                     links.guest.set_policy(spec.policy)
                     continue
                 self._remove(spec.key, "the guest's topic or bus was changed")
@@ -73,6 +80,12 @@ class GuestRegistry:
             self._had_guests,
         )
 
+    def take_usage(self) -> tuple[meter.Tally, ...]:
+        """Return the traffic since the last call, but for the relay's part."""
+        guests, self._removed = self._removed, []
+        guests += (links.guest for links in self._guests.values())
+        return meter.take(x.tally for x in guests if x.spec.link != "network")
+
     def accept_from_relay(self, sock: socket.socket) -> None:
         """Take over a connection from the relay."""
         task = self._context.loop.create_task(self._route(sock))
@@ -108,6 +121,7 @@ class GuestRegistry:
                 del self._network_guests[origin]
             links.close(cause)
             links.guest.close()
+            self._removed.append(links.guest)
 
 
 def _network_key(spec: protocol.Guest) -> tuple[str | None, ...]:

@@ -44,7 +44,12 @@ class Session:
         self._calls: dict[str, Call] = {}
         self._last_frame_at = self._progress_at = self._loop.time()
         self._connection = Connection(
-            self._loop, sock, guest.rate_limiter, self._limits.max_bytes, self
+            self._loop,
+            sock,
+            guest.rate_limiter,
+            self._limits.max_bytes,
+            self,
+            guest.tally,
         )
         self._guest_calls = GuestCalls(guest, identity, self._connection)
         self._schedule_check()
@@ -137,6 +142,7 @@ class Session:
             return
         self._end("the guest's agent began a new session")
         self._established = True
+        self._guest.tally.connections += 1
         self._last_frame_at = self._loop.time()
         self._connection.send(
             type="welcome",

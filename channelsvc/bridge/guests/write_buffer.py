@@ -5,6 +5,8 @@ from collections.abc import Callable
 import dataclasses
 import os
 
+from channelsvc.host.meter import Tally
+
 
 @dataclasses.dataclass(eq=False, repr=False)
 class WriteBuffer:
@@ -16,6 +18,7 @@ class WriteBuffer:
 
     _loop: asyncio.AbstractEventLoop
     _descriptor: int
+    _tally: Tally
     _on_empty: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
@@ -52,6 +55,7 @@ class WriteBuffer:
             self.failed = True
             return
         self.written += sent
+        self._tally.bytes_to_guests += sent
         del self._pending[:sent]
         if not self._pending:
             self.clear()

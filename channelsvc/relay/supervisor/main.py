@@ -1,7 +1,6 @@
 """Starting the relay, running its supervisor and stopping it."""
 
 from collections.abc import Callable
-import contextlib
 import gc
 import logging
 import os
@@ -11,6 +10,7 @@ import signal
 import socket
 
 from channelsvc.host import framing, pid_lock, privileges, systemd
+from channelsvc.host.meter import Meter
 from channelsvc.host.paths import Directory
 from channelsvc.relay.api import messages
 from channelsvc.relay.event_loop import READABLE, EventLoop
@@ -42,8 +42,9 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
     # and rely on checking each peer's credentials.
     mode = 0o666 if settings.agent_user else 0o600
     config = _open_worker_config(settings)
-    with contextlib.closing(_directory(settings, messages.DIRECTORY)) as home:
-        claimed = instance.claim(home, mode)
+    home = _directory(settings, messages.DIRECTORY)
+    claimed = instance.claim(home, mode)
+    meter = Meter(home, settings.user)
     privileges.drop(settings.user)
 
     loop = EventLoop()
@@ -67,12 +68,15 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
         LOG.info("The relay is serving, with %d workers", settings.workers)
         on_ready()
         pool.watch()
+        pool.record_usage(meter)
         while not (signals or control.handed_over):
             loop.run_once()
         if not control.handed_over:
             os.ftruncate(claimed.pid_file, 0)
     finally:
-        pool.stop()
+        meter.add(pool.stop())
+        meter.close()
+        home.close()
 
 
 def _directory(settings: Settings, name: str) -> Directory:

@@ -8,7 +8,7 @@ import logging
 import socket
 import zlib
 
-from channelsvc.host import codec, framing
+from channelsvc.host import codec, framing, meter
 from channelsvc.host.codec import Message
 from channelsvc.relay.api import messages, snapshot, socket_options
 from channelsvc.relay.api.connections import Connections, GetConnections
@@ -20,7 +20,13 @@ from channelsvc.relay.supervisor.tunnel_listener import TunnelListener
 from channelsvc.relay.supervisor.worker_process import WorkerProcess
 from channelsvc.relay.worker.context import WorkerConfig
 from channelsvc.relay.worker.limits import accounting
-from channelsvc.relay.worker.main import Freeze, Ping, Resume
+from channelsvc.relay.worker.main import (
+    Freeze,
+    Ping,
+    Resume,
+    TakeUsage,
+    UsageTaken,
+)
 
 LOG = logging.getLogger(__name__)
 
@@ -64,9 +70,25 @@ class WorkerPool:
         for index in range(self._size):
             self._call(index, Ping(), framing.Done)
 
-    def stop(self) -> None:
+    def record_usage(self, usage: meter.Meter) -> None:
+        """From now on, pass the workers' traffic to a meter."""
+        self._loop.call_later(meter.INTERVAL, lambda: self.record_usage(usage))
+        taken: list[meter.Tally] = []
+        for index in range(self._size):
+            if answer := self._call(index, TakeUsage(), UsageTaken):
+                taken += answer.tallies
+        usage.add(taken)
+
+    def stop(self) -> list[meter.Tally]:
+        """End the workers, and return the last of their traffic."""
+        taken: list[meter.Tally] = []
         while self._workers:
-            self._workers.popitem()[1].kill()
+            _, worker = self._workers.popitem()
+            with contextlib.suppress(framing.ConnectionBroken):
+                last = TakeUsage(last=True)
+                taken += worker.commands.call(last, UsageTaken).tallies
+            worker.kill()
+        return taken
 
     def apply(self, update: RelayUpdate) -> None:
         desired = self.desired

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 import contextlib
 import socket
 
-from channelsvc.host import codec, framing, ticket
+from channelsvc.host import codec, framing, meter, ticket
 from channelsvc.relay.api import connections, messages, snapshot
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.worker.context import Context, WorkerConfig
@@ -34,8 +34,22 @@ class Ping:
     """Only answer, to show that the worker does not hang."""
 
 
+@codec.message("TakeUsage")
+class TakeUsage:
+    """Return the traffic since the last of these, as ``UsageTaken``."""
+
+    #: Carry no more, since the relay is about to end.
+    last: bool = False
+
+
+@codec.message("UsageTaken")
+class UsageTaken:
+    tallies: tuple[meter.Tally, ...]
+
+
 _COMMANDS = (
     Ping,
+    TakeUsage,
     messages.RelayUpdate,
     messages.AddListeners,
     messages.RefreshDone,
@@ -125,6 +139,9 @@ class Worker:
                 return self._shard.counters(command.since), []
             case connections.GetConnections():
                 return self._shard.connections(command), []
+            case TakeUsage():
+                self._frozen |= command.last
+                return UsageTaken(self._shard.take_usage()), []
             case messages.RefreshDone():
                 self._shard.refresh_done(command.request)
             case messages.Unanswered() if not self._frozen:

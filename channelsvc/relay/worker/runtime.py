@@ -1,13 +1,14 @@
 """A worker's live state for each channel, network and binding."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 import functools
 import os
 from socket import SocketType
 from typing import Protocol
 
+from channelsvc.host.meter import Tally
 from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.api.reasons import Reason
@@ -19,6 +20,9 @@ from channelsvc.relay.worker.limits import accounting
 from channelsvc.relay.worker.upstream import observations
 from channelsvc.relay.worker.upstream.health_check import HealthChecker
 from channelsvc.relay.worker.upstream.pool import BackendPool
+
+#: Takes the counts that are no project's usage, such as those of a refusal.
+UNBILLED = Tally("", "")
 
 
 class BoundSession(Protocol):
@@ -134,7 +138,9 @@ class ActiveNetwork:
         "holders",
         "id",
         "listeners",
+        "owner",
         "pending",
+        "projects",
         "refusal_records",
         "share",
     )
@@ -151,6 +157,10 @@ class ActiveNetwork:
         self.refusal_records = TokenBucket()
 
     def configure(self, network: messages.Network) -> None:
+        self.owner = network.project_id
+        named = {x.project_id for x in network.callers if x.project_id}
+        #: The other projects that its callers are known to belong to.
+        self.projects: Container[str] = named - {self.owner} or ()
         self.callers = policy.index_callers(network)
         strict = [each for each in network.callers if not each.holder]
         #: The callers of channels with ``identity: holder``.
@@ -196,6 +206,8 @@ class ActiveBinding:
     refused_callers: RefusedCallers = field(default_factory=RefusedCallers)
     #: At a port backend's own end, the project that publishes it.
     publisher: str | None = None
+    #: The traffic that the supervisor has yet to take, by project.
+    tallies: dict[str | None, Tally] = field(default_factory=dict)
 
     @property
     def share(self) -> str:
@@ -224,6 +236,20 @@ class ActiveBinding:
             )
             self.refused_callers.review(evaluate, self._context.loop.now)
         return bool(self.refused_callers)
+
+    def tally(self, identity: policy.Identity) -> Tally:
+        """Return where an admitted guest's traffic is counted for billing."""
+        if not self.channel.reported:
+            return UNBILLED
+        # A tunnel's target has a project even where the network's owner could
+        # answer in its place, and so run up that project's bill.
+        known = identity.project_id in self.network.projects
+        project_id = identity.project_id if known else self.network.owner
+        if project_id not in self.tallies:
+            self.tallies[project_id] = Tally.of(
+                self.channel.settings.id, project_id, self.network.id
+            )
+        return self.tallies[project_id]
 
     def count_refused(self, reason: str, count: int = 1) -> None:
         refused = self.usage.refused

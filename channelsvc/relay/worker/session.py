@@ -12,6 +12,7 @@ from dataclasses import InitVar, dataclass, field, replace
 from typing import Any, ClassVar, Literal, Protocol, TypeVarTuple
 
 from channelsvc.host import proxy_v2
+from channelsvc.host.meter import Tally
 from channelsvc.relay.api import snapshot
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.worker import addresses
@@ -20,7 +21,7 @@ from channelsvc.relay.worker.admission.pending_callers import Waiter
 from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.limits.accounting import GuestLimiter
 from channelsvc.relay.worker.listener import Listener
-from channelsvc.relay.worker.runtime import ActiveBinding
+from channelsvc.relay.worker.runtime import UNBILLED, ActiveBinding
 from channelsvc.relay.worker.upstream.pool import Member
 
 Args = TypeVarTuple("Args")
@@ -65,6 +66,7 @@ class Session(abc.ABC):
     #: Its network's share when it began, which is charged too.
     share: str = field(init=False)
     limiter: GuestLimiter = field(init=False)
+    tally: Tally = field(init=False)
     _ids_sent: bool = field(init=False, default=False)
     refusal: Reason | None = field(init=False, default=None)
     member: Member | None = field(init=False, default=None)
@@ -73,6 +75,7 @@ class Session(abc.ABC):
         self.context = self.listener.context
         self.binding = self.listener.binding
         self.share = self.binding.share
+        self.tally = UNBILLED
         self.source, self.source_port = addresses.pack(peer[0]), peer[1]
         self.started_at = self.active_at = self.context.loop.now
         self.binding.sessions[self] = None
@@ -244,6 +247,8 @@ class Session(abc.ABC):
 
     def _activate(self, guest: str) -> None:
         self.stage = "refused" if self.refusal else "admitted"
+        if not self.refusal:
+            self.tally = self.binding.tally(self.identity)
         self._charge(guest)
         self._count_open(1)
         self.context.timers.soon(self)

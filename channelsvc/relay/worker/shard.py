@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 import socket
 
-from channelsvc.host import framing
+from channelsvc.host import framing, meter
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.api.connections import Connections, GetConnections
 from channelsvc.relay.worker import census
@@ -44,6 +44,8 @@ class Shard:
         #: Those of each inbound binding, by ``_scope``.
         self._targets: dict[tuple[str, str], Targets] = {}
         self._groups = Groups()
+        #: Those of the bindings that were removed since ``take_usage``.
+        self._last_tallies: list[meter.Tally] = []
         context.loop.call_later(TICK_SECONDS, self._tick)
 
     def apply(self, update: messages.RelayUpdate) -> messages.Counters:
@@ -157,6 +159,13 @@ class Shard:
         channel = self._channels.get(request.channel_id)
         return census.take(channel, request) if channel else Connections()
 
+    def take_usage(self) -> tuple[meter.Tally, ...]:
+        """Return the traffic since the last call."""
+        tallies, self._last_tallies = self._last_tallies, []
+        for binding in self._bindings.values():
+            tallies += binding.tallies.values()
+        return meter.take(tallies)
+
     def save(self) -> Iterator[snapshot.Batch]:
         """Yield every session, in batches. The loop must not run meanwhile."""
         states: list[snapshot.Session] = []
@@ -256,6 +265,7 @@ class Shard:
             binding.channel.remove(binding)
             binding.network.bindings.remove(binding)
             self._targets.pop(_scope(binding), None)
+            self._last_tallies += binding.tallies.values()
             if binding.channel.reported:
                 last_usage[binding_id] = binding.usage
         for network_id in update.removed_networks:

@@ -128,8 +128,10 @@ class Connection(Session):
         self.active_at = self.context.loop.now
         if side.socket is self._socket:
             self.binding.usage.bytes_from_guests += size
+            self.tally.bytes_from_guests += size
         else:
             self.binding.usage.bytes_to_guests += size
+            self.tally.bytes_to_guests += size
         # Most connections are short, and skip what follows.
         before = side.bytes_read // COPY_BYTES
         side.bytes_read += size
@@ -288,6 +290,7 @@ class Connection(Session):
     def _connect(self) -> None:
         if not self.refusal:
             self.binding.usage.connections += 1
+            self.tally.connections += 1
         self._connector = self._new_connector(self)
         self._connector.start()
 

@@ -58,6 +58,7 @@ class Flow(Session):
             return True
         if self._backend.send(self._prefix + data):
             self._received += len(data)
+            self.tally.bytes_from_guests += len(data)
             binding.usage.bytes_from_guests += len(data)
             binding.usage.datagrams_from_guests += 1
         return True
@@ -143,6 +144,7 @@ class Flow(Session):
 
     def _connect(self) -> None:
         self.binding.usage.flows += 1
+        self.tally.connections += 1
         self._set_prefix()
         self._backend.choose()
         self._log_opening()
@@ -194,6 +196,7 @@ class Flow(Session):
             binding.count_refused("too_large" if too_large else "queue_full")
         else:
             self._sent += len(data)
+            self.tally.bytes_to_guests += len(data)
             binding.usage.bytes_to_guests += len(data)
             binding.usage.datagrams_to_guests += 1
 

@@ -83,6 +83,7 @@ TABLE = {
     "GET /v1/quotas/{project_id}": READ,
     "PATCH /v1/quotas/{project_id}": ADMIN_SETS,
     "DELETE /v1/quotas/{project_id}": ADMIN_SETS,
+    "GET /v1/usage": LIST,
     "GET /v1/agents": ADMIN,
     "GET /v1/agents/{host}": ADMIN_SEES,
     "DELETE /v1/agents/{host}": ADMIN_SEES,

@@ -41,7 +41,7 @@ STORY = """
     quotas_update quotas_index quotas_defaults quotas_show
     agents_index agents_show presets_index presets_show
     opt_outs_index opt_outs_show opt_outs_delete opt_outs_create
-    batches_create
+    batches_create usage_index
     targets_of_server targets_index
 """
 OPERATIONS = {
@@ -82,6 +82,11 @@ class SamplesTest(api.ApiTestCase):
         for name in STORY.split():
             if name == "opt_outs_index":
                 self.opt_out()
+            if name == "usage_index":
+                channel = self.real[IDS["channel_id"]]
+                self.record_usage(
+                    "2026-01-15", "alice", channel, 12, 48213, 1920
+                )
             if name == "targets_of_server":
                 self.open_inbound_channel()
             document = self.replay(name)

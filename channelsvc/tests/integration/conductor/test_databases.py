@@ -1,6 +1,7 @@
 """The conductor's SQL on the servers that production uses."""
 
 from concurrent import futures
+import random
 import threading
 import unittest
 
@@ -16,12 +17,13 @@ from channelsvc.tests.unit.conductor import (
     test_isolation,
     test_plans,
     test_status,
+    test_usage,
 )
 
 CONDUCTORS = 6
 
 
-class RaceTest(base.DatabaseTestCase):
+class RaceTest(test_usage.UsageTestCase):
     """Several conductors at once."""
 
     def race(self, work):
@@ -44,6 +46,19 @@ class RaceTest(base.DatabaseTestCase):
             return own.held()
 
         self.assertEqual(1, sum(self.race(claim)))
+
+    def test_usage_that_all_of_them_hear_is_counted_once(self):
+        def store(index):
+            choice = random.Random(index)
+            for size in range(1, 6):
+                for file in choice.sample(range(4), 4):
+                    projects = choice.sample("abcde", 5)
+                    self.store.add(
+                        test_usage.report(size, file, projects=projects)
+                    )
+
+        self.race(store)
+        self.assertEqual([4 * 5] * 5, list(self.totals().values()))
 
     def test_the_latest_of_many_readings_stays(self):
         some = [base.network(f"n{index}") for index in range(5)]
@@ -106,6 +121,7 @@ class ServerTest(plain.SealedTestCase):
             test_plans.InventorySyncTest,
             test_status.StatusTest,
             test_status.LeaseTest,
+            test_usage.StoreTest,
         ):
             for case in unittest.TestLoader().loadTestsFromTestCase(case_type):
                 url = server.create_database(f"case{result.testsRun}")

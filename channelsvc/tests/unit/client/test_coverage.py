@@ -14,6 +14,7 @@ from channelsvc.model.diagnosis import Diagnosis
 from channelsvc.model.intent.opt_out import OptOut
 from channelsvc.model.intent.preset import Preset
 from channelsvc.model.observed.network import Port, Subnet
+from channelsvc.model.usage import DailyUsage
 from channelsvc.tests import certificates
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor.base import network, new_id
@@ -154,6 +155,11 @@ class CoverageTest(base.ApiTestCase):
         ):
             self.cli(line)
         self.cli("network list --read-only")
+        self.cli(
+            "usage list --project a --channel web --since 2026-01-01 "
+            "--until 2026-01-31 --newest-first --limit 1"
+        )
+        self.admin.usage.page(marker=f"2026-01-01_{web['id']}_a")
         for guest in f"--server {server}", f"--port {port}":
             self.assertEqual(1, self.attempt(f"diagnose web red {guest}")[0])
         opt_out = self.admin.opt_outs.get(f"{self.blue.id}_{web['id']}").id
@@ -252,5 +258,6 @@ class CoverageTest(base.ApiTestCase):
             ConnectionList: resources.ConnectionList,
             Diagnosis: resources.Diagnosis,
             Preset: resources.Preset,
+            DailyUsage: resources.DailyUsage,
         }.items():
             self.assertEqual(paths_of(view), paths_of(resource))

@@ -25,7 +25,9 @@ class PolicyTest(base.TestCase):
         named = {
             name
             for path in PANELS.rglob("*.py")
-            for name in re.findall(r'"([a-z]+:[a-z_]+)"', path.read_text())
+            for name in re.findall(
+                r'"([a-z]+:(?!desc")[a-z_]+)"', path.read_text()
+            )
         }
         self.assertIn("binding:create", named)
         self.assertEqual(

@@ -8,6 +8,7 @@ from channelsvc.bridge import protocol
 from channelsvc.bridge.guests.guest import Guest, GuestContext, Limits
 from channelsvc.bridge.guests.rate_limit import RateLimiter
 from channelsvc.bridge.guests.session import Session
+from channelsvc.host import meter
 from channelsvc.tests import base
 
 TIMEOUT, BYTES_A_SECOND = 60, 100
@@ -25,7 +26,7 @@ class TimeoutTest(base.TestCase):
         spec = protocol.Guest(
             "b", "channel", "i", "unix", "bus", "x", "t", protocol.Policy()
         )
-        guest = Guest(spec, self.context)
+        self.guest = guest = Guest(spec, self.context)
         guest.rate_limiter = RateLimiter(100, BYTES_A_SECOND, self.loop.time)
         ours, self.socket = socket.socketpair()
         self.addCleanup(self.socket.close)
@@ -45,6 +46,19 @@ class TimeoutTest(base.TestCase):
         decoder = framing.Decoder(2**16)
         decoder.feed(self.socket.recv(2**16, socket.MSG_DONTWAIT))
         return [frame["type"] for frame in iter(decoder.take, None)]
+
+    def test_the_bytes_on_its_link_are_its_usage(self):
+        (hello,) = meter.take([self.guest.tally])
+        self.assertEqual(1, hello.connections)
+        data = framing.encode({"type": "cast", "id": "1"})
+        self.socket.sendall(data)
+        for _ in range(2):
+            self.loop.run_until_complete(asyncio.sleep(0))
+        answer = self.socket.recv(2**16, socket.MSG_DONTWAIT)
+        self.assertEqual(
+            meter.Tally("channel", "", "i", 0, len(data), len(answer)),
+            self.guest.tally,
+        )
 
     def test_a_silent_guest_is_dropped(self):
         self.assertEqual(["ping"], self.frames_within(2 * TIMEOUT))
