@@ -119,7 +119,12 @@ def _hostname(value: str) -> str:
             f"{quote(value)} is not a host name; give one in ASCII, with no "
             "scheme, port or wildcard, and not an address"
         )
-    return value.lower().removesuffix(".")
+    name = value.lower().removesuffix(".")
+    if name.rpartition(".")[2] == "localhost":
+        raise ValueError(
+            f"{quote(value)} always means the guest itself; give another name"
+        )
+    return name
 
 
 def distinct(values: list[object]) -> list[object]:

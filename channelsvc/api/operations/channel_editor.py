@@ -111,7 +111,8 @@ def save(
     if isinstance(after.kind, kinds.Rpc):
         _check_rpc_bindings(context.uow, after)
     if (
-        changes.keys() & {"ports", "hostnames"}
+        "ports" in changes
+        or before.claimed_names != after.claimed_names
         or before.is_nova_metadata != after.is_nova_metadata
     ):
         _claim_ports(context, after, scopes)

@@ -6,12 +6,16 @@ from oslo_config import cfg
 
 from channelsvc import forbidden_addresses
 from channelsvc.api.context.request_context import RequestContext
-from channelsvc.db.intent import quotas, rules
+from channelsvc.db.intent import bindings, quotas, rules
 from channelsvc.model import errors
+from channelsvc.model.intent import kinds, tls
 from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.policies import channel as policy
 from channelsvc.policies.access import Access
+
+#: A handshake with 4,096 bits takes several times as long.
+_RSA_BITS = 2048
 
 
 def require_control(access: Access, rule: str, channel: Channel) -> None:
@@ -58,9 +62,30 @@ def check(
         raise errors.Invalid(
             "delegated: a channel for Nova's metadata cannot be delegated"
         )
-    # Through a rule, its owner could take any port on other networks.
-    if is_changed("ports") and rules.where(connection, channel_id=after.id):
-        admins_only("ports: a rule binds this channel, so ask an admin")
+    # Through a rule, its owner could take any port or name on other networks.
+    for field, claims in (
+        ("ports", "ports"),
+        ("hostnames", "hostnames"),
+        ("http", "claimed_names"),
+    ):
+        if is_changed(claims) and rules.where(connection, channel_id=after.id):
+            admins_only(f"{field}: a rule binds this channel, so ask an admin")
+    # The catalogue puts its names in the /etc/hosts of whoever has bound it.
+    if before and set(after.hostnames) - set(before.hostnames):
+        bound = bindings.where(connection, channel_id=after.id)
+        if any(
+            each.project_id != after.project_id and each.decision != "rejected"
+            for each in bound
+        ):
+            admins_only(
+                "hostnames: another project has bound this channel, so ask "
+                "an admin to add a name"
+            )
+    if _rsa_bits(after) > max(_RSA_BITS, _rsa_bits(before)):
+        admins_only(
+            f"http.private_key: only an admin may set RSA of more than "
+            f"{_RSA_BITS} bits, whose handshakes are slow; use an EC key"
+        )
     defaults = _default_limits(context.resources.conf, after)
     for name, ceiling in defaults.items():
         granted = before and getattr(before.limits, name)
@@ -95,6 +120,11 @@ def require_delegation(project_id: str, quota: QuotaSpec) -> None:
             "admin can allow that by giving its quota some backend_cidrs, or "
             "port_backends"
         )
+
+
+def _rsa_bits(channel: Channel | None) -> int:
+    kind = channel and channel.kind
+    return tls.rsa_bits(kind.http) if isinstance(kind, kinds.Http) else 0
 
 
 def _default_limits(conf: cfg.ConfigOpts, channel: Channel) -> dict[str, int]:

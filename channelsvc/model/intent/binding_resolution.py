@@ -79,7 +79,7 @@ def _needed_ports(
         return []
     if channel.unreadable:
         return [claim for claim in held if held[claim] == binding.id]
-    if names := channel.hostnames:
+    if names := channel.claimed_names:
         return [("tcp", port, x) for port in channel.ports for x in names]
     return [
         (transport, port)
@@ -274,6 +274,14 @@ def _assign_ports(
             conflicts[binding.id] = ClaimConflict(METADATA, None)
         elif conflict := _first_conflict(needs[binding.id], holders):
             conflicts[binding.id] = conflict
+            # Its guests still ask for the names that it had, so adding one
+            # that is taken must not leave those free for anybody.
+            holders |= {
+                need: binding
+                for need in needs[binding.id]
+                if len(need) == 3 and held.get(need) == binding.id
+                if not _first_conflict([need], holders)
+            }
         elif needs[binding.id]:
             holders |= dict.fromkeys(needs[binding.id], binding)
             if binding.shares_network:

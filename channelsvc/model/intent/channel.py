@@ -164,6 +164,15 @@ class ChannelSettings(_CommonSettings):
         return kind.hostnames if isinstance(kind, kinds.Named) else []
 
     @property
+    def claimed_names(self) -> list[str]:
+        """What no other binding may have on any of its ports."""
+        kind, names = self.kind, self.hostnames
+        clear = (
+            isinstance(kind, kinds.Http) and kind.http2 and not kind.ends_tls
+        )
+        return [*names, kinds.CLEAR_HTTP2] if names and clear else names
+
+    @property
     def scheme(self) -> str | None:
         """The scheme of its URLs; the transport's name when None."""
         ends_tls = isinstance(self.kind, kinds.Http) and self.kind.ends_tls

@@ -21,6 +21,10 @@ Protocol = Annotated[
 Transport = Literal["tcp", "udp"]
 Direction = Literal["outbound", "inbound"]
 
+#: Claimed like a name, which it cannot be. Such a connection gives none before
+#: the server has spoken, so only one channel on a port can take it.
+CLEAR_HTTP2 = "HTTP/2 in the clear"
+
 
 class Backend(Model):
     """One server behind a channel."""

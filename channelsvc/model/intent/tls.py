@@ -11,7 +11,9 @@ import os
 import ssl
 from typing import NamedTuple
 
-from cryptography import x509
+from cryptography import exceptions, x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from channelsvc.model import errors
 from channelsvc.model.base import quote
@@ -21,6 +23,8 @@ from channelsvc.model.intent.http import HttpSettings, Tls
 _NOT_CERTIFICATES = "is not a list of PEM certificates"
 _CA = "http.tls.ca_certificate"
 _NOT_A_KEY = "is not a PEM private key with no passphrase"
+_MAX_RSA_BITS = 4096
+_CURVES = ec.SECP256R1, ec.SECP384R1, ec.SECP521R1
 _MISMATCHES = (
     "KEY_TYPE_MISMATCH",
     "KEY_VALUES_MISMATCH",
@@ -83,7 +87,51 @@ def client_file(tls: Tls) -> str | None:
 
 def server_file(http: HttpSettings) -> str | None:
     """Return the chain that guests see and its key, or raise ``Invalid``."""
-    return _joined(http.certificate, http.private_key, _SERVER)
+    pair = _joined(http.certificate, http.private_key, _SERVER)
+    if pair and not _is_quick(_server_key(pair)):
+        raise errors.Invalid(
+            "http.private_key: would make each handshake hold up the host's "
+            "other channels; use P-256, P-384, P-521, Ed25519, or ordinary "
+            f"RSA of at most {_MAX_RSA_BITS} bits"
+        )
+    return pair
+
+
+def rsa_bits(http: HttpSettings | None) -> int:
+    """Return the size of the key that ends guests' TLS; 0 unless it is RSA."""
+    key = http and http.private_key and _server_key(http.private_key)
+    return key.key_size if isinstance(key, rsa.RSAPrivateKey) else 0
+
+
+def _server_key(text: str) -> object:
+    try:
+        # Testing the primes would itself be as slow as a user liked.
+        return serialization.load_pem_private_key(
+            pem.private_key(text).encode(),
+            None,
+            unsafe_skip_rsa_key_validation=True,
+        )
+    except (ValueError, TypeError):
+        raise errors.Invalid(f"http.private_key: {_NOT_A_KEY}") from None
+    except exceptions.UnsupportedAlgorithm:
+        return None
+
+
+def _is_quick(key: object) -> bool:
+    """Tell whether signing takes no longer than with the usual keys."""
+    if isinstance(key, ec.EllipticCurvePrivateKey):
+        return isinstance(key.curve, _CURVES)
+    if not isinstance(key, rsa.RSAPrivateKey):
+        return isinstance(key, ed25519.Ed25519PrivateKey)
+    # OpenSSL computes with whatever numbers the file holds.
+    own, bits = key.private_numbers(), key.key_size
+    halves = own.p, own.q, own.dmp1, own.dmq1, own.iqmp
+    return (
+        bits <= _MAX_RSA_BITS
+        and own.public_numbers.e < 2**32
+        and own.d.bit_length() <= bits
+        and max(halves).bit_length() <= bits // 2 + 64
+    )
 
 
 def _joined(chain: str | None, key: str | None, names: _Pair) -> str | None:
