@@ -19,6 +19,7 @@ from channelsvc.agent.haproxy.render import (
 )
 from channelsvc.agent.haproxy.render.refusals import Refusal
 from channelsvc.model.intent.http import MAX_HEADER_BYTES
+from channelsvc.relay.api import messages
 
 CONFIG_FILE = "haproxy.cfg"
 #: Where the relay brings the connections of every http channel.
@@ -50,6 +51,8 @@ _REWRITE_BYTES = MAX_HEADER_BYTES + 2048
 _MAX_HEADERS = 1000
 # Of one HTTP/2 connection. Each has buffers that the relay's limits miss.
 _MAX_STREAMS = 32
+# Old workers pass HTTP/2 on through it. The driver prunes it like a channel's.
+_HTTP2_SOCKET = messages.HAPROXY_CHANNEL_SOCKET.format("successor")
 
 
 class Settings(NamedTuple):
@@ -74,6 +77,7 @@ class Section:
     idle_seconds: int
     #: Its line in the frontend, if it has a socket of its own.
     bind: str = ""
+    http2: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,6 +126,7 @@ def section(channel: HttpChannel, settings: Settings) -> Section:
         tuple(files.items()),
         plan.idle_seconds("tcp") or servers.FOREVER,
         guest_side.bind(channel),
+        channel.kind.http2,
     )
 
 
@@ -130,6 +135,10 @@ def render(sections: Sequence[Section], settings: Settings) -> Configuration:
     files = dict(sorted(file for each in sections for file in each.files))
     idle = max((each.idle_seconds for each in sections), default=1)
     binds = sorted(each.bind for each in sections if each.bind)
+    if any(each.http2 for each in sections):
+        binds.append(
+            f"bind unix@{_HTTP2_SOCKET} mode 600 accept-proxy proto h2"
+        )
     blocks = [
         _block("global", _global(settings, body_limit.SCRIPT_NAME in files)),
         _block("defaults", _defaults(settings, idle)),
@@ -279,6 +288,7 @@ def _frontend(settings: Settings) -> Iterator[str]:
         "if { var(txn.refusal) -m found }"
     )
     yield from redirects.frontend()
+    yield "use_backend successor-h2 if stale { fc_http_major 2 }"
     yield "use_backend successor if stale"
     yield f"use_backend {PROXY_PREFIX}%[var(sess.channel_id)]"
     yield "default_backend unknown"
@@ -298,6 +308,14 @@ backend successor
     http-request set-log-level silent
     timeout server {servers.FOREVER}s
     server worker unix@{HTTP_SOCKET} send-proxy-v2 \
+proxy-v2-options authority,unique-id
+
+# Over HTTP/1 a stream's reset would look like a half-close, and one connection
+# could leave any number of requests waiting.
+backend successor-h2
+    http-request set-log-level silent
+    timeout server {servers.FOREVER}s
+    server worker unix@{_HTTP2_SOCKET} proto h2 send-proxy-v2 \
 proxy-v2-options authority,unique-id
 
 backend unknown

@@ -194,7 +194,9 @@ class PortBackendTest(EndToEndTestCase):
         waiting.until(
             lambda: subprocess.run(curl).returncode == 0, "an answer"
         )
-        call = next(x for x in map(dict, server.seen) if x[":path"] == "/call")
+        call = next(
+            x for x in map(dict, server.seen) if x.get(":path") == "/call"
+        )
         self.assertEqual("bob", call["x-channel-project-id"])
 
     def test_http_with_one_backend_shows_its_health_and_takes_tls(self):

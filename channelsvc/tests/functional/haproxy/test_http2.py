@@ -37,8 +37,12 @@ class Handler(socketserver.BaseRequestHandler):
         http = connection(client_side=False)
         with contextlib.suppress(OSError):
             for event in events(self.request, http):
-                if isinstance(event, h2.events.RequestReceived):
+                if isinstance(event, h2.events.StreamReset):
+                    self.server.seen.append([("reset", event.stream_id)])
+                elif isinstance(event, h2.events.RequestReceived):
                     self.server.seen.append(event.headers)
+                    if (":path", "/silent") in event.headers:
+                        continue
                     ok = [(":status", "200")]
                     http.send_headers(event.stream_id, ok, end_stream=True)
 
@@ -148,6 +152,25 @@ class Http2Test(base.HAProxyTestCase):
         self.offer({"headers": {"X-New": "{project_id}"}})
         seen = ask(3)
         self.assertEqual(("alice", "trailers"), (seen["x-new"], seen["te"]))
+
+    def test_a_reset_reaches_the_backend_after_a_reload(self):
+        self.offer()
+        sock, http = self.dial(), connection(client_side=True)
+        head = [(":method", "GET"), (":scheme", "http"), (":authority", "a")]
+
+        def send(what, count):
+            sock.sendall(http.data_to_send())
+            waiting.until(lambda: len(self.server.seen) >= count, what)
+
+        http.send_headers(1, [*head, (":path", "/silent")], end_stream=True)
+        send("the first request", 1)
+        self.offer({"headers": {"X-New": "1"}})
+        http.send_headers(3, [*head, (":path", "/silent")], end_stream=True)
+        send("the second request", 2)
+        self.assertIn(("x-new", "1"), self.server.seen[1])
+        http.reset_stream(3)
+        send("its reset", 3)
+        self.assertIn("reset", dict(self.server.seen[2]))
 
     def test_health_checks_speak_http2(self):
         self.offer(health_check={"type": "http", "path": "/up", "interval": 1})
