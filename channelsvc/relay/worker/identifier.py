@@ -69,4 +69,5 @@ def _decide(
     if decision.refusal and refused_callers.for_identity(decision):
         now = session.context.loop.now
         session.binding.refused_callers.add(session.source, session.mac, now)
+    session.refreshed = refreshed
     session.admit(decision.identity, policy.final_refusal(decision, refreshed))

@@ -93,6 +93,11 @@ class ActiveChannel:
         if not self.bindings:
             self._restart_checkers()
 
+    def end_sessions(self) -> None:
+        for binding in self.bindings:
+            for session in list(binding.sessions):
+                session.close("unbound")
+
     def health(self) -> Iterator[messages.BackendHealth]:
         for member in self.pool.undrained if self._uses_backends() else ():
             now = self._context.loop.now

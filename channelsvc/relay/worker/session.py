@@ -68,6 +68,8 @@ class Session(abc.ABC):
     limiter: GuestLimiter = field(init=False)
     tally: Tally = field(init=False)
     _ids_sent: bool = field(init=False, default=False)
+    #: It was decided on after a refresh of its network's callers.
+    refreshed: bool = field(init=False, default=False)
     refusal: Reason | None = field(init=False, default=None)
     member: Member | None = field(init=False, default=None)
 

@@ -54,6 +54,9 @@ class Shard:
         context, touched = self._context, set[ActiveBinding]()
         for channel in update.channels:
             if active_channel := self._channels.get(channel.id):
+                if channel.tls != active_channel.settings.tls:
+                    # Or a request in the clear would be passed on as https.
+                    active_channel.end_sessions()
                 active_channel.configure(channel)
                 touched.update(active_channel.bindings)
             else:

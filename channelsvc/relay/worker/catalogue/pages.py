@@ -6,11 +6,16 @@ import socket
 from typing import NamedTuple
 
 from channelsvc.relay.api import messages
+from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.runtime import ActiveBinding
 from channelsvc.relay.worker.session import Session
 
 # An IPv6 link-local address needs a zone, which /etc/hosts cannot hold.
 _HOSTS_ADDRESS = "169.254.169.254"
+
+
+class NotKnownYet(Exception):
+    """A channel may admit the caller once more is known of it."""
 
 
 class Page(NamedTuple):
@@ -60,7 +65,10 @@ BY_PATH: dict[bytes, Callable[[Session], Page]] = {
 
 
 def _entries(caller: Session) -> list[_Entry]:
-    """Return what admits a caller, on the address that it dialled."""
+    """Return what admits a caller, on the address that it dialled.
+
+    :raises NotKnownYet: since a guest takes the list as final.
+    """
     openings: dict[ActiveBinding, set[tuple[int, str]]] = {}
     for each in caller.binding.network.listeners:
         if each.address == caller.destination:
@@ -81,4 +89,6 @@ def _admits(binding: ActiveBinding, caller: Session) -> bool:
     decision = binding.admission.evaluate(
         binding.callers, require, caller.source, caller.mac
     )
+    if policy.final_refusal(decision, caller.refreshed) == "identity_unknown":
+        raise NotKnownYet
     return decision.refusal is None

@@ -18,6 +18,9 @@ MAX_REQUEST_BYTES = 8192
 #: For the whole exchange, however steadily the guest sends or reads.
 SECONDS = 10
 
+_TRY_AGAIN = pages.Page(
+    "text/plain", "This caller is not known yet. Try again.\n"
+)
 _REQUEST_LINE = re.compile(rb"([A-Z]+) (/[^ ?]*)(?:\?[^ ]*)? HTTP/1\.[01]\r?")
 
 
@@ -99,7 +102,13 @@ def respond(request: bytes, caller: Session) -> bytes | None:
     if method not in (b"GET", b"HEAD"):
         return _error("405 Method Not Allowed")
     if page := pages.BY_PATH.get(path):
-        response = _encode("200 OK", page(caller))
+        try:
+            response = _encode("200 OK", page(caller))
+        except pages.NotKnownYet:
+            caller.binding.network.pending.request_refresh()
+            response = _encode(
+                "503 Service Unavailable", _TRY_AGAIN, "Retry-After: 1\r\n"
+            )
     else:
         response = _error("404 Not Found")
     if method == b"HEAD":
@@ -112,12 +121,13 @@ def _error(status: str) -> bytes:
     return _encode(status, pages.Page("text/plain", text))
 
 
-def _encode(status: str, page: pages.Page) -> bytes:
+def _encode(status: str, page: pages.Page, more_headers: str = "") -> bytes:
     body = page.text.encode()
     head = (
         f"HTTP/1.1 {status}\r\n"
         f"Content-Type: {page.content_type}\r\n"
         f"Content-Length: {len(body)}\r\n"
+        f"{more_headers}"
         "Allow: GET, HEAD\r\n"
         "Cache-Control: no-store\r\n"
         "X-Content-Type-Options: nosniff\r\n"

@@ -10,6 +10,8 @@ from channelsvc.relay.settings import Settings
 
 #: Seconds' worth of a bandwidth limit that may be used at once.
 BANDWIDTH_BURST = 0.25
+#: How many TLS handshakes HAProxy makes for one guest on one binding.
+HANDSHAKES_PER_SECOND = 200
 NO_DESCRIPTORS = "the relay is out of file descriptors"
 NO_LISTENERS = (
     "the network or its project has its full share of this host's listeners; "
@@ -31,6 +33,8 @@ class EffectiveLimits:
         opening = rate or defaults.connection_rate_per_guest
         if channel.protocol == "http":  # Its rate counts requests, in HAProxy.
             opening = max(opening, defaults.connection_rate_per_guest)
+            if channel.tls:
+                opening = min(opening, HANDSHAKES_PER_SECOND)
         #: What one connection or datagram costs in a token bucket.
         self.connection_cost = 1 / opening
         self.datagram_cost = 1 / (rate or defaults.datagram_rate_per_guest)
@@ -53,6 +57,8 @@ class GuestLimiter:
     large_buffers: int = 0
     new_sessions: TokenBucket = field(default_factory=TokenBucket)
     datagrams: TokenBucket = field(default_factory=TokenBucket)
+    #: What is searched for a name, on a port that is shared.
+    searched: TokenBucket = field(default_factory=TokenBucket)
     #: To the guest, and from it.
     bandwidth: tuple[TokenBucket, TokenBucket] = field(
         default_factory=lambda: (TokenBucket(), TokenBucket())
@@ -76,8 +82,8 @@ class GuestLimiter:
                 return flow
 
     def full_at(self) -> float:
-        buckets = (self.new_sessions, self.datagrams, *self.bandwidth)
-        return max(bucket.full_at for bucket in buckets)
+        buckets = self.new_sessions, self.datagrams, self.searched
+        return max(each.full_at for each in (*buckets, *self.bandwidth))
 
 
 def spare_descriptors() -> int:

@@ -26,6 +26,10 @@ from channelsvc.relay.worker.tcp.listener import TcpListener
 NAME_SECONDS = 10
 #: How many of one guest's connections may be yet to send one.
 MAX_UNNAMED = 256
+#: How much of one guest's data is searched for names, at each binding.
+BYTES_PER_SECOND = 16 * 2**20
+# What a look is charged besides its bytes.
+_LOOK_BYTES = 1024
 # Each look reads from the start. After these, a connection gets one a tick,
 # so that sending a byte at a time costs the relay little.
 _PROMPT_LOOKS = 16
@@ -153,6 +157,7 @@ class Unnamed(Session):
     listener: NamedListener
     socket: socket.SocketType
     _looks: int = 0
+    _bytes_seen: int = 0
 
     def start(self) -> None:
         self._look(0)
@@ -208,12 +213,20 @@ class Unnamed(Session):
         except OSError:
             data = b""
         self._looks += 1
-        if asked := server_name.read(data):
+        grown, self._bytes_seen = len(data) > self._bytes_seen, len(data)
+        if grown and not self._may_search(len(data)):
+            self.close("rate_limit")
+        elif grown and (asked := server_name.read(data)):
             self._dispatch(asked)
         elif not data or events & PEER_CLOSED:
             self._refuse("name_missing")
         elif self._looks == _PROMPT_LOOKS:
             self.context.loop.unregister(self.socket.fileno())
+
+    def _may_search(self, size: int) -> bool:
+        limiter = self.binding.limiters[self.guest or self._guest()]
+        cost = (size + _LOOK_BYTES) / BYTES_PER_SECOND
+        return limiter.searched.take(cost, self.context.loop.now)
 
     def _dispatch(self, asked: server_name.Asked) -> None:
         if (listener := self.listener.named(asked)) is None:

@@ -13,7 +13,10 @@ from typing import NamedTuple
 
 #: More than one TLS record, and than the largest head that HAProxy takes.
 MAX_BYTES = 20 * 1024
+#: OpenSSL takes ten times as long over a ClientHello in one-byte records.
+MAX_RECORDS = 8
 
+_RECORD_HEADER_BYTES = 5
 _TLS_HANDSHAKE = b"\x16"
 _HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n"
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -35,7 +38,7 @@ def read(data: bytes) -> Asked | None:
     if data.startswith(_HTTP2_PREFACE):
         return Asked("", tls=False, http2=True)
     tls = data.startswith(_TLS_HANDSHAKE)
-    name = _sni(data) if tls else _host(data)
+    name = _name_in_records(data) if tls else _host(data)
     if name is None and len(data) < MAX_BYTES:
         return None
     return Asked((name or "").lower().removesuffix("."), tls)
@@ -46,6 +49,18 @@ def _host(data: bytes) -> str | None:
     if found := _HOST.search(data, 0, end.end() if end else len(data)):
         return found[1].strip().partition(b":")[0].decode("latin-1")
     return "" if end else None
+
+
+def _name_in_records(data: bytes) -> str | None:
+    """Give OpenSSL only whole records, and only the first few."""
+    end = 0
+    for _ in range(MAX_RECORDS):
+        body = end + _RECORD_HEADER_BYTES
+        following = body + int.from_bytes(data[body - 2 : body])
+        if following > len(data):
+            return _sni(data[:end]) if end else None
+        end = following
+    return _sni(data[:end]) or ""
 
 
 @functools.cache

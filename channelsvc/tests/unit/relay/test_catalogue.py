@@ -58,6 +58,29 @@ class CatalogueTest(rig.RigTestCase):
         self.rig.shard.apply(closing)
         self.assertEqual([], self.listed(ALICE))
 
+    def test_a_list_that_may_yet_grow_is_not_given(self):
+        request = b"GET /hosts HTTP/1.1\r\n\r\n"
+        booting = messages.Caller(ALICE, "project", "port", provisional=True)
+        self.rig.configure(callers=(booting,), require="instance")
+        self.assertEqual(503, self.ask(request)[0])
+        self.assertNotEqual([], self.rig.refresh_requests)
+        self.rig.configure(callers=rig.CALLERS)
+        self.assertEqual(["web"], self.listed(ALICE))
+
+    def test_a_stranger_gets_a_list_only_once_it_is_known_to_be_one(self):
+        self.rig.configure(require="project")
+        for refreshed, status in (False, b"503"), (True, b"200"):
+            guest = self.rig.dial(self.catalogue, rig.STRANGER)
+            guest.send(b"GET /hosts HTTP/1.1\r\n\r\n")
+            self.rig.spin()
+            if refreshed:
+                self.rig.shard.refresh_done(
+                    messages.RefreshRequest("network", self.rig.now)
+                )
+            else:
+                self.rig.wait(self.rig.context.settings.hold_timeout + 1)
+            self.assertEqual(status, self.rig.receive(guest).split()[1])
+
     def test_an_answer_larger_than_the_socket_buffers_is_whole(self):
         name = "n" * 2**23
         self.rig.configure(listing=dataclasses.replace(LISTING, name=name))

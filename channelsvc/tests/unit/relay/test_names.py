@@ -1,9 +1,11 @@
 """Bindings that share a port by name: what is revoked, and what is counted."""
 
 import dataclasses
+import socket
 
 from channelsvc.relay.api import messages
-from channelsvc.relay.worker.tcp import named_listener
+from channelsvc.relay.worker.limits import accounting
+from channelsvc.relay.worker.tcp import named_listener, server_name
 from channelsvc.tests.client_hello import client_hello
 from channelsvc.tests.unit.relay import rig
 
@@ -22,6 +24,15 @@ class NamesTest(rig.RigTestCase):
         backend = self.rig.accept(server or self.server)
         self.assertIn(first_bytes, self.rig.receive(backend))
         return guest, backend
+
+    def haproxy(self, **settings):
+        """Make it an http channel, and return its socket in HAProxy."""
+        self.rig.configure(protocol="http", **settings)
+        server = self.rig.own(socket.socket(socket.AF_UNIX))
+        name = messages.HAPROXY_CHANNEL_SOCKET.format("channel")
+        server.bind(f"{self.rig.path}/{name}")
+        server.listen()
+        return server
 
     def test_removing_a_name_ends_its_connections_and_no_others(self):
         older = self.open(client_hello("A.test"))
@@ -48,13 +59,55 @@ class NamesTest(rig.RigTestCase):
         self.assert_quiet(self.server)
 
     def test_http2_in_the_clear_ends_with_any_of_the_names(self):
-        haproxy = self.rig.local_server("http")
-        self.rig.configure(protocol="http", tls=None, http2=True)
-        [channel] = self.rig.shard._channels.values()
-        channel.local_socket = self.rig.context.local_sockets["http"]
-        guest, _ = self.open(PREFACE, haproxy)
+        guest, _ = self.open(PREFACE, self.haproxy(tls=None, http2=True))
         self.rig.configure(hostnames=("b.test",))
         self.assert_reset(guest)
+
+    def test_a_certificate_ends_connections_in_the_clear(self):
+        haproxy = self.haproxy(tls=None, http2=True)
+        guest, _ = self.open(b"GET / HTTP/1.1\r\nHost: a.test\r\n", haproxy)
+        self.rig.configure(tls=True)
+        self.assert_reset(guest)
+
+    def test_a_guest_gets_only_so_many_handshakes_from_haproxy(self):
+        self.patch(accounting, "HANDSHAKES_PER_SECOND", 2)
+        haproxy = self.haproxy(limits=messages.Limits(rate_per_guest=10**6))
+        hello = client_hello("a.test")
+        for _ in range(2):
+            self.open(hello, haproxy)
+        guest = self.rig.dial(self.port)
+        guest.send(hello)
+        self.assert_reset(guest)
+        self.assertEqual({"rate_limit": 1}, self.rig.usage.refused)
+
+    def test_a_hello_may_come_in_only_a_few_records(self):
+        body = client_hello("a.test")[5:]
+
+        def in_records(count):
+            pieces = [body[n : n + 1] for n in range(count - 1)]
+            return b"".join(
+                b"\x16\x03\x01" + len(each).to_bytes(2) + each
+                for each in (*pieces, body[count - 1 :])
+            )
+
+        most = server_name.MAX_RECORDS
+        self.assertEqual("a.test", server_name.read(in_records(most)).name)
+        self.assertIsNone(server_name.read(in_records(most)[:-1]))
+        self.assertEqual("", server_name.read(in_records(most + 1)).name)
+
+    def test_a_guest_can_have_only_so_much_searched_for_a_name(self):
+        self.patch(named_listener, "BYTES_PER_SECOND", 30_000)
+        greedy, other = (
+            self.rig.dial(self.port),
+            self.rig.dial(self.port, rig.BOB),
+        )
+        for each in greedy, other, greedy:
+            each.send(b"x" * 8000)
+            self.assert_quiet(each)
+        greedy.send(b"x")
+        self.assert_reset(greedy)
+        self.assert_quiet(other)
+        self.assertEqual({"rate_limit": 1}, self.rig.usage.refused)
 
     def test_a_refusal_counts_for_each_binding_on_the_port(self):
         other = dataclasses.replace(
