@@ -244,7 +244,7 @@ class ActiveBinding:
 
     def tally(self, identity: policy.Identity) -> Tally:
         """Return where an admitted guest's traffic is counted for billing."""
-        if not self.channel.reported:
+        if not self.channel.reported or self.channel.settings.catalogue:
             return UNBILLED
         # A tunnel's target has a project even where the network's owner could
         # answer in its place, and so run up that project's bill.

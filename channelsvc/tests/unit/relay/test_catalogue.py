@@ -86,6 +86,10 @@ class CatalogueTest(rig.RigTestCase):
         self.rig.configure(listing=dataclasses.replace(LISTING, name=name))
         self.assertTrue([name] == self.listed(ALICE))
 
+    def test_nobody_is_billed_for_it(self):
+        self.listed(ALICE)
+        self.assertEqual((), self.rig.shard.take_usage())
+
     def test_other_requests(self):
         for request, status in {
             b"GET /hosts?x HTTP/1.1\n\n": 200,
