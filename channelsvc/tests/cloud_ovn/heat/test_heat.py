@@ -147,7 +147,17 @@ class HeatTest(base.CloudTestCase):
         self.network_stack.delete()
         waiting.until(lambda: not self.bindings(), "the bindings to go", 120)
         self.assertEqual(2, len(self.service_ports()))
-        self.start(conductors)
+        for conductor in conductors:
+            conductor.launch()
+
+        # Heat retries a subnet's deletion for a while, which hides haste.
+        def ports_have_gone():
+            events = self.network_stack.get("/events?resource_action=DELETE")
+            if not self.service_ports():
+                return True
+            self.assertNotIn("subnet", [x["resource_name"] for x in events])
+
+        waiting.until(ports_have_gone, "the bindings' ports to go", 240)
         self.completes(self.network_stack, "DELETE")
         left = self.admin.network.get(f"/networks?id={self.network_id}")
         self.assertEqual([], left)
