@@ -1,0 +1,157 @@
+"""One task's options, the names in them, and the change that it makes.
+
+The service compares what is wanted with what is there, since only it knows the
+defaults and the secrets. In check mode it tries the change and rolls it back.
+"""
+
+from collections.abc import Callable, Mapping
+import functools
+import types
+from typing import Any
+
+from keystoneauth1 import exceptions as keystone_errors
+from openstack import connection
+from openstack import exceptions as sdk_errors
+from osc_lib import exceptions as lookup_errors
+
+from channelclient import errors, patches, transport
+from channelclient.client import Client
+from channelclient.collection import Findable
+from channelclient.osc import lookup
+from channelclient.resources import Resource
+
+from . import results
+
+#: What a module gives to ``exit_json``.
+Result = dict[str, Any]
+
+#: The errors whose message alone is the explanation.
+FAILURES = (
+    errors.ChannelError,
+    keystone_errors.ClientException,
+    lookup_errors.CommandError,
+    sdk_errors.SDKException,
+)
+
+
+class Missing(errors.ChannelError):
+    """An option names a channel or a network that does not exist."""
+
+
+class Task:
+    """One run of a module."""
+
+    def __init__(
+        self,
+        params: Mapping[str, Any],
+        conn: connection.Connection,
+        check_mode: bool,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.params = params
+        self.check_mode = check_mode
+        self.client = Client.from_region(conn.config)
+        self.absent = params.get("state") == "absent"
+        self._conn = conn
+        self._warn = warn
+
+    def do(self, act: Callable[["Task"], Result]) -> Result:
+        """Run a module's function, allowing for what it finds missing."""
+        try:
+            return act(self)
+        except Missing as error:
+            if self.absent:
+                return {"changed": False}
+            if not self.check_mode:
+                raise
+            self._warn(f"{error}; assuming that an earlier task makes it")
+            return {"changed": True}
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Return those of these options that the task sets."""
+        values = {name: self.params[name] for name in names}
+        return dict(patches.without_nulls(values))
+
+    def find(self, collection: Findable[Any], name_or_id: str) -> Any:
+        """Return a channel, network or rule, or raise Missing."""
+        try:
+            return collection.find(name_or_id)
+        except errors.NotFound as error:
+            raise Missing(error.detail) from None
+
+    def find_or_none(self, collection: Findable[Any], name_or_id: str) -> Any:
+        try:
+            return collection.find(name_or_id)
+        except errors.NotFound:
+            return None
+
+    def id_in(self, collection: Findable[Any], name_or_id: str) -> str:
+        """Return its id. An id is taken as it is, since it may be hidden."""
+        found = lookup.as_uuid(name_or_id)
+        return found or str(self.find(collection, name_or_id).id)
+
+    @functools.cached_property
+    def cloud(self) -> lookup.Cloud:
+        """Looks up names in Keystone, Neutron and Nova."""
+        session = self._conn.session
+        access = getattr(session.auth, "get_access", None)
+        return lookup.Cloud(
+            types.SimpleNamespace(
+                auth_ref=access and access(session), sdk_connection=self._conn
+            )
+        )
+
+    def project_id(self, name_or_id: str) -> str:
+        return self.cloud.project(name_or_id, self.params["project_domain"])
+
+    def ensure(
+        self,
+        kind: str,
+        present: Resource | None,
+        fields: Mapping[str, Any],
+        *,
+        id: str | None = None,
+        **query: Any,
+    ) -> Result:
+        """Create, change or delete an object, as ``state`` says.
+
+        :param fields: the values that it must have. Others are left alone.
+        :param id: by default, that of the present object.
+        :param query: for a creation or a deletion.
+        """
+        before = present.to_dict() if present else {}
+        path = [f"{kind}s", id or before["id"]] if present else [f"{kind}s"]
+        if self.absent and not present:
+            return {"changed": False}
+        if self.absent:
+            done = self.send("DELETE", *path, query=query)
+        elif present:
+            patch = dict(fields)
+            for name, value in fields.items():
+                if isinstance(value, dict) and before.get(name):
+                    patch[name] = patches.between(before[name], value)
+            done = self.send("PATCH", *path, body=patch)
+        else:
+            body = patches.without_nulls(fields)
+            done = self.send("POST", *path, body=body, query=query)
+        return results.of_change(kind, before, done)
+
+    def send(self, method: str, *path: str, **request: Any) -> Any:
+        """Make one change or, in check mode, have the service try it."""
+        request |= {"method": method, "path": f"/v1/{transport.path(*path)}"}
+        try:
+            (done,) = self.client.batches.send(
+                [request], validate_only=self.check_mode
+            )
+        except errors.ApiError as error:
+            if not error.detail.startswith("requests[0]: "):
+                self._require_batches()
+            message = str(error).replace("requests[0]: ", "")
+            raise errors.ChannelError(message) from error
+        return done
+
+    def _require_batches(self) -> None:
+        if self.client.caller() is None:
+            raise errors.ChannelError(
+                "This module needs microversion 1.2 of the channel service"
+            )
