@@ -34,8 +34,10 @@ def _load(group):
 
 def installed():
     """Entry points that load, extras, units and the WSGI module."""
-    for group in _project()["entry-points"]:
-        yield from (f"entry point {group} {name}" for name in _load(group))
+    for group, targets in _project()["entry-points"].items():
+        # These import Heat, which only the cloud suite has. It loads them.
+        names = targets if group.startswith("heat.") else _load(group)
+        yield from (f"entry point {group} {name}" for name in names)
     yield from (f"extra {x}" for x in _project()["optional-dependencies"])
     for unit in _ROOT.glob("etc/systemd/*.service"):
         yield f"unit {unit.name}"
