@@ -15,6 +15,7 @@ PACKAGES = (
 
 # Other projects' names, which look like ours.
 FOREIGN = {
+    "channelsvc.cloud",  # the collection, as Ansible names it
     "doc/source/admin/driver.rst",
     "etc/policy.json",
     "octavia/common/config.py",

@@ -24,6 +24,7 @@ class AnsibleTest(base.ApiTestCase):
 
     def setUp(self):
         super().setUp()
+        self.report(full=True)
         self.home = pathlib.Path(self.temp_dir())
         auth = {"endpoint": self.url, "token": "admin"}
         self.cloud = {"auth_type": "admin_token", "auth": auth}

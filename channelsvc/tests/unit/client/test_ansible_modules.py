@@ -133,6 +133,7 @@ class ModulesTest(base.ApiTestCase):
         self.refused("^colour", "channel", name="web", unset=["colour"])
 
     def test_a_binding(self):
+        self.report(full=True)
         self.offer()
         subnet = Subnet(id=conductor.new_id(), cidr="10.0.0.0/24")
         self.put(conductor.network("green", subnets=[subnet]))

@@ -47,6 +47,6 @@ def _spec(options: Mapping[str, Any]) -> dict[str, Any]:
     for name, option in options.items():
         arguments[name] = argument = dict(option, no_log=name in _SECRETS)
         argument.pop("description", None)
-        if nested := argument.pop("suboptions", None):
-            argument["options"] = _spec(nested)
+        if argument.pop("suboptions", None):
+            argument["options"] = _spec(option["suboptions"])
     return arguments
