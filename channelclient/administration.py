@@ -51,3 +51,7 @@ class Agents(Deletable[Agent]):
     """Agents, by host name."""
 
     _model, _kind = Agent, "agent"
+
+    def update(self, id: str, *, drain: bool) -> Agent:
+        """Drain a gateway, or stop draining it. Its ports move afterwards."""
+        return self._one("PATCH", id, fields={"drain": drain})

@@ -495,3 +495,7 @@ class Agent(Resource):
     interval: int
     created_at: datetime.datetime
     reported_at: datetime.datetime
+    drain: bool = False
+    drain_detail: str = ""
+    #: None from an API that is older than microversion 1.2.
+    port_count: int | None = None

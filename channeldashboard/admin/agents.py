@@ -36,8 +36,45 @@ class Forget(actions.Removal):
         client.agents.delete(identifier)
 
 
+class Drain(actions.Batch):
+    name = "drain"
+    label = _("Drain Gateway")
+    done = _("Drained: %s")
+    action_type = "danger"
+    help_text = _(
+        "Its ports move to other gateways, which cuts all their open "
+        "connections. A port with nowhere to go stays."
+    )
+    policy_rules = api.rule("agent:update")
+
+    def allowed(self, request: HttpRequest, agent: Agent) -> bool:
+        # An older API has no count, and cannot drain.
+        known = agent.port_count is not None
+        return known and agent.gateway and not agent.drain
+
+    def apply(self, client: Client, identifier: str) -> str | None:
+        agent = client.agents.update(identifier, drain=True)
+        return agent.drain_detail or None
+
+
+class Undrain(actions.Batch):
+    name = "undrain"
+    label = _("Undrain Gateway")
+    done = _("Takes ports again: %s")
+    policy_rules = api.rule("agent:update")
+
+    def allowed(self, request: HttpRequest, agent: Agent) -> bool:
+        return agent.drain
+
+    def apply(self, client: Client, identifier: str) -> None:
+        client.agents.update(identifier, drain=False)
+
+
 def _state(agent: Agent) -> str:
-    return str(_("Up") if agent.alive else _("Down"))
+    state = _("Up") if agent.alive else _("Down")
+    if not agent.drain:
+        return str(state)
+    return f"{state}, {_('draining') if agent.port_count else _('drained')}"
 
 
 class Agents(paging.PagedTable):
@@ -46,13 +83,14 @@ class Agents(paging.PagedTable):
     host = tables.Column("host", verbose_name=_("Host"))
     state = tables.Column(_state, verbose_name=_("State"))
     gateway = columns.yes_or_no("gateway", _("Gateway"))
+    ports = tables.Column("port_count", verbose_name=_("Ports"))
     version = tables.Column("version", verbose_name=_("Version"))
     reported = columns.time_since("reported_at", _("Time Since Last Report"))
 
     class Meta:
         name = "agents"
         verbose_name = _("Agents")
-        row_actions = (Forget,)
+        row_actions = (Forget, Drain, Undrain)
 
     def fetch(self, client: Client) -> Sequence[Agent]:
         return self.page(client.agents, "host")

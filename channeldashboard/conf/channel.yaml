@@ -249,6 +249,12 @@
   scope_types:
   - system
   - project
+- name: agent:update
+  check_str: rule:context_is_admin
+  description: Drain a gateway, or stop draining it.
+  scope_types:
+  - system
+  - project
 - name: agent:delete
   check_str: rule:context_is_admin
   description: Forget a retired host.

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from channelsvc import stuck_threads
 from channelsvc.db import engine
-from channelsvc.db.observed import agents
+from channelsvc.db.observed import agents, placements
 from channelsvc.db.tables import intent
 from channelsvc.rpc import health
 
@@ -75,7 +75,13 @@ def _count(connection: sa.Connection) -> Iterator[Gauge]:
             gauge.add_metric([value], count)
         yield gauge
     now = time.time()
-    alive = [agent.alive(now) for agent in agents.find(connection)]
+    found, load = agents.find(connection), placements.load(connection)
+    yield Gauge(
+        "channelsvc_draining_ports",
+        "The ports that drained gateways still hold.",
+        value=sum(load.get(agent.host, 0) for agent in found if agent.drain),
+    )
+    alive = [agent.alive(now) for agent in found]
     gauge = Gauge("channelsvc_agents", "All agents.", labels=["state"])
     gauge.add_metric(["alive"], alive.count(True))
     gauge.add_metric(["silent"], alive.count(False))

@@ -55,6 +55,7 @@ _opt_out = Body(OptOut, "opt_out")
 _quota = Body(views.QuotaView, "quota")
 _default_quota = Body(views.Counts, "quota")
 _agent = Body(views.AgentView, "agent")
+_agent_patch = Body(views.AgentUpdate, "agent")
 _preset = Body(Preset, "preset")
 _caller = Body(views.Caller, "caller")
 _tag_set = Body(tags.TagSet)
@@ -180,6 +181,7 @@ ROUTES = (
     ),
     _list(agents.index, _agent, agents.AgentQuery),
     Route("GET", _AGENT, agents.show, _agent),
+    Route("PATCH", _AGENT, agents.update, _agent, _agent_patch, since="1.2"),
     Route("DELETE", _AGENT, agents.delete),
     _list(presets.index, _preset),
     Route("GET", "/v1/presets/{preset_name}", presets.show, _preset),

@@ -43,6 +43,8 @@ class HostState:
     has_site: bool = True
     #: It has a report, which this release cannot read.
     unreadable: bool = False
+    #: It is a gateway that is being drained.
+    drain: bool = False
 
 
 class HostStatus(Model):

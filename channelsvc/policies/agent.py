@@ -11,6 +11,12 @@ SHOW = RULES.add(
     "GET /agents",
     "GET /agents/{host}",
 )
+UPDATE = RULES.add(
+    "agent:update",
+    base.ADMIN,
+    "Drain a gateway, or stop draining it.",
+    "PATCH /agents/{host}",
+)
 DELETE = RULES.add(
     "agent:delete",
     base.ADMIN,

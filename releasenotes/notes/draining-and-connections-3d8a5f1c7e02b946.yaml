@@ -15,7 +15,9 @@ features:
     ``[relay] open_log`` takes a record when each connection opens. The records
     in ``access_log`` are unchanged.
   - |
-    ``openstack channel binding list --host`` lists what a host serves.
+    ``openstack channel binding list --host`` lists what a host serves, and
+    ``openstack channel agent set HOST --drain`` moves a gateway's ports to
+    others. Its policy is ``agent:update``.
 upgrade:
   - |
     Upgrade every API and conductor before draining a backend, since an older

@@ -7,11 +7,14 @@ import sqlalchemy as sa
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import lookup
-from channelsvc.api.schema import paging, views
+from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply
-from channelsvc.db.observed import agents
+from channelsvc.db.observed import agents, placements
 from channelsvc.db.tables import observed
+from channelsvc.model import errors
+from channelsvc.model.base import quote
 from channelsvc.model.observed.agent import MISSED_REPORTS, Agent
+from channelsvc.model.observed.gateway_pool import GatewayPool
 from channelsvc.policies import agent as policy
 
 
@@ -34,13 +37,40 @@ def index(context: RequestContext, query: AgentQuery) -> Reply:
         page, marker = query.fetch(
             connection, table, agents.find, sa.true(), alive[query.alive]
         )
-    return Reply([_view(agent, now) for agent in page], marker=marker)
+        pool = _pool(connection, now)
+    return Reply([_view(agent, pool) for agent in page], marker=marker)
 
 
 @reads
 def show(context: RequestContext, host: str) -> Reply:
     """Show an agent."""
-    return Reply(_view(_find(context, host), time.time()))
+    agent = _find(context, host)
+    return Reply(_view(agent, _pool(context.connection, time.time())))
+
+
+@writes
+def update(
+    context: RequestContext, host: str, body: payload.Document
+) -> Reply:
+    """Drain a gateway, or stop draining it.
+
+    Each of its ports moves to another gateway, which cuts that port's
+    connections. One with nowhere to go stays, and is served as before. Watch
+    ``port_count``. No port moves back when the drain ends.
+    """
+    agent = _find(context, host)
+    context.access.require(policy.UPDATE)
+    wanted = payload.patched(views.AgentUpdate, agent, body, context.version)
+    if wanted.drain and not (agent.gateway or agent.drain):
+        raise errors.Conflict(
+            f"drain: {quote(host)} is not a gateway, so it has no ports to "
+            "move; link-local bindings are served wherever their guests are"
+        )
+    agents.set_drain(context.connection, host, wanted.drain)
+    view = _view(_find(context, host), _pool(context.connection, time.time()))
+    if wanted.drain != agent.drain:
+        context.uow.record("agent", "update", view)
+    return Reply(view)
 
 
 @writes
@@ -51,8 +81,9 @@ def delete(context: RequestContext, host: str) -> None:
     """
     agent = _find(context, host)
     context.access.require(policy.DELETE)
+    view = _view(agent, _pool(context.connection, time.time()))
     context.uow.delete_agent(host)
-    context.uow.record("agent", "delete", _view(agent, time.time()))
+    context.uow.record("agent", "delete", view)
 
 
 def _find(context: RequestContext, host: str) -> Agent:
@@ -63,7 +94,31 @@ def _find(context: RequestContext, host: str) -> Agent:
     raise lookup.missing("agent", host)
 
 
-def _view(agent: Agent, now: float) -> views.AgentView:
-    fields = dict(agent) | {"alive": agent.alive(now)}
+def _pool(connection: sa.Connection, now: float) -> GatewayPool:
+    return GatewayPool(
+        agents.gateways(connection), placements.load(connection), now
+    )
+
+
+def _drain_detail(agent: Agent, pool: GatewayPool) -> str:
+    if not (agent.drain and pool.load.get(agent.host)):
+        return ""
+    if not pool.live():
+        return (
+            "no other gateway is running undrained, so its ports stay until "
+            "one is"
+        )
+    return (
+        "its ports are moving, which cuts their connections; one that Neutron "
+        "can bind to no other gateway stays"
+    )
+
+
+def _view(agent: Agent, pool: GatewayPool) -> views.AgentView:
+    fields = dict(agent) | {
+        "alive": agent.alive(pool.now),
+        "drain_detail": _drain_detail(agent, pool),
+        "port_count": pool.load.get(agent.host, 0),
+    }
     # Lax validation turns the Unix times into datetimes, in UTC.
     return views.AgentView.model_validate(fields, strict=False, extra="ignore")

@@ -77,6 +77,15 @@ def agent(facts: Facts) -> Finding:
                 "systemctl restart channelsvc-agent",
             )
     hosts = [each.host for each in facts.host_states]
+    if facts.binding.mode == "port" and facts.host_states[0].drain:
+        return Finding(
+            "warning",
+            f"its port is on {facts.where(hosts)}, which is being drained; "
+            "moving it will cut its connections",
+            "if this lasts, an admin must run another gateway that reaches "
+            "the network",
+            f"{_LIST_AGENTS} --gateway",
+        )
     return passed(f"the agent reports from {facts.where(hosts)}")
 
 
@@ -278,6 +287,9 @@ def _conductor_fault(facts: Facts) -> Finding:
     if facts.port_lost:
         remedy = "bind again, which may change the address"
         return failed(detail, remedy, facts.rebind("--mode", "port"))
+    if detail == causes.GATEWAYS_DRAINED:
+        remedy = "an admin must undrain a gateway, or add one"
+        return failed(detail, remedy, f"{_LIST_AGENTS} --gateway")
     if detail in (causes.NO_GATEWAY, causes.NO_GATEWAY_REACHES):
         remedy = "an admin must run an agent with [agent] gateway = true"
         return failed(detail, remedy, f"{_LIST_AGENTS} --gateway")

@@ -253,6 +253,15 @@ class QuotaView(Counts):
     )
 
 
+class AgentUpdate(Model):
+    """The fields of an agent that can be changed."""
+
+    drain: bool = Field(
+        default=False,
+        description="Move this gateway's ports to others, and give it none.",
+    )
+
+
 class AgentView(Model):
     """A host's agent, as its reports show it."""
 
@@ -263,6 +272,15 @@ class AgentView(Model):
     interval: int = Field(description="Seconds between its reports.")
     created_at: datetime.datetime = Field(description="Its first report.")
     reported_at: datetime.datetime = Field(description="Its last report.")
+    drain: Annotated[bool, Since("1.2")] = Field(
+        description="Its ports are to move to other gateways."
+    )
+    drain_detail: Annotated[str, Since("1.2")] = Field(
+        description="While a drained gateway has ports, what becomes of them."
+    )
+    port_count: Annotated[int, Since("1.2")] = Field(
+        description="How many port mode bindings have their port there."
+    )
 
 
 class Caller(Model):

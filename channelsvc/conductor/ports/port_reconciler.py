@@ -38,6 +38,8 @@ class PortReconciler:
         self._sync = sync
         # For each binding, when each gateway may next be tried.
         self._refusals: dict[str, dict[str, float]] = {}
+        # For each binding on a drained gateway, the others that refused it.
+        self._refused_in_drain: dict[str, set[str]] = {}
 
     def audit(self) -> set[str]:
         """Delete ports that no binding uses; return bindings that drifted.
@@ -80,9 +82,17 @@ class PortReconciler:
         for port in self._ports.find(binding_id):
             self._ports.delete(port.id)
         self._refusals.pop(binding_id, None)
+        self._refused_in_drain.pop(binding_id, None)
 
     def successors(self, placed: Placement, pool: GatewayPool) -> list[str]:
         """Return the gateways that a port should now be moved to, if any."""
+        holder = pool.gateways.get(placed.host or "")
+        if holder and holder.drain and holder.alive(pool.now):
+            # Each failed try cuts the connections of a port that is serving,
+            # so a gateway is tried only once.
+            tried = self._refused_in_drain.setdefault(placed.binding_id, set())
+            return [host for host in pool.live() if host not in tried]
+        self._refused_in_drain.pop(placed.binding_id, None)
         refusals = self._refusals.get(placed.binding_id, {})
         return [
             host
@@ -121,9 +131,7 @@ class PortReconciler:
         elif not (plan.addresses or (port.deferred and port.host is None)):
             fault = _NO_ADDRESS
         elif port.host is None:
-            fault = refusal or (
-                causes.NO_GATEWAY_REACHES if pool.live() else causes.NO_GATEWAY
-            )
+            fault = refusal or _why_unbound(pool)
         if port.host and port.host != placed.host:
             LOG.info("Binding %s is now on %s", placed.binding_id, port.host)
         return dataclasses.replace(
@@ -177,6 +185,8 @@ class PortReconciler:
                 break
             refusals = self._refusals.setdefault(placed.binding_id, {})
             refusals[host] = pool.now + REFUSAL_MEMORY
+            if placed.binding_id in self._refused_in_drain:
+                self._refused_in_drain[placed.binding_id].add(host)
         return port, refusal
 
     def _without_stray_address(
@@ -204,6 +214,14 @@ class PortReconciler:
         if len(_plan(port, network).addresses) == len(port.addresses):
             return network
         return next(iter(self._sync.copy([network_id]).networks), None)
+
+
+def _why_unbound(pool: GatewayPool) -> str:
+    if pool.live():
+        return causes.NO_GATEWAY_REACHES
+    if pool.only_drained():
+        return causes.GATEWAYS_DRAINED
+    return causes.NO_GATEWAY
 
 
 def _matches(

@@ -144,7 +144,8 @@ class PortScheduler:
             return False
         if placed.binding_id in self._suspect:
             return True
-        if placed.fault == causes.NO_GATEWAY and pool.live():
+        waiting = placed.fault in (causes.NO_GATEWAY, causes.GATEWAYS_DRAINED)
+        if waiting and pool.live():
             return True
         if placed.fault or self._reconciler is None:
             return self._poll_is_due(self._tried_at.get(placed.binding_id))

@@ -9,7 +9,8 @@ from channelsvc.model.observed.agent import Agent
 
 
 def from_row(row: sa.Row[Any]) -> Agent:
-    fields = row._asdict() | {"interval": row.report_interval}
+    fields = row._asdict()
+    fields |= {"interval": row.report_interval, "drain": bool(row.drain)}
     return Agent.model_validate(fields, extra="ignore")
 
 
@@ -35,6 +36,11 @@ def get(connection: sa.Connection, host: str) -> Agent | None:
 def delete(connection: sa.Connection, host: str) -> None:
     """Forget a host and its reports, until it reports again."""
     connection.execute(agents.delete().where(agents.c.host == host))
+
+
+def set_drain(connection: sa.Connection, host: str, drain: bool) -> None:
+    this_host = agents.update().where(agents.c.host == host)
+    connection.execute(this_host.values(drain=drain))
 
 
 def gateways(connection: sa.Connection) -> dict[str, Agent]:

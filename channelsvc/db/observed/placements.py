@@ -59,6 +59,13 @@ def find(
     return found
 
 
+def load(connection: sa.Connection) -> dict[str | None, int]:
+    """Return how many ports each host holds."""
+    host = placements.c.host
+    query = sa.select(host, sa.func.count()).group_by(host)
+    return {row[0]: row[1] for row in connection.execute(query)}
+
+
 def save(connection: sa.Connection, placement: Placement) -> None:
     delete(connection, placement.binding_id)
     port = placement.port.model_dump_json() if placement.port else None

@@ -248,7 +248,9 @@ class Hosts:
         if agent is None:
             return HostState(host, "missing")
         alive = agent.alive(self._now)
-        state = HostState(host, "alive" if alive else "silent")
+        state = HostState(
+            host, "alive" if alive else "silent", drain=agent.drain
+        )
         if (document := self._reports.get((host, binding_id))) is None:
             return state
         try:

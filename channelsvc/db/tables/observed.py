@@ -89,6 +89,8 @@ agents = table(
     sa.Column("steady_since", sa.Double, nullable=False),
     # The last report's number; null from a gap until the next full report.
     sa.Column("report_sequence", sa.BigInteger),
+    # Set by an admin, and never by a report. Null is false.
+    sa.Column("drain", sa.Boolean),
 )
 
 agent_anchors = table(

@@ -18,6 +18,8 @@ class Agent(Model):
     reported_at: float
     #: Since when it has reported without missing an interval.
     steady_since: float
+    #: An admin wants its ports moved to other gateways.
+    drain: bool = False
 
     @property
     def timeout(self) -> float:

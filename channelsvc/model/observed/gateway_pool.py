@@ -16,8 +16,21 @@ class GatewayPool:
 
     def live(self) -> list[str]:
         """Return the gateways that can take a port, the least loaded first."""
-        hosts = [x.host for x in self.gateways.values() if x.on_time(self.now)]
+        hosts = [
+            x.host
+            for x in self.gateways.values()
+            if x.on_time(self.now) and not x.drain
+        ]
         return sorted(hosts, key=lambda host: (self.load.get(host, 0), host))
+
+    def is_draining(self, host: str | None) -> bool:
+        agent = self.gateways.get(host or "")
+        return agent is not None and agent.drain
+
+    def only_drained(self) -> bool:
+        """Tell whether gateways are running, but every one is drained."""
+        running = [x for x in self.gateways.values() if x.on_time(self.now)]
+        return bool(running) and all(each.drain for each in running)
 
     def successors(self, holder: str) -> list[str]:
         """Return the gateways to which a port on ``holder`` should move.
@@ -25,10 +38,10 @@ class GatewayPool:
         Silence alone proves nothing: the broker, the database or the
         conductors may be what failed, while the holder serves on. So a port
         moves only to a gateway that kept reporting, without a gap, while its
-        holder was silent.
+        holder was silent, unless the holder is drained.
         """
         silent = self.gateways.get(holder)
-        if silent is None:
+        if silent is None or silent.drain:
             return self.live()
         if silent.alive(self.now):
             return []

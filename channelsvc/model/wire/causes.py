@@ -20,7 +20,7 @@ Cause = Literal[
     "relay_too_old",
 ]
 
-# Why a conductor cannot place a port mode binding. These three are stored in
+# Why a conductor cannot place a port mode binding. These four are stored in
 # ``placements.fault`` and compared whole, so they must never be reworded.
 NO_NEUTRON = "port mode needs Neutron, and this inventory is a static file"
 NO_GATEWAY = (
@@ -29,6 +29,9 @@ NO_GATEWAY = (
 NO_GATEWAY_REACHES = (
     "Neutron cannot bind its port to any gateway agent's host; ask the "
     "operator for a gateway that can reach this network"
+)
+GATEWAYS_DRAINED = (
+    "every gateway agent is drained; ask the operator to undrain one"
 )
 
 # These are only shown.

@@ -127,6 +127,17 @@ class PortModeTest(base.CloudTestCase):
             [after["id"]], [p["id"] for p in self.service_ports()]
         )
 
+        # Draining the new holder takes the port back.
+        holder = after["binding:host_id"]
+        undrain = {"agent": {"drain": False}}
+        self.addCleanup(self.api, "PATCH", f"/agents/{holder}", undrain)
+        self.cli(self.admin, f"channel agent set {holder} --drain --wait")
+        [back] = self.service_ports()
+        self.assertEqual(
+            (after["id"], lost.name), (back["id"], back["binding:host_id"])
+        )
+        self.await_identity(wanted, guest, "http", "10.0.0.77")
+
     def test_a_deleted_port_is_an_error_until_it_is_bound_again(self):
         network = tenants.Network(self.alice, dhcp=False)
         channel = self.web_channel()

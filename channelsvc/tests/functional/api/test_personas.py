@@ -86,6 +86,7 @@ TABLE = {
     "GET /v1/usage": LIST,
     "GET /v1/agents": ADMIN,
     "GET /v1/agents/{host}": ADMIN_SEES,
+    "PATCH /v1/agents/{host}": ADMIN_SEES,
     "DELETE /v1/agents/{host}": ADMIN_SEES,
 }
 
@@ -134,6 +135,7 @@ class PersonaTest(api.ApiTestCase):
             "POST /v1/rules": {"rule": {"channel_id": channel} | selector},
             "PATCH /v1/rules/{rule_id}": {"rule": {"name": "new"}},
             "PATCH /v1/quotas/{project_id}": {"quota": {"channels": 3}},
+            "PATCH /v1/agents/{host}": {"agent": {"drain": False}},
         }
         self.live = sqlite3.connect(self.api.directory / "channelsvc.db")
         self.saved = sqlite3.connect(":memory:")

@@ -28,6 +28,7 @@ NEWEST = (
     "bindings_approve",
     "caller_show",
     "connections_index",
+    "agents_update",
 )
 STORY = """
     root_versions root_version root_health caller_show
@@ -39,7 +40,7 @@ STORY = """
     networks_replace_channels
     rules_create rules_update rules_index rules_show
     quotas_update quotas_index quotas_defaults quotas_show
-    agents_index agents_show presets_index presets_show
+    agents_index agents_show agents_update presets_index presets_show
     opt_outs_index opt_outs_show opt_outs_delete opt_outs_create
     batches_create usage_index
     targets_of_server targets_index

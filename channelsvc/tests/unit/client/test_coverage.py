@@ -150,6 +150,7 @@ class CoverageTest(base.ApiTestCase):
             "quota set bob --port-backends",
             "quota show --default",
             "agent show node1",
+            "agent set node1 --no-drain",
             "preset list",
             "preset show dns",
         ):

@@ -1,7 +1,9 @@
 """Ports of ``port`` mode bindings, through outages and interruptions."""
 
+from channelsvc.conductor.ports import port_reconciler
 from channelsvc.conductor.ports.port_reconciler import PortReconciler
 from channelsvc.conductor.ports.port_scheduler import PortScheduler
+from channelsvc.db.observed import agents
 from channelsvc.db.tables import intent
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.inventory.source import InventoryError
@@ -98,6 +100,46 @@ class PortSchedulerTest(PortSchedulerTestCase):
         self.run_for(0, "gateway1")
         self.assert_error("cannot bind")
         self.run_for(10, *BOTH)
+        self.assert_on("gateway2")
+
+    def drain(self, host, drain=True):
+        with self.database.writing() as connection:
+            agents.set_drain(connection, host, drain)
+
+    def test_a_drained_gateway_keeps_its_port_until_another_can_take_it(self):
+        self.run_for(0, "gateway1")
+        before = self.served()["gateway1"]
+        self.drain("gateway1")
+        self.run_for(20, "gateway1")
+        self.assert_on("gateway1")
+        self.run_for(0, *BOTH)
+        self.assertEqual({"gateway2": before}, self.served())
+        self.drain("gateway1", False)
+        self.run_for(20, *BOTH)
+        self.assert_on("gateway2")
+
+    def test_a_new_port_waits_while_every_gateway_is_drained(self):
+        self.report("gateway1", gateway=True)
+        self.drain("gateway1")
+        self.run_for(0, "gateway1")
+        self.assert_error("every gateway agent is drained")
+        self.drain("gateway1", False)
+        self.run_for(0, "gateway1")
+        self.assert_on("gateway1")
+
+    def test_a_drain_tries_a_gateway_that_cannot_reach_only_once(self):
+        self.cloud.reachable = {"gateway1"}
+        self.run_for(0, *BOTH)
+        self.drain("gateway1")
+        self.run_for(0, *BOTH)
+        self.assert_on("gateway1")
+        self.cloud.reachable = set(BOTH)
+        self.clock.now += port_reconciler.REFUSAL_MEMORY
+        self.run_for(10, *BOTH)
+        self.assert_on("gateway1")
+        for drain in False, True:
+            self.drain("gateway1", drain)
+            self.run_for(0, *BOTH)
         self.assert_on("gateway2")
 
     def test_a_port_moves_with_its_address_and_does_not_move_back(self):

@@ -1,0 +1,34 @@
+"""Draining a gateway, as an admin sees it."""
+
+from channelsvc.db.observed import placements
+from channelsvc.tests.unit.client import base
+
+
+class AgentDrainTest(base.ApiTestCase):
+    def test_it_says_what_becomes_of_the_ports(self):
+        self.report("node1")
+        self.fails("agent set node1 --drain", "is not a gateway")
+        self.report("gw1", gateway=True)
+        binding = self.bind(self.blue.id, mode="port")
+        with self.database.writing() as connection:
+            placed = placements.Placement(binding.id, self.blue.id, "gw1")
+            placements.save(connection, placed)
+        self.assertEqual(
+            [binding.id], self.column("binding list --host gw1", "ID")
+        )
+
+        status, _, said = self.attempt("agent set gw1 --drain")
+        self.assertEqual(0, status)
+        self.assertIn("1 port(s): no other gateway is running", said)
+        for host in "gw1", "gw2":
+            self.report(host, gateway=True)
+        self.fails("agent set gw1 --drain --wait-timeout 0", "are moving")
+        self.cli("agent set gw2 --drain --wait")
+        self.cli("agent set gw1 --no-drain")
+        self.assertEqual(
+            {"gw1": (False, 1), "gw2": (True, 0), "node1": (False, 0)},
+            {
+                x.host: (x.drain, x.port_count)
+                for x in self.admin.agents.list()
+            },
+        )
