@@ -93,6 +93,16 @@ class ChannelPageTest(base.DashboardTestCase):
         expect(row).to_contain_text(f"backend:{backend.port} Up")
         admin.screenshot("health", 660)
 
+        self._tab(admin, "Connections")
+        expect(admin.row("No items")).to_have_count(1)
+        self._tab(admin, "Backends")
+        admin.follow(admin.action("backend:9", "Drain"))
+        self.assertEqual(
+            [False, True],
+            [x["drain"] for x in self.named("monitoring")["backends"]],
+        )
+        expect(admin.row("backend:9")).to_contain_text("Undrain")
+
         self._tab(admin, "Shared With")
         expect(admin.row("Stop Sharing")).to_contain_text(["alice", "bob"])
         admin.action("bob", "Stop Sharing").click()

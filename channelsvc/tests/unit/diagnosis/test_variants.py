@@ -183,6 +183,7 @@ class HostTest(base.TestCase):
         unplaced = case("port")
         for unplaced.conductor_fault, command in {
             causes.NO_GATEWAY: "agent list --gateway",
+            causes.GATEWAYS_DRAINED: "agent list --gateway",
             causes.NO_GATEWAY_REACHES: "agent list --gateway",
             "Neutron refused a gateway": "channelsvc-conductor",
         }.items():
