@@ -63,17 +63,21 @@ class ConnectionLister:
 
         A channel is left out if it has none such, or cannot be counted.
         """
-        counts = {}
-        for channel in list(self._channels().values()):
-            if drained := [x for x in channel.plan.backends if x.drain]:
-                answer = self._answer(Question(channel_id=channel.plan.id))
-                if answer.fault:
-                    break  # It may take as long to fail for each.
-                counts[channel.plan.id] = sum(
-                    server.connections
-                    for server in answer.servers
-                    if any(map(server.serves, drained))
-                )
+        # A process that hangs would take as long to fail for each channel.
+        counts, failed_protocols = {}, set()
+        for plan in [each.plan for each in list(self._channels().values())]:
+            drained = [each for each in plan.backends if each.drain]
+            if not drained or plan.protocol in failed_protocols:
+                continue
+            answer = self._answer(Question(channel_id=plan.id))
+            if answer.fault:
+                failed_protocols.add(plan.protocol)
+                continue
+            counts[plan.id] = sum(
+                server.connections
+                for server in answer.servers
+                if any(map(server.serves, drained))
+            )
         return counts
 
     def _answer(self, question: Question) -> Answer:

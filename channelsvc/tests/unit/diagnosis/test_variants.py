@@ -189,6 +189,12 @@ class HostTest(base.TestCase):
         }.items():
             self.assertIn(command, hosts.site(unplaced).command)
 
+    def test_a_port_on_a_drained_gateway_is_a_warning(self):
+        for mode, result in ("port", "warning"), ("link_local", "passed"):
+            facts = case(mode)
+            facts.host_states = [HostState("gw1", "alive", drain=True)]
+            self.assertEqual(result, hosts.agent(facts).result)
+
     def test_a_lost_port_is_known_by_its_flag_and_not_the_words(self):
         lost = case("port")
         lost.conductor_fault, lost.port_lost = (
