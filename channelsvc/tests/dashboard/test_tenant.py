@@ -82,6 +82,15 @@ class TenantTest(base.DashboardTestCase):
         expect(alice.row("No items")).to_be_visible()
         self.await_refused(guest, 8082)
 
+        path = f"/usage?channel_id={self.named('monitoring')['id']}"
+        waiting.until(lambda: self.admin.channel.get(path), "its usage", 60)
+        for window, panel in (alice, "project"), (admin, "admin"):
+            window.open(panel, "usage")
+            window.filter("monitoring")
+            used = window.row("monitoring").first
+            expect(used).to_contain_text(re.compile(r"[1-9]\S*\s(bytes|KB)"))
+        expect(used).to_contain_text("alice")
+
     def _copy(self, window):
         """Press the copy button, and return what is then pasted."""
         window.page.get_by_role("button", name="Copy").first.click()
