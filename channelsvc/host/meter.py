@@ -25,7 +25,9 @@ SUFFIX = ".json"
 #: Seconds between writes, and so the most traffic that a crash loses.
 INTERVAL = 2.0
 
-_CLOSE_SECONDS = 5.0
+# A process cannot exit while a thread waits for the disk, so little is gained
+# by giving up sooner.
+_CLOSE_SECONDS = 60.0
 
 
 @dataclasses.dataclass(slots=True)
@@ -134,7 +136,7 @@ class Meter:
         self._start_writer()
 
     def close(self) -> None:
-        """Write everything, waiting a few seconds at most."""
+        """Write everything, unless the disk refuses or stalls for long."""
         self._close_file()
         deadline = time.monotonic() + _CLOSE_SECONDS
         for _ in range(2):  # A writer that is just ending misses the last.

@@ -257,7 +257,7 @@ class DiallingTest(TunnelTestCase):
 
     def open_sockets(self):
         return sum(
-            os.readlink(each).startswith("socket:")
+            each.is_socket()  # False for a usage file that has been closed.
             for pid in (self.pid(), *self.workers())
             for each in pathlib.Path(f"/proc/{pid}/fd").iterdir()
         )

@@ -285,3 +285,13 @@ class Spawned(harness.BusTestCase):
         self.start_agent(bridge.url(guest))
         client = self.caller(server=guest.instance_id)
         self.assertEqual(1, client.call({}, "echo", value=1))
+
+        def written():
+            folder = pathlib.Path(conf.state_path, "bridge/usage")
+            return any(
+                tally["bytes_from_guests"] and tally["bytes_to_guests"]
+                for path in folder.glob("*.json")
+                for tally in json.loads(path.read_text())["body"]["tallies"]
+            )
+
+        harness.until(written, "its usage on the disk")

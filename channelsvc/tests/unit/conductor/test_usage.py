@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import io
 import os
 import pathlib
 import random
@@ -13,6 +14,7 @@ from oslo_messaging import transport
 from channelsvc import audit
 from channelsvc.agent.sync import usage_sender
 from channelsvc.background import TryAgain
+from channelsvc.cmd import agent
 from channelsvc.conductor.usage import UsageNotifier, UsageStore
 from channelsvc.db.observed import usage
 from channelsvc.db.tables.usage import usage_days, usage_files
@@ -293,6 +295,19 @@ class HostTest(UsageTestCase):
         self.assertEqual({(MONDAY, "alice"): 1}, self.totals())
         self.assertEqual(7, self.sender.unreadable)
         self.assertEqual(7, self.log.output.count("Cannot read usage file"))
+
+    def test_a_retired_host_sends_what_is_left_or_says_that_it_cannot(self):
+        self.patch(agent.transport, "connect", lambda conf: None)
+        self.patch(agent, "ConductorClient", lambda _: self)
+        self.carry(1)
+        self.meter.close()
+        self.fault = "down"
+        error = self.assertRaises(SystemExit, agent._send_usage, self.conf)
+        self.assertIn("some usage is not reported", str(error))
+        self.fault = None
+        with contextlib.redirect_stdout(io.StringIO()):
+            self.assertEqual(0, agent._send_usage(self.conf))
+        self.assertEqual({(MONDAY, "alice"): 1}, self.totals())
 
     def test_with_no_project_in_the_plan_the_networks_owner_pays(self):
         self.carry(1, "", network=self.put(base.network()).id)

@@ -171,6 +171,12 @@ class Serving(base.TestCase):
             "b", "c", "i", "pipe", "main", "x", "t", protocol.Policy(rate=1)
         )
         self.assertTrue(protocol.State(1).can_enforce(guest))
+        # The project only says whose usage it is.
+        owned = dataclasses.replace(guest, project_id="alice")
+        self.assertTrue(protocol.State(1).can_enforce(owned))
+        self.assertEqual(guest, protocol.State(1).adapt(owned))
+        today = protocol.State(1, capabilities=protocol.CAPABILITIES)
+        self.assertEqual(owned, today.adapt(owned))
 
     def test_the_released_bridge_serves_unless_calls_or_pins_are_used(self):
         casts = {"guest_casts": {"up": ["note"]}}
@@ -184,7 +190,7 @@ class Serving(base.TestCase):
             made = channel.kind.rpc
             policy = desired._policy(channel, made)
             guest = desired._guest(
-                network.bindings[0], made, policy, SERVER, NETWORK
+                network.bindings[0], made, policy, SERVER, network
             )
             self.assertIs(served, protocol.State(1).can_enforce(guest))
 
