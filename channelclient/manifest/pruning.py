@@ -44,10 +44,11 @@ class Pruner:
         self.last: list[Change] = []
         self._spared: collections.Counter[str] = collections.Counter()
         self._rules: list[Rule] = []
+        self._gone: set[str] = set()
 
     def plan_rules(self) -> set[str]:
         """Return the ids of the rules whose bindings will be gone."""
-        planner, gone = self._planner, set()
+        planner = self._planner
         self._rules = self._extra(
             "rules",
             lambda: self._live.rules or (),
@@ -65,8 +66,8 @@ class Pruner:
                 self.last.append(change)
             else:
                 self.first.append(change)
-                gone.add(rule.id)
-        return gone
+                self._gone.add(rule.id)
+        return self._gone
 
     def plan_rest(self) -> None:
         live, within = self._live, self._scope
@@ -79,12 +80,17 @@ class Pruner:
             "channels", live.channels.values, within.has_channel
         )
         going = {each.id for each in channels}
-        # Before their rules go, since unbinding what one wants opts out.
-        self.first[:0] = [
-            change
-            for each in bindings
-            if each.channel_id not in going and (change := self._unbind(each))
-        ]
+        ruled = {
+            x.channel_id for x in live.rules or () if x.id not in self._gone
+        }
+        for binding in bindings:
+            if binding.channel_id in going:
+                continue
+            if live.rules is not None and binding.channel_id not in ruled:
+                self.first.append(self._delete("binding", binding, "bindings"))
+            elif change := self._unbind(binding):
+                # While the rules are as they were when it was read.
+                self.first.insert(0, change)
         self.first += [self._channel(each, bindings) for each in channels]
         opt_outs = self._extra(
             "opt_outs", lambda: live.opt_outs.values(), within.has_opt_out
@@ -96,11 +102,10 @@ class Pruner:
             if change.kind == "binding"
         }
         for each in opt_outs:
-            change = self._delete("opt-out", each, "opt_outs")
             if (each.channel_id, each.network_id) in rebound:
                 continue  # Binding it ends the opt-out.
             if each.channel_id not in going:
-                self.last.append(change)
+                self.last.append(self._delete("opt-out", each, "opt_outs"))
         self._quotas()
         if self._spared:
             counts = ", ".join(f"{n} in {x}" for x, n in self._spared.items())
@@ -148,6 +153,7 @@ class Pruner:
         return Change("delete", kind, name, steps=[step])
 
     def _unbind(self, binding: Binding) -> Change | None:
+        """Delete a binding that a rule may want, and leave no opt-out."""
         change = self._delete("binding", binding, "bindings")
         if not binding.removable:
             self._planner.notes.append(

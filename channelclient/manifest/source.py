@@ -5,6 +5,7 @@ import dataclasses
 import difflib
 import os
 import pathlib
+import re
 import reprlib
 from typing import Any, BinaryIO
 
@@ -144,7 +145,12 @@ def read(
 def _check_whole(data: bytes) -> None:
     """Refuse an export that is cut short, which may well be valid YAML."""
     plain = data.replace(b"\0", b"")  # It may have been saved as UTF-16.
-    if FIRST_LINE.encode() in plain and LAST_LINE.encode() not in plain:
+    # At a line's start, where no channel's description can put them.
+    first, last = (
+        re.search(rb"(\A[\x80-\xff]*|[\r\n])" + re.escape(x.encode()), plain)
+        for x in (FIRST_LINE, LAST_LINE)
+    )
+    if first and not last:
         raise yaml_text.Fault(
             plain.rstrip().count(b"\n") + 1,
             f"the file is cut short: an export ends with {LAST_LINE!r}",

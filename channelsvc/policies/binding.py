@@ -57,6 +57,7 @@ DELETE = RULES.add(
     "Unbind, or opt out of a rule.",
     "DELETE /bindings/{binding_id}",
     "PUT /networks/{network_id}/channels",
+    "POST /opt_outs",
 )
 APPROVE = RULES.add(
     "binding:approve",

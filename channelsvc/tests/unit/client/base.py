@@ -51,7 +51,7 @@ class ApiTestCase(conductor.DatabaseTestCase):
     # The API reads the real clock, and a slow run must not silence an agent.
     REPORT_INTERVAL = 600
     # As with a standalone, the shell has no Keystone token.
-    auth_ref = region_name = None
+    auth_ref = region_name = sdk_connection = None
 
     def setUp(self):
         super().setUp()
@@ -105,6 +105,7 @@ class ApiTestCase(conductor.DatabaseTestCase):
             channel=self.clients[user],
             auth_ref=self.auth_ref,
             region_name=self.region_name,
+            sdk_connection=self.sdk_connection,
         )
         with contextlib.redirect_stderr(io.StringIO()) as stderr:
             shell = Shell(clients)

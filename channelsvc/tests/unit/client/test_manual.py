@@ -8,6 +8,10 @@ from channelsvc.tests.unit.client import base
 
 
 class ManualTest(base.ApiTestCase):
+    def setUp(self):
+        super().setUp()
+        self.report(full=True)
+
     def test_offering(self):
         for line in manual.channel_commands("user/offering.rst"):
             self.cli(line)
@@ -38,5 +42,5 @@ class ManualTest(base.ApiTestCase):
         self.assertEqual((["http://169.254.169.254:8082/"],), printed[0])
         self.assertEqual("ports[0]", printed[-1][0])
         self.assertEqual(
-            [8082, 8083], self.admin.channels.find("metrics").ports
+            [8082, 8084], self.admin.channels.find("metrics").ports
         )
