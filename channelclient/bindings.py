@@ -1,12 +1,12 @@
 """Bindings: channels that are open on networks."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 import time
 from typing import Any, Unpack
 
 from channelclient import errors, fields, transport
 from channelclient.collection import Editable, parse
-from channelclient.resources import Binding, Diagnosis
+from channelclient.resources import Binding, Diagnosis, Removal
 
 _SERVED = ("ACTIVE", "IDLE")
 _FAULTY = ("DEGRADED", "ERROR")
@@ -130,6 +130,8 @@ class Bindings(Editable[Binding]):
     def wait(self, id: str, timeout: float = 60) -> Binding:
         """Return a binding once it is ACTIVE or IDLE.
 
+        IDLE counts as BUILD while no agent is reporting.
+
         :raises WaitFailed: as soon as it has any other status but BUILD.
         :raises WaitTimeout: if it is in BUILD after ``timeout`` seconds.
         """
@@ -153,24 +155,54 @@ class Bindings(Editable[Binding]):
             raise _failure(errors.WaitFailed, faulty, "is")
         return bindings
 
+    def removal(self, id: str) -> Removal:
+        """Return what is left of a deleted binding. Since microversion 1.2."""
+        reply = self._api.request("GET", transport.path("removals", id))
+        return parse(Removal, reply.body.get("removal"))
+
+    def wait_gone(self, id: str, timeout: float = 60) -> None:
+        """Return once no host serves a deleted binding, and its port is gone.
+
+        :raises WaitTimeout: if that is not so after ``timeout`` seconds.
+        """
+        for _ in self._polls(timeout):
+            left = self.removal(id)
+            if not (left.served or left.has_port):
+                return
+        raise errors.WaitTimeout(
+            f"Binding {id} is deleted, but after {timeout:g} s not yet gone",
+            id,
+            "DELETED",
+            "a host has not reported that it is closed"
+            if left.served
+            else "its Neutron port is still there",
+        )
+
     def _settled(
         self, read: Callable[[], Iterable[Binding]], timeout: float
     ) -> Sequence[Binding]:
-        deadline = self._clock() + timeout
-        pause = _FIRST_PAUSE
-        while True:
+        for _ in self._polls(timeout):
             bindings = [*read()]
-            building = [each for each in bindings if each.status == "BUILD"]
+            building = [
+                each
+                for each in bindings
+                if each.status == "BUILD" or each.awaits_agent
+            ]
             if not building:
                 return bindings
-            if (left := deadline - self._clock()) <= 0:
-                raise _failure(
-                    errors.WaitTimeout,
-                    building,
-                    f"is, after {timeout:g} s, still in",
-                )
+        raise _failure(
+            errors.WaitTimeout, building, f"is, after {timeout:g} s, still in"
+        )
+
+    def _polls(self, timeout: float) -> Iterator[None]:
+        """Yield at once, and then ever more rarely until the time is up."""
+        deadline = self._clock() + timeout
+        pause = _FIRST_PAUSE
+        yield
+        while (left := deadline - self._clock()) > 0:
             self._sleep(min(pause, left))
             pause = min(pause * 1.5, _LONGEST_PAUSE)
+            yield
 
 
 def _failure(
@@ -182,5 +214,5 @@ def _failure(
         f"Binding {first.id}{others} {verb} {first.status}",
         first.id,
         first.status,
-        first.status_detail,
+        "no agent is reporting" if first.awaits_agent else first.status_detail,
     )

@@ -236,6 +236,10 @@ class Binding(Resource):
     wanted_by_rule: bool = False
     #: It is open to the project's servers on another project's network.
     read_only: bool = False
+    #: Neutron chose ``ip_address``.
+    ip_address_allocated: bool = False
+    #: It is IDLE while no agent is reporting, which ``wait`` does not accept.
+    awaits_agent: bool = False
 
     @property
     def removable(self) -> bool:
@@ -244,6 +248,13 @@ class Binding(Resource):
             self.mandatory and self.mode == "link_local"
         )
         return not (self.read_only or (required and not self.unreadable))
+
+
+class Removal(Resource):
+    """What is left of a deleted binding."""
+
+    served: bool
+    has_port: bool
 
 
 class Target(Resource):

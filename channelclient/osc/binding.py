@@ -174,13 +174,17 @@ def _warn_of_port(source: command.Command, binding: "Binding") -> None:
         )
 
 
-def _unbind(source: command.Command, binding_id: str) -> None:
+def _unbind(
+    source: command.Command, args: argparse.Namespace, binding_id: str
+) -> None:
+    waiting.check_removals(source.client, args)
     if kept := source.client.bindings.unbind(binding_id):
         source.warn(
             f"Its port is being removed, but channel {kept.channel_name!r} is "
             "still open: a mandatory rule keeps it on the link-local address, "
             f"as binding {kept.id}."
         )
+    waiting.for_removal(source.client, args, binding_id)
 
 
 class Bind(command.ShowOne):
@@ -226,10 +230,11 @@ class Unbind(command.Command):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add_channel_argument(parser)
         _add_place_arguments(parser)
+        waiting.add_flags(parser, waiting.REMOVED)
 
     def take_action(self, args: argparse.Namespace) -> None:
         require_place(args)
-        _unbind(self, locate(self, args.channel, args).id)
+        _unbind(self, args, locate(self, args.channel, args).id)
 
 
 class BindingCommand(command.Command):
@@ -461,9 +466,10 @@ class DeleteBinding(BindingCommand):
         parser.add_argument(
             "binding", metavar="<binding>", nargs="+", help="Binding (ID)"
         )
+        waiting.add_flags(parser, waiting.REMOVED)
 
     def take_action(self, args: argparse.Namespace) -> None:
         self.for_each(
             args.binding,
-            lambda text: _unbind(self, _binding_id(text)),
+            lambda text: _unbind(self, args, _binding_id(text)),
         )

@@ -49,6 +49,7 @@ _ENTRIES: dict[str, Callable[[Any], str]] = {
     "project_ids": str,
     "shared_with": str,
     "channels": str,
+    "channel_names": str,
     "opted_out": str,
 }
 

@@ -1,12 +1,17 @@
 """``openstack channel network``: each network's whole set of channels."""
 
 import argparse
+import functools
+from typing import TYPE_CHECKING, Any
 
 from channelclient.osc import command, editing, lookup, waiting
 from channelclient.osc.arguments import filters, parsing
 from channelclient.osc.arguments.form import Form
 from channelclient.osc.arguments.plurals import Items
 from channelclient.osc.arguments.scalars import OneOf
+
+if TYPE_CHECKING:
+    from channelclient.resources import Resource
 
 _CHANNELS = Items(
     "channels",
@@ -21,7 +26,12 @@ FORM = Form({"channels": [_CHANNELS]})
 class ListNetworks(command.Lister):
     """List the networks that you may bind channels to."""
 
-    COLUMNS = {"ID": "id", "Name": "name", "Channels": "channels"}
+    COLUMNS = {
+        "ID": "id",
+        "Name": "name",
+        "Channels": "channels",
+        "Channel Names": "channel_names",
+    }
     LONG_COLUMNS = {
         "Opted Out": "opted_out",
         "Project": "project_id",
@@ -48,7 +58,29 @@ class ListNetworks(command.Lister):
     PROJECT_HELP = "Only those of this project"
 
     def take_action(self, args: argparse.Namespace) -> command.Table:
-        return self.table(args, self.client.networks.list(**self.query(args)))
+        networks = self.client.networks.list(**self.query(args))
+        titles, rows = self.table(args, networks)
+        # Programs keep their column of ids, which people have no use for.
+        if args.formatter == "table" and not (
+            args.long or args.columns or args.sort_columns
+        ):
+            ids = titles.index("Channels")
+            for row in titles, *rows:
+                del row[ids]
+        return titles, rows
+
+    def fields(self, resource: "Resource") -> dict[str, Any]:
+        fields, names = resource.to_dict(), self._names
+        if not names.keys() >= set(fields["channels"]):
+            # A binding still names a channel that is no longer offered.
+            bound = self.client.bindings.list(network_id=fields["id"])
+            names |= {each.channel_id: each.channel_name for each in bound}
+        named = [names.get(each, each) for each in fields["channels"]]
+        return fields | {"channel_names": named}
+
+    @functools.cached_property
+    def _names(self) -> dict[str, str]:
+        return {each.id: each.name for each in self.client.channels.list()}
 
 
 class ShowNetwork(command.ShowOne):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from channelclient.resources import Binding
 
 DEFAULT_SECONDS = 120
+REMOVED = "every host has closed it, and its Neutron port is gone"
 
 
 def add_flags(
@@ -50,3 +51,17 @@ def for_all(
     """Wait, if so asked, for the bindings that match."""
     if (seconds := timeout(args)) is not None:
         client.bindings.wait_all(seconds, **filters)
+
+
+def check_removals(client: "Client", args: argparse.Namespace) -> None:
+    """Refuse, before anything is deleted, a wait that cannot be done."""
+    if timeout(args) is not None:
+        client.caller()  # The same microversion added both.
+
+
+def for_removal(
+    client: "Client", args: argparse.Namespace, binding_id: str
+) -> None:
+    """Wait, if so asked, until a deleted binding is gone from the hosts."""
+    if (seconds := timeout(args)) is not None:
+        client.bindings.wait_gone(binding_id, seconds)

@@ -140,6 +140,13 @@ ROUTES = (
         Body(Diagnosis, "diagnosis"),
         query=diagnoses.GuestQuery,
     ),
+    Route(
+        "GET",
+        "/v1/removals/{binding_id}",
+        bindings.removal,
+        Body(views.Removal, "removal"),
+        since="1.2",
+    ),
     _list(networks.index, _network, networks.NetworkQuery),
     Route("GET", _NETWORK, networks.show, _network),
     Route("GET", _NETWORK + "/channels", networks.show_channels, _channel_set),

@@ -26,6 +26,8 @@ Status = Literal[
     "DISABLED",
 ]
 
+UNCHECKED = "not checked yet"
+
 _NO_SITE = (
     "Neutron has not made its metadata namespace; if this lasts, its "
     "metadata agent is off, so bind in port mode"
@@ -64,6 +66,8 @@ class BindingStatus(Model):
     addresses: list[str] = []
     #: No guest can reach the IPv4 link-local address.
     ipv6_only: bool = False
+    #: It is IDLE while no agent could say otherwise.
+    awaits_agent: bool = False
     #: Summed over the hosts.
     usage: Usage = Usage()
     #: Only for those who may see the channel's backends.
@@ -155,6 +159,26 @@ def on_stale_copy(derived: BindingStatus, reason: str) -> BindingStatus:
     status = "DEGRADED" if derived.status == "ACTIVE" else derived.status
     detail = "; ".join(filter(None, [derived.detail, reason]))
     return derived.model_copy(update={"status": status, "detail": detail})
+
+
+def listed_backends(
+    derived: BindingStatus, channel: Channel
+) -> list[BackendHealth]:
+    """Return the health of the backends that a channel has now.
+
+    A host samples health only once in an interval, so its report of a change
+    still lists the backends from before. It uses a new one until that fails.
+    """
+    known = {(each.host, each.port): each for each in derived.backends}
+    served = derived.status in ("ACTIVE", "DEGRADED")
+    return [
+        known.get((host, port))
+        or BackendHealth(host=host, port=port, healthy=True, detail=UNCHECKED)
+        for host, port in dict.fromkeys(
+            (each.name, each.port) for each in channel.backends
+        )
+        if served or (host, port) in known
+    ]
 
 
 def is_current(

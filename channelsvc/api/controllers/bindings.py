@@ -1,6 +1,7 @@
 """The handlers for bindings."""
 
 from collections.abc import Collection
+import time
 from typing import Annotated
 
 from pydantic import Field
@@ -19,7 +20,7 @@ from channelsvc.api.schema import paging, payload, views
 from channelsvc.api.schema.route import Reply, etag
 from channelsvc.db import batched
 from channelsvc.db.intent import bindings, channels, resolution
-from channelsvc.db.observed import reports, serving
+from channelsvc.db.observed import placements, reports, serving
 from channelsvc.db.tables import intent, observed
 from channelsvc.model import errors, text
 from channelsvc.model.base import Since
@@ -30,6 +31,7 @@ from channelsvc.model.intent.binding import (
     Mode,
 )
 from channelsvc.model.intent.endpoints import endpoints, sources
+from channelsvc.model.status import listed_backends
 from channelsvc.model.wire.report import Usage
 from channelsvc.policies import binding as policy
 from channelsvc.policies import channel as channel_policy
@@ -159,6 +161,10 @@ def _update(
     context.access.require(policy.UPDATE, binding.project_id)
     context.check_if_match(_etag(binding))
     binding.require_readable()
+    # A client that sends back what it was shown means no change to it.
+    shown = _allocated(context, [binding]).get(binding.id)
+    if shown and body.get("ip_address") == shown:
+        body = body | {"ip_address": None}
     if body.get("mode", "port") != "port":
         body = {"subnet_id": None, "ip_address": None} | body
     spec = payload.patched(views.BindingUpdate, binding, body, context.version)
@@ -183,6 +189,23 @@ def delete(context: RequestContext, binding_id: str) -> Reply:
         if made.channel_id == channel.id:
             return Reply(successor=f"/v1/bindings/{made.id}")
     return Reply()
+
+
+@reads
+def removal(context: RequestContext, binding_id: str) -> Reply:
+    """Show what is left of a deleted binding.
+
+    Once both are false, it is closed on every host, and its network can be
+    deleted. The binding's project is forgotten, so knowing its id is enough.
+    """
+    context.access.require(policy.SHOW)
+    connection = context.connection
+    return Reply(
+        views.Removal(
+            served=reports.is_reported(connection, binding_id, time.time()),
+            has_port=bool(placements.find(connection, [binding_id])),
+        )
+    )
 
 
 def approve(
@@ -279,6 +302,18 @@ def _network_name(context: RequestContext) -> sa.ColumnElement[str]:
     return sa.func.coalesce(name.scalar_subquery(), "")
 
 
+def _allocated(context: RequestContext, some: list[Binding]) -> dict[str, str]:
+    """Return the addresses that Neutron chose, by binding; IPv4 if both."""
+    ids = [x.id for x in some if x.mode == "port" and not x.ip_address]
+    if not (ids and context.since("1.2")):
+        return {}
+    return {
+        key: min(each.port.addresses, key=lambda x: ":" in x).partition("/")[0]
+        for key, each in placements.find(context.connection, ids).items()
+        if each.port and each.port.addresses
+    }
+
+
 def _etag(binding: Binding) -> str:
     return etag(binding.id, binding.revision)
 
@@ -306,6 +341,7 @@ def _views(
     if context.since("1.1"):
         wanted = resolution.wanted_by_rules(context.connection, page, bound)
     shared = shared_networks.network_ids(context)
+    allocated = _allocated(context, page)
     shown = []
     for binding in page:
         channel, status = bound[binding.channel_id], statuses[binding.id]
@@ -323,6 +359,11 @@ def _views(
         operating, usage = status.operating, status.usage
         if binding.id in read_only:
             operating, usage = operating.without_guests(), Usage()
+        health = status.backends
+        if context.since("1.2"):
+            health = listed_backends(status, channel)
+        if address := allocated.get(binding.id):
+            binding = binding.model_copy(update={"ip_address": address})
         shown.append(
             views.of(
                 views.BindingView,
@@ -342,7 +383,9 @@ def _views(
                 wanted_by_rule=binding.id in wanted,
                 read_only=binding.id in read_only,
                 usage=usage,
-                backends=status.backends if sees_backends else [],
+                ip_address_allocated=bool(address),
+                awaits_agent=status.awaits_agent,
+                backends=health if sees_backends else [],
                 hosts=status.hosts,
             )
         )

@@ -135,6 +135,18 @@ class BindingView(binding.Binding):
     network_name: str | None = Field(
         description="The network's name, for those who may see the network."
     )
+    ip_address: text.Address | None = Field(
+        default=None,
+        description="In port mode, the address that was asked for. From "
+        "microversion 1.2, otherwise the one that its port got.",
+    )
+    ip_address_allocated: Annotated[bool, Since("1.2")] = Field(
+        description="Neutron chose ip_address."
+    )
+    awaits_agent: Annotated[bool, Since("1.2")] = Field(
+        description="It is IDLE while no agent is reporting, so a host may "
+        "carry its network all the same."
+    )
     endpoints: list[str] = Field(description="The URLs that guests dial.")
     callers: Annotated[channel.Callers | None, Since("1.1")] = Field(
         description="Who may dial its guests, if the channel is inbound. It "
@@ -173,6 +185,15 @@ class BindingView(binding.Binding):
     hosts: list[HostStatus] = Field(
         description="Its status on each host, for admins; empty for others."
     )
+
+
+class Removal(Model):
+    """What is left of a binding that has been deleted."""
+
+    served: bool = Field(
+        description="Some host has not yet reported that it is closed."
+    )
+    has_port: bool = Field(description="Its Neutron port is still there.")
 
 
 class Approval(Model):

@@ -22,7 +22,7 @@ from channelsvc.db.tables.observed import (
 )
 from channelsvc.model.intent.binding import Binding
 from channelsvc.model.intent.channel import Channel
-from channelsvc.model.observed.agent import Agent
+from channelsvc.model.observed.agent import MISSED_REPORTS, Agent
 from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
 from channelsvc.model.observed.traits import Traits
 from channelsvc.model.status import (
@@ -139,6 +139,23 @@ def statuses(
     }
 
 
+def is_reported(
+    connection: sa.Connection, binding_id: str, now: float
+) -> bool:
+    """Tell whether a host that is not retired last said it has a binding."""
+    query = (
+        sa.select(binding_reports.c.host)
+        .join(agents)
+        .where(binding_reports.c.binding_id == binding_id)
+        .where(_silent_for(now) < RETIRED_AFTER)
+    )
+    return connection.scalar(query.limit(1)) is not None
+
+
+def _silent_for(now: float) -> sa.ColumnElement[float]:
+    return now - agents.c.reported_at
+
+
 class Hosts:
     """All that SQL knows about the hosts of some bindings."""
 
@@ -149,6 +166,14 @@ class Hosts:
         now: float,
     ) -> None:
         self._now = now
+        self._any_agent = connection.scalar(
+            sa.select(sa.literal(1))
+            .where(
+                _silent_for(now) <= MISSED_REPORTS * agents.c.report_interval
+            )
+            .where(agents.c.report_sequence.is_not(None))
+            .limit(1)
+        )
         binding_ids = [binding.id for binding in bindings]
         network_ids = {binding.scope_id for binding in bindings}
         self._channel_ids = {each.id: each.channel_id for each in bindings}
@@ -200,6 +225,8 @@ class Hosts:
         traits = Traits.from_anchors(self._anchors[binding.scope_id])
         if traits.ipv6_only:
             derived = derived.model_copy(update={"ipv6_only": True})
+        if derived.status == "IDLE" and self._awaits_agent(binding):
+            derived = derived.model_copy(update={"awaits_agent": True})
         if reason := self.stale.get(binding.scope_id):
             derived = on_stale_copy(derived, reason)
         return qualify(derived, binding, traits)
@@ -213,6 +240,12 @@ class Hosts:
             return [], ""
         hosts = [placement.host] if placement.host else []
         return [self._state(x, binding.id) for x in hosts], placement.fault
+
+    def _awaits_agent(self, binding: Binding) -> bool:
+        """Only agents tell where a network is, but on OVN Neutron does."""
+        anchors = self._anchors[binding.scope_id]
+        on_ovn = any(each.startswith(OVN_ANCHOR_PREFIX) for each in anchors)
+        return not (on_ovn or self._any_agent)
 
     def port_lost(self, binding: Binding) -> bool:
         placement = self._placements.get(binding.id)

@@ -61,6 +61,7 @@ TABLE = {
     f"POST {BINDING}/approve": WRITE,
     f"POST {BINDING}/reject": WRITE,
     f"GET {BINDING}/diagnosis": READ,
+    "GET /v1/removals/{binding_id}": LIST,
     "GET /v1/caller": LIST,
     "POST /v1/batches": (OK, OK, OK, 403, 403, 404, 404, 404, 401),
     "GET /v1/presets": LIST,

@@ -42,7 +42,7 @@ STORY = """
     quotas_update quotas_index quotas_defaults quotas_show
     agents_index agents_show agents_update presets_index presets_show
     opt_outs_index opt_outs_show opt_outs_delete opt_outs_create
-    batches_create usage_index
+    batches_create bindings_removal usage_index
     targets_of_server targets_index
 """
 OPERATIONS = {

@@ -105,6 +105,7 @@ class OpenstackTest(base.ApiTestCase):
 
     def test_variables(self):
         self.offer("app")
+        self.report(full=True)
         binding = self.succeeds("bind app blue --wait", **self.token("alice"))
         self.assertEqual("IDLE", binding["status"])
 

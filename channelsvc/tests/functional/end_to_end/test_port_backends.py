@@ -6,6 +6,7 @@ import socketserver
 import ssl
 import subprocess
 
+from channelsvc.model import status
 from channelsvc.sandbox import backends, waiting
 from channelsvc.tests import certificates, tunnels
 from channelsvc.tests.end_to_end import EndToEndTestCase
@@ -50,7 +51,8 @@ class PortBackendTest(EndToEndTestCase):
 
     def await_health(self, binding, *healthy):
         def reached():
-            found = self.reread(binding)["backends"]
+            listed = self.reread(binding)["backends"]
+            found = [x for x in listed if x["detail"] != status.UNCHECKED]
             return [x["healthy"] for x in found] == list(healthy) and found
 
         return waiting.until(reached, f"health {healthy}")

@@ -13,6 +13,7 @@ from channelsvc.tests.unit.conductor.base import network, new_id
 class BindingCommandsTest(base.ApiTestCase):
     def test_bind_prints_the_url_and_unbind_undoes_it(self):
         web = self.offer()
+        self.report(full=True)
         table = self.cli("bind web --wait blue", "alice")
         self.assertIn(" http://169.254.169.254:8082/ ", table)
         self.assertIn(" IDLE ", table)
@@ -59,7 +60,9 @@ class BindingCommandsTest(base.ApiTestCase):
         self.assertEqual("no backend answers", row["Operating Status Detail"])
 
     def test_show_has_usage_and_backend_health(self):
-        binding = self.open_on(self.blue, self.offer())
+        binding = self.open_on(
+            self.blue, self.offer(backends=[{"host": "::1", "port": 1}])
+        )
         down = BackendHealth(host="::1", port=1, healthy=False, detail="reset")
         report = self.serving(binding, usage=Usage(refused=3), backends=[down])
         self.report(anchors=["namespace:blue"], bindings=[report])
@@ -85,6 +88,7 @@ class BindingCommandsTest(base.ApiTestCase):
             [self.blue.id],
             self.column("binding list --decision pending", "Network", "bob"),
         )
+        self.report(full=True)
         self.cli(f"binding approve web {self.blue.id} --wait", "bob")
         self.cli(f"binding reject web {self.blue.id}", "bob")
         self.assertEqual(["REJECTED"], self.column("binding list", "Status"))
@@ -105,6 +109,20 @@ class BindingCommandsTest(base.ApiTestCase):
         self.fails(f"binding unset web blue --port {b}", "'set --no-port'")
         self.cli("binding set web blue --no-port")
         self.assertEqual([], self.json("binding show web blue")["port_ids"])
+
+    def test_network_list_names_the_channels(self):
+        web = self.offer()
+        self.open_on(self.blue, web)
+        self.open_on(
+            self.blue, self.offer("hidden", ports=[1], visibility="private")
+        )
+        (row,) = self.json("network list", "alice")
+        names = dict(zip(row["Channels"], row["Channel Names"], strict=True))
+        self.assertEqual(
+            ("web", {"web", "hidden"}), (names[web.id], set(names.values()))
+        )
+        table = self.cli("network list")
+        self.assertEqual((True, False), (" web " in table, web.id in table))
 
     def test_list_and_delete(self):
         web, off = self.offer(), self.offer("off", ports=[1], enabled=False)
@@ -127,6 +145,7 @@ class BindingCommandsTest(base.ApiTestCase):
 
     def test_a_networks_whole_set(self):
         a, b, c = (self.offer(n, ports=[ord(n)]).id for n in "abc")
+        self.report(full=True)
         self.offer("clash", ports=[ord("a")])
         for line, expected in (
             ("set blue --channel a --channel b", {a, b}),
@@ -148,6 +167,7 @@ class AdministrationCommandsTest(base.ApiTestCase):
 
     def test_rules_and_opting_out(self):
         self.offer()
+        self.report(full=True)
         self.cli("rule create web --name all --all-networks --wait")
         self.cli("unbind web red", "bob")
         self.assertEqual(["blue"], self.bound())

@@ -135,7 +135,7 @@ class CoverageTest(base.ApiTestCase):
             "binding set web green --mode link_local",
             f"binding set web green --subnet {subnet.id} "
             "--ip-address 10.0.0.6",
-            f"unbind guest --server {server}",
+            f"unbind guest --server {server} --wait",
             "rule create guest --name s --project admin --servers --link unix "
             "--alias-key id",
             "rule set s --servers --link pipe --alias-key other",
@@ -255,6 +255,7 @@ class CoverageTest(base.ApiTestCase):
             views.QuotaView: resources.Quota,
             views.AgentView: resources.Agent,
             views.TargetView: resources.Target,
+            views.Removal: resources.Removal,
             views.Caller: resources.Caller,
             ConnectionList: resources.ConnectionList,
             Diagnosis: resources.Diagnosis,

@@ -88,6 +88,7 @@ class InboundTest(base.ApiTestCase):
         self.fails(f"set db {vm}", "several ports", second.id, user="alice")
 
     def test_the_manuals_page(self):
+        self.report(full=True)
         for line in manual.channel_commands("user/inbound.rst"):
             self.assertEqual(0, self.attempt(line)[0], line)
         self.assertEqual(["ssh"], self.column("binding list", "Channel"))

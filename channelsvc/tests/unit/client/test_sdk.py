@@ -29,6 +29,7 @@ class SdkTest(base.ApiTestCase):
         return conn.channel
 
     def test_the_manual(self):
+        self.report(full=True)
         (settings,) = map(yaml.safe_load, manual.blocks(PAGE, "yaml"))
         settings["clouds"]["mycloud"] |= self.cloud("admin")
         path = self.write_file(yaml.safe_dump(settings))
