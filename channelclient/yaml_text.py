@@ -64,6 +64,12 @@ def compose(data: bytes, most_values: int | None = None) -> yaml.Node:
         for invisible, name in _INVISIBLE.items():
             if invisible in typed:
                 cause += f"; the line has {name}, so try a plain space"
+        if typed.startswith(b"```"):
+            cause += "; remove this line, which is Markdown's"
+        # After a key, it makes a later line fail.
+        before, found, _ = data.partition(":\u00a0".encode())
+        if found and (earlier := before.count(b"\n") + 1) < line:
+            cause += f"; line {earlier} has a no-break space after a colon"
         raise Fault(line, f"is not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1

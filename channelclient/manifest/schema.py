@@ -21,6 +21,15 @@ Many = Annotated[
 Number = Annotated[int, Field(ge=-(2**63), le=2**63)]
 Name = Annotated[str, Field(min_length=1)]
 
+# Left blank by a template, these would mean everything, or another project.
+_NEVER_BLANK = {
+    "project",
+    "projects",
+    "network_tags",
+    "port_ids",
+    "allow",
+    "methods",
+}
 _HOST_AND_PORT = re.compile(r"(?:\[(.*)\]|([^:]*)):([^:]*)")
 
 
@@ -30,7 +39,7 @@ def is_bare_template(value: object) -> bool:
 
 
 class Part(pydantic.BaseModel):
-    """A mapping. A key with no value means the same as leaving it out."""
+    """A mapping. As a rule, a key with no value is as if left out."""
 
     model_config = pydantic.ConfigDict(
         extra="forbid",
@@ -45,6 +54,11 @@ class Part(pydantic.BaseModel):
         typed = cls.expand(typed)
         if not isinstance(typed, dict):
             return typed
+        for key in sorted(_NEVER_BLANK & cls.model_fields.keys()):
+            if typed.get(key, "") is None:
+                raise ValueError(
+                    f"{key} has no value; give one, or leave it out"
+                )
         return {
             key: value
             for key, value in typed.items()

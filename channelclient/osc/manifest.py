@@ -1,6 +1,7 @@
 """``openstack channel export`` and ``apply``: a deployment as one file."""
 
 import argparse
+import io
 import pathlib
 import sys
 
@@ -39,6 +40,9 @@ class Export(command.Command):
         )
         for warning in made.warnings:
             self.warn(warning)
+        # A manifest is UTF-8, whatever the locale.
+        if isinstance(self.app.stdout, io.TextIOWrapper):
+            self.app.stdout.reconfigure(encoding="utf-8")
         self.app.stdout.write(made.text)
 
 
@@ -123,4 +127,6 @@ class Apply(command.Command):
         )
 
     def _say(self, *lines: str) -> None:
+        if isinstance(self.app.stdout, io.TextIOWrapper):
+            self.app.stdout.reconfigure(errors="backslashreplace")
         print(*lines, sep="\n", file=self.app.stdout, flush=True)

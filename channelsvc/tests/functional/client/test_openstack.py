@@ -103,6 +103,15 @@ class OpenstackTest(base.ApiTestCase):
         self.assertTrue(self.admin.channels.find("web").signed)
         self.assertNotIn("hunter2", done.stdout + done.stderr)
 
+    def test_a_manifest_through_a_pipe_in_an_ascii_locale(self):
+        web = self.offer(description="é")
+        plain = {"LC_ALL": "C", "PYTHONUTF8": "0", **self.token()}
+        text = self.openstack("channel export", **plain).stdout
+        self.admin.channels.delete(web.id)
+        done = self.openstack("channel apply -", stdin=text, **plain)
+        self.assertEqual((0, ""), (done.returncode, done.stderr))
+        self.assertEqual("é", self.admin.channels.find("web").description)
+
     def test_variables(self):
         self.offer("app")
         self.report(full=True)

@@ -73,12 +73,17 @@ class ManifestFileTest(base.TestCase):
             "    signing_secret: !vault hunter2": "tags are not read",
             "    signing_secret: {env: A, file: b}": "just one of",
             "    http: {headers: hunter2}": "must be a mapping",
+            "```": "Markdown",
+            "    http: {allow: }": "allow has no value",
             "--- {}": "a single document",
         }.items():
             problem = self.problem(START + typed)
             self.assertTrue(problem.startswith("f, line 4: "), problem)
             self.assertIn(phrase, problem)
             self.assertNotIn("hunter2", problem)
+        self.assertIn(
+            "line 1 has a no-break", self.problem(f"a:\u00a0b\n{START}")
+        )
         merged = f"x-a: &a\n  ports: x\n{START}    <<: *a"
         self.assertIn("line 2: channels[0].ports[0]", self.problem(merged))
 
