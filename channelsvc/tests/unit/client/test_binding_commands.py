@@ -193,6 +193,7 @@ class AdministrationCommandsTest(base.ApiTestCase):
             {
                 "project_id": "bob",
                 "channels": -1,
+                "defaulted": ["bindings"],
                 "bindings": default["bindings"],
                 "backend_cidrs": ["::/0"],
                 "port_backends": False,
