@@ -174,7 +174,7 @@ class Pruner:
         """Delete a channel, if all that depends on it is pruned as well."""
         planner, live = self._planner, self._live
         name = entries.title({"channel": live.channel_reference(channel.id)})
-        going = {each.id for each in (*pruned, *self._rules)}
+        going = {x.id for x in pruned} | {x.id for x in self._rules}
         bound = [x for x in live.bindings if x.channel_id == channel.id]
         staying = [
             f"rule {each.id}"
