@@ -96,6 +96,9 @@ class Binding(base.ServiceResource):
 
     attributes_schema = {
         "endpoints": base.live(attributes.Schema.LIST, "What guests dial."),
+        "ip_address": base.live(
+            attributes.Schema.STRING, "In port mode, the address of the port."
+        ),
         "sources": base.live(
             attributes.Schema.LIST,
             "For an inbound channel, the addresses that calls come from.",

@@ -83,6 +83,14 @@ class Proxy(proxy.Proxy):
         """Yield the guests that an inbound channel lets the caller dial."""
         return each(self.client.channels.targets(id_of(channel)).list(**query))
 
+    def get_connections(self, channel: Reference, **query: Any) -> Record:
+        """Return a channel's ``connections``, and its ``unanswered_hosts``."""
+        return one(self.client.channels.connections, id_of(channel), **query)
+
+    def usages(self, **query: Any) -> Iterator[Record]:
+        """Yield the traffic of each project, channel and day."""
+        return each(self.client.usage.list(**query))
+
     def bindings(self, **query: Any) -> Iterator[Record]:
         """Yield the bindings of the caller's networks and channels."""
         return each(self.client.bindings.list(**query))
@@ -228,6 +236,11 @@ class Proxy(proxy.Proxy):
     def get_agent(self, agent: Reference) -> Record:
         """Return one agent, by host."""
         return one(self.client.agents.get, id_of(agent, "host"))
+
+    def update_agent(self, agent: Reference, *, drain: bool) -> Record:
+        """Drain a gateway, or stop draining it."""
+        host = id_of(agent, "host")
+        return one(self.client.agents.update, host, drain=drain)
 
     def delete_agent(
         self, agent: Reference, ignore_missing: bool = True

@@ -80,7 +80,10 @@ class HeatTest(base.CloudTestCase):
     def create_network(self):
         self.network_stack.create(self.use)
         self.completes(self.network_stack, "CREATE")
-        self.assertEqual("ACTIVE", self.bindings()["licences"]["status"])
+        shown = self.network_stack.get("/resources/licences")["attributes"]
+        self.assertEqual(
+            ("ACTIVE", "10.0.0.250"), (shown["status"], shown["ip_address"])
+        )
         self.assertEqual(
             {
                 "metrics": "http://169.254.169.254:8082/",

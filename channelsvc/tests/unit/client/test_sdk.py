@@ -6,7 +6,7 @@ from openstack import exceptions
 import yaml
 
 from channelclient import sdk
-from channelsvc.tests import manual
+from channelsvc.tests import api, manual
 from channelsvc.tests.unit.client import base
 
 PAGE = "user/openstacksdk.rst"
@@ -137,6 +137,17 @@ class SdkTest(base.ApiTestCase):
             channel.get_quota_default().bindings,
             channel.get_quota({"id": "alice"}).bindings,
         )
+
+    def test_usage_connections_and_agents(self):
+        channel, web = self.proxy(), self.offer().id
+        api.record_usage(self.database, "2026-01-02", "alice", web, 1, 2, 3)
+        (day,) = channel.usages(channel_id=web)
+        self.assertEqual(("2026-01-02", 3), (day.date, day.bytes_to_guests))
+        self.assertEqual([], channel.get_connections(web).connections)
+        self.report(full=True, gateway=True)
+        (agent,) = channel.agents()
+        channel.update_agent(agent, drain=True)
+        self.assertTrue(channel.get_agent(agent).drain)
 
     def test_to_dict_is_plain(self):
         fields = self.proxy().get_channel(self.offer().id).to_dict()

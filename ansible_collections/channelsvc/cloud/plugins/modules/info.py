@@ -20,7 +20,7 @@ options:
     type: str
     default: channels
     choices: [channels, bindings, rules, quotas, networks, opt_outs, agents,
-              presets]
+              presets, usage]
   filters:
     description: >-
       The API's filters for that list, such as C(name) or C(project_id).
