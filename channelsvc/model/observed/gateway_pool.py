@@ -23,10 +23,6 @@ class GatewayPool:
         ]
         return sorted(hosts, key=lambda host: (self.load.get(host, 0), host))
 
-    def is_draining(self, host: str | None) -> bool:
-        agent = self.gateways.get(host or "")
-        return agent is not None and agent.drain
-
     def only_drained(self) -> bool:
         """Tell whether gateways are running, but every one is drained."""
         running = [x for x in self.gateways.values() if x.on_time(self.now)]
