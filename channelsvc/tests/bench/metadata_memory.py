@@ -1,27 +1,33 @@
 """A host with channels and our metadata, beside one with Neutron's alone.
 
+Our agent has ``serve_metadata``, and plugs each metadata port itself.
 Neutron's side is its HAProxy for each network, configured from Neutron's own
 templates. Its metadata agent is left out, which favours Neutron.
 """
 
 from collections.abc import Iterator, Sequence
 import contextlib
+import os
 import pathlib
 import subprocess
 import time
 
+from channelsvc.agent.gateway.port_namespace import PortNamespace
+from channelsvc.agent.sites import namespaces
+from channelsvc.agent.sites.site import METADATA_PREFIX
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
-from channelsvc.tests import daemon
+from channelsvc.tests import daemon, switch
 from channelsvc.tests.bench import density
-from channelsvc.tests.bench.density import echo, footprint, tenants
-from channelsvc.tests.bench.density.host import (
-    LARGE_PROJECT,
-    SMALL_PROJECT,
-    Host,
-)
+from channelsvc.tests.bench.density import footprint, host, tenants
+from channelsvc.tests.bench.density.installation import Installation
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
+from channelsvc.tests.bench.fleet import control, neutron
+from channelsvc.tests.bench.fleet.layout import Layout
 from channelsvc.tests.cloud.lab import cache, releases
 
+METADATA = tenants.Endpoint("http", 80)
+#: Seconds in which every periodic task of the agent has run.
+_SETTLING = 65
 NEUTRON = "Neutron's metadata proxies"
 
 _TEMPLATE = """
@@ -37,21 +43,31 @@ _TIMEOUTS = "http_request", "connect", "client", "server", "http_keep_alive"
 def measure(effort: Effort) -> Iterator[Figure]:
     size = effort.size(1000, 5)
     density.start_backend(effort)
-    host = Host(effort.directory)
-    host.offer()
-    _offer_metadata(host)
-    for each in 2, size:
-        host.grow(each)
-    host.start()
-    tenants.await_served(
-        host.networks,
-        [tenants.Endpoint("http", 80)],
-        b"x-instance-id-signature",
+    _start_switch(effort.directory)
+    layout = Layout(1, size)
+    neutron.Neutron(layout)
+    service = Installation(
+        effort.directory, control.CONFIG, "serve_metadata = true"
     )
-    time.sleep(effort.size(density.FIRST_SAMPLE, 0))
-    ours = host.memory()
-    host.service.crash_host()
-    theirs = _neutrons(effort.directory, host.networks)
+    control.FirstCopy(service.config_file, layout).copy([*layout.networks])
+    service.conductor.launch()
+    _offer(service)
+    service.agent.launch()
+    networks = _wire_guests(service, layout)
+    tenants.await_served(networks, host.ENDPOINTS)
+    tenants.await_served(networks, [METADATA], b"x-instance-id-signature")
+    time.sleep(effort.size(_SETTLING, 0))
+    parts = {name: service.family(name) for name in ("relay", "haproxy")}
+    every = service.host_processes()
+    parts["agent"] = every.difference(*parts.values())
+    ours = footprint.alone_bytes(every)
+    yield Figure(
+        "Memory of each of our processes, alone",
+        "MB",
+        {name: [footprint.alone_bytes(parts[name]) / 1e6] for name in parts},
+    )
+    service.crash_host()
+    theirs = _neutrons(effort.directory, networks)
     yield Figure(
         f"Memory with metadata at {size:,} networks",
         "MB",
@@ -60,23 +76,43 @@ def measure(effort: Effort) -> Iterator[Figure]:
     )
 
 
-def _offer_metadata(host: Host) -> None:
-    call = host.service.call
-    channel = {
-        "name": "metadata",
-        "visibility": "public",
-        "backends": [{"host": echo.HOST, "port": echo.PORTS["http"]}],
-        "signing_secret": "secret",
-        **call("GET", "/presets/nova-metadata", "1.2")["preset"]["channel"],
-    }
-    rule = {
-        "channel_id": call("POST", "/channels", "1.2", channel=channel)[
-            "channel"
-        ]["id"],
-        "project_ids": [SMALL_PROJECT, LARGE_PROJECT],
-        "mandatory": True,
-    }
-    call("POST", "/rules", rule=rule)
+def _start_switch(directory: pathlib.Path) -> None:
+    """Its ports carry nothing, which spares polling a thousand of them."""
+    os.environ["OVS_RUNDIR"] = str(directory)
+    for server in switch.servers(directory, "--enable-dummy=override"):
+        server.start()
+    switch.add_integration_bridge()
+
+
+def _offer(service: Installation) -> None:
+    preset = service.call("GET", "/presets/nova-metadata", "1.2")["preset"]
+    metadata = {"name": "metadata", "signing_secret": "secret"}
+    for channel in (
+        *map(host.channel, host.ENDPOINTS),
+        host.channel(METADATA) | preset["channel"] | metadata,
+    ):
+        public = channel | {"visibility": "public"}
+        made = service.call("POST", "/channels", "1.2", channel=public)
+        rule = {"channel_id": made["channel"]["id"], "all_networks": True}
+        service.call("POST", "/rules", rule=rule | {"mandatory": True})
+
+
+def _wire_guests(
+    service: Installation, layout: Layout
+) -> list[tenants.Network]:
+    """Wait for the agent to plug every network, and give each a guest."""
+    while len(switch.vsctl("list-ports br-int").split()) < len(
+        layout.networks
+    ):
+        service.check_agent()
+        time.sleep(1)
+    networks: list[tenants.Network] = []
+    for name in namespaces.names():
+        owner, _, key = name.removeprefix(METADATA_PREFIX).partition("-")
+        plugged = PortNamespace(owner, key, METADATA_PREFIX)
+        networks.append(tenants.PluggedNetwork(layout.networks[key], plugged))
+        networks[-1].wire()
+    return networks
 
 
 def _neutrons(

@@ -31,11 +31,24 @@ ENDPOINTS = TCP, UDP, HTTP
 SMALL_PROJECT, LARGE_PROJECT = "small", "large"
 
 
+def channel(endpoint: Endpoint) -> dict[str, object]:
+    """Return the channel that leads from an endpoint to the echo backend."""
+    port = echo.PORTS[endpoint.protocol]
+    return {
+        "name": endpoint.protocol,
+        "protocol": endpoint.protocol,
+        "ports": [endpoint.port],
+        "backends": [{"host": echo.HOST, "port": port}],
+        "proxy_protocol": endpoint.protocol != "http",
+    }
+
+
 class Host:
     """The service, on ever more networks."""
 
     def __init__(self, directory: pathlib.Path) -> None:
         self.service = Installation(directory)
+        self.service.conductor.launch()
         self._call = self.service.call
         self.networks: list[Network] = []
         self._channels: dict[Endpoint, str] = {}
@@ -43,15 +56,7 @@ class Host:
 
     def offer(self) -> None:
         for endpoint in ENDPOINTS:
-            port = echo.PORTS[endpoint.protocol]
-            channel = {
-                "name": endpoint.protocol,
-                "protocol": endpoint.protocol,
-                "ports": [endpoint.port],
-                "backends": [{"host": echo.HOST, "port": port}],
-                "proxy_protocol": endpoint != HTTP,
-            }
-            made = self._call("POST", "/channels", channel=channel)
+            made = self._call("POST", "/channels", channel=channel(endpoint))
             self._channels[endpoint] = channel_id = made["channel"]["id"]
             for project in (SMALL_PROJECT, LARGE_PROJECT):
                 self._call("PUT", self._share(endpoint, project))

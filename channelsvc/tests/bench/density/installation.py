@@ -15,20 +15,30 @@ from channelsvc.tests import daemon
 from channelsvc.tests.bench import usage
 from channelsvc.tests.bench.controller import Controller
 
+#: The name that a ``Layout`` gives its first host.
+HOST = "compute0000"
+
 
 class Installation(Controller):
-    """Default settings, but for static tokens and inventory, and ``spawn``."""
+    """Default settings, but for static tokens and inventory, and ``spawn``.
 
-    def __init__(self, directory: pathlib.Path) -> None:
-        super().__init__(directory)
-        self.conductor.launch()
+    Neither the conductor nor the agent has been started.
+    """
+
+    def __init__(
+        self,
+        directory: pathlib.Path,
+        config: str = "",
+        agent_options: str = "",
+    ) -> None:
+        super().__init__(directory, config)
         self._host_state = directory / "host"
-        config = directory / "host.conf"
-        config.write_text(
-            f"[DEFAULT]\nhost = bench\nstate_path = {self._host_state}\n"
-            "[agent]\nspawn = true\n"
+        own = directory / "host.conf"
+        own.write_text(
+            f"[DEFAULT]\nhost = {HOST}\nstate_path = {self._host_state}\n"
+            f"[agent]\nspawn = true\n{agent_options}\n"
         )
-        self.agent = self.program("agent", f"--config-file={config}")
+        self.agent = self.program("agent", f"--config-file={own}")
 
     def write_inventory(self, networks: Iterable[Mapping[str, Any]]) -> None:
         # JSON is YAML too, and much quicker to write at this size.

@@ -10,10 +10,12 @@ import time
 from typing import NamedTuple
 import uuid
 
+from channelsvc.agent.gateway.port_namespace import PortNamespace
 from channelsvc.host import netns
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import seal, topology
 from channelsvc.tests import daemon
+from channelsvc.tests.bench.fleet.layout import METADATA_MAC, Tenancy
 
 GUESTS = 10
 TIMEOUT = 60
@@ -67,9 +69,12 @@ class Network:
                 *_raise(_SITE, guest, mac),
                 f"address add {LINK_LOCAL_IPV4}/32 dev eth0",
             )
+        self._route_guest(_SITE_MAC)
+
+    def _route_guest(self, site_mac: str) -> None:
         with netns.entered(self._guest):
             _ip(
-                *_raise(guest, _SITE, _SITE_MAC),
+                *_raise(f"10.0.0.{_FIRST_GUEST}", _SITE, site_mac),
                 f"route add {LINK_LOCAL_IPV4}/32 via {_SITE}",
             )
 
@@ -110,6 +115,34 @@ class Network:
             sock.close()
             raise
         return sock
+
+
+class PluggedNetwork(Network):
+    """A network of the stand-in for Neutron, whose site the agent makes.
+
+    Its first guest hangs on the host's end of the site's veth, and so needs
+    no switch.
+    """
+
+    def __init__(self, tenancy: Tenancy, plugged: PortNamespace) -> None:
+        super().__init__(tenancy.project_id)
+        self.id = tenancy.id
+        self.site = topology.Namespace(plugged.namespace)
+        self._veth = plugged.veth
+        self._ports = [each.port_id for each in tenancy.guests]
+        self._macs = [each.mac for each in tenancy.guests]
+
+    def wire(self) -> None:
+        mac = self._macs[0]
+        _ip(
+            f"link add link {self._veth} name eth0 address {mac} "
+            f"netns /proc/{os.getpid()}/fd/{self._guest} type macvlan"
+        )
+        self.site.ip(
+            f"neighbour replace 10.0.0.{_FIRST_GUEST} lladdr {mac} dev eth0 "
+            "nud permanent"
+        )
+        self._route_guest(METADATA_MAC)
 
 
 def build(count: int, project_id: str) -> list[Network]:

@@ -20,19 +20,19 @@ from channelsvc.tests.bench.controller import DATABASE, Controller
 from channelsvc.tests.bench.fleet import neutron
 from channelsvc.tests.bench.fleet.layout import Layout
 
-_CONFIG = """\
+CONFIG = f"""\
 [inventory]
 driver = neutron
 [neutron]
 auth_type = v3password
-auth_url = {cloud}/v3
+auth_url = {neutron.URL}/v3
 user_id = channelsvc
 password = secret
 project_id = service
-endpoint_override = {cloud}
+endpoint_override = {neutron.URL}
 [nova]
 auth_section = neutron
-endpoint_override = {cloud}
+endpoint_override = {neutron.URL}
 """
 
 
@@ -42,8 +42,7 @@ def read_config(path: pathlib.Path) -> cfg.ConfigOpts:
 
 class ControlPlane(Controller):
     def __init__(self, directory: pathlib.Path, extra_config: str) -> None:
-        cloud = _CONFIG.format(cloud=neutron.URL)
-        super().__init__(directory, cloud + extra_config)
+        super().__init__(directory, CONFIG + extra_config)
 
     def forget_agents(self) -> None:
         """Empty their tables, which is quicker than deleting each agent."""

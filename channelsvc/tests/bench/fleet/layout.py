@@ -9,6 +9,7 @@ import uuid
 
 PORTS_PER_NETWORK = 10
 CIDR = "10.0.0.0/24"
+METADATA_MAC = "fa:16:3e:ff:ff:ff"
 
 
 class Guest(NamedTuple):

@@ -12,7 +12,13 @@ import time
 from typing import Any, NamedTuple
 from urllib import parse
 
-from channelsvc.tests.bench.fleet.layout import CIDR, Guest, Layout, Tenancy
+from channelsvc.tests.bench.fleet.layout import (
+    CIDR,
+    METADATA_MAC,
+    Guest,
+    Layout,
+    Tenancy,
+)
 
 PORT = 9696
 URL = f"http://127.0.0.1:{PORT}"
@@ -167,7 +173,7 @@ def _subnet(network: Tenancy) -> Item:
 
 def _metadata_port(network: Tenancy) -> Item:
     device_id = f"ovnmeta-{network.id}"
-    own = Guest(network.id, device_id, "", "10.0.0.2", "fa:16:3e:ff:ff:ff")
+    own = Guest(network.id, device_id, "", "10.0.0.2", METADATA_MAC)
     return _port(network, own)
 
 
