@@ -17,8 +17,28 @@ def identify(session: Session) -> None:
 def release(session: Session, refreshed: bool) -> None:
     """Decide on a session that has waited."""
     if refreshed and session.mac == policy.MAC_UNAVAILABLE:
+        if session.binding.channel.settings.identity == "holder":
+            _release_without_mac(session)
+            return
         session.mac = None  # The address's owner is known to be current.
     _decide(session, _evaluate(session, session.mac), refreshed)
+
+
+def _release_without_mac(session: Session) -> None:
+    """Name a holder channel's caller only as a strict channel would.
+
+    Nothing but its MAC tells a holder from a neighbour. The MAC stays
+    unavailable, so that no later review names the holder either.
+    """
+    binding = session.binding
+    require = binding.channel.settings.require
+    proved = binding.admission.evaluate(
+        binding.network.callers, require, session.source, None
+    )
+    if proved.refusal:
+        # The holder itself may have met a SYN cookie, and should try again.
+        proved = _evaluate(session, session.mac)
+    _decide(session, proved, refreshed=False)
 
 
 def review(session: Session) -> None:

@@ -4,9 +4,15 @@ import dataclasses
 
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.messages import Caller
-from channelsvc.relay.worker.admission import pending_callers
+from channelsvc.relay.worker.admission import pending_callers, policy
+from channelsvc.relay.worker.tcp import listener
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB, CALLERS, STRANGER
+
+MACS = "fa:16:3e:00:00:01", "fa:16:3e:00:00:02"
+#: An address that a neighbour's address pair covers, and its holder.
+SHARED = Caller(CALLERS[0].prefix, macs=MACS)
+HOLDER = dataclasses.replace(CALLERS[0], macs=MACS[:1], holder=True)
 
 
 class AdmissionTest(rig.RigTestCase):
@@ -32,6 +38,38 @@ class AdmissionTest(rig.RigTestCase):
         self.assert_passes(guest, backend)
         self.rig.configure(identity=None)
         self.assert_reset(guest)
+
+    def dial_with_hidden_mac(self):
+        """As when the SYN was padded, or answered with a cookie."""
+        self.patch(listener, "_source_mac", lambda _: policy.MAC_UNAVAILABLE)
+        guest = self.rig.dial(self.port, ALICE)
+        self.rig.spin()
+        self.rig.shard.refresh_done(self.rig.refresh_requests[-1])
+        return guest
+
+    def test_a_hidden_mac_never_passes_for_a_holders(self):
+        self.rig.configure(identity="holder", callers=(SHARED, HOLDER))
+        self.assert_reset(self.dial_with_hidden_mac())
+        self.assertEqual({"identity_unknown": 1}, self.rig.usage.refused)
+
+    def test_a_hidden_mac_gets_what_is_proved_and_never_gains_more(self):
+        self.rig.configure(
+            identity="holder", require="network", callers=(SHARED, HOLDER)
+        )
+        self.dial_with_hidden_mac()
+        (session,) = self.rig.shard._bindings["binding"].sessions
+        self.assertEqual("admitted", session.stage)
+        self.rig.configure(callers=(SHARED, HOLDER, CALLERS[1]))
+        self.assertEqual(policy.NETWORK_ONLY, session.identity)
+
+    def test_a_hidden_mac_is_no_bar_where_no_neighbour_could_pose(self):
+        proved = dataclasses.replace(HOLDER, holder=None)
+        self.rig.configure(identity="holder", callers=(proved,))
+        self.dial_with_hidden_mac()
+        self.rig.configure(callers=(proved, CALLERS[1]))
+        (session,) = self.rig.shard._bindings["binding"].sessions
+        self.assertEqual("admitted", session.stage)
+        self.assertEqual(proved.port_id, session.identity.port_id)
 
     def test_the_longest_prefix_wins(self):
         self.rig.configure(
