@@ -110,7 +110,9 @@ class GuestPorts:
             id=port["id"],
             project_id=port["project_id"],
             server_id=neutron_ports.claimed_server(port)
-            or trunks.servers(self._api, [port]).get(port["id"]),
+            or trunks.parents(self._api, [port])
+            .get(port["id"], trunks.Parent())
+            .server_id,
             enabled=port["admin_state_up"],
             status=port["status"],
             host=port["binding:host_id"] or "",

@@ -185,7 +185,7 @@ class NeutronInventory:
                 [
                     *(entry, subnets[key], ports[key]),
                     *(key in trusted, key in hidden, context),
-                    [parents.get(port["id"]) for port in ports[key]],
+                    [tuple(parents.get(x["id"], ())) for x in ports[key]],
                 ]
             )
             for key, entry in zip(ids, entries, strict=True)
@@ -200,7 +200,7 @@ class NeutronInventory:
         self._refuse_short_listings(copies.values(), subnets, listed)
         instances = self._instances(
             listed,
-            parents,
+            {key: parent.server_id for key, parent in parents.items()},
             [port for copy in copies.values() for port in copy.ports],
         )
         found = []
@@ -221,6 +221,7 @@ class NeutronInventory:
                         subnets[key],
                         ports[key],
                         instances,
+                        parents,
                         key in trusted,
                         diverting,
                         key in hidden,
@@ -289,8 +290,8 @@ class NeutronInventory:
 
     def _parents(
         self, ports: Mapping[str, Sequence[Json]]
-    ) -> dict[str, str | None]:
-        """Return, by subport, the server that its trunk's parent claims."""
+    ) -> dict[str, trunks.Parent]:
+        """Return, by subport, its trunk's parent."""
         if self._servers is None:
             return {}
         subports = [
@@ -299,7 +300,7 @@ class NeutronInventory:
             for port in each
             if port["device_owner"] == neutron_ports.SUBPORT_OWNER
         ]
-        found = trunks.servers(self._api, subports)
+        found = trunks.parents(self._api, subports)
         if subports and not found:
             self._warn_once(
                 "Neutron shows no trunk for some subports, so they have no "
@@ -431,6 +432,7 @@ def _network(
     subnet_entries: Sequence[Json],
     ports: Sequence[Json],
     instances: Mapping[str, tuple[str | None, bool]],
+    parents: Mapping[str, trunks.Parent],
     trusted: bool,
     diverting_hosts: Collection[str],
     subnets_hidden: bool,
@@ -445,6 +447,12 @@ def _network(
         isolated_subnet=isolated,
         static_subnet=static,
     )
+    subport_hosts = [
+        host
+        for port in ports
+        if port["id"] in parents
+        for host in parents[port["id"]].hosts
+    ]
 
     def described(chosen: Callable[[Json], bool]) -> list[Port]:
         return [
@@ -465,7 +473,7 @@ def _network(
         ports=described(neutron_ports.can_send),
         unbound_ports=described(neutron_ports.is_unbound_bare_metal),
         anchors=neutron_ports.anchors(entry["id"], ports)
-        + neutron_ports.metadata_anchors(entry, subnets, ports)
+        + neutron_ports.metadata_anchors(entry, subnets, ports, subport_hosts)
         + traits.as_anchors(entry["id"]),
         hosts=hosts,
         idle_hosts=idle_hosts,

@@ -1,6 +1,6 @@
 """What Neutron's ports say about senders, sites and hosts. No I/O."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 import contextlib
 from typing import Any
 
@@ -42,6 +42,8 @@ ROUTER_OWNERS = (
     "network:ha_router_replicated_interface",
 )
 SUBPORT_OWNER = "trunk:subport"
+# Unless these are offloaded, OVN serves them from a chassis of its choosing.
+_EXTERNAL = ("direct", "direct-physical", "macvtap", "baremetal")
 # Neutron cuts device names to this length.
 _DEVICE_NAME = 14
 # The longest host name that Neutron stores.
@@ -140,10 +142,34 @@ def anchors(network_id: str, ports: Sequence[Json]) -> list[str]:
     ]
 
 
+def switch_hosts(port: Json) -> list[str]:
+    """Return the hosts on whose switch a guest's port is, or soon will be."""
+    kind = port.get("binding:vnic_type", "normal")
+    profile = port.get("binding:profile") or {}
+    capabilities = profile.get("capabilities")
+    offloaded = isinstance(capabilities, list) and "switchdev" in capabilities
+    # A remote-managed port is on its SmartNIC's switch, and not its host's.
+    elsewhere = kind == "remote-managed" or (
+        kind in _EXTERNAL and not offloaded
+    )
+    if elsewhere or not (can_send(port) and port["binding:host_id"]):
+        return []
+    target = profile.get("migrating_to")
+    if isinstance(target, str) and 0 < len(target) <= _HOST_NAME:
+        return [port["binding:host_id"], target]
+    return [port["binding:host_id"]]
+
+
 def metadata_anchors(
-    network: Json, subnets: Sequence[Subnet], ports: Sequence[Json]
+    network: Json,
+    subnets: Sequence[Subnet],
+    ports: Sequence[Json],
+    subport_hosts: Iterable[str] = (),
 ) -> list[str]:
-    """Return what hosts need to plug a network's metadata port under OVN."""
+    """Return what hosts need to plug a network's metadata port under OVN.
+
+    :param subport_hosts: the ``switch_hosts`` of its subports' parents.
+    """
     lengths = {each.id: each.cidr.partition("/")[2] for each in subnets}
     # A network's owner can make a look-alike, and then neither is plugged.
     own = [
@@ -155,12 +181,7 @@ def metadata_anchors(
     ]
     if len(own) != 1:
         return []
-    hosts = set()
-    for port in filter(can_send, ports):
-        if host := _host(port):
-            target = (port.get("binding:profile") or {}).get("migrating_to")
-            named = isinstance(target, str) and 0 < len(target) <= _HOST_NAME
-            hosts |= {host, str(target)} if named else {host}
+    hosts = set(subport_hosts).union(*map(switch_hosts, ports))
     metadata = MetadataPort(
         id=own[0]["id"],
         mac_address=own[0]["mac_address"],

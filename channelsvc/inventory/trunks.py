@@ -4,15 +4,24 @@ Neutron writes no server on a subport, and a tenant can write any. Only the
 trunk, which Neutron keeps, says whose parent port carries its traffic.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from channelsvc.batches import batches
 from channelsvc.inventory import neutron_ports
 from channelsvc.inventory.neutron_api import BATCH, Json, NeutronApi, Refused
 
 
-def servers(api: NeutronApi, ports: Iterable[Json]) -> dict[str, str | None]:
-    """Return, by subport, the server that its parent port claims, if any.
+class Parent(NamedTuple):
+    """What a subport takes from its trunk's parent port."""
+
+    #: The server that it claims, if any.
+    server_id: str | None = None
+    hosts: Sequence[str] = ()
+
+
+def parents(api: NeutronApi, ports: Iterable[Json]) -> dict[str, Parent]:
+    """Return each subport's parent, which is empty unless it is bound.
 
     Ports that are in no visible trunk of their own project are left out.
     """
@@ -29,15 +38,16 @@ def servers(api: NeutronApi, ports: Iterable[Json]) -> dict[str, str | None]:
     }
     claims = {
         # A network's owner can join ports of different projects in a trunk.
-        (parent["id"], parent["project_id"]): (
-            neutron_ports.claimed_server(parent)
+        (parent["id"], parent["project_id"]): Parent(
+            neutron_ports.claimed_server(parent),
+            neutron_ports.switch_hosts(parent),
         )
         for batch in batches(set(parent_ids.values()), BATCH)
         for parent in api.find("ports", neutron_ports.FIELDS, id=batch)
         if neutron_ports.is_bound(parent)
     }
     return {
-        key: claims.get((parent_id, owners[key]))
+        key: claims.get((parent_id, owners[key]), Parent())
         for key, parent_id in parent_ids.items()
     }
 

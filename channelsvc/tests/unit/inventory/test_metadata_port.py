@@ -46,6 +46,22 @@ class MetadataPortTest(base.TestCase):
             [x for x in found if x.startswith(metadata_port.HOST_PREFIX)],
         )
 
+    def test_offloaded_ports_count_and_external_ones_do_not(self):
+        switchdev = {"capabilities": ["switchdev"]}
+        for kind, profile, counts in (
+            ("direct", switchdev, True),
+            ("vdpa", {}, True),
+            ("virtio-forwarder", {}, True),
+            ("direct", {"capabilities": None}, False),
+            ("macvtap", {}, False),
+            ("baremetal", {}, False),
+            ("remote-managed", switchdev, False),
+        ):
+            guest = port(binding={"vnic_type": kind, "profile": profile})
+            found = anchors(distributed(), guest)
+            here = metadata_port.host_anchor("node1")
+            self.assertEqual(counts, here in found, kind)
+
     def test_nothing_without_exactly_one_port(self):
         self.assertEqual([], anchors(port()))
         self.assertEqual([], anchors(port(), distributed(), distributed()))

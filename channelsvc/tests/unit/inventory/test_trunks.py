@@ -2,6 +2,7 @@
 
 from channelsvc.inventory.guest_ports import GuestPorts
 from channelsvc.inventory.source import InventoryError
+from channelsvc.model.observed.metadata_port import HOST_PREFIX
 from channelsvc.tests.unit.conductor import cloud_base
 from channelsvc.tests.unit.conductor.base import new_id
 
@@ -40,6 +41,28 @@ class TrunkTest(cloud_base.CloudTestCase):
         self.assertEqual(self.parent["device_id"], self.instance())
         self.parent["binding:vif_type"] = "unbound"
         self.assertIsNone(self.instance())
+
+    def test_its_parents_hosts_plug_its_networks_metadata_port(self):
+        unbound = {"binding:host_id": "", "binding:vif_type": "unbound"}
+        self.subport |= unbound
+        self.cloud.add_port(
+            self.blue,
+            device_owner="network:distributed",
+            device_id=f"ovnmeta-{self.blue}",
+            **unbound,
+        )
+
+        def hosts():
+            self.instance()
+            return sorted(
+                each.removeprefix(HOST_PREFIX)
+                for each in self.stored(self.blue).anchors
+                if each.startswith(HOST_PREFIX)
+            )
+
+        self.assertEqual(["node1"], hosts())
+        self.parent["binding:profile"] = {"migrating_to": "node2"}
+        self.assertEqual(["node1", "node2"], hosts())
 
     def test_posing_as_a_subport_names_no_server(self):
         self.trunk["sub_ports"] = []
