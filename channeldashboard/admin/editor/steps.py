@@ -194,7 +194,9 @@ class Http(_Step):
             "For HTTP channels only. Give one entry to a line.\n\n"
             'A header looks like "X-Scope-OrgID: {project_id}".\n\n'
             'An allowed request looks like "GET,HEAD /v1", or "GET =/" for '
-            "one path alone. With none, all requests are allowed."
+            "one path alone. With none, all requests are allowed.\n\n"
+            "Nova's metadata needs Nova's metadata_proxy_shared_secret as "
+            "the signing secret."
         )
 
 

@@ -168,12 +168,36 @@ def check(
     """Check a channel as it would be once created or changed."""
     delegation.check(context, before, after)
     port_backends.check(context, before, after)
+    if after.is_nova_metadata:
+        _check_nova_metadata(after)
     for index, backend in enumerate(after.backends):
         if backend.host in ("0.0.0.0", "::"):
             raise errors.Invalid(
                 f"backends[{index}].host: {backend.host} is an address to "
                 "listen on, not to dial; give the server's own"
             )
+
+
+def _check_nova_metadata(channel: Channel) -> None:
+    kind = channel.kind
+    assert isinstance(kind, kinds.Http)
+    if not kind.signing_secret:
+        raise errors.Invalid(
+            "signing_secret: is required for Nova's metadata; give Nova's "
+            "[neutron] metadata_proxy_shared_secret, and set one there if it "
+            "is empty"
+        )
+    if channel.require != "instance":
+        raise errors.Invalid(
+            "require: must be instance for Nova's metadata, since Nova must "
+            "be told the caller's server"
+        )
+    if kind.hostnames or kind.ends_tls:
+        field = "hostnames" if kind.hostnames else "http.certificate"
+        raise errors.Invalid(
+            f"{field}: does not apply to Nova's metadata, which guests ask "
+            "for by address and in plain HTTP; leave it out"
+        )
 
 
 def _check_rpc_bindings(uow: UnitOfWork, channel: Channel) -> None:

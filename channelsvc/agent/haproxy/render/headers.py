@@ -92,10 +92,8 @@ def rewrites(channel: HttpChannel) -> Iterator[str]:
         yield _add(name, f"{{{field}}}")
     for name, value in http.headers.items():
         yield _add(name, value)
-    if http.nova_metadata:
-        yield from _for_nova(channel.kind.signing_secret or "")
-    elif channel.kind.signing_secret:
-        yield from _signature(channel.kind.signing_secret)
+    if secret := channel.kind.signing_secret:
+        yield from (_for_nova if http.nova_metadata else _signature)(secret)
     if http.host:
         yield f"http-request set-header Host {quoting.literal(http.host)}"
 

@@ -60,17 +60,14 @@ class IdentityTest(base.HAProxyTestCase):
 
     def test_nova_gets_its_signed_headers(self):
         server = base.CALLER["instance_id"]
-        # With no secret, Nova's default applies, which is empty.
-        for secret in "a 'shared', secret)", None:
-            seen = self._ask_nova(secret)
-            signed = hmac.new(
-                (secret or "").encode(), server.encode(), "sha256"
-            )
-            self.assertEqual([server], seen.get("X-Instance-ID"))
-            self.assertEqual(["alice"], seen.get("X-Tenant-ID"))
-            self.assertEqual(
-                [signed.hexdigest()], seen.get("X-Instance-ID-Signature")
-            )
+        secret = "a 'shared', secret)"
+        seen = self._ask_nova(secret)
+        signed = hmac.new(secret.encode(), server.encode(), "sha256")
+        self.assertEqual([server], seen.get("X-Instance-ID"))
+        self.assertEqual(["alice"], seen.get("X-Tenant-ID"))
+        self.assertEqual(
+            [signed.hexdigest()], seen.get("X-Instance-ID-Signature")
+        )
 
     def test_nothing_is_signed_for_nova_without_a_server(self):
         seen = self._ask_nova("secret", instance_id="")

@@ -40,7 +40,13 @@ class RulesTest(api.ApiTestCase):
 
     def test_only_novas_metadata_may_have_port_80(self):
         self.HEADERS = api.LATEST
-        nova = self.channel(80, protocol="http", http={"nova_metadata": True})
+        nova = self.channel(
+            80,
+            protocol="http",
+            http={"nova_metadata": True},
+            signing_secret="secret",
+            require="instance",
+        )
         self.rule(nova, all_networks=True, mandatory=True)
         self.assertIn(nova, self.plan(self.blue))
         lent = {"channel": {"delegated": True}}

@@ -72,7 +72,7 @@ class CoverageTest(base.ApiTestCase):
             "--health-check http --health-check-path /up "
             f"--health-check-interval 5 --header-file {file('A: b')} "
             "--allow 'GET =/v1' --host-header a --max-body 1K --websocket "
-            "--nova-metadata "
+            "--no-nova-metadata "
             "--keep-alive-after-body --tls-server-name a "
             f"--tls-ca-certificate {file(authority.certificate)} "
             f"--tls-client-certificate {file(identity.certificate)} "

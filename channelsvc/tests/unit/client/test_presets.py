@@ -1,3 +1,4 @@
+from channelsvc.tests import certificates
 from channelsvc.tests.unit.client import base
 
 
@@ -11,6 +12,8 @@ class PresetTest(base.ApiTestCase):
             more = (
                 "" if wanted.keys() & {"direction", "rpc"} else "--backend a"
             )
+            if name == "nova-metadata":
+                more += " --signing-secret secret"
             made = self.json(f"create {name} --preset {name} {more}")
             for field, value in wanted.items():
                 if isinstance(value, dict):
@@ -50,6 +53,30 @@ class PresetTest(base.ApiTestCase):
             "create m --preset package-mirror --protocol tcp --backend a",
             "http: does not apply",
         )
+
+    def test_novas_metadata_is_never_without_its_secret(self):
+        create = "create m --preset nova-metadata --backend a"
+        words = "signing_secret: is required", "metadata_proxy_shared_secret"
+        self.fails(create, *words)
+        self.cli(f"{create} --signing-secret secret")
+        self.cli("set m --description 'The secret is kept'")
+        self.fails("unset m --signing-secret", *words)
+        self.cli("create plain --protocol http --port 81 --backend a")
+        self.fails("set plain --nova-metadata --require instance", *words)
+
+    def test_novas_metadata_takes_no_setting_that_would_break_it(self):
+        identity = certificates.Authority().issue("server")
+        tls = (
+            f"--certificate {self.write_file(identity.certificate)} "
+            f"--private-key {self.write_file(identity.key)}"
+        )
+        create = "create m --preset nova-metadata --backend a"
+        for flags, words in {
+            "--hostname a.example": "hostnames: does not apply",
+            tls: "http.certificate: does not apply",
+            "--require port": "require: must be instance",
+        }.items():
+            self.fails(f"{create} --signing-secret s {flags}", words)
 
     def test_mistakes(self):
         self.fails("create a --preset nsf --backend a", "'nsf'", "nfs, node")
