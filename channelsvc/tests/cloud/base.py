@@ -12,7 +12,7 @@ from channelsvc.tests import base, daemon, end_to_end
 from channelsvc.tests.cloud.lab import cloud, layout
 from channelsvc.tests.cloud.lab.channels import deployment
 from channelsvc.tests.cloud.lab.machines import hosts
-from channelsvc.tests.cloud.lab.openstack import accounts
+from channelsvc.tests.cloud.lab.openstack import accounts, infrastructure
 from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
 WEB, LINES, DATAGRAMS = 8082, 1688, 8125
@@ -198,18 +198,44 @@ class CloudTestCase(end_to_end.EndToEndTestCase):
         """Return the Neutron ports that bindings in port mode hold."""
         return self.admin.network.get(f"/ports?device_owner={DEVICE_OWNER}")
 
-    def stop(self, name):
-        """Stop a service on every host, until ``start`` or the test's end."""
-        stopped = [
+    def everywhere(self, name):
+        """Return a service's process on each host that has one."""
+        found = [
             service
             for known, service in cloud.services().items()
             if known.partition("@")[0] == name
         ]
-        self.assertNotEqual([], stopped)
+        self.assertNotEqual([], found)
+        return found
+
+    def stop(self, name):
+        """Stop a service on every host, until ``start`` or the test's end."""
+        stopped = self.everywhere(name)
         self.addCleanup(self.start, stopped)
         for service in stopped:
             service.stop()
         return stopped
+
+    def await_reconnection_at_end(self):
+        """Call this before stopping the broker.
+
+        Neutron and Nova lose what they send until all have reconnected.
+        """
+
+        def consumed():
+            return {
+                name
+                for name, queue in infrastructure.queues().items()
+                if queue["consumers"] and "channelsvc" not in name
+            }
+
+        theirs = consumed()
+        self.addCleanup(
+            waiting.until,
+            lambda: theirs <= consumed(),
+            "Neutron and Nova to reconnect",
+            180,
+        )
 
     def kill(self, name, host):
         service = cloud.services()[host.name_for(name)]

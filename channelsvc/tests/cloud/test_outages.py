@@ -8,7 +8,7 @@ import uuid
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base, inbound
 from channelsvc.tests.cloud.lab.machines import hosts
-from channelsvc.tests.cloud.lab.openstack import accounts, infrastructure
+from channelsvc.tests.cloud.lab.openstack import accounts
 from channelsvc.tests.cloud.lab.workloads import tenants
 
 PORT_ADDRESS = "10.0.0.77"
@@ -137,21 +137,7 @@ class OutageTest(inbound.InboundTestCase):
                 self.assertEqual(503, answer["errors"][0]["status"])
 
     def test_broker(self):
-        # Neutron and Nova lose what they send until all have reconnected.
-        def consumed():
-            return {
-                name
-                for name, queue in infrastructure.queues().items()
-                if queue["consumers"] and "channelsvc" not in name
-            }
-
-        theirs = consumed()
-        self.addCleanup(
-            waiting.until,
-            lambda: theirs <= consumed(),
-            "Neutron and Nova to reconnect",
-            180,
-        )
+        self.await_reconnection_at_end()
         with self.outage("rabbitmq"):
             self.assertEqual(503, self.bind_unknown_network(self.alice))
             self.edit(self.web, http={"headers": {"X-Offline": "yes"}})
