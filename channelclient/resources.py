@@ -502,6 +502,7 @@ class Agent(Resource):
     host: str
     version: str
     gateway: bool
+    serve_metadata: bool = False
     alive: bool
     interval: int
     created_at: datetime.datetime

@@ -36,6 +36,7 @@ class ListAgents(command.Lister):
         "Interval": "interval",
         "Created At": "created_at",
         "Ports": "port_count",
+        "Serves Metadata": "serve_metadata",
     }
     FILTERS = [
         Value("host", "host", "Only the agent of this host", "<host>"),

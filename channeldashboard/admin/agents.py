@@ -84,6 +84,7 @@ class Agents(paging.PagedTable):
     state = tables.Column(_state, verbose_name=_("State"))
     gateway = columns.yes_or_no("gateway", _("Gateway"))
     ports = tables.Column("port_count", verbose_name=_("Ports"))
+    metadata = columns.yes_or_no("serve_metadata", _("Serves Metadata"))
     version = tables.Column("version", verbose_name=_("Version"))
     reported = columns.time_since("reported_at", _("Time Since Last Report"))
 

@@ -78,7 +78,7 @@ class Agent:
         self._reporter = Reporter(
             conf,
             conductor,
-            self._anchors,
+            lambda: self._anchors() | self._metadata.reported_anchors(),
             self._fetcher.resync,
             working=self.working,
             on_full_report=self._tunnels.task.trigger,
@@ -150,6 +150,8 @@ class Agent:
             lambda: self._guests.state,
             self._operations.counts,
             connections.draining,
+            self._metadata.counts,
+            store.holder_counts,
             usage=self._usage,
         )
         self._prober = Prober(

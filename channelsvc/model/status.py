@@ -30,8 +30,10 @@ UNCHECKED = "not checked yet"
 
 _NO_SITE = (
     "Neutron has not made its metadata namespace; if this lasts, its "
-    "metadata agent is off, so bind in port mode"
+    "metadata agent is off, so bind in port mode, or have an admin set "
+    "[agent] serve_metadata"
 )
+NOT_PLUGGED = "the agent has not plugged the network's metadata port"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,8 @@ class HostState:
     unreadable: bool = False
     #: It is a gateway that is being drained.
     drain: bool = False
+    #: Its agent has ``serve_metadata``. Known only where it has no site.
+    serves_metadata: bool = False
 
 
 class HostStatus(Model):
@@ -223,7 +227,8 @@ def _on_host(
     elif host_state.unreadable:
         status, detail = "ERROR", "this release cannot read the agent's report"
     elif not host_state.has_site:
-        status, detail = "BUILD", _NO_SITE
+        status = "BUILD"
+        detail = NOT_PLUGGED if host_state.serves_metadata else _NO_SITE
     elif report is None or not is_current(report, binding, channel):
         status, detail = "BUILD", "the latest change is not applied yet"
     elif report.state == "serving":

@@ -52,12 +52,30 @@ class IntegrationBridge:
             )
         return ovs_ports
 
+    def plugged_by_others(self) -> set[str]:
+        """Return the Neutron ports that others have plugged, by id.
+
+        The record of a device that is gone, as after a reboot, does not count.
+        """
+        found = self._run(
+            [
+                *("--columns=external_ids", "find", "Interface", "ofport>0"),
+                'external_ids:iface-id!=""',
+            ]
+        )
+        every = (dict(pairs) for ((_, pairs),) in json.loads(found)["data"])
+        return {ids["iface-id"] for ids in every if _OWNER not in ids}
+
     def is_userspace(self) -> bool:
         kind = self._run(["get", "Bridge", self._bridge, "datapath_type"])
         return kind.strip() == "netdev"
 
-    def add(self, name: str, owner: str, port: PortPlan) -> None:
-        """Add a port, marked as ours in the same transaction."""
+    def add(self, name: str, owner: str, port: PortPlan, wait: bool) -> None:
+        """Add a port, marked as ours in the same transaction.
+
+        :param wait: for the switch to apply it, which takes longer with each
+            port that it has. Otherwise it can apply many at once.
+        """
         ids = {
             _OWNER: owner,
             "iface-id": port.id,
@@ -68,13 +86,15 @@ class IntegrationBridge:
         self._run(
             ["add-port", self._bridge, name, f"tag={_DEAD_VLAN}", pairs[0]],
             ["set", "Interface", name, *pairs],
+            wait=wait,
         )
 
     def remove(self, name: str) -> None:
         self._run(["--if-exists", "del-port", name])
 
-    def _run(self, *steps: list[str]) -> str:
-        words = [word for step in steps for word in ("--", *step)]
+    def _run(self, *steps: list[str], wait: bool = True) -> str:
+        words = [] if wait else ["--no-wait"]
+        words += [word for step in steps for word in ("--", *step)]
         return commands.run("ovs-vsctl", *self._options, *words)
 
 

@@ -81,6 +81,10 @@ class Gateway:
         self._network_of: dict[str, str] = {}
         self._fresh = False
         self._progress: dict[str, _Progress] = {}
+        # The keys that the last pass left to Neutron.
+        self._neutrons: set[str] = set()
+        # Neutron has come for a port since this pass began.
+        self._interrupted = False
         self.task = Task(
             "Plugging ports", self._sync, CHECK_INTERVAL, expected=(OSError,)
         )
@@ -141,32 +145,37 @@ class Gateway:
         """Return whether it is on, and the name that marks what it owns."""
         return conf.agent.gateway, conf.host
 
-    def _is_neutrons(self, key: str) -> bool:
-        """Tell whether Neutron plugs a port on this host itself."""
-        return False
+    def _held_by_neutron(self, port_ids: Mapping[str, str]) -> set[str]:
+        """Return the keys of those ports that Neutron plugs here itself."""
+        return set()
 
     def _own(self, key: str) -> PortNamespace:
         return PortNamespace(self._owner, key, self.NAMESPACE_PREFIX)
 
     def _sync(self) -> None:
+        self._interrupted = False
         with self._lock:
             fresh = self._fresh
             wanted = {
-                binding_id: config
+                key: config
                 for configs in self._wanted.values()
-                for binding_id, config in configs.items()
-                if not self._is_neutrons(binding_id)
+                for key, config in configs.items()
             }
-        leftovers = self._present() - wanted.keys()
-        if not fresh:
-            # Giving way to Neutron cannot wait for a conductor.
-            leftovers = set(filter(self._is_neutrons, leftovers))
-        if not (self._enabled or wanted or leftovers):
+        present = self._present()
+        if not (self._enabled or wanted or present):
             return
         ovs_ports = self._bridge.ovs_ports()
+        port_ids = {
+            key: ovs_port.port_id
+            if (ovs_port := ovs_ports.get(self._own(key).veth))
+            else ""
+            for key in present - wanted.keys()
+        } | {key: config.port.id for key, config in wanted.items()}
+        self._neutrons = neutrons = self._held_by_neutron(port_ids)
         errors: list[str] = []
-        if fresh or leftovers:
-            kept = set(wanted) if fresh else self._present() - leftovers
+        # Giving way to Neutron cannot wait for a conductor.
+        if fresh or neutrons:
+            kept = (wanted.keys() if fresh else port_ids.keys()) - neutrons
             self._progress = {
                 key: each
                 for key, each in self._progress.items()
@@ -177,16 +186,18 @@ class Gateway:
                     remove()
                 except OSError as error:
                     errors.append(str(error))
-        for binding_id, config in wanted.items():
-            progress = self._progress.setdefault(binding_id, _Progress())
+        for key, config in wanted.items():
+            if key in neutrons or self._interrupted:
+                continue
+            progress = self._progress.setdefault(key, _Progress())
             try:
-                fault = self._plug(binding_id, config, ovs_ports, fresh)
+                fault = self._plug(key, config, ovs_ports, fresh)
             except (OSError, ValueError) as error:
-                errors.append(f"{self.KEY} {binding_id}: {error}")
+                errors.append(f"{self.KEY} {key}: {error}")
                 fault = _NOT_PLUGGED
             if fault != progress.fault or fault is _NOT_PLUGGED:
                 progress.fault = fault
-                self._changed(binding_id)
+                self._changed(key)
         if errors:
             raise TryAgain("; ".join(errors))
 
@@ -224,11 +235,13 @@ class Gateway:
                 for name in ovs_ports
                 if ovs_ports[name].port_id == config.port.id
             }
-            if duplicates - {own.veth} and not fresh:
+            if self._interrupted or (duplicates - {own.veth} and not fresh):
                 return _NOT_PLUGGED
             for name in duplicates | {own.veth}:
                 self._bridge.remove(name)
-            self._bridge.add(own.veth, self._owner, config.port)
+            self._bridge.add(
+                own.veth, self._owner, config.port, self.AWAITS_WIRING
+            )
             LOG.info("Plugged port %s as %s", config.port.id, own.veth)
             progress.plugged_at, progress.announcements = None, 0
         elif ovs_port.wired:

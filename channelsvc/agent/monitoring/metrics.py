@@ -42,6 +42,9 @@ _HELP = {
     "drained backends still have.",
     "operating_bindings": "Bindings, by their operating status on this host.",
     "refusing_bindings": "Bindings that refuse guests for their identity.",
+    "holder_addresses": "Addresses that a channel names by their holder, "
+    "where strict identity would not.",
+    "metadata_networks": "Networks whose metadata port this host should plug.",
     "relay_buffered_bytes": "Memory that connections hold.",
     "relay_access_records_dropped_total": "Access records that the relay "
     "could not write.",
@@ -82,6 +85,10 @@ class Exporter(Collector):
     _binding_counts: Callable[[], Mapping[str, Mapping[str, int]]] = dict
     #: By channel: what its drained backends still have.
     _draining: Callable[[], Mapping[str, int]] = dict
+    #: By state; empty without ``serve_metadata``.
+    _metadata_counts: Callable[[], Mapping[str, int]] = dict
+    #: By channel, for those with ``identity: holder``.
+    _holder_counts: Callable[[], Mapping[str, int]] = dict
     usage: UsageSender | None = None
 
     def __post_init__(self) -> None:
@@ -125,6 +132,8 @@ class Exporter(Collector):
         if self.usage:
             yield _metric("usage_delay_seconds", self.usage.delay)
             yield _metric("usage_unreadable_files", self.usage.unreadable)
+        yield _metric("metadata_networks", self._metadata_counts(), "state")
+        yield _metric("holder_addresses", self._holder_counts(), "channel_id")
 
 
 def _bindings(

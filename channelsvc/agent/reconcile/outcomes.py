@@ -32,13 +32,25 @@ _GRACE: dict[Kind, float] = {
     "qrouter": 15,
     "port": 30,
 }
-_LEFT_TO_NEUTRON: dict[Kind, str] = {
-    "ovnmeta": "Neutron's metadata proxy still has this network on a host; "
-    "an admin can move that host over with [agent] serve_metadata",
-    "qdhcp": "only Neutron can serve metadata in a DHCP namespace; give the "
-    "network a router, or leave its metadata to Neutron",
-    "qrouter": "Neutron's metadata proxy needs one of the channel's ports; "
-    "give the channel port 80 alone",
+_LEFT_TO_NEUTRON: dict[Kind, Outcome] = {
+    "ovnmeta": Outcome(
+        "failed",
+        "Neutron's metadata proxy still has this network on a host; an admin "
+        "can move that host over with [agent] serve_metadata",
+        "metadata_not_moved",
+    ),
+    "qdhcp": Outcome(
+        "failed",
+        "only Neutron can serve metadata in a DHCP namespace; give the "
+        "network a router, or leave its metadata to Neutron",
+        "metadata_in_dhcp",
+    ),
+    "qrouter": Outcome(
+        "failed",
+        "Neutron's metadata proxy needs one of the channel's ports; give the "
+        "channel port 80 alone",
+        "port_in_use",
+    ),
 }
 
 
@@ -62,11 +74,14 @@ def of_sites(
     wanted: DesiredBinding, faults: Faults, routed: bool, waited: float
 ) -> Outcome:
     """Combine a binding's sites. ``routed`` is true if a router serves it."""
+    metadata = wanted.channel.is_nova_metadata
     outcomes = [
         _of_site(wanted, site, faults, waited)
         for site in wanted.sites
         # Guests behind a router never dial a DHCP namespace's address.
-        if not (routed and site.kind == "qdhcp" and site.not_ready)
+        if not (
+            routed and site.kind == "qdhcp" and (site.not_ready or metadata)
+        )
     ]
     return overall(outcomes)
 
@@ -75,8 +90,16 @@ def of_isolated_subnet(
     wanted: DesiredBinding, cidr: str, waited: float
 ) -> Outcome:
     """Return the outcome for guests on a subnet that has no router."""
-    if not any(x.kind == "qdhcp" and x.not_ready for x in wanted.sites):
-        return SERVING
+    dhcp = [site for site in wanted.sites if site.kind == "qdhcp"]
+    if not any(site.not_ready for site in dhcp):
+        if not (dhcp and wanted.channel.is_nova_metadata):
+            return SERVING
+        return Outcome(
+            "partial",
+            f"only Neutron can serve metadata to guests on subnet {cidr}, "
+            "which reach it in a DHCP namespace; make a router its gateway",
+            "metadata_in_dhcp",
+        )
     if waited < _GRACE["qdhcp"]:
         return _SETTING_UP
     return Outcome(
@@ -149,7 +172,7 @@ def _of_site(
         for port in wanted.channel.ports:
             if service := site.reserved_for(transport, port, metadata):
                 if metadata and service == "metadata":
-                    return Outcome("failed", _LEFT_TO_NEUTRON[site.kind])
+                    return _LEFT_TO_NEUTRON[site.kind]
                 return Outcome(
                     "failed",
                     f"{transport.upper()} port {port} is reserved for "

@@ -19,6 +19,8 @@ LINGER = 600
 
 #: Reads and writes ``StoredNetwork.callers``.
 CALLERS = pydantic.TypeAdapter(list[Caller])
+# How it writes a holder's entry. Counting these spares parsing every caller.
+_HOLDER = b'"holder":true'
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -67,6 +69,18 @@ class PlanStore:
         """Return the networks that are bound to any of these channels."""
         with self.lock:
             return self._by_channel.find(channel_ids)
+
+    def holder_counts(self) -> dict[str, int]:
+        """Count, by channel, the addresses that only ``holder`` names."""
+        with self.lock:
+            return {
+                channel.id: sum(
+                    self.networks[each].callers.count(_HOLDER)
+                    for each in self._by_channel.find([channel.id])
+                )
+                for channel in self.channels.values()
+                if channel.identity == "holder"
+            }
 
     def revisions(self, network_ids: Iterable[str]) -> dict[str, int]:
         """Return the revisions to send as ``PlanRequest.known``."""

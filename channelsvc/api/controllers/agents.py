@@ -37,15 +37,13 @@ def index(context: RequestContext, query: AgentQuery) -> Reply:
         page, marker = query.fetch(
             connection, table, agents.find, sa.true(), alive[query.alive]
         )
-        pool = _pool(connection, now)
-    return Reply([_view(agent, pool) for agent in page], marker=marker)
+        return Reply(_views(connection, page, now), marker=marker)
 
 
 @reads
 def show(context: RequestContext, host: str) -> Reply:
     """Show an agent."""
-    agent = _find(context, host)
-    return Reply(_view(agent, _pool(context.connection, time.time())))
+    return Reply(_view(context, _find(context, host)))
 
 
 @writes
@@ -67,7 +65,7 @@ def update(
             "move; link-local bindings are served wherever their guests are"
         )
     agents.set_drain(context.connection, host, wanted.drain)
-    view = _view(_find(context, host), _pool(context.connection, time.time()))
+    view = _view(context, _find(context, host))
     if wanted.drain != agent.drain:
         context.uow.record("agent", "update", view)
     return Reply(view)
@@ -81,7 +79,7 @@ def delete(context: RequestContext, host: str) -> None:
     """
     agent = _find(context, host)
     context.access.require(policy.DELETE)
-    view = _view(agent, _pool(context.connection, time.time()))
+    view = _view(context, agent)
     context.uow.delete_agent(host)
     context.uow.record("agent", "delete", view)
 
@@ -92,12 +90,6 @@ def _find(context: RequestContext, host: str) -> Agent:
     ):
         return agent
     raise lookup.missing("agent", host)
-
-
-def _pool(connection: sa.Connection, now: float) -> GatewayPool:
-    return GatewayPool(
-        agents.gateways(connection), placements.load(connection), now
-    )
 
 
 def _drain_detail(agent: Agent, pool: GatewayPool) -> str:
@@ -114,11 +106,28 @@ def _drain_detail(agent: Agent, pool: GatewayPool) -> str:
     )
 
 
-def _view(agent: Agent, pool: GatewayPool) -> views.AgentView:
-    fields = dict(agent) | {
-        "alive": agent.alive(pool.now),
-        "drain_detail": _drain_detail(agent, pool),
-        "port_count": pool.load.get(agent.host, 0),
-    }
-    # Lax validation turns the Unix times into datetimes, in UTC.
-    return views.AgentView.model_validate(fields, strict=False, extra="ignore")
+def _view(context: RequestContext, agent: Agent) -> views.AgentView:
+    return _views(context.connection, [agent], time.time())[0]
+
+
+def _views(
+    connection: sa.Connection, found: list[Agent], now: float
+) -> list[views.AgentView]:
+    pool = GatewayPool(
+        agents.gateways(connection), placements.load(connection), now
+    )
+    serving = agents.serving_metadata(connection)
+
+    def view(agent: Agent) -> views.AgentView:
+        fields = dict(agent) | {
+            "alive": agent.alive(now),
+            "drain_detail": _drain_detail(agent, pool),
+            "port_count": pool.load.get(agent.host, 0),
+            "serve_metadata": agent.host in serving,
+        }
+        # Lax validation turns the Unix times into datetimes, in UTC.
+        return views.AgentView.model_validate(
+            fields, strict=False, extra="ignore"
+        )
+
+    return list(map(view, found))

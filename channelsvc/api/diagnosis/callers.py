@@ -22,11 +22,13 @@ def identity(facts: Facts) -> Finding:
     ]
     if not hosts or facts.names_guest or found.result in ("failed", "warning"):
         return found
+    suspects = "a guest that sends from an address that is not its own"
+    if facts.channel.identity == "strict":
+        suspects = f"a port with port security off, and for {suspects}"
     return Finding(
         "warning",
         f"on {facts.where(hosts)}, {REFUSING}",
-        "the network's owner should look for a port with port security off, "
-        "and for a guest that sends from an address that is not its own",
+        f"the network's owner should look for {suspects}",
     )
 
 
@@ -39,9 +41,11 @@ def _by_inventory(facts: Facts) -> Finding:
         return passed("every guest of the network may call")
     if (network := facts.network) is None:
         return unchecked("the network's ports are not yours to see")
-    callers = {each.prefix: each for each in rules.callers(network)}
+    callers = strict = {each.prefix: each for each in rules.callers(network)}
     if facts.channel.identity == "holder":
-        callers |= {each.prefix: each for each in rules.holders(network)}
+        callers = strict | {
+            each.prefix: each for each in rules.holders(network)
+        }
     ports = [port for port in network.ports if _is_asked_about(facts, port)]
     if not ports:
         if not (facts.names_guest or facts.binding.port_ids):
@@ -50,6 +54,11 @@ def _by_inventory(facts: Facts) -> Finding:
     refused = [port for port in ports if not _admitted(facts, callers, port)]
     if not refused:
         who = "the guest" if facts.names_guest else "each admitted port"
+        if not all(_admitted(facts, strict, port) for port in ports):
+            return passed(
+                f"{who} is named as its address's holder, which this channel "
+                "accepts though it is not proved"
+            )
         return passed(f"{who} proves its {_required(facts)}, as required")
     found = _explain(facts, network, callers, refused[0])
     if len(ports) == 1:
@@ -157,6 +166,12 @@ def _explain(
         return failed(
             f"{short}: it has no address that is its own alone",
             "ask the network's owner to diagnose this port",
+        )
+    if facts.channel.identity == "holder":
+        # What its neighbours could send is not the cause.
+        return failed(
+            f"{short}: it is not the only holder of its address",
+            "give it a fixed address that no other port has",
         )
     # Where only the project is in doubt, a port of the same one is harmless.
     others = sorted(

@@ -7,7 +7,7 @@ from channelsvc.api.diagnosis.facts import Facts, openstack
 from channelsvc.api.diagnosis.finding import Finding, failed, passed, unchecked
 from channelsvc.model.base import listed
 from channelsvc.model.intent import kinds
-from channelsvc.model.status import HostState, is_current
+from channelsvc.model.status import NOT_PLUGGED, HostState, is_current
 from channelsvc.model.wire import causes
 from channelsvc.model.wire.operation import Operation
 
@@ -16,10 +16,12 @@ _NO_REPORT = unchecked("no host that carries the network reports")
 _START = "an admin must start it on that host"
 _UPGRADE = "an admin must upgrade %s on that host"
 _LIST_AGENTS = openstack("channel agent list")
+_RESTART_AGENT = "systemctl restart channelsvc-agent"
+_SERVE_METADATA = "an admin must set [agent] serve_metadata on that host"
 OPEN_TUNNELS = (
     "an admin must set [agent] tunnel_host on that host, and run an agent "
     "and a relay that take tunnels",
-    "systemctl restart channelsvc-agent",
+    _RESTART_AGENT,
 )
 #: The remedy and its command, for each cause that lies in a host's process.
 _PROCESS_FAULTS = {
@@ -74,7 +76,7 @@ def agent(facts: Facts) -> Finding:
                 f"{words} {facts.where(hosts)}",
                 "an admin must start it there, or else delete the agent of a "
                 "retired host",
-                "systemctl restart channelsvc-agent",
+                _RESTART_AGENT,
             )
     hosts = [each.host for each in facts.host_states]
     if facts.binding.mode == "port" and facts.host_states[0].drain:
@@ -215,10 +217,20 @@ def _on_each(
 
 def _site(facts: Facts, host_state: HostState) -> Finding | None:
     if not host_state.has_site:
+        if host_state.serves_metadata:
+            return failed(
+                NOT_PLUGGED,
+                "an admin should read the agent's log, and check that the "
+                "network has just one port of network:distributed",
+                "journalctl -u channelsvc-agent",
+            )
+        detail = "Neutron has not made its metadata namespace"
+        if facts.channel.is_nova_metadata:
+            return failed(detail, _SERVE_METADATA, _RESTART_AGENT)
         return _failure(
             facts,
-            "Neutron has not made its metadata namespace; check its metadata "
-            "agent, or bind in port mode",
+            f"{detail}; check its metadata agent, have an admin set [agent] "
+            "serve_metadata, or bind in port mode",
             "needs_port_mode",
         )
     report = host_state.report
@@ -264,6 +276,21 @@ def _failure(facts: Facts, detail: str, cause: str = "") -> Finding:
     elif cause == "port_in_use":
         remedy = "the channel's owner can move it to another port"
         command = facts.edit_channel("--port", "PORT")
+    elif cause == "metadata_not_moved":
+        remedy = (
+            f"{_SERVE_METADATA}, stop Neutron's metadata agent there, and "
+            "remove its namespaces; until then Neutron serves the metadata"
+        )
+        command = "ip netns list"
+    elif cause == "metadata_in_dhcp":
+        remedy = "attach the subnet to a router, and renew its guests' leases"
+        command = openstack("router add subnet", "ROUTER", "SUBNET")
+    elif cause == "needs_port_mode" and facts.channel.is_nova_metadata:
+        remedy = (
+            "guests ask for metadata only at the link-local address, so give "
+            "them a route to it, or boot them with a config drive"
+        )
+        command = ""
     elif cause == "needs_port_mode" and facts.binding.mode != "port":
         remedy = "port mode does not need the link-local address"
         command = facts.switch("port")

@@ -289,6 +289,9 @@ class AgentView(Model):
     host: str = Field(description="The host's name.")
     version: str = Field(description="The release that it runs.")
     gateway: bool = Field(description="It takes port mode bindings.")
+    serve_metadata: Annotated[bool, Since("1.2")] = Field(
+        description="It plugs OVN's metadata ports in Neutron's stead."
+    )
     alive: bool = Field(description="Its reports are arriving.")
     interval: int = Field(description="Seconds between its reports.")
     created_at: datetime.datetime = Field(description="Its first report.")

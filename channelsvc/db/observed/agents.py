@@ -4,8 +4,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from channelsvc.db.tables.observed import agents
+from channelsvc.db.tables.observed import agent_anchors, agents
 from channelsvc.model.observed.agent import Agent
+from channelsvc.model.observed.metadata_port import SERVING_ANCHOR
 
 
 def from_row(row: sa.Row[Any]) -> Agent:
@@ -41,6 +42,12 @@ def delete(connection: sa.Connection, host: str) -> None:
 def set_drain(connection: sa.Connection, host: str, drain: bool) -> None:
     this_host = agents.update().where(agents.c.host == host)
     connection.execute(this_host.values(drain=drain))
+
+
+def serving_metadata(connection: sa.Connection) -> set[str]:
+    """Return the hosts whose agents have ``serve_metadata``."""
+    query = sa.select(agent_anchors.c.host).filter_by(anchor=SERVING_ANCHOR)
+    return set(connection.scalars(query))
 
 
 def gateways(connection: sa.Connection) -> dict[str, Agent]:

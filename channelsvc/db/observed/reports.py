@@ -213,6 +213,9 @@ class Hosts:
         }
         rows = batched.select(connection, agents.c.host, names)
         self._agents = {x.host: agent_queries.from_row(x) for x in rows}
+        self._serving_metadata = set()
+        if any(self._expected.values()):
+            self._serving_metadata = agent_queries.serving_metadata(connection)
 
     def status(
         self, binding: Binding, channel: Channel, show_hosts: bool = False
@@ -265,7 +268,12 @@ class Hosts:
             if host_state.agent != "alive":
                 host_states.append(host_state)
             elif not idle:
-                host_states.append(HostState(host, "alive", has_site=False))
+                ours = host in self._serving_metadata
+                host_states.append(
+                    HostState(
+                        host, "alive", has_site=False, serves_metadata=ours
+                    )
+                )
         return host_states
 
     def _counts(self, agent: Agent | None, anchor: str) -> bool:

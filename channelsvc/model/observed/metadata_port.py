@@ -15,6 +15,8 @@ from channelsvc.model.base import Model
 _PREFIX = "metadata-port:"
 #: Begins the anchor that all the networks with a guest on one host share.
 HOST_PREFIX = "metadata-host:"
+#: An agent with ``serve_metadata`` reports this one, which no network has.
+SERVING_ANCHOR = "serves-metadata"
 
 
 def host_anchor(host: str) -> str:

@@ -13,6 +13,8 @@ Cause = Literal[
     "cannot_write",
     "haproxy_down",
     "isolated_subnet",
+    "metadata_in_dhcp",
+    "metadata_not_moved",
     "needs_port_mode",
     "no_tunnel_listener",
     "port_in_use",

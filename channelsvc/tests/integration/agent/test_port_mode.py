@@ -8,25 +8,24 @@ import socket
 import fixtures
 
 from channelsvc.agent import commands
-from channelsvc.agent.sites import site
-from channelsvc.host import netns, ticket
+from channelsvc.host import ticket
 from channelsvc.model.observed.identity import Caller
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.plan import ChannelPlan, Guest, PortPlan
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import clean_up, daemon, tunnels
 from channelsvc.tests.functional.agent import harness
+from channelsvc.tests.integration.agent import on_a_switch
 
 VLAN = 7
 ADDRESS, ADDRESS6 = "10.0.0.5", "2001:db8::5"
 
 
-class PortModeTest(harness.AgentTestCase):
+class PortModeTest(on_a_switch.SwitchTestCase):
     OPTIONS = {"gateway": True}
 
     def setUp(self):
         super().setUp()
-        self.start_switch()
         self.network = self.make_network(with_site=False)
         self.guest = self.add_guest("10.0.0.10")
         self.port = PortPlan(
@@ -42,40 +41,6 @@ class PortModeTest(harness.AgentTestCase):
             [gateway_anchor("node1"), gateway_anchor("node2")],
             cidrs=["10.0.0.0/24", "10.0.1.0/24", "2001:db8::/64"],
         )
-
-    def start_switch(self):
-        directory = pathlib.Path(self.temp_dir())
-        self.useFixture(
-            fixtures.EnvironmentVariable("OVS_RUNDIR", str(directory))
-        )
-        database = directory / "conf.db"
-        daemon.run("ovsdb-tool", "create", database)
-        for name, *arguments in (
-            ("ovsdb-server", database, f"--remote=punix:{directory}/db.sock"),
-            ("ovs-vswitchd", "--disable-system"),
-        ):
-            server = daemon.Daemon(
-                name,
-                [name, "-vsyslog:off", *arguments],
-                directory,
-                ready=lambda: daemon.succeeds(
-                    "ovs-vsctl", "--no-wait", "init"
-                ),
-            )
-            self.addCleanup(server.kill)
-            server.start()
-        self.vsctl("add-br br-int -- set Bridge br-int datapath_type=netdev")
-        self.addCleanup(self.remove_leftovers)
-
-    def remove_leftovers(self):
-        for name in self.namespaces():
-            topology.Namespace(name).delete()
-        self.vsctl("del-br br-int")
-        for name in self.veths():
-            daemon.succeeds("ip", "link", "delete", name)
-
-    def vsctl(self, words):
-        return daemon.run("ovs-vsctl", *words.split())
 
     def add_guest(self, address):
         guest = topology.Guest(f"vm-{harness.new_id()}", address, None)
@@ -96,17 +61,6 @@ class PortModeTest(harness.AgentTestCase):
         )
         return guest
 
-    def plugs(self):
-        names = self.vsctl("list-ports br-int").split()
-        return [name for name in names if name.startswith("chn")]
-
-    def veths(self):
-        return [n for _, n in socket.if_nameindex() if n.startswith("chn")]
-
-    def namespaces(self):
-        names = os.listdir(netns.DIRECTORY)
-        return [name for name in names if name.startswith(site.OWN_PREFIX)]
-
     def wire(self):
         """Do what Neutron's agent does about a new port."""
         (name,) = waiting.until(
@@ -125,12 +79,6 @@ class PortModeTest(harness.AgentTestCase):
             state,
             mode="port",
             port=self.port,
-        )
-
-    def await_nothing_left(self):
-        waiting.until(
-            lambda: not (self.plugs() or self.veths() or self.namespaces()),
-            "the clean-up",
         )
 
     def test_an_inbound_binding_dials_from_its_port(self):

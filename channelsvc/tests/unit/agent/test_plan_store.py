@@ -34,6 +34,16 @@ class StoreTest(base.TestCase):
         )
         self.assertEqual([({"blue"}, set(), {"namespace:blue"})], self.changes)
 
+    def test_holders_are_counted_for_the_channels_that_use_them(self):
+        self.assertEqual({}, self.store.holder_counts())
+        callers = [
+            Caller(prefix="10.0.0.1/32"),
+            Caller(prefix="10.0.0.2/32", holder=True),
+        ]
+        networks = (network(x, 6, callers=callers) for x in ("blue", "red"))
+        self.store.accept(answer(*networks, revision=6, identity="holder"))
+        self.assertEqual({CHANNEL: 2}, self.store.holder_counts())
+
     def test_lower_revisions_are_ignored(self):
         self.store.mark_fresh()
         self.store.accept(answer(network(revision=4, bound=False)))

@@ -87,6 +87,25 @@ class StatusTrackerTest(base.TestCase):
             self.assertEqual("isolated_subnet", outcome.cause)
             self.assertIn("10.0.2.0/24", outcome.detail)
 
+    def test_metadata_needs_no_dhcp_namespace_behind_a_router(self):
+        dhcp = site_of("qdhcp-1", LINK_LOCAL_IPV4)
+        nova = {
+            "protocol": "http",
+            "ports": [80],
+            "http": {"nova_metadata": True},
+        }
+        routed = ["device:qr-1"]
+        isolated = Traits(isolated_subnet="10.0.2.0/24").as_anchors("blue")
+        for sites, anchors, state, cause in (
+            ([dhcp, ROUTER], routed, "serving", ""),
+            ([dhcp], routed, "serving", ""),
+            ([dhcp], routed + isolated, "partial", "metadata_in_dhcp"),
+            ([dhcp], [], "failed", "metadata_in_dhcp"),
+            ([READY], [], "failed", "metadata_not_moved"),
+        ):
+            found = self.outcome(*sites, anchors=anchors, **nova)
+            self.assertEqual((state, cause), (found.state, found.cause))
+
     def test_one_site_of_two_is_partial(self):
         dhcp = site_of("qdhcp-1", LINK_LOCAL_IPV4)
         self.assertEqual(

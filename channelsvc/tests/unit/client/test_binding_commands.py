@@ -4,6 +4,7 @@ from unittest import mock
 
 from channelclient import errors
 from channelsvc.db.observed import placements
+from channelsvc.model.observed.metadata_port import SERVING_ANCHOR
 from channelsvc.model.wire.operation import Operation
 from channelsvc.model.wire.report import BackendHealth, Usage
 from channelsvc.tests.unit.client import base
@@ -236,10 +237,13 @@ class AdministrationCommandsTest(base.ApiTestCase):
         self.assertEqual([], self.json("agent list"))
 
     def test_agents(self):
-        self.report("new", gateway=True)
+        self.report("new", gateway=True, anchors=[SERVING_ANCHOR])
         self.clock.now -= 3600
         self.report("old")
         self.assertEqual([True, False], self.column("agent list", "Alive"))
+        self.assertEqual(
+            [True, False], self.column("agent list --long", "Serves Metadata")
+        )
         self.assertEqual(["old"], self.column("agent list --dead", "Host"))
         self.assertIs(True, self.json("agent show new")["gateway"])
         self.cli("agent delete old")

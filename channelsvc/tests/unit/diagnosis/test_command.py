@@ -13,6 +13,7 @@ from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.model.diagnosis import HopName
+from channelsvc.model.observed.metadata_port import SERVING_ANCHOR
 from channelsvc.model.observed.network import AddressPair
 from channelsvc.model.observed.traits import Traits
 from channelsvc.tests import stand_in
@@ -122,6 +123,46 @@ class CommandTest(base.ApiTestCase):
         hops = self.hops()
         self.assertNotIn("node", json.dumps(hops))
         self.assertEqual("unchecked", hops["listener"]["Result"])
+
+    def test_port_mode_is_no_remedy_for_novas_metadata(self):
+        self.cli(
+            "create web --preset nova-metadata --public --backend a "
+            "--signing-secret secret"
+        )
+        self.cli("bind web blue")
+        self.put(self.blue.model_copy(update={"hosts": ["node1"]}))
+
+        def assert_fault(hop, detail, remedy):
+            self.assertNotIn("port", self.fault(hop, detail, *AS_ADMIN))
+            self.assertIn(remedy, self.hops(*AS_ADMIN)[hop]["Remedy"])
+
+        self.report(full=True)
+        assert_fault("site", "Neutron has not made", "serve_metadata")
+        self.report(full=True, anchors=[SERVING_ANCHOR])
+        assert_fault("site", "agent has not plugged", "network:distributed")
+        (binding,) = self.admin.bindings.list()
+        self.assertIn("agent has not plugged", binding.status_detail)
+        for cause, remedy in {
+            "metadata_not_moved": "stop Neutron's metadata agent",
+            "metadata_in_dhcp": "to a router",
+            "needs_port_mode": "config drive",
+        }.items():
+            self.serve(state="failed", detail="why", cause=cause)
+            assert_fault("listener", "why", remedy)
+
+    def test_a_holder_is_not_said_to_be_proved_nor_its_neighbour_blamed(self):
+        self.open_on(self.blue, self.offer(require="port", identity="holder"))
+        self.serve()
+        guest, rival = port(), port("10.0.0.11", filtered=False)
+        for others, result, words in (
+            ([], "passed", "proves its port"),
+            ([rival], "passed", "named as its address's holder"),
+            ([rival, port()], "failed", "not the only holder"),
+        ):
+            self.put(self.blue.model_copy(update={"ports": [guest, *others]}))
+            hop = self.hops(f"web blue --port {guest.id}")["identity"]
+            self.assertEqual(result, hop["Result"])
+            self.assertIn(words, hop["Detail"])
 
     def test_a_network_fault_is_mended_by_port_mode(self):
         self.open_on(self.blue, self.offer())
