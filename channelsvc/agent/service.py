@@ -239,7 +239,7 @@ class Agent:
     def _plan_changed(
         self, networks: set[str], channels: set[str], anchors: set[str]
     ) -> None:
-        # That anchor is no site, and would mark every network on the host.
+        # Those anchors are no sites, and each would mark many networks.
         sites = (
             x for x in anchors if not x.startswith(metadata_port.HOST_PREFIX)
         )

@@ -192,7 +192,9 @@ def metadata_anchors(
             if each["subnet_id"] in lengths
         ),
     )
-    return metadata.as_anchors(network["id"]) + sorted(map(host_anchor, hosts))
+    return metadata.as_anchors(network["id"]) + sorted(
+        host_anchor(host, network["id"]) for host in hosts
+    )
 
 
 def ovn_hosts(ports: Sequence[Json]) -> tuple[list[str], list[str]]:

@@ -12,6 +12,7 @@ from channelsvc.model.observed.metadata_port import (
     SERVING_ANCHOR,
     MetadataPort,
     host_anchor,
+    host_anchors,
 )
 from channelsvc.model.observed.network import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.wire.plan import NetworkPlan, PortPlan
@@ -39,11 +40,11 @@ class MetadataPorts(Gateway):
 
     @staticmethod
     def _settings(conf: cfg.ConfigOpts) -> tuple[bool, str]:
-        return conf.agent.serve_metadata, host_anchor(conf.host)
+        return conf.agent.serve_metadata, f"metadata:{conf.host}"
 
     def anchors(self) -> set[str]:
         """Return the anchors by which to ask for the networks to plug."""
-        return {self._identity} if self._enabled else set()
+        return host_anchors(self._host) if self._enabled else set()
 
     def reported_anchors(self) -> set[str]:
         """Return the anchor that tells the conductors that it is on."""
@@ -52,7 +53,11 @@ class MetadataPorts(Gateway):
     def follow(self, network_id: str, plan: NetworkPlan | None) -> None:
         """Plug or unplug a network's port, as its plan requires."""
         config = None
-        if plan and self._enabled and self._identity in plan.anchors:
+        if (
+            plan
+            and self._enabled
+            and host_anchor(self._host, network_id) in plan.anchors
+        ):
             config = _config(plan)
         self.want(network_id, {network_id: config} if config else {})
 

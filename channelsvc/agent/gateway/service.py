@@ -67,9 +67,10 @@ class Gateway:
         namespace: Callable[[str], site.Namespace | None],
         on_change: Callable[[set[str]], None],
     ) -> None:
-        self._enabled, self._identity = self._settings(conf)
+        self._host = conf.host
+        self._enabled, identity = self._settings(conf)
         # Several agents may share a machine: each touches only its own.
-        self._owner = hashlib.sha256(self._identity.encode()).hexdigest()[:8]
+        self._owner = hashlib.sha256(identity.encode()).hexdigest()[:8]
         self._prefix = self._own("").namespace
         self._bridge = IntegrationBridge(
             conf.agent.integration_bridge, conf.agent.ovsdb_connection

@@ -11,6 +11,7 @@ from oslo_config import cfg
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.background import Clock, DirtySet, Task
 from channelsvc.batches import batches
+from channelsvc.model.observed.metadata_port import HOST_PREFIX
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
@@ -107,17 +108,25 @@ class Fetcher:
         self.task.trigger(self._resync_at - self._clock())
 
     def _parts(
-        self, anchors: set[str], networks: set[str], even_empty: bool
+        self, anchors: set[str], networks: set[str], resync: bool
     ) -> Iterator[tuple[list[str], set[str]]]:
         """Split anchors and networks into what one request should hold."""
         gateway = gateway_anchor(self._conf.host)
-        for part in batches(anchors, ANCHORS_PER_REQUEST):
+        # Each of these stands for many networks. They share a request only in
+        # a routine resync, when few of those have changed.
+        shards = set()
+        if not (resync and self._store.fresh):
+            shards = {x for x in anchors if x.startswith(HOST_PREFIX)}
+        for part in (
+            *batches(anchors - shards, ANCHORS_PER_REQUEST),
+            *batches(shards, 1),
+        ):
             covered = self._store.networks_at(part)
             if gateway in part:
                 covered |= networks - self._store.networks_at(anchors)
             networks = networks - covered
             yield part, covered
-        if self._store.revisions(networks) or (even_empty and not anchors):
+        if self._store.revisions(networks) or (resync and not anchors):
             yield [], networks
 
     def _ask(

@@ -7,21 +7,30 @@ which does not know them ignores them.
 from collections.abc import Iterable
 import json
 from typing import Self
+import zlib
 
 import pydantic
 
 from channelsvc.model.base import Model
 
 _PREFIX = "metadata-port:"
-#: Begins the anchor that all the networks with a guest on one host share.
+#: Begins the anchors that the networks with a guest on one host share.
 HOST_PREFIX = "metadata-host:"
+# A host asks for its networks a shard at a time. Reading a thousand in one
+# answer left the agent's heap far larger for good.
+_SHARDS = 16
 #: An agent with ``serve_metadata`` reports this one, which no network has.
 SERVING_ANCHOR = "serves-metadata"
 
 
-def host_anchor(host: str) -> str:
-    """The networks with a guest on a host, or migrating to it."""
-    return f"{HOST_PREFIX}{host}"
+def host_anchor(host: str, network_id: str) -> str:
+    """Mark a network as having a guest on a host, or migrating to it."""
+    return f"{HOST_PREFIX}{zlib.crc32(network_id.encode()) % _SHARDS}:{host}"
+
+
+def host_anchors(host: str) -> set[str]:
+    """Return every ``host_anchor`` that a host can have."""
+    return {f"{HOST_PREFIX}{shard}:{host}" for shard in range(_SHARDS)}
 
 
 class MetadataPort(Model):

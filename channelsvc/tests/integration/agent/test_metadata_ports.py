@@ -7,8 +7,6 @@ from channelsvc.tests import clean_up, daemon
 from channelsvc.tests.functional.agent import harness
 from channelsvc.tests.integration.agent import on_a_switch
 
-HERE = metadata_port.host_anchor("node1")
-
 
 class MetadataPortsTest(on_a_switch.SwitchTestCase):
     OPTIONS = {"serve_metadata": True}
@@ -28,7 +26,7 @@ class MetadataPortsTest(on_a_switch.SwitchTestCase):
         self.addCleanup(network.neutrons.delete)
         anchors = [
             f"namespace:{network.neutrons.name}",
-            HERE,
+            metadata_port.host_anchor("node1", network.id),
             *network.port.as_anchors(network.id),
         ]
         self.describe(network, anchors)

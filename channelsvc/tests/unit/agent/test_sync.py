@@ -3,6 +3,7 @@
 from channelsvc.agent.status import SERVING, Status
 from channelsvc.agent.sync import fetcher, reporter, traffic
 from channelsvc.agent.sync.plan_store import PlanStore
+from channelsvc.model.observed import metadata_port
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.report import BackendHealth, Receipt
 from channelsvc.relay.api.messages import RefreshRequest
@@ -70,6 +71,16 @@ class FetcherTest(SyncTestCase):
         self.assertEqual([(["namespace:idle"], {})], self.hint("idle", 1))
         self.anchors.clear()
         self.assertEqual([([], {"blue": 1})], self.hint("blue", 2))
+
+    def test_a_hosts_shards_share_a_request_only_in_a_routine_resync(self):
+        self.anchors = metadata_port.host_anchors("node1")
+        self.assertIn(metadata_port.host_anchor("node1", "blue"), self.anchors)
+        first = [request.anchors for request in self.after(0)]
+        self.assertEqual(
+            [[x] for x in sorted(self.anchors)], sorted(filter(None, first))
+        )
+        later = self.after(self.conf.agent.resync_interval)
+        self.assertEqual(self.anchors, set(later[0].anchors))
 
     def test_a_resync_covers_every_anchor_in_small_requests(self):
         self.after(0)

@@ -42,7 +42,7 @@ class MetadataPortTest(base.TestCase):
             port(binding={"host_id": "node4", "vif_type": "binding_failed"}),
         )
         self.assertEqual(
-            list(map(metadata_port.host_anchor, ["node1", "node2"])),
+            [metadata_port.host_anchor(x, "NET") for x in ("node1", "node2")],
             [x for x in found if x.startswith(metadata_port.HOST_PREFIX)],
         )
 
@@ -59,7 +59,7 @@ class MetadataPortTest(base.TestCase):
         ):
             guest = port(binding={"vnic_type": kind, "profile": profile})
             found = anchors(distributed(), guest)
-            here = metadata_port.host_anchor("node1")
+            here = metadata_port.host_anchor("node1", "NET")
             self.assertEqual(counts, here in found, kind)
 
     def test_nothing_without_exactly_one_port(self):

@@ -55,7 +55,7 @@ class TrunkTest(cloud_base.CloudTestCase):
         def hosts():
             self.instance()
             return sorted(
-                each.removeprefix(HOST_PREFIX)
+                each.rpartition(":")[2]
                 for each in self.stored(self.blue).anchors
                 if each.startswith(HOST_PREFIX)
             )
