@@ -100,19 +100,20 @@ def _offer(service: Installation) -> None:
 def _wire_guests(
     service: Installation, layout: Layout
 ) -> list[tenants.Network]:
-    """Wait for the agent to plug every network, and give each a guest."""
-    while len(switch.vsctl("list-ports br-int").split()) < len(
-        layout.networks
-    ):
+    """Give each network a guest, as soon as the agent has plugged it."""
+    wired: dict[str, tenants.Network] = {}
+    while len(wired) < len(layout.networks):
         service.check_agent()
         time.sleep(1)
-    networks: list[tenants.Network] = []
-    for name in namespaces.names():
-        owner, _, key = name.removeprefix(METADATA_PREFIX).partition("-")
-        plugged = PortNamespace(owner, key, METADATA_PREFIX)
-        networks.append(tenants.PluggedNetwork(layout.networks[key], plugged))
-        networks[-1].wire()
-    return networks
+        on_switch = switch.vsctl("list-ports br-int").split()
+        for name in namespaces.names() - wired.keys():
+            owner, _, key = name.removeprefix(METADATA_PREFIX).partition("-")
+            port = PortNamespace(owner, key, METADATA_PREFIX)
+            if port.veth in on_switch:
+                tenancy = layout.networks[key]
+                wired[name] = tenants.PluggedNetwork(tenancy, port)
+                wired[name].wire()
+    return list(wired.values())
 
 
 def _neutrons(
@@ -121,7 +122,7 @@ def _neutrons(
     """Return the bytes that Neutron's proxies take, each having served."""
     python = cache.openstack_virtualenv(releases.NEWEST) / "bin/python"
     template = daemon.run(str(python), "-W", "ignore", "-c", _TEMPLATE)
-    config, pids = directory / "neutron.cfg", []
+    pids = []
     with contextlib.ExitStack() as stack:
         for network in networks:
             values = {
@@ -138,6 +139,7 @@ def _neutrons(
                 "res_id": network.id,
             }
             timeouts = {f"timeout_{name}": 30 for name in _TIMEOUTS}
+            config = directory / f"{network.id}.cfg"
             config.write_text(template % (values | timeouts))
             with network.site.entered():
                 process = subprocess.Popen(
@@ -146,7 +148,5 @@ def _neutrons(
             stack.enter_context(process)
             stack.callback(process.kill)
             pids.append(process.pid)
-            tenants.await_served(
-                [network], [tenants.Endpoint("http", 80, False)]
-            )
+        tenants.await_served(networks, [METADATA._replace(names_guest=False)])
         return footprint.alone_bytes(pids)
