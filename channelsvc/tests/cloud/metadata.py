@@ -25,21 +25,15 @@ class MetadataTestCase(base.CloudTestCase):
 
     def offer(self):
         """Do as the page's two commands, which a unit test runs."""
-        channel = self.admin.channel
-        headers = {"OpenStack-API-Version": "channel 1.2"}
-        preset = channel.client.get(
-            "/v1/presets/nova-metadata", headers=headers
-        ).json()["preset"]["channel"]
-        fields = {
-            "name": "metadata",
-            "visibility": "public",
-            "backends": [{"host": "controller", "port": 8775}],
-            "signing_secret": "secret",
-        }
-        made = channel.client.post(
-            "/v1/channels", json={"channel": preset | fields}, headers=headers
-        ).json()["channel"]
-        channel.create(
+        made = self.admin.channel.create(
+            "channel",
+            name="metadata",
+            visibility="public",
+            backends=[{"host": "controller", "port": 8775}],
+            signing_secret="secret",
+            **self.api("GET", "/presets/nova-metadata")["preset"]["channel"],
+        )
+        self.admin.channel.create(
             "rule", channel_id=made["id"], all_networks=True, mandatory=True
         )
 
@@ -59,7 +53,11 @@ class MetadataTestCase(base.CloudTestCase):
     def schedule(self, network):
         """Have Nova boot a server, whose user data is its name."""
         guest = self.new_guest()
-        guest.port_id = network.create_port("10.0.0.10")
+        guest.port_id = network.owner.network.create(
+            "port",
+            network_id=network.id,
+            fixed_ips=[{"ip_address": x} for x in ("10.0.0.10", "fd00:1::10")],
+        )["id"]
         guests.boot_server(
             network.owner, guest.name, guest.port_id, guest.name
         )

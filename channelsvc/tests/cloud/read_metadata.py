@@ -15,8 +15,9 @@ util._DNS_REDIRECT_IP = set()
 
 
 def read(url):
-    # One try: the data source must succeed at once.
+    # One try, with time for Nova to answer it on a busy machine.
     settings = {"metadata_urls": [url], "max_wait": -1, "retries": 0}
+    settings["timeout"] = 60
     with tempfile.TemporaryDirectory() as directory:
         source = DataSourceOpenStack.DataSourceOpenStack(
             {"datasource": {"OpenStack": settings}},

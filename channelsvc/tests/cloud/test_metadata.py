@@ -9,6 +9,7 @@ from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import metadata
 from channelsvc.tests.cloud.lab import cloud
 from channelsvc.tests.cloud.lab.machines import hosts
+from channelsvc.tests.cloud.lab.openstack import accounts
 
 
 class MetadataTest(metadata.MetadataTestCase):
@@ -47,6 +48,24 @@ class MetadataTest(metadata.MetadataTestCase):
             *("ofport>0", f"external_ids:iface-id={port['id']}"),
         ).split()
 
+    def migrate(self, guest, network, target):
+        """Tell Neutron what Nova does; the target must be ready in between."""
+
+        def bind(host, **profile):
+            binding = {
+                "binding:host_id": host.name,
+                "binding:profile": profile,
+            }
+            accounts.user("nova").network.update(
+                "port", guest.port_id, **binding
+            )
+
+        bind(guest.host, migrating_to=target.name)
+        self.await_plugged(network, target)
+        guest.leave()
+        bind(target)
+        guest.arrive(target)
+
     def move_hosts(self):
         self.addCleanup(
             waiting.until,
@@ -81,10 +100,7 @@ class MetadataTest(metadata.MetadataTestCase):
         self.assert_cloud_init_reads(second)
         self.assert_cannot_pose(second, first.instance_id, self.alice)
         self.assertEqual([], self.ours(hosts.GATEWAY))
-        profile = {"binding:profile": {"migrating_to": hosts.GATEWAY.name}}
-        self.admin.network.update("port", second.port_id, **profile)
-        self.await_plugged(red, hosts.GATEWAY)
-        second.move(hosts.GATEWAY)
+        self.migrate(second, red, hosts.GATEWAY)
         self.assert_cloud_init_reads(second)
 
         self.stop("channelsvc-conductor")
