@@ -168,7 +168,7 @@ def on_stale_copy(derived: BindingStatus, reason: str) -> BindingStatus:
 def listed_backends(
     derived: BindingStatus, channel: Channel
 ) -> list[BackendHealth]:
-    """Return the health of the backends that a channel has now.
+    """Return the health of the undrained backends that a channel has now.
 
     A host samples health only once in an interval, so its report of a change
     still lists the backends from before. It uses a new one until that fails.
@@ -179,7 +179,7 @@ def listed_backends(
         known.get((host, port))
         or BackendHealth(host=host, port=port, healthy=True, detail=UNCHECKED)
         for host, port in dict.fromkeys(
-            (each.name, each.port) for each in channel.backends
+            (each.name, each.port) for each in channel.undrained_backends
         )
         if served or (host, port) in known
     ]

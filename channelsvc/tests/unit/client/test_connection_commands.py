@@ -136,6 +136,15 @@ class ConnectionsTest(ConnectionsTestCase):
         self.cli("set flex --undrain-backend lic1")
         self.fails(line, "No backend is drained")
 
+    def test_a_binding_claims_no_health_for_a_drained_backend(self):
+        serving = self.serving(
+            self.binding,
+            channel_revision=self.admin.channels.get(self.channel.id).revision,
+        )
+        self.report("node1", anchors=self.blue.anchors, bindings=[serving])
+        shown = self.admin.bindings.get(self.binding.id)
+        self.assertEqual(["lic2"], [each.host for each in shown.backends])
+
     def test_bindings_are_listed_by_host_for_admins(self):
         self.hosts(node1=None)
         self.report("node2", bindings=[self.serving(self.binding)])
