@@ -138,6 +138,14 @@ class Proxy(proxy.Proxy):
         """
         return one(self.client.bindings.wait, id_of(binding), wait)
 
+    def wait_for_delete(self, res: Reference, wait: float = 120) -> None:
+        """Return once no host serves a deleted binding, and its port is gone.
+
+        :raises ResourceTimeout: if that is not so after ``wait`` seconds.
+        """
+        with sdk_errors():
+            self.client.bindings.wait_gone(id_of(res), wait)
+
     def wait_for_status(
         self,
         res: Reference,

@@ -150,6 +150,12 @@ class ModulesTest(base.ApiTestCase):
         )
         self.changes_once("binding", **place, state="absent")
 
+    def test_unbinding_waits_for_the_hosts(self):
+        binding = self.open_on(self.blue, self.offer())
+        self.report(full=True, bindings=[self.serving(binding)])
+        gone = {"channel": "web", "network": "blue", "state": "absent"}
+        self.refused("not yet gone", "binding", timeout=0, **gone)
+
     def test_a_binding_does_not_wait_for_approval(self):
         self.offer(approval="manual")
         done = self.do("binding", user="alice", channel="web", network="blue")

@@ -117,6 +117,7 @@ class SdkTest(base.ApiTestCase):
         admin.remove_project_from_channel(web, "alice")
         self.assertEqual(["DISABLED"], [x.status for x in alice.bindings()])
         alice.delete_binding(binding)
+        alice.wait_for_delete(binding, wait=0)
         self.assertEqual([], [*admin.bindings()])
 
     def test_rules_and_quotas(self):

@@ -49,7 +49,7 @@ options:
     description: Seconds to wait for one answer; by default, 60.
     type: int
   wait:
-    description: Wait for a binding to be served. Other objects need no wait.
+    description: Wait for a binding to be served, or for it and its port to go.
     type: bool
     default: true
   timeout:

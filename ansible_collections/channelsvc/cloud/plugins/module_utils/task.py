@@ -145,13 +145,7 @@ class Task:
             )
         except errors.ApiError as error:
             if not error.detail.startswith("requests[0]: "):
-                self._require_batches()
+                self.client.caller()  # It says if the service is too old.
             message = str(error).replace("requests[0]: ", "")
             raise errors.ChannelError(message) from error
         return done
-
-    def _require_batches(self) -> None:
-        if self.client.caller() is None:
-            raise errors.ChannelError(
-                "This module needs microversion 1.2 of the channel service"
-            )

@@ -87,8 +87,12 @@ def act(task: "Task") -> "Result":
         if all(getattr(each, name) == place[name] for name in place)
     )
     present = next(here, None)
+    waits = params["wait"] and not task.check_mode
     if task.absent:
-        return task.ensure("binding", present, {})
+        result = task.ensure("binding", present, {})
+        if present and waits:
+            client.bindings.wait_gone(present.id, params["timeout"])
+        return result
 
     fields = task.given("mode", "ip_address", "alias", "link")
     network_id = place["network_id"]
@@ -104,7 +108,7 @@ def act(task: "Task") -> "Result":
     else:
         fields |= place
     result = task.ensure("binding", present, fields)
-    if params["wait"] and not task.check_mode:
+    if waits:
         # One that awaits approval is no failure here.
         for each in client.bindings.wait_all(params["timeout"], **place):
             if each.id == result["binding"]["id"]:
