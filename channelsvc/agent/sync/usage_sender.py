@@ -150,7 +150,8 @@ class UsageSender:
         progress.sent = entries
         if final:
             for each in name, f"{file.id}.new":
-                with contextlib.suppress(FileNotFoundError):
+                # One that stays on a read-only disk is merely sent again.
+                with contextlib.suppress(OSError):
                     os.unlink(each, dir_fd=directory)
 
     def _reports(

@@ -99,6 +99,9 @@ class Conductor:
         self.anchors = (anchors | {*report.anchors}) - {*report.lost_anchors}
         return serialization.dump(Receipt())
 
+    def report_usage(self, context, report):
+        self._check_up()
+
     def register_tunnel(self, context, host, endpoint):
         self._check_up()
         self.tunnels[host] = endpoint and serialization.load(
