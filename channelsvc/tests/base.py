@@ -54,7 +54,12 @@ class SealedTestCase(TestCase):
     """Runs in namespaces with no link to the machine's network."""
 
     def setUp(self):
-        seal.seal()
+        # So that no test meets another's sockets or settings. The other
+        # suites cannot, since they keep a broker or a cloud for all tests.
+        if self.id().startswith("channelsvc.tests.functional."):
+            seal.seal_afresh()
+        else:
+            seal.seal()
         super().setUp()
 
     def make_network(

@@ -192,7 +192,6 @@ class LongPollTest(LongPollTestCase):
             guest.socket.shutdown(socket.SHUT_WR)
             self.assertEqual(b"", guest.stream.read())
             self.assertEqual(b"last frame", self.received.pop("/chat"))
-        # Earlier tests' backends had this address too.
         backend = f"{remote_backends.ADDRESS}:{self.server.address['port']}"
         listing = "ss", "-Htan", "dst", backend
         try:

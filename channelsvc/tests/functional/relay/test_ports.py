@@ -1,6 +1,5 @@
 """The host's ports towards a backend, which all tenants share."""
 
-import itertools
 import pathlib
 import socket
 
@@ -14,14 +13,12 @@ from channelsvc.tests.functional.relay import harness, test_tunnels
 
 SETTINGS = pathlib.Path("/proc/sys/net/ipv4")
 PORTS = 100
-# Each test has its own range, since some leave ports in TIME_WAIT.
-FIRST_PORTS = itertools.count(21_000, PORTS)
+FIRST_PORT = 21_000
 
 
-def narrow_the_range(test, count):
-    setting, first = SETTINGS / "ip_local_port_range", next(FIRST_PORTS)
-    test.addCleanup(setting.write_text, setting.read_text())
-    setting.write_text(f"{first} {first + count - 1}")
+def narrow_the_range(count):
+    setting = SETTINGS / "ip_local_port_range"
+    setting.write_text(f"{FIRST_PORT} {FIRST_PORT + count - 1}")
 
 
 def in_time_wait(port):
@@ -52,7 +49,7 @@ class PortRangeTest(harness.RelayTestCase):
         self.blue = self.network()
         self.red = self.make_network(project_id="bob")
         self.red.add_guest("10.0.0.10")
-        narrow_the_range(self, PORTS)
+        narrow_the_range(PORTS)
         self.start(workers=1)
         for network in (self.blue, self.red):
             self.serve(network, self.backend)
@@ -89,7 +86,8 @@ class PortRangeTest(harness.RelayTestCase):
         for _ in range(5):
             with self.server.accept()[0] as probe:
                 self.assertEqual(b"", probe.recv(1))
-        self.assertEqual(0, in_time_wait(self.backend.port))
+        # Left alone, they would stay for twice as long as this waits.
+        waiting.until(lambda: not in_time_wait(self.backend.port), "the ports")
 
 
 class SitePortRangeTest(test_tunnels.TunnelTestCase):
@@ -102,8 +100,7 @@ class SitePortRangeTest(test_tunnels.TunnelTestCase):
         (self.vm,) = self.theirs.guests
         self.listener = self.server(self.vm)
         with self.theirs.site.entered():
-            setting = SETTINGS / "ip_local_port_range"
-            setting.write_text(f"40000 {40000 + PORTS - 1}")
+            narrow_the_range(PORTS)
         self.bind_inbound(self.theirs)
 
     def open(self, project, expected=ticket.Result.OK):
@@ -126,7 +123,7 @@ class SitePortRangeTest(test_tunnels.TunnelTestCase):
         self.assertRaises(BlockingIOError, self.listener.accept)
 
     def test_ports_that_cannot_be_freed_are_charged_to_their_caller(self):
-        narrow_the_range(self, PORTS)  # The relay takes sites' to be alike.
+        narrow_the_range(PORTS)  # The relay takes sites' to be alike.
         with self.vm.entered():
             (SETTINGS / "tcp_timestamps").write_text("0")
         for _ in range(PORTS * 4 // 5):
@@ -143,7 +140,7 @@ class SharedPortTest(base.SealedTestCase):
         loop = EventLoop()
         self.addCleanup(loop.close)
         ports = time_wait.TimeWait(loop, 1, time_wait.new_port_table())
-        narrow_the_range(self, 1)
+        narrow_the_range(1)
 
         def half_close():
             server = remote.listen()
