@@ -136,7 +136,13 @@ class RoundTripTest(ManifestTestCase):
             approval="manual",
         )
         http = {"nova_metadata": True, "backend_protocol": "h2", "tls": {}}
-        self.offer("on", http=http, signing_secret="hunter4", enabled=False)
+        self.offer(
+            "on",
+            http=http,
+            signing_secret="hunter4",
+            require="instance",
+            enabled=False,
+        )
         self.offer(
             "1e3",
             protocol="tcp",
