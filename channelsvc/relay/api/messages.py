@@ -81,7 +81,7 @@ class HealthCheck:
 
     type: Literal["tcp", "http"]
     path: str = "/"
-    interval: float = 10
+    interval: float = 10.0
     #: The Host of an http probe, for each of the channel's backends in turn.
     #: None means their addresses.
     hosts: tuple[str, ...] | None = None
@@ -471,7 +471,7 @@ class Counters:
     access_records_dropped: int = 0
     worker_restarts: int = 0
     #: On the host's monotonic clock.
-    taken_at: float = 0
+    taken_at: float = 0.0
     #: Lists only the bindings that may have changed after ``since``.
     partial: bool = False
     #: The bindings that refuse guests for their identity. None from the first

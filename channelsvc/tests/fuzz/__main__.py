@@ -4,6 +4,7 @@ It runs every target unless some are named, each for a minute unless an
 option says otherwise.
 """
 
+import ctypes
 import os
 import pathlib
 import sys
@@ -33,7 +34,8 @@ def fuzz(name, options):
             except Exception:
                 traceback.print_exc()
             finally:
-                os._exit(1)
+                # Unlike os._exit, this lets libFuzzer save the input.
+                ctypes.CDLL(None).exit(1)
         return os.waitpid(pid, 0)[1] == 0
 
 

@@ -86,7 +86,11 @@ _SESSIONS = codec.encode(
 )
 
 
-@target(_CHANGE, _SESSIONS)
+# A field that is left out takes its default, which must survive too.
+_DEFAULT = _CHANGE.replace(b',"interval":10.0', b"")
+
+
+@target(_CHANGE, _DEFAULT, _SESSIONS)
 def relay_message(data):
     kinds = (messages.RelayUpdate, snapshot.Sessions)
     try:
