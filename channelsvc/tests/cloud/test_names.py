@@ -84,6 +84,7 @@ class NamesTest(diagnosis.Diagnosing, base.CloudTestCase):
         waiting.until(
             lambda: "x-channel-instance-id" in self.ask(self.guest, WEB)[1],
             "the host to know the guest",
+            timeout=120,
         )
 
     def take_names_from_the_catalogue(self):

@@ -15,18 +15,19 @@ from channelsvc.tests.cloud.lab.openstack import accounts
 #: Its endpoints are the cloud's own APIs, behind TLS.
 REGION = "Public"
 IDENTITY, COMPUTE = "identity.example.com", "compute.example.com"
-CHANNEL = "channel.example.com"
+CHANNEL, GLANCE = "channel.example.com", "image.example.com"
 PACKAGES, REGISTRY = "pypi.example.com", "registry.example.com"
 REGISTRY_PORT = 5443
 AUTH_URL = f"https://{IDENTITY}/v3"
 WHEEL = "sample-1.0-py3-none-any.whl"
 IMAGE = "sample:1"
-NAMES = IDENTITY, COMPUTE, CHANNEL, PACKAGES, REGISTRY
+NAMES = IDENTITY, COMPUTE, CHANNEL, GLANCE, PACKAGES, REGISTRY
 
 _ENDPOINTS = {
     "identity": AUTH_URL,
     "compute": f"https://{COMPUTE}/v2.1",
     "channel": f"https://{CHANNEL}",
+    "image": f"https://{GLANCE}",
 }
 _NGINX = """
 daemon off;
@@ -116,6 +117,7 @@ class PublicServices(fixtures.Fixture):
             IDENTITY: f"proxy_pass http://{layout.CONTROLLER_ADDRESS}:5000;",
             COMPUTE: f"proxy_pass http://{layout.CONTROLLER_ADDRESS}:8774;",
             CHANNEL: f"proxy_pass http://{layout.CONTROLLER_ADDRESS}:9797;",
+            GLANCE: f"proxy_pass http://{layout.CONTROLLER_ADDRESS}:9292;",
             PACKAGES: f"root {self.directory}/index; autoindex on;",
         }
         servers = "".join(
