@@ -61,7 +61,9 @@ class ConnectionLister:
     def draining(self) -> dict[str, int]:
         """Count the connections of drained backends, by channel.
 
-        A channel is left out if it has none such, or cannot be counted.
+        Those to an address that is no backend's count too, since a drained
+        name may have lost it. A channel is left out if no backend is drained,
+        or if it cannot be counted, or in place of a 0 that may yet rise.
         """
         # A process that hangs would take as long to fail for each channel.
         counts, failed_protocols = {}, set()
@@ -73,11 +75,15 @@ class ConnectionLister:
             if answer.fault:
                 failed_protocols.add(plan.protocol)
                 continue
-            counts[plan.id] = sum(
-                server.connections
+            leaving = [
+                server
                 for server in answer.servers
                 if any(map(server.serves, drained))
-            )
+                or not any(map(server.serves, plan.backends))
+            ]
+            count = sum(each.connections for each in leaving)
+            if count or not any(each.undrained for each in leaving):
+                counts[plan.id] = count
         return counts
 
     def _answer(self, question: Question) -> Answer:
@@ -272,7 +278,7 @@ def _connection(held: relay.Connection, backend: str | None) -> Connection:
         if server
         else None,
         user_id=held.user_id,
-        seconds=round(held.seconds, 3),
+        seconds=max(0.0, round(held.seconds, 3)),
         idle_seconds=round(held.idle_seconds, 3),
         bytes_from_guest=held.bytes_from_guest,
         bytes_to_guest=held.bytes_to_guest,

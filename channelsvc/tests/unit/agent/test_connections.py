@@ -45,6 +45,22 @@ class ListerTest(base.TestCase):
             self.assertIn(words, lister.answer(QUESTION).fault)
             self.assertEqual({}, lister.draining())
 
+    def test_the_metric_is_zero_only_for_a_backend_that_is_empty(self):
+        gone = Backend(host="gone", drain=True)
+        lister = self.lister(samples.channel(backends=[*DRAINED, gone]))
+        lic1, kept, lost = (relay.Server(f"192.0.2.{n}") for n in (1, 2, 9))
+        for counts, undrained, expected in (
+            ({kept: 5}, (kept,), [0]),
+            # The name has left DNS, and its connections are still open.
+            ({kept: 5, lost: 2}, (kept,), [2]),
+            ({}, (lic1, kept), []),
+        ):
+            self.relay.return_value = relay.Connections(
+                counts=tuple(relay.Count(*each) for each in counts.items()),
+                undrained=undrained,
+            )
+            self.assertEqual(expected, [*lister.draining().values()])
+
     def test_so_is_a_channel_that_only_the_relay_has(self):
         lister = self.lister(None)
         self.assertEqual("", lister.answer(QUESTION).fault)
