@@ -103,11 +103,14 @@ class BackendPool:
         """Take new settings, and keep what is known of unchanged backends."""
         self._by_source = channel.balance == "source"
         members = [self.member(each) for each in channel.backends]
-        for member, backend in zip(members, channel.backends, strict=True):
+        pairs = list(zip(members, channel.backends, strict=True))
+        # Two names may share an address, and so a member. The undrained one
+        # goes last, and so keeps it in use.
+        for member, backend in sorted(pairs, key=lambda x: not x[1].drain):
             member.backend = backend
             member.scope_id = channel.backend_of or channel.id
         self.members = members
-        self.undrained = [each for each in members if not each.backend.drain]
+        self.undrained = [member for member, x in pairs if not x.drain]
 
     def member(self, backend: Backend) -> Member:
         """Return the member at a backend's address, or else a detached one."""

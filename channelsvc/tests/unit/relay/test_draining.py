@@ -79,6 +79,16 @@ class DrainingTest(rig.RigTestCase):
             {("c", "a"), ("c", "b")}, {(x, y) for x, y in pairs if x != y}
         )
 
+    def test_an_address_serves_while_any_of_its_backends_is_undrained(self):
+        kept, drained = (
+            rig.backend(self.server),
+            rig.backend(self.server, drain=True),
+        )
+        for backends in (kept, drained), (drained, kept):
+            self.rig.configure(backends=backends)
+            self.assertEqual(1, len(self.census().undrained))
+            self.assert_passes(*self.connect())
+
     def test_the_released_relay_keeps_the_channel_and_its_connections(self):
         self.connect()
         self.drain(self.server, messages.Backend("127.0.0.2"))
