@@ -1,5 +1,6 @@
 """Draining a gateway, as an admin sees it."""
 
+from channelsvc.api import metrics
 from channelsvc.db.observed import placements
 from channelsvc.tests.unit.client import base
 
@@ -32,3 +33,27 @@ class AgentDrainTest(base.ApiTestCase):
                 for x in self.admin.agents.list()
             },
         )
+
+    def test_the_metric_counts_the_ports_of_drained_gateways(self):
+        def draining():
+            [value] = (
+                gauge.samples[0].value
+                for gauge in metrics.DeploymentCollector(
+                    self.database
+                ).collect()
+                if gauge.name == "channelsvc_draining_ports"
+            )
+            return value
+
+        channel = self.offer()
+        for host, network in ("gw1", self.blue), ("gw2", self.red):
+            self.report(host, gateway=True)
+            binding = self.admin.bindings.create(
+                channel_id=channel.id, network_id=network.id, mode="port"
+            )
+            with self.database.writing() as connection:
+                placed = placements.Placement(binding.id, network.id, host)
+                placements.save(connection, placed)
+        self.assertEqual(0, draining())
+        self.admin.agents.update("gw1", drain=True)
+        self.assertEqual(1, draining())

@@ -6,6 +6,7 @@ import os
 
 from channelsvc.host.ticket import Result
 from channelsvc.relay.api import messages
+from channelsvc.relay.api.connections import GetConnections
 from channelsvc.relay.worker.inbound.site_sockets import SiteSockets
 from channelsvc.tests.unit.relay import rig, tunnel_rig
 from channelsvc.tests.unit.relay.tunnel_rig import GUEST, SITE, TARGET
@@ -44,6 +45,30 @@ class InboundTest(tunnel_rig.TunnelTestCase):
         self.reach(instance_id="vm")
         self.rig.plan(port_ids=("another",))
         self.assert_refused(Result.UNKNOWN_TARGET, self.rig.tunnel())
+
+    def test_the_list_of_connections_has_the_guest_and_who_dialled(self):
+        caller, guest = self.reach()
+        self.assert_passes(caller, guest)
+        self.rig.upgrade()
+        found = self.rig.shard.connections(GetConnections("in", limit=9))
+        [row] = found.listed
+        self.assertEqual(
+            ("inbound", "far", "project", "port", "vm", "user"),
+            (
+                *(row.binding_id, row.network_id, row.project_id),
+                *(row.port_id, row.instance_id, row.user_id),
+            ),
+        )
+        self.assertEqual(
+            (caller.getsockname(), (GUEST, self.rig.guest_port), 0, 4),
+            (
+                (row.source, row.source_port),
+                (row.destination, row.destination_port),
+                row.bytes_from_guest,
+                row.bytes_to_guest,
+            ),
+        )
+        self.assertEqual((None, ()), (row.server, found.counts))
 
     def test_a_new_guest_waits_for_one_refresh_even_through_an_upgrade(self):
         self.rig.plan(targets=())
