@@ -53,4 +53,4 @@ def index(
             resources.probes.connections, agents, question
         )
     show_hosts = context.access.may(binding_policy.SHOW_HOSTS)
-    return Reply(connections.summarise(channel.backends, answers, show_hosts))
+    return Reply(connections.summarise(channel, answers, show_hosts))

@@ -7,6 +7,7 @@ import ipaddress
 import logging
 import threading
 import time
+from typing import Any
 
 from oslo_context import context as oslo_context
 
@@ -16,6 +17,7 @@ from channelsvc.api.schema.connections import (
     ConnectionView,
     UnansweredHost,
 )
+from channelsvc.model.intent.channel import Channel
 from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.observed.agent import Agent
 from channelsvc.model.wire.connections import Answer, Question, Server
@@ -66,14 +68,17 @@ def ask(
 
 
 def summarise(
-    backends: Sequence[Backend],
-    answers: Mapping[str, Answer],
-    show_hosts: bool,
+    channel: Channel, answers: Mapping[str, Answer], show_hosts: bool
 ) -> ConnectionList:
+    """Make one list of all the hosts' answers."""
+    hidden: dict[str, Any] = {}
+    if channel.direction == "inbound" and not show_hosts:
+        # The proxy dials from a controller's own address.
+        hidden = {"source": None, "source_port": None}
     now = datetime.datetime.now(datetime.UTC)
     listed = [
         ConnectionView(
-            **dict(each),
+            **dict(each) | hidden,
             started_at=None
             if each.seconds is None
             else now - datetime.timedelta(seconds=each.seconds),
@@ -91,7 +96,9 @@ def summarise(
     return ConnectionList(
         connections=sorted(listed, key=lambda each: -(each.seconds or 0)),
         total=sum(answer.matching for answer in answers.values()),
-        backends=_loads(backends, _merged(servers), certain=not unanswered),
+        backends=_loads(
+            channel.backends, _merged(servers), certain=not unanswered
+        ),
         unanswered_hosts=unanswered,
     )
 

@@ -5,6 +5,8 @@ from pydantic import Field
 from channelsvc.model.base import Model
 from channelsvc.model.intent.kinds import Backend
 
+_CENTURY = 100 * 365 * 86400
+
 
 class Question(Model):
     """The filters narrow the list, and never the servers' counts."""
@@ -34,7 +36,9 @@ class Connection(Model):
     port_id: str | None = Field(None, description="Its port, likewise.")
     instance_id: str | None = Field(None, description="Its server, likewise.")
     source: str | None = Field(
-        None, description="The guest's address; if inbound, the proxy's."
+        None,
+        description="The guest's address; if inbound, the proxy's, "
+        "which only admins are shown.",
     )
     source_port: int | None = Field(None, description="The port there.")
     destination: str | None = Field(None, description="The address dialled.")
@@ -49,7 +53,9 @@ class Connection(Model):
     user_id: str | None = Field(
         None, description="The user that opened an inbound connection."
     )
-    seconds: float | None = Field(None, description="How long it is open.")
+    seconds: float | None = Field(
+        None, ge=0, le=_CENTURY, description="How long it is open."
+    )
     idle_seconds: float | None = Field(
         None, description="How long it has carried nothing."
     )
@@ -61,13 +67,13 @@ class Server(Model):
     """One address and port that a host connects to."""
 
     #: The backends that lead there now. With none, its address or port's id.
-    names: list[str]
+    names: list[str] = Field(min_length=1)
     #: Its name is a Neutron port's id.
     is_port: bool = False
     #: None stands for every port that guests dial.
     port: int | None = None
     #: For an http channel, the requests under way.
-    connections: int = 0
+    connections: int = Field(default=0, ge=0)
     #: The data plane may give it new ones.
     undrained: bool = False
 
@@ -86,5 +92,5 @@ class Answer(Model):
     fault: str = ""
     connections: list[Connection] = []
     #: How many pass the filters, listed or not.
-    matching: int = 0
+    matching: int = Field(default=0, ge=0)
     servers: list[Server] = []

@@ -13,7 +13,7 @@ from channelsvc.model.wire.connections import (
     Question,
     Server,
 )
-from channelsvc.rpc import agent, transport
+from channelsvc.rpc import agent, serialization, transport
 from channelsvc.rpc.calls import Unavailable
 from channelsvc.tests.unit.client import base
 
@@ -121,6 +121,53 @@ class ConnectionsTest(ConnectionsTestCase):
         self.assertNotIn("node", output + said)
         self.assertNotIn("broker", said)
         self.fails(line, "channel:list_connections", user="bob")
+
+    def test_only_admins_learn_the_address_of_the_proxy(self):
+        scrape = self.admin.channels.create(
+            name="scrape",
+            protocol="tcp",
+            direction="inbound",
+            ports=[9100],
+            project_id="alice",
+        )
+        self.open_on(self.blue, scrape)
+        held = Connection(
+            transport="tcp",
+            binding_id="b",
+            source="192.0.2.77",
+            source_port=40000,
+            user_id="carol",
+        )
+        self.hosts(node1=Answer(connections=[held], matching=1))
+        for user, source in ("admin", "192.0.2.77:40000"), ("alice", None):
+            line = "connection list scrape --long -f json"
+            [row] = json.loads(self.cli(line, user))
+            self.assertEqual(
+                (source, "carol"), (row["Source"], row["User ID"])
+            )
+
+    def test_a_host_cannot_cancel_the_others_counts_or_break_the_list(self):
+        def answer(_, host, question):
+            return serialization.load(Answer, json.dumps(self.answers[host]))
+
+        self.patch(agent.ProbeClient, "connections", answer)
+        ancient = {"transport": "tcp", "binding_id": "b", "seconds": 1e30}
+        for lie in (
+            {"servers": [{"names": ["lic1"], "connections": -1}]},
+            {"servers": [{"names": [], "connections": 1}]},
+            {"matching": -1},
+            {"connections": [ancient]},
+        ):
+            self.hosts(node1=holding(1).model_dump(), node2=lie)
+            found = self.admin.channels.connections(self.channel.id)
+            self.assertEqual(
+                (1, 1, ["node2"]),
+                (
+                    found.total,
+                    found.backends[0].connections,
+                    [each.host for each in found.unanswered_hosts],
+                ),
+            )
 
     def test_waiting_ends_only_when_drained_backends_are_empty(self):
         line = "backend list flex --wait-timeout 0"
