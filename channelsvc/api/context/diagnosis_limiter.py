@@ -18,10 +18,13 @@ class DiagnosisLimiter:
         self._running = collections.Counter[str | None]()
 
     @contextlib.contextmanager
-    def acquire(self, project_id: str | None) -> Iterator[None]:
+    def acquire(
+        self, project_id: str | None, admin: bool = False
+    ) -> Iterator[None]:
+        """:param admin: allow one more, so that tenants cannot take all."""
         with self._lock:
             if (
-                self._running.total() >= self._limit
+                self._running.total() >= self._limit + admin
                 or self._running[project_id] >= self._project_limit
             ):
                 raise errors.Unavailable(

@@ -48,7 +48,8 @@ def index(
         agents = serving.hosts_of(connection, channel.id)
     question = Question(channel_id=channel.id, **dict(query))
     resources = context.resources
-    with resources.diagnoses.acquire(context.access.project_id):
+    admin = context.access.may(policy.UNRESTRICTED)
+    with resources.diagnoses.acquire(context.access.project_id, admin):
         answers = connections.ask(
             resources.probes.connections, agents, question
         )

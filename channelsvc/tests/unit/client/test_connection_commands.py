@@ -1,6 +1,8 @@
 """Listing connections and draining backends, with hosts that play parts."""
 
+from concurrent import futures
 import json
+import threading
 
 import oslo_messaging
 
@@ -168,6 +170,31 @@ class ConnectionsTest(ConnectionsTestCase):
                     [each.host for each in found.unanswered_hosts],
                 ),
             )
+
+    def test_a_tenant_that_is_listing_does_not_keep_an_admin_out(self):
+        self.hosts(node1=holding(1))
+        asked, release = threading.Event(), threading.Event()
+
+        def answer(*_):
+            if not asked.is_set():
+                asked.set()
+                release.wait(120)
+            return holding(1)
+
+        self.patch(agent.ProbeClient, "connections", answer)
+        with futures.ThreadPoolExecutor(1) as pool:
+            slow = pool.submit(self.counts)
+            try:
+                self.assertTrue(asked.wait(120))
+                tenant = self.connect("alice").channels
+                error = self.assertRaises(
+                    errors.ApiError, tenant.connections, self.channel.id
+                )
+                self.assertEqual(503, error.status)
+                found = self.admin.channels.connections(self.channel.id)
+            finally:
+                release.set()
+        self.assertEqual((1, [1, 0]), (found.total, slow.result()))
 
     def test_waiting_ends_only_when_drained_backends_are_empty(self):
         line = "backend list flex --wait-timeout 0"
