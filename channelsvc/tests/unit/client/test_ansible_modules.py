@@ -3,7 +3,9 @@
 import functools
 import importlib
 import json
+import logging
 
+import fixtures
 from openstack import connection
 from openstack.config import cloud_region
 
@@ -13,6 +15,7 @@ from ansible_collections.channelsvc.cloud.plugins.module_utils import (
 )
 from channelclient import fields
 from channelsvc.model.observed.network import Subnet
+from channelsvc.tests import certificates
 from channelsvc.tests.unit.client import base
 from channelsvc.tests.unit.conductor import base as conductor
 
@@ -47,9 +50,8 @@ class ModulesTest(base.ApiTestCase):
         params = {name: spec[name].get("default") for name in spec} | options
         conn = self.connection(user, version)
         self.warnings = []
-        return task.Task(params, conn, check, self.warnings.append).do(
-            module.act
-        )
+        self.task = task.Task(params, conn, check, self.warnings.append)
+        return self.task.do(module.act)
 
     def changes_once(self, module, /, **options):
         """Check mode foretells the change, and a second run makes none."""
@@ -179,6 +181,58 @@ class ModulesTest(base.ApiTestCase):
         )
         self.refused("403", "share", user="alice", state="absent", **share)
         self.changes_once("share", state="absent", **share)
+
+    def test_a_tenants_channel_is_shared_or_spread_only_by_its_id(self):
+        self.admin.quotas.update("bob", backend_cidrs=["192.0.2.0/24"])
+        theirs = self.do("channel", user="bob", **WEB)["channel"]["id"]
+        self.admin.channels.add_project(theirs, "alice")
+        share, rule = (
+            {"project": "alice"},
+            {"name": "all", "projects": ["bob"]},
+        )
+        for module, options in (
+            ("share", share | {"state": "absent"}),
+            ("share", share),
+            ("rule", rule),
+        ):
+            self.refused("project bob", module, channel="web", **options)
+            self.changes_once(module, channel=theirs, **options)
+
+    def test_a_key_goes_with_its_certificate(self):
+        own = certificates.Authority().issue("web")
+        public = {
+            "certificate": own.certificate,
+            "tls": {"client_certificate": own.certificate},
+        }
+        http = public | {"private_key": own.key, "tls": own.as_client()}
+        self.do("channel", **WEB, http=http)
+        self.assertFalse(
+            self.do("channel", name="web", http=public)["changed"]
+        )
+        done = self.changes_once(
+            "channel", name="web", http={"tls": {"server_name": "web"}}
+        )
+        self.assertEqual(
+            ["http.private_key", "http.tls.client_key"],
+            done["diff"]["after"]["changed_secrets"],
+        )
+
+    def test_the_debug_log_has_no_headers_value(self):
+        log = self.useFixture(
+            fixtures.FakeLogger("keystoneauth", level=logging.DEBUG)
+        )
+        http = {"secret_headers": {"Authorization": "a-secret"}}
+        self.changes_once("channel", **WEB, http=http)
+        self.assertIn("/v1/channels", log.output)
+        self.assertNotIn("a-secret", log.output)
+
+    def test_a_task_that_fails_while_waiting_has_still_changed(self):
+        self.offer()
+        self.report(full=True, anchors=self.blue.anchors)
+        place = {"channel": "web", "network": "blue", "timeout": 0}
+        for changed in True, False:
+            self.refused("still in BUILD", "binding", **place)
+            self.assertEqual(changed, self.task.changed)
 
     def test_a_rule(self):
         self.offer()

@@ -64,13 +64,13 @@ def run(
             debug=params["sdk_log_level"] == "DEBUG",
             path=params["sdk_log_path"],
         )
+    work = None
     try:
         conn = openstack.connect(**settings)
-        result = task.Task(params, conn, module.check_mode, module.warn).do(
-            act
-        )
+        work = task.Task(params, conn, module.check_mode, module.warn)
+        result = work.do(act)
     except task.FAILURES as error:
-        module.fail_json(msg=str(error))
+        module.fail_json(msg=str(error), changed=bool(work and work.changed))
     if not module._diff:
         result.pop("diff", None)
     module.exit_json(**result)

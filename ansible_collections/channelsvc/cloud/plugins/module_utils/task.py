@@ -6,6 +6,7 @@ defaults and the secrets. In check mode it tries the change and rolls it back.
 
 from collections.abc import Callable, Mapping
 import functools
+import logging
 import types
 from typing import Any
 
@@ -33,6 +34,19 @@ FAILURES = (
     sdk_errors.SDKException,
 )
 
+#: Where keystoneauth logs answers, by whether the session splits its logs.
+_HTTP_LOGS = [
+    logging.getLogger(f"keystoneauth.session{each}") for each in ("", ".body")
+]
+
+
+def _is_not_a_body(record: logging.LogRecord) -> bool:
+    """Keep answers out of the log, since they hold the values of headers."""
+    return not (
+        record.name.endswith(".body")
+        or str(record.msg).startswith("RESP BODY")
+    )
+
 
 class Missing(errors.ChannelError):
     """An option names a channel or a network that does not exist."""
@@ -52,11 +66,15 @@ class Task:
         self.check_mode = check_mode
         self.client = Client.from_region(conn.config)
         self.absent = params.get("state") == "absent"
+        #: Whether it has made a change, even if it then fails.
+        self.changed = False
         self._conn = conn
         self._warn = warn
 
     def do(self, act: Callable[["Task"], Result]) -> Result:
         """Run a module's function, allowing for what it finds missing."""
+        for log in _HTTP_LOGS:
+            log.addFilter(_is_not_a_body)
         try:
             return act(self)
         except Missing as error:
@@ -66,6 +84,9 @@ class Task:
                 raise
             self._warn(f"{error}; assuming that an earlier task makes it")
             return {"changed": True}
+        finally:
+            for log in _HTTP_LOGS:
+                log.removeFilter(_is_not_a_body)
 
     def given(self, *names: str) -> dict[str, Any]:
         """Return those of these options that the task sets."""
@@ -78,6 +99,24 @@ class Task:
             return collection.find(name_or_id)
         except errors.NotFound as error:
             raise Missing(error.detail) from None
+
+    def channel_to_manage(self, name_or_id: str) -> Any:
+        """Return a channel, but by name never one that another project runs.
+
+        An admin sees every channel, and a tenant may give its own any name.
+        """
+        channel = self.find(self.client.channels, name_or_id)
+        if (
+            channel.delegated
+            and channel.id != name_or_id.lower()
+            and channel.project_id != self.client.caller().project_id
+        ):
+            raise errors.ChannelError(
+                f"channel: {name_or_id!r} is managed by project "
+                f"{channel.project_id}; if that one is meant, give its id, "
+                f"{channel.id}"
+            )
+        return channel
 
     def find_or_none(self, collection: Findable[Any], name_or_id: str) -> Any:
         try:
@@ -130,6 +169,7 @@ class Task:
             for name, value in fields.items():
                 if isinstance(value, dict) and before.get(name):
                     patch[name] = patches.between(before[name], value)
+            _drop_unused_keys(patch.get("http") or {})
             done = self.send("PATCH", *path, body=patch)
         else:
             body = patches.without_nulls(fields)
@@ -148,4 +188,15 @@ class Task:
                 self.client.caller()  # It says if the service is too old.
             message = str(error).replace("requests[0]: ", "")
             raise errors.ChannelError(message) from error
+        self.changed |= done.changed and not self.check_mode
         return done
+
+
+def _drop_unused_keys(http: dict[str, Any]) -> None:
+    """Make a patch that removes a certificate remove its hidden key too."""
+    for part, certificate, key in (
+        (http, "certificate", "private_key"),
+        (http.get("tls") or {}, "client_certificate", "client_key"),
+    ):
+        if certificate in part and part[certificate] is None:
+            part.setdefault(key, None)

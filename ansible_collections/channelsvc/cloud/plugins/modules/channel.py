@@ -13,8 +13,8 @@ short_description: Offer a service to guests
 description:
   - Creates, changes or deletes a project's channel, by its name.
   - An option that is left out keeps its present value. A list or a mapping
-    that is given replaces the present one, though a private key is kept until
-    another is given.
+    that is given replaces the present one, though a private key is kept while
+    there is a certificate.
 extends_documentation_fragment: channelsvc.cloud.connection
 options:
   name:

@@ -106,7 +106,7 @@ def act(task: "Task") -> "Result":
     if task.absent:
         return task.ensure("rule", present, {})
     fields = task.given(*FIELDS)
-    fields["channel_id"] = task.id_in(client.channels, params["channel"])
+    fields["channel_id"] = task.channel_to_manage(params["channel"]).id
     if params["projects"] is not None:
         fields["project_ids"] = [*map(task.project_id, params["projects"])]
     if params["networks"] is not None:

@@ -51,7 +51,7 @@ shared_with:
 
 
 def act(task: "Task") -> "Result":
-    channel = task.find(task.client.channels, task.params["channel"])
+    channel = task.channel_to_manage(task.params["channel"])
     project_id = task.project_id(task.params["project"])
     before = sorted(channel.shared_with or ())
     after = sorted(
