@@ -31,6 +31,10 @@ class Refused(Exception):
         self.refusals = [refusal for _, refusal in faults]
 
 
+class _TooSlow(Exception):
+    """The service has given up on a batch, and later ones are now smaller."""
+
+
 class Sender:
     def __init__(self, client: Client, admin: bool) -> None:
         self._client = client
@@ -54,6 +58,10 @@ class Sender:
             batch = self._take(pending, with_needs=True)
             try:
                 results = self._send(batch, validate_only=True)
+            except _TooSlow:
+                if self._take(pending, with_needs=True) == batch:
+                    del pending[0]  # With its needs, it is too slow to try.
+                continue
             except Refused as refused:
                 failed = refused.step
                 absent = set(steps[: steps.index(failed)]).difference(batch)
@@ -70,9 +78,16 @@ class Sender:
         return refusals
 
     def make(self, steps: Sequence[Step]) -> list[Step]:
-        """Carry out as many steps as one batch holds, and return them."""
+        """Carry out as many steps as one batch holds, and return them.
+
+        If there are none, the batch was too slow, and the next is smaller.
+        """
         batch = self._take(steps, with_needs=False)
-        for step, result in zip(batch, self._send(batch, False), strict=True):
+        try:
+            results = self._send(batch, validate_only=False)
+        except _TooSlow:
+            return []
+        for step, result in zip(batch, results, strict=True):
             if (step.method, step.path) == (
                 "POST",
                 "channels",
@@ -112,6 +127,10 @@ class Sender:
                 for fault in error.faults
                 if (found := _FAULT.fullmatch(fault.detail))
             ]
+            if faults and error.status == 413:
+                if in_time := batch.index(faults[0][0]):
+                    self._most_steps = in_time
+                    raise _TooSlow from error
             # Such as an entry that is too large for any batch.
             if not faults and error.status in (400, 413):
                 largest = max(batch, key=self._size)

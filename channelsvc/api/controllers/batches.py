@@ -112,7 +112,7 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     turn = context.resources.tenant_batch
     try:
         with contextlib.nullcontext() if admin else turn:
-            results = _write(context, steps, batch.validate_only)
+            results = _write(context, steps, batch.validate_only, admin)
     except _RollBack as rehearsed:
         (results,) = rehearsed.args
     return Reply(Results(results=results))
@@ -211,10 +211,20 @@ def _resolved(fields: dict[str, Any], made: dict[str, str]) -> dict[str, Any]:
 
 @writes
 def _write(
-    context: RequestContext, steps: list[_Step], validate_only: bool
+    context: RequestContext,
+    steps: list[_Step],
+    validate_only: bool,
+    admin: bool,
 ) -> list[Result]:
     results, events = [], context.uow.events
+    deadline = time.monotonic() + limits.TENANT_BATCH_SECONDS
     for index, step in enumerate(steps):
+        if index and not admin and time.monotonic() > deadline:
+            raise errors.TooLarge(
+                f"requests[{index}]: those before it took over "
+                f"{limits.TENANT_BATCH_SECONDS} s, while all other changes "
+                "waited; send fewer at once"
+            )
         own, recorded = step.context, len(events)
         own.uow, own.connection = context.uow, context.connection
         try:

@@ -8,6 +8,8 @@ PAGE_SIZE = 1000
 CHANNELS_IN_A_SET = 500
 BATCH_OF_AN_ADMIN = 200
 BATCH_OF_A_TENANT = 50
+#: After this long under the intent lock, it starts no further request.
+TENANT_BATCH_SECONDS = 3
 SHARES_OF_A_CHANNEL = 1000
 #: How many faults of one request are reported.
 FAULTS = 20

@@ -1,5 +1,7 @@
 """Several changes in one transaction."""
 
+import fixtures
+
 from channelsvc.api.schema import limits
 from channelsvc.tests import api
 
@@ -79,6 +81,27 @@ class BatchTest(api.ApiTestCase):
         self.assertEqual([], self.call("GET", "/bindings"))
         many = [bind] * (limits.BATCH_OF_A_TENANT + 1)
         self.assertIn("only an admin", self.refusal(*many, user="alice")[0][1])
+
+    def test_a_tenant_holds_up_others_only_so_long(self):
+        self.useFixture(
+            fixtures.MockPatchObject(limits, "TENANT_BATCH_SECONDS", -1)
+        )
+        first, second = (
+            request(
+                "POST",
+                "bindings",
+                channel_id=self.channel(ports=[port]),
+                network_id=self.blue,
+            )
+            for port in (1, 2)
+        )
+        ((code, detail),) = self.refusal(first, second, user="alice")
+        self.assertEqual("channel.too_large", code)
+        self.assertTrue(detail.startswith("requests[1]: "), detail)
+        self.assertEqual([], self.call("GET", "/bindings"))
+        self.send(first, user="alice")
+        self.send(second, request("PATCH", "quotas/alice", channels=9))
+        self.assertEqual(2, len(self.call("GET", "/bindings")))
 
     def test_it_tells_which_secrets_differ_and_shows_none(self):
         path = "channels/" + self.channel(
