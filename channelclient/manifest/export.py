@@ -143,11 +143,12 @@ class _Writer:
         """Name a variable for a secret.
 
         No two secrets may get the same one, or a tenant could name a channel
-        so as to be given the operator's.
+        so as to be given the operator's. That holds across files too, so only
+        the caller's own channels get the short names.
         """
         words = [channel.name, field]
         simple = all(map(_SIMPLE_NAME.fullmatch, words))
-        if not simple or channel.project_id != self._live.home:
+        if not simple or channel.project_id != self._live.caller.project_id:
             whole = json.dumps([channel.project_id, *words]).encode()
             words.append(hashlib.sha256(whole).hexdigest()[:16])
         folded = ("_".join(re.findall("[A-Z0-9]+", x.upper())) for x in words)
