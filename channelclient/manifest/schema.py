@@ -9,19 +9,23 @@ import typing
 from typing import Annotated, Any, Self, TypeVar
 
 import pydantic
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 Document = dict[str, Any]
 
 _Item = TypeVar("_Item")
 #: A list. One item may be written without the brackets.
 Many = Annotated[
-    list[_Item], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)
+    list[_Item],
+    BeforeValidator(lambda x: [x] if _is_one_item(x) else x),
 ]
+#: One line. YAML ends a block, such as one after ``>``, with a line break.
+Line = Annotated[str, AfterValidator(lambda x: x.rstrip("\n"))]
 Number = Annotated[int, Field(ge=-(2**63), le=2**63)]
 Name = Annotated[str, Field(min_length=1)]
 
-# Left blank by a template, these would mean everything, or another project.
+# Left blank by a template, these would mean everything, everybody, no TLS, or
+# another project.
 _NEVER_BLANK = {
     "project",
     "projects",
@@ -29,8 +33,18 @@ _NEVER_BLANK = {
     "port_ids",
     "allow",
     "methods",
+    "path_prefix",
+    "casts",
+    "server_id",
+    "approval",
+    "certificate",
 }
 _HOST_AND_PORT = re.compile(r"(?:\[(.*)\]|([^:]*)):([^:]*)")
+
+
+def _is_one_item(value: object) -> bool:
+    # An empty mapping stays an error: as an item it would have every default.
+    return isinstance(value, str) or (isinstance(value, dict) and bool(value))
 
 
 def is_bare_template(value: object) -> bool:
@@ -165,7 +179,7 @@ class Tls(Part):
 class Http(Part):
     host: str | None = None
     headers: dict[str, Text] = {}
-    allow: list[Allow] = []
+    allow: Many[Allow] = []
     max_body: Number | None = None
     websocket: bool = False
     keep_alive_after_body: bool = False
@@ -203,7 +217,7 @@ class ChannelFields(Part):
     """What the API takes under the same names. So are the next three."""
 
     name: Name
-    description: str = ""
+    description: Line = ""
     protocol: str
     direction: str = "outbound"
     callers: str = "owner"
@@ -241,7 +255,7 @@ class BindingFields(Part):
 
 class RuleFields(Part):
     name: str = ""
-    description: str = ""
+    description: Line = ""
     all_networks: bool = False
     network_tags: Many[str] = []
     servers: bool = False

@@ -58,6 +58,16 @@ class ManifestFileTest(base.TestCase):
             [(x.host, x.port) for x in channel.backends],
         )
 
+    def test_a_folded_description_and_a_lone_mapping(self):
+        (channel,) = read(
+            f"{START}    description: >\n      two\n      lines\n"
+            "    backends: {host: a}\n"
+            "    http: {allow: {path_prefix: /a}}\n"
+        ).channels
+        self.assertEqual("two lines", channel.description)
+        self.assertEqual(["a"], [x.host for x in channel.backends])
+        self.assertEqual(["/a"], [x.path_prefix for x in channel.http.allow])
+
     def test_mistakes_get_their_line_and_a_remedy(self):
         for typed, phrase in {
             "    name: b": "this key appears twice",
@@ -75,6 +85,11 @@ class ManifestFileTest(base.TestCase):
             "    http: {headers: hunter2}": "must be a mapping",
             "```": "Markdown",
             "    http: {allow: }": "allow has no value",
+            "    http: {allow: [{path_prefix: }]}": "path_prefix has no value",
+            "    http: {certificate: }": "certificate has no value",
+            "    rpc: {casts: }": "casts has no value",
+            "    approval:": "approval has no value",
+            "bindings: [{channel: a, server_id: }]": "server_id has no value",
             "--- {}": "a single document",
         }.items():
             problem = self.problem(START + typed)
