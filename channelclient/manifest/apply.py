@@ -6,7 +6,7 @@ import dataclasses
 from channelclient import errors
 from channelclient.client import Client
 from channelclient.manifest import batching
-from channelclient.manifest.changes import Change
+from channelclient.manifest.changes import Change, steps_of
 from channelclient.manifest.deployment import Deployment, Projects
 from channelclient.manifest.planner import Planner
 from channelclient.manifest.pruning import Prune, Pruner
@@ -38,7 +38,7 @@ class Plan:
 
         :raises errors.ApplyFailed: with the changes that were made by then.
         """
-        steps = [step for change in self.changes for step in change.steps]
+        steps = steps_of(self.changes)
         done = 0
         while done < len(steps):
             try:
@@ -88,9 +88,12 @@ def plan(
     if pruner and not planner.refusals:
         pruner.plan_rest()
         changes = pruner.first + changes + pruner.last
+    changes += planner.plan_orphans(changes)
     sender = batching.Sender(client, live.caller.admin)
-    steps = [step for change in changes for step in change.steps]
-    if refusals := planner.refusals or sender.check(steps):
+    steps = steps_of(changes)
+    if refusals := (
+        planner.refusals or sender.check(steps) or planner.contradictions()
+    ):
         raise source.error(*refusals)
     # Only the service knows whether a secret differs, or is spelt otherwise.
     for change in changes:

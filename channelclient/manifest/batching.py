@@ -127,10 +127,10 @@ class Sender:
                 for fault in error.faults
                 if (found := _FAULT.fullmatch(fault.detail))
             ]
-            if faults and error.status == 413:
-                if in_time := batch.index(faults[0][0]):
-                    self._most_steps = in_time
-                    raise _TooSlow from error
+            in_time = batch.index(faults[0][0]) if faults else 0
+            if in_time and error.status == 413:
+                self._most_steps = in_time
+                raise _TooSlow from error
             # Such as an entry that is too large for any batch.
             if not faults and error.status in (400, 413):
                 largest = max(batch, key=self._size)
@@ -152,6 +152,7 @@ def _request(step: Step, ids: Mapping[Step, str]) -> dict[str, Any]:
         "path": f"/v1/{path}",
         "query": step.query,
         "body": body,
+        "unless_bound": step.unless_bound,
     }
 
 

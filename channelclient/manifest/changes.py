@@ -1,6 +1,6 @@
 """The changes that a manifest asks for, and how they are shown."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 import dataclasses
 import hashlib
 import json
@@ -33,6 +33,10 @@ class Step:
     channel: "str | Step | None" = None
     #: Earlier steps without which the service could not judge it.
     needs: "list[Step]" = dataclasses.field(default_factory=list)
+    #: It comes after all the steps that are not late.
+    late: bool = False
+    #: It makes a binding, and does nothing if that exists by then.
+    unless_bound: bool = False
     #: What the service says that it would do; None until that is known.
     result: BatchResult | None = dataclasses.field(default=None, repr=False)
 
@@ -53,14 +57,15 @@ class Change:
     details: list[str] = dataclasses.field(default_factory=list)
     steps: list[Step] = dataclasses.field(default_factory=list, repr=False)
     before: Document = dataclasses.field(default_factory=dict, repr=False)
-    #: Turns the answer to the first step into fields like ``before``.
+    #: Turns the steps' last answer into fields like ``before``.
     fields_of: Callable[[Mapping[str, Any]], Document] | None = (
         dataclasses.field(default=None, repr=False)
     )
 
     def describe(self) -> None:
         """Put into ``details`` what the service says would change."""
-        result = self.steps[0].result
+        results = (each.result for each in reversed(self.steps))
+        result = next((x for x in results if x and x.body), None)
         if not (self.fields_of and result and result.body):
             return
         secrets = result.changed_secrets
@@ -87,6 +92,12 @@ class Change:
         head = f"{_SIGNS[self.action]} {self.kind} {self.name}"
         body = (f"    {line}" for line in self.details)
         return [errors.one_line(line) for line in (head, *body)]
+
+
+def steps_of(changes: Iterable[Change]) -> list[Step]:
+    """Return the steps of some changes, in the order that they are made."""
+    steps = (step for change in changes for step in change.steps)
+    return sorted(steps, key=lambda step: step.late)
 
 
 def _flat(

@@ -94,6 +94,10 @@ class Deployment:
         return _if_allowed(self.client.quotas.list)
 
     @functools.cached_property
+    def default_quota(self) -> Quota:
+        return self.client.quotas.defaults()
+
+    @functools.cached_property
     def channels_named(self) -> dict[Key, list[Channel]]:
         return _by_name(self.channels.values())
 

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable, Hashable, Mapping
 import dataclasses
+import math
 from typing import Any
 
 from channelclient import collection, patches
@@ -54,6 +55,9 @@ class Planner:
         self._seen: set[Hashable] = set()
         self._rules: list[_WantedRule] = []
         self._bound: dict[Hashable, Binding] = {}
+        #: The step that would make each listed binding, and its name.
+        self._binds: dict[Hashable, tuple[Step, str]] = {}
+        self._opt_outs: dict[Hashable, Location] = {}
 
     def plan_offers(self) -> None:
         """Plan quotas, channels and rules."""
@@ -79,6 +83,46 @@ class Planner:
             }
         self._each("bindings", self._binding)
         self._each("opt_outs", self._opt_out)
+
+    def plan_orphans(self, changes: list[Change]) -> list[Change]:
+        """Make anew the listed bindings that go with a change to their rule.
+
+        Only the service knows whether some rule still wants them.
+        """
+        by_path = {x.steps[0].path: x.steps[0] for x in changes if x.steps}
+        found = []
+        for key, (step, name) in self._binds.items():
+            held = self._bound.get(key)
+            if cause := held and by_path.get(f"rules/{held.rule_id}"):
+                step.needs = [
+                    *dict.fromkeys([*step.needs, *cause.needs, cause])
+                ]
+                step.late = step.unless_bound = True
+                change = self._add(
+                    "binding", name, step, None, entries.of_binding
+                )
+                change.details.append("in place of the one that a rule made")
+                found.append(change)
+        return found
+
+    def contradictions(self) -> list[Refusal]:
+        """Find opt-outs that undo listed bindings, once steps are tried."""
+        found = []
+        for key, at in self._opt_outs.items():
+            if key not in self._binds:
+                continue
+            held, result = self._bound.get(key), self._binds[key][0].result
+            if result and result.body:
+                ruled = result.body["rule_id"] and not result.body["mandatory"]
+            else:
+                ruled = held and held.rule_id and not held.mandatory
+            if ruled:
+                cause = (
+                    "would delete a binding that the file lists, since a rule "
+                    "makes that; list only one of the two"
+                )
+                found.append(Refusal(at, cause))
+        return found
 
     def _each(
         self, section: str, plan: Callable[[Any, Location], None]
@@ -111,15 +155,27 @@ class Planner:
         held = [x for x in live.quotas if x.project_id == project_id]
         before = entries.of_quota(held[0].to_dict()) if held else {}
         wanted = schema.without_defaults(schema.QuotaFields, dict(entry))
-        if patch := patches.between(before, wanted):
-            step = Step("PATCH", _path(at, "quotas", project_id), patch, at=at)
-            self._steps[project_id] = step
-            self._add(
-                "quota",
-                entry.project,
-                step,
-                before if held else None,
-                entries.of_quota,
+        if not (patch := patches.between(before, wanted)):
+            return
+        # A project may have more than its quota, once that has been lowered.
+        now = (held[0] if held else live.default_quota).to_dict()
+        lowered = {
+            name: patch.pop(name)
+            for name in ("channels", "bindings")
+            if _as_limit(patch.get(name)) < _as_limit(now[name])
+        }
+        path = _path(at, "quotas", project_id)
+        step = self._steps[project_id] = Step("PATCH", path, patch, at=at)
+        change = self._add(
+            "quota",
+            entry.project,
+            step,
+            before if held else None,
+            entries.of_quota,
+        )
+        if lowered:
+            change.steps.append(
+                Step("PATCH", path, lowered, at=at, needs=[step], late=True)
             )
 
     def _add(
@@ -363,9 +419,10 @@ class Planner:
                 entry.mode if "mode" in entry.model_fields_set else "port"
             )
         name = _title(entry)
+        place = {"network_id": network_id, "server_id": server_id}
+        step = self._on(channel, "POST", "bindings", wanted | place, at)
+        self._binds[key] = step, name
         if (held := self._bound.get(key)) is None:
-            place = {"network_id": network_id, "server_id": server_id}
-            step = self._on(channel, "POST", "bindings", wanted | place, at)
             self._add("binding", name, step, None, entries.of_binding)
             return
         self.matched.add(held.id)
@@ -393,6 +450,7 @@ class Planner:
         channel = self._find_channel(entry, at)
         network_id = self.live.network_id(entry.network, (*at, "network"))
         self._once("opt-out", (channel, network_id), at)
+        self._opt_outs[channel, network_id, None] = at
         opt_out_id = (
             f"{network_id}_{channel}" if isinstance(channel, str) else ""
         )
@@ -406,6 +464,10 @@ class Planner:
                 channel, "POST", "opt_outs", {"network_id": network_id}, at
             )
             self._add("opt-out", _title(entry), step, None, None)
+
+
+def _as_limit(count: int | None) -> float:
+    return math.inf if count is None or count < 0 else count
 
 
 def _rule_fields(fields: Mapping[str, Any]) -> Document:

@@ -48,6 +48,11 @@ class Request(Model):
     body: dict[str, Any] = Field(
         default={}, repr=False, description="Its fields, without the wrapper."
     )
+    unless_bound: bool = Field(
+        default=False,
+        description="Pass over a new binding that would be refused with "
+        "channel.already_bound.",
+    )
 
 
 class Batch(Model):
@@ -86,6 +91,7 @@ class _Step:
 
     context: RequestContext
     write: Callable[[], Reply | None]
+    unless_bound: bool
 
 
 class _RollBack(Exception):
@@ -141,7 +147,7 @@ def _prepare(context: RequestContext, batch: Batch) -> list[_Step]:
         try:
             _call(own, request, made)
         except Deferred as deferred:
-            steps.append(_Step(own, deferred.write))
+            steps.append(_Step(own, deferred.write, request.unless_bound))
         except errors.Unavailable:
             raise
         except errors.ApiError as error:
@@ -160,6 +166,8 @@ def _call(
 ) -> None:
     """:param made: the ids that references to earlier requests stand for."""
     route, given = _route(context, request)
+    if request.unless_bound and route.path != "/v1/bindings":
+        raise errors.Invalid("unless_bound: applies only to a new binding")
     arguments: dict[str, Any] = {}
     for name, value in _resolved(given, made).items():
         try:
@@ -229,6 +237,10 @@ def _write(
         own.uow, own.connection = context.uow, context.connection
         try:
             reply = step.write() or Reply()
+        except errors.AlreadyBound as error:  # It has written nothing.
+            if not step.unless_bound:
+                raise _of_request(index, error) from None
+            reply = Reply()
         except errors.ApiError as error:
             raise _of_request(index, error) from None
         shown: Any = microversions.render(reply.value, context.version)

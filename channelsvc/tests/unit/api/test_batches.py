@@ -58,6 +58,7 @@ class BatchTest(api.ApiTestCase):
             request("DELETE", "agents/node1"),
             request("DELETE", "rules/nope"),
             request("DELETE", "channels/$0") | {"query": {"force": True}},
+            request("DELETE", "channels/$0") | {"unless_bound": True},
         )
         self.assertEqual(
             [
@@ -67,6 +68,7 @@ class BatchTest(api.ApiTestCase):
                 "5]: path",
                 "6]: rule_id",
                 "7]: force",
+                "8]: unless_bound",
             ],
             [": ".join(x[9:].split(": ")[:2]) for _, x in found],
         )

@@ -10,7 +10,7 @@ import yaml
 from channelclient import batches, errors
 from channelclient.manifest import apply, schema, source
 from channelsvc.api.controllers.opt_outs import NewOptOut
-from channelsvc.api.schema import views
+from channelsvc.api.schema import limits, views
 from channelsvc.model.intent.binding import BindingSpec
 from channelsvc.model.intent.quota import QuotaSpec
 from channelsvc.model.intent.rule import RuleSpec
@@ -429,6 +429,9 @@ class ApplyTest(ManifestTestCase):
         self.offer(**hers)
         self.refuses("has no channel 'web'", bindings=[ON_BLUE])
         self.assertNotIn("CHANNEL_WEB__SIGNING_SECRET,", self.cli("export"))
+        self.assertNotIn(
+            "CHANNEL_WEB__SIGNING_SECRET,", self.cli("export --project alice")
+        )
         twin = self.offer(**hers)
         status, text, told = self.attempt("export")
         self.assertEqual((0, []), (status, yaml.safe_load(text)["channels"]))
@@ -497,6 +500,60 @@ class ApplyTest(ManifestTestCase):
             ["blue", "red"], self.column("binding list", "Network")
         )
         self.assertEqual("No changes.\n", self.apply(**whole))
+
+    def test_a_tenants_slow_batch_is_split(self):
+        self.useFixture(
+            fixtures.MockPatchObject(limits, "TENANT_BATCH_SECONDS", -1)
+        )
+        self.admin.quotas.update("alice", backend_cidrs=["192.0.2.0/24"])
+        whole = {
+            "channels": [tcp(1), tcp(2)],
+            "bindings": [{"channel": "c1", "network": "blue"}],
+        }
+        self.assertIn("3 to create", self.apply(user="alice", **whole))
+        self.assertEqual("No changes.\n", self.apply(user="alice", **whole))
+
+    def test_a_listed_binding_outlasts_the_rule_that_made_it(self):
+        web = WEB | {"visibility": "public"}
+        wide = {"channel": "web", "name": "a", "all_networks": True}
+        narrow = {"channel": "web", "name": "a", "projects": "bob"}
+        for rule, made in (
+            (wide | {"description": "it still matches"}, False),
+            (narrow, True),
+            (narrow | {"name": "b"}, True),
+        ):
+            self.apply(channels=[web], rules=[wide])
+            whole = {"rules": [rule], "bindings": [ON_BLUE]}
+            told = self.apply("--prune", **whole)
+            self.assertEqual(made, "+ binding web on alice/blue" in told)
+            self.assertIn("blue", self.column("binding list", "Network"))
+            self.assertEqual("No changes.\n", self.apply("--prune", **whole))
+            self.cli("delete web --cascade")
+
+    def test_an_opt_out_that_would_undo_a_listed_binding(self):
+        self.apply(
+            channels=[WEB | {"visibility": "public"}],
+            rules=[{"channel": "web", "all_networks": True}],
+        )
+        both = {"bindings": [ON_BLUE], "opt_outs": [ON_BLUE]}
+        self.refuses("opt_outs[0]: ", "list only one", **both)
+        self.apply(opt_outs=[ON_BLUE])
+        self.refuses("opt_outs[0]: ", "list only one", **both)
+
+    def test_a_project_that_is_over_its_quota_can_be_restored(self):
+        self.offer(project_id="alice")
+        self.cli("bind web blue")
+        self.admin.quotas.update(
+            "alice", channels=0, bindings=0, port_backends=True
+        )
+        text = self.cli("export")
+        self.cli("delete web --cascade")
+        self.cli("quota delete alice")
+        self.assertIn(
+            "+ quota alice\n    channels: 0\n    bindings: 0\n    port_b",
+            self.cli(f"apply {self.write_file(text)}"),
+        )
+        self.assertEqual(text, self.cli("export"))
 
     def test_projects_go_by_a_name_only_if_it_is_unique(self):
         names = {"a" * 32: "one", "b" * 32: "two", "c" * 32: "two"}
