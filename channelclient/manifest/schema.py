@@ -52,6 +52,14 @@ def is_bare_template(value: object) -> bool:
     return isinstance(value, dict) and [*value.values()] == [None]
 
 
+class Blank(ValueError):
+    """A key that must have a value has none."""
+
+    def __init__(self, key: str, remedy: str) -> None:
+        super().__init__(f"has no value; {remedy}")
+        self.key = key
+
+
 class Part(pydantic.BaseModel):
     """A mapping. As a rule, a key with no value is as if left out."""
 
@@ -70,9 +78,7 @@ class Part(pydantic.BaseModel):
             return typed
         for key in sorted(_NEVER_BLANK & cls.model_fields.keys()):
             if typed.get(key, "") is None:
-                raise ValueError(
-                    f"{key} has no value; give one, or leave it out"
-                )
+                raise Blank(key, "give one, or leave it out")
         return {
             key: value
             for key, value in typed.items()
@@ -193,9 +199,10 @@ class Http(Part):
     def expand(cls, typed: Any) -> Any:
         # Read as "left out", it would send in the clear what was meant not to.
         if isinstance(typed, dict) and typed.get("tls", {}) is None:
-            raise ValueError(
-                "tls has no value; write tls: {} for TLS with the defaults, "
-                "or leave it out for none"
+            raise Blank(
+                "tls",
+                "write tls: {} for TLS with the defaults, or leave it out for "
+                "none",
             )
         return typed
 

@@ -134,7 +134,7 @@ def read(
         manifest = schema.Manifest.model_validate(values)
     except pydantic.ValidationError as error:
         faults = error.errors(include_url=False)
-        refusals = [Refusal(x["loc"], _cause(x)) for x in faults[:1000]]
+        refusals = [Refusal(_location(x), _cause(x)) for x in faults[:1000]]
         raise _error(name, root, refusals) from None
     if manifest.model_fields_set <= {"project"}:
         cause = "the file has no channels, rules, bindings, opt_outs or quotas"
@@ -177,6 +177,12 @@ def _path(location: Location) -> str:
         f"[{x}]" if isinstance(x, int) else f".{x[:64]}" for x in location
     )
     return "".join(steps).removeprefix(".")
+
+
+def _location(fault: Mapping[str, Any]) -> Location:
+    error = fault.get("ctx", {}).get("error")
+    inner = [error.key] if isinstance(error, schema.Blank) else []
+    return *fault["loc"], *inner
 
 
 def _cause(fault: Mapping[str, Any]) -> str:

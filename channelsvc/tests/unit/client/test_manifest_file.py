@@ -84,12 +84,12 @@ class ManifestFileTest(base.TestCase):
             "    signing_secret: {env: A, file: b}": "just one of",
             "    http: {headers: hunter2}": "must be a mapping",
             "```": "Markdown",
-            "    http: {allow: }": "allow has no value",
-            "    http: {allow: [{path_prefix: }]}": "path_prefix has no value",
-            "    http: {certificate: }": "certificate has no value",
-            "    rpc: {casts: }": "casts has no value",
-            "    approval:": "approval has no value",
-            "bindings: [{channel: a, server_id: }]": "server_id has no value",
+            "    http: {allow: }": "allow: has no value",
+            "    http: {allow: [{path_prefix: }]}": "path_prefix: has no",
+            "    http: {certificate: }": "certificate: has no value",
+            "    rpc: {casts: }": "casts: has no value",
+            "    approval:": "approval: has no value",
+            "bindings: [{channel: a, server_id: }]": "server_id: has no value",
             "--- {}": "a single document",
         }.items():
             problem = self.problem(START + typed)
