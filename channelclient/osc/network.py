@@ -60,6 +60,10 @@ class ListNetworks(command.Lister):
     def take_action(self, args: argparse.Namespace) -> command.Table:
         networks = self.client.networks.list(**self.query(args))
         titles, rows = self.table(args, networks)
+        # Last, so that --long keeps its columns' places for -f value.
+        names = titles.index("Channel Names")
+        for row in titles, *rows:
+            row.append(row.pop(names))
         # Programs keep their column of ids, which people have no use for.
         if args.formatter == "table" and not (
             args.long or args.columns or args.sort_columns

@@ -123,6 +123,8 @@ class BindingCommandsTest(base.ApiTestCase):
             ("web", {"web", "hidden"}), (names[web.id], set(names.values()))
         )
         table = self.cli("network list")
+        (wide,) = self.json("network list --long", "alice")
+        self.assertEqual("Channel Names", [*wide][-1])
         self.assertEqual((True, False), (" web " in table, web.id in table))
 
     def test_list_and_delete(self):
