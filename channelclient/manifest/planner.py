@@ -209,6 +209,17 @@ class Planner:
         settings = Settings(self.source, at, shown)
         wanted = settings.wanted(entry)
         self.refusals += settings.refusals
+        # A tenant could have taken the name in order to be given the secrets.
+        theirs = (
+            held and held.delegated and project_id != live.caller.project_id
+        )
+        if theirs and settings.reads_in and entry.delegated is None:
+            raise Refusal(
+                at,
+                "its project manages this channel, and would get its secrets; "
+                "write delegated: true to allow that, or delegated: false to "
+                "take it over",
+            )
         if entry.shared_with and "visibility" not in wanted:
             raise Refusal(
                 (*at, "shared_with"), "does not go with visibility: private"

@@ -26,6 +26,8 @@ class Settings:
         self._source, self._at, self._shown = source, at, shown
         self._stored = entries.secrets_of(shown)
         self._removed: list[Location] = []
+        #: Some text has come from a file or a variable.
+        self.reads_in = False
         #: A fault for each text that could not be had.
         self.refusals: list[Refusal] = []
 
@@ -69,6 +71,7 @@ class Settings:
         except Refusal as refusal:
             self.refusals.append(refusal)
             return None
+        self.reads_in |= text is not None and value.text is None
         if text is not None or path in self._stored:
             return text
         if (held := _get(self._shown, path)) is None:

@@ -439,6 +439,16 @@ class ApplyTest(ManifestTestCase):
         self.fails("export --project alice", "rename", twin.id)
         self.refuses("rename", twin.id, channels=[WEB | {"project": "alice"}])
 
+    def test_a_tenants_namesake_is_given_no_secret(self):
+        self.admin.quotas.update("alice", backend_cidrs=["192.0.2.0/24"])
+        self.apply(user="alice", channels=[WEB])
+        self.setenv("SECRET", "hunter2")
+        signed = WEB | {"signing_secret": {"env": "SECRET"}}
+        hers = signed | {"project": "alice"}
+        self.refuses("channels[0]: ", "delegated: false", channels=[hers])
+        self.apply(user="alice", channels=[signed])
+        self.apply(channels=[hers | {"delegated": False}])
+
     def test_a_tenant(self):
         self.offer("public", ports=[1], approval="manual")
         self.offer("managed", project_id="alice")
