@@ -163,9 +163,6 @@ class ActiveNetwork:
 
     def configure(self, network: messages.Network) -> None:
         self.owner = network.project_id
-        named = {x.project_id for x in network.callers if x.project_id}
-        #: The other projects that its callers are known to belong to.
-        self.projects: Container[str] = named - {self.owner} or ()
         self.callers = policy.index_callers(network)
         strict = [each for each in network.callers if not each.holder]
         #: The callers of channels with ``identity: holder``.
@@ -173,6 +170,8 @@ class ActiveNetwork:
         if len(strict) < len(network.callers):
             self.holders = policy.index_callers(network, holders=True)
         projects = {x.project_id for x in strict if x.project_id}
+        #: The other projects that its callers are proved to belong to.
+        self.projects: Container[str] = projects - {self.owner} or ()
         project = projects.pop() if len(projects) == 1 else network.project_id
         #: Whose share of each ceiling it uses. More networks must not earn a
         #: project more, so one whose callers name no project, or several, is
@@ -242,13 +241,19 @@ class ActiveBinding:
             self.refused_callers.review(evaluate, self._context.loop.now)
         return bool(self.refused_callers)
 
-    def tally(self, identity: policy.Identity) -> Tally:
+    def tally(self, identity: policy.Identity, source: bytes) -> Tally:
         """Return where an admitted guest's traffic is counted for billing."""
         if not self.channel.reported or self.channel.settings.catalogue:
             return UNBILLED
         # A tunnel's target has a project even where the network's owner could
         # answer in its place, and so run up that project's bill.
         known = identity.project_id in self.network.projects
+        if known and self.channel.settings.identity == "holder":
+            # A neighbour may be posing as the holder.
+            proved = self.admission.evaluate(
+                self.network.callers, "network", source, None
+            )
+            known = proved.identity.project_id == identity.project_id
         project_id = identity.project_id if known else self.network.owner
         if project_id not in self.tallies:
             self.tallies[project_id] = Tally.of(

@@ -131,7 +131,12 @@ class Session(abc.ABC):
     def refine(self, identity: policy.Identity) -> None:
         """Take a fuller identity, unless a header has already fixed it."""
         if not self._ids_sent:
-            self.identity = identity
+            self._rename(identity)
+
+    def _rename(self, identity: policy.Identity) -> None:
+        """Change an admitted caller's identity, and with it who pays."""
+        self.identity = identity
+        self.tally = self.binding.tally(identity, self.source)
 
     def guarded(self, step: Callable[[*Args], None], *args: *Args) -> None:
         """Call ``step``, so that a bug in it ends only this session."""
@@ -250,7 +255,7 @@ class Session(abc.ABC):
     def _activate(self, guest: str) -> None:
         self.stage = "refused" if self.refusal else "admitted"
         if not self.refusal:
-            self.tally = self.binding.tally(self.identity)
+            self.tally = self.binding.tally(self.identity, self.source)
         self._charge(guest)
         self._count_open(1)
         self.context.timers.soon(self)

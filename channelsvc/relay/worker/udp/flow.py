@@ -69,7 +69,7 @@ class Flow(Session):
             self.guarded(self._reconfigure)
 
     def refine(self, identity: Identity) -> None:
-        self.identity = identity  # Each datagram has a header of its own.
+        self._rename(identity)  # Each datagram has a header of its own.
 
     def bytes_carried(self) -> tuple[int, int]:
         return self._received, self._sent

@@ -30,6 +30,47 @@ class UsageTest(rig.RigTestCase):
         )
         self.assertEqual((), self.rig.shard.take_usage())
 
+    def test_a_holder_is_not_billed_for_what_a_neighbour_could_send(self):
+        alice, bob = rig.CALLERS
+        holder = dataclasses.replace(alice, holder=True)
+        callers = messages.Caller(alice.prefix), holder, bob
+        self.rig.network = messages.Network(
+            "network", callers, project_id="owner"
+        )
+        self.rig.configure(identity="holder", require="instance")
+        self.assert_passes(*self.connect(rig.ALICE), b"12345")
+        self.rig.configure(require="port")
+        self.assert_passes(*self.connect(rig.BOB), b"123")
+        self.assertEqual(
+            (
+                Tally("channel", "owner", "", 1, 5, 0),
+                Tally("channel", "project", "", 1, 3, 0),
+            ),
+            self.rig.shard.take_usage(),
+        )
+
+    def test_a_guest_that_is_named_late_pays_from_then_on(self):
+        guest, backend = self.connect(rig.STRANGER)
+        server = self.rig.server(rig.UDP)
+        self.assert_passes(guest, backend, b"1")
+        self.rig.configure(backends=(rig.backend(server),))
+        sender = self.rig.dial(self.rig.listen(rig.UDP), rig.STRANGER, rig.UDP)
+        self.assert_passes(sender, server, b"12")
+        named = messages.Caller(rig.STRANGER, "late", "late-port")
+        self.rig.network = messages.Network(
+            "network", (named,), project_id="owner"
+        )
+        self.rig.configure()
+        self.assert_passes(guest, backend, b"1234")
+        self.assert_passes(sender, server, b"12345678")
+        self.assertEqual(
+            (
+                Tally("channel", "owner", "", 2, 3, 0),
+                Tally("channel", "late", "", 0, 12, 0),
+            ),
+            self.rig.shard.take_usage(),
+        )
+
     def test_the_last_bytes_of_a_deleted_channel_are_kept(self):
         self.assert_passes(*self.connect())
         self.rig.shard.apply(
@@ -58,6 +99,10 @@ class InboundTest(tunnel_rig.TunnelTestCase):
     def test_a_networks_owner_cannot_run_up_another_projects_bill(self):
         target = dataclasses.replace(tunnel_rig.TARGET, project_id="victim")
         self.rig.plan(targets=(target,))
+        # A holder channel on the same network names the victim too.
+        holder = messages.Caller(target.address, "victim", holder=True)
+        network = messages.Network("far", (holder,))
+        self.rig.shard.apply(messages.RelayUpdate(networks=(network,)))
         caller, guest = self.reach()
         self.assert_passes(caller, guest, b"12")
         self.assert_passes(guest, caller, b"12345")
