@@ -23,6 +23,10 @@ class _DryRun(Exception):
     """Rolls the transaction back, carrying what it would have done."""
 
 
+class _InUse(Exception):
+    """Stops a purge, carrying the living projects that it would cut off."""
+
+
 def add_list_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--deleted",
@@ -42,13 +46,13 @@ def add_purge_arguments(parser: argparse.ArgumentParser) -> None:
         "--deleted",
         action="store_true",
         help="Every project that Keystone no longer has, except one whose "
-        "channels other projects still use.",
+        "channels or bindings a living project still uses.",
     )
 
 
 def list_projects(conf: cfg.ConfigOpts, database: Database) -> None:
     """List the projects that have anything here, and how much."""
-    found = _holdings(conf, database)
+    found, _ = _holdings(conf, database)
     if not found:
         kind = "deleted project" if conf.command.deleted else "project"
         print(f"No {kind} has anything here.")
@@ -86,38 +90,41 @@ def purge_projects(conf: cfg.ConfigOpts, database: Database) -> None:
 
 def _holdings(
     conf: cfg.ConfigOpts, database: Database
-) -> dict[str, purge.Holdings]:
-    """Return the projects that the command is about, or raise."""
+) -> tuple[dict[str, purge.Holdings], set[str]]:
+    """Return the projects that the command is about, or raise.
+
+    Also return which of them and of their users are known to be deleted.
+    """
     with database.reading() as connection:
         found = purge.holdings(connection)
         owners = purge.network_owners(connection)
     if not conf.command.deleted:
-        return found
-    return {x: found[x] for x in Projects(conf).deleted(found, owners)}
+        return found, set()
+    keystone = Projects(conf)
+    deleted = {x: found[x] for x in keystone.deleted(found, owners)}
+    users = {user for each in deleted.values() for user in each.used_by}
+    return deleted, keystone.deleted(users - found.keys(), ()).union(deleted)
 
 
 def _purge_deleted(conf: cfg.ConfigOpts, database: Database) -> None:
-    found = _holdings(conf, database)
+    found, deleted = _holdings(conf, database)
     if conf.command.dry_run:
         print(_DRY_RUN)
     if not found:
         print("No deleted project has anything here.")
-    unused = []
-    for project_id, each in sorted(found.items()):
-        if users := sorted(each.used_by - found.keys()):
-            print(
-                f"Keeping project {project_id}: its channels are bound by "
-                f"{listed(users)}. To cut them off, purge it by its id."
-            )
-        else:
-            unused.append(project_id)
-    _purge(conf, database, unused)
+    _purge(conf, database, sorted(found), deleted)
 
 
 def _purge(
-    conf: cfg.ConfigOpts, database: Database, project_ids: Iterable[str]
+    conf: cfg.ConfigOpts,
+    database: Database,
+    project_ids: Iterable[str],
+    deleted: set[str] | None = None,
 ) -> bool:
-    """Purge each in a transaction of its own; tell if any had anything."""
+    """Purge each in a transaction of its own; tell if any had anything.
+
+    :param deleted: if given, no project but these may be cut off.
+    """
     agents = AgentClient(transport.connect(conf))
     audit = Audit(conf, "manage")
     any_events = False
@@ -127,6 +134,11 @@ def _purge(
             def work(
                 uow: unit_of_work.UnitOfWork, project_id: str = project_id
             ) -> list[Event]:
+                # Under the lock, since asking Keystone can take minutes.
+                if deleted is not None and (
+                    living := purge.users(uow.connection, project_id) - deleted
+                ):
+                    raise _InUse(living)
                 purge.purge(uow, project_id)
                 if conf.command.dry_run:
                     raise _DryRun(uow.events)
@@ -136,6 +148,13 @@ def _purge(
                 events = unit_of_work.commit(database, agents, audit, work)
             except _DryRun as dry_run:
                 (events,) = dry_run.args
+            except _InUse as in_use:
+                print(
+                    f"Keeping project {project_id}: its channels or bindings "
+                    f"are used by {listed(sorted(in_use.args[0]))}. To cut "
+                    "them off, purge it by its id."
+                )
+                continue
             any_events |= bool(events)
             if conf.command.deleted:
                 print(f"Project {project_id}:")

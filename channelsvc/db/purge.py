@@ -1,6 +1,7 @@
 """Finds and deletes everything of a project that Keystone has deleted."""
 
 import collections
+from collections.abc import Iterator
 import dataclasses
 
 import sqlalchemy as sa
@@ -22,7 +23,7 @@ class Holdings:
     #: The rules that name it.
     rules: int = 0
     quota: bool = False
-    #: The other projects that have bindings of its channels.
+    #: The other projects that a purge would cut off; see :func:`users`.
     used_by: set[str] = dataclasses.field(default_factory=set)
 
 
@@ -49,13 +50,44 @@ def holdings(connection: sa.Connection) -> dict[str, Holdings]:
     for rule in rules.where(connection):
         for project_id in () if rule.unreadable else rule.project_ids:
             found[project_id].rules += 1
-    owner, user = intent.channels.c.project_id, intent.bindings.c.project_id
-    pairs = sa.select(owner, user).join_from(intent.channels, intent.bindings)
-    for owner_id, user_id in connection.execute(
-        pairs.where(owner != user).distinct()
-    ):
+    for owner_id, user_id in _owners_and_users(connection):
         found[owner_id].used_by.add(user_id)
     return dict(found)
+
+
+def users(connection: sa.Connection, project_id: str) -> set[str]:
+    """Return the other projects that a project's purge would cut off.
+
+    They have bound its channels, or have guests on a network that would lose
+    a binding.
+    """
+    return {user for _, user in _owners_and_users(connection, project_id)}
+
+
+def _owners_and_users(
+    connection: sa.Connection, only_owner: str | None = None
+) -> Iterator[tuple[str, str]]:
+    channel, binding = intent.channels.c, intent.bindings.c
+    guest = observed.guest_ports.c
+    bound = intent.channels.join(intent.bindings)
+    with_guests = bound.join(
+        observed.guest_ports, guest.network_id == binding.network_id
+    )
+    for owner, user, tables, condition in (
+        (channel.project_id, binding.project_id, bound, sa.true()),
+        (channel.project_id, guest.project_id, with_guests, sa.true()),
+        (
+            binding.project_id,
+            guest.project_id,
+            with_guests,
+            binding.rule_id.is_(None),
+        ),
+    ):
+        query = sa.select(owner, user).select_from(tables).distinct()
+        query = query.where(condition, owner != user)
+        if only_owner is not None:
+            query = query.where(owner == only_owner)
+        yield from connection.execute(query).tuples().all()
 
 
 def network_owners(connection: sa.Connection) -> list[str]:

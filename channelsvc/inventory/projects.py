@@ -28,6 +28,7 @@ class Projects:
     """Every method raises ``InventoryError`` unless Keystone is clear."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._knows_one = False
         for self._group in "keystone", "neutron":
             if session := keystone.load_session(conf, self._group):
                 break
@@ -55,7 +56,7 @@ class Projects:
                 "Skipping %r, which cannot be an id of Keystone's", odd
             )
         missing = {each for each in asked if not self._exists(each)}
-        if missing and len(missing) == len(asked):
+        if missing and not self._knows_one:
             rest = (x for x in others if _ID.fullmatch(x) and x not in missing)
             if not any(map(self._exists, itertools.islice(rest, _WITNESSES))):
                 raise InventoryError(
@@ -78,6 +79,7 @@ class Projects:
             body = None
         match answer.status_code, body:
             case 200, {"project": {"id": str()}}:
+                self._knows_one = True
                 return True
             case 404, {"error": {"message": str(text)}} if project_id in text:
                 return False

@@ -6,6 +6,7 @@ import io
 import fixtures
 
 from channelsvc.cmd import manage
+from channelsvc.db.tables import observed
 from channelsvc.tests import api, stand_in
 
 
@@ -78,6 +79,35 @@ class DeletedProjectsTest(api.ApiTestCase):
         self.assertIn("Keeping project alice", said)
         self.assertIn("Project carol:", said)
         self.assertEqual(3, len(self.bindings()))
+
+    def test_a_binding_made_while_keystone_is_asked_keeps_the_channel(self):
+        def bind(request):
+            if request == "GET /v3/projects/carol":
+                self.bind(self.own, self.red, "bob")
+
+        self.cloud.stall = bind
+        self.assertIn("Keeping project alice", self.manage("purge --deleted"))
+        self.assertEqual(3, len(self.bindings()))
+
+    def test_a_living_projects_guest_keeps_its_networks_bindings(self):
+        with self.api.database.writing() as connection:
+            connection.execute(
+                observed.guest_ports.insert().values(
+                    network_id=self.blue,
+                    port_id=api.new_id(),
+                    project_id="dave",
+                    ip_address="192.0.2.9",
+                    macs="[]",
+                )
+            )
+        self.cloud.projects.add("dave")
+        self.assertIn("Keeping project alice", self.manage("purge --deleted"))
+        self.assertEqual(2, len(self.bindings()))
+
+        # He has nothing here, but Keystone is asked about him all the same.
+        self.cloud.projects.remove("dave")
+        self.assertIn("Project alice:", self.manage("purge --deleted"))
+        self.assertEqual([self.kept], self.bindings())
 
     def test_nothing_is_purged_unless_keystone_is_clear(self):
         before = self.manage("list")
