@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 import dataclasses
+from importlib import metadata
 import logging
 import queue
 from typing import Any
@@ -23,6 +24,7 @@ LOG = logging.getLogger(__name__)
 VERSION = "1.0"
 
 _BACKLOG = 1000
+_DRIVERS = "oslo.messaging.notify.drivers"
 _CONTEXT_KEYS = ("request_id", "global_request_id", "user_id", "project_id")
 
 
@@ -72,14 +74,22 @@ class Audit:
             # Both mean "for ever", but on its first connection the RabbitMQ
             # driver takes -1 for "never", and drops the notification.
             self._notifier.retry = None
-        #: Some driver takes notifications.
-        self.enabled = bool(
-            set(conf.oslo_messaging_notifications.driver) - {"noop"}
-        )
+        self._drivers = set(conf.oslo_messaging_notifications.driver)
         self._unsent = queue.Queue[
             tuple[context.RequestContext, list[Event]]
         ]()
         self._sender = Task("Sending notifications", self._send_oldest)
+
+    @property
+    def enabled(self) -> bool:
+        """Tell whether some driver takes notifications.
+
+        The library only warns of a driver that does not exist.
+        """
+        return any(
+            metadata.entry_points(group=_DRIVERS, name=name)
+            for name in self._drivers - {"noop"}
+        )
 
     def send(self, events: Iterable[Event]) -> None:
         """Call this after the commit. It never blocks or fails."""

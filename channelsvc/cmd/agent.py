@@ -9,7 +9,7 @@ from oslo_config import cfg
 from channelsvc import conf as options
 from channelsvc.agent import clean_up
 from channelsvc.agent.service import Agent
-from channelsvc.agent.sync.usage_sender import UsageSender
+from channelsvc.agent.sync.usage_sender import UsageSender, running_writers
 from channelsvc.cmd import launch
 from channelsvc.host import heap
 from channelsvc.rpc import transport
@@ -57,6 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _send_usage(conf: cfg.ConfigOpts) -> int:
     try:
+        running = running_writers(conf.state_path)
         sender = UsageSender(conf, ConductorClient(transport.connect(conf)))
         sender.send()
     except (OSError, ValueError, Unavailable) as error:
@@ -65,6 +66,11 @@ def _send_usage(conf: cfg.ConfigOpts) -> int:
         sys.exit(
             f"channelsvc-agent: {sender.unreadable} usage file(s) cannot be "
             "read; the log names them"
+        )
+    if running:
+        sys.exit(
+            f"channelsvc-agent: the {running[0]} is still running, and may "
+            "count more; stop it and run this again"
         )
     print("The conductors have all of this host's usage.")
     return 0

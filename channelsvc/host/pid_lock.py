@@ -26,3 +26,15 @@ def write_pid(descriptor: int) -> None:
     with contextlib.suppress(OSError):
         length = os.pwrite(descriptor, b"%d\n" % os.getpid(), 0)
         os.ftruncate(descriptor, length)
+
+
+def is_held(path: str) -> bool:
+    """Tell whether a process has locked a pid file."""
+    try:
+        descriptor = os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return False
+    try:
+        return not try_lock(descriptor)
+    finally:
+        os.close(descriptor)

@@ -18,7 +18,7 @@ from oslo_config import cfg
 
 from channelsvc.background import Clock, Task, TryAgain, first_line
 from channelsvc.bridge import protocol
-from channelsvc.host import codec, framing, meter
+from channelsvc.host import codec, framing, meter, pid_lock
 from channelsvc.model.wire import usage
 from channelsvc.relay.api import messages
 from channelsvc.rpc import conductor as rpc
@@ -26,7 +26,8 @@ from channelsvc.rpc import conductor as rpc
 LOG = logging.getLogger(__name__)
 
 #: A running process closes its file at midnight. One that is still open this
-#: many seconds after its last write was left by a crash.
+#: many seconds after its last write was left by a crash, or by a process whose
+#: disk refuses writes and which may yet write it again.
 ABANDONED_AFTER = 2 * 24 * 3600
 
 _MAX_BYTES = 64 * 2**20
@@ -77,13 +78,16 @@ class UsageSender:
                     for directory, name in self._list(owner):
                         progress = self._files.setdefault(name, _Progress())
                         files[name] = progress
-                        self._send_file(directory, name, progress)
+                        try:
+                            self._send_file(directory, name, progress)
+                        except OSError as error:  # The next need not wait.
+                            failure = error
                 except OSError as error:  # The other's files need not wait.
                     failure = error
             self.unreadable = sum(each.unreadable for each in files.values())
+            self._files = files
             if failure:
                 raise failure
-            self._files = files
 
     def _step(self) -> None:
         try:
@@ -126,14 +130,15 @@ class UsageSender:
             if not stat.S_ISREG(status.st_mode):
                 raise ValueError("it is not a regular file")
             file = _read(directory, name)
-            final = file.closed or abandoned
+            finished = file.closed or abandoned
             entries = {
                 usage.UsageEntry(**dataclasses.asdict(each))
                 for each in file.tallies
             }
             # At the end all go again, in case the database was restored.
-            news = entries if final else entries - progress.sent
-            reports = self._reports(file, list(news), final)
+            news = entries if finished else entries - progress.sent
+            # Only its writer can promise that it will not grow again.
+            reports = self._reports(file, list(news), final=file.closed)
         except FileNotFoundError:  # Another sender has finished with it.
             return
         except ValueError as error:
@@ -148,7 +153,7 @@ class UsageSender:
             progress.sent.update(report.entries)
         progress.version, progress.unreadable = version, False
         progress.sent = entries
-        if final:
+        if finished:
             for each in name, f"{file.id}.new":
                 # One that stays on a read-only disk is merely sent again.
                 with contextlib.suppress(OSError):
@@ -173,6 +178,18 @@ class UsageSender:
             )
             for part in parts
         ]
+
+
+def running_writers(state_path: str) -> list[str]:
+    """Return which of the relay and the bridge may yet add usage."""
+    return [
+        name
+        for name, pid_file in (
+            (messages.DIRECTORY, messages.PID_FILE),
+            (protocol.DIRECTORY, protocol.PID_FILE),
+        )
+        if pid_lock.is_held(os.path.join(state_path, name, pid_file))
+    ]
 
 
 def _read(directory: int, name: str) -> meter.UsageFile:

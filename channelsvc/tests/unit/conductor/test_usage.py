@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import errno
 import io
 import os
 import pathlib
@@ -18,9 +19,10 @@ from channelsvc.cmd import agent
 from channelsvc.conductor.usage import UsageNotifier, UsageStore
 from channelsvc.db.observed import usage
 from channelsvc.db.tables.usage import usage_days, usage_files
-from channelsvc.host import meter
+from channelsvc.host import meter, pid_lock
 from channelsvc.host.paths import Directory
 from channelsvc.model.wire.usage import MAX_ENTRIES, UsageEntry, UsageReport
+from channelsvc.relay.api import messages
 from channelsvc.rpc import serialization
 from channelsvc.rpc.conductor import Unavailable
 from channelsvc.sandbox import waiting
@@ -128,6 +130,14 @@ class RetentionTest(UsageTestCase):
 
 
 class NotificationTest(UsageTestCase):
+    def test_a_mistyped_driver_does_not_pass_for_one_that_sends(self):
+        self.useFixture(fixtures.FakeLogger("stevedore"))
+        audit.Audit(self.conf)  # Registers the library's options.
+        self.conf.set_override(
+            "driver", ["messaging2"], "oslo_messaging_notifications"
+        )
+        self.assertFalse(audit.Audit(self.conf).enabled)
+
     def test_a_refused_notification_is_sent_again_with_the_days_total(self):
         sent, refusing = [], True
 
@@ -276,6 +286,35 @@ class HostTest(UsageTestCase):
             {(MONDAY, "alice"): 1, (TUESDAY, "alice"): 2}, self.totals()
         )
 
+    def test_a_disk_that_is_full_for_days_loses_nothing(self):
+        def refuse(file):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        self.carry(1)
+        with fixtures.MockPatchObject(self.meter, "_write", refuse):
+            self.carry(10)
+            self.clock.now += 3 * DAY
+            self.carry(100)
+            self.new_sender(lambda: time.time() + 3 * DAY).send()
+        self.meter.close()
+        self.sender.send()
+        self.assertEqual(
+            {(MONDAY, "alice"): 11, ("2026-01-08", "alice"): 100},
+            self.totals(),
+        )
+
+    def test_a_bad_block_under_one_file_holds_up_no_other(self):
+        def read(directory, name, read=usage_sender._read):
+            if name == "0.json":
+                raise OSError(errno.EIO, "Input/output error")
+            return read(directory, name)
+
+        self.patch(usage_sender, "_read", read)
+        (self.directory / "0.json").touch()
+        self.carry(1)
+        self.assertRaises(OSError, self.sender.send)
+        self.assertEqual({(MONDAY, "alice"): 1}, self.totals())
+
     def test_bad_files_are_left_alone_and_hold_up_no_other(self):
         self.carry(1)
         (good,) = self.directory.iterdir()
@@ -305,6 +344,10 @@ class HostTest(UsageTestCase):
         error = self.assertRaises(SystemExit, agent._send_usage, self.conf)
         self.assertIn("some usage is not reported", str(error))
         self.fault = None
+        with open(self.home / messages.PID_FILE, "w") as pid_file:
+            self.assertTrue(pid_lock.try_lock(pid_file.fileno()))
+            error = self.assertRaises(SystemExit, agent._send_usage, self.conf)
+        self.assertIn("the relay is still running", str(error))
         with contextlib.redirect_stdout(io.StringIO()):
             self.assertEqual(0, agent._send_usage(self.conf))
         self.assertEqual({(MONDAY, "alice"): 1}, self.totals())
