@@ -30,6 +30,16 @@ class UsageTest(end_to_end.EndToEndTestCase):
         self.expected[project, channel["id"], "connections"] += 1
         return project, channel["id"], connection
 
+    def is_served(self, project, channel):
+        """A dying relay's socket still takes connections, and resets them."""
+        dialled = self.dial(project, channel)
+        try:
+            self.exchange(dialled)
+        except ConnectionError:
+            self.expected[project, channel["id"], "connections"] -= 1
+            return False
+        return True
+
     def exchange(self, dialled, data=b"hello\n"):
         """Send, and read a line, or everything if it is an HTTP request."""
         *key, connection = dialled
@@ -102,7 +112,7 @@ class UsageTest(end_to_end.EndToEndTestCase):
         # A crash loses nothing that was written, and a stop loses nothing.
         os.kill(self.pid_of("relay"), signal.SIGKILL)
         self.assert_cut_off(held[1][2])
-        self.exchange(waiting.until(lambda: self.dial("bob", lines), "it", 60))
+        waiting.until(lambda: self.is_served("bob", lines), "a new relay", 60)
         os.kill(self.pid_of("relay"), signal.SIGTERM)
         self.assert_billed()
         self.assertEqual({"bob"}, {key[0] for key in self.billed("bob")})
