@@ -119,7 +119,8 @@ class ChannelTest(LatestTestCase):
             for headers in ({}, OLD)
         )
         inbound = {"ssh", "node-exporter", "ironic-agent", "octavia-amphora"}
-        self.assertEqual(inbound | {"neutron-agent", "trove"}, new - old)
+        others = {"neutron-agent", "trove", "nova-metadata"}
+        self.assertEqual(inbound | others, new - old)
 
 
 class TargetTest(LatestTestCase):
