@@ -3,6 +3,7 @@
 import argparse
 import collections
 from collections.abc import Iterable
+import functools
 import re
 
 from oslo_config import cfg
@@ -10,6 +11,7 @@ from oslo_config import cfg
 from channelsvc.audit import Audit, Event
 from channelsvc.db import purge, unit_of_work
 from channelsvc.db.engine import Database
+from channelsvc.db.observed import recipients
 from channelsvc.inventory.projects import Projects
 from channelsvc.model import text
 from channelsvc.model.base import listed
@@ -125,7 +127,9 @@ def _purge(
 
     :param deleted: if given, no project but these may be cut off.
     """
-    agents = AgentClient(transport.connect(conf))
+    agents = AgentClient(
+        transport.connect(conf), functools.partial(recipients.route, database)
+    )
     audit = Audit(conf, "manage")
     any_events = False
     try:

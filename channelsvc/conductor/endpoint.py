@@ -16,7 +16,7 @@ from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.conductor.usage import UsageStore
 from channelsvc.db.engine import Database
 from channelsvc.db.keys import KeysError
-from channelsvc.db.observed import networks, reports
+from channelsvc.db.observed import networks, recipients, reports
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.source import InventoryError, Source
 from channelsvc.model import text
@@ -85,6 +85,8 @@ class Endpoint:
         parsed = serialization.load(Report, report)
         needs_full = retried(self._store)(parsed, sequence).send_full
         self._agents.notify(routes.renew_after(self._database, parsed))
+        missed = recipients.missed(self._database, parsed)
+        self._agents.notify(Hint(changes=missed), parsed.host)
         return serialization.dump(self._throttle.receipt(parsed, needs_full))
 
     @_call()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 import contextlib
+import functools
 import logging
 import time
 from typing import Any
@@ -29,6 +30,7 @@ from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.conductor.unreadable_scan import UnreadableScan
 from channelsvc.conductor.usage import UsageNotifier, UsageStore
 from channelsvc.db.engine import Database
+from channelsvc.db.observed import recipients
 from channelsvc.inventory import notifications
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi
@@ -70,7 +72,9 @@ class Conductor:
         options = conf.inventory
         source, ports = _inventory(conf)
         self._database = database = Database(conf)
-        hints = AgentClient(transport)
+        hints = AgentClient(
+            transport, functools.partial(recipients.route, database)
+        )
         self._audit = Audit(conf, "conductor")
         sync = InventorySync(source, database, hints, self._audit)
         self._refresher = Refresher(lambda ids: sync.copy(ids).answered())

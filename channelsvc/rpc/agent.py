@@ -1,4 +1,4 @@
-"""The agents' RPC interface: hints cast to all, and questions asked of one.
+"""The agents' RPC interface: hints, and questions asked of one host.
 
 Versions:
 
@@ -14,8 +14,9 @@ import threading
 import oslo_messaging
 
 from channelsvc import stuck_threads
+from channelsvc.background import first_line
 from channelsvc.model.wire.connections import Answer, Question
-from channelsvc.model.wire.hint import Hint, NetworkRevision
+from channelsvc.model.wire.hint import Hint, NetworkRevision, Routed
 from channelsvc.model.wire.probe import Probe
 from channelsvc.rpc import backlog, serialization
 from channelsvc.rpc import transport as bus
@@ -36,26 +37,40 @@ _CHANGES_PER_CAST = 500
 #: Takes a channel's id and a binding's.
 OnProbe = Callable[[str, str], Probe | None]
 OnConnections = Callable[[Question], Answer]
+#: Finds the hosts that changes concern.
+Router = Callable[[list[NetworkRevision]], Routed]
 
 
 class AgentClient:
     """Casts hints from a thread of its own, so no request waits on the bus."""
 
-    def __init__(self, transport: oslo_messaging.Transport) -> None:
-        self._client = client(transport, TOPIC).prepare(fanout=True)
+    def __init__(
+        self,
+        transport: oslo_messaging.Transport,
+        route: Router = lambda changes: {None: changes},
+    ) -> None:
+        self._client = client(transport, TOPIC)
+        self._route = route
         self._sender = futures.ThreadPoolExecutor(1, "hints")
         self._lock = threading.Lock()
-        self._unsent: dict[str, NetworkRevision] = {}
+        # By host, or None for those yet to be routed; then by network.
+        self._unsent: dict[str | None, dict[str, NetworkRevision]] = {}
 
-    def notify(self, hint: Hint) -> None:
-        """Send a hint soon. Call this after the commit; it never fails."""
+    def notify(self, hint: Hint, host: str | None = None) -> None:
+        """Send a hint soon. Call this after the commit; it never fails.
+
+        :param host: tell only this one, and not all that it concerns.
+        """
+        if not hint.changes:
+            return
         with self._lock:
             idle = not self._unsent
+            unsent = self._unsent.setdefault(host, {})
             for change in hint.changes:
-                queued = self._unsent.get(change.network_id)
-                if queued is None or queued.revision <= change.revision:
-                    self._unsent[change.network_id] = change
-            if idle and self._unsent:
+                queued = unsent.get(change.network_id, change)
+                old, new = sorted((queued, change), key=lambda x: x.revision)
+                unsent[change.network_id] = new.also_at(old.anchors)
+            if idle:
                 self._sender.submit(self._send, bus.request_ids())
 
     def flush(self) -> None:
@@ -65,22 +80,37 @@ class AgentClient:
     @stuck_threads.watched("Sending hints", vital=False)
     def _send(self, request_ids: dict[str, str | None]) -> None:
         with self._lock:
-            changes, self._unsent = list(self._unsent.values()), {}
+            unsent, self._unsent = self._unsent, {}
+        networks = {key for some in unsent.values() for key in some}
+        routed = self._routed(list(unsent.pop(None, {}).values()))
+        for host, some in unsent.items():
+            routed.setdefault(host, []).extend(some.values())
         try:
-            for start in range(0, len(changes), _CHANGES_PER_CAST):
-                hint = Hint(changes=changes[start : start + _CHANGES_PER_CAST])
-                self._client.cast(
-                    request_ids,
-                    "networks_changed",
-                    hint=serialization.dump(hint),
-                )
+            for host, changes in routed.items():
+                to = self._client.prepare(server=host, fanout=host is None)
+                for start in range(0, len(changes), _CHANGES_PER_CAST):
+                    part = changes[start : start + _CHANGES_PER_CAST]
+                    hint = serialization.dump(Hint(changes=part))
+                    to.cast(request_ids, "networks_changed", hint=hint)
+                    stuck_threads.progressed()
         except Exception as error:  # Drivers raise their libraries' own.
             LOG.warning(
                 "Could not tell agents about %d networks; their next resync "
                 "will: %s",
-                len(changes),
+                len(networks),
                 error,
             )
+
+    def _routed(self, changes: list[NetworkRevision]) -> Routed:
+        try:
+            return self._route(changes) if changes else {}
+        except Exception as error:  # Whatever it is, the hint must go out.
+            LOG.warning(
+                "Could not find the hosts of %d networks, so all are told: %s",
+                len(changes),
+                first_line(error),
+            )
+            return {None: changes}
 
 
 class ProbeClient:

@@ -1,5 +1,6 @@
 """What all the requests of one API process share."""
 
+import functools
 import threading
 
 from oslo_config import cfg
@@ -8,6 +9,7 @@ import oslo_messaging
 from channelsvc.api.context.diagnosis_limiter import DiagnosisLimiter
 from channelsvc.audit import Audit
 from channelsvc.db.engine import Database
+from channelsvc.db.observed import recipients
 from channelsvc.policies.access import Policy
 from channelsvc.rpc import health
 from channelsvc.rpc.agent import AgentClient, ProbeClient
@@ -25,7 +27,9 @@ class Resources:
         self.database = Database(conf)
         self.policy = Policy(conf)
         self.audit = Audit(conf)
-        self.agents = AgentClient(transport)
+        self.agents = AgentClient(
+            transport, functools.partial(recipients.route, self.database)
+        )
         self.conductor = ConductorClient(transport)
         self.probes = ProbeClient(transport)
         self.bus_health = health.Monitor(lambda: health.check(transport))

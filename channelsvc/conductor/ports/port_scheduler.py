@@ -22,6 +22,7 @@ from channelsvc.db.observed import agents, networks, placements
 from channelsvc.db.observed.placements import Placement
 from channelsvc.inventory.neutron_api import Refused
 from channelsvc.model.observed.gateway_pool import GatewayPool
+from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire import causes
 from channelsvc.model.wire.hint import Hint
 from channelsvc.rpc.agent import AgentClient
@@ -186,4 +187,6 @@ class PortScheduler:
                 placements.delete(connection, key)
             else:
                 placements.save(connection, after)
-            return networks.bump(connection, [before.network_id])
+            hint = networks.bump(connection, [before.network_id])
+        left = [gateway_anchor(before.host)] if before.host else []
+        return Hint(changes=[each.also_at(left) for each in hint.changes])

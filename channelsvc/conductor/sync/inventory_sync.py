@@ -355,6 +355,7 @@ def _apply(
     served = inventory.bound(connection, [*changed_ids, *gone])
     inventory.mark_listed_servers(connection, [*changed_ids, *gone])
     backends = port_backends.on_networks(connection, [*changed_ids, *gone])
+    had = networks.anchors(connection, changed_ids)
     if changed:
         inventory.store(connection, changed, read_at)
         binding_changes = resolution.resolve(connection, changed_ids)
@@ -368,6 +369,9 @@ def _apply(
         LOG.info("Network %s is gone, and its bindings go too", network_id)
     binding_changes.deleted += bindings.on_networks(connection, gone)
     inventory.remove(connection, gone)
-    # Every agent hears a hint, so none is sent about a network nobody serves.
-    changes = [each for each in hint.changes if each.network_id in served]
+    changes = [
+        each.also_at(had[each.network_id])
+        for each in hint.changes
+        if each.network_id in served
+    ]
     return Hint(changes=changes), binding_changes

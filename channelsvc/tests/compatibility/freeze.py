@@ -52,7 +52,7 @@ def _transcript(samples, ids):
         for step in script["writes"]:
             step["answer"] = player.write(step)
         script["notifications"] = player.notifications()
-        script["hint"] = comparison.shape(service.agent.hints.get(timeout=60))
+        script["hint"] = comparison.shape(player.hint())
         _write_json(samples / "transcript.json", script)
         document = service.request("GET", "/v1/openapi.json").json()
         _write_names(samples / "names/routes.txt", names.routes(document))

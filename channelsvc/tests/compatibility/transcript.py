@@ -152,6 +152,15 @@ class Player:
             self._service.notifications(), comparison.without_times
         )
 
+    def hint(self):
+        """Give the agent the networks that were changed, so that it hears."""
+        listed = self._service.request("GET", "/v1/networks").json()
+        anchors = [f"namespace:ovnmeta-{x['id']}" for x in listed["networks"]]
+        report = {"host": "node1", "version": "1", "interval": 600}
+        report = json.dumps(report | {"anchors": anchors})
+        self._service.call("report", report=report, sequence=1)
+        return self._service.agent.hints.get(timeout=60)
+
     def _stable(self, document, edit=str):
         text = edit(json.dumps(document)).replace(self._service.url, "{url}")
         for number, made in enumerate(self._made):

@@ -17,7 +17,11 @@ from channelsvc.tests.bench import usage
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.fleet.agents import Rack
 from channelsvc.tests.bench.fleet.control import ControlPlane, FirstCopy
-from channelsvc.tests.bench.fleet.layout import Layout, Tenancy
+from channelsvc.tests.bench.fleet.layout import (
+    PORTS_PER_NETWORK,
+    Layout,
+    Tenancy,
+)
 from channelsvc.tests.bench.fleet.neutron import Neutron
 from channelsvc.tests.bench.fleet.racks import TIMEOUT, Racks, WrongPlan
 from channelsvc.tests.bench.fleet.remote import Remote
@@ -36,6 +40,7 @@ _GIVEN_UP = "Cold start: calls that timed out", "calls"
 _RESYNC = "Resync of all agents at once", "s"
 _RESYNC_CPU = "Resync: conductor CPU", "s"
 _PLAN_REQUESTS = "A change: plan requests from the network's hosts", "requests"
+_HINTS = "A change: hints delivered", "messages"
 _STRAYS = "All changes: plan requests from other hosts", "requests"
 _REQUESTS = "Neutron: requests in a poll", "requests"
 _PORTS = "Neutron: ports listed", "1/s"
@@ -45,6 +50,7 @@ _DATABASE = "Database files", "MB"
 _TARGETS = {
     _PLANNED: Target(at_most=60),
     _RESYNC: Target(at_most=60),
+    _HINTS: Target(at_most=PORTS_PER_NETWORK),
     _STRAYS: Target(at_most=0),
     # One poll in six also lists Neutron's agents.
     _REQUESTS: Target(at_most=1.01, peer=_FEW),
@@ -167,6 +173,8 @@ class Trial:
                 for host in after
             }
             self._note(_PLAN_REQUESTS, sum(map(asked.pop, network.hosts())))
+            heard = (after[x].hints - before[x].hints for x in after)
+            self._note(_HINTS, sum(heard))
             before, strays = after, strays + sum(asked.values())
 
         for network in itertools.islice(networks, rounds):
@@ -283,20 +291,18 @@ class Trial:
 def _await_plans(
     racks: Racks, network: Tenancy, bound: dict[str, list[int]]
 ) -> None:
-    """Wait until a change is on its hosts, and all others have heard of it."""
+    """Wait until a change is on its hosts."""
 
     def arrived() -> bool:
         with contextlib.suppress(WrongPlan):
             racks.check(bound, network.id)
-            held = racks.applied_plan(network.id)
-            return set(racks.each(Rack.heard, network.id)) == {held.revision}
+            return True
         return False
 
     deadline = time.monotonic() + TIMEOUT
     while not arrived():
         if time.monotonic() > deadline:
             racks.check(bound, network.id)
-            raise TimeoutError(f"some agents had no hint of {network.id}")
         time.sleep(0.2)
 
 

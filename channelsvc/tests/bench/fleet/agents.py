@@ -4,12 +4,13 @@ Each has the real agent's fetcher, store, reporter and RPC client, with their
 threads, time-outs and retries, wired as ``agent.service`` wires them. What is
 simulated is the host: it has an OVN namespace for each network that it has a
 guest on, and serves every binding at once. The agents of a process share its
-connections to the broker, and each is handed every hint that arrives there.
+connections to the broker, and one queue that takes the hints of them all.
 """
 
 from collections.abc import Iterable, Mapping
 import gc
 import hashlib
+import json
 import os
 import pathlib
 import sys
@@ -17,6 +18,7 @@ import threading
 import time
 from typing import Any, NamedTuple, cast
 
+import kombu
 from oslo_config import cfg
 import oslo_messaging
 
@@ -30,7 +32,7 @@ from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc import conductor as rpc
-from channelsvc.rpc import transport
+from channelsvc.rpc import serialization, transport
 from channelsvc.tests.bench.fleet import control
 
 
@@ -38,6 +40,7 @@ class Tally(NamedTuple):
     """What one agent has done. Times are the monotonic clock's, or 0."""
 
     plan_requests: int
+    hints: int
     #: Calls of any kind that it gave up on.
     timeouts: int
     #: When it first had a whole plan.
@@ -114,6 +117,7 @@ class _Agent:
         conf = cast(cfg.ConfigOpts, _HostOptions(host, conf.agent))
         anchors = {f"namespace:ovnmeta-{key}" for key in network_ids}
         self._planned_at = 0.0
+        self.hints = 0
         self._client = client = _CountingClient(bus)
         self.store = PlanStore(self._plan_changed)
         self.fetcher = Fetcher(
@@ -127,6 +131,7 @@ class _Agent:
         client = self._client
         return Tally(
             client.plan_requests,
+            self.hints,
             client.timeouts,
             self._planned_at,
             client.reported_at,
@@ -189,9 +194,7 @@ class Rack:
             host: _Agent(self._conf, bus, host, network_ids)
             for host, network_ids in carried.items()
         }
-        self._heard: dict[str, int] = {}
-        self._hearing = threading.Lock()
-        hints.hint_server(bus, min(carried), self._hear).start()
+        self._subscribe()
 
     def start(self) -> None:
         for agent in self._agents.values():
@@ -206,11 +209,6 @@ class Rack:
 
     def tallies(self) -> dict[str, Tally]:
         return {host: each.tally() for host, each in self._agents.items()}
-
-    def heard(self, network_id: str) -> int:
-        """Return the last revision that all agents were given a hint of."""
-        with self._hearing:
-            return self._heard.get(network_id, 0)
 
     def applied_plans(
         self, wanted: Mapping[str, str]
@@ -233,9 +231,26 @@ class Rack:
             for host, agent in self._agents.items()
         }
 
-    def _hear(self, hint: Hint) -> None:
-        with self._hearing:
-            for agent in self._agents.values():
-                agent.fetcher.on_hint(hint)
-            for change in hint.changes:
-                self._heard[change.network_id] = change.revision
+    def _subscribe(self) -> None:
+        """Bind one queue as each agent's RPC server would bind its own."""
+        url = self._conf.transport_url.replace("rabbit", "amqp", 1)
+        connection = kombu.Connection(url)
+        channel: Any = connection.channel()
+        queue = channel.queue_declare(exclusive=True).queue
+        for host in self._agents:
+            key = f"{hints.TOPIC}.{host}"
+            channel.queue_bind(queue, transport.EXCHANGE, key)
+        channel.basic_consume(queue, no_ack=True, callback=self._hear)
+
+        def listen() -> None:
+            while True:
+                connection.drain_events()
+
+        threading.Thread(target=listen, daemon=True).start()
+
+    def _hear(self, message: Any) -> None:
+        key = message.delivery_info["routing_key"]
+        agent = self._agents[key.removeprefix(f"{hints.TOPIC}.")]
+        cast = json.loads(json.loads(message.body)["oslo.message"])
+        agent.hints += 1
+        agent.fetcher.on_hint(serialization.load(Hint, cast["args"]["hint"]))

@@ -84,13 +84,6 @@ class Racks:
             ),
         )
 
-    def applied_plan(self, network_id: str) -> AppliedPlan:
-        """Return what one of a network's hosts has of it."""
-        host = min(self._layout.networks[network_id].hosts())
-        return _merged(self.each(Rack.applied_plans, {network_id: host}))[
-            network_id
-        ]
-
     def check(
         self, channels: Mapping[str, list[int]], only: str | None = None
     ) -> None:

@@ -28,7 +28,7 @@ tunnel_port = 0
 [guests]
 libvirt_uri =
 """
-_HINTS = "channelsvc-agent_fanout"
+_HINTS = "channelsvc-agent."
 _CALLS = "channelsvc-conductor"
 
 
@@ -131,7 +131,7 @@ class Service(fixtures.Fixture):
             "list_consumers", "-p", self._vhost, "queue_name"
         )
         [queue] = (x for x in listed.split() if x.startswith(_HINTS))
-        with self._diverted(queue, _HINTS, "channelsvc-agent"):
+        with self._diverted(queue, "channelsvc", queue):
             yield
 
     def lose_calls(self):

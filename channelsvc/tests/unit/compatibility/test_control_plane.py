@@ -13,7 +13,7 @@ from channelsvc.tests.compatibility import (
     names,
     transcript,
 )
-from channelsvc.tests.compatibility.control_plane import PATIENCE, ControlPlane
+from channelsvc.tests.compatibility.control_plane import ControlPlane
 from channelsvc.tests.compatibility.releases import LATEST, RELEASES
 from channelsvc.tests.unit.compatibility.test_names import missing
 
@@ -76,7 +76,7 @@ class ControlPlaneTest(base.TestCase):
                 self.replay(player.read, script["reads"])
                 self.replay(player.write, script["writes"])
                 sent = player.notifications()
-                hint = service.agent.hints.get(timeout=PATIENCE)
+                hint = player.hint()
                 today = {"notifications": sent, "hint": comparison.shape(hint)}
                 released = {key: script[key] for key in today}
                 self.assertEqual([], comparison.losses(released, today))

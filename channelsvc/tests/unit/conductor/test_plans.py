@@ -260,7 +260,8 @@ class InventorySyncTest(base.DatabaseTestCase):
         self.put(blue.model_copy(update={"anchors": ["device:qr-1"]}))
         [change] = self.hints.changes
         self.assertEqual(
-            (blue.id, ["device:qr-1"]), (change.network_id, change.anchors)
+            (blue.id, ["device:qr-1", "namespace:blue"]),
+            (change.network_id, change.anchors),
         )
 
     def test_a_slow_read_does_not_undo_a_later_one(self):

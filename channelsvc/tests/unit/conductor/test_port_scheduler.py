@@ -81,6 +81,8 @@ class PortSchedulerTest(PortSchedulerTestCase):
         )
         self.unbind(self.binding)
         self.run_for(0)
+        # A gateway hears of a port that leaves it, too.
+        self.assertIn("gateway:gateway1", self.hints.changes[-1].anchors)
         self.assertEqual({}, self.ports)
 
     def test_ports_are_spread_and_unapproved_bindings_get_none(self):

@@ -122,7 +122,9 @@ class ServiceTest(base.DatabaseTestCase):
         self.assertEqual([BLUE_ID], plan.refreshed)
 
         beat = Report(host="node1", version="1", interval=10)
-        full = beat.model_copy(update={"full": True})
+        full = beat.model_copy(
+            update={"full": True, "anchors": request.anchors}
+        )
         self.assertEqual(
             [True, False, False],
             [
@@ -131,11 +133,17 @@ class ServiceTest(base.DatabaseTestCase):
             ],
         )
 
+        # The bind came before SQL knew that the host has the network.
+        (missed,) = hints.get(timeout=60).changes
+        self.assertEqual(plan.networks[0].revision, missed.revision)
+
         self.assertFalse(self.client.read_network(RED_ID))
         with open(self.path, "w") as file:
             file.write("networks:\n" + RED)
         self.assertTrue(self.client.read_network(RED_ID))
-        self.assertEqual(BLUE_ID, hints.get(timeout=60).changes[0].network_id)
+        (gone,) = hints.get(timeout=60).changes
+        self.assertEqual(BLUE_ID, gone.network_id)
+        self.assertGreater(gone.revision, missed.revision)
         waiting.until(lambda: not self.bindings_of(BLUE_ID), "the unbind")
 
         observed.network_anchors.drop(self.database.engine)
