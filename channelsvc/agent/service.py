@@ -208,6 +208,7 @@ class Agent:
                 self._fetcher.task,
                 self._fetcher.refresh_task,
                 self._reporter.task,
+                self._reporter.heartbeat.task,
                 self._tunnels.task,
                 self._sampler,
                 self._usage.task,

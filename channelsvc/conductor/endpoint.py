@@ -62,12 +62,16 @@ class Endpoint:
     keys_failed: Callable[[], None] = lambda: None
     #: As [metering] retention_days.
     retention_days: int = 0
+    #: Called in a large fleet; tells whether cast heartbeats are taken.
+    offer_heartbeats: Callable[[], bool] = lambda: False
 
     def __post_init__(self) -> None:
         self._usage = UsageStore(
             self._database, self.retention_days, clock=self._clock
         )
-        self._throttle = ReportThrottle(self._database)
+        self._throttle = ReportThrottle(
+            self._database, offer_heartbeats=self.offer_heartbeats
+        )
 
     @_call()
     def get_plan(self, context: object, request: str) -> str:

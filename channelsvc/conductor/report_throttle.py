@@ -11,7 +11,7 @@ from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.model.wire.report import Receipt, Report
 
 #: For all hosts together. Each costs a conductor about 5 ms.
-HEARTBEATS_PER_SECOND = 25
+REPORTS_PER_SECOND = 25
 #: After an outage every host must send one. Those that are not asked now are
 #: asked at a later heartbeat.
 FULL_REPORTS_PER_SECOND = 20
@@ -23,8 +23,12 @@ class ReportThrottle:
     """Tells each agent, in its receipt, how often to report. Thread-safe."""
 
     def __init__(
-        self, database: Database, clock: Callable[[], float] = time.monotonic
+        self,
+        database: Database,
+        clock: Callable[[], float] = time.monotonic,
+        offer_heartbeats: Callable[[], bool] = lambda: False,
     ) -> None:
+        self._offer_heartbeats = offer_heartbeats
         self._database = database
         self._clock = clock
         self._lock = threading.Lock()
@@ -35,9 +39,12 @@ class ReportThrottle:
     def receipt(self, report: Report, needs_full: bool) -> Receipt:
         # Gateways are not slowed, since failover waits for their silence.
         hosts = 0 if report.gateway else self._count_hosts()
+        least = hosts // REPORTS_PER_SECOND
         return Receipt(
             send_full=needs_full and self._may_ask(),
-            least_interval=hosts // HEARTBEATS_PER_SECOND,
+            least_interval=least,
+            # No agent's own interval is under a second.
+            takes_heartbeats=least > 1 and self._offer_heartbeats(),
         )
 
     def _may_ask(self) -> bool:

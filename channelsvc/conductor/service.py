@@ -16,6 +16,7 @@ from channelsvc.background import Task, first_line
 from channelsvc.conductor import lease
 from channelsvc.conductor.deleted_servers import DeletedServers
 from channelsvc.conductor.endpoint import Endpoint
+from channelsvc.conductor.heartbeats import Heartbeats
 from channelsvc.conductor.ports.port_reconciler import PortReconciler
 from channelsvc.conductor.ports.port_scheduler import PortScheduler
 from channelsvc.conductor.server_rules import ServerRules
@@ -83,6 +84,7 @@ class Conductor:
             UnreadableScan(database, sync, hints, self._audit),
         )
         scan.spacing = _SCAN_SPACING
+        self._heartbeats = Heartbeats(database, transport, conf.host)
         endpoint = Endpoint(
             database,
             source,
@@ -90,6 +92,7 @@ class Conductor:
             hints,
             keys_failed=scan.trigger,
             retention_days=conf.metering.retention_days,
+            offer_heartbeats=self._heartbeats.offer,
         )
         self._server = RetryingServer(
             "Listening for calls",
@@ -178,6 +181,7 @@ class Conductor:
         with contextlib.suppress(*OUTAGES):
             self._lease.release()
         self._server.stop()
+        self._heartbeats.stop()
         self._refresher.stop()
         self._audit.flush()
         self._database.close()

@@ -70,8 +70,8 @@ OPTS: list[cfg.Opt] = [
         help="Seconds between heartbeats, which also carry usage and backend "
         "health. A change of status is reported at once, and operating "
         "statuses are sampled five times in each interval. Except on a "
-        "gateway, it is stretched to a second for every 25 hosts of the "
-        "cloud.",
+        "gateway, usage and health are sent less often in a large cloud: "
+        "one second apart for every 25 hosts.",
     ),
     cfg.IntOpt(
         "resync_interval",

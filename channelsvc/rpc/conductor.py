@@ -20,8 +20,8 @@ from channelsvc.model.wire.probe import GuestPort
 from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.model.wire.tunnel import TunnelEndpoint
 from channelsvc.model.wire.usage import UsageReport
-from channelsvc.rpc import serialization
-from channelsvc.rpc.calls import Calls
+from channelsvc.rpc import heartbeat, serialization
+from channelsvc.rpc.calls import Calls, client
 from channelsvc.rpc.calls import Unavailable as Unavailable
 
 TOPIC = "channelsvc-conductor"
@@ -67,6 +67,7 @@ class ConductorClient:
 
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         self._calls = Calls(transport, TOPIC, "conductor")
+        self._heartbeats = client(transport, heartbeat.TOPIC)
         self._sequence = itertools.count(secrets.randbits(48))
 
     def get_plan(
@@ -91,6 +92,10 @@ class ConductorClient:
             sequence=next(self._sequence),
         )
         return serialization.load(Receipt, answer)
+
+    def alive(self, host: str) -> None:
+        """Cast a heartbeat, once a receipt has said that they are taken."""
+        heartbeat.cast(self._heartbeats, host)
 
     def report_usage(self, report: UsageReport) -> None:
         """Deliver usage. On return it is committed; a repeat does no harm."""

@@ -12,9 +12,11 @@ from oslo_config import cfg
 
 from channelsvc import conf as options
 from channelsvc.agent.status import SERVING, Status
+from channelsvc.agent.sync.heartbeat import Heartbeat
 from channelsvc.agent.sync.traffic import Operations, Traffic
 from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.host.token_bucket import TokenBucket
+from channelsvc.model.observed.agent import MISSED_REPORTS
 from channelsvc.model.wire.report import (
     BackendHealth,
     BindingReport,
@@ -57,8 +59,10 @@ class Reporter:
         self._changed = DirtySet[str]()
         self._started = self._report_lost = False
         self._full = True
-        # Seconds added to the interval: as requested, and as last announced.
-        self._extra_interval = self._announced_extra = 0
+        # Seconds added to the interval: as requested, and as last used.
+        self._extra_interval = self._used_extra = 0
+        self._heartbeats_taken = False
+        self.heartbeat = Heartbeat(self._cast_heartbeat, self._clock)
         self._sent_anchors: set[str] = set()
         self._traffic = Traffic({}, {})
         self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
@@ -66,14 +70,14 @@ class Reporter:
         self._health: dict[str, list[BackendHealth]] = {}
         self._allowances: dict[str, TokenBucket] = {}
         self._postponed = DirtySet[str]()
-        self._heartbeat_at = self._clock()
+        self._report_at = self._clock()
         self.task = Task(
             "Reporting", self._report, spacing=0.02, clock=self._clock
         )
 
     @property
     def interval(self) -> int:
-        """Seconds between heartbeats, which conductors may lengthen."""
+        """Seconds between reports, which conductors may lengthen."""
         return int(self._conf.agent.report_interval) + self._extra_interval
 
     def begin(self) -> None:
@@ -171,22 +175,27 @@ class Reporter:
             ids = set(self._statuses) if self._full else changed
             statuses = {each: self._statuses.get(each) for each in ids}
         anchors = self._anchors()
-        due = self._full or self._clock() >= self._heartbeat_at
+        due = self._full or self._clock() >= self._report_at
         if due or changed or anchors != self._sent_anchors:
             # A new interval holds only once a report has announced it.
-            self._heartbeat_at = self._clock() + self.interval
+            self._report_at = self._clock() + self.interval
             self._send(statuses, anchors)
-        self.task.trigger(self._heartbeat_at - self._clock())
+        self.task.trigger(self._report_at - self._clock())
+
+    def _cast_heartbeat(self) -> None:
+        if self.working():
+            self._conductor.alive(self._conf.host)
 
     def _send(
         self, statuses: dict[str, Status | None], anchors: set[str]
     ) -> None:
         full, self._full = self._full, True  # Stays so if it cannot be made.
         before = set() if full else self._sent_anchors
+        usual, sent_at = self._conf.agent.report_interval, self._clock()
         report = Report(
             host=self._conf.host,
             version=self._version,
-            interval=self.interval,
+            interval=usual if self._heartbeats_taken else self.interval,
             gateway=self._conf.agent.gateway,
             full=full,
             anchors=sorted(anchors - before),
@@ -202,12 +211,23 @@ class Reporter:
             # A whole fleet's full reports would keep a busy conductor busy.
             # It sees from the next heartbeat whether it needs this host's.
             self._full, self._sent_anchors = False, anchors
-            self._report_lost, self._heartbeat_at = True, self._clock()
-            pause = random.uniform(0, self._announced_extra)
+            self._report_lost, self._report_at = True, self._clock()
+            pause = random.uniform(0, self._used_extra)
             raise TryAgain(error, pause) from None
-        usual = self._conf.agent.report_interval
-        self._announced_extra = report.interval - usual
+        self._used_extra = self._extra_interval
         self._extra_interval = max(0, receipt.least_interval - usual)
+        self._heartbeats_taken = receipt.takes_heartbeats
+        if not receipt.takes_heartbeats:
+            # The conductor expects to hear within what was just announced.
+            soon = sent_at + report.interval
+            self._report_at = min(self._report_at, soon)
+        casts = receipt.takes_heartbeats and (
+            self._extra_interval or self._used_extra
+        )
+        longest = usual + max(self._extra_interval, self._used_extra)
+        self.heartbeat.follow(
+            sent_at, usual, MISSED_REPORTS * longest if casts else 0
+        )
         self._full, self._sent_anchors = receipt.send_full, anchors
         if full:
             self.on_full_report()

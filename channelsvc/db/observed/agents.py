@@ -1,9 +1,11 @@
 """Queries on agents. An agent's row is created by its first report."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
 
+from channelsvc.db import batched
 from channelsvc.db.tables.observed import agent_anchors, agents
 from channelsvc.model.observed.agent import Agent
 from channelsvc.model.observed.metadata_port import SERVING_ANCHOR
@@ -37,6 +39,15 @@ def get(connection: sa.Connection, host: str) -> Agent | None:
 def delete(connection: sa.Connection, host: str) -> None:
     """Forget a host and its reports, until it reports again."""
     connection.execute(agents.delete().where(agents.c.host == host))
+
+
+def mark_alive(
+    connection: sa.Connection, hosts: Iterable[str], at: float
+) -> None:
+    """Record the heartbeats of those hosts that have reported."""
+    earlier = agents.update().where(agents.c.reported_at < at)
+    update = earlier.values(reported_at=at)
+    batched.execute(connection, update, agents.c.host, hosts)
 
 
 def set_drain(connection: sa.Connection, host: str, drain: bool) -> None:

@@ -47,7 +47,7 @@ class Report(Model):
 
     host: str
     version: str
-    #: Seconds until the next one at the latest.
+    #: Seconds until the next one, or a cast heartbeat, at the latest.
     interval: int
     gateway: bool = False
     #: When true, what the report leaves out is gone from the host.
@@ -63,5 +63,7 @@ class Receipt(Model):
 
     #: The conductors have missed something: send a full report at once.
     send_full: bool = False
-    #: Seconds between heartbeats that the number of hosts calls for.
+    #: Seconds between reports that the number of hosts calls for.
     least_interval: int = 0
+    #: The host may cast heartbeats in between, and so keep its own interval.
+    takes_heartbeats: bool = False

@@ -200,6 +200,7 @@ class Rack:
         for agent in self._agents.values():
             agent.fetcher.task.start()
             agent.reporter.task.start()
+            agent.reporter.heartbeat.task.start()
 
     def resync(self, interval: int) -> None:
         """Have all resync now, and from then on at an interval."""

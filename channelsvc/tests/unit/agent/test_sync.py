@@ -197,6 +197,53 @@ class ReporterTest(SyncTestCase):
         self.assertEqual([0, 1], [len(self.after(n)) for n in (29, 1)])
         self.assertEqual([], self.recoveries)
 
+    def alive(self, host):
+        self.received.append("cast")
+
+    def heard_in(self, seconds):
+        """Return by the second what is sent: a cast, or an interval."""
+        heard = {}
+        for second in range(1, seconds + 1):
+            sent = self.after(1)
+            self.subject.heartbeat.task.run_if_due()
+            for each in sent:
+                heard[second] = getattr(each, "interval", each)
+        return heard
+
+    def join_a_large_fleet(self):
+        self.answer = Receipt(least_interval=40, takes_heartbeats=True)
+        self.assertEqual({10: 10, 20: 10}, self.heard_in(20))
+
+    def test_casts_keep_the_interval_while_reports_are_far_apart(self):
+        self.join_a_large_fleet()
+        self.assertEqual(
+            {10: "cast", 20: "cast", 30: "cast", 40: 10}, self.heard_in(40)
+        )
+
+    def test_a_small_fleet_and_a_released_conductor_get_no_casts(self):
+        for self.answer in (
+            Receipt(least_interval=2, takes_heartbeats=True),
+            Receipt(least_interval=40),
+        ):
+            self.assertNotIn("cast", self.heard_in(100).values())
+
+    def test_a_released_conductor_is_soon_told_the_longer_interval(self):
+        self.join_a_large_fleet()
+        self.heard_in(39)
+        self.answer = Receipt(least_interval=40)
+        self.assertEqual({1: 10, 11: 40, 51: 40}, self.heard_in(60))
+
+    def test_a_hung_agent_casts_nothing(self):
+        self.join_a_large_fleet()
+        self.subject.working = lambda: False
+        self.assertEqual({}, self.heard_in(60))
+
+    def test_casts_outlast_a_lost_report_but_not_three(self):
+        self.join_a_large_fleet()
+        self.answer = None
+        casts = [x for x, sent in self.heard_in(300).items() if sent == "cast"]
+        self.assertEqual(list(range(10, 120, 10)), casts)
+
     def test_a_conductor_can_ask_for_a_full_report(self):
         self.answer = Receipt(send_full=True)
         self.after(10)

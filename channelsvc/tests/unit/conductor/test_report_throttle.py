@@ -1,7 +1,7 @@
 """What receipts ask of many hosts."""
 
 from channelsvc.conductor import report_throttle
-from channelsvc.model.wire.report import Report
+from channelsvc.model.wire.report import Receipt, Report
 from channelsvc.tests.unit.conductor import base
 
 
@@ -10,7 +10,7 @@ class ReportThrottleTest(base.DatabaseTestCase):
         super().setUp()
         self.now = 0
         self.throttle = report_throttle.ReportThrottle(
-            self.database, lambda: self.now
+            self.database, lambda: self.now, lambda: True
         )
 
     def receipt(self, owes_full=False, **fields):
@@ -26,10 +26,12 @@ class ReportThrottleTest(base.DatabaseTestCase):
                 [self.receipt(True).send_full for _ in range(most + 1)],
             )
 
-    def test_heartbeats_slow_as_hosts_are_added_but_not_a_gateways(self):
-        self.assertEqual(0, self.receipt().least_interval)
-        for number in range(2 * report_throttle.HEARTBEATS_PER_SECOND):
+    def test_reports_slow_as_hosts_are_added_but_not_a_gateways(self):
+        self.assertEqual(Receipt(), self.receipt())
+        for number in range(2 * report_throttle.REPORTS_PER_SECOND):
             self.report(f"node{number}")
         self.now = 60
-        self.assertEqual(2, self.receipt().least_interval)
-        self.assertEqual(0, self.receipt(gateway=True).least_interval)
+        self.assertEqual(
+            Receipt(least_interval=2, takes_heartbeats=True), self.receipt()
+        )
+        self.assertEqual(Receipt(), self.receipt(gateway=True))
