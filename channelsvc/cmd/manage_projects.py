@@ -9,9 +9,8 @@ import re
 from oslo_config import cfg
 
 from channelsvc.audit import Audit, Event
-from channelsvc.db import purge, unit_of_work
+from channelsvc.db import purge, recipients, unit_of_work
 from channelsvc.db.engine import Database
-from channelsvc.db.observed import recipients
 from channelsvc.inventory.projects import Projects
 from channelsvc.model import text
 from channelsvc.model.base import listed

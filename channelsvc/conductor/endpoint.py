@@ -14,9 +14,10 @@ from channelsvc.conductor.report_throttle import ReportThrottle
 from channelsvc.conductor.sync.inventory_sync import OUTAGES, retried
 from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.conductor.usage import UsageStore
+from channelsvc.db import recipients
 from channelsvc.db.engine import Database
 from channelsvc.db.keys import KeysError
-from channelsvc.db.observed import networks, recipients, reports
+from channelsvc.db.observed import networks, reports
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.source import InventoryError, Source
 from channelsvc.model import text

@@ -30,8 +30,8 @@ from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.conductor.unreadable_scan import UnreadableScan
 from channelsvc.conductor.usage import UsageNotifier, UsageStore
+from channelsvc.db import recipients
 from channelsvc.db.engine import Database
-from channelsvc.db.observed import recipients
 from channelsvc.inventory import notifications
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi

@@ -17,7 +17,7 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from channelsvc import stuck_threads
 from channelsvc.conf.database import ENGINE_OPTIONS
 from channelsvc.db.keys import Keys
-from channelsvc.db.tables.intent import intent_lock
+from channelsvc.db.locks import lock_intent
 
 Result = TypeVar("Result")
 
@@ -38,18 +38,6 @@ _DRIVER_DEFAULTS = {
 # MySQL's driver would wait for ever on a server that has lost its power.
 # This is longer than InnoDB waits for a lock.
 _MYSQL_TIMEOUTS = {"read_timeout": "60", "write_timeout": "60"}
-
-
-def lock_intent(connection: sa.Connection) -> None:
-    """Wait for, and hold until the commit, the turn to change intent.
-
-    Quotas, port claims, sharing and rules all span rows, some of which may
-    not exist yet. Such changes are rare and short, so they take turns. It is
-    an update, because Galera does not replicate ``FOR UPDATE``.
-    """
-    connection.execute(
-        intent_lock.update().values(turn=intent_lock.c.turn + 1)
-    )
 
 
 class Database:

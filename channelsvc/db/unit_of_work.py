@@ -17,6 +17,7 @@ from channelsvc.db.intent import (
     sharing,
 )
 from channelsvc.db.keys import Keys
+from channelsvc.db.locks import Extent, TooNarrow, lock_intent, lock_projects
 from channelsvc.db.observed import agents, marks, networks
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import Binding
@@ -32,12 +33,43 @@ Result = TypeVar("Result")
 class UnitOfWork:
     """Makes changes, and collects the networks to bump and audit events."""
 
-    def __init__(self, connection: sa.Connection, keys: Keys) -> None:
+    def __init__(
+        self, connection: sa.Connection, keys: Keys, held: Extent | None = None
+    ) -> None:
+        """:param held: what is locked, if that is not everything."""
+        self._held = held
+        self._needed: Extent | None = Extent()
         self.connection = connection
         self.keys = keys
         self.events: list[audit.Event] = []
         #: The networks and servers whose plans have changed.
         self.changed_scopes: set[str] = set()
+
+    @property
+    def extent(self) -> Extent | None:
+        """What it has said that it stays within; None for no limit."""
+        needed = self._needed
+        return needed if needed and needed.project_ids else None
+
+    def stay_within(self, extent: Extent | None) -> None:
+        """Add to what the change needs locked; None is everything."""
+        self._require(extent)
+        if not (extent and self._needed):
+            self._needed = None
+            return
+        self._needed = Extent(
+            self._needed.project_ids | extent.project_ids,
+            self._needed.network_ids | extent.network_ids,
+        )
+
+    def bump(self) -> Hint:
+        """Mark the changed networks' plans, as the change's last step."""
+        self._require(Extent(network_ids=frozenset(self.changed_scopes)))
+        return networks.bump(self.connection, self.changed_scopes)
+
+    def _require(self, extent: Extent | None) -> None:
+        if self._held and not (extent and self._held.covers(extent)):
+            raise TooNarrow
 
     def record(
         self, resource: str, action: str, subject: Model, **more: Any
@@ -46,7 +78,9 @@ class UnitOfWork:
 
     def resolve(self, network_ids: Iterable[str]) -> BindingChanges:
         """Apply rules and port claims after a change to some networks."""
-        changes = resolution.resolve(self.connection, network_ids)
+        ids = frozenset(network_ids)
+        self._require(Extent(network_ids=ids))
+        changes = resolution.resolve(self.connection, ids, locked=True)
         self.events += audit.events_of(changes)
         for some in changes.created, changes.updated, changes.deleted:
             self.changed_scopes.update(binding.scope_id for binding in some)
@@ -223,14 +257,28 @@ def commit(
     hosts: Agents,
     trail: audit.Audit,
     work: Callable[[UnitOfWork], Result],
+    extent: Extent | None = None,
 ) -> Result:
-    """Commit ``work`` under the intent lock, then send its hint and events."""
+    """Commit ``work`` under the intent lock, then send its hint and events.
+
+    :param extent: lock only this. If the work turns out to need more, it is
+        rolled back, and runs again under the whole lock.
+    """
 
     def attempt(connection: sa.Connection) -> tuple[Result, Hint, UnitOfWork]:
-        uow = UnitOfWork(connection, database.keys)
-        return work(uow), networks.bump(connection, uow.changed_scopes), uow
+        if extent and lock_projects(connection, extent.project_ids):
+            # Now, since a new binding takes a shared lock on its network, and
+            # raising that at the bump could deadlock with a conductor.
+            networks.lock(connection, extent.network_ids)
+        else:
+            lock_intent(connection)
+        uow = UnitOfWork(connection, database.keys, extent)
+        return work(uow), uow.bump(), uow
 
-    result, hint, uow = database.change(attempt)
+    try:
+        result, hint, uow = database.write(attempt)
+    except TooNarrow:
+        return commit(database, hosts, trail, work)
     hosts.notify(hint)
     trail.send(uow.events)
     return result

@@ -15,7 +15,7 @@ import cachetools
 import sqlalchemy as sa
 
 from channelsvc.background import first_line
-from channelsvc.db import batched, engine, targets
+from channelsvc.db import batched, engine, locks, targets
 from channelsvc.db.keys import KeysError
 from channelsvc.db.tables import intent, observed
 from channelsvc.model.intent import discovery
@@ -235,7 +235,9 @@ class Directory:
 
     def _inbound(self, connection: sa.Connection) -> list[Channel]:
         """Return the inbound channels, parsed again only after a change."""
-        turn = connection.scalar(sa.select(intent.intent_lock.c.turn))
+        # They are never delegated, so each change takes the whole lock.
+        query = sa.select(intent.intent_lock.c.turn)
+        turn = connection.scalar(query.filter_by(id=locks.WHOLE_ROW))
         known = self._channels
         if known[0] != turn:
             known = self._channels = turn, targets.inbound_channels(connection)

@@ -8,8 +8,8 @@ import oslo_messaging
 
 from channelsvc.api.context.diagnosis_limiter import DiagnosisLimiter
 from channelsvc.audit import Audit
+from channelsvc.db import recipients
 from channelsvc.db.engine import Database
-from channelsvc.db.observed import recipients
 from channelsvc.policies.access import Policy
 from channelsvc.rpc import health
 from channelsvc.rpc.agent import AgentClient, ProbeClient

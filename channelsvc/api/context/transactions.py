@@ -46,6 +46,7 @@ def writes(function: Handler) -> Handler:
 
     It first runs without the lock, as far as its first write. So a request
     that it refuses by then, as it must any unauthorised one, delays no other.
+    That run also finds what to lock: all, unless it names an ``Extent``.
     """
 
     @functools.wraps(function)
@@ -60,7 +61,10 @@ def writes(function: Handler) -> Handler:
         shared = context.resources
         with contextlib.suppress(_WantsToWrite), context.reading() as snapshot:
             sa.event.listen(snapshot, "before_execute", _stop_at_a_write)
-            work(UnitOfWork(snapshot, shared.database.keys))
-        return commit(shared.database, shared.agents, shared.audit, work)
+            trial = UnitOfWork(snapshot, shared.database.keys)
+            work(trial)
+        return commit(
+            shared.database, shared.agents, shared.audit, work, trial.extent
+        )
 
     return cast(Handler, run)

@@ -224,6 +224,8 @@ def _write(
     validate_only: bool,
     admin: bool,
 ) -> list[Result]:
+    # What a later request touches shows only once the earlier have written.
+    context.uow.stay_within(None)
     results, events = [], context.uow.events
     deadline = time.monotonic() + limits.TENANT_BATCH_SECONDS
     for index, step in enumerate(steps):

@@ -11,6 +11,7 @@ from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import (
     binder,
+    extents,
     lookup,
     port_mode,
     quota_check,
@@ -161,6 +162,7 @@ def _update(
     context.access.require(policy.UPDATE, binding.project_id)
     context.check_if_match(_etag(binding))
     binding.require_readable()
+    extents.of_binding(context, binding)
     # A client that sends back what it was shown means no change to it.
     shown = _allocated(context, [binding]).get(binding.id)
     if shown and body.get("ip_address") == shown:
@@ -243,6 +245,7 @@ def _decide(
         f"only the channel's owner may {action} a binding",
     )
     context.check_if_match(_etag(binding))
+    extents.of_binding(context, binding)
     if revision not in (None, binding.revision):
         raise errors.PreconditionFailed(
             "the binding has changed since you saw it, and is now "

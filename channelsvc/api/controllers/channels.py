@@ -10,6 +10,7 @@ from channelsvc.api.context.transactions import reads, writes
 from channelsvc.api.operations import (
     channel_editor,
     delegation,
+    extents,
     lookup,
     port_backends,
     quota_check,
@@ -109,6 +110,7 @@ def _create(
 ) -> Reply:
     record = history.new() | {"id": context.new_id}
     channel = Channel.model_validate(fields | record)
+    extents.of_channel(context, channel)
     if unique_name and context.connection.scalar(
         sa.select(intent.channels.c.id)
         .filter_by(project_id=channel.project_id, name=channel.name)

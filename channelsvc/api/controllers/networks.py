@@ -9,6 +9,7 @@ from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import writes
 from channelsvc.api.operations import (
     binder,
+    extents,
     lookup,
     quota_check,
     shared_networks,
@@ -95,6 +96,10 @@ def _replace(
     connection = context.connection
     network = lookup.network(context, network_id)
     context.access.require(binding_policy.CREATE, network.project_id)
+    extents.of_network(context, network_id, network.project_id)
+    # Now, since the first write may come before any of them is bound.
+    for each in channels.get_many(connection, wanted).values():
+        extents.of_use(context, each)
     bound = bindings.on_networks(connection, [network_id])
     before = {binding.channel_id for binding in bound}
     context.check_if_match(etag(sorted(before)))

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import reads, writes
-from channelsvc.api.operations import lookup
+from channelsvc.api.operations import extents, lookup
 from channelsvc.api.schema import paging, payload
 from channelsvc.api.schema.route import Reply
 from channelsvc.db.intent import opt_outs
@@ -67,6 +67,8 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
     channel = lookup.channel(context, spec.channel_id)
     network = lookup.network(context, spec.network_id)
     context.access.require(binding_policy.DELETE, network.project_id)
+    extents.of_network(context, network.id, network.project_id)
+    extents.of_use(context, channel)
     opt_out_id = network.id + SEPARATOR + channel.id
     if opt_outs.get(context.connection, opt_out_id):
         raise errors.Conflict(
@@ -89,6 +91,7 @@ def delete(context: RequestContext, opt_out_id: str) -> None:
     """
     found = _find(context, opt_out_id)
     context.access.require(policy.DELETE, found.project_id)
+    extents.of_network(context, found.network_id, found.project_id)
     opt_outs.remove(context.connection, found.network_id, found.channel_id)
     context.uow.record("opt_out", "delete", found)
     context.uow.resolve([found.network_id])

@@ -20,7 +20,7 @@ def version(context: RequestContext) -> Reply:
 def health(context: RequestContext) -> Reply:
     """Check that this API process can reach its database and the broker."""
     with context.reading() as connection:
-        connection.execute(intent.intent_lock.select()).all()
+        connection.execute(intent.intent_lock.select().limit(1)).all()
     # Still 200 without the broker: a load balancer would else take out every
     # API at once, though reads and most writes work.
     bus = context.resources.bus_health.current()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from channelsvc.api.context.request_context import RequestContext
-from channelsvc.api.operations import lookup, port_mode
+from channelsvc.api.operations import extents, lookup, port_mode
 from channelsvc.db.intent import bindings, opt_outs, rules, sharing, uniqueness
 from channelsvc.db.observed import networks
 from channelsvc.db.tables import intent
@@ -71,6 +71,11 @@ def bind(context: RequestContext, spec: BindingSpec, refusal: str = "") -> str:
         "decision": "approved" if automatic else "pending",
     }
     binding = Binding.model_validate(dict(spec) | decided | history.new())
+    if spec.server_id:
+        extents.of_binding(context, binding)
+    else:
+        extents.of_network(context, binding.scope_id, project_id)
+    extents.of_use(context, channel)
     if ruled := _to_switch(context, spec):
         context.access.require(policy.UPDATE, project_id)
         port_mode.switch(context, ruled, spec, refusal)
@@ -175,6 +180,7 @@ def unbind(
     charged = binding.quota_project_id
     if not (charged and context.access.may(policy.DELETE, charged)):
         context.access.require(policy.DELETE, binding.project_id)
+    extents.of_binding(context, binding)
     # A release that cannot read the rule deletes it without its bindings.
     if (
         binding.by_server_rule

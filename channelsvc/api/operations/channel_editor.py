@@ -3,7 +3,13 @@
 from collections.abc import Callable, Collection
 
 from channelsvc.api.context.request_context import RequestContext
-from channelsvc.api.operations import binder, delegation, lookup, port_backends
+from channelsvc.api.operations import (
+    binder,
+    delegation,
+    extents,
+    lookup,
+    port_backends,
+)
 from channelsvc.api.schema import microversions, payload
 from channelsvc.api.schema.route import etag
 from channelsvc.api.schema.views import HIDDEN, ChannelUpdate
@@ -26,6 +32,7 @@ def find_for_update(
     """Return a channel, once the policy ``rule`` and If-Match allow it."""
     channel = lookup.channel(context, channel_id)
     delegation.require_control(context.access, rule, channel)
+    extents.of_channel(context, channel)
     shares = sharing.of_channel(context.connection, channel_id)
     context.check_if_match(_etag(channel, shares))
     return channel

@@ -17,9 +17,10 @@ from channelsvc import conf as options
 from channelsvc.audit import Audit
 from channelsvc.background import first_line
 from channelsvc.batches import isolate_failures
-from channelsvc.db.engine import FAILURES, Database, lock_intent
+from channelsvc.db.engine import FAILURES, Database
 from channelsvc.db.intent import bindings, port_backends, resolution
 from channelsvc.db.keys import KeysError
+from channelsvc.db.locks import lock_intent
 from channelsvc.db.observed import guest_ports, inventory, marks, networks
 from channelsvc.db.tables import intent, observed
 from channelsvc.inventory.source import (

@@ -31,7 +31,7 @@ class Mark:
         return self._by_id(connection.execute(query))
 
     def put(self, connection: sa.Connection, texts: Mapping[str, str]) -> None:
-        """Add or replace marks. The caller must hold the intent lock."""
+        """Add or replace marks, under the intent lock for their objects."""
         self.remove(connection, texts)
         rows = (
             {"name": self.prefix + key, "holder": text, "expires_at": 0}

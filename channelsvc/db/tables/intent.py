@@ -127,7 +127,7 @@ quotas = table(
     sa.Column("port_backends", sa.Boolean),
 )
 
-# One row, which every change of these tables updates first, as a lock.
+# Every change of these tables first updates some of its rows: see `db.locks`.
 intent_lock = table(
     "intent_lock",
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),

@@ -32,6 +32,7 @@ BENCHMARKS = {
     "migration": "how soon the proxy reaches a guest that has moved",
     "fleet": "one conductor and 1,000 simulated agents",
     "api": "listing among 100,000 bindings, and a rule that binds 1,000",
+    "writes": "32 projects' writes beside one's, with a distant MariaDB",
     "guest_rpc": "a call through the bridge beside one straight to RabbitMQ",
 }
 _TRAFFIC = ("tcp", "idle", "http", "udp", "inbound")

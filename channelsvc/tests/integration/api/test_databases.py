@@ -12,14 +12,18 @@ import sqlalchemy as sa
 
 from channelsvc import conf as options
 from channelsvc.conductor.service import Conductor
-from channelsvc.db import migration, tables
+from channelsvc.db import locks, migration, tables
 from channelsvc.db.engine import Database
+from channelsvc.db.intent import claims
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
 from channelsvc.tests import api, base, daemon, servers
 from channelsvc.tests.deployment import Deployment
 
 BIN = pathlib.Path(sys.executable).parent
+#: The statement by which release 0.1.0 takes the intent lock.
+RELEASED_LOCK = "UPDATE intent_lock SET turn=(intent_lock.turn + 1)"
+WAITERS = "Innodb_row_lock_current_waits"
 
 
 class DatabaseTests(api.Calls):
@@ -34,6 +38,8 @@ class DatabaseTests(api.Calls):
         self.directory, self.url = self.service.directory, self.service.url
         self.urls = [self.url, "http://127.0.0.1:9798"]
         self.networks = [api.new_id() for _ in range(6)]
+        #: Of the networks that are not alice's.
+        self.owners = {}
         self.write_inventory()
         self.service.token_file.write_text(api.TOKEN_FILE)
         self.service.configure(
@@ -52,7 +58,7 @@ class DatabaseTests(api.Calls):
                 "id": x,
                 "name": f"n{i}",
                 "namespace": f"n{i}",
-                "project_id": "alice",
+                "project_id": self.owners.get(x, "alice"),
             }
             for i, x in enumerate(self.networks)
         )
@@ -77,9 +83,9 @@ class DatabaseTests(api.Calls):
             process = daemon.Daemon(name, command, self.directory, environment)
             self.addCleanup(process.kill)
             process.launch()
-        conductor = Conductor(self.conf, transport.connect(self.conf))
-        conductor.start()
-        self.addCleanup(conductor.stop)
+        self.conductor = Conductor(self.conf, transport.connect(self.conf))
+        self.conductor.start()
+        self.addCleanup(self.conductor.stop)
         self.await_health()
 
     def await_health(self):
@@ -139,6 +145,7 @@ class DatabaseTests(api.Calls):
         self.check_conflicting_binds_leave_one_winner()
         self.check_quotas_are_exact()
         self.check_a_rule_misses_no_new_network()
+        self.check_projects()
         if self.server:
             self.check_an_outage()
 
@@ -203,6 +210,9 @@ class DatabaseTests(api.Calls):
             self.call("DELETE", f"/channels/{rule['channel_id']}?cascade=1")
         self.assertFalse(any(each["rule_id"] for each in self.bindings()))
 
+    def check_projects(self):
+        """Only MariaDB has a lock for each."""
+
     def check_an_outage(self):
         before = self.bindings()
         self.server.kill()
@@ -223,6 +233,86 @@ class MariaDbTest(DatabaseTests, base.SealedTestCase):
     def connection(self):
         self.server = self.useFixture(servers.MariaDB())
         return self.server.create_database("channel")
+
+    def check_projects(self):
+        self.owners = {api.new_id(): f"p{number}" for number in range(4)}
+        self.assertEqual(4, len(locks.rows_of(self.owners.values())))
+        self.networks += self.owners
+        self.write_inventory()
+        waiting.until(
+            lambda: len(self.call("GET", "/networks")) == len(self.networks),
+            "the projects' networks",
+            daemon.PATIENCE,
+        )
+        self.check_who_waits_for_whom()
+        self.check_a_channel_and_its_binds_agree()
+
+    def counter(self, name):
+        shown = self.server.execute(f"show global status like '{name}'")
+        return int(shown.split()[1])
+
+    def check_who_waits_for_whom(self):
+        def waits(hold, call):
+            with futures.ThreadPoolExecutor(1) as pool:
+                with self.database.writing() as connection:
+                    hold(connection)
+                    sent = pool.submit(self.race, [call])
+                    waiting.until(
+                        lambda: sent.done() or self.counter(WAITERS),
+                        "an answer, or a wait",
+                        daemon.PATIENCE,
+                    )
+                    waited = not sent.done()
+                self.assertEqual([201], sent.result())
+            return waited
+
+        def project(connection):
+            self.assertTrue(locks.lock_projects(connection, ["p0"]))
+
+        def released(connection):
+            connection.exec_driver_sql(RELEASED_LOCK)
+
+        # Its changes take the whole lock, and so would wait too.
+        self.conductor.stop()
+        own, other, third, _ = self.owners
+        channel = self.channel(4000)
+        create = "POST", "/channels", api.channel_body()
+        self.assertFalse(waits(project, self.bind_call(channel, other)))
+        self.assertTrue(waits(project, self.bind_call(channel, own)))
+        self.assertTrue(waits(project, create))
+        self.assertTrue(waits(released, self.bind_call(channel, third)))
+
+    def check_a_channel_and_its_binds_agree(self):
+        """An owner takes another port while other projects bind."""
+        self.set_quota("p0", backend_cidrs=["192.0.2.0/24"])
+        deadlocks = self.counter("Innodb_deadlocks")
+        for port in range(5000, 5006, 2):
+            rival = self.channel(port + 1)
+            moved = self.channel(port, project_id="p0", delegated=True)
+            path = f"/channels/{moved}"
+            calls = [
+                ("PATCH", path, {"channel": {"ports": [port + 1]}}),
+                ("PATCH", "/quotas/p1", {"quota": {"channels": port}}),
+                *(
+                    self.bind_call(channel, network)
+                    for network in self.owners
+                    for channel in (moved, rival)
+                ),
+            ]
+            self.assertLessEqual({*self.race(calls)}, {200, 201, 409})
+            ports = {
+                rival: port + 1,
+                moved: self.call("GET", path)["ports"][0],
+            }
+            bound = [x for x in self.bindings() if x["channel_id"] in ports]
+            with self.database.reading() as connection:
+                held = claims.of_networks(connection, self.owners)
+            for each in bound:
+                claim = "tcp", ports[each["channel_id"]]
+                self.assertEqual(
+                    each["id"], held[each["network_id"]].get(claim)
+                )
+        self.assertEqual(deadlocks, self.counter("Innodb_deadlocks"))
 
 
 class PostgreSqlTest(DatabaseTests, base.SealedTestCase):

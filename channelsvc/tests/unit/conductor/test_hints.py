@@ -4,7 +4,8 @@ import functools
 import json
 import time
 
-from channelsvc.db.observed import networks, recipients, reports
+from channelsvc.db import recipients
+from channelsvc.db.observed import networks, reports
 from channelsvc.db.tables import observed
 from channelsvc.model.observed import metadata_port
 from channelsvc.model.wire.hint import Hint, NetworkRevision
