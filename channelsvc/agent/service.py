@@ -34,6 +34,7 @@ from channelsvc.agent.sync.usage_sender import UsageSender
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 from channelsvc.model.observed import metadata_port
+from channelsvc.model.wire.report import SUMMARY_ANCHOR
 from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
@@ -78,7 +79,11 @@ class Agent:
         self._reporter = Reporter(
             conf,
             conductor,
-            lambda: self._anchors() | self._metadata.reported_anchors(),
+            lambda: (
+                self._anchors()
+                | self._metadata.reported_anchors()
+                | {SUMMARY_ANCHOR}
+            ),
             self._fetcher.resync,
             working=self.working,
             on_full_report=self._tunnels.task.trigger,

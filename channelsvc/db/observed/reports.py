@@ -10,12 +10,13 @@ import sqlalchemy as sa
 
 from channelsvc.db import batched
 from channelsvc.db.observed import agents as agent_queries
-from channelsvc.db.observed import marks
+from channelsvc.db.observed import marks, summaries
 from channelsvc.db.observed import placements as placement_queries
 from channelsvc.db.tables.observed import (
     agent_anchors,
     agents,
     binding_reports,
+    binding_summaries,
     network_anchors,
     network_hosts,
     networks,
@@ -32,39 +33,51 @@ from channelsvc.model.status import (
     on_stale_copy,
     qualify,
 )
-from channelsvc.model.wire.report import BindingReport, Receipt, Report
+from channelsvc.model.wire.report import (
+    SUMMARY_ANCHOR,
+    BindingReport,
+    Receipt,
+    Report,
+)
 
 #: Seconds of silence after which a host no longer affects statuses.
 RETIRED_AFTER = 24 * 3600
+#: With fewer bindings than this, a summary would save few rows.
+SUMMARISED_FROM = 50
 
 
 def store(
     connection: sa.Connection, report: Report, sequence: int, now: float
 ) -> Receipt:
     """Record a report, writing only the rows that it changes."""
-    complete = _store_heartbeat(connection, report, sequence, now)
-    _store_anchors(connection, report)
-    _store_bindings(connection, report)
-    return Receipt(send_full=not complete)
-
-
-def _store_heartbeat(
-    connection: sa.Connection, report: Report, sequence: int, now: float
-) -> bool:
-    """Record that a host is alive; tell whether SQL has its whole state."""
     this_host = agents.c.host == report.host
     row = connection.execute(
         agents.select().where(this_host).with_for_update()
     ).first()
+    had_summary = row is not None and row.summary_sequence is not None
+    # An older conductor stores a report without updating the summary.
     complete = report.full or (
-        row is not None and row.report_sequence == sequence - 1
+        row is not None
+        and row.report_sequence == sequence - 1
+        and row.summary_sequence in (None, sequence - 1)
     )
+    summarised = had_summary
+    if report.full:
+        large = len(report.bindings) >= SUMMARISED_FROM
+        summarised = large and SUMMARY_ANCHOR in report.anchors
+    quiet = [
+        x for x in report.bindings if summarised and summaries.is_quiet(x)
+    ]
+    if summarised and not report.full:
+        named = [*(x.id for x in report.bindings), *report.dropped_bindings]
+        complete &= summaries.update(connection, report.host, named, quiet)
     values = {
         "version": report.version,
         "gateway": report.gateway,
         "report_interval": report.interval,
         "reported_at": now,
         "report_sequence": sequence if complete else None,
+        "summary_sequence": sequence if summarised else None,
     }
     if row is None or not agent_queries.from_row(row).on_time(now):
         values["steady_since"] = now
@@ -74,7 +87,11 @@ def _store_heartbeat(
         )
     else:
         connection.execute(agents.update().where(this_host).values(**values))
-    return complete
+    if report.full and (summarised or had_summary):
+        summaries.replace(connection, report.host, quiet)
+    _store_anchors(connection, report)
+    _store_bindings(connection, report, {each.id for each in quiet})
+    return Receipt(send_full=not complete)
 
 
 def _store_anchors(connection: sa.Connection, report: Report) -> None:
@@ -91,16 +108,19 @@ def _store_anchors(connection: sa.Connection, report: Report) -> None:
     batched.insert(connection, agent_anchors, rows)
 
 
-def _store_bindings(connection: sa.Connection, report: Report) -> None:
+def _store_bindings(
+    connection: sa.Connection, report: Report, summarised: set[str]
+) -> None:
     if not (report.full or report.bindings or report.dropped_bindings):
         return
     table, column = binding_reports, binding_reports.c.binding_id
     wanted = {
         binding.id: binding.model_dump_json(exclude_defaults=True)
         for binding in report.bindings
+        if binding.id not in summarised
     }
     query = sa.select(column, table.c.report).filter_by(host=report.host)
-    named = [*wanted, *report.dropped_bindings]
+    named = [*wanted, *summarised, *report.dropped_bindings]
     if report.full:
         found: list[Any] = list(connection.execute(query))
     else:
@@ -143,13 +163,15 @@ def is_reported(
     connection: sa.Connection, binding_id: str, now: float
 ) -> bool:
     """Tell whether a host that is not retired last said it has a binding."""
-    query = (
-        sa.select(binding_reports.c.host)
-        .join(agents)
-        .where(binding_reports.c.binding_id == binding_id)
-        .where(_silent_for(now) < RETIRED_AFTER)
+    current = sa.select(agents.c.host).where(_silent_for(now) < RETIRED_AFTER)
+    return any(
+        connection.scalar(current.join(table).where(has_it).limit(1))
+        is not None
+        for table, has_it in (
+            (binding_reports, binding_reports.c.binding_id == binding_id),
+            (binding_summaries, summaries.holds(sa.literal(binding_id))),
+        )
     )
-    return connection.scalar(query.limit(1)) is not None
 
 
 def _silent_for(now: float) -> sa.ColumnElement[float]:
@@ -213,6 +235,9 @@ class Hosts:
         }
         rows = batched.select(connection, agents.c.host, names)
         self._agents = {x.host: agent_queries.from_row(x) for x in rows}
+        if large := {x.host for x in rows if x.summary_sequence is not None}:
+            hosts = {x.id: large & self._candidates(x) for x in bindings}
+            self._reports = summaries.find(connection, hosts) | self._reports
         self._serving_metadata = set()
         if any(self._expected.values()):
             self._serving_metadata = agent_queries.serving_metadata(connection)
@@ -243,6 +268,15 @@ class Hosts:
             return [], ""
         hosts = [placement.host] if placement.host else []
         return [self._state(x, binding.id) for x in hosts], placement.fault
+
+    def _candidates(self, binding: Binding) -> set[str | None]:
+        """Return the hosts whose reports may bear on a binding's status."""
+        placement = self._placements.get(binding.id)
+        return {
+            placement.host if placement else None,
+            *self._expected[binding.scope_id],
+            *(host for host, _ in self._sites[binding.scope_id]),
+        }
 
     def _awaits_agent(self, binding: Binding) -> bool:
         """Only agents tell where a network is, but on OVN Neutron does."""

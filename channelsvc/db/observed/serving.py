@@ -3,11 +3,13 @@
 import sqlalchemy as sa
 
 from channelsvc.db.observed import agents as agent_queries
+from channelsvc.db.observed import summaries
 from channelsvc.db.tables.intent import bindings
 from channelsvc.db.tables.observed import (
     agent_anchors,
     agents,
     binding_reports,
+    binding_summaries,
     network_anchors,
     placements,
 )
@@ -27,15 +29,19 @@ def hosts_of(connection: sa.Connection, channel_id: str) -> list[Agent]:
             for each in _pairs()
         )
     )
-    query = agents.select().where(
-        agents.c.host.in_(list(connection.scalars(hosts)))
-    )
+    found = set(connection.scalars(hosts))
+    ids = set(connection.scalars(sa.select(bindings.c.id).where(ours)))
+    found |= summaries.hosts_with(connection, ids, but=found)
+    query = agents.select().where(agents.c.host.in_(found))
     return agent_queries.find(connection, query.order_by(agents.c.host))
 
 
 def served_by(host: str) -> sa.ColumnElement[bool]:
     """Return the condition that a host serves a binding, or should."""
     return sa.or_(
+        sa.exists().where(
+            binding_summaries.c.host == host, summaries.holds(bindings.c.id)
+        ),
         *(
             bindings.c.id.in_(
                 each.with_only_columns(each.selected_columns.id)
@@ -43,7 +49,7 @@ def served_by(host: str) -> sa.ColumnElement[bool]:
                 .correlate(None)
             )
             for each in _pairs()
-        )
+        ),
     )
 
 

@@ -91,6 +91,8 @@ agents = table(
     sa.Column("report_sequence", sa.BigInteger),
     # Set by an admin, and never by a report. Null is false.
     sa.Column("drain", sa.Boolean),
+    # The last report that its `binding_summaries` reflect; null with none.
+    sa.Column("summary_sequence", sa.BigInteger),
 )
 
 agent_anchors = table(
@@ -113,6 +115,14 @@ binding_reports = table(
     reference("host", agents.c.host, primary_key=True),
     sa.Column("binding_id", sa.String(36), primary_key=True, index=True),
     sa.Column("report", Document, nullable=False),
+)
+
+binding_summaries = table(
+    "binding_summaries",
+    reference("host", agents.c.host, primary_key=True),
+    # The first character of its bindings' ids.
+    sa.Column("part", sa.String(1), primary_key=True),
+    sa.Column("document", Document, nullable=False),
 )
 
 leases = table(

@@ -4,6 +4,10 @@ from typing import Literal
 
 from channelsvc.model.base import Model
 
+#: Among a host's anchors, it lets conductors store its reports in a form that
+#: release 0.1.0 cannot read. Agents are upgraded last, so no such API is left.
+SUMMARY_ANCHOR = "takes-summaries"
+
 
 class Usage(Model):
     """A binding's traffic on one host since its relay started."""

@@ -49,6 +49,8 @@ _MEMORY = "Conductor memory", "MB"
 _DATABASE = "Database files", "MB"
 _TARGETS = {
     _PLANNED: Target(at_most=60),
+    _REPORTED: Target(at_most=60),
+    _GIVEN_UP: Target(at_most=0),
     _RESYNC: Target(at_most=60),
     _HINTS: Target(at_most=PORTS_PER_NETWORK),
     _STRAYS: Target(at_most=0),
@@ -140,7 +142,7 @@ class Trial:
         racks.check(self.channels)
         carried = self.layout.carried_by(self.layout.hosts).values()
         expected = len(self.channels) * sum(map(len, carried))
-        if (stored := control.count("binding_reports")) != expected:
+        if (stored := control.reported_bindings()) != expected:
             raise RuntimeError(f"SQL has {stored} reports, not {expected}")
 
     def resync(self, racks: Racks) -> None:

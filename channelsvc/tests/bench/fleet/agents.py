@@ -29,7 +29,7 @@ from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
-from channelsvc.model.wire.report import Receipt, Report
+from channelsvc.model.wire.report import SUMMARY_ANCHOR, Receipt, Report
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc import serialization, transport
@@ -124,8 +124,15 @@ class _Agent:
             conf, client, self.store, anchors.copy, lambda _: None
         )
         self.reporter = Reporter(
-            conf, client, anchors.copy, self.fetcher.resync
+            conf,
+            client,
+            lambda: anchors | {SUMMARY_ANCHOR},
+            self.fetcher.resync,
         )
+
+    def hear(self, hint: Hint) -> None:
+        self.hints += 1
+        self.fetcher.on_hint(hint)
 
     def tally(self) -> Tally:
         client = self._client
@@ -194,6 +201,8 @@ class Rack:
             host: _Agent(self._conf, bus, host, network_ids)
             for host, network_ids in carried.items()
         }
+        # This also declares the exchange that the queue is bound to.
+        hints.hint_server(bus, f"rack-{min(carried)}", self._hear_all).start()
         self._subscribe()
 
     def start(self) -> None:
@@ -252,6 +261,9 @@ class Rack:
     def _hear(self, message: Any) -> None:
         key = message.delivery_info["routing_key"]
         agent = self._agents[key.removeprefix(f"{hints.TOPIC}.")]
-        cast = json.loads(json.loads(message.body)["oslo.message"])
-        agent.hints += 1
-        agent.fetcher.on_hint(serialization.load(Hint, cast["args"]["hint"]))
+        sent = json.loads(json.loads(message.body)["oslo.message"])
+        agent.hear(serialization.load(Hint, sent["args"]["hint"]))
+
+    def _hear_all(self, hint: Hint) -> None:
+        for agent in self._agents.values():
+            agent.hear(hint)

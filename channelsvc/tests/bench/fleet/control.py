@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 import pathlib
+import re
 import time
 
 from oslo_config import cfg
@@ -48,12 +49,19 @@ class ControlPlane(Controller):
         """Empty their tables, which is quicker than deleting each agent."""
         self.database.execute(
             f"use {DATABASE}; truncate binding_reports;"
-            "truncate agent_anchors; delete from agents"
+            "truncate binding_summaries; truncate agent_anchors;"
+            "delete from agents"
         )
 
     def count(self, table: str) -> int:
         query = f"select count(*) from {DATABASE}.{table}"
         return int(self.database.execute(query))
+
+    def reported_bindings(self) -> int:
+        """Count each binding on each host, in a row or in a summary."""
+        query = f"select document from {DATABASE}.binding_summaries"
+        ids = re.findall(r'"[-0-9a-f]{36}\b', self.database.execute(query))
+        return len(ids) + self.count("binding_reports")
 
     def await_reports(self, hosts: int, timeout: float) -> None:
         """Wait until SQL has all that so many hosts have to say."""

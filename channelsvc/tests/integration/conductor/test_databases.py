@@ -17,6 +17,7 @@ from channelsvc.tests.unit.conductor import (
     test_isolation,
     test_plans,
     test_status,
+    test_summaries,
     test_usage,
 )
 
@@ -121,6 +122,7 @@ class ServerTest(plain.SealedTestCase):
             test_plans.InventorySyncTest,
             test_status.StatusTest,
             test_status.LeaseTest,
+            test_summaries.SummaryTest,
             test_usage.StoreTest,
         ):
             for case in unittest.TestLoader().loadTestsFromTestCase(case_type):
