@@ -1,4 +1,4 @@
-"""Which conductor leads: follows the inventory and places ports.
+"""Which conductor leads: follows the list of networks and places ports.
 
 The lease saves work; it does not guard data. Two leaders for a moment do no
 harm, since an older reading or placement never replaces a newer one and a
@@ -22,7 +22,7 @@ LOG = logging.getLogger(__name__)
 DURATION = 15.0
 RENEW_INTERVAL = 3.0
 
-_NAME = "conductor"
+NAME = "conductor"
 
 
 class Lease:
@@ -38,7 +38,7 @@ class Lease:
         self._database = database
         self._clock = clock
         self._files = contextlib.ExitStack()
-        self._holder = f"{host} {self._identity(state_path)}"
+        self.holder = f"{host} {self._identity(state_path)}"
         self._held_until = 0.0
 
     def held(self) -> bool:
@@ -48,7 +48,7 @@ class Lease:
         """Keep the lease, or take it if it is free."""
         now = self._clock()
         with self._database.writing() as connection:
-            won = leases.claim(connection, _NAME, self._holder, now, DURATION)
+            won = leases.claim(connection, NAME, self.holder, now, DURATION)
         if won != self.held():
             LOG.info("This conductor %s", "leads" if won else "stands by")
         self._held_until = now + DURATION if won else 0.0
@@ -58,7 +58,7 @@ class Lease:
         if self.held():
             self._held_until = 0.0
             with self._database.writing() as connection:
-                leases.release(connection, _NAME, self._holder)
+                leases.release(connection, NAME, self.holder)
 
     def release(self) -> None:
         """Resign permanently, and free this conductor's name."""

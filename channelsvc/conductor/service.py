@@ -17,6 +17,7 @@ from channelsvc.conductor import lease
 from channelsvc.conductor.deleted_servers import DeletedServers
 from channelsvc.conductor.endpoint import Endpoint
 from channelsvc.conductor.heartbeats import Heartbeats
+from channelsvc.conductor.membership import Membership
 from channelsvc.conductor.ports.port_reconciler import PortReconciler
 from channelsvc.conductor.ports.port_scheduler import PortScheduler
 from channelsvc.conductor.server_rules import ServerRules
@@ -55,7 +56,6 @@ _SCAN_SPACING = 1.0
 #: Work that only the leading conductor does.
 _LeaderJob = (
     FilePoller
-    | NeutronPoller
     | PortScheduler
     | UnreadableScan
     | DeletedServers
@@ -102,9 +102,13 @@ class Conductor:
         )
         self._was_listening = True
 
+        self._lease = lease.Lease(database, conf.host, conf.state_path)
+        self._membership = Membership(database, self._lease)
         self._poller: FilePoller | NeutronPoller
+        following = "Following the inventory"
         if isinstance(source, StaticInventory):
             self._poller = FilePoller(source, database, sync)
+            poll = self._when_leading(following, self._poller)
         else:
             self._poller = NeutronPoller(
                 source,
@@ -112,13 +116,16 @@ class Conductor:
                 sync,
                 options.poll_interval,
                 options.idle_poll_interval,
+                audit_rate=options.audit_rate,
+                changed_since_margin=options.changed_since_margin,
+                share=self._membership.share,
             )
+            poll = _task(following, self._poller.step, self._poller.interval)
 
         reconciler = PortReconciler(ports, database, sync) if ports else None
         scheduler = PortScheduler(
             reconciler, database, hints, options.poll_interval
         )
-        self._lease = lease.Lease(database, conf.host, conf.state_path)
         servers = DeletedServers(
             source, database, hints, self._audit, options.poll_interval
         )
@@ -134,7 +141,7 @@ class Conductor:
         sweep = sync.forget_unbound_servers
         self._tasks = [
             _task("Renewing the lease", self._renew, lease.RENEW_INTERVAL),
-            self._when_leading("Following the inventory", self._poller),
+            poll,
             self._when_leading("Placing ports", scheduler),
             scan,
             self._when_leading("Binding servers by rule", rules),
@@ -180,6 +187,7 @@ class Conductor:
             task.stop(_WAIT)
         with contextlib.suppress(*OUTAGES):
             self._lease.release()
+            self._membership.leave()
         self._server.stop()
         self._heartbeats.stop()
         self._refresher.stop()
@@ -187,7 +195,7 @@ class Conductor:
         self._database.close()
 
     def _renew(self) -> None:
-        """Lead only while calls arrive.
+        """Lead, and follow a share of the networks, only while calls arrive.
 
         Without the broker, a leader could tell no agent what it finds. It
         resigns only at the second failed check in a row, since a new leader
@@ -196,9 +204,16 @@ class Conductor:
         listening = self.listening()
         if listening:
             retried(self._lease.renew)()
-        elif not self._was_listening and self._lease.held():
-            LOG.warning("This conductor stands by until it reaches the broker")
-            self._lease.resign()
+            if isinstance(self._poller, NeutronPoller):
+                failing = self._poller.failing_for() > lease.DURATION
+                retried(self._membership.renew)(failing)
+        elif not self._was_listening:
+            if self._lease.held():
+                LOG.warning(
+                    "This conductor stands by until it reaches the broker"
+                )
+                self._lease.resign()
+            self._membership.leave()
         self._was_listening = listening
 
     def _usage_tasks(self, options: Any) -> Iterator[Task]:

@@ -29,9 +29,29 @@ OPTS: list[cfg.Opt] = [
         "poll_interval",
         default=10,
         min=1,
-        help="Seconds between reads of Neutron's list of networks, and of "
-        "the ports of each network that has a binding, and the servers that "
-        "rules name.",
+        help="Seconds between looks for changes in Neutron's networks, in "
+        "the ports of each network that has a binding, and in the servers "
+        "that rules name.",
+    ),
+    cfg.IntOpt(
+        "audit_rate",
+        default=300,
+        min=1,
+        help="Ports a second that the conductors together read from networks "
+        "that have a binding, whether or not they seem to have changed. If "
+        "that covers all of them in a poll_interval, each poll reads them "
+        "all. Otherwise they take turns, and the rest are read when a port's "
+        "revision changes.",
+    ),
+    cfg.IntOpt(
+        "changed_since_margin",
+        default=120,
+        min=0,
+        help="Seconds that a poll looks back beyond the previous one, when "
+        "Neutron lets it ask for the ports that changed. It must exceed "
+        "Neutron's longest transaction, plus the lag of its database "
+        "replicas and of its servers' clocks. With 0, each poll lists the "
+        "revision of every port instead, which depends on no clock.",
     ),
     cfg.IntOpt(
         "idle_poll_interval",

@@ -24,7 +24,12 @@ from channelsvc.inventory.neutron_api import (
     Refused,
 )
 from channelsvc.inventory.nova import Servers
-from channelsvc.inventory.source import Copies, InventoryError, Reading
+from channelsvc.inventory.source import (
+    Copies,
+    InventoryError,
+    PortRevision,
+    Reading,
+)
 from channelsvc.model.observed.network import Network, Port, Subnet
 from channelsvc.model.observed.traits import Traits
 from channelsvc.model.wire import causes
@@ -43,6 +48,8 @@ _NETWORK_FIELDS = (
     "subnets",
 )
 _SUBNET_FIELDS = ("id", "network_id", "cidr", "gateway_ip", "enable_dhcp")
+_REVISION_FIELDS = ("revision_number", "updated_at")
+_PORT_FIELDS = (*neutron_ports.FIELDS, *_REVISION_FIELDS)
 _KEEP_AGENTS = 60.0
 # How many of the ports that a listing lacks are asked for singly.
 _SPOT_CHECKS = 3
@@ -107,7 +114,22 @@ class NeutronInventory:
                 for part in parts
                 for key, fingerprint in part.fingerprints.items()
             },
+            revisions={
+                key: ports
+                for part in parts
+                for key, ports in part.revisions.items()
+            },
         )
+
+    def port_revisions(
+        self, **filters: object
+    ) -> dict[str, list[PortRevision]]:
+        """Return, by network, the id and number of each port that matches."""
+        fields = ("id", "network_id", "revision_number")
+        found: dict[str, list[PortRevision]] = {}
+        for port in self._api.find("ports", fields, **filters):
+            found.setdefault(port["network_id"], []).append(_revision(port))
+        return found
 
     def networks_of(self, server_id: str) -> set[str]:
         fields = ("id", "network_id")
@@ -174,7 +196,7 @@ class NeutronInventory:
     def _describe(self, entries: Sequence[Json], previous: Copies) -> Reading:
         ids = [entry["id"] for entry in entries]
         subnets = self._by_network("subnets", _SUBNET_FIELDS, ids)
-        ports = self._by_network("ports", neutron_ports.FIELDS, ids)
+        ports = self._by_network("ports", _PORT_FIELDS, ids)
         hidden = self._hidden(entries, subnets)
         parents = self._parents(ports)
         trusted = self._trusted(entries)
@@ -231,14 +253,21 @@ class NeutronInventory:
                 failed[key] = error
         # Nova may yet confirm these, with no change in Neutron.
         unconfirmed = {key for key in instances if not instances[key][0]}
+        settled = {
+            network.id: fingerprints[network.id]
+            for network in found
+            if unconfirmed.isdisjoint(x["id"] for x in ports[network.id])
+        }
+        unchanged = [key for key in ids if key not in changed]
         return Reading(
             found,
             failed=failed,
-            unchanged=[key for key in ids if key not in changed],
-            fingerprints={
-                network.id: fingerprints[network.id]
-                for network in found
-                if unconfirmed.isdisjoint(x["id"] for x in ports[network.id])
+            unchanged=unchanged,
+            fingerprints=settled,
+            revisions={
+                key: [_revision(port) for port in ports[key]]
+                for key in (*settled, *unchanged)
+                if all(map(_revision_tells_all, ports[key]))
             },
         )
 
@@ -420,6 +449,26 @@ def _fingerprint(answers: Sequence[object]) -> bytes:
     # The quickest encoding at hand. Later versions also encode which objects
     # are shared, so that equal values would differ.
     return hashlib.sha256(marshal.dumps(list(answers), 2)).digest()
+
+
+def _revision(port: Json) -> PortRevision:
+    return PortRevision(
+        port["id"],
+        port.get("revision_number"),
+        port.get("updated_at") or "",
+        port.get("binding:vnic_type", "normal") == "normal",
+    )
+
+
+def _revision_tells_all(port: Json) -> bool:
+    """A subport's server and hosts come from its trunk and that one's parent.
+
+    Neither raises the subport's revision when it changes.
+    """
+    return (
+        port.get("revision_number") is not None
+        and port["device_owner"] != neutron_ports.SUBPORT_OWNER
+    )
 
 
 def _has_owner(entry: Json) -> bool:

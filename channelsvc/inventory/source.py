@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 import dataclasses
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from channelsvc.model.observed.network import Network
 
@@ -38,6 +38,14 @@ class Copies(Mapping[str, Network]):
         return len(self._documents)
 
 
+class PortRevision(NamedTuple):
+    id: str
+    number: int | None
+    updated_at: str
+    #: It is on a host's virtual switch, so deleting it cuts its guest off.
+    virtual: bool
+
+
 @dataclasses.dataclass(frozen=True)
 class Reading:
     """A network that is in no list keeps the copy that it has."""
@@ -53,6 +61,11 @@ class Reading:
     fingerprints: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
     #: Networks that cannot be read although others can, each with the cause.
     failed: Mapping[str, Exception] = dataclasses.field(default_factory=dict)
+    #: The ports of each network whose copy can change only with its own
+    #: revision, or with one of theirs.
+    revisions: Mapping[str, Sequence[PortRevision]] = dataclasses.field(
+        default_factory=dict
+    )
 
     def answered(self) -> set[str]:
         """Return the ids in any of the lists, which failed ones are not."""
@@ -72,6 +85,7 @@ class Reading:
             [key for key in self.unchanged if key not in failed],
             {k: v for k, v in self.fingerprints.items() if k not in failed},
             {**self.failed, **failed},
+            {k: v for k, v in self.revisions.items() if k not in failed},
         )
 
 

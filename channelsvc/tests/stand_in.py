@@ -8,6 +8,7 @@ tests check everything else against the real services.
 from http import server
 import json
 import threading
+import time
 from urllib import parse
 
 import fixtures
@@ -43,6 +44,13 @@ class Cloud(fixtures.Fixture):
         self.reachable = {"gateway1", "gateway2"}
         #: On routed networks, the subnet of each host's segment.
         self.segments = {}
+        #: Neutron's clock, which dates the changes of ports.
+        self.clock = time.time
+        #: Neutron's option. By default it refuses ``changed_since``.
+        self.filter_validation = True
+        #: How many ports all listings have held.
+        self.ports_listed = 0
+        self._revisions = {}
         self.requests = []
         #: Given "METHOD /path" and the honest answer, returns the one to send.
         self.tamper = lambda request, answer: answer
@@ -87,7 +95,7 @@ class Cloud(fixtures.Fixture):
         return item
 
     def add_network(self, dhcp=True, **fields):
-        defaults = {"name": "blue", "shared": False, "revision_number": 1}
+        defaults = {"name": "blue", "shared": False}
         network = self.add("networks", **defaults | {"mtu": 1442} | fields)
         self.add(
             "subnets",
@@ -133,6 +141,36 @@ class Cloud(fixtures.Fixture):
         }
         return self.add("ports", **defaults | fields)
 
+    def commit(self):
+        """Revise and date what a test has changed. Each listing does so first.
+
+        As in Neutron, a port's revision covers its binding, addresses, pairs
+        and port security, but not its trunk. A network's covers its subnets
+        and RBAC entries, but not its ports.
+        """
+        parts = {key: [] for key in self.items["networks"]}
+        for name, owner in (
+            ("subnets", "network_id"),
+            ("rbac_policies", "object_id"),
+        ):
+            for item in list(self.items[name].values()):
+                parts.get(item.get(owner), []).append(item)
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.clock()))
+        for name in "networks", "ports":
+            for key, item in list(self.items[name].items()):
+                state = repr((item, parts.get(key)))
+                before, number, _ = self._revisions.get(
+                    (name, key), ("", 0, 0)
+                )
+                if state != before:
+                    self._revisions[name, key] = state, number + 1, now
+
+    def _revised(self, name, item):
+        if (name, item["id"]) not in self._revisions:
+            return item
+        _, number, updated_at = self._revisions[name, item["id"]]
+        return {"revision_number": number, "updated_at": updated_at} | item
+
     def answer(self, method, path, query, body):
         if path == "/v3/auth/tokens":
             return 201, {"token": self._token()}
@@ -163,7 +201,11 @@ class Cloud(fixtures.Fixture):
         name = name.replace("-", "_")
         if method == "POST":
             return 201, {"port": self._create(body["port"])}
+        if "changed_since" in query and self.filter_validation:
+            text = "['changed_since'] is invalid attribute for filtering"
+            return 400, error("HTTPBadRequest", text)
         if not key:
+            self.commit()
             return 200, self._page(name, query)
         if key not in self.items[name]:
             return 404, error(f"{name[:-1].title()}NotFound", "not found")
@@ -218,16 +260,19 @@ class Cloud(fixtures.Fixture):
         return [x["id"] for x in subnets if x["network_id"] == network_id]
 
     def _page(self, name, query):
-        filters = query.keys() - {"fields", "limit", "marker"}
+        filters = query.keys() - {"fields", "limit", "marker", "changed_since"}
         found = [
-            item
+            self._revised(name, item)
             for key, item in sorted(self.items[name].items())
             if key > query.get("marker", [""])[0]
             and all(item.get(each) in query[each] for each in filters)
         ]
+        for since in query.get("changed_since", []):
+            found = [x for x in found if x["updated_at"] >= since]
         if name == "networks":
             found = [x | {"subnets": self._subnets(x["id"])} for x in found]
         page = found[: int(query["limit"][0])]
+        self.ports_listed += len(page) * (name == "ports")
         links = []
         if page != found:
             rest = parse.urlencode(query | {"marker": page[-1]["id"]}, True)

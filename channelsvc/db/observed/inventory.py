@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable, Sequence
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -47,6 +47,32 @@ class NetworkRecord:
     ports: list[guest_ports.GuestPort]
 
 
+class Summary(NamedTuple):
+    digest: str
+    read_at: float
+    #: It has a binding, or a channel's backend.
+    served: bool
+
+
+def summaries(connection: sa.Connection) -> dict[str, Summary]:
+    """Return every network of the inventory, the least recently read first."""
+    query = sa.select(
+        networks.c.id, networks.c.digest, networks.c.read_at, IS_SERVED
+    ).where(~networks.c.is_server)
+    return {
+        key: Summary(digest, read_at, bool(served))
+        for key, digest, read_at, served in connection.execute(
+            query.order_by(networks.c.read_at)
+        )
+    }
+
+
+def count_served(connection: sa.Connection) -> int:
+    query = sa.select(sa.func.count(networks.c.id))
+    query = query.where(~networks.c.is_server, IS_SERVED)
+    return connection.execute(query).scalar_one()
+
+
 def versions(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> dict[str, sa.Row[Any]]:
@@ -57,16 +83,12 @@ def versions(
 
 
 def network_ids(
-    connection: sa.Connection,
-    bound: bool | None = None,
-    read_before: float | None = None,
+    connection: sa.Connection, bound: bool | None = None
 ) -> list[str]:
     """Return the inventory's networks, the least recently read first."""
     query = sa.select(networks.c.id).where(~networks.c.is_server)
     if bound is not None:
         query = query.where(IS_SERVED if bound else ~IS_SERVED)
-    if read_before is not None:
-        query = query.where(networks.c.read_at < read_before)
     return list(connection.scalars(query.order_by(networks.c.read_at)))
 
 

@@ -1,7 +1,11 @@
 """Leases: the right to do a job that one process at a time should do."""
 
+from collections.abc import Iterable, Sequence
+from typing import Any
+
 import sqlalchemy as sa
 
+from channelsvc.db import batched
 from channelsvc.db.tables.observed import leases
 
 
@@ -25,6 +29,34 @@ def claim(
     else:
         return False
     return True
+
+
+def put(
+    connection: sa.Connection, name: str, holder: str, expires_at: float
+) -> None:
+    """Write a lease that no other process competes for."""
+    values = {"holder": holder, "expires_at": expires_at}
+    update = leases.update().filter_by(name=name).values(**values)
+    if not connection.execute(update).rowcount:
+        connection.execute(leases.insert().values(name=name, **values))
+
+
+def holder(connection: sa.Connection, name: str, now: float) -> str | None:
+    query = sa.select(leases.c.holder).filter_by(name=name)
+    found: str | None = connection.scalar(
+        query.where(leases.c.expires_at > now)
+    )
+    return found
+
+
+def named(connection: sa.Connection, prefix: str) -> Sequence[sa.Row[Any]]:
+    """Return the leases whose names begin alike, expired ones included."""
+    query = leases.select().where(leases.c.name.startswith(prefix))
+    return connection.execute(query).all()
+
+
+def delete(connection: sa.Connection, names: Iterable[str]) -> None:
+    batched.delete(connection, leases.c.name, names)
 
 
 def any_held(connection: sa.Connection, now: float) -> bool:

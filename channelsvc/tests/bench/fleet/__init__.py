@@ -30,6 +30,7 @@ from channelsvc.tests.bench.fleet.remote import Remote
 MOST_ROUNDS = 3
 
 _FEW = "few agents"
+_VALIDATING = "Neutron refuses changed_since"
 _NEVER = 24 * 3600
 
 _PLANNED = "Cold start: until all agents have their plan", "s"
@@ -55,7 +56,9 @@ _TARGETS = {
     _HINTS: Target(at_most=PORTS_PER_NETWORK),
     _STRAYS: Target(at_most=0),
     # One poll in six also lists Neutron's agents.
-    _REQUESTS: Target(at_most=1.01, peer=_FEW),
+    _REQUESTS: Target(at_most=1.05, peer=_FEW),
+    _PORTS: Target(at_most=450),
+    _STEADY_CPU: Target(at_most=10),
 }
 
 
@@ -79,6 +82,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
         trial.change(racks, min(effort.rounds, MOST_ROUNDS))
         racks.check(trial.channels)
         trial.weigh()
+        trial.rest_without_changed_since()
     for key, samples in trial.samples.items():
         yield Figure(*key, samples, _TARGETS.get(key))
 
@@ -232,6 +236,11 @@ class Trial:
             seconds = following.began - poll.began
             self._note(_PORTS, poll.ports / seconds, contender)
         self._note(_STEADY_CPU, 100 * share, contender)
+
+    def rest_without_changed_since(self) -> None:
+        """Watch a poll under Neutron's default settings, which then remain."""
+        self._neutron.begin(Neutron.validate_filters)()
+        self.rest(_VALIDATING)
 
     def weigh(self) -> None:
         self._note(_MEMORY, usage.pss_bytes([self._conductor]) / 1e6)

@@ -1,7 +1,9 @@
 """A stand-in for Keystone, Neutron and Nova that counts what it is asked.
 
 Its answers are encoded beforehand, so it takes little of the machine. They
-have the shape of ML2/OVN's, with the fields that the conductor asks for.
+have the shape of ML2/OVN's, with the fields that the conductor asks for. As in
+Neutron, a change raises a port's revision and dates it, and ``changed_since``
+works only while ``filter_validation`` is off.
 """
 
 import bisect
@@ -35,6 +37,14 @@ _TOKEN = {
 }
 
 
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
+_REFUSAL = {
+    "type": "HTTPBadRequest",
+    "message": "['changed_since'] is invalid attribute for filtering",
+    "detail": "",
+}
+
+
 class Poll(NamedTuple):
     """All that Neutron was asked from one listing of all networks on."""
 
@@ -43,8 +53,20 @@ class Poll(NamedTuple):
     ports: int = 0
 
 
+class _Revision(NamedTuple):
+    guest: Guest
+    number: int
+    updated_at: str
+
+
 class Neutron:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, port: int = PORT) -> None:
+        self._filter_validation = False
+        self._revisions: dict[str, _Revision] = {}
+        # Ports with only their id, network and revision: all by network, and
+        # those that changed after the start by id.
+        self._brief: dict[str, list[Item]] = {}
+        self._changed: dict[str, tuple[str, Item]] = {}
         self._lock = threading.Lock()
         self._polls: list[Poll] = []
         self._owners: dict[str, str] = {}
@@ -52,7 +74,8 @@ class Neutron:
             name: {} for name in ("networks", "subnets", "ports", "agents")
         }
         for network in layout.networks.values():
-            self.put(network)
+            self._put(network, time.strftime(_TIME, time.gmtime(0)))
+        self._changed.clear()
         self._survey = sorted(
             _item(
                 id=network.id,
@@ -62,20 +85,39 @@ class Neutron:
             )
             for network in layout.networks.values()
         )
-        httpd = _Server(("127.0.0.1", PORT), _Handler)
-        httpd.neutron = self
-        threading.Thread(target=httpd.serve_forever, daemon=True).start()
+        self.server = _Server(("127.0.0.1", port), _Handler)
+        self.server.neutron = self
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+
+    def validate_filters(self) -> None:
+        """Refuse ``changed_since`` from now on, as Neutron does by default."""
+        self._filter_validation = True
 
     def put(self, network: Tenancy) -> None:
         """Add a network, or replace its ports."""
+        self._put(network, time.strftime(_TIME, time.gmtime()))
+
+    def _put(self, network: Tenancy, now: str) -> None:
         for guest in network.guests:
             self._owners[guest.server_id] = network.project_id
         self._items["networks"][network.id] = [_network(network)]
         self._items["subnets"][network.id] = [_subnet(network)]
-        self._items["ports"][network.id] = [
-            _metadata_port(network),
-            *(_port(network, guest) for guest in network.guests),
-        ]
+        whole, brief = [], []
+        for guest in _metadata_port(network), *network.guests:
+            key = guest.port_id
+            last = revision = self._revisions.get(key)
+            if revision is None or revision.guest != guest:
+                number = revision.number + 1 if revision else 1
+                revision = self._revisions[key] = _Revision(guest, number, now)
+            item = _item(
+                id=key, network_id=network.id, revision_number=revision.number
+            )
+            if revision is not last:
+                self._changed[key] = now, item
+            whole.append(_port(network, revision))
+            brief.append(item)
+        self._items["ports"][network.id] = whole
+        self._brief[network.id] = brief
 
     def polls(self, since: float) -> list[Poll]:
         """Return those that began after a time; the last is under way."""
@@ -92,11 +134,19 @@ class Neutron:
         name = path.removeprefix("/v2.0/")
         chosen = query.get("id", []) + query.get("network_id", [])
         surveying = name == "networks" and not chosen
-        items = self._survey
-        if not surveying:
-            items = sorted(
-                item for key in chosen for item in self._items[name][key]
-            )
+        if surveying:
+            items = self._survey
+        elif "changed_since" in query:
+            if self._filter_validation:
+                self._count(False, 0)
+                raise _BadRequest(json.dumps({"NeutronError": _REFUSAL}))
+            [since] = query["changed_since"]
+            changed = list(self._changed.values())
+            items = sorted(item for at, item in changed if at >= since)
+        else:
+            is_brief = name == "ports" and "status" not in query["fields"]
+            by_network = self._brief if is_brief else self._items[name]
+            items = sorted(x for key in chosen for x in by_network[key])
         [marker], [limit] = query.get("marker", [""]), query["limit"]
         first = bisect.bisect_right(items, marker, key=lambda item: item[0])
         page = items[first : first + int(limit)]
@@ -118,6 +168,10 @@ class Neutron:
             )
 
 
+class _BadRequest(Exception):
+    pass
+
+
 class _Server(server.ThreadingHTTPServer):
     neutron: Neutron
 
@@ -131,8 +185,12 @@ class _Handler(server.BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         url = parse.urlsplit(self.path)
         query = parse.parse_qs(url.query)
-        body = self.server.neutron.answer(url.path, query).encode()
-        self.send_response(200)
+        try:
+            status, text = 200, self.server.neutron.answer(url.path, query)
+        except _BadRequest as error:
+            status, text = 400, str(error)
+        body = text.encode()
+        self.send_response(status)
         self.send_header("X-Subject-Token", "token")
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -171,13 +229,13 @@ def _subnet(network: Tenancy) -> Item:
     )
 
 
-def _metadata_port(network: Tenancy) -> Item:
+def _metadata_port(network: Tenancy) -> Guest:
     device_id = f"ovnmeta-{network.id}"
-    own = Guest(network.id, device_id, "", "10.0.0.2", METADATA_MAC)
-    return _port(network, own)
+    return Guest(network.id, device_id, "", "10.0.0.2", METADATA_MAC)
 
 
-def _port(network: Tenancy, guest: Guest) -> Item:
+def _port(network: Tenancy, revision: _Revision) -> Item:
+    guest = revision.guest
     details = {
         "port_filter": True,
         "connectivity": "l2",
@@ -189,6 +247,8 @@ def _port(network: Tenancy, guest: Guest) -> Item:
         id=guest.port_id,
         network_id=network.id,
         project_id=network.project_id,
+        revision_number=revision.number,
+        updated_at=revision.updated_at,
         status="ACTIVE" if guest.host else "DOWN",
         mac_address=guest.mac,
         fixed_ips=[{"subnet_id": network.id, "ip_address": guest.address}],

@@ -16,6 +16,7 @@ class CloudTestCase(base.DatabaseTestCase):
             fixtures.MonkeyPatch("channelsvc.inventory.nova.WAIT_SECONDS", 60)
         )
         self.cloud = self.useFixture(stand_in.Cloud())
+        self.cloud.clock = self.clock
         self.cloud.configure(self.conf)
         self.restart()
 

@@ -275,7 +275,7 @@ class PollTest(cloud_base.CloudTestCase):
             self.cloud.add_network(project_id=each) for each in ("bob", "")
         )
         listed = self.cloud.items["networks"]
-        listed[renamed] |= {"name": "red", "revision_number": 2}
+        listed[renamed] |= {"name": "red"}
         del listed[deleted]
         self.after(10)
         self.assertEqual("bob", self.stored(new).project_id)
@@ -295,7 +295,7 @@ class PollTest(cloud_base.CloudTestCase):
     def test_a_change_seen_during_an_outage_is_not_forgotten(self):
         blue = self.cloud.add_network()
         self.after(0)
-        self.cloud.items["networks"][blue].update(name="x", revision_number=2)
+        self.cloud.items["networks"][blue].update(name="x")
         self.cloud.fail("GET /v2.0/ports")
         self.assertRaises(InventoryError, self.after, 10)
         self.cloud.mend()

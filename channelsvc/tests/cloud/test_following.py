@@ -1,0 +1,118 @@
+"""Neutron shows its changes in the ways that a large cloud's polls rely on.
+
+The deployed conductors read this small cloud whole at every poll, so these
+tests drive the tracker themselves, with the service's account.
+"""
+
+import time
+
+from channelsvc import conf as options
+from channelsvc.conductor.sync.port_tracker import PortTracker
+from channelsvc.inventory.neutron import NeutronInventory
+from channelsvc.inventory.neutron_api import NeutronApi, Refused
+from channelsvc.inventory.source import Copies
+from channelsvc.sandbox import waiting
+from channelsvc.tests.cloud import base
+from channelsvc.tests.cloud.lab.workloads import guests, tenants
+
+
+def now():
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+class FollowingTest(base.CloudTestCase):
+    def setUp(self):
+        super().setUp()
+        conf = options.new()
+        conf(["--config-file=/etc/channelsvc/channelsvc.conf"])
+        self.source = NeutronInventory(NeutronApi(conf), None, [])
+        self.margin = conf.inventory.changed_since_margin
+        self.network = tenants.Network(self.alice, dhcp=False)
+
+    def revisions(self):
+        key = self.network.id
+        return self.source.read([key], Copies({}, {})).revisions[key]
+
+    def updated_at(self, port_id):
+        return next(x.updated_at for x in self.revisions() if x.id == port_id)
+
+    def assert_noticed(self, port_id, change):
+        """Require that a change dates a port, and that a poll finds it."""
+        before = self.updated_at(port_id)
+        waiting.until(lambda: now() > before, "the next second")
+        tracker = PortTracker(self.source, self.margin)
+        tracker.poll(time.time(), 0)
+        tracker.record(self.network.id, self.revisions())
+        change()
+        self.assertGreater(self.updated_at(port_id), before)
+        self.assertEqual([self.network.id], tracker.compare([self.network.id]))
+        due = tracker.poll(time.time(), 0)
+        # Only the OVN cloud keeps Neutron's filter_validation.
+        self.assertEqual(
+            [self.network.id], due.compare if self.on_ovn else due.read
+        )
+
+    def test_whatever_decides_a_ports_identity_revises_and_dates_it(self):
+        port_id = self.network.create_port()
+
+        def update(**fields):
+            return lambda: self.admin.network.update("port", port_id, **fields)
+
+        # Port security cannot be turned off while the port has a group.
+        update(security_groups=[])()
+        for change in (
+            update(mac_address="fa:16:3e:12:34:56"),
+            update(
+                fixed_ips=[
+                    {"ip_address": "10.0.0.77"},
+                    {"ip_address": "10.0.0.78"},
+                ]
+            ),
+            update(allowed_address_pairs=[{"ip_address": "10.0.0.0/24"}]),
+            update(allowed_address_pairs=[]),
+            update(port_security_enabled=False),
+            update(device_id="forged"),
+            lambda: guests.bind_port(port_id),
+        ):
+            self.assert_noticed(port_id, change)
+
+        later = "2999-01-01T00:00:00Z"
+        if self.on_ovn:
+            self.assertRaises(
+                Refused, self.source.port_revisions, changed_since=later
+            )
+        else:
+            self.assertEqual(
+                {}, self.source.port_revisions(changed_since=later)
+            )
+            listed = self.source.port_revisions(
+                changed_since=self.updated_at(port_id)
+            )
+            self.assertIn(port_id, [x.id for x in listed[self.network.id]])
+
+    def test_subnets_tags_and_rbac_entries_revise_their_network(self):
+        neutron, key = self.admin.network, self.network.id
+        self.network.share_with(self.bob)
+        [entry] = neutron.get(f"/rbac-policies?object_id={key}")
+        policy = f"/rbac-policies/{entry['id']}"
+        subnet_id = self.network.subnets[0]["id"]
+
+        def share_with(target):
+            body = {"rbac_policy": {"target_tenant": target}}
+            return lambda: neutron.call("PUT", policy, body)
+
+        for change in (
+            share_with("*"),
+            share_with(self.bob.project_id),
+            lambda: neutron.delete(policy),
+            lambda: neutron.update("subnet", subnet_id, gateway_ip=None),
+            lambda: self.network.add_subnet("10.0.1.0/24", enable_dhcp=False),
+            lambda: neutron.delete(f"/subnets/{subnet_id}"),
+            lambda: neutron.call(
+                "PUT", f"/networks/{key}/tags", {"tags": ["a"]}
+            ),
+        ):
+            before, _ = self.source.survey()[key]
+            change()
+            after, _ = self.source.survey()[key]
+            self.assertGreater(after, before)
