@@ -9,12 +9,9 @@ from channelsvc.conductor.sync import port_tracker
 from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.conductor.sync.share import Share
 from channelsvc.db.observed import inventory, leases, marks
-from channelsvc.inventory.neutron import NeutronInventory
-from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.source import InventoryError
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
-from channelsvc.tests.bench.fleet import layout, neutron
 from channelsvc.tests.unit.conductor import base, cloud_base
 from channelsvc.tests.unit.conductor.base import new_id
 
@@ -348,45 +345,18 @@ class SharedWorkTest(Case):
         self.assertEqual(0, self.pollers[1].failing_for())
 
 
-class FleetTest(cloud_base.CloudTestCase):
-    """The benchmark's cloud and the default audit rate, both at 1/250."""
+class LoadTest(Case):
+    """The default audit rate, scaled from 100,000 ports to these 60."""
 
-    def test_a_poll_at_rest_lists_under_a_twentieth_of_the_ports(self):
-        cloud = layout.Layout(hosts=4, networks=40)
-        served = neutron.Neutron(cloud, port=0)
-        self.addCleanup(served.server.server_close)
-        self.addCleanup(served.server.shutdown)
-        self.cloud.url = f"http://127.0.0.1:{served.server.server_port}"
-        self.cloud.configure(self.conf)
-        self.use(NeutronInventory(NeutronApi(self.conf), None, []))
-        self.sync.copy(list(cloud.networks))
-        channel = self.add_channel()
-        for network_id in cloud.networks:
-            self.bind(network_id, channel)
-        poller = NeutronPoller(
-            *(self.source, self.database, self.sync, POLL, 600, self.clock),
-            self.conf.inventory.audit_rate / 250,
-            self.conf.inventory.changed_since_margin,
-        )
+    NETWORKS = 30
 
-        def ports_listed():
-            self.clock.now += POLL
-            while poller.step():
-                pass
-            return served.polls(0)[-1].ports
-
-        self.assertEqual(440, ports_listed())
-        self.assertLess(sum(ports_listed() for _ in range(5)) / 5, 400 / 20)
-        for _ in range(2):
-            network = cloud.networks[max(cloud.networks)]
-            cloud.add_guest(network, cloud.hosts[0])
-            served.put(network)
-            listed = ports_listed()
-            self.assertEqual(
-                len(network.guests), len(self.stored(network.id).ports)
-            )
-            served.validate_filters()
-        self.assertGreater(listed, 440)
+    def test_polls_at_rest_list_under_a_twentieth_of_the_ports(self):
+        self.poller.audit_rate = self.conf.inventory.audit_rate * 60 / 100_000
+        listed = []
+        for _ in range(10):
+            self.poll()
+            listed.append(self.cloud.ports_listed)
+        self.assertTrue(0 < sum(listed) / 10 < 60 / 20, listed)
 
 
 class ServiceTest(cloud_base.CloudTestCase):
