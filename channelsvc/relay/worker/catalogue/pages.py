@@ -89,6 +89,20 @@ def _admits(binding: ActiveBinding, caller: Session) -> bool:
     decision = binding.admission.evaluate(
         binding.callers, require, caller.source, caller.mac
     )
-    if policy.final_refusal(decision, caller.refreshed) == "identity_unknown":
+    known = caller.refreshed or _is_known(caller)
+    if policy.final_refusal(decision, known) == "identity_unknown":
         raise NotKnownYet
     return decision.refusal is None
+
+
+def _is_known(caller: Session) -> bool:
+    """Tell whether the network has the caller's address and MAC.
+
+    It has then waited for no refresh, and never will. A holder channel may
+    still find it unknown, as when it has the address through an address pair.
+    """
+    own = caller.binding
+    decision = own.admission.evaluate(
+        own.callers, "network", caller.source, caller.mac
+    )
+    return decision.uncertainty is None

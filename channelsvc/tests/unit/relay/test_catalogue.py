@@ -3,9 +3,12 @@
 import dataclasses
 import json
 import socket
+from unittest import mock
 
 from channelsvc.relay.api import catalogue, messages
+from channelsvc.relay.worker import addresses
 from channelsvc.relay.worker.catalogue import responder
+from channelsvc.relay.worker.tcp import listener
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB
 
@@ -66,6 +69,21 @@ class CatalogueTest(rig.RigTestCase):
         self.assertNotEqual([], self.rig.refresh_requests)
         self.rig.configure(callers=rig.CALLERS)
         self.assertEqual(["web"], self.listed(ALICE))
+
+    def test_a_guest_that_borrows_a_holders_address_gets_a_list(self):
+        macs = "fa:16:3e:00:00:01", "fa:16:3e:00:00:02"
+        shared = messages.Caller(f"{ALICE}/32", macs=macs)
+        holder = dataclasses.replace(
+            rig.CALLERS[0], macs=macs[:1], holder=True
+        )
+        self.rig.configure(identity="holder", callers=(shared, holder))
+        for mac, names in zip(macs, (["web"], []), strict=True):
+            packed = addresses.pack_mac(mac)
+            with mock.patch.object(
+                listener, "_source_mac", return_value=packed
+            ):
+                self.assertEqual(200, self.ask(b"GET /hosts HTTP/1.0\n\n")[0])
+                self.assertEqual(names, self.listed(ALICE))
 
     def test_a_stranger_gets_a_list_only_once_it_is_known_to_be_one(self):
         self.rig.configure(require="project")
