@@ -33,7 +33,7 @@ from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.agent.sync.usage_sender import UsageSender
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
-from channelsvc.model.observed import metadata_port
+from channelsvc.model.observed import gateway_pool, metadata_port
 from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
@@ -78,7 +78,7 @@ class Agent:
         self._reporter = Reporter(
             conf,
             conductor,
-            lambda: self._anchors() | self._metadata.reported_anchors(),
+            self._reported_anchors,
             self._fetcher.resync,
             working=self.working,
             on_full_report=self._tunnels.task.trigger,
@@ -100,7 +100,7 @@ class Agent:
         self._time_wait = TimeWaitSweeper(self._http.haproxy.channels)
         self._relay = RelayConnection(
             conf,
-            self._networks_changed,
+            self._relay_changed,
             self._fetcher.request_refresh,
             self._abandoned.add,
         )
@@ -235,6 +235,17 @@ class Agent:
 
     def _anchors(self) -> set[str]:
         return self._watcher.anchors() | self._guests.anchors()
+
+    def _reported_anchors(self) -> set[str]:
+        anchors = self._anchors() | self._metadata.reported_anchors()
+        down = self._relay.client is None or self._relay.silent
+        if down and self._conf.agent.gateway:
+            anchors.add(gateway_pool.RELAY_DOWN_ANCHOR)
+        return anchors
+
+    def _relay_changed(self) -> None:
+        self._reconciler.mark()
+        self._reporter.task.trigger()
 
     def _plan_changed(
         self, networks: set[str], channels: set[str], anchors: set[str]

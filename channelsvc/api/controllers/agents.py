@@ -100,6 +100,11 @@ def _drain_detail(agent: Agent, pool: GatewayPool) -> str:
             "no other gateway is running undrained, so its ports stay until "
             "one is"
         )
+    if not pool.serving():
+        return (
+            "each other gateway's relay is down, so its ports stay until one "
+            "is up"
+        )
     return (
         "its ports are moving, which cuts their connections; one that Neutron "
         "can bind to no other gateway stays"
@@ -114,7 +119,10 @@ def _views(
     connection: sa.Connection, found: list[Agent], now: float
 ) -> list[views.AgentView]:
     pool = GatewayPool(
-        agents.gateways(connection), placements.load(connection), now
+        agents.gateways(connection),
+        placements.load(connection),
+        now,
+        agents.relay_down(connection),
     )
     serving = agents.serving_metadata(connection)
 

@@ -91,7 +91,7 @@ class PortReconciler:
             # Each failed try cuts the connections of a port that is serving,
             # so a gateway is tried only once.
             tried = self._refused_in_drain.setdefault(placed.binding_id, set())
-            return [host for host in pool.live() if host not in tried]
+            return [host for host in pool.serving() if host not in tried]
         self._refused_in_drain.pop(placed.binding_id, None)
         refusals = self._refusals.get(placed.binding_id, {})
         return [

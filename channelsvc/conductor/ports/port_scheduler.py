@@ -66,8 +66,9 @@ class PortScheduler:
             wanted = placements.wanted(connection)
             placed = placements.find(connection)
             gateways = agents.gateways(connection) if wanted else {}
+            relay_down = agents.relay_down(connection) if wanted else set()
         load = collections.Counter(each.host for each in placed.values())
-        pool = GatewayPool(gateways, load, self._clock())
+        pool = GatewayPool(gateways, load, self._clock(), relay_down)
         due = [
             key
             for key in wanted.keys() | placed.keys()

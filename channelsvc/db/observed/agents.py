@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from channelsvc.db.tables.observed import agent_anchors, agents
 from channelsvc.model.observed.agent import Agent
+from channelsvc.model.observed.gateway_pool import RELAY_DOWN_ANCHOR
 from channelsvc.model.observed.metadata_port import SERVING_ANCHOR
 
 
@@ -46,7 +47,16 @@ def set_drain(connection: sa.Connection, host: str, drain: bool) -> None:
 
 def serving_metadata(connection: sa.Connection) -> set[str]:
     """Return the hosts whose agents have ``serve_metadata``."""
-    query = sa.select(agent_anchors.c.host).filter_by(anchor=SERVING_ANCHOR)
+    return _reporting(connection, SERVING_ANCHOR)
+
+
+def relay_down(connection: sa.Connection) -> set[str]:
+    """Return the gateways whose agents say that their relays are down."""
+    return _reporting(connection, RELAY_DOWN_ANCHOR)
+
+
+def _reporting(connection: sa.Connection, anchor: str) -> set[str]:
+    query = sa.select(agent_anchors.c.host).filter_by(anchor=anchor)
     return set(connection.scalars(query))
 
 

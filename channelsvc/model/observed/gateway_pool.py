@@ -1,9 +1,12 @@
 """The gateways, and which of them should hold a ``port`` mode port."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 import dataclasses
 
 from channelsvc.model.observed.agent import Agent
+
+#: A gateway reports this, which no network has, while its relay is down.
+RELAY_DOWN_ANCHOR = "relay-down"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,15 +16,23 @@ class GatewayPool:
     #: How many ports each host holds.
     load: Mapping[str | None, int]
     now: float
+    #: The hosts that report ``RELAY_DOWN_ANCHOR``.
+    relay_down: Set[str] = frozenset()
 
     def live(self) -> list[str]:
-        """Return the gateways that can take a port, the least loaded first."""
+        """Return the gateways that can take a port, the best first."""
         hosts = [
             x.host
             for x in self.gateways.values()
             if x.on_time(self.now) and not x.drain
         ]
-        return sorted(hosts, key=lambda host: (self.load.get(host, 0), host))
+        return sorted(
+            hosts, key=lambda x: (x in self.relay_down, self.load.get(x, 0), x)
+        )
+
+    def serving(self) -> list[str]:
+        """Return those of ``live`` that would serve a port at once."""
+        return [host for host in self.live() if host not in self.relay_down]
 
     def only_drained(self) -> bool:
         """Tell whether gateways are running, but every one is drained."""

@@ -11,6 +11,7 @@ from channelsvc.agent.service import Agent
 from channelsvc.agent.spawn import processes
 from channelsvc.host import privileges
 from channelsvc.model.intent.kinds import Backend
+from channelsvc.model.observed.gateway_pool import RELAY_DOWN_ANCHOR
 from channelsvc.model.observed.identity import Caller
 from channelsvc.sandbox import waiting
 from channelsvc.tests.functional.agent import harness
@@ -237,6 +238,13 @@ class RecoveryTest(harness.AgentTestCase):
 class WithoutSpawnTest(harness.AgentTestCase):
     OPTIONS = {"spawn": False}
 
+    def start_relay(self):
+        self.process("relay").spawn(
+            processes.python(
+                "channelsvc.cmd.relay", f"--state-path={self.conf.state_path}"
+            )
+        )
+
     def test_nothing_is_serving_until_someone_starts_the_relay(self):
         network = self.make_network()
         guest = network.add_guest("10.0.0.10")
@@ -244,13 +252,20 @@ class WithoutSpawnTest(harness.AgentTestCase):
         binding = self.bind(self.channel(), network, "waiting")
         self.assertIn("relay", self.conductor.reports[binding.id].detail)
 
-        self.process("relay").spawn(
-            processes.python(
-                "channelsvc.cmd.relay", f"--state-path={self.conf.state_path}"
-            )
-        )
+        self.start_relay()
         self.await_state(binding)
         self.assert_served(guest)
 
         self.bind(self.channel("http", 8082), network, "waiting")
         self.assertRaises(ConnectionRefusedError, guest.connect, 8082)
+
+    def test_a_gateway_says_while_its_relay_is_down(self):
+        self.conf.set_override("gateway", True, "agent")
+        self.start_agent()
+        waiting.until(
+            lambda: RELAY_DOWN_ANCHOR in self.conductor.anchors, "the anchor"
+        )
+        self.start_relay()
+        waiting.until(
+            lambda: RELAY_DOWN_ANCHOR not in self.conductor.anchors, "its loss"
+        )

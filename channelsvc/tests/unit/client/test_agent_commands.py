@@ -2,6 +2,7 @@
 
 from channelsvc.api import metrics
 from channelsvc.db.observed import placements
+from channelsvc.model.observed.gateway_pool import RELAY_DOWN_ANCHOR
 from channelsvc.tests.unit.client import base
 
 
@@ -24,6 +25,8 @@ class AgentDrainTest(base.ApiTestCase):
         for host in "gw1", "gw2":
             self.report(host, gateway=True)
         self.fails("agent set gw1 --drain --wait-timeout 0", "are moving")
+        self.report("gw2", gateway=True, anchors=[RELAY_DOWN_ANCHOR])
+        self.fails("agent set gw1 --drain --wait-timeout 0", "relay is down")
         self.cli("agent set gw2 --drain --wait")
         self.cli("agent set gw1 --no-drain")
         self.assertEqual(

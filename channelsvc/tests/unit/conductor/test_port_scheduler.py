@@ -7,6 +7,7 @@ from channelsvc.db.observed import agents
 from channelsvc.db.tables import intent
 from channelsvc.inventory.own_ports import OwnPorts
 from channelsvc.inventory.source import InventoryError
+from channelsvc.model.observed.gateway_pool import RELAY_DOWN_ANCHOR
 from channelsvc.tests import stand_in
 from channelsvc.tests.unit.conductor import cloud_base
 
@@ -116,6 +117,21 @@ class PortSchedulerTest(PortSchedulerTestCase):
         self.assertEqual({"gateway2": before}, self.served())
         self.drain("gateway1", False)
         self.run_for(20, *BOTH)
+        self.assert_on("gateway2")
+
+    def test_a_drain_waits_for_a_gateway_whose_relay_is_up(self):
+        self.run_for(0, "gateway1")
+        self.report("gateway2", gateway=True, anchors=[RELAY_DOWN_ANCHOR])
+        self.drain("gateway1")
+        self.run_for(20, *BOTH)
+        self.assert_on("gateway1")
+        self.report("gateway2", gateway=True, lost_anchors=[RELAY_DOWN_ANCHOR])
+        self.run_for(0, *BOTH)
+        self.assert_on("gateway2")
+
+    def test_a_new_port_prefers_a_gateway_whose_relay_is_up(self):
+        self.report("gateway1", gateway=True, anchors=[RELAY_DOWN_ANCHOR])
+        self.run_for(0, *BOTH)
         self.assert_on("gateway2")
 
     def test_a_new_port_waits_while_every_gateway_is_drained(self):
