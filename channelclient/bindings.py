@@ -130,7 +130,7 @@ class Bindings(Editable[Binding]):
     def wait(self, id: str, timeout: float = 60) -> Binding:
         """Return a binding once it is ACTIVE or IDLE.
 
-        IDLE counts as BUILD while no agent is reporting.
+        IDLE counts as BUILD while an agent has yet to report.
 
         :raises WaitFailed: as soon as it has any other status but BUILD.
         :raises WaitTimeout: if it is in BUILD after ``timeout`` seconds.
@@ -214,5 +214,7 @@ def _failure(
         f"Binding {first.id}{others} {verb} {first.status}",
         first.id,
         first.status,
-        "no agent is reporting" if first.awaits_agent else first.status_detail,
+        "an agent has yet to report"
+        if first.awaits_agent
+        else first.status_detail,
     )

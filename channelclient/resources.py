@@ -238,7 +238,7 @@ class Binding(Resource):
     read_only: bool = False
     #: Neutron chose ``ip_address``.
     ip_address_allocated: bool = False
-    #: It is IDLE while no agent is reporting, which ``wait`` does not accept.
+    #: It is IDLE while an agent has yet to report, so ``wait`` goes on.
     awaits_agent: bool = False
 
     @property

@@ -70,7 +70,7 @@ class BindingStatus(Model):
     addresses: list[str] = []
     #: No guest can reach the IPv4 link-local address.
     ipv6_only: bool = False
-    #: It is IDLE while no agent could say otherwise.
+    #: It is IDLE while an agent that could say otherwise has not reported.
     awaits_agent: bool = False
     #: Summed over the hosts.
     usage: Usage = Usage()

@@ -144,8 +144,8 @@ class BindingView(binding.Binding):
         description="Neutron chose ip_address."
     )
     awaits_agent: Annotated[bool, Since("1.2")] = Field(
-        description="It is IDLE while no agent is reporting, so a host may "
-        "carry its network all the same."
+        description="It is IDLE while an agent has yet to report, so a host "
+        "may carry its network all the same."
     )
     endpoints: list[str] = Field(description="The URLs that guests dial.")
     callers: Annotated[channel.Callers | None, Since("1.1")] = Field(

@@ -36,6 +36,8 @@ from channelsvc.model.wire.report import BindingReport, Receipt, Report
 
 #: Seconds of silence after which a host no longer affects statuses.
 RETIRED_AFTER = 24 * 3600
+#: Seconds for which an agent that counts as gone may only be restarting.
+AWAITED_FOR = 300
 
 
 def store(
@@ -156,6 +158,14 @@ def _silent_for(now: float) -> sa.ColumnElement[float]:
     return now - agents.c.reported_at
 
 
+def _all_reported(connection: sa.Connection, now: float) -> bool:
+    """Tell whether SQL has the sites of every agent that may be running."""
+    overdue = _silent_for(now) - MISSED_REPORTS * agents.c.report_interval
+    known = sa.and_(overdue <= 0, agents.c.report_sequence.is_not(None))
+    query = sa.select(sa.func.min(sa.case((known, 1), else_=0)))
+    return bool(connection.scalar(query.where(overdue < AWAITED_FOR)))
+
+
 class Hosts:
     """All that SQL knows about the hosts of some bindings."""
 
@@ -166,14 +176,7 @@ class Hosts:
         now: float,
     ) -> None:
         self._now = now
-        self._any_agent = connection.scalar(
-            sa.select(sa.literal(1))
-            .where(
-                _silent_for(now) <= MISSED_REPORTS * agents.c.report_interval
-            )
-            .where(agents.c.report_sequence.is_not(None))
-            .limit(1)
-        )
+        self._all_reported = _all_reported(connection, now)
         binding_ids = [binding.id for binding in bindings]
         network_ids = {binding.scope_id for binding in bindings}
         self._channel_ids = {each.id: each.channel_id for each in bindings}
@@ -248,7 +251,7 @@ class Hosts:
         """Only agents tell where a network is, but on OVN Neutron does."""
         anchors = self._anchors[binding.scope_id]
         on_ovn = any(each.startswith(OVN_ANCHOR_PREFIX) for each in anchors)
-        return not (on_ovn or self._any_agent)
+        return not (on_ovn or self._all_reported)
 
     def port_lost(self, binding: Binding) -> bool:
         placement = self._placements.get(binding.id)

@@ -1,7 +1,9 @@
 """What ``--wait`` waits for, and what a binding shows once it returns."""
 
+import time
+
 from channelclient import errors
-from channelsvc.db.observed import placements
+from channelsvc.db.observed import placements, reports
 from channelsvc.model.wire.plan import PortPlan
 from channelsvc.model.wire.report import BackendHealth
 from channelsvc.tests.unit.client import base
@@ -11,14 +13,31 @@ from channelsvc.tests.unit.conductor.base import network, new_id
 class WaitingTest(base.ApiTestCase):
     def test_idle_needs_an_agent_unless_neutron_knows(self):
         self.offer()
-        self.fails("bind web blue --wait-timeout 0", "no agent is reporting")
+        self.fails("bind web blue --wait-timeout 0", "has yet to report")
         self.fails("set web --port 1 --wait-timeout 0", "IDLE")
         self.put(network("ovn", anchors=[f"namespace:ovnmeta-{new_id()}"]))
         self.cli("bind web ovn --wait-timeout 0")
         self.report()  # The conductors lack its state, and ask for all of it.
-        self.fails("binding show web blue --wait-timeout 0", "no agent")
+        self.fails("binding show web blue --wait-timeout 0", "yet to report")
         self.report(full=True)
         self.cli("binding show web blue --wait-timeout 0")
+
+    def test_idle_needs_every_agent_that_may_yet_report(self):
+        self.open_on(self.blue, self.offer())
+        show = "binding show web blue --wait-timeout 0"
+        self.report("node1", full=True)
+        self.report("node2")
+        self.fails(show, "has yet to report")
+        self.report("node2", full=True)
+        self.cli(show)
+        self.REPORT_INTERVAL, now = 10, time.time()
+        self.clock = lambda: now - 31
+        self.report("node2", full=True)
+        self.fails(show, "has yet to report")
+        # A host that has gone for good must not hold up every wait.
+        self.clock = lambda: now - 31 - reports.AWAITED_FOR
+        self.report("node2", full=True)
+        self.cli(show)
 
     def test_a_new_backend_is_listed_before_its_health_is_sampled(self):
         binding = self.open_on(self.blue, self.offer())
