@@ -163,6 +163,15 @@ class ModulesTest(base.ApiTestCase):
         done = self.do("binding", user="alice", channel="web", network="blue")
         self.assertEqual("PENDING_APPROVAL", done["binding"]["status"])
 
+    def test_a_rejected_binding_fails(self):
+        self.offer(approval="manual")
+        place = {"user": "alice", "channel": "web", "network": "blue"}
+        made = self.do("binding", **place)["binding"]
+        self.admin.bindings.reject(made["id"], reason="too dear")
+        for how in {}, {"wait": False}, {"check": True}:
+            self.refused("REJECTED.*too dear", "binding", **place, **how)
+        self.changes_once("binding", state="absent", **place)
+
     def test_a_channel_that_is_missing(self):
         place = {"channel": "web", "network": "blue"}
         self.refused("No channel has the name", "binding", **place)

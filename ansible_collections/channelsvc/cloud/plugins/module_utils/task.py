@@ -124,6 +124,17 @@ class Task:
         except errors.NotFound:
             return None
 
+    @staticmethod
+    def refuse_rejected(binding: dict[str, Any] | None) -> None:
+        """Fail on a binding that its channel's owner will not have served."""
+        if binding and binding.get("status") == "REJECTED":
+            raise errors.WaitFailed(
+                f"Binding {binding['id']} is REJECTED",
+                binding["id"],
+                binding["status"],
+                binding["status_detail"],
+            )
+
     def id_in(self, collection: Findable[Any], name_or_id: str) -> str:
         """Return its id. An id is taken as it is, since it may be hidden."""
         found = lookup.as_uuid(name_or_id)

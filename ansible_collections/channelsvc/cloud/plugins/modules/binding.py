@@ -15,6 +15,7 @@ description:
   - An option that is left out keeps its present value.
   - A binding that a rule has made counts as present, and to delete it opts
     the network out of that rule.
+  - One that awaits approval succeeds, and one that was rejected fails.
 extends_documentation_fragment: channelsvc.cloud.connection
 options:
   channel:
@@ -113,6 +114,7 @@ def act(task: "Task") -> "Result":
         for each in client.bindings.wait_all(params["timeout"], **place):
             if each.id == result["binding"]["id"]:
                 result["binding"] = each.to_dict()
+    task.refuse_rejected(result.get("binding"))
     return result
 
 
