@@ -10,9 +10,12 @@ from typing import NamedTuple
 from channelsvc.agent.haproxy import abandoned
 from channelsvc.agent.haproxy.master import Master, Unavailable
 from channelsvc.agent.haproxy.render import config
+from channelsvc.host.token_bucket import TokenBucket
 
 #: The longest that one search reads HAProxy's streams for, in seconds.
 SEARCH_SECONDS = 1.5
+# Searches may take this share of the time, after so many seconds of them.
+_SHARE, _BURST_SECONDS = 0.1, 3.0
 
 _SERVERS_ONLY = "4 -1"
 _BACKEND = re.compile(r" +backend=(\S+) ")
@@ -57,22 +60,42 @@ def loads(master: Master, channel_id: str) -> list[ServerLoad]:
     return found
 
 
-def servers_in_use(master: Master, channel_id: str) -> dict[str, str]:
-    """Return the server of each busy connection, by the relay's name for it.
+class BusyConnections:
+    """Finds the servers that connections are using, from one thread at a time.
 
-    Those that are not found within ``SEARCH_SECONDS`` are left out.
+    A search has HAProxy write out every stream of every channel. So searches
+    get only a share of the time, and beyond it the last one answers again.
     """
-    deadline = time.monotonic() + SEARCH_SECONDS
-    processes, found = master.processes(), {}
-    # Oldest first: a drained backend's requests are with old workers.
-    for worker in *processes.old_workers, processes.worker:
-        if worker is not None and time.monotonic() < deadline:
-            with contextlib.suppress(Unavailable):
-                for name, server in _search(
-                    master, worker, config.PROXY_PREFIX + channel_id, deadline
-                ):
-                    found[name] = server
-    return found
+
+    def __init__(self, master: Master) -> None:
+        self._master = master
+        self._time = TokenBucket()
+        #: By proxy, and then by the relay's name for a connection.
+        self._found: dict[str, dict[str, str]] = {}
+
+    def servers(self, channel_id: str) -> dict[str, str]:
+        """Return each busy connection's server, by the relay's name for it.
+
+        Those that are not found within ``SEARCH_SECONDS`` are left out.
+        """
+        began = time.monotonic()
+        if self._time.full_at - began < _BURST_SECONDS / _SHARE:
+            self._found = self._search_workers(began + SEARCH_SECONDS)
+            self._time.reserve((time.monotonic() - began) / _SHARE, began, 0)
+        return self._found.get(config.PROXY_PREFIX + channel_id, {})
+
+    def _search_workers(self, deadline: float) -> dict[str, dict[str, str]]:
+        processes = self._master.processes()
+        found: dict[str, dict[str, str]] = {}
+        # Oldest first: a drained backend's requests are with old workers.
+        for worker in *processes.old_workers, processes.worker:
+            if worker is not None and time.monotonic() < deadline:
+                with contextlib.suppress(Unavailable):
+                    for proxy, name, server in _search(
+                        self._master, worker, deadline
+                    ):
+                        found.setdefault(proxy, {})[name] = server
+        return found
 
 
 def _load(row: dict[str, str], current: bool) -> ServerLoad:
@@ -87,16 +110,16 @@ def _load(row: dict[str, str], current: bool) -> ServerLoad:
 
 
 def _search(
-    master: Master, worker: int, proxy: str, deadline: float
-) -> Iterator[tuple[str, str]]:
+    master: Master, worker: int, deadline: float
+) -> Iterator[tuple[str, str, str]]:
     names = abandoned.names_by_stream(master, worker)
-    name, ours = None, False
+    name, proxy = None, ""
     for line in master.lines(worker, "show sess all") if names else ():
         if heading := abandoned.HEADING.match(line):
             if time.monotonic() > deadline:
                 return
-            name, ours = names.get(heading[2]), False
+            name, proxy = names.get(heading[2]), ""
         elif backend := _BACKEND.match(line):
-            ours = backend[1] == proxy
-        elif name and ours and (server := _SERVER.match(line)):
-            yield name, server[1]
+            proxy = backend[1]
+        elif name and proxy and (server := _SERVER.match(line)):
+            yield proxy, name, server[1]

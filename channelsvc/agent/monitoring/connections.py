@@ -44,6 +44,7 @@ class ConnectionLister:
     def __post_init__(self) -> None:
         self._turn = threading.Lock()
         self._resume_at = 0.0
+        self._busy = in_flight.BusyConnections(self._master)
 
     def answer(self, question: Question) -> Answer:
         if not self._turn.acquire(timeout=_WAIT):
@@ -134,7 +135,7 @@ class ConnectionLister:
         by_server = request.servers is not None or request.server_port
         in_use: dict[str | None, relay.Server] = {}
         if (request.limit or by_server) and any(x.requests for x in loads):
-            busy = in_flight.servers_in_use(self._master, plan.id)
+            busy = self._busy.servers(plan.id)
             in_use = {x: servers[y] for x, y in busy.items() if y in servers}
         if by_server:
             names = tuple(

@@ -3,9 +3,10 @@
 from unittest import mock
 
 from channelsvc.agent.backends import addresses
+from channelsvc.agent.haproxy import in_flight
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.master import Processes
-from channelsvc.agent.haproxy.render import servers
+from channelsvc.agent.haproxy.render import config, servers
 from channelsvc.agent.monitoring.connections import ConnectionLister
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.bridge.protocol import GuestState, State
@@ -74,6 +75,36 @@ class ListerTest(base.TestCase):
         self.master.processes.side_effect = [both, both, both, one]
         self.assertIn("HAProxy", lister.answer(QUESTION).fault)
         self.assertEqual("", lister.answer(QUESTION).fault)
+
+    def test_endless_lists_leave_haproxy_most_of_its_time(self):
+        lister = self.lister(samples.channel(protocol="http"))
+        now, dumps = [1000.0], []
+        clock = mock.Mock(monotonic=lambda: now[0])
+        self.patch(in_flight, "time", clock)
+        self.master.processes.return_value = Processes(1, False, 2, (), True)
+        self.master.ask.return_value = (
+            "# svname,addr,scur\ns,192.0.2.1:80,1\n\n"
+        )
+        proxy = config.PROXY_PREFIX + samples.CHANNEL
+
+        def lines(worker, command):
+            if command != "show sess all":
+                return ["key=ours x gpt0=7", "key=theirs x gpt0=8"]
+            dumps.append(now[0])
+            now[0] += 1
+            return [
+                *("0x1: [x] id=7 ", f"  backend={proxy} ", "  server=s "),
+                *("0x2: [x] id=8 ", "  backend=another ", "  server=s "),
+            ]
+
+        self.master.lines = lines
+        question = QUESTION.model_copy(update={"backend_port": 80})
+        while now[0] < 1100:
+            lister._answer(question)
+            self.assertEqual(("ours",), self.relay.call_args.args[0].names)
+            now[0] += 0.5
+        self.assertLessEqual(len(dumps), 14)
+        self.assertGreater(dumps[-1], 1085)
 
     def test_guests_on_serial_links_come_from_the_bridge(self):
         rpc = {"bus": "b", "exchange": "e", "topic": "t.{instance_id}"}
