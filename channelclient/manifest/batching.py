@@ -153,6 +153,7 @@ def _request(step: Step, ids: Mapping[Step, str]) -> dict[str, Any]:
         "query": step.query,
         "body": body,
         "unless_bound": step.unless_bound,
+        **step.conditions,
     }
 
 
@@ -179,7 +180,8 @@ def _located(
 
 def _size(step: Step) -> tuple[int, int]:
     """Return no less than the bytes and the values of a step's request."""
-    return len(json.dumps(step.body)) + 400, _count(step.body) + 8
+    given = step.body | step.conditions
+    return len(json.dumps(given)) + 400, _count(given) + 8
 
 
 def _count(value: Any) -> int:

@@ -37,6 +37,8 @@ class Step:
     late: bool = False
     #: It makes a binding, and does nothing if that exists by then.
     unless_bound: bool = False
+    #: The request's ``revision`` and ``only_bindings``, as they were read.
+    conditions: Document = dataclasses.field(default_factory=dict)
     #: What the service says that it would do; None until that is known.
     result: BatchResult | None = dataclasses.field(default=None, repr=False)
 

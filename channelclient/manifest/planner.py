@@ -238,6 +238,8 @@ class Planner:
             step = Step(
                 "PATCH", f"channels/{held.id}", patch, {}, at, needs=needs
             )
+            if not needs:  # A new quota may give it a new revision.
+                step.conditions = {"revision": held.revision}
             if held.signed and entry.signing_secret is None:
                 self.notes.append(
                     f"Channel {name} keeps its signing secret; to drop that, "
@@ -409,6 +411,8 @@ class Planner:
             )
             request = "PATCH", f"rules/{held.id}", patch
         step = self._on(wanted.channel, *request, wanted.at)
+        if held:
+            step.conditions = {"revision": held.revision}
         self._add("rule", _title(wanted.entry), step, before, fields_of)
 
     def _binding(self, entry: schema.Binding, at: Location) -> None:

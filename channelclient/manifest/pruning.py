@@ -37,6 +37,9 @@ class Pruner:
             project_ids = {live.project_id(x, ()) for x in prune.projects}
             project_ids.add(live.home or "")
         if not live.caller.admin:
+            own = {live.caller.project_id, live.home or ""}
+            if project_ids is None or project_ids - own:
+                raise Refusal((), "only an admin may prune in other projects")
             project_ids = {live.caller.project_id or ""} & {live.home or ""}
         self._scope = scope.Scope(live, project_ids)
         #: Deletions that make room, and those that wait for a replacement.
@@ -58,6 +61,7 @@ class Pruner:
         )
         for rule in self._rules:
             change = self._delete("rule", rule, "rules")
+            change.steps[0].conditions = {"revision": rule.revision}
             change.details.append(
                 f"it has made {rule.binding_count} binding(s)"
             )
@@ -212,7 +216,10 @@ class Pruner:
             query,
             ("channels",),
             needs=needs,
+            conditions={"revision": channel.revision},
         )
+        if own:
+            step.conditions["only_bindings"] = [each.id for each in own]
         details = [
             f"with binding {entries.title(entries.place_of(each, live))}"
             for each in own

@@ -30,6 +30,9 @@ class RequestContext:
     in_batch: bool = False
     #: A bind has its network read anew, even if SQL has a copy.
     rereads: bool = True
+    #: What a batch has in place of If-Match: see ``batches.Request``.
+    revision: int | None = None
+    only_bindings: list[str] | None = None
     #: The id of the channel that it creates, if it does.
     new_id: str = dataclasses.field(default_factory=lambda: str(uuid.uuid4()))
     #: The secrets of a channel to which it has given other values.
@@ -52,8 +55,17 @@ class RequestContext:
         """
         return not microversions.is_newer(version, self.version)
 
-    def check_if_match(self, current: str) -> None:
-        """Enforce If-Match. Call this in the transaction that it guards."""
+    def check_if_match(
+        self, current: str, revision: int | None = None
+    ) -> None:
+        """Enforce If-Match. Call this in the transaction that it guards.
+
+        :param revision: the object's, if a batch's request may name one.
+        """
+        if self.revision not in (None, revision):
+            raise errors.PreconditionFailed(
+                f"it has changed since revision {self.revision} was read"
+            )
         header = self.request.headers.get("If-Match")
         if header is None:
             return

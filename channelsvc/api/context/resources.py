@@ -5,7 +5,7 @@ import threading
 from oslo_config import cfg
 import oslo_messaging
 
-from channelsvc.api.context.diagnosis_limiter import DiagnosisLimiter
+from channelsvc.api.context.request_limiter import RequestLimiter
 from channelsvc.audit import Audit
 from channelsvc.db.engine import Database
 from channelsvc.policies.access import Policy
@@ -29,9 +29,13 @@ class Resources:
         self.conductor = ConductorClient(transport)
         self.probes = ProbeClient(transport)
         self.bus_health = health.Monitor(lambda: health.check(transport))
-        self.diagnoses = DiagnosisLimiter(conf.api.threads)
+        self.diagnoses = RequestLimiter(
+            conf.api.threads // 4, "diagnoses and connection lists"
+        )
         #: Held while a batch that is not an admin's is written.
         self.tenant_batch = threading.Lock()
+        #: The batches that wait for that.
+        self.batch_queue = RequestLimiter(conf.api.threads // 2, "batches")
 
     def close(self) -> None:
         self.closed.set()

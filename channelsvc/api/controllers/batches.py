@@ -1,6 +1,6 @@
 """The handler that makes several changes in one transaction, or tries them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 import contextlib
 import dataclasses
 import re
@@ -15,7 +15,7 @@ from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import Deferred, writes
 from channelsvc.api.schema import limits, microversions, paging, payload
 from channelsvc.api.schema.route import PARAMETERS, Reply, Route
-from channelsvc.model import base, errors
+from channelsvc.model import base, errors, text
 from channelsvc.model.base import Model, quote
 from channelsvc.policies import channel as policy
 
@@ -24,6 +24,7 @@ _PATHS = re.compile(
     r"/v1/(channels|bindings|rules|opt_outs|quotas)"
     r"(/\{\w+\}(/projects/\{\w+\})?)?"
 )
+_CHANNEL, _RULE = "/v1/channels/{channel_id}", "/v1/rules/{rule_id}"
 _REFERENCE = re.compile(r"\$[0-9]+")
 # Seconds after which networks are no longer read anew before a bind, and
 # after which a batch that is still asking the inventory is given up.
@@ -52,6 +53,16 @@ class Request(Model):
         default=False,
         description="Pass over a new binding that would be refused with "
         "channel.already_bound.",
+    )
+    revision: int | None = Field(
+        default=None,
+        description="Change or delete a channel or rule only if it has this "
+        "revision.",
+    )
+    only_bindings: list[text.Uuid] | None = Field(
+        default=None,
+        description="Delete a channel only if it has no rule, and no binding "
+        "but these.",
     )
 
 
@@ -114,14 +125,28 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
             f"{limits.BATCH_OF_A_TENANT} at once"
         )
     steps = _prepare(context, batch)
-    # Otherwise tenants could queue many long turns at the intent lock.
-    turn = context.resources.tenant_batch
     try:
-        with contextlib.nullcontext() if admin else turn:
+        with contextlib.nullcontext() if admin else _turn(context):
             results = _write(context, steps, batch.validate_only, admin)
     except _RollBack as rehearsed:
         (results,) = rehearsed.args
     return Reply(Results(results=results))
+
+
+@contextlib.contextmanager
+def _turn(context: RequestContext) -> Iterator[None]:
+    """Keep tenants from queueing many long turns at the intent lock."""
+    turn = context.resources.tenant_batch
+    if not turn.acquire(blocking=False):
+        with context.resources.batch_queue.acquire(context.access.project_id):
+            if not turn.acquire(timeout=limits.TENANT_BATCH_WAIT):
+                raise errors.Unavailable(
+                    "other batches are taking too long; try again later"
+                )
+    try:
+        yield
+    finally:
+        turn.release()
 
 
 def _prepare(context: RequestContext, batch: Batch) -> list[_Step]:
@@ -143,6 +168,8 @@ def _prepare(context: RequestContext, batch: Batch) -> list[_Step]:
             context.routes,
             in_batch=True,
             rereads=not batch.validate_only and spent < _REREAD_FOR,
+            revision=request.revision,
+            only_bindings=request.only_bindings,
         )
         try:
             _call(own, request, made)
@@ -168,6 +195,13 @@ def _call(
     route, given = _route(context, request)
     if request.unless_bound and route.path != "/v1/bindings":
         raise errors.Invalid("unless_bound: applies only to a new binding")
+    if request.revision is not None and route.path not in (_CHANNEL, _RULE):
+        raise errors.Invalid("revision: applies only to a channel or a rule")
+    deletes_channel = (route.method, route.path) == ("DELETE", _CHANNEL)
+    if request.only_bindings is not None and not deletes_channel:
+        raise errors.Invalid(
+            "only_bindings: applies only to a channel's deletion"
+        )
     arguments: dict[str, Any] = {}
     for name, value in _resolved(given, made).items():
         try:

@@ -163,6 +163,12 @@ def delete(
             f"channel {channel.name!r} has {bound} binding(s) and "
             f"{rule_count} rule(s); delete them first, or use cascade"
         )
+    if context.only_bindings is not None:
+        held = bindings.where(context.connection, channel_id=channel_id)
+        if rule_count or {x.id for x in held} - set(context.only_bindings):
+            raise errors.PreconditionFailed(
+                "it has gained a binding or a rule since it was read"
+            )
     context.uow.delete_channel(channel)
 
 

@@ -80,7 +80,7 @@ def update(
     """
     rule = before = _find(context, rule_id)
     context.access.require(policy.UPDATE)
-    context.check_if_match(_etag(before))
+    context.check_if_match(_etag(before), before.revision)
     before.require_readable()
     spec = payload.patched(RuleSpec, before, body, context.version)
     if changes := payload.differences(before, spec):
@@ -104,7 +104,7 @@ def delete(context: RequestContext, rule_id: str) -> None:
     """Delete a rule, and the bindings that no other rule wants."""
     rule = _find(context, rule_id)
     context.access.require(policy.DELETE)
-    context.check_if_match(_etag(rule))
+    context.check_if_match(_etag(rule), rule.revision)
     rules.delete(context.connection, [rule_id])
     context.uow.record("rule", "delete", rule)
     context.uow.apply_server_rule(rule, None)

@@ -27,7 +27,7 @@ def find_for_update(
     channel = lookup.channel(context, channel_id)
     delegation.require_control(context.access, rule, channel)
     shares = sharing.of_channel(context.connection, channel_id)
-    context.check_if_match(_etag(channel, shares))
+    context.check_if_match(_etag(channel, shares), channel.revision)
     return channel
 
 

@@ -10,6 +10,8 @@ BATCH_OF_AN_ADMIN = 200
 BATCH_OF_A_TENANT = 50
 #: After this long under the intent lock, it starts no further request.
 TENANT_BATCH_SECONDS = 3
+#: Seconds for which it waits for other tenants' batches.
+TENANT_BATCH_WAIT = 15
 SHARES_OF_A_CHANNEL = 1000
 #: How many faults of one request are reported.
 FAULTS = 20

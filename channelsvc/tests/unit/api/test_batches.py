@@ -1,5 +1,7 @@
 """Several changes in one transaction."""
 
+import contextlib
+
 import fixtures
 
 from channelsvc.api.schema import limits
@@ -104,6 +106,49 @@ class BatchTest(api.ApiTestCase):
         self.send(first, user="alice")
         self.send(second, request("PATCH", "quotas/alice", channels=9))
         self.assertEqual(2, len(self.call("GET", "/bindings")))
+
+    def test_a_tenant_waits_for_its_turn_only_so_long(self):
+        bind = request(
+            "POST", "bindings", channel_id=self.channel(), network_id=self.blue
+        )
+        self.patch(limits, "TENANT_BATCH_WAIT", 0)
+        with self.api.resources.tenant_batch:
+            answer = self.send(bind, user="alice")
+            self.assertEqual(503, answer.status_code)
+            self.assertIn("Retry-After", answer.headers)
+            self.assertEqual(200, self.send(bind).status_code)
+
+    def test_a_tenant_finds_no_room_behind_its_own_batches(self):
+        change = request("DELETE", f"channels/{self.channel()}")
+        with (
+            self.api.resources.tenant_batch,
+            contextlib.ExitStack() as waiting,
+        ):
+            for _ in range(self.api.conf.api.threads // 4):
+                waiting.enter_context(
+                    self.api.resources.batch_queue.acquire("alice")
+                )
+            ((_, detail),) = self.refusal(change, user="alice")
+        self.assertIn("too many batches", detail)
+
+    def test_a_condition_is_never_ignored_and_tells_strangers_nothing(self):
+        path = f"channels/{self.channel()}"
+        for step, user, code in (
+            (request("DELETE", path) | {"revision": 9}, "admin", "stale"),
+            (request("DELETE", path) | {"revision": 9}, "bob", "forbidden"),
+            (
+                request("DELETE", "quotas/a") | {"revision": 1},
+                "admin",
+                "invalid",
+            ),
+            (
+                request("PATCH", path) | {"only_bindings": []},
+                "admin",
+                "invalid",
+            ),
+        ):
+            ((given, _),) = self.refusal(step, user=user)
+            self.assertEqual(f"channel.{code}", given)
 
     def test_it_tells_which_secrets_differ_and_shows_none(self):
         path = "channels/" + self.channel(

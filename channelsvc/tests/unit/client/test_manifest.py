@@ -1,5 +1,6 @@
 """``channel export`` and ``channel apply``, against the real API."""
 
+import functools
 import pathlib
 import types
 from unittest import mock
@@ -8,7 +9,7 @@ import fixtures
 import yaml
 
 from channelclient import batches, errors
-from channelclient.manifest import apply, schema, source
+from channelclient.manifest import apply, pruning, schema, source
 from channelsvc.api.controllers.opt_outs import NewOptOut
 from channelsvc.api.schema import limits, views
 from channelsvc.model.intent.binding import BindingSpec
@@ -630,6 +631,63 @@ class PruneTest(ManifestTestCase):
             quotas=[],
         )
         self.assertEqual([1, 0, 0, 0, 0], [*map(len, self.state())])
+
+    def test_a_tenant_is_told_that_it_prunes_no_other_project(self):
+        self.admin.quotas.update("alice", backend_cidrs=["192.0.2.0/24"])
+        file = {"user": "alice", "channels": [tcp(1)]}
+        for wider in "--prune-project bob", "--prune-all-projects":
+            self.refuses("only an admin", flags=f"--prune {wider}", **file)
+        self.apply("--prune --prune-project alice", **file)
+
+    def fails_after(self, change, phrase, **sections):
+        """Have somebody make a change between a check and its apply."""
+        read = source.load(self.file(**sections))
+        plan = apply.plan(self.admin, read, prune=pruning.Prune(None))
+        change()
+        before = self.state()
+        error = self.assertRaises(errors.ApplyFailed, plan.apply)
+        self.assertIn(phrase, str(error))
+        self.assertEqual(before, self.state())
+
+    def test_a_channel_takes_nothing_with_it_that_is_newer_than_the_check(
+        self,
+    ):
+        web = WEB | {"visibility": "public"}
+        self.apply(channels=[web, tcp(1)], bindings=[ON_BLUE])
+        self.put(network("green", project_id="alice", anchors=[]))
+        for line in "bind web green", "rule create web --network-tag x":
+            self.fails_after(
+                functools.partial(self.cli, line),
+                "has gained",
+                channels=[tcp(1)],
+                bindings=[],
+                rules=[],
+            )
+
+    def test_an_edit_that_is_newer_than_the_check_is_not_lost(self):
+        web = WEB | {"visibility": "public"}
+        rule = {"channel": "web", "name": "a", "network_tags": ["x"]}
+        self.apply(channels=[web, tcp(1)], rules=[rule])
+        for line, sections in (
+            ("set web --port 1", {"channels": [web | {"ports": [2]}, tcp(1)]}),
+            ("set c1 --port 3", {"channels": [web]}),
+            (
+                "rule set a --mandatory",
+                {"rules": [rule | {"network_tags": ["y"]}]},
+            ),
+            ("rule set a --name b", {"channels": [web, tcp(1)], "rules": []}),
+        ):
+            edit = functools.partial(self.cli, line)
+            self.fails_after(edit, "has changed", **sections)
+
+    def test_a_files_own_quota_is_no_such_edit(self):
+        quota = {"project": "alice", "backend_cidrs": ["192.0.2.0/24"]}
+        theirs = tcp(1) | {"project": "alice", "delegated": True}
+        self.apply(quotas=[quota], channels=[theirs])
+        self.apply(
+            quotas=[quota | {"backend_cidrs": ["192.0.2.0/25"]}],
+            channels=[theirs | {"description": "new"}],
+        )
 
     def test_a_file_that_looks_incomplete_wipes_nothing(self):
         mimic = {"description": source.LAST_LINE}

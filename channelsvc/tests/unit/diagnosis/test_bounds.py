@@ -6,7 +6,7 @@ import socket
 from channelsvc.agent.backends import addresses
 from channelsvc.agent.haproxy.statistics import Statistics
 from channelsvc.agent.monitoring import backend_check, limit_hits, prober
-from channelsvc.api.context.diagnosis_limiter import DiagnosisLimiter
+from channelsvc.api.context.request_limiter import RequestLimiter
 from channelsvc.model import errors
 from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.wire.plan import ChannelPlan
@@ -15,9 +15,9 @@ from channelsvc.tests import base
 from channelsvc.tests.unit.conductor.base import Clock
 
 
-class DiagnosisLimiterTest(base.TestCase):
+class RequestLimiterTest(base.TestCase):
     def test_one_project_cannot_use_the_whole_limit(self):
-        limiter = DiagnosisLimiter(threads=16)
+        limiter = RequestLimiter(4, "diagnoses")
         with contextlib.ExitStack() as held:
             for project, refused in ("aa", "a"), ("bb", "c"):
                 for each in project:

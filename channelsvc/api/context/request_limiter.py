@@ -1,4 +1,4 @@
-"""Limits the requests that wait for hosts, lest they block all API threads."""
+"""Limits the requests that wait, lest they block all API threads."""
 
 import collections
 from collections.abc import Iterator
@@ -8,11 +8,14 @@ import threading
 from channelsvc.model import errors
 
 
-class DiagnosisLimiter:
-    """A quarter of the threads may diagnose, half of those for one project."""
+class RequestLimiter:
+    """Admits ``limit`` requests at once, half of those for one project.
 
-    def __init__(self, threads: int) -> None:
-        self._limit = max(1, threads // 4)
+    :param what: the requests, as a refusal names them.
+    """
+
+    def __init__(self, limit: int, what: str) -> None:
+        self._limit, self._what = max(1, limit), what
         self._project_limit = max(1, self._limit // 2)
         self._lock = threading.Lock()
         self._running = collections.Counter[str | None]()
@@ -28,8 +31,8 @@ class DiagnosisLimiter:
                 or self._running[project_id] >= self._project_limit
             ):
                 raise errors.Unavailable(
-                    "too many diagnoses and connection lists are under way; "
-                    "try again in a few seconds"
+                    f"too many {self._what} are under way; try again in a "
+                    "few seconds"
                 )
             self._running[project_id] += 1
         try:
