@@ -191,6 +191,11 @@ class CoverageTest(base.ApiTestCase):
             "delete web guest --cascade",
         ):
             self.cli(line)
+        self.open_on(self.red, self.offer(project_id="bob", ports=[7]))
+        nothing = file("{project: bob, channels: [], bindings: []}")
+        self.assertEqual(
+            0, self.attempt(f"apply {nothing} --prune --force")[0]
+        )
 
     def use_the_tag_routes(self):
         """The CLI sets tags as a field, along with its other changes."""
