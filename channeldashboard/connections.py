@@ -164,18 +164,9 @@ class _Tabs(tabs.TabGroup):
     tabs = TABS
 
 
-class ConnectionsView(dialogs.PolicyCheckedView, tabs.TabbedTableView):
+class ConnectionsView(dialogs.ChannelTabsView):
     tab_group_class = _Tabs
     template_name = "channels/index.html"
     page_title = _("Connections of {{ channel.name }}")
     rule = _RULE
     home = ("project", "catalogue")
-
-    def get_tabs(self, request: HttpRequest, **ids: Any) -> Any:
-        if self._tab_group is None:
-            self._channel = self.client.channels.get(self.kwargs["channel_id"])
-        return super().get_tabs(request, channel=self._channel)
-
-    def get_context_data(self, **given: Any) -> dict[str, Any]:
-        context: dict[str, Any] = super().get_context_data(**given)
-        return context | {"channel": self._channel}

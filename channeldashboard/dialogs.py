@@ -8,7 +8,7 @@ import urllib.parse
 from django import shortcuts, urls
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
-from horizon import exceptions, forms, messages
+from horizon import exceptions, forms, messages, tabs
 from horizon.utils import http
 from openstack_dashboard import policy
 
@@ -75,6 +75,19 @@ class PolicyCheckedView:
             # A dialog that is being opened ignores a redirect, and shows the
             # messages that come with an error.
             return HttpResponse(status=status)
+
+
+class ChannelTabsView(PolicyCheckedView, tabs.TabbedTableView):
+    """A page of tabs about the channel that its URL names."""
+
+    def get_tabs(self, request: HttpRequest, **ids: Any) -> Any:
+        if self._tab_group is None:
+            self._channel = self.client.channels.get(self.kwargs["channel_id"])
+        return super().get_tabs(request, channel=self._channel)
+
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        context: dict[str, Any] = super().get_context_data(**given)
+        return context | {"channel": self._channel}
 
 
 class Form(forms.SelfHandlingForm):

@@ -129,12 +129,7 @@ class Lister(Command, command.Lister):
             metavar="<text>",
             help="Only those with this text in a name, in any case",
         )
-        parser.add_argument(
-            "--limit",
-            metavar="<count>",
-            type=parsing.positive,
-            help="List no more than this many (default: all)",
-        )
+        parsing.add_limit(parser)
         parser.add_argument(
             "--marker",
             metavar="<id>",

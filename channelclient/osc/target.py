@@ -33,12 +33,7 @@ class ListTargets(command.Lister):
         add_channel_argument(parser)
         super().add_arguments(parser)
         lookup.add_project_flags(parser, "Only those of this project")
-        parser.add_argument(
-            "--limit",
-            metavar="<count>",
-            type=parsing.positive,
-            help="List no more than this many (default: all)",
-        )
+        parsing.add_limit(parser)
         parser.add_argument(
             "--marker", metavar="<port-id>", help="Start after this port"
         )

@@ -63,12 +63,7 @@ class ListUsage(command.Lister):
             "--newest-first", action="store_true", help="Reverse the order"
         )
         either = parser.add_mutually_exclusive_group()
-        either.add_argument(
-            "--limit",
-            metavar="<count>",
-            type=parsing.positive,
-            help="List no more than this many (default: all)",
-        )
+        parsing.add_limit(either)
         either.add_argument(
             "--total",
             action="store_true",

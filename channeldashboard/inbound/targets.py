@@ -98,17 +98,12 @@ class _Tabs(tabs.TabGroup):
     tabs = (paging.tab_of(Targets, "channel:use"),)
 
 
-class TargetsView(dialogs.PolicyCheckedView, tabs.TabbedTableView):
+class TargetsView(dialogs.ChannelTabsView):
     tab_group_class = _Tabs
     template_name = "channels/targets.html"
     page_title = _("Targets of {{ channel.name }}")
     rule = "channel:use"
     home = ("project", "catalogue")
-
-    def get_tabs(self, request: HttpRequest, **ids: Any) -> Any:
-        if self._tab_group is None:
-            self._channel = self.client.channels.get(self.kwargs["channel_id"])
-        return super().get_tabs(request, channel=self._channel)
 
     def get_context_data(self, **given: Any) -> dict[str, Any]:
         context: dict[str, Any] = super().get_context_data(**given)
@@ -130,7 +125,6 @@ class TargetsView(dialogs.PolicyCheckedView, tabs.TabbedTableView):
             ),
         ]
         return context | {
-            "channel": channel,
             "who": callers.who(self.request, channel),
             "ways": ways,
         }

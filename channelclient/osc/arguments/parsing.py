@@ -3,7 +3,7 @@
 Only the form is judged here. Ranges and lengths are the API's to judge.
 """
 
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, _ActionsContainer
 from collections.abc import Callable
 import difflib
 import ipaddress
@@ -290,3 +290,13 @@ def sorting(text: str) -> str:
         direction = choice("asc", "desc")(direction) if colon else "asc"
         keys.append(f"{key}:{direction}")
     return ",".join(keys)
+
+
+def add_limit(parser: _ActionsContainer) -> None:
+    """Add ``--limit`` to a list that is otherwise whole."""
+    parser.add_argument(
+        "--limit",
+        metavar="<count>",
+        type=positive,
+        help="List no more than this many (default: all)",
+    )

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django import urls
-from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from horizon import tabs
 from openstack_dashboard import policy
@@ -25,17 +24,12 @@ class _Tabs(tabs.TabGroup):
     )
 
 
-class ChannelView(dialogs.PolicyCheckedView, tabs.TabbedTableView):
+class ChannelView(dialogs.ChannelTabsView):
     tab_group_class = _Tabs
     template_name = "channels/admin/channel.html"
     page_title = _("Channel {{ channel.name }}")
     rule = "channel:list_all_projects"
     home = ("admin", "offered")
-
-    def get_tabs(self, request: HttpRequest, **ids: Any) -> Any:
-        if self._tab_group is None:
-            self._channel = self.client.channels.get(self.kwargs["channel_id"])
-        return super().get_tabs(request, channel=self._channel)
 
     def get_context_data(self, **given: Any) -> dict[str, Any]:
         context: dict[str, Any] = super().get_context_data(**given)
@@ -46,4 +40,4 @@ class ChannelView(dialogs.PolicyCheckedView, tabs.TabbedTableView):
                 urls.reverse("horizon:admin:channels:edit", args=[channel.id]),
                 f"{request.path}?tab=channels__settings",
             )
-        return context | {"channel": channel}
+        return context
