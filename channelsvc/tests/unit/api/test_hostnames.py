@@ -73,7 +73,7 @@ class HostnamesTest(api.ApiTestCase):
         self.bind(channel, self.red, "bob")
         self.edit(channel, "bob", hostnames=["bob.test", "new.test"])
         self.bind(channel, self.blue)
-        self.refuse_bob(channel, "another project", hostnames=["new.test"])
+        self.refuse_bob(channel, "another project", hostnames=["other.test"])
         self.edit(channel, "bob", hostnames=["bob.test"])
         self.edit(channel, hostnames=["bob.test", "granted.test"])
 
