@@ -163,6 +163,7 @@ class SshTest(diagnosis.Diagnosing, inbound.InboundTestCase):
             ANSIBLE_SSH_ARGS=f"-F {config}",
             ANSIBLE_HOME=str(self.directory),
             ANSIBLE_PIPELINING="true",
+            ANSIBLE_TIMEOUT="120",
             ANSIBLE_PYTHON_INTERPRETER="/usr/bin/python3",
         )
         host, _, result = shown.partition(" | SUCCESS => ")
