@@ -11,10 +11,6 @@ import os
 import ssl
 from typing import NamedTuple
 
-from cryptography import exceptions, x509
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-
 from channelsvc.model import errors
 from channelsvc.model.base import quote
 from channelsvc.model.intent import pem
@@ -23,8 +19,6 @@ from channelsvc.model.intent.http import HttpSettings, Tls
 _NOT_CERTIFICATES = "is not a list of PEM certificates"
 _CA = "http.tls.ca_certificate"
 _NOT_A_KEY = "is not a PEM private key with no passphrase"
-_MAX_RSA_BITS = 4096
-_CURVES = ec.SECP256R1, ec.SECP384R1, ec.SECP521R1
 _MISMATCHES = (
     "KEY_TYPE_MISMATCH",
     "KEY_VALUES_MISMATCH",
@@ -88,50 +82,34 @@ def client_file(tls: Tls) -> str | None:
 def server_file(http: HttpSettings) -> str | None:
     """Return the chain that guests see and its key, or raise ``Invalid``."""
     pair = _joined(http.certificate, http.private_key, _SERVER)
-    if pair and not _is_quick(_server_key(pair)):
+    if not pair:
+        return None
+    from channelsvc.model.intent import tls_details
+
+    if not tls_details.is_quick(_server_key(pair)):
         raise errors.Invalid(
             "http.private_key: would make each handshake hold up the host's "
             "other channels; use P-256, P-384, P-521, Ed25519, or ordinary "
-            f"RSA of at most {_MAX_RSA_BITS} bits"
+            f"RSA of at most {tls_details.MAX_RSA_BITS} bits"
         )
     return pair
 
 
 def rsa_bits(http: HttpSettings | None) -> int:
     """Return the size of the key that ends guests' TLS; 0 unless it is RSA."""
+    from channelsvc.model.intent import tls_details
+
     key = http and http.private_key and _server_key(http.private_key)
-    return key.key_size if isinstance(key, rsa.RSAPrivateKey) else 0
+    return tls_details.rsa_bits(key)
 
 
 def _server_key(text: str) -> object:
+    from channelsvc.model.intent import tls_details
+
     try:
-        # Testing the primes would itself be as slow as a user liked.
-        return serialization.load_pem_private_key(
-            pem.private_key(text).encode(),
-            None,
-            unsafe_skip_rsa_key_validation=True,
-        )
+        return tls_details.load_key(text)
     except (ValueError, TypeError):
         raise errors.Invalid(f"http.private_key: {_NOT_A_KEY}") from None
-    except exceptions.UnsupportedAlgorithm:
-        return None
-
-
-def _is_quick(key: object) -> bool:
-    """Tell whether signing takes no longer than with the usual keys."""
-    if isinstance(key, ec.EllipticCurvePrivateKey):
-        return isinstance(key.curve, _CURVES)
-    if not isinstance(key, rsa.RSAPrivateKey):
-        return isinstance(key, ed25519.Ed25519PrivateKey)
-    # OpenSSL computes with whatever numbers the file holds.
-    own, bits = key.private_numbers(), key.key_size
-    halves = own.p, own.q, own.dmp1, own.dmq1, own.iqmp
-    return (
-        bits <= _MAX_RSA_BITS
-        and own.public_numbers.e < 2**32
-        and own.d.bit_length() <= bits
-        and max(halves).bit_length() <= bits // 2 + 64
-    )
 
 
 def _joined(chain: str | None, key: str | None, names: _Pair) -> str | None:
@@ -175,9 +153,11 @@ def _require_an_authority(text: str) -> None:
     curl trusts one through OpenSSL's partial chains, which HAProxy cannot turn
     on. Finding and trusting the issuer would trust all else that it signs.
     """
+    from channelsvc.model.intent import tls_details
+
     issuers = []
     for data in pem.certificates(text):
-        if (issuer := _issuer_of_end_entity(data)) is None:
+        if (issuer := tls_details.issuer_of_end_entity(data)) is None:
             return
         issuers.append(issuer)
     raise errors.Invalid(
@@ -185,22 +165,6 @@ def _require_an_authority(text: str) -> None:
         "can be verified alone only if it is self-signed; add the certificate "
         f"of its issuer, {quote(issuers[0])}"
     )
-
-
-def _issuer_of_end_entity(data: bytes) -> str | None:
-    """Return None for a certificate that may end a chain."""
-    try:
-        certificate = x509.load_der_x509_certificate(data)
-        signs = any(
-            getattr(each.value, "ca", False)
-            or getattr(each.value, "key_cert_sign", False)
-            for each in certificate.extensions
-        )
-        if signs or certificate.issuer == certificate.subject:
-            return None
-        return certificate.issuer.rfc4514_string()
-    except Exception:  # It is stricter than OpenSSL, with many error types.
-        return None
 
 
 def _written(

@@ -5,6 +5,8 @@ import sys
 
 from channelsvc.tests import base
 
+LIBRARIES = "cryptography", "keystoneauth1", "oslo_db", "requests"
+
 # Runs a command up to where its configuration is read and checked.
 PROBE = """
 import importlib, sys
@@ -27,5 +29,5 @@ class ImportsTest(base.TestCase):
                 text=True,
             ).split()
             self.assertIn("channelsvc.conf.agent", loaded)
-            for library in ("keystoneauth1", "oslo_db", "requests"):
+            for library in LIBRARIES:
                 self.assertNotIn(library, loaded, name)
