@@ -4,7 +4,7 @@ The conductors work out what is new, so the agent stores nothing: after a
 restart it sends every file again.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 import contextlib
 import dataclasses
 import datetime
@@ -13,6 +13,7 @@ import os
 import stat
 import threading
 import time
+from typing import NamedTuple
 
 from oslo_config import cfg
 
@@ -33,13 +34,24 @@ ABANDONED_AFTER = 2 * 24 * 3600
 _MAX_BYTES = 64 * 2**20
 
 
+class _Entry(NamedTuple):
+    """The fields of ``usage.UsageEntry``, at a tenth of its size."""
+
+    channel_id: str
+    project_id: str
+    network_id: str
+    connections: int
+    bytes_from_guests: int
+    bytes_to_guests: int
+
+
 @dataclasses.dataclass
 class _Progress:
     """How much of one file the conductors have."""
 
     #: The file's inode and time when they last had all of it.
     version: tuple[int, int] | None = None
-    sent: set[usage.UsageEntry] = dataclasses.field(default_factory=set)
+    sent: set[_Entry] = dataclasses.field(default_factory=set)
     unreadable: bool = False
 
 
@@ -131,14 +143,13 @@ class UsageSender:
                 raise ValueError("it is not a regular file")
             file = _read(directory, name)
             finished = file.closed or abandoned
-            entries = {
-                usage.UsageEntry(**dataclasses.asdict(each))
-                for each in file.tallies
-            }
+            entries = _entries(file)
             # At the end all go again, in case the database was restored.
-            news = entries if finished else entries - progress.sent
-            # Only its writer can promise that it will not grow again.
-            reports = self._reports(file, list(news), final=file.closed)
+            news = list(entries if finished else entries - progress.sent)
+            # None of a damaged file is sent. Reports are too large to keep
+            # meanwhile, so each is made once to check it and once to send it.
+            for _ in self._reports(file, news):
+                pass
         except FileNotFoundError:  # Another sender has finished with it.
             return
         except ValueError as error:
@@ -148,9 +159,9 @@ class UsageSender:
                 )
             progress.version, progress.unreadable = version, True
             return
-        for report in reports:
+        for part, report in self._reports(file, news):
             self._conductor.report_usage(report)
-            progress.sent.update(report.entries)
+            progress.sent.update(part)
         progress.version, progress.unreadable = version, False
         progress.sent = entries
         if finished:
@@ -160,24 +171,22 @@ class UsageSender:
                     os.unlink(each, dir_fd=directory)
 
     def _reports(
-        self,
-        file: meter.UsageFile,
-        entries: list[usage.UsageEntry],
-        final: bool,
-    ) -> list[usage.UsageReport]:
+        self, file: meter.UsageFile, entries: list[_Entry]
+    ) -> Iterator[tuple[Sequence[_Entry], usage.UsageReport]]:
+        """Yield the entries in parts, each with its report."""
         parts = framing.chunks(entries, usage.MAX_ENTRIES)
-        if final and not parts:
+        if file.closed and not parts:
             raise ValueError("it has no entries")
-        return [
-            usage.UsageReport(
+        for part in parts:
+            report = usage.UsageReport(
                 host=self._conf.host,
                 file_id=file.id,
                 date=datetime.date.fromisoformat(file.date),
-                entries=list(part),
-                final=final and part is parts[-1],
+                entries=[usage.UsageEntry(**each._asdict()) for each in part],
+                # Only its writer can promise that it will not grow again.
+                final=file.closed and part is parts[-1],
             )
-            for part in parts
-        ]
+            yield part, report
 
 
 def running_writers(state_path: str) -> list[str]:
@@ -190,6 +199,22 @@ def running_writers(state_path: str) -> list[str]:
         )
         if pid_lock.is_held(os.path.join(state_path, name, pid_file))
     ]
+
+
+def _entries(file: meter.UsageFile) -> set[_Entry]:
+    """Return a file's tallies, with one copy of each id among them."""
+    ids: dict[str, str] = {}
+    return {
+        _Entry(
+            ids.setdefault(each.channel_id, each.channel_id),
+            ids.setdefault(each.project_id, each.project_id),
+            ids.setdefault(each.network_id, each.network_id),
+            each.connections,
+            each.bytes_from_guests,
+            each.bytes_to_guests,
+        )
+        for each in file.tallies
+    }
 
 
 def _read(directory: int, name: str) -> meter.UsageFile:

@@ -3,11 +3,13 @@
 import contextlib
 import datetime
 import errno
+import gc
 import io
 import os
 import pathlib
 import random
 import time
+import tracemalloc
 
 import fixtures
 from oslo_messaging import transport
@@ -262,6 +264,20 @@ class HostTest(UsageTestCase):
             [(len(each.entries), each.final) for each in self.calls],
         )
         self.assertEqual(len(projects) + 1, sum(self.totals().values()))
+
+    def test_remembering_what_was_sent_takes_little_memory(self):
+        self.carry(1, *(f"p{number}" for number in range(MAX_ENTRIES)))
+        self.report_usage = lambda sent: self.calls.append(len(sent.entries))
+        tracemalloc.start()
+        self.addCleanup(tracemalloc.stop)
+        self.sender.send()
+        self.assertEqual([MAX_ENTRIES], self.calls)
+        gc.collect()
+        held = tracemalloc.get_traced_memory()[0]
+        self.sender = None
+        gc.collect()
+        freed = held - tracemalloc.get_traced_memory()[0]
+        self.assertLess(freed, 600 * MAX_ENTRIES)
 
     def test_a_clock_that_is_set_back_reopens_no_file(self):
         for step in 0, DAY, -DAY:
