@@ -8,7 +8,8 @@ class Index:
 
     def __init__(self) -> None:
         self._keys: dict[str, tuple[str, ...]] = {}
-        self._owners: dict[str, set[str]] = {}
+        # Most keys have one owner, and a tuple is a quarter of a set's size.
+        self._owners: dict[str, tuple[str] | set[str]] = {}
 
     def __contains__(self, key: str) -> bool:
         return key in self._owners
@@ -26,10 +27,17 @@ class Index:
         if new:
             self._keys[owner] = new
         for key in old:
-            self._owners[key].remove(owner)
+            owners = self._owners[key]
+            if isinstance(owners, set) and len(owners) > 1:
+                owners.remove(owner)
+            else:
+                del self._owners[key]
         for key in new:
-            self._owners.setdefault(key, set()).add(owner)
-        unused = {key for key in old if not self._owners[key]}
-        for key in unused:
-            del self._owners[key]
-        return unused
+            match self._owners.get(key):
+                case None:
+                    self._owners[key] = (owner,)
+                case set() as owners:
+                    owners.add(owner)
+                case (other,):
+                    self._owners[key] = {other, owner}
+        return {key for key in old if key not in self._owners}

@@ -52,7 +52,6 @@ def for_backend(
     return b"".join(_tlv(kind, text) for kind, text in fields if text)
 
 
-@functools.lru_cache(maxsize=1024)
 def for_haproxy(
     action: str,
     channel_id: str,

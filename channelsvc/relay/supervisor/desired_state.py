@@ -1,7 +1,7 @@
 """The state that the agent asked for, from which a worker can be rebuilt."""
 
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 import dataclasses
 import re
 from typing import TypeVar
@@ -31,13 +31,16 @@ class DesiredState:
         #: Compressed: they are most of the state, and are seldom needed.
         self.networks: dict[str, bytes] = {}
         self.bindings: dict[str, messages.Binding] = {}
-        self.listeners: dict[str, tuple[messages.Listener, list[int]]] = {}
+        self.listeners: dict[
+            str, tuple[messages.Listener, tuple[int, ...]]
+        ] = {}
         #: How many descriptors the listeners have in all.
         self.descriptors = 0
         self.had_bindings = False
         self._channel_bindings = collections.defaultdict[str, set[str]](set)
-        self._network_bindings = collections.defaultdict[str, set[str]](set)
-        self._binding_tags = collections.defaultdict[str, set[str]](set)
+        # These have few members each, and a list is a third of a set's size.
+        self._network_bindings = collections.defaultdict[str, list[str]](list)
+        self._binding_tags = collections.defaultdict[str, list[str]](list)
 
     def network_of(self, tag: str) -> str:
         return self.bindings[self.listeners[tag][0].binding_id].network_id
@@ -98,14 +101,15 @@ class DesiredState:
             self.networks[network.id] = _compress(network)
         for binding in resolved.bindings:
             self.had_bindings = True
-            self.bindings[binding.id] = binding
-            self._channel_bindings[binding.channel_id].add(binding.id)
-            self._network_bindings[binding.network_id].add(binding.id)
+            self._store_binding(binding)
 
     def add_listener(self, listener: messages.Listener, *own: int) -> None:
-        self.listeners[listener.tag] = (listener, list(own))
+        """Store a listener of a known binding, whose tag is not in use."""
+        binding_id = self.bindings[listener.binding_id].id  # One copy of it.
+        listener = dataclasses.replace(listener, binding_id=binding_id)
+        self.listeners[listener.tag] = (listener, own)
         self.descriptors += len(own)
-        self._binding_tags[listener.binding_id].add(listener.tag)
+        self._binding_tags[binding_id].append(listener.tag)
 
     def replay(self, network_ids: Iterable[str]) -> Iterator[Command]:
         """Yield the messages that give an empty relay these networks."""
@@ -126,6 +130,22 @@ class DesiredState:
         batch = [self.listeners[tag] for tag in tags]
         message = messages.AddListeners(tuple(each for each, _ in batch))
         return message, [each for _, own in batch for each in own]
+
+    def _store_binding(self, binding: messages.Binding) -> None:
+        """Store a binding, sharing the copies of ids that are already held."""
+        siblings = self._network_bindings[binding.network_id]
+        old = self.bindings.get(binding.id)
+        first = self.bindings[siblings[0]] if siblings else binding
+        binding = dataclasses.replace(
+            binding,
+            id=(old or binding).id,
+            channel_id=self.channels[binding.channel_id].id,
+            network_id=first.network_id,
+        )
+        self.bindings[binding.id] = binding
+        if old is None:
+            self._channel_bindings[binding.channel_id].add(binding.id)
+            siblings.append(binding.id)
 
     def _check(self, resolved: messages.RelayUpdate) -> None:
         for channel in resolved.channels:
@@ -175,7 +195,9 @@ class DesiredState:
                 )
 
 
-def _children(index: dict[str, set[str]], parents: Iterable[str]) -> set[str]:
+def _children(
+    index: Mapping[str, Iterable[str]], parents: Iterable[str]
+) -> set[str]:
     return {child for each in parents for child in index.get(each, ())}
 
 

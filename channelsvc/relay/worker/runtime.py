@@ -279,3 +279,8 @@ class ActiveBinding:
                     del self.limiters[guest]
                 else:
                     self._context.timers.at(self, limiter.full_at())
+        # A dictionary keeps its largest table until it is cleared.
+        if not self.limiters:
+            self.limiters.clear()
+        if not self.sessions:
+            self.sessions.clear()

@@ -95,6 +95,13 @@ class DesiredStateTest(base.TestCase):
         self.desired.commit(resolved)
         self.assertEqual({}, self.desired.listeners)
 
+    def test_a_replaced_binding_is_removed_whole(self):
+        wider = RelayUpdate(bindings=(Binding("b", "c", "n"),))
+        for update in (wider, RelayUpdate(removed_bindings=("b",))):
+            self.desired.commit(self.desired.resolve(update))
+        resolved = self.desired.resolve(RelayUpdate(removed_networks=("n",)))
+        self.assertEqual((), resolved.removed_bindings)
+
     def test_a_replay_builds_the_same(self):
         copy = DesiredState()
         for update, _ in self.desired.replay(["n"]):
