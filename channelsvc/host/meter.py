@@ -126,7 +126,7 @@ class Meter:
             before = self._totals.get(each.key) or Tally(*each.key)
             # A new object, since the writer may be reading the old one.
             self._totals[each.key] = Tally(
-                *each.key,
+                *before.key,
                 before.connections + each.connections,
                 before.bytes_from_guests + each.bytes_from_guests,
                 before.bytes_to_guests + each.bytes_to_guests,

@@ -20,7 +20,9 @@ from channelsvc.relay.api.client import RelayClient, Sockets
 
 LOG = logging.getLogger(__name__)
 
-_CALLERS = pydantic.TypeAdapter(tuple[messages.Caller, ...])
+_CALLERS = pydantic.TypeAdapter(
+    tuple[messages.Caller, ...], config={"cache_strings": "keys"}
+)
 _REFUSED = Outcome(
     "failed", "the relay refused its settings; the agent's log has the reason"
 )

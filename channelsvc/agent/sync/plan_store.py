@@ -18,7 +18,7 @@ from channelsvc.model.wire.plan import ChannelPlan, HostPlan, NetworkPlan
 LINGER = 600
 
 #: Reads and writes ``StoredNetwork.callers``.
-CALLERS = pydantic.TypeAdapter(list[Caller])
+CALLERS = pydantic.TypeAdapter(list[Caller], config={"cache_strings": "keys"})
 # How it writes a holder's entry. Counting these spares parsing every caller.
 _HOLDER = b'"holder":true'
 

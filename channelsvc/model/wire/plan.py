@@ -1,6 +1,6 @@
 """What a conductor tells a host to serve: the wire and on-disk format."""
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import BindingSettings
@@ -137,6 +137,9 @@ class PlanRequest(Model):
 
 class HostPlan(Model):
     """The answer. A network that is left out has not changed."""
+
+    # Pydantic's cache of strings would keep 16,000 of the callers' ids.
+    model_config = ConfigDict(cache_strings="keys")
 
     format: int = FORMAT
     networks: list[NetworkPlan] = []
