@@ -38,7 +38,7 @@ class Forget(actions.Removal):
 
 class Drain(actions.Batch):
     name = "drain"
-    label = _("Drain Gateway")
+    label = _("Drain Host")
     done = _("Drained: %s")
     action_type = "danger"
     help_text = _(
@@ -59,7 +59,7 @@ class Drain(actions.Batch):
 
 class Undrain(actions.Batch):
     name = "undrain"
-    label = _("Undrain Gateway")
+    label = _("Undrain Host")
     done = _("Takes ports again: %s")
     policy_rules = api.rule("agent:update")
 
