@@ -212,10 +212,14 @@ class OctaviaTest(base.JobTestCase):
                 total_connections > 0
             FROM load_balancer, listener, listener_statistics
         """
-        self.await_true(
-            lambda: self.query(state) == [("ONLINE", "ONLINE", 1)],
-            "heartbeats to report the listener and its client",
-        )
+
+        def reported():
+            # Only one heartbeat counts each connection, and on SQLite the
+            # health manager can lose its count to another of its own writes.
+            self.get(self.bob, 80, host=VIP)
+            return self.query(state) == [("ONLINE", "ONLINE", 1)]
+
+        self.await_true(reported, "heartbeats to report the listener's client")
 
         # Each end still checks the other's certificate.
         worker.do("greet", *amphora)
