@@ -34,7 +34,7 @@ def find_for_update(
     delegation.require_control(context.access, rule, channel)
     extents.of_channel(context, channel)
     shares = sharing.of_channel(context.connection, channel_id)
-    context.check_if_match(_etag(channel, shares))
+    context.check_if_match(_etag(channel, shares), channel.revision)
     return channel
 
 
