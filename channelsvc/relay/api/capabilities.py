@@ -5,7 +5,7 @@ relay lists the fields and values that it knows, as ``codec`` terms, and
 whatever uses another is left out, along with all that depends on it.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 import dataclasses
 import itertools
 import logging
@@ -66,38 +66,10 @@ class UnsupportedFilter:
 
     def update(self, update: messages.RelayUpdate) -> messages.RelayUpdate:
         """Turn each unsupported record into a removal of that record."""
-        if "Binding.backend_cidrs" in self._missing:
-            # It restricts nothing, so a relay can do without it.
-            bindings = tuple(
-                dataclasses.replace(each, backend_cidrs=None)
-                for each in update.bindings
-            )
-            update = dataclasses.replace(update, bindings=bindings)
-        if "Channel.backends.drain" in self._missing:
-            # A relay keeps the connections of a backend that is removed.
-            channels = tuple(map(_without_drained, update.channels))
-            update = dataclasses.replace(update, channels=channels)
-        if "Channel.health_check.hosts" in self._missing:
-            # This restricts nothing either: the probes name an address.
-            channels = tuple(map(_without_check_hosts, update.channels))
-            update = dataclasses.replace(update, channels=channels)
-        if "Network.project_id" in self._missing:
-            # Nor does this: it only says whose share a network uses.
-            networks = tuple(
-                dataclasses.replace(each, project_id=None)
-                for each in update.networks
-            )
-            update = dataclasses.replace(update, networks=networks)
-        if not self.serves_catalogue:
-            channels = tuple(
-                dataclasses.replace(each, listing=None)
-                for each in update.channels
-            )
-            update = dataclasses.replace(update, channels=channels)
-        if "Network.callers.holder" in self._missing:
-            # Only channels that this relay closes would use them.
-            networks = tuple(map(_without_holders, update.networks))
-            update = dataclasses.replace(update, networks=networks)
+        for missing, field, strip in _DISPENSABLE:
+            if missing in self._missing:
+                records: Any = tuple(map(strip, getattr(update, field)))
+                update = dataclasses.replace(update, **{field: records})
         for channel in update.channels:
             if term := self._unsupported(channel):
                 self._channels[channel.id] = term
@@ -191,3 +163,25 @@ def _without_check_hosts(channel: messages.Channel) -> messages.Channel:
 def _without_holders(network: messages.Network) -> messages.Network:
     callers = tuple(each for each in network.callers if not each.holder)
     return dataclasses.replace(network, callers=callers)
+
+
+def _clearing(name: str) -> Callable[[Any], Any]:
+    return lambda record: dataclasses.replace(record, **{name: None})
+
+
+#: What a relay can do without: the term that it lacks, the field of an update
+#: that is affected, and how to strip each record there. They apply in order.
+_DISPENSABLE: tuple[tuple[str, str, Callable[[Any], Any]], ...] = (
+    # It restricts nothing.
+    ("Binding.backend_cidrs", "bindings", _clearing("backend_cidrs")),
+    # A relay keeps the connections of a backend that is removed.
+    ("Channel.backends.drain", "channels", _without_drained),
+    # The probes name an address instead.
+    ("Channel.health_check.hosts", "channels", _without_check_hosts),
+    # It only says whose share a network uses.
+    ("Network.project_id", "networks", _clearing("project_id")),
+    # Only the catalogue shows a listing.
+    ("Channel.catalogue", "channels", _clearing("listing")),
+    # Only channels that this relay closes would use them.
+    ("Network.callers.holder", "networks", _without_holders),
+)
