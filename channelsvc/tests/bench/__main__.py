@@ -22,12 +22,12 @@ from channelsvc.tests.cloud.lab import cache, releases
 
 BENCHMARKS = {
     "density": "memory, idle CPU, binding and agent start at 1,000 networks",
-    "tcp": "bulk transfer and new connections beside HAProxy",
+    "tcp": "bulk transfer, new connections and latency beside HAProxy",
     "idle": "the relay's memory for 10,000 idle connections",
     "http": "kept-alive requests beside a single HAProxy",
     "udp": "datagrams beside nginx",
     "inbound": "the proxy: opening, bulk transfer, unbinding, 10,000 scrapes",
-    "metadata": "requests a second beside Neutron's metadata path",
+    "metadata": "requests and latency beside Neutron's metadata path",
     "metadata_memory": "memory at 1,000 networks beside Neutron's proxies",
     "migration": "how soon the proxy reaches a guest that has moved",
     "fleet": "one conductor and 1,000 simulated agents",

@@ -58,6 +58,8 @@ class Figure:
     unit: str
     samples: Mapping[str, list[float]]
     target: Target | None = None
+    #: What a reader must know to compare the contenders.
+    note: str = ""
 
     def median(self, contender: str) -> float:
         return statistics.median(self.samples[contender])
@@ -94,6 +96,7 @@ class Figure:
             "contenders": contenders,
             "target": dataclasses.asdict(self.target) if self.target else None,
             "met": self.met(),
+            "note": self.note,
         }
 
     @classmethod
@@ -103,6 +106,7 @@ class Figure:
             dumped["unit"],
             {k: v["samples"] for k, v in dumped["contenders"].items()},
             Target(**dumped["target"]) if dumped["target"] else None,
+            dumped["note"],
         )
 
 

@@ -5,7 +5,6 @@ import json
 import re
 import subprocess
 
-from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox.topology import Guest, Namespace
 from channelsvc.tests import daemon
 
@@ -46,10 +45,12 @@ def wrk(
     return answered
 
 
-def iperf3(guest: Namespace, port: int, seconds: int, download: bool) -> int:
+def iperf3(
+    guest: Namespace, host: str, port: int, seconds: int, download: bool
+) -> int:
     """Run one stream, and return the bytes that arrived."""
     output = daemon.run(
-        *guest.command("iperf3", "--json", "--client", LINK_LOCAL_IPV4),
+        *guest.command("iperf3", "--json", "--client", host),
         *(f"--port={port}", f"--time={seconds}"),
         *(["--reverse"] if download else []),
     )

@@ -18,7 +18,7 @@ from channelsvc.agent.sites.site import METADATA_PREFIX
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.tests import daemon, switch
 from channelsvc.tests.bench import density
-from channelsvc.tests.bench.density import footprint, host, tenants
+from channelsvc.tests.bench.density import footprint, host, proxies, tenants
 from channelsvc.tests.bench.density.installation import Installation
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.fleet import control, neutron
@@ -68,11 +68,18 @@ def measure(effort: Effort) -> Iterator[Figure]:
     )
     service.crash_host()
     theirs = _neutrons(effort.directory, networks)
+    single = proxies.one_for_all(effort.directory, networks, [size])[size]
     yield Figure(
         f"Memory with metadata at {size:,} networks",
         "MB",
-        {OURS: [ours / 1e6], NEUTRON: [theirs / 1e6]},
+        {
+            OURS: [ours / 1e6],
+            NEUTRON: [theirs / 1e6],
+            density.SINGLE: [single / 1e6],
+        },
         Target(at_most=1 / 20, peer=NEUTRON),
+        "The single HAProxy serves no metadata and no UDP, does not tell the "
+        "backend which guest calls, and must be reloaded for each bind.",
     )
 
 

@@ -103,24 +103,19 @@ http {{
     return nginx(directory, name, blocks, namespace)
 
 
-def nginx_backend(
-    directory: pathlib.Path,
-    namespace: Namespace | None = None,
-    port: int = WEB_PORT,
-    proxied_port: int = PROXIED_WEB_PORT,
-) -> set[int]:
+def nginx_backend(directory: pathlib.Path, namespace: Namespace) -> set[int]:
     """Answer 200 to any path, and name the caller at ``/caller``."""
     servers = f"""\
     client_header_timeout 1h;
     server {{
-        listen {port} backlog=4096;
-        listen {proxied_port} backlog=4096 proxy_protocol;
+        listen {WEB_PORT} backlog=4096;
+        listen {PROXIED_WEB_PORT} backlog=4096 proxy_protocol;
         location / {{ return 200 "ok\\n"; }}
         location /caller {{
             return 200 "$proxy_protocol_addr$http_x_channel_instance_id";
         }}
     }}"""
-    return nginx_http(directory, f"web{port}", servers, namespace)
+    return nginx_http(directory, "web", servers, namespace)
 
 
 def double_hop(
@@ -147,15 +142,11 @@ def double_hop(
 
 @contextlib.contextmanager
 def iperf3(
-    directory: pathlib.Path, namespace: Namespace | None, port: int
+    directory: pathlib.Path, namespace: Namespace, port: int
 ) -> Iterator[None]:
     """Serve one test. A server that has had one may refuse the next."""
     command = ["iperf3", "--server", "--forceflush", f"--port={port}"]
-    server = daemon.Daemon(
-        "iperf3",
-        namespace.command(*command) if namespace else command,
-        directory,
-    )
+    server = daemon.Daemon("iperf3", namespace.command(*command), directory)
     server.log.unlink(missing_ok=True)
     server.ready = lambda: "listening" in server.log.read_text()
     server.start()

@@ -1,6 +1,7 @@
 """Figures as text."""
 
 from collections.abc import Iterable, Iterator
+import textwrap
 
 from channelsvc.tests.bench.figures import Figure
 
@@ -32,3 +33,5 @@ def lines(figures: Iterable[Figure], judged: bool) -> Iterator[str]:
                 spread if len(row["samples"]) > 1 else "",
                 "" if row["ratio"] is None else number(row["ratio"]),
             ).rstrip()
+        if figure.note:
+            yield textwrap.indent(textwrap.fill(figure.note, 75), "    ")

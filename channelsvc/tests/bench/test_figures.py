@@ -3,7 +3,7 @@
 import json
 
 from channelsvc.tests import base
-from channelsvc.tests.bench import figures, table
+from channelsvc.tests.bench import figures, latency, table
 from channelsvc.tests.bench.figures import OURS, Figure, Target
 
 SAMPLES = {OURS: [1.0, 90.0, 3.0], "peer": [4.0, 4.0, 5.0]}
@@ -41,6 +41,19 @@ class FigureTest(base.TestCase):
             [" ".join(row.split()) for row in rows],
         )
         self.assertEqual("Speed (m/s)", next(table.lines(missed, False)))
+
+    def test_a_note_is_kept_and_stands_under_its_rows(self):
+        noted = Figure("Speed", "m/s", SAMPLES, note="The peer walks.")
+        *_, last = table.lines([Figure.load(noted.dump())], judged=True)
+        self.assertEqual("    The peer walks.", last)
+
+    def test_latency_has_the_median_and_the_99th_percentile(self):
+        seconds = [number / 1e6 for number in range(100, -1, -1)]
+        found = latency.compare("Ping", {OURS: None}, lambda _: seconds, 1)
+        self.assertEqual(
+            {"Ping, median": 50, "Ping, 99th percentile": 99},
+            {each.name: round(each.median(OURS), 6) for each in found},
+        )
 
     def test_numbers_keep_three_digits(self):
         self.assertEqual(

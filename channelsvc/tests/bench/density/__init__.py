@@ -116,6 +116,7 @@ def _memory(
             "MB",
             {name: [each[size] / _MB] for name, each in found.items()},
             Target(at_most=150) if size == most else None,
+            proxies.LIMITS if size == most else "",
         )
     yield Figure(
         "Memory added per network",
@@ -125,4 +126,5 @@ def _memory(
             for name, each in found.items()
         },
         Target(at_most=0.01, peer=EACH),
+        proxies.LIMITS,
     )

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 import pathlib
 import re
+import textwrap
 
 import matplotlib
 from matplotlib import figure as canvas
 from matplotlib import ticker
 
 from channelsvc.tests.bench import density
+from channelsvc.tests.bench.density import proxies
 from channelsvc.tests.bench.figures import Figure
 
 _SIZE = re.compile(density.MEMORY.replace("{:,}", "([0-9,]+)"))
@@ -33,6 +35,7 @@ def draw(figures: Iterable[Figure], path: pathlib.Path) -> None:
         axis.set_minor_formatter(ticker.NullFormatter())
     axes.grid(alpha=0.3)
     axes.legend()
+    picture.supxlabel(textwrap.fill(proxies.LIMITS, 90), fontsize="small")
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}):
         picture.savefig(
             path, format="svg", metadata={"Date": None, "Creator": None}

@@ -17,6 +17,12 @@ ENDPOINTS = (
     tenants.Endpoint("http", 9080, False),
 )
 
+#: Stands beside their memory, wherever that is shown.
+LIMITS = (
+    "Neither HAProxy set-up carries UDP or tells the backend which guest "
+    "calls. The single one must be reloaded for each bind and unbind."
+)
+
 # One thread, no master, no caches, small buffers, few connections, and no
 # second proxy to reach the backend through.
 _CONFIG = """\

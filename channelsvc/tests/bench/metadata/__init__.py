@@ -9,14 +9,13 @@ import configparser
 import os
 import pathlib
 
-from channelsvc.tests.bench import clouds
+from channelsvc.tests.bench import backend_host, clouds
 from channelsvc.tests.bench.figures import Effort, Figure
 from channelsvc.tests.bench.metadata import in_cloud
-from channelsvc.tests.cloud.lab import layout
 
 #: The agent's threads. OVN's agent waits for no server, and is fastest with
 #: its default of none.
-_METADATA_WORKERS = {"ovs": in_cloud.FEW, "ovn": 0}
+_METADATA_WORKERS = {"ovs": in_cloud.CONNECTIONS, "ovn": 0}
 
 
 def measure(effort: Effort) -> Iterable[Figure]:
@@ -27,7 +26,7 @@ def _configure(etc: pathlib.Path, backend: str) -> None:
     """Size Neutron for load, and give it our backend in place of Nova."""
     _set(
         etc / "metadata.ini",
-        nova_metadata_host=layout.BACKEND_ADDRESS,
+        nova_metadata_host=backend_host.ADDRESS,
         nova_metadata_port=in_cloud.BACKEND_PORT,
         metadata_workers=_METADATA_WORKERS[backend],
     )

@@ -10,10 +10,18 @@ import psutil
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests import daemon
-from channelsvc.tests.bench import clouds, figures, load, peers, usage
+from channelsvc.tests.bench import (
+    backend_host,
+    clouds,
+    figures,
+    latency,
+    load,
+    peers,
+    usage,
+)
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.metadata import shortcut
-from channelsvc.tests.cloud.lab import cloud, layout
+from channelsvc.tests.cloud.lab import cloud
 from channelsvc.tests.cloud.lab.channels import deployment
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import accounts
@@ -22,9 +30,9 @@ from channelsvc.tests.cloud.lab.workloads import guests, tenants
 BACKEND_PORT = 9000
 METADATA_PORT, CHANNEL_PORT = 80, 8000
 
-#: Connections. Neutron's agent listens with a backlog of 5, whatever
+#: For both paths. Neutron's agent listens with a backlog of 5, whatever
 #: ``metadata_backlog`` says, and with 8 its HAProxy answers some with 503.
-FEW, MANY = 4, 64
+CONNECTIONS = 4
 
 #: What takes part in a request, besides the network's HAProxy.
 _NEUTRON_SERVICES = {
@@ -43,8 +51,8 @@ class Contender:
     """A port that guests dial, and the processes between it and nginx."""
 
     port: int
-    connections: int
     pids: set[int]
+    host: str = LINK_LOCAL_IPV4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,11 +73,13 @@ def _start_backend(effort: Effort, callers: Sequence[guests.Guest]) -> None:
     map "$http_x_forwarded_for $http_x_instance_id$http_x_channel_instance_id"
         $stranger {{ default 1; {known} }}
     server {{
-        listen {layout.BACKEND_ADDRESS}:{BACKEND_PORT} backlog=4096;
+        listen {backend_host.ADDRESS}:{BACKEND_PORT} backlog=4096;
         if ($stranger) {{ return 403; }}
         return 200 "ok\\n";
     }}"""
-    peers.nginx_http(effort.directory, "backend", servers)
+    peers.nginx_http(
+        effort.directory, "backend", servers, backend_host.BackendHost()
+    )
 
 
 def _offer(network: tenants.Network) -> None:
@@ -79,7 +89,7 @@ def _offer(network: tenants.Network) -> None:
         protocol="http",
         ports=[CHANNEL_PORT],
         visibility="public",
-        backends=[{"host": layout.BACKEND_ADDRESS, "port": BACKEND_PORT}],
+        backends=[{"host": backend_host.ADDRESS, "port": BACKEND_PORT}],
     )
     network.owner.channel.create(
         "binding", channel_id=channel["id"], network_id=network.id
@@ -123,7 +133,9 @@ def race(effort: Effort) -> Iterator[Figure]:
     deployment.start()
     network = tenants.Network(accounts.user("alice"))
     # Several, so that none reaches its default rate limit.
-    callers = [guests.Guest(f"vm{n}") for n in range(effort.size(FEW, 2))]
+    callers = [
+        guests.Guest(f"vm{n}") for n in range(effort.size(CONNECTIONS, 2))
+    ]
     for guest in callers:
         network.boot(guest)
     network.await_metadata()
@@ -149,20 +161,18 @@ def race(effort: Effort) -> Iterator[Figure]:
     )
     neutron = f"Neutron, {clouds.TITLES[backend]}"
     contenders = {
-        OURS: Contender(CHANNEL_PORT, MANY, ours),
-        f"{OURS}, {FEW} connections": Contender(CHANNEL_PORT, FEW, ours),
+        OURS: Contender(CHANNEL_PORT, ours),
         neutron: Contender(
             METADATA_PORT,
-            FEW,
             {proxy, *_processes(*_NEUTRON_SERVICES[backend])},
         ),
     }
 
     def sample(contender: Contender, seconds: int) -> Sample:
-        url = f"http://{LINK_LOCAL_IPV4}:{contender.port}/"
+        url = f"http://{contender.host}:{contender.port}/"
         packets = sum(map(shortcut.packets, callers))
         began, cpu = time.monotonic(), usage.cpu_seconds(contender.pids)
-        requests = load.wrk(callers, url, seconds, contender.connections)
+        requests = load.wrk(callers, url, seconds, CONNECTIONS)
         found = Sample(
             requests,
             time.monotonic() - began,
@@ -184,7 +194,7 @@ def race(effort: Effort) -> Iterator[Figure]:
     )
     title = f"Beside metadata with {clouds.TITLES[backend]}"
     yield Figure(
-        title,
+        f"{title}, {CONNECTIONS} connections each",
         "requests/s",
         {k: [s.requests / s.seconds for s in v] for k, v in found.items()},
         Target(at_least=100, peer=neutron),
@@ -196,6 +206,10 @@ def race(effort: Effort) -> Iterator[Figure]:
             k: [s.cpu_seconds / s.requests * 1e6 for s in v]
             for k, v in found.items()
         },
+    )
+    timed = functools.partial(latency.kept_open, callers, effort.size(200, 10))
+    yield from latency.compare(
+        f"{title}, one request", contenders, timed, effort.rounds
     )
     yield Figure(
         "PSS of Neutron's HAProxy for one network",

@@ -5,10 +5,11 @@ import dataclasses
 import functools
 import time
 
+from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.sandbox import waiting
 from channelsvc.sandbox.topology import TenantNetwork
 from channelsvc.tests import daemon
-from channelsvc.tests.bench import figures, usage
+from channelsvc.tests.bench import backend_host, figures, usage
 from channelsvc.tests.bench.figures import Effort
 from channelsvc.tests.deployment import Deployment
 
@@ -32,7 +33,7 @@ class Standalone(Deployment):
     def offer(
         self, protocol: str, port: int, backend: int | None, **fields: object
     ) -> str:
-        """Open a loopback backend on every network, to known instances.
+        """Open a port of ``BackendHost`` on every network, to known instances.
 
         An inbound channel has no backend. Return the channel's id.
         """
@@ -42,7 +43,9 @@ class Standalone(Deployment):
             "ports": [port],
         } | fields
         if backend:
-            channel["backends"] = [{"host": "127.0.0.1", "port": backend}]
+            channel["backends"] = [
+                {"host": backend_host.ADDRESS, "port": backend}
+            ]
             channel.setdefault("require", "instance")
         made = self.call("POST", "/channels", "1.1", channel=channel)[
             "channel"
@@ -74,6 +77,16 @@ class Contender:
 
     port: int
     pids: set[int]
+    host: str = LINK_LOCAL_IPV4
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.host}:{self.port}/"
+
+
+def direct(port: int) -> Contender:
+    """Return a backend's own port, for a network that its host has joined."""
+    return Contender(port, set(), backend_host.ADDRESS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,23 +106,23 @@ class Comparison:
 
 def compare(
     contenders: Mapping[str, Contender],
-    load: Callable[[int, int], float],
+    load: Callable[[Contender, int], float],
     effort: Effort,
 ) -> Comparison:
     """Send a load through each contender in turn, after a warm-up.
 
-    ``load`` takes a port and seconds, and returns how much work was done.
+    ``load`` takes a contender and seconds, and returns how much work was done.
     """
     seconds = effort.size(3, 1)
 
     def sample(contender: Contender) -> tuple[float, float, float]:
         began, cpu = time.monotonic(), usage.cpu_seconds(contender.pids)
-        work = load(contender.port, seconds)
+        work = load(contender, seconds)
         cpu = usage.cpu_seconds(contender.pids) - cpu
         return work, time.monotonic() - began, cpu
 
     for contender in effort.size(list(contenders.values()), []):
-        load(contender.port, 1)
+        load(contender, 1)
     found = figures.interleave(
         {
             name: functools.partial(sample, contender)

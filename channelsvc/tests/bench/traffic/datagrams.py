@@ -9,6 +9,7 @@ import time
 from channelsvc.sandbox import pid_namespace
 from channelsvc.sandbox.topology import Guest
 from channelsvc.tests.bench.load import LoadFailed
+from channelsvc.tests.bench.traffic.comparison import Contender
 
 PAYLOAD = bytes(range(128))
 FLOWS_PER_GUEST = 4
@@ -32,10 +33,19 @@ def echo(host: str, port: int) -> None:
             pid_namespace.exit_after(serve)
 
 
-def exchange(guests: Sequence[Guest], port: int, seconds: int) -> int:
+def round_trip(flow: socket.socket) -> None:
+    flow.send(PAYLOAD)
+    if flow.recv(2048) != PAYLOAD:
+        raise LoadFailed("a datagram was changed")
+
+
+def exchange(
+    guests: Sequence[Guest], contender: Contender, seconds: int
+) -> int:
     """Keep datagrams in flight; return how many passed, in both directions."""
+    port = contender.port
     flows = [
-        guest.connect(port, kind=socket.SOCK_DGRAM)
+        guest.connect(port, contender.host, socket.SOCK_DGRAM)
         for guest in guests
         for _ in range(FLOWS_PER_GUEST)
     ]

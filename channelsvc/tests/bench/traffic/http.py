@@ -1,13 +1,15 @@
 """Kept-alive HTTP, beside HAProxy with no relay in front of it."""
 
 from collections.abc import Iterator
+import functools
 
 from channelsvc.agent.haproxy.channel import HttpChannel
 from channelsvc.agent.haproxy.render import headers
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.sandbox.topology import TenantNetwork
-from channelsvc.tests.bench import load, peers
+from channelsvc.tests.bench import backend_host, latency, load, peers
+from channelsvc.tests.bench.backend_host import BackendHost
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.traffic import comparison
 from channelsvc.tests.bench.traffic.comparison import Contender
@@ -34,7 +36,7 @@ def _rules(effort: Effort, network: TenantNetwork) -> str:
             "revision": 1,
             "protocol": "http",
             "ports": [80],
-            "backends": [{"host": "127.0.0.1"}],
+            "backends": [{"host": backend_host.ADDRESS}],
         }
     )
     values = {
@@ -54,7 +56,7 @@ def _rules(effort: Effort, network: TenantNetwork) -> str:
                 for name, value in values.items()
             ),
             *headers.rewrites(HttpChannel(plan, {})),
-            f"server backend 127.0.0.1:{peers.WEB_PORT}",
+            f"server backend {backend_host.ADDRESS}:{peers.WEB_PORT}",
         ]
     )
 
@@ -63,8 +65,9 @@ def measure(effort: Effort) -> Iterator[Figure]:
     # Several guests, so that none reaches its default rate limit.
     network = comparison.tenant_network("web", guests=4)
     directory, site = effort.directory, network.site
-    peers.nginx_backend(directory)
-    peers.nginx_backend(directory, site, 8003, 8004)
+    backends = BackendHost()
+    backends.join(network)
+    peers.nginx_backend(directory, backends)
     service = comparison.Standalone(effort, network)
     service.offer("http", 8000, peers.WEB_PORT)
     rules = _rules(effort, network)
@@ -84,17 +87,22 @@ def measure(effort: Effort) -> Iterator[Figure]:
     guest = network.guests[-1]
     for contender in contenders.values():
         load.expect_caller(guest, contender.port, guest.instance_id)
-    contenders["direct"] = Contender(8003, set())
+    contenders["direct"] = comparison.direct(peers.WEB_PORT)
 
-    def requests(port: int, seconds: int) -> int:
-        url = f"http://{LINK_LOCAL_IPV4}:{port}/"
-        return load.wrk(network.guests, url, seconds, CONNECTIONS)
+    def requests(contender: Contender, seconds: int) -> int:
+        return load.wrk(network.guests, contender.url, seconds, CONNECTIONS)
 
     found = comparison.compare(contenders, requests, effort)
     yield Figure(
         "Kept-alive HTTP, CPU per request",
         "us",
         found.cpu_each(1e6),
-        Target(at_most=1.5, peer=SINGLE),
+        Target(at_most=1.15, peer=SINGLE),
     )
     yield Figure("Kept-alive HTTP", "requests/s", found.per_second)
+    timed = functools.partial(
+        latency.kept_open, network.guests, effort.size(4000, 20)
+    )
+    yield from latency.compare(
+        "Kept-alive HTTP request", contenders, timed, effort.rounds
+    )

@@ -4,25 +4,19 @@ from collections.abc import Iterator
 import socket
 
 from channelsvc.sandbox.topology import Guest
-from channelsvc.tests.bench import load, peers, usage
+from channelsvc.tests.bench import latency, peers, usage
+from channelsvc.tests.bench.backend_host import BackendHost
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
 from channelsvc.tests.bench.traffic import comparison
 
 _PORT = 8000
 
 
-def _use(connection: socket.socket) -> None:
-    connection.sendall(b"GET / HTTP/1.1\r\nHost: idle\r\n\r\n")
-    answer = connection.recv(4096)
-    if not answer.startswith(b"HTTP/1.1 200"):
-        raise load.LoadFailed(f"the backend answered {answer!r}")
-
-
 def _open(guests: list[Guest], count: int) -> list[socket.socket]:
     connections = []
     for number in range(count):
         connections.append(guests[number % len(guests)].connect(_PORT))
-        _use(connections[-1])
+        latency.request(connections[-1])
     return connections
 
 
@@ -35,7 +29,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
         for number in range(effort.size(32, 2))
     ]
     guests = [network.guests[0] for network in networks]
-    peers.nginx_backend(effort.directory)
+    peers.nginx_backend(effort.directory, BackendHost())
     service = comparison.Standalone(effort, *networks)
     service.offer("tcp", _PORT, peers.PROXIED_WEB_PORT, proxy_protocol=True)
     relay = service.pids("relay")
@@ -45,7 +39,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
     connections = _open(guests, count)
     added = usage.pss_bytes(relay) - before
     for connection in connections:
-        _use(connection)
+        latency.request(connection)
     yield Figure(
         f"Relay memory for each of {count:,} idle connections",
         "kB",

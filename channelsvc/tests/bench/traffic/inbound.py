@@ -204,7 +204,8 @@ def _bulk(rig: Rig) -> Iterator[Figure]:
         CHAINED: Contender(_HAPROXY_PORT, chained),
     }
 
-    def gigabytes(download: bool, port: int, seconds: int) -> float:
+    def gigabytes(download: bool, contender: Contender, seconds: int) -> float:
+        port = contender.port
         with (
             rig.through_proxy(_BULK_PORT)
             if port == _PROXY_PORT
