@@ -30,13 +30,14 @@ BENCHMARKS = {
     "metadata": "requests and latency beside Neutron's metadata path",
     "metadata_memory": "memory at 1,000 networks beside Neutron's proxies",
     "migration": "how soon the proxy reaches a guest that has moved",
-    "fleet": "one conductor and 1,000 simulated agents",
+    "fleet": "one conductor and 100, 300 and 1,000 simulated agents",
     "api": "listing among 100,000 bindings, and a rule that binds 1,000",
     "writes": "32 projects' writes beside one's, with a distant MariaDB",
     "guest_rpc": "a call through the bridge beside one straight to RabbitMQ",
 }
 _TRAFFIC = ("tcp", "idle", "http", "udp", "inbound")
 MAX_ROUNDS = 25
+MIN_HOSTS, MAX_HOSTS = 20, 2000
 #: A benchmark is stopped after this long, and as long again for each round.
 TIMEOUT = 300
 
@@ -59,6 +60,13 @@ def parse() -> argparse.Namespace:
         "--quick",
         action="store_true",
         help="one round at tiny sizes, only to see that they run",
+    )
+    parser.add_argument(
+        "--hosts",
+        type=int,
+        action="append",
+        metavar="N",
+        help="a size for fleet; may be repeated (default: 100, 300 and 1000)",
     )
     parser.add_argument(
         "--json", action="store_true", help="print JSON, with every sample"
@@ -84,6 +92,10 @@ def parse() -> argparse.Namespace:
         arguments.rounds = 1 if arguments.quick else 5
     if not 1 <= arguments.rounds <= MAX_ROUNDS:
         parser.error(f"--rounds must be from 1 to {MAX_ROUNDS}")
+    if not arguments.hosts:
+        arguments.hosts = [30] if arguments.quick else [100, 300, 1000]
+    if not all(MIN_HOSTS <= x <= MAX_HOSTS for x in arguments.hosts):
+        parser.error(f"--hosts must be from {MIN_HOSTS} to {MAX_HOSTS}")
     return arguments
 
 
@@ -100,14 +112,16 @@ def machine() -> dict[str, Any]:
     }
 
 
-def run(name: str, rounds: int, quick: bool) -> list[Figure] | None:
+def run(
+    name: str, rounds: int, quick: bool, hosts: int
+) -> list[Figure] | None:
     """Run one benchmark where nothing of it can outlive it."""
     if name in ("metadata", "metadata_memory", "migration"):
         # Nothing can be fetched from inside the seal.
         cache.openstack_virtualenv(releases.NEWEST)
     with tempfile.TemporaryDirectory(prefix="bench-") as directory:
         os.chmod(directory, 0o755)
-        effort = Effort(rounds, quick, pathlib.Path(directory))
+        effort = Effort(rounds, quick, pathlib.Path(directory), hosts)
         found = effort.directory / "figures.json"
 
         def give_up(*_: object) -> None:
@@ -153,16 +167,22 @@ def main() -> int:
     if not arguments.json:
         print(", ".join(f"{k}: {v}" for k, v in report["machine"].items()))
         print(table.HEADING)
-    for name in dict.fromkeys(arguments.names or BENCHMARKS):
+    runs = [
+        (name, hosts)
+        for name in dict.fromkeys(arguments.names or BENCHMARKS)
+        for hosts in (arguments.hosts if name == "fleet" else [0])
+    ]
+    for name, hosts in runs:
         began = time.monotonic()
-        figures = run(name, arguments.rounds, arguments.quick)
+        figures = run(name, arguments.rounds, arguments.quick, hosts)
         outcome = "failed" if figures is None else "ended"
         seconds = time.monotonic() - began
         print(f"{name} {outcome} after {seconds:.0f} s", file=sys.stderr)
         if figures is None:
             report["failed"].append(name)
             continue
-        dumps = report["benchmarks"][name] = [f.dump() for f in figures]
+        dumps = [figure.dump() for figure in figures]
+        report["benchmarks"].setdefault(name, []).extend(dumps)
         if arguments.quick:  # Targets are about the full sizes.
             for each in dumps:
                 each["met"] = None

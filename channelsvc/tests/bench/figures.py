@@ -22,6 +22,8 @@ class Effort:
     quick: bool
     #: Empty, open to every user, and removed afterwards.
     directory: pathlib.Path
+    #: The size of the fleet, for the benchmark that simulates one.
+    hosts: int = 1000
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full

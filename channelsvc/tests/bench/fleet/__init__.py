@@ -1,4 +1,4 @@
-"""One conductor, with 1,000 simulated agents and 100,000 ports.
+"""One conductor and simulated agents, with 10 networks for each of those.
 
 The API, the conductor, RabbitMQ and MariaDB are real. Neutron is a stand-in
 that counts requests, and the agents have no data plane. Rules bind three
@@ -6,6 +6,7 @@ channels to every network.
 """
 
 from collections.abc import Callable, Iterator
+from concurrent import futures
 import contextlib
 import functools
 import itertools
@@ -26,65 +27,76 @@ from channelsvc.tests.bench.fleet.neutron import Neutron
 from channelsvc.tests.bench.fleet.racks import TIMEOUT, Racks, WrongPlan
 from channelsvc.tests.bench.fleet.remote import Remote
 
-#: Of resyncs and changes. A cold start takes minutes, so there is only one.
+#: The size that the targets are about.
+TARGET_HOSTS = 1000
+NETWORKS_PER_HOST = 10
+#: Of changes. There is one cold start, and one resync.
 MOST_ROUNDS = 3
 
-_FEW = "few agents"
+_ALONE = "no agents"
 _VALIDATING = "Neutron refuses changed_since"
 _NEVER = 24 * 3600
+_QUICK_CONFIG = """\
+[inventory]
+poll_interval = 1
+[agent]
+report_interval = 1
+"""
 
 _PLANNED = "Cold start: until all agents have their plan", "s"
-_REPORTED = "Cold start: until all have also reported", "s"
+_REPORTED = "Cold start: until all statuses are stored", "s"
 _COLD_CPU = "Cold start: conductor CPU", "s"
 _COLD_OTHERS = "Cold start: CPU of the rest", "s"
 _GIVEN_UP = "Cold start: calls that timed out", "calls"
 _RESYNC = "Resync of all agents at once", "s"
 _RESYNC_CPU = "Resync: conductor CPU", "s"
+_MESSAGES = "A bind: messages", "messages"
 _PLAN_REQUESTS = "A change: plan requests from the network's hosts", "requests"
 _HINTS = "A change: hints delivered", "messages"
 _STRAYS = "All changes: plan requests from other hosts", "requests"
-_REQUESTS = "Neutron: requests in a poll", "requests"
-_PORTS = "Neutron: ports listed", "1/s"
+_REQUESTS = "At rest: requests to Neutron in a poll", "requests"
+_PORTS = "At rest: ports read from Neutron", "1/s"
 _STEADY_CPU = "At rest: conductor CPU", "% of a core"
+_DATABASE_CPU = "At rest: MariaDB CPU", "% of a core"
+_STEADY_MESSAGES = "At rest: broker messages", "1/s"
+_STATEMENTS = "At rest: SQL statements that write", "1/s"
+_ROWS = "At rest: rows written", "1/s"
+_DEAD = "A dead agent shows after", "s"
 _MEMORY = "Conductor memory", "MB"
 _DATABASE = "Database files", "MB"
 _TARGETS = {
-    _PLANNED: Target(at_most=60),
     _REPORTED: Target(at_most=60),
     _GIVEN_UP: Target(at_most=0),
     _RESYNC: Target(at_most=60),
     _HINTS: Target(at_most=PORTS_PER_NETWORK),
     _STRAYS: Target(at_most=0),
     # One poll in six also lists Neutron's agents.
-    _REQUESTS: Target(at_most=1.05, peer=_FEW),
+    _REQUESTS: Target(at_most=1.05, peer=_ALONE),
     _PORTS: Target(at_most=450),
     _STEADY_CPU: Target(at_most=10),
+    _DEAD: Target(at_most=30),
 }
 
 
 def measure(effort: Effort) -> Iterator[Figure]:
     # Agents warn of each time-out, and those are counted instead.
     logging.disable(logging.WARNING)
+    judged = effort.hosts == TARGET_HOSTS
     trial = Trial(effort)
-    hosts = trial.layout.hosts
-    with trial.racks(hosts[: effort.size(10, 2)]) as racks:
-        racks.each(Rack.start)
-        racks.until_all("report", lambda each: each.reported_at)
+    with trial.racks() as racks:
         trial.await_full_poll()
-        trial.rest(_FEW)
-    trial.await_silence()
-    with trial.racks(hosts) as racks:
+        if judged:
+            trial.watch_polls(_ALONE, 1)
         trial.start_cold(racks)
-        racks.settle()
-        trial.rest(OURS)
-        for _ in range(min(effort.rounds, MOST_ROUNDS)):
-            trial.resync(racks)
-        trial.change(racks, min(effort.rounds, MOST_ROUNDS))
-        racks.check(trial.channels)
+        trial.resync(racks)
+        trial.rest(racks)
         trial.weigh()
         trial.rest_without_changed_since()
-    for key, samples in trial.samples.items():
-        yield Figure(*key, samples, _TARGETS.get(key))
+        trial.change(racks, min(effort.rounds, MOST_ROUNDS))
+        racks.check(trial.channels)
+    for (name, unit), samples in trial.samples.items():
+        target = _TARGETS.get((name, unit)) if judged else None
+        yield Figure(f"{effort.hosts:,} hosts. {name}", unit, samples, target)
 
 
 class Trial:
@@ -95,11 +107,13 @@ class Trial:
         # Seconds in which an agent that heard a hint would have asked.
         self._grace = effort.size(0.5, 0.1)
         self.samples: dict[tuple[str, str], dict[str, list[float]]] = {}
-        self.layout = Layout(effort.size(1000, 30), effort.size(10_000, 60))
+        self.layout = Layout(
+            effort.hosts, effort.hosts * effort.size(NETWORKS_PER_HOST, 2)
+        )
         self._neutron = Remote(functools.partial(Neutron, self.layout))
         self._control = ControlPlane(
             effort.directory,
-            effort.size("", "[inventory]\npoll_interval = 1\n"),
+            effort.size("", _QUICK_CONFIG),
         )
         #: The ports of each channel that is bound everywhere.
         self.channels = {
@@ -115,10 +129,9 @@ class Trial:
         self._conductor = _pid(self._control.conductor.pid)
 
     @contextlib.contextmanager
-    def racks(self, hosts: list[str]) -> Iterator[Racks]:
+    def racks(self) -> Iterator[Racks]:
         """Make agents that hold nothing, and that SQL has never heard of."""
-        self._control.forget_agents()
-        per_rack = self._effort.size(100, 15)
+        hosts, per_rack = self.layout.hosts, self._effort.size(100, 15)
         racks = Racks(self._control.config_file, self.layout, hosts, per_rack)
         with contextlib.closing(racks):
             yield racks
@@ -150,12 +163,10 @@ class Trial:
             raise RuntimeError(f"SQL has {stored} reports, not {expected}")
 
     def resync(self, racks: Racks) -> None:
-        """Time the periodic check, at its worst: all in the same instant.
-
-        No other follows, so that later requests are all due to changes.
-        """
+        """Time it at its worst: all agents in the same instant."""
+        racks.settle()
         cpu, began = _meter(self._conductor), time.monotonic()
-        racks.each(Rack.resync, _NEVER)
+        racks.each(Rack.resync)
         tallies = racks.until_all("resync", lambda x: x.asked_at > began)
         self._note(_RESYNC, max(x.answered_at for x in tallies) - began)
         self._note(_RESYNC_CPU, cpu())
@@ -166,6 +177,7 @@ class Trial:
         extra = self._offer("tcp", 27000)
         networks = iter(self.layout.networks.values())
         strays = 0
+        racks.each(Rack.stop_resyncs, _NEVER)
         self._await_no_requests(racks)
         before = racks.tallies()
 
@@ -185,10 +197,13 @@ class Trial:
 
         for network in itertools.islice(networks, rounds):
             wanted = {"channel_id": extra, "network_id": network.id}
+            sent = sum(x.change_messages for x in racks.tallies().values())
             made = self._control.call("POST", "/bindings", binding=wanted)
             path = f"/bindings/{made['binding']['id']}"
             follow(network, self.channels | {extra: [27000]})
             self._await_active(path)
+            now = sum(x.change_messages for x in racks.tallies().values())
+            self._note(_MESSAGES, now - sent)
             self._control.call("DELETE", path)
             follow(network, self.channels)
         network = next(networks)
@@ -213,8 +228,46 @@ class Trial:
             TIMEOUT,
         )
 
-    def rest(self, contender: str) -> None:
-        """Watch a whole poll while agents only report and resync."""
+    def rest(self, racks: Racks) -> None:
+        """Watch a fleet in which nothing changes, but that one agent dies."""
+        control, victim = self._control, self.layout.hosts[-1]
+
+        def totals() -> dict[tuple[str, str], float]:
+            statements, rows = control.writes()
+            database = _pid(control.database.process.pid)
+            tallies = racks.tallies().values()
+            return {
+                _STEADY_MESSAGES: sum(each.messages for each in tallies),
+                _STATEMENTS: statements,
+                _ROWS: rows,
+                _DATABASE_CPU: 100 * usage.cpu_seconds([database]),
+            }
+
+        racks.each(Rack.spread)
+        racks.each(Rack.kill_after_next_message, victim)
+        with futures.ThreadPoolExecutor(1) as pool:
+            shown = pool.submit(self._await_death, victim)
+            before, began = totals(), time.monotonic()
+            self.watch_polls(OURS, 3)
+            after, seconds = totals(), time.monotonic() - began
+            for figure in before:
+                self._note(figure, (after[figure] - before[figure]) / seconds)
+            self._note(_DEAD, shown.result() - racks.tallies()[victim].died_at)
+        if (dead := control.dead_agents()) != [victim]:
+            raise RuntimeError(f"these agents count as dead: {dead}")
+        racks.each(Rack.revive, victim)
+
+    def _await_death(self, host: str) -> float:
+        """Return when the API first calls a host dead."""
+        deadline, path = time.monotonic() + TIMEOUT, f"/agents/{host}"
+        while time.monotonic() < deadline:
+            if not self._control.call("GET", path)["agent"]["alive"]:
+                return time.monotonic()
+            time.sleep(0.2)
+        raise TimeoutError(f"{host} still counts as alive")
+
+    def watch_polls(self, contender: str, count: int) -> None:
+        """Measure over so many whole polls of Neutron."""
         since = time.monotonic()
 
         def await_polls(count: int) -> None:
@@ -228,19 +281,19 @@ class Trial:
 
         await_polls(1)
         cpu, began = _meter(self._conductor), time.monotonic()
-        await_polls(2)
+        await_polls(1 + count)
         share = cpu() / (time.monotonic() - began)
-        polls = self._neutron.begin(Neutron.polls, since)()
-        for poll, following in itertools.pairwise(polls):
+        *polls, following = self._neutron.begin(Neutron.polls, since)()
+        for poll in polls:
             self._note(_REQUESTS, poll.requests, contender)
-            seconds = following.began - poll.began
-            self._note(_PORTS, poll.ports / seconds, contender)
+        seconds = following.began - polls[0].began
+        self._note(_PORTS, sum(x.ports for x in polls) / seconds, contender)
         self._note(_STEADY_CPU, 100 * share, contender)
 
     def rest_without_changed_since(self) -> None:
         """Watch a poll under Neutron's default settings, which then remain."""
         self._neutron.begin(Neutron.validate_filters)()
-        self.rest(_VALIDATING)
+        self.watch_polls(_VALIDATING, 1)
 
     def weigh(self) -> None:
         self._note(_MEMORY, usage.pss_bytes([self._conductor]) / 1e6)
@@ -287,10 +340,6 @@ class Trial:
             "all hosts to report the binding",
             TIMEOUT,
         )
-
-    def await_silence(self) -> None:
-        """Let the conductor finish with the calls of agents that are gone."""
-        _await_steady(self._control.last_report, self._grace)
 
     def _await_no_requests(self, racks: Racks) -> None:
         _await_steady(

@@ -41,6 +41,10 @@ class Tally(NamedTuple):
 
     plan_requests: int
     hints: int
+    #: All that the broker carried to it or from it, and those of them that
+    #: would not have been sent at rest.
+    messages: int
+    change_messages: int
     #: Calls of any kind that it gave up on.
     timeouts: int
     #: When it first had a whole plan.
@@ -52,6 +56,7 @@ class Tally(NamedTuple):
     #: When the latest answered plan request was made, and answered.
     asked_at: float
     answered_at: float
+    died_at: float
 
 
 class AppliedPlan(NamedTuple):
@@ -71,13 +76,26 @@ class _CountingClient(rpc.ConductorClient):
     def __init__(self, bus: oslo_messaging.Transport) -> None:
         super().__init__(bus)
         self.plan_requests = self.timeouts = 0
+        self.messages = self.change_messages = 0
+        self.dying, self.died_at = False, 0.0
         self.reported_at = self.reporting_since = 0.0
         self.last_plan = 0.0, 0.0
+
+    def alive(self, host: str) -> None:
+        self._count_sign_of_life(1)
+        super().alive(host)
+
+    def _count_sign_of_life(self, messages: int) -> None:
+        self.messages += messages
+        if self.dying:
+            self.dying, self.died_at = False, time.monotonic()
 
     def get_plan(
         self, request: PlanRequest, timeout: float = rpc.PLAN_TIMEOUT
     ) -> HostPlan:
         self.plan_requests += 1
+        self.messages += 2
+        self.change_messages += 2
         asked_at = time.monotonic()
         try:
             plan = super().get_plan(request, timeout)
@@ -88,6 +106,9 @@ class _CountingClient(rpc.ConductorClient):
         return plan
 
     def report(self, report: Report) -> Receipt:
+        self._count_sign_of_life(2)
+        if report.bindings or report.dropped_bindings:
+            self.change_messages += 2
         self.reporting_since = self.reporting_since or time.monotonic()
         try:
             receipt = super().report(report)
@@ -118,7 +139,7 @@ class _Agent:
         anchors = {f"namespace:ovnmeta-{key}" for key in network_ids}
         self._planned_at = 0.0
         self.hints = 0
-        self._client = client = _CountingClient(bus)
+        self.client = client = _CountingClient(bus)
         self.store = PlanStore(self._plan_changed)
         self.fetcher = Fetcher(
             conf, client, self.store, anchors.copy, lambda _: None
@@ -128,6 +149,7 @@ class _Agent:
             client,
             lambda: anchors | {SUMMARY_ANCHOR},
             self.fetcher.resync,
+            working=lambda: not client.died_at,
         )
 
     def hear(self, hint: Hint) -> None:
@@ -135,15 +157,18 @@ class _Agent:
         self.fetcher.on_hint(hint)
 
     def tally(self) -> Tally:
-        client = self._client
+        client = self.client
         return Tally(
             client.plan_requests,
             self.hints,
+            client.messages + self.hints,
+            client.change_messages + self.hints,
             client.timeouts,
             self._planned_at,
             client.reported_at,
             client.reporting_since,
             *client.last_plan,
+            client.died_at,
         )
 
     def applied_plan(self, network_id: str) -> AppliedPlan:
@@ -211,11 +236,32 @@ class Rack:
             agent.reporter.task.start()
             agent.reporter.heartbeat.task.start()
 
-    def resync(self, interval: int) -> None:
-        """Have all resync now, and from then on at an interval."""
-        self._conf.set_override("resync_interval", interval, "agent")
+    def resync(self) -> None:
         for agent in self._agents.values():
             agent.fetcher.resync()
+
+    def spread(self) -> None:
+        """Put the agents' timers out of step, as a long run would."""
+        interval = self._conf.agent.resync_interval
+        for number, agent in enumerate(self._agents.values()):
+            delay = 0.9 * interval * number / len(self._agents)
+            agent.fetcher._resync_at = time.monotonic() + delay
+            agent.fetcher.task.trigger()
+
+    def stop_resyncs(self, seconds: int) -> None:
+        """Let later requests all be due to changes."""
+        self._conf.set_override("resync_interval", seconds, "agent")
+        for agent in self._agents.values():
+            agent.fetcher._resync_at = time.monotonic() + seconds
+
+    def kill_after_next_message(self, host: str) -> None:
+        """That is the moment from which a death takes longest to show."""
+        if host in self._agents:
+            self._agents[host].client.dying = True
+
+    def revive(self, host: str) -> None:
+        if host in self._agents:
+            self._agents[host].client.died_at = 0.0
 
     def tallies(self) -> dict[str, Tally]:
         return {host: each.tally() for host, each in self._agents.items()}

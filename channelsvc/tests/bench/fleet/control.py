@@ -45,13 +45,20 @@ class ControlPlane(Controller):
     def __init__(self, directory: pathlib.Path, extra_config: str) -> None:
         super().__init__(directory, CONFIG + extra_config)
 
-    def forget_agents(self) -> None:
-        """Empty their tables, which is quicker than deleting each agent."""
-        self.database.execute(
-            f"use {DATABASE}; truncate binding_reports;"
-            "truncate binding_summaries; truncate agent_anchors;"
-            "delete from agents"
+    def writes(self) -> tuple[int, int]:
+        """Count the statements that have written, and their rows."""
+        words = self.database.execute("show global status").split("\n")
+        status = dict(line.partition("\t")[::2] for line in words)
+        statements = "Com_insert", "Com_update", "Com_delete"
+        rows = "Handler_write", "Handler_update", "Handler_delete"
+        return (
+            sum(int(status[name]) for name in statements),
+            sum(int(status[name]) for name in rows),
         )
+
+    def dead_agents(self) -> list[str]:
+        found = self.call("GET", "/agents?alive=false")["agents"]
+        return [each["host"] for each in found]
 
     def count(self, table: str) -> int:
         query = f"select count(*) from {DATABASE}.{table}"
@@ -71,10 +78,6 @@ class ControlPlane(Controller):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{left} agents made no full report")
             time.sleep(0.5)
-
-    def last_report(self) -> str:
-        query = f"select max(reported_at) from {DATABASE}.agents"
-        return self.database.execute(query)
 
     def database_bytes(self) -> int:
         files = (self.database.data / DATABASE).iterdir()
