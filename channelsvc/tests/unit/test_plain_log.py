@@ -1,0 +1,57 @@
+"""The relay logs as oslo.log would, though it does not load it."""
+
+import logging
+import subprocess
+import sys
+
+from oslo_config import cfg
+from oslo_log import formatters, log
+
+from channelsvc.cmd import plain_log
+from channelsvc.tests import base
+
+
+class FormatTest(base.TestCase):
+    def test_each_line_is_oslos(self):
+        conf = cfg.ConfigOpts()
+        log.register_options(conf)
+        conf([], default_config_files=[])
+        oslos = formatters.ContextFormatter(
+            datefmt=conf.log_date_format, config=conf
+        )
+        try:
+            raise OSError("first line\nsecond line")
+        except OSError:
+            failure = sys.exc_info()
+        for level in logging.DEBUG, logging.INFO, logging.ERROR:
+            for error in None, failure:
+                record = logging.LogRecord(
+                    "a.b", level, "/a/b.py", 7, "%d%%", (5,), error, "call"
+                )
+                record.context = {}  # Whatever this thread's may be.
+                ours = plain_log.Formatter().format(record)
+                self.assertEqual(oslos.format(record), ours)
+
+
+class ChoiceTest(base.TestCase):
+    def test_only_other_logging_options_load_oslo(self):
+        code = """if True:
+            import logging, sys
+            from channelsvc.cmd import relay
+            from channelsvc.relay.supervisor import main
+            main.run = lambda settings, _: logging.getLogger("x").debug(
+                "%s %s", settings.workers, "oslo_config" in sys.modules
+            )
+            relay.main()
+        """
+        for option, expected in [
+            ("", " DEBUG x [-] 3 False "),
+            ("use_json = true", '"message": "3 True"'),
+        ]:
+            path = self.write_file(
+                f"[DEFAULT]\ndebug = true\n{option}\n[relay]\nworkers = 3\n"
+            )
+            command = [sys.executable, "-c", code, "--config-file", path]
+            self.assertIn(
+                expected, subprocess.check_output(command, text=True)
+            )
