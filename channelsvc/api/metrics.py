@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from channelsvc import stuck_threads
 from channelsvc.db import engine
-from channelsvc.db.observed import agents, placements
+from channelsvc.db.observed import agents, members, placements
 from channelsvc.db.tables import intent
 from channelsvc.rpc import health
 
@@ -85,4 +85,13 @@ def _count(connection: sa.Connection) -> Iterator[Gauge]:
     gauge = Gauge("channelsvc_agents", "All agents.", labels=["state"])
     gauge.add_metric(["alive"], alive.count(True))
     gauge.add_metric(["silent"], alive.count(False))
+    yield gauge
+    states = members.states(connection, now)
+    gauge = Gauge(
+        "channelsvc_inventory_conductors",
+        "Conductors, by how they find Neutron's changes.",
+        labels=["state"],
+    )
+    for state in members.STATES:
+        gauge.add_metric([state], states.count(state))
     yield gauge

@@ -12,15 +12,14 @@ from channelsvc import conf as options
 from channelsvc.conductor import lease
 from channelsvc.conductor.sync.share import Share
 from channelsvc.db.engine import Database
-from channelsvc.db.observed import leases
+from channelsvc.db.observed import leases, members
 
-_PREFIX = "member:"
 #: Seconds after which the row of a conductor that was killed is deleted.
 _KEEP = 3600.0
 
 
 class Membership:
-    """A lease for each conductor, whose holder is that conductor's release.
+    """A lease for each conductor, which gives its release and its state.
 
     Releases may make different copies of one network, and would overwrite each
     other's at every poll. So only those of the leader's release take a share.
@@ -42,32 +41,37 @@ class Membership:
         self._joined = False
 
     def share(self) -> Share:
-        leads, members = self._leadership.held(), self._members
+        leads, names = self._leadership.held(), self._members
         if leads:
-            members |= {self._name}
-        return Share(self._name, members, leads)
+            names |= {self._name}
+        return Share(self._name, names, leads)
 
-    def renew(self, failing: bool = False) -> None:
+    def renew(self, state: members.State = "whole") -> None:
         """Stay a member, and learn who the others are.
 
-        :param failing: this conductor cannot follow its share. It keeps
-            trying, but the others follow those networks too.
+        :param state: with ``failing``, this conductor keeps trying to follow
+            its share, but the others follow those networks too.
         """
         now = self._clock()
-        able, unable = self._release, f"{self._release} failing"
         with self._database.reading() as connection:
-            rows = leases.named(connection, _PREFIX)
+            rows = members.every(connection)
             leader = leases.holder(connection, lease.NAME, now)
+        own = members.Member(
+            self._name, self._release, state, now + lease.DURATION
+        )
         with self._database.writing() as connection:
-            state = unable if failing else able
-            leases.put(connection, self._name, state, now + lease.DURATION)
+            members.put(connection, own)
             dead = {x.name for x in rows if x.expires_at < now - _KEEP}
-            leases.delete(connection, dead - {self._name})
+            members.delete(connection, dead - {self._name})
         self._joined = True
-        states = {x.name: x.holder for x in rows if x.expires_at > now}
-        states[self._name] = able
-        if leader is None or states.get(_name(leader)) in (able, unable):
-            self._members = frozenset(x for x in states if states[x] == able)
+        peers = {
+            x.name: x.state != "failing"
+            for x in rows
+            if x.expires_at > now and x.release == self._release
+        }
+        peers[self._name] = True
+        if leader is None or _name(leader) in peers:
+            self._members = frozenset(x for x in peers if peers[x])
         else:
             self._members = frozenset()
 
@@ -76,9 +80,9 @@ class Membership:
         self._members = frozenset()
         if self._joined:
             with self._database.writing() as connection:
-                leases.delete(connection, [self._name])
+                members.delete(connection, [self._name])
             self._joined = False
 
 
 def _name(holder: str) -> str:
-    return _PREFIX + hashlib.sha256(holder.encode()).hexdigest()[:32]
+    return hashlib.sha256(holder.encode()).hexdigest()[:32]

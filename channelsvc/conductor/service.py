@@ -28,6 +28,7 @@ from channelsvc.conductor.sync.inventory_sync import (
     retried,
 )
 from channelsvc.conductor.sync.neutron_poller import NeutronPoller
+from channelsvc.conductor.sync.notification_probe import NotificationProbe
 from channelsvc.conductor.sync.refresh import Refresher
 from channelsvc.conductor.unreadable_scan import UnreadableScan
 from channelsvc.conductor.usage import UsageNotifier, UsageStore
@@ -56,6 +57,7 @@ _SCAN_SPACING = 1.0
 #: Work that only the leading conductor does.
 _LeaderJob = (
     FilePoller
+    | NotificationProbe
     | PortScheduler
     | UnreadableScan
     | DeletedServers
@@ -105,11 +107,14 @@ class Conductor:
         self._lease = lease.Lease(database, conf.host, conf.state_path)
         self._membership = Membership(database, self._lease)
         self._poller: FilePoller | NeutronPoller
+        self._probe: NotificationProbe | None = None
         following = "Following the inventory"
         if isinstance(source, StaticInventory):
             self._poller = FilePoller(source, database, sync)
             poll = self._when_leading(following, self._poller)
         else:
+            if options.rely_on_notifications:
+                self._probe = NotificationProbe(source, database)
             self._poller = NeutronPoller(
                 source,
                 database,
@@ -119,6 +124,9 @@ class Conductor:
                 audit_rate=options.audit_rate,
                 changed_since_margin=options.changed_since_margin,
                 share=self._membership.share,
+                unbroken_flow=self._probe.unbroken_flow
+                if self._probe
+                else lambda: None,
             )
             poll = _task(following, self._poller.step, self._poller.interval)
 
@@ -152,7 +160,13 @@ class Conductor:
         ]
         if options.driver == "neutron" and options.notification_topic:
             self._tasks.append(
-                notifications.NotificationListener(conf, self._notified)
+                notifications.NotificationListener(
+                    conf, self._notified, self._probe
+                )
+            )
+        if self._probe:
+            self._tasks.append(
+                self._when_leading("Probing notifications", self._probe)
             )
 
     def listening(self) -> bool:
@@ -206,7 +220,8 @@ class Conductor:
             retried(self._lease.renew)()
             if isinstance(self._poller, NeutronPoller):
                 failing = self._poller.failing_for() > lease.DURATION
-                retried(self._membership.renew)(failing)
+                state = "failing" if failing else self._poller.method
+                retried(self._membership.renew)(state)
         elif not self._was_listening:
             if self._lease.held():
                 LOG.warning(
@@ -228,6 +243,8 @@ class Conductor:
             yield self._when_leading("Notifying of usage", job, vital=False)
 
     def _notified(self, network_ids: set[str]) -> None:
+        if self._probe and isinstance(self._poller, NeutronPoller):
+            self._poller.notified(network_ids)
         self._refresher.refresh(network_ids, timeout=0)
 
     def _when_leading(
@@ -262,6 +279,10 @@ def _inventory(
                 "[inventory] file is not set, and the static driver needs it"
             )
         return StaticInventory(options.file), None
+    if options.rely_on_notifications and not options.notification_topic:
+        raise ValueError(
+            "[inventory] rely_on_notifications needs notification_topic"
+        )
     api = NeutronApi(conf)
     servers = Servers.configured(conf)
     if servers is None:

@@ -35,7 +35,7 @@ OPTS: list[cfg.Opt] = [
     ),
     cfg.IntOpt(
         "audit_rate",
-        default=300,
+        default=200,
         min=1,
         help="Ports a second that the conductors together read from networks "
         "that have a binding, whether or not they seem to have changed. If "
@@ -48,10 +48,10 @@ OPTS: list[cfg.Opt] = [
         default=120,
         min=0,
         help="Seconds that a poll looks back beyond the previous one, when "
-        "Neutron lets it ask for the ports that changed. It must exceed "
-        "Neutron's longest transaction, plus the lag of its database "
-        "replicas and of its servers' clocks. With 0, each poll lists the "
-        "revision of every port instead, which depends on no clock.",
+        "Neutron lets it ask for the ports that changed. Half is for clocks: "
+        "a poll does not ask while Neutron's lag by more. The other half must "
+        "exceed Neutron's longest transaction, plus the lag of its database "
+        "replicas. With 0, polls never ask, and depend on no clock.",
     ),
     cfg.IntOpt(
         "idle_poll_interval",
@@ -66,6 +66,15 @@ OPTS: list[cfg.Opt] = [
         "alone, such as channelsvc_notifications. With it, changes arrive at "
         "once and not at the next poll. Never share a topic: each message "
         "reaches only one of its consumers.",
+    ),
+    cfg.BoolOpt(
+        "rely_on_notifications",
+        default=False,
+        help="Where Neutron refuses changed_since, do not list every port's "
+        "revision at each poll while probes prove that notifications arrive. "
+        "That spares Neutron in a large cloud, but an update whose one "
+        "notification is lost is then found only by the audit. It needs "
+        "notification_topic, and the same value on every conductor.",
     ),
     cfg.StrOpt(
         "notification_transport_url",

@@ -5,6 +5,7 @@ A read of any number of networks costs three listings for each batch.
 
 import collections
 from collections.abc import Callable, Collection, Mapping, Sequence
+import contextlib
 import dataclasses
 import hashlib
 import logging
@@ -23,6 +24,7 @@ from channelsvc.inventory.neutron_api import (
     NeutronApi,
     Refused,
 )
+from channelsvc.inventory.notifications import PROBE_PREFIX
 from channelsvc.inventory.nova import Servers
 from channelsvc.inventory.source import (
     Copies,
@@ -51,6 +53,8 @@ _SUBNET_FIELDS = ("id", "network_id", "cidr", "gateway_ip", "enable_dhcp")
 _REVISION_FIELDS = ("revision_number", "updated_at")
 _PORT_FIELDS = (*neutron_ports.FIELDS, *_REVISION_FIELDS)
 _KEEP_AGENTS = 60.0
+# Ports in a page that gives only their revisions.
+_BRIEF_PAGE = 1000
 # How many of the ports that a listing lacks are asked for singly.
 _SPOT_CHECKS = 3
 # No network has this id, so a listing for it fails only in an outage.
@@ -76,7 +80,7 @@ class NeutronInventory:
         self._warned: set[str] = set()
         self._failing = FailingNetworks(clock)
 
-    def survey(self) -> dict[str, object]:
+    def survey(self, **filters: object) -> dict[str, object]:
         """Return every network's id, with a value that changes when it does.
 
         That covers its subnets and tags, but not its ports. A network that
@@ -85,7 +89,7 @@ class NeutronInventory:
         fields = ("id", "project_id", "revision_number", "shared")
         return {
             entry["id"]: (entry.get("revision_number"), entry.get("shared"))
-            for entry in self._api.find("networks", fields)
+            for entry in self._api.find("networks", fields, **filters)
             if _has_owner(entry)
         }
 
@@ -123,13 +127,31 @@ class NeutronInventory:
 
     def port_revisions(
         self, **filters: object
-    ) -> dict[str, list[PortRevision]]:
+    ) -> dict[str, list[tuple[str, int | None]]]:
         """Return, by network, the id and number of each port that matches."""
         fields = ("id", "network_id", "revision_number")
-        found: dict[str, list[PortRevision]] = {}
-        for port in self._api.find("ports", fields, **filters):
-            found.setdefault(port["network_id"], []).append(_revision(port))
+        found = collections.defaultdict(list)
+        for port in self._api.find("ports", fields, _BRIEF_PAGE, **filters):
+            revision = port["id"], port.get("revision_number")
+            found[port["network_id"]].append(revision)
         return found
+
+    def address_counts(self) -> dict[str, int]:
+        """Return, for every network, how many addresses its ports hold."""
+        return self._api.address_counts()
+
+    def take_clock_lag(self) -> float:
+        return self._api.clock_lag.take()
+
+    def cause_notification(self, token: str) -> None:
+        """Make Neutron send a notification with a token, and change nothing.
+
+        It announces a request for a port before it looks for the network.
+        """
+        with contextlib.suppress(Refused):
+            self._api.create_port(
+                {"network_id": _NO_NETWORK, "name": PROBE_PREFIX + token}
+            )
 
     def networks_of(self, server_id: str) -> set[str]:
         fields = ("id", "network_id")
@@ -452,11 +474,18 @@ def _fingerprint(answers: Sequence[object]) -> bytes:
 
 
 def _revision(port: Json) -> PortRevision:
+    guest = not port["device_owner"].startswith("network:")
     return PortRevision(
         port["id"],
         port.get("revision_number"),
         port.get("updated_at") or "",
-        port.get("binding:vnic_type", "normal") == "normal",
+        len(port["fixed_ips"]),
+        unplugged=guest and not neutron_ports.is_bound(port),
+        borrows=guest
+        and bool(
+            port.get("allowed_address_pairs")
+            or not neutron_ports.is_filtered(port)
+        ),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 import contextlib
+import time
 from typing import Any
 
 from keystoneauth1 import exceptions as keystone_errors
@@ -11,6 +12,7 @@ from neutronclient.v2_0 import client
 from oslo_config import cfg
 
 from channelsvc.inventory import keystone
+from channelsvc.inventory.clock_lag import ClockLag
 from channelsvc.inventory.source import InventoryError
 from channelsvc.model.wire import causes
 
@@ -34,7 +36,9 @@ class Forbidden(Refused):
 class NeutronApi:
     """Every method raises :class:`InventoryError` unless it is sure."""
 
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
+    def __init__(
+        self, conf: cfg.ConfigOpts, clock: Callable[[], float] = time.time
+    ) -> None:
         session = keystone.load_session(conf, "neutron")
         if session is None:
             raise ValueError(
@@ -42,6 +46,8 @@ class NeutronApi:
                 "there, or set [inventory] driver = static"
             )
         self._session = session
+        self.clock_lag = ClockLag("/v2.0/", clock)
+        session.session.hooks["response"].append(self.clock_lag.observe)
         self._client = client.Client(
             session=session, **keystone.adapter_options(conf, "neutron")
         )
@@ -52,14 +58,19 @@ class NeutronApi:
             return self._session.get_project_id()
 
     def find(
-        self, collection: str, fields: Sequence[str], **filters: object
+        self,
+        collection: str,
+        fields: Sequence[str],
+        page: int | None = None,
+        /,
+        **filters: object,
     ) -> list[Json]:
         """Return every page of a collection, such as ``ports``."""
         path = "/" + collection.replace("_", "-")
 
         def every_page() -> list[Json]:
             found: list[Json] = self._client.list(
-                collection, path, fields=fields, limit=PAGE, **filters
+                collection, path, fields=fields, limit=page or PAGE, **filters
             )[collection]
             return found
 
@@ -69,6 +80,17 @@ class NeutronApi:
             except neutron_errors.NotFound:
                 # The item that marked the next page was deleted meanwhile.
                 return every_page()
+
+    def address_counts(self) -> dict[str, int]:
+        """Return, for every network, how many of its addresses are in use."""
+        with self._calling("count addresses"):
+            # With no limit, since Neutron would count them all for each page.
+            found = self._client.list(
+                "network_ip_availabilities",
+                "/network-ip-availabilities",
+                fields=("network_id", "used_ips"),
+            )["network_ip_availabilities"]
+            return {each["network_id"]: each["used_ips"] for each in found}
 
     def with_hidden_subnets(
         self, networks: Sequence[Json], listed: Collection[str]

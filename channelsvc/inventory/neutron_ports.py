@@ -54,6 +54,14 @@ def is_bound(port: Json) -> bool:
     return port["binding:vif_type"] not in _NOT_PLUGGED
 
 
+def is_filtered(port: Json) -> bool:
+    # Without the port security extension, Neutron filters every port.
+    return (
+        port.get("port_security_enabled", True) is True
+        and port.get("binding:vnic_type", "normal") == "normal"
+    )
+
+
 def can_send(port: Json) -> bool:
     """Tell whether a port is a guest's, and may be sending."""
     owner: str = port["device_owner"]
@@ -91,9 +99,7 @@ def sender(port: Json, instance_id: str | None, pending: bool) -> Port:
         id=port["id"],
         project_id=_project(port),
         fixed_ips=[each["ip_address"] for each in port["fixed_ips"]],
-        # Without the port security extension, Neutron filters every port.
-        filtered=port.get("port_security_enabled", True) is True
-        and port.get("binding:vnic_type", "normal") == "normal",
+        filtered=is_filtered(port),
         instance_id=instance_id,
         instance_pending=pending,
         host=_host(port),

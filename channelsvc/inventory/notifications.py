@@ -9,7 +9,7 @@ import contextlib
 import json
 import logging
 import re
-from typing import Any
+from typing import Any, Protocol
 
 import amqp
 from kombu import entity, exceptions, messaging
@@ -39,6 +39,9 @@ _EVENTS = (
 )
 _NETWORK_KEYS = ("network_id", "object_id", "parent_resource_id")
 
+#: Begins the name in a request that is made only for its notification.
+PROBE_PREFIX = "channelsvc-probe-"
+
 
 def network_ids(payload: object, kind: str = "") -> Iterator[str]:
     """Yield the networks that a payload names, a bulk request's included."""
@@ -59,6 +62,22 @@ def network_ids(payload: object, kind: str = "") -> Iterator[str]:
                 yield from network_ids(value, key)
 
 
+def probe_token(event: str, payload: object) -> str | None:
+    """Return the token of a probe. Any tenant can cause one of its own."""
+    if event == "port.create.start" and isinstance(payload, dict):
+        port = payload.get("port")
+        name = port.get("name") if isinstance(port, dict) else None
+        if found := re.fullmatch(PROBE_PREFIX + "([0-9a-f]{32})", str(name)):
+            return found[1]
+    return None
+
+
+class Probe(Protocol):
+    def arrived(self, token: str) -> None: ...
+
+    def listener_connected(self) -> None: ...
+
+
 class NotificationListener(Task):
     """Takes notifications from the configured topic, until it is stopped.
 
@@ -68,7 +87,10 @@ class NotificationListener(Task):
     """
 
     def __init__(
-        self, conf: cfg.ConfigOpts, on_change: Callable[[set[str]], object]
+        self,
+        conf: cfg.ConfigOpts,
+        on_change: Callable[[set[str]], object],
+        probe: Probe | None = None,
     ) -> None:
         name = "Taking Neutron's notifications"
         super().__init__(name, self._listen, expected=_OUTAGES)
@@ -80,6 +102,7 @@ class NotificationListener(Task):
         self._topic = options.notification_topic
         self._queue = f"{self._topic}.info"
         self._on_change = on_change
+        self._probe = probe
 
     def info(
         self, context: object, publisher: str, event: str, payload: Any, _: Any
@@ -87,6 +110,8 @@ class NotificationListener(Task):
         """Take one notification. The signature is oslo.messaging's."""
         if re.match(_EVENTS, event):
             self._on_change(set(network_ids(payload)))
+        elif self._probe and (token := probe_token(event, payload)):
+            self._probe.arrived(token)
 
     def _listen(self) -> None:
         if (rabbit := Rabbit.of(self._transport)) is None:
@@ -118,6 +143,8 @@ class NotificationListener(Task):
             prefetch_count=_PREFETCH,
         ).consume()
         self.recovered()
+        if self._probe:
+            self._probe.listener_connected()
         LOG.info("Taking Neutron's notifications from %s", self._queue)
         while not self.stopping:
             with stuck_threads.watched(self.name, vital=False):
@@ -146,6 +173,8 @@ class NotificationListener(Task):
             self._transport, [target], [self]
         )
         server.start()
+        if self._probe:
+            self._probe.listener_connected()
         while not self.stopping:
             self.idle()
         server.stop()

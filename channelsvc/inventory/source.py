@@ -42,8 +42,12 @@ class PortRevision(NamedTuple):
     id: str
     number: int | None
     updated_at: str
-    #: It is on a host's virtual switch, so deleting it cuts its guest off.
-    virtual: bool
+    #: How many fixed addresses it holds.
+    addresses: int
+    #: It is a guest's, and cannot send yet.
+    unplugged: bool
+    #: It is a guest's, and may use addresses that it does not hold.
+    borrows: bool
 
 
 @dataclasses.dataclass(frozen=True)

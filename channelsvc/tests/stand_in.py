@@ -46,6 +46,10 @@ class Cloud(fixtures.Fixture):
         self.segments = {}
         #: Neutron's clock, which dates the changes of ports.
         self.clock = time.time
+        #: Seconds by which its Date headers lag; None to send none.
+        self.date_lag = 0
+        #: Given each notification's event and payload.
+        self.notify = lambda event, payload: None
         #: Neutron's option. By default it refuses ``changed_since``.
         self.filter_validation = True
         #: How many ports all listings have held.
@@ -200,7 +204,12 @@ class Cloud(fixtures.Fixture):
         name, _, key = path.removeprefix("/v2.0/").partition("/")
         name = name.replace("-", "_")
         if method == "POST":
+            self.notify("port.create.start", body)
+            if body["port"]["network_id"] not in self.items["networks"]:
+                return 404, error("NetworkNotFound", "not found")
             return 201, {"port": self._create(body["port"])}
+        if name == "network_ip_availabilities":
+            return 200, {name: self._address_counts()}
         if "changed_since" in query and self.filter_validation:
             text = "['changed_since'] is invalid attribute for filtering"
             return 400, error("HTTPBadRequest", text)
@@ -215,6 +224,13 @@ class Cloud(fixtures.Fixture):
         if method == "PUT":
             return self._update(self.items[name][key], body["port"])
         return 200, {name[:-1]: self.items[name][key]}
+
+    def _address_counts(self):
+        used = dict.fromkeys(self.items["networks"], 0)
+        for port in self.items["ports"].values():
+            if port["network_id"] in used:
+                used[port["network_id"]] += len(port["fixed_ips"])
+        return [{"network_id": x, "used_ips": used[x]} for x in used]
 
     def _is_routed(self, network_id):
         return self.items["networks"][network_id].get("l2_adjacency") is False
@@ -302,7 +318,10 @@ class _Handler(server.BaseHTTPRequestHandler):
             status, body = cloud.tamper(request, honest)
             if not isinstance(body, bytes):
                 body = b"" if body is None else json.dumps(body).encode()
-        self.send_response(status)
+        self.send_response_only(status)
+        if cloud.date_lag is not None:
+            date = self.date_time_string(cloud.clock() - cloud.date_lag)
+            self.send_header("Date", date)
         self.send_header("X-Subject-Token", "token")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

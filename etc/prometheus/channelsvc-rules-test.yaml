@@ -28,6 +28,25 @@ tests:
     exp_alerts: []
 - interval: 1m
   input_series:
+  - series: channelsvc_inventory_conductors{instance="node1",state="failing"}
+    values: 0x9 1x30
+  - series: channelsvc_inventory_conductors{instance="node1",state="whole"}
+    values: 1x40
+  alert_rule_test:
+  - eval_time: 9m
+    alertname: ChannelInventoryFailing
+    exp_alerts: []
+  - eval_time: 30m
+    alertname: ChannelInventoryFailing
+    exp_alerts:
+    - exp_labels:
+        severity: warning
+      exp_annotations:
+        summary: Conductors cannot poll Neutron
+        description: Read their logs. If all fail, guests are identified from
+          an older copy of their networks.
+- interval: 1m
+  input_series:
   - series: channelsvc_agents{instance="node1",state="silent"}
     values: 1x40
   alert_rule_test:

@@ -27,6 +27,18 @@ groups:
             apply no change, not even a revocation. If all are silent, check
             the broker and the conductors.
 
+      - alert: ChannelInventoryFailing
+        expr: |-
+          max(channelsvc_inventory_conductors{state="failing"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Conductors cannot poll Neutron
+          description: >-
+            Read their logs. If all fail, guests are identified from an older
+            copy of their networks.
+
       - alert: ChannelMetricsMissing
         expr: |-
           absent(channelsvc_up) or absent(channelsvc_api_database_up)

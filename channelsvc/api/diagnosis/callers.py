@@ -13,6 +13,13 @@ from channelsvc.model.wire.operation import Operation
 
 def identity(facts: Facts) -> Finding:
     found = _by_inventory(facts)
+    if facts.polls_fail and found.result in ("passed", "unchecked"):
+        return Finding(
+            "warning",
+            "no conductor can poll Neutron, so guests are identified from an "
+            "older copy of the network",
+            "an admin can find the cause in the conductors' logs",
+        )
     hosts = [
         each.host
         for each in facts.host_states

@@ -53,6 +53,8 @@ class Facts:
     port_lost: bool = False
     #: Why the copy of the network is out of date, if it is.
     stale: str = ""
+    #: Conductors run, and none of them can poll Neutron.
+    polls_fail: bool = False
     operating: Operating = NOT_SERVED
     port_id: str | None = None
     server_id: str | None = None

@@ -10,7 +10,13 @@ from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.diagnosis.facts import Facts, PortBackend
 from channelsvc.api.operations import lookup, shared_networks
 from channelsvc.db.intent import channels, quotas
-from channelsvc.db.observed import guest_ports, networks, reports, tunnels
+from channelsvc.db.observed import (
+    guest_ports,
+    members,
+    networks,
+    reports,
+    tunnels,
+)
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV6
 from channelsvc.policies import binding as binding_policy
 from channelsvc.policies import channel as channel_policy
@@ -89,6 +95,8 @@ def _read(
             operating=status.operating,
             port_lost=hosts.port_lost(binding),
             stale=hosts.stale.get(binding.scope_id, ""),
+            polls_fail=set(members.states(connection, time.time()))
+            == {"failing"},
             can_switch=context.since("1.1"),
         )
         if visits:

@@ -1,7 +1,7 @@
 """The copy of the inventory, as conductors write it."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -54,23 +54,46 @@ class Summary(NamedTuple):
     served: bool
 
 
-def summaries(connection: sa.Connection) -> dict[str, Summary]:
-    """Return every network of the inventory, the least recently read first."""
+#: Changes when one of some networks comes, goes, is revised or is invalidated.
+Checksum = tuple[object, ...]
+
+_CHECKSUM = (
+    sa.func.count(),
+    # A whole revision is so large that SQLite's sum would overflow.
+    sa.func.sum(networks.c.revision % 2_147_483_647),
+    sa.func.count(sa.func.nullif(networks.c.digest, "")),
+)
+_GROUP = sa.func.substr(
+    networks.c.id, sa.literal_column("1"), sa.literal_column("2")
+)
+
+
+def group_of(network_id: str) -> str:
+    return network_id[:2]
+
+
+def checksum(connection: sa.Connection) -> Checksum:
+    query = sa.select(*_CHECKSUM).where(~networks.c.is_server)
+    return tuple(connection.execute(query).one())
+
+
+def checksums(connection: sa.Connection) -> dict[str, Checksum]:
+    """Return the checksum of each group of networks."""
+    query = sa.select(_GROUP, *_CHECKSUM).where(~networks.c.is_server)
+    rows = connection.execute(query.group_by(_GROUP))
+    return {row[0]: tuple(row[1:]) for row in rows}
+
+
+def summaries(
+    connection: sa.Connection, groups: Collection[str]
+) -> dict[str, Summary]:
     query = sa.select(
         networks.c.id, networks.c.digest, networks.c.read_at, IS_SERVED
-    ).where(~networks.c.is_server)
+    ).where(~networks.c.is_server, _GROUP.in_(sorted(groups)))
     return {
         key: Summary(digest, read_at, bool(served))
-        for key, digest, read_at, served in connection.execute(
-            query.order_by(networks.c.read_at)
-        )
+        for key, digest, read_at, served in connection.execute(query)
     }
-
-
-def count_served(connection: sa.Connection) -> int:
-    query = sa.select(sa.func.count(networks.c.id))
-    query = query.where(~networks.c.is_server, IS_SERVED)
-    return connection.execute(query).scalar_one()
 
 
 def versions(
@@ -82,13 +105,9 @@ def versions(
     return {row.id: row for row in rows}
 
 
-def network_ids(
-    connection: sa.Connection, bound: bool | None = None
-) -> list[str]:
+def network_ids(connection: sa.Connection) -> list[str]:
     """Return the inventory's networks, the least recently read first."""
     query = sa.select(networks.c.id).where(~networks.c.is_server)
-    if bound is not None:
-        query = query.where(IS_SERVED if bound else ~IS_SERVED)
     return list(connection.scalars(query.order_by(networks.c.read_at)))
 
 

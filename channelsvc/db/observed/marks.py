@@ -51,6 +51,8 @@ class Mark:
 DELETED = Mark("deleted:")
 #: Of a network: why its copy is not being brought up to date.
 STALE = Mark("stale:")
+#: Of Neutron's notifications: the proof that they arrive.
+PROBE = Mark("probe:")
 #: Of a channel: the leading conductor cannot decrypt its secrets.
 UNDECRYPTABLE = Mark("undecryptable:")
 #: Of a bound server: the inventory has had a port of it.

@@ -31,6 +31,7 @@ BENCHMARKS = {
     "metadata_memory": "memory at 1,000 networks beside Neutron's proxies",
     "migration": "how soon the proxy reaches a guest that has moved",
     "fleet": "one conductor and 100, 300 and 1,000 simulated agents",
+    "following": "the three ways to follow 100,000 ports, with no agents",
     "api": "listing among 100,000 bindings, and a rule that binds 1,000",
     "writes": "32 projects' writes beside one's, with a distant MariaDB",
     "guest_rpc": "a call through the bridge beside one straight to RabbitMQ",
@@ -51,7 +52,10 @@ def parse() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "names", nargs="*", metavar="BENCHMARK", help="default: all"
+        "names",
+        nargs="*",
+        metavar="BENCHMARK",
+        help="default: all, but with --quick not following",
     )
     parser.add_argument(
         "--rounds", type=int, help="samples of each contender (default: 5)"
@@ -92,6 +96,9 @@ def parse() -> argparse.Namespace:
         arguments.rounds = 1 if arguments.quick else 5
     if not 1 <= arguments.rounds <= MAX_ROUNDS:
         parser.error(f"--rounds must be from 1 to {MAX_ROUNDS}")
+    if arguments.quick and not arguments.names:
+        # Nearly all of its code is fleet's.
+        arguments.names = [x for x in BENCHMARKS if x != "following"]
     if not arguments.hosts:
         arguments.hosts = [30] if arguments.quick else [100, 300, 1000]
     if not all(MIN_HOSTS <= x <= MAX_HOSTS for x in arguments.hosts):

@@ -1,12 +1,14 @@
 """Neutron shows its changes in the ways that a large cloud's polls rely on.
 
-The deployed conductors read this small cloud whole at every poll, so these
-tests drive the tracker themselves, with the service's account.
+The deployed conductors read this small cloud whole at every poll, so most of
+these tests ask Neutron themselves, with the service's account. The OVN cloud
+keeps Neutron's ``filter_validation``, and the OVS cloud turns it off.
 """
 
 import time
 
 from channelsvc import conf as options
+from channelsvc.conductor.sync.change_feed import ChangeFeed
 from channelsvc.conductor.sync.port_tracker import PortTracker
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi, Refused
@@ -25,7 +27,8 @@ class FollowingTest(base.CloudTestCase):
         super().setUp()
         conf = options.new()
         conf(["--config-file=/etc/channelsvc/channelsvc.conf"])
-        self.source = NeutronInventory(NeutronApi(conf), None, [])
+        self.neutron = NeutronApi(conf)
+        self.source = NeutronInventory(self.neutron, None, [])
         self.margin = conf.inventory.changed_since_margin
         self.network = tenants.Network(self.alice, dhcp=False)
 
@@ -36,21 +39,19 @@ class FollowingTest(base.CloudTestCase):
     def updated_at(self, port_id):
         return next(x.updated_at for x in self.revisions() if x.id == port_id)
 
-    def assert_noticed(self, port_id, change):
-        """Require that a change dates a port, and that a poll finds it."""
-        before = self.updated_at(port_id)
-        waiting.until(lambda: now() > before, "the next second")
-        tracker = PortTracker(self.source, self.margin)
-        tracker.poll(time.time(), 0)
+    def assert_noticed(self, change):
+        """Require that a poll finds a change, in each way that is open."""
+        tracker = PortTracker(self.source)
+        feed = ChangeFeed(self.source, self.margin)
+        feed.advance(time.time(), None)
         tracker.record(self.network.id, self.revisions())
         change()
-        self.assertGreater(self.updated_at(port_id), before)
         self.assertEqual([self.network.id], tracker.compare([self.network.id]))
-        due = tracker.poll(time.time(), 0)
-        # Only the OVN cloud keeps Neutron's filter_validation.
-        self.assertEqual(
-            [self.network.id], due.compare if self.on_ovn else due.read
-        )
+        changes = feed.ask(time.time(), networks=True)
+        if self.on_ovn:
+            self.assertIsNone(changes)
+        else:
+            self.assertIn(self.network.id, tracker.due(changes).read)
 
     def test_whatever_decides_a_ports_identity_revises_and_dates_it(self):
         port_id = self.network.create_port()
@@ -74,21 +75,36 @@ class FollowingTest(base.CloudTestCase):
             update(device_id="forged"),
             lambda: guests.bind_port(port_id),
         ):
-            self.assert_noticed(port_id, change)
+            before = self.updated_at(port_id)
+            waiting.until(lambda at=before: now() > at, "the next second")
+            self.assert_noticed(change)
+            self.assertGreater(self.updated_at(port_id), before)
 
         later = "2999-01-01T00:00:00Z"
         if self.on_ovn:
-            self.assertRaises(
-                Refused, self.source.port_revisions, changed_since=later
-            )
+            for filters in (
+                {"changed_since": later},
+                {"updated_at": later},
+                {"sort_key": "updated_at", "sort_dir": "desc"},
+                {"sort_key": "revision_number", "sort_dir": "desc"},
+            ):
+                self.assertRaises(
+                    Refused, self.source.port_revisions, **filters
+                )
         else:
             self.assertEqual(
                 {}, self.source.port_revisions(changed_since=later)
             )
-            listed = self.source.port_revisions(
-                changed_since=self.updated_at(port_id)
-            )
-            self.assertIn(port_id, [x.id for x in listed[self.network.id]])
+
+    def test_the_count_of_addresses_shows_a_deletion(self):
+        port_id = self.network.create_port()
+        before = sum(each.addresses for each in self.revisions())
+        self.assertEqual(before, self.source.address_counts()[self.network.id])
+        self.assert_noticed(
+            lambda: self.admin.network.delete(f"/ports/{port_id}")
+        )
+        after = self.source.address_counts()[self.network.id]
+        self.assertEqual(before - 1, after)
 
     def test_subnets_tags_and_rbac_entries_revise_their_network(self):
         neutron, key = self.admin.network, self.network.id
@@ -96,6 +112,10 @@ class FollowingTest(base.CloudTestCase):
         [entry] = neutron.get(f"/rbac-policies?object_id={key}")
         policy = f"/rbac-policies/{entry['id']}"
         subnet_id = self.network.subnets[0]["id"]
+
+        def version():
+            found = self.neutron.network(key)
+            return found["revision_number"], found["updated_at"]
 
         def share_with(target):
             body = {"rbac_policy": {"target_tenant": target}}
@@ -112,7 +132,8 @@ class FollowingTest(base.CloudTestCase):
                 "PUT", f"/networks/{key}/tags", {"tags": ["a"]}
             ),
         ):
-            before, _ = self.source.survey()[key]
+            before = version()
+            waiting.until(lambda at=before[1]: now() > at, "the next second")
             change()
-            after, _ = self.source.survey()[key]
-            self.assertGreater(after, before)
+            for old, new in zip(before, version(), strict=True):
+                self.assertGreater(new, old)

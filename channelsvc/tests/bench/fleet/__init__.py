@@ -102,7 +102,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
 class Trial:
     """A running control plane with the cloud in SQL, and what is measured."""
 
-    def __init__(self, effort: Effort) -> None:
+    def __init__(self, effort: Effort, config: str = "") -> None:
         self._effort = effort
         # Seconds in which an agent that heard a hint would have asked.
         self._grace = effort.size(0.5, 0.1)
@@ -113,7 +113,7 @@ class Trial:
         self._neutron = Remote(functools.partial(Neutron, self.layout))
         self._control = ControlPlane(
             effort.directory,
-            effort.size("", _QUICK_CONFIG),
+            effort.size("", _QUICK_CONFIG) + config,
         )
         #: The ports of each channel that is bound everywhere.
         self.channels = {
@@ -294,6 +294,19 @@ class Trial:
         """Watch a poll under Neutron's default settings, which then remain."""
         self._neutron.begin(Neutron.validate_filters)()
         self.watch_polls(_VALIDATING, 1)
+
+    def start_notifications(self, topic: str) -> None:
+        """Let Neutron send them, and wait until polls rely on that."""
+        config = str(self._control.config_file)
+        self._neutron.begin(Neutron.send_notifications, config, topic)()
+        waiting.until(
+            lambda: self._control.count(
+                "leases where holder like '% notifications'"
+            ),
+            "polls to rely on notifications",
+            TIMEOUT,
+        )
+        self._control.check_health()
 
     def weigh(self) -> None:
         self._note(_MEMORY, usage.pss_bytes([self._conductor]) / 1e6)

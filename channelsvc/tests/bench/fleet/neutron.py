@@ -3,16 +3,21 @@
 Its answers are encoded beforehand, so it takes little of the machine. They
 have the shape of ML2/OVN's, with the fields that the conductor asks for. As in
 Neutron, a change raises a port's revision and dates it, and ``changed_since``
-works only while ``filter_validation`` is off.
+works only while ``filter_validation`` is off. It answers far sooner than
+Neutron, which loads a port whole whatever fields are asked for.
 """
 
 import bisect
+from collections.abc import Callable
 from http import server
 import json
 import threading
 import time
 from typing import Any, NamedTuple
 from urllib import parse
+
+from oslo_config import cfg
+import oslo_messaging
 
 from channelsvc.tests.bench.fleet.layout import (
     CIDR,
@@ -38,6 +43,7 @@ _TOKEN = {
 
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
+_NO_NETWORK = {"type": "NetworkNotFound", "message": "not found", "detail": ""}
 _REFUSAL = {
     "type": "HTTPBadRequest",
     "message": "['changed_since'] is invalid attribute for filtering",
@@ -46,7 +52,7 @@ _REFUSAL = {
 
 
 class Poll(NamedTuple):
-    """All that Neutron was asked from one listing of all networks on."""
+    """All that Neutron was asked from one listing or count of networks on."""
 
     began: float
     requests: int = 0
@@ -62,6 +68,8 @@ class _Revision(NamedTuple):
 class Neutron:
     def __init__(self, layout: Layout, port: int = PORT) -> None:
         self._filter_validation = False
+        self._notify: Callable[[str, object], object] = lambda *_: None
+        self._counted_last = False
         self._revisions: dict[str, _Revision] = {}
         # Ports with only their id, network and revision: all by network, and
         # those that changed after the start by id.
@@ -93,8 +101,25 @@ class Neutron:
         """Refuse ``changed_since`` from now on, as Neutron does by default."""
         self._filter_validation = True
 
+    def send_notifications(self, config: str, topic: str) -> None:
+        """Announce requests for ports, on the bus that a file configures."""
+        conf = cfg.ConfigOpts()
+        conf([f"--config-file={config}"])
+        oslo_messaging.set_transport_defaults("neutron")
+        transport = oslo_messaging.get_notification_transport(conf)
+        notifier = oslo_messaging.Notifier(
+            transport, "network.stand-in", "messagingv2", topics=[topic]
+        )
+        self._notify = lambda event, body: notifier.info({}, event, body)
+
+    def create_port(self, body: object) -> None:
+        """Refuse it, as Neutron does for a network that does not exist."""
+        self._count(False, 0)
+        self._notify("port.create.start", body)
+        raise _Refusal(404, _NO_NETWORK)
+
     def put(self, network: Tenancy) -> None:
-        """Add a network, or replace its ports."""
+        """Replace a network's ports."""
         self._put(network, time.strftime(_TIME, time.gmtime()))
 
     def _put(self, network: Tenancy, now: str) -> None:
@@ -132,14 +157,26 @@ class Neutron:
             found = {"id": key, "tenant_id": self._owners[key]}
             return json.dumps({"servers": [found]})
         name = path.removeprefix("/v2.0/")
+        counted, self._counted_last = self._counted_last, False
+        if name == "network-ip-availabilities":
+            self._count(True, 0)
+            self._counted_last = True
+            used = [
+                {"network_id": key, "used_ips": len(ports)}
+                for key, ports in list(self._brief.items())
+            ]
+            return json.dumps({"network_ip_availabilities": used})
         chosen = query.get("id", []) + query.get("network_id", [])
-        surveying = name == "networks" and not chosen
+        dated = "changed_since" in query
+        surveying = name == "networks" and not (chosen or dated)
+        if dated and self._filter_validation:
+            self._count(False, 0)
+            raise _Refusal(400, _REFUSAL)
         if surveying:
             items = self._survey
-        elif "changed_since" in query:
-            if self._filter_validation:
-                self._count(False, 0)
-                raise _BadRequest(json.dumps({"NeutronError": _REFUSAL}))
+        elif dated and name == "networks":
+            items = []
+        elif dated:
             [since] = query["changed_since"]
             changed = list(self._changed.values())
             items = sorted(item for at, item in changed if at >= since)
@@ -150,7 +187,8 @@ class Neutron:
         [marker], [limit] = query.get("marker", [""]), query["limit"]
         first = bisect.bisect_right(items, marker, key=lambda item: item[0])
         page = items[first : first + int(limit)]
-        self._count(surveying and not marker, len(page) * (name == "ports"))
+        new_poll = surveying and not (marker or counted)
+        self._count(new_poll, len(page) * (name == "ports"))
         links = []
         if len(page) == int(limit):
             rest = parse.urlencode(query | {"marker": page[-1][0]}, True)
@@ -168,8 +206,8 @@ class Neutron:
             )
 
 
-class _BadRequest(Exception):
-    pass
+class _Refusal(Exception):
+    """Its arguments are the status, and Neutron's error."""
 
 
 class _Server(server.ThreadingHTTPServer):
@@ -182,13 +220,16 @@ class _Handler(server.BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def respond(self) -> None:
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         url = parse.urlsplit(self.path)
         query = parse.parse_qs(url.query)
         try:
+            if (self.command, url.path) == ("POST", "/v2.0/ports"):
+                self.server.neutron.create_port(json.loads(sent))
             status, text = 200, self.server.neutron.answer(url.path, query)
-        except _BadRequest as error:
-            status, text = 400, str(error)
+        except _Refusal as refusal:
+            status, error = refusal.args
+            text = json.dumps({"NeutronError": error})
         body = text.encode()
         self.send_response(status)
         self.send_header("X-Subject-Token", "token")

@@ -22,7 +22,7 @@ class CloudTestCase(base.DatabaseTestCase):
 
     def restart(self):
         """Forget all that a conductor holds in memory."""
-        self.api = NeutronApi(self.conf)
+        self.api = NeutronApi(self.conf, self.clock)
         servers = nova.Servers.configured(self.conf, self.clock)
         self.use(NeutronInventory(self.api, servers, ["operator"], self.clock))
 

@@ -5,10 +5,11 @@ import fixtures
 from channelsvc.conductor import lease
 from channelsvc.conductor.membership import Membership
 from channelsvc.conductor.service import Conductor
-from channelsvc.conductor.sync import port_tracker
+from channelsvc.conductor.sync import change_feed, notification_probe
 from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.conductor.sync.share import Share
-from channelsvc.db.observed import inventory, leases, marks
+from channelsvc.db.observed import inventory, leases, marks, members
+from channelsvc.inventory import notifications
 from channelsvc.inventory.source import InventoryError
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
@@ -110,15 +111,25 @@ class EitherWay:
         self.assertIsNone(self.copy_of(self.guest))
         self.assertIsNotNone(self.copy_of(heir))
 
-    def test_a_deleted_port_whose_machine_can_still_send(self):
-        node = self.cloud.add_port(
-            self.blue, **{"binding:vnic_type": "baremetal"}
-        )
+    def test_a_deleted_port_is_gone_by_the_next_poll(self):
+        bare = self.cloud.add_port(self.ids[1], fixed_ips=[])
         self.poll()
-        self.assertIsNotNone(self.copy_of(node))
-        del self.cloud.items["ports"][node["id"]]
+        for port in self.guest, bare:
+            self.assertIsNotNone(self.copy_of(port))
+            del self.cloud.items["ports"][port["id"]]
+            self.poll()
+            self.assertIsNone(self.copy_of(port))
+
+    def test_networks_come_and_go_by_the_next_poll(self):
+        new = self.cloud.add_network()
+        self.ids.append(self.cloud.add_network(project_id=""))
+        del self.cloud.items["networks"][self.blue]
         self.poll()
-        self.assertIsNone(self.copy_of(node))
+        with self.database.reading() as connection:
+            stored = inventory.network_ids(connection)
+        self.assertEqual({new, *self.ids[1:-1]}, set(stored))
+        self.poll()
+        self.assertNotIn(self.ids[-1], str(self.cloud.requests))
 
     def test_a_subport_follows_its_trunk_and_its_parent(self):
         first, second = new_id(), new_id()
@@ -211,16 +222,53 @@ class EitherWay:
 class ChangedSinceTest(EitherWay, Case):
     def test_at_rest_no_port_is_listed(self):
         self.poll()
-        self.assertEqual(2, len(self.cloud.requests))
+        self.assertEqual(3, len(self.cloud.requests))
+        self.assertEqual(2, str(self.cloud.requests).count("changed_since"))
         self.assertEqual(0, self.cloud.ports_listed)
+        self.assertEqual("changed_since", self.poller.method)
 
-    def test_the_audit_takes_turns_and_finds_deletions(self):
+    def test_a_slow_or_unknown_clock_delays_nothing(self):
+        for lag, cause in (MARGIN / 2 + 2, "behind ours"), (None, "no Date"):
+            self.cloud.date_lag = lag
+            self.cloud.add_port(self.blue)
+            self.guest["allowed_address_pairs"] = ANYWHERE
+            self.poll()
+            self.assertIn(cause, self.log.output)
+            # Another of Neutron's servers answers the next poll.
+            self.cloud.date_lag = 0
+            self.guest["allowed_address_pairs"] = []
+            self.backdate(10 * MARGIN)
+            self.assertEqual({self.blue}, self.poll())
+            for _ in range(2):
+                self.poll(change_feed.AFTER_REFUSAL)
+            self.assertEqual("changed_since", self.poller.method)
+
+    def test_hidden_counts_delay_no_deletion(self):
+        self.cloud.fail("GET /v2.0/network-ip", (403, {}))
         del self.cloud.items["ports"][self.guest["id"]]
+        self.assertEqual({self.blue}, self.poll())
+        self.assertIn("get_network_ip_availability", self.log.output)
+
+    def test_sql_is_asked_only_for_networks_that_changed(self):
+        self.poll()
+        fetched, real = [], inventory.summaries
+
+        def summaries(connection, groups):
+            fetched.extend(groups)
+            return real(connection, groups)
+
+        self.patch(inventory, "summaries", summaries)
+        self.poll()
+        self.assertEqual([], fetched)
+        self.unbind(self.bindings[0])
+        self.poll()
+        self.assertEqual([inventory.group_of(self.blue)], fetched)
+
+    def test_the_audit_takes_turns(self):
         self.poller.audit_rate = 1 / POLL
         turns = [self.poll() for _ in range(6)]
         self.assertEqual([1, 0] * 3, [len(each) for each in turns])
         self.assertEqual(set(self.ids), set().union(*turns))
-        self.assertIsNone(self.copy_of(self.guest))
 
     def test_a_late_commit_within_the_margin(self):
         self.guest["allowed_address_pairs"] = ANYWHERE
@@ -241,7 +289,7 @@ class ChangedSinceTest(EitherWay, Case):
         self.guest["allowed_address_pairs"] = []
         self.backdate(10 * MARGIN)
         self.assertEqual({self.blue}, self.poll())
-        self.poll(port_tracker.AFTER_MISS)
+        self.poll(change_feed.AFTER_MISS)
         self.assertIn("changed_since", str(self.cloud.requests))
 
     def test_a_change_that_was_shown_is_no_miss_however_late_it_is_read(self):
@@ -263,7 +311,7 @@ class RevisionListingTest(EitherWay, Case):
 
     def test_a_refusal_is_explained_once_and_rarely_repeated(self):
         asked = []
-        for seconds in POLL, POLL, port_tracker.AFTER_REFUSAL:
+        for seconds in POLL, POLL, change_feed.AFTER_REFUSAL:
             self.poll(seconds)
             asked.append(len(self.cloud.requests))
         self.assertEqual([3, 2, 3], asked)
@@ -275,6 +323,105 @@ class RevisionListingTest(EitherWay, Case):
         self.cloud.add_port(self.ids[1])
         self.backdate(10 * MARGIN)
         self.assertEqual(set(self.ids[:2]), self.poll())
+
+
+class NotifiedTest(Case):
+    """Neutron has its default settings, and polls rely on notifications."""
+
+    FILTER_VALIDATION = True
+
+    def start(self):
+        self.probe = notification_probe.NotificationProbe(
+            self.source, self.database, self.clock
+        )
+        self.cloud.notify = self.deliver
+        self.poller = self.new_poller(unbroken_flow=self.probe.unbroken_flow)
+        for _ in range(3):
+            self.poll()
+        self.assertEqual("notifications", self.poller.method)
+
+    def deliver(self, event, payload):
+        self.probe.arrived(notifications.probe_token(event, payload))
+
+    def poll(self):
+        for _ in range(2):
+            self.clock.now += self.probe.interval
+            self.probe.step()
+        return super().poll(0)
+
+    def assert_found_with_no_notification(self, polls=1):
+        self.guest["port_security_enabled"] = False
+        for _ in range(polls):
+            self.poll()
+        self.assertFalse(self.copy_of(self.guest).filtered)
+
+    def test_at_rest_nothing_is_listed_or_made(self):
+        self.poll()
+        [request] = self.cloud.requests
+        self.assertIn("network-ip-availabilities", request)
+        self.assertEqual(6, len(self.cloud.items["ports"]))
+
+    def test_what_was_notified_is_read_unless_it_has_been(self):
+        self.poller.notified(self.ids[:2])
+        self.clock.now += 1
+        self.sync.copy([self.ids[1]])
+        self.assertEqual({self.blue}, self.poll())
+
+    def test_new_and_deleted_ports_and_networks_need_no_notification(self):
+        del self.cloud.items["ports"][self.guest["id"]]
+        self.cloud.add_port(self.ids[1])
+        self.ids.append(self.cloud.add_network())
+        self.assertEqual({*self.ids[:2], self.ids[-1]}, self.poll())
+
+    def test_a_port_that_can_borrow_is_plugged_unannounced(self):
+        port = self.cloud.add_port(
+            self.blue,
+            allowed_address_pairs=ANYWHERE,
+            **{"binding:vif_type": "unbound"},
+        )
+        self.poll()
+        port["device_owner"] = "trunk:subport"
+        self.poll()
+        self.assertIsNotNone(self.copy_of(port))
+
+    def test_notifications_stop(self):
+        self.cloud.notify = lambda event, payload: None
+        self.assert_found_with_no_notification(polls=2)
+        self.assertIn("did not arrive", self.log.output)
+        # It may be that only some of Neutron's servers are silent.
+        self.cloud.notify = self.deliver
+        for _ in range(3):
+            self.poll()
+        self.assertEqual("revisions", self.poller.method)
+        self.clock.now += notification_probe.AFTER_LOSS
+        for _ in range(2):
+            self.poll()
+        self.assertEqual("notifications", self.poller.method)
+
+    def test_a_tenants_probe_neither_proves_nor_disproves(self):
+        self.probe.arrived("0" * 32)
+        self.poll()
+        self.assertEqual("notifications", self.poller.method)
+        self.cloud.notify = lambda *_: self.probe.arrived("0" * 32)
+        self.assert_found_with_no_notification(polls=2)
+
+    def test_probes_stop(self):
+        self.probe.step = lambda: False
+        self.assert_found_with_no_notification(polls=2)
+
+    def test_a_listener_reconnects(self):
+        self.probe.listener_connected()
+        self.assert_found_with_no_notification()
+
+    def test_a_conductor_leaves(self):
+        self.poller.share = lambda: Share("a", frozenset("a"), True)
+        self.assert_found_with_no_notification()
+
+    def test_another_conductor_cannot_reach_neutron(self):
+        member = members.Member("b", "1", "failing", self.clock() + 60)
+        with self.database.writing() as connection:
+            members.put(connection, member)
+        self.assert_found_with_no_notification()
 
 
 class SharedWorkTest(Case):
@@ -310,7 +457,7 @@ class SharedWorkTest(Case):
         self.assertEqual(self.owned, self.poll())
         self.assertEqual([set(), set()], self.poll())
         # Only the leader lists networks.
-        self.assertEqual(1, len(self.cloud.requests))
+        self.assertNotIn("/networks?", str(self.cloud.requests))
 
     def test_conductors_divide_the_audit_rate(self):
         for each in self.pollers:
@@ -412,7 +559,7 @@ class MembershipTest(base.DatabaseTestCase):
     def test_the_others_cover_for_one_that_stops_fails_or_dies(self):
         first, stopped, failing, _ = map(self.join, "abcd")
         stopped.leave()
-        failing.renew(failing=True)
+        failing.renew("failing")
         first.renew()
         self.assertEqual(
             [1 / 2, 0, 1 / 3],
@@ -423,7 +570,7 @@ class MembershipTest(base.DatabaseTestCase):
 
     def test_a_failing_leaders_share_is_covered_too(self):
         leader, other = self.join("a"), self.join("b")
-        leader.renew(failing=True)
+        leader.renew("failing")
         self.assertEqual([set(self.IDS)], self.shares(other))
 
     def test_only_the_leaders_release_takes_a_share(self):

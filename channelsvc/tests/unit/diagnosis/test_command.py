@@ -7,8 +7,10 @@ import typing
 import fixtures
 
 from channelclient import diagnosis, errors
+from channelsvc.api import metrics
 from channelsvc.conductor.ports.port_reconciler import PortReconciler
 from channelsvc.conductor.ports.port_scheduler import PortScheduler
+from channelsvc.db.observed import members
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi
 from channelsvc.inventory.own_ports import OwnPorts
@@ -62,6 +64,24 @@ class CommandTest(base.ApiTestCase):
         self.report(
             host, full=True, anchors=self.blue.anchors, bindings=reports
         )
+
+    def test_conductors_that_cannot_poll_neutron(self):
+        self.offer()
+        self.cli("bind web blue", "alice")
+        for name, state, warns in (
+            ("a", "failing", True),
+            ("b", "whole", False),
+        ):
+            with self.database.writing() as connection:
+                members.put(connection, members.Member(name, "1", state, 1e11))
+            detail = self.hops()["identity"]["Detail"]
+            self.assertEqual(warns, "no conductor can poll" in detail, detail)
+        [counted] = (
+            {x.labels["state"]: x.value for x in gauge.samples if x.value}
+            for gauge in metrics.DeploymentCollector(self.database).collect()
+            if gauge.name == "channelsvc_inventory_conductors"
+        )
+        self.assertEqual({"failing": 1, "whole": 1}, counted)
 
     def test_from_unshared_to_served(self):
         web = self.offer(visibility="private", approval="manual")
