@@ -81,7 +81,8 @@ OPTS: list[cfg.Opt] = [
         min=128,
         max=65536,
         help="The size of each socket buffer of a busy connection. Raise it "
-        "for distant backends. The kernel allows at most twice "
+        "for distant backends. A few fast connections get eight times as "
+        "much. The kernel allows at most twice "
         "net.core.rmem_max and net.core.wmem_max.",
     ),
     cfg.FloatOpt(

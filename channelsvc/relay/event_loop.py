@@ -48,6 +48,16 @@ class EventLoop:
         self._epoll.register(descriptor, events)
         self._callbacks[descriptor] = callback
 
+    def watch(
+        self, descriptor: int, events: int, callback: Callable[[int], None]
+    ) -> None:
+        """Register a descriptor, or take it over from its last callback."""
+        if descriptor in self._callbacks:
+            self._epoll.modify(descriptor, events)
+        else:
+            self._epoll.register(descriptor, events)
+        self._callbacks[descriptor] = callback
+
     def modify(self, descriptor: int, events: int) -> None:
         self._epoll.modify(descriptor, events)
 

@@ -7,6 +7,12 @@ from channelsvc.relay.api.reasons import Reason
 
 SMALL_BUFFER_BYTES = 128 * 1024
 LARGE_BUFFERS_PER_GUEST = 16
+#: A direction that carries this much in a second has its large buffers grown.
+FAST_BYTES = 64 * 2**20
+GROWTH = 8
+#: The further large buffers that a grown connection counts as. They cover two
+#: directions each, so a guest can hold no more than it could without growth.
+GROWTH_COST = GROWTH // 2
 
 
 class Buffering(Protocol):
@@ -34,9 +40,16 @@ class MemoryCeiling:
         self.used = 0
         #: Bytes of datagrams that wait for their caller to be identified.
         self.queued = 0
+        #: The most that grown buffers can hold.
+        self.grown = 0
 
     def under_half_full(self) -> bool:
         return self.used < self._ceiling // 2
+
+    def may_grow(self, size: int) -> bool:
+        """Tell whether grown buffers could all fill, and reset nobody."""
+        fits = self.grown + size <= self._ceiling // 4
+        return fits and self.under_half_full()
 
     def may_queue(self, size: int) -> bool:
         return self.queued + size <= self._ceiling // 16

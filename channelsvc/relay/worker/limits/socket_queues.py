@@ -27,6 +27,13 @@ def measure(sock: socket.SocketType) -> Queues:
     return Queues(unread, rcvbuf, max(in_flight, queued), sndbuf, drops)
 
 
+def room(sock: socket.SocketType) -> int:
+    """Return how much more a socket would take to send."""
+    packed = sock.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size)
+    _, _, in_flight, sndbuf, queued, _ = _MEMINFO.unpack(packed)
+    return int(sndbuf - max(in_flight, queued))
+
+
 def cap(source: socket.SocketType, sink: socket.SocketType, size: int) -> None:
     """Fix the two queues of one direction at ``size`` bytes each.
 

@@ -61,6 +61,9 @@ class Connection(Session):
     _stream: Stream | None = None
     _needs_keepalive: bool = True
     _large: bool = False
+    _grown: bool = False
+    #: When a direction last passed a multiple of ``memory.FAST_BYTES``.
+    _lapped_at: float = 0.0
     _buffered: int = 0
     _half_closed: HalfClosed | None = None
     _probe: Probe | None = None
@@ -133,11 +136,13 @@ class Connection(Session):
             self.binding.usage.bytes_to_guests += size
             self.tally.bytes_to_guests += size
         # Most connections are short, and skip what follows.
-        before = side.bytes_read // COPY_BYTES
-        side.bytes_read += size
-        if before != side.bytes_read // COPY_BYTES:
-            if not before:
+        before = side.bytes_read
+        side.bytes_read = after = before + size
+        if before // COPY_BYTES != after // COPY_BYTES:
+            if before < COPY_BYTES:
                 self._cap_queues(side)
+            elif before // memory.FAST_BYTES != after // memory.FAST_BYTES:
+                self._grow_queues_if_fast(side)
             self.context.memory.tracked.add(self)
         elif side.pending or side.paused:
             self.context.memory.tracked.add(self)
@@ -222,6 +227,8 @@ class Connection(Session):
                 stream.unwritable = side
         self._large = state.large_buffers
         self.limiter.large_buffers += self._large
+        for side in sides:
+            self._charge_if_grown(side)
         self.context.memory.tracked.add(self)
         stream.register()
         if state.early_byte:
@@ -325,6 +332,42 @@ class Connection(Session):
         )
         socket_queues.cap(side.socket, side.other.socket, size)
 
+    def _grow_queues_if_fast(self, side: HalfStream) -> None:
+        """Let one stream of a guest's move more at each turn of the loop."""
+        now, size = self.context.loop.now, self._grown_bytes()
+        lap = now - (self._lapped_at or self.started_at)
+        self._lapped_at = now
+        buffers = self.limiter.large_buffers + memory.GROWTH_COST
+        if (
+            lap <= 1
+            and self._large
+            and not self._grown
+            and buffers <= memory.LARGE_BUFFERS_PER_GUEST // 2
+            and self.context.memory.may_grow(2 * size)
+        ):
+            socket_queues.cap(side.socket, side.other.socket, size)
+            self._charge_if_grown(side)
+
+    def _charge_if_grown(self, side: HalfStream) -> None:
+        """Ask the kernel, which may have refused, and outlives a handover."""
+        if (
+            self._large
+            and not self._grown
+            and side.bytes_read >= memory.FAST_BYTES
+        ):
+            source = socket_queues.measure(side.socket).unread_limit
+            sink = socket_queues.measure(side.other.socket).unsent_limit
+            if max(source, sink) > self._large_bytes():
+                self._grown = True
+                self._charge_growth(1)
+
+    def _charge_growth(self, step: int) -> None:
+        self.limiter.large_buffers += step * memory.GROWTH_COST
+        self.context.memory.grown += step * 2 * self._grown_bytes()
+
+    def _grown_bytes(self) -> int:
+        return memory.GROWTH * self.context.settings.socket_buffer_kib * 1024
+
     def _large_bytes(self) -> int:
         return self.context.settings.socket_buffer_kib * 1024
 
@@ -399,6 +442,8 @@ class Connection(Session):
         self.context.memory.tracked.discard(self)
         if self._large:
             self.limiter.large_buffers -= 1
+        if self._grown:
+            self._charge_growth(-1)
         connector, stream = self._connector, self._stream
         unanswered = self._sent_early_byte()
         if self._abandoned or self._probe:

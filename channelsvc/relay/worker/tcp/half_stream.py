@@ -118,8 +118,7 @@ class HalfStream:
         # What the other side refuses has to be copied out of the pipe, so
         # take little more than it has room for.
         sink = self.other.socket
-        queued = socket_queues.measure(sink)
-        room = (queued.unsent_limit - queued.unsent) * 7 // 8
+        room = socket_queues.room(sink) * 7 // 8
         size = min(most, max(room, COPY_BYTES))
         try:
             count = os.splice(self.socket.fileno(), pipe.writer, size)

@@ -94,7 +94,7 @@ class Stream:
         for side in (self.guest, self.upstream):
             side.events = _wanted_events(side)
             callback = functools.partial(self.on_ready, side)
-            loop.register(side.socket.fileno(), side.events, callback)
+            loop.watch(side.socket.fileno(), side.events, callback)
 
     def watch(
         self, side: HalfStream, callback: Callable[[int], None] | None = None
@@ -121,6 +121,8 @@ class Stream:
                     # Nearly every event: bytes pass, and no state changes.
                     if size := side.advance(_READ_BYTES, owner.context.pipe):
                         owner.count(side, size)
+                        if size >= PIPE_BYTES:
+                            self._forward_more(side, _READ_BYTES - size)
                     if side.state == "reading":
                         return
             except SocketFailed as failure:
@@ -199,6 +201,10 @@ class Stream:
     def _serve(self, side: HalfStream, events: int) -> None:
         if side.other.state == "blocked" and events & ~_INPUT:
             side.other.flush()
+            if side.other.bulk and side.other.state == "reading":
+                # More is likely to be waiting. If that blocks it again, the
+                # loop's events need not change at all.
+                self._forward(side.other)
         if side.events & READABLE and events & ~WRITABLE:
             # An error comes out of recv, after the bytes that preceded it.
             if side.state in ("reading", "discarding"):
@@ -222,6 +228,14 @@ class Stream:
             size = side.advance(_READ_BYTES, owner.context.pipe)
         if size:
             owner.count(side, size)
+
+    def _forward_more(self, side: HalfStream, most: int) -> None:
+        """Go on while it is the pipe, and not the socket, that ends a read."""
+        owner = self.owner
+        while most > 0 and side.state == "reading":
+            if size := side.advance(most, owner.context.pipe):
+                owner.count(side, size)
+            most = most - size if size >= PIPE_BYTES else 0
 
     def _forward_last(self, side: HalfStream) -> None:
         """Let the last bytes and the FIN leave in one packet."""

@@ -4,7 +4,7 @@ import abc
 import errno
 import os
 import socket
-from socket import SocketType
+from socket import SOL_SOCKET, SocketType
 from typing import Protocol
 
 from channelsvc.host import ticket
@@ -16,7 +16,6 @@ from channelsvc.relay.worker.upstream.pool import Failure, Member
 from channelsvc.relay.worker.upstream.tunnel import Failed, TunnelOpener
 
 _STREAM = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
-_IN_PROGRESS = (errno.EINPROGRESS, errno.EALREADY)
 _LOCAL_RETRY_SECONDS = 0.05
 
 
@@ -25,7 +24,8 @@ class Client(Protocol):
 
     context: Context
 
-    def connected(self, sock: SocketType) -> None: ...
+    def connected(self, sock: SocketType) -> None:
+        """Take the socket, which the loop may still be watching."""
 
     def close(self, reason: Reason) -> None: ...
 
@@ -112,10 +112,6 @@ class BackendConnector(Connector):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
             code = sock.connect_ex(address)
             if code == errno.EINPROGRESS:
-                # A backend on this host has answered already. Asking again
-                # costs less than an iteration of the loop.
-                code = sock.connect_ex(address)
-            if code in _IN_PROGRESS:
                 self.wait(member, sock)
                 return
             if self._finish_attempt(code):
@@ -168,8 +164,9 @@ class BackendConnector(Connector):
     def _on_ready(self, events: int) -> None:
         assert self.socket is not None
         try:
-            self._client.context.loop.unregister(self.socket.fileno())
-            code = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+            code = 0
+            if events != WRITABLE:
+                code = self.socket.getsockopt(SOL_SOCKET, socket.SO_ERROR)
             if not self._finish_attempt(code):
                 self.start()
         except Exception:

@@ -7,6 +7,7 @@ import socket
 
 from channelsvc.relay.api import messages
 from channelsvc.relay.api.messages import Caller, Limits
+from channelsvc.relay.worker.limits import memory, socket_queues
 from channelsvc.tests.unit.relay import rig
 from channelsvc.tests.unit.relay.rig import ALICE, BOB
 
@@ -178,6 +179,34 @@ class CeilingTest(rig.RigTestCase):
         self.rig.wait(1)
         buffered = self.rig.shard.counters().buffered_bytes
         self.assertIn(buffered, range(2**18, 5 * 2**19))
+
+    def pour(self, source=ALICE, seconds_each=0):
+        """Carry twice ``FAST_BYTES``; return the size of the relay's queue."""
+        self.patch(memory, "FAST_BYTES", 2**17)
+        guest, backend = self.connect(source)
+        for _ in range(8):
+            self.rig.wait(seconds_each)
+            backend.send(bytes(2**15))
+            received = 0
+            while received < 2**15:
+                received += len(self.rig.receive(guest))
+        *_, session = self.rig.shard._bindings["binding"].sessions
+        return socket_queues.measure(session._socket).unsent_limit
+
+    def test_one_fast_stream_of_each_guest_gets_larger_buffers(self):
+        self.build(socket_buffer_kib=128)
+        self.assertEqual(2**17, self.pour(seconds_each=0.5))
+        self.assertGreater(self.pour(), 2**17)
+        self.assertEqual(2**17, self.pour())
+        self.assertGreater(self.pour(BOB), 2**17)
+
+    def test_grown_buffers_have_a_quarter_of_the_ceiling(self):
+        self.build(max_buffer_mib=8, socket_buffer_kib=128)
+        self.assertGreater(self.pour(), 2**17)
+        self.rig.upgrade()
+        self.assertEqual(2**17, self.pour(BOB))
+        self.rig.configure(callers=rig.CALLERS[1:])
+        self.assertGreater(self.pour(BOB), 2**17)
 
     def test_over_the_memory_ceiling_the_heaviest_guest_is_reset(self):
         self.build(max_buffer_mib=2, socket_buffer_kib=128)
