@@ -248,6 +248,14 @@ def _frontend(settings: Settings) -> Iterator[str]:
         "tcp-request session set-var-fmt(sess.allowance) "
         "%[var(sess.channel_id)]|%[fc_pp_unique_id]"
     )
+    for refusal, decision in (
+        (Refusal.IDENTITY_UNKNOWN, "later"),
+        (Refusal.BUSY, "busy"),
+    ):
+        yield (
+            f"tcp-request session set-var(sess.refusal) str({refusal.reason}) "
+            f"if {{ var(sess.action) -m str {decision} }}"
+        )
     yield "unique-id-format %[fc_pp_unique_id]"
     yield from access_log.rules(settings.access_log)
 
@@ -258,15 +266,11 @@ def _frontend(settings: Settings) -> Iterator[str]:
     yield f"http-request track-sc2 var(sess.connection) table {STREAMS}"
     yield "http-request set-var-fmt(txn.stream) %rt"
     yield "http-request sc-set-gpt0(2) var(txn.stream)"
-    yield "acl admitted var(sess.action) -m str ok"
-    for refusal, decision in (
-        (Refusal.IDENTITY_UNKNOWN, "later"),
-        (Refusal.BUSY, "busy"),
-    ):
-        yield refusal.when(
-            f"!admitted {{ var(sess.action) -m str {decision} }}"
-        )
-    yield Refusal.DENIED.when("!admitted")
+    yield (
+        "http-request set-var(txn.refusal) "
+        f"var(sess.refusal,{Refusal.DENIED.reason}) "
+        "if !{ var(sess.action) -m str ok }"
+    )
     # Early releases pass these on, and servers disagree on what they mean.
     yield Refusal.BAD_HEADER.when("{ req.hdr(content-length) -m len 0 }")
     yield Refusal.BAD_HEADER.when(r"{ req.hdrs -m reg '\x00' }")

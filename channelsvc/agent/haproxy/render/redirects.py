@@ -4,6 +4,9 @@ HAProxy runs the frontend's ``http-response`` rules, then the channel's
 ``http-after-response`` rules, then the frontend's. So the frontend takes
 ``Location`` apart, the channel says whether it names a backend, and the
 frontend rewrites it. No channel needs a pattern of its own.
+
+Most responses have no ``Location``, and ``allow`` spares them these rules. It
+skips all that follow in its proxy, so no other response rule may come later.
 """
 
 import collections
@@ -26,9 +29,12 @@ def frontend() -> Iterator[str]:
     yield "http-request set-var(txn.path) path"
     yield "acl located var(txn.to) -m found"
     yield (
+        "http-response allow if "
+        "!{ res.fhdr(location) -m beg -i http:// https:// // } || stale"
+    )
+    yield (
         "http-response set-var(txn.to) res.fhdr(location),field(3,/),"
-        """'regsub("[?#].*",""),regsub(".*@","")',lower if !stale """
-        "{ res.fhdr(location) -m beg -i http:// https:// // }"
+        """'regsub("[?#].*",""),regsub(".*@","")',lower"""
     )
     for variable, value, condition in (
         # Where the guest dialled: its Host, or else the address itself.
@@ -84,15 +90,15 @@ def frontend() -> Iterator[str]:
             f"http-response set-var(txn.{variable}) {value} "
             f"if located {condition}"
         ).rstrip()
+    yield "http-after-response allow if !{ var(txn.to_channel) -m found }"
     yield (
         "http-after-response replace-header Location "
         "'^[^/]*//((?:[^/?#]*@)?)[^/?#]*(.*)' "
-        r"'http://\1%[var(txn.to_channel)]\2' "
-        "if { var(txn.to_channel) -m found }"
+        r"'http://\1%[var(txn.to_channel)]\2'"
     )
     yield (
         r"http-after-response replace-header Location '^http(.*)' 'https\1' "
-        "if { var(txn.to_channel) -m found } { var(txn.https) -m found }"
+        "if { var(txn.https) -m found }"
     )
 
 
@@ -105,6 +111,7 @@ def rules(channel: HttpChannel) -> Iterator[str]:
             server.host,
             str(server.address),
         }
+    yield "http-after-response allow if !{ var(txn.to) -m found }"
     # Every backend may call itself by a name that it is sent.
     yield "acl to_alias var(txn.to_host),strcmp(txn.dialled_host) eq 0"
     names = [http.tls.server_name] if http.tls and http.tls.server_name else []
