@@ -240,6 +240,7 @@ class Agent:
 
     def _reported_anchors(self) -> set[str]:
         anchors = self._anchors() | self._metadata.reported_anchors()
+        anchors |= self._guests.reported_anchors()
         down = self._relay.client is None or self._relay.silent
         if down and self._conf.agent.gateway:
             anchors.add(gateway_pool.RELAY_DOWN_ANCHOR)

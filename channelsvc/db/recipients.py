@@ -15,44 +15,53 @@ from channelsvc.db import batched
 from channelsvc.db.engine import Database
 from channelsvc.db.observed import agents as agent_queries
 from channelsvc.db.observed import networks as network_queries
-from channelsvc.db.observed.reports import RETIRED_AFTER
 from channelsvc.db.tables.observed import (
     agent_anchors,
     agents,
     network_anchors,
+    network_hosts,
     networks,
 )
-from channelsvc.model.intent.rpc import EVERY_SERVER
+from channelsvc.model.intent.rpc import EVERY_SERVER, HOLDS_QUEUES_ANCHOR
 from channelsvc.model.observed import metadata_port
+from channelsvc.model.observed.agent import MISSED_REPORTS
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import NetworkRevision, Routed
-from channelsvc.model.wire.report import Report
+from channelsvc.model.wire.report import SUMMARY_ANCHOR, Report
 
 #: A change is broadcast if it concerns more hosts than this, and most of all.
 MANY_HOSTS = 20
 #: Seconds. A host that missed an older change has it from its resync.
 RECENT = 300
+#: Seconds after an agent counts as gone for which it is still sent hints. Its
+#: queue never expires, so this is what bounds it.
+TOLD_FOR = 1800
 
 
 def route(database: Database, changes: list[NetworkRevision]) -> Routed:
-    """Sort changes by host, each with only the anchors that the host has."""
+    """Sort changes by host, each with the anchors that the host may have."""
     routed: Routed = collections.defaultdict(list)
     with database.reading() as connection:
+        # A report of theirs was lost, so SQL may lack some of their anchors.
+        unsure = _listening().where(agents.c.report_sequence.is_(None))
+        anywhere = set(connection.scalars(unsure.limit(MANY_HOSTS + 1)))
+        if len(anywhere) > MANY_HOSTS:
+            return {None: changes}
         holders = _holders(connection, (x for c in changes for x in c.anchors))
+        expected = _expected(connection, (x.network_id for x in changes))
         fleet = 0
         for change in changes:
             hosts = collections.defaultdict(list)
             for anchor in change.anchors:
                 for host in holders[anchor]:
                     hosts[host].append(anchor)
-            most = False
+            for host in expected[change.network_id] - hosts.keys() | anywhere:
+                hosts[host] = change.anchors
             if len(hosts) > MANY_HOSTS:
                 fleet = fleet or agent_queries.count(connection)
-                most = 2 * len(hosts) > fleet
-            # No host reports that it keeps queues for servers elsewhere.
-            if most or EVERY_SERVER in change.anchors:
-                routed[None].append(change)
-                continue
+                if 2 * len(hosts) > fleet:
+                    routed[None].append(change)
+                    continue
             for host, own in hosts.items():
                 routed[host].append(change.model_copy(update={"anchors": own}))
     return routed
@@ -63,6 +72,8 @@ def missed(database: Database, report: Report) -> list[NetworkRevision]:
     anchors = set(report.anchors)
     if metadata_port.SERVING_ANCHOR in anchors:
         anchors |= metadata_port.host_anchors(report.host)
+    if HOLDS_QUEUES_ANCHOR in anchors:
+        anchors.add(EVERY_SERVER)
     if not anchors:
         return []
     since = network_queries.least_revision() - RECENT * 10**6
@@ -82,28 +93,57 @@ def missed(database: Database, report: Report) -> list[NetworkRevision]:
     ]
 
 
+def _listening() -> sa.Select[str]:
+    silent_for = time.time() - agents.c.reported_at
+    limit = MISSED_REPORTS * agents.c.report_interval + TOLD_FOR
+    return sa.select(agents.c.host).where(silent_for < limit)
+
+
+def _expected(
+    connection: sa.Connection, network_ids: Iterable[str]
+) -> collections.defaultdict[str, set[str]]:
+    """Return the hosts that the inventory gives, whose reports may be late."""
+    key = network_hosts.c.network_id
+    query = (
+        _listening()
+        .add_columns(key)
+        .join(network_hosts, network_hosts.c.host == agents.c.host)
+    )
+    found = collections.defaultdict(set)
+    for host, network_id in batched.execute(
+        connection, query, key, network_ids
+    ):
+        found[network_id].add(host)
+    return found
+
+
 def _holders(
     connection: sa.Connection, anchors: Iterable[str]
 ) -> collections.defaultdict[str, set[str]]:
-    """Return the hosts that ask for plans by each anchor.
-
-    Retired hosts are left out, or their queues would grow without end.
-    """
-    wanted = set(anchors)
-    current = agents.c.reported_at > time.time() - RETIRED_AFTER
+    """Return the hosts that ask for plans by each anchor."""
+    wanted, known = set(anchors), _listening()
     key = agent_anchors.c.anchor
-    query = sa.select(key, agents.c.host).join(agents).where(current)
+    query = known.add_columns(key).join(agent_anchors)
     found = collections.defaultdict(set)
-    for anchor, host in batched.execute(connection, query, key, wanted):
+    for host, anchor in batched.execute(connection, query, key, wanted):
         found[anchor].add(host)
+    if EVERY_SERVER in wanted:
+        # Older agents, which take no summaries, do not say if they ask by it.
+        asks = _reports(HOLDS_QUEUES_ANCHOR) | ~_reports(SUMMARY_ANCHOR)
+        found[EVERY_SERVER].update(connection.scalars(known.where(asks)))
     named = {x: host for x in wanted if (host := _host_named_by(x))}
-    known = sa.select(agents.c.host).where(current)
     rows = batched.execute(connection, known, agents.c.host, named.values())
     hosts = {row.host for row in rows}
     for anchor, host in named.items():
         if host in hosts:
             found[anchor].add(host)
     return found
+
+
+def _reports(anchor: str) -> sa.Exists:
+    return sa.exists().where(
+        agent_anchors.c.host == agents.c.host, agent_anchors.c.anchor == anchor
+    )
 
 
 def _host_named_by(anchor: str) -> str | None:

@@ -6,7 +6,8 @@ Versions:
 * 1.1: ``connections``.
 """
 
-from collections.abc import Callable
+import collections
+from collections.abc import Callable, Iterable
 from concurrent import futures
 import logging
 import threading
@@ -33,6 +34,12 @@ PROBE_TIMEOUT = 6.0
 CONNECTIONS_TIMEOUT = 5.0
 
 _CHANGES_PER_CAST = 500
+#: Hints for more hosts than this are cast by other threads, so that a change
+#: of thousands of networks does not delay the next revocation.
+_FEW_HOSTS = 20
+_BULK_THREADS = 4
+#: After this many failures in a row, the fault is not one host's queue.
+_FAILURES_IN_OUTAGE = 3
 
 #: Takes a channel's id and a binding's.
 OnProbe = Callable[[str, str], Probe | None]
@@ -40,9 +47,26 @@ OnConnections = Callable[[Question], Answer]
 #: Finds the hosts that changes concern.
 Router = Callable[[list[NetworkRevision]], Routed]
 
+_RequestIds = dict[str, str | None]
+
+
+class _Unsent(dict[str | None, dict[str, NetworkRevision]]):
+    """The latest change of each network, by host. So its size is bounded."""
+
+    def add(
+        self, host: str | None, changes: Iterable[NetworkRevision]
+    ) -> None:
+        own = self.setdefault(host, {})
+        for change in changes:
+            if queued := own.get(change.network_id):
+                old, new = sorted((queued, change), key=lambda x: x.revision)
+                own[change.network_id] = new.also_at(old.anchors)
+            else:
+                own[change.network_id] = change
+
 
 class AgentClient:
-    """Casts hints from a thread of its own, so no request waits on the bus."""
+    """Casts hints from threads of its own, so no request waits on the bus."""
 
     def __init__(
         self,
@@ -52,9 +76,13 @@ class AgentClient:
         self._client = client(transport, TOPIC)
         self._route = route
         self._sender = futures.ThreadPoolExecutor(1, "hints")
+        self._bulk_senders = futures.ThreadPoolExecutor(_BULK_THREADS, "hints")
+        self._bulk_jobs: list[futures.Future[None]] = []
         self._lock = threading.Lock()
-        # By host, or None for those yet to be routed; then by network.
-        self._unsent: dict[str | None, dict[str, NetworkRevision]] = {}
+        # Here None stands for those yet to be routed, and in the bulk for all.
+        self._unsent, self._bulk = _Unsent(), _Unsent()
+        #: How many hints have had each outcome.
+        self.counts = collections.Counter(host=0, broadcast=0, dropped=0)
 
     def notify(self, hint: Hint, host: str | None = None) -> None:
         """Send a hint soon. Call this after the commit; it never fails.
@@ -65,41 +93,81 @@ class AgentClient:
             return
         with self._lock:
             idle = not self._unsent
-            unsent = self._unsent.setdefault(host, {})
-            for change in hint.changes:
-                queued = unsent.get(change.network_id, change)
-                old, new = sorted((queued, change), key=lambda x: x.revision)
-                unsent[change.network_id] = new.also_at(old.anchors)
+            self._unsent.add(host, hint.changes)
             if idle:
                 self._sender.submit(self._send, bus.request_ids())
 
     def flush(self) -> None:
         """Wait until the hints given so far have been sent or dropped."""
-        self._sender.submit(lambda: None).result()
+        futures.wait(self._sender.submit(lambda: self._bulk_jobs).result())
 
     @stuck_threads.watched("Sending hints", vital=False)
-    def _send(self, request_ids: dict[str, str | None]) -> None:
+    def _send(self, request_ids: _RequestIds) -> None:
         with self._lock:
-            unsent, self._unsent = self._unsent, {}
-        networks = {key for some in unsent.values() for key in some}
-        routed = self._routed(list(unsent.pop(None, {}).values()))
-        for host, some in unsent.items():
-            routed.setdefault(host, []).extend(some.values())
+            unsent, self._unsent = self._unsent, _Unsent()
+        unrouted = list(unsent.pop(None, {}).values())
+        for host, changes in self._routed(unrouted).items():
+            unsent.add(host, changes)
+        if len(unsent) <= _FEW_HOSTS:
+            return self._drain(unsent, request_ids)
+        with self._lock:
+            for host, some in unsent.items():
+                self._bulk.add(host, some.values())
+        jobs = self._bulk_jobs = [x for x in self._bulk_jobs if not x.done()]
         try:
-            for host, changes in routed.items():
-                to = self._client.prepare(server=host, fanout=host is None)
-                for start in range(0, len(changes), _CHANGES_PER_CAST):
-                    part = changes[start : start + _CHANGES_PER_CAST]
-                    hint = serialization.dump(Hint(changes=part))
-                    to.cast(request_ids, "networks_changed", hint=hint)
-                    stuck_threads.progressed()
-        except Exception as error:  # Drivers raise their libraries' own.
+            for _ in range(_BULK_THREADS):
+                jobs.append(
+                    self._bulk_senders.submit(self._send_bulk, request_ids)
+                )
+        except RuntimeError:  # The process is exiting.
+            self._drain(self._bulk, request_ids)
+
+    @stuck_threads.watched("Sending many hints", vital=False)
+    def _send_bulk(self, request_ids: _RequestIds) -> None:
+        self._drain(self._bulk, request_ids)
+
+    def _drain(self, unsent: _Unsent, request_ids: _RequestIds) -> None:
+        """Cast to one host after another, until none is left."""
+        failures, dropped, cause = 0, 0, ""
+        while True:
+            with self._lock:
+                if failures == _FAILURES_IN_OUTAGE:
+                    dropped += len(unsent)
+                    unsent.clear()
+                if not unsent:
+                    self.counts["dropped"] += dropped
+                    break
+                host = next(iter(unsent))
+                changes = list(unsent.pop(host).values())
+            try:
+                self._cast(host, changes, request_ids)
+            except Exception as error:  # Drivers raise their libraries' own.
+                failures, dropped = failures + 1, dropped + 1
+                cause = first_line(error)
+            else:
+                failures = 0
+        if dropped:
             LOG.warning(
-                "Could not tell agents about %d networks; their next resync "
-                "will: %s",
-                len(networks),
-                error,
+                "Could not tell agents of changes (%d hints); their next "
+                "resync will: %s",
+                dropped,
+                cause,
             )
+
+    def _cast(
+        self,
+        host: str | None,
+        changes: list[NetworkRevision],
+        request_ids: _RequestIds,
+    ) -> None:
+        to = self._client.prepare(server=host, fanout=host is None)
+        for start in range(0, len(changes), _CHANGES_PER_CAST):
+            part = changes[start : start + _CHANGES_PER_CAST]
+            hint = serialization.dump(Hint(changes=part))
+            to.cast(request_ids, "networks_changed", hint=hint)
+            stuck_threads.progressed()
+            with self._lock:
+                self.counts["broadcast" if host is None else "host"] += 1
 
     def _routed(self, changes: list[NetworkRevision]) -> Routed:
         try:

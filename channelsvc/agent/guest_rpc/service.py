@@ -97,6 +97,10 @@ class GuestRpcService:
         """Return anchors to fetch plans for, though the host lacks them."""
         return {rpc.EVERY_SERVER} if self._holds_queues else set()
 
+    def reported_anchors(self) -> set[str]:
+        """Return the anchor that has conductors hint at those plans."""
+        return {rpc.HOLDS_QUEUES_ANCHOR} if self._holds_queues else set()
+
     def _silence_changed(self) -> None:
         if self._watchdog.silent and (client := self._client):
             client.interrupt()

@@ -200,6 +200,9 @@ class RpcSettings(Model):
 #: An anchor that every bound server also has. A host that keeps queues for
 #: servers on other hosts asks for plans by it, and never reports it.
 EVERY_SERVER = "server:*"
+#: What a host that asks by ``EVERY_SERVER`` reports. No network has it, so the
+#: host counts in no binding's status.
+HOLDS_QUEUES_ANCHOR = "holds-queues"
 
 
 def server_anchor(server_id: str) -> str:

@@ -2,14 +2,17 @@
 
 import functools
 import json
+import threading
 import time
+import types
 
 from channelsvc.db import recipients
-from channelsvc.db.observed import networks, reports
+from channelsvc.db.observed import networks
 from channelsvc.db.tables import observed
+from channelsvc.model.intent.rpc import HOLDS_QUEUES_ANCHOR, server_anchor
 from channelsvc.model.observed import metadata_port
 from channelsvc.model.wire.hint import Hint, NetworkRevision
-from channelsvc.model.wire.report import Report
+from channelsvc.model.wire.report import SUMMARY_ANCHOR, Report
 from channelsvc.rpc import agent
 from channelsvc.tests.unit.conductor import base
 
@@ -19,12 +22,16 @@ BLUE, RED = "namespace:blue", "namespace:red"
 class Bus(list):
     """Keeps each cast as its host, or None for all, and its changes."""
 
-    def prepare(self, server, fanout):
-        self.to = None if fanout else server
-        return self
+    def before_cast(self, host):
+        pass
 
-    def cast(self, context, method, hint):
-        self.append((self.to, json.loads(hint)["changes"]))
+    def prepare(self, server, fanout):
+        def cast(context, method, hint):
+            self.before_cast(server)
+            changes = json.loads(hint)["changes"]
+            self.append((None if fanout else server, changes))
+
+        return types.SimpleNamespace(cast=cast)
 
 
 class HintTest(base.DatabaseTestCase):
@@ -38,6 +45,9 @@ class HintTest(base.DatabaseTestCase):
         )
         self.blue, self.red = base.network(), base.network("red")
         self.put(self.blue, self.red)
+
+    def report(self, host, full=True, **fields):
+        return super().report(host, full=full, **fields)
 
     def sent(self, hint):
         self.bus.clear()
@@ -93,9 +103,9 @@ class HintTest(base.DatabaseTestCase):
         self.assertEqual(["new", "old"], self.sent(Hint(changes=changes)))
         self.assertEqual([2, 2], [x[0]["revision"] for _, x in self.bus])
 
-    def test_a_retired_hosts_queue_does_not_grow(self):
+    def test_a_dead_hosts_queue_does_not_grow(self):
         self.report("current", anchors=[BLUE])
-        self.clock.now -= reports.RETIRED_AFTER + 1
+        self.clock.now -= recipients.TOLD_FOR + 3 * self.REPORT_INTERVAL + 1
         self.report("retired", anchors=[BLUE])
         self.assertEqual(["current"], self.told(self.blue))
 
@@ -108,10 +118,72 @@ class HintTest(base.DatabaseTestCase):
             self.report(host)
         self.assertEqual(["a", "b"], self.told(self.blue))
 
-    def test_a_server_with_no_network_is_broadcast(self):
+    def test_a_server_is_told_to_its_host_and_to_those_that_hold_queues(self):
         server = base.network()
         self.database.write(lambda x: networks.add_server(x, server.id, "p"))
-        self.assertEqual([None], self.told(server))
+        self.report("own", anchors=[SUMMARY_ANCHOR, server_anchor(server.id)])
+        self.report("holder", anchors=[SUMMARY_ANCHOR, HOLDS_QUEUES_ANCHOR])
+        self.report("other", anchors=[SUMMARY_ANCHOR])
+        self.report("released")
+        self.assertEqual(["holder", "own", "released"], self.told(server))
+
+    def test_a_host_that_the_inventory_gives_needs_no_report_of_it(self):
+        self.report("node1")
+        self.report("node2")
+        self.put(
+            self.blue.model_copy(update={"hosts": ["node1", "agentless"]})
+        )
+        self.assertEqual(["node1"], self.told(self.blue))
+        self.assertIn(BLUE, self.bus[0][1][0]["anchors"])
+
+    def test_a_host_whose_report_was_lost_hears_everything(self):
+        self.report("node1")
+        self.report("node1", full=False, skip=1)
+        self.assertEqual(["node1"], self.told(self.blue))
+        self.report("node1")
+        self.assertEqual([], self.told(self.blue))
+
+    def test_a_change_for_many_hosts_does_not_delay_the_next(self):
+        self.patch(agent, "_FEW_HOSTS", 1)
+        for host in "a", "b":
+            self.report(host, anchors=[BLUE])
+        self.report("urgent", anchors=[RED])
+        began, overtaken = threading.Event(), threading.Event()
+        self.addCleanup(overtaken.set)
+
+        def before_cast(host):
+            if host == "urgent":
+                overtaken.set()
+            else:
+                began.set()
+                assert overtaken.wait(30)
+
+        self.bus.before_cast = before_cast
+        self.agents.notify(
+            self.database.write(lambda x: networks.bump(x, [self.blue.id]))
+        )
+        self.assertTrue(began.wait(30))
+        self.assertEqual(["a", "b", "urgent"], self.told(self.red))
+
+    def test_one_queue_that_refuses_costs_no_other_host_its_hint(self):
+        tried = []
+
+        def before_cast(host):
+            tried.append(host)
+            if len(tried) <= refused:
+                raise OSError("refused")
+
+        self.bus.before_cast = before_cast
+        for host in "abcde":
+            self.report(host, anchors=[BLUE])
+        refused = 1
+        self.assertEqual(4, len(self.told(self.blue)))
+        refused = 100  # An outage is not tried once for each host.
+        self.assertEqual([], self.told(self.blue))
+        self.assertEqual(5 + 3, len(tried))
+        self.assertEqual(
+            {"host": 4, "broadcast": 0, "dropped": 6}, self.agents.counts
+        )
 
     def test_all_are_told_when_sql_cannot_say_who(self):
         observed.agent_anchors.drop(self.database.engine)

@@ -134,17 +134,22 @@ class ServiceTest(base.DatabaseTestCase):
             ],
         )
 
+        def hinted(least):
+            """Earlier hints may be late or doubled."""
+            while True:
+                for change in hints.get(timeout=60).changes:
+                    if change.revision >= least:
+                        return change
+
         # The bind came before SQL knew that the host has the network.
-        (missed,) = hints.get(timeout=60).changes
+        missed = hinted(plan.networks[0].revision)
         self.assertEqual(plan.networks[0].revision, missed.revision)
 
         self.assertFalse(self.client.read_network(RED_ID))
         with open(self.path, "w") as file:
             file.write("networks:\n" + RED)
         self.assertTrue(self.client.read_network(RED_ID))
-        (gone,) = hints.get(timeout=60).changes
-        self.assertEqual(BLUE_ID, gone.network_id)
-        self.assertGreater(gone.revision, missed.revision)
+        self.assertEqual(BLUE_ID, hinted(missed.revision + 1).network_id)
         waiting.until(lambda: not self.bindings_of(BLUE_ID), "the unbind")
 
         observed.network_anchors.drop(self.database.engine)
