@@ -5,14 +5,16 @@ import logging
 import time
 
 from prometheus_client import registry
+from prometheus_client.core import CounterMetricFamily as Counter
 from prometheus_client.core import GaugeMetricFamily as Gauge
 import sqlalchemy as sa
 
 from channelsvc import stuck_threads
-from channelsvc.db import engine
+from channelsvc.db import engine, locks
 from channelsvc.db.observed import agents, members, placements
 from channelsvc.db.tables import intent
 from channelsvc.rpc import health
+from channelsvc.rpc.agent import AgentClient
 
 LOG = logging.getLogger(__name__)
 
@@ -52,6 +54,41 @@ class BusCollector(registry.Collector):
             "0 if the broker says that no conductor listens.",
             value=found.conductor != "down",
         )
+
+
+class WriteCollector(registry.Collector):
+    """What this process's writes have cost in locks and in hints."""
+
+    def __init__(self, waits: locks.Waits, agents: AgentClient) -> None:
+        self._waits, self._agents = waits, agents
+
+    def collect(self) -> Iterator[Counter]:
+        for name, meaning, label, values in (
+            (
+                "locks",
+                "Turns taken at the intent lock, whole or by projects.",
+                "extent",
+                self._waits.counts,
+            ),
+            (
+                "lock_wait_seconds",
+                "Time spent getting those turns.",
+                "extent",
+                self._waits.seconds,
+            ),
+            (
+                "hints",
+                "Hints cast to one host, broadcast to all, or dropped.",
+                "outcome",
+                self._agents.counts,
+            ),
+        ):
+            counter = Counter(
+                f"channelsvc_api_{name}", meaning, labels=[label]
+            )
+            for key, value in values.items():
+                counter.add_metric([key], value)
+            yield counter
 
 
 class ThreadCollector(registry.Collector):

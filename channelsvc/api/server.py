@@ -29,17 +29,20 @@ class Server:
     ) -> None:
         self._options = conf.api
         self.resources = Resources(conf, transport)
-        self._registry = prometheus_client.CollectorRegistry()
-        self._registry.register(
+        self.registry = prometheus_client.CollectorRegistry()
+        self.registry.register(
             metrics.DeploymentCollector(self.resources.database)
         )
-        self._registry.register(
-            metrics.BusCollector(self.resources.bus_health)
+        self.registry.register(metrics.BusCollector(self.resources.bus_health))
+        self.registry.register(metrics.ThreadCollector())
+        self.registry.register(
+            metrics.WriteCollector(
+                self.resources.database.lock_waits, self.resources.agents
+            )
         )
-        self._registry.register(metrics.ThreadCollector())
         self._web = web.WebServer(
             (conf.api.host, conf.api.port),
-            deploy.application(self.resources, self._registry),
+            deploy.application(self.resources, self.registry),
             workers=conf.api.threads,
             header_bytes=limits.HEADER_BYTES,
             body_bytes=limits.BODY_BYTES,
@@ -60,7 +63,7 @@ class Server:
         try:
             if options.metrics_port is not None:
                 self._exporter = web.serve_metrics(
-                    options.metrics_host, options.metrics_port, self._registry
+                    options.metrics_host, options.metrics_port, self.registry
                 )
             names = "host and port"
             self._web.listen()

@@ -6,7 +6,7 @@ import logging
 from channelsvc.audit import Audit
 from channelsvc.db import unit_of_work
 from channelsvc.db.engine import Database
-from channelsvc.db.intent import bindings
+from channelsvc.db.intent import bindings, uniqueness
 from channelsvc.db.observed import marks
 from channelsvc.inventory.source import Source
 from channelsvc.rpc.agent import AgentClient
@@ -39,7 +39,12 @@ class DeletedServers:
             uow.resolve(binding.scope_id for binding in some)
 
         if deleted:
-            unit_of_work.commit(self.database, self.agents, self.audit, work)
+            with self.database.reading() as connection:
+                some = bindings.of_servers(connection, deleted)
+                extent = uniqueness.extent_of(connection, some)
+            unit_of_work.commit(
+                self.database, self.agents, self.audit, work, extent
+            )
         for server_id in deleted:
             LOG.info("Server %s is gone, and its bindings go too", server_id)
         return False

@@ -16,6 +16,7 @@ from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db import unit_of_work
 from channelsvc.db.engine import Database
 from channelsvc.db.intent import bindings, channels, rules, sharing, uniqueness
+from channelsvc.db.locks import Extent
 from channelsvc.db.observed import marks, networks
 from channelsvc.inventory.source import InventoryError, Source
 from channelsvc.model import errors
@@ -181,6 +182,7 @@ class ServerRules:
 
         def work(uow: unit_of_work.UnitOfWork) -> None:
             changes, detail = review(uow.connection)
+            uow.stay_within(_extent(uow.connection, rule, changes))
             uow.delete_bindings(changes.left)
             for binding, replaced in changes.new:
                 _add(uow, binding, replaced)
@@ -190,11 +192,25 @@ class ServerRules:
         with self.database.reading() as connection:
             changes, detail = review(connection)
             said = marks.UNBOUND.get(connection, [rule.id]).get(rule.id, "")
+            extent = _extent(connection, rule, changes)
         if changes.new or changes.left or detail != said:
-            unit_of_work.commit(self.database, self.agents, self.audit, work)
+            unit_of_work.commit(
+                self.database, self.agents, self.audit, work, extent
+            )
         if detail and detail != said:
             LOG.warning("Rule %s: %s", rule.id, detail)
         return len(changes.new) == BATCH
+
+
+def _extent(
+    connection: sa.Connection, rule: Rule, changes: _Changes
+) -> Extent:
+    """The channel's lock also guards the rule's mark."""
+    touched = list(changes.left)
+    for binding, replaced in changes.new:
+        touched += binding, *replaced
+    extent = uniqueness.extent_of(connection, touched)
+    return extent | Extent.of(rule.channel_id)
 
 
 def _say(connection: sa.Connection, rule: Rule, detail: str) -> None:

@@ -16,8 +16,8 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 
 from channelsvc import stuck_threads
 from channelsvc.conf.database import ENGINE_OPTIONS
+from channelsvc.db import locks
 from channelsvc.db.keys import Keys
-from channelsvc.db.locks import lock_intent
 
 Result = TypeVar("Result")
 
@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 FAILURES = (exception.DBError, sa.exc.DBAPIError, sa.exc.TimeoutError)
 
 _ATTEMPTS = 10
+#: A change that outgrows its locks this often takes the whole lock.
+_NARROW_ATTEMPTS = 3
 _DRIVER_DEFAULTS = {
     "sqlite": {"timeout": "30"},
     "mysql": {"connect_timeout": "5"},
@@ -64,6 +66,7 @@ class Database:
         self.engine.hide_parameters = True
         for event in "after_cursor_execute", "handle_error":
             sa.event.listen(self.engine, event, stuck_threads.progressed)
+        self.lock_waits = locks.Waits()
         # SQLite's own wait polls, and lets a writer starve.
         self._writer = threading.Lock()
         if self._sqlite:
@@ -108,11 +111,34 @@ class Database:
 
     def change(self, work: Callable[[sa.Connection], Result]) -> Result:
         """Like :meth:`write`, for work that changes or depends on intent."""
+        return self.change_within(None, lambda connection, _: work(connection))
+
+    def change_within(
+        self,
+        extent: locks.Extent | None,
+        work: Callable[[sa.Connection, locks.Held], Result],
+    ) -> Result:
+        """Like :meth:`change`, but lock only an extent, if one is given.
+
+        Work that needs more is rolled back, and runs again with that too.
+        """
 
         def in_turn(connection: sa.Connection) -> Result:
-            lock_intent(connection)
-            return work(connection)
+            began = time.monotonic()
+            held = locks.Held(connection, extent)
+            # Networks now, and in order. A new binding takes a shared lock on
+            # its network, and raising that at the bump could deadlock.
+            held.require(extent)
+            if extent != locks.Extent():
+                self.lock_waits.add(held, time.monotonic() - began)
+            return work(connection, held)
 
+        for _ in range(_NARROW_ATTEMPTS):
+            try:
+                return self.write(in_turn)
+            except locks.TooNarrow as error:
+                extent = extent and error.needed and extent | error.needed
+        extent = None
         return self.write(in_turn)
 
     def make_private(self) -> None:

@@ -17,7 +17,7 @@ from channelsvc.db.intent import (
     sharing,
 )
 from channelsvc.db.keys import Keys
-from channelsvc.db.locks import Extent, TooNarrow, lock_intent, lock_projects
+from channelsvc.db.locks import Extent, Held
 from channelsvc.db.observed import agents, marks, networks
 from channelsvc.model.base import Model
 from channelsvc.model.intent.binding import Binding
@@ -34,9 +34,9 @@ class UnitOfWork:
     """Makes changes, and collects the networks to bump and audit events."""
 
     def __init__(
-        self, connection: sa.Connection, keys: Keys, held: Extent | None = None
+        self, connection: sa.Connection, keys: Keys, held: Held | None = None
     ) -> None:
-        """:param held: what is locked, if that is not everything."""
+        """:param held: what is locked; changes are checked against it."""
         self._held = held
         self._needed: Extent | None = Extent()
         self.connection = connection
@@ -49,27 +49,21 @@ class UnitOfWork:
     def extent(self) -> Extent | None:
         """What it has said that it stays within; None for no limit."""
         needed = self._needed
-        return needed if needed and needed.project_ids else None
+        return needed if needed and needed.names else None
 
     def stay_within(self, extent: Extent | None) -> None:
         """Add to what the change needs locked; None is everything."""
         self._require(extent)
-        if not (extent and self._needed):
-            self._needed = None
-            return
-        self._needed = Extent(
-            self._needed.project_ids | extent.project_ids,
-            self._needed.network_ids | extent.network_ids,
-        )
+        self._needed = extent and self._needed and self._needed | extent
 
     def bump(self) -> Hint:
         """Mark the changed networks' plans, as the change's last step."""
-        self._require(Extent(network_ids=frozenset(self.changed_scopes)))
+        self._require(Extent.of(network_ids=self.changed_scopes))
         return networks.bump(self.connection, self.changed_scopes)
 
     def _require(self, extent: Extent | None) -> None:
-        if self._held and not (extent and self._held.covers(extent)):
-            raise TooNarrow
+        if self._held:
+            self._held.require(extent)
 
     def record(
         self, resource: str, action: str, subject: Model, **more: Any
@@ -80,7 +74,7 @@ class UnitOfWork:
         """Apply rules and port claims after a change to some networks."""
         ids = frozenset(network_ids)
         self._require(Extent(network_ids=ids))
-        changes = resolution.resolve(self.connection, ids, locked=True)
+        changes = resolution.resolve(self.connection, ids)
         self.events += audit.events_of(changes)
         for some in changes.created, changes.updated, changes.deleted:
             self.changed_scopes.update(binding.scope_id for binding in some)
@@ -261,24 +255,16 @@ def commit(
 ) -> Result:
     """Commit ``work`` under the intent lock, then send its hint and events.
 
-    :param extent: lock only this. If the work turns out to need more, it is
-        rolled back, and runs again under the whole lock.
+    :param extent: lock only this, unless the work turns out to need more.
     """
 
-    def attempt(connection: sa.Connection) -> tuple[Result, Hint, UnitOfWork]:
-        if extent and lock_projects(connection, extent.project_ids):
-            # Now, since a new binding takes a shared lock on its network, and
-            # raising that at the bump could deadlock with a conductor.
-            networks.lock(connection, extent.network_ids)
-        else:
-            lock_intent(connection)
-        uow = UnitOfWork(connection, database.keys, extent)
+    def attempt(
+        connection: sa.Connection, held: Held
+    ) -> tuple[Result, Hint, UnitOfWork]:
+        uow = UnitOfWork(connection, database.keys, held)
         return work(uow), uow.bump(), uow
 
-    try:
-        result, hint, uow = database.write(attempt)
-    except TooNarrow:
-        return commit(database, hosts, trail, work)
+    result, hint, uow = database.change_within(extent, attempt)
     hosts.notify(hint)
     trail.send(uow.events)
     return result

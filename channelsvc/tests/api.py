@@ -123,7 +123,7 @@ class Api(fixtures.Fixture):
         self.conf = _configure(self.directory, self._config)
         server = Server(self.conf, transport.connect(self.conf))
         self.resources = resources = server.resources
-        self.database = resources.database
+        self.database, self.registry = resources.database, server.registry
         self.database.keys.create()
         self.inventory, self.hints = {}, []
         #: As Nova has them: by project, each server's metadata.

@@ -15,6 +15,7 @@ from channelsvc.api.context.request_context import RequestContext
 from channelsvc.api.context.transactions import Deferred, writes
 from channelsvc.api.schema import limits, microversions, paging, payload
 from channelsvc.api.schema.route import PARAMETERS, Reply, Route
+from channelsvc.db.locks import Extent
 from channelsvc.model import base, errors, text
 from channelsvc.model.base import Model, quote
 from channelsvc.policies import channel as policy
@@ -24,6 +25,8 @@ _PATHS = re.compile(
     r"/v1/(channels|bindings|rules|opt_outs|quotas)"
     r"(/\{\w+\}(/projects/\{\w+\})?)?"
 )
+# The handlers of these say what they lock: see ``operations.extents``.
+_WITH_EXTENTS = "/v1/channels", "/v1/bindings", "/v1/opt_outs"
 _CHANNEL, _RULE = "/v1/channels/{channel_id}", "/v1/rules/{rule_id}"
 _REFERENCE = re.compile(r"\$[0-9]+")
 # Seconds after which networks are no longer read anew before a bind, and
@@ -125,12 +128,26 @@ def create(context: RequestContext, body: payload.Document) -> Reply:
             f"{limits.BATCH_OF_A_TENANT} at once"
         )
     steps = _prepare(context, batch)
+    extent = None if admin else _first_extent(context, batch)
     try:
         with contextlib.nullcontext() if admin else _turn(context):
-            results = _write(context, steps, batch.validate_only, admin)
+            results = _write(
+                context, steps, extent, batch.validate_only, admin
+            )
     except _RollBack as rehearsed:
         (results,) = rehearsed.args
     return Reply(Results(results=results))
+
+
+def _first_extent(context: RequestContext, batch: Batch) -> Extent | None:
+    """Guess that a tenant's batch stays within its project.
+
+    What a later request touches shows only once the earlier have written.
+    """
+    own = context.access.project_id
+    if own and all(x.path.startswith(_WITH_EXTENTS) for x in batch.requests):
+        return Extent.of(own)
+    return None
 
 
 @contextlib.contextmanager
@@ -255,18 +272,18 @@ def _resolved(fields: dict[str, Any], made: dict[str, str]) -> dict[str, Any]:
 def _write(
     context: RequestContext,
     steps: list[_Step],
+    extent: Extent | None,
     validate_only: bool,
     admin: bool,
 ) -> list[Result]:
-    # What a later request touches shows only once the earlier have written.
-    context.uow.stay_within(None)
+    context.uow.stay_within(extent)
     results, events = [], context.uow.events
     deadline = time.monotonic() + limits.TENANT_BATCH_SECONDS
     for index, step in enumerate(steps):
         if index and not admin and time.monotonic() > deadline:
             raise errors.TooLarge(
                 f"requests[{index}]: those before it took over "
-                f"{limits.TENANT_BATCH_SECONDS} s, while all other changes "
+                f"{limits.TENANT_BATCH_SECONDS} s, while other changes "
                 "waited; send fewer at once"
             )
         own, recorded = step.context, len(events)

@@ -23,7 +23,7 @@ _PORT_MODE_FIELDS = ("subnet_id", "ip_address")
 
 def refresh_network(context: RequestContext, network_id: str) -> None:
     """Have a network read before a bind. Call this outside any transaction."""
-    # The conductor takes the intent lock for it, so it is not for readers.
+    # The conductor takes a lock for it, so it is not for readers.
     fresh = context.rereads and context.access.may(policy.CREATE)
     lookup.fetch_network(context, network_id, fresh)
 
@@ -71,10 +71,7 @@ def bind(context: RequestContext, spec: BindingSpec, refusal: str = "") -> str:
         "decision": "approved" if automatic else "pending",
     }
     binding = Binding.model_validate(dict(spec) | decided | history.new())
-    if spec.server_id:
-        extents.of_binding(context, binding)
-    else:
-        extents.of_network(context, binding.scope_id, project_id)
+    extents.of_binding(context, binding)
     extents.of_use(context, channel)
     if ruled := _to_switch(context, spec):
         context.access.require(policy.UPDATE, project_id)

@@ -6,6 +6,7 @@ import logging
 import pydantic
 
 from channelsvc.api.context.request_context import RequestContext
+from channelsvc.api.operations import extents
 from channelsvc.api.schema import payload
 from channelsvc.db.intent import quotas
 from channelsvc.db.observed import guest_ports
@@ -72,3 +73,4 @@ def check(
                 f"backends[{index}].port_id: {backend.port_id} is not a port "
                 f"that a guest of project {after.project_id} is using"
             )
+        extents.of_backend(context, port.network_id)

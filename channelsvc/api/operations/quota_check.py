@@ -6,6 +6,7 @@ from oslo_config import cfg
 
 from channelsvc.api.context.request_context import RequestContext
 from channelsvc.db.intent import quotas
+from channelsvc.db.locks import Extent
 from channelsvc.model import errors
 from channelsvc.model.intent.quota import UNLIMITED, QuotaSpec
 
@@ -22,6 +23,7 @@ def enforce(
     counted: Literal["channels", "bindings"],
 ) -> None:
     """Refuse a change that has taken a project over its quota."""
+    context.uow.stay_within(Extent.of(project_id))
     spec = quotas.get(context.connection, project_id)
     limit = in_force(context.resources.conf, spec)[counted]
     if limit == UNLIMITED:

@@ -17,10 +17,10 @@ from channelsvc import conf as options
 from channelsvc.audit import Audit
 from channelsvc.background import first_line
 from channelsvc.batches import isolate_failures
+from channelsvc.db import locks
 from channelsvc.db.engine import FAILURES, Database
 from channelsvc.db.intent import bindings, port_backends, resolution
 from channelsvc.db.keys import KeysError
-from channelsvc.db.locks import lock_intent
 from channelsvc.db.observed import guest_ports, inventory, marks, networks
 from channelsvc.db.tables import intent, observed
 from channelsvc.inventory.source import (
@@ -191,7 +191,7 @@ class InventorySync:
     def raise_if_outage(self, _: Exception) -> None:
         """Raise unless the database takes a write."""
         with self.database.writing() as connection:
-            lock_intent(connection)
+            locks.lock_intent(connection)
 
     def _mark_stale(
         self,
@@ -217,7 +217,7 @@ class InventorySync:
         if not (mended or reasons):
             return
 
-        def work(connection: sa.Connection) -> None:
+        def work(connection: sa.Connection, _: locks.Held) -> None:
             marks.STALE.remove(connection, mended)
             marks.STALE.put(connection, new)
             # Otherwise the poller would try them again at every step.
@@ -227,7 +227,9 @@ class InventorySync:
             older = (key for key in due if due[key].read_at < started)
             inventory.touch(connection, older, started)
 
-        self.database.change(work)
+        with self.database.reading() as connection:
+            extent = locks.of_networks(connection, {*mended, *reasons})
+        self.database.change_within(extent, work)
 
     def _write(
         self,
@@ -239,6 +241,8 @@ class InventorySync:
     ) -> tuple[Hint, BindingChanges]:
         with self.database.reading() as connection:
             versions = inventory.versions(connection, digests)
+            differing = _differing(digests, versions)
+            extent = locks.of_networks(connection, [*differing, *gone])
 
         def record(key: str) -> inventory.NetworkRecord:
             # A copy that is put back lacks its ports' hosts. Its digest then
@@ -246,10 +250,12 @@ class InventorySync:
             network = found(key)
             return _record(network, self._digest(network))
 
-        records = {key: record(key) for key in _differing(digests, versions)}
-        with self.database.writing() as connection:
-            if records or gone:
-                lock_intent(connection)
+        records = {key: record(key) for key in differing}
+        extent |= _extent(records.values(), gone)
+
+        def work(
+            connection: sa.Connection, held: locks.Held
+        ) -> tuple[Hint, BindingChanges]:
             networks.lock(connection, network_ids)
             versions = inventory.versions(connection, network_ids)
             now = self.clock()
@@ -270,10 +276,17 @@ class InventorySync:
                 for key in _differing(digests, versions)
                 if key not in overtaken
             ]
+            deleted_now = set(gone) - overtaken
+            held.require(_extent(changed, deleted_now))
             inventory.touch(connection, versions.keys() - overtaken, started)
-            gone = set(gone) - overtaken
-            marks.DELETED.put(connection, dict.fromkeys(gone, repr(started)))
-            return _apply(connection, changed, gone & versions.keys(), started)
+            marks.DELETED.put(
+                connection, dict.fromkeys(deleted_now, repr(started))
+            )
+            removed = deleted_now & versions.keys()
+            return _apply(connection, held, changed, removed, started)
+
+        # Without the networks, since the work locks more of them, in order.
+        return self.database.change_within(locks.Extent(extent.names), work)
 
     def _digest(self, network: Network) -> str:
         # Another release may work out other callers from the same ports.
@@ -289,7 +302,7 @@ class InventorySync:
             unbound = inventory.unbound_servers(connection)
         if unbound:
             with self.database.writing() as connection:
-                lock_intent(connection)
+                locks.lock_intent(connection)
                 locked = set(networks.lock(connection, unbound))
                 inventory.remove(
                     connection, locked - inventory.bound(connection, locked)
@@ -343,8 +356,19 @@ def _record(network: Network, digest: str) -> inventory.NetworkRecord:
     )
 
 
+def _extent(
+    changed: Collection[inventory.NetworkRecord], gone: Collection[str]
+) -> locks.Extent:
+    """A network that changes project needs the locks of both."""
+    return locks.Extent.of(
+        *(each.network.project_id for each in changed),
+        network_ids=[*(each.network.id for each in changed), *gone],
+    )
+
+
 def _apply(
     connection: sa.Connection,
+    held: locks.Held,
     changed: Sequence[inventory.NetworkRecord],
     gone: Collection[str],
     read_at: float,
@@ -363,6 +387,9 @@ def _apply(
         served |= inventory.bound(connection, changed_ids)
     # Other networks' plans say where these backends are.
     backends ^= port_backends.on_networks(connection, changed_ids)
+    if backends:
+        # Any project may be binding their channels, or a rule doing so.
+        held.require(None)
     callers = port_backends.callers_of(connection, (x for x, _ in backends))
     served |= callers
     hint = networks.bump(connection, {*changed_ids, *gone, *callers})

@@ -14,7 +14,6 @@ from channelsvc.db.intent import (
     rules,
     sharing,
 )
-from channelsvc.db.locks import lock_intent
 from channelsvc.db.observed import marks, networks
 from channelsvc.db.tables import observed
 from channelsvc.model.intent import binding_resolution
@@ -84,17 +83,12 @@ def wanted_by_rules(
 
 
 def resolve(
-    connection: sa.Connection, network_ids: Iterable[str], locked: bool = False
+    connection: sa.Connection, network_ids: Iterable[str]
 ) -> binding_resolution.BindingChanges:
     """Create, update and delete bindings as rules and port claims require.
 
-    The caller bumps the networks. To keep locks in order, take the intent
-    lock before any other in the transaction.
-
-    :param locked: the caller holds it, at least for these networks.
+    The caller holds the intent lock for the networks, and bumps them.
     """
-    if not locked:
-        lock_intent(connection)
     chosen = networks.summaries_of(connection, network_ids)
     ids = [network.id for network in chosen]
     existing = {x.id: x for x in bindings.on_networks(connection, ids)}

@@ -5,10 +5,28 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from channelsvc.db import locks
 from channelsvc.db.intent import bindings
 from channelsvc.db.observed import networks
 from channelsvc.model import errors
 from channelsvc.model.intent.binding import Binding
+
+
+def extent_of(
+    connection: sa.Connection, some: Collection[Binding]
+) -> locks.Extent:
+    """Return what to lock for a change of servers' bindings.
+
+    Aliases and servers are unique across all of a channel's projects. And a
+    copy of a server's network must see its binding, to mark it as listed.
+    """
+    names, scopes = set(), set()
+    for each in some:
+        names |= {each.channel_id, each.quota_project_id or each.project_id}
+        scopes.add(each.scope_id)
+    server_ids = (each.server_id for each in some if each.server_id)
+    scopes.update(*networks.of_servers(connection, server_ids).values())
+    return locks.Extent.of(*names) | locks.of_networks(connection, scopes)
 
 
 def check(

@@ -6,12 +6,16 @@ unbinds it, over and over. No conductor runs meanwhile, and no host is told.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent import futures
 import functools
 import socket
 import threading
 import time
+from typing import NamedTuple
+import uuid
+
+import psutil
 
 from channelsvc.sandbox import waiting
 from channelsvc.tests import api, daemon, servers
@@ -25,7 +29,14 @@ _ALONE = "one writer"
 _BESIDE_WHOLE = "beside a change of a quota each second"
 
 
-def delaying_proxy(port: int) -> int:
+class Sample(NamedTuple):
+    rate: float
+    #: These two are for each write.
+    round_trips: float
+    api_milliseconds: float
+
+
+def delaying_proxy(port: int, on_request: Callable[[], None]) -> int:
     """Return a loopback port that leads to another, ``DELAY`` later."""
     listener = socket.create_server(("127.0.0.1", 0))
 
@@ -33,7 +44,9 @@ def delaying_proxy(port: int) -> int:
         source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float
     ) -> None:
         while data := await source.read(2**16):
-            await asyncio.sleep(delay)
+            if delay:
+                on_request()
+                await asyncio.sleep(delay)
             sink.write(data)
         sink.close()
 
@@ -60,17 +73,24 @@ class Cloud(Deployment):
 
     def __init__(self, effort: Effort, projects: int) -> None:
         super().__init__(effort.directory)
-        self._seconds = effort.size(10, 0.5)
+        self._seconds = effort.size(3, 0.5)
+        self._round_trips = 0
         self.networks = [api.new_id() for _ in range(projects)]
         self.write_inventory(
-            {"id": x, "name": x, "namespace": x, "project_id": f"project{n}"}
-            for n, x in enumerate(self.networks)
+            {
+                "id": x,
+                "name": x,
+                "namespace": x,
+                # Random, as Keystone's are, so that two may share a lock.
+                "project_id": uuid.uuid4().hex,
+            }
+            for x in self.networks
         )
         self._sql = sql = servers.MariaDB(directory=effort.directory / "sql")
         sql.prepare()
         sql.start()
         url = sql.create_database("channelsvc").replace(
-            f":{sql.port}/", f":{delaying_proxy(sql.port)}/"
+            f":{sql.port}/", f":{delaying_proxy(sql.port, self._count)}/"
         )
         self.configure(
             "[DEFAULT]\ntransport_url = kombu+memory:///",
@@ -80,7 +100,9 @@ class Cloud(Deployment):
         self.sync_database()
         conductor = self.program("conductor")
         conductor.launch()
-        self.program("api", ready=self.answers).start()
+        server = self.program("api", ready=self.answers)
+        server.start()
+        self._api = psutil.Process(server.pid)
         waiting.until(
             lambda: len(self.call("GET", "/networks")["networks"]) == projects,
             "the networks",
@@ -90,8 +112,15 @@ class Cloud(Deployment):
         body = api.channel_body(visibility="public")
         self._channel = self.call("POST", "/channels", **body)["channel"]["id"]
 
-    def rate(self, writers: int, whole_lock: bool = False) -> float:
-        """Return the writes a second that some projects make together."""
+    def _count(self) -> None:
+        self._round_trips += 1
+
+    def _cpu(self) -> float:
+        return float(sum(self._api.cpu_times()[:2]))
+
+    def sample(self, writers: int, whole_lock: bool = False) -> Sample:
+        """Have some projects write together, until each has ended a pair."""
+        round_trips, cpu = self._round_trips, self._cpu()
         began = time.monotonic()
         end = began + self._seconds
 
@@ -109,7 +138,12 @@ class Cloud(Deployment):
             while whole_lock and (left := end - time.monotonic()) > 0:
                 self.call("PATCH", "/quotas/x", quota={"bindings": int(left)})
                 time.sleep(min(left, 1))
-            return sum(counts) / (time.monotonic() - began)
+            writes = sum(counts)
+        return Sample(
+            writes / (time.monotonic() - began),
+            (self._round_trips - round_trips) / writes,
+            1000 * (self._cpu() - cpu) / writes,
+        )
 
     def deadlocks(self) -> int:
         shown = self._sql.execute("show global status like 'Innodb_deadlocks'")
@@ -120,15 +154,27 @@ def measure(effort: Effort) -> Iterator[Figure]:
     projects = effort.size(32, 4)
     cloud = Cloud(effort, projects)
     contenders = {
-        OURS: functools.partial(cloud.rate, projects),
-        _ALONE: functools.partial(cloud.rate, 1),
-        _BESIDE_WHOLE: functools.partial(cloud.rate, projects, True),
+        OURS: functools.partial(cloud.sample, projects),
+        _ALONE: functools.partial(cloud.sample, 1),
+        _BESIDE_WHOLE: functools.partial(cloud.sample, projects, True),
     }
+    cloud.sample(projects)  # Opens the pool's connections.
+    found = figures.interleave(contenders, effort.rounds)
     yield Figure(
         f"Binds and unbinds from {projects} projects",
         "1/s",
-        figures.interleave(contenders, effort.rounds),
+        {name: [x.rate for x in found[name]] for name in found},
         Target(at_least=8, peer=_ALONE),
+    )
+    yield Figure(
+        "SQL round trips for a write",
+        "round trips",
+        {OURS: [x.round_trips for x in found[OURS]]},
+    )
+    yield Figure(
+        "The API's CPU for a write",
+        "ms",
+        {x: [y.api_milliseconds for y in found[x]] for x in (OURS, _ALONE)},
     )
     yield Figure(
         "Deadlocks, which the API retries",

@@ -33,4 +33,4 @@ def upgrade() -> None:
         # Wait for a change that has locked the table as it was.
         op.execute("UPDATE intent_lock SET turn = turn + 1")
         lock = sa.table("intent_lock", sa.column("id"), sa.column("turn"))
-        op.bulk_insert(lock, [{"id": x, "turn": 0} for x in range(2, 66)])
+        op.bulk_insert(lock, [{"id": x, "turn": 0} for x in range(2, 1026)])

@@ -1,29 +1,43 @@
 """The schema, and two API processes at once, on each kind of database."""
 
 from concurrent import futures
+import contextlib
+import itertools
 import pathlib
+import shutil
+import sqlite3
 import sys
 import threading
 
-from alembic import autogenerate
+from alembic import autogenerate, command
 from alembic.runtime.migration import MigrationContext
 import requests
 import sqlalchemy as sa
 
 from channelsvc import conf as options
 from channelsvc.conductor.service import Conductor
+from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db import locks, migration, tables
 from channelsvc.db.engine import Database
-from channelsvc.db.intent import claims
+from channelsvc.db.intent import bindings, claims, quotas, sharing
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
 from channelsvc.tests import api, base, daemon, servers
+from channelsvc.tests.compatibility.releases import LATEST
 from channelsvc.tests.deployment import Deployment
+from channelsvc.tests.unit.conductor import base as conductor_base
 
 BIN = pathlib.Path(sys.executable).parent
 #: The statement by which release 0.1.0 takes the intent lock.
 RELEASED_LOCK = "UPDATE intent_lock SET turn=(intent_lock.turn + 1)"
-WAITERS = "Innodb_row_lock_current_waits"
+OWNERS = "alice", "bob", "carol", "dave"
+
+
+def row_counts(connection, names):
+    return {
+        name: connection.scalar(sa.text(f"SELECT count(*) FROM {name}"))
+        for name in names
+    }
 
 
 class DatabaseTests(api.Calls):
@@ -76,11 +90,11 @@ class DatabaseTests(api.Calls):
             "HOME": str(self.directory),
             "OS_CHANNELSVC_CONFIG_DIR": str(self.directory),
         }
-        for name, command in (
+        for name, words in (
             ("api", self.service.command("api")),
             ("wsgi", wsgi),
         ):
-            process = daemon.Daemon(name, command, self.directory, environment)
+            process = daemon.Daemon(name, words, self.directory, environment)
             self.addCleanup(process.kill)
             process.launch()
         self.conductor = Conductor(self.conf, transport.connect(self.conf))
@@ -99,31 +113,68 @@ class DatabaseTests(api.Calls):
         )
 
     def race(self, calls):
-        """Send (method, path, body) at once; return the sorted statuses."""
+        """Send (method, path, body[, user]) at once; sort the statuses."""
         barrier = threading.Barrier(len(calls))
 
         def send(index, call):
-            method, path, body = call
+            method, path, body, user = (*call, "admin")[:4]
             barrier.wait()
             return requests.request(
                 method,
                 f"{self.urls[index % 2]}/v1{path}",
                 json=body,
-                headers={"X-Auth-Token": "admin"},
+                headers={"X-Auth-Token": user} | api.LATEST,
                 timeout=300,
             ).status_code
 
         with futures.ThreadPoolExecutor(len(calls)) as pool:
             return sorted(pool.map(send, range(len(calls)), calls))
 
-    def bind_call(self, channel, network):
-        return "POST", "/bindings", self.binding_body(channel, network)
+    def bind_call(self, channel, network, **fields):
+        body = self.binding_body(channel, network, **fields)
+        return "POST", "/bindings", body
 
-    def test_migrations_match_the_models(self):
+    def load_released_data(self):
+        """Give the released schema the sample's rows; return their counts."""
+        keys = LATEST.samples / "test-only-keys"
+        shutil.copytree(keys, self.database.keys.directory)
+        with contextlib.closing(sqlite3.connect(":memory:")) as sample:
+            sample.row_factory = sqlite3.Row
+            sample.executescript((LATEST.samples / "database.sql").read_text())
+            [[revision]] = sample.execute("SELECT * FROM alembic_version")
+            with self.database.writing() as connection:
+                command.upgrade(migration._config(connection), revision)
+                schema = sa.MetaData()
+                schema.reflect(connection)
+                filled = []
+                for table in schema.sorted_tables:
+                    if table.name not in ("alembic_version", "intent_lock"):
+                        filled.append(table.name)
+                        for row in sample.execute(f"SELECT * FROM {table}"):
+                            typed = {
+                                x.name: bool(row[x.name])
+                                if isinstance(x.type, sa.Boolean)
+                                else row[x.name]
+                                for x in table.c
+                            }
+                            plain = sa.table(
+                                table.name, *map(sa.column, typed)
+                            )
+                            connection.execute(plain.insert().values(typed))
+                return row_counts(connection, filled)
+
+    def test_released_data_migrates_to_the_models(self):
+        released = self.load_released_data()
+        self.assertTrue(all(released.values()))
         migration.sync(self.conf)
         migration.sync(self.conf)
+        narrow = locks.Extent.of("alice")
+        self.assertFalse(
+            self.database.change_within(narrow, lambda _, held: held.whole)
+        )
         self.assertEqual(migration.head(), migration.current(self.database))
         with self.database.reading() as connection:
+            self.assertEqual(released, row_counts(connection, released))
             context = MigrationContext.configure(
                 connection, opts={"compare_type": True}
             )
@@ -145,8 +196,8 @@ class DatabaseTests(api.Calls):
         self.check_conflicting_binds_leave_one_winner()
         self.check_quotas_are_exact()
         self.check_a_rule_misses_no_new_network()
-        self.check_projects()
         if self.server:
+            self.check_projects()
             self.check_an_outage()
 
     def check_text_is_exact(self):
@@ -211,7 +262,199 @@ class DatabaseTests(api.Calls):
         self.assertFalse(any(each["rule_id"] for each in self.bindings()))
 
     def check_projects(self):
-        """Only MariaDB has a lock for each."""
+        self.assertEqual(len(OWNERS), len(locks.rows_of(OWNERS)))
+        self.owners = {api.new_id(): name for name in OWNERS}
+        self.networks += self.owners
+        self.write_inventory()
+        waiting.until(
+            lambda: len(self.call("GET", "/networks")) == len(self.networks),
+            "the projects' networks",
+            daemon.PATIENCE,
+        )
+        # Its own changes would be among those that wait.
+        self.conductor.stop()
+        self.set_quota("alice", bindings=-1)
+        self.set_quota("dave", backend_cidrs=["192.0.2.0/24"])
+        self.check_who_waits_for_whom()
+        self.check_the_whole_lock_is_not_overtaken()
+        deadlocks = self.deadlocks()
+        self.check_a_channel_and_its_binds_agree()
+        self.check_no_bind_outlasts_its_share()
+        self.check_one_alias_has_one_server()
+        self.check_batches_keep_to_a_quota()
+        self.check_bindings_follow_their_network()
+        self.assertEqual(deadlocks, self.deadlocks())
+
+    def start_waiting(self, pool, work, *arguments):
+        """Return a job, once it has ended or waits for a lock."""
+        before = self.waiters()
+        job = pool.submit(work, *arguments)
+        waiting.until(
+            lambda: job.done() or self.waiters() > before,
+            "an answer, or a wait",
+            daemon.PATIENCE,
+        )
+        return job
+
+    def check_who_waits_for_whom(self):
+        def waits(hold, work, *arguments):
+            with futures.ThreadPoolExecutor(1) as pool:
+                with self.database.writing() as connection:
+                    hold(connection)
+                    job = self.start_waiting(pool, work, *arguments)
+                    waited = not job.done()
+                job.result()
+            return waited
+
+        def bob(connection):
+            locks.lock_names(connection, ["bob"])
+
+        def released(connection):
+            connection.exec_driver_sql(RELEASED_LOCK)
+
+        _, bobs, carols, daves = self.owners
+        channel = self.channel(4000)
+        self.assertFalse(waits(bob, self.bind, channel, carols, "carol"))
+        self.assertTrue(waits(bob, self.bind, channel, bobs, "bob"))
+        self.assertTrue(waits(bob, self.database.write, released))
+        self.assertTrue(waits(released, self.bind, channel, daves, "admin"))
+        self.assertFalse(waits(bob, self.copy, carols, "carol"))
+        self.assertTrue(waits(bob, self.copy, bobs, "bob"))
+
+    def check_the_whole_lock_is_not_overtaken(self):
+        """Otherwise busy projects could put off an admin's revocation."""
+        order = []
+
+        def change(extent):
+            self.database.change_within(
+                extent, lambda *_: order.append(extent)
+            )
+
+        # On MySQL the last row, which a wait for bob's does not yet hold.
+        later = max(
+            map(str, range(999)), key=lambda x: max(locks.rows_of([x]))
+        )
+        extents = [None, locks.Extent.of(later)]
+        with (
+            futures.ThreadPoolExecutor(2) as pool,
+            self.database.writing() as connection,
+        ):
+            locks.lock_names(connection, ["bob"])
+            for extent in extents:
+                self.start_waiting(pool, change, extent)
+        self.assertEqual(extents, order)
+
+    def copy(self, network_id, project, server=None):
+        """Store a change of a network, as a conductor does."""
+        port = conductor_base.port(project_id=project, instance_id=server)
+        network = conductor_base.network(
+            api.new_id(), id=network_id, project_id=project, ports=[port]
+        )
+        source = conductor_base.Networks({network_id: network})
+        told = conductor_base.Hints()
+        InventorySync(source, self.database, told, told).copy([network_id])
+
+    def check_a_channel_and_its_binds_agree(self):
+        """An owner takes another port while other projects bind."""
+        for port in range(5000, 5006, 2):
+            rival = self.channel(port + 1)
+            moved = self.channel(port, project_id="dave", delegated=True)
+            path = f"/channels/{moved}"
+            calls = [
+                ("PATCH", path, {"channel": {"ports": [port + 1]}}),
+                ("PATCH", "/quotas/bob", {"quota": {"channels": port}}),
+                *(
+                    self.bind_call(channel, network)
+                    for network in self.owners
+                    for channel in (moved, rival)
+                ),
+            ]
+            self.assertLessEqual({*self.race(calls)}, {200, 201, 409})
+            ports = {
+                rival: port + 1,
+                moved: self.call("GET", path)["ports"][0],
+            }
+            bound = [x for x in self.bindings() if x["channel_id"] in ports]
+            with self.database.reading() as connection:
+                held = claims.of_networks(connection, self.owners)
+            for each in bound:
+                claim = "tcp", ports[each["channel_id"]]
+                self.assertEqual(
+                    each["id"], held[each["network_id"]].get(claim)
+                )
+
+    def check_no_bind_outlasts_its_share(self):
+        """Nor its channel, which is deleted in every other round."""
+        users = dict(list(self.owners.items())[:3])
+        for port in range(6000, 6004):
+            channel = self.channel(
+                port, project_id="dave", delegated=True, visibility="shared"
+            )
+            path = f"/channels/{channel}"
+            calls = []
+            for network, user in users.items():
+                self.call("PUT", f"{path}/projects/{user}")
+                calls.append((*self.bind_call(channel, network), user))
+                calls.append(("DELETE", f"{path}/projects/{user}", None))
+            if port % 2:
+                calls.append(("DELETE", f"{path}?cascade=true", None))
+            self.assertLessEqual({*self.race(calls)}, {201, 204, 404})
+            with self.database.reading() as connection:
+                self.assertFalse(sharing.of_channel(connection, channel))
+                left = bindings.where(connection, channel_id=channel)
+            self.assertEqual([], [x for x in left if not x.withdrawn])
+
+    def check_one_alias_has_one_server(self):
+        """The servers are of four projects."""
+        rpc = {"bus": "trove", "exchange": "trove", "topic": "a.{alias}"}
+        channel = self.channel(protocol="rpc", backends=[], ports=[], rpc=rpc)
+        guests = [api.new_id() for _ in OWNERS]
+        for (network_id, project), server in zip(
+            self.owners.items(), guests, strict=True
+        ):
+            self.copy(network_id, project, server)
+        calls = [
+            self.bind_call(channel, None, server_id=server, alias="taken")
+            for server in guests
+        ]
+        self.assertEqual([201, 409, 409, 409], self.race(calls))
+
+    def check_batches_keep_to_a_quota(self):
+        network = list(self.owners)[1]
+        with self.database.reading() as connection:
+            used = quotas.usage(connection, ["bob"])["bindings"]["bob"]
+        self.set_quota("bob", bindings=used + 3)
+        calls = []
+        for port in range(7000, 7008, 2):
+            requests = [
+                {
+                    "method": "POST",
+                    "path": "/v1/bindings",
+                    "body": self.binding_body(channel, network)["binding"],
+                }
+                for channel in map(self.channel, (port, port + 1))
+            ]
+            body = {"batch": {"requests": requests}}
+            calls.append(("POST", "/batches", body, "bob"))
+        self.assertEqual([200, 409, 409, 409], self.race(calls))
+        self.set_quota("bob", bindings=-1)
+
+    def check_bindings_follow_their_network(self):
+        network = list(self.owners)[1]
+        calls = [
+            self.bind_call(self.channel(port), network)
+            for port in range(8000, 8006)
+        ]
+        with futures.ThreadPoolExecutor(1) as pool:
+            sent = pool.submit(self.race, calls)
+            for project in itertools.islice(itertools.cycle(OWNERS), 40):
+                self.copy(network, project)
+                with self.database.reading() as connection:
+                    found = bindings.on_networks(connection, [network])
+                self.assertEqual({project}, {x.project_id for x in found})
+                if sent.done():
+                    break
+            self.assertEqual([201] * len(calls), sent.result())
 
     def check_an_outage(self):
         before = self.bindings()
@@ -234,88 +477,25 @@ class MariaDbTest(DatabaseTests, base.SealedTestCase):
         self.server = self.useFixture(servers.MariaDB())
         return self.server.create_database("channel")
 
-    def check_projects(self):
-        self.owners = {api.new_id(): f"p{number}" for number in range(4)}
-        self.assertEqual(4, len(locks.rows_of(self.owners.values())))
-        self.networks += self.owners
-        self.write_inventory()
-        waiting.until(
-            lambda: len(self.call("GET", "/networks")) == len(self.networks),
-            "the projects' networks",
-            daemon.PATIENCE,
-        )
-        self.check_who_waits_for_whom()
-        self.check_a_channel_and_its_binds_agree()
-
     def counter(self, name):
         shown = self.server.execute(f"show global status like '{name}'")
         return int(shown.split()[1])
 
-    def check_who_waits_for_whom(self):
-        def waits(hold, call):
-            with futures.ThreadPoolExecutor(1) as pool:
-                with self.database.writing() as connection:
-                    hold(connection)
-                    sent = pool.submit(self.race, [call])
-                    waiting.until(
-                        lambda: sent.done() or self.counter(WAITERS),
-                        "an answer, or a wait",
-                        daemon.PATIENCE,
-                    )
-                    waited = not sent.done()
-                self.assertEqual([201], sent.result())
-            return waited
+    def waiters(self):
+        return self.counter("Innodb_row_lock_current_waits")
 
-        def project(connection):
-            self.assertTrue(locks.lock_projects(connection, ["p0"]))
-
-        def released(connection):
-            connection.exec_driver_sql(RELEASED_LOCK)
-
-        # Its changes take the whole lock, and so would wait too.
-        self.conductor.stop()
-        own, other, third, _ = self.owners
-        channel = self.channel(4000)
-        create = "POST", "/channels", api.channel_body()
-        self.assertFalse(waits(project, self.bind_call(channel, other)))
-        self.assertTrue(waits(project, self.bind_call(channel, own)))
-        self.assertTrue(waits(project, create))
-        self.assertTrue(waits(released, self.bind_call(channel, third)))
-
-    def check_a_channel_and_its_binds_agree(self):
-        """An owner takes another port while other projects bind."""
-        self.set_quota("p0", backend_cidrs=["192.0.2.0/24"])
-        deadlocks = self.counter("Innodb_deadlocks")
-        for port in range(5000, 5006, 2):
-            rival = self.channel(port + 1)
-            moved = self.channel(port, project_id="p0", delegated=True)
-            path = f"/channels/{moved}"
-            calls = [
-                ("PATCH", path, {"channel": {"ports": [port + 1]}}),
-                ("PATCH", "/quotas/p1", {"quota": {"channels": port}}),
-                *(
-                    self.bind_call(channel, network)
-                    for network in self.owners
-                    for channel in (moved, rival)
-                ),
-            ]
-            self.assertLessEqual({*self.race(calls)}, {200, 201, 409})
-            ports = {
-                rival: port + 1,
-                moved: self.call("GET", path)["ports"][0],
-            }
-            bound = [x for x in self.bindings() if x["channel_id"] in ports]
-            with self.database.reading() as connection:
-                held = claims.of_networks(connection, self.owners)
-            for each in bound:
-                claim = "tcp", ports[each["channel_id"]]
-                self.assertEqual(
-                    each["id"], held[each["network_id"]].get(claim)
-                )
-        self.assertEqual(deadlocks, self.counter("Innodb_deadlocks"))
+    def deadlocks(self):
+        return self.counter("Innodb_deadlocks")
 
 
 class PostgreSqlTest(DatabaseTests, base.SealedTestCase):
     def connection(self):
         self.server = self.useFixture(servers.PostgreSQL())
         return self.server.create_database("channel")
+
+    def waiters(self):
+        query = "select count(*) from pg_locks where not granted"
+        return int(self.server.execute(query))
+
+    def deadlocks(self):
+        return self.server.process.log_tail(10**6).count("deadlock detected")
