@@ -1,6 +1,11 @@
 """Keeping a long-lived process as small as the data that it holds."""
 
+from collections.abc import Hashable
 import ctypes
+import functools
+from typing import TypeVar, cast
+
+_Value = TypeVar("_Value", bound=Hashable)
 
 _M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
@@ -16,3 +21,16 @@ def keep_small() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
+
+
+def shared(value: _Value) -> _Value:
+    """Return an equal value that was lately given, so that one copy is held.
+
+    Python 3.12 never frees what ``sys.intern`` is given.
+    """
+    return cast(_Value, _latest(value))
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _latest(value: Hashable) -> Hashable:
+    return value

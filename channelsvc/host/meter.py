@@ -57,14 +57,18 @@ class Tally:
 
 
 def take(tallies: Iterable[Tally]) -> tuple[Tally, ...]:
-    """Return copies of those that have counted anything, and zero them."""
-    taken = []
+    """Return the sums, by key, of those that counted anything; zero them."""
+    taken: dict[tuple[str, str, str], Tally] = {}
     for each in tallies:
         if each.connections or each.bytes_from_guests or each.bytes_to_guests:
-            taken.append(dataclasses.replace(each))
+            key = each.key
+            total = taken.get(key) or taken.setdefault(key, Tally(*key))
+            total.connections += each.connections
+            total.bytes_from_guests += each.bytes_from_guests
+            total.bytes_to_guests += each.bytes_to_guests
             each.connections = 0
             each.bytes_from_guests = each.bytes_to_guests = 0
-    return tuple(taken)
+    return tuple(taken.values())
 
 
 @codec.message("UsageFile")

@@ -1,7 +1,8 @@
 """The agent's side of the control socket."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 import contextlib
+import dataclasses
 import ipaddress
 import os
 import select
@@ -10,7 +11,7 @@ import threading
 
 from channelsvc.host import framing
 from channelsvc.host.codec import Message
-from channelsvc.relay.api import messages, socket_options
+from channelsvc.relay.api import messages, socket_options, usage_pages
 from channelsvc.relay.api.capabilities import UnsupportedFilter
 from channelsvc.relay.api.connections import Connections, GetConnections
 
@@ -129,7 +130,10 @@ class RelayClient:
 
     def counters(self, since: float | None = None) -> messages.Counters:
         """Return usage and backend health."""
-        return self._call(messages.GetCounters(since), messages.Counters)
+        usage: dict[str, messages.Usage] = {}
+        with self._calling():
+            counters = usage_pages.ask(self._calls, since, usage.update)
+        return dataclasses.replace(counters, bindings=usage)
 
     def connections(self, request: GetConnections) -> Connections:
         """List a channel's open connections, and count them by backend.
@@ -178,9 +182,14 @@ class RelayClient:
         answer: type[Message],
         descriptors: Sequence[int] = (),
     ) -> Message:
+        with self._calling():
+            return self._calls.call(request, answer, descriptors)
+
+    @contextlib.contextmanager
+    def _calling(self) -> Iterator[None]:
         with self._lock:
             try:
-                return self._calls.call(request, answer, descriptors)
+                yield
             except framing.ConnectionBroken as error:
                 self.close()
                 raise RelayGone(f"lost the relay: {error}") from error

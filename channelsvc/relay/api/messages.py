@@ -457,6 +457,15 @@ class GetCounters:
 
     #: The ``taken_at`` of earlier counters, to allow a ``partial`` answer.
     since: float | None = None
+    #: Any number of ``UsagePage`` may come first. Older relays ignore this.
+    paged: bool | None = None
+
+
+@codec.message("UsagePage")
+class UsagePage:
+    """More ``bindings`` of the ``Counters`` that follow it."""
+
+    bindings: dict[str, Usage]
 
 
 @codec.message("Counters")

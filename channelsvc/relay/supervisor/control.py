@@ -10,7 +10,13 @@ import time
 import weakref
 
 from channelsvc.host import framing, unix_socket
-from channelsvc.relay.api import capabilities, connections, messages, snapshot
+from channelsvc.relay.api import (
+    capabilities,
+    connections,
+    messages,
+    snapshot,
+    usage_pages,
+)
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.supervisor import handover
 from channelsvc.relay.supervisor.instance import Instance
@@ -132,7 +138,7 @@ class ControlServer:
                     peer, pid, request, self.pool, self.instance
                 )
             else:
-                peer.send(self._answer(request, descriptors))
+                peer.send(self._answer(peer, request, descriptors))
                 keep = True
             if isinstance(request, messages.Subscribe):
                 self.refreshes.subscribers.append(peer)
@@ -151,7 +157,12 @@ class ControlServer:
                 self.loop.unregister(peer.fileno())
                 peer.close()
 
-    def _answer(self, request: object, descriptors: list[int]) -> object:
+    def _answer(
+        self,
+        peer: framing.FramedSocket,
+        request: object,
+        descriptors: list[int],
+    ) -> object:
         pool, desired = self.pool, self.pool.desired
         if isinstance(request, messages.SetTunnelListener):
             try:
@@ -176,6 +187,10 @@ class ControlServer:
                 pool.refresh_done(request)
             case messages.Unanswered() | messages.EndRequests():
                 pool.tell_all(request)
+            case messages.GetCounters(paged=True):
+                return pool.counters(
+                    request.since, lambda x: usage_pages.send(peer, x)
+                )
             case messages.GetCounters():
                 return pool.counters(request.since)
             case connections.GetConnections():
@@ -187,7 +202,7 @@ class ControlServer:
                     tuple(desired.channels),
                     tuple(desired.networks),
                     tuple(desired.bindings.values()),
-                    tuple(each for each, _ in desired.listeners.values()),
+                    tuple(map(desired.listener, desired.listeners)),
                     desired.had_bindings,
                     *(tunnels.getsockname()[:2] if tunnels else ()),
                 )

@@ -1,13 +1,53 @@
 """Adding up the workers' traffic counters."""
 
-import collections
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 import dataclasses
+import functools
+import marshal
 import math
 import operator
+from typing import Any
 
 from channelsvc.relay.api import catalogue, messages
 from channelsvc.relay.api.messages import Usage
+
+_Bindings = Mapping[str, messages.Binding]
+_values = operator.attrgetter(*Usage.__dataclass_fields__)
+
+
+class Reports:
+    """One running worker's reports so far, merged."""
+
+    def __init__(self) -> None:
+        #: Without its ``bindings``.
+        self.latest = messages.Counters()
+        #: Packed, at a quarter of the size.
+        self.bindings: dict[str, bytes] = {}
+        #: The sums of those, kept up as they change.
+        self.channels: dict[str, Usage] = {}
+
+    def merge(
+        self, bindings: _Bindings, used: list[str], page: Mapping[str, Usage]
+    ) -> None:
+        """Take bindings' latest usage, and add their ids to ``used``."""
+        for binding_id, usage in page.items():
+            binding = bindings[binding_id]
+            _add(self.channels, binding.channel_id, usage)
+            if old := self.bindings.get(binding_id):
+                _add(self.channels, binding.channel_id, _unpack(old), -1)
+            self.bindings[binding.id] = _pack(usage)
+            used.append(binding.id)
+
+    def forget(self, binding_ids: Iterable[str], bindings: _Bindings) -> None:
+        for binding_id in binding_ids:
+            if old := self.bindings.pop(binding_id, None):
+                channel_id = bindings[binding_id].channel_id
+                _add(self.channels, channel_id, _unpack(old), -1)
+                if self.channels[channel_id] == Usage():
+                    del self.channels[channel_id]
+
+    def usage(self) -> Iterator[tuple[str, Usage]]:
+        return ((key, _unpack(each)) for key, each in self.bindings.items())
 
 
 class CounterTotals:
@@ -17,30 +57,33 @@ class CounterTotals:
     """
 
     def __init__(self) -> None:
-        self._bindings: dict[str, Usage] = {}
+        self._bindings: dict[str, bytes] = {}
         self._channels: dict[str, Usage] = {}
-        self._records_dropped = 0
+        self.records_dropped = 0
         self.worker_restarts = 0
 
     def restore(self, counters: messages.Counters) -> None:
         """Start from the previous relay's totals."""
-        self._bindings = {k: _closed(v) for k, v in counters.bindings.items()}
+        self._bindings = {
+            key: _pack(_closed(each))
+            for key, each in counters.bindings.items()
+        }
         self._channels = {k: _closed(v) for k, v in counters.channels.items()}
-        self._records_dropped = counters.access_records_dropped
+        self.records_dropped = counters.access_records_dropped
         self.worker_restarts = counters.worker_restarts
 
     def add_final(
-        self,
-        report: messages.Counters,
-        bindings: Mapping[str, messages.Binding],
+        self, last: Iterable[tuple[str, Usage]], bindings: _Bindings
     ) -> None:
-        """Store a worker's last report on bindings that it stops counting."""
-        for binding_id, usage in report.bindings.items():
+        """Store a worker's last usage of bindings that it stops counting."""
+        for binding_id, usage in last:
             if binding := bindings.get(binding_id):
+                closed = _closed(usage)
+                _add(self._channels, binding.channel_id, closed)
                 if _is_listed(binding):
-                    _add(self._bindings, binding_id, _closed(usage))
-                _add(self._channels, binding.channel_id, _closed(usage))
-        self._records_dropped += report.access_records_dropped
+                    if old := self._bindings.get(binding_id):
+                        closed = _sum(closed, _unpack(old))
+                    self._bindings[binding.id] = _pack(closed)
 
     def drop_removed(self, resolved: messages.RelayUpdate) -> None:
         for binding_id in resolved.removed_bindings:
@@ -48,36 +91,27 @@ class CounterTotals:
         for channel_id in resolved.removed_channels:
             self._channels.pop(channel_id, None)
 
-    def total(
-        self,
-        reports: Iterable[messages.Counters],
-        bindings: Mapping[str, messages.Binding],
-        only: Container[str] | None,
-    ) -> messages.Counters:
-        """Return the stored counts plus the running workers' reports.
+    def usage(
+        self, reports: list[Reports], bindings: _Bindings, ids: Iterable[str]
+    ) -> Iterator[tuple[str, Usage]]:
+        """Yield the totals of those of some bindings that were ever used."""
+        tables = self._bindings, *(each.bindings for each in reports)
+        for key in ids:
+            terms = [_unpack(table[key]) for table in tables if key in table]
+            if terms and _is_listed(bindings[key]):
+                yield key, functools.reduce(_sum, terms)
 
-        :param only: the bindings to list, if not all.
-        """
-        by_binding = {
-            key: usage
-            for key, usage in self._bindings.items()
-            if only is None or key in only
-        }
-        by_channel = collections.defaultdict(
-            list, {key: [usage] for key, usage in self._channels.items()}
-        )
+    def total(self, reports: Iterable[Reports]) -> messages.Counters:
+        """Return the stored counts plus the workers', less ``bindings``."""
+        by_channel = dict(self._channels)
         backends: dict[object, messages.BackendHealth] = {}
         refusing: list[str] = []
         dialled: dict[str, messages.Dialled] = {}
-        buffered, dropped = 0, self._records_dropped
-        for report in reports:
-            for binding_id, usage in report.bindings.items():
-                binding = bindings[binding_id]
-                if (only is None or binding_id in only) and _is_listed(
-                    binding
-                ):
-                    _add(by_binding, binding_id, usage)
-                by_channel[binding.channel_id].append(usage)
+        buffered, dropped = 0, self.records_dropped
+        for each in reports:
+            for channel_id, usage in each.channels.items():
+                _add(by_channel, channel_id, usage)
+            report = each.latest
             for health in report.backends:
                 key = (
                     health.channel_id,
@@ -91,13 +125,12 @@ class CounterTotals:
             buffered += report.buffered_bytes
             dropped += report.access_records_dropped
         return messages.Counters(
-            by_binding,
-            {key: _sum(terms) for key, terms in by_channel.items()},
+            {},
+            by_channel,
             tuple(backends.values()),
             buffered,
             dropped,
             self.worker_restarts,
-            partial=only is not None,
             refusing=tuple(refusing),
             dialled=dialled,
         )
@@ -138,19 +171,31 @@ def _closed(usage: Usage) -> Usage:
     return dataclasses.replace(usage, open_connections=0, open_flows=0)
 
 
-def _add(totals: dict[str, Usage], key: str, more: Usage) -> None:
+def _pack(usage: Usage) -> bytes:
+    return marshal.dumps(_values(usage))
+
+
+def _unpack(packed: bytes) -> Usage:
+    return Usage(*marshal.loads(packed))
+
+
+def _add(
+    totals: dict[str, Usage], key: str, more: Usage, sign: int = 1
+) -> None:
     """Add to an entry, without mutating either ``Usage``."""
-    totals[key] = _sum([totals[key], more]) if key in totals else more
+    totals[key] = _sum(totals.get(key) or Usage(), more, sign)
 
 
-def _sum(terms: Sequence[Usage]) -> Usage:
-    total = Usage()
-    for name in Usage.__dataclass_fields__:
-        values = map(operator.attrgetter(name), terms)
-        if isinstance(reasons := getattr(total, name), dict):
-            for each in filter(None, values):
-                for reason, count in each.items():
-                    reasons[reason] = reasons.get(reason, 0) + count
+def _sum(first: Usage, second: Usage, sign: int = 1) -> Usage:
+    fields: list[Any] = []
+    for ours, theirs in zip(_values(first), _values(second), strict=True):
+        if isinstance(ours, dict):
+            reasons = dict(ours)
+            for reason, count in theirs.items():
+                reasons[reason] = reasons.get(reason, 0) + sign * count
+                if not reasons[reason]:
+                    del reasons[reason]
+            fields.append(reasons)
         else:
-            setattr(total, name, sum(values))
-    return total
+            fields.append(ours + sign * theirs)
+    return Usage(*fields)

@@ -1,10 +1,9 @@
 """The state that the agent asked for, from which a worker can be rebuilt."""
 
-import collections
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 import dataclasses
 import re
-from typing import TypeVar
+from typing import Any, TypeVar
 import zlib
 
 from channelsvc.host import codec, framing
@@ -23,27 +22,38 @@ _NETWORKS_PER_UPDATE = 50
 _FIXED_FIELDS = ("protocol", "direction", "backend_of")
 
 
+@dataclasses.dataclass(slots=True)
+class _Network:
+    """What is held of one network."""
+
+    id: str
+    #: Its message, compressed: it is large, and is seldom needed.
+    packed: bytes
+    binding_ids: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+
+
 class DesiredState:
     """Channels, networks, bindings and a copy of each listening socket."""
 
     def __init__(self) -> None:
         self.channels: dict[str, messages.Channel] = {}
-        #: Compressed: they are most of the state, and are seldom needed.
-        self.networks: dict[str, bytes] = {}
+        self.networks: dict[str, _Network] = {}
         self.bindings: dict[str, messages.Binding] = {}
-        self.listeners: dict[
-            str, tuple[messages.Listener, tuple[int, ...]]
-        ] = {}
+        #: By tag: its binding's id, and then its descriptors.
+        self.listeners: dict[str, tuple[Any, ...]] = {}
         #: How many descriptors the listeners have in all.
         self.descriptors = 0
         self.had_bindings = False
-        self._channel_bindings = collections.defaultdict[str, set[str]](set)
-        # These have few members each, and a list is a third of a set's size.
-        self._network_bindings = collections.defaultdict[str, list[str]](list)
-        self._binding_tags = collections.defaultdict[str, list[str]](list)
+        # The few listeners that have more to them than a tag and a binding.
+        self._special: dict[str, messages.Listener] = {}
+
+    def listener(self, tag: str) -> messages.Listener:
+        plain = messages.Listener(tag, self.listeners[tag][0])
+        return self._special.get(tag, plain)
 
     def network_of(self, tag: str) -> str:
-        return self.bindings[self.listeners[tag][0].binding_id].network_id
+        return self.bindings[self.listeners[tag][0]].network_id
 
     def resolve(self, update: messages.RelayUpdate) -> messages.RelayUpdate:
         """Return an update less its no-ops, plus its cascading removals.
@@ -53,17 +63,23 @@ class DesiredState:
         channels = self.channels.keys() & update.removed_channels
         networks = self.networks.keys() & update.removed_networks
         bindings = self.bindings.keys() & update.removed_bindings
-        bindings |= _children(self._channel_bindings, channels)
-        bindings |= _children(self._network_bindings, networks)
+        if channels:
+            every = self.bindings.values()
+            bindings.update(x.id for x in every if x.channel_id in channels)
+        for network_id in networks:
+            bindings.update(self.networks[network_id].binding_ids)
         tags = self.listeners.keys() & update.removed_listeners
-        tags |= _children(self._binding_tags, bindings)
+        for network_id in {self.bindings[x].network_id for x in bindings}:
+            own = self.networks[network_id].tags
+            tags.update(x for x in own if self.listeners[x][0] in bindings)
         resolved = messages.RelayUpdate(
             channels=_changed(update.channels, self.channels, channels),
             networks=tuple(
                 each
                 for each in {n.id: n for n in update.networks}.values()
                 if each.id in networks
-                or self.networks.get(each.id) != _compress(each)
+                or each.id not in self.networks
+                or self.networks[each.id].packed != _compress(each)
             ),
             bindings=_changed(update.bindings, self.bindings, bindings),
             removed_channels=tuple(channels),
@@ -79,73 +95,76 @@ class DesiredState:
 
     def commit(self, resolved: messages.RelayUpdate) -> None:
         """Store an update that ``resolve`` returned."""
+        thinned = set()
         for tag in resolved.removed_listeners:
-            listener, descriptors = self.listeners.pop(tag)
-            self._binding_tags[listener.binding_id].remove(tag)
+            thinned.add(self.network_of(tag))
+            _, *descriptors = self.listeners.pop(tag)
+            self._special.pop(tag, None)
             self.descriptors -= len(descriptors)
             framing.close_all(descriptors)
         for binding_id in resolved.removed_bindings:
-            binding = self.bindings.pop(binding_id)
-            self._binding_tags.pop(binding_id, None)
-            self._channel_bindings[binding.channel_id].remove(binding_id)
-            self._network_bindings[binding.network_id].remove(binding_id)
+            thinned.add(self.bindings.pop(binding_id).network_id)
+        for held in map(self.networks.__getitem__, thinned):
+            held.tags = tuple(x for x in held.tags if x in self.listeners)
+            held.binding_ids = tuple(
+                x for x in held.binding_ids if x in self.bindings
+            )
         for network_id in resolved.removed_networks:
             del self.networks[network_id]
-            self._network_bindings.pop(network_id, None)
         for channel_id in resolved.removed_channels:
             del self.channels[channel_id]
-            self._channel_bindings.pop(channel_id, None)
         for channel in resolved.channels:
             self.channels[channel.id] = channel
         for network in resolved.networks:
-            self.networks[network.id] = _compress(network)
+            new = _Network(network.id, _compress(network))
+            self.networks.setdefault(network.id, new).packed = new.packed
         for binding in resolved.bindings:
             self.had_bindings = True
             self._store_binding(binding)
 
     def add_listener(self, listener: messages.Listener, *own: int) -> None:
         """Store a listener of a known binding, whose tag is not in use."""
-        binding_id = self.bindings[listener.binding_id].id  # One copy of it.
-        listener = dataclasses.replace(listener, binding_id=binding_id)
-        self.listeners[listener.tag] = (listener, own)
+        binding, tag = self.bindings[listener.binding_id], listener.tag
+        self.listeners[tag] = (binding.id, *own)
+        if listener != self.listener(tag):
+            self._special[tag] = listener
         self.descriptors += len(own)
-        self._binding_tags[binding_id].append(listener.tag)
+        self.networks[binding.network_id].tags += (tag,)
 
     def replay(self, network_ids: Iterable[str]) -> Iterator[Command]:
         """Yield the messages that give an empty relay these networks."""
         yield messages.RelayUpdate(channels=tuple(self.channels.values())), []
-        for some in framing.chunks(list(network_ids), _NETWORKS_PER_UPDATE):
-            bindings = _children(self._network_bindings, some)
+        held = [self.networks[each] for each in network_ids]
+        for some in framing.chunks(held, _NETWORKS_PER_UPDATE):
             update = messages.RelayUpdate(
-                networks=tuple(_expand(self.networks[each]) for each in some),
-                bindings=tuple(self.bindings[each] for each in bindings),
+                networks=tuple(_expand(each.packed) for each in some),
+                bindings=tuple(
+                    self.bindings[x] for each in some for x in each.binding_ids
+                ),
             )
             yield update, []
-            tags = list(_children(self._binding_tags, bindings))
+            tags = [tag for each in some for tag in each.tags]
             for batch in framing.chunks(tags, messages.LISTENERS_PER_MESSAGE):
                 yield self.add_command(batch)
 
-    def add_command(self, tags: Iterable[str]) -> Command:
+    def add_command(self, tags: Sequence[str]) -> Command:
         """Return the message that adds some of the listeners."""
-        batch = [self.listeners[tag] for tag in tags]
-        message = messages.AddListeners(tuple(each for each, _ in batch))
-        return message, [each for _, own in batch for each in own]
+        message = messages.AddListeners(tuple(map(self.listener, tags)))
+        return message, [x for tag in tags for x in self.listeners[tag][1:]]
 
     def _store_binding(self, binding: messages.Binding) -> None:
         """Store a binding, sharing the copies of ids that are already held."""
-        siblings = self._network_bindings[binding.network_id]
+        network = self.networks[binding.network_id]
         old = self.bindings.get(binding.id)
-        first = self.bindings[siblings[0]] if siblings else binding
         binding = dataclasses.replace(
             binding,
             id=(old or binding).id,
             channel_id=self.channels[binding.channel_id].id,
-            network_id=first.network_id,
+            network_id=network.id,
         )
         self.bindings[binding.id] = binding
         if old is None:
-            self._channel_bindings[binding.channel_id].add(binding.id)
-            siblings.append(binding.id)
+            network.binding_ids += (binding.id,)
 
     def _check(self, resolved: messages.RelayUpdate) -> None:
         for channel in resolved.channels:
@@ -193,12 +212,6 @@ class DesiredState:
                 raise ValueError(
                     f"binding {binding.id} changes its channel or network"
                 )
-
-
-def _children(
-    index: Mapping[str, Iterable[str]], parents: Iterable[str]
-) -> set[str]:
-    return {child for each in parents for child in index.get(each, ())}
 
 
 def _changed(

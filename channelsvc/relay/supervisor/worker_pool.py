@@ -1,6 +1,6 @@
 """Sharding networks over the worker processes, and replacing failed ones."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 import contextlib
 import dataclasses
 import functools
@@ -10,7 +10,12 @@ import zlib
 
 from channelsvc.host import codec, framing, meter
 from channelsvc.host.codec import Message
-from channelsvc.relay.api import messages, snapshot, socket_options
+from channelsvc.relay.api import (
+    messages,
+    snapshot,
+    socket_options,
+    usage_pages,
+)
 from channelsvc.relay.api.connections import Connections, GetConnections
 from channelsvc.relay.api.messages import RelayUpdate
 from channelsvc.relay.event_loop import READABLE, EventLoop
@@ -98,10 +103,10 @@ class WorkerPool:
             if part == RelayUpdate():
                 continue
             if last := self._call(index, part, messages.Counters):
-                self.totals.add_final(last, desired.bindings)
-                reported = self._workers[index].counters.bindings
-                for binding_id in last.bindings:
-                    reported.pop(binding_id, None)
+                self.totals.add_final(last.bindings.items(), desired.bindings)
+                self._workers[index].reports.forget(
+                    last.bindings, desired.bindings
+                )
         if resolved.removed_bindings:
             self._totals_reset_at = self._loop.clock()
         self.totals.drop_removed(resolved)
@@ -137,27 +142,43 @@ class WorkerPool:
         for index in range(self._size):
             self._call(index, reply, framing.Done)
 
-    def counters(self, since: float | None = None) -> messages.Counters:
-        """Return the totals. Idle bindings cost next to nothing."""
-        now, used = self._loop.clock(), set[str]()
+    def counters(
+        self,
+        since: float | None = None,
+        collect: Callable[
+            [Iterable[tuple[str, messages.Usage]]], dict[str, messages.Usage]
+        ] = dict,
+    ) -> messages.Counters:
+        """Return the totals. Idle bindings cost nothing.
+
+        :param collect: makes their ``bindings``, and may send some ahead.
+        """
+        now, bindings = self._loop.clock(), self.desired.bindings
+        used: list[str] = []
         for index, worker in list(self._workers.items()):
-            known = worker.counters
-            command = messages.GetCounters(
-                min(known.taken_at, now if since is None else since)
-            )
-            if report := self._call(index, command, messages.Counters):
-                used.update(report.bindings)
-                known.bindings.update(report.bindings)
-                worker.counters = dataclasses.replace(
-                    report, bindings=known.bindings
+            known = worker.reports
+            try:
+                known.latest = usage_pages.ask(
+                    worker.commands,
+                    min(
+                        known.latest.taken_at, now if since is None else since
+                    ),
+                    functools.partial(known.merge, bindings, used),
                 )
-        total = self.totals.total(
-            [worker.counters for worker in self._workers.values()],
-            self.desired.bindings,
-            None if since is None or since <= self._totals_reset_at else used,
+            except framing.ConnectionBroken:
+                self._on_worker_lost(index)
+        reports = [worker.reports for worker in self._workers.values()]
+        partial = since is not None and since > self._totals_reset_at
+        total = self.totals.total(reports)
+        usage = self.totals.usage(
+            reports, bindings, used if partial else bindings
         )
         return dataclasses.replace(
-            total, taken_at=now, tunnels_refused=dict(self.tunnels.refused)
+            total,
+            bindings=collect(usage),
+            partial=partial,
+            taken_at=now,
+            tunnels_refused=dict(self.tunnels.refused),
         )
 
     def connections(self, request: GetConnections) -> Connections:
@@ -317,7 +338,10 @@ class WorkerPool:
             worker.pid,
             worker.kill(),
         )
-        self.totals.add_final(worker.counters, self.desired.bindings)
+        self.totals.add_final(worker.reports.usage(), self.desired.bindings)
+        self.totals.records_dropped += (
+            worker.reports.latest.access_records_dropped
+        )
         self.totals.worker_restarts += 1
         self._totals_reset_at = self._loop.clock()
         self._loop.call_later(_RESTART_SECONDS, lambda: self._replace(index))

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from channelsvc.host.framing import FramedSocket
 from channelsvc.host.stall import Stall
-from channelsvc.relay.api import messages
+from channelsvc.relay.supervisor.counter_totals import Reports
 from channelsvc.relay.worker.context import WorkerConfig
 from channelsvc.relay.worker.main import Worker
 
@@ -39,7 +39,7 @@ class WorkerProcess:
             lambda: Stall(self.pid, config.settings.worker_timeout),
         )
         #: Its reports so far, merged, so that a crash does not lose them.
-        self.counters = messages.Counters()
+        self.reports = Reports()
         with child_commands, child_events:
             self.pid = os.fork()
             if self.pid == 0:

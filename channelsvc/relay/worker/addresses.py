@@ -1,12 +1,13 @@
 """Packed addresses: prefixes, stable addresses and the MAC of a SYN."""
 
+import array
 import bisect
+from collections.abc import Mapping, Sequence
 import hashlib
 import socket
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
-Value = TypeVar("Value")
-
+_OFFSET_BITS = 32
 _ETHERNET_BYTES = 14
 _IP_VERSION_OF_ETHERTYPE = {b"\x08\x00": 4, b"\x86\xdd": 6}
 
@@ -62,30 +63,56 @@ class Prefix(NamedTuple):
     host_bits: int
 
 
-class PrefixTable(Generic[Value]):
-    """Longest-prefix match, by one dictionary for each length in use."""
+class PrefixTable:
+    """Longest-prefix match of one line of text, with no object for an entry.
 
-    __slots__ = ("_levels", "_starts")
+    The lines share one string. Each length of prefix that is in use has a
+    sorted array of numbers: a prefix's bits, and then where its line begins.
+    """
 
-    def __init__(self, entries: dict[str, Value]) -> None:
-        levels: dict[tuple[int, int], dict[int, Value]] = {}
-        for prefix, value in entries.items():
+    __slots__ = ("_levels", "_starts", "_text")
+
+    def __init__(self, entries: Mapping[str, str]) -> None:
+        levels: dict[tuple[int, int], dict[int, int]] = {}
+        offsets: dict[str, int] = {}
+        end = 0
+        for prefix, line in entries.items():
             address, slash, length = prefix.partition("/")
             packed = pack(address)
             bits = 8 * len(packed)
             host_bits = bits - int(length) if slash else 0
             if not 0 <= host_bits <= bits:
                 raise ValueError(f"{prefix!r} is not a CIDR")
+            if line not in offsets:
+                if "\n" in line:
+                    raise ValueError(f"{line!r:.80} is not one line")
+                offsets[line], end = end, end + len(line) + 1
             level = levels.setdefault((host_bits, len(packed)), {})
-            level[int.from_bytes(packed) >> host_bits] = value
-        self._levels = [(*key, levels[key]) for key in sorted(levels)]
+            level[int.from_bytes(packed) >> host_bits] = offsets[line]
+        self._text = "\n".join([*offsets, ""])
+        self._levels = tuple(
+            (host_bits, size, _numbers(levels[host_bits, size], size))
+            for host_bits, size in sorted(levels)
+        )
         self._starts: list[tuple[int, int, int]] | None = None
 
-    def find(self, packed: bytes) -> Value | None:
+    def find(self, packed: bytes) -> str | None:
+        if (found := self._match(packed)) is None:
+            return None
+        text, offset = self._text, found[1]
+        return text[offset : text.index("\n", offset)]
+
+    def _match(self, packed: bytes) -> tuple[int, int] | None:
+        """Return the longest match's host bits, and where its line begins."""
         number = int.from_bytes(packed)
         for host_bits, size, level in self._levels:
-            if size == len(packed) and number >> host_bits in level:
-                return level[number >> host_bits]
+            if size == len(packed):
+                least = number >> host_bits << _OFFSET_BITS
+                index = bisect.bisect_left(level, least)
+                if index < len(level):
+                    offset = level[index] - least
+                    if not offset >> _OFFSET_BITS:
+                        return host_bits, offset
         return None
 
     def block_of(self, packed: bytes) -> Prefix:
@@ -95,19 +122,12 @@ class PrefixTable(Generic[Value]):
         """
         if self._starts is None:  # Few networks ever need it.
             self._starts = sorted(
-                (size, key << host_bits, -host_bits)
+                (size, each >> _OFFSET_BITS << host_bits, -host_bits)
                 for host_bits, size, level in self._levels
-                for key in level
+                for each in level
             )
         number, size = int.from_bytes(packed), len(packed)
-        widest = next(
-            (
-                host_bits
-                for host_bits, its_size, level in self._levels
-                if its_size == size and number >> host_bits in level
-            ),
-            8 * size,
-        )
+        widest, _ = self._match(packed) or (8 * size, 0)
         # It must stop short of the nearest entry on either side.
         index = bisect.bisect(self._starts, (size, number, 1))
         nearest = self._starts[max(0, index - 1) : index + 1]
@@ -116,3 +136,8 @@ class PrefixTable(Generic[Value]):
             if its_size == size and differing > -negated_host_bits:
                 widest = min(widest, differing - 1)
         return Prefix((number >> widest << widest).to_bytes(size), widest)
+
+
+def _numbers(offsets: Mapping[int, int], size: int) -> Sequence[int]:
+    numbers = sorted(key << _OFFSET_BITS | at for key, at in offsets.items())
+    return array.array("Q", numbers) if size == 4 else tuple(numbers)

@@ -1,11 +1,13 @@
 """What all sessions of one worker share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 import contextlib
 from dataclasses import dataclass, field
 import fcntl
 import os
+from typing import Protocol
 
+from channelsvc.host.meter import Tally
 from channelsvc.relay.api import messages
 from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.settings import Settings
@@ -43,6 +45,13 @@ LOCAL_SERVICES = {
 PIPE_BYTES = 1024 * 1024
 
 
+class Billed(Protocol):
+    """A binding, whose sessions add to its tallies."""
+
+    @property
+    def sessions(self) -> Sized: ...
+
+
 class Pipe:
     """The one pipe that a worker splices through. It is always left empty."""
 
@@ -68,6 +77,9 @@ class Context:
         self.request_refresh = notify
         self.departures = Departures(notify)
         self.pipe = Pipe()
+        #: The traffic that the supervisor has yet to take: by the binding,
+        #: while it has any or has sessions, and then by project.
+        self.tallies: dict[Billed, dict[str | None, Tally]] = {}
         self.descriptors = accounting.Ceiling(
             min(
                 settings.max_descriptors // settings.workers,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from socket import SocketType
 from typing import ClassVar
 
+from channelsvc.host import heap
 from channelsvc.relay.api import snapshot
 from channelsvc.relay.event_loop import READABLE
 from channelsvc.relay.worker.context import Context
@@ -72,7 +73,9 @@ class GuestListener(Listener):
 
     def _open(self) -> None:
         address, self.port = self._address()
-        self.address = None if address in ("0.0.0.0", "::") else address
+        self.address = (
+            None if address in ("0.0.0.0", "::") else heap.shared(address)
+        )
         loop = self.context.loop
         loop.register(self.socket.fileno(), READABLE, self.on_ready)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 import contextlib
+import dataclasses
 import socket
 
 from channelsvc.host import codec, framing, meter, ticket
-from channelsvc.relay.api import connections, messages, snapshot
+from channelsvc.relay.api import connections, messages, snapshot, usage_pages
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.worker.context import Context, WorkerConfig
 from channelsvc.relay.worker.limits import accounting
@@ -136,7 +137,10 @@ class Worker:
                 restoring = self._frozen
                 return self._shard.listen(command, descriptors, restoring), []
             case messages.GetCounters():
-                return self._shard.counters(command.since), []
+                counters = self._shard.counters(command.since)
+                usage = counters.bindings.items()
+                rest = usage_pages.send(self._commands, usage)
+                return dataclasses.replace(counters, bindings=rest), []
             case connections.GetConnections():
                 return self._shard.connections(command), []
             case TakeUsage():

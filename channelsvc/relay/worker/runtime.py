@@ -8,6 +8,7 @@ import os
 from socket import SocketType
 from typing import Protocol
 
+from channelsvc.host import heap
 from channelsvc.host.meter import Tally
 from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.relay.api import messages, snapshot
@@ -162,7 +163,7 @@ class ActiveNetwork:
         self.refusal_records = TokenBucket()
 
     def configure(self, network: messages.Network) -> None:
-        self.owner = network.project_id
+        self.owner = heap.shared(network.project_id)
         self.callers = policy.index_callers(network)
         strict = [each for each in network.callers if not each.holder]
         #: The callers of channels with ``identity: holder``.
@@ -176,7 +177,9 @@ class ActiveNetwork:
         #: Whose share of each ceiling it uses. More networks must not earn a
         #: project more, so one whose callers name no project, or several, is
         #: charged to its owner.
-        self.share = "project:" + project if project else "own:" + self.id
+        self.share = heap.shared(
+            "project:" + project if project else "own:" + self.id
+        )
 
     def guest(self, identity: policy.Identity) -> str:
         """Return the key that a guest's limits go by, the same on every host.
@@ -210,8 +213,6 @@ class ActiveBinding:
     refused_callers: RefusedCallers = field(default_factory=RefusedCallers)
     #: At a port backend's own end, the project that publishes it.
     publisher: str | None = None
-    #: The traffic that the supervisor has yet to take, by project.
-    tallies: dict[str | None, Tally] = field(default_factory=dict)
 
     @property
     def share(self) -> str:
@@ -255,11 +256,12 @@ class ActiveBinding:
             )
             known = proved.identity.project_id == identity.project_id
         project_id = identity.project_id if known else self.network.owner
-        if project_id not in self.tallies:
-            self.tallies[project_id] = Tally.of(
+        tallies = self._context.tallies.setdefault(self, {})
+        if project_id not in tallies:
+            tallies[project_id] = Tally.of(
                 self.channel.settings.id, project_id, self.network.id
             )
-        return self.tallies[project_id]
+        return tallies[project_id]
 
     def count_refused(self, reason: str, count: int = 1) -> None:
         refused = self.usage.refused

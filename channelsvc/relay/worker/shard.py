@@ -44,8 +44,6 @@ class Shard:
         #: Those of each inbound binding, by ``_scope``.
         self._targets: dict[tuple[str, str], Targets] = {}
         self._groups = Groups()
-        #: Those of the bindings that were removed since ``take_usage``.
-        self._last_tallies: list[meter.Tally] = []
         context.loop.call_later(TICK_SECONDS, self._tick)
 
     def apply(self, update: messages.RelayUpdate) -> messages.Counters:
@@ -69,7 +67,7 @@ class Shard:
                 self._networks[network.id] = ActiveNetwork(context, network)
         for binding in update.bindings:
             if active_binding := self._bindings.get(binding.id):
-                active_binding.admission = policy.AdmissionPolicy(binding)
+                active_binding.admission = policy.admission(binding)
                 if targets := self._targets.get(_scope(active_binding)):
                     targets.configure(binding)
                 touched.add(active_binding)
@@ -148,7 +146,9 @@ class Shard:
             taken_at=self._context.loop.now,
             partial=since is not None,
             refusing=tuple(
-                each.id for each in self._bindings.values() if each.refusing()
+                each.id
+                for each in self._bindings.values()
+                if each.refused_callers and each.refusing()
             ),
             dialled={
                 each.binding.id: summary
@@ -164,10 +164,10 @@ class Shard:
 
     def take_usage(self) -> tuple[meter.Tally, ...]:
         """Return the traffic since the last call."""
-        tallies, self._last_tallies = self._last_tallies, []
-        for binding in self._bindings.values():
-            tallies += binding.tallies.values()
-        return meter.take(tallies)
+        context = self._context
+        before = context.tallies
+        context.tallies = {x: before[x] for x in before if x.sessions}
+        return meter.take(x for each in before.values() for x in each.values())
 
     def save(self) -> Iterator[snapshot.Batch]:
         """Yield every session, in batches. The loop must not run meanwhile."""
@@ -247,7 +247,7 @@ class Shard:
             binding.id,
             self._channels[binding.channel_id],
             self._networks[binding.network_id],
-            policy.AdmissionPolicy(binding),
+            policy.admission(binding),
         )
         active.channel.add(active)
         active.network.bindings.append(active)
@@ -268,7 +268,6 @@ class Shard:
             binding.channel.remove(binding)
             binding.network.bindings.remove(binding)
             self._targets.pop(_scope(binding), None)
-            self._last_tallies += binding.tallies.values()
             if binding.channel.reported:
                 last_usage[binding_id] = binding.usage
         for network_id in update.removed_networks:

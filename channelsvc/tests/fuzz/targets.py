@@ -124,7 +124,7 @@ def relay_link(data):
 def relay_prefix(data):
     prefix, _, address = data.decode("latin-1").partition(" ")
     with contextlib.suppress(ValueError):
-        found = addresses.PrefixTable({prefix: 1}).find(
+        found = addresses.PrefixTable({prefix: "found"}).find(
             addresses.pack(address)
         )
         network = ipaddress.ip_network(prefix, strict=False)

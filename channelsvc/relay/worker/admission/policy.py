@@ -37,7 +37,7 @@ class Decision(NamedTuple):
     uncertainty: str | None
 
 
-Callers = addresses.PrefixTable[str]
+Callers = addresses.PrefixTable
 
 NETWORK_ONLY = Identity()
 #: Stands for a MAC that the kernel did not save. It matches no caller's.
@@ -51,17 +51,15 @@ def index_callers(network: messages.Network, holders: bool = False) -> Callers:
 
     :param holders: build the table for ``identity: holder``.
     """
-    shared: dict[str, str] = {}
     entries = {}
     for caller in sorted(network.callers, key=lambda x: bool(x.holder)):
         if caller.holder and not holders:
             break
-        # One string takes a quarter of the memory of a ``_CallerEntry``.
         ids = caller.project_id, caller.port_id, caller.instance_id
         flag = PROVISIONAL if caller.provisional else ""
         macs = (addresses.pack_mac(mac).hex() for mac in caller.macs)
         entry = "|".join([*(each or "" for each in ids), flag, *macs])
-        entries[caller.prefix] = shared.setdefault(entry, entry)
+        entries[caller.prefix] = entry
     return Callers(entries)
 
 
@@ -86,7 +84,7 @@ class AdmissionPolicy:
             self._port_ids = frozenset(binding.port_ids)
         if binding.source_cidrs is not None:
             self._sources = addresses.PrefixTable(
-                dict.fromkeys(binding.source_cidrs, True)
+                dict.fromkeys(binding.source_cidrs, "allowed")
             )
 
     def evaluate(
@@ -127,6 +125,16 @@ class AdmissionPolicy:
         if not identity.meets(require):
             return "identity_too_weak"
         return None
+
+
+def admission(binding: messages.Binding) -> AdmissionPolicy:
+    """Return a binding's policy. Those that restrict nothing share one."""
+    if binding.port_ids is None and binding.source_cidrs is None:
+        return _UNRESTRICTED
+    return AdmissionPolicy(binding)
+
+
+_UNRESTRICTED = AdmissionPolicy(messages.Binding("", "", ""))
 
 
 def final_refusal(decision: Decision, refreshed: bool) -> Reason | None:

@@ -10,7 +10,7 @@ from channelsvc.agent.monitoring import operation
 from channelsvc.model.intent.kinds import Backend
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.relay.api import messages
-from channelsvc.relay.supervisor.counter_totals import CounterTotals
+from channelsvc.relay.supervisor.counter_totals import CounterTotals, Reports
 from channelsvc.relay.worker.upstream import observations
 from channelsvc.tests import base
 from channelsvc.tests.unit.relay import rig
@@ -46,9 +46,16 @@ class RelayTest(rig.RigTestCase):
         return [found.of(each, "channel").reach for each in BINDINGS]
 
     def total(self, *reports):
-        bindings = {"binding": self.rig.binding}
-        total = CounterTotals().total(reports, bindings, None)
-        return dataclasses.replace(total, taken_at=self.rig.now)
+        bindings, totals = {"binding": self.rig.binding}, CounterTotals()
+        workers = [Reports() for _ in reports]
+        for worker, report in zip(workers, reports, strict=True):
+            worker.latest = report
+            worker.merge(bindings, [], report.bindings)
+        return dataclasses.replace(
+            totals.total(workers),
+            bindings=dict(totals.usage(workers, bindings, bindings)),
+            taken_at=self.rig.now,
+        )
 
     def datagrams(self):
         server, port = self.rig.server(UDP), self.rig.listen(UDP)
