@@ -25,7 +25,6 @@ from channelsvc.agent.reconcile.reconciler import Components, Reconciler
 from channelsvc.agent.reconcile.relay_connection import RelayConnection
 from channelsvc.agent.reconcile.tunnel_listener import TunnelListener
 from channelsvc.agent.sites.watcher import NamespaceWatcher
-from channelsvc.agent.sync import traffic
 from channelsvc.agent.sync.fetcher import Fetcher
 from channelsvc.agent.sync.plan_file import PlanFile
 from channelsvc.agent.sync.plan_store import PlanStore
@@ -35,7 +34,6 @@ from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 from channelsvc.model.observed import gateway_pool, metadata_port
 from channelsvc.model.wire.report import SUMMARY_ANCHOR
-from channelsvc.relay.api import messages
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
 from channelsvc.rpc.retrying_server import RetryingServer
@@ -87,9 +85,6 @@ class Agent:
         self._usage = UsageSender(
             conf, conductor, lambda: self._reporter.interval
         )
-        # Apart from the reporter: a hung process must not stop heartbeats.
-        self._sampler = Task("Sampling traffic", self._sample)
-        self._sampled_at = 0.0
         self._http = HAProxyService(
             conf, lambda ids: self._reconciler.mark(channels=ids)
         )
@@ -129,11 +124,19 @@ class Agent:
                 conf.agent.catalogue,
             )
         )
+        self._prober = Prober(
+            lambda: self._reconciler.channels,
+            store.bound_to,
+            self._relay.counters,
+            self._http.haproxy.statistics,
+            bridge_state=lambda: self._guests.state,
+        )
         self._operations = OperationSampler(
             self._reporter,
             lambda: self._reconciler.channels,
             self._relay.counters,
             self._http.haproxy.statistics,
+            self._prober.limits,
             lambda: self._guests.statuses.presence,
         )
         connections = ConnectionLister(
@@ -154,13 +157,6 @@ class Agent:
             self._metadata.counts,
             store.holder_counts,
             usage=self._usage,
-        )
-        self._prober = Prober(
-            lambda: self._reconciler.channels,
-            store.bound_to,
-            self._relay.counters,
-            self._http.haproxy.statistics,
-            bridge_state=lambda: self._guests.state,
         )
         self._hint_server = RetryingServer(
             "Subscribing to hints",
@@ -211,7 +207,6 @@ class Agent:
                 self._reporter.task,
                 self._reporter.heartbeat.task,
                 self._tunnels.task,
-                self._sampler,
                 self._usage.task,
                 self._operations.task,
                 self._abandoned.task,
@@ -278,22 +273,6 @@ class Agent:
     def _servers_changed(self, anchors: set[str]) -> None:
         self._fetcher.fetch_anchors(anchors)
         self._reporter.task.trigger()
-
-    def _sample(self) -> None:
-        channels = list(self._reconciler.channels.values())
-        counters, found = messages.Counters(), {}
-        if any(channel.plan.protocol == "http" for channel in channels):
-            with contextlib.suppress(OSError):
-                found = self._http.haproxy.statistics().channels
-        with contextlib.suppress(OSError):
-            counters = self._relay.counters(self._sampled_at)
-            self._prober.limits.observe(channels, counters, found)
-        self._sampled_at = counters.taken_at
-        health = {key: found[key].backends for key in found}
-        self._reporter.update_traffic(
-            traffic.summarise(channels, counters, health)
-        )
-        self._sampler.trigger(self._reporter.interval)
 
     def _save_on_stop(self) -> None:
         try:

@@ -24,6 +24,9 @@ from channelsvc.web import request
 
 LOG = logging.getLogger(__name__)
 
+# Seconds between looks for room, while there is none.
+_PAUSE = 0.1
+
 #: Gives the content type and body of an error, from its status and cause.
 ErrorFormat = Callable[[int, str], tuple[str, bytes]]
 
@@ -58,8 +61,8 @@ class WebServer(wsgi.Server):
 
     ConnectionClass = _Connection
     keep_alive_conn_limit = MAX_CONNECTIONS
-    # The accepting thread notices stop() only this often.
-    expiration_interval = 0.1
+    # The accepting thread sleeps this long, unless a client wakes it.
+    expiration_interval = 5
 
     def __init__(
         self,
@@ -106,7 +109,10 @@ class WebServer(wsgi.Server):
     def close(self) -> None:
         """Stop listening, and let the requests that have arrived finish."""
         self._closing.set()
-        self.stop()
+        stopping = _start(self.stop)
+        while stopping.is_alive():
+            stopping.join(_PAUSE / 10)
+            self._wake()
         for thread in self._threads:
             thread.join()
         with self._changed:
@@ -127,7 +133,7 @@ class WebServer(wsgi.Server):
                     conn.close()
                     return
                 self._make_room()
-                self._changed.wait(self.expiration_interval)
+                self._changed.wait(_PAUSE)
             conn.waiting_since = time.monotonic()
             self._open.add(conn)
         try:
@@ -154,6 +160,16 @@ class WebServer(wsgi.Server):
         self, msg: str = "", level: int = logging.INFO, traceback: bool = False
     ) -> None:
         LOG.log(level, "%s", msg, exc_info=traceback)
+
+    def _wake(self) -> None:
+        """Connect, so that the accepting thread notices ``stop``."""
+        if listener := self.socket:
+            with (
+                contextlib.suppress(OSError),
+                socket.socket(listener.family) as sock,
+            ):
+                sock.settimeout(_PAUSE)
+                sock.connect(listener.getsockname())
 
     def _converse(self, connection: _Connection) -> None:
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 import dataclasses
 
-from channelsvc.agent.sync.plan_store import CALLERS, StoredNetwork
+from channelsvc.agent.sync.stored_network import CALLERS, StoredNetwork
 from channelsvc.bridge import protocol
 from channelsvc.model.intent import kinds
 from channelsvc.model.intent.rpc import RpcSettings
@@ -30,7 +30,8 @@ def bindings(
     stored: StoredNetwork, channels: Mapping[str, ChannelPlan]
 ) -> Iterator[RpcBinding]:
     """Yield the rpc bindings of a network, or of a directly bound server."""
-    for binding in stored.plan.bindings:
+    plan = stored.plan
+    for binding in plan.bindings:
         channel = channels[binding.channel_id]
         if not isinstance(channel.kind, kinds.Rpc):
             continue
@@ -40,7 +41,7 @@ def bindings(
             continue
         policy = _policy(channel, rpc)
         guests = tuple(
-            _guest(binding, rpc, policy, instance_id, stored.plan)
+            _guest(binding, rpc, policy, instance_id, plan)
             for instance_id in _instances(binding, stored.callers)
         )
         yield RpcBinding(binding, channel.revision, rpc, guests)

@@ -140,10 +140,11 @@ class GuestRpcService:
         with store.lock:
             for network_id in self._marks.take():
                 self._bindings.pop(network_id, None)
-                if (stored := store.networks.get(network_id)) and (
-                    found := list(desired.bindings(stored, store.channels))
-                ):
-                    self._bindings[network_id] = found
+                bound = store.channels_of(network_id)
+                if any(each.protocol == "rpc" for each in bound):
+                    stored = store.networks[network_id]
+                    found = desired.bindings(stored, store.channels)
+                    self._bindings[network_id] = list(found)
             return store.fresh
 
     def _read_bridge_state(self) -> None:

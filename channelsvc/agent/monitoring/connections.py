@@ -165,6 +165,9 @@ class ConnectionLister:
     def _with_links(self, answer: Answer, question: Question) -> Answer:
         """Add the guests that reach the bridge without passing the relay."""
         with self._store.lock:
+            channel = self._store.channels.get(question.channel_id)
+            if channel is None or channel.protocol != "rpc":
+                return answer
             plans = [
                 self._store.networks[each].plan
                 for each in self._store.bound_to([question.channel_id])

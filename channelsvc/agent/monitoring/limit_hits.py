@@ -50,6 +50,7 @@ class LimitHits:
             key: collections.Counter(each.refused)
             + collections.Counter(each.ended)
             for key, each in counters.bindings.items()
+            if not _REASONS.isdisjoint([*each.refused, *each.ended])
         }
         refused |= {key: each.refused for key, each in http.items()}
         with self._lock:

@@ -5,7 +5,7 @@ But a guest can bring some failures about, by dialling a closed port or by
 sending what a backend ignores. Those count only for the guest's own binding.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 import math
 from typing import Literal, NamedTuple
 
@@ -45,13 +45,14 @@ class OperationTracker:
     """Turns samples of the data plane into each binding's operation."""
 
     def __init__(self) -> None:
-        self._connections: dict[str, _Connections] = {}
+        # By channel, for those that are http or inbound; then by binding.
+        self._connections: dict[str, dict[str, _Connections]] = {}
         self._sampled_at = -math.inf
 
     def observe(
         self,
-        channels: Iterable[ResolvedChannel],
-        channel_of: Mapping[str, str],
+        channels: Sequence[ResolvedChannel],
+        channel_of: Callable[[str], str | None],
         counters: messages.Counters,
         http: Mapping[str, ChannelStatistics],
     ) -> Operations:
@@ -60,13 +61,6 @@ class OperationTracker:
         :param channel_of: the channel of each binding on this host.
         """
         now = counters.taken_at
-        # As of the last sample, so that ``http`` has any answer that they got.
-        tried: dict[str, dict[str, float]] = {}
-        for binding_id, each in self._connections.items():
-            after = min(each.begun_after, each.ended_after)
-            if channel_id := channel_of.get(binding_id):
-                tried.setdefault(channel_id, {})[binding_id] = after
-        self._note_connections(channel_of, counters)
         seen = by_backend(counters)
         found = Operations({}, {}, frozenset(counters.refusing or ()))
         for channel in channels:
@@ -77,7 +71,9 @@ class OperationTracker:
                 if plan.id not in http:
                     found.by_channel[plan.id] = "unmeasured"
                     continue
-                own = tried.get(plan.id, {})
+                # As of the last sample, so that ``http`` has any answer that
+                # they got.
+                own = self._connections.get(plan.id, {})
                 backends = [
                     [_of_haproxy(each, plan, own, now) for each in servers]
                     for servers in http[plan.id].observations
@@ -115,27 +111,42 @@ class OperationTracker:
             }
             for binding_id in singled_out:
                 found.by_binding[binding_id] = _reach(backends, binding_id)
+        self._note_connections(channels, channel_of, counters)
         for binding_id, dialled in (counters.dialled or {}).items():
-            known = self._connections.get(binding_id, _Connections())
+            own = self._connections.get(channel_of(binding_id) or "", {})
+            known = own.get(binding_id, _Connections())
             held = known.begun > known.ended
             found.by_binding[binding_id] = _of_guests(dialled, held, now)
         return found
 
     def _note_connections(
-        self, channel_of: Mapping[str, str], counters: messages.Counters
+        self,
+        channels: Sequence[ResolvedChannel],
+        channel_of: Callable[[str], str | None],
+        counters: messages.Counters,
     ) -> None:
         last, self._sampled_at = self._sampled_at, counters.taken_at
+        self._connections = {
+            plan.id: self._connections.get(plan.id, {})
+            for plan in (each.plan for each in channels)
+            if plan.protocol == "http" or plan.direction == "inbound"
+        }
         for binding_id, usage in counters.bindings.items():
-            old = self._connections.get(binding_id, _Connections())
+            own = self._connections.get(channel_of(binding_id) or "")
+            if own is None:
+                continue
+            old = own.get(binding_id, _Connections())
             ended = usage.connections - usage.open_connections
-            self._connections[binding_id] = _Connections(
+            own[binding_id] = _Connections(
                 usage.connections,
                 ended,
                 last if usage.connections > old.begun else old.begun_after,
                 last if ended > old.ended else old.ended_after,
             )
-        for binding_id in self._connections.keys() - channel_of.keys():
-            del self._connections[binding_id]
+        # The sample after a binding's removal is a whole one.
+        for own in () if counters.partial else self._connections.values():
+            for binding_id in own.keys() - counters.bindings.keys():
+                del own[binding_id]
 
 
 def _reach(backends: Sequence[Sequence[_Server]], binding_id: str) -> Reach:
@@ -191,10 +202,10 @@ def _of_relay(
 def _of_haproxy(
     seen: ServerObservations,
     plan: ChannelPlan,
-    tried: Mapping[str, float],
+    tried: Mapping[str, _Connections],
     now: float,
 ) -> _Server:
-    """Each binding began and ended a connection after its ``tried``."""
+    """``tried`` has the connections of the channel's bindings."""
     if seen.check is False:
         return _Server("down")
     kind = plan.kind
@@ -215,5 +226,9 @@ def _of_haproxy(
         return _Server("down" if doubted else "erratic")
     # HAProxy counts by channel. But a connection that began and ended after
     # the server's last answer had none from it.
-    failed = [key for key, at in tried.items() if at > seen.answered_at]
+    failed = [
+        key
+        for key, each in tried.items()
+        if min(each.begun_after, each.ended_after) > seen.answered_at
+    ]
     return _Server(usual, dict.fromkeys(failed if doubted else (), "down"))

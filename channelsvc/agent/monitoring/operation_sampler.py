@@ -1,12 +1,14 @@
-"""Samples the data plane for operating statuses, between heartbeats."""
+"""Samples the data plane, for operating statuses, limits hit and usage."""
 
 import collections
 from collections.abc import Callable, Mapping
 import contextlib
 import dataclasses
+import itertools
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
+from channelsvc.agent.monitoring.limit_hits import LimitHits
 from channelsvc.agent.monitoring.operation import OperationTracker
 from channelsvc.agent.sync import traffic
 from channelsvc.agent.sync.reporter import Reporter
@@ -20,18 +22,25 @@ SAMPLES_PER_INTERVAL = 5
 
 @dataclasses.dataclass(eq=False, repr=False)
 class OperationSampler:
-    """The callables for counters may raise ``OSError``."""
+    """The callables for counters may raise ``OSError``.
+
+    It has its own thread: a hung process must not stop heartbeats.
+    """
 
     _reporter: Reporter
     _channels: Callable[[], Mapping[str, ResolvedChannel]]
     _relay_counters: Callable[[float], Counters]
     _haproxy_statistics: Callable[[], Statistics]
+    _limits: LimitHits
     _rpc_guests: Callable[[], Mapping[str, Presence]] = dict
 
     def __post_init__(self) -> None:
-        self.task = Task("Sampling operating statuses", self._sample)
+        self.task = Task("Sampling traffic", self._sample)
         self._tracker = OperationTracker()
         self._sampled_at = 0.0
+        self._turn = itertools.cycle(range(SAMPLES_PER_INTERVAL))
+        # What the reporter has yet to be given.
+        self._traffic = traffic.Traffic({}, {}, partial=True)
 
     def counts(self) -> dict[str, collections.Counter[str]]:
         """Count each channel's bindings by status, and those ``refusing``."""
@@ -51,8 +60,12 @@ class OperationSampler:
         return found
 
     def _sample(self) -> None:
-        if channels := list(self._channels().values()):
+        reporting = next(self._turn) == 0
+        if (channels := list(self._channels().values())) or reporting:
             self._observe(channels)
+        if reporting:
+            self._reporter.update_traffic(self._traffic)
+            self._traffic = traffic.Traffic({}, {}, partial=True)
         self.task.trigger(self._reporter.interval / SAMPLES_PER_INTERVAL)
 
     def _observe(self, channels: list[ResolvedChannel]) -> None:
@@ -61,17 +74,37 @@ class OperationSampler:
             with contextlib.suppress(OSError):
                 http = self._haproxy_statistics().channels
         try:
-            counters = self._relay_counters(self._sampled_at)
+            counters = self._read_counters()
         except OSError:
             counters = Counters()
             found = traffic.Operations({}, {}, default="unmeasured")
         else:
-            channel_of = {
-                each.id: each.channel_id for each in self._reporter.statuses()
-            }
-            found = self._tracker.observe(channels, channel_of, counters, http)
-        self._sampled_at = counters.taken_at
+            self._limits.observe(channels, counters, http)
+            found = traffic.Operations({}, {})
+            if channels:
+                found = self._tracker.observe(
+                    channels, self._channel_of, counters, http
+                )
+        # The tracker's first sample must be a whole one.
+        self._sampled_at = counters.taken_at if channels else 0.0
         backends = {key: each.backends for key, each in http.items()}
-        health = traffic.summarise(channels, counters, backends).health
+        now = traffic.summarise(channels, counters, backends)
+        if now.partial:
+            self._traffic.usage.update(now.usage)
+            now = self._traffic._replace(health=now.health)
+        self._traffic = now
         found = found._replace(guests=self._rpc_guests())
-        self._reporter.update_operations(found, health)
+        self._reporter.update_operations(found, now.health)
+
+    def _read_counters(self) -> Counters:
+        """Return them under the copies of ids that the statuses hold."""
+        counters = self._relay_counters(self._sampled_at)
+        usage = {
+            status.id if (status := self._reporter.status(key)) else key: each
+            for key, each in counters.bindings.items()
+        }
+        return dataclasses.replace(counters, bindings=usage)
+
+    def _channel_of(self, binding_id: str) -> str | None:
+        status = self._reporter.status(binding_id)
+        return status.channel_id if status else None

@@ -46,12 +46,7 @@ class NamespaceSetup:
     def _is_bound(self, anchor: str) -> bool:
         with self._store.lock:
             found = self._store.networks_at([anchor])
-            plans = [self._store.networks[each].plan for each in found]
-        return any(
-            plan.published
-            or any(x.mode == "link_local" for x in plan.bindings)
-            for plan in plans
-        )
+            return any(self._store.networks[x].uses_sites for x in found)
 
     def _set_offload(self, anchor: str, name: str, bound: bool) -> None:
         """Turn offload off: Neutron fixes checksums only for TCP over IPv4."""

@@ -7,6 +7,7 @@ from dataclasses import field
 from channelsvc.agent.backends.addresses import narrowed
 from channelsvc.agent.reconcile.legs import Leg, dialers
 from channelsvc.agent.sites.site import Endpoint, Listener, Site, Use
+from channelsvc.agent.sync import stored_network
 from channelsvc.model.wire.plan import BindingPlan, ChannelPlan
 from channelsvc.relay.api import messages
 
@@ -69,7 +70,8 @@ class DesiredNetwork:
     #: False for a saved plan, which may be older than what the relay holds.
     fresh: bool
     bindings: list[DesiredBinding] = field(default_factory=list)
-    callers: bytes = b"[]"
+    #: Packed.
+    callers: bytes = stored_network.pack(b"[]")
     cidrs: tuple[str, ...] = ()
     legs: list[Leg] = field(default_factory=list)
     #: The project that owns it, if the conductor says.
@@ -80,7 +82,7 @@ class DesiredNetwork:
 class AppliedNetwork:
     """What the relay has been given of one network."""
 
-    #: None when an earlier agent sent them.
+    #: Packed. None when an earlier agent sent them.
     callers: bytes | None = None
     bindings: dict[str, messages.Binding] = field(default_factory=dict)
     listeners: set[Listener] = field(default_factory=set)
@@ -244,7 +246,7 @@ def _for_relay(
     binding, cidrs = wanted.binding, wanted.channel.allowed_cidrs
     return messages.Binding(
         id=wanted.relay_id,
-        channel_id=binding.channel_id,
+        channel_id=wanted.channel.id,
         network_id=desired.network_id,
         port_ids=tuple(binding.port_ids) or None,
         # Routers can reach a port of ours from other networks.

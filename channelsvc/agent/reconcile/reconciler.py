@@ -30,9 +30,11 @@ from channelsvc.agent.reconcile.status_tracker import StatusTracker
 from channelsvc.agent.reconcile.tunnel_listener import TunnelListener
 from channelsvc.agent.sites.watcher import NamespaceWatcher
 from channelsvc.agent.status import Outcome
-from channelsvc.agent.sync.plan_store import PlanStore, StoredNetwork
+from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.background import DirtySet, Task
+from channelsvc.host import heap
+from channelsvc.model.wire.plan import NetworkPlan
 from channelsvc.relay.api import catalogue, messages
 from channelsvc.relay.api.client import RelayGone
 
@@ -177,9 +179,18 @@ class Reconciler:
             channels = self._resolve_channels()
             batch = list(itertools.islice(self._networks, BATCH))
             self._networks.difference_update(batch)
-            stored = {each: store.networks.get(each) for each in batch}
-            desired = [self._desired_state(*each) for each in stored.items()]
-        plans = {key: each.plan for key, each in stored.items() if each}
+            stored = {
+                x: store.networks[x] for x in batch if x in store.networks
+            }
+            plans = {key: each.plan for key, each in stored.items()}
+            desired = [
+                self._desired_state(
+                    key, plans[key], stored[key].packed_callers
+                )
+                if key in stored
+                else self._unplanned(key)
+                for key in batch
+            ]
         for kept in plans.values():
             self._namespace_setup.pending.update(kept.anchors)
         faults = self._namespace_setup.apply(self._fresh)
@@ -303,31 +314,33 @@ class Reconciler:
         self._haproxy_legs |= wanted
         self._networks.update(wanted)
 
+    def _unplanned(self, network_id: str) -> DesiredNetwork:
+        self._parts.metadata.follow(network_id, None)
+        self._parts.gateway.want(network_id, {})
+        if (leg := self._haproxy_legs.get(network_id)) is None:
+            return DesiredNetwork(network_id, self._fresh)
+        return DesiredNetwork(
+            network_id, self._fresh, legs=[leg], project_id=leg.project_id
+        )
+
     def _desired_state(
-        self, network_id: str, stored: StoredNetwork | None
+        self, network_id: str, plan: NetworkPlan, callers: bytes
     ) -> DesiredNetwork:
         parts = self._parts
-        parts.metadata.follow(network_id, stored.plan if stored else None)
-        if stored is None:
-            parts.gateway.want(network_id, {})
-            if (leg := self._haproxy_legs.get(network_id)) is None:
-                return DesiredNetwork(network_id, self._fresh)
-            return DesiredNetwork(
-                network_id, self._fresh, legs=[leg], project_id=leg.project_id
-            )
-        cidrs = tuple(stored.plan.cidrs)
-        link_local = parts.watcher.sites(stored.plan.anchors)
+        parts.metadata.follow(network_id, plan)
+        cidrs = tuple(plan.cidrs)
+        link_local = parts.watcher.sites(plan.anchors)
         wanted, configs = [], {}
         # Servers that share listeners keep those that the relay has, so that
         # none is cut off when the first to be bound is deleted.
         applied = self._driver and self._driver.networks.get(network_id)
-        own = {x.id for x in stored.plan.bindings if not x.shares_network}
+        own = {x.id for x in plan.bindings if not x.shares_network}
         shared = {
             each.channel_id: each.id
             for each in (applied.bindings.values() if applied else ())
             if each.id not in own
         }
-        for binding in stored.plan.bindings:
+        for binding in plan.bindings:
             if binding.link:  # It needs no site, and no relay.
                 continue
             sites = link_local if binding.mode == "link_local" else []
@@ -345,7 +358,7 @@ class Reconciler:
                     closed=parts.http.must_close(channel),
                     loading=parts.http.is_loading(channel),
                     assumed_cidrs=self._assumed_cidrs.get(binding.id),
-                    targets=legs.targets(stored.plan, binding)
+                    targets=legs.targets(plan, binding)
                     if channel.plan.direction == "inbound"
                     else None,
                     shared_id=shared.setdefault(binding.channel_id, binding.id)
@@ -356,7 +369,7 @@ class Reconciler:
         parts.gateway.want(
             network_id, {x: configs[x] for x in configs if self._may_plug(x)}
         )
-        own_legs = legs.at_guests(stored.plan, link_local)
+        own_legs = legs.at_guests(plan, link_local)
         driver = self._driver
         if parts.catalogue and driver and driver.client.serves_catalogue:
             bound = [
@@ -367,10 +380,10 @@ class Reconciler:
             network_id,
             self._fresh,
             wanted,
-            stored.callers,
+            callers,
             cidrs,
             own_legs,
-            stored.plan.project_id,
+            heap.shared(plan.project_id),
         )
 
     def _may_plug(self, binding_id: str) -> bool:
@@ -430,7 +443,11 @@ class Reconciler:
             for request in refresh_requests:
                 stored = self._parts.store.networks.get(request.network_id)
                 applied = driver.networks.get(request.network_id)
-                if stored and applied and applied.callers == stored.callers:
+                if (
+                    stored
+                    and applied
+                    and applied.callers == stored.packed_callers
+                ):
                     driver.client.confirm_refresh(request)
         self._unused_channels = set()
         if self._sockets_changed:

@@ -14,6 +14,7 @@ from channelsvc.agent.reconcile.planner import Actions, AppliedNetwork
 from channelsvc.agent.sites import namespaces
 from channelsvc.agent.sites.site import Listener
 from channelsvc.agent.status import Outcome, too_old
+from channelsvc.agent.sync import stored_network
 from channelsvc.host import framing
 from channelsvc.relay.api import catalogue, messages
 from channelsvc.relay.api.client import RelayClient, Sockets
@@ -250,7 +251,7 @@ def _update(steps: Sequence[_Step]) -> messages.RelayUpdate:
         networks=tuple(
             messages.Network(
                 x.network_id,
-                _CALLERS.validate_json(x.callers),
+                _CALLERS.validate_json(stored_network.unpack(x.callers)),
                 project_id=x.project_id,
             )
             for x in actions

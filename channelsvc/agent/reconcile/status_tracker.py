@@ -8,6 +8,7 @@ from channelsvc.agent.reconcile.planner import DesiredBinding, DesiredNetwork
 from channelsvc.agent.sites import site
 from channelsvc.agent.status import SERVING, Outcome, Status, too_old, worst
 from channelsvc.background import Clock
+from channelsvc.host import heap
 from channelsvc.model.observed.traits import Traits
 from channelsvc.model.wire.plan import NetworkPlan
 
@@ -70,11 +71,11 @@ class StatusTracker:
             statuses.append(
                 Status(
                     binding.id,
-                    binding.channel_id,
+                    wanted.channel.id,
                     binding.revision,
                     wanted.channel.revision,
                     outcome,
-                    outcomes.addresses(wanted),
+                    heap.shared(outcomes.addresses(wanted)),
                 )
             )
         return statuses

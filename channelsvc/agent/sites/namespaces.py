@@ -10,7 +10,7 @@ import socket
 import struct
 
 from channelsvc.agent.sites import netlink, site
-from channelsvc.host import netns
+from channelsvc.host import heap, netns
 from channelsvc.relay.api import socket_options
 
 # Linux's numbers, which Python does not name in every release.
@@ -67,13 +67,19 @@ def read(name: str, descriptor: int) -> site.Namespace:
     with netns.entered(descriptor), netlink.Connection() as kernel:
         links = sorted(kernel.links())
         for index, address in kernel.addresses():
-            addresses[index].append(address)
+            addresses[index].append(heap.shared(address))
         if site.kind_of(name) == "qrouter":
             for index, address in kernel.local_routes():
                 routes[index].append(address)
     devices = tuple(
-        site.Device(
-            index, device, up, tuple(addresses[index]), tuple(routes[index])
+        heap.shared(
+            site.Device(
+                index,
+                device,
+                up,
+                tuple(addresses[index]),
+                tuple(routes[index]),
+            )
         )
         for index, device, up in links
     )

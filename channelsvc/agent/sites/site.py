@@ -171,8 +171,11 @@ def is_router_anchor(anchor: str) -> bool:
     return anchor.startswith(device_anchor(""))
 
 
-def find(namespace: Namespace) -> dict[str, Site]:
-    """Return a namespace's link-local sites, by anchor."""
+def find(namespace: Namespace, only: str | None = None) -> dict[str, Site]:
+    """Return a namespace's link-local sites, by anchor.
+
+    :param only: the one anchor that is needed, of a router's many.
+    """
     kind = kind_of(namespace.name)
     if kind == "port":
         return {}
@@ -181,6 +184,7 @@ def find(namespace: Namespace) -> dict[str, Site]:
             device_anchor(device.name): _router_site(namespace, device)
             for device in namespace.devices
             if device.name.startswith("qr-")
+            and only in (None, device_anchor(device.name))
         }
     if kind == "metadata":
         # It stands in for Neutron's namespace, so it has that one's anchor.

@@ -20,7 +20,8 @@ LOG = logging.getLogger(__name__)
 
 #: Seconds between checks for what events may have missed.
 CHECK_INTERVAL = 5.0
-# Each check compares every name's inode, and reads this many in full.
+# Each check reads this many in full. It also compares every name's inode, if
+# the mounts or the directory have changed.
 _READ_PER_CHECK = 20
 
 _FAULTS = {
@@ -43,11 +44,11 @@ class NamespaceWatcher:
         self._on_change = on_change
         self._lock = threading.Lock()
         self._namespaces: dict[str, site.Namespace] = {}
-        # By namespace, then by anchor: a port can move between two routers.
-        self._sites: dict[str, dict[str, site.Site]] = {}
         self._by_anchor, self._by_nsid = Index(), Index()
         self._broken: set[str] = set()
         self._unread: collections.deque[str] = collections.deque()
+        self._mounts_changed = True
+        self._listed: tuple[int, int] | None = None
         self._resources = contextlib.ExitStack()
         self._poller = select.poll()
         self._check_at = time.monotonic() + CHECK_INTERVAL
@@ -62,11 +63,12 @@ class NamespaceWatcher:
 
     def sites(self, anchors: Iterable[str]) -> list[site.Site]:
         with self._lock:
-            return [
-                self._sites[name][anchor]
+            found = [
+                (self._namespaces[name], anchor)
                 for anchor in anchors
                 for name in sorted(self._by_anchor.find([anchor]))
             ]
+        return [site.find(each, anchor)[anchor] for each, anchor in found]
 
     def start(self) -> None:
         """Read every namespace, then follow them."""
@@ -101,6 +103,7 @@ class NamespaceWatcher:
     def _poll(self) -> None:
         left = max(0, self._check_at - time.monotonic())
         ready = dict(self._poller.poll(left * 1000))
+        self._mounts_changed |= self._mounts.fileno() in ready
         if time.monotonic() >= self._check_at:
             self._check_at = time.monotonic() + CHECK_INTERVAL
             self._read(self._names_to_recheck())
@@ -127,6 +130,20 @@ class NamespaceWatcher:
 
     def _names_to_recheck(self) -> set[str]:
         names = set(self._broken)
+        listed, self._listed = self._listed, _directory_version()
+        if self._mounts_changed or listed is None or listed != self._listed:
+            replaced = self._replaced_names()
+            # Until they have been read, as that may fail.
+            self._mounts_changed = bool(replaced - self._broken)
+            names |= replaced
+        if not self._unread:
+            self._unread.extend(self._namespaces)
+        for _ in range(min(_READ_PER_CHECK, len(self._unread))):
+            names.add(self._unread.popleft())
+        return names
+
+    def _replaced_names(self) -> set[str]:
+        names = set()
         for name in self._all_names():
             known = self._namespaces.get(name)
             try:
@@ -135,10 +152,6 @@ class NamespaceWatcher:
                     names.add(name)
             except OSError:
                 names.add(name)
-        if not self._unread:
-            self._unread.extend(self._namespaces)
-        for _ in range(min(_READ_PER_CHECK, len(self._unread))):
-            names.add(self._unread.popleft())
         return names
 
     def _read(self, names: Iterable[str]) -> None:
@@ -172,12 +185,24 @@ class NamespaceWatcher:
         new = site.find(now) if now else {}
         self._broken.discard(name)
         with self._lock:
-            old = self._sites.pop(name, {})
+            old = set(self._by_anchor.keys_of(name))
             self._by_anchor.replace(name, new)
             if now is None:
                 del self._namespaces[name]
             else:
-                self._namespaces[name], self._sites[name] = now, new
+                self._namespaces[name] = now
                 if now.fault:
                     self._broken.add(name)
-        self._on_change(name, set(old), set(new))
+        self._on_change(name, old, set(new))
+
+
+def _directory_version() -> tuple[int, int] | None:
+    """Return what changes with the names, or None if they may yet share it."""
+    try:
+        status = os.stat(netns.DIRECTORY)
+    except OSError:
+        return None
+    # A file system's clock is coarse.
+    if abs(time.time() - status.st_ctime) < 1:
+        return None
+    return status.st_ino, status.st_ctime_ns

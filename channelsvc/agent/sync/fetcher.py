@@ -63,7 +63,7 @@ class Fetcher:
         for change in hint.changes:
             stored = self._store.networks.get(change.network_id)
             anchors = ours.intersection(change.anchors)
-            if change.revision != stored.plan.revision if stored else anchors:
+            if change.revision != stored.revision if stored else anchors:
                 self._networks.add([change.network_id])
                 self.fetch_anchors(anchors)
 

@@ -2,8 +2,8 @@
 
 The file is lines of JSON: a header with the format and a checksum of the
 rest, the resolver's answers, a plan of all the channels, and then for each
-network its plan and its callers. Callers have a line of their own so that
-saving need not encode them again.
+network its plan and its callers. Those two are as the store holds them,
+so that saving need not encode them again.
 """
 
 import contextlib
@@ -16,13 +16,18 @@ import pydantic
 
 from channelsvc.agent import state_dir
 from channelsvc.agent.backends.resolver import Answers, Resolver
-from channelsvc.agent.sync.plan_store import CALLERS, PlanStore, StoredNetwork
+from channelsvc.agent.sync.plan_store import PlanStore
+from channelsvc.agent.sync.stored_network import (
+    CALLERS,
+    OWNER,
+    StoredNetwork,
+    unpack,
+)
 from channelsvc.background import TryAgain, first_line
 from channelsvc.model.wire.plan import (
     FIRST_FORMAT,
     HostPlan,
     Listing,
-    NetworkPlan,
 )
 from channelsvc.rpc import serialization
 
@@ -30,9 +35,6 @@ LOG = logging.getLogger(__name__)
 
 FILE = "plan.jsonl"
 FORMAT = 1
-# Release 0.1.0 would close a network that had a ``project_id``, but passes
-# over an anchor that no host has.
-_OWNER = "owner:"
 
 
 class _Header(pydantic.BaseModel):
@@ -109,23 +111,13 @@ def _encode(
     }
     bare = [x.model_copy(update={"listing": None}) for x in channels.channels]
     channels = channels.model_copy(update={"channels": bare})
-    lines = [
-        json.dumps(answers).encode(),
-        serialization.dump(channels).encode(),
-    ]
+    body = bytearray(json.dumps(answers).encode() + b"\n")
+    body += serialization.dump(channels).encode() + b"\n"
     for network in networks:
-        lines += _encode_network(network.plan), network.callers
-    body = b"\n".join([*lines, b""])
+        body += unpack(network.packed_plan) + b"\n" + network.callers + b"\n"
     header = {"format": FORMAT, "sha256": hashlib.sha256(body).hexdigest()}
     more = {"listings": listings} if listings else {}
     return json.dumps(header | more).encode() + b"\n" + body
-
-
-def _encode_network(plan: NetworkPlan) -> bytes:
-    if plan.project_id:
-        anchors = [*plan.anchors, _OWNER + plan.project_id]
-        plan = plan.model_copy(update={"project_id": None, "anchors": anchors})
-    return serialization.dump(plan).encode()
 
 
 def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
@@ -140,9 +132,9 @@ def _decode(content: bytes) -> tuple[HostPlan, dict[str, bytes], Answers]:
     for line, encoded in zip(pairs[::2], pairs[1::2], strict=True):
         network = json.loads(line)
         if (anchors := network.get("anchors")) and anchors[-1].startswith(
-            _OWNER
+            OWNER
         ):
-            network["project_id"] = anchors.pop().removeprefix(_OWNER)
+            network["project_id"] = anchors.pop().removeprefix(OWNER)
         callers[network["id"]] = encoded
         try:
             CALLERS.validate_json(encoded)

@@ -6,31 +6,15 @@ import math
 import threading
 import time
 
-import pydantic
-
 from channelsvc.agent.index import Index
+from channelsvc.agent.sync.stored_network import StoredNetwork
 from channelsvc.background import Clock
-from channelsvc.model.observed.identity import Caller
+from channelsvc.host import heap
 from channelsvc.model.wire.plan import ChannelPlan, HostPlan, NetworkPlan
 
 #: Seconds that a network's plan is kept after its last site went, in case
 #: the site comes back while no conductor can be reached.
 LINGER = 600
-
-#: Reads and writes ``StoredNetwork.callers``.
-CALLERS = pydantic.TypeAdapter(list[Caller], config={"cache_strings": "keys"})
-# How it writes a holder's entry. Counting these spares parsing every caller.
-_HOLDER = b'"holder":true'
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class StoredNetwork:
-    """One network's plan, with its callers kept apart."""
-
-    #: Without its callers.
-    plan: NetworkPlan
-    #: As JSON: the agent only compares them and passes them on.
-    callers: bytes
 
 
 class PlanStore:
@@ -70,12 +54,18 @@ class PlanStore:
         with self.lock:
             return self._by_channel.find(channel_ids)
 
+    def channels_of(self, network_id: str) -> list[ChannelPlan]:
+        """Return the channels that are bound to a network."""
+        with self.lock:
+            own = self._by_channel.keys_of(network_id)
+            return [self.channels[each] for each in own]
+
     def holder_counts(self) -> dict[str, int]:
         """Count, by channel, the addresses that only ``holder`` names."""
         with self.lock:
             return {
                 channel.id: sum(
-                    self.networks[each].callers.count(_HOLDER)
+                    self.networks[each].holders
                     for each in self._by_channel.find([channel.id])
                 )
                 for channel in self.channels.values()
@@ -86,7 +76,7 @@ class PlanStore:
         """Return the revisions to send as ``PlanRequest.known``."""
         with self.lock:
             return {
-                each: self.networks[each].plan.revision if self.fresh else 0
+                each: self.networks[each].revision if self.fresh else 0
                 for each in network_ids
                 if each in self.networks
             }
@@ -124,11 +114,13 @@ class PlanStore:
         """Load a saved plan, whose callers are given as JSON by network."""
         with self.lock:
             self.accept(saved)
-            for network_id, stored in self.networks.items():
-                self.networks[network_id] = StoredNetwork(
-                    stored.plan, callers[network_id]
+            for plan in saved.networks:
+                if plan.id not in self.networks:
+                    continue
+                self.networks[plan.id] = StoredNetwork.of(
+                    plan, callers[plan.id]
                 )
-                for each in stored.plan.bindings:
+                for each in plan.bindings:
                     cidrs = self.channels[each.channel_id].allowed_cidrs
                     if cidrs is not None:
                         self.saved_cidrs[each.id] = tuple(cidrs)
@@ -163,7 +155,7 @@ class PlanStore:
 
     def _should_accept(self, plan: NetworkPlan, asked_at: float) -> bool:
         if stored := self.networks.get(plan.id):
-            return not self.fresh or plan.revision >= stored.plan.revision
+            return not self.fresh or plan.revision >= stored.revision
         # An answer that arrives late must not bring a network back, though one
         # that is created again may restart its revisions.
         revision, when = self._emptied.get(plan.id, (0, -math.inf))
@@ -178,10 +170,14 @@ class PlanStore:
             if new == old:
                 continue
             networks.add(plan.id)
+            anchors.update(self._by_anchor.keys_of(plan.id))
             if old:
                 del self.networks[plan.id]
-                anchors.update(old.plan.anchors)
             if new:
+                if old and old.packed_callers == new.packed_callers:
+                    # The reconciler holds those, and would keep its copy.
+                    kept = old.packed_callers
+                    new = dataclasses.replace(new, packed_callers=kept)
                 self.networks[plan.id] = new
                 anchors.update(plan.anchors)
             self._by_anchor.replace(plan.id, plan.anchors if new else ())
@@ -197,11 +193,8 @@ class PlanStore:
 def _stored(plan: NetworkPlan) -> StoredNetwork | None:
     if not (plan.bindings or plan.published or plan.unreadable):
         return None
-    return StoredNetwork(
-        plan.model_copy(update={"callers": []}),
-        CALLERS.dump_json(plan.callers, exclude_defaults=True),
-    )
+    return StoredNetwork.of(plan)
 
 
 def _channel_ids(*plans: NetworkPlan) -> set[str]:
-    return {each.channel_id for plan in plans for each in plan.bindings}
+    return {heap.shared(x.channel_id) for plan in plans for x in plan.bindings}

@@ -55,7 +55,7 @@ class Reporter:
         self._version = options.version()
         self._lock = threading.Lock()
         self._statuses: dict[str, Status] = {}
-        self._by_network: dict[str, set[str]] = {}
+        self._by_network: dict[str, tuple[str, ...]] = {}
         self._changed = DirtySet[str]()
         self._started = self._report_lost = False
         self._full = True
@@ -95,7 +95,7 @@ class Reporter:
         """Replace the statuses of a network's bindings."""
         new = {status.id: status for status in statuses}
         with self._lock:
-            changed = self._by_network.pop(network_id, set()) - new.keys()
+            changed = set(self._by_network.pop(network_id, ())) - new.keys()
             for binding_id in changed:
                 del self._statuses[binding_id]
             for binding_id, status in new.items():
@@ -105,7 +105,9 @@ class Reporter:
                     self._statuses[binding_id] = status
                     changed.add(binding_id)
             if new:
-                self._by_network[network_id] = set(new)
+                self._by_network[network_id] = tuple(
+                    self._statuses[x].id for x in new
+                )
         if changed:
             self._changed.add(changed)
             self.task.trigger()
@@ -114,7 +116,10 @@ class Reporter:
         """Take a new sample of usage and health, from one thread."""
         before, candidates = self._traffic, set(now.usage)
         if now.partial:
-            now = Traffic(before.usage | now.usage, now.health)
+            now = Traffic(
+                before.usage | now.usage if now.usage else before.usage,
+                now.health,
+            )
         else:
             candidates.update(before.usage)
         self._traffic, self._health = now, now.health
@@ -159,6 +164,9 @@ class Reporter:
                 self.task.trigger()
             else:
                 self._postponed.add([status.id])
+
+    def status(self, binding_id: str) -> Status | None:
+        return self._statuses.get(binding_id)
 
     def statuses(self) -> list[Status]:
         with self._lock:

@@ -101,6 +101,8 @@ class Published(Model):
 
 
 class NetworkPlan(Model):
+    model_config = ConfigDict(cache_strings="keys")
+
     id: str
     #: Grows with every change to anything in this plan or its channels.
     revision: int

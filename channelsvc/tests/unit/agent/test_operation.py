@@ -41,7 +41,7 @@ class RelayTest(rig.RigTestCase):
         """Return the reach of the rig's binding, and of an idle one."""
         counters = counters or self.total(self.rig.shard.counters())
         found = operation.OperationTracker().observe(
-            [self.channel], BINDINGS, counters, {}
+            [self.channel], BINDINGS.get, counters, {}
         )
         return [found.of(each, "channel").reach for each in BINDINGS]
 
@@ -149,7 +149,7 @@ class HAProxyTest(base.TestCase):
         )
         found = self.tracker.observe(
             [resolved("http", 80)],
-            BINDINGS,
+            BINDINGS.get,
             messages.Counters(self.usage, taken_at=self.now + 0.1),
             {"channel": ChannelStatistics(observations=[[self.server]])},
         )

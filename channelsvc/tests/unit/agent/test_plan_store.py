@@ -5,7 +5,8 @@ import fixtures
 
 from channelsvc.agent.backends.resolver import Resolver
 from channelsvc.agent.sync import plan_file
-from channelsvc.agent.sync.plan_store import LINGER, PlanStore, StoredNetwork
+from channelsvc.agent.sync.plan_store import LINGER, PlanStore
+from channelsvc.agent.sync.stored_network import StoredNetwork
 from channelsvc.background import TryAgain
 from channelsvc.model.observed.identity import Caller
 from channelsvc.model.wire.plan import Listing
@@ -158,7 +159,7 @@ class PlanFileTest(base.TestCase):
     def test_callers_that_a_newer_release_saved_close_only_their_network(self):
         blue = self.store.networks["blue"]
         newer = blue.callers.replace(b'"prefix"', b'"novel":1,"prefix"')
-        self.store.networks["blue"] = StoredNetwork(blue.plan, newer)
+        self.store.networks["blue"] = StoredNetwork.of(blue.plan, newer)
         self.plan.save()
         plan, store, _ = self.start()
         self.assertTrue(plan.load())
