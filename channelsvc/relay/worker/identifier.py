@@ -1,17 +1,33 @@
 """Identifying a guest by its source address and MAC."""
 
+import functools
+
 from channelsvc.relay.worker.admission import policy, refused_callers
 from channelsvc.relay.worker.session import Session
+
+#: An update replaces a policy or a table and never changes one, so no entry
+#: can be stale. Clearing it only lets go of those that were replaced.
+recent_decisions = functools.lru_cache(256)(policy.AdmissionPolicy.evaluate)
 
 
 def identify(session: Session) -> None:
     """Decide on a new session, or have it wait for a refresh."""
-    decision = _evaluate(session, session.mac)
+    binding = session.binding
+    decision = recent_decisions(
+        binding.admission,
+        binding.callers,
+        binding.channel.settings.require,
+        session.source,
+        session.mac,
+    )
     if decision.uncertainty:
-        guest = session.binding.network.guest(decision.identity)
+        guest = binding.network.guest(decision.identity)
         if session.hold_if_room(guest):
             return
-    _decide(session, decision, refreshed=False)
+    if decision.refusal:
+        _decide(session, decision, refreshed=False)
+    else:
+        session.admit(decision.identity, None)
 
 
 def release(session: Session, refreshed: bool) -> None:

@@ -6,7 +6,7 @@ import socket
 from channelsvc.host import framing, meter
 from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.api.connections import Connections, GetConnections
-from channelsvc.relay.worker import census
+from channelsvc.relay.worker import census, identifier
 from channelsvc.relay.worker.admission import policy
 from channelsvc.relay.worker.context import Context
 from channelsvc.relay.worker.inbound import connection as inbound
@@ -283,6 +283,7 @@ class Shard:
         self._context.time_wait.expire()
         self._context.timers.run()
         self._context.departures.report()
+        identifier.recent_decisions.cache_clear()
 
 
 def _scope(binding: ActiveBinding) -> tuple[str, str]:

@@ -20,37 +20,49 @@ class TimerWheel:
         self._loop = loop
         self._slots: dict[int, set[Timed]] = collections.defaultdict(set)
         self._scheduled: dict[Timed, int] = {}
+        #: Those due at the next tick. Most are cancelled before it.
+        self._soon: set[Timed] = set()
+        #: Those that the tick under way has yet to call.
+        self._due: set[Timed] = set()
         self._current = int(loop.now / TICK_SECONDS)
 
+    def __len__(self) -> int:
+        return len(self._soon | self._scheduled.keys())
+
     def soon(self, item: Timed) -> None:
-        self._schedule(item, self._current + 1)
+        self._soon.add(item)
 
     def at(self, item: Timed, when: float) -> None:
         """Schedule a tick, unless an earlier one is scheduled."""
-        slot = math.ceil(when / TICK_SECONDS)
-        self._schedule(item, max(slot, self._current + 1))
+        slot = max(math.ceil(when / TICK_SECONDS), self._current + 1)
+        if item in self._scheduled:
+            if self._scheduled[item] <= slot:
+                return
+            self._unschedule(item)
+        self._scheduled[item] = slot
+        self._slots[slot].add(item)
 
     def cancel(self, item: Timed) -> None:
-        slot = self._scheduled.pop(item, None)
-        if slot is not None:
-            self._slots[slot].remove(item)
-            if not self._slots[slot]:
-                del self._slots[slot]
+        self._soon.discard(item)
+        self._due.discard(item)
+        if item in self._scheduled:
+            self._unschedule(item)
 
     def run(self) -> None:
         """Tick the items that are due. Each schedules its own next tick."""
         now = self._loop.now
         first, self._current = self._current + 1, int(now / TICK_SECONDS)
+        due = self._due = self._due | self._soon
+        self._soon = set()
         for slot in range(first, self._current + 1):
-            for item in list(self._slots.get(slot, ())):
-                if self._scheduled.get(item) == slot:
-                    self.cancel(item)
-                    item.on_tick(now)
-
-    def _schedule(self, item: Timed, slot: int) -> None:
-        if item in self._scheduled:
-            if self._scheduled[item] <= slot:
-                return
+            due.update(self._slots.get(slot, ()))
+        while due:
+            item = due.pop()
             self.cancel(item)
-        self._scheduled[item] = slot
-        self._slots[slot].add(item)
+            item.on_tick(now)
+
+    def _unschedule(self, item: Timed) -> None:
+        slot = self._scheduled.pop(item)
+        self._slots[slot].remove(item)
+        if not self._slots[slot]:
+            del self._slots[slot]

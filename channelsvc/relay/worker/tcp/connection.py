@@ -97,6 +97,8 @@ class Connection(Session):
         self.member, self._connector = self._connector.member, None
         local = self.binding.channel.local
         self._stream = stream = self._new_stream(sock)
+        if self.member is not None and not self.member.backend.port_id:
+            stream.lingers = False
         self.active_at = self.context.loop.now
         self._log_opening()
         stream.start(self._preamble())
@@ -386,6 +388,7 @@ class Connection(Session):
         elif stream is not None:
             if self._needs_keepalive and not stream.local:
                 # Five system calls that a short connection is spared.
+                stream.lingers = True
                 socket_options.enable_keepalive(stream.upstream.socket)
             self._needs_keepalive = False
             stream.update_state()

@@ -63,7 +63,15 @@ class Owner(FinObserver, Protocol):
 class Stream:
     """Carries bytes between a guest and its upstream until both finish."""
 
-    __slots__ = ("guest", "local", "open", "owner", "unwritable", "upstream")
+    __slots__ = (
+        "guest",
+        "lingers",
+        "local",
+        "open",
+        "owner",
+        "unwritable",
+        "upstream",
+    )
 
     def __init__(
         self, owner: Owner, guest: SocketType, server: SocketType, local: bool
@@ -77,6 +85,9 @@ class Stream:
         #: A side that sent all it had, and then stopped taking bytes.
         self.unwritable: HalfStream | None = None
         self.open = True
+        #: False if the upstream has never had ``SO_LINGER``, which is slow to
+        #: set from Python.
+        self.lingers = True
 
     def start(self, preamble: bytes) -> None:
         """Send a preamble to the upstream, and begin."""
@@ -193,10 +204,15 @@ class Stream:
         """Close both sockets, with a FIN or with a reset."""
         self.open = False
         linger = CLOSE_FINISHES if cleanly else CLOSE_RESETS
-        for side in (self.guest, self.upstream):
-            side.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
-            self.owner.context.loop.close_socket(side.socket)
-            del side.other  # Spares the garbage collector a cycle.
+        guest, upstream = self.guest.socket, self.upstream.socket
+        guest.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+        if self.lingers or not cleanly:
+            upstream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+        loop = self.owner.context.loop
+        loop.close_socket(guest)
+        loop.close_socket(upstream)
+        # Spares the garbage collector a cycle.
+        del self.guest.other, self.upstream.other
 
     def _serve(self, side: HalfStream, events: int) -> None:
         if side.other.state == "blocked" and events & ~_INPUT:

@@ -73,7 +73,7 @@ class GuestLimitTest(rig.RigTestCase):
         self.rig.wait(4)
         self.assertEqual(free, self.rig.context.descriptors.free)
         self.assertEqual({}, self.rig.shard._bindings["binding"].limiters)
-        self.assertEqual({}, self.rig.context.timers._scheduled)
+        self.assertEqual(0, len(self.rig.context.timers))
 
 
 class CeilingTest(rig.RigTestCase):

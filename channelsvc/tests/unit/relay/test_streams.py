@@ -53,6 +53,23 @@ class EndingTest(rig.RigTestCase):
         self.assertEqual(b"", self.rig.receive(guest))
         self.assertEqual({"finished": 1}, self.rig.usage.ended)
 
+    def test_a_slow_backend_gets_the_last_bytes_of_an_ended_stream(self):
+        self.server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+        for seconds, upgraded in (0, False), (1, False), (1, True):
+            guest, backend = self.connect()
+            self.rig.wait(seconds)
+            if upgraded:
+                self.rig.upgrade()
+            backend.shutdown(socket.SHUT_WR)
+            self.assertEqual(b"", self.rig.receive(guest))
+            guest.sendall(bytes(10_000))
+            guest.close()
+            self.rig.until(lambda: not self.rig.usage.open_connections)
+            received = 0
+            while part := self.rig.receive(backend):
+                received += len(part)
+            self.assertEqual(10_000, received)
+
     def test_a_reset_comes_after_the_last_bytes_and_is_no_eof(self):
         for ending in ("backend_reset", "guest_reset"):
             ends = self.connect()
@@ -136,7 +153,7 @@ class TimeTest(rig.RigTestCase):
     def test_by_default_it_only_probes_both_peers(self):
         guest, backend = self.connect()
         self.rig.wait(400)
-        self.assertEqual({}, self.rig.context.timers._scheduled)
+        self.assertEqual(0, len(self.rig.context.timers))
         self.assert_passes(guest, backend)
         ((_, descriptors),) = self.rig.shard.save()
         for descriptor in descriptors:
