@@ -216,11 +216,7 @@ class Stream:
 
     def _serve(self, side: HalfStream, events: int) -> None:
         if side.other.state == "blocked" and events & ~_INPUT:
-            side.other.flush()
-            if side.other.bulk and side.other.state == "reading":
-                # More is likely to be waiting. If that blocks it again, the
-                # loop's events need not change at all.
-                self._forward(side.other)
+            self._unblock(side.other)
         if side.events & READABLE and events & ~WRITABLE:
             # An error comes out of recv, after the bytes that preceded it.
             if side.state in ("reading", "discarding"):
@@ -235,6 +231,13 @@ class Stream:
             and side is self.upstream
         ):
             raise SocketFailed(side, errno.EPIPE)
+
+    def _unblock(self, side: HalfStream) -> None:
+        side.flush()
+        if side.bulk and side.state == "reading":
+            # More is likely to be waiting. If that blocks it again, the
+            # loop's events need not change at all.
+            self._forward(side)
 
     def _forward(self, side: HalfStream) -> None:
         owner = self.owner
