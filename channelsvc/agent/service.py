@@ -81,6 +81,7 @@ class Agent:
             self._fetcher.resync,
             working=self.working,
             on_full_report=self._tunnels.task.trigger,
+            check=self._fetcher.check,
         )
         self._usage = UsageSender(
             conf, conductor, lambda: self._reporter.interval
@@ -157,6 +158,7 @@ class Agent:
             self._metadata.counts,
             store.holder_counts,
             usage=self._usage,
+            postponed_calls=lambda: conductor.postponed,
         )
         self._hint_server = RetryingServer(
             "Subscribing to hints",

@@ -132,3 +132,9 @@ def _count(connection: sa.Connection) -> Iterator[Gauge]:
     for state in members.STATES:
         gauge.add_metric([state], states.count(state))
     yield gauge
+    behind = agents.behind(connection)
+    yield Gauge(
+        "channelsvc_agents_behind",
+        "Live agents whose statuses are out of date after a lost report.",
+        value=sum(x.host in behind and x.alive(now) for x in found),
+    )

@@ -182,6 +182,36 @@ class RPCServer(server.RPCServer):
         """
         return False
 
+    @staticmethod
+    def answer(call: Any, result: object) -> None:
+        """Reply to a call that :meth:`defer` took over, without serving it."""
+        try:
+            call.reply(result)
+        except Exception as error:  # Drivers raise their libraries' own.
+            LOG.warning("Could not answer a call: %s", error)
+
+    def pause_when_drained(self, seconds: float) -> None:
+        """Have a server that has started take its messages in bursts.
+
+        After each message the RabbitMQ driver waits 1 ms for the next, then
+        2 ms, and so on, which costs more than the message did. With a limit
+        on prefetching, an empty socket does not mean an empty queue.
+        """
+        source = getattr(self.listener, "_poll_style_listener", None)
+        connection = getattr(source, "conn", None)
+        if connection is None or connection.rabbit_qos_prefetch_count > 0:
+            return
+        consume = connection.consume
+
+        def consume_or_pause(timeout: float | None = None) -> None:
+            try:
+                consume(timeout=timeout)
+            except common.Timeout:
+                time.sleep(seconds)
+                raise
+
+        connection.consume = consume_or_pause
+
     def _on_incoming(self, incoming: list[Any]) -> None:
         process = self._process_incoming
         if not self.defer(incoming[0], lambda: process(incoming)):

@@ -63,15 +63,19 @@ class Endpoint:
     keys_failed: Callable[[], None] = lambda: None
     #: As [metering] retention_days.
     retention_days: int = 0
-    #: Called in a large fleet; tells whether cast heartbeats are taken.
-    offer_heartbeats: Callable[[], bool] = lambda: False
+    #: Tells whether a fleet of so many hosts may send heartbeats.
+    offer_heartbeats: Callable[[int], bool] = lambda _: False
+    #: Counts the conductors that share the calls.
+    conductors: Callable[[], int] = lambda: 1
 
     def __post_init__(self) -> None:
         self._usage = UsageStore(
             self._database, self.retention_days, clock=self._clock
         )
         self._throttle = ReportThrottle(
-            self._database, offer_heartbeats=self.offer_heartbeats
+            self._database,
+            offer_heartbeats=self.offer_heartbeats,
+            conductors=self.conductors,
         )
 
     @_call()

@@ -1,4 +1,4 @@
-"""Takes the heartbeats that agents cast, and stores many in one statement."""
+"""Takes a large fleet's heartbeats, and stores and answers many at once."""
 
 from collections.abc import Callable
 import threading
@@ -8,16 +8,23 @@ import oslo_messaging
 
 from channelsvc.background import Task
 from channelsvc.db.engine import FAILURES, Database
-from channelsvc.db.observed import agents
+from channelsvc.db.observed import agents, digests
+from channelsvc.model.wire.report import Check
 from channelsvc.rpc import heartbeat
 from channelsvc.rpc.retrying_server import RetryingServer
 
 #: Seconds for which heartbeats are collected.
 BATCH_SECONDS = 1.0
+#: Fewer hosts than this only send reports, and need no queue for heartbeats.
+FEWEST_HOSTS = 50
 
 
 class Heartbeats:
-    """Idle until first offered, so a small cloud has no queue for them."""
+    """It listens only while the database works.
+
+    A cast is not sent again, so a conductor that took some and could not store
+    them would make hosts look dead which the others could have kept alive.
+    """
 
     def __init__(
         self,
@@ -27,36 +34,87 @@ class Heartbeats:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._database = database
+        self._transport = transport
+        self._host = host
         self._clock = clock
         self._lock = threading.Lock()
-        #: When each host was last heard, of those yet to be stored.
+        #: The earliest that each host's latest heartbeat can have been sent,
+        #: of those yet to be stored.
         self._heard: dict[str, float] = {}
-        self._server = RetryingServer(
-            "Listening for heartbeats",
-            lambda: heartbeat.server(transport, host, self.hear),
-        )
-        self._task = Task(
-            "Storing heartbeats", self.store, BATCH_SECONDS, expected=FAILURES
-        )
+        self._checks: list[tuple[Check, heartbeat.Reply]] = []
+        self._server: RetryingServer | None = None
+        self._hosts = 0
+        self._task = Task("Storing heartbeats", self._step, expected=FAILURES)
 
-    def offer(self) -> bool:
-        """Begin to take heartbeats; tell whether they arrive yet."""
+    def start(self) -> None:
         self._task.start()
-        self._server.task.start()
-        return self._server.listening
 
-    def stop(self) -> None:
-        self._server.stop()
-        self._task.stop()
+    def stop(self, timeout: float) -> None:
+        self._task.stop(timeout)
+        self._stop_listening()
+
+    def offer(self, hosts: int) -> bool:
+        """Tell whether the hosts of so large a fleet may send heartbeats."""
+        self._hosts, server = hosts, self._server
+        if hosts < FEWEST_HOSTS:
+            return False
+        if server is None:
+            self._task.trigger()
+        return server is not None and server.listening
 
     def hear(self, host: str) -> None:
         with self._lock:
-            self._heard[host] = self._clock()
+            self._heard[host] = self._clock() - heartbeat.PAUSE
+
+    def hear_check(self, check: Check, reply: heartbeat.Reply) -> None:
+        self.hear(check.host)
+        with self._lock:
+            self._checks.append((check, reply))
 
     def store(self) -> None:
         """Date all by the earliest, so that no host's death shows late."""
         with self._lock:
             heard, self._heard = self._heard, {}
+            checks, self._checks = self._checks, []
         if heard:
             at = min(heard.values())
             self._database.write(lambda x: agents.mark_alive(x, heard, at))
+        if checks:
+            with self._database.reading() as connection:
+                answers = digests.answer(connection, [x for x, _ in checks])
+            # A fleet that has shrunk goes back to reports.
+            large = self._hosts >= FEWEST_HOSTS
+            for (_, reply), answer in zip(checks, answers, strict=True):
+                reply(answer if large else None)
+
+    def _step(self) -> None:
+        if self._server is None:
+            with self._database.reading() as connection:
+                self._hosts = agents.count(connection)
+            # Some may still cast, in a fleet that has just shrunk.
+            if self._hosts < FEWEST_HOSTS // 2:
+                return
+            self._listen()
+        try:
+            self.store()
+        except FAILURES:
+            self._stop_listening()
+            raise
+        self._task.trigger(BATCH_SECONDS)
+
+    def _listen(self) -> None:
+        self._server = RetryingServer(
+            "Listening for heartbeats",
+            lambda: heartbeat.server(
+                self._transport, self._host, self.hear, self.hear_check
+            ),
+            pause=heartbeat.PAUSE,
+        )
+        self._server.task.start()
+
+    def _stop_listening(self) -> None:
+        server, self._server = self._server, None
+        if server:
+            server.stop()
+        with self._lock:
+            self._heard, self._checks = {}, []

@@ -10,7 +10,7 @@ from channelsvc.db.observed import agents
 from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.model.wire.report import Receipt, Report
 
-#: For all hosts together. Each costs a conductor about 5 ms.
+#: For each conductor. A report costs it about 5 ms.
 REPORTS_PER_SECOND = 25
 #: After an outage every host must send one. Those that are not asked now are
 #: asked at a later heartbeat.
@@ -26,8 +26,10 @@ class ReportThrottle:
         self,
         database: Database,
         clock: Callable[[], float] = time.monotonic,
-        offer_heartbeats: Callable[[], bool] = lambda: False,
+        offer_heartbeats: Callable[[int], bool] = lambda _: False,
+        conductors: Callable[[], int] = lambda: 1,
     ) -> None:
+        self._conductors = conductors
         self._offer_heartbeats = offer_heartbeats
         self._database = database
         self._clock = clock
@@ -39,12 +41,14 @@ class ReportThrottle:
     def receipt(self, report: Report, needs_full: bool) -> Receipt:
         # Gateways are not slowed, since failover waits for their silence.
         hosts = 0 if report.gateway else self._count_hosts()
-        least = hosts // REPORTS_PER_SECOND
+        least = hosts // (REPORTS_PER_SECOND * max(1, self._conductors()))
+        send_full = needs_full and self._may_ask()
         return Receipt(
-            send_full=needs_full and self._may_ask(),
+            send_full=send_full,
+            behind=needs_full and not send_full,
             least_interval=least,
-            # No agent's own interval is under a second.
-            takes_heartbeats=least > 1 and self._offer_heartbeats(),
+            takes_heartbeats=not report.gateway
+            and self._offer_heartbeats(hosts),
         )
 
     def _may_ask(self) -> bool:

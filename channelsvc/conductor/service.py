@@ -95,6 +95,7 @@ class Conductor:
             keys_failed=scan.trigger,
             retention_days=conf.metering.retention_days,
             offer_heartbeats=self._heartbeats.offer,
+            conductors=lambda: len(self._membership.share().members),
         )
         self._server = RetryingServer(
             "Listening for calls",
@@ -188,6 +189,7 @@ class Conductor:
                     f"cannot write to the database: {first_line(error)}"
                 ) from None
         self._refresher.start()
+        self._heartbeats.start()
         self._server.task.start()
         deadline = time.monotonic() + _WAIT
         while not self.listening() and time.monotonic() < deadline:
@@ -203,7 +205,7 @@ class Conductor:
             self._lease.release()
             self._membership.leave()
         self._server.stop()
-        self._heartbeats.stop()
+        self._heartbeats.stop(_WAIT)
         self._refresher.stop()
         self._audit.flush()
         self._database.close()

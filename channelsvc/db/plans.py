@@ -73,7 +73,7 @@ def read(
     used: dict[str, Channel] = {}
     for batch in batches(wanted):
         served, incomplete = _served(connection, keys, host, batch, used)
-        anchors = network_queries.anchors(connection, batch)
+        anchors = network_queries.anchors(connection, batch, host)
         added = {}
         if plan_format > FIRST_FORMAT:
             added = _second_format(connection, batch, served, used)

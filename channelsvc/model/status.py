@@ -51,6 +51,8 @@ class HostState:
     drain: bool = False
     #: Its agent has ``serve_metadata``. Known only where it has no site.
     serves_metadata: bool = False
+    #: One of its reports was lost, and no full report has followed yet.
+    behind: bool = False
 
 
 class HostStatus(Model):

@@ -2,6 +2,7 @@
 
 from concurrent import futures
 import threading
+import time
 
 import oslo_messaging
 
@@ -12,6 +13,8 @@ from channelsvc.rpc import transport as bus
 # Seconds allowed for reaching the broker, on top of a call's time-out.
 _SEND_TIMEOUT = 1.0
 _MAX_STUCK = 4
+#: Seconds after which a call that is still being postponed fails.
+LONGEST_POSTPONEMENT = 300.0
 
 
 class Unavailable(Exception):
@@ -40,6 +43,8 @@ class Calls:
         self._peer = peer
         self._lock = threading.Lock()
         self._stuck: list[futures.Future[object]] = []
+        #: How many times a busy server has said to call again later.
+        self.postponed = 0
 
     def call(
         self,
@@ -48,6 +53,27 @@ class Calls:
         server: str | None = None,
         version: str = "1.0",
         **arguments: object,
+    ) -> object:
+        """Make a call, and again whenever a busy server says to."""
+        waited = 0.0
+        while waited < LONGEST_POSTPONEMENT:
+            match self._call(method, timeout, server, version, arguments):
+                case {backlog.LATER: float(seconds)}:
+                    self.postponed += 1
+                    seconds = max(0.1, min(seconds, backlog.LONGEST_DELAY))
+                    time.sleep(seconds)
+                    waited += seconds
+                case answer:
+                    return answer
+        raise Unavailable(f"the {self._peer} stays too busy to answer")
+
+    def _call(
+        self,
+        method: str,
+        timeout: float,
+        server: str | None,
+        version: str,
+        arguments: dict[str, object],
     ) -> object:
         """Make a call from a thread that is abandoned if it blocks.
 
@@ -59,7 +85,11 @@ class Calls:
             if len(self._stuck) >= _MAX_STUCK:
                 raise Unavailable("the broker cannot be reached")
         outcome: futures.Future[object] = futures.Future()
-        context = {**bus.request_ids(), backlog.TIMEOUT_KEY: timeout}
+        context = {
+            **bus.request_ids(),
+            backlog.TIMEOUT_KEY: timeout,
+            backlog.LATER: True,
+        }
 
         def call() -> None:
             try:

@@ -9,7 +9,6 @@ Versions:
 """
 
 from collections.abc import Mapping
-import itertools
 import secrets
 
 import oslo_messaging
@@ -17,7 +16,7 @@ import pydantic
 
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
 from channelsvc.model.wire.probe import GuestPort
-from channelsvc.model.wire.report import Receipt, Report
+from channelsvc.model.wire.report import Check, Receipt, Report
 from channelsvc.model.wire.tunnel import TunnelEndpoint
 from channelsvc.model.wire.usage import UsageReport
 from channelsvc.rpc import heartbeat, serialization
@@ -68,7 +67,13 @@ class ConductorClient:
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         self._calls = Calls(transport, TOPIC, "conductor")
         self._heartbeats = client(transport, heartbeat.TOPIC)
-        self._sequence = itertools.count(secrets.randbits(48))
+        self._checks = Calls(transport, heartbeat.TOPIC, "conductor")
+        self._sequence = secrets.randbits(48)
+
+    @property
+    def postponed(self) -> int:
+        """How many times a busy conductor has said to call again later."""
+        return self._calls.postponed
 
     def get_plan(
         self, request: PlanRequest, timeout: float = PLAN_TIMEOUT
@@ -85,17 +90,30 @@ class ConductorClient:
         Reports are numbered here, so that a conductor notices a gap. Send
         one host's reports through one client, one at a time.
         """
+        self._sequence += 1
         answer = self._calls.call(
             "report",
             TIMEOUT,
             report=serialization.dump(report),
-            sequence=next(self._sequence),
+            sequence=self._sequence,
         )
         return serialization.load(Receipt, answer)
 
     def alive(self, host: str) -> None:
         """Cast a heartbeat, once a receipt has said that they are taken."""
         heartbeat.cast(self._heartbeats, host)
+
+    def check(self, host: str, anchors: list[str]) -> str | None:
+        """Send a heartbeat, and get a digest of the host's networks.
+
+        It covers the anchors that the host has reported, and these. None means
+        that the conductors want a report.
+        """
+        check = Check(host=host, sequence=self._sequence, anchors=anchors)
+        answer = self._checks.call(
+            "check", TIMEOUT, check=serialization.dump(check)
+        )
+        return str(answer) if answer else None
 
     def report_usage(self, report: UsageReport) -> None:
         """Deliver usage. On return it is committed; a repeat does no harm."""

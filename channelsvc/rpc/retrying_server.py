@@ -5,7 +5,7 @@ import gc
 import logging
 
 from channelsvc.background import Task, TryAgain, run_briefly
-from channelsvc.rpc import backlog
+from channelsvc.broker.oslo_private import RPCServer
 
 LOG = logging.getLogger(__name__)
 
@@ -16,13 +16,17 @@ class RetryingServer:
     def __init__(
         self,
         name: str,
-        build: Callable[[], backlog.Server],
+        build: Callable[[], RPCServer],
         on_start: Callable[[], None] = lambda: None,
+        pause: float = 0,
     ) -> None:
-        """:param build: makes a server. One that failed cannot be reused."""
+        """:param build: makes a server. One that failed cannot be reused.
+        :param pause: seconds for which it rests when no message is left.
+        """
+        self._pause = pause
         self._build = build
         self._on_start = on_start
-        self._server: backlog.Server | None = None
+        self._server: RPCServer | None = None
         self.task = Task(name, self._start)
 
     @property
@@ -46,5 +50,7 @@ class RetryingServer:
             raise TryAgain(
                 f"{error}; 'channelsvc-status upgrade check' says what to do"
             ) from None
+        if self._pause:
+            server.pause_when_drained(self._pause)
         self._server = server
         self._on_start()

@@ -63,6 +63,8 @@ _HELP = {
     "usage_delay_seconds": "How long usage has waited on this host because "
     "it could not be reported.",
     "usage_unreadable_files": "Usage files that are damaged, and not counted.",
+    "postponed_calls_total": "Calls that a busy conductor told the agent to "
+    "make again later.",
     "bridge_up": "Whether the bridge answers.",
     "rpc_bus_connected": "Whether the bridge is connected to a bus.",
     "rpc_guests": "Guests served, by whether an RPC server in them is "
@@ -90,6 +92,7 @@ class Exporter(Collector):
     #: By channel, for those with ``identity: holder``.
     _holder_counts: Callable[[], Mapping[str, int]] = dict
     usage: UsageSender | None = None
+    postponed_calls: Callable[[], int] = int
 
     def __post_init__(self) -> None:
         self._options = self._conf.metrics
@@ -132,6 +135,7 @@ class Exporter(Collector):
         if self.usage:
             yield _metric("usage_delay_seconds", self.usage.delay)
             yield _metric("usage_unreadable_files", self.usage.unreadable)
+        yield _metric("postponed_calls_total", self.postponed_calls())
         yield _metric("metadata_networks", self._metadata_counts(), "state")
         yield _metric("holder_addresses", self._holder_counts(), "channel_id")
 

@@ -1,5 +1,6 @@
 """Fetches plans from the conductors, in background threads."""
 
+import collections
 from collections.abc import Callable, Collection, Iterable, Iterator
 import dataclasses
 import logging
@@ -15,6 +16,7 @@ from channelsvc.model.observed.metadata_port import HOST_PREFIX
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import Hint
 from channelsvc.model.wire.plan import HostPlan, PlanRequest
+from channelsvc.model.wire.report import MAX_CHECKED_ANCHORS
 from channelsvc.relay.api.messages import RefreshRequest
 from channelsvc.rpc import conductor as rpc
 
@@ -44,6 +46,14 @@ class Fetcher:
         self._anchors, self._networks = DirtySet[str](), DirtySet[str]()
         self._refresh_requests = DirtySet[RefreshRequest]()
         self._resync_at = self._clock()
+        # The digest of the latest check that is yet to be acted on, and the
+        # anchors that it covers.
+        self._checked: collections.deque[tuple[str, frozenset[str]]]
+        self._checked = collections.deque(maxlen=1)
+        # A hash of the state in which the last resync began, and the anchors
+        # for which that resync was sent a network.
+        self._verified: int | None = None
+        self._unsettled: set[str] = set()
         # Short at first, to retry a lost call soon; longer after a failure.
         self._timeout = rpc.TIMEOUT
         self.task = Task(
@@ -73,8 +83,23 @@ class Fetcher:
 
     def resync(self) -> None:
         """Check everything now, because hints may have been lost."""
+        self._verified = None
         self._resync_at = self._clock()
         self.task.trigger()
+
+    def check(self, reported: set[str]) -> bool:
+        """Get a digest of the host's networks, and resync if it has changed.
+
+        Return false if the conductors want a report.
+
+        :param reported: the anchors that the conductors know of.
+        """
+        unreported = sorted(self._all_anchors() - reported)
+        named = unreported[:MAX_CHECKED_ANCHORS]
+        if digest := self._conductor.check(self._conf.host, named):
+            self._checked.append((digest, frozenset(reported.union(named))))
+            self.task.trigger()
+        return digest is not None
 
     def request_refresh(self, request: RefreshRequest) -> None:
         self._refresh_requests.add([request])
@@ -88,21 +113,40 @@ class Fetcher:
 
     def _fetch(self) -> None:
         anchors, networks = self._anchors.take(), self._networks.take()
-        resync_due = self._clock() >= self._resync_at
+        checked = self._checked.pop() if self._checked else None
+        resync_due = checked is not None or self._clock() >= self._resync_at
+        state, skipped = None, set[str]()
         if resync_due:
-            interval = self._conf.agent.resync_interval
-            self._resync_at = self._clock() + interval * random.uniform(0.8, 1)
-            anchors = self._all_anchors()
+            ours = self._all_anchors()
             with self._store.lock:
-                networks = set(self._store.networks)
+                held = self._store.revisions(self._store.networks)
+            if checked and self._store.fresh:
+                # Revisions count too, since a restore brings a digest back.
+                state = hash(
+                    (checked, frozenset(ours), frozenset(held.items()))
+                )
+                if state == self._verified:
+                    skipped = (ours & checked[1]) - self._unsettled - anchors
+            # After a check, the timer is only for when the next one fails.
+            share = 1 if checked else random.uniform(0.8, 1)
+            interval = self._conf.agent.resync_interval
+            self._resync_at = self._clock() + interval * share
+            anchors = ours - skipped
+            networks |= held.keys() - self._store.networks_at(skipped)
+        answered: set[str] = set()
         try:
             for part in self._parts(anchors, networks, resync_due):
-                self._ask(*part, self._timeout)
+                answer = self._ask(*part, self._timeout)
+                answered.update(*(each.anchors for each in answer.networks))
         except Exception:
             self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
+            self._verified = None
             raise
         self._timeout = rpc.TIMEOUT
         if resync_due:
+            # A plan that leaves something out is sent at every resync, until a
+            # conductor can read it. No revision changes when one can.
+            self._verified, self._unsettled = state, answered & anchors
             self._store.mark_fresh()
             self._store.forget_siteless(self._all_anchors())
         self.task.trigger(self._resync_at - self._clock())
@@ -126,7 +170,10 @@ class Fetcher:
                 covered |= networks - self._store.networks_at(anchors)
             networks = networks - covered
             yield part, covered
-        if self._store.revisions(networks) or (resync and not anchors):
+        # A host with no anchors asks once, to learn that a conductor answers.
+        if self._store.revisions(networks) or not (
+            anchors or self._store.fresh
+        ):
             yield [], networks
 
     def _ask(

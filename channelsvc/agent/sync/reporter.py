@@ -1,9 +1,11 @@
 """Sends the conductors this host's heartbeats and its bindings' statuses."""
 
 from collections.abc import Callable, Iterable
+import contextlib
 import dataclasses
 import itertools
 import logging
+import math
 import random
 import threading
 import time
@@ -12,12 +14,13 @@ from oslo_config import cfg
 
 from channelsvc import conf as options
 from channelsvc.agent.status import SERVING, Status
-from channelsvc.agent.sync.heartbeat import Heartbeat
+from channelsvc.agent.sync.heartbeat import Heartbeat, Schedule
 from channelsvc.agent.sync.traffic import Operations, Traffic
 from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.host.token_bucket import TokenBucket
 from channelsvc.model.observed.agent import MISSED_REPORTS
 from channelsvc.model.wire.report import (
+    SUMMARISED_FROM,
     BackendHealth,
     BindingReport,
     Report,
@@ -33,6 +36,10 @@ USAGE_PER_INTERVAL = 100
 #: A binding's operation is reported at once this many times in a row, and
 #: then once in an interval. Further changes wait their turn with usage.
 OPERATION_BURST = 6
+#: With a shorter ``report_interval``, heartbeats would be stored too late.
+LEAST_HEARTBEAT_INTERVAL = 3
+#: The most seconds of waiting after a lost report, however large the fleet.
+LONGEST_PAUSE = 30
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -48,6 +55,9 @@ class Reporter:
     working: Callable[[], bool] = lambda: True
     #: Called when the conductors, which may have lost it, have the whole host.
     on_full_report: Callable[[], None] = lambda: None
+    #: Takes the reported anchors, and tells whether a conductor has confirmed
+    #: that it has every report. Without it, reports are sent periodically.
+    check: Callable[[set[str]], bool] | None = None
 
     def __post_init__(self) -> None:
         #: Set once a conductor has taken the first report.
@@ -59,10 +69,16 @@ class Reporter:
         self._changed = DirtySet[str]()
         self._started = self._report_lost = False
         self._full = True
+        # Whether the last full report was large enough to be summarised.
+        self._large = False
         # Seconds added to the interval: as requested, and as last used.
         self._extra_interval = self._used_extra = 0
         self._heartbeats_taken = False
-        self.heartbeat = Heartbeat(self._cast_heartbeat, self._clock)
+        # Until then, checks stand in for the periodic reports.
+        self._excused_until = -math.inf
+        self.heartbeat = Heartbeat(
+            self._cast_heartbeat, self._check, self._clock
+        )
         self._sent_anchors: set[str] = set()
         self._traffic = Traffic({}, {})
         self._unsent_usage: dict[str, None] = {}  # A set that keeps order.
@@ -180,15 +196,47 @@ class Reporter:
         # Statuses first, so that none arrives ahead of its site's anchor.
         changed = self._changed.take()
         with self._lock:
+            # Conductors begin to summarise a host only at a full report.
+            if not self._large and len(self._statuses) >= SUMMARISED_FROM:
+                self._full = True
+            if self._full:
+                self._large = len(self._statuses) >= SUMMARISED_FROM
             ids = set(self._statuses) if self._full else changed
             statuses = {each: self._statuses.get(each) for each in ids}
         anchors = self._anchors()
-        due = self._full or self._clock() >= self._report_at
+        due = self._full or self._clock() >= self._next_report()
         if due or changed or anchors != self._sent_anchors:
             # A new interval holds only once a report has announced it.
             self._report_at = self._clock() + self.interval
             self._send(statuses, anchors)
-        self.task.trigger(self._report_at - self._clock())
+        self.task.trigger(self._next_report() - self._clock())
+
+    def _next_report(self) -> float:
+        return max(self._report_at, self._excused_until)
+
+    @property
+    def _check_interval(self) -> float:
+        """The most whole intervals in which a check ends before a resync."""
+        agent = self._conf.agent
+        count = (agent.resync_interval - rpc.TIMEOUT) // agent.report_interval
+        usable = self.check and count >= 1
+        return count * agent.report_interval if usable else math.inf
+
+    def _excuse(self, since: float) -> None:
+        if self._check_interval < math.inf:
+            self._excused_until = since + self._check_interval + rpc.TIMEOUT
+
+    def _check(self) -> bool:
+        began = self._clock()
+        if self.check and self.working() and not self._full:
+            with contextlib.suppress(rpc.Unavailable):
+                if self.check(self._sent_anchors):
+                    if self._excused_until > -math.inf:
+                        self._excuse(began)
+                    return True
+        self._report_at, self._excused_until = began, -math.inf
+        self.task.trigger()
+        return False
 
     def _cast_heartbeat(self) -> None:
         if self.working():
@@ -198,6 +246,7 @@ class Reporter:
         self, statuses: dict[str, Status | None], anchors: set[str]
     ) -> None:
         full, self._full = self._full, True  # Stays so if it cannot be made.
+        self._excused_until = -math.inf
         before = set() if full else self._sent_anchors
         usual, sent_at = self._conf.agent.report_interval, self._clock()
         report = Report(
@@ -220,22 +269,14 @@ class Reporter:
             # It sees from the next heartbeat whether it needs this host's.
             self._full, self._sent_anchors = False, anchors
             self._report_lost, self._report_at = True, self._clock()
-            pause = random.uniform(0, self._used_extra)
+            pause = random.uniform(0, min(self._used_extra, LONGEST_PAUSE))
             raise TryAgain(error, pause) from None
         self._used_extra = self._extra_interval
         self._extra_interval = max(0, receipt.least_interval - usual)
-        self._heartbeats_taken = receipt.takes_heartbeats
-        if not receipt.takes_heartbeats:
-            # The conductor expects to hear within what was just announced.
-            soon = sent_at + report.interval
-            self._report_at = min(self._report_at, soon)
-        casts = receipt.takes_heartbeats and (
-            self._extra_interval or self._used_extra
+        self._heartbeats_taken = (
+            receipt.takes_heartbeats and usual >= LEAST_HEARTBEAT_INTERVAL
         )
-        longest = usual + max(self._extra_interval, self._used_extra)
-        self.heartbeat.follow(
-            sent_at, usual, MISSED_REPORTS * longest if casts else 0
-        )
+        self._follow(sent_at, report.interval, receipt.behind)
         self._full, self._sent_anchors = receipt.send_full, anchors
         if full:
             self.on_full_report()
@@ -247,6 +288,21 @@ class Reporter:
         if self._report_lost and not self._extra_interval:
             self._on_recovery()
         self._report_lost = False
+
+    def _follow(self, sent_at: float, announced: int, behind: bool) -> None:
+        """Arrange to be heard again within the interval just announced."""
+        if not self._heartbeats_taken:
+            self._report_at = min(self._report_at, sent_at + announced)
+            self.heartbeat.follow(sent_at, None)
+            return
+        usual, checks = self._conf.agent.report_interval, self._check_interval
+        longest = usual + max(self._extra_interval, self._used_extra)
+        duration = MISSED_REPORTS * longest
+        if checks < math.inf:
+            duration = max(duration, checks + MISSED_REPORTS * usual)
+        if announced == usual and not behind:
+            self._excuse(sent_at)
+        self.heartbeat.follow(sent_at, Schedule(usual, checks, duration))
 
     def describe(self, status: Status) -> BindingReport:
         """Return what a report would say of a binding now."""

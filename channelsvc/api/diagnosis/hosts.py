@@ -88,7 +88,13 @@ def agent(facts: Facts) -> Finding:
             "the network",
             f"{_LIST_AGENTS} --gateway",
         )
-    return passed(f"the agent reports from {facts.where(hosts)}")
+    found = f"the agent reports from {facts.where(hosts)}"
+    if behind := [each.host for each in facts.host_states if each.behind]:
+        found += (
+            f"; a report from {facts.where(behind)} was lost, so what follows "
+            "may be out of date until the next full one"
+        )
+    return passed(found)
 
 
 def site(facts: Facts) -> Finding:

@@ -32,6 +32,12 @@ def count(connection: sa.Connection) -> int:
     return connection.execute(query).scalar_one()
 
 
+def behind(connection: sa.Connection) -> set[str]:
+    """Return the hosts that have sent no full report since one was lost."""
+    query = sa.select(agents.c.host).where(agents.c.report_sequence.is_(None))
+    return set(connection.scalars(query))
+
+
 def get(connection: sa.Connection, host: str) -> Agent | None:
     query = agents.select().where(agents.c.host == host)
     return next(iter(find(connection, query)), None)

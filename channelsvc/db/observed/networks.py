@@ -19,6 +19,7 @@ from channelsvc.db.tables.observed import (
     placements,
 )
 from channelsvc.model.intent import rpc
+from channelsvc.model.observed import metadata_port
 from channelsvc.model.observed.network import (
     Network,
     NetworkSummary,
@@ -70,13 +71,22 @@ def bump(
 
 
 def anchors(
-    connection: sa.Connection, network_ids: Sequence[str]
+    connection: sa.Connection,
+    network_ids: Sequence[str],
+    for_host: str | None = None,
 ) -> dict[str, list[str]]:
-    """Return each network's anchors, those of its gateways included."""
+    """Return each network's anchors, those of its gateways included.
+
+    :param for_host: leave out the anchor that each other host has there.
+    """
     found = collections.defaultdict(list)
-    owner = network_anchors.c.network_id
-    for network_id, anchor in batched.select(connection, owner, network_ids):
-        found[network_id].append(anchor)
+    owner, name = network_anchors.c.network_id, network_anchors.c.anchor
+    rows = network_anchors.select()
+    if for_host is not None:
+        own = name.in_(sorted(metadata_port.host_anchors(for_host)))
+        rows = rows.where(own | ~name.startswith(metadata_port.HOST_PREFIX))
+    for key, anchor in batched.execute(connection, rows, owner, network_ids):
+        found[key].append(anchor)
     owner, host = placements.c.network_id, placements.c.host
     query = sa.select(owner, host).where(host.is_not(None)).distinct()
     for row in batched.execute(connection, query, owner, network_ids):

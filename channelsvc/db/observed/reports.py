@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Mapping, Sequence
 import dataclasses
+import functools
 import time
 from typing import Any
 
@@ -34,6 +35,7 @@ from channelsvc.model.status import (
     qualify,
 )
 from channelsvc.model.wire.report import (
+    SUMMARISED_FROM,
     SUMMARY_ANCHOR,
     BindingReport,
     Receipt,
@@ -42,8 +44,6 @@ from channelsvc.model.wire.report import (
 
 #: Seconds of silence after which a host no longer affects statuses.
 RETIRED_AFTER = 24 * 3600
-#: With fewer bindings than this, a summary would save few rows.
-SUMMARISED_FROM = 50
 #: Seconds for which an agent that counts as gone may only be restarting.
 AWAITED_FOR = 300
 
@@ -189,7 +189,10 @@ def _all_reported(connection: sa.Connection, now: float) -> bool:
 
 
 class Hosts:
-    """All that SQL knows about the hosts of some bindings."""
+    """All that SQL knows about the hosts of some bindings.
+
+    Use it only within the connection's transaction.
+    """
 
     def __init__(
         self,
@@ -198,7 +201,10 @@ class Hosts:
         now: float,
     ) -> None:
         self._now = now
-        self._all_reported = _all_reported(connection, now)
+        # It reads every agent, and few statuses depend on it.
+        self._all_reported = functools.cache(
+            lambda: _all_reported(connection, now)
+        )
         binding_ids = [binding.id for binding in bindings]
         network_ids = {binding.scope_id for binding in bindings}
         self._channel_ids = {each.id: each.channel_id for each in bindings}
@@ -238,6 +244,7 @@ class Hosts:
         }
         rows = batched.select(connection, agents.c.host, names)
         self._agents = {x.host: agent_queries.from_row(x) for x in rows}
+        self._behind = {x.host for x in rows if x.report_sequence is None}
         if large := {x.host for x in rows if x.summary_sequence is not None}:
             hosts = {x.id: large & self._candidates(x) for x in bindings}
             self._reports = summaries.find(connection, hosts) | self._reports
@@ -285,7 +292,7 @@ class Hosts:
         """Only agents tell where a network is, but on OVN Neutron does."""
         anchors = self._anchors[binding.scope_id]
         on_ovn = any(each.startswith(OVN_ANCHOR_PREFIX) for each in anchors)
-        return not (on_ovn or self._all_reported)
+        return not (on_ovn or self._all_reported())
 
     def port_lost(self, binding: Binding) -> bool:
         placement = self._placements.get(binding.id)
@@ -327,7 +334,10 @@ class Hosts:
             return HostState(host, "missing")
         alive = agent.alive(self._now)
         state = HostState(
-            host, "alive" if alive else "silent", drain=agent.drain
+            host,
+            "alive" if alive else "silent",
+            drain=agent.drain,
+            behind=host in self._behind,
         )
         if (document := self._reports.get((host, binding_id))) is None:
             return state

@@ -19,6 +19,8 @@ from channelsvc.model.wire.report import BindingReport, Usage
 
 _DOCUMENT = pydantic.TypeAdapter(dict[str, list[str]])
 _UNUSED = Usage()
+# The most bindings that one statement searches the documents for.
+_SEARCHED_IN_SQL = 250
 
 
 def is_quiet(report: BindingReport) -> bool:
@@ -93,6 +95,10 @@ def hosts_with(
 ) -> set[str]:
     """Return the hosts, other than some, that have any of the bindings."""
     query = table.select().where(table.c.host.not_in(but))
+    if len(binding_ids) <= _SEARCHED_IN_SQL:
+        # Or a channel on a few hosts would fetch the rows of all the others.
+        found = (holds(sa.literal(key)) for key in sorted(binding_ids))
+        query = query.where(sa.or_(sa.false(), *found))
     parts = (key[:1] for key in binding_ids)
     return {
         row.host

@@ -1,12 +1,22 @@
 """What a host tells the conductors about itself."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from channelsvc.model.base import Model
 
 #: Among a host's anchors, it lets conductors store its reports in a form that
 #: release 0.1.0 cannot read. Agents are upgraded last, so no such API is left.
 SUMMARY_ANCHOR = "takes-summaries"
+#: With fewer bindings than this, a summary would save few rows.
+SUMMARISED_FROM = 50
+#: The most anchors that a ``Check`` may name.
+MAX_CHECKED_ANCHORS = 64
+
+#: A host or anchor that every database takes, so that it can share a statement
+#: with other hosts'.
+Name = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]+$")]
 
 
 class Usage(Model):
@@ -71,3 +81,15 @@ class Receipt(Model):
     least_interval: int = 0
     #: The host may cast heartbeats in between, and so keep its own interval.
     takes_heartbeats: bool = False
+    #: They have missed something, but will ask for it at a later report.
+    behind: bool = False
+
+
+class Check(Model):
+    """A heartbeat that asks whether a host has anything to send or fetch."""
+
+    host: Name
+    #: The number of its last report.
+    sequence: int
+    #: The anchors that it asks for plans by, but does not report.
+    anchors: list[Name] = Field([], max_length=MAX_CHECKED_ANCHORS)

@@ -13,6 +13,7 @@ import itertools
 import logging
 import time
 
+from channelsvc.conductor import heartbeats
 from channelsvc.sandbox import waiting
 from channelsvc.tests.bench import usage
 from channelsvc.tests.bench.figures import OURS, Effort, Figure, Target
@@ -48,6 +49,7 @@ _REPORTED = "Cold start: until all statuses are stored", "s"
 _COLD_CPU = "Cold start: conductor CPU", "s"
 _COLD_OTHERS = "Cold start: CPU of the rest", "s"
 _GIVEN_UP = "Cold start: calls that timed out", "calls"
+_POSTPONED = "Cold start: calls that were postponed", "calls"
 _RESYNC = "Resync of all agents at once", "s"
 _RESYNC_CPU = "Resync: conductor CPU", "s"
 _MESSAGES = "A bind: messages", "messages"
@@ -156,6 +158,7 @@ class Trial:
         for name, meter in spent.items():
             self._note(_COLD_OTHERS, meter(), name)
         self._note(_GIVEN_UP, sum(each.timeouts for each in tallies))
+        self._note(_POSTPONED, sum(each.postponed for each in tallies))
         racks.check(self.channels)
         carried = self.layout.carried_by(self.layout.hosts).values()
         expected = len(self.channels) * sum(map(len, carried))
@@ -165,6 +168,15 @@ class Trial:
     def resync(self, racks: Racks) -> None:
         """Time it at its worst: all agents in the same instant."""
         racks.settle()
+        if len(self.layout.hosts) >= heartbeats.FEWEST_HOSTS:
+            # The first to report did so while the fleet was still small.
+            waiting.until(
+                lambda: (
+                    sum(racks.each(Rack.beating)) == len(self.layout.hosts)
+                ),
+                "all agents to send heartbeats",
+                TIMEOUT,
+            )
         cpu, began = _meter(self._conductor), time.monotonic()
         racks.each(Rack.resync)
         tallies = racks.until_all("resync", lambda x: x.asked_at > began)

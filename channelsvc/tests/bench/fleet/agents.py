@@ -13,6 +13,7 @@ import hashlib
 import json
 import os
 import pathlib
+import random
 import sys
 import threading
 import time
@@ -47,6 +48,7 @@ class Tally(NamedTuple):
     change_messages: int
     #: Calls of any kind that it gave up on.
     timeouts: int
+    postponed: int
     #: When it first had a whole plan.
     planned_at: float
     #: When a conductor first took its report.
@@ -84,6 +86,14 @@ class _CountingClient(rpc.ConductorClient):
     def alive(self, host: str) -> None:
         self._count_sign_of_life(1)
         super().alive(host)
+
+    def check(self, host: str, anchors: list[str]) -> str | None:
+        self._count_sign_of_life(2)
+        try:
+            return super().check(host, anchors)
+        except rpc.Unavailable:
+            self.timeouts += 1
+            raise
 
     def _count_sign_of_life(self, messages: int) -> None:
         self.messages += messages
@@ -150,6 +160,7 @@ class _Agent:
             lambda: anchors | {SUMMARY_ANCHOR},
             self.fetcher.resync,
             working=lambda: not client.died_at,
+            check=self.fetcher.check,
         )
 
     def hear(self, hint: Hint) -> None:
@@ -161,9 +172,10 @@ class _Agent:
         return Tally(
             client.plan_requests,
             self.hints,
-            client.messages + self.hints,
+            client.messages + 2 * client.postponed + self.hints,
             client.change_messages + self.hints,
             client.timeouts,
+            client.postponed,
             self._planned_at,
             client.reported_at,
             client.reporting_since,
@@ -237,16 +249,27 @@ class Rack:
             agent.reporter.heartbeat.task.start()
 
     def resync(self) -> None:
+        """Have all resync now; after a check, if they make checks."""
         for agent in self._agents.values():
-            agent.fetcher.resync()
+            if agent.reporter.heartbeat.beating:
+                agent.reporter.heartbeat.check_in(0)
+            else:
+                agent.fetcher.resync()
+
+    def beating(self) -> int:
+        return sum(x.reporter.heartbeat.beating for x in self._agents.values())
 
     def spread(self) -> None:
         """Put the agents' timers out of step, as a long run would."""
-        interval = self._conf.agent.resync_interval
-        for number, agent in enumerate(self._agents.values()):
-            delay = 0.9 * interval * number / len(self._agents)
-            agent.fetcher._resync_at = time.monotonic() + delay
-            agent.fetcher.task.trigger()
+        agent_options = self._conf.agent
+        period = agent_options.resync_interval - agent_options.report_interval
+        for agent in self._agents.values():
+            delay = random.uniform(0, period)
+            if agent.reporter.heartbeat.beating:
+                agent.reporter.heartbeat.check_in(delay)
+            else:
+                agent.fetcher._resync_at = time.monotonic() + delay
+                agent.fetcher.task.trigger()
 
     def stop_resyncs(self, seconds: int) -> None:
         """Let later requests all be due to changes."""

@@ -1,13 +1,17 @@
 """The options that Kolla, OpenStack-Ansible and DevStack give a service."""
 
+import contextlib
 import re
 import socket
 
 import oslo_messaging
 import requests
 
+from channelsvc.broker import passive
+from channelsvc.conductor import heartbeats
 from channelsvc.db.observed import agents
-from channelsvc.rpc import conductor, transport
+from channelsvc.model.wire.report import Report
+from channelsvc.rpc import conductor, heartbeat, transport
 from channelsvc.tests import api, servers, stand_in
 from channelsvc.tests.integration.broker import base
 from channelsvc.tests.integration.guest_rpc import harness
@@ -205,6 +209,45 @@ class Case(base.ProgramTestCase):
         self.assertIn("The API listens on", self.logs)
         self.assertNotIn("Logging error", self.logs)
 
+    def check_heartbeats(self, options, query=""):
+        """A conductor starts in a large fleet, and then loses its database."""
+        for number in range(heartbeats.FEWEST_HOSTS):
+            self.report(f"node{number}", full=True)
+        self.configure(options)
+        self.start("conductor")
+        bus = transport.connect(self.make_conf(), self.url + query)
+        self.addCleanup(bus.cleanup)
+        client = conductor.ConductorClient(bus)
+        report = Report(host="new", version="1", interval=10, full=True)
+
+        def passes():
+            with contextlib.suppress(conductor.Unavailable):
+                offered = client.report(report).takes_heartbeats
+                return offered and client.check("new", ["namespace:none"])
+
+        def listening():
+            with self.channel() as channel:
+                return passive.has_consumer(channel, heartbeat.TOPIC)
+
+        def heard():
+            with self.database.reading() as connection:
+                return agents.get(connection, "node0").reported_at
+
+        self.assertEqual("0:0", base.until(passes, "a check to pass"))
+        self.execute("UPDATE agents SET reported_at = 0")
+        client.alive("no\0host")
+        client.alive("node0")
+        base.until(heard, "the heartbeat")
+
+        self.execute("ALTER TABLE agents RENAME TO lost")
+        client.alive("node0")
+        base.until(lambda: not listening(), "it to leave them to others")
+        self.execute("ALTER TABLE lost RENAME TO agents")
+        base.until(listening, "it to take heartbeats again")
+
+    def execute(self, statement):
+        self.database.write(lambda sql: sql.exec_driver_sql(statement))
+
     def agents(self):
         with self.database.reading() as connection:
             return agents.find(connection)
@@ -229,6 +272,9 @@ class QuorumQueues(Case):
             "a reply queue for each process, with one consumer",
         )
 
+    def test_heartbeats(self):
+        self.check_heartbeats(self.guides_options(), harness.QUORUM)
+
     def test_openstack_ansible(self):
         self.serve_with(OPENSTACK_ANSIBLE)
         bus = transport.connect(self.make_conf(), self.url + harness.QUORUM)
@@ -241,6 +287,9 @@ class QuorumQueues(Case):
 class ClassicQueues(Case):
     def test_devstack(self):
         self.serve_with(f"{DEVSTACK}[DEFAULT]\nfatal_deprecations = true")
+
+    def test_heartbeats(self):
+        self.check_heartbeats("")
 
     def test_every_switch_in_the_sample_and_other_options(self):
         self.serve_with(flipped_switches() + OTHERS)

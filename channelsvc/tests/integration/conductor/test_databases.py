@@ -14,6 +14,7 @@ from channelsvc.tests import base as plain
 from channelsvc.tests import servers
 from channelsvc.tests.unit.conductor import (
     base,
+    test_heartbeats,
     test_isolation,
     test_plans,
     test_status,
@@ -117,6 +118,8 @@ class ServerTest(plain.SealedTestCase):
         for case_type in (
             RaceTest,
             self.SizeTest,
+            test_heartbeats.HeartbeatsTest,
+            test_heartbeats.IdleHostTest,
             test_isolation.SlowReadTest,
             test_plans.PlanTest,
             test_plans.InventorySyncTest,

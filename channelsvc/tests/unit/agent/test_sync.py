@@ -5,7 +5,11 @@ from channelsvc.agent.sync import fetcher, reporter, traffic
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.model.observed import metadata_port
 from channelsvc.model.wire.hint import Hint, NetworkRevision
-from channelsvc.model.wire.report import BackendHealth, Receipt
+from channelsvc.model.wire.report import (
+    SUMMARISED_FROM,
+    BackendHealth,
+    Receipt,
+)
 from channelsvc.relay.api.messages import RefreshRequest
 from channelsvc.rpc.conductor import Unavailable
 from channelsvc.tests import base
@@ -220,12 +224,27 @@ class ReporterTest(SyncTestCase):
             {10: "cast", 20: "cast", 30: "cast", 40: 10}, self.heard_in(40)
         )
 
-    def test_a_small_fleet_and_a_released_conductor_get_no_casts(self):
-        for self.answer in (
-            Receipt(least_interval=2, takes_heartbeats=True),
-            Receipt(least_interval=40),
-        ):
-            self.assertNotIn("cast", self.heard_in(100).values())
+    def test_a_released_conductor_and_a_short_interval_get_no_casts(self):
+        self.answer = Receipt(least_interval=40)
+        self.assertNotIn("cast", self.heard_in(100).values())
+        self.conf.set_override("report_interval", 2, "agent")
+        self.answer = Receipt(least_interval=40, takes_heartbeats=True)
+        self.assertNotIn("cast", self.heard_in(100).values())
+
+    def test_the_pause_after_a_lost_report_does_not_grow_with_the_fleet(self):
+        self.patch(reporter.random, "uniform", max)
+        self.answer = Receipt(least_interval=400, takes_heartbeats=True)
+        self.heard_in(20)
+        self.answer = None
+        self.serve("added")
+        self.assertEqual([1, 0, 1], [len(self.after(n)) for n in (1, 29, 1)])
+
+    def test_a_host_that_grows_large_sends_one_full_report(self):
+        fulls = []
+        for count in range(SUMMARISED_FROM - 1, SUMMARISED_FROM + 2):
+            self.serve(*map(str, range(count)))
+            fulls += [each.full for each in self.after(1)]
+        self.assertEqual([False, True, False], fulls)
 
     def test_a_released_conductor_is_soon_told_the_longer_interval(self):
         self.join_a_large_fleet()

@@ -19,7 +19,7 @@ class BacklogTest(base.TestCase):
         super().setUp()
         self.clock = Clock()
         self.backlog = backlog.Backlog(self.clock)
-        self.served = []
+        self.served, self.delays = [], {}
 
     def add(self, name, timeout=5, rank=0):
         work = functools.partial(self.served.append, name)
@@ -83,6 +83,36 @@ class BacklogTest(base.TestCase):
         self.clock.now += 6
         self.add("new")
         self.assertIn("add a conductor", self.log.output)
+
+    def add_patient(self, name, rank=0):
+        def postpone(seconds):
+            self.delays[name] = seconds
+
+        work = functools.partial(self.served.append, name)
+        self.backlog.add(work, 5, rank, postpone)
+
+    def test_a_burst_is_served_or_given_times_and_none_is_dropped(self):
+        for number in range(5000):
+            self.add_patient(number)
+        self.serve(5000)
+        self.assertEqual(backlog.MAX_WAITING, len(self.served))
+        self.assertEqual(
+            list(range(5000)), sorted([*self.delays, *self.served])
+        )
+        delays = list(self.delays.values())
+        self.assertEqual(sorted(set(delays[:1000])), delays[:1000])
+        self.assertLessEqual(max(delays), backlog.LONGEST_DELAY)
+
+    def test_a_plan_that_has_waited_comes_back_before_the_reports(self):
+        for number in range(500):
+            self.add_patient(number, rank=1)
+        self.clock.now += 2
+        self.serve(500)
+        self.add_patient("plan")
+        self.clock.now += 1.1
+        self.assertEqual([], self.serve(1))
+        self.assertLess(self.delays["plan"], 1.1)
+        self.assertGreater(self.delays[499], 4)
 
     def test_a_call_that_fails_gives_back_its_turn(self):
         for _ in range(backlog.MAX_CONCURRENT + 1):
@@ -151,6 +181,7 @@ class ServerTest(base.TestCase):
         super().setUp()
         self.patch(backlog, "MAX_CONCURRENT", 1)
         self.patch(backlog, "STUCK", 3600)
+        self.patch(backlog, "LONGEST_WAIT", 3600)
         bus = transport.connect(self.make_conf(), "kombu+memory:///")
         self.addCleanup(bus.cleanup)
         self.endpoint, self.arrived, topic = _Endpoint(), [], new_id()
@@ -187,6 +218,15 @@ class ServerTest(base.TestCase):
         self.begin("third")
         self.assertEqual(["first"], self.calls.call("direct", 60))
         self.assertEqual(["first", "third", "second"], self.finish())
+
+    def test_a_postponed_call_is_made_again_until_it_is_served(self):
+        self.patch(backlog, "LONGEST_DELAY", 0.01)
+        self.patch(backlog, "MAX_WAITING", 0)
+        self.begin("second")
+        self.endpoint.may_end.set()
+        waiting.until(lambda: self.calls.postponed, "the postponement")
+        self.patch(backlog, "MAX_WAITING", 1)
+        waiting.until(lambda: self.endpoint.served[1:] == ["second"], "it")
 
     def test_a_call_lasts_no_longer_than_its_caller_waits(self):
         self.assertRaises(

@@ -1,9 +1,19 @@
-"""What cast heartbeats cost, and how soon their end shows."""
+"""What heartbeats cost, what they replace, and how soon their end shows."""
 
+import types
+
+from channelsvc.agent.sync.fetcher import Fetcher
+from channelsvc.agent.sync.plan_store import PlanStore
+from channelsvc.agent.sync.reporter import Reporter
+from channelsvc.api import metrics
+from channelsvc.conductor import heartbeats
 from channelsvc.conductor.heartbeats import Heartbeats
 from channelsvc.db import batched
-from channelsvc.db.observed import agents
+from channelsvc.db.observed import agents, digests, reports
 from channelsvc.db.tables import observed
+from channelsvc.model.observed import metadata_port
+from channelsvc.model.wire.report import Check, Receipt
+from channelsvc.rpc.conductor import Unavailable
 from channelsvc.tests.unit.conductor import base
 
 
@@ -32,7 +42,7 @@ class HeartbeatsTest(base.DatabaseTestCase):
         self.assertEqual(1, sum("BEGIN" not in each for each in sql))
         self.assertEqual(sorted(hosts[1:]), self.alive())
         self.assertEqual([], self.statements(self.subject.store))
-        self.clock.now += 29.75
+        self.clock.now += 29.25
         self.assertEqual([], self.alive())
 
     def test_one_that_is_stored_late_does_not_undo_a_report(self):
@@ -42,3 +52,159 @@ class HeartbeatsTest(base.DatabaseTestCase):
         self.subject.store()
         self.assertEqual(["node0"], self.alive())
         self.assertFalse(self.report("node0").send_full)
+
+    def test_checks_share_statements_and_a_small_fleet_is_asked_to_report(
+        self,
+    ):
+        def check(hosts):
+            answers = []
+            self.subject.offer(hosts)
+            for name, sequence in ("node0", 1), ("node0", 2), ("unknown", 1):
+                asked = Check(host=name, sequence=sequence, anchors=[name])
+                self.subject.hear_check(asked, answers.append)
+            sql = self.statements(self.subject.store)
+            self.assertEqual(3, sum("FROM" in each for each in sql))
+            return answers
+
+        self.assertEqual(["0:0", None, None], check(heartbeats.FEWEST_HOSTS))
+        self.assertEqual([None] * 3, check(heartbeats.FEWEST_HOSTS - 1))
+
+
+class IdleHostTest(base.DatabaseTestCase):
+    """The agent's parts and the conductor's SQL. Every hint is lost."""
+
+    def setUp(self):
+        super().setUp()
+        self.conf.set_override("host", "node1")
+        self.blue = self.put(base.network())
+        self.binding = self.bind(self.blue.id)
+        self.anchors = {"namespace:blue", "namespace:red"}
+        self.unreported = metadata_port.host_anchors("node1")
+        self.sent, self.checks_fail, self.may_ask = [], False, True
+        self.store = PlanStore(lambda *_: None, self.clock)
+        self.fetcher = Fetcher(
+            self.conf,
+            self,
+            self.store,
+            lambda: self.anchors | self.unreported,
+            None,
+            self.clock,
+        )
+        self.reporter = Reporter(
+            self.conf,
+            self,
+            self.anchors.copy,
+            self.fetcher.resync,
+            self.clock,
+            check=self.fetcher.check,
+        )
+        self.reporter.begin()
+        self.sent_in(110)
+
+    def get_plan(self, request, timeout):
+        self.sent.append("plan")
+        return self.plan(*request.anchors, known=request.known)
+
+    def report(self, report):
+        self.sent.append("full" if report.full else "report")
+        fields = dict(report)
+        del fields["version"], fields["interval"]
+        owed = super().report(**fields).send_full
+        return Receipt(
+            send_full=owed and self.may_ask,
+            behind=owed and not self.may_ask,
+            takes_heartbeats=True,
+        )
+
+    def alive(self, host):
+        self.sent.append("cast")
+
+    def check(self, host, anchors):
+        self.sent.append("check")
+        if self.checks_fail:
+            raise Unavailable("no conductor answered")
+        asked = Check(
+            host=host, sequence=self.sequences[host], anchors=anchors
+        )
+        with self.database.reading() as connection:
+            return digests.answer(connection, [asked])[0]
+
+    def sent_in(self, seconds):
+        self.sent = []
+        for _ in range(seconds):
+            self.clock.now += 1
+            for part in self.reporter.heartbeat, self.reporter, self.fetcher:
+                part.task.run_if_due()
+        return self.sent
+
+    def execute(self, statement):
+        self.database.write(lambda connection: connection.execute(statement))
+
+    def assert_settles(self):
+        self.sent_in(100)
+        self.assertEqual(
+            ["cast"] * 8 + ["check"] * 2, sorted(self.sent_in(100))
+        )
+
+    def test_it_sends_only_heartbeats_and_still_follows_each_change(self):
+        self.assert_settles()
+        green = base.network("green")
+        shard = metadata_port.host_anchor("node1", green.id)
+        other = metadata_port.host_anchor("node2", green.id)
+        green = green.model_copy(update={"anchors": [shard, other]})
+        for network in base.network("red"), green:
+            self.bind(self.put(network).id)
+            self.sent_in(50)
+            self.assertIn(network.id, self.store.networks)
+            self.assert_settles()
+        self.assertEqual([shard], self.store.networks[green.id].plan.anchors)
+        self.unbind(self.binding)
+        self.sent_in(50)
+        self.assertNotIn(self.blue.id, self.store.networks)
+
+    def test_a_restore_that_brings_a_digest_back_is_followed(self):
+        revision = self.store.networks[self.blue.id].plan.revision
+        added = self.bind(self.blue.id)
+        self.fetcher.fetch_anchors(["namespace:blue"])
+        self.sent_in(1)
+        self.unbind(added)
+        self.execute(observed.networks.update().values(revision=revision))
+        self.sent_in(50)
+        held = self.store.networks[self.blue.id].plan.bindings
+        self.assertEqual([self.binding.id], [each.id for each in held])
+
+    def test_a_plan_that_leaves_something_out_is_asked_for_again(self):
+        with self.database.reading() as connection:
+            stored = connection.execute(observed.network_documents.select())
+            plan = stored.one().plan
+        self.execute(observed.network_documents.update().values(plan="["))
+        self.bind(self.blue.id)
+        self.sent_in(150)
+        self.assertEqual({}, self.store.networks)
+        self.execute(observed.network_documents.update().values(plan=plan))
+        self.sent_in(50)
+        self.assertIn(self.blue.id, self.store.networks)
+
+    def test_while_checks_fail_it_reports_and_resyncs_in_time(self):
+        self.checks_fail = True
+        self.unbind(self.binding)
+        self.assertIn("report", self.sent_in(self.conf.agent.resync_interval))
+        self.assertEqual({}, self.store.networks)
+
+    def test_a_lost_report_shows_until_the_host_is_asked_for_a_full_one(self):
+        def behind():
+            with self.database.reading() as connection:
+                hosts = reports.Hosts(connection, [self.binding], self.clock())
+                [state], _ = hosts.of(self.binding)
+            gauges = metrics.DeploymentCollector(self.database).collect()
+            [gauge] = (x for x in gauges if x.name.endswith("agents_behind"))
+            return state.behind, gauge.samples[0].value
+
+        self.patch(metrics, "time", types.SimpleNamespace(time=self.clock))
+        self.may_ask = False
+        self.sequences["node1"] += 1
+        self.assertIn("report", self.sent_in(50))
+        self.assertEqual((True, 1), behind())
+        self.may_ask = True
+        self.assertIn("full", self.sent_in(11))
+        self.assertEqual((False, 0), behind())

@@ -8,9 +8,12 @@ from channelsvc.tests.unit.conductor import base
 class ReportThrottleTest(base.DatabaseTestCase):
     def setUp(self):
         super().setUp()
-        self.now = 0
+        self.now, self.conductors = 0, 1
         self.throttle = report_throttle.ReportThrottle(
-            self.database, lambda: self.now, lambda: True
+            self.database,
+            lambda: self.now,
+            lambda hosts: hosts >= 50,
+            lambda: self.conductors,
         )
 
     def receipt(self, owes_full=False, **fields):
@@ -25,6 +28,7 @@ class ReportThrottleTest(base.DatabaseTestCase):
                 [True] * most + [False],
                 [self.receipt(True).send_full for _ in range(most + 1)],
             )
+            self.assertEqual(Receipt(behind=True), self.receipt(True))
 
     def test_reports_slow_as_hosts_are_added_but_not_a_gateways(self):
         self.assertEqual(Receipt(), self.receipt())
@@ -35,3 +39,5 @@ class ReportThrottleTest(base.DatabaseTestCase):
             Receipt(least_interval=2, takes_heartbeats=True), self.receipt()
         )
         self.assertEqual(Receipt(), self.receipt(gateway=True))
+        self.conductors = 2
+        self.assertEqual(1, self.receipt().least_interval)

@@ -11,10 +11,9 @@ from oslo_context import context
 from oslo_context import fixture as context_fixture
 from oslo_messaging._drivers import amqpdriver
 
-from channelsvc.conductor import report_throttle
 from channelsvc.conductor.service import Conductor
 from channelsvc.conductor.unreadable_scan import UnreadableScan
-from channelsvc.db.observed import agents, marks
+from channelsvc.db.observed import marks
 from channelsvc.db.tables import intent, observed
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.plan import FORMAT, PlanRequest
@@ -158,21 +157,6 @@ class ServiceTest(base.DatabaseTestCase):
         )
         self.assertIn("no such table", str(error))
         self.assertNotIn("Traceback", self.log.output)
-
-    def test_a_large_fleet_may_cast_its_heartbeats(self):
-        def reported_at():
-            with self.database.reading() as connection:
-                return agents.get(connection, "node0").reported_at
-
-        for number in range(2 * report_throttle.REPORTS_PER_SECOND):
-            self.report(f"node{number}")
-        self.start()
-        report = Report(host="node1", version="1", interval=10)
-        waiting.until(
-            lambda: self.client.report(report).takes_heartbeats, "the offer"
-        )
-        self.client.alive("node0")
-        waiting.until(lambda: reported_at() > self.clock(), "the heartbeat")
 
     def test_request_ids_travel_and_tokens_do_not(self):
         heard = queue.Queue()
