@@ -47,8 +47,9 @@ class UnreadableScan:
             found = {(each.id, each.id): each.unreadable for each in every}
             for rule in rules.where(connection):
                 found[rule.id, rule.channel_id] = rule.unreadable
-            for key, _, _, example in bindings.by_example(connection):
-                found[key, example.channel_id] = example.unreadable
+            if bindings.any_unreadable(connection):
+                for key, _, _, example in bindings.by_example(connection):
+                    found[key, example.channel_id] = example.unreadable
             unchecked = self._unchecked or inventory.network_ids(connection)
             copies = inventory.unreadable(
                 connection, unchecked[:_NETWORKS_PER_STEP]

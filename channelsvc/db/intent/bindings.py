@@ -18,6 +18,7 @@ _SETTINGS_COLUMNS = [
     if column.name not in {"id", "scope_id", "network_id", "project_id"}
     and column.name not in {"revision", "created_at", "updated_at"}
 ]
+_GROUPED_LENGTH = 200
 
 
 class _BindingTable(DocumentTable[Binding]):
@@ -85,6 +86,20 @@ def server_ids(connection: sa.Connection) -> list[str]:
     column = bindings.c.server_id
     query = sa.select(column).where(column.is_not(None)).distinct()
     return list(connection.scalars(query))
+
+
+def any_unreadable(connection: sa.Connection) -> bool:
+    """Tell whether any is unreadable, parsing one of those that are alike."""
+    settings = bindings.c.settings
+    # MySQL groups long texts by their beginnings, so those stay apart.
+    long = sa.func.length(settings) > _GROUPED_LENGTH
+    query = sa.select(sa.func.min(bindings.c.id)).group_by(
+        *(column for column in _SETTINGS_COLUMNS if column is not settings),
+        sa.func.substr(settings, 1, _GROUPED_LENGTH),
+        sa.case((long, bindings.c.id), else_=""),
+    )
+    examples = _TABLE.where_in(connection, "id", connection.scalars(query))
+    return any(each.unreadable for each in examples)
 
 
 def by_example(

@@ -251,6 +251,7 @@ class Rack:
     def resync(self) -> None:
         """Have all resync now; after a check, if they make checks."""
         for agent in self._agents.values():
+            agent.fetcher._verified = None
             if agent.reporter.heartbeat.beating:
                 agent.reporter.heartbeat.check_in(0)
             else:
