@@ -71,7 +71,7 @@ OPTS: list[cfg.Opt] = [
         "health. A change of status is reported at once, and operating "
         "statuses are sampled five times in each interval. Except on a "
         "gateway, usage and health are sent less often in a large cloud: "
-        "one second apart for every 25 hosts.",
+        "one second apart for every 25 hosts that a conductor has.",
     ),
     cfg.IntOpt(
         "resync_interval",

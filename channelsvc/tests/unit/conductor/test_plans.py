@@ -5,9 +5,9 @@ import json
 import sqlalchemy as sa
 
 from channelsvc.conductor import plans
-from channelsvc.db.intent import rules
+from channelsvc.db.intent import bindings, rules
 from channelsvc.db.observed import networks, placements
-from channelsvc.db.tables import observed
+from channelsvc.db.tables import intent, observed
 from channelsvc.model.intent import history
 from channelsvc.model.intent.binding import BindingSettings
 from channelsvc.model.intent.http import HttpSettings
@@ -22,6 +22,22 @@ BLUE = "namespace:blue"
 
 
 class PlanTest(base.DatabaseTestCase):
+    def test_one_unreadable_binding_is_found_among_those_like_it(self):
+        def found(settings, binding):
+            table = intent.bindings
+            update = table.update().filter_by(id=binding.id)
+            with self.database.writing() as connection:
+                connection.execute(update.values(settings=settings))
+                return bindings.any_unreadable(connection)
+
+        channel = self.add_channel()
+        some = [self.bind(self.put(network(x)).id, channel) for x in "ab"]
+        first, last = sorted(some, key=lambda each: each.id)
+        for start in "{", "{" + " " * 5000:
+            found(start + "}", first)
+            self.assertFalse(found(start + "}", last))
+            self.assertTrue(found(start + '"newer":1}', last))
+
     def test_a_host_gets_only_what_is_behind_its_anchors(self):
         guest = port()
         subnet = Subnet(id=new_id(), cidr="10.0.0.0/24")
