@@ -17,6 +17,8 @@ from channelsvc.rpc.retrying_server import RetryingServer
 BATCH_SECONDS = 1.0
 #: Fewer hosts than this only send reports, and need no queue for heartbeats.
 FEWEST_HOSTS = 50
+# Seconds that a heartbeat may have spent in the broker and in a pause.
+_TRAVEL = 2 * heartbeat.PAUSE
 
 
 class Heartbeats:
@@ -64,7 +66,7 @@ class Heartbeats:
 
     def hear(self, host: str) -> None:
         with self._lock:
-            self._heard[host] = self._clock() - heartbeat.PAUSE
+            self._heard[host] = self._clock() - _TRAVEL
 
     def hear_check(self, check: Check, reply: heartbeat.Reply) -> None:
         self.hear(check.host)

@@ -277,6 +277,7 @@ class Rack:
         self._conf.set_override("resync_interval", seconds, "agent")
         for agent in self._agents.values():
             agent.fetcher._resync_at = time.monotonic() + seconds
+            agent.reporter.heartbeat.check_in(seconds)
 
     def kill_after_next_message(self, host: str) -> None:
         """That is the moment from which a death takes longest to show."""

@@ -42,7 +42,7 @@ class HeartbeatsTest(base.DatabaseTestCase):
         self.assertEqual(1, sum("BEGIN" not in each for each in sql))
         self.assertEqual(sorted(hosts[1:]), self.alive())
         self.assertEqual([], self.statements(self.subject.store))
-        self.clock.now += 29.25
+        self.clock.now += 28.75
         self.assertEqual([], self.alive())
 
     def test_one_that_is_stored_late_does_not_undo_a_report(self):
