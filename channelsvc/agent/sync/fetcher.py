@@ -135,9 +135,12 @@ class Fetcher:
             networks |= held.keys() - self._store.networks_at(skipped)
         answered: set[str] = set()
         try:
-            for part in self._parts(anchors, networks, resync_due):
-                answer = self._ask(*part, self._timeout)
-                answered.update(*(each.anchors for each in answer.networks))
+            if anchors or networks or not skipped:
+                for part in self._parts(anchors, networks, resync_due):
+                    answer = self._ask(*part, self._timeout)
+                    answered.update(
+                        *(each.anchors for each in answer.networks)
+                    )
         except Exception:
             self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
             self._verified = None
@@ -170,10 +173,7 @@ class Fetcher:
                 covered |= networks - self._store.networks_at(anchors)
             networks = networks - covered
             yield part, covered
-        # A host with no anchors asks once, to learn that a conductor answers.
-        if self._store.revisions(networks) or not (
-            anchors or self._store.fresh
-        ):
+        if self._store.revisions(networks) or (resync and not anchors):
             yield [], networks
 
     def _ask(
