@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 
 _Value = TypeVar("_Value", bound=Hashable)
 
+_LIBC = ctypes.CDLL(None)
 _M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
 
@@ -18,9 +19,15 @@ def keep_small() -> None:
     its peak, and freeing one large block sends later ones to those heaps.
     Threads that share an interpreter gain no speed from either.
     """
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if mallopt := getattr(_LIBC, "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
+
+
+def trim() -> None:
+    """Give the system back the free pages in the middle of glibc's heap."""
+    if malloc_trim := getattr(_LIBC, "malloc_trim", None):
+        malloc_trim(0)
 
 
 def shared(value: _Value) -> _Value:

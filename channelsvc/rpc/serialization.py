@@ -30,7 +30,9 @@ _Model = TypeVar("_Model", bound=base.Model)
 
 def dump(model: base.Model) -> str:
     """Return a model's wire form."""
-    return pydantic_core.to_json(fields(model)).decode()
+    if isinstance(model, HostPlan | PlanRequest):
+        return pydantic_core.to_json(fields(model)).decode()
+    return model.model_dump_json(exclude_defaults=True)
 
 
 def fields(model: base.Model) -> dict[str, Any]:

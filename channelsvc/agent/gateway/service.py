@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
+import math
 import threading
 import time
 
@@ -163,7 +164,10 @@ class Gateway:
                 for key, config in configs.items()
             }
         present = self._present()
-        if not (self._enabled or wanted or present):
+        needed = self._enabled or wanted or present
+        # Otherwise ``want`` or ``namespace_changed`` will start the next pass.
+        self.task.period = CHECK_INTERVAL if needed else math.inf
+        if not needed:
             return
         ovs_ports = self._bridge.ovs_ports()
         port_ids = {

@@ -22,7 +22,7 @@ LOG = logging.getLogger(__name__)
 CHECK_INTERVAL = 5.0
 # Each check reads this many in full. It also compares every name's inode, if
 # the mounts or the directory have changed.
-_READ_PER_CHECK = 20
+_READ_PER_CHECK = 5
 
 _FAULTS = {
     errno.EINVAL: "its file is not a mounted network namespace; delete it "

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 import contextlib
 import dataclasses
+import functools
 import itertools
 import logging
 import math
@@ -18,6 +19,7 @@ from channelsvc.agent.sync.heartbeat import Heartbeat, Schedule
 from channelsvc.agent.sync.traffic import Operations, Traffic
 from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.host.token_bucket import TokenBucket
+from channelsvc.model.base import Model
 from channelsvc.model.observed.agent import MISSED_REPORTS
 from channelsvc.model.wire.report import (
     SUMMARISED_FROM,
@@ -40,6 +42,8 @@ OPERATION_BURST = 6
 LEAST_HEARTBEAT_INTERVAL = 3
 #: The most seconds of waiting after a lost report, however large the fleet.
 LONGEST_PAUSE = 30
+
+_UNUSED = Usage()
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -311,7 +315,7 @@ class Reporter:
             operation = self._operations.of(status.id, status.channel_id)
             cause = operation.to_cause()
         counts = self._traffic.usage.get(status.id)
-        return BindingReport(
+        report = BindingReport(
             id=status.id,
             revision=status.revision,
             channel_revision=status.channel_revision,
@@ -319,9 +323,26 @@ class Reporter:
             detail=status.outcome.detail,
             cause=cause,
             addresses=list(status.addresses),
-            usage=Usage(**counts._asdict()) if counts else Usage(),
+            usage=Usage(**counts._asdict()) if counts else _UNUSED,
             backends=self._health.get(status.channel_id, []),
         )
+        _share_field_names(report)
+        _share_field_names(report.usage)
+        return report
+
+
+def _share_field_names(model: Model) -> None:
+    """Drop its own set of the fields that were given, which is half of it.
+
+    A full report has thousands at once, and the heap would keep that peak.
+    """
+    names = frozenset(model.model_fields_set)
+    object.__setattr__(model, "__pydantic_fields_set__", _as_set(names))
+
+
+@functools.cache
+def _as_set(names: frozenset[str]) -> set[str]:
+    return set(names)
 
 
 def _log(network_id: str, before: Status | None, now: Status) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import math
 import socket
 import zlib
 
@@ -32,6 +33,7 @@ from channelsvc.relay.worker.main import (
     TakeUsage,
     UsageTaken,
 )
+from channelsvc.relay.worker.timer_wheel import TICK_SECONDS
 
 LOG = logging.getLogger(__name__)
 
@@ -72,14 +74,18 @@ class WorkerPool:
         """From now on, find hung workers even while no command comes."""
         pause = self._config.settings.worker_timeout / 4
         self._loop.call_later(pause, self.watch)
-        for index in range(self._size):
-            self._call(index, Ping(), framing.Done)
+        stale = self._loop.clock() - min(pause, 1.2 * TICK_SECONDS)
+        for index, worker in list(self._workers.items()):
+            if worker.pulse.beat_at < stale:
+                self._call(index, Ping(), framing.Done)
 
     def record_usage(self, usage: meter.Meter) -> None:
         """From now on, pass the workers' traffic to a meter."""
         self._loop.call_later(meter.INTERVAL, lambda: self.record_usage(usage))
         taken: list[meter.Tally] = []
-        for index in range(self._size):
+        for index, worker in list(self._workers.items()):
+            if worker.pulse.quiet_since < math.inf:
+                continue
             if answer := self._call(index, TakeUsage(), UsageTaken):
                 taken += answer.tallies
         usage.add(taken)
@@ -156,6 +162,8 @@ class WorkerPool:
         now, bindings = self._loop.clock(), self.desired.bindings
         used: list[str] = []
         for index, worker in list(self._workers.items()):
+            if since is not None and worker.pulse.quiet_since < since:
+                continue
             known = worker.reports
             try:
                 known.latest = usage_pages.ask(

@@ -12,6 +12,7 @@ from channelsvc.host.stall import Stall
 from channelsvc.relay.supervisor.counter_totals import Reports
 from channelsvc.relay.worker.context import WorkerConfig
 from channelsvc.relay.worker.main import Worker
+from channelsvc.relay.worker.pulse import Pulse
 
 LOG = logging.getLogger(__name__)
 
@@ -40,10 +41,11 @@ class WorkerProcess:
         )
         #: Its reports so far, merged, so that a crash does not lose them.
         self.reports = Reports()
+        self.pulse = Pulse()
         with child_commands, child_events:
             self.pid = os.fork()
             if self.pid == 0:
-                _run_child(config, child_commands, child_events)
+                _run_child(config, child_commands, child_events, self.pulse)
 
     def kill(self) -> int:
         """Kill the worker, and return its exit code."""
@@ -55,7 +57,10 @@ class WorkerProcess:
 
 
 def _run_child(
-    config: WorkerConfig, commands: socket.socket, events: socket.socket
+    config: WorkerConfig,
+    commands: socket.socket,
+    events: socket.socket,
+    pulse: Pulse,
 ) -> NoReturn:
     try:
         # Inherited objects must never be collected: that would copy their
@@ -71,7 +76,7 @@ def _run_child(
                 os.closerange(first, kept)
             first = kept + 1
         os.closerange(first, os.sysconf("SC_OPEN_MAX"))
-        Worker(config, FramedSocket(commands, None), events).run()
+        Worker(config, FramedSocket(commands, None), events, pulse).run()
         os._exit(0)
     except BaseException:
         LOG.exception("A relay worker failed")

@@ -2,7 +2,7 @@
 
 import array
 import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 import hashlib
 import socket
 from typing import NamedTuple
@@ -138,6 +138,28 @@ class PrefixTable:
         return Prefix((number >> widest << widest).to_bytes(size), widest)
 
 
-def _numbers(offsets: Mapping[int, int], size: int) -> Sequence[int]:
+def _numbers(
+    offsets: Mapping[int, int], size: int
+) -> "array.array[int] | _WideNumbers":
     numbers = sorted(key << _OFFSET_BITS | at for key, at in offsets.items())
-    return array.array("Q", numbers) if size == 4 else tuple(numbers)
+    return array.array("Q", numbers) if size == 4 else _WideNumbers(numbers)
+
+
+class _WideNumbers:
+    """An array of numbers that each hold an IPv6 prefix and an offset."""
+
+    __slots__ = ("_packed",)
+    _BYTES = 16 + _OFFSET_BITS // 8
+
+    def __init__(self, numbers: list[int]) -> None:
+        self._packed = b"".join(x.to_bytes(self._BYTES) for x in numbers)
+
+    def __len__(self) -> int:
+        return len(self._packed) // self._BYTES
+
+    def __getitem__(self, index: int) -> int:
+        start = index * self._BYTES
+        return int.from_bytes(self._packed[start : start + self._BYTES])
+
+    def __iter__(self) -> Iterator[int]:
+        return map(self.__getitem__, range(len(self)))

@@ -16,6 +16,7 @@ from channelsvc.relay.worker.departures import Departures
 from channelsvc.relay.worker.limits import accounting, time_wait
 from channelsvc.relay.worker.limits.haproxy_slots import HaproxySlots
 from channelsvc.relay.worker.limits.memory import MemoryCeiling
+from channelsvc.relay.worker.pulse import Pulse
 from channelsvc.relay.worker.timer_wheel import TimerWheel
 
 
@@ -69,14 +70,18 @@ class Context:
         config: WorkerConfig,
         loop: EventLoop,
         notify: Callable[[messages.Event], None],
+        pulse: Pulse | None = None,
     ) -> None:
         self.settings = settings = config.settings
         self.local_sockets = config.local_sockets
         self.loop = loop
+        self.pulse = pulse or Pulse()
         self.timers = TimerWheel(loop)
         self.request_refresh = notify
         self.departures = Departures(notify)
         self.pipe = Pipe()
+        #: The ids of the bindings that are in use, or lately were.
+        self.active: set[str] = set()
         #: The traffic that the supervisor has yet to take: by the binding,
         #: while it has any or has sessions, and then by project.
         self.tallies: dict[Billed, dict[str | None, Tally]] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 import contextlib
 import dataclasses
+import math
 import socket
 
 from channelsvc.host import codec, framing, meter, ticket
@@ -11,6 +12,7 @@ from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.worker.context import Context, WorkerConfig
 from channelsvc.relay.worker.limits import accounting
 from channelsvc.relay.worker.listener import BATCH
+from channelsvc.relay.worker.pulse import Pulse
 from channelsvc.relay.worker.shard import Shard
 
 _FLUSH_SECONDS = 0.2
@@ -73,11 +75,12 @@ class Worker:
         config: WorkerConfig,
         commands: framing.FramedSocket,
         events: socket.socket,
+        pulse: Pulse,
     ) -> None:
         self._commands = commands
         self._events = events
         self._loop = EventLoop()
-        self._context = Context(config, self._loop, self._notify)
+        self._context = Context(config, self._loop, self._notify, pulse)
         self._shard = Shard(self._context)
         self._frozen = True
         self._command_waiting = False
@@ -120,6 +123,7 @@ class Worker:
             return False
         # With no room for the descriptor, the kernel has reset the tunnel.
         for descriptor in descriptors:
+            self._context.pulse.quiet_since = math.inf
             sock = socket.SocketType(fileno=descriptor)
             sock.setblocking(False)
             self._shard.open_tunnel(
@@ -130,6 +134,8 @@ class Worker:
     def _execute(
         self, command: object, descriptors: list[int]
     ) -> tuple[object, list[int]]:
+        if not isinstance(command, Ping | TakeUsage):
+            self._context.pulse.quiet_since = math.inf
         match command:
             case messages.RelayUpdate():
                 return self._shard.apply(command), []

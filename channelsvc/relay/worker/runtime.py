@@ -4,6 +4,7 @@ import collections
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 import functools
+import math
 import os
 from socket import SocketType
 from typing import Protocol
@@ -118,6 +119,16 @@ class ActiveChannel:
                 observed,
                 port_id,
             )
+
+    def settled(self) -> bool:
+        """Tell whether only traffic or an update can change ``health``."""
+        now = self._context.loop.now
+        return not self._checkers and not any(
+            member.last_error(now) or member.observed.expiring
+            for member in (
+                self.pool.undrained if self._uses_backends() else ()
+            )
+        )
 
     def _uses_backends(self) -> bool:
         return bool(self.bindings) and not self.local
@@ -263,7 +274,19 @@ class ActiveBinding:
             )
         return tallies[project_id]
 
+    def add_session(self, session: BoundSession) -> None:
+        if not self.sessions:
+            self._note_use()
+        self.sessions[session] = None
+
+    def _note_use(self) -> None:
+        context = self._context
+        if self.id not in context.active:
+            context.active.add(self.id)
+            context.pulse.quiet_since = math.inf
+
     def count_refused(self, reason: str, count: int = 1) -> None:
+        self._note_use()
         refused = self.usage.refused
         refused[reason] = refused.get(reason, 0) + count
         self.used_at = self._context.loop.now

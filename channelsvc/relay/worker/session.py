@@ -80,7 +80,7 @@ class Session(abc.ABC):
         self.tally = UNBILLED
         self.source, self.source_port = addresses.pack(peer[0]), peer[1]
         self.started_at = self.active_at = self.context.loop.now
-        self.binding.sessions[self] = None
+        self.binding.add_session(self)
 
     @abc.abstractmethod
     def _tick(self, now: float) -> None:

@@ -1,6 +1,7 @@
 """The networks that one worker serves, and updates to them."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+import math
 import socket
 
 from channelsvc.host import framing, meter
@@ -44,6 +45,8 @@ class Shard:
         #: Those of each inbound binding, by ``_scope``.
         self._targets: dict[tuple[str, str], Targets] = {}
         self._groups = Groups()
+        #: No binding outside ``context.active`` has been used after this.
+        self._pruned_to = -math.inf
         context.loop.call_later(TICK_SECONDS, self._tick)
 
     def apply(self, update: messages.RelayUpdate) -> messages.Counters:
@@ -128,10 +131,11 @@ class Shard:
     def counters(self, since: float | None = None) -> messages.Counters:
         """Report on the bindings that may have been used since a time."""
         unused, logs = messages.Usage(), self._context.logs
-        return messages.Counters(
+        recent = self._recent(since)
+        counters = messages.Counters(
             bindings={
                 each.id: each.usage
-                for each in self._bindings.values()
+                for each in recent
                 if since is None or each.sessions or each.used_at >= since
                 if each.usage != unused and each.channel.reported
             },
@@ -147,7 +151,7 @@ class Shard:
             partial=since is not None,
             refusing=tuple(
                 each.id
-                for each in self._bindings.values()
+                for each in recent
                 if each.refused_callers and each.refusing()
             ),
             dialled={
@@ -157,6 +161,38 @@ class Shard:
                 if (summary := each.summary(self._context.loop.now))
             },
         )
+        if since is not None:
+            self._prune(since, counters)
+        return counters
+
+    def _recent(self, since: float | None) -> Collection[ActiveBinding]:
+        """Return at least the bindings that were used since a time."""
+        known = self._bindings
+        if since is None or since <= self._pruned_to:
+            return known.values()
+        return [known[each] for each in self._context.active if each in known]
+
+    def _prune(self, since: float, reported: messages.Counters) -> None:
+        """Stop looking at idle bindings, and show when all of them are."""
+        context, active = self._context, set[str]()
+        for binding_id in context.active:
+            if each := self._bindings.get(binding_id):
+                if (
+                    each.sessions
+                    or each.refused_callers
+                    or each.used_at >= since
+                ):
+                    active.add(binding_id)
+                else:
+                    self._pruned_to = max(self._pruned_to, each.used_at)
+        context.active = active
+        quiet = not (
+            active
+            or context.tallies
+            or reported.buffered_bytes
+            or any(each.failing for each in (reported.dialled or {}).values())
+        ) and all(each.settled() for each in self._channels.values())
+        context.pulse.quiet_since = self._pruned_to if quiet else math.inf
 
     def connections(self, request: GetConnections) -> Connections:
         channel = self._channels.get(request.channel_id)
@@ -279,6 +315,7 @@ class Shard:
     def _tick(self) -> None:
         loop = self._context.loop
         loop.call_later(TICK_SECONDS, self._tick)
+        self._context.pulse.beat_at = loop.now
         self._context.memory.enforce()
         self._context.time_wait.expire()
         self._context.timers.run()

@@ -184,7 +184,7 @@ class Unnamed(Session):
     def move_to(self, listener: NamedListener) -> None:
         self.binding.remove_session(self)
         self.listener, self.binding = listener, listener.binding
-        self.binding.sessions[self] = None
+        self.binding.add_session(self)
 
     def save(self) -> tuple[snapshot.Session, list[int]]:
         state = dataclasses.replace(self._snapshot(1), pending=True)

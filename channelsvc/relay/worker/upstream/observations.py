@@ -79,6 +79,13 @@ class Observations:
             count, first, _ = self._unanswered.get(binding_id, (0, now, now))
             self._unanswered[binding_id] = count + 1, first, now
 
+    @property
+    def expiring(self) -> bool:
+        """Whether time alone will change its ``summary``."""
+        return bool(
+            self._failed_services or self._failed_bindings or self._unanswered
+        )
+
     def summary(
         self, sockets: list[set[Service]], check_fails: bool, now: float
     ) -> messages.Observed:
