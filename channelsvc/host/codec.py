@@ -70,6 +70,12 @@ def decode(data: bytes, expected: Iterable[type[Message]]) -> Message:
     raise Malformed(f"unexpected message {envelope.get('type')!r:.80}")
 
 
+def prepare(kinds: Iterable[Any]) -> None:
+    """Make some messages' readers now, for forked processes to share."""
+    for kind in kinds:
+        _reader(kind, kind.STRICT)
+
+
 def terms(kinds: Iterable[Any], path: str = "") -> Iterator[str]:
     """Yield the term of each field and ``Literal`` value in some classes."""
     for kind in kinds:

@@ -41,8 +41,8 @@ from channelsvc.relay.api.client import RelayGone
 LOG = logging.getLogger(__name__)
 
 #: Networks in one update, which bounds how long the relay is kept busy.
-#: Parsing a thousand at once also left its heap twice the size.
-BATCH = 50
+#: Each of its processes also keeps the memory that parsing one takes.
+BATCH = 12
 #: Seconds until a network with a fault, or one that is waiting, is retried.
 RETRY = 2.0
 #: Seconds over one batch after which the reconciler counts as hung.

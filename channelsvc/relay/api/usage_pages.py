@@ -12,7 +12,7 @@ from channelsvc.host import framing
 from channelsvc.relay.api import messages
 
 #: Bindings in one page.
-SIZE = 100
+SIZE = 50
 
 
 def send(

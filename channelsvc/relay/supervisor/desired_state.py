@@ -18,7 +18,7 @@ Command = tuple[messages.RelayUpdate | messages.AddListeners, list[int]]
 
 # Ids travel in TLVs, some joined by "|". Five must fit in 255 bytes.
 _ID = re.compile(r"[!-{}~]{1,64}")
-_NETWORKS_PER_UPDATE = 50
+_NETWORKS_PER_UPDATE = 12
 _FIXED_FIELDS = ("protocol", "direction", "backend_of")
 
 

@@ -9,16 +9,17 @@ import resource
 import signal
 import socket
 
-from channelsvc.host import framing, pid_lock, privileges, systemd
+from channelsvc.host import codec, framing, pid_lock, privileges, systemd
 from channelsvc.host.meter import Meter
 from channelsvc.host.paths import Directory
-from channelsvc.relay.api import messages
+from channelsvc.relay.api import messages, snapshot
 from channelsvc.relay.event_loop import READABLE, EventLoop
 from channelsvc.relay.settings import Settings
 from channelsvc.relay.supervisor import handover, instance
 from channelsvc.relay.supervisor.control import ControlServer, RefreshQueue
 from channelsvc.relay.supervisor.worker_pool import WorkerPool
 from channelsvc.relay.worker.context import LOCAL_SERVICES, WorkerConfig
+from channelsvc.relay.worker.main import COMMANDS, UsageTaken
 
 LOG = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ def run(settings: Settings, on_ready: Callable[[], None]) -> None:
     loop = EventLoop()
     refreshes = RefreshQueue(loop)
     pool = WorkerPool(config, loop, refreshes.add)
+    codec.prepare([*COMMANDS, UsageTaken, messages.UsagePage, snapshot.Tunnel])
     gc.collect()
     gc.freeze()  # Keeps the pages that workers share from being copied.
     try:

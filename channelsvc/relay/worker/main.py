@@ -50,7 +50,7 @@ class UsageTaken:
     tallies: tuple[meter.Tally, ...]
 
 
-_COMMANDS = (
+COMMANDS = (
     Ping,
     TakeUsage,
     messages.RelayUpdate,
@@ -100,7 +100,7 @@ class Worker:
                 while not (self._frozen or self._command_waiting):
                     self._loop.run_once()
                 self._command_waiting = False
-                command, descriptors = self._commands.receive(*_COMMANDS)
+                command, descriptors = self._commands.receive(*COMMANDS)
                 self._loop.now = self._loop.clock()
                 self._commands.send(*self._execute(command, descriptors))
         self._flush_records()

@@ -17,7 +17,7 @@ from oslo_messaging import transport
 from channelsvc import audit
 from channelsvc.agent.sync import usage_sender
 from channelsvc.background import TryAgain
-from channelsvc.cmd import agent
+from channelsvc.cmd import agent_commands
 from channelsvc.conductor.usage import UsageNotifier, UsageStore
 from channelsvc.db.observed import usage
 from channelsvc.db.tables.usage import usage_days, usage_files
@@ -352,20 +352,24 @@ class HostTest(UsageTestCase):
         self.assertEqual(7, self.log.output.count("Cannot read usage file"))
 
     def test_a_retired_host_sends_what_is_left_or_says_that_it_cannot(self):
-        self.patch(agent.transport, "connect", lambda conf: None)
+        self.patch(agent_commands.transport, "connect", lambda conf: None)
         self.patch(agent, "ConductorClient", lambda _: self)
         self.carry(1)
         self.meter.close()
         self.fault = "down"
-        error = self.assertRaises(SystemExit, agent._send_usage, self.conf)
+        error = self.assertRaises(
+            SystemExit, agent_commands._send_usage, self.conf
+        )
         self.assertIn("some usage is not reported", str(error))
         self.fault = None
         with open(self.home / messages.PID_FILE, "w") as pid_file:
             self.assertTrue(pid_lock.try_lock(pid_file.fileno()))
-            error = self.assertRaises(SystemExit, agent._send_usage, self.conf)
+            error = self.assertRaises(
+                SystemExit, agent_commands._send_usage, self.conf
+            )
         self.assertIn("the relay is still running", str(error))
         with contextlib.redirect_stdout(io.StringIO()):
-            self.assertEqual(0, agent._send_usage(self.conf))
+            self.assertEqual(0, agent_commands._send_usage(self.conf))
         self.assertEqual({(MONDAY, "alice"): 1}, self.totals())
 
     def test_with_no_project_in_the_plan_the_networks_owner_pays(self):
