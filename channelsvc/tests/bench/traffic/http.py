@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 import functools
+import re
 
 from channelsvc.agent.haproxy.channel import HttpChannel
-from channelsvc.agent.haproxy.render import headers
+from channelsvc.agent.haproxy.render import config, headers
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4
 from channelsvc.model.wire.plan import ChannelPlan
 from channelsvc.sandbox.topology import TenantNetwork
@@ -15,6 +16,7 @@ from channelsvc.tests.bench.traffic import comparison
 from channelsvc.tests.bench.traffic.comparison import Contender
 
 SINGLE = "single HAProxy"
+NO_RELAY = "our rules, no relay"
 CONNECTIONS = 64
 
 
@@ -61,6 +63,31 @@ def _rules(effort: Effort, network: TenantNetwork) -> str:
     )
 
 
+def _without_relay(effort: Effort, network: TenantNetwork, port: int) -> str:
+    """Return our HAProxy's own configuration, listening in the network.
+
+    It shows the least that any way round the relay could cost. Every caller
+    is admitted, with the ids of the network's last guest.
+    """
+    (path,) = effort.directory.glob(f"**/haproxy/{config.CONFIG_FILE}")
+    text, guest = path.read_text(), network.guests[-1]
+    (channel_id,) = re.findall(rf"backend {config.PROXY_PREFIX}([\w-]+)", text)
+    ids = network.id, network.project_id, guest.port_id, guest.instance_id
+    authority = "|".join(map(str, ("ok", channel_id, *ids)))
+    for old, new in {
+        f"unix@{config.HTTP_SOCKET} mode 660 accept-proxy": (
+            f"{LINK_LOCAL_IPV4}:{port} namespace {network.site.name}"
+        ),
+        "unix@": f"unix@{effort.directory}/",
+        f"server-state-file {config.STATE_FILE}": "",
+        "fc_pp_authority,field(7,|)": "src_port",
+        "fc_pp_authority": f"str({authority})",
+        "fc_pp_unique_id": "src",
+    }.items():
+        text = text.replace(old, new)
+    return text
+
+
 def measure(effort: Effort) -> Iterator[Figure]:
     # Several guests, so that none reaches its default rate limit.
     network = comparison.tenant_network("web", guests=4)
@@ -82,6 +109,12 @@ def measure(effort: Effort) -> Iterator[Figure]:
         SINGLE: Contender(8001, single),
         "HAProxy per network": Contender(
             8002, peers.double_hop(directory, site, 8002, rules)
+        ),
+        NO_RELAY: Contender(
+            8003,
+            peers.haproxy(
+                directory, "no-relay", _without_relay(effort, network, 8003)
+            ),
         ),
     }
     guest = network.guests[-1]
