@@ -353,7 +353,7 @@ class HostTest(UsageTestCase):
 
     def test_a_retired_host_sends_what_is_left_or_says_that_it_cannot(self):
         self.patch(agent_commands.transport, "connect", lambda conf: None)
-        self.patch(agent, "ConductorClient", lambda _: self)
+        self.patch(agent_commands, "ConductorClient", lambda _: self)
         self.carry(1)
         self.meter.close()
         self.fault = "down"
