@@ -39,13 +39,15 @@ LATER = "call_later"
 LONGEST_WAIT = 1.0
 MAX_WAITING = 50
 #: The most seconds for which a call is postponed at a time.
-LONGEST_DELAY = 20.0
+LONGEST_DELAY = 30.0
 
 # The share of a caller's time-out that its call may spend in the backlog.
 _WAITING_SHARE = 0.8
 # Callers come back this much faster than calls have been served. One that is
 # early costs a short reply, but one that is late leaves the server idle.
-_OVERBOOKING = 1.5
+_OVERBOOKING = 1.2
+# What a call is taken to need until some have been served: a host's plan.
+_USUAL_SECONDS = 0.025
 _THREADS = 64
 _WARNING_INTERVAL = 60.0
 
@@ -143,7 +145,7 @@ class Backlog:
     def _book(self, rank: int, now: float) -> float:
         """Return the seconds until those that go before a call are served."""
         ahead = (at for x, at in self._booked_until.items() if x <= rank)
-        seconds = self._seconds.get(rank, 0.01) / _OVERBOOKING
+        seconds = self._seconds.get(rank, _USUAL_SECONDS) / _OVERBOOKING
         at = max([now + LONGEST_WAIT, *ahead]) + seconds
         if at - now > LONGEST_DELAY:
             return random.uniform(LONGEST_DELAY / 2, LONGEST_DELAY)
@@ -152,7 +154,7 @@ class Backlog:
 
     def _note_duration(self, rank: int, seconds: float) -> None:
         share = min(seconds, STUCK) / MAX_CONCURRENT
-        mean = self._seconds.get(rank, 0.01)
+        mean = self._seconds.get(rank, _USUAL_SECONDS)
         self._seconds[rank] = mean + (share - mean) / 16
 
     def _next(self, now: float) -> _Call | None:
