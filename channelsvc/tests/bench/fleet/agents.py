@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 import gc
 import hashlib
 import json
+import math
 import os
 import pathlib
 import random
@@ -35,6 +36,11 @@ from channelsvc.rpc import agent as hints
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc import serialization, transport
 from channelsvc.tests.bench.fleet import control
+
+# A real agent has a processor of its own, and takes a reply as it comes. So a
+# rack's agents work on plans one at a time, or the thread that takes all their
+# replies would wait for the interpreter until their calls timed out.
+_WORKING_ON_A_PLAN = threading.Lock()
 
 
 class Tally(NamedTuple):
@@ -108,12 +114,15 @@ class _CountingClient(rpc.ConductorClient):
         self.change_messages += 2
         asked_at = time.monotonic()
         try:
-            plan = super().get_plan(request, timeout)
+            answer = self._calls.call(
+                "get_plan", timeout, request=serialization.dump(request)
+            )
         except rpc.Unavailable:
             self.timeouts += 1
             raise
         self.last_plan = asked_at, time.monotonic()
-        return plan
+        with _WORKING_ON_A_PLAN:
+            return serialization.load_plan(str(answer))
 
     def report(self, report: Report) -> Receipt:
         self._count_sign_of_life(2)
@@ -128,6 +137,12 @@ class _CountingClient(rpc.ConductorClient):
         self.reported_at = self.reported_at or time.monotonic()
         self.reporting_since = 0.0
         return receipt
+
+
+class _Store(PlanStore):
+    def accept(self, answer: HostPlan, asked_at: float = -math.inf) -> None:
+        with _WORKING_ON_A_PLAN:
+            super().accept(answer, asked_at)
 
 
 class _HostOptions(NamedTuple):
@@ -150,7 +165,7 @@ class _Agent:
         self._planned_at = 0.0
         self.hints = 0
         self.client = client = _CountingClient(bus)
-        self.store = PlanStore(self._plan_changed)
+        self.store = _Store(self._plan_changed)
         self.fetcher = Fetcher(
             conf, client, self.store, anchors.copy, lambda _: None
         )
@@ -229,7 +244,7 @@ class Rack:
         gc.set_threshold(100_000)
         # Each thread that waits for the interpreter wakes this often. At the
         # default of 5 ms, thousands of them would swamp the machine.
-        sys.setswitchinterval(0.25)
+        sys.setswitchinterval(0.02)
         # Real agents take no CPU from the control plane.
         os.nice(10)
         self._conf = control.read_config(config)
