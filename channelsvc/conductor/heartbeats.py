@@ -6,6 +6,7 @@ import time
 
 import oslo_messaging
 
+from channelsvc import stuck_threads
 from channelsvc.background import Task
 from channelsvc.db.engine import FAILURES, Database
 from channelsvc.db.observed import agents, digests
@@ -17,6 +18,8 @@ from channelsvc.rpc.retrying_server import RetryingServer
 BATCH_SECONDS = 1.0
 #: Fewer hosts than this only send reports, and need no queue for heartbeats.
 FEWEST_HOSTS = 50
+#: Seconds after which a database that has not answered counts as down.
+LONGEST_STORE = 10.0
 # Seconds that a heartbeat may have spent in the broker and in a pause.
 _TRAVEL = 2 * heartbeat.PAUSE
 
@@ -46,7 +49,9 @@ class Heartbeats:
         self._checks: list[tuple[Check, heartbeat.Reply]] = []
         self._server: RetryingServer | None = None
         self._hosts = 0
-        self._task = Task("Storing heartbeats", self._step, expected=FAILURES)
+        name = "Storing heartbeats"
+        step = stuck_threads.watched(name)(self._step)
+        self._task = Task(name, step, expected=FAILURES)
 
     def start(self) -> None:
         self._task.start()
@@ -97,11 +102,16 @@ class Heartbeats:
             if self._hosts < FEWEST_HOSTS // 2:
                 return
             self._listen()
+        giving_way = threading.Timer(LONGEST_STORE, self._stop_listening)
+        giving_way.daemon = True
+        giving_way.start()
         try:
             self.store()
         except FAILURES:
             self._stop_listening()
             raise
+        finally:
+            giving_way.cancel()
         self._task.trigger(BATCH_SECONDS)
 
     def _listen(self) -> None:

@@ -50,6 +50,10 @@ class RetryingServer:
             raise TryAgain(
                 f"{error}; 'channelsvc-status upgrade check' says what to do"
             ) from None
+        if self.task.stopping:  # The broker answered only after stop().
+            server.stop()
+            server.wait()
+            return
         if self._pause:
             server.pause_when_drained(self._pause)
         self._server = server

@@ -238,13 +238,24 @@ class Reporter:
                     if self._excused_until > -math.inf:
                         self._excuse(began)
                     return True
-        self._report_at, self._excused_until = began, -math.inf
-        self.task.trigger()
+        self._report_now()
         return False
 
+    def _report_now(self) -> None:
+        self._report_at, self._excused_until = self._clock(), -math.inf
+        self.task.trigger()
+
     def _cast_heartbeat(self) -> None:
-        if self.working():
-            self._conductor.alive(self._conf.host)
+        try:
+            if self.working():
+                self._conductor.alive(self._conf.host)
+        except rpc.Unavailable:
+            # Hints may be lost too. The report that gets through makes up for
+            # them, unless the fleet is too large for that.
+            if not self._extra_interval:
+                self._report_lost = True
+                self._report_now()
+            raise
 
     def _send(
         self, statuses: dict[str, Status | None], anchors: set[str]

@@ -252,6 +252,21 @@ class ReporterTest(SyncTestCase):
         self.answer = Receipt(least_interval=40)
         self.assertEqual({1: 10, 11: 40, 51: 40}, self.heard_in(60))
 
+    def test_a_failed_cast_brings_a_resync_unless_reports_are_spaced(self):
+        def fail(host):
+            raise Unavailable("no broker")
+
+        for least_interval, recoveries in (40, []), (2, [True]):
+            self.answer = Receipt(
+                least_interval=least_interval, takes_heartbeats=True
+            )
+            self.serve(str(least_interval))
+            self.after(1)
+            self.alive = fail
+            self.after(10, self.subject.heartbeat.task)
+            self.after(0)
+            self.assertEqual(recoveries, self.recoveries)
+
     def test_a_hung_agent_casts_nothing(self):
         self.join_a_large_fleet()
         self.subject.working = lambda: False

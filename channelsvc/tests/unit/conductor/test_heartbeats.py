@@ -1,5 +1,7 @@
 """What heartbeats cost, what they replace, and how soon their end shows."""
 
+import functools
+import threading
 import types
 
 from channelsvc.agent.sync.fetcher import Fetcher
@@ -13,7 +15,9 @@ from channelsvc.db.observed import agents, digests, reports
 from channelsvc.db.tables import observed
 from channelsvc.model.observed import metadata_port
 from channelsvc.model.wire.report import Check, Receipt
+from channelsvc.rpc import transport
 from channelsvc.rpc.conductor import Unavailable
+from channelsvc.sandbox import waiting
 from channelsvc.tests.unit.conductor import base
 
 
@@ -68,6 +72,25 @@ class HeartbeatsTest(base.DatabaseTestCase):
 
         self.assertEqual(["0:0", None, None], check(heartbeats.FEWEST_HOSTS))
         self.assertEqual([None] * 3, check(heartbeats.FEWEST_HOSTS - 1))
+
+
+class HungDatabaseTest(base.DatabaseTestCase):
+    def test_the_conductor_leaves_heartbeats_to_the_others(self):
+        bus = transport.connect(self.conf, "kombu+memory:///")
+        self.addCleanup(bus.cleanup)
+        subject = Heartbeats(self.database, bus, "c1")
+        self.patch(agents, "count", lambda _: heartbeats.FEWEST_HOSTS)
+        self.patch(heartbeats, "BATCH_SECONDS", 0.01)
+        self.patch(heartbeats, "LONGEST_STORE", 0.5)
+        self.patch(heartbeats.heartbeat, "PAUSE", 0)
+        subject.start()
+        self.addCleanup(subject.stop, 60)
+        offered = functools.partial(subject.offer, heartbeats.FEWEST_HOSTS)
+        waiting.until(offered, "the offer")
+        answered = threading.Event()
+        self.addCleanup(answered.set)
+        self.patch(subject, "store", answered.wait)
+        waiting.until(lambda: not offered(), "it to stop listening")
 
 
 class IdleHostTest(base.DatabaseTestCase):
