@@ -84,7 +84,7 @@ class PassedSocketTest(base.SealedTestCase):
 
         first.close()
         waiting.until(lambda: not self.holds(inode), "HAProxy to close it")
-        self.assertTrue(self.polls(inode))
+        waiting.until(lambda: self.polls(inode), "the entry to remain")
 
         # It takes the first one's number, and before 3.2 its FIN too.
         neighbour, its_copy = self.connect()
