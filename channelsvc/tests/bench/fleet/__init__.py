@@ -127,6 +127,7 @@ class Trial:
             rule = {"channel_id": channel_id, "all_networks": True}
             self._control.call("POST", "/rules", rule=rule)
         self._fill()
+        self._started_at = time.monotonic()
         self._control.conductor.start()
         self._conductor = _pid(self._control.conductor.pid)
 
@@ -227,7 +228,7 @@ class Trial:
     def await_full_poll(self) -> None:
         """Let a new conductor read every network once."""
         ports = sum(len(x.guests) + 1 for x in self.layout.networks.values())
-        began = time.monotonic()
+        began = self._started_at
         waiting.until(
             lambda: (
                 sum(
