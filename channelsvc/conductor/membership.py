@@ -49,8 +49,8 @@ class Membership:
     def renew(self, state: members.State = "whole") -> None:
         """Stay a member, and learn who the others are.
 
-        :param state: with ``failing``, this conductor keeps trying to follow
-            its share, but the others follow those networks too.
+        :param state: with ``standby`` or ``failing``, this conductor tries to
+            follow its share, but the others follow those networks too.
         """
         now = self._clock()
         with self._database.reading() as connection:
@@ -65,7 +65,7 @@ class Membership:
             members.delete(connection, dead - {self._name})
         self._joined = True
         peers = {
-            x.name: x.state != "failing"
+            x.name: x.state not in members.NOT_POLLING
             for x in rows
             if x.expires_at > now and x.release == self._release
         }

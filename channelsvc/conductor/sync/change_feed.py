@@ -130,8 +130,9 @@ class ChangeFeed:
             self._explain(
                 "refused",
                 "Polls list the revision of every port on a bound network, "
-                "unless [inventory] rely_on_notifications is set or "
-                f"neutron.conf has filter_validation = false. {error}",
+                "except while [inventory] rely_on_notifications applies. "
+                "With filter_validation = false in neutron.conf, they need "
+                f"not. {error}",
                 logging.INFO,
             )
             return None

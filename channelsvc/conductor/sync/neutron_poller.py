@@ -48,8 +48,9 @@ class NeutronPoller:
     unbroken_flow: Callable[[], str | None] = lambda: None
 
     def __post_init__(self) -> None:
-        #: How the last poll found changes.
+        #: How polls find changes, as of the last step that succeeded.
         self.method: members.State = "standby"
+        self._method: members.State = "standby"
         self._share = ALONE
         self._feed = ChangeFeed(
             self.source, self.changed_since_margin, self.unbroken_flow
@@ -99,6 +100,7 @@ class NeutronPoller:
             if self._share.fraction:
                 self._fill_queues(now)
                 self._serve_queues()
+                self.method = self._method
         except Exception:
             self._failing_since = self._failing_since or now
             raise
@@ -201,11 +203,11 @@ class NeutronPoller:
         if in_full:
             self._full_listing.set(now, self.idle_poll_interval)
         if changes:
-            self.method = (
+            self._method = (
                 "notifications" if changes.notified else "changed_since"
             )
         else:
-            self.method = "revisions" if is_large else "whole"
+            self._method = "revisions" if is_large else "whole"
 
     def _forget_replaced_copies(self) -> None:
         """Track only the copies that SQL has, and this conductor made.

@@ -83,7 +83,7 @@ class NotificationProbe:
         with self.database.reading() as connection:
             states = members.states(connection, self.clock())
         # Such a conductor takes notifications, and may not act on them.
-        if "failing" in states or "standby" in states:
+        if not members.NOT_POLLING.isdisjoint(states):
             return None
         found = self._marks()
         first, _, until = found.get(_FLOW, "").partition(" ")

@@ -17,6 +17,7 @@ State = Literal[
     "failing",
 ]
 STATES: tuple[State, ...] = get_args(State)
+NOT_POLLING: frozenset[State] = frozenset({"standby", "failing"})
 
 _PREFIX = "member:"
 

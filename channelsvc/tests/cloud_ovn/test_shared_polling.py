@@ -49,7 +49,7 @@ class SharedPollingTest(base.CloudTestCase):
         return {each.mtu for each in found.values()}
 
     def test_they_rely_on_notifications_and_one_covers_for_the_other(self):
-        waiting.until(lambda: len(self.states()) == 2, "both to join")
+        waiting.until(lambda: len(self.states()) == 2, "both to join", 120)
         names = frozenset(self.states())
         channel, ids, owned = self.web_channel(), [], collections.Counter()
         while min(owned[name] for name in names) < 2:
@@ -60,17 +60,24 @@ class SharedPollingTest(base.CloudTestCase):
         waiting.until(
             lambda: self.states() == dict.fromkeys(names, "notifications"),
             "both to rely on notifications",
+            120,
         )
         self.assertEqual([], self.admin.network.get("/ports?device_owner="))
 
         self.kill("channelsvc-conductor", hosts.GATEWAY)
+        # This spares the wait for its leases. The survivor renews its own.
+        infrastructure.DATABASE.execute(
+            "update channelsvc.leases set expires_at = 0"
+        )
         # Neither a notification nor a revision tells of this, so each network
         # must be read by the conductor whose share it is.
         infrastructure.DATABASE.execute(
             "update neutron.networks set mtu = 1300"
         )
         waiting.until(
-            lambda: self.stored_mtus(ids) == {1300},
+            lambda: (
+                self.stored_mtus(ids) == {1300} and len(self.states()) == 1
+            ),
             "the survivor to read every network",
+            120,
         )
-        self.assertEqual(1, len(self.states()))

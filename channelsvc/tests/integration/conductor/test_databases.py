@@ -14,6 +14,7 @@ from channelsvc.tests import base as plain
 from channelsvc.tests import servers
 from channelsvc.tests.unit.conductor import (
     base,
+    test_following,
     test_heartbeats,
     test_isolation,
     test_plans,
@@ -120,6 +121,7 @@ class ServerTest(plain.SealedTestCase):
             self.SizeTest,
             test_heartbeats.HeartbeatsTest,
             test_heartbeats.IdleHostTest,
+            test_following.StoredNetworksTest,
             test_isolation.SlowReadTest,
             test_plans.PlanTest,
             test_plans.InventorySyncTest,

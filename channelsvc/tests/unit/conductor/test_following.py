@@ -8,6 +8,7 @@ from channelsvc.conductor.service import Conductor
 from channelsvc.conductor.sync import change_feed, notification_probe
 from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.conductor.sync.share import Share
+from channelsvc.conductor.sync.stored_networks import StoredNetworks
 from channelsvc.db.observed import inventory, leases, marks, members
 from channelsvc.inventory import notifications
 from channelsvc.inventory.source import InventoryError
@@ -481,6 +482,15 @@ class SharedWorkTest(Case):
         self.poll()
         self.assertEqual([], self.cloud.requests)
 
+    def test_a_poller_stands_by_until_it_has_read_its_share(self):
+        poller = self.new_poller(share=lambda: self.shares[1])
+        self.cloud.fail("GET /v2.0/")
+        self.assertRaises(InventoryError, poller.step)
+        self.assertEqual("standby", poller.method)
+        self.cloud.mend()
+        poller.step()
+        self.assertEqual("whole", poller.method)
+
     def test_a_poller_knows_for_how_long_it_has_failed(self):
         self.cloud.fail("GET /v2.0/")
         for _ in range(3):
@@ -520,6 +530,22 @@ class ServiceTest(cloud_base.CloudTestCase):
         finally:
             service.stop()
         self.assertEqual([], self.members())
+
+
+class StoredNetworksTest(base.DatabaseTestCase):
+    def test_it_sees_networks_come_be_bound_and_go(self):
+        stored = StoredNetworks(self.database)
+        self.assertEqual(set(), stored.refresh())
+        key = self.put(base.network()).id
+        self.assertEqual({key}, stored.refresh())
+        self.assertFalse(stored.summaries[key].served)
+        self.assertEqual(set(), stored.refresh())
+        self.bind(key)
+        self.assertEqual({key}, stored.refresh())
+        self.assertTrue(stored.summaries[key].served)
+        with self.database.writing() as connection:
+            inventory.remove(connection, [key])
+        self.assertEqual(({key}, {}), (stored.refresh(), stored.summaries))
 
 
 class MembershipTest(base.DatabaseTestCase):
@@ -567,6 +593,12 @@ class MembershipTest(base.DatabaseTestCase):
         )
         self.clock.now += lease.DURATION
         self.assertEqual([set(self.IDS)], self.shares(first))
+
+    def test_a_newcomer_relieves_nobody_until_it_has_polled(self):
+        first, second = self.join("a"), self.join("b")
+        second.renew("standby")
+        self.assertEqual([set(self.IDS)], self.shares(first))
+        self.assertEqual(1 / 2, second.share().fraction)
 
     def test_a_failing_leaders_share_is_covered_too(self):
         leader, other = self.join("a"), self.join("b")
