@@ -4,8 +4,9 @@ features:
     A hint goes only to the hosts of the network that changed. A dead agent
     shows after three of its ``report_interval``, however large the cloud.
   - |
-    On MariaDB and MySQL, projects change their own bindings and channels at
-    the same time.
+    On MariaDB, MySQL and PostgreSQL, projects change their own bindings and
+    channels at the same time. The API's metrics count locks, the waits for
+    them, and hints.
   - |
     From 50 hosts up, an idle host sends only heartbeats, and a busy conductor
     tells agents when to call again instead of letting their calls time out.
