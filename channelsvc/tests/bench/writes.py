@@ -8,6 +8,7 @@ unbinds it, over and over. No conductor runs meanwhile, and no host is told.
 import asyncio
 from collections.abc import Callable, Iterator
 from concurrent import futures
+import contextlib
 import functools
 import socket
 import threading
@@ -43,11 +44,12 @@ def delaying_proxy(port: int, on_request: Callable[[], None]) -> int:
     async def copy(
         source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float
     ) -> None:
-        while data := await source.read(2**16):
-            if delay:
-                on_request()
-                await asyncio.sleep(delay)
-            sink.write(data)
+        with contextlib.suppress(ConnectionError):
+            while data := await source.read(2**16):
+                if delay:
+                    on_request()
+                    await asyncio.sleep(delay)
+                sink.write(data)
         sink.close()
 
     async def relay(
@@ -156,10 +158,10 @@ def measure(effort: Effort) -> Iterator[Figure]:
     contenders = {
         OURS: functools.partial(cloud.sample, projects),
         _ALONE: functools.partial(cloud.sample, 1),
-        _BESIDE_WHOLE: functools.partial(cloud.sample, projects, True),
     }
     cloud.sample(projects)  # Opens the pool's connections.
     found = figures.interleave(contenders, effort.rounds)
+    found[_BESIDE_WHOLE] = [cloud.sample(projects, whole_lock=True)]
     yield Figure(
         f"Binds and unbinds from {projects} projects",
         "1/s",
