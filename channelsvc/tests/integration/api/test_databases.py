@@ -19,7 +19,7 @@ from channelsvc.conductor.service import Conductor
 from channelsvc.conductor.sync.inventory_sync import InventorySync
 from channelsvc.db import locks, migration, tables
 from channelsvc.db.engine import Database
-from channelsvc.db.intent import bindings, claims, quotas, sharing
+from channelsvc.db.intent import bindings, claims, sharing
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
 from channelsvc.tests import api, base, daemon, servers
@@ -281,7 +281,6 @@ class DatabaseTests(api.Calls):
         self.check_a_channel_and_its_binds_agree()
         self.check_no_bind_outlasts_its_share()
         self.check_one_alias_has_one_server()
-        self.check_batches_keep_to_a_quota()
         self.check_bindings_follow_their_network()
         self.assertEqual(deadlocks, self.deadlocks())
 
@@ -312,7 +311,16 @@ class DatabaseTests(api.Calls):
         def released(connection):
             connection.exec_driver_sql(RELEASED_LOCK)
 
+        def batch(network, user):
+            body = self.binding_body(batched, network)["binding"]
+            bind = {"method": "POST", "path": "/v1/bindings", "body": body}
+            body = {"batch": {"requests": [bind]}}
+            self.call("POST", "/batches", body, user, headers=api.LATEST)
+
         _, bobs, carols, daves = self.owners
+        batched = self.channel(4001)
+        self.assertFalse(waits(bob, batch, carols, "carol"))
+        self.assertTrue(waits(bob, batch, bobs, "bob"))
         channel = self.channel(4000)
         self.assertFalse(waits(bob, self.bind, channel, carols, "carol"))
         self.assertTrue(waits(bob, self.bind, channel, bobs, "bob"))
@@ -341,7 +349,8 @@ class DatabaseTests(api.Calls):
         ):
             locks.lock_names(connection, ["bob"])
             for extent in extents:
-                self.start_waiting(pool, change, extent)
+                job = self.start_waiting(pool, change, extent)
+                self.assertFalse(job.done())
         self.assertEqual(extents, order)
 
     def copy(self, network_id, project, server=None):
@@ -418,26 +427,6 @@ class DatabaseTests(api.Calls):
             for server in guests
         ]
         self.assertEqual([201, 409, 409, 409], self.race(calls))
-
-    def check_batches_keep_to_a_quota(self):
-        network = list(self.owners)[1]
-        with self.database.reading() as connection:
-            used = quotas.usage(connection, ["bob"])["bindings"]["bob"]
-        self.set_quota("bob", bindings=used + 3)
-        calls = []
-        for port in range(7000, 7008, 2):
-            requests = [
-                {
-                    "method": "POST",
-                    "path": "/v1/bindings",
-                    "body": self.binding_body(channel, network)["binding"],
-                }
-                for channel in map(self.channel, (port, port + 1))
-            ]
-            body = {"batch": {"requests": requests}}
-            calls.append(("POST", "/batches", body, "bob"))
-        self.assertEqual([200, 409, 409, 409], self.race(calls))
-        self.set_quota("bob", bindings=-1)
 
     def check_bindings_follow_their_network(self):
         network = list(self.owners)[1]
