@@ -19,7 +19,7 @@ WINDOW = 60
 
 #: The reasons that are no limits, but are followed in the same way.
 MISNAMED = frozenset(get_args(reasons.Misnamed))
-_REASONS = MISNAMED.union(get_args(reasons.Limit))
+REASONS = MISNAMED.union(get_args(reasons.Limit))
 
 
 class _Count(NamedTuple):
@@ -50,7 +50,7 @@ class LimitHits:
             key: collections.Counter(each.refused)
             + collections.Counter(each.ended)
             for key, each in counters.bindings.items()
-            if not _REASONS.isdisjoint([*each.refused, *each.ended])
+            if not REASONS.isdisjoint([*each.refused, *each.ended])
         }
         refused |= {key: each.refused for key, each in http.items()}
         with self._lock:
@@ -70,7 +70,7 @@ class LimitHits:
                 or key[0] in self._limits
             }
             for subject, totals in refused.items():
-                for reason in _REASONS.intersection(totals):
+                for reason in REASONS.intersection(totals):
                     old = self._counts.get((subject, reason), _Count())
                     self._counts[subject, reason] = _Count(
                         totals[reason],
@@ -88,7 +88,7 @@ class LimitHits:
             since = max(since, self._clock() - WINDOW)
             found = {
                 reason: count.grew_at
-                for reason in _REASONS
+                for reason in REASONS
                 if (count := self._counts.get((subject, reason)))
                 and count.grew_at >= since
             }

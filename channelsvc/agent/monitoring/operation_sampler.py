@@ -8,7 +8,7 @@ import itertools
 
 from channelsvc.agent.backends.addresses import ResolvedChannel
 from channelsvc.agent.haproxy.statistics import ChannelStatistics, Statistics
-from channelsvc.agent.monitoring.limit_hits import LimitHits
+from channelsvc.agent.monitoring.limit_hits import REASONS, LimitHits
 from channelsvc.agent.monitoring.operation import OperationTracker
 from channelsvc.agent.sync import traffic
 from channelsvc.agent.sync.reporter import Reporter
@@ -17,9 +17,12 @@ from channelsvc.host import heap
 from channelsvc.model import operating_status
 from channelsvc.model.intent import kinds
 from channelsvc.model.wire.operation import Operation, Presence
-from channelsvc.relay.api.messages import Counters
+from channelsvc.relay.api.messages import Counters, Usage
+from channelsvc.relay.api.usage_pages import Reducer
 
 SAMPLES_PER_INTERVAL = 5
+
+_NO_REASONS: dict[str, int] = {}
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -31,7 +34,7 @@ class OperationSampler:
 
     _reporter: Reporter
     _channels: Callable[[], Mapping[str, ResolvedChannel]]
-    _relay_counters: Callable[[float], Counters]
+    _relay_counters: Callable[[float, Reducer], Counters]
     _haproxy_statistics: Callable[[], Statistics]
     _limits: LimitHits
     _rpc_guests: Callable[[], Mapping[str, Presence]] = dict
@@ -134,13 +137,18 @@ class OperationSampler:
         return http, usage
 
     def _read_counters(self) -> Counters:
-        """Return them under the copies of ids that the statuses hold."""
-        counters = self._relay_counters(self._sampled_at)
-        usage = {
-            status.id if (status := self._reporter.status(key)) else key: each
-            for key, each in counters.bindings.items()
-        }
-        return dataclasses.replace(counters, bindings=usage)
+        return self._relay_counters(self._sampled_at, self._reduce)
+
+    def _reduce(self, page: dict[str, Usage]) -> dict[str, Usage]:
+        """Keep no second copy of an id, and no reason that nothing reads."""
+        kept = {}
+        for binding_id, usage in page.items():
+            usage.refused = usage.refused or _NO_REASONS
+            if REASONS.isdisjoint(usage.ended):
+                usage.ended = _NO_REASONS
+            status = self._reporter.status(binding_id)
+            kept[status.id if status else binding_id] = usage
+        return kept
 
     def _channel_of(self, binding_id: str) -> str | None:
         status = self._reporter.status(binding_id)

@@ -162,7 +162,9 @@ class Reconciler:
         if last is None:
             known = self._parts.store.saved_cidrs
             if held or driver.had_bindings:
-                self._inherited = planner.held(driver.networks.values())
+                self._inherited = planner.held(
+                    each for _, each in driver.networks.scan()
+                )
         else:
             known = self._assumed_cidrs | {
                 each.id: each.backend_cidrs
@@ -449,6 +451,7 @@ class Reconciler:
                     and applied.callers == stored.packed_callers
                 ):
                     driver.client.confirm_refresh(request)
+            driver.networks.pack()
         self._unused_channels = set()
         if self._sockets_changed:
             self._sockets_changed = False

@@ -12,7 +12,7 @@ from channelsvc.agent.spawn.supervisor import Supervisor
 from channelsvc.agent.spawn.watchdog import Question, Target, Watchdog
 from channelsvc.background import Task
 from channelsvc.host import framing
-from channelsvc.relay.api import messages
+from channelsvc.relay.api import messages, usage_pages
 from channelsvc.relay.api.client import RelayClient, RelayGone
 from channelsvc.relay.api.connections import Connections, GetConnections
 
@@ -62,10 +62,12 @@ class RelayConnection:
         """The relay is there, and has long not answered."""
         return self._watchdog.silent
 
-    def counters(self, since: float | None = None) -> messages.Counters:
+    def counters(
+        self, since: float | None = None, reduce: usage_pages.Reducer = dict
+    ) -> messages.Counters:
         if (client := self.client) is None:
             raise RelayGone("the relay is not running")
-        return client.counters(since)
+        return client.counters(since, reduce)
 
     def connections(self, request: GetConnections) -> Connections:
         if (client := self.client) is None:

@@ -9,6 +9,7 @@ import pydantic
 
 from channelsvc.agent.haproxy import backend_sockets
 from channelsvc.agent.reconcile import outcomes
+from channelsvc.agent.reconcile.applied_networks import AppliedNetworks
 from channelsvc.agent.reconcile.outcomes import Faults
 from channelsvc.agent.reconcile.planner import Actions, AppliedNetwork
 from channelsvc.agent.sites import namespaces
@@ -48,7 +49,8 @@ class RelayDriver:
         self.channels: dict[str, messages.Channel | None] = dict.fromkeys(
             state.channel_ids
         )
-        self.networks = {each: AppliedNetwork() for each in state.network_ids}
+        self.networks = AppliedNetworks()
+        self.networks.update((x, AppliedNetwork()) for x in state.network_ids)
         #: Listeners of another release, which a fresh plan replaces.
         self._unknown_tags: list[str] = []
         self._logged: dict[str, str] = {}
@@ -64,7 +66,7 @@ class RelayDriver:
 
     def bindings(self) -> dict[str, messages.Binding]:
         """Return every binding that the relay has, by id."""
-        networks = self.networks.values()
+        networks = (each for _, each in self.networks.scan())
         return {x.id: x for each in networks for x in each.bindings.values()}
 
     def needs_channel(
@@ -95,6 +97,7 @@ class RelayDriver:
         # In parts, to stay far below the agent's limit on descriptors.
         for part in framing.chunks(opening, messages.LISTENERS_PER_MESSAGE):
             faults |= self._open(dict(part))
+        self.networks.pack()
         return faults
 
     def remove_channels(self, channel_ids: set[str]) -> None:
@@ -118,7 +121,7 @@ class RelayDriver:
 
     def _removals(self, ids: Container[str]) -> Iterator[Actions]:
         """Yield the removal of each binding with such an id or channel."""
-        for network_id, applied in self.networks.items():
+        for network_id, applied in self.networks.scan():
             if unbind := {
                 each.id
                 for each in applied.bindings.values()

@@ -19,7 +19,6 @@ from channelsvc.agent.sync.heartbeat import Heartbeat, Schedule
 from channelsvc.agent.sync.traffic import Operations, Traffic
 from channelsvc.background import Clock, DirtySet, Task, TryAgain
 from channelsvc.host.token_bucket import TokenBucket
-from channelsvc.model.base import Model
 from channelsvc.model.observed.agent import MISSED_REPORTS
 from channelsvc.model.wire.report import (
     SUMMARISED_FROM,
@@ -44,6 +43,8 @@ LEAST_HEARTBEAT_INTERVAL = 3
 LONGEST_PAUSE = 30
 
 _UNUSED = Usage()
+_USAGE_FIELDS = set(Usage.model_fields)
+_REPORT_FIELDS = set(BindingReport.model_fields)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -326,34 +327,27 @@ class Reporter:
             operation = self._operations.of(status.id, status.channel_id)
             cause = operation.to_cause()
         counts = self._traffic.usage.get(status.id)
-        report = BindingReport(
+        # A full report has thousands at once, and the heap keeps that peak.
+        # Validating would give each its own lists and set of field names.
+        return BindingReport.model_construct(
+            _REPORT_FIELDS,
             id=status.id,
             revision=status.revision,
             channel_revision=status.channel_revision,
             state=status.outcome.state,
             detail=status.outcome.detail,
             cause=cause,
-            addresses=list(status.addresses),
-            usage=Usage(**counts._asdict()) if counts else _UNUSED,
+            addresses=_as_list(status.addresses),
+            usage=Usage.model_construct(_USAGE_FIELDS, **counts._asdict())
+            if counts
+            else _UNUSED,
             backends=self._health.get(status.channel_id, []),
         )
-        _share_field_names(report)
-        _share_field_names(report.usage)
-        return report
 
 
-def _share_field_names(model: Model) -> None:
-    """Drop its own set of the fields that were given, which is half of it.
-
-    A full report has thousands at once, and the heap would keep that peak.
-    """
-    names = frozenset(model.model_fields_set)
-    object.__setattr__(model, "__pydantic_fields_set__", _as_set(names))
-
-
-@functools.cache
-def _as_set(names: frozenset[str]) -> set[str]:
-    return set(names)
+@functools.lru_cache(maxsize=16)
+def _as_list(addresses: tuple[str, ...]) -> list[str]:
+    return list(addresses)
 
 
 def _log(network_id: str, before: Status | None, now: Status) -> None:

@@ -27,7 +27,7 @@ _HOLDER = b'"holder":true'
 
 
 def pack(text: bytes) -> bytes:
-    """Compress JSON. The same text always gives the same bytes."""
+    """Compress a record. The same one always gives the same bytes."""
     packer = zlib.compressobj(2, wbits=_WINDOW, memLevel=5)
     return packer.compress(text) + packer.flush()
 

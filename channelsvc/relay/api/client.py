@@ -128,11 +128,18 @@ class RelayClient:
         if self.takes_tunnels:
             self._call(messages.SetTunnelListener(None), framing.Done)
 
-    def counters(self, since: float | None = None) -> messages.Counters:
-        """Return usage and backend health."""
+    def counters(
+        self, since: float | None = None, reduce: usage_pages.Reducer = dict
+    ) -> messages.Counters:
+        """Return usage and backend health.
+
+        :param reduce: gives what to keep of each page of ``bindings``.
+        """
         usage: dict[str, messages.Usage] = {}
         with self._calling():
-            counters = usage_pages.ask(self._calls, since, usage.update)
+            counters = usage_pages.ask(
+                self._calls, since, lambda page: usage.update(reduce(page))
+            )
         return dataclasses.replace(counters, bindings=usage)
 
     def connections(self, request: GetConnections) -> Connections:

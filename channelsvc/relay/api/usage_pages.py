@@ -14,6 +14,8 @@ from channelsvc.relay.api import messages
 #: Bindings in one page.
 SIZE = 50
 
+Reducer = Callable[[dict[str, messages.Usage]], dict[str, messages.Usage]]
+
 
 def send(
     peer: framing.FramedSocket, usage: Iterable[tuple[str, messages.Usage]]

@@ -1,7 +1,6 @@
 """JSON access records, written so that traffic never waits for them."""
 
 import collections
-import datetime
 import json
 import os
 import select
@@ -77,6 +76,7 @@ class AccessLog:
 
 
 def _format(when: float, record: dict[str, object]) -> bytes:
-    moment = datetime.datetime.fromtimestamp(when, datetime.UTC)
-    stamped = {"time": moment.isoformat(timespec="milliseconds"), **record}
+    seconds, micro = divmod(round(when * 1e6), 10**6)
+    moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+    stamped = {"time": f"{moment}.{micro // 1000:03d}+00:00", **record}
     return json.dumps(stamped, separators=(",", ":")).encode() + b"\n"

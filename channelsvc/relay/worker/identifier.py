@@ -103,7 +103,6 @@ def _decide(
     session: Session, decision: policy.Decision, refreshed: bool
 ) -> None:
     if decision.refusal and refused_callers.for_identity(decision):
-        now = session.context.loop.now
-        session.binding.refused_callers.add(session.source, session.mac, now)
+        session.binding.note_refused(session.source, session.mac)
     session.refreshed = refreshed
     session.admit(decision.identity, policy.final_refusal(decision, refreshed))

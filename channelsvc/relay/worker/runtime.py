@@ -7,7 +7,8 @@ import functools
 import math
 import os
 from socket import SocketType
-from typing import Protocol
+import types
+from typing import Any, Protocol
 
 from channelsvc.host import heap
 from channelsvc.host.meter import Tally
@@ -25,6 +26,13 @@ from channelsvc.relay.worker.upstream.pool import BackendPool
 
 #: Takes the counts that are no project's usage, such as those of a refusal.
 UNBILLED = Tally("", "")
+# Shared by idle bindings, and never written.
+_NOTHING: Any = types.MappingProxyType({})
+_UNUSED = messages.Usage()
+
+
+def _nothing() -> Any:
+    return _NOTHING
 
 
 class BoundSession(Protocol):
@@ -205,23 +213,24 @@ class ActiveNetwork:
 
 @dataclass(slots=True, eq=False)
 class ActiveBinding:
-    """A binding with its live sessions and its counters."""
+    """A binding with its live sessions and its counters.
+
+    Most are idle, and so have containers of their own only while in use.
+    """
 
     _context: Context
     id: str
     channel: ActiveChannel
     network: ActiveNetwork
     admission: policy.AdmissionPolicy
-    sessions: dict[BoundSession, None] = field(default_factory=dict)
+    sessions: dict[BoundSession, None] = field(default_factory=_nothing)
     limiters: dict[str, accounting.GuestLimiter] = field(
-        default_factory=lambda: collections.defaultdict(
-            accounting.GuestLimiter
-        )
+        default_factory=_nothing
     )
-    usage: messages.Usage = field(default_factory=messages.Usage)
+    usage: messages.Usage = field(default_factory=lambda: _UNUSED)
     #: While it has no session, ``usage`` has not changed since then.
     used_at: float = 0.0
-    refused_callers: RefusedCallers = field(default_factory=RefusedCallers)
+    refused_callers: RefusedCallers | None = None
     #: At a port backend's own end, the project that publishes it.
     publisher: str | None = None
 
@@ -277,17 +286,29 @@ class ActiveBinding:
     def add_session(self, session: BoundSession) -> None:
         if not self.sessions:
             self._note_use()
+            if self.sessions is _NOTHING:
+                self.sessions = {}
+                self.limiters = collections.defaultdict(
+                    accounting.GuestLimiter
+                )
         self.sessions[session] = None
+
+    def note_refused(self, source: bytes, mac: bytes | None) -> None:
+        """Remember a caller that was refused for its identity."""
+        self.refused_callers = self.refused_callers or RefusedCallers()
+        self.refused_callers.add(source, mac, self._context.loop.now)
 
     def _note_use(self) -> None:
         context = self._context
+        if self.usage is _UNUSED:
+            self.usage = messages.Usage(refused=_UNUSED.refused)
         if self.id not in context.active:
             context.active.add(self.id)
             context.pulse.quiet_since = math.inf
 
     def count_refused(self, reason: str, count: int = 1) -> None:
         self._note_use()
-        refused = self.usage.refused
+        refused = self.usage.refused = self.usage.refused or {}
         refused[reason] = refused.get(reason, 0) + count
         self.used_at = self._context.loop.now
 
@@ -304,8 +325,10 @@ class ActiveBinding:
                     del self.limiters[guest]
                 else:
                     self._context.timers.at(self, limiter.full_at())
-        # A dictionary keeps its largest table until it is cleared.
-        if not self.limiters:
-            self.limiters.clear()
         if not self.sessions:
-            self.sessions.clear()
+            if self.limiters:
+                self.sessions = {}  # A dictionary keeps its largest table.
+            else:
+                self.sessions = self.limiters = _NOTHING
+        elif not self.limiters:
+            self.limiters.clear()
