@@ -11,6 +11,9 @@ UNUSED = "asyncio", "html", "more_itertools", "psutil", "rfc3986"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     lazy_imports.defer(*UNUSED)
+    from channelsvc.model import base
+
+    base.build_on_first_use()  # Most are the API's, or parts of others.
     from channelsvc.cmd import agent_commands
 
     return agent_commands.run(arguments)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 import dataclasses
 import reprlib
+import threading
+from typing import Any
 
 import pydantic
 
@@ -10,6 +12,7 @@ _short = reprlib.Repr()
 _short.maxstring = 80
 _short.maxlevel = 2
 _LISTED = 5
+_BUILDING = threading.RLock()
 
 # A value under one of these names is never echoed in an error.
 _SECRET_FIELDS = frozenset(
@@ -23,6 +26,17 @@ class Model(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
         strict=True, extra="forbid", frozen=True, hide_input_in_errors=True
     )
+
+    @classmethod
+    def model_rebuild(cls, **options: Any) -> bool | None:
+        """Build its validator, which two threads must not do at once."""
+        with _BUILDING:
+            return super().model_rebuild(**options)
+
+
+def build_on_first_use() -> None:
+    """Spare the models that are defined from now on a validator until then."""
+    Model.model_config["defer_build"] = True
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,6 +24,9 @@ LOG = logging.getLogger(__name__)
 
 #: Keeps messages, and the memory that reading them takes, small.
 ANCHORS_PER_REQUEST = 128
+#: For when there are more, and most may be answered. Reading a network takes
+#: 30 kB, and the heap keeps the size of the largest answer.
+ANCHORS_PER_PART = 48
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -141,6 +144,7 @@ class Fetcher:
                     answered.update(
                         *(each.anchors for each in answer.networks)
                     )
+                    del answer  # Or two would be in memory at once.
         except Exception:
             self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
             self._verified = None
@@ -161,11 +165,13 @@ class Fetcher:
         gateway = gateway_anchor(self._conf.host)
         # Each of these stands for many networks. They share a request only in
         # a routine resync, when few of those have changed.
-        shards = set()
+        shards, size = set(), ANCHORS_PER_REQUEST
         if not (resync and self._store.fresh):
             shards = {x for x in anchors if x.startswith(HOST_PREFIX)}
+            if len(anchors - shards) > size:
+                size = ANCHORS_PER_PART
         for part in (
-            *batches(anchors - shards, ANCHORS_PER_REQUEST),
+            *batches(anchors - shards, size),
             *batches(shards, 1),
         ):
             covered = self._store.networks_at(part)

@@ -22,6 +22,7 @@ from channelsvc.tests.cloud.lab import cache, releases
 
 BENCHMARKS = {
     "density": "memory, idle CPU, binding and agent start at 1,000 networks",
+    "footprint": "the memory and idle CPU of density alone",
     "tcp": "bulk transfer, new connections and latency beside HAProxy",
     "idle": "the relay's memory for 10,000 idle connections",
     "http": "kept-alive requests beside a single HAProxy",

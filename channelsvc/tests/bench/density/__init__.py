@@ -53,12 +53,8 @@ def measure(effort: Effort) -> Iterator[Figure]:
             cuts = [each for found, _ in timed for each in found]
             binds[size] = [1e3 * each for _, found in timed for each in found]
 
-    host.settle()
-    time.sleep(effort.size(_FLOWS_END, 0))
-    # Long enough for every periodic task.
-    idle = host.idle(effort.size(60, 1))
+    yield idle_cpu(effort, host)
     memory[most] = max(memory[most], host.memory())
-    yield Figure("Idle CPU", "% of a core", {OURS: [idle]}, Target(at_most=1))
     few = f"{OURS} at {fewest} networks"
     samples = {OURS: binds[most], few: binds[fewest]}
     name = "Bind to first byte"
@@ -85,7 +81,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
         yield Figure(name, "s", {OURS: seconds_each}, Target(at_most=2))
 
     host.service.crash_host()
-    yield from _memory(
+    yield from memory_figures(
         {
             OURS: memory,
             EACH: proxies.one_each(effort.directory, host.networks, sizes),
@@ -106,17 +102,28 @@ def start_backend(effort: Effort) -> None:
     ).start()
 
 
-def _memory(
+def idle_cpu(effort: Effort, host: Host) -> Figure:
+    host.settle()
+    time.sleep(effort.size(_FLOWS_END, 0))
+    # Long enough for every periodic task.
+    idle = host.idle(effort.size(60, 1))
+    return Figure(
+        "Idle CPU", "% of a core", {OURS: [idle]}, Target(at_most=0.5)
+    )
+
+
+def memory_figures(
     found: dict[str, dict[int, int]], sizes: list[int]
 ) -> Iterator[Figure]:
     fewest, most = sizes[0], sizes[-1]
+    limits = proxies.LIMITS if SINGLE in found else ""
     for size in sizes:
         yield Figure(
             MEMORY.format(size),
             "MB",
             {name: [each[size] / _MB] for name, each in found.items()},
-            Target(at_most=150) if size == most else None,
-            proxies.LIMITS if size == most else "",
+            Target(at_most=120) if size == most else None,
+            limits if size == most else "",
         )
     yield Figure(
         "Memory added per network",
@@ -125,6 +132,6 @@ def _memory(
             name: [(each[most] - each[fewest]) / (most - fewest) / _KB]
             for name, each in found.items()
         },
-        Target(at_most=0.01, peer=EACH),
-        proxies.LIMITS,
+        Target(at_most=20),
+        limits,
     )
