@@ -170,10 +170,17 @@ def _reader(annotation: Any, strict: bool) -> Reader:
     return functools.partial(_exactly, annotation)
 
 
+def _as_is(annotation: Any) -> set[type]:
+    """Return the types of JSON value that a field takes with no reading."""
+    union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
+    choices = typing.get_args(annotation) if union else [annotation]
+    return {str, int, bool, types.NoneType}.intersection(choices)
+
+
 def _record_reader(kind: Any, strict: bool) -> Reader:
     hints = typing.get_type_hints(kind)
     readers = {
-        key: (name, _reader(hints[name], strict))
+        key: (name, _as_is(hints[name]), _reader(hints[name], strict))
         for name, key in _wire_keys(kind)
     }
 
@@ -182,8 +189,10 @@ def _record_reader(kind: Any, strict: bool) -> Reader:
         try:
             for key, each in _exactly(dict, value).items():
                 if key in readers:
-                    name, reader = readers[key]
-                    fields[name] = reader(each)
+                    name, as_is, reader = readers[key]
+                    fields[name] = (
+                        each if type(each) in as_is else reader(each)
+                    )
                 elif strict and each is not None:
                     raise _Unknown
             return kind(**fields)

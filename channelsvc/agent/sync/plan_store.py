@@ -162,7 +162,7 @@ class PlanStore:
         return asked_at > when or plan.revision >= revision
 
     def _replace(self, plans: list[NetworkPlan], channels: set[str]) -> None:
-        networks, anchors, released = set(), set(), set()
+        networks, anchors, released = set(), set[str](), set()
         for plan in plans:
             old, new = self.networks.get(plan.id), _stored(plan)
             if new is None:

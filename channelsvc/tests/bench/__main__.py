@@ -37,6 +37,7 @@ BENCHMARKS = {
     "writes": "32 projects' writes beside one's, with a distant MariaDB",
     "guest_rpc": "a call through the bridge beside one straight to RabbitMQ",
 }
+_DEFAULT = [name for name in BENCHMARKS if name != "footprint"]
 _TRAFFIC = ("tcp", "idle", "http", "udp", "inbound")
 MAX_ROUNDS = 25
 MIN_HOSTS, MAX_HOSTS = 20, 2000
@@ -56,7 +57,7 @@ def parse() -> argparse.Namespace:
         "names",
         nargs="*",
         metavar="BENCHMARK",
-        help="default: all, but with --quick not following",
+        help="default: all but footprint, and with --quick not following",
     )
     parser.add_argument(
         "--rounds", type=int, help="samples of each contender (default: 5)"
@@ -177,7 +178,7 @@ def main() -> int:
         print(table.HEADING)
     runs = [
         (name, hosts)
-        for name in dict.fromkeys(arguments.names or BENCHMARKS)
+        for name in dict.fromkeys(arguments.names or _DEFAULT)
         for hosts in (arguments.hosts if name == "fleet" else [0])
     ]
     for name, hosts in runs:
