@@ -100,7 +100,7 @@ def parse() -> argparse.Namespace:
         parser.error(f"--rounds must be from 1 to {MAX_ROUNDS}")
     if arguments.quick and not arguments.names:
         # Nearly all of its code is fleet's.
-        arguments.names = [x for x in BENCHMARKS if x != "following"]
+        arguments.names = [x for x in _DEFAULT if x != "following"]
     if not arguments.hosts:
         arguments.hosts = [30] if arguments.quick else [100, 300, 1000]
     if not all(MIN_HOSTS <= x <= MAX_HOSTS for x in arguments.hosts):
