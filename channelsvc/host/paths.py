@@ -9,6 +9,12 @@ import os
 import socket
 
 
+def read(path: str) -> bytes:
+    """Return a file's content. pathlib would add a megabyte to the relay."""
+    with open(path, "rb") as file:
+        return file.read()
+
+
 class Directory:
     """An open directory."""
 

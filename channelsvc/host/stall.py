@@ -1,9 +1,10 @@
 """Telling a process that hangs from one that is only slow."""
 
 import os
-import pathlib
 import re
 from typing import NamedTuple
+
+from channelsvc.host import paths
 
 #: One that uses this much CPU time without answering is in an endless loop.
 CPU_SECONDS = 20
@@ -25,8 +26,8 @@ class Activity(NamedTuple):
 def activity(pid: int) -> Activity | None:
     """Return None for a process that has ended, or is hidden from us."""
     try:
-        stat = pathlib.Path(f"/proc/{pid}/stat").read_bytes()
-        status = pathlib.Path(f"/proc/{pid}/status").read_bytes()
+        stat = paths.read(f"/proc/{pid}/stat")
+        status = paths.read(f"/proc/{pid}/status")
     except OSError:
         return None
     fields = stat.rpartition(b")")[2].decode().split()

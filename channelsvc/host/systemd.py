@@ -2,9 +2,10 @@
 
 import contextlib
 import os
-import pathlib
 import re
 import socket
+
+from channelsvc.host import paths
 
 
 def notify(state: str) -> None:
@@ -30,7 +31,7 @@ def watchdog_interval() -> float | None:
 def notifying_unit(pid: int) -> str | None:
     """Return the unit that a process notifies for, unless it is ours too."""
     with contextlib.suppress(OSError):  # It has ended, or is hidden from us.
-        environment = pathlib.Path(f"/proc/{pid}/environ").read_bytes()
+        environment = paths.read(f"/proc/{pid}/environ")
         unit = _unit(pid)
         if b"NOTIFY_SOCKET=" in environment and unit != _unit(os.getpid()):
             return unit
@@ -38,6 +39,6 @@ def notifying_unit(pid: int) -> str | None:
 
 
 def _unit(pid: int) -> str | None:
-    groups = pathlib.Path(f"/proc/{pid}/cgroup").read_text()
+    groups = paths.read(f"/proc/{pid}/cgroup").decode()
     found = re.search(r"[^/\n]+\.service$", groups, re.MULTILINE)
     return found[0] if found else None

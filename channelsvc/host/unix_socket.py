@@ -1,7 +1,7 @@
 """Listening on a unix stream socket, and learning who has connected."""
 
+import contextlib
 import os
-import pathlib
 import socket
 import struct
 
@@ -10,7 +10,8 @@ _CREDENTIALS = struct.Struct("iII")
 
 def listen(path: str, mode: int, backlog: int = 128) -> socket.socket:
     """Listen at ``path``, replacing any socket that was left there."""
-    pathlib.Path(path).unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
     sock = socket.socket(socket.AF_UNIX)
     sock.bind(path)
     os.chmod(path, mode)

@@ -26,7 +26,7 @@ LOG = logging.getLogger(__name__)
 ANCHORS_PER_REQUEST = 128
 #: For when there are more, and most may be answered. Reading a network takes
 #: 30 kB, and the heap keeps the size of the largest answer.
-ANCHORS_PER_PART = 48
+ANCHORS_PER_PART = 40
 
 
 @dataclasses.dataclass(eq=False, repr=False)

@@ -9,10 +9,10 @@ from collections.abc import Callable, Container, Iterable, Sequence
 import dataclasses
 import itertools
 import logging
-import pathlib
+import os
 from typing import Any
 
-from channelsvc.host import codec
+from channelsvc.host import codec, paths
 from channelsvc.relay.api import connections, messages, snapshot
 
 LOG = logging.getLogger(__name__)
@@ -28,7 +28,9 @@ _REQUESTS = (
 OURS = frozenset(codec.terms(_REQUESTS))
 #: The first release sends no list. This is what it knows; never edit it.
 RELEASED = frozenset(
-    pathlib.Path(__file__).with_name("first_release.txt").read_text().split()
+    paths.read(os.path.join(os.path.dirname(__file__), "first_release.txt"))
+    .decode()
+    .split()
 )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 import gc
 import logging
 import os
-import pathlib
 import resource
 import signal
 import socket
@@ -107,8 +106,10 @@ def _open_worker_config(settings: Settings) -> WorkerConfig:
             local_sockets[kind] = path
     # Workers keep what is open so far: logs and directories. The listing
     # includes its own descriptor, which is closed by the time it is tested.
-    listed = list(pathlib.Path("/proc/self/fd").iterdir())
-    inherited = frozenset(int(x.name) for x in listed if x.is_symlink())
+    listed = os.listdir("/proc/self/fd")
+    inherited = frozenset(
+        int(x) for x in listed if os.path.islink(f"/proc/self/fd/{x}")
+    )
     return WorkerConfig(
         settings, local_sockets, access_log, inherited, open_log=open_log
     )

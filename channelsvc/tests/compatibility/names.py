@@ -1,11 +1,14 @@
 """The names that users and their programs rely on, a line for each."""
 
 import contextlib
+import functools
 import importlib.util
 import io
 import pathlib
 import pkgutil
 import re
+import subprocess
+import sys
 import tomllib
 from unittest import mock
 
@@ -78,7 +81,16 @@ def programs():
     oslos = set(_FLAG.findall(_help(lambda: bare(version="0"), ["bare"])))
     ignored = oslos - {"--config-file"}
     for name, target in _project()["scripts"].items():
-        yield from _usages(pkgutil.resolve_name(target), [name], ignored)
+        main = pkgutil.resolve_name(target)
+        if name in ("channelsvc-agent", "channelsvc-relay"):
+            main = functools.partial(_run_apart, main.__module__)
+        yield from _usages(main, [name], ignored)
+
+
+def _run_apart(module):
+    """Run a program that forks, or changes how its process imports."""
+    command = [sys.executable, "-m", module, *sys.argv[1:]]
+    print(subprocess.check_output(command, text=True))
 
 
 def _arguments(command):

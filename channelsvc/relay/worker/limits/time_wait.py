@@ -12,11 +12,11 @@ import collections
 from collections.abc import Callable
 import contextlib
 import mmap
-import pathlib
 import socket
 from socket import IPPROTO_TCP, SOL_SOCKET, SocketType
 from typing import NamedTuple
 
+from channelsvc.host import paths
 from channelsvc.relay.api.reasons import Reason
 from channelsvc.relay.event_loop import EventLoop
 from channelsvc.relay.worker.limits.accounting import Ceiling
@@ -173,6 +173,6 @@ def _port_count() -> int:
     """Return the size of the host's range of ephemeral ports."""
     first, last = 32768, 60999
     with contextlib.suppress(OSError):
-        path = pathlib.Path("/proc/sys/net/ipv4/ip_local_port_range")
-        first, last = map(int, path.read_text().split())
+        path = "/proc/sys/net/ipv4/ip_local_port_range"
+        first, last = map(int, paths.read(path).split())
     return last - first + 1
