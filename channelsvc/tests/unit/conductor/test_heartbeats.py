@@ -8,6 +8,8 @@ from channelsvc.agent.sync.fetcher import Fetcher
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
 from channelsvc.api import metrics
+from channelsvc.api.diagnosis import hosts as diagnosis
+from channelsvc.api.diagnosis.facts import Facts
 from channelsvc.conductor import heartbeats
 from channelsvc.conductor.heartbeats import Heartbeats
 from channelsvc.db import batched
@@ -218,10 +220,21 @@ class IdleHostTest(base.DatabaseTestCase):
         def behind():
             with self.database.reading() as connection:
                 hosts = reports.Hosts(connection, [self.binding], self.clock())
-                [state], _ = hosts.of(self.binding)
+                states, _ = hosts.of(self.binding)
+            facts = Facts(
+                self.binding,
+                None,
+                sees_backends=True,
+                sees_hosts=True,
+                sees_network=True,
+                host_states=states,
+                conductor_fault="",
+                addresses=[],
+            )
+            said = "was lost" in diagnosis.agent(facts).detail
             gauges = metrics.DeploymentCollector(self.database).collect()
             [gauge] = (x for x in gauges if x.name.endswith("agents_behind"))
-            return state.behind, gauge.samples[0].value
+            return said, gauge.samples[0].value
 
         self.patch(metrics, "time", types.SimpleNamespace(time=self.clock))
         self.may_ask = False
