@@ -40,15 +40,15 @@ class MemoryCeiling:
         self.used = 0
         #: Bytes of datagrams that wait for their caller to be identified.
         self.queued = 0
-        #: The most that grown buffers can hold.
-        self.grown = 0
+        #: The connections whose buffers have been grown.
+        self.grown: set[Buffering] = set()
 
     def under_half_full(self) -> bool:
         return self.used < self._ceiling // 2
 
     def may_grow(self, size: int) -> bool:
-        """Tell whether grown buffers could all fill, and reset nobody."""
-        fits = self.grown + size <= self._ceiling // 4
+        """Tell whether one more connection may grow to hold ``size``."""
+        fits = (len(self.grown) + 1) * size <= self._ceiling // 4
         return fits and self.under_half_full()
 
     def may_queue(self, size: int) -> bool:
@@ -65,13 +65,19 @@ class MemoryCeiling:
         self.used = self.queued + sum(sizes.values())
         if self.used <= self._ceiling:
             return
+        # A guest did not ask for grown buffers, so they do not count against
+        # it. Otherwise one download would be reset before many hoarders.
+        weights = {
+            each: size // GROWTH if each in self.grown else size
+            for each, size in sizes.items()
+        }
         # Rank each by what its guest and its network would still hold once
         # their fuller connections were gone.
         totals: collections.Counter[str] = collections.Counter()
         scores = {}
-        for each in sorted(sizes, key=sizes.__getitem__):
-            totals[each.guest] += sizes[each]
-            totals[each.network_id] += sizes[each]
+        for each in sorted(weights, key=weights.__getitem__):
+            totals[each.guest] += weights[each]
+            totals[each.network_id] += weights[each]
             scores[each] = totals[each.guest] + totals[each.network_id] // 16
         for each in sorted(scores, key=scores.__getitem__, reverse=True):
             if self.used <= self._ceiling:

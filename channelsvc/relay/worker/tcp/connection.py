@@ -336,7 +336,7 @@ class Connection(Session):
 
     def _grow_queues_if_fast(self, side: HalfStream) -> None:
         """Let one stream of a guest's move more at each turn of the loop."""
-        now, size = self.context.loop.now, self._grown_bytes()
+        now, size = self.context.loop.now, memory.GROWTH * self._large_bytes()
         lap = now - (self._lapped_at or self.started_at)
         self._lapped_at = now
         buffers = self.limiter.large_buffers + memory.GROWTH_COST
@@ -361,14 +361,8 @@ class Connection(Session):
             sink = socket_queues.measure(side.other.socket).unsent_limit
             if max(source, sink) > self._large_bytes():
                 self._grown = True
-                self._charge_growth(1)
-
-    def _charge_growth(self, step: int) -> None:
-        self.limiter.large_buffers += step * memory.GROWTH_COST
-        self.context.memory.grown += step * 2 * self._grown_bytes()
-
-    def _grown_bytes(self) -> int:
-        return memory.GROWTH * self.context.settings.socket_buffer_kib * 1024
+                self.limiter.large_buffers += memory.GROWTH_COST
+                self.context.memory.grown.add(self)
 
     def _large_bytes(self) -> int:
         return self.context.settings.socket_buffer_kib * 1024
@@ -446,7 +440,8 @@ class Connection(Session):
         if self._large:
             self.limiter.large_buffers -= 1
         if self._grown:
-            self._charge_growth(-1)
+            self.limiter.large_buffers -= memory.GROWTH_COST
+            self.context.memory.grown.remove(self)
         connector, stream = self._connector, self._stream
         unanswered = self._sent_early_byte()
         if self._abandoned or self._probe:

@@ -183,7 +183,7 @@ class CeilingTest(rig.RigTestCase):
     def pour(self, source=ALICE, seconds_each=0):
         """Carry twice ``FAST_BYTES``; return the size of the relay's queue."""
         self.patch(memory, "FAST_BYTES", 2**17)
-        guest, backend = self.connect(source)
+        guest, backend = self.poured = self.connect(source)
         for _ in range(8):
             self.rig.wait(seconds_each)
             backend.send(bytes(2**15))
@@ -207,6 +207,30 @@ class CeilingTest(rig.RigTestCase):
         self.assertEqual(2**17, self.pour(BOB))
         self.rig.configure(callers=rig.CALLERS[1:])
         self.assertGreater(self.pour(BOB), 2**17)
+
+    def test_grown_buffers_do_not_make_a_guest_the_heaviest(self):
+        self.build(max_buffer_mib=8, socket_buffer_kib=128)
+        hoarders = [
+            Caller(f"127.0.2.{n}", "project", f"port{n}") for n in range(1, 13)
+        ]
+        self.rig.configure(callers=(*rig.CALLERS, *hoarders))
+        self.assertGreater(self.pour(BOB), 2**17)
+        bob, bobs_backend = self.poured
+        self.rig.fill(bobs_backend)
+        for each in hoarders * 4:
+            self.rig.fill(self.connect(each.prefix)[1])
+        self.rig.wait(1)
+        self.assertIn("memory_ceiling", self.rig.usage.ended)
+        self.assertLessEqual(self.rig.shard.counters().buffered_bytes, 2**23)
+        self.assert_passes(bob, bobs_backend)
+
+    def test_stalled_grown_buffers_count_towards_the_ceiling_in_full(self):
+        self.build(max_buffer_mib=8, socket_buffer_kib=128)
+        size = self.pour()
+        self.rig.wait(1)  # It is empty, and so no longer measured.
+        self.rig.fill(self.poured[1])
+        self.rig.wait(1)
+        self.assertGreater(self.rig.shard.counters().buffered_bytes, size // 2)
 
     def test_over_the_memory_ceiling_the_heaviest_guest_is_reset(self):
         self.build(max_buffer_mib=2, socket_buffer_kib=128)
