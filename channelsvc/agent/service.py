@@ -33,7 +33,8 @@ from channelsvc.agent.sync.usage_sender import UsageSender
 from channelsvc.background import Task, TryAgain
 from channelsvc.host import privileges
 from channelsvc.model.observed import gateway_pool, metadata_port
-from channelsvc.model.wire.report import SUMMARY_ANCHOR
+from channelsvc.model.observed.network import gateway_anchor
+from channelsvc.model.wire.report import KEPT_PREFIX, SUMMARY_ANCHOR
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc.conductor import ConductorClient
 from channelsvc.rpc.retrying_server import RetryingServer
@@ -236,7 +237,13 @@ class Agent:
         return self._watcher.anchors() | self._guests.anchors()
 
     def _reported_anchors(self) -> set[str]:
-        anchors = self._anchors() | self._metadata.reported_anchors()
+        anchors = self._anchors()
+        hinted = anchors | self._guests.extra_anchors()
+        hinted |= self._metadata.anchors() | {gateway_anchor(self._conf.host)}
+        anchors |= {
+            KEPT_PREFIX + x for x in self._store.networks_beyond(hinted)
+        }
+        anchors |= self._metadata.reported_anchors()
         anchors |= self._guests.reported_anchors()
         down = self._relay.client is None or self._relay.silent
         if down and self._conf.agent.gateway:
@@ -256,6 +263,7 @@ class Agent:
         )
         self._reconciler.mark(networks, channels, sites)
         self._guests.mark(networks, channels)
+        self._reporter.task.trigger()  # It names the plans that have no site.
         self._saver.trigger()
 
     def _answers_changed(self, channels: set[str]) -> None:

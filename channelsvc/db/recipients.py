@@ -6,7 +6,7 @@ change can fall in between. :func:`route` runs after a change's commit and
 """
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 import time
 
 import sqlalchemy as sa
@@ -27,7 +27,12 @@ from channelsvc.model.observed import metadata_port
 from channelsvc.model.observed.agent import MISSED_REPORTS
 from channelsvc.model.observed.network import gateway_anchor
 from channelsvc.model.wire.hint import NetworkRevision, Routed
-from channelsvc.model.wire.report import SUMMARY_ANCHOR, Report
+from channelsvc.model.wire.report import (
+    KEEPS_ANY_ANCHOR,
+    KEPT_PREFIX,
+    SUMMARY_ANCHOR,
+    Report,
+)
 
 #: A change is broadcast if it concerns more hosts than this, and most of all.
 MANY_HOSTS = 20
@@ -37,17 +42,32 @@ RECENT = 300
 #: queue never expires, so this is what bounds it.
 TOLD_FOR = 1800
 
+# Built once, since building them would cost each write more than running them.
+_LISTENING = sa.select(agents.c.host).where(
+    sa.bindparam("now", callable_=time.time) - agents.c.reported_at
+    < MISSED_REPORTS * agents.c.report_interval + TOLD_FOR
+)
+_AT_ANCHORS = _LISTENING.add_columns(agent_anchors.c.anchor).join(
+    agent_anchors
+)
+_ON_NETWORKS = _LISTENING.add_columns(network_hosts.c.network_id).join(
+    network_hosts, network_hosts.c.host == agents.c.host
+)
+# SQL cannot say which plans these have: a report was lost, or left that out.
+_UNSURE = sa.union(
+    _LISTENING.where(agents.c.report_sequence.is_(None)),
+    _LISTENING.join(agent_anchors).filter_by(anchor=KEEPS_ANY_ANCHOR),
+).limit(MANY_HOSTS + 1)
+
 
 def route(database: Database, changes: list[NetworkRevision]) -> Routed:
     """Sort changes by host, each with the anchors that the host may have."""
     routed: Routed = collections.defaultdict(list)
     with database.reading() as connection:
-        # A report of theirs was lost, so SQL may lack some of their anchors.
-        unsure = _listening().where(agents.c.report_sequence.is_(None))
-        anywhere = set(connection.scalars(unsure.limit(MANY_HOSTS + 1)))
+        anywhere = set(connection.scalars(_UNSURE))
         if len(anywhere) > MANY_HOSTS:
             return {None: changes}
-        holders = _holders(connection, (x for c in changes for x in c.anchors))
+        holders = _holders(connection, changes)
         expected = _expected(connection, (x.network_id for x in changes))
         fleet = 0
         for change in changes:
@@ -55,7 +75,8 @@ def route(database: Database, changes: list[NetworkRevision]) -> Routed:
             for anchor in change.anchors:
                 for host in holders[anchor]:
                     hosts[host].append(anchor)
-            for host in expected[change.network_id] - hosts.keys() | anywhere:
+            others = expected[change.network_id] | holders[_kept(change)]
+            for host in others - hosts.keys() | anywhere:
                 hosts[host] = change.anchors
             if len(hosts) > MANY_HOSTS:
                 fleet = fleet or agent_queries.count(connection)
@@ -78,25 +99,28 @@ def missed(database: Database, report: Report) -> list[NetworkRevision]:
         return []
     since = network_queries.least_revision() - RECENT * 10**6
     key = network_anchors.c.anchor
-    query = (
-        sa.select(networks.c.id, networks.c.revision, key)
-        .join(network_anchors)
-        .where(networks.c.revision > since)
+    recent = sa.select(networks.c.id, networks.c.revision).where(
+        networks.c.revision > since
     )
+    query = recent.add_columns(key).join(network_anchors)
+    kept = {x for x in anchors if x.startswith(KEPT_PREFIX)}
+    kept_ids = (each.removeprefix(KEPT_PREFIX) for each in kept)
     found = collections.defaultdict(list)
     with database.reading() as connection:
-        for row in batched.execute(connection, query, key, anchors):
+        for row in batched.execute(connection, query, key, anchors - kept):
             found[row.id, row.revision].append(row.anchor)
+        for row in batched.execute(
+            connection, recent, networks.c.id, kept_ids
+        ):
+            found.setdefault((row.id, row.revision), [])
     return [
         NetworkRevision(network_id=network_id, revision=revision, anchors=own)
         for (network_id, revision), own in found.items()
     ]
 
 
-def _listening() -> sa.Select[str]:
-    silent_for = time.time() - agents.c.reported_at
-    limit = MISSED_REPORTS * agents.c.report_interval + TOLD_FOR
-    return sa.select(agents.c.host).where(silent_for < limit)
+def _kept(change: NetworkRevision) -> str:
+    return KEPT_PREFIX + change.network_id
 
 
 def _expected(
@@ -104,35 +128,31 @@ def _expected(
 ) -> collections.defaultdict[str, set[str]]:
     """Return the hosts that the inventory gives, whose reports may be late."""
     key = network_hosts.c.network_id
-    query = (
-        _listening()
-        .add_columns(key)
-        .join(network_hosts, network_hosts.c.host == agents.c.host)
-    )
     found = collections.defaultdict(set)
     for host, network_id in batched.execute(
-        connection, query, key, network_ids
+        connection, _ON_NETWORKS, key, network_ids
     ):
         found[network_id].add(host)
     return found
 
 
 def _holders(
-    connection: sa.Connection, anchors: Iterable[str]
+    connection: sa.Connection, changes: Sequence[NetworkRevision]
 ) -> collections.defaultdict[str, set[str]]:
-    """Return the hosts that ask for plans by each anchor."""
-    wanted, known = set(anchors), _listening()
+    """Return the hosts that have each of the changes' anchors."""
+    wanted = {x for each in changes for x in (*each.anchors, _kept(each))}
     key = agent_anchors.c.anchor
-    query = known.add_columns(key).join(agent_anchors)
     found = collections.defaultdict(set)
-    for host, anchor in batched.execute(connection, query, key, wanted):
+    for host, anchor in batched.execute(connection, _AT_ANCHORS, key, wanted):
         found[anchor].add(host)
     if EVERY_SERVER in wanted:
         # Older agents, which take no summaries, do not say if they ask by it.
         asks = _reports(HOLDS_QUEUES_ANCHOR) | ~_reports(SUMMARY_ANCHOR)
-        found[EVERY_SERVER].update(connection.scalars(known.where(asks)))
+        found[EVERY_SERVER].update(connection.scalars(_LISTENING.where(asks)))
     named = {x: host for x in wanted if (host := _host_named_by(x))}
-    rows = batched.execute(connection, known, agents.c.host, named.values())
+    rows = batched.execute(
+        connection, _LISTENING, agents.c.host, named.values()
+    )
     hosts = {row.host for row in rows}
     for anchor, host in named.items():
         if host in hosts:

@@ -49,6 +49,11 @@ class PlanStore:
         with self.lock:
             return self._by_anchor.find(anchors)
 
+    def networks_beyond(self, anchors: Iterable[str]) -> set[str]:
+        """Return the networks that have none of these anchors."""
+        with self.lock:
+            return self.networks.keys() - self._by_anchor.find(anchors)
+
     def bound_to(self, channel_ids: Iterable[str]) -> set[str]:
         """Return the networks that are bound to any of these channels."""
         with self.lock:
@@ -135,7 +140,7 @@ class PlanStore:
         """Drop networks that have long had none of the host's anchors."""
         now = self._clock()
         with self.lock:
-            siteless = self.networks.keys() - self.networks_at(anchors)
+            siteless = self.networks_beyond(anchors)
             self._siteless_since = {
                 each: self._siteless_since.get(each, now)
                 for each in siteless

@@ -35,6 +35,7 @@ from channelsvc.model.status import (
     qualify,
 )
 from channelsvc.model.wire.report import (
+    KEEPS_ANY_ANCHOR,
     SUMMARISED_FROM,
     SUMMARY_ANCHOR,
     BindingReport,
@@ -103,9 +104,12 @@ def _store_anchors(connection: sa.Connection, report: Report) -> None:
     query = sa.select(column).filter_by(host=report.host)
     stored = set(connection.scalars(query))
     lost = stored if report.full else stored.intersection(report.lost_anchors)
+    wanted = (stored - lost).union(report.anchors)
+    if stored - wanted and SUMMARY_ANCHOR not in wanted:
+        wanted.add(KEEPS_ANY_ANCHOR)
     delete = agent_anchors.delete().filter_by(host=report.host)
-    batched.execute(connection, delete, column, lost - set(report.anchors))
-    added = sorted(set(report.anchors) - stored)
+    batched.execute(connection, delete, column, stored - wanted)
+    added = sorted(wanted - stored)
     rows = ({"host": report.host, "anchor": anchor} for anchor in added)
     batched.insert(connection, agent_anchors, rows)
 

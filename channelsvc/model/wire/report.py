@@ -9,6 +9,12 @@ from channelsvc.model.base import Model
 #: Among a host's anchors, it lets conductors store its reports in a form that
 #: release 0.1.0 cannot read. Agents are upgraded last, so no such API is left.
 SUMMARY_ANCHOR = "takes-summaries"
+#: With a network's id, the anchor of a host that keeps its plan and has no
+#: site there. It must still get hints, since the site may come back.
+KEPT_PREFIX = "keeps:"
+#: Conductors give it to an older agent that loses an anchor, since that agent
+#: does not say which plans it keeps.
+KEEPS_ANY_ANCHOR = KEPT_PREFIX + "*"
 #: With fewer bindings than this, a summary would save few rows.
 SUMMARISED_FROM = 50
 #: The most anchors that a ``Check`` may name.

@@ -8,6 +8,7 @@ import fixtures
 
 from channelsvc.host import netns
 from channelsvc.model.intent.binding import LINK_LOCAL_IPV4, LINK_LOCAL_IPV6
+from channelsvc.model.wire.report import KEPT_PREFIX
 from channelsvc.sandbox import topology, waiting
 from channelsvc.tests.functional.agent import harness
 
@@ -56,6 +57,12 @@ class StaticSiteTest(harness.AgentTestCase):
             self.await_served(self.guest, host=LINK_LOCAL_IPV6)
             self.network.delete_site()
         self.await_unreported(binding)
+
+        # It keeps the plan, so it asks for the hint that would revoke it.
+        kept, conductor = KEPT_PREFIX + self.network.id, self.conductor
+        waiting.until(lambda: kept in conductor.anchors, "the anchor")
+        self.unbind(binding, self.network)
+        waiting.until(lambda: kept not in conductor.anchors, "its loss")
 
     def test_udp_bound_before_any_address_replies_from_the_one_dialled(self):
         site = self.network.site

@@ -12,7 +12,7 @@ from channelsvc.db.tables import observed
 from channelsvc.model.intent.rpc import HOLDS_QUEUES_ANCHOR, server_anchor
 from channelsvc.model.observed import metadata_port
 from channelsvc.model.wire.hint import Hint, NetworkRevision
-from channelsvc.model.wire.report import SUMMARY_ANCHOR, Report
+from channelsvc.model.wire.report import KEPT_PREFIX, SUMMARY_ANCHOR, Report
 from channelsvc.rpc import agent
 from channelsvc.tests.unit.conductor import base
 
@@ -90,6 +90,25 @@ class HintTest(base.DatabaseTestCase):
         self.assertEqual(
             ["node1"], self.sent(Hint(changes=self.hints.changes))
         )
+
+    def test_a_host_with_no_site_hears_while_it_keeps_the_plan(self):
+        kept = [KEPT_PREFIX + self.blue.id]
+        self.report("node1", anchors=[SUMMARY_ANCHOR, BLUE, RED])
+        self.report("node1", False, anchors=kept, lost_anchors=[BLUE, RED])
+        self.assertEqual(["node1"], self.told(self.blue))
+        self.assertEqual([], self.told(self.red))
+        self.report("node1", False, lost_anchors=kept)
+        self.assertEqual([], self.told(self.blue))
+
+    def test_an_older_agent_that_has_lost_a_site_hears_everything(self):
+        self.report("node1", anchors=[BLUE])
+        self.assertEqual([], self.told(self.red))
+        self.report("node1", False, lost_anchors=[BLUE])
+        self.assertEqual(["node1"], self.told(self.blue))
+        self.report("node1")
+        self.assertEqual(["node1"], self.told(self.blue))
+        self.report("node1", anchors=[SUMMARY_ANCHOR])
+        self.assertEqual([], self.told(self.blue))
 
     def test_changes_that_are_merged_keep_the_hosts_of_both(self):
         self.report("old", anchors=[BLUE])
@@ -199,6 +218,7 @@ class HintTest(base.DatabaseTestCase):
 
         self.assertEqual([], self.statements(missed))
         self.assertEqual([self.blue.id], missed(BLUE))
+        self.assertEqual([self.red.id], missed(KEPT_PREFIX + self.red.id))
         anchor = metadata_port.host_anchor("node1", "green")
         green = self.put(base.network(anchors=[anchor]))
         self.assertEqual([green.id], missed(metadata_port.SERVING_ANCHOR))
