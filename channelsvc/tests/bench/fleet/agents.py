@@ -283,9 +283,13 @@ class Rack:
             delay = random.uniform(0, period)
             if agent.reporter.heartbeat.beating:
                 agent.reporter.heartbeat.check_in(delay)
-            else:
-                agent.fetcher._resync_at = time.monotonic() + delay
-                agent.fetcher.task.trigger()
+                # As after any check, these timers follow the next one.
+                agent.reporter._excused_until = (
+                    time.monotonic() + delay + rpc.TIMEOUT
+                )
+                delay += agent_options.report_interval
+            agent.fetcher._resync_at = time.monotonic() + delay
+            agent.fetcher.task.trigger()
 
     def stop_resyncs(self, seconds: int) -> None:
         """Let later requests all be due to changes."""
