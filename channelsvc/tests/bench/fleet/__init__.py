@@ -95,6 +95,7 @@ def measure(effort: Effort) -> Iterator[Figure]:
         trial.weigh()
         trial.rest_without_changed_since()
         trial.change(racks, min(effort.rounds, MOST_ROUNDS))
+        racks.each(Rack.stop)
         racks.check(trial.channels)
     for (name, unit), samples in trial.samples.items():
         target = _TARGETS.get((name, unit)) if judged else None

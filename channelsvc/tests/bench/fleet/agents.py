@@ -263,6 +263,13 @@ class Rack:
             agent.reporter.task.start()
             agent.reporter.heartbeat.task.start()
 
+    def stop(self) -> None:
+        """End the agents' threads, which would compete with a long check."""
+        for agent in self._agents.values():
+            agent.fetcher.task.stop(0)
+            agent.reporter.task.stop(0)
+            agent.reporter.heartbeat.task.stop(0)
+
     def resync(self) -> None:
         """Have all resync now; after a check, if they make checks."""
         for agent in self._agents.values():
