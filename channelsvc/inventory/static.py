@@ -39,13 +39,15 @@ class StaticInventory:
         self._lock = threading.Lock()
         self._settles_at: float | None = None
         self._opened_at: float | None = None
+        self._networks: dict[str, Network] = {}
         self._file = yamlfile.WatchedFile(path, self._load)
         self._networks = self._file.current().networks
 
     def current(self) -> tuple[Mapping[str, Network], bool]:
         """Return the last good networks, and whether all others are gone.
 
-        The mapping is the same object until the file changes.
+        The mapping is the same object until the file changes, and each network
+        until it changes.
         """
         with self._lock:
             now = self._clock()
@@ -108,6 +110,9 @@ class StaticInventory:
     def _load(self, path: str) -> _Content:
         self._settles_at = None
         networks = static_file.load(path)
+        for key, before in self._networks.items():
+            if networks.get(key) == before:
+                networks[key] = before
         LOG.info("Read %d networks from %s", len(networks), path)
         self._settles_at = self._clock() + SETTLE
         return _Content(networks=networks)

@@ -44,8 +44,10 @@ class FilePoller:
             self.reset()
         current, settled = self.source.current()
         if current is not self._copied:
+            # An equal one may have been changed and changed back since the
+            # last step, and a read on demand may have stored that change.
             changed = [
-                key for key in current if current[key] != self._copied.get(key)
+                x for x in current if current[x] is not self._copied.get(x)
             ]
             for batch in batches(changed, _BATCH):
                 self.sync.copy_each(batch)

@@ -83,6 +83,16 @@ class EditTest(base.DatabaseTestCase):
         self.follower.step()
         self.assertEqual("crimson", self.stored(RED_ID).name)
 
+    def test_an_edit_that_only_a_read_on_demand_saw_is_undone(self):
+        self.edit(BLUE + RED.replace("name: red", "name: crimson"))
+        self.sync.copy([RED_ID])
+        self.edit(BLUE + RED)
+        copied, copy_each = [], self.sync.copy_each
+        self.sync.copy_each = lambda ids: copied.extend(ids) or copy_each(ids)
+        self.follower.step()
+        self.assertEqual("red", self.stored(RED_ID).name)
+        self.assertEqual([RED_ID], copied)
+
     def test_a_network_taken_out_takes_its_bindings(self):
         self.edit(BLUE)
         self.wait(static.SETTLE)
