@@ -46,6 +46,8 @@ class NamespaceWatcher:
         self._namespaces: dict[str, site.Namespace] = {}
         self._by_anchor, self._by_nsid = Index(), Index()
         self._broken: set[str] = set()
+        # These may have changed, and reading them has not yet succeeded.
+        self._stale: set[str] = set()
         self._unread: collections.deque[str] = collections.deque()
         self._mounts_changed = True
         self._listed: tuple[int, int] | None = None
@@ -129,13 +131,12 @@ class NamespaceWatcher:
         return namespaces.names().union(self._namespaces)
 
     def _names_to_recheck(self) -> set[str]:
-        names = set(self._broken)
+        names = self._broken | self._stale
         listed, self._listed = self._listed, _directory_version()
         if self._mounts_changed or listed is None or listed != self._listed:
-            replaced = self._replaced_names()
-            # Until they have been read, as that may fail.
-            self._mounts_changed = bool(replaced - self._broken)
-            names |= replaced
+            self._mounts_changed = True  # Stays so if listing them fails.
+            names |= self._replaced_names()
+            self._mounts_changed = False
         if not self._unread:
             self._unread.extend(self._namespaces)
         for _ in range(min(_READ_PER_CHECK, len(self._unread))):
@@ -155,12 +156,24 @@ class NamespaceWatcher:
         return names
 
     def _read(self, names: Iterable[str]) -> None:
-        for name in filter(str.isprintable, names):
-            now, before = self._read_one(name), self._namespaces.get(name)
-            if now != before:
+        wanted = set(filter(str.isprintable, names))
+        retried = wanted & self._stale
+        self._stale |= wanted
+        for name in wanted:
+            # First, so that one that always raises cannot hold up the rest.
+            self._stale.discard(name)
+            try:
+                now = self._read_one(name)
+            except OSError as error:
+                self._stale.add(name)
+                if name not in retried:
+                    LOG.warning("Cannot read namespace %s: %s", name, error)
+                continue
+            if now != self._namespaces.get(name):
                 self._replace(name, now)
 
     def _read_one(self, name: str) -> site.Namespace | None:
+        """:raises OSError: if what was last read of it should stand."""
         try:
             with namespaces.opened(name) as descriptor:
                 # Subscribe first, so that no change falls in between.
@@ -173,10 +186,8 @@ class NamespaceWatcher:
             temporary = error.errno not in (*_FAULTS, errno.ENOENT)
             if exists and before and temporary:
                 # Being short of descriptors, say, is no reason to close its
-                # listeners. The periodic check comes back to it.
-                LOG.warning("Cannot read namespace %s: %s", name, error)
-                self._unread.appendleft(name)
-                return before
+                # listeners. The next check comes back to it.
+                raise
             self._by_nsid.replace(name, ())
             fault = _FAULTS.get(error.errno or 0, error.strerror or str(error))
             return site.Namespace(name, 0, fault=fault) if exists else None
