@@ -304,7 +304,11 @@ class ActiveBinding:
             self.usage = messages.Usage(refused=_UNUSED.refused)
         if self.id not in context.active:
             context.active.add(self.id)
-            context.pulse.quiet_since = math.inf
+            if context.pulse.quiet_since < math.inf:
+                context.pulse.quiet_since = math.inf
+                # A sample may have passed this worker by since the iteration
+                # began, and the next asks only for what is later.
+                context.loop.now = context.loop.clock()
 
     def count_refused(self, reason: str, count: int = 1) -> None:
         self._note_use()

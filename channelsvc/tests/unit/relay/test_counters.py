@@ -40,6 +40,13 @@ class QuietTest(rig.RigTestCase):
         usage = self.rig.shard.counters(began).bindings["binding"]
         self.assertEqual((1, 0), (usage.connections, usage.open_connections))
 
+    def test_a_use_is_dated_after_the_last_sample_that_passed_it_by(self):
+        self.assertTrue(self.quiet())
+        # It loses the CPU within an iteration, and a sample finds it quiet.
+        self.rig.now = passed_at = self.rig.now + 1
+        self.rig.shard._bindings["binding"].count_refused("port_not_allowed")
+        self.assertIn("binding", self.rig.shard.counters(passed_at).bindings)
+
     def test_it_is_not_quiet_while_a_failure_has_yet_to_grow_old(self):
         server = self.rig.server(listen=False)
         self.rig.configure(backends=(rig.backend(server),))
