@@ -25,6 +25,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with open(reader, "rb") as pipe:
         answer = pipe.read()
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status < 0:
+        print(
+            "channelsvc-relay: reading the configuration was ended by signal",
+            -status,
+            file=sys.stderr,
+        )
+        return 1
     if status or not answer:  # It has said why, or has shown the help.
         return status
     start = codec.decode(answer, [Start])

@@ -55,3 +55,15 @@ class ChoiceTest(base.TestCase):
             self.assertIn(
                 expected, subprocess.check_output(command, text=True)
             )
+
+    def test_it_says_so_if_the_reading_process_is_killed(self):
+        code = """if True:
+            import os, sys
+            from channelsvc.cmd import relay
+            relay._read = lambda _: os.kill(os.getpid(), 9)
+            sys.exit(relay.main())
+        """
+        command = [sys.executable, "-c", code]
+        ended = subprocess.run(command, capture_output=True, text=True)
+        self.assertEqual(1, ended.returncode)
+        self.assertIn("was ended by signal 9", ended.stderr)
