@@ -86,9 +86,14 @@ class NeutronInventory:
         That covers its subnets and tags, but not its ports. A network that
         is missing here is not thereby gone.
         """
+        # Only SQL can change an owner, and that raises no revision.
         fields = ("id", "project_id", "revision_number", "shared")
         return {
-            entry["id"]: (entry.get("revision_number"), entry.get("shared"))
+            entry["id"]: (
+                entry.get("revision_number"),
+                entry.get("shared"),
+                entry["project_id"],
+            )
             for entry in self._api.find("networks", fields, **filters)
             if _has_owner(entry)
         }

@@ -286,6 +286,7 @@ class NeutronPoller:
 
     def _read(self, queue: dict[str, None], batch: list[str]) -> None:
         started = self.clock()
+        urgent = [key for key in batch if key in self._urgent]
         for key in batch:
             for each in self._urgent, self._backlog, self._to_compare:
                 each.pop(key, None)
@@ -295,6 +296,7 @@ class NeutronPoller:
             # Requeue it last, so that a batch which always fails blocks no
             # other.
             _extend(queue, batch)
+            _extend(self._urgent, urgent)
             raise
         # A network that is served and not tracked is read at every poll.
         self._ports.forget(x for x in batch if x not in reading.revisions)

@@ -10,7 +10,7 @@ from channelsvc.conductor.sync.neutron_poller import NeutronPoller
 from channelsvc.conductor.sync.share import Share
 from channelsvc.conductor.sync.stored_networks import StoredNetworks
 from channelsvc.db.observed import inventory, leases, marks, members
-from channelsvc.inventory import notifications
+from channelsvc.inventory import neutron_api, notifications
 from channelsvc.inventory.source import InventoryError
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
@@ -317,6 +317,38 @@ class RevisionListingTest(EitherWay, Case):
             asked.append(len(self.cloud.requests))
         self.assertEqual([3, 2, 3], asked)
         self.assertEqual(1, self.log.output.count("filter_validation = false"))
+
+    def test_a_network_is_given_away_in_neutrons_database(self):
+        network = self.cloud.items["networks"][self.blue]
+        network["revision_number"] = 7
+        self.poll()
+        network["project_id"] = "bob"
+        self.poll()
+        self.assertEqual("bob", self.stored(self.blue).project_id)
+
+    def test_a_failed_batch_of_the_backlog_stays_urgent(self):
+        """A new leader has each bound network in both of its queues."""
+        idle = [self.cloud.add_network() for _ in range(6)]
+        self.sync.copy(idle)
+        self.poller.share = lambda: Share("", frozenset({""}), leads=False)
+        self.poll()
+        self.poller.share = lambda: Share("", frozenset({""}), leads=True)
+        self.patch(neutron_api, "BATCH", 1)
+        self.source.survey = lambda **_: dict.fromkeys(self.ids + idle, 1)
+        read, copy_each = [], self.sync.copy_each
+
+        def fail_once(batch, fingerprints):
+            read.extend(batch)
+            if len(read) == 2:
+                raise InventoryError("Neutron is restarting")
+            return copy_each(batch, fingerprints)
+
+        self.sync.copy_each = fail_once
+        self.assertRaises(InventoryError, self.poller.step)
+        for _ in range(2):
+            self.poller.step()
+        del read[1]
+        self.assertEqual(set(), set(self.ids) - set(read))
 
     def test_deletions_and_wrong_clocks_delay_nothing(self):
         self.poll()
