@@ -191,6 +191,7 @@ class Agent:
             # Channels matter more than metrics, so a failure is retried.
             exporting = Task("Serving metrics", self._exporter.start)
             exporting.run_if_due()
+            stack.callback(self._fetcher.stop, 0.5)
             stack.callback(self._hint_server.stop)
             for task in (
                 exporting,

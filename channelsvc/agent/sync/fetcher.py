@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable, Collection, Iterable, Iterator
+import contextlib
 import dataclasses
 import logging
 import random
@@ -27,6 +28,9 @@ ANCHORS_PER_REQUEST = 128
 #: For when there are more, and most may be answered. Reading a network takes
 #: 30 kB, and the heap keeps the size of the largest answer.
 ANCHORS_PER_PART = 40
+#: The most seconds for which resyncs are skipped. The last may have been
+#: answered from a database node that lagged behind the one with the digest.
+LONGEST_SKIP = 3600
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -57,6 +61,9 @@ class Fetcher:
         # for which that resync was sent a network.
         self._verified: int | None = None
         self._unsettled: set[str] = set()
+        self._skip_until = self._clock()
+        self._resyncing = False
+        self._overtaking = DirtySet[str]()
         # Short at first, to retry a lost call soon; longer after a failure.
         self._timeout = rpc.TIMEOUT
         self.task = Task(
@@ -69,6 +76,13 @@ class Fetcher:
         self.refresh_task = Task(
             "Refreshing callers", self._refresh, clock=self._clock
         )
+        # Nor must a resync, which a busy conductor may postpone for minutes.
+        # Few hosts ever need this thread, so it starts on demand.
+        self._overtake_task = Task("Fetching during a resync", self._overtake)
+
+    def stop(self, timeout: float) -> None:
+        """End the thread that it may have started by itself."""
+        self._overtake_task.stop(timeout)
 
     def on_hint(self, hint: Hint) -> None:
         """Act on the part of a hint that concerns this host."""
@@ -79,6 +93,10 @@ class Fetcher:
             if change.revision != stored.revision if stored else anchors:
                 self._networks.add([change.network_id])
                 self.fetch_anchors(anchors)
+                if stored and self._resyncing and self._store.fresh:
+                    self._overtaking.add([change.network_id])
+                    self._overtake_task.trigger()
+                    self._overtake_task.start()
 
     def fetch_anchors(self, anchors: Iterable[str]) -> None:
         self._anchors.add(anchors)
@@ -117,7 +135,8 @@ class Fetcher:
     def _fetch(self) -> None:
         anchors, networks = self._anchors.take(), self._networks.take()
         checked = self._checked.pop() if self._checked else None
-        resync_due = checked is not None or self._clock() >= self._resync_at
+        now = self._clock()
+        resync_due = checked is not None or now >= self._resync_at
         state, skipped = None, set[str]()
         if resync_due:
             ours = self._all_anchors()
@@ -128,8 +147,10 @@ class Fetcher:
                 state = hash(
                     (checked, frozenset(ours), frozenset(held.items()))
                 )
-                if state == self._verified:
+                if state == self._verified and now < self._skip_until:
                     skipped = (ours & checked[1]) - self._unsettled - anchors
+            if not skipped:
+                self._skip_until = now + LONGEST_SKIP * random.uniform(0.5, 1)
             # After a check, the timer is only for when the next one fails.
             share = 1 if checked else random.uniform(0.8, 1)
             interval = self._conf.agent.resync_interval
@@ -137,6 +158,7 @@ class Fetcher:
             anchors = ours - skipped
             networks |= held.keys() - self._store.networks_at(skipped)
         answered: set[str] = set()
+        self._resyncing = resync_due
         try:
             if anchors or networks or not skipped:
                 for part in self._parts(anchors, networks, resync_due):
@@ -149,6 +171,8 @@ class Fetcher:
             self._resync_at, self._timeout = self._clock(), rpc.PLAN_TIMEOUT
             self._verified = None
             raise
+        finally:
+            self._resyncing = False
         self._timeout = rpc.TIMEOUT
         if resync_due:
             # A plan that leaves something out is sent at every resync, until a
@@ -157,6 +181,12 @@ class Fetcher:
             self._store.mark_fresh()
             self._store.forget_siteless(self._all_anchors())
         self.task.trigger(self._resync_at - self._clock())
+
+    def _overtake(self) -> None:
+        # The usual fetch still follows the resync, and makes up for a failure.
+        if networks := self._overtaking.take():
+            with contextlib.suppress(rpc.Unavailable):
+                self._ask([], networks, rpc.TIMEOUT)
 
     def _parts(
         self, anchors: set[str], networks: set[str], resync: bool

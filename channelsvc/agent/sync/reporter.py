@@ -92,6 +92,8 @@ class Reporter:
         self._allowances: dict[str, TokenBucket] = {}
         self._postponed = DirtySet[str]()
         self._report_at = self._clock()
+        # When its own thread is next due to run, at the latest.
+        self._run_at = math.inf
         self.task = Task(
             "Reporting", self._report, spacing=0.02, clock=self._clock
         )
@@ -214,7 +216,8 @@ class Reporter:
             # A new interval holds only once a report has announced it.
             self._report_at = self._clock() + self.interval
             self._send(statuses, anchors)
-        self.task.trigger(self._next_report() - self._clock())
+        self._run_at = self._next_report()
+        self.task.trigger(self._run_at - self._clock())
 
     def _next_report(self) -> float:
         return max(self._report_at, self._excused_until)
@@ -233,7 +236,11 @@ class Reporter:
 
     def _check(self) -> bool:
         began = self._clock()
-        if self.check and self.working() and not self._full:
+        if self._full or began > self._run_at + rpc.TIMEOUT:
+            # A report is under way, or its thread is stuck. Only a receipt
+            # can then prolong the heartbeats, but this one is still due.
+            self._cast_heartbeat()
+        elif self.check and self.working():
             with contextlib.suppress(rpc.Unavailable):
                 if self.check(self._sent_anchors):
                     if self._excused_until > -math.inf:

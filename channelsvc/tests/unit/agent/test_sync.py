@@ -5,6 +5,7 @@ from channelsvc.agent.sync import fetcher, reporter, traffic
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.model.observed import metadata_port
 from channelsvc.model.wire.hint import Hint, NetworkRevision
+from channelsvc.model.wire.plan import NetworkPlan
 from channelsvc.model.wire.report import (
     SUMMARISED_FROM,
     BackendHealth,
@@ -12,6 +13,7 @@ from channelsvc.model.wire.report import (
 )
 from channelsvc.relay.api.messages import RefreshRequest
 from channelsvc.rpc.conductor import Unavailable
+from channelsvc.sandbox import waiting
 from channelsvc.tests import base
 from channelsvc.tests.unit.agent import samples
 
@@ -75,6 +77,25 @@ class FetcherTest(SyncTestCase):
         self.assertEqual([(["namespace:idle"], {})], self.hint("idle", 1))
         self.anchors.clear()
         self.assertEqual([([], {"blue": 1})], self.hint("blue", 2))
+
+    def test_a_revocation_overtakes_a_resync_that_is_postponed(self):
+        self.after(0)
+        before, held = self.answer, []
+        revoked = samples.answer(NetworkPlan(id="blue", revision=2))
+        change = NetworkRevision(network_id="blue", revision=2, anchors=[])
+
+        def get_plan(request, timeout):
+            if not request.anchors:
+                return revoked
+            self.subject.on_hint(Hint(changes=[change]))
+            waiting.until(lambda: not self.store.networks, "the revocation")
+            held.append(request.known)
+            return before
+
+        self.get_plan = get_plan
+        self.addCleanup(lambda: self.subject.stop(60))
+        self.after(self.conf.agent.resync_interval)
+        self.assertEqual(([{"blue": 1}], {}), (held, self.store.networks))
 
     def test_a_hosts_shards_share_a_request_only_in_a_routine_resync(self):
         self.anchors = metadata_port.host_anchors("node1")

@@ -4,6 +4,7 @@ import functools
 import threading
 import types
 
+from channelsvc.agent.sync import fetcher
 from channelsvc.agent.sync.fetcher import Fetcher
 from channelsvc.agent.sync.plan_store import PlanStore
 from channelsvc.agent.sync.reporter import Reporter
@@ -16,6 +17,7 @@ from channelsvc.db import batched
 from channelsvc.db.observed import agents, digests, reports
 from channelsvc.db.tables import observed
 from channelsvc.model.observed import metadata_port
+from channelsvc.model.wire.plan import HostPlan
 from channelsvc.model.wire.report import Check, Receipt
 from channelsvc.rpc import transport
 from channelsvc.rpc.conductor import Unavailable
@@ -215,6 +217,37 @@ class IdleHostTest(base.DatabaseTestCase):
         self.unbind(self.binding)
         self.assertIn("report", self.sent_in(self.conf.agent.resync_interval))
         self.assertEqual({}, self.store.networks)
+
+    def test_an_answer_from_a_lagging_database_node_is_not_kept(self):
+        self.patch(fetcher, "LONGEST_SKIP", 200)
+        self.fetcher.resync()
+        self.sent_in(1)
+        self.unbind(self.binding)
+        self.get_plan = lambda *_: HostPlan()
+        self.sent_in(50)
+        del self.get_plan
+        self.assertIn(self.blue.id, self.store.networks)
+        self.sent_in(200)
+        self.assertEqual({}, self.store.networks)
+
+    def test_heartbeats_end_when_reporting_hangs(self):
+        self.reporter.task.run_if_due = lambda: None
+        self.sent_in(200)
+        self.assertEqual({"plan"}, set(self.sent_in(100)))
+
+    def test_no_heartbeat_is_missed_while_a_report_is_postponed(self):
+        def postponed(report):
+            del self.report
+            self.sent.clear()
+            for _ in range(50):
+                self.clock.now += 1
+                self.reporter.heartbeat.task.run_if_due()
+            return self.report(report)
+
+        self.report = postponed
+        self.anchors.add("namespace:green")
+        self.reporter.task.trigger()
+        self.assertEqual(["cast"] * 5 + ["report"], self.sent_in(1)[:6])
 
     def test_a_lost_report_shows_until_the_host_is_asked_for_a_full_one(self):
         def behind():
