@@ -41,7 +41,8 @@ def build(
     return _FIXED.pack(_SIGNATURE, _PROXIED, kind, len(body)) + body
 
 
-@functools.lru_cache(maxsize=1024)
+# An entry takes 0.5 kB in each worker, and saves only microseconds.
+@functools.lru_cache(maxsize=128)
 def for_backend(
     channel_id: str, network_id: str, identity: tuple[str, ...]
 ) -> bytes:

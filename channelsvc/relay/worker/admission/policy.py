@@ -63,7 +63,8 @@ def index_callers(network: messages.Network, holders: bool = False) -> Callers:
     return Callers(entries)
 
 
-@functools.lru_cache(maxsize=1024)
+# An entry takes 0.7 kB in each worker, and saves only microseconds.
+@functools.lru_cache(maxsize=128)
 def _expand(entry: str) -> _CallerEntry:
     project_id, port_id, instance_id, provisional, *macs = entry.split("|")
     return _CallerEntry(
