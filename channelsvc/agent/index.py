@@ -19,7 +19,13 @@ class Index:
 
     def find(self, keys: Iterable[str]) -> set[str]:
         """Return the owners of any of these keys."""
-        return {x for key in keys for x in _all(self._owners.get(key, ()))}
+        found: set[str] = set()
+        for owners in map(self._owners.get, keys):
+            if isinstance(owners, str):
+                found.add(owners)
+            elif owners:
+                found |= owners
+        return found
 
     def keys_of(self, owner: str) -> Collection[str]:
         return _all(self._keys.get(owner, ()))

@@ -1,10 +1,16 @@
 """What the relay has of each network, packed between passes."""
 
 from collections.abc import Iterator, MutableMapping
+import itertools
+import operator
 import pickle
 
 from channelsvc.agent.reconcile.planner import AppliedNetwork
 from channelsvc.agent.sync import stored_network
+from channelsvc.relay.api.messages import Binding
+
+# A dataclass is several times slower to pickle than its values.
+_values = operator.attrgetter(*Binding.__dataclass_fields__)
 
 
 class AppliedNetworks(MutableMapping[str, AppliedNetwork]):
@@ -44,10 +50,9 @@ class AppliedNetworks(MutableMapping[str, AppliedNetwork]):
         unpacked, self._unpacked = self._unpacked, set()
         for network_id in unpacked:
             each = _unpack(self._held[network_id])
+            bindings = list(map(_values, each.bindings.values()))
             # These bytes never leave the process.
-            rest = pickle.dumps(
-                (each.bindings, each.listeners, each.project_id)
-            )
+            rest = pickle.dumps((bindings, each.listeners, each.project_id))
             self._held[network_id] = each.callers, stored_network.pack(rest)
 
 
@@ -57,4 +62,6 @@ def _unpack(
     if isinstance(held, AppliedNetwork):
         return held
     callers, rest = held
-    return AppliedNetwork(callers, *pickle.loads(stored_network.unpack(rest)))
+    values, listeners, project_id = pickle.loads(stored_network.unpack(rest))
+    bindings = {x.id: x for x in itertools.starmap(Binding, values)}
+    return AppliedNetwork(callers, bindings, listeners, project_id)

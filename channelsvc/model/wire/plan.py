@@ -101,6 +101,7 @@ class Published(Model):
 
 
 class NetworkPlan(Model):
+    # Agents parse it at each pass, and pydantic deep-copies a plain default.
     model_config = ConfigDict(cache_strings="keys")
 
     id: str
@@ -108,18 +109,18 @@ class NetworkPlan(Model):
     revision: int
     #: The network's owner.
     project_id: str | None = None
-    anchors: list[str] = []
+    anchors: list[str] = Field(default_factory=list)
     #: The network's subnets: the only sources that ``port`` mode admits.
-    cidrs: list[str] = []
-    callers: list[Caller] = []
+    cidrs: list[str] = Field(default_factory=list)
+    callers: list[Caller] = Field(default_factory=list)
     #: The ports that its inbound bindings and ``published`` lead to.
-    guests: list[Guest] = []
-    published: list[Published] = []
+    guests: list[Guest] = Field(default_factory=list)
+    published: list[Published] = Field(default_factory=list)
     #: With neither these nor ``published``, the host should serve nothing
     #: here, or the network is gone.
-    bindings: list[BindingPlan] = []
+    bindings: list[BindingPlan] = Field(default_factory=list)
     #: The bindings that were closed because the agent cannot read them.
-    unreadable: list[UnreadableBinding] = []
+    unreadable: list[UnreadableBinding] = Field(default_factory=list)
 
 
 class PlanRequest(Model):
