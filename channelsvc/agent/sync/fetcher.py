@@ -25,8 +25,9 @@ LOG = logging.getLogger(__name__)
 
 #: Keeps messages, and the memory that reading them takes, small.
 ANCHORS_PER_REQUEST = 128
-#: For when there are more, and most may be answered. Reading a network takes
-#: 30 kB, and the heap keeps the size of the largest answer.
+#: For a first fetch of more. Reading a network takes 30 kB, and the heap keeps
+#: the size of the largest answer. A later change may be a revocation, which
+#: three times the requests would delay.
 ANCHORS_PER_PART = 40
 #: The most seconds for which resyncs are skipped. The last may have been
 #: answered from a database node that lagged behind the one with the digest.
@@ -198,7 +199,7 @@ class Fetcher:
         shards, size = set(), ANCHORS_PER_REQUEST
         if not (resync and self._store.fresh):
             shards = {x for x in anchors if x.startswith(HOST_PREFIX)}
-            if len(anchors - shards) > size:
+            if not self._store.fresh and len(anchors - shards) > size:
                 size = ANCHORS_PER_PART
         for part in (
             *batches(anchors - shards, size),

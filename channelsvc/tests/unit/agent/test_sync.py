@@ -107,6 +107,11 @@ class FetcherTest(SyncTestCase):
         later = self.after(self.conf.agent.resync_interval)
         self.assertEqual(self.anchors, set(later[0].anchors))
 
+    def test_a_change_to_many_networks_takes_few_requests(self):
+        self.after(0)
+        self.subject.fetch_anchors({f"namespace:{x}" for x in range(256)})
+        self.assertEqual([128, 128], [len(x.anchors) for x in self.after(0)])
+
     def test_a_resync_covers_every_anchor_in_small_requests(self):
         self.after(0)
         self.anchors |= {f"namespace:{number}" for number in range(500)}
