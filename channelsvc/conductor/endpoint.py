@@ -10,6 +10,7 @@ import oslo_messaging
 from channelsvc import stuck_threads
 from channelsvc.background import first_line
 from channelsvc.conductor import plans, routes
+from channelsvc.conductor.plan_cache import PlanCache
 from channelsvc.conductor.report_throttle import ReportThrottle
 from channelsvc.conductor.sync.inventory_sync import OUTAGES, retried
 from channelsvc.conductor.sync.refresh import Refresher
@@ -69,6 +70,7 @@ class Endpoint:
     conductors: Callable[[], int] = lambda: 1
 
     def __post_init__(self) -> None:
+        self._plans = PlanCache()
         self._usage = UsageStore(
             self._database, self.retention_days, clock=self._clock
         )
@@ -83,7 +85,9 @@ class Endpoint:
         question = serialization.load(plan.PlanRequest, request)
         refreshed = self._refresher.refresh(question.refresh, _CALLER_WAIT)
         try:
-            answer = plans.build(self._database, question, refreshed)
+            answer = plans.build(
+                self._database, question, refreshed, self._plans
+            )
         except KeysError:
             self.keys_failed()
             raise

@@ -64,16 +64,38 @@ def read(
 ) -> tuple[list[Fields], list[ChannelPlan]]:
     """Return one host's plans of some networks, and their channels.
 
-    Each plan has the fields of a ``NetworkPlan``. They were validated before
-    they were stored, and making models again for each host triples the cost.
-
     :param wanted: the networks' revisions, from the same snapshot.
     """
-    plans = []
     used: dict[str, Channel] = {}
+    plans, _ = read_networks(connection, keys, host, wanted, plan_format, used)
+    return plans, read_channels(connection, keys, used, plan_format)
+
+
+def read_networks(
+    connection: sa.Connection,
+    keys: Keys,
+    host: str,
+    wanted: dict[str, int],
+    plan_format: int,
+    used: dict[str, Channel],
+    all_anchors: bool = False,
+) -> tuple[list[Fields], set[str]]:
+    """Return a host's plans of networks; add their channels to ``used``.
+
+    Each plan has the fields of a ``NetworkPlan``. They were validated before
+    they were stored, and making models again for each host triples the cost.
+    Also return the networks whose plans hold only for this host, or only now.
+
+    :param all_anchors: include the anchor that each other host has there.
+    """
+    plans, particular = [], set()
     for batch in batches(wanted):
-        served, incomplete = _served(connection, keys, host, batch, used)
-        anchors = network_queries.anchors(connection, batch, host)
+        served, incomplete, by_port = _served(
+            connection, keys, host, batch, used
+        )
+        anchors = network_queries.anchors(
+            connection, batch, None if all_anchors else host
+        )
         added = {}
         if plan_format > FIRST_FORMAT:
             added = _second_format(connection, batch, served, used)
@@ -98,11 +120,21 @@ def read(
             # gets what is left out as soon as a conductor can read it.
             revision = wanted[key] - (key in incomplete)
             plans.append(plan | {"id": key, "revision": revision})
+        particular |= incomplete | by_port
+    return plans, particular
+
+
+def read_channels(
+    connection: sa.Connection,
+    keys: Keys,
+    used: dict[str, Channel],
+    plan_format: int,
+) -> list[ChannelPlan]:
     cidrs = channels.allowed_cidrs(connection, used.values())
     routes = {}
     if plan_format > FIRST_FORMAT:
         routes = tunnel_plans.port_routes(connection, keys, used)
-    return plans, [
+    return [
         ChannelPlan(
             id=channel.id,
             revision=channel.revision,
@@ -135,10 +167,11 @@ def _served(
     host: str,
     network_ids: Sequence[str],
     used: dict[str, Channel],
-) -> tuple[dict[str, list[Fields]], set[str]]:
+) -> tuple[dict[str, list[Fields]], set[str], set[str]]:
     """Return a host's bindings by network; add their channels to ``used``.
 
-    Also return the networks where a binding was left out as unreadable.
+    Also return the networks where a binding was left out as unreadable, and
+    those with a ``port`` mode binding, which only its gateway is sent.
     """
     placed = placements.find(connection, host=host)
     rows = bindings.by_example(
@@ -174,7 +207,12 @@ def _served(
             served[network_id].append(fields)
         elif channel.unreadable:
             incomplete.add(network_id)
-    return served, incomplete
+    by_port = {
+        key
+        for _, _, key, example in rows
+        if not example.unreadable and example.mode == "port"
+    }
+    return served, incomplete, by_port
 
 
 def _second_format(
