@@ -248,6 +248,8 @@ class Memcached(Server):
 
 class MariaDB(Server):
     default_port = 3306
+    #: More options for the server, which override the others.
+    settings: tuple[str, ...] = ()
 
     @property
     def data(self) -> pathlib.Path:
@@ -277,6 +279,7 @@ class MariaDB(Server):
                 "--socket=mariadb.sock",
                 "--skip-name-resolve",
                 "--max-connections=500",
+                *self.settings,
             ],
             self.directory,
             ready=lambda: daemon.succeeds(*self._client, "select 1"),

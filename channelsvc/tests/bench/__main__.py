@@ -123,15 +123,19 @@ def machine() -> dict[str, Any]:
 
 def run(
     name: str, rounds: int, quick: bool, hosts: int
-) -> list[Figure] | None:
-    """Run one benchmark where nothing of it can outlive it."""
+) -> tuple[list[Figure], bool]:
+    """Run one benchmark where nothing of it can outlive it.
+
+    Return the figures that it gave, and whether it then ended well.
+    """
     if name in ("metadata", "metadata_memory", "migration"):
         # Nothing can be fetched from inside the seal.
         cache.openstack_virtualenv(releases.NEWEST)
     with tempfile.TemporaryDirectory(prefix="bench-") as directory:
         os.chmod(directory, 0o755)
         effort = Effort(rounds, quick, pathlib.Path(directory), hosts)
-        found = effort.directory / "figures.json"
+        found = effort.directory / "figures.jsonl"
+        found.touch()
 
         def give_up(*_: object) -> None:
             print(f"{name} took too long", file=sys.stderr, flush=True)
@@ -143,8 +147,9 @@ def run(
             signal.alarm(TIMEOUT * (1 + rounds))
             path = f".traffic.{name}" if name in _TRAFFIC else f".{name}"
             module = importlib.import_module(path, __package__)
-            dumps = [figure.dump() for figure in module.measure(effort)]
-            found.write_text(json.dumps(dumps))
+            for figure in module.measure(effort):
+                with found.open("a") as file:
+                    print(json.dumps(figure.dump()), file=file)
             return 0
 
         sys.stdout.flush()
@@ -157,9 +162,8 @@ def run(
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
             raise
-        if status:
-            return None
-        return [Figure.load(each) for each in json.loads(found.read_text())]
+        lines = found.read_text().splitlines()
+        return [Figure.load(json.loads(x)) for x in lines], status == 0
 
 
 def main() -> int:
@@ -183,12 +187,13 @@ def main() -> int:
     ]
     for name, hosts in runs:
         began = time.monotonic()
-        figures = run(name, arguments.rounds, arguments.quick, hosts)
-        outcome = "failed" if figures is None else "ended"
+        figures, ended = run(name, arguments.rounds, arguments.quick, hosts)
+        outcome = "ended" if ended else "failed"
         seconds = time.monotonic() - began
         print(f"{name} {outcome} after {seconds:.0f} s", file=sys.stderr)
-        if figures is None:
+        if not ended:
             report["failed"].append(name)
+        if not figures:
             continue
         dumps = [figure.dump() for figure in figures]
         report["benchmarks"].setdefault(name, []).extend(dumps)
@@ -199,7 +204,7 @@ def main() -> int:
             print(*table.lines(figures, not arguments.quick), sep="\n")
     if arguments.json:
         print(json.dumps(report, indent=1))
-    if arguments.chart and "density" in report["benchmarks"]:
+    if arguments.chart and "density" not in report["failed"]:
         # Only now, so that no benchmark's process has it in memory.
         from channelsvc.tests.bench.density import chart
 

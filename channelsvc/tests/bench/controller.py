@@ -11,10 +11,13 @@ DATABASE = "channelsvc"
 class Controller(Deployment):
     """Everything but the conductor is running once this is made."""
 
+    database_settings: tuple[str, ...] = ()
+
     def __init__(self, directory: pathlib.Path, config: str = "") -> None:
         super().__init__(directory)
         self.broker = servers.RabbitMQ(directory=directory / "rabbitmq")
         self.database = servers.MariaDB(directory=directory / "mariadb")
+        self.database.settings = self.database_settings
         for server in self.broker, self.database:
             server.prepare()
             server.launch()

@@ -11,6 +11,7 @@ import contextlib
 import functools
 import itertools
 import logging
+import sys
 import time
 
 from channelsvc.conductor import heartbeats
@@ -85,28 +86,31 @@ def measure(effort: Effort) -> Iterator[Figure]:
     logging.disable(logging.WARNING)
     judged = effort.hosts == TARGET_HOSTS
     trial = Trial(effort)
-    with trial.racks() as racks:
-        trial.await_full_poll()
-        if judged:
-            trial.watch_polls(_ALONE, 1)
-        trial.start_cold(racks)
-        trial.resync(racks)
-        trial.rest(racks)
-        trial.weigh()
-        trial.rest_without_changed_since()
-        trial.change(racks, min(effort.rounds, MOST_ROUNDS))
-        racks.each(Rack.stop)
-        racks.check(trial.channels)
-    for (name, unit), samples in trial.samples.items():
-        target = _TARGETS.get((name, unit)) if judged else None
-        yield Figure(f"{effort.hosts:,} hosts. {name}", unit, samples, target)
+    try:
+        with trial.racks() as racks:
+            trial.await_full_poll()
+            if judged:
+                trial.watch_polls(_ALONE, 1)
+            trial.start_cold(racks)
+            trial.resync(racks)
+            trial.rest(racks)
+            trial.weigh()
+            trial.rest_without_changed_since()
+            trial.change(racks, min(effort.rounds, MOST_ROUNDS))
+            racks.each(Rack.stop)
+            racks.check(trial.channels)
+    finally:  # A run that fails still gives what it has measured.
+        for (name, unit), samples in trial.samples.items():
+            target = _TARGETS.get((name, unit)) if judged else None
+            title = f"{effort.hosts:,} hosts. {name}"
+            yield Figure(title, unit, samples, target)
 
 
 class Trial:
     """A running control plane with the cloud in SQL, and what is measured."""
 
     def __init__(self, effort: Effort, config: str = "") -> None:
-        self._effort = effort
+        self._effort, self._made_at = effort, time.monotonic()
         # Seconds in which an agent that heard a hint would have asked.
         self._grace = effort.size(0.5, 0.1)
         self.samples: dict[tuple[str, str], dict[str, list[float]]] = {}
@@ -136,7 +140,13 @@ class Trial:
     def racks(self) -> Iterator[Racks]:
         """Make agents that hold nothing, and that SQL has never heard of."""
         hosts, per_rack = self.layout.hosts, self._effort.size(100, 15)
-        racks = Racks(self._control.config_file, self.layout, hosts, per_rack)
+        racks = Racks(
+            self._control.config_file,
+            self.layout,
+            hosts,
+            per_rack,
+            self._effort.size(10, 0),
+        )
         with contextlib.closing(racks):
             yield racks
             self._control.check_health()
@@ -267,7 +277,14 @@ class Trial:
             for figure in before:
                 self._note(figure, (after[figure] - before[figure]) / seconds)
             self._note(_DEAD, shown.result() - racks.tallies()[victim].died_at)
-        if (dead := control.dead_agents()) != [victim]:
+        if self._effort.quick:
+            # On a busy machine, others miss an interval of a second too.
+            waiting.until(
+                lambda: control.dead_agents() == [victim],
+                "the other agents to report",
+                TIMEOUT,
+            )
+        elif (dead := control.dead_agents()) != [victim]:
             raise RuntimeError(f"these agents count as dead: {dead}")
         racks.each(Rack.revive, victim)
 
@@ -331,6 +348,11 @@ class Trial:
     ) -> None:
         samples = self.samples.setdefault(figure, {})
         samples.setdefault(contender, []).append(value)
+        if not self._effort.quick:  # A run takes minutes.
+            name, unit = figure
+            at = time.monotonic() - self._made_at
+            line = f"{at:4.0f} s  {name} ({contender}): {value:.4g} {unit}"
+            print(line, file=sys.stderr, flush=True)
 
     def _offer(self, protocol: str, port: int) -> str:
         channel = {

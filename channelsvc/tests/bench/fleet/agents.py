@@ -3,8 +3,9 @@
 Each has the real agent's fetcher, store, reporter and RPC client, with their
 threads, time-outs and retries, wired as ``agent.service`` wires them. What is
 simulated is the host: it has an OVN namespace for each network that it has a
-guest on, and serves every binding at once. The agents of a process share its
-connections to the broker, and one queue that takes the hints of them all.
+guest on, and serves every binding at once. It holds its plan as
+``light_plans`` says. The agents of a process share its connections to the
+broker, and one queue that takes the hints of them all.
 """
 
 from collections.abc import Iterable, Mapping
@@ -35,7 +36,7 @@ from channelsvc.model.wire.report import SUMMARY_ANCHOR, Receipt, Report
 from channelsvc.rpc import agent as hints
 from channelsvc.rpc import conductor as rpc
 from channelsvc.rpc import serialization, transport
-from channelsvc.tests.bench.fleet import control
+from channelsvc.tests.bench.fleet import control, light_plans
 
 # A real agent has a processor of its own, and takes a reply as it comes. So a
 # rack's agents work on plans one at a time, or the thread that takes all their
@@ -77,7 +78,7 @@ class AppliedPlan(NamedTuple):
     callers: bytes
 
     def digest(self) -> bytes:
-        return hashlib.sha1(repr(self).encode()).digest()
+        return hashlib.sha1(repr(self[:3]).encode() + self.callers).digest()
 
 
 class _CountingClient(rpc.ConductorClient):
@@ -122,7 +123,7 @@ class _CountingClient(rpc.ConductorClient):
             raise
         self.last_plan = asked_at, time.monotonic()
         with _WORKING_ON_A_PLAN:
-            return serialization.load_plan(str(answer))
+            return light_plans.load(str(answer))
 
     def report(self, report: Report) -> Receipt:
         self._count_sign_of_life(2)
@@ -238,7 +239,10 @@ class Rack:
     """The agents of one process. They wait for :meth:`start`."""
 
     def __init__(
-        self, config: pathlib.Path, carried: Mapping[str, set[str]]
+        self,
+        config: pathlib.Path,
+        carried: Mapping[str, set[str]],
+        niceness: int,
     ) -> None:
         # A collection stops all of the rack's agents, so make them rare.
         gc.set_threshold(100_000)
@@ -246,7 +250,8 @@ class Rack:
         # default of 5 ms, thousands of them would swamp the machine.
         sys.setswitchinterval(0.02)
         # Real agents take no CPU from the control plane.
-        os.nice(10)
+        os.nice(niceness)
+        light_plans.install()
         self._conf = control.read_config(config)
         bus = transport.connect(self._conf)
         self._agents = {

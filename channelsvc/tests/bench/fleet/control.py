@@ -42,6 +42,12 @@ def read_config(path: pathlib.Path) -> cfg.ConfigOpts:
 
 
 class ControlPlane(Controller):
+    # Room for all the tables, and the log's default size.
+    database_settings = (
+        "--innodb-buffer-pool-size=1G",
+        "--innodb-log-file-size=96M",
+    )
+
     def __init__(self, directory: pathlib.Path, extra_config: str) -> None:
         super().__init__(directory, CONFIG + extra_config)
 

@@ -29,6 +29,7 @@ class Racks:
         layout: Layout,
         hosts: Sequence[str],
         per_rack: int,
+        niceness: int,
     ) -> None:
         self._layout = layout
         self._carried = layout.carried_by(hosts)
@@ -38,7 +39,9 @@ class Racks:
                 host: self._carried[host]
                 for host in hosts[first : first + per_rack]
             }
-            self._racks.append(Remote(functools.partial(Rack, config, some)))
+            self._racks.append(
+                Remote(functools.partial(Rack, config, some, niceness))
+            )
         self.pids = [rack.pid for rack in self._racks]
         self.tallies()
 
