@@ -16,7 +16,7 @@ LOG = logging.getLogger(__name__)
 
 
 class Policy:
-    """The oslo.policy enforcer. An edit of the policy file applies at once."""
+    """The oslo.policy enforcer. An edit applies from the next request."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._enforcer = policies.get_enforcer(conf)
@@ -27,14 +27,23 @@ class Policy:
         except (ValueError, AttributeError) as error:
             raise ValueError(f"the policy file is broken: {error}") from None
 
+    def reload(self) -> None:
+        """Read the policy files, if they have changed."""
+        with self._lock:
+            self._enforcer.use_conf = True
+            try:
+                self._enforcer.load_rules()
+            except (ValueError, AttributeError, OSError) as error:
+                # The next check loads again, which puts the defaults back.
+                LOG.error("Keeping the last good policy: %s", error)
+            else:
+                # Otherwise every check would search for the files again.
+                self._enforcer.use_conf = False
+
     def permits(
         self, rule: str, target: dict[str, str], credentials: dict[str, Any]
     ) -> bool:
         with self._lock:
-            try:
-                self._enforcer.load_rules()
-            except (ValueError, AttributeError, OSError) as error:
-                LOG.error("Keeping the last good policy: %s", error)
             try:
                 return bool(self._enforcer.enforce(rule, target, credentials))
             except policy.InvalidScope:
@@ -62,6 +71,8 @@ class Access:
             # Overrides often say is_admin:True, which elsewhere in OpenStack
             # means context_is_admin. Within that rule, it is the admin role.
             if rule == base.IS_ADMIN:
+                if not self._answers:
+                    self._policy.reload()
                 roles = self._credentials["roles"]
                 is_admin = "admin" in map(str.lower, roles)
             else:

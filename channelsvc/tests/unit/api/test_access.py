@@ -33,6 +33,20 @@ class AccessTest(base.TestCase):
                 self.allowed(project_id, roles=["member"], system_scope="all"),
             )
 
+    def test_a_request_looks_for_the_policy_files_once(self):
+        conf, looked_for = self.make_conf(), []
+        rules, find_file = access.Policy(conf), conf.find_file
+        self.patch(
+            type(conf),
+            "find_file",
+            lambda _, name: looked_for.append(name) or find_file(name),
+        )
+        caller = context.RequestContext(overwrite=False, roles=["admin"])
+        rights = access.Access(rules, caller)
+        for project_id in "alice", "bob":
+            self.assertTrue(rights.may("channel:unrestricted", project_id))
+        self.assertEqual(["policy.yaml", "policy.d"], looked_for)
+
     def test_policies_document_only_routes_that_exist(self):
         documented = {
             (operation["method"], operation["path"])
