@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Mapping
+import functools
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,11 +26,37 @@ def execute(
     return rows
 
 
+class Lookup:
+    """A query for rows whose ``column`` is among some values, built once.
+
+    SQLAlchemy spends about as long on building a query as on running it, so
+    this is for those that most requests make.
+    """
+
+    def __init__(self, query: Any, column: sa.ColumnElement[str]) -> None:
+        among = column.in_(sa.bindparam("values", expanding=True))
+        self._query = query.where(among)
+
+    def __call__(
+        self, connection: sa.Connection, values: Iterable[str]
+    ) -> list[Any]:
+        return [
+            row
+            for batch in batches(values)
+            for row in connection.execute(self._query, {"values": batch})
+        ]
+
+
+@functools.cache
+def _whole_rows(column: sa.Column[str]) -> Lookup:
+    return Lookup(column.table.select(), column)
+
+
 def select(
     connection: sa.Connection, column: sa.Column[str], values: Iterable[str]
 ) -> list[Any]:
     """Return the whole rows where ``column`` is in ``values``."""
-    return execute(connection, column.table.select(), column, values)
+    return _whole_rows(column)(connection, values)
 
 
 def count(

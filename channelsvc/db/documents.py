@@ -28,6 +28,9 @@ class DocumentTable(Generic[Item]):
     def __init__(self, table: sa.Table, model: type[Item]) -> None:
         self._table = table
         self._model = model
+        self._oldest_first = table.select().order_by(
+            table.c.created_at, table.c.id
+        )
 
     def find(
         self, connection: sa.Connection, query: sa.Select[Any]
@@ -39,9 +42,9 @@ class DocumentTable(Generic[Item]):
         self, connection: sa.Connection, *conditions: Any, **equal: object
     ) -> list[Item]:
         """Return the items that meet all the conditions, oldest first."""
-        order = self._table.c.created_at, self._table.c.id
-        query = self._table.select().where(*conditions).filter_by(**equal)
-        return self.find(connection, query.order_by(*order))
+        matching = (self._table.c[name] == x for name, x in equal.items())
+        query = self._oldest_first.where(*conditions, *matching)
+        return self.find(connection, query)
 
     def where_in(
         self, connection: sa.Connection, column: str, values: Iterable[str]

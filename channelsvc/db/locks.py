@@ -39,8 +39,11 @@ _ADVISORY = sa.text(
     "SELECT pg_advisory_xact_lock(key) "
     "FROM unnest(CAST(:keys AS bigint[])) AS key"
 )
-_OWNERS = sa.select(networks.c.id, networks.c.project_id)
-_LOCKED_OWNERS = _OWNERS.order_by(networks.c.id).with_for_update()
+_OWNED = sa.select(networks.c.id, networks.c.project_id)
+_OWNERS = batched.Lookup(_OWNED, networks.c.id)
+_LOCKED_OWNERS = batched.Lookup(
+    _OWNED.order_by(networks.c.id).with_for_update(), networks.c.id
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,10 +134,10 @@ def of_networks(
 
 
 def _guards(
-    connection: sa.Connection, query: sa.Select[str, str], ids: Collection[str]
+    connection: sa.Connection, lookup: batched.Lookup, ids: Collection[str]
 ) -> frozenset[str]:
     """A network's project guards it, or its own id while SQL lacks it."""
-    owners = dict(batched.execute(connection, query, networks.c.id, ids))
+    owners = dict(lookup(connection, ids))
     return frozenset(owners.get(key, key) for key in ids)
 
 

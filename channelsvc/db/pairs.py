@@ -11,13 +11,13 @@ from channelsvc.db import batched
 class PairTable:
     def __init__(self, key: sa.Column[str], value: sa.Column[str]) -> None:
         self._key, self._value, self._table = key, value, key.table
+        self._pairs = batched.Lookup(sa.select(key, value), key)
 
     def get_many(
         self, connection: sa.Connection, keys: Iterable[str]
     ) -> collections.defaultdict[str, set[str]]:
         found = collections.defaultdict(set)
-        query = sa.select(self._key, self._value)
-        for key, value in batched.execute(connection, query, self._key, keys):
+        for key, value in self._pairs(connection, keys):
             found[key].add(value)
         return found
 

@@ -42,16 +42,20 @@ RECENT = 300
 #: queue never expires, so this is what bounds it.
 TOLD_FOR = 1800
 
-# Built once, since building them would cost each write more than running them.
 _LISTENING = sa.select(agents.c.host).where(
     sa.bindparam("now", callable_=time.time) - agents.c.reported_at
     < MISSED_REPORTS * agents.c.report_interval + TOLD_FOR
 )
-_AT_ANCHORS = _LISTENING.add_columns(agent_anchors.c.anchor).join(
-    agent_anchors
+_NAMED = batched.Lookup(_LISTENING, agents.c.host)
+_AT_ANCHORS = batched.Lookup(
+    _LISTENING.add_columns(agent_anchors.c.anchor).join(agent_anchors),
+    agent_anchors.c.anchor,
 )
-_ON_NETWORKS = _LISTENING.add_columns(network_hosts.c.network_id).join(
-    network_hosts, network_hosts.c.host == agents.c.host
+_ON_NETWORKS = batched.Lookup(
+    _LISTENING.add_columns(network_hosts.c.network_id).join(
+        network_hosts, network_hosts.c.host == agents.c.host
+    ),
+    network_hosts.c.network_id,
 )
 # SQL cannot say which plans these have: a report was lost, or left that out.
 _UNSURE = sa.union(
@@ -127,11 +131,8 @@ def _expected(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> collections.defaultdict[str, set[str]]:
     """Return the hosts that the inventory gives, whose reports may be late."""
-    key = network_hosts.c.network_id
     found = collections.defaultdict(set)
-    for host, network_id in batched.execute(
-        connection, _ON_NETWORKS, key, network_ids
-    ):
+    for host, network_id in _ON_NETWORKS(connection, network_ids):
         found[network_id].add(host)
     return found
 
@@ -141,18 +142,15 @@ def _holders(
 ) -> collections.defaultdict[str, set[str]]:
     """Return the hosts that have each of the changes' anchors."""
     wanted = {x for each in changes for x in (*each.anchors, _kept(each))}
-    key = agent_anchors.c.anchor
     found = collections.defaultdict(set)
-    for host, anchor in batched.execute(connection, _AT_ANCHORS, key, wanted):
+    for host, anchor in _AT_ANCHORS(connection, wanted):
         found[anchor].add(host)
     if EVERY_SERVER in wanted:
         # Older agents, which take no summaries, do not say if they ask by it.
         asks = _reports(HOLDS_QUEUES_ANCHOR) | ~_reports(SUMMARY_ANCHOR)
         found[EVERY_SERVER].update(connection.scalars(_LISTENING.where(asks)))
     named = {x: host for x in wanted if (host := _host_named_by(x))}
-    rows = batched.execute(
-        connection, _LISTENING, agents.c.host, named.values()
-    )
+    rows = _NAMED(connection, named.values())
     hosts = {row.host for row in rows}
     for anchor, host in named.items():
         if host in hosts:

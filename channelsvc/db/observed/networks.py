@@ -29,6 +29,26 @@ from channelsvc.model.observed.traits import Traits
 from channelsvc.model.wire.hint import Hint, NetworkRevision
 from channelsvc.model.wire.plan import NetworkPlan
 
+_LOCKED = batched.Lookup(
+    sa.select(networks.c.id).order_by(networks.c.id).with_for_update(),
+    networks.c.id,
+)
+_REVISIONS = batched.Lookup(
+    sa.select(networks.c.id, networks.c.revision), networks.c.id
+)
+_GATEWAYS = batched.Lookup(
+    sa.select(placements.c.network_id, placements.c.host)
+    .where(placements.c.host.is_not(None))
+    .distinct(),
+    placements.c.network_id,
+)
+_TAGS = batched.Lookup(
+    network_tags.select().order_by(
+        network_tags.c.network_id, network_tags.c.position
+    ),
+    network_tags.c.network_id,
+)
+
 
 def least_revision() -> int:
     """Return the lowest value for a new revision: the time in microseconds.
@@ -41,9 +61,7 @@ def least_revision() -> int:
 
 def lock(connection: sa.Connection, network_ids: Iterable[str]) -> list[str]:
     """Lock networks in order until the commit; return those that exist."""
-    query = sa.select(networks.c.id).order_by(networks.c.id).with_for_update()
-    rows = batched.execute(connection, query, networks.c.id, network_ids)
-    return [row.id for row in rows]
+    return [row.id for row in _LOCKED(connection, network_ids)]
 
 
 def bump(
@@ -62,10 +80,9 @@ def bump(
             networks.update().where(chosen).values(revision=revision)
         )
         found = anchors(connection, batch)
-        query = sa.select(networks.c.id, networks.c.revision).where(chosen)
         changes += [
             NetworkRevision(network_id=key, revision=new, anchors=found[key])
-            for key, new in connection.execute(query)
+            for key, new in _REVISIONS(connection, batch)
         ]
     return Hint(changes=changes)
 
@@ -87,9 +104,7 @@ def anchors(
         rows = rows.where(own | ~name.startswith(metadata_port.HOST_PREFIX))
     for key, anchor in batched.execute(connection, rows, owner, network_ids):
         found[key].append(anchor)
-    owner, host = placements.c.network_id, placements.c.host
-    query = sa.select(owner, host).where(host.is_not(None)).distinct()
-    for row in batched.execute(connection, query, owner, network_ids):
+    for row in _GATEWAYS(connection, network_ids):
         found[row.network_id].append(gateway_anchor(row.host))
     return found
 
@@ -99,11 +114,14 @@ def summaries(
 ) -> list[NetworkSummary]:
     """Run a query for whole rows of ``networks``, and add the tags."""
     rows = connection.execute(query.where(~networks.c.is_server)).all()
+    return _with_tags(connection, rows)
+
+
+def _with_tags(
+    connection: sa.Connection, rows: Sequence[sa.Row[Any]]
+) -> list[NetworkSummary]:
     tags = collections.defaultdict(list)
-    owner = network_tags.c.network_id
-    in_order = network_tags.select().order_by(owner, network_tags.c.position)
-    ids = (row.id for row in rows)
-    for tag in batched.execute(connection, in_order, owner, ids):
+    for tag in _TAGS(connection, (row.id for row in rows)):
         tags[tag.network_id].append(tag.tag)
     return [
         NetworkSummary.model_validate(
@@ -117,13 +135,8 @@ def summaries_of(
     connection: sa.Connection, network_ids: Iterable[str]
 ) -> list[NetworkSummary]:
     """Return those of the networks that exist, without their ports."""
-    return [
-        network
-        for batch in batches(network_ids)
-        for network in summaries(
-            connection, networks.select().where(networks.c.id.in_(batch))
-        )
-    ]
+    rows = batched.select(connection, networks.c.id, network_ids)
+    return _with_tags(connection, [row for row in rows if not row.is_server])
 
 
 def summary(

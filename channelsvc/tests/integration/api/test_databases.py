@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import sys
 import threading
+import time
 
 from alembic import autogenerate, command
 from alembic.runtime.migration import MigrationContext
@@ -17,9 +18,12 @@ import sqlalchemy as sa
 from channelsvc import conf as options
 from channelsvc.conductor.service import Conductor
 from channelsvc.conductor.sync.inventory_sync import InventorySync
-from channelsvc.db import locks, migration, tables
+from channelsvc.db import locks, migration, recipients, tables
 from channelsvc.db.engine import Database
 from channelsvc.db.intent import bindings, claims, sharing
+from channelsvc.db.observed import reports
+from channelsvc.model.wire.hint import NetworkRevision
+from channelsvc.model.wire.report import KEPT_PREFIX, Report
 from channelsvc.rpc import transport
 from channelsvc.sandbox import waiting
 from channelsvc.tests import api, base, daemon, servers
@@ -196,6 +200,7 @@ class DatabaseTests(api.Calls):
         self.check_conflicting_binds_leave_one_winner()
         self.check_quotas_are_exact()
         self.check_a_rule_misses_no_new_network()
+        self.check_hints_are_routed()
         if self.server:
             self.check_projects()
             self.check_an_outage()
@@ -260,6 +265,31 @@ class DatabaseTests(api.Calls):
         for rule in rules:
             self.call("DELETE", f"/channels/{rule['channel_id']}?cascade=1")
         self.assertFalse(any(each["rule_id"] for each in self.bindings()))
+
+    def check_hints_are_routed(self):
+        """Nothing else would show a query that fails, as all are then told."""
+        network_id = self.networks[0]
+        for host, full, anchors in (
+            ("sited", True, ["namespace:n0"]),
+            ("keeping", True, [KEPT_PREFIX + network_id]),
+            ("gateway", True, []),
+            ("behind", False, []),
+            ("elsewhere", True, ["namespace:n1"]),
+        ):
+            report = Report(
+                host=host, version="1", interval=10, full=full, anchors=anchors
+            )
+            with self.database.writing() as connection:
+                reports.store(connection, report, 1, time.time())
+        change = NetworkRevision(
+            network_id=network_id,
+            revision=1,
+            anchors=["namespace:n0", "gateway:gateway"],
+        )
+        self.assertEqual(
+            {"sited", "keeping", "gateway", "behind"},
+            set(recipients.route(self.database, [change])),
+        )
 
     def check_projects(self):
         self.assertEqual(len(OWNERS), len(locks.rows_of(OWNERS)))
