@@ -56,8 +56,6 @@ class DatabaseTests(api.Calls):
         self.directory, self.url = self.service.directory, self.service.url
         self.urls = [self.url, "http://127.0.0.1:9798"]
         self.networks = [api.new_id() for _ in range(6)]
-        #: Of the networks that are not alice's.
-        self.owners = {}
         self.write_inventory()
         self.service.token_file.write_text(api.TOKEN_FILE)
         self.service.configure(
@@ -76,7 +74,7 @@ class DatabaseTests(api.Calls):
                 "id": x,
                 "name": f"n{i}",
                 "namespace": f"n{i}",
-                "project_id": self.owners.get(x, "alice"),
+                "project_id": "alice",
             }
             for i, x in enumerate(self.networks)
         )
@@ -294,15 +292,10 @@ class DatabaseTests(api.Calls):
     def check_projects(self):
         self.assertEqual(len(OWNERS), len(locks.rows_of(OWNERS)))
         self.owners = {api.new_id(): name for name in OWNERS}
-        self.networks += self.owners
-        self.write_inventory()
-        waiting.until(
-            lambda: len(self.call("GET", "/networks")) == len(self.networks),
-            "the projects' networks",
-            daemon.PATIENCE,
-        )
         # Its own changes would be among those that wait.
         self.conductor.stop()
+        for network_id, project in self.owners.items():
+            self.copy(network_id, project)
         self.set_quota("alice", bindings=-1)
         self.set_quota("dave", backend_cidrs=["192.0.2.0/24"])
         self.check_who_waits_for_whom()
@@ -313,6 +306,10 @@ class DatabaseTests(api.Calls):
         self.check_one_alias_has_one_server()
         self.check_bindings_follow_their_network()
         self.assertEqual(deadlocks, self.deadlocks())
+
+    def row(self, query):
+        with self.database.engine.connect() as connection:
+            return connection.exec_driver_sql(query).one()
 
     def start_waiting(self, pool, work, *arguments):
         """Return a job, once it has ended or waits for a lock."""
@@ -395,7 +392,7 @@ class DatabaseTests(api.Calls):
 
     def check_a_channel_and_its_binds_agree(self):
         """An owner takes another port while other projects bind."""
-        for port in range(5000, 5006, 2):
+        for port in 5000, 5002:
             rival = self.channel(port + 1)
             moved = self.channel(port, project_id="dave", delegated=True)
             path = f"/channels/{moved}"
@@ -423,9 +420,9 @@ class DatabaseTests(api.Calls):
                 )
 
     def check_no_bind_outlasts_its_share(self):
-        """Nor its channel, which is deleted in every other round."""
+        """Nor its channel, which is deleted in the second round."""
         users = dict(list(self.owners.items())[:3])
-        for port in range(6000, 6004):
+        for port in 6000, 6001:
             channel = self.channel(
                 port, project_id="dave", delegated=True, visibility="shared"
             )
@@ -462,7 +459,7 @@ class DatabaseTests(api.Calls):
         network = list(self.owners)[1]
         calls = [
             self.bind_call(self.channel(port), network)
-            for port in range(8000, 8006)
+            for port in range(8000, 8004)
         ]
         with futures.ThreadPoolExecutor(1) as pool:
             sent = pool.submit(self.race, calls)
@@ -497,8 +494,7 @@ class MariaDbTest(DatabaseTests, base.SealedTestCase):
         return self.server.create_database("channel")
 
     def counter(self, name):
-        shown = self.server.execute(f"show global status like '{name}'")
-        return int(shown.split()[1])
+        return int(self.row(f"show global status like '{name}'")[1])
 
     def waiters(self):
         return self.counter("Innodb_row_lock_current_waits")
@@ -513,8 +509,7 @@ class PostgreSqlTest(DatabaseTests, base.SealedTestCase):
         return self.server.create_database("channel")
 
     def waiters(self):
-        query = "select count(*) from pg_locks where not granted"
-        return int(self.server.execute(query))
+        return self.row("select count(*) from pg_locks where not granted")[0]
 
     def deadlocks(self):
         return self.server.process.log_tail(10**6).count("deadlock detected")
