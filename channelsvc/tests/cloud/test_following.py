@@ -13,13 +13,20 @@ from channelsvc.conductor.sync.port_tracker import PortTracker
 from channelsvc.inventory.neutron import NeutronInventory
 from channelsvc.inventory.neutron_api import NeutronApi, Refused
 from channelsvc.inventory.source import Copies
-from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base
+from channelsvc.tests.cloud.lab.openstack import infrastructure
 from channelsvc.tests.cloud.lab.workloads import guests, tenants
 
+LONG_AGO = "2000-01-01T00:00:00Z"
 
-def now():
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+def backdate(table, key):
+    """Put an object's last change far outside ``changed_since_margin``."""
+    infrastructure.DATABASE.execute(
+        "update neutron.standardattributes set updated_at = '2000-01-01' "
+        f"where id = (select standard_attr_id from neutron.{table} "
+        f"where id = '{key}')"
+    )
 
 
 class FollowingTest(base.CloudTestCase):
@@ -37,7 +44,8 @@ class FollowingTest(base.CloudTestCase):
         return self.source.read([key], Copies({}, {})).revisions[key]
 
     def updated_at(self, port_id):
-        return next(x.updated_at for x in self.revisions() if x.id == port_id)
+        [port] = self.neutron.find("ports", ["updated_at"], id=port_id)
+        return port["updated_at"]
 
     def assert_noticed(self, change):
         """Require that a poll finds a change, in each way that is open."""
@@ -75,10 +83,9 @@ class FollowingTest(base.CloudTestCase):
             update(device_id="forged"),
             lambda: guests.bind_port(port_id),
         ):
-            before = self.updated_at(port_id)
-            waiting.until(lambda at=before: now() > at, "the next second")
+            backdate("ports", port_id)
             self.assert_noticed(change)
-            self.assertGreater(self.updated_at(port_id), before)
+            self.assertGreater(self.updated_at(port_id), LONG_AGO)
 
         later = "2999-01-01T00:00:00Z"
         if self.on_ovn:
@@ -96,15 +103,16 @@ class FollowingTest(base.CloudTestCase):
                 {}, self.source.port_revisions(changed_since=later)
             )
 
-    def test_the_count_of_addresses_shows_a_deletion(self):
-        port_id = self.network.create_port()
+        self.check_the_count_of_addresses_shows_a_deletion(port_id)
+
+    def check_the_count_of_addresses_shows_a_deletion(self, port_id):
         before = sum(each.addresses for each in self.revisions())
         self.assertEqual(before, self.source.address_counts()[self.network.id])
         self.assert_noticed(
             lambda: self.admin.network.delete(f"/ports/{port_id}")
         )
         after = self.source.address_counts()[self.network.id]
-        self.assertEqual(before - 1, after)
+        self.assertEqual(before - 2, after)
 
     def test_subnets_tags_and_rbac_entries_revise_their_network(self):
         neutron, key = self.admin.network, self.network.id
@@ -132,8 +140,8 @@ class FollowingTest(base.CloudTestCase):
                 "PUT", f"/networks/{key}/tags", {"tags": ["a"]}
             ),
         ):
+            backdate("networks", key)
             before = version()
-            waiting.until(lambda at=before[1]: now() > at, "the next second")
             change()
             for old, new in zip(before, version(), strict=True):
                 self.assertGreater(new, old)

@@ -9,6 +9,7 @@ from channelsvc.db.engine import Database
 from channelsvc.db.observed import members, networks
 from channelsvc.sandbox import waiting
 from channelsvc.tests.cloud import base
+from channelsvc.tests.cloud.lab import cloud
 from channelsvc.tests.cloud.lab.machines import hosts
 from channelsvc.tests.cloud.lab.openstack import infrastructure
 from channelsvc.tests.cloud.lab.workloads import tenants
@@ -64,7 +65,8 @@ class SharedPollingTest(base.CloudTestCase):
         )
         self.assertEqual([], self.admin.network.get("/ports?device_owner="))
 
-        self.kill("channelsvc-conductor", hosts.GATEWAY)
+        # Not `self.kill`, which would start it only to be stopped again.
+        cloud.services()[hosts.GATEWAY.name_for("channelsvc-conductor")].kill()
         # This spares the wait for its leases. The survivor renews its own.
         infrastructure.DATABASE.execute(
             "update channelsvc.leases set expires_at = 0"
