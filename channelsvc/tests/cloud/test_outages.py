@@ -71,14 +71,14 @@ class OutageTest(inbound.InboundTestCase):
         once()
 
     @contextlib.contextmanager
-    def outage(self, name):
+    def outage(self, name, dialler=None):
         """Stop a service, crash the agents meanwhile, and see all recover."""
         [port] = self.service_ports()
         with self.steady_traffic():
             stopped = self.stop(name)
             agents = [self.kill("channelsvc-agent", h) for h in hosts.ALL]
             if name != "mariadb":
-                self.reach(self.alice, self.guest).close()
+                self.reach(dialler or self.alice, self.guest).close()
             self.start(agents)
             yield
             self.start(stopped)
@@ -126,7 +126,9 @@ class OutageTest(inbound.InboundTestCase):
         users = [accounts.User("alice"), accounts.User("bob")]
         for user in users:
             user.channel.client.get("/")
-        with self.outage("keystone"):
+        # The proxy believes a token for a minute from when it checked it.
+        self.reach(users[0], self.guest).close()
+        with self.outage("keystone", dialler=users[0]):
             for user in users:
                 self.assertEqual(503, self.bind_unknown_network(user))
 
