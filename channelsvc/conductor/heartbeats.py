@@ -101,6 +101,8 @@ class Heartbeats:
             # Some may still cast, in a fleet that has just shrunk.
             if self._hosts < FEWEST_HOSTS // 2:
                 return
+            # This changes no row, but a read-only database refuses it.
+            self._database.write(lambda x: agents.mark_alive(x, [""], 0))
             self._listen()
         giving_way = threading.Timer(LONGEST_STORE, self._stop_listening)
         giving_way.daemon = True

@@ -13,7 +13,7 @@ from channelsvc.api.diagnosis import hosts as diagnosis
 from channelsvc.api.diagnosis.facts import Facts
 from channelsvc.conductor import heartbeats
 from channelsvc.conductor.heartbeats import Heartbeats
-from channelsvc.db import batched
+from channelsvc.db import batched, engine
 from channelsvc.db.observed import agents, digests, reports
 from channelsvc.db.tables import observed
 from channelsvc.model.observed import metadata_port
@@ -95,6 +95,24 @@ class HungDatabaseTest(base.DatabaseTestCase):
         self.addCleanup(answered.set)
         self.patch(subject, "store", answered.wait)
         waiting.until(lambda: not offered(), "it to stop listening")
+
+
+class ReadOnlyDatabaseTest(base.DatabaseTestCase):
+    def test_the_conductor_takes_no_heartbeats(self):
+        def read_only(connection):
+            connection.exec_driver_sql("PRAGMA query_only = ON")
+
+        subject = Heartbeats(self.database, None, "c1")
+        self.patch(agents, "count", lambda _: heartbeats.FEWEST_HOSTS)
+        self.patch(subject, "_listen", lambda: self.fail("It listens"))
+        write = self.database.write
+        self.patch(
+            self.database,
+            "write",
+            lambda work: write(lambda x: (read_only(x), work(x))),
+        )
+        error = self.assertRaises(engine.FAILURES, subject._step)
+        self.assertIn("readonly", str(error))
 
 
 class IdleHostTest(base.DatabaseTestCase):
