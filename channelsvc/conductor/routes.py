@@ -7,7 +7,7 @@ from channelsvc.db.intent import port_backends
 from channelsvc.db.observed import agents, networks, tunnels
 from channelsvc.model.observed.network import OVN_ANCHOR_PREFIX
 from channelsvc.model.wire.hint import Hint
-from channelsvc.model.wire.report import Report
+from channelsvc.model.wire.report import SUMMARY_ANCHOR, Report
 from channelsvc.model.wire.tunnel import TunnelEndpoint
 
 
@@ -39,7 +39,7 @@ def renew_after(database: Database, report: Report) -> Hint:
     anchors = [
         each
         for each in (*report.anchors, *report.lost_anchors)
-        if not each.startswith(OVN_ANCHOR_PREFIX)
+        if not each.startswith(OVN_ANCHOR_PREFIX) and each != SUMMARY_ANCHOR
     ]
     if not anchors:
         return Hint()

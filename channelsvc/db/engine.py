@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 #: What a database that is down, busy or not synced raises.
 FAILURES = (exception.DBError, sa.exc.DBAPIError, sa.exc.TimeoutError)
 
+_SNAPSHOT = "REPEATABLE READ"
 _ATTEMPTS = 10
 #: A change that outgrows its locks this often takes the whole lock.
 _NARROW_ATTEMPTS = 3
@@ -71,13 +72,18 @@ class Database:
         self._writer = threading.Lock()
         if self._sqlite:
             sa.event.listen(self.engine, "connect", _use_log)
+        self._mysql = url.get_backend_name() == "mysql"
+        if self._mysql:
+            sa.event.listen(self.engine, "connect", _use_snapshots)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """Read from one snapshot."""
         with self.engine.connect() as connection:
-            if not self._sqlite:
-                connection.execution_options(isolation_level="REPEATABLE READ")
+            # On MySQL, setting and resetting it would take four round trips.
+            usual = connection.default_isolation_level
+            if not (self._sqlite or (self._mysql and usual == _SNAPSHOT)):
+                connection.execution_options(isolation_level=_SNAPSHOT)
             with connection.begin():
                 yield connection
 
@@ -187,6 +193,12 @@ def _url(connection: str | None, patient: bool) -> sa.URL:
         if not patient:
             query = {**_MYSQL_TIMEOUTS, **query}
     return url.set(query=query)
+
+
+def _use_snapshots(connection: DBAPIConnection, _: object) -> None:
+    """MySQL's default may differ on the server that a failover leads to."""
+    statement = f"SET SESSION TRANSACTION ISOLATION LEVEL {_SNAPSHOT}"
+    connection.cursor().execute(statement)
 
 
 def _use_log(connection: DBAPIConnection, _: object) -> None:
