@@ -131,7 +131,9 @@ class Trial:
         for channel_id in self.channels:
             rule = {"channel_id": channel_id, "all_networks": True}
             self._control.call("POST", "/rules", rule=rule)
+        self._say("The servers have started")
         self._fill()
+        self._say("SQL is filled")
         self._started_at = time.monotonic()
         self._control.conductor.start()
         self._conductor = _pid(self._control.conductor.pid)
@@ -251,6 +253,7 @@ class Trial:
             "the conductor to read every network",
             TIMEOUT,
         )
+        self._say("The conductor has read every network")
 
     def rest(self, racks: Racks) -> None:
         """Watch a fleet in which nothing changes, but that one agent dies."""
@@ -348,11 +351,13 @@ class Trial:
     ) -> None:
         samples = self.samples.setdefault(figure, {})
         samples.setdefault(contender, []).append(value)
+        name, unit = figure
+        self._say(f"{name} ({contender}): {value:.4g} {unit}")
+
+    def _say(self, progress: str) -> None:
         if not self._effort.quick:  # A run takes minutes.
-            name, unit = figure
             at = time.monotonic() - self._made_at
-            line = f"{at:4.0f} s  {name} ({contender}): {value:.4g} {unit}"
-            print(line, file=sys.stderr, flush=True)
+            print(f"{at:4.0f} s  {progress}", file=sys.stderr, flush=True)
 
     def _offer(self, protocol: str, port: int) -> str:
         channel = {

@@ -272,6 +272,7 @@ class Rack:
         """End the agents' threads, which would compete with a long check."""
         for agent in self._agents.values():
             agent.fetcher.task.stop(0)
+            agent.fetcher.stop(0)
             agent.reporter.task.stop(0)
             agent.reporter.heartbeat.task.stop(0)
 
