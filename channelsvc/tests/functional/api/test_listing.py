@@ -108,7 +108,10 @@ class ListingTest(api.ApiTestCase):
         def count(path, user):
             statements.clear()
             self.assertTrue(self.call("GET", path, user=user))
-            return len(statements)
+            # Only a page with a binding that no host has asks about all agents.
+            over_all = sum("min(CASE" in each for each in statements)
+            self.assertLessEqual(over_all, 1)
+            return len(statements) - over_all
 
         for user, keys in (
             ("alice", "bindings networks channels"),
