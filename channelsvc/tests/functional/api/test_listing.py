@@ -108,7 +108,7 @@ class ListingTest(api.ApiTestCase):
         def count(path, user):
             statements.clear()
             self.assertTrue(self.call("GET", path, user=user))
-            # Only a page with a binding that no host has asks about all agents.
+            # Only a binding that no host has needs a look at all agents.
             over_all = sum("min(CASE" in each for each in statements)
             self.assertLessEqual(over_all, 1)
             return len(statements) - over_all
