@@ -53,6 +53,7 @@ _GIVEN_UP = "Cold start: calls that timed out", "calls"
 _POSTPONED = "Cold start: calls that were postponed", "calls"
 _RESYNC = "Resync of all agents at once", "s"
 _RESYNC_CPU = "Resync: conductor CPU", "s"
+_RESYNC_GIVEN_UP = "Resync: calls that timed out", "calls"
 _MESSAGES = "A bind: messages", "messages"
 _PLAN_REQUESTS = "A change: plan requests from the network's hosts", "requests"
 _HINTS = "A change: hints delivered", "messages"
@@ -62,6 +63,7 @@ _PORTS = "At rest: ports read from Neutron", "1/s"
 _STEADY_CPU = "At rest: conductor CPU", "% of a core"
 _DATABASE_CPU = "At rest: MariaDB CPU", "% of a core"
 _STEADY_MESSAGES = "At rest: broker messages", "1/s"
+_STEADY_PLANS = "At rest: plan requests", "1/s"
 _STATEMENTS = "At rest: SQL statements that write", "1/s"
 _ROWS = "At rest: rows written", "1/s"
 _DEAD = "A dead agent shows after", "s"
@@ -191,11 +193,14 @@ class Trial:
                 "all agents to send heartbeats",
                 TIMEOUT,
             )
+        given_up = sum(x.timeouts for x in racks.tallies().values())
         cpu, began = _meter(self._conductor), time.monotonic()
         racks.each(Rack.resync)
         tallies = racks.until_all("resync", lambda x: x.asked_at > began)
         self._note(_RESYNC, max(x.answered_at for x in tallies) - began)
         self._note(_RESYNC_CPU, cpu())
+        given_up = sum(x.timeouts for x in tallies) - given_up
+        self._note(_RESYNC_GIVEN_UP, given_up)
         racks.settle()
 
     def change(self, racks: Racks, rounds: int) -> None:
@@ -265,12 +270,20 @@ class Trial:
             tallies = racks.tallies().values()
             return {
                 _STEADY_MESSAGES: sum(each.messages for each in tallies),
+                _STEADY_PLANS: sum(each.plan_requests for each in tallies),
                 _STATEMENTS: statements,
                 _ROWS: rows,
                 _DATABASE_CPU: 100 * usage.cpu_seconds([database]),
             }
 
         racks.each(Rack.spread)
+        # Checks time out when all are made at once, and each leaves one owed.
+        self._say(f"{sum(racks.each(Rack.owing_resyncs))} agents owe a resync")
+        waiting.until(
+            lambda: not any(racks.each(Rack.owing_resyncs)),
+            "every agent to resync after a check",
+            TIMEOUT,
+        )
         racks.each(Rack.kill_after_next_message, victim)
         with futures.ThreadPoolExecutor(1) as pool:
             shown = pool.submit(self._await_death, victim)

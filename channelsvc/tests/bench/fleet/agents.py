@@ -288,6 +288,16 @@ class Rack:
     def beating(self) -> int:
         return sum(x.reporter.heartbeat.beating for x in self._agents.values())
 
+    def owing_resyncs(self) -> int:
+        """Count the agents that will resync whatever their next check says.
+
+        Their last resync followed a timer, and so has no digest to compare.
+        """
+        return sum(
+            x.reporter.heartbeat.beating and x.fetcher._verified is None
+            for x in self._agents.values()
+        )
+
     def spread(self) -> None:
         """Put the agents' timers out of step, as a long run would."""
         agent_options = self._conf.agent
