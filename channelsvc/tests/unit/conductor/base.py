@@ -142,9 +142,14 @@ class DatabaseTestCase(base.TestCase):
             "decision": "approved",
         }
         binding = Binding(**history.new() | defaults | fields)
-        with self.database.writing() as connection:
+
+        def work(connection):
+            # First, as the API does, or a race with a copy can deadlock.
+            networks.lock(connection, [binding.scope_id])
             bindings.insert(connection, [binding])
             networks.bump(connection, [binding.scope_id])
+
+        self.database.write(work)
         return binding
 
     def unbind(self, binding):
