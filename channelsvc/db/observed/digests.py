@@ -31,6 +31,8 @@ _SEQUENCES = sa.select(agents.c.host, agents.c.report_sequence).where(
 )
 _BY_HOST = (
     sa.select(_HOST, *_TOTALS)
+    # Left to itself, MariaDB may begin with the networks and read them all.
+    .prefix_with("STRAIGHT_JOIN", dialect="mysql")
     .join_from(
         agent_anchors, network_anchors, agent_anchors.c.anchor == _ANCHOR
     )
