@@ -160,11 +160,17 @@ class ServiceTest(base.DatabaseTestCase):
 
     def test_request_ids_travel_and_tokens_do_not(self):
         heard = queue.Queue()
-        self.listen(lambda hint: heard.put(context.get_current()))
+        change = NetworkRevision(network_id="traced", revision=1)
+
+        def on_hint(hint):
+            # The process has one broker, where earlier tests leave hints.
+            if change in hint.changes:
+                heard.put(context.get_current())
+
+        self.listen(on_hint)
         self.useFixture(context_fixture.ClearRequestContext())
         sent = context.RequestContext(auth_token="s3cret", user_id="alice")
         self.assertNotIn("s3cret", str(transport.request_ids()))
-        change = NetworkRevision(network_id=BLUE_ID, revision=1)
         agent.AgentClient(self.bus).notify(Hint(changes=[change]))
         self.assertEqual(sent.request_id, heard.get(timeout=60).request_id)
 
